@@ -1,0 +1,1 @@
+"""Judges, the engine, controls and statistics."""

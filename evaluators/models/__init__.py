@@ -1,0 +1,1 @@
+"""Calling models: the HTTP client, the embedded model, the reply cache and the meter."""

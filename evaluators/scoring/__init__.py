@@ -1,0 +1,1 @@
+"""What may be known of an attempt without its key: answers and checks."""

@@ -1,0 +1,1 @@
+"""How k attempts are spent, and which one is kept."""

@@ -1,0 +1,1 @@
+"""What makes an attempt: a model, a tool loop or an outside agent."""

@@ -1,0 +1,1 @@
+"""The look at the test split, and promotion."""

@@ -1,0 +1,1 @@
+"""Whole jobs, from a validated config to a finished journal."""

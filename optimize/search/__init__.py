@@ -1,0 +1,1 @@
+"""Evolving texts on the train and held-out splits."""

@@ -1,0 +1,1 @@
+"""Views of a journal. A failing view cannot fail a run."""
