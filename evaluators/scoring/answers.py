@@ -1,0 +1,29 @@
+"""The canonical answer in a model's reply. docs/answers.md lists the rules."""
+
+from collections.abc import Callable, Sequence
+
+from directives.errors import InputError, did_you_mean
+from evaluators.models.reasoning import strip_reasoning
+from evaluators.scoring.choice_answers import normalize_choice, normalize_label
+from evaluators.scoring.fences import extract_code
+from evaluators.scoring.final_answer import normalize_text
+from evaluators.scoring.json_answers import extract_json, normalize_json
+from evaluators.scoring.numeric_answers import normalize_number
+
+__all__ = ["NORMALIZERS", "extract_code", "extract_json", "normalize"]
+
+_READERS: dict[str, Callable[[str], str | None]] = {
+    "text": normalize_text,
+    "numeric": normalize_number,
+    "choice": normalize_choice,
+    "json": normalize_json,
+}
+NORMALIZERS = (*_READERS, "label")
+
+
+def normalize(kind: str, text: str, labels: Sequence[str] = ()) -> str | None:
+    """The answer in a reply or a key, or None if it holds none. Two answers agree when these strings are equal."""
+    if kind not in NORMALIZERS:
+        raise InputError(f'There is no normalizer "{kind}".{did_you_mean(kind, NORMALIZERS)} Use one of {NORMALIZERS}.')
+    text = strip_reasoning(text)
+    return normalize_label(text, labels) if kind == "label" else _READERS[kind](text)

@@ -1,0 +1,134 @@
+"""Where a reply states its final answer, and that answer without its decoration."""
+
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from evaluators.scoring.fences import fenced_blocks
+
+_GAP = r"[ \t*_]*+"
+_COLON = rf"{_GAP}[:=\uff1a]"
+_LABELLED = re.compile(
+    rf"(?<![a-z])(?:final|correct)[ _]answer(?:{_GAP}is\b(?:{_COLON})?|{_COLON}|{_GAP}\r?$)"
+    rf"|(?:^|(?<=[.!?] ))[ \t#>*_-]*+answer(?:{_COLON}|{_GAP}\r?$)"
+    r"|^####(?=[ \t]*+[-$]?\d[\d,./]*+(?<!\.)[ \t\r]*+$)",  # GSM8K's marker; before words it is a heading
+    re.IGNORECASE | re.MULTILINE,
+)
+_IN_PROSE = re.compile(rf"\banswer(?:{_GAP}(?:is|would be)\b(?:{_COLON})?|{_COLON})", re.IGNORECASE)
+_TAGGED = re.compile(r"<answer>((?:[^<]++|<(?!/?answer>))*+)</answer>", re.IGNORECASE)
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*+\{")
+_BRACE = re.compile(r"[{}]")
+_BOLD = re.compile(r"\*\*([^*\n]++)\*\*")
+_LATEX_TEXT = re.compile(r"\\(?:text|textbf|textit|texttt|mathrm|mathbf|mbox)\s*+\{([^{}]*+)\}")
+_WRAPPERS = (
+    *((mark, mark) for mark in ("```", "`", "**", "*", "_", "$$", "$", '"', "'")),
+    *(("\\(", "\\)"), ("\\[", "\\]"), ("\u00ab", "\u00bb"), ("\u201e", '"')),
+)
+_PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u2212", "''\"\"-")
+_MAX_LAYERS = 12  # of decoration; it keeps a megabyte of quotes linear
+
+
+class Statement(NamedTuple):
+    """`answer` is what a marker points at, and `rest` is all from there on."""
+
+    answer: str
+    rest: str
+    is_firm: bool  # a box, a tag or a label; "the answer is" may also go on with "hard to say"
+
+
+def statement(text: str) -> Statement | None:
+    """The last firm statement of an answer, or else the last "the answer is"."""
+    firm = [(found.start(), Statement(found[1], found[1], True)) for found in last(_TAGGED.finditer(text))]
+    firm += [(found.start(), _boxed(text, found.end())) for found in last(_BOX.finditer(text))]
+    firm += [(found.start(), _after(text, found, True)) for found in last(_LABELLED.finditer(text))]
+    if stated := [(start, found) for start, found in firm if found.answer.strip()]:
+        return max(stated)[1]
+    return next((_after(text, found, False) for found in last(_IN_PROSE.finditer(text))), None)
+
+
+def likely_answers(text: str) -> Iterator[str]:
+    """The parts of a reply to look in, the most telling first. Nothing before a firm statement is among them."""
+    if stated := statement(text):
+        yield stated.answer
+        text = stated.rest if stated.is_firm else text
+    yield text
+
+
+def normalize_text(text: str) -> str | None:
+    stated = statement(text)
+    if stated and stated.answer:
+        text = stated.answer
+    elif blocks := fenced_blocks(text):
+        text = blocks[-1].body
+    return fold(undecorate(text)) or None
+
+
+def fold(text: str) -> str:
+    # NFC and not NFKC, which would make 2 squared equal to 22.
+    return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
+
+
+def undecorate(text: str) -> str:
+    """Without the emphasis, quotes, math delimiters and full stop around it."""
+    text = _BOLD.sub(_unbolded, plain_latex(text)).translate(_PLAIN_QUOTES).strip()
+    for _ in range(_MAX_LAYERS):
+        bare = _unwrapped(text).strip()
+        if not bare or bare == text:
+            break
+        text = bare
+    return text
+
+
+def plain_latex(text: str) -> str:
+    return _LATEX_TEXT.sub(r"\1", text)
+
+
+def bold_parts(text: str) -> list[str]:
+    return _BOLD.findall(text)
+
+
+def last(matches: Iterator[re.Match[str]]) -> deque[re.Match[str]]:
+    """The last match, or none."""
+    return deque(matches, maxlen=1)
+
+
+def _unbolded(found: re.Match[str]) -> str:
+    is_power = found.start() > 0 and found.string[found.start() - 1].isalnum()  # as in 2**3 + 2**4
+    return found[0] if is_power else found[1]
+
+
+def _unwrapped(text: str) -> str:
+    if text.endswith((".", "\u3002")) and not text.endswith(".."):
+        return text[:-1]
+    for opening, closing in _WRAPPERS:
+        if text.startswith(opening) and text.endswith(closing):
+            inner = text[len(opening) : -len(closing)]
+            # In `"a" or "b"` the outer marks are no pair. An apostrophe inside a word is no mark.
+            if closing not in re.sub(r"(?<=\w)['_](?=\w)", "", inner.strip(closing)):
+                return inner
+    return text
+
+
+def _boxed(text: str, start: int) -> Statement:
+    depth = 1
+    for brace in _BRACE.finditer(text, start):
+        depth += 1 if brace[0] == "{" else -1
+        if depth == 0:
+            return Statement(text[start : brace.start()], text[start : brace.start()], True)
+    return Statement("", "", True)
+
+
+def _after(text: str, marker: re.Match[str], is_firm: bool) -> Statement:
+    """The rest of the marker's line; if that is empty, the block or paragraph below."""
+    rest = text[marker.end() :]
+    line, _, below = rest.partition("\n")
+    if line.count("**") % 2:  # the bold began before the marker
+        line = line.replace("**", "", 1)
+    line = re.sub(r"^[*_]++(?=\s|$)", "", line).strip()
+    if not line or re.fullmatch(r"```\w*+", line):
+        below = f"{line}\n{below}".strip()
+        blocks = fenced_blocks(below) if below.startswith(("```", "~~~")) else []
+        line = blocks[0].body if blocks else re.split(r"\n[ \t\r]*+\n", below, maxsplit=1)[0]
+    return Statement(line, rest, is_firm)
