@@ -47,9 +47,11 @@ class Scrubber:
     """Takes out of an endpoint's text what must not be stored: the key, NULs and lone surrogates."""
 
     def __init__(self, key: str) -> None:
-        self._key = key
         width = min(len(key), 12)
         self._pieces = {key[start : start + width] for start in range(len(key) - width + 1)} if key else set()
+        self._heads = tuple(key[:size] for size in range(width, 1, -1))
+        self._tails = tuple(key[-size:] for size in range(width, 1, -1))
+        self._telltales = (key[:3], key[-3:])  # every masked echo holds one of these
         # Local servers are given stand-ins such as "EMPTY", and blanking that word would change real answers.
         self._is_stand_in = len(key) < (16 if key.isalpha() else 8)
 
@@ -79,16 +81,16 @@ class Scrubber:
 
     def _masked_spans(self, text: str) -> Iterator[tuple[int, int]]:
         """Echoes such as sk-ab****wxyz. A few letters beside markdown's stars or an ellipsis are not one."""
-        key = self._key
-        if not key or (key[:2] not in text and key[-4:] not in text):
+        if not any(end in text for end in self._telltales):
             return
-        sizes = range(min(len(key), 12), -1, -1)  # longer ends are found as plain pieces
         for mask in _MASK.finditer(text):
             start, end = mask.span()
-            head = next(size for size in sizes if text.endswith(key[:size], 0, start))
-            tail = next(size for size in sizes if text.startswith(key[len(key) - size :], end))
-            if (min(head, tail) >= 2 and head + tail >= 5) or (mask[0] not in ("*", "**") and (head >= 8 or tail >= 4)):
-                yield start - head, end + tail
+            if text.endswith(self._heads, 0, start) or text.startswith(self._tails, end):
+                head = next((len(head) for head in self._heads if text.endswith(head, 0, start)), 0)
+                tail = next((len(tail) for tail in self._tails if text.startswith(tail, end)), 0)
+                is_markdown = mask[0] in ("*", "**")
+                if (head and tail and head + tail >= 5) or (not is_markdown and (head >= 8 or tail >= 4)):
+                    yield start - head, end + tail
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import ssl
 import threading
 import time
 import traceback
-from contextlib import aclosing
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from email.utils import formatdate
 
@@ -51,11 +51,20 @@ def backend_at(url, **settings):
     return HttpBackend(ModelConfig(**{"name": "m", "base_url": url, "api_key_env": "TEST_KEY", **settings}))
 
 
+@asynccontextmanager
+async def opened(url, **settings):
+    backend = backend_at(url, **settings)
+    try:
+        yield backend
+    finally:
+        await backend.close()
+
+
 def send(url, request=REQUEST, *, rounds=(1,), **settings):
     """Every reply or error, from sending each round's number of requests at once."""
 
     async def run():
-        async with aclosing(backend_at(url, **settings)) as backend:
+        async with opened(url, **settings) as backend:
             outcomes = []
             for size in rounds:
                 outcomes += await asyncio.gather(*(backend.send(request) for _ in range(size)), return_exceptions=True)
@@ -292,7 +301,7 @@ def test_the_timeout_bounds_the_whole_call_and_the_next_call_works(answer):
 
 def test_a_cancelled_call_leaves_the_backend_usable():
     async def run(server):
-        async with aclosing(backend_at(server.url)) as backend:
+        async with opened(server.url) as backend:
             call = asyncio.create_task(backend.send(REQUEST))
             while not server.requests:
                 await asyncio.sleep(0.005)
