@@ -1,15 +1,20 @@
 """Carries one request to an OpenAI-compatible endpoint, and its response back."""
 
 import asyncio
+import contextlib
+import io
 import json
 import logging
 import os
 import re
 import ssl
 import urllib.request
-from functools import cached_property
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
+import aiohttp
 import httpx
 
 from directives.errors import InputError
@@ -46,15 +51,15 @@ class HttpBackend:
             }
         )
         self._refused_fields: set[str] = set()
-        # One transport for each request in flight: the cost of a shared httpx pool is quadratic in its size.
-        self._transports: list[httpx.AsyncHTTPTransport] = []
-        self._idle: list[httpx.AsyncHTTPTransport] = []
+        self._transport: _AiohttpTransport | None = None
 
     async def send(self, request: Request) -> Reply:
         deadline = asyncio.get_running_loop().time() + self._config.timeout
         while True:
             fields = self._fields(request)
-            response = await self._post(json.dumps(fields, separators=(",", ":")).encode(), deadline)
+            # A lone surrogate becomes "?": llama.cpp answers 500 to an escaped one, however often it is retried.
+            payload = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+            response = await self._post(payload, deadline)
             if response is None:
                 usage = Usage(1, request.estimate_prompt_tokens(), request.max_tokens, estimated_calls=1)
                 return Reply("", usage, "malformed")
@@ -67,8 +72,8 @@ class HttpBackend:
             self._refused_fields.add(refused)
 
     async def close(self) -> None:
-        transports, self._transports, self._idle = self._transports, [], []
-        for transport in transports:
+        transport, self._transport = self._transport, None
+        if transport:
             await transport.aclose()
 
     def _fields(self, request: Request) -> dict[str, Any]:
@@ -87,58 +92,47 @@ class HttpBackend:
 
     async def _post(self, payload: bytes, deadline: float) -> Response | None:
         """The response, or None if it is too large."""
+        if self._transport is None:
+            self._transport = _AiohttpTransport(self._tls(), self._proxy())
         progress = _Progress()
-        extensions = {"timeout": {"connect": CONNECT_SECONDS}, "trace": progress.note}
-        request = httpx.Request("POST", self._url, headers=self._headers, content=payload, extensions=extensions)
-        transport = self._idle.pop() if self._idle else self._new_transport()
+        request = httpx.Request(
+            "POST", self._url, headers=self._headers, content=payload, extensions={"progress": progress}
+        )
         try:
             async with asyncio.timeout_at(deadline):
-                return await _download(await _open(transport, request, progress))
-        except (httpx.RequestError, OSError) as error:
-            failure = self._explain(error, sent=progress.sent)
-        finally:
-            self._idle.append(transport)
-        # Raised out here so that it has no context: the original error may quote the key.
+                return await _download(await self._transport.handle_async_request(request))
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, httpx.DecodingError, OSError) as error:
+            failure = self._explain(error, sent=progress.connected)
+        # Raised out here so that it has no context: the original error holds the request's headers.
         raise failure
 
     def _explain(self, error: Exception, *, sent: bool) -> Exception:
-        place, detail = self._reader.place, self._reader.scrubber.quote(str(error)) or type(error).__name__
+        # The text of a response error ends in a URL, which for a proxy may hold a password.
+        said = f"{error.status} {error.message}" if isinstance(error, aiohttp.ClientResponseError) else str(error)
+        place = self._reader.place
+        detail = self._reader.scrubber.quote(said) or ("timed out" if isinstance(error, TimeoutError) else "no detail")
         if isinstance(error, TimeoutError) and sent:
             return TransientError(
                 f"{place} did not finish its reply within {self._config.timeout:g} s. "
                 "If it is only slow, raise timeout or lower concurrency.",
                 maybe_billed=True,
             )
-        if "CERTIFICATE_VERIFY_FAILED" in detail:
+        if isinstance(error, ssl.SSLCertVerificationError):
             return EndpointError(
                 f"{place} has a certificate that is not trusted ({detail}). "
                 "If a private authority signed it, name that authority's certificate file in SSL_CERT_FILE."
             )
         if "WRONG_VERSION_NUMBER" in detail:
             return EndpointError(f"{place} does not speak TLS ({detail}). Try http:// in base_url.")
-        if isinstance(error, httpx.ProxyError) and detail.startswith(("403", "407")):
+        if isinstance(error, aiohttp.ClientHttpProxyError) and error.status in (403, 407):
             return EndpointError(f"{place} is barred by the proxy ({detail}). Check HTTPS_PROXY and NO_PROXY.")
         if sent:
             return TransientError(f"{place} broke off its reply ({detail}).", maybe_billed=True)
         return TransientError(f"{place} cannot be reached ({detail}). Check base_url, and that the server is running.")
 
-    def _new_transport(self) -> httpx.AsyncHTTPTransport:
-        try:
-            transport = httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy)
-        except (ValueError, ImportError, httpx.InvalidURL):
-            pass  # the error quotes the proxy's address, which may hold a password
-        else:
-            self._transports.append(transport)
-            return transport
-        raise InputError(
-            f"{self._reader.place}: the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. "
-            "Give a URL such as http://proxy:3128, or install httpx[socks] for a SOCKS proxy."
-        )
-
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
+    def _tls(self) -> ssl.SSLContext | None:
         if self._url.scheme == "http":
-            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, so not worth loading certificates into
+            return None
         try:
             return httpx.create_ssl_context()
         except OSError as error:
@@ -147,7 +141,6 @@ class HttpBackend:
                 "Point SSL_CERT_FILE at a PEM file, or unset it."
             ) from None
 
-    @cached_property
     def _proxy(self) -> str | None:
         if self._config.on_loopback:
             return None
@@ -155,31 +148,89 @@ class HttpBackend:
         proxy = proxies.get(self._url.scheme) or proxies.get("all")
         if not proxy or urllib.request.proxy_bypass(self._url.netloc.decode()):
             return None
-        return proxy if "://" in proxy else f"http://{proxy}"
+        with contextlib.suppress(httpx.InvalidURL):  # its message may quote a password
+            url = httpx.URL(proxy if "://" in proxy else f"http://{proxy}")
+            if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
+                return str(url)
+        raise InputError(
+            f"{self._reader.place}: the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an HTTP proxy's URL. "
+            "Give one such as http://proxy:3128, or list the endpoint's host in NO_PROXY."
+        )
 
 
+@dataclass(slots=True)
 class _Progress:
-    """How far a request got, which decides whether it may be billed and whether its connection was an old one."""
+    """How far a request got. Once it has a connection it goes out, and so may be billed."""
 
-    def __init__(self) -> None:
-        self.new_connection = False
-        self.sent = False
-
-    async def note(self, event: str, details: dict[str, Any]) -> None:
-        if event.endswith(".connect_tcp.started"):
-            self.new_connection = True
-        elif event.endswith(".send_request_body.started") and details["request"].method != b"CONNECT":
-            self.sent = True
+    connected: bool = False
+    reused: bool = False
 
 
-async def _open(transport: httpx.AsyncHTTPTransport, request: httpx.Request, progress: _Progress) -> httpx.Response:
-    try:
-        return await transport.handle_async_request(request)
-    except (httpx.NetworkError, httpx.RemoteProtocolError, ssl.SSLError):
-        if progress.new_connection:
-            raise
-    # A server may close an idle connection just as a request sets out. The transport now opens a new one.
-    return await transport.handle_async_request(request)
+class _AiohttpTransport(httpx.AsyncBaseTransport):
+    """httpx's own transport takes twice the CPU for a call, and the cost of its pool is quadratic in its size."""
+
+    def __init__(self, tls: ssl.SSLContext | None, proxy: str | None) -> None:
+        self._proxy = proxy
+        self._pooled = _session(aiohttp.TCPConnector(limit=0, ssl=tls or True))
+        self._unpooled = _session(aiohttp.TCPConnector(limit=0, ssl=tls or True, force_close=True))
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        try:
+            return await self._send(self._pooled, request)
+        except aiohttp.ClientConnectionError:
+            if not request.extensions["progress"].reused:
+                raise
+        # A server may close an idle connection just as a request sets out, and the pool's others may be as stale.
+        return await self._send(self._unpooled, request)
+
+    async def aclose(self) -> None:
+        await self._pooled.close()
+        await self._unpooled.close()
+
+    async def _send(self, session: aiohttp.ClientSession, request: httpx.Request) -> httpx.Response:
+        payload = request.content
+        response = await session.request(
+            request.method,
+            str(request.url),
+            headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
+            data=io.BytesIO(payload) if len(payload) > 2**20 else payload,  # aiohttp warns of large plain bodies
+            proxy=self._proxy,
+            allow_redirects=False,
+            trace_request_ctx=request.extensions["progress"],
+        )
+        return httpx.Response(response.status, headers=response.raw_headers, stream=_AiohttpStream(response))
+
+
+class _AiohttpStream(httpx.AsyncByteStream):
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        # Small reads keep a compressed body from swelling far past the limit in one step.
+        while chunk := await self._response.content.read(2**16):
+            yield chunk
+
+    async def aclose(self) -> None:
+        self._response.release()
+
+
+def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    async def note_new(session: object, context: SimpleNamespace, details: object) -> None:
+        context.trace_request_ctx.connected = True
+
+    async def note_reuse(session: object, context: SimpleNamespace, details: object) -> None:
+        context.trace_request_ctx.connected = context.trace_request_ctx.reused = True
+
+    trace = aiohttp.TraceConfig()
+    trace.on_connection_create_end.append(note_new)
+    trace.on_connection_reuseconn.append(note_reuse)
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        trace_configs=[trace],
+    )
 
 
 async def _download(response: httpx.Response) -> Response | None:

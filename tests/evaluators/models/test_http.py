@@ -91,6 +91,19 @@ def test_a_request_carries_the_settings_and_the_key():
     assert seen.body == {"model": "m", "messages": REQUEST.messages, "temperature": 0.7, "max_tokens": 50, "top_p": 0.9}
 
 
+def test_a_large_prompt_arrives_whole():
+    messages = [{"role": "user", "content": "é" * 2**19}]
+    with ScriptedServer(["4"]) as server:
+        send(server.url, Request(messages, 0.7, 50))
+    assert server.requests[0].body["messages"] == messages
+
+
+def test_a_lone_surrogate_is_not_sent():
+    with ScriptedServer(["4"]) as server:
+        send(server.url, Request([{"role": "user", "content": "a\ud83d 😀"}], 0.7, 50))
+    assert server.requests[0].body["messages"][0]["content"] == "a? 😀"
+
+
 def test_a_query_in_the_base_url_stays_at_the_end():
     with ScriptedServer(["4"]) as server:
         send(server.url + "?api-version=1")
@@ -322,7 +335,15 @@ def test_a_server_that_is_not_listening_billed_nothing():
     assert not failure.maybe_billed
 
 
-@pytest.mark.parametrize("answer", [DROP, Response("{", headers={"Content-Length": "99"}, hang_up=True)])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        DROP,
+        Response("{", headers={"Content-Length": "99"}, hang_up=True),
+        Response("not gzip", headers={"Content-Encoding": "gzip"}),
+        Response("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n", raw=True, hang_up=True),
+    ],
+)
 def test_a_new_connection_that_breaks_is_left_to_the_caller_to_retry(answer):
     assert outcome_of(answer).maybe_billed
 
@@ -331,6 +352,20 @@ def test_a_new_connection_that_breaks_is_left_to_the_caller_to_retry(answer):
 def test_a_stale_connection_is_replaced(script):
     with ScriptedServer(script) as server:
         assert [reply.text for reply in send(server.url, rounds=(1, 1))] == ["a", "b"]
+
+
+def test_a_pool_full_of_stale_connections_costs_one_more_request():
+    all_in_flight = threading.Barrier(4, timeout=30)
+
+    def drop_old_connections(body):
+        ports = [seen.client_port for seen in server.requests]
+        if len(ports) <= 4:
+            all_in_flight.wait()
+        return DROP if len(ports) > 4 and ports[-1] in ports[:4] else "4"
+
+    with ScriptedServer(drop_old_connections) as server:
+        assert [reply.text for reply in send(server.url, rounds=(4, 1))] == ["4"] * 5
+    assert len(server.requests) == 6
 
 
 @pytest.mark.parametrize("first", [DROP, Response(completion("a"), headers={"Connection": "close"})])
@@ -445,6 +480,15 @@ def test_an_unusable_proxy_is_named_without_its_password(remote, monkeypatch):
     assert isinstance(failure, InputError)
     assert "HTTP_PROXY" in str(failure)
     assert "hunter2" not in "".join(traceback.format_exception(failure))
+
+
+def test_a_proxy_that_opens_no_tunnel_billed_nothing_and_its_password_is_hidden(remote, monkeypatch):
+    with ScriptedServer([]) as proxy, ScriptedServer([]) as server:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url.replace("http://", "http://me:hunter2@"))
+        [failure] = send(server.url.replace("http:", "https:"))
+    assert not failure.maybe_billed
+    assert "501" in str(failure)
+    assert "hunter2" not in str(failure)
 
 
 @pytest.fixture
