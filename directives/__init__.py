@@ -1,1 +1,8 @@
-"""The text that steers a model."""
+"""The text that steers a model. This package imports nothing heavy, so an agent can load it at start-up."""
+
+from directives.compose import compose_strategies
+from directives.directive import Directive
+from directives.errors import BeatblindError, InputError
+from directives.store import load
+
+__all__ = ["BeatblindError", "Directive", "InputError", "compose_strategies", "load"]

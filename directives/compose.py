@@ -1,0 +1,99 @@
+"""Turning texts and a task into chat messages."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from directives.directive import members
+from directives.errors import InputError
+from directives.files import LIBRARY, parse, read_texts
+
+Message = Mapping[str, Any]
+
+_PLACEHOLDER = re.compile(r"(\\?)\{\{ *(\w(?:[\w .-]{0,80}\w)?) *\}\}")
+
+
+def placeholders(text: str) -> set[str]:
+    """The columns that `text` names as `{{column}}`. A backslash before the braces keeps them as text."""
+    return {name for escape, name in _PLACEHOLDER.findall(text) if not escape}
+
+
+def fill(text: str, fields: Mapping[str, Any]) -> str:
+    """One pass, so that braces inside a field's value stay text."""
+
+    def value(match: re.Match[str]) -> str:
+        if match[1]:
+            return match[0][1:]
+        if match[2] not in fields:
+            known = ", ".join(fields) or "none"
+            raise InputError(
+                f"{match[0]} names no public field of the task (it has: {known}). "
+                f"Add the field, or write \\{match[0]} to keep the braces as text."
+            )
+        cell = fields[match[2]]
+        return cell if isinstance(cell, str) else "" if cell is None else json.dumps(cell, ensure_ascii=False)
+
+    return _PLACEHOLDER.sub(value, text) if "{{" in text else text
+
+
+def compose_system(texts: Mapping[str, str], lens: str = "") -> str:
+    """The lens, the system text, then each skill under its name."""
+    return paragraphs(lens, texts.get("system", ""), *map(_skill, members(texts, "skills").items()))
+
+
+def compose_messages(system: str, task: Sequence[Message], variant: int = 0) -> list[Message]:
+    """A task's own system message follows the directive's in one message, since many models take only one."""
+    messages = list(task)
+    if variant:
+        first = next(at for at, message in enumerate(messages) if message["role"] == "user")
+        messages[first] = _prefixed(messages[first], variant_tag(variant))
+    if not system:
+        return messages
+    if messages[0]["role"] == "system":
+        return [_prefixed(messages[0], system), *messages[1:]]
+    return [{"role": "system", "content": system}, *messages]
+
+
+def compose_retry(refine: str, feedback: str, steer: str) -> str:
+    """What the worker is told after an attempt."""
+    return paragraphs(feedback and f"Feedback on that attempt: {feedback}", steer, refine) or "Try again."
+
+
+def lens_for(lenses: Sequence[str], index: int) -> str:
+    """Lenses cycle. From the second lap on a tag keeps two attempts from being the same request."""
+    lap, at = divmod(index, len(lenses))
+    return paragraphs(lenses[at], variant_tag(lap) if lap else "")
+
+
+def compose_strategies(base: str, k: int, lenses: Sequence[str] | None = None) -> list[str]:
+    """`k` different system prompts: a lens before the shared `base`. The default lenses are the starter library's."""
+    lenses = list(read_texts(LIBRARY / "lenses", "lenses").values()) if lenses is None else lenses
+    if k < 1 or not lenses or isinstance(lenses, str):
+        raise InputError(f"compose_strategies needs k of at least 1 (got {k}) and a list of at least one lens.")
+    return [compose_system({"system": base}, lens_for(lenses, index)) for index in range(k)]
+
+
+def variant_tag(number: int) -> str:
+    return f"[variant {number + 1}]"
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def text_of(message: Message) -> str:
+    """The words of a message, whether its content is a string or a list of parts."""
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+
+
+def _skill(item: tuple[str, str]) -> str:
+    skill = parse(item[1], item[0].partition("/")[2])
+    return "\n".join(filter(None, [f"## Skill: {skill.name}", skill.description, skill.body]))
+
+
+def _prefixed(message: Message, prefix: str) -> Message:
+    content = message["content"]
+    joined = paragraphs(prefix, content) if isinstance(content, str) else [{"type": "text", "text": prefix}, *content]
+    return {**message, "content": joined}
