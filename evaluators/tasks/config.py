@@ -1,0 +1,63 @@
+"""Where the tasks are, and which columns mean what."""
+
+import os
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PlainSerializer, field_validator, model_validator
+
+from evaluators.settings import Names, Pattern, Settings
+
+
+def _path_as_text(source: Any) -> Any:
+    return os.fspath(source) if isinstance(source, os.PathLike) else source
+
+
+def _name_of(source: Any) -> str | None:
+    return source if source is None or isinstance(source, str) else f"<{type(source).__name__}>"
+
+
+# A path; from Python also a DataFrame or a list of records.
+Source = Annotated[Any, BeforeValidator(_path_as_text), PlainSerializer(_name_of, when_used="json")]
+
+
+class DataConfig(Settings):
+    """Columns that are not the answer or `hidden` are public fields."""
+
+    kind: Literal["demo", "file"] = "demo"
+    path: Source = None
+    test: Source = None  # a separate test file; `path` then holds train and held-out tasks only
+    prompt: Names = Field(("prompt",), min_length=1)
+    answer: str | None = "answer"
+    answer_pattern: Pattern | None = None  # its last match, or that match's first group, is the key
+    hidden: Names = ()  # further columns for the judge alone
+    id: str | None = None  # default: the column "id" if there is one, else the content hash
+    family: str | None = None  # a column, or "auto" to group near-duplicates
+    decimal: Literal[".", ","] | None = None
+    split: tuple[NonNegativeFloat, ...] = (0.25, 0.25, 0.5)  # train, held-out, test: shares or counts
+    split_seed: int = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_implies_file(cls, given: Any) -> Any:
+        if isinstance(given, dict) and any(given.get(source) is not None for source in ("path", "test")):
+            return {**given, "kind": "file"}
+        return given
+
+    @field_validator("split")
+    @classmethod
+    def _shares_or_counts(cls, split: tuple[float, ...]) -> tuple[float, ...]:
+        if len(split) not in (2, 3):
+            raise ValueError("needs three numbers: train, held-out and test")
+        if abs(sum(split) - 1) > 0.011 and not (all(size.is_integer() for size in split) and sum(split) > 1):
+            raise ValueError("must be shares that add up to 1, such as [0.25,0.25,0.5], or whole counts")
+        return split
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.kind == "file" and self.path is None and self.test is None:
+            raise ValueError("needs a file. Add data.path=tasks.csv")
+        if len(self.split) == 2 and self.test is None:
+            raise ValueError("data.split needs three numbers, unless data.test names a separate test file")
+        if shown := [column for column in self.prompt if column in (self.answer, *self.hidden)]:
+            raise ValueError(f'the column "{shown[0]}" is both in the prompt and in the key. Take it out of one')
+        return self

@@ -1,0 +1,103 @@
+"""Train, held-out and test, by a hash of each family's content."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from directives.digest import digest
+from directives.errors import InputError
+from evaluators.tasks.config import DataConfig
+from evaluators.tasks.families import near_duplicate_pairs
+from evaluators.tasks.task import Example
+
+SPLIT_VERSION = 1
+# Looking for near-duplicates is only a warning, so it reads no more than this many characters of each split.
+LEAK_SCAN_CHARACTERS = 5_000_000
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: list[Example]
+    heldout: list[Example]
+    test: list[Example]
+
+    def named(self) -> dict[str, list[Example]]:
+        return {"train": self.train, "heldout": self.heldout, "test": self.test}
+
+
+def split(
+    examples: Sequence[Example],
+    config: DataConfig,
+    separate_test: Sequence[Example] = (),
+    stratum: Callable[[Example], str] | None = None,
+) -> Splits:
+    """Deal whole families out in hash order. With `stratum`, each split gets its share of every class."""
+    sealed = {example.family for example in separate_test}
+    examples = [example for example in examples if example.family not in sealed]
+    ends = _ends(config, len(examples))
+    parts: list[list[Example]] = [[], [], []]
+    dealt = 0
+    for family in _in_hash_order(examples, config.split_seed, stratum):
+        # A family goes where its middle falls, so that the sizes are as near as whole families allow.
+        at = next((at for at, end in enumerate(ends) if dealt + len(family) / 2 <= end), None)
+        if at is None:
+            break
+        parts[at] += family
+        dealt += len(family)
+    for family in _in_hash_order(separate_test, config.split_seed, None):
+        parts[2] += family
+    return Splits(*parts)
+
+
+def count_families(examples: Iterable[Example]) -> int:
+    return len({example.family for example in examples})
+
+
+def data_digest(examples: Iterable[Example]) -> str:
+    """Changes when a task, key or family does, and not when the rows are reordered."""
+    return digest(
+        sorted(
+            digest(one.task.id, one.task.messages, one.task.fields, one.key.answer, one.key.fields, one.family)
+            for one in examples
+        )
+    )
+
+
+def leaks(splits: Splits) -> list[tuple[Example, Example]]:
+    """Each test task that has a near-duplicate outside the test split, with that near-duplicate."""
+    seen = [*_head(splits.train), *_head(splits.heldout)]
+    examples = [*seen, *_head(splits.test)]
+    pairs = {second: first for first, second in near_duplicate_pairs(examples) if first < len(seen) <= second}
+    return [(examples[second], examples[first]) for second, first in sorted(pairs.items())]
+
+
+def _head(examples: Sequence[Example]) -> list[Example]:
+    sizes = accumulate(len(str(example.task.messages)) for example in examples)
+    return [example for example, size in zip(examples, sizes, strict=True) if size <= LEAK_SCAN_CHARACTERS]
+
+
+def _ends(config: DataConfig, available: int) -> list[float]:
+    sizes = config.split if config.test is None else config.split[:2]
+    if sum(config.split) < 1.5:
+        return [available * end / (sum(sizes) or 1) + 1e-9 for end in accumulate(sizes)]
+    if sum(sizes) > available:
+        raise InputError(
+            f"data.split asks for {sum(sizes):.0f} tasks, and the data holds {available}. "
+            "Lower the counts, or give shares such as [0.25,0.25,0.5]."
+        )
+    return list(accumulate(sizes))
+
+
+def _in_hash_order(
+    examples: Sequence[Example], seed: int, stratum: Callable[[Example], str] | None
+) -> list[list[Example]]:
+    families: defaultdict[str, list[Example]] = defaultdict(list)
+    for example in sorted(examples, key=lambda example: (example.task.hash, example.task.id)):
+        families[example.family].append(example)
+    draws = {name: digest(SPLIT_VERSION, seed, name) for name in families}
+    classes: defaultdict[str, list[str]] = defaultdict(list)
+    for name in sorted(families, key=draws.__getitem__):
+        classes[stratum(families[name][0]) if stratum else ""].append(name)
+    spread = [((at + 0.5) / len(own), draws[name], name) for own in classes.values() for at, name in enumerate(own)]
+    return [families[name] for *_, name in sorted(spread)]

@@ -1,0 +1,78 @@
+"""A task and its answer key are separate types. That is the firewall: what is handed a Task cannot reach the Key."""
+
+import json
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from directives.compose import Message, text_of
+from directives.digest import digest
+from directives.errors import InputError
+
+HASH_VERSION = 1
+ROLES = ("system", "developer", "user", "assistant", "tool")
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """What a worker, analyst or check may see. `hash` covers the messages, with case and spacing folded."""
+
+    id: str
+    messages: tuple[Message, ...]
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    hash: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        content = [(message["role"], _normalized(message)) for message in self.messages]
+        object.__setattr__(self, "hash", digest(HASH_VERSION, content))
+        if not self.id:
+            object.__setattr__(self, "id", f"t-{self.hash[:10]}")
+
+    @property
+    def prompt(self) -> str:
+        """The text of the last user message."""
+        return next(text_of(message) for message in reversed(self.messages) if message["role"] == "user")
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    """What only a judge may see: the answer as text, and the hidden columns."""
+
+    answer: str = ""
+    fields: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A task with its key. Tasks of one family stay in one split, and count once in the statistics."""
+
+    task: Task
+    key: Key
+    family: str
+    place: str = ""
+
+
+def to_messages(prompt: str | Sequence[Message]) -> tuple[Message, ...]:
+    """A string is one user message."""
+    if isinstance(prompt, str):
+        return ({"role": "user", "content": prompt},)
+    for message in prompt:
+        if not isinstance(message, Mapping) or message.get("role") not in ROLES or not _is_content(message):
+            raise InputError(f'each chat message needs a "content" and a "role" ({", ".join(ROLES)}). Fix the list.')
+    if not any(message["role"] == "user" and message.get("content") for message in prompt):
+        raise InputError('the chat has no "user" message with content. Add one.')
+    return tuple(dict(message) for message in prompt)
+
+
+def _is_content(message: Message) -> bool:
+    content = message.get("content")
+    if isinstance(content, list):
+        return all(isinstance(part, Mapping) and isinstance(part.get("text", ""), str) for part in content)
+    return isinstance(content, str) or (content is None and "tool_calls" in message)
+
+
+def _normalized(message: Message) -> str:
+    content = message.get("content")
+    text = content if isinstance(content, str) else json.dumps(content, sort_keys=True, ensure_ascii=False)
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
