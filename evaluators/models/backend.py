@@ -8,6 +8,9 @@ from typing import Any, Literal, Protocol
 from directives.errors import BeatblindError
 from evaluators.models.usage import Usage
 
+# A chat template may add a system prompt of its own.
+TEMPLATE_TOKENS = 32
+
 Status = Literal["ok", "empty", "cut_off", "malformed", "overflow", "refused", "turn_limit"]
 
 
@@ -21,7 +24,7 @@ class Request:
     tools: Sequence[Mapping[str, Any]] = ()
 
     def estimate_prompt_tokens(self) -> int:
-        framing = 4 * len(self.messages) + 3
+        framing = 4 * len(self.messages) + TEMPLATE_TOKENS
         parts = [value for message in self.messages for key, value in message.items() if key != "role" and value]
         texts = [part if isinstance(part, str) else json.dumps(part) for part in [*parts, *self.tools]]
         return framing + sum(map(estimate_tokens, texts))

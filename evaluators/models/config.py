@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -14,13 +15,14 @@ from evaluators.settings import Settings
 Provider = Literal["local", "openai", "openrouter", "ollama", "vllm", "llamacpp"]
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "local": {"name": "HuggingFaceTB/SmolLM2-360M-Instruct", "max_tokens": 64},
+    "local": {"name": "HuggingFaceTB/SmolLM2-360M-Instruct", "max_tokens": 48, "context": 2048},
     "openai": {"base_url": "https://api.openai.com/v1", "api_key_env": "OPENAI_API_KEY"},
     "openrouter": {"base_url": "https://openrouter.ai/api/v1", "api_key_env": "OPENROUTER_API_KEY"},
     "ollama": {"base_url": "http://127.0.0.1:11434/v1"},
     "vllm": {"base_url": "http://127.0.0.1:8000/v1"},
     "llamacpp": {"base_url": "http://127.0.0.1:8080/v1"},
 }
+SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 OWN_REQUEST_FIELDS = ("model", "messages", "tools", "temperature", "max_tokens", "max_completion_tokens", "stream", "n")
 
 
@@ -74,6 +76,9 @@ class ModelConfig(Settings):
     def _no_own_fields(cls, params: dict[str, Any]) -> dict[str, Any]:
         if taken := [field for field in OWN_REQUEST_FIELDS if field in params]:
             raise ValueError(f'cannot set "{taken[0]}", which beatblind sends itself. Use the model\'s own settings')
+        secrets = [value for name, value in os.environ.items() if name.endswith(SECRET_ENDINGS) and len(value) >= 8]
+        if any(secret in str(params) for secret in secrets):
+            raise ValueError("holds a key from the environment, and params are logged. Use api_key_env for the key")
         return params
 
     @model_validator(mode="after")

@@ -1,0 +1,119 @@
+"""A model in a role, behind the gateway."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from directives.compose import Message
+from directives.digest import digest
+from evaluators.models.backend import Backend, EndpointError, OutageError, Reply, Request
+from evaluators.models.books import Amount
+from evaluators.models.config import ModelConfig
+from evaluators.models.gateway import Gateway
+from evaluators.models.meter import Order
+from evaluators.models.usage import Usage
+
+PROBE = Request([{"role": "user", "content": "Reply with the word ok."}], temperature=0.7, max_tokens=16)
+PROBE_RETRIES = 5
+ASSUMED_REPLY_TOKENS = 150
+_REPLY = TypeAdapter(Reply)
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """Which of many like requests this is. It keeps k attempts at one prompt from sharing one cached reply.
+
+    `purpose` ("search", "look", "study") keeps a reply that helped to choose a text from also testing it.
+    """
+
+    purpose: str
+    subject: str = ""
+    repeat: int = 0
+    index: int = 0
+
+    def key(self, *request: object) -> str:
+        return digest(self.purpose, self.subject, self.repeat, self.index, request)
+
+
+class Model:
+    def __init__(self, role: str, config: ModelConfig, backend: Backend, gateway: Gateway) -> None:
+        self.role, self.config, self.backend, self.gateway = role, config, backend, gateway
+        self.identity = digest(config.base_url, config.name, config.params)
+        self._checking = asyncio.Lock()
+        gateway.probes.setdefault(digest(config.base_url, config.name, config.api_key_env), self.probe)
+
+    async def ask(
+        self,
+        messages: Sequence[Message],
+        draw: Draw,
+        *,
+        temperature: float | None = None,
+        tools: Sequence[Mapping[str, Any]] = (),
+    ) -> Reply:
+        """Raises OutageError if this call is lost, and EndpointError if no call can succeed."""
+        temperature = self.config.temperature if temperature is None else temperature
+        request = Request(messages, float(temperature), self.config.max_tokens, tools)
+        key = draw.key(self.identity, messages, request.temperature, request.max_tokens, list(tools))
+        order = Order(key, self.role, draw.purpose, self._most(request))
+        try:
+            reply = await self.gateway.fetch(order, lambda: self._send(request), _REPLY, self.config.retries)
+        except OutageError:
+            await self._stop_if_down()
+            raise
+        return replace(reply, usage=self._priced(reply.usage))
+
+    async def probe(self, request: Request = PROBE) -> Reply:
+        """One cheap call that is never cached."""
+        request = replace(request, temperature=self.config.temperature)
+        order = Order("", self.role, "probe", self._most(request))
+        try:
+            return await self.gateway.buy(order, lambda: self._send(request), PROBE_RETRIES)
+        except OutageError as error:
+            down = EndpointError(
+                f'The {self.role} model "{self.config.name}" at {self.config.base_url} gave {error}\n'
+                "See that the endpoint is up and that base_url is right, then run the same command again."
+            )
+            raise self.gateway.stop(down) from error
+
+    def estimate(self, prompt_tokens: float) -> Amount:
+        """What a call is likely to use, for planning before anything is measured."""
+        return self._amount(prompt_tokens, min(self.config.max_tokens, ASSUMED_REPLY_TOKENS))
+
+    def _amount(self, prompt_tokens: float, completion_tokens: float) -> Amount:
+        return Amount.of(Usage(1, round(prompt_tokens), round(completion_tokens)).priced(self.config.price))
+
+    def _most(self, request: Request) -> Amount:
+        return self._amount(request.estimate_prompt_tokens(), request.max_tokens)
+
+    async def _send(self, request: Request) -> Reply:
+        started = time.monotonic()
+        reply = await self.backend.send(request)
+        return replace(reply, usage=self._priced(reply.usage), seconds=round(time.monotonic() - started, 4))
+
+    def _priced(self, usage: Usage) -> Usage:
+        # A cached reply carries the price of the run that bought it.
+        return replace(usage, known_usd=0.0, priced_calls=0).priced(self.config.price)
+
+    async def _stop_if_down(self) -> None:
+        """One lost call drops one task, but a dead endpoint would drop them all. Calls lost together share a probe."""
+        shared = self._checking.locked()
+        async with self._checking:
+            if not shared:
+                await self.probe()
+        self.gateway.raise_if_stopped()
+
+
+def connect(config: ModelConfig, folder: Path) -> Backend:
+    """`folder` is where the embedded model keeps its converted weights."""
+    if config.provider == "local":
+        from evaluators.models.embedded import EmbeddedBackend
+
+        return EmbeddedBackend(config, folder)
+    from evaluators.models.http import HttpBackend
+
+    return HttpBackend(config)
