@@ -30,12 +30,11 @@ def parse(text: str, name: str = "") -> Document:
     """A leading block is front matter only if it has a `name` or `description`: prompts use `---` as a rule, too."""
     if not text.startswith("---"):
         return Document(name, "", text)
-    import frontmatter  # late, because YAML is slow to import
-    import yaml
+    import yaml  # late, because it is slow to import
+    from frontmatter.default_handlers import YAMLHandler
 
-    handler = frontmatter.YAMLHandler()
     try:
-        head, body = handler.split(text)
+        head, body = YAMLHandler().split(text)
     except ValueError:
         return Document(name, "", text)
     if not any(line.startswith(("name:", "description:")) for line in head.splitlines()):

@@ -1,0 +1,88 @@
+"""The one engine: nothing else runs strategies over tasks."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from directives.errors import BeatblindError
+from evaluators.measure.judges import Judge
+from evaluators.measure.rollout import Rollout
+from evaluators.models.backend import OutageError
+from evaluators.scoring.attempt import FAILURES, Score
+from evaluators.strategies.arm import Arm
+from evaluators.strategies.builtin import find_strategy
+from evaluators.strategies.run import Run, Work
+from evaluators.tasks.task import Example
+
+RolloutKey = tuple[str, str, str, int]  # purpose, arm, task, repeat
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A rollout in `known` is not made again. `emit` is told of each new one, and may add it to `known`."""
+
+    judge: Judge | None
+    concurrency: int = 8
+    known: Mapping[RolloutKey, Rollout] = field(default_factory=dict)
+    emit: Callable[[Rollout], None] = lambda _: None
+
+    async def evaluate(
+        self, arms: Sequence[Arm], examples: Sequence[Example], purpose: str, repeats: Sequence[int] = (0,)
+    ) -> list[list[Rollout]]:
+        """The rollouts of each arm, in the order of `examples`."""
+        return await self.evaluate_trials(arms, [(one, repeat) for one in examples for repeat in repeats], purpose)
+
+    async def evaluate_trials(
+        self, arms: Sequence[Arm], trials: Sequence[tuple[Example, int]], purpose: str
+    ) -> list[list[Rollout]]:
+        """Arms take turns going first, so that a drifting endpoint favours none.
+
+        After an error nothing new starts, but rollouts under way finish, because their calls are paid for.
+        """
+        done: dict[tuple[int, int], Rollout] = {}
+        errors: list[BeatblindError] = []
+        queue = (((at + turn) % len(arms), at) for at in range(len(trials)) for turn in range(len(arms)))
+
+        async def drain() -> None:
+            for arm, at in queue:
+                try:
+                    done[arm, at] = await self._rollout(arms[arm], *trials[at], purpose)
+                except BeatblindError as error:
+                    errors.append(error)
+                if errors:
+                    return
+
+        drains = [asyncio.create_task(drain()) for _ in range(min(self.concurrency, len(arms) * len(trials)))]
+        try:
+            await asyncio.gather(*drains)
+        finally:
+            for task in drains:
+                task.cancel()
+        if errors:
+            raise errors[0]
+        return [[done[arm, at] for at in range(len(trials))] for arm in range(len(arms))]
+
+    async def _rollout(self, arm: Arm, example: Example, repeat: int, purpose: str) -> Rollout:
+        known = self.known.get((purpose, arm.id, example.task.id, repeat))
+        if known and not known.lost:
+            return known
+        try:
+            work = await find_strategy(arm.directive.strategy).play(Run(arm, example.task, purpose, repeat))
+            grade, lost = await self._grade(work, example, purpose), ""
+        except OutageError as outage:
+            work, grade, lost = Work((), 0), Score(0.0), str(outage)
+        rollout = Rollout(purpose, arm.id, example.task.id, example.family, repeat, work, grade, lost)
+        self.emit(rollout)
+        return rollout
+
+    async def _grade(self, work: Work, example: Example, purpose: str) -> Score:
+        shot = work.shots[work.chosen]
+        if shot.attempt.status != "ok":
+            return Score(0.0, FAILURES[shot.attempt.status])
+        if self.judge is None:
+            return Score(shot.score)
+        return await self.judge(example.task, shot.attempt, example.key, purpose)
+
+
+def key_of(rollout: Rollout) -> RolloutKey:
+    return rollout.purpose, rollout.arm, rollout.task, rollout.repeat

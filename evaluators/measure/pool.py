@@ -1,0 +1,71 @@
+"""A pool of independent, unsteered attempts, and what any selector would have made of k of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
+
+from directives.directive import Selector
+from evaluators.measure.rollout import CostUnit, Rollout, Trial
+from evaluators.models.usage import Usage, total
+from evaluators.strategies.selectors import select, stops
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    score: float
+    cost: float
+
+
+@dataclass(frozen=True)
+class Pool:
+    """`draws` holds one-attempt rollouts in the order drawn.
+
+    The first `uncut` draws of each trial were made whatever their outcome, so only they may be voted on or reordered.
+    Beyond them, up to `depth`, a trial has draws until its first pass. Unless the pool is `exchangeable`, the first
+    draw was made under other settings than the rest, and stays first.
+    """
+
+    draws: dict[Trial, list[Rollout]] = field(default_factory=dict)
+    uncut: int = 0
+    depth: int = 0
+    exchangeable: bool = True
+    keeps_best: bool = True
+    _outcomes: dict[tuple[Trial, Selector, int, CostUnit], Outcome] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return total(draw.usage for draws in self.draws.values() for draw in draws)
+
+    def holds(self, trial: Trial) -> bool:
+        return trial in self.draws and not any(draw.lost for draw in self.draws[trial])
+
+    def deepest(self, selector: Selector) -> int:
+        return self.depth if selector == "check" else self.uncut
+
+    def outcome(self, trial: Trial, selector: Selector, k: int, unit: CostUnit) -> Outcome:
+        """The mean over the pool's orders, which takes the luck of the draw out of a control."""
+        if k > self.deepest(selector):
+            raise ValueError(f"this pool cannot give {selector} over {k} attempts without bias")
+        key = (trial, selector, k, unit)
+        if key not in self._outcomes:
+            runs = [_until_stop(order[:k], selector) for order in self._orders(trial)]
+            picks = [run[select([draw.chosen for draw in run], selector, keeps_best=self.keeps_best)] for run in runs]
+            cost = fmean(sum(draw.cost(unit) for draw in run) for run in runs)
+            self._outcomes[key] = Outcome(fmean(pick.score for pick in picks), cost)
+        return self._outcomes[key]
+
+    def oracle(self, trial: Trial, k: int) -> float:
+        """The best grade among k attempts: a ceiling that no selector can pass, and never a control."""
+        return fmean(max(draw.score for draw in order[: min(k, self.uncut)]) for order in self._orders(trial))
+
+    def _orders(self, trial: Trial) -> Iterator[list[Rollout]]:
+        """Rotations put each draw in each position equally often."""
+        draws, fixed = self.draws[trial], 0 if self.exchangeable else 1
+        head, ring, tail = draws[:fixed], draws[fixed : self.uncut], draws[self.uncut :]
+        for start in range(max(1, len(ring))):
+            yield [*head, *ring[start:], *ring[:start], *tail]
+
+
+def _until_stop(draws: Sequence[Rollout], selector: Selector) -> Sequence[Rollout]:
+    return draws[: next((at + 1 for at, draw in enumerate(draws) if stops(draw.chosen, selector)), None)]

@@ -1,0 +1,87 @@
+"""Intervals, tests and power for means of bounded scores."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import NormalDist
+
+import numpy as np
+
+RESAMPLES = 10_000
+ZERO = 1e-12  # float error must not count as a lift
+POWER = 0.8
+# The spread of the difference between two 0/1 scores on tasks of mixed difficulty.
+ASSUMED_SPREAD = 0.55
+_NORMAL = NormalDist()
+_DRAWS_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Bootstrap:
+    mean: float
+    ci: tuple[float, float]
+    share_not_positive: float  # of the resampled means
+
+
+def bootstrap(values: Sequence[float], *, seed: int = 0) -> Bootstrap:
+    """The 95% percentile interval of the mean, from 10,000 seeded resamples. The order of `values` has no effect."""
+    return _bootstrap(tuple(sorted(values)), seed)
+
+
+@lru_cache(maxsize=32)
+def _bootstrap(values: tuple[float, ...], seed: int) -> Bootstrap:
+    rng, n, data = np.random.default_rng(seed), len(values), np.array(values, dtype=float)
+    distinct, counts = np.unique(data, return_counts=True)
+    # Counting how often each distinct value is drawn is the same resampling, and far quicker when they are few.
+    few = len(distinct) * 10 < n
+    rows = max(1, _DRAWS_AT_ONCE // (len(distinct) if few else n))
+    sizes = [min(rows, RESAMPLES - start) for start in range(0, RESAMPLES, rows)]
+    if few:
+        means = np.concatenate([rng.multinomial(n, counts / n, size) @ distinct / n for size in sizes])
+    else:
+        means = np.concatenate([data[rng.integers(n, size=(size, n))].mean(axis=1) for size in sizes])
+    low, high = np.percentile(means, [2.5, 97.5])
+    return Bootstrap(float(data.mean()), (float(low), float(high)), float(np.mean(means <= ZERO)))
+
+
+def p_value(differences: Sequence[float]) -> float:
+    """One-sided, for a mean of differences in [-1, 1] being above zero: max(p1, p2).
+
+    p1 = Phi(-sqrt(2 * max over 0 <= l < 1 of sum ln(1 + l*d))) is the likelihood-ratio test for a bounded mean.
+    p2 = (1 + mean)^-n allows for losses too rare to have been seen.
+    """
+    d = np.array(differences, dtype=float)
+    if d.mean() <= ZERO:
+        return 1.0
+    # The sum is concave in l, so its slope changes sign at most once.
+    low, high = 0.0, 1 - 1e-12
+    for _ in range(45):
+        middle = (low + high) / 2
+        low, high = (middle, high) if np.sum(d / (1 + middle * d)) > 0 else (low, middle)
+    log_ratio = max(0.0, float(np.log1p(low * d).sum()))
+    return max(math.erfc(math.sqrt(log_ratio)) / 2, math.exp(-len(d) * math.log1p(d.mean())))
+
+
+def smallest_passing_lift(n: int, alpha: float) -> float:
+    """No observed lift below this passes p2. Above 1, no result at all can pass."""
+    return math.expm1(-math.log(alpha) / n) if n else math.inf
+
+
+def detectable_lift(n: int, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD) -> float:
+    """The smallest true lift that `n` families show with 80% power, by the normal approximation."""
+    error = spread / math.sqrt(n)
+    bar = max(_NORMAL.inv_cdf(1 - alpha) * error, smallest_passing_lift(n, alpha), min_lift)
+    return min(1.0, bar + _NORMAL.inv_cdf(POWER) * error)
+
+
+def families_needed(lift: float, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD) -> int | None:
+    """The fewest families that show a true `lift` with 80% power, or None if no number would."""
+    low, high = 1, 10**9
+    if lift <= 0 or detectable_lift(high, alpha, min_lift, spread) > lift:
+        return None
+    while low < high:
+        n = (low + high) // 2
+        enough = detectable_lift(n, alpha, min_lift, spread) <= min(lift, 1 - ZERO)
+        low, high = (low, n) if enough else (n + 1, high)
+    return low

@@ -1,0 +1,156 @@
+"""What a strategy is handed. The harness, not the strategy, counts attempts, meters spend and holds the score."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+from directives.compose import compose_retry, fill, lens_for, paragraphs
+from directives.directive import members
+from directives.errors import InputError
+from evaluators.models.backend import Reply
+from evaluators.models.model import Draw
+from evaluators.models.usage import Usage
+from evaluators.scoring.answers import normalize
+from evaluators.scoring.attempt import FAILURES, Attempt, Score
+from evaluators.strategies.arm import Arm
+from evaluators.strategies.selectors import Shot, select, stops
+from evaluators.tasks.task import Task
+from evaluators.workers.trace import render_attempt, render_task, room_for, trim
+from evaluators.workers.worker import Brief
+
+NO_CHANGE = "NO CHANGE"
+
+
+class Finished(BaseException):
+    """Ends a strategy that asks for more once the run is done. A strategy's `except Exception` cannot swallow it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """All that one strategy did on one task."""
+
+    shots: tuple[Shot, ...]
+    chosen: int
+    critiques: tuple[Reply, ...] = ()
+    texts_used: tuple[str, ...] = ()
+
+    def usages(self) -> Iterator[Usage]:
+        for shot in self.shots:
+            yield shot.attempt.usage
+            if shot.check and shot.check.usage.calls:
+                yield shot.check.usage
+        for critique in self.critiques:
+            yield critique.usage
+
+
+class Run:
+    """`shot` and `critique` end the strategy once k attempts are made, or the `check` selector has a pass."""
+
+    def __init__(self, arm: Arm, task: Task, purpose: str, repeat: int = 0) -> None:
+        self.task = task
+        self._arm, self._purpose, self._repeat = arm, purpose, repeat
+        self._shots: list[Shot] = []
+        self._critiques: list[Reply] = []
+        self._used: set[str] = set()
+        self._turn = asyncio.Lock()
+
+    @property
+    def k(self) -> int:
+        return self._arm.directive.k
+
+    @property
+    def texts(self) -> Mapping[str, str]:
+        return MappingProxyType(self._arm.directive.texts)
+
+    @property
+    def shots(self) -> tuple[Shot, ...]:
+        return tuple(self._shots)
+
+    @property
+    def best(self) -> Shot:
+        """The attempt that the selector would keep now."""
+        return self._shots[self._chosen()]
+
+    @property
+    def done(self) -> bool:
+        return len(self._shots) >= self.k or any(stops(shot, self._arm.directive.selector) for shot in self._shots[-1:])
+
+    async def shot(self, *, after: Shot | None = None, steer: str = "", lens: int | str | None = None) -> Shot:
+        """One attempt. `after` shows the worker that attempt, its feedback, `steer` and the `refine` text.
+
+        `lens` is a prefix for the system message: a number cycles through the directive's lenses.
+        """
+        async with self._turn:
+            if self.done:
+                raise Finished
+            arm, index = self._arm, self._arm.first_index + len(self._shots)
+            if after:
+                steer = compose_retry(self.text("refine"), after.feedback, steer)
+            brief = Brief(
+                arm.directive.texts,
+                Draw(self._purpose, self.task.hash, self._repeat, index),
+                arm.temperature(index),
+                lens=self._lens(lens),
+                variant=index if arm.tagged else 0,
+                after=after.attempt if after else None,
+                steer=steer,
+            )
+            attempt = await arm.worker.attempt(self.task, brief)
+            self._used.update(attempt.texts_used)
+            self._shots.append(Shot(attempt, await self._check(attempt), self._answer(attempt), bool(steer)))
+            return self._shots[-1]
+
+    async def critique(self, shot: Shot) -> str:
+        """The analyst's steer for `shot`. It is empty if there is no analyst text, or the analyst sees no fault."""
+        async with self._turn:
+            if self.done:
+                raise Finished
+            analyst = self._arm.analyst
+            if analyst is None or not (prompt := self.text("analyst")):
+                return ""
+            room = room_for(analyst, prompt)
+            trace = paragraphs(
+                f"# Task\n{trim(render_task(self.task), room // 3)}",
+                f"# Attempt\n{trim(render_attempt(shot.attempt), room // 2)}",
+                f"# Check\nScore {shot.score:g} of 1. {trim(shot.feedback, room // 8)}" if shot.check else "",
+            )
+            draw = Draw(self._purpose, self.task.hash, self._repeat, len(self._critiques))
+            reply = await analyst.ask([{"role": "system", "content": prompt}, {"role": "user", "content": trace}], draw)
+            self._critiques.append(reply)
+            steer = reply.text.strip()
+            return "" if steer.strip("*`\"'. ").upper() == NO_CHANGE else steer
+
+    def text(self, key: str) -> str:
+        """One of the directive's texts, filled from the task. Asking for it counts as showing it to a model."""
+        if text := self._arm.directive.texts.get(key, ""):
+            self._used.add(key)
+        return fill(text, self.task.fields)
+
+    def work(self) -> Work:
+        return Work(self.shots, self._chosen(), tuple(self._critiques), tuple(sorted(self._used)))
+
+    def _chosen(self) -> int:
+        if not self._shots:
+            raise InputError(f'The strategy "{self._arm.directive.strategy}" made no attempt. Await run.shot() first.')
+        return select(self._shots, self._arm.directive.selector, keeps_best=self._arm.worker.keeps_best)
+
+    def _lens(self, lens: int | str | None) -> str:
+        if not isinstance(lens, int):
+            return lens or ""
+        lenses = members(self._arm.directive.texts, "lenses")
+        if not lenses:
+            raise InputError(f'The strategy "{self._arm.directive.strategy}" needs lenses. Add texts.lenses=<folder>.')
+        self._used.add(list(lenses)[lens % len(lenses)])
+        return lens_for(list(lenses.values()), lens)
+
+    async def _check(self, attempt: Attempt) -> Score | None:
+        if attempt.score is None and self._arm.check is None:
+            return None
+        if attempt.status != "ok":
+            return Score(0.0, FAILURES[attempt.status])
+        return await self._arm.check(self.task, attempt) if self._arm.check else attempt.score
+
+    def _answer(self, attempt: Attempt) -> str | None:
+        directive = self._arm.directive
+        return normalize(directive.normalizer, attempt.output, directive.labels) if attempt.status == "ok" else None

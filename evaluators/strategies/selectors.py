@@ -1,0 +1,47 @@
+"""Picking one attempt without the key."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from directives.directive import Selector
+from evaluators.scoring.attempt import Attempt, Score
+
+
+@dataclass(frozen=True, slots=True)
+class Shot:
+    """An attempt with what may be known of it without the key: its check, and its normalized answer."""
+
+    attempt: Attempt
+    check: Score | None = None
+    answer: str | None = None
+    steered: bool = False
+
+    @property
+    def output(self) -> str:
+        return self.attempt.output
+
+    @property
+    def score(self) -> float:
+        return self.check.value if self.check else 0.0
+
+    @property
+    def feedback(self) -> str:
+        return self.check.feedback if self.check else ""
+
+
+def stops(shot: Shot, selector: Selector) -> bool:
+    """Only `check` stops early; a vote needs every attempt."""
+    return selector == "check" and shot.score >= 1
+
+
+def select(shots: Sequence[Shot], selector: Selector, *, keeps_best: bool = True) -> int:
+    """The position of the chosen shot. The earliest wins ties, and a shot with no answer has no vote."""
+    if not keeps_best:
+        return len(shots) - 1
+    best = max(shot.score for shot in shots)
+    standing = [at for at, shot in enumerate(shots) if selector == "vote" or shot.score == best]
+    if selector == "check":
+        return standing[0]
+    votes = Counter(shots[at].answer for at in standing if shots[at].answer is not None)
+    return max(standing, key=lambda at: votes[shots[at].answer])

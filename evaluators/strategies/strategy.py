@@ -1,0 +1,63 @@
+"""Strategies by name, and playing one on a task."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import overload
+
+from directives.directive import Surface
+from directives.errors import BeatblindError, InputError
+from evaluators.scoring.functions import UserCodeError, describe
+from evaluators.strategies.run import Finished, Run, Work
+
+Play = Callable[[Run], Awaitable[None]]
+
+# A directive stores its strategy by name, so a name must lead back to the function in any process that defines it.
+DEFINED: dict[str, "Strategy"] = {}
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """`uses` lists the surfaces that it needs beside `system`. A run that sets none takes the starter texts."""
+
+    name: str
+    function: Play
+    uses: tuple[Surface, ...]
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.function.__module__.startswith("evaluators.")
+
+    async def play(self, run: Run) -> Work:
+        try:
+            with suppress(Finished):
+                await self.function(run)
+        except (BeatblindError, OSError):
+            raise
+        except Exception as error:
+            raise UserCodeError(
+                f'The strategy "{self.name}", on task {run.task.id}, raised {describe(error)}. Fix it and run again.'
+            ) from error
+        return run.work()
+
+
+@overload
+def strategy(function: Play, /) -> Strategy: ...
+@overload
+def strategy(*, uses: tuple[Surface, ...]) -> Callable[[Play], Strategy]: ...
+def strategy(
+    function: Play | None = None, /, *, uses: tuple[Surface, ...] = ("refine", "analyst")
+) -> Strategy | Callable[[Play], Strategy]:
+    """Make `async def name(run: Run)` a strategy, known by its function's name."""
+
+    def define(function: Play) -> Strategy:
+        name = function.__name__
+        if not inspect.iscoroutinefunction(function):
+            raise InputError(f'The strategy "{name}" must await its shots. Define it with `async def`.')
+        if name in DEFINED and DEFINED[name].is_built_in:
+            raise InputError(f'"{name}" is a built-in strategy. Give yours another name.')
+        DEFINED[name] = Strategy(name, function, uses)
+        return DEFINED[name]
+
+    return define(function) if function else define

@@ -1,0 +1,65 @@
+"""What the harness asks of anything that attempts a task."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from directives.compose import Message, compose_messages, compose_system, fill
+from directives.directive import surface_of
+from evaluators.models.books import Amount
+from evaluators.models.model import Draw
+from evaluators.scoring.attempt import Attempt
+from evaluators.tasks.task import Task
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """How to make one attempt. `steer` is said to the worker after the task, and after the attempt `after` if any."""
+
+    texts: Mapping[str, str]
+    draw: Draw
+    temperature: float
+    lens: str = ""
+    variant: int = 0
+    after: Attempt | None = None
+    steer: str = ""
+
+    @property
+    def standing_texts(self) -> tuple[str, ...]:
+        """The keys of the texts that go into every system message."""
+        return tuple(key for key, text in self.texts.items() if text and surface_of(key) in ("system", "skills"))
+
+    def opening(self, task: Task) -> list[Message]:
+        """The system message and the task."""
+        return compose_messages(fill(compose_system(self.texts, self.lens), task.fields), task.messages, self.variant)
+
+    def follow_up(self) -> list[Message]:
+        """The earlier attempt's own turns and the steer. Attempts before that one are left out: they only add cost."""
+        earlier = own_turns(self.after) if self.after else []
+        return [*earlier, {"role": "user", "content": self.steer}] if self.steer else earlier
+
+
+class Worker(Protocol):
+    @property
+    def identity(self) -> str:
+        """Changes when the worker would behave otherwise."""
+
+    @property
+    def keeps_best(self) -> bool:
+        """False if each attempt overwrites the last one's state for good. Only the last attempt can then be kept."""
+
+    def estimate(self, prompt_tokens: float) -> Amount:
+        """What one attempt is likely to use, for planning before anything is measured."""
+
+    async def attempt(self, task: Task, brief: Brief) -> Attempt: ...
+
+
+def own_turns(attempt: Attempt) -> list[Message]:
+    """The turns after the last steer that an attempt was given."""
+    steers = [at for at, message in enumerate(attempt.messages) if message["role"] == "user"]
+    turns = list(attempt.messages[steers[-1] + 1 :] if steers else attempt.messages)
+    if turns and turns[-1]["role"] == "assistant" and turns[-1].get("content"):
+        return turns
+    # Endpoints refuse an empty turn.
+    said = [turn for turn in turns if turn.get("content") or turn.get("tool_calls") or turn["role"] == "tool"]
+    return [*said, {"role": "assistant", "content": attempt.output or "(no reply)"}]
