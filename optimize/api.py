@@ -1,0 +1,53 @@
+"""`optimize.run`: the main job from Python."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from evaluators.blocking import wait_for
+from optimize.execute import execute, plan
+from optimize.jobs.config import Config, Inline, validate
+from optimize.jobs.experiment import Experiment, prepare
+from optimize.state.events import Plan
+from optimize.views.result import Result
+from optimize.views.terminal import console
+
+__all__ = ["Result", "run"]
+
+_TEXT_SETTINGS = ("base", "seeds", "texts", "current", "directive")
+_REFERENCE = re.compile(r"(promoted|starter):\S+|\S+\.(md|txt)")
+
+
+def run(*, quiet: bool = False, **settings: Any) -> Result:
+    """Search, gate and promote. It takes the keys of `beatblind optimize`, with a dict for each section.
+
+    - `data` may be a path, a DataFrame or a list of records, or a dict with one of those as its `path`.
+    - `check` and `judge` may be a function, or the name of a kind.
+    - A string in `base`, `seeds`, `texts`, `current` or `directive` is the text itself, unless it is a bare file
+      name ending in .md or .txt, or starts with `promoted:` or `starter:`. A Path is always a file or a folder.
+    - With `directive=`, that text is gated with no search.
+    """
+    texts = {key: _inline(settings[key]) for key in _TEXT_SETTINGS if key in settings}
+    experiment = prepare(validate(Config, {**settings, **texts}))
+    to = None if quiet else console()
+    if experiment.config.dry_run:
+        return _dry_result(experiment, wait_for(plan(experiment, to)))
+    return wait_for(execute(experiment, to, to))
+
+
+def _inline(given: Any) -> Any:
+    if isinstance(given, str):
+        return given if _REFERENCE.fullmatch(given) else Inline(text=given)
+    if isinstance(given, Mapping):
+        return {key: _inline(value) for key, value in given.items()}
+    return [_inline(value) for value in given] if isinstance(given, list | tuple) else given
+
+
+def _dry_result(experiment: Experiment, made: Plan) -> Result:
+    spend = {"calls": 0, "tokens": 0, "usd": None}
+    details: dict[str, Any] = {"plan": asdict(made), "candidates": [], "gate": None, "spend": spend}
+    best = replace(experiment.template, texts=experiment.seeds[0].texts)
+    return Result(
+        "ungated", "This was a dry run: no model was called.", "Remove dry_run.", best, experiment.out, details
+    )

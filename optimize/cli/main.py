@@ -1,0 +1,51 @@
+"""The `beatblind` command. It imports a command's code only to run it, so that help is instant."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+
+from directives.errors import BeatblindError, InputError, did_you_mean
+from optimize.cli.help import COMMANDS, command_help, main_help
+from optimize.views.text import printable
+
+FAILED, BAD_INPUT, NOT_PROMOTED, INTERRUPTED = 1, 2, 3, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    # SIGTERM takes the path of Ctrl-C, which asyncio turns into an orderly cancellation.
+    signal.signal(signal.SIGTERM, _as_interrupt)
+    try:
+        return _dispatch(name, rest)
+    except (BeatblindError, OSError) as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command goes on from here.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _dispatch(name: str, arguments: list[str]) -> int:
+    if name in ("-h", "--help", "help"):
+        print(main_help())
+    elif name == "--version":
+        print("beatblind", importlib.import_module("importlib.metadata").version("beatblind"))
+    elif name not in COMMANDS:
+        raise InputError(f'there is no command "{name}".{did_you_mean(name, COMMANDS)} See beatblind --help.')
+    elif COMMANDS[name].usage and {"-h", "--help"} & set(arguments):
+        print(command_help(name))
+    else:
+        module, _, function = COMMANDS[name].entry.partition(":")
+        return int(getattr(importlib.import_module(f"optimize.cli.{module}"), function)(arguments))
+    return 0
+
+
+def _as_interrupt(number: int, frame: object) -> None:
+    handler = signal.getsignal(signal.SIGINT)
+    # A background process may have been started with SIGINT ignored.
+    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, None)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

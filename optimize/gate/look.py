@@ -1,0 +1,153 @@
+"""The look at the test split: freeze, measure, decide, promote."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from directives.digest import digest
+from directives.directive import Directive
+from directives.errors import InputError
+from evaluators.measure.compare import INCUMBENT, Comparison, compare
+from evaluators.measure.controls import Controls
+from evaluators.measure.engine import Engine
+from evaluators.measure.statistics import smallest_passing_lift
+from evaluators.models.books import Amount
+from evaluators.models.meter import BudgetError, Meter
+from evaluators.strategies.arm import Arm
+from evaluators.tasks.splits import count_families
+from evaluators.tasks.task import Example
+from optimize.gate.promotion import promote
+from optimize.gate.rules import GateConfig, decide
+from optimize.state.events import Decision, Look
+from optimize.state.journal import Journal
+from optimize.state.ledger import Ledger, alpha_of
+
+
+@dataclass(frozen=True)
+class Gate:
+    """`question` names all that a verdict rests on beside the finalist: base, current texts, models, graders, test."""
+
+    config: GateConfig
+    base: Arm
+    current: Directive | None
+    test: Sequence[Example]
+    question: str
+    ledger: Ledger
+    engine: Engine
+    meter: Meter
+    journal: Journal
+
+    def look_id(self, finalist: Directive) -> str:
+        """The promoted incumbent is left out, or a repeat after a promotion would count as a new look."""
+        return digest(self.question, finalist.fingerprint)[:16]
+
+    def incumbent(self) -> Directive | None:
+        name, store = self.base.directive.name, self.ledger.store
+        return self.current or (replace(store.load(name), evidence={}) if store.versions(name) else None)
+
+    def next_look(self) -> tuple[list[Example], int]:
+        """The tasks and the number of a look opened now. Raises if no result could pass it."""
+        examples = self.ledger.unspoiled(self.test)
+        number = self.ledger.next_look([example.task.hash for example in examples])
+        families, alpha = count_families(examples), alpha_of(number)
+        if smallest_passing_lift(families, alpha) > 1:
+            spoiled = len(self.test) - len(examples)
+            because = f" ({spoiled} more were used to train or select under this name)" if spoiled else ""
+            fewest = next(n for n in range(1, 1000) if smallest_passing_lift(n, alpha) <= 1)
+            raise InputError(
+                f"data.split: the test split has {families} independent tasks{because}, and no result on fewer than "
+                f"{fewest} can pass look {number}. Add tasks, give the test a larger share, or use gate.enabled=false."
+            )
+        return examples, number
+
+    async def run(
+        self, finalist: Directive, heldout: Sequence[Example], cost: Amount, provenance: Mapping[str, Any]
+    ) -> Decision:
+        """`cost` is what the look is expected to need. `heldout` may spare a look that the incumbent would win."""
+        look_id = self.look_id(finalist)
+        look = self.ledger.look(look_id)
+        if look is None and (frozen := self.journal.record.look) and frozen.id == look_id:
+            look = frozen
+            with self.ledger.store.locked():
+                self.ledger.record_look(look)
+        try:
+            if look is None and (reason := await self._keep_sealed(finalist, heldout, cost)):
+                return reason
+            look = look or self._freeze(finalist)
+            if self.journal.record.look != look:
+                self.journal.emit(look)
+            if stored := self.ledger.verdict(look.id):
+                return stored
+            decision = decide(await self._measure(look), look)
+        except BudgetError as error:
+            spent = Decision("inconclusive", f"{error.cap} ran out during the gate.", _RAISE_IT, final=False)
+            return replace(spent, look=look.number, alpha=look.alpha) if look else spent
+        return self._close(look, decision, provenance) if decision.final else decision
+
+    async def _keep_sealed(self, finalist: Directive, heldout: Sequence[Example], cost: Amount) -> Decision | None:
+        incumbent = self.incumbent()
+        for name, rival in (("your base prompt", self.base.directive), ("the incumbent", incumbent)):
+            if rival and rival.fingerprint == finalist.fingerprint:
+                reason = f"The finalist is {name}, unchanged, so the test stays sealed."
+                return Decision("inconclusive", reason, "Keep what you have, or try another text.")
+        if cap := self.meter.budget.passed_by(self.meter.books.committed + cost):
+            reason = f"{cap} leaves too little for the gate (about {cost.calls:,.0f} calls), so the test stays sealed."
+            return Decision("inconclusive", reason, _RAISE_IT, final=False)
+        if incumbent and heldout:
+            trial = await self._compare(finalist, incumbent, heldout, "search", 1, self.config.max_attempts)
+            if trial and (lift := trial.controls[INCUMBENT].lift.mean) <= 0:
+                reason = f"No candidate led the incumbent on held-out data ({lift:+.3f}), so the test stays sealed."
+                return Decision("inconclusive", reason, f"Keep it, or search from it: base=promoted:{finalist.name}.")
+        return None
+
+    def _freeze(self, finalist: Directive) -> Look:
+        with self.ledger.store.locked():
+            if raced := self.ledger.look(self.look_id(finalist)):
+                return raced
+            examples, number = self.next_look()
+            look = Look(
+                self.look_id(finalist),
+                number,
+                alpha_of(number),
+                finalist,
+                self.incumbent(),
+                tuple(example.task.hash for example in examples),
+                self.config.min_lift,
+                self.config.max_attempts,
+                self.config.repeats,
+                datetime.now(UTC).isoformat(timespec="seconds"),
+            )
+            self.ledger.record_look(look)
+            return look
+
+    async def _measure(self, look: Look) -> Comparison | None:
+        frozen = set(look.tasks)
+        examples = [example for example in self.test if example.task.hash in frozen]
+        return await self._compare(look.finalist, look.incumbent, examples, "look", look.repeats, look.max_attempts)
+
+    async def _compare(
+        self,
+        finalist: Directive,
+        incumbent: Directive | None,
+        examples: Sequence[Example],
+        purpose: str,
+        repeats: int,
+        max_attempts: int,
+    ) -> Comparison | None:
+        (own,) = await self.engine.evaluate([replace(self.base, directive=finalist)], examples, purpose, range(repeats))
+        controls = Controls(self.engine, self.base, examples, purpose, range(repeats))
+        rival = replace(self.base, directive=incumbent) if incumbent else None
+        return compare(await controls.match(finalist, own, rival, max_attempts))
+
+    def _close(self, look: Look, decision: Decision, provenance: Mapping[str, Any]) -> Decision:
+        with self.ledger.store.locked():
+            if raced := self.ledger.verdict(look.id):
+                return raced
+            if decision.verdict == "promoted" and decision.comparison:
+                decision = replace(decision, version=promote(self.ledger.store, look, decision.comparison, provenance))
+            self.ledger.record_verdict(look.id, decision)
+            return decision
+
+
+_RAISE_IT = "Raise it and run the same command again. Nothing paid for is bought twice."

@@ -1,0 +1,75 @@
+"""An experiment wired to its models, meter, cache and journal."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from directives.directive import Directive
+from directives.store import Store
+from evaluators.measure.engine import Engine
+from evaluators.measure.judges import build_judge
+from evaluators.models.backend import Backend
+from evaluators.models.cache import ReplyCache
+from evaluators.models.config import ModelConfig
+from evaluators.models.gateway import Gateway
+from evaluators.models.meter import Meter
+from evaluators.models.model import Model, connect
+from evaluators.scoring.checks import build_check
+from evaluators.strategies.arm import Arm
+from evaluators.workers.chat import ChatWorker
+from optimize.gate.look import Gate
+from optimize.jobs.experiment import Experiment
+from optimize.state.journal import Journal
+from optimize.state.ledger import Ledger
+
+HOME = Path("mlruns")
+CACHE_FILE = HOME / "replies.db"
+
+Connect = Callable[[ModelConfig, Path], Backend]
+
+
+@dataclass(frozen=True)
+class Lab:
+    experiment: Experiment
+    journal: Journal
+    gateway: Gateway
+    engine: Engine
+    base: Arm
+    models: dict[str, Model]  # by role
+    gate: Gate
+
+    @property
+    def meter(self) -> Meter:
+        return self.gateway.meter
+
+    def arm(self, directive: Directive) -> Arm:
+        return replace(self.base, directive=directive)
+
+
+@asynccontextmanager
+async def open_lab(
+    experiment: Experiment, journal: Journal, cache: ReplyCache | None, connect: Connect = connect
+) -> AsyncIterator[Lab]:
+    """Opening it calls no model and writes nothing."""
+    config = experiment.config
+    meter = Meter(config.budget, journal.record.books, journal.emit)
+    gateway = Gateway(meter, cache, config.concurrency)
+    ledger = Ledger(Store(), config.name)
+    configs = {"worker" if key == "model" else key: model for key, model in experiment.models.items()}
+    if (version := ledger.store.current(config.name)) and "analyst" in ledger.store.load(config.name, version).texts:
+        configs["analyst"] = config.analyst  # the incumbent's
+    models = {role: Model(role, own, connect(own, HOME / "models"), gateway) for role, own in configs.items()}
+    try:
+        base = Arm(experiment.base, ChatWorker(models["worker"]), build_check(config.check), models.get("analyst"))
+        judge = build_judge(config.judge, experiment.examples)
+        # Twice the slots, so that rollouts busy with a check or a retry leave none idle.
+        engine = Engine(judge, 2 * config.concurrency, journal.record.rollouts, journal.emit)
+        test, question = experiment.splits.test, experiment.question
+        gate = Gate(config.gate, base, experiment.current, test, question, ledger, engine, meter, journal)
+        yield Lab(experiment, journal, gateway, engine, base, models, gate)
+    finally:
+        for model in models.values():
+            await model.backend.close()

@@ -1,0 +1,124 @@
+"""The main job: search, then gate the finalist. `beatblind gate` is the same job with no search."""
+
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+from directives.directive import Directive
+from evaluators.models.books import NOTHING, Amount
+from evaluators.tasks.task import Example
+from optimize.gate.rules import unmeasurable
+from optimize.jobs.lab import Lab
+from optimize.jobs.plan import look_cost
+from optimize.jobs.resume import adopt_search, keep_search, needs_search
+from optimize.search.config import PURPOSE, Problem
+from optimize.search.loop import search
+from optimize.state.events import Admitted, Decided, Decision, Proposed, Searched
+
+
+async def optimize(lab: Lab) -> Decision:
+    record, config = lab.journal.record, lab.experiment.config
+    decision = await (_search_and_gate(lab) if lab.experiment.job == "optimize" else _gate_given(lab))
+    if decision != record.decision or config.limits != record.limits:
+        lab.journal.emit(Decided(decision, config.limits))
+    return decision
+
+
+async def _search_and_gate(lab: Lab) -> Decision:
+    record, config = lab.journal.record, lab.experiment.config
+    lab.gate.ledger.record_use([*lab.experiment.splits.train, *lab.experiment.splits.heldout])
+    adopt_search(lab)
+    if needs_search(record, config.limits):
+        lab.journal.emit(await _search(lab))
+        keep_search(lab)
+    searched = record.searched
+    assert searched
+    finalist = replace(lab.experiment.template, texts=record.candidates[searched.best].texts)
+    if not config.gate.enabled and not record.look:
+        reason = "The gate is off, so the test is sealed and nothing is proven."
+        return Decision("ungated", reason, "Run the same command with gate.enabled=true to test the best text.")
+    if not record.look and (sealed := _no_finalist(searched, finalist, config.gate.max_attempts)):
+        return sealed
+    cost = look_cost(lab)(searched.best_cost, searched.blind_cost)
+    return await lab.gate.run(finalist, _heldout(lab), cost, provenance(lab))
+
+
+async def _gate_given(lab: Lab) -> Decision:
+    (seed,) = lab.experiment.seeds
+    finalist = replace(lab.experiment.template, texts=seed.texts)
+    if not lab.journal.record.candidates:
+        lab.journal.emit(Proposed("c0", (), seed.texts, "seed", lab.arm(finalist).id, source=seed.source))
+        lab.journal.emit(Admitted("c0"))
+    if not lab.experiment.config.gate.enabled:
+        return Decision("ungated", "The gate is off, so nothing was measured.", "Remove gate.enabled=false.")
+    return await lab.gate.run(finalist, (), NOTHING, provenance(lab))
+
+
+async def _search(lab: Lab) -> Searched:
+    experiment, config = lab.experiment, lab.experiment.config
+    gate_cost = look_cost(lab) if config.gate.enabled else lambda rollout, blind: NOTHING
+    problem = Problem(
+        config.search,
+        lab.arm(experiment.template),
+        lab.base,
+        experiment.seeds,
+        experiment.fixed,
+        experiment.splits.train,
+        _heldout(lab),
+        lab.models["reflector"],
+        lab.engine,
+        lab.meter,
+        lab.journal,
+        gate_cost,
+        config.gate.max_attempts,
+        config.concurrency,
+        config.seed,
+    )
+    # The probes come out of the search's calls, so that the endpoint never sees more than `search.max_calls`.
+    lab.meter.max_asked[PURPOSE] = config.search.max_calls - len(lab.gateway.probes)
+    lab.meter.set_aside = gate_cost(Amount(calls=1), Amount(calls=1))
+    try:
+        return await search(problem, config.limits)
+    finally:
+        lab.meter.max_asked.clear()
+        lab.meter.set_aside = NOTHING
+
+
+def _no_finalist(searched: Searched, finalist: Directive, max_attempts: int) -> Decision | None:
+    """Why the test stays sealed."""
+    more = f"Raise {searched.bound_by} and run the same command again"
+    standing = searched.standings.get(searched.best)
+    if standing is None or standing.heldout is None:
+        return Decision(
+            "inconclusive", f"{searched.bound_by} ran out before any candidate was scored.", f"{more}.", False
+        )
+    if searched.leads:
+        return None
+    evolved = {key for key, text in finalist.evolved.items() if text}
+    if evolved and evolved.isdisjoint(standing.heldout.texts_used):
+        return unmeasurable(standing.heldout, evolved, max_attempts)
+    return Decision(
+        "inconclusive",
+        "No candidate led its strongest control on held-out data, so the test stays sealed.",
+        f"{more}, or try a stronger reflector or another surface."
+        if searched.bound_by
+        else "Try other seeds, harder tasks, a stronger reflector or another surface.",
+    )
+
+
+def _heldout(lab: Lab) -> list[Example]:
+    opened = lab.journal.record.opened
+    assert opened
+    return lab.experiment.splits.heldout[: opened.plan.sizes["heldout"]]
+
+
+def provenance(lab: Lab) -> dict[str, Any]:
+    """What a promoted directive's evidence says of where it came from."""
+    tracked = lab.journal.record.tracked
+    return {
+        "model": lab.experiment.config.model.name,
+        "data_hash": lab.experiment.digests["test"],
+        "judge": lab.experiment.config.judge.kind,
+        "mlflow_run_id": tracked and tracked.run_id,
+        "code_version": version("beatblind"),
+    }

@@ -1,0 +1,134 @@
+"""What a job is likely to cost and what it can show, worked out before any call."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from directives.compose import compose_messages, compose_system
+from directives.directive import Directive
+from directives.errors import InputError
+from evaluators.measure.statistics import detectable_lift
+from evaluators.models.backend import Request, estimate_tokens
+from evaluators.models.books import NOTHING, Amount
+from evaluators.strategies.builtin import find_strategy
+from evaluators.tasks.splits import count_families, leaks
+from evaluators.tasks.task import Example
+from optimize.gate.cost import LookCost
+from optimize.jobs.lab import Lab
+from optimize.state.events import Plan
+from optimize.state.ledger import alpha_of
+
+SAMPLED_TASKS = 200
+# Before any search, the finalist is taken to cost this much more than the dearest seed.
+ASSUMED_GROWTH = 1.3
+ASSUMED_REFLECTION_SHARE = 0.04
+# The held-out controls and one finalist may take this share of the search's calls.
+HELDOUT_SHARE = 0.5
+FEWEST_HELDOUT = 8
+
+
+def make_plan(lab: Lab) -> Plan:
+    """Raises InputError if no result could pass the gate, for want of tasks or of budget."""
+    experiment, config = lab.experiment, lab.experiment.config
+    blind, rollout = estimate(lab, experiment.base), dearest_seed(lab)
+    sizes = {name: len(examples) for name, examples in experiment.splits.named().items()}
+    plan = Plan(sizes, {}, all(model.config.price for model in lab.models.values()), notes=tuple(_warnings(lab)))
+    gate: dict[str, Amount] = {}
+    if config.gate.enabled:
+        if look := lab.journal.record.look:
+            frozen = set(look.tasks)
+            examples, number = [one for one in experiment.splits.test if one.task.hash in frozen], look.number
+        else:
+            examples, number = lab.gate.next_look()
+        families, alpha = count_families(examples), alpha_of(number)
+        lift = detectable_lift(families, alpha, config.gate.min_lift)
+        notes = plan.notes
+        if spoiled := sizes["test"] - len(examples):
+            notes += (f"{spoiled} test tasks are left out, because they once helped to choose a text of this name.",)
+        plan = replace(plan, families=families, look=number, alpha=alpha, detectable_lift=lift, notes=notes)
+        cost = look_cost(lab)
+        finalist = rollout * ASSUMED_GROWTH if experiment.job == "optimize" else rollout
+        finalist = replace(finalist, calls=rollout.calls)
+        gate = {"controls": cost.controls(finalist, blind), "gate": finalist * cost.trials}
+        _require_budget(lab, cost.trials, blind)
+    if experiment.job == "gate":
+        return replace(plan, parts=gate)
+    call = _search_call(lab, rollout)
+    calls = min(config.search.max_calls, max(0, config.budget.room(sum(gate.values(), NOTHING), call)))
+    used = heldout_in_use(lab, calls)
+    if used < sizes["heldout"]:
+        note = f"The search can afford {used} of the {sizes['heldout']} held-out tasks. Raise its caps to use them all."
+        plan = replace(plan, notes=(*plan.notes, note), sizes={**sizes, "heldout": used})
+    return replace(plan, parts={"search": call * int(calls), **gate})
+
+
+def look_cost(lab: Lab) -> LookCost:
+    experiment, config = lab.experiment, lab.experiment.config.gate
+    trials = len(lab.gate.ledger.unspoiled(experiment.splits.test)) * config.repeats
+    opened = lab.journal.record.opened
+    heldout = opened.plan.sizes["heldout"] if opened else len(experiment.splits.heldout)
+    heldout = heldout if experiment.job == "optimize" else 0
+    return LookCost(experiment.template, trials, heldout, config.max_attempts, lab.gate.incumbent() is not None)
+
+
+def heldout_in_use(lab: Lab, calls: float) -> int:
+    """A held-out split too large for the search's calls is cut to its first tasks, in hash order."""
+    template, available = lab.experiment.template, len(lab.experiment.splits.heldout)
+    pool = 2 if template.selector == "check" else max(2, template.k)
+    each = pool * estimate(lab, lab.experiment.base).calls + dearest_seed(lab).calls
+    return min(available, max(FEWEST_HELDOUT, int(HELDOUT_SHARE * calls / each)))
+
+
+def dearest_seed(lab: Lab) -> Amount:
+    directives = [replace(lab.experiment.template, texts=seed.texts) for seed in lab.experiment.seeds]
+    return max((estimate(lab, directive) for directive in directives), key=lambda amount: amount.tokens)
+
+
+def estimate(lab: Lab, directive: Directive) -> Amount:
+    """One rollout that uses all of its k attempts, from the length of its texts and an assumed length of reply."""
+    texts, worker = directive.texts, lab.base.worker
+    lens = max((text for key, text in texts.items() if key.startswith("lenses/")), key=len, default="")
+    prompt = _prompt_tokens(compose_system(texts, lens), lab.experiment.examples)
+    first = worker.estimate(prompt)
+    if "refine" not in find_strategy(directive.strategy).uses:
+        return first * directive.k
+    retry = worker.estimate(max(prompt, first.tokens) + estimate_tokens(texts.get("refine", "")))
+    if lab.base.analyst and texts.get("analyst"):
+        retry += lab.base.analyst.estimate(first.tokens + estimate_tokens(texts["analyst"]))
+    return first + retry * (directive.k - 1)
+
+
+def _prompt_tokens(system: str, examples: Sequence[Example]) -> float:
+    sample = examples[:: max(1, len(examples) // SAMPLED_TASKS)]
+    return fmean(Request(compose_messages(system, one.task.messages), 0, 0).estimate_prompt_tokens() for one in sample)
+
+
+def _search_call(lab: Lab, rollout: Amount) -> Amount:
+    reflection = lab.models["reflector"].estimate(rollout.tokens * (1 + lab.experiment.config.search.failures))
+    return rollout * ((1 - ASSUMED_REFLECTION_SHARE) / rollout.calls) + reflection * ASSUMED_REFLECTION_SHARE
+
+
+def _require_budget(lab: Lab, trials: int, blind: Amount) -> None:
+    """Only a budget that is surely too small is refused: one attempt for each arm, at a fraction of the estimate."""
+    template = lab.experiment.template
+    attempts = 2 * trials * (1 if template.selector == "check" else template.k)
+    sharing = 0.5 if "refine" in find_strategy(template.strategy).uses else 1  # first attempts serve both arms
+    least = replace(blind * (attempts * sharing * 0.05), calls=attempts * sharing)
+    if cap := lab.experiment.config.budget.passed_by(least):
+        raise InputError(
+            f"{cap} cannot pay for the gate alone, which needs at least {least.calls:,.0f} calls on {trials} test "
+            "tasks. Raise it, make the test split smaller, or use gate.enabled=false."
+        )
+
+
+def _warnings(lab: Lab) -> list[str]:
+    experiment, config = lab.experiment, lab.experiment.config
+    notes = []
+    if config.data.family is None and config.data.kind != "demo" and (pairs := leaks(experiment.splits)):
+        notes.append(
+            f"{len(pairs)} test tasks have a near-duplicate in another split ({pairs[0][0].place} and "
+            f"{pairs[0][1].place}, for one), which can inflate a lift. data.family=auto keeps them together."
+        )
+    if experiment.template.k == 2 and experiment.template.selector == "vote":
+        notes.append("A vote of two goes to the first attempt unless it has no answer. Use k=3, or a check.")
+    return notes

@@ -1,0 +1,84 @@
+"""Beginning a journal, or going on with one only if it is the same run."""
+
+import json
+import zlib
+from importlib.metadata import version
+from typing import Any
+from uuid import uuid4
+
+from directives.digest import digest
+from directives.errors import InputError
+from evaluators.models.books import Reused
+from optimize.jobs.experiment import Experiment
+from optimize.jobs.lab import Lab
+from optimize.search.config import PURPOSE
+from optimize.state.events import Admitted, Event, Limits, Opened, Plan, Started
+from optimize.state.journal import FORMAT, Journal, decode, encode
+from optimize.state.record import Record
+
+_SHOWN_AS_DIGESTS = ("data", "base", "seeds", "directive", "current", "check", "judge")
+
+
+def require_same_run(experiment: Experiment, record: Record) -> None:
+    if record.started is None:
+        return
+    before, now = record.started.identity, json.loads(json.dumps(experiment.identity))
+    changes = [_change(key, before.get(key), now.get(key)) for key in now if key in before and before[key] != now[key]]
+    if changes:
+        raise InputError(
+            f"{experiment.out} holds another run: {'; '.join(changes)}. Undo that to resume, or choose another out=. "
+            "Replies that still apply will come from the cache."
+        )
+
+
+def begin(experiment: Experiment, journal: Journal, plan: Plan) -> None:
+    require_same_run(experiment, journal.record)
+    if journal.record.started is None:
+        splits = {name: [one.task.id for one in own] for name, own in experiment.splits.named().items()}
+        directives = experiment.base, experiment.template
+        journal.emit(Started(uuid4().hex, experiment.identity, splits, experiment.digests, *directives))
+    journal.emit(Opened(experiment.config.model_dump(mode="json", by_alias=True), plan, version("beatblind")))
+
+
+def needs_search(record: Record, limits: Limits) -> bool:
+    """A finished search goes on only if the cap that ended it was raised, and never under an open look."""
+    if record.searched is None:
+        return True
+    if record.look_is_open or not record.searched.bound_by:
+        return False
+    before, now = record.limits.get(record.searched.bound_by), limits.get(record.searched.bound_by)
+    return before is not None and (now is None or now > before)
+
+
+def keep_search(lab: Lab) -> None:
+    """Steps end in an order that differs from run to run, so cached replies alone would not repeat a search."""
+    record = lab.journal.record
+    if lab.gateway.cache and record.searched:
+        events: list[Event] = [Reused(PURPOSE, key) for key in record.books.asked[PURPOSE]]
+        events += [one for one in record.rollouts.values() if one.purpose == PURPOSE]
+        events += [event for one in record.candidates.values() for event in (one, Admitted(one.id))]
+        events += [*record.refusals, *record.leaders, record.searched]
+        packer = zlib.compressobj(1)
+        packed = [packer.compress(encode(event)) for event in events]
+        lab.gateway.cache.put(_search_key(lab), b"".join([*packed, packer.flush()]))
+
+
+def adopt_search(lab: Lab) -> None:
+    """Take over the same search, if a run in another `out` has finished it."""
+    record, cache = lab.journal.record, lab.gateway.cache
+    untouched = not record.candidates and not record.rollouts
+    if cache and untouched and (packed := cache.get(_search_key(lab))):
+        for line in zlib.decompress(packed).splitlines():
+            lab.journal.emit(decode(line))
+        lab.journal.note("The same search was run here before, so it came from the cache. Change seed= for a new one.")
+
+
+def _search_key(lab: Lab) -> str:
+    config = lab.experiment.config
+    gate = config.gate.model_dump(exclude={"require"}) if any(config.budget.model_dump().values()) else None
+    settings = (config.search.model_dump(), config.limits, gate, config.gate.max_attempts)
+    return digest("search", FORMAT, version("beatblind"), lab.experiment.identity, settings)
+
+
+def _change(key: str, before: Any, now: Any) -> str:
+    return f"{key} changed" if key in _SHOWN_AS_DIGESTS else f"{key} was {before} and is now {now}"

@@ -1,0 +1,87 @@
+"""Which change to try on a parent, and the changes that need no reflector."""
+
+import random
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from directives.directive import members, to_name
+from directives.errors import InputError
+from directives.files import Document, parse
+from optimize.search.guards import RefusalError
+from optimize.search.population import Candidate
+from optimize.state.events import Origin
+
+MAX_SKILLS = 12
+SKILL_EDITS: dict[Origin, int] = {"rewrite": 4, "add": 2, "distil": 1, "drop": 2}
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """`key` names the text to change; for a new skill it is `skills` until the reflector has named it."""
+
+    origin: Origin
+    key: str
+
+
+def choose_edit(parent: Candidate, rng: random.Random) -> Edit:
+    surface = rng.choice(parent.arm.directive.surfaces)
+    if surface == "lenses":
+        return Edit("rewrite", _weak_lens(parent, rng))
+    if surface != "skills":
+        return Edit("rewrite", surface)
+    skills = list(members(parent.texts, "skills"))
+    allowed = {"rewrite": bool(skills), "drop": len(skills) > 1}
+    origins = [origin for origin in SKILL_EDITS if allowed.get(origin, len(skills) < MAX_SKILLS)]
+    (origin,) = rng.choices(origins, [SKILL_EDITS[origin] for origin in origins])
+    return Edit(origin, rng.choice(skills) if origin in allowed else "skills")
+
+
+def apply_edit(edit: Edit, texts: Mapping[str, str], text: str) -> dict[str, str]:
+    if edit.origin == "drop":
+        return {key: kept for key, kept in texts.items() if key != edit.key}
+    if not edit.key.startswith("skills"):
+        return {**texts, edit.key: text}
+    try:
+        skill = parse(text)
+    except InputError as error:
+        raise RefusalError("malformed", str(error), text) from error
+    if not skill.body:
+        raise RefusalError("empty", "the skill has no advice", text)
+    name = edit.key.partition("/")[2] or _free_name(to_name(skill.name or "skill").lower(), texts)
+    description = skill.description or parse(texts.get(edit.key, "")).description
+    return {**texts, f"skills/{name}": Document(name, description, skill.body).with_front_matter()}
+
+
+def merged(first: Candidate, second: Candidate) -> dict[str, str] | None:
+    """The texts of `first`, with those that only `second` has changed since their common ancestor."""
+    line = set(first.lineage())
+    ancestor = next((candidate for candidate in second.lineage() if candidate in line), None)
+    if ancestor is None:
+        return None
+    texts = {}
+    for key in dict.fromkeys([*first.texts, *second.texts]):
+        source = second if first.texts.get(key) == ancestor.texts.get(key) else first
+        if key in source.texts:
+            texts[key] = source.texts[key]
+    return None if texts in (first.texts, second.texts) else texts
+
+
+def lens_gains(parent: Candidate) -> Counter[str]:
+    """What each lens adds to its set: the train score it won with an answer that no other attempt gave."""
+    lenses, gains = list(members(parent.texts, "lenses")), Counter[str]()
+    for rollout in parent.train.values():
+        if sum(shot.answer == rollout.chosen.answer for shot in rollout.work.shots) == 1:
+            gains[lenses[rollout.work.chosen % len(lenses)]] += round(100 * rollout.score)
+    return gains
+
+
+def _weak_lens(parent: Candidate, rng: random.Random) -> str:
+    lenses, gains = list(members(parent.texts, "lenses")), lens_gains(parent)
+    return rng.choices(lenses, [1 / (100 + gains[lens]) for lens in lenses])[0]
+
+
+def _free_name(name: str, texts: Mapping[str, str]) -> str:
+    taken = {key.casefold() for key in texts}
+    numbered = (f"{name}-{number}" for number in range(2, len(texts) + 3))
+    return next(free for free in (name, *numbered) if f"skills/{free}" not in taken)

@@ -1,0 +1,179 @@
+"""What a journal records, beside calls and rollouts. These are stored: a field may be added only with a default."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from directives.directive import Directive
+from evaluators.measure.compare import Comparison
+from evaluators.measure.rollout import Rollout
+from evaluators.models.books import Amount, Answered, Released, Reserved, Reused
+
+Verdict = Literal["promoted", "not_proven", "inconclusive", "ungated"]
+Origin = Literal["seed", "rewrite", "add", "distil", "drop", "merge"]
+Limits = Mapping[str, float | None]  # each cap by its config key
+
+
+@dataclass(frozen=True)
+class Started:
+    """Once for each `out`. `identity` holds all that may not change on a resume, each part by its name."""
+
+    id: str
+    identity: Mapping[str, Any]
+    splits: Mapping[str, list[str]]
+    digests: Mapping[str, str]
+    base: Directive
+    template: Directive  # every candidate, but for its texts
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Estimates made before any call. `detectable_lift` is at 80% power, and None when no gate is planned."""
+
+    sizes: Mapping[str, int]
+    parts: Mapping[str, Amount]
+    priced: bool
+    families: int = 0
+    look: int = 0
+    alpha: float = 0.0
+    detectable_lift: float | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Opened:
+    """Once for each process that works on the run."""
+
+    config: Mapping[str, Any]
+    plan: Plan
+    code_version: str
+
+
+@dataclass(frozen=True)
+class Tracked:
+    run_id: str
+    experiment_id: str
+    uri: str
+
+
+@dataclass(frozen=True)
+class Noted:
+    text: str
+
+
+@dataclass(frozen=True)
+class Proposed:
+    """It becomes a candidate once admitted. `shown` lists the train tasks that the reflector saw for it."""
+
+    id: str
+    parents: tuple[str, ...]
+    texts: Mapping[str, str]
+    origin: Origin
+    arm: str
+    shown: tuple[str, ...] = ()
+    source: str = ""  # of a seed: base, a starter's name or a file
+
+
+@dataclass(frozen=True)
+class Admitted:
+    id: str
+
+
+@dataclass(frozen=True)
+class Refused:
+    id: str
+    parents: tuple[str, ...]
+    kind: str
+    reason: str
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Led:
+    """A new leader, with its mean on the `n` held-out tasks that it has had so far."""
+
+    id: str
+    score: float
+    n: int
+    spend: Amount
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A candidate on the held-out split. `heldout` is None if it was never scored there."""
+
+    heldout: Comparison | None
+    complete: bool
+    tokens: float | None
+    usd: float | None
+    seconds: tuple[float, float]  # median and 95th percentile
+
+
+@dataclass(frozen=True)
+class Searched:
+    """`best` is the finalist if it `leads` its strongest control. `bound_by` names the cap that ended the search."""
+
+    standings: Mapping[str, Standing]
+    best: str
+    leads: bool
+    reason: str
+    limits: Limits
+    bound_by: str = ""
+    blind_cost: Amount = field(default_factory=Amount)
+    best_cost: Amount = field(default_factory=Amount)
+
+
+@dataclass(frozen=True)
+class Look:
+    """One opening of the test split. It freezes the finalist, the incumbent, the tasks (by hash) and the bar."""
+
+    id: str
+    number: int
+    alpha: float
+    finalist: Directive
+    incumbent: Directive | None
+    tasks: tuple[str, ...]
+    min_lift: float
+    max_attempts: int
+    repeats: int
+    opened_at: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`look` is 0 while the test is sealed. A decision that is not `final` can be changed by resuming."""
+
+    verdict: Verdict
+    reason: str
+    next_step: str
+    final: bool = True
+    look: int = 0
+    alpha: float = 0.0
+    comparison: Comparison | None = None
+    version: int | None = None
+
+
+@dataclass(frozen=True)
+class Decided:
+    decision: Decision
+    limits: Limits
+
+
+Event = (
+    Started
+    | Opened
+    | Tracked
+    | Noted
+    | Reserved
+    | Answered
+    | Released
+    | Reused
+    | Rollout
+    | Proposed
+    | Admitted
+    | Refused
+    | Led
+    | Searched
+    | Look
+    | Decided
+)

@@ -1,0 +1,81 @@
+"""Which tasks each name has trained on and looked at. One file for each entry, so that git merges ledgers."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from directives.digest import digest
+from directives.directive import check_name
+from directives.errors import InputError
+from directives.store import Store
+from directives.stored import read_json, write_json
+from evaluators.tasks.task import Example
+from optimize.state.events import Decision, Look
+
+FORMAT = 1
+FIRST_ALPHA = 0.025
+
+Entry = TypeVar("Entry", Look, Decision)
+
+
+def alpha_of(look: int) -> float:
+    """0.025 for the first look, and 0.025 / (j(j-1)) for look j after it: 5% over any number of looks."""
+    return FIRST_ALPHA if look == 1 else FIRST_ALPHA / (look * (look - 1))
+
+
+class Ledger:
+    """Whoever counts looks and then writes one holds `store.locked()` throughout."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self.store = store
+        # Folders that differ only in case are one folder on macOS and Windows, so they are one ledger everywhere.
+        self.folder = store.root / "_ledger" / check_name(name).lower()
+
+    def record_use(self, examples: Sequence[Example]) -> None:
+        """These tasks help to choose a text, so they can never test one under this name."""
+        hashes = sorted({example.task.hash for example in examples})
+        path = self.folder / f"used-{digest(hashes)[:16]}.json"
+        if hashes and not path.exists():
+            with self.store.locked():
+                write_json(path, {"tasks": hashes}, version=FORMAT)
+
+    def unspoiled(self, examples: Sequence[Example]) -> list[Example]:
+        """Those whose family holds no task that was used to train or select."""
+        used = {task for entry in self._entries("used") for task in entry["tasks"]}
+        spoiled = {example.family for example in examples if example.task.hash in used or example.family in used}
+        return [example for example in examples if example.family not in spoiled]
+
+    def next_look(self, tasks: Collection[str]) -> int:
+        """The number that a look at these task hashes would have."""
+        wanted = set(tasks)
+        return 1 + sum(not wanted.isdisjoint(entry["tasks"]) for entry in self._entries("look"))
+
+    def look(self, look_id: str) -> Look | None:
+        return self._read(Look, f"look-{look_id}")
+
+    def verdict(self, look_id: str) -> Decision | None:
+        return self._read(Decision, f"verdict-{look_id}")
+
+    def record_look(self, look: Look) -> None:
+        self._write(look, f"look-{look.id}")
+
+    def record_verdict(self, look_id: str, decision: Decision) -> None:
+        self._write(decision, f"verdict-{look_id}")
+
+    def _entries(self, kind: str) -> list[dict[str, Any]]:
+        return [read_json(path, version=FORMAT) for path in self.folder.glob(f"{kind}-*.json")]
+
+    def _read(self, kind: type[Entry], stem: str) -> Entry | None:
+        path = self.folder / f"{stem}.json"
+        if not path.exists():
+            return None
+        try:
+            return TypeAdapter(kind).validate_python(read_json(path, version=FORMAT))
+        except ValidationError as error:
+            raise InputError(f"{path} is damaged. Restore it from version control.") from error
+
+    def _write(self, entry: Entry, stem: str) -> None:
+        write_json(
+            self.folder / f"{stem}.json", TypeAdapter(type(entry)).dump_python(entry, mode="json"), version=FORMAT
+        )

@@ -1,0 +1,73 @@
+"""The state of a run: the fold of its journal."""
+
+from evaluators.measure.engine import RolloutKey, key_of
+from evaluators.measure.rollout import Rollout
+from evaluators.models.books import Answered, Books, Released, Reserved, Reused
+from optimize.state.events import (
+    Admitted,
+    Decided,
+    Decision,
+    Event,
+    Led,
+    Limits,
+    Look,
+    Noted,
+    Opened,
+    Proposed,
+    Refused,
+    Searched,
+    Started,
+    Tracked,
+)
+
+
+class Record:
+    def __init__(self) -> None:
+        self.started: Started | None = None
+        self.opened: Opened | None = None
+        self.tracked: Tracked | None = None
+        self.notes: list[str] = []
+        self.books = Books()
+        self.rollouts: dict[RolloutKey, Rollout] = {}
+        self.pending: dict[str, Proposed] = {}
+        self.candidates: dict[str, Proposed] = {}
+        self.refusals: list[Refused] = []
+        self.leaders: list[Led] = []
+        self.searched: Searched | None = None
+        self.look: Look | None = None
+        self.decision: Decision | None = None
+        self.limits: Limits = {}  # those under which the search or the gate last ended
+
+    @property
+    def look_is_open(self) -> bool:
+        return self.look is not None and not (self.decision and self.decision.final)
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case Reserved() | Answered() | Released() | Reused():
+                self.books.apply(event)
+            case Rollout():
+                self.rollouts[key_of(event)] = event
+            case Started():
+                self.started = event
+            case Opened():
+                self.opened = event
+            case Tracked():
+                self.tracked = event
+            case Noted():
+                self.notes.append(event.text)
+            case Proposed():
+                self.pending[event.id] = event
+            case Admitted():
+                self.candidates[event.id] = self.pending.pop(event.id)
+            case Refused():
+                self.pending.pop(event.id, None)
+                self.refusals.append(event)
+            case Led():
+                self.leaders.append(event)
+            case Searched():
+                self.searched, self.limits, self.look, self.decision = event, event.limits, None, None
+            case Look():
+                self.look, self.decision = event, None
+            case Decided():
+                self.decision, self.limits = event.decision, event.limits

@@ -1,0 +1,162 @@
+"""`out/result.json`, `out/best/`, and the same as an object for Python."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from directives.directive import Directive
+from directives.stored import write_json, write_whole
+from evaluators.models.books import NOTHING
+from evaluators.models.usage import Usage
+from optimize.gate.promotion import control_figures, gate_figures
+from optimize.state.events import Proposed, Standing, Verdict
+from optimize.state.record import Record
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Result:
+    """`gate` is None while the test is sealed. `details` is the whole of `result.json`."""
+
+    verdict: Verdict
+    reason: str
+    next_step: str = field(repr=False)
+    best: Directive = field(repr=False)
+    out: Path
+    details: dict[str, Any] = field(repr=False)
+
+    @property
+    def gate(self) -> dict[str, Any] | None:
+        return self.details["gate"]  # type: ignore[no-any-return]
+
+    @property
+    def spend(self) -> dict[str, Any]:
+        return self.details["spend"]  # type: ignore[no-any-return]
+
+    @property
+    def candidates(self) -> DataFrame:
+        """One row for each candidate: those that finished the held-out set first, each group by score."""
+        from pandas import DataFrame
+
+        rows = [_row(candidate, self.best) for candidate in self.details["candidates"]]
+        return DataFrame(sorted(rows, key=lambda row: (row["partial"], -(row["heldout_score"] or 0))))
+
+
+def result_of(record: Record, out: Path) -> Result:
+    decision = record.decision
+    assert decision
+    return Result(decision.verdict, decision.reason, decision.next_step, best_directive(record), out, details(record))
+
+
+def best_candidate(record: Record) -> Proposed:
+    return record.candidates[record.searched.best] if record.searched else next(iter(record.candidates.values()))
+
+
+def best_directive(record: Record) -> Directive:
+    assert record.started
+    version = record.decision.version if record.decision else None
+    return replace(record.started.template, texts=best_candidate(record).texts, version=version)
+
+
+def details(record: Record) -> dict[str, Any]:
+    started, decision, searched = record.started, record.decision, record.searched
+    assert started and decision
+    best, standings = best_candidate(record), searched.standings if searched else {}
+    return {
+        "name": started.base.name,
+        "verdict": decision.verdict,
+        "reason": decision.reason,
+        "next_step": decision.next_step,
+        "version": decision.version,
+        "mlflow_run_id": record.tracked and record.tracked.run_id,
+        "best": {"id": best.id, "texts": best.texts, "origin": best.origin},
+        "splits": started.splits,
+        "search": searched and {"ended": searched.reason, "calls": len(record.books.asked["search"])},
+        "candidates": [_candidate(one, standings.get(one.id)) for one in record.candidates.values()],
+        "refusals": [asdict(refusal) for refusal in record.refusals],
+        "gate": decision.comparison and gate_figures(decision.comparison, decision.look, decision.alpha),
+        "spend": spend_figures(record),
+        "notes": [*(record.opened.plan.notes if record.opened else ()), *record.notes],
+    }
+
+
+def spend_figures(record: Record) -> dict[str, Any]:
+    books = record.books
+    unanswered = sum((reserved.most for reserved in books.unanswered.values()), NOTHING)
+    figures = _usage(books.spend)
+    if not books.spend.calls and not (record.opened and record.opened.plan.priced):
+        figures["usd"] = None
+    return {
+        **figures,
+        "by_role": {role: _usage(usage) for role, usage in books.by_role.items()},
+        "by_purpose": {purpose: _usage(usage) for purpose, usage in books.by_purpose.items()},
+        "cache_hits": books.cache_hits,
+        "unanswered": {"calls": len(books.unanswered), "most_tokens": round(unanswered.tokens)},
+    }
+
+
+def write_result(result: Result) -> None:
+    best = result.out / "best"
+    shutil.rmtree(best, ignore_errors=True)  # an earlier best may have had other skills
+    write_whole(best / "VERDICT.txt", f"{result.verdict}\n{result.reason}\n{result.next_step}\n")
+    for key, text in result.best.texts.items():
+        write_whole(best / f"{key}.md", text)
+    write_json(result.out / "result.json", result.details, version=FORMAT)
+
+
+def _usage(usage: Usage) -> dict[str, Any]:
+    return {
+        "calls": usage.calls,
+        "tokens": usage.tokens,
+        "usd": usage.usd,
+        "cached_tokens": usage.cached_tokens,
+        "estimated_calls": usage.estimated_calls,
+    }
+
+
+def _candidate(candidate: Proposed, standing: Standing | None) -> dict[str, Any]:
+    about = {"id": candidate.id, "parents": list(candidate.parents), "origin": candidate.origin}
+    about |= {"source": candidate.source} if candidate.source else {}
+    if standing is None or standing.heldout is None:
+        return {**about, "texts": candidate.texts, "heldout": None}
+    own = standing.heldout
+    heldout = {"n": own.n, "score": own.score, "ci": own.ci, "partial": not standing.complete}
+    lift = {"lift": own.lift.mean, "lift_ci": own.lift.ci, "against": own.strongest, "controls": control_figures(own)}
+    cost = {"tokens": standing.tokens, "usd": standing.usd}
+    seconds = dict(zip(("median", "p95"), standing.seconds, strict=True))
+    return {**about, "texts": candidate.texts, "heldout": heldout | lift, "cost": cost, "seconds": seconds}
+
+
+def candidate_metrics(candidate: dict[str, Any]) -> dict[str, float | None]:
+    """A candidate of `result.json` as flat figures, under the names that MLflow shows."""
+    heldout, cost, seconds = (candidate.get(part) or {} for part in ("heldout", "cost", "seconds"))
+    (low, high), (lift_low, lift_high) = heldout.get("ci", (None, None)), heldout.get("lift_ci", (None, None))
+    return {
+        "heldout_score": heldout.get("score"),
+        "heldout_ci_low": low,
+        "heldout_ci_high": high,
+        "heldout_n": heldout.get("n", 0),
+        "heldout_lift": heldout.get("lift"),
+        "lift_ci_low": lift_low,
+        "lift_ci_high": lift_high,
+        "cost_tokens": cost.get("tokens"),
+        "cost_usd": cost.get("usd"),
+        "seconds_median": seconds.get("median"),
+        "seconds_p95": seconds.get("p95"),
+    }
+
+
+def _row(candidate: dict[str, Any], like: Directive) -> dict[str, Any]:
+    return {
+        **{key: candidate[key] for key in ("id", "parents", "origin")},
+        **candidate_metrics(candidate),
+        "partial": (candidate["heldout"] or {}).get("partial", True),
+        "text": "\n\n".join(replace(like, texts=candidate["texts"]).evolved.values()),
+    }
