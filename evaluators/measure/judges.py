@@ -1,11 +1,12 @@
 """Judges grade the chosen attempt against the key. They live above the strategies, which cannot import them."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from directives.errors import InputError
+from evaluators.models.model import Model
 from evaluators.scoring.answers import normalize
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.scoring.graders import GraderConfig, require, user_grader
@@ -21,6 +22,7 @@ _NEEDS = {"python": {"function": "path.py:name"}}
 
 class JudgeConfig(GraderConfig):
     kind: Literal["none", "exact", "numeric", "choice", "json", "label", "python"] = "exact"
+    model: dict[str, Any] = Field(default_factory=dict)  # of a judge that is a model; it inherits from the worker's
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -32,11 +34,15 @@ class JudgeConfig(GraderConfig):
         return self.kind in _NORMALIZERS
 
     @property
+    def needs_model(self) -> bool:
+        return False
+
+    @property
     def normalizer(self) -> str:
         return _NORMALIZERS.get(self.kind, "text")
 
 
-def build_judge(config: JudgeConfig, examples: Sequence[Example]) -> Judge | None:
+def build_judge(config: JudgeConfig, examples: Sequence[Example], model: Model | None = None) -> Judge | None:
     """Every key is read now: one that the judge cannot read would mark all answers wrong without a word."""
     if config.kind == "none":
         return None

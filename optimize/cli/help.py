@@ -32,6 +32,11 @@ COMMANDS = {
   beatblind gate name=router base=current.md directive=new.md data.path=tickets.csv \\
       {_ENDPOINT}""",
     ),
+    "bench": Command("bench:bench", "compare strategies and directives at matched cost, with the test sealed"),
+    "replay": Command("replay:replay", "export a run's attempts, or re-score a corpus with no model call"),
+    "probe": Command("probe:probe", "test the endpoint, key, model name and tool calling"),
+    "report": Command("report:report", "write a run's HTML report, and log the run to MLflow again"),
+    "promoted": Command("promoted:promoted", "list, show, diff, roll back or export promoted directives"),
     "ui": Command("ui:ui", "open the MLflow UI on this folder's runs"),
 }
 

@@ -142,6 +142,15 @@ class Config(Settings):
         return self
 
     @property
+    def judge_model(self) -> ModelConfig:
+        """A judge that is a model grades at temperature 0, unless told otherwise."""
+        room = {} if self.model.provider == "local" else HOSTED_REFLECTOR
+        try:
+            return self.model.derive({"temperature": 0, **room, **self.judge.model})
+        except ValidationError as error:
+            raise InputError(f"judge.model.{_explain(ModelConfig, error.errors()[0])}") from None
+
+    @property
     def limits(self) -> dict[str, float | None]:
         caps = {f"budget.{unit}": cap for unit, cap in self.budget.model_dump().items()}
         return {**caps, "search.max_calls": self.search.max_calls}

@@ -86,7 +86,8 @@ class Experiment:
         """The models that this job may call, by their config key."""
         texts = [seed.texts for seed in self.seeds] + ([self.current.texts] if self.current else [])
         used = {"model": True, "analyst": any("analyst" in own for own in texts), "reflector": self.job == "optimize"}
-        return {role: getattr(self.config, role) for role in used if used[role]}
+        judge = {"judge.model": self.config.judge_model} if self.config.judge.needs_model else {}
+        return {**{role: getattr(self.config, role) for role in used if used[role]}, **judge}
 
     @property
     def question(self) -> str:
@@ -197,6 +198,6 @@ def _require_prices(experiment: Experiment) -> None:
 
 
 def _grader_identity(config: GraderConfig) -> Mapping[str, Any]:
-    settings = config.model_dump(mode="json", exclude={"timeout", "function"}, exclude_defaults=True)
+    settings = config.model_dump(mode="json", exclude={"timeout", "function", "model"}, exclude_defaults=True)
     name = config.function.rpartition(":")[2] if isinstance(config.function, str) else ""
     return {**settings, "function": f"{name} {source_digest(config.function)}"} if config.function else settings

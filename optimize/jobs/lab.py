@@ -58,13 +58,15 @@ async def open_lab(
     meter = Meter(config.budget, journal.record.books, journal.emit)
     gateway = Gateway(meter, cache, config.concurrency)
     ledger = Ledger(Store(), config.name)
-    configs = {"worker" if key == "model" else key: model for key, model in experiment.models.items()}
+    configs = {
+        "worker" if key == "model" else key.removesuffix(".model"): model for key, model in experiment.models.items()
+    }
     if (version := ledger.store.current(config.name)) and "analyst" in ledger.store.load(config.name, version).texts:
         configs["analyst"] = config.analyst  # the incumbent's
     models = {role: Model(role, own, connect(own, HOME / "models"), gateway) for role, own in configs.items()}
     try:
         base = Arm(experiment.base, ChatWorker(models["worker"]), build_check(config.check), models.get("analyst"))
-        judge = build_judge(config.judge, experiment.examples)
+        judge = build_judge(config.judge, experiment.examples, models.get("judge"))
         # Twice the slots, so that rollouts busy with a check or a retry leave none idle.
         engine = Engine(judge, 2 * config.concurrency, journal.record.rollouts, journal.emit)
         test, question = experiment.splits.test, experiment.question
