@@ -69,7 +69,8 @@ def decode(data: bytes, name: str) -> str:
             ) from error
         text = western
     if "\0" in text:
-        raise _binary(name)
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{name}, line {line}: a zero byte, so the file is binary or damaged. Save it as plain text.")
     return text.lstrip("\ufeff").removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z
 
 

@@ -34,7 +34,9 @@ def clean(row: Row) -> Row:
     cells = {}
     length = 0
     for name, cell in row.cells.items():
-        if not (type(cell) is str and cell.isascii()):
+        if type(cell) is Numeral:
+            cell = str(cell)
+        elif not (type(cell) is str and cell.isascii()):
             cell = _json_value(cell, row.place, 0)
         cells[name] = cell
         length += len(cell if isinstance(cell, str) else str(cell))
@@ -50,7 +52,7 @@ def _json_value(value: Any, place: str, depth: int) -> Any:
     if depth > MAX_NESTING:
         raise nested_too_deep(place)
     if isinstance(value, Numeral):
-        return _parsed(value) if depth else str(value)
+        return _parsed(value)
     if isinstance(value, str):
         return _encodable(str(value))
     if isinstance(value, RepeatedKey):

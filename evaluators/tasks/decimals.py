@@ -1,4 +1,4 @@
-"""Decides whether a column of numbers has decimal points or decimal commas, and never guesses."""
+"""Reads a column of numbers as spreadsheets write it: decimal commas and accountants' negatives. It never guesses."""
 
 import re
 from collections.abc import Sequence
@@ -18,6 +18,18 @@ _READINGS: dict[Mark, re.Pattern[str]] = {
 }
 # The marks that a file's delimiter leaves in doubt. Semicolons come from places that write decimal commas.
 _DOUBTFUL = {";": ".,", "\t": ",", "|": ","}
+_NEGATIVE = re.compile(r"\(([^\w()-]?\d[\d.,]*+ ?[^\w()]?)\)|(\d[\d.]*+(?:,\d++)*+(?:\.\d++)?)-")
+_FORMULA_ERROR = re.compile(r"#[A-Z/0]++[!?]|#N/A|Err:\d++")
+
+
+def with_plain_sign(row: Row, column: str) -> Row:
+    """(5) and 5- become -5. A formula's error is refused, or #DIV/0! would be read as 0."""
+    cell = row.cells.get(column)
+    text = cell.strip() if isinstance(cell, str) else ""
+    if _FORMULA_ERROR.fullmatch(text):
+        raise InputError(f'{row.place}: the column "{column}" shows the error {text}. Fix its formula.')
+    negative = _NEGATIVE.fullmatch(text)
+    return Row(row.place, {**row.cells, column: f"-{negative[1] or negative[2]}"}) if negative else row
 
 
 def with_decimal_points(rows: Sequence[Row], column: str, decimal: Mark | None, delimiter: str = "") -> list[Row]:

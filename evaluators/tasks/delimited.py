@@ -63,8 +63,10 @@ def _fit(head: list[Line], columns: Sequence[str]) -> tuple[int, bool, float, in
 
 
 def _is_padded(head: list[Line], columns: Sequence[str]) -> bool:
-    seconds = [line.cells[1] for line in head[find_header(head, columns) :] if len(line.cells) > 1] if head else []
-    return bool(seconds) and all(cell.startswith(" ") for cell in seconds if cell)
+    """Whether the header and the first row agree on it. A stray space in the header alone must not cost indentation."""
+    top = head[find_header(head, columns) :][:2] if head else []
+    spaced = [[cell.startswith(" ") for cell in line.cells[1:] if cell] for line in top]
+    return len(top) == 2 and all(spaced[0]) and any(spaced[1])
 
 
 def _rows(text: str, dialect: _Dialect, source: str, columns: Sequence[str]) -> list[Row]:

@@ -47,10 +47,12 @@ def name_cells(header: Line, body: Iterable[Line], columns: Sequence[str], sourc
     layout = positions(titles, columns, header.place)
     require(columns, layout, source)
     named = [(index, fold(titles[index])) for index in layout.values()]
+    last, last_title = max(named, default=(0, ""))
     for place, cells in body:
-        cells = [*cells, *[None] * (len(titles) - len(cells))]
+        if len(cells) < len(titles):
+            cells = [*cells, *[None] * (len(titles) - len(cells))]
         # Files that were joined end to end repeat their header.
-        if len(named) > 1 and all(_is_title(cells[index], title) for index, title in named):
+        if len(named) > 1 and _is_title(cells[last], last_title) and all(_is_title(cells[i], t) for i, t in named):
             continue
         yield Row(place, {name: cells[index] for name, index in layout.items()})
 

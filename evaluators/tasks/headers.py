@@ -12,7 +12,7 @@ _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060\ud800-\udfff]")
 
 
 def tidy(header: str) -> str:
-    return _INVISIBLE.sub("", header).strip()
+    return (header if header.isascii() else _INVISIBLE.sub("", header)).strip()
 
 
 @lru_cache(maxsize=4096)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from directives.decoding import decode, read_bytes, too_large
 from directives.errors import InputError
 from evaluators.tasks.cells import clean
-from evaluators.tasks.decimals import with_decimal_points
+from evaluators.tasks.decimals import with_decimal_points, with_plain_sign
 from evaluators.tasks.delimited import read_delimited
 from evaluators.tasks.frames import read_frame, read_parquet
 from evaluators.tasks.grid import is_blank
@@ -41,7 +41,7 @@ def read_rows(
     columns = list(dict.fromkeys([*columns, *numeric]))
     rows, delimiter = _read_file(source, columns) if isinstance(source, Path) else (_read_object(source, columns), "")
     for column in dict.fromkeys(numeric):
-        rows = with_decimal_points(rows, column, decimal, delimiter)
+        rows = with_decimal_points([with_plain_sign(row, column) for row in rows], column, decimal, delimiter)
     return [row for row in map(clean, rows) if not all(map(is_blank, row.cells.values()))]
 
 

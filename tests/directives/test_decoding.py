@@ -1,0 +1,63 @@
+import codecs
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from directives.decoding import decode, read_text
+from directives.errors import InputError
+
+TEXT = "Café “au lait” costs 5 €\r\nsecond line\n"
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [
+        (b"", "utf-8"),
+        (codecs.BOM_UTF8, "utf-8"),
+        (codecs.BOM_UTF8 * 2, "utf-8"),
+        (codecs.BOM_UTF16_LE, "utf-16-le"),
+        (codecs.BOM_UTF16_BE, "utf-16-be"),
+        (codecs.BOM_UTF32_LE, "utf-32-le"),
+        (b"", "utf-16-le"),
+        (b"", "utf-16-be"),
+        (b"", "cp1252"),
+    ],
+)
+def test_every_encoding_gives_the_same_text_and_line_ends(tmp_path, mark, encoding):
+    path = tmp_path / "prompt.md"
+    path.write_bytes(mark + TEXT.encode(encoding))
+    assert read_text(path) == TEXT
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"%PDF-1.7 and so on", "binary"),
+        (bytes(range(256)), "binary"),
+        (b"a line of ordinary text\nand another, padded\0\nand a third one", "line 2: a zero byte"),
+        ("é\n".encode() + "é\n".encode("cp1252"), "line 2: this is not valid UTF-8"),
+        ("Ответь кратко".encode("cp1251"), "another encoding"),
+        (codecs.BOM_UTF16_LE + b"a\0b", "not valid UTF-16"),
+    ],
+)
+def test_what_would_be_garbage_is_refused(data, message):
+    with pytest.raises(InputError, match=message):
+        decode(data, "prompt.md")
+
+
+def test_a_path_that_gives_no_text_is_named(tmp_path):
+    (tmp_path / "loop.md").symlink_to("loop.md")
+    (tmp_path / "long.md").write_text("x" * 11)
+    for name, message in [("no.md", "does not exist"), ("", "folder"), ("loop.md", "cannot be read")]:
+        with pytest.raises(InputError, match=f"{name} .*{message}"):
+            read_text(tmp_path / name)
+    with pytest.raises(InputError, match="limit of 10 bytes"):
+        read_text(tmp_path / "long.md", limit=10)
+    assert read_text(tmp_path / "long.md", limit=11) == "x" * 11
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0")), st.sampled_from(["utf-8", "utf-16", "utf-32"]))
+def test_unicode_survives(text, encoding):
+    assert decode(f"<{text}>".encode(encoding), "file") == f"<{text}>"
