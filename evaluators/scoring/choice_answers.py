@@ -44,7 +44,7 @@ def _alone(text: str) -> str | None:
 
 def _with_its_text(text: str) -> str | None:
     """As in "B) Paris". Several such lines only repeat the options."""
-    options = {first or second for first, second in _LETTER_WITH_TEXT.findall(text)}
+    options: set[str] = {first or second for first, second in _LETTER_WITH_TEXT.findall(text)}
     opening = _LETTER_WITH_TEXT.match(text)
     if not opening or len(options) > 1 or re.match(r" (?:or|and) \(?[A-Ja-j]\b[).]", text[opening.end() :]):
         return None
@@ -90,7 +90,8 @@ def normalize_label(text: str, labels: Sequence[str]) -> str | None:
 def _label_places(text: str) -> Iterator[str]:
     yield from _LABEL_FIELD.findall(text)[-1:]
     lines = text.strip().split("\n")
-    yield from (line for line in (lines[-1], lines[0]) if len(line.split()) <= 3 and not line.startswith(("- ", "* ")))
+    ends = dict.fromkeys(line.strip() for line in (lines[0], lines[-1]))
+    yield " ; ".join(end for end in ends if len(end.split()) <= 3 and not re.search(r"^[-*] |:$", end))
     yield " ; ".join(bold_parts(text))
     yield text
 

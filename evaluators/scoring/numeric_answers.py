@@ -21,7 +21,7 @@ _SYMBOLS = str.maketrans(
     {
         **dict.fromkeys("\u2212\u2010\u2011\u2012\u2013\uff0d", "-"),
         **dict.fromkeys("\u00a2\u00a3\u00a5\u20a9\u20ac\u20b9\u20bd", "$"),
-        **{chr(0xFF10 + digit): str(digit) for digit in range(10)},
+        **{chr(ord(char) + 0xFEE0): char for char in "0123456789./$%"},  # full-width forms
         **{char: " " + unicodedata.normalize("NFKC", char).replace("\u2044", "/") for char in _VULGAR},
         "\u2044": "/",
         "\u00d7": "x",
@@ -32,7 +32,7 @@ _LOWER = str.maketrans(_RAISED, "0123456789-")
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"\{,\}|,\\!", ","),
+        (r"\{,\}|,\\!|(?<=\d)\uff0c(?=\d{3}(?!\d))", ","),
         (r"(?<=\d)(?:\\,|['\u2019\u00a0\u2009\u202f])(?=\d{3}(?!\d))", ""),
         (r"\\[,;! ]|\u00a0|\u202f", " "),
         (r"\\(?=[$%])|\^\{?\\circ\}?", ""),
@@ -64,7 +64,7 @@ _PIECE_AFTER = re.compile(r"\^|[:/]\d|-\d\d-\d| ?(?:\\pi|\u03c0|\\sqrt|\u221a)")
 _SPACED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?: \d{3})++(?![\d/])")
 _ASIDE = re.compile(r"\((?:[^()\n]*+)\)|<<[^<>\n]*+>>")
 _REASON = re.compile(r"\b(?:because|since|not)\b")
-_HEDGE = re.compile(r"[%$* ]*+or [-$* ]*+\d")
+_HEDGE = re.compile(r"\d[$* ]++or [-$* ]*+\d")
 _LEAD = re.compile(r"(?:[\s*_`$\"'~\u2248(\[]|\\[(\[]|about|approximately|exactly)*+")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d++)?")
 _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})++(?:,\d++)?")
@@ -133,7 +133,7 @@ def _value(found: re.Match[str]) -> str | None:
     text, (start, end) = found.string, found.span()
     if _PIECE_BEFORE.search(text, max(0, start - 8), start) or _PIECE_AFTER.match(text, end):
         return None
-    if _HEDGE.match(text, end) and not found["top"] and "%" not in text[end : end + 40]:
+    if _is_hedged(found):
         return None
     sign = "-" if found["minus"] else ""
     shift = _SCALES.get((found["scale"] or "").lower(), 0)
@@ -142,6 +142,14 @@ def _value(found: re.Match[str]) -> str | None:
         return spell_fraction(sign, found["whole"] or "", top, bottom, shift) if top and bottom else None
     digits = _ungrouped(found["digits"])
     return digits and spell_decimal(f"{sign}{digits}e{found['e'] or found['power'] or 0}", shift)
+
+
+def _is_hedged(found: re.Match[str]) -> bool:
+    """Two guesses, as in "5 or 6", are no answer. "1/2 or 0.5" and "0.5 or 50%" say one thing twice."""
+    text, (start, end) = found.string, found.span()
+    left = max(0, start - 12)
+    joined = _HEDGE.match(text, end - 1) or any(start < hedge.end() for hedge in _HEDGE.finditer(text, left, end))
+    return bool(joined) and not re.search("[/%]", text[left : end + 12])
 
 
 def _ungrouped(digits: str) -> str | None:
