@@ -1,0 +1,124 @@
+import asyncio
+
+import pytest
+
+from evaluators.measure.compare import compare
+from evaluators.measure.controls import Controls
+from evaluators.measure.engine import Engine, key_of
+from evaluators.models.backend import OutageError
+from tests.support.rollouts import TableWorker, arm, examples, says_right
+
+TASKS = examples(30)
+
+
+def always_new(number, brief):
+    return f"wrong {brief.draw.index}"
+
+
+def match(answer, *, extra=0, incumbent=None, max_attempts=32, repeats=(0,), **settings):
+    """The candidate's text costs `extra` tokens beside the 10 of an attempt."""
+    worker, known = TableWorker(answer), {}
+    engine = Engine(says_right, known=known, emit=lambda one: known.update({key_of(one): one}))
+    candidate = arm(worker, system="x" * extra, check=says_right, **settings)
+    rival = incumbent and candidate.running(**incumbent)
+
+    async def run():
+        (own,) = await engine.evaluate([candidate], TASKS, "look", repeats)
+        worker.briefs.clear()
+        controls = Controls(engine, candidate.running(texts={"system": ""}), TASKS, "look", repeats)
+        return await controls.match(candidate.directive, own, rival, max_attempts)
+
+    return asyncio.run(run()), worker.briefs
+
+
+@pytest.mark.parametrize(("extra", "depth"), [(1, 2), (10, 2), (11, 3), (45, 6)])
+def test_no_more_is_drawn_than_the_cost_needs(extra, depth):
+    pairing, briefs = match(always_new, extra=extra)
+    assert (pairing.pool.uncut, len(briefs)) == (depth, depth * len(TASKS))
+    assert compare(pairing).controls["random@k"].k == pytest.approx(1 + extra / 10)
+    assert not any(brief.steer or brief.after or brief.variant or brief.texts["system"] for _, brief in briefs)
+
+
+def test_every_repeat_has_a_pool_of_its_own():
+    pairing, briefs = match(always_new, extra=5, repeats=(0, 1))
+    assert len({(number, brief.draw) for number, brief in briefs}) == len(briefs) == 2 * 2 * len(TASKS)
+    assert len(pairing.trials) == 2 * len(TASKS)
+
+
+def test_beyond_the_vote_only_tasks_without_a_pass_are_drawn():
+    pairing, briefs = match(lambda n, brief: f"{'right' if n % 2 else 'wrong'} {brief.draw.index}", extra=10)
+    assert (pairing.pool.uncut, pairing.pool.depth) == (2, 3)
+    assert sorted(number for number, brief in briefs if brief.draw.index == 2) == list(range(0, 30, 2))
+    assert compare(pairing).controls["random@k"].k == pytest.approx(3)
+
+
+def test_a_vote_is_never_drawn_with_early_stopping():
+    pairing, briefs = match(lambda n, brief: f"right {brief.draw.index}", extra=1, k=3, selector="vote")
+    assert (pairing.pool.uncut, pairing.pool.depth, len(briefs)) == (4, 4, 4 * len(TASKS))
+
+
+def test_the_candidates_k_is_kept_where_it_stopped_early_and_cost_less():
+    def answer(number, brief):
+        return "right" if brief.texts["system"] else always_new(number, brief)
+
+    pairing, _ = match(answer, extra=1, k=5)
+    assert compare(pairing).controls["random@k"].k == 5
+
+
+@pytest.mark.parametrize(("extra", "drawn"), [(35, 4), (45, 4), (55, 1)])
+def test_controls_stop_at_max_attempts_and_a_hopeless_cost_buys_no_pool(extra, drawn):
+    pairing, briefs = match(always_new, extra=extra, max_attempts=4)
+    assert len(briefs) == drawn * len(TASKS)
+    assert not compare(pairing).controls["vote@cost"].reaches_cost
+
+
+@pytest.mark.parametrize(("temperature", "retry"), [(0, 0.7), (0.7, 0.7), (1.2, 1.2)])
+def test_retries_are_never_cold(temperature, retry):
+    pairing, briefs = match(always_new, extra=15, temperature=temperature)
+    assert {(brief.draw.index, brief.temperature) for _, brief in briefs} == {(0, temperature), (1, retry), (2, retry)}
+    assert pairing.pool.exchangeable == (temperature == retry)
+
+
+def test_a_model_that_repeats_itself_gets_variant_tags():
+    pairing, briefs = match(lambda n, brief: f"wrong {brief.variant}", extra=25)
+    assert [draw.chosen.output for draw in pairing.pool.draws["t0", 0]] == [f"wrong {n}" for n in range(4)]
+    assert not pairing.pool.exchangeable
+    assert len(briefs) == 4 * len(TASKS) + 20
+
+
+def test_so_does_one_whose_retries_differ_from_its_first_attempt_alone():
+    pairing, _ = match(lambda n, brief: f"{brief.temperature} {brief.variant}", extra=25, temperature=0)
+    assert [draw.chosen.output for draw in pairing.pool.draws["t0", 0]] == ["0 0", "0.7 0", "0.7 2", "0.7 3"]
+
+
+def test_a_model_that_often_agrees_with_itself_gets_none():
+    pairing, _ = match(lambda n, brief: f"wrong {brief.draw.index if n % 4 == 0 else ''}", extra=25)
+    assert pairing.pool.exchangeable
+
+
+def test_the_incumbent_climbs_to_the_cost_with_real_retries():
+    rival = {"texts": {"system": "y" * 2}, "k": 7}
+    pairing, briefs = match(lambda n, brief: f"wrong {brief.variant}", extra=20, temperature=0, incumbent=rival)
+    assert list(pairing.incumbent) == [1, 2, 3]
+    assert compare(pairing).controls["incumbent"].k == pytest.approx(2.5)
+    own = {(brief.draw.index, brief.temperature, brief.variant) for _, brief in briefs if brief.texts == rival["texts"]}
+    assert own == {(0, 0, 0), (1, 0.7, 1), (2, 0.7, 2)}
+
+
+def test_an_incumbent_that_has_passed_everywhere_stops_climbing():
+    pairing, briefs = match(
+        lambda n, brief: f"right {brief.draw.index}", extra=20, incumbent={"texts": {"system": "y"}}
+    )
+    assert compare(pairing).controls["incumbent"].score == 1
+    assert sum(brief.texts["system"] == "y" for _, brief in briefs) == 2 * len(TASKS)
+
+
+def test_a_task_lost_in_the_pool_is_drawn_no_further():
+    def answer(number, brief):
+        if (number, brief.draw.index) == (25, 1):
+            raise OutageError("down")
+        return always_new(number, brief)
+
+    pairing, briefs = match(answer, extra=25)
+    assert [brief.draw.index for number, brief in briefs if number == 25] == [0, 1]
+    assert (compare(pairing).n, compare(pairing).lost) == (29, 1)

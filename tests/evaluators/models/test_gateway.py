@@ -1,0 +1,196 @@
+"""A model behind the gateway, over real HTTP: cache, retries, rate limits, probes and stops."""
+
+import asyncio
+import sqlite3
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from directives import BeatblindError, InputError
+from evaluators.models.backend import EndpointError, OutageError
+from evaluators.models.cache import ReplyCache
+from evaluators.models.config import ModelConfig
+from evaluators.models.gateway import Gateway
+from evaluators.models.meter import Meter
+from evaluators.models.model import Draw, Model, connect
+from evaluators.models.slots import Slots
+from tests.support.scripted import HANG, ScriptedServer, error
+
+DRAW = Draw("search", "task")
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr("evaluators.models.gateway.FIRST_BACKOFF", 0.001)
+
+
+def said(text):
+    return [{"role": "user", "content": text}]
+
+
+def is_probe(body):
+    return body["max_tokens"] == 16
+
+
+def using(server, job, *, concurrency=4, **settings):
+    async def run():
+        config = ModelConfig(**{"name": "m", "base_url": server.url, **settings})
+        with closing(ReplyCache(Path("replies.db"))) as cache:
+            model = Model("worker", config, connect(config, Path()), Gateway(Meter(), cache, concurrency))
+            try:
+                return await job(model), model.gateway
+            finally:
+                await model.backend.close()
+
+    return asyncio.run(run())
+
+
+def test_a_second_process_pays_nothing_and_sends_no_probe():
+    with ScriptedServer(["ok", "the answer"]) as server:
+        _, first = using(server, lambda model: model.ask(said("q"), DRAW), price=(1, 1))
+        reply, second = using(server, lambda model: model.ask(said("q"), DRAW), price=(2, 2))
+    assert (first.meter.books.spend.calls, first.meter.books.by_purpose["probe"].calls) == (2, 1)
+    assert (reply.text, reply.usage.usd) == ("the answer", pytest.approx(30e-6))
+    assert (second.meter.books.spend.calls, second.meter.books.cache_hits) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "draw", "settings"),
+    [
+        ("other", DRAW, {}),
+        ("q", Draw("look", "task"), {}),
+        ("q", Draw("search", "other"), {}),
+        ("q", Draw("search", "task", repeat=1), {}),
+        ("q", Draw("search", "task", index=1), {}),
+        *(("q", DRAW, one) for one in ({"name": "n"}, {"temperature": 0}, {"max_tokens": 9}, {"params": {"top_p": 1}})),
+    ],
+)
+def test_no_two_different_draws_share_a_reply(text, draw, settings):
+    with ScriptedServer(["ok", "first", "ok", "second"]) as server:
+        using(server, lambda model: model.ask(said("q"), DRAW))
+        assert using(server, lambda model: model.ask(said(text), draw), **settings)[0].text == "second"
+
+
+def test_two_askers_at_once_share_one_call():
+    with ScriptedServer(["ok", "once"]) as server:
+        replies, _ = using(server, lambda model: asyncio.gather(*(model.ask(said("q"), DRAW) for _ in range(5))))
+    assert [reply.text for reply in replies] == ["once"] * 5
+
+
+def test_calls_that_were_turned_away_are_retried_and_cost_nothing():
+    with ScriptedServer(["ok", error(500, "a"), error(429, "b"), error(200, "c", code=502), "at last"]) as server:
+        reply, gateway = using(server, lambda model: model.ask(said("q"), DRAW), retries=3)
+    books = gateway.meter.books
+    assert (reply.text, books.spend.calls, books.committed.calls, books.unanswered) == ("at last", 2, 2, {})
+
+
+def test_retry_after_is_waited_for(monkeypatch):
+    waits, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: (waits.append(seconds), sleep(0))[1])
+    with ScriptedServer(["ok", error(429, "later", headers={"Retry-After": "7"}), "done"]) as server:
+        using(server, lambda model: model.ask(said("q"), DRAW))
+    assert 7 in waits
+
+
+def test_an_outage_is_not_cached():
+    with ScriptedServer(["ok", error(503, "a"), error(503, "b"), "ok", "ok", "back"]) as server:
+        with pytest.raises(OutageError, match="after 2 tries"):
+            using(server, lambda model: model.ask(said("q"), DRAW), retries=1)
+        assert using(server, lambda model: model.ask(said("q"), DRAW))[0].text == "back"
+
+
+def test_a_reply_that_hangs_is_given_up_soon_and_counts_against_caps():
+    async def job(model):
+        with pytest.raises(OutageError, match="after 3 tries"):
+            await model.ask(said("q"), DRAW)
+
+    with ScriptedServer(lambda body: "ok" if is_probe(body) else HANG) as server:
+        _, gateway = using(server, job, timeout=0.5)
+    books = gateway.meter.books
+    assert len([one for one in books.unanswered.values() if one.purpose == "search"]) == 3
+    assert books.committed.calls == books.spend.calls + len(books.unanswered)
+
+
+def test_an_endpoint_that_goes_down_stops_the_run_instead_of_losing_every_task():
+    answers = iter(["ok"])
+    with (
+        ScriptedServer(lambda body: next(answers, error(503, "down"))) as server,
+        pytest.raises(EndpointError, match="run the same command again"),
+    ):
+        using(server, lambda model: model.ask(said("q"), DRAW), retries=1)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        error(401, "bad key"),
+        error(404, "no such model", code="model_not_found"),
+        error(429, "x", code="insufficient_quota"),
+    ],
+)
+def test_a_permanent_fault_stops_every_call_at_once(refusal):
+    def job(model):
+        return asyncio.gather(*(model.ask(said(str(n)), DRAW) for n in range(20)), return_exceptions=True)
+
+    with ScriptedServer(["ok", "paid for", refusal]) as server:
+        outcomes, gateway = using(server, job, concurrency=1)
+    assert sum(isinstance(outcome, EndpointError) for outcome in outcomes) == 19
+    assert (len(server.requests), gateway.meter.books.committed.calls) == (3, 2)
+
+
+def test_a_rate_limit_lowers_concurrency_until_it_clears():
+    allowed, limited, refused = threading.Semaphore(2), [True], []
+
+    def answer(body):
+        if not limited:
+            return "ok"
+        if not allowed.acquire(blocking=False):
+            refused.append(body)
+            return error(429, "too many at once")
+        time.sleep(0.005)
+        allowed.release()
+        return "ok"
+
+    async def job(model):
+        await asyncio.gather(*(model.ask(said(f"a{n}"), DRAW) for n in range(100)))
+        lowered = model.gateway.slots.limit
+        limited.clear()
+        await asyncio.gather(*(model.ask(said(f"b{n}"), DRAW) for n in range(200)))
+        return lowered
+
+    with ScriptedServer(answer) as server:
+        lowered, gateway = using(server, job, concurrency=32, retries=30)
+    assert refused
+    assert lowered < 16
+    assert gateway.slots.limit == 32
+
+
+def test_slots_halve_once_for_each_burst_and_survive_cancellation():
+    async def run():
+        slots = Slots(4)
+        stamps = [await slots.take() for _ in range(4)]
+        cancelled, waiting = asyncio.create_task(slots.take()), asyncio.create_task(slots.take())
+        await asyncio.sleep(0)
+        cancelled.cancel()
+        admitted = []
+        for stamp in stamps:
+            slots.slow_down(stamp)
+            slots.give_back()
+            await asyncio.sleep(0)
+            admitted.append(waiting.done())
+        return slots.limit, admitted
+
+    assert asyncio.run(run()) == (2, [False, False, True, True])
+
+
+def test_a_damaged_or_newer_cache_is_named():
+    Path("bad.db").write_text("not a database, and long enough to hold a header " * 5)
+    with pytest.raises(BeatblindError, match=r"bad\.db.*move the file away"):
+        ReplyCache(Path("bad.db"))
+    with closing(sqlite3.connect("new.db")) as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="Upgrade beatblind"):
+        ReplyCache(Path("new.db"))

@@ -1,0 +1,220 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import directives
+from directives import InputError
+from directives.store import Store
+from evaluators.models.backend import EndpointError, TransientError
+from evaluators.models.cache import ReplyCache
+from optimize.state.journal import Journal
+from optimize.state.ledger import Ledger, alpha_of
+from tests.support.planted import InProcess, planted, simulate
+from tests.support.planted_endpoint import SEED_DIRECTIVE
+from tests.support.rollouts import examples
+
+RULES = " ".join(f"RULE-{kind}" for kind in range(8))
+HALF = RULES[: len(RULES) // 2]
+
+
+def gate(endpoint, text, first=0, count=100, **changes):
+    rows = [endpoint.world.task(number) for number in range(first, first + count)]
+    return simulate(endpoint, split=(0, 0, count), data={"path": rows}, directive={"text": text}, **changes)
+
+
+def looks(name="router"):
+    return list(Path("promoted/_ledger", name).glob("look-*.json"))
+
+
+def shown_test_tickets(endpoint, result):
+    return {f"T-{number}" for number in endpoint.tickets_shown["worker"]} & set(result.details["splits"]["test"])
+
+
+def failing_after(calls, error):
+    class Failing(InProcess):
+        async def send(self, request):
+            if self.endpoint.calls.total() >= calls:
+                raise error
+            return await super().send(request)
+
+    return Failing
+
+
+def test_alpha_adds_up_to_five_percent():
+    assert [alpha_of(look) for look in (1, 2, 3)] == pytest.approx([0.025, 0.0125, 0.025 / 6])
+    assert 0.0499 < sum(map(alpha_of, range(1, 10_000))) < 0.05
+
+
+def test_each_look_at_overlapping_tasks_is_stricter_and_fresh_tasks_or_another_name_start_again():
+    endpoint = planted(gain=0, harm=0)
+    results = [
+        gate(endpoint, "one"),
+        gate(endpoint, "two"),
+        gate(endpoint, "three", first=99),
+        gate(endpoint, "four", first=500),
+        gate(endpoint, "five", name="other"),
+        gate(endpoint, "six", name="ROUTER"),
+    ]
+    assert [result.gate["look"] for result in results] == [1, 2, 3, 1, 1, 4]
+    assert results[2].gate["alpha"] == alpha_of(3)
+
+
+def test_repeating_a_look_returns_its_verdict_with_no_call_and_no_new_version():
+    endpoint = planted()
+    first, calls = gate(endpoint, RULES), endpoint.calls.total()
+    again = gate(endpoint, RULES)
+    assert (again.verdict, again.gate, again.best.version) == ("promoted", first.gate, 1)
+    assert (endpoint.calls.total(), len(looks()), Store().versions("router")) == (calls, 1, [1])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"judge": "exact"},
+        {"base": {"text": "PLAYBOOK: other."}},
+        {"gate": {"min_lift": 0.01}},
+        {"model": {"temperature": 1}},
+        {"current": {"text": "rival"}},
+    ],
+)
+def test_asking_again_in_another_way_is_another_look(change):
+    endpoint = planted(gain=0, harm=0)
+    gate(endpoint, "one", count=20)
+    assert gate(endpoint, "one", count=20, **change).gate["look"] == 2
+
+
+def test_the_look_is_recorded_before_the_first_test_call():
+    with pytest.raises(EndpointError):
+        gate(planted(), RULES, backend=failing_after(1, EndpointError("quota")))
+    assert len(looks()) == 1
+
+
+def test_a_resumed_look_is_the_same_look_with_the_incumbent_that_it_froze():
+    endpoint, journal, cache = planted(), Journal(), ReplyCache()
+    with pytest.raises(EndpointError):
+        gate(endpoint, HALF, count=200, journal=journal, cache=cache, backend=failing_after(50, EndpointError("quota")))
+    assert gate(endpoint, RULES, first=500).best.version == 1
+    result = gate(endpoint, HALF, count=200, journal=journal, cache=cache)
+    assert (result.gate["look"], len(looks())) == (1, 2)
+    assert "incumbent" not in result.gate["controls"]
+
+
+def test_a_kill_between_promoting_and_recording_it_promotes_once():
+    endpoint, cache = planted(), ReplyCache()
+    gate(endpoint, RULES, cache=cache)
+    next(Path("promoted/_ledger/router").glob("verdict-*.json")).unlink()
+    assert (gate(endpoint, RULES, cache=cache).best.version, Store().versions("router")) == (1, [1])
+
+
+def test_a_promotion_carries_its_evidence_and_the_next_must_beat_it():
+    endpoint = planted()
+    first = gate(endpoint, HALF, count=300)
+    loaded = directives.load("router")
+    assert (loaded.text, loaded.version, loaded.k, loaded.normalizer) == (HALF, 1, 1, "numeric")
+    assert loaded.evidence["lift"] == min(control["lift"] for control in first.gate["controls"].values())
+    assert loaded.evidence.keys() >= {"ci", "controls", "model", "data_hash", "mlflow_run_id"}
+    assert gate(endpoint, HALF + " again", first=300, count=300).verdict == "not_proven"
+    second = gate(endpoint, RULES, first=600, count=400)
+    assert (second.best.version, directives.load("router").evidence["incumbent_version"]) == (2, 1)
+
+
+def test_current_names_an_incumbent_that_was_never_promoted():
+    result = gate(planted(), HALF, count=200, current={"text": RULES})
+    assert result.verdict == "not_proven"
+    assert result.gate["controls"]["incumbent"]["lift"] < 0 < result.gate["controls"]["random@k"]["lift"]
+
+
+@pytest.mark.parametrize("text", [SEED_DIRECTIVE, "rival"])
+def test_the_base_or_the_incumbent_unchanged_spends_no_look(text):
+    endpoint = planted()
+    result = gate(endpoint, text, current={"text": "rival"})
+    assert (result.verdict, result.gate, looks(), endpoint.calls.total()) == ("inconclusive", None, [], 0)
+
+
+def test_a_finalist_behind_the_incumbent_on_heldout_tasks_leaves_the_test_sealed():
+    endpoint = planted(insight=0, noise=0, gain=4)
+    result = simulate(endpoint, split=(10, 80, 50), seeds=[{"text": "PLAYBOOK " + HALF}], current={"text": RULES})
+    assert (result.verdict, looks(), shown_test_tickets(endpoint, result)) == ("inconclusive", [], set())
+    assert "led the incumbent" in result.reason
+
+
+def test_with_no_lead_on_heldout_tasks_the_test_stays_sealed():
+    endpoint = planted(insight=0, noise=1, harm=6, forget=0)
+    result = simulate(endpoint, split=(20, 60, 50))
+    assert (result.verdict, result.gate, shown_test_tickets(endpoint, result)) == ("inconclusive", None, set())
+    assert result.best.text == SEED_DIRECTIVE
+
+
+def test_with_the_gate_off_the_test_stays_sealed_until_it_is_turned_on():
+    endpoint, journal = planted(), Journal()
+    seeds = [{"text": "PLAYBOOK " + RULES}]
+    result = simulate(endpoint, journal=journal, seeds=seeds, gate={"enabled": False})
+    assert (result.verdict, result.gate, shown_test_tickets(endpoint, result)) == ("ungated", None, set())
+    reflections = endpoint.calls["reflector"]
+    assert simulate(endpoint, journal=journal, seeds=seeds).verdict == "promoted"
+    assert endpoint.calls["reflector"] <= reflections + 1  # its probe
+
+
+def test_tasks_that_helped_to_choose_are_left_out_of_later_tests():
+    endpoint = planted()
+    simulate(endpoint, split=(20, 20, 60), gate={"enabled": False}, search={"max_calls": 100})
+    result = gate(endpoint, RULES)
+    assert result.gate["n"] == 60
+    assert any("40 test tasks are left out" in note for note in result.details["notes"])
+
+
+def test_a_used_task_spoils_its_whole_family():
+    ledger, (first, second, third) = Ledger(Store(), "router"), examples(3)
+    ledger.record_use([first])
+    assert ledger.unspoiled([first, replace(second, family=first.family), third]) == [third]
+
+
+def test_a_test_on_which_no_result_could_pass_is_refused_before_any_call():
+    endpoint = planted()
+    with pytest.raises(InputError, match="5 independent tasks, and no result on fewer than 6"):
+        gate(endpoint, RULES, count=5)
+    assert endpoint.calls.total() == 0
+    gate(endpoint, "one", count=6)
+    with pytest.raises(InputError, match="fewer than 7 can pass look 2"):
+        gate(endpoint, "two", count=6)
+
+
+def test_repeats_are_averaged_and_not_counted():
+    endpoint = planted()
+    result = gate(endpoint, "short", count=20, gate={"repeats": 3})
+    assert (result.gate["n"], result.gate["families"], endpoint.calls.total()) == (20, 20, 1 + 2 * 3 * 20)
+
+
+def test_a_budget_that_ends_in_the_gate_is_inconclusive_and_raising_it_finishes_the_same_look():
+    endpoint, journal, cache = planted(), Journal(), ReplyCache()
+    cut = gate(endpoint, RULES, journal=journal, cache=cache, budget={"calls": 250})
+    assert (cut.verdict, cut.gate, endpoint.calls.total()) == ("inconclusive", None, 250)
+    assert "budget.calls=250" in cut.reason
+    result = gate(endpoint, RULES, journal=journal, cache=cache, budget={"calls": 400})
+    assert (result.verdict, result.gate["look"], len(looks())) == ("promoted", 1, 1)
+    assert result.spend["calls"] == endpoint.calls.total() == 300 + 2
+
+
+def test_many_lost_tasks_are_inconclusive_and_the_same_command_retries_them():
+    class Patchy(InProcess):
+        async def send(self, request):
+            if "T-0000" in request.messages[-1]["content"]:
+                raise TransientError("down")
+            return await super().send(request)
+
+    endpoint, journal = planted(), Journal()
+    patchy = gate(endpoint, RULES, journal=journal, backend=Patchy, model={"retries": 0})
+    assert (patchy.verdict, patchy.gate["lost"], Store().names()) == ("inconclusive", 10, [])
+    result = gate(endpoint, RULES, journal=journal)
+    assert (result.verdict, result.gate["n"], result.gate["look"]) == ("promoted", 100, 1)
+
+
+def test_a_refine_text_behind_a_check_that_always_passes_is_inconclusive():
+    result = gate(planted(), RULES, surface="refine", check={"kind": "regex", "pattern": "FINAL"})
+    assert (result.verdict, "never reached a model" in result.reason) == ("inconclusive", True)
+
+
+def test_a_text_that_costs_more_than_any_control_is_inconclusive():
+    result = gate(planted(), RULES * 20, gate={"max_attempts": 3})
+    assert (result.verdict, "more than 3 blind attempts" in result.reason) == ("inconclusive", True)
