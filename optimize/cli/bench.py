@@ -1,0 +1,124 @@
+"""`beatblind bench`."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import closing
+
+import yaml
+from rich.console import Console
+
+from directives.stored import write_json
+from evaluators.models.cache import ReplyCache
+from optimize.cli.overrides import compose_config
+from optimize.jobs.bench import plan_bench, run_bench
+from optimize.jobs.bench_arms import DEFAULT_K, DEFAULT_STRATEGIES, Bench, BenchConfig, prepare_bench
+from optimize.jobs.config import validate
+from optimize.jobs.lab import CACHE_FILE, open_lab
+from optimize.jobs.resume import begin, require_same_run
+from optimize.jobs.scoreboard import Scoreboard
+from optimize.state.events import Plan
+from optimize.state.journal import FILE, Journal, open_journal, read_record
+from optimize.state.record import Record
+from optimize.views.bench import FORMAT, progress_lines, scoreboard_figures, show_scoreboard, show_winners
+from optimize.views.bench_tracking import BenchTracker
+from optimize.views.progress import show_plan
+from optimize.views.result import spend_figures
+from optimize.views.terminal import console, say
+from optimize.views.text import spend_line
+from optimize.views.viewing import harmless
+
+FIGURES = "bench.json"
+HELP = f"""\
+beatblind bench: compare strategies and directives at matched cost, with the test sealed.
+
+It takes the data, model, check, judge, base, texts, budget, out and dry_run keys of
+beatblind optimize, runs on the train and held-out tasks, and promotes nothing.
+
+  k={DEFAULT_K}                     the attempts that each strategy may make
+  bench.strategies=[...]  built-in ones, NAME+analyst, or path.py:name; unless directives are named:
+                          {",".join(DEFAULT_STRATEGIES)}
+  bench.directives=[...]  files, folders, starter:GROUP/NAME or promoted:NAME
+  bench.tasks=N           use only the first N tasks
+  bench.repeats=N         run each task N times
+
+Examples:
+  beatblind bench data.path=tasks.csv judge=numeric model=ollama model.name=qwen3:8b dry_run=true
+  beatblind bench data.path=tickets.csv judge=label base=current.md \\
+      'bench.directives=[new.md,promoted:router]' model=openai model.name=gpt-4.1-mini
+
+--cfg prints every key with its value. The same command resumes."""
+
+
+def bench(arguments: Sequence[str]) -> int:
+    if {"-h", "--help"} & set(arguments):
+        print(HELP)
+        return 0
+    to = console()
+    config = validate(BenchConfig, compose_config([argument for argument in arguments if argument != "--cfg"]))
+    if "--cfg" in arguments:
+        say(to, yaml.safe_dump(config.model_dump(mode="json", by_alias=True), sort_keys=False).rstrip())
+        return 0
+    prepared = prepare_bench(config)
+    plan = asyncio.run(_plan(prepared, to))
+    if config.dry_run:
+        say(to, "This was a dry run: no model was called, and nothing was written.")
+        return 0
+    with open_journal(prepared.out) as journal:
+        begin(prepared, journal, plan)
+        board = _tracked_run(prepared, journal, plan)
+    with harmless("The summary"):
+        _show(to, prepared, board, journal.record)
+    return 0
+
+
+async def _plan(bench: Bench, to: Console) -> Plan:
+    journal = Journal(read_record(bench.out) if (bench.out / FILE).exists() else None)
+    require_same_run(bench, journal.record)
+    async with open_lab(bench, journal, None) as lab:
+        plan = plan_bench(bench, lab)
+    sample = bench.template
+    show_plan(to, f"{sample.name}: bench k={sample.k} selector={sample.selector}, on {bench.config.model.name}", plan)
+    if journal.record.started:
+        say(to, f"Resuming {bench.out}, which has spent {journal.record.books.spend.calls:,} calls.")
+    return plan
+
+
+def _tracked_run(bench: Bench, journal: Journal, plan: Plan) -> Scoreboard:
+    record, tracker = journal.record, None
+    with harmless("MLflow"):
+        tracker = BenchTracker(record)
+    if tracker and tracker.tracked != record.tracked:
+        journal.emit(tracker.tracked)
+    planned = sum(part.calls for part in plan.parts.values())
+    journal.listeners.append(progress_lines(console(stderr=True), record, planned))
+    try:
+        board = asyncio.run(_run(bench, journal))
+    except BaseException as error:
+        if tracker:
+            with harmless("MLflow"):
+                tracker.stop("FAILED" if isinstance(error, Exception) else "KILLED")
+        raise
+    about = {"name": bench.config.name, "mlflow_run_id": record.tracked and record.tracked.run_id}
+    figures = {**about, **scoreboard_figures(board), "spend": spend_figures(record)}
+    with harmless(f"Writing {bench.out / FIGURES}"):
+        write_json(bench.out / FIGURES, figures, version=FORMAT)
+    if tracker:
+        with harmless("MLflow"):
+            tracker.finish_bench(board, bench.out / FIGURES)
+    return board
+
+
+async def _run(bench: Bench, journal: Journal) -> Scoreboard:
+    with closing(ReplyCache(CACHE_FILE)) as cache:
+        async with open_lab(bench, journal, cache) as lab:
+            return await run_bench(bench, lab)
+
+
+def _show(to: Console, bench: Bench, board: Scoreboard, record: Record) -> None:
+    spend = spend_figures(record)
+    say(to)
+    show_scoreboard(to, board)
+    say(to)
+    show_winners(to, board)
+    say(to, f"Spend: {spend_line(spend['calls'], spend['tokens'], spend['usd'])}. The test split stayed sealed.")
+    say(to, f"All figures: {bench.out / FIGURES}    Runs: beatblind ui")
