@@ -14,6 +14,15 @@ class Command(NamedTuple):
 
 
 _ENDPOINT = "model=openai model.name=gpt-4.1-mini"
+_PLAIN_CHOICES = {
+    "surface": ["system", "refine", "analyst", "lenses", "skills"],
+    "selector": ["check", "vote", "check_vote"],
+}
+_FLAGS = {
+    "-m": "run a job for each mix of key=a,b and gate only the winner",
+    "--config-dir DIR": "add your own options, such as DIR/preset/mine.yaml",
+    "--cfg": "print every key with its value",
+}
 
 COMMANDS = {
     "optimize": Command(
@@ -23,7 +32,7 @@ COMMANDS = {
   beatblind optimize
   beatblind optimize name=router base=current.md data.path=tickets.csv judge=exact \\
       {_ENDPOINT} 'model.price=[0.4,1.6]' budget.usd=10
-  beatblind optimize preset=refine dry_run=true""",
+  beatblind optimize -m surface=refine,lenses k=2,4 seed=0,1 dry_run=true""",
     ),
     "gate": Command(
         "jobs:gate",
@@ -52,20 +61,28 @@ def main_help() -> str:
 
 
 def command_help(name: str) -> str:
-    groups = "\n".join(f"  {group:<10} {' '.join(options)}" for group, options in shipped_groups().items())
+    options = {**shipped_groups(), **_PLAIN_CHOICES}
+    groups = "\n".join(f"  {group:<10} {' '.join(own)}" for group, own in options.items())
+    flags = "\n".join(f"  {flag:<18} {what}" for flag, what in _FLAGS.items() if name == "optimize" or flag != "-m")
     return (
         f"beatblind {name}: {COMMANDS[name].summary}.\n\n"
-        f"Groups (group=option):\n{groups}\n"
-        "  surface    system refine analyst lenses skills\n"
-        "  selector   check vote check_vote\n\n"
-        f"Examples:\n{COMMANDS[name].usage}\n\n"
-        "--cfg prints every key with its value. Exit status: 0 for any verdict, 1 for a failure,\n"
-        "2 for bad input, 3 if gate.require=true and nothing was promoted."
+        f"Groups (group=option):\n{groups}\n\n"
+        f"Examples:\n{COMMANDS[name].usage}\n\n{flags}\n\n"
+        "Exit status: 0 for any verdict, 1 for a failure, 2 for bad input,\n"
+        "3 if gate.require=true and nothing was promoted."
     )
 
 
+def shipped_folder() -> Path:
+    return Path(str(files("optimize.conf")))
+
+
 def shipped_groups() -> dict[str, list[str]]:
+    return groups_in(shipped_folder())
+
+
+def groups_in(*folders: Path) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
-    for file in sorted(Path(str(files("optimize.conf"))).glob("*/*.yaml")):
-        groups.setdefault(file.parent.name, []).append(file.stem)
+    for group, option in sorted({(file.parent.name, file.stem) for one in folders for file in one.glob("*/*.yaml")}):
+        groups.setdefault(group, []).append(option)
     return groups

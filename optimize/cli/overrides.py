@@ -3,39 +3,119 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from hydra import compose, initialize_config_module
+from hydra import initialize_config_module
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.errors import HydraException, OverrideParseException
-from omegaconf import DictConfig, OmegaConf
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from directives.errors import InputError, did_you_mean
-from optimize.cli.help import shipped_groups
+from optimize.cli.help import groups_in, shipped_folder, shipped_groups
+
+PRIMARY = "config"
+_OPTIONS = {"--config-dir": "folder", "-cd": "folder", "--config-name": "primary", "-cn": "primary"}
 
 
 def compose_config(arguments: Sequence[str]) -> dict[str, Any]:
-    with explained(), initialize_config_module("optimize.conf", version_base="1.3"):
-        return plain(compose("config", [to_override(argument) for argument in arguments]))
+    with composing(arguments) as (composer, settings):
+        return composer.settings(settings)
 
 
-def to_override(argument: str) -> str:
-    """The defaults live in pydantic and not in YAML, so Hydra is told to add any key; pydantic rejects unknown ones."""
-    key, equals, value = argument.partition("=")
-    if not equals or key.startswith("-"):
-        raise InputError(f'"{argument}" is not a setting. Write key=value, as in data.path=tasks.csv, or see --help.')
-    groups, bare = shipped_groups(), key.lstrip("+")
-    if bare in groups:
-        if value not in groups[bare]:
-            options = groups[bare]
-            hint = f" For a file, write {bare}.path={value}." if bare == "data" and "." in value else ""
+@dataclass(frozen=True)
+class Composer:
+    """A file in the user's `folder` comes before a shipped one of the same name."""
+
+    folder: Path | None
+    primary: str
+
+    @cached_property
+    def loader(self) -> ConfigLoader:
+        path = create_config_search_path("pkg://optimize.conf")
+        if self.folder:
+            path.prepend("user", f"file://{self.folder.absolute()}", SearchPathQuery(provider="main"))
+        return ConfigLoaderImpl(path)
+
+    def whole(self, arguments: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        """With Hydra's own section."""
+        with explained():
+            return self.loader.load_configuration(self.primary, [self._override(one) for one in arguments], mode)
+
+    def settings(self, arguments: Sequence[str]) -> dict[str, Any]:
+        config = self.whole(arguments)
+        with open_dict(config):
+            del config["hydra"]
+        if "preset" in config:
+            raise InputError("preset: its file must begin with the line `# @package _global_`. Add that line.")
+        with explained():
+            return plain(config)
+
+    def _override(self, argument: str) -> str:
+        """The defaults live in pydantic, so Hydra is told to add any key, and pydantic rejects unknown ones."""
+        key, equals, value = argument.partition("=")
+        if not equals or key.startswith("-"):
             raise InputError(
-                f'{bare}: there is no "{value}".{did_you_mean(value, options)} Choose from {", ".join(options)}.{hint}'
+                f'"{argument}" is not a setting. Write key=value, as in data.path=tasks.csv, or see --help.'
             )
-        return f"{bare}={value}"
-    if bare in ("analyst", "reflector") and re.fullmatch(r"\w+", value):
-        return f"++{bare}.provider={value}"
-    return argument if key.startswith(("~", "hydra")) else f"++{bare}={value}"
+        groups, bare = groups_in(shipped_folder(), *filter(None, [self.folder])), key.lstrip("+")
+        if bare in groups:
+            if value not in groups[bare]:
+                raise InputError(_no_such_option(bare, value, groups[bare]))
+            return f"{bare}={value}" if bare in shipped_groups() else f"+{bare}={value}"
+        if bare in ("analyst", "reflector") and re.fullmatch(r"\w+", value):
+            return f"++{bare}.provider={value}"
+        return argument if bare.startswith(("~", "hydra")) else f"++{bare}={value}"
+
+
+@contextmanager
+def composing(arguments: Sequence[str]) -> Iterator[tuple[Composer, list[str]]]:
+    """The composer that `--config-dir` and `--config-name` ask for, and the other arguments."""
+    options, settings, rest = dict[str, str](), list[str](), iter(arguments)
+    for argument in rest:
+        flag, _, value = argument.partition("=")
+        if flag not in _OPTIONS:
+            settings.append(argument)
+        elif value := value or next(rest, ""):
+            options[_OPTIONS[flag]] = value
+        else:
+            raise InputError(f"{flag} needs a value, as in --config-dir conf --config-name mine.")
+    folder = _user_folder(options["folder"]) if "folder" in options else None
+    with initialize_config_module("optimize.conf", version_base="1.3"):
+        yield Composer(folder, options.get("primary", PRIMARY)), settings
+
+
+def _user_folder(given: str) -> Path | None:
+    folder = Path(given).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"--config-dir: {folder} is not a folder. Name the one that holds preset/, model/ and so on.")
+    if folder.samefile(shipped_folder()):
+        return None
+    if (folder / f"{PRIMARY}.yaml").exists():
+        raise InputError(
+            f"--config-dir: {folder / PRIMARY}.yaml would hide beatblind's own list of groups. Move it to "
+            f"{folder / 'preset' / 'mine.yaml'}, begin it with `# @package _global_`, and use preset=mine."
+        )
+    return folder
+
+
+def _no_such_option(group: str, value: str, options: Sequence[str]) -> str:
+    hint = ""
+    if "," in value:
+        hint = " To sweep over several, add -m."
+    elif group == "data" and "." in value:
+        hint = f" For a file, write data.path={value}."
+    elif group == "preset":
+        hint = " For one of your own, add --config-dir <folder>."
+    return f'{group}: there is no "{value}".{did_you_mean(value, options)} Choose from {", ".join(options)}.{hint}'
 
 
 def plain(config: DictConfig) -> dict[str, Any]:
@@ -59,6 +139,13 @@ def explained() -> Iterator[None]:
         raise InputError(
             f"{error.full_key or 'config'}: {cause}. Set it, or write \\${{ to keep ${{ as text."
         ) from None
+    except YAMLError as error:
+        raise InputError(f"A config file is not valid YAML: {' '.join(str(error).split())}. Correct it.") from None
     except HydraException as error:
+        if extra := re.search(r"Could not find 'hydra/launcher/(joblib|ray)", str(error)):
+            raise InputError(
+                f"hydra/launcher: the {extra[1]} launcher is not installed. Run: pip install 'beatblind[{extra[1]}]'"
+            ) from None
         cause = " ".join(str(error).partition("Config search path")[0].split()).replace("++", "")
+        cause = cause or " ".join(str(error.__cause__).split())
         raise InputError(f"{cause} See beatblind optimize --help.") from None

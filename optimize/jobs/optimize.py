@@ -1,5 +1,6 @@
 """The main job: search, then gate the finalist. `beatblind gate` is the same job with no search."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -15,22 +16,35 @@ from optimize.search.config import PURPOSE, Problem
 from optimize.search.loop import search
 from optimize.state.events import Admitted, Decided, Decision, Proposed, Searched
 
+GateCost = Callable[[Amount, Amount], Amount]  # from the cost of a finalist's rollout, and of a blind attempt
+
 
 async def optimize(lab: Lab) -> Decision:
-    record, config = lab.journal.record, lab.experiment.config
-    decision = await (_search_and_gate(lab) if lab.experiment.job == "optimize" else _gate_given(lab))
-    if decision != record.decision or config.limits != record.limits:
-        lab.journal.emit(Decided(decision, config.limits))
+    if lab.experiment.job != "optimize":
+        return conclude(lab, await _gate_given(lab))
+    lab.gate.ledger.record_use([*lab.experiment.splits.train, *lab.experiment.splits.heldout])
+    cost = look_cost(lab)
+    await finish_search(lab, cost if lab.experiment.config.gate.enabled else lambda rollout, blind: NOTHING)
+    return conclude(lab, await gate_finalist(lab, cost))
+
+
+def conclude(lab: Lab, decision: Decision) -> Decision:
+    record, limits = lab.journal.record, lab.experiment.config.limits
+    if decision != record.decision or limits != record.limits:
+        lab.journal.emit(Decided(decision, limits))
     return decision
 
 
-async def _search_and_gate(lab: Lab) -> Decision:
-    record, config = lab.journal.record, lab.experiment.config
-    lab.gate.ledger.record_use([*lab.experiment.splits.train, *lab.experiment.splits.heldout])
+async def finish_search(lab: Lab, gate_cost: GateCost) -> None:
+    """It keeps `gate_cost` of the budget back, and touches neither the test split nor the ledger."""
     adopt_search(lab)
-    if needs_search(record, config.limits):
-        lab.journal.emit(await _search(lab))
+    if needs_search(lab.journal.record, lab.experiment.config.limits):
+        lab.journal.emit(await _search(lab, gate_cost))
         keep_search(lab)
+
+
+async def gate_finalist(lab: Lab, gate_cost: GateCost) -> Decision:
+    record, config = lab.journal.record, lab.experiment.config
     searched = record.searched
     assert searched
     finalist = replace(lab.experiment.template, texts=record.candidates[searched.best].texts)
@@ -39,7 +53,7 @@ async def _search_and_gate(lab: Lab) -> Decision:
         return Decision("ungated", reason, "Run the same command with gate.enabled=true to test the best text.")
     if not record.look and (sealed := _no_finalist(searched, finalist, config.gate.max_attempts)):
         return sealed
-    cost = look_cost(lab)(searched.best_cost, searched.blind_cost)
+    cost = gate_cost(searched.best_cost, searched.blind_cost)
     return await lab.gate.run(finalist, _heldout(lab), cost, provenance(lab))
 
 
@@ -54,9 +68,8 @@ async def _gate_given(lab: Lab) -> Decision:
     return await lab.gate.run(finalist, (), NOTHING, provenance(lab))
 
 
-async def _search(lab: Lab) -> Searched:
+async def _search(lab: Lab, gate_cost: GateCost) -> Searched:
     experiment, config = lab.experiment, lab.experiment.config
-    gate_cost = look_cost(lab) if config.gate.enabled else lambda rollout, blind: NOTHING
     problem = Problem(
         config.search,
         lab.arm(experiment.template),

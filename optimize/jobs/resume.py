@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 from uuid import uuid4
@@ -33,10 +34,14 @@ def require_same_run(experiment: Experiment, record: Record) -> None:
 
 def begin(experiment: Experiment, journal: Journal, plan: Plan) -> None:
     require_same_run(experiment, journal.record)
+    begin_as(experiment.identity, experiment, journal, plan)
+
+
+def begin_as(identity: Mapping[str, Any], experiment: Experiment, journal: Journal, plan: Plan) -> None:
     if journal.record.started is None:
         splits = {name: [one.task.id for one in own] for name, own in experiment.splits.named().items()}
         directives = experiment.base, experiment.template
-        journal.emit(Started(uuid4().hex, experiment.identity, splits, experiment.digests, *directives))
+        journal.emit(Started(uuid4().hex, identity, splits, experiment.digests, *directives))
     journal.emit(Opened(experiment.config.model_dump(mode="json", by_alias=True), plan, version("beatblind")))
 
 
@@ -55,12 +60,18 @@ def keep_search(lab: Lab) -> None:
     record = lab.journal.record
     if lab.gateway.cache and record.searched:
         events: list[Event] = [Reused(PURPOSE, key) for key in record.books.asked[PURPOSE]]
-        events += [one for one in record.rollouts.values() if one.purpose == PURPOSE]
-        events += [event for one in record.candidates.values() for event in (one, Admitted(one.id))]
-        events += [*record.refusals, *record.leaders, record.searched]
+        events += search_events(record)
         packer = zlib.compressobj(1)
         packed = [packer.compress(encode(event)) for event in events]
         lab.gateway.cache.put(_search_key(lab), b"".join([*packed, packer.flush()]))
+
+
+def search_events(record: Record) -> list[Event]:
+    """A finished search, without its calls."""
+    assert record.searched
+    events: list[Event] = [one for one in record.rollouts.values() if one.purpose == PURPOSE]
+    events += [event for one in record.candidates.values() for event in (one, Admitted(one.id))]
+    return [*events, *record.refusals, *record.leaders, record.searched]
 
 
 def adopt_search(lab: Lab) -> None:
@@ -76,7 +87,9 @@ def adopt_search(lab: Lab) -> None:
 def _search_key(lab: Lab) -> str:
     config = lab.experiment.config
     gate = config.gate.model_dump(exclude={"require"}) if any(config.budget.model_dump().values()) else None
-    settings = (config.search.model_dump(), config.limits, gate, config.gate.max_attempts)
+    opened = lab.journal.record.opened
+    heldout = opened and opened.plan.sizes["heldout"]  # a sweep may cut it, to match its other jobs
+    settings = (config.search.model_dump(), config.limits, gate, config.gate.max_attempts, heldout)
     return digest("search", FORMAT, version("beatblind"), lab.experiment.identity, settings)
 
 

@@ -1,0 +1,179 @@
+"""The jobs of a sweep: each is a search with the test sealed, on a fixed share of its question's budget."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import PositiveFloat
+
+from evaluators.models.books import NOTHING, Amount
+from evaluators.models.meter import UNITS, Budget
+from evaluators.models.model import connect
+from evaluators.settings import Settings
+from optimize.gate.cost import LookCost
+from optimize.gate.look import Gate
+from optimize.jobs.experiment import Experiment
+from optimize.jobs.lab import Connect, Lab, open_lab
+from optimize.jobs.optimize import conclude, finish_search
+from optimize.jobs.plan import look_cost, make_plan
+from optimize.jobs.questions import Question, caps_of, naming, portion
+from optimize.state.events import Decision, Plan
+from optimize.state.journal import Journal
+from optimize.state.record import Record
+
+# Tokens and dollars are only guessed before the first call, so a guess may not take the whole budget.
+MOST_GUESSED_SHARE = 2 / 3
+SEALED = Decision(
+    "ungated", "This is one job of a sweep, which gates only its winner.", "See result.json in the folder above."
+)
+
+
+class SweepConfig(Settings):
+    max_cost: PositiveFloat | None = None  # for each task: dollars if every model is priced, else tokens
+
+
+class SweepSection(Settings):
+    """So that a message names the key in full."""
+
+    sweep: SweepConfig = SweepConfig()
+
+
+@dataclass(frozen=True)
+class GateShare:
+    """What is `held` for the gate before any job starts. `pools` counts the settings that controls are drawn under."""
+
+    cost: LookCost | None
+    pools: int
+    held: Amount = NOTHING
+
+    def __call__(self, rollout: Amount, blind: Amount) -> Amount:
+        if self.cost is None:
+            return NOTHING
+        return self.cost(rollout, blind) + self.cost.controls(rollout, blind) * (self.pools - 1)
+
+    def shortfall(self, rollout: Amount, blind: Amount) -> Amount:
+        """A job whose leader costs more than was foreseen keeps the rest back from its own share."""
+        need = self(rollout, blind)
+        return Amount(*(max(0, getattr(need, unit) - getattr(self.held, unit)) for unit in UNITS))
+
+
+@dataclass(frozen=True)
+class Terms:
+    """`plan` is the gate's, for the job that would cost most to gate. `share` is one job's budget."""
+
+    plan: Plan
+    share: Budget
+    held: Amount
+    pools: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs, so that it reads none of the driver's data or texts."""
+
+    label: str
+    experiment: Experiment
+    plan: Plan
+    gate: GateShare
+
+    def on_heldout(self, size: int) -> "Job":
+        notes = tuple(note for note in self.plan.notes if "held-out tasks" not in note)
+        return replace(self, plan=replace(self.plan, sizes={**self.plan.sizes, "heldout": size}, notes=notes))
+
+    def capped(self, max_calls: int) -> "Job":
+        config = self.experiment.config
+        search = config.search.model_copy(update={"max_calls": max_calls})
+        return replace(self, experiment=replace(self.experiment, config=config.model_copy(update={"search": search})))
+
+
+async def settle_terms(
+    question: Question, root: Record, spent: Sequence[Amount], gone: Amount, pools: int, connect: Connect = connect
+) -> Terms:
+    """`spent` has an item for each job, and `gone` is what jobs that are no longer in the sweep have spent."""
+    plans, blank = [], Record()
+    blank.look = root.look  # nothing else that the sweep has done may move its terms
+    for label, experiment in question.experiments.items():
+        with naming(label):
+            async with open_lab(_without_used(experiment, question), Journal(blank), None, connect) as lab:
+                plans.append(make_plan(_as_at_the_look(lab)))
+    plan = max(plans, key=lambda one: _gate_estimate(one, pools).tokens)
+    plan = replace(plan, parts={name: part * (pools if name == "controls" else 1) for name, part in plan.parts.items()})
+    if spoiled := len(next(iter(question.experiments.values())).splits.test) - plan.sizes["test"]:
+        note = f"{spoiled} test tasks are left out, because other jobs of this name train or select on them."
+        plan = replace(plan, notes=(*plan.notes, note))
+    caps, estimates = caps_of(question.budget), [_gate_estimate(one, pools) for one in plans]
+    looked = Amount.of(root.books.by_purpose["look"]) if root.look else NOTHING
+    held, share = {}, {}
+    for unit in UNITS:
+        cap, guess = getattr(caps, unit), max(getattr(one, unit) for one in estimates)
+        held[unit] = guess if unit == "calls" else min(guess, MOST_GUESSED_SHARE * cap)
+        free = cap - max(held[unit], getattr(looked, unit)) - getattr(gone, unit)
+        share[unit] = _even_share(free, [getattr(one, unit) for one in spent])
+    return Terms(plan, portion(question.budget, Amount(**share)), Amount(**held), pools)
+
+
+async def make_job(
+    question: Question, terms: Terms, label: str, experiment: Experiment, connect: Connect = connect
+) -> Job:
+    config = experiment.config
+    gate = config.gate.model_copy(update={"enabled": False, "require": False})
+    own = {"out": question.folder(label), "budget": terms.share, "gate": gate}
+    sealed = replace(experiment, config=config.model_copy(update=own))
+    async with open_lab(sealed, Journal(), None, connect) as lab:
+        cost = look_cost(lab) if config.gate.enabled else None
+        return Job(label, sealed, make_plan(lab), GateShare(cost, terms.pools, terms.held))
+
+
+async def make_jobs(question: Question, terms: Terms, connect: Connect = connect) -> list[Job]:
+    """They all use the same held-out tasks, so that their scores can be ranked."""
+    jobs = [await make_job(question, terms, label, one, connect) for label, one in question.experiments.items()]
+    fewest = min(job.plan.sizes["heldout"] for job in jobs)
+    return [job.on_heldout(fewest) for job in jobs]
+
+
+async def search_sealed(lab: Lab, job: Job) -> None:
+    await finish_search(lab, job.gate.shortfall)
+    conclude(lab, SEALED)
+
+
+def whole_plan(terms: Terms, jobs: Sequence[Job], searches: int) -> Plan:
+    """For `searches` jobs like these."""
+    search = sum((job.plan.parts["search"] for job in jobs), NOTHING) * (searches / len(jobs))
+    parts: Mapping[str, Amount] = {**terms.plan.parts, "search": search}
+    used, available = jobs[0].plan.sizes["heldout"], len(jobs[0].experiment.splits.heldout)
+    notes = [note for note in terms.plan.notes if "held-out tasks" not in note]
+    if used < available:
+        notes.append(f"Every job uses {used} of the {available} held-out tasks. Raise their caps to use them all.")
+    notes += [note for job in jobs for note in job.plan.notes]
+    sizes = {**terms.plan.sizes, "heldout": used}
+    return replace(terms.plan, parts=parts, sizes=sizes, notes=tuple(dict.fromkeys(notes)))
+
+
+def _gate_estimate(plan: Plan, pools: int) -> Amount:
+    return plan.parts.get("gate", NOTHING) + plan.parts.get("controls", NOTHING) * pools
+
+
+def _even_share(free: float, spent: Sequence[float]) -> float:
+    """A job that has spent more than an even share, before the sweep was extended, leaves less for the others."""
+    left = sorted(spent)
+    while len(left) > 1 and left[-1] > free / len(left):
+        free -= left.pop()
+    return free / len(left)
+
+
+def _without_used(experiment: Experiment, question: Question) -> Experiment:
+    """The test split as the ledger will leave it, once the use of the other splits is recorded."""
+    used = {example.task.hash for example in question.used}
+    spoiled = {one.family for one in experiment.splits.test if one.task.hash in used or one.family in used}
+    test = [example for example in experiment.splits.test if example.family not in spoiled]
+    return replace(experiment, splits=replace(experiment.splits, test=test))
+
+
+def _as_at_the_look(lab: Lab) -> Lab:
+    """A sweep's own promotion is no incumbent for it. If it were, a repeat would divide the budget in another way."""
+    look = lab.journal.record.look
+    return replace(lab, gate=_Unopposed(**vars(lab.gate))) if look and look.incumbent is None else lab
+
+
+class _Unopposed(Gate):
+    def incumbent(self) -> None:
+        return None

@@ -1,0 +1,96 @@
+"""Running the jobs of a sweep, here or through a launcher. A job's journal goes out with it, and comes back."""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from directives.errors import BeatblindError
+from evaluators.models.cache import ReplyCache
+from optimize.jobs.experiment import Experiment
+from optimize.jobs.lab import CACHE_FILE, open_lab
+from optimize.jobs.ranking import Entry
+from optimize.jobs.resume import begin, needs_search
+from optimize.jobs.sweep import Job, search_sealed
+from optimize.state.copies import bring_up_to, calls_in, copy_of
+from optimize.state.journal import FILE, open_journal, read_record
+from optimize.state.record import Record
+from optimize.views.result import result_of, write_result
+from optimize.views.sweep import announce
+from optimize.views.terminal import console
+from optimize.views.viewing import harmless, viewing
+
+# A worker on another machine is told of these. A key is never sent: each worker has its own environment.
+FORWARDED = ("MLFLOW_TRACKING_URI",)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    journal: bytes
+    error: str = ""
+
+
+class Launcher(Protocol):
+    @property
+    def parallel(self) -> bool: ...
+
+    def __call__(self, work: Sequence[Callable[[], Outcome]]) -> list[Outcome]: ...
+
+
+def run_jobs(launcher: Launcher, jobs: Sequence[tuple[Job, Experiment]]) -> list[Entry]:
+    """Each job comes with its experiment as it would be gated."""
+    variables = {name: os.environ[name] for name in FORWARDED if name in os.environ}
+    ahead = [job for job, _ in jobs if _has_work(job)]
+    work = [partial(_work, job, copy_of(job.experiment.out), variables, launcher.parallel) for job in ahead]
+    outcomes = dict(zip((job.experiment.out for job in ahead), launcher(work) if work else (), strict=True))
+    entries = []
+    for job, experiment in jobs:
+        out = job.experiment.out
+        # One that has ended calls no model. It is run here, to redo any view that failed.
+        outcome = outcomes.get(out) or _run(job, show_progress=False)
+        bring_up_to(out, outcome.journal)
+        record = record_in(out)
+        if record.decision and not outcome.error:
+            with harmless(f"Writing the results in {out}"):
+                write_result(result_of(record, out))
+        entries.append(Entry(job, experiment, record, calls_in(copy_of(out)), outcome.error))
+    return entries
+
+
+def record_in(out: Path) -> Record:
+    return read_record(out) if (out / FILE).exists() else Record()
+
+
+def _has_work(job: Job) -> bool:
+    return needs_search(record_in(job.experiment.out), job.experiment.config.limits)
+
+
+def _work(job: Job, journal: bytes, variables: Mapping[str, str], parallel: bool) -> Outcome:
+    os.environ.update(variables)
+    bring_up_to(job.experiment.out, journal)
+    announce(job, "started")
+    outcome = _run(job, show_progress=not parallel)
+    if parallel or outcome.error:
+        announce(job, "failed" if outcome.error else "ended")
+    return outcome
+
+
+def _run(job: Job, *, show_progress: bool) -> Outcome:
+    try:
+        asyncio.run(_search(job, show_progress))
+    except (BeatblindError, OSError) as error:
+        return Outcome(copy_of(job.experiment.out), str(error))
+    return Outcome(copy_of(job.experiment.out))
+
+
+async def _search(job: Job, show_progress: bool) -> None:
+    experiment = job.experiment
+    with open_journal(experiment.out) as journal, closing(ReplyCache(CACHE_FILE)) as cache:
+        begin(experiment, journal, job.plan)
+        with viewing(journal, experiment.out, console(stderr=True) if show_progress else None):
+            async with open_lab(experiment, journal, cache) as lab:
+                await search_sealed(lab, job)
