@@ -6,22 +6,31 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from directives.errors import InputError
+from evaluators.measure.classes import naming_class
+from evaluators.measure.rubric import RubricJudge
 from evaluators.models.model import Model
 from evaluators.scoring.answers import normalize
 from evaluators.scoring.attempt import Attempt, Score
-from evaluators.scoring.graders import GraderConfig, require, user_grader
-from evaluators.tasks.task import Example, Key, Task
+from evaluators.scoring.graders import FileText, GraderConfig, require, user_grader
+from evaluators.scoring.python_tests import Suite, run_suite, suite_of
+from evaluators.scoring.sandbox import Sandbox
+from evaluators.tasks.task import Example, Key, Task, find_field
 
 # The last argument is the purpose of the rollout, under which a judge that calls a model books its calls.
 Judge = Callable[[Task, Attempt, Key, str], Awaitable[Score]]
 
 MAX_LABELS = 200
 _NORMALIZERS = {"exact": "text", "numeric": "numeric", "choice": "choice", "json": "json", "label": "label"}
-_NEEDS = {"python": {"function": "path.py:name"}}
+_NEEDS = {
+    "python": {"function": "path.py:name"},
+    "tests": {"tests": "", "column": "", "sandbox": ""},
+    "rubric": {"rubric": "rubric.md", "model": ""},
+}
 
 
 class JudgeConfig(GraderConfig):
-    kind: Literal["none", "exact", "numeric", "choice", "json", "label", "python"] = "exact"
+    kind: Literal["none", "exact", "numeric", "choice", "json", "label", "python", "tests", "rubric"] = "exact"
+    rubric: FileText | None = None
     model: dict[str, Any] = Field(default_factory=dict)  # of a judge that is a model; it inherits from the worker's
 
     @model_validator(mode="after")
@@ -31,11 +40,11 @@ class JudgeConfig(GraderConfig):
 
     @property
     def needs_answer(self) -> bool:
-        return self.kind in _NORMALIZERS
+        return self.kind in _NORMALIZERS or (self.kind == "tests" and not self.tests and not self.column)
 
     @property
     def needs_model(self) -> bool:
-        return False
+        return self.kind == "rubric"
 
     @property
     def normalizer(self) -> str:
@@ -44,11 +53,50 @@ class JudgeConfig(GraderConfig):
 
 def build_judge(config: JudgeConfig, examples: Sequence[Example], model: Model | None = None) -> Judge | None:
     """Every key is read now: one that the judge cannot read would mark all answers wrong without a word."""
-    if config.kind == "none":
-        return None
-    if config.kind == "python":
-        grade = user_grader(config, "judge", "attempt", "key")
-        return lambda task, attempt, key, purpose: grade(task, attempt, key)
+    match config.kind:
+        case "none":
+            return None
+        case "python":
+            grade = user_grader(config, "judge", "attempt", "key")
+            return lambda task, attempt, key, purpose: grade(task, attempt, key)
+        case "tests":
+            return _tests_judge(config, examples)
+        case "rubric":
+            if model is None or config.rubric is None:
+                raise InputError("judge=rubric needs a model, and this command calls none. Choose another judge.")
+            judge = RubricJudge(config.rubric.text, model)
+            for example in examples:
+                judge.require_fields(example)
+            return judge
+        case _:
+            return _answer_judge(config, examples)
+
+
+def _tests_judge(config: JudgeConfig, examples: Sequence[Example]) -> Judge:
+    sandbox = Sandbox(config.sandbox, "judge.sandbox")
+    for example in examples:
+        _hidden_tests(config, example.task, example.key, example.place)
+
+    async def judge(task: Task, attempt: Attempt, key: Key, purpose: str) -> Score:
+        share = await run_suite(sandbox, _hidden_tests(config, task, key, f"Task {task.id}"), attempt.output)
+        return Score(float(share.value == 1), share.feedback)
+
+    return judge
+
+
+def _hidden_tests(config: JudgeConfig, task: Task, key: Key, place: str) -> Suite:
+    if config.tests:
+        return suite_of(task, config.tests.text, "judge.tests")
+    if config.column is None:
+        return suite_of(task, key.answer, f"{place}: the answer, which judge=tests runs as the tests,")
+    if (tests := find_field(key.fields, config.column)) is None:
+        raise InputError(
+            f'{place}: judge.column names "{config.column}", which is not hidden. Add data.hidden={config.column}.'
+        )
+    return suite_of(task, tests, f'{place}: the column "{config.column}"')
+
+
+def _answer_judge(config: JudgeConfig, examples: Sequence[Example]) -> Judge:
     labels = infer_labels(config, examples)
     expected = {answer: normalize(config.normalizer, answer, labels) for answer in {one.key.answer for one in examples}}
     for example in examples:
@@ -60,9 +108,10 @@ def build_judge(config: JudgeConfig, examples: Sequence[Example], model: Model |
 
     async def judge(task: Task, attempt: Attempt, key: Key, purpose: str) -> Score:
         given = normalize(config.normalizer, attempt.output, labels)
-        if given == expected[key.answer]:
-            return Score(1.0)
-        return Score(0.0, "No answer could be read from the reply." if given is None else f"Read as: {given:.200}")
+        wanted = expected[key.answer]
+        fault = "No answer could be read from the reply." if given is None else f"Read as: {given:.200}"
+        score = Score(1.0) if given == wanted else Score(0.0, fault)
+        return naming_class(score, wanted or "") if labels else score
 
     return judge
 

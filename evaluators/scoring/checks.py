@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable
+import shlex
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -10,11 +11,14 @@ from pydantic import Field, field_validator, model_validator
 
 from directives.decoding import read_text
 from directives.errors import InputError
-from evaluators.scoring.answers import extract_json
+from evaluators.scoring.answers import extract_code, extract_json
 from evaluators.scoring.attempt import Attempt, Score
+from evaluators.scoring.command import TASK_FILE, Command
 from evaluators.scoring.graders import GraderConfig, require, user_grader
-from evaluators.settings import Pattern
-from evaluators.tasks.task import Task
+from evaluators.scoring.python_tests import Suite, examples_of, run_suite, suite_of
+from evaluators.scoring.sandbox import Sandbox
+from evaluators.settings import Pattern, one_or_many
+from evaluators.tasks.task import Example, Task, find_field
 
 Check = Callable[[Task, Attempt], Awaitable[Score]]
 
@@ -23,14 +27,21 @@ _NEEDS = {
     "regex": {"pattern": "'\"^[0-9]+$\"'"},
     "json_schema": {"json_schema": "schema.json"},
     "python": {"function": "path.py:name"},
+    "command": {"command": "'\"openscad -o out.stl reply.scad\"'", "file": "", "files": "", "reply": "", "sandbox": ""},
+    "tests": {"tests": "", "column": "", "sandbox": ""},
 }
+_SHELL_SYNTAX = {"|", "||", "&&", ";", "<", ">", ">>", "2>&1"}
 
 
 class CheckConfig(GraderConfig):
-    kind: Literal["none", "regex", "json_schema", "python"] = "none"
+    kind: Literal["none", "regex", "json_schema", "python", "command", "tests"] = "none"
     pattern: Pattern | None = None
     # A file is read here, so that a promoted directive holds the schema itself.
     json_schema: dict[str, Any] | None = Field(None, validation_alias="schema", serialization_alias="schema")
+    command: tuple[str, ...] | None = Field(None, min_length=1)  # run with no shell; text is split as a shell would
+    file: str = "reply.txt"  # the name under which the command finds the reply
+    files: dict[str, str] = Field(default_factory=dict)  # put beside it; given as paths, and stored by name
+    reply: Literal["code", "whole"] = "code"  # code: without the fence and the prose around it
 
     @field_validator("json_schema", mode="before")
     @classmethod
@@ -42,6 +53,32 @@ class CheckConfig(GraderConfig):
         except json.JSONDecodeError as error:
             raise ValueError(f"{given}, line {error.lineno}, is not JSON ({error.msg}). Fix the file") from error
 
+    @field_validator("command", mode="before")
+    @classmethod
+    def _split_command(cls, given: Any) -> Any:
+        words = shlex.split(given) if isinstance(given, str) else given
+        if isinstance(given, str) and (syntax := _SHELL_SYNTAX.intersection(words)):
+            raise ValueError(f"is run with no shell, so {min(syntax)} would be an argument. Wrap it in sh -c '...'")
+        return words
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _read_files(cls, given: Any) -> Any:
+        if not isinstance(paths := one_or_many(given), list | tuple):
+            return given
+        files = {Path(str(path)).name: read_text(Path(str(path))).replace("\r\n", "\n") for path in paths}
+        if len(files) < len(paths):
+            raise ValueError("two files have the same name, and they go in one folder. Rename one")
+        return files
+
+    @model_validator(mode="after")
+    def _plain_file_names(self) -> Self:
+        names = [TASK_FILE, self.file, *self.files]
+        for name in names:
+            if name in ("", "..") or Path(name).name != name or "\0" in name or names.count(name) > 1:
+                raise ValueError(f'"{name}" cannot name a file of the scratch folder. Use a new name, with no slash')
+        return self
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
         try:
@@ -51,7 +88,8 @@ class CheckConfig(GraderConfig):
         return self
 
 
-def build_check(config: CheckConfig) -> Check | None:
+def build_check(config: CheckConfig, examples: Sequence[Example] = ()) -> Check | None:
+    """A task among `examples` that the check cannot grade is named now, before any call. The check keeps no key."""
     match config.kind:
         case "none":
             return None
@@ -61,6 +99,48 @@ def build_check(config: CheckConfig) -> Check | None:
             return _schema_check(config.json_schema or {})
         case "python":
             return user_grader(config, "check", "attempt")
+        case "command":
+            return _command_check(config)
+        case "tests":
+            return _tests_check(config, {example.place or example.task.id: example.task for example in examples})
+
+
+def _command_check(config: CheckConfig) -> Check:
+    command = Command(config.command or (), config.file, config.files, Sandbox(config.sandbox, "check.sandbox"))
+
+    async def check(task: Task, attempt: Attempt) -> Score:
+        return await command.run(
+            task, extract_code(attempt.output) + "\n" if config.reply == "code" else attempt.output
+        )
+
+    return check
+
+
+def _tests_check(config: CheckConfig, tasks: Mapping[str, Task]) -> Check:
+    sandbox = Sandbox(config.sandbox, "check.sandbox")
+    suites = [_visible_tests(config, task, place) for place, task in tasks.items()]
+    if suites and not any(suite.tests or suite.examples or suite.entry for suite in suites):
+        raise InputError(
+            "check=tests finds no >>> example in any prompt. Add check.column=<name> or check.tests=<file>."
+        )
+
+    async def check(task: Task, attempt: Attempt) -> Score:
+        return await run_suite(sandbox, _visible_tests(config, task, f"Task {task.id}"), attempt.output)
+
+    return check
+
+
+def _visible_tests(config: CheckConfig, task: Task, place: str) -> Suite:
+    if config.tests:
+        return suite_of(task, config.tests.text, "check.tests")
+    if config.column is None:
+        return examples_of(task)
+    if (tests := find_field(task.fields, config.column)) is None:
+        raise InputError(
+            f'{place}: check.column names "{config.column}", which is no public column (there are: '
+            f"{', '.join(task.fields)}). A check may read neither the answer nor data.hidden. Name another."
+        )
+    return suite_of(task, tests, f'{place}: the column "{config.column}"')
 
 
 def _regex_check(pattern: str) -> Check:

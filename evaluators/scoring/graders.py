@@ -1,12 +1,15 @@
 """What checks and judges share: their config's shape, and a user's function as one."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import PlainSerializer, PositiveFloat, model_validator
+from pydantic import PlainSerializer, PositiveFloat, field_validator, model_validator
 
+from directives.files import read_document
 from evaluators.scoring.attempt import Score
 from evaluators.scoring.functions import Function, UserCodeError, call_user, load_function, reference_to
+from evaluators.scoring.sandbox import SandboxConfig
 from evaluators.settings import Settings
 from evaluators.tasks.task import Task
 
@@ -14,11 +17,36 @@ from evaluators.tasks.task import Task
 FunctionSetting = Annotated[str | Function, PlainSerializer(reference_to, when_used="json")]
 
 
+class FileText(Settings):
+    """A file's path stands for its text. The text is what is stored, so that a run notices when it changes."""
+
+    text: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read(cls, given: Any) -> Any:
+        if not isinstance(given, str | Path):
+            return given
+        if "\n" in str(given) or len(str(given)) > 1000:
+            raise ValueError('takes the path of a file. From Python, give the text itself as {"text": ...}')
+        return {"text": read_document(Path(given)).body}
+
+    @field_validator("text")
+    @classmethod
+    def _not_empty(cls, text: str) -> str:
+        if not text.strip():
+            raise ValueError("is empty. Write the text in the file")
+        return text
+
+
 class GraderConfig(Settings):
     """From Python, a kind's name or a bare function stands for the whole section."""
 
     function: FunctionSetting | None = None
-    timeout: PositiveFloat = 60.0
+    timeout: PositiveFloat = 60.0  # for `function`
+    tests: FileText | None = None  # Python tests for every task
+    column: str | None = None  # the column that holds each task's own tests
+    sandbox: SandboxConfig = SandboxConfig()
 
     @model_validator(mode="before")
     @classmethod
@@ -30,6 +58,12 @@ class GraderConfig(Settings):
         if isinstance(given, Mapping) and given.get("function"):
             return {"kind": "python", **given}
         return given
+
+    @model_validator(mode="after")
+    def _one_source_of_tests(self) -> Self:
+        if self.tests and self.column:
+            raise ValueError("takes its tests from a file or from a column. Remove tests or column")
+        return self
 
 
 def user_grader(config: GraderConfig, role: str, *parameters: str) -> Callable[..., Awaitable[Score]]:
@@ -54,6 +88,6 @@ def require(config: Settings, role: str, needs: Mapping[str, Mapping[str, str]])
         if example and getattr(config, setting) is None:
             raise ValueError(f"{role}={kind} needs {role}.{setting}. Add {role}.{setting}={example}")
     for other, settings in needs.items():
-        for setting in settings.keys() - needs.get(kind, {}).keys():
-            if getattr(config, setting):
+        for setting in sorted(settings.keys() - needs.get(kind, {}).keys()):
+            if getattr(config, setting) != type(config).model_fields[setting].get_default(call_default_factory=True):
                 raise ValueError(f"{role}.{setting} does nothing for {role}={kind}. Use {role}={other}, or remove it")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PlainSerializer, field_validator, model_validator
 
 from evaluators.settings import Names, Pattern, Settings
+from evaluators.tasks.headers import fold
 
 
 def _path_as_text(source: Any) -> Any:
@@ -58,6 +59,9 @@ class DataConfig(Settings):
             raise ValueError("needs a file. Add data.path=tasks.csv")
         if len(self.split) == 2 and self.test is None:
             raise ValueError("data.split needs three numbers, unless data.test names a separate test file")
-        if shown := [column for column in self.prompt if column in (self.answer, *self.hidden)]:
+        secret = {fold(column) for column in (self.answer, *self.hidden) if column}
+        if self.id and fold(self.id) in secret:
+            raise ValueError(f'data.id names "{self.id}", which is in the key, and ids are public. Name another column')
+        if shown := [column for column in self.prompt if fold(column) in secret]:
             raise ValueError(f'the column "{shown[0]}" is both in the prompt and in the key. Take it out of one')
         return self

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +13,11 @@ from directives.errors import InputError
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import demo_rows
 from evaluators.tasks.families import assign_families
+from evaluators.tasks.headers import fold
 from evaluators.tasks.row import Row
+from evaluators.tasks.splits import data_digest
 from evaluators.tasks.tables import read_rows
-from evaluators.tasks.task import Example, Key, Task, to_messages
+from evaluators.tasks.task import Example, Key, Task, find_field, to_messages
 
 
 def load_examples(
@@ -48,18 +50,12 @@ def load_examples(
 
 
 def _example(row: Row, config: DataConfig, needs_answer: bool) -> Example:
-    secret = {name.casefold() for name in (config.answer, *config.hidden) if name}
-    public = {name: cell for name, cell in row.cells.items() if name.casefold() not in secret}
-    hidden = {name: cell for name, cell in row.cells.items() if name.casefold() in secret}
+    secret = {fold(name) for name in (config.answer, *config.hidden) if name}
+    public = {name: cell for name, cell in row.cells.items() if fold(name) not in secret}
+    hidden = {name: cell for name, cell in row.cells.items() if fold(name) in secret}
     family = "" if config.family in (None, "auto") else _text(row.cells.get(config.family or "")).strip()
-    task = Task(_text(_cell(row, config.id or "id")).strip(), _messages(row, config.prompt), public)
+    task = Task(_text(find_field(row.cells, config.id or "id")).strip(), _messages(row, config.prompt), public)
     return Example(task, Key(_answer(row, config, needs_answer), hidden), family, row.place)
-
-
-def _cell(row: Row, column: str) -> Any:
-    if column in row.cells:
-        return row.cells[column]
-    return next((cell for name, cell in row.cells.items() if name.casefold() == column.casefold()), None)
 
 
 def _text(cell: Any) -> str:
@@ -89,7 +85,7 @@ def _as_chat(cell: Any) -> list[Message] | None:
 
 
 def _answer(row: Row, config: DataConfig, needed: bool) -> str:
-    answer = _text(_cell(row, config.answer)) if config.answer else ""
+    answer = _text(find_field(row.cells, config.answer)) if config.answer else ""
     if needed and not answer.strip():
         raise InputError(
             f'{row.place}: the column "{config.answer}" is empty. '
@@ -99,7 +95,7 @@ def _answer(row: Row, config: DataConfig, needed: bool) -> str:
         return answer
     matches = list(re.finditer(config.answer_pattern, answer, re.MULTILINE))
     found = matches[-1][min(1, matches[-1].re.groups)] if matches else None
-    if not found:
+    if not found or not found.strip():
         raise InputError(
             f'{row.place}: data.answer_pattern finds nothing in the column "{config.answer}". Fix one or the other.'
         )
@@ -108,19 +104,21 @@ def _answer(row: Row, config: DataConfig, needed: bool) -> str:
 
 def _with_unique_ids(examples: list[Example]) -> list[Example]:
     """A repeated id is the user's mistake, unless it is the content hash of a duplicated prompt."""
-    places: dict[str, str] = {}
-    copies: Counter[str] = Counter()
-    unique = []
-    for example in examples:
+    copies: defaultdict[str, list[int]] = defaultdict(list)
+    for at, example in enumerate(examples):
         name = example.task.id
-        if name in places and name != f"t-{example.task.hash[:10]}":
+        if copies[name] and name != f"t-{example.task.hash[:10]}":
             raise InputError(
-                f'{example.place}: the id "{name}" is also that of {places[name]}. Give each task its own, '
-                "or point data.id at another column. To keep related tasks together, use data.family."
+                f'{example.place}: the id "{name}" is also that of {examples[copies[name][0]].place}. Give each task '
+                "its own, or point data.id at another column. To keep related tasks together, use data.family."
             )
-        places[name] = example.place
-        copies[name] += 1
-        unique.append(example if copies[name] == 1 else _renamed(example, f"{name}-{copies[name]}"))
+        copies[name].append(at)
+    unique = list(examples)
+    for name, positions in copies.items():
+        if len(positions) > 1:  # numbered by content, so that reordering the rows changes no id
+            positions.sort(key=lambda at: data_digest([examples[at]]))
+        for number, at in enumerate(positions[1:], 2):
+            unique[at] = _renamed(examples[at], f"{name}-{number}")
     return unique
 
 

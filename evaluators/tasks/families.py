@@ -9,10 +9,13 @@ from directives.compose import text_of
 from evaluators.tasks.task import Example
 
 SHINGLE_WORDS = 4
-MIN_SHARED_SHINGLES = 5
+MIN_SHARED_SHINGLES = 10  # about a sentence: short texts share fewer by chance
 MIN_SHARED_SHARE = 0.5
 # A phrase in more tasks than this is the task's template, not its content. The cap also keeps the work linear.
 MAX_TASKS_WITH_PHRASE = 20
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese: each character is a word
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
 
 
 def assign_families(examples: Sequence[Example], *, near_duplicates: bool = False) -> list[Example]:
@@ -68,7 +71,8 @@ def near_duplicate_pairs(examples: Sequence[Example]) -> Iterator[tuple[int, int
 
 
 def _shingles(example: Example) -> set[int]:
-    words = re.findall(r"\w+", " ".join(map(text_of, example.task.messages)).casefold())
+    """All numbers count as one word, since the commonest near-duplicate is the same text with other numbers."""
+    words = _WORD.findall(_NUMBER.sub("0", " ".join(map(text_of, example.task.messages)).casefold()))
     return set(map(hash, zip(*(words[offset:] for offset in range(SHINGLE_WORDS)), strict=False)))
 
 

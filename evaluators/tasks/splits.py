@@ -99,5 +99,10 @@ def _in_hash_order(
     classes: defaultdict[str, list[str]] = defaultdict(list)
     for name in sorted(families, key=draws.__getitem__):
         classes[stratum(families[name][0]) if stratum else ""].append(name)
-    spread = [((at + 0.5) / len(own), draws[name], name) for own in classes.values() for at, name in enumerate(own)]
+    spread = []
+    for names in classes.values():
+        ends = list(accumulate(len(families[name]) for name in names))
+        # How far through its class a family's middle lies, counted in tasks.
+        middles = [(end - len(families[name]) / 2) / ends[-1] for name, end in zip(names, ends, strict=True)]
+        spread += [(middle, draws[name], name) for middle, name in zip(middles, names, strict=True)]
     return [families[name] for *_, name in sorted(spread)]

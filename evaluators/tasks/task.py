@@ -9,6 +9,7 @@ from typing import Any
 from directives.compose import Message, text_of
 from directives.digest import digest
 from directives.errors import InputError
+from evaluators.tasks.headers import fold
 
 HASH_VERSION = 1
 ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -51,6 +52,13 @@ class Example:
     key: Key
     family: str
     place: str = ""
+
+
+def find_field(fields: Mapping[str, Any], column: str) -> Any:
+    """A column's cell, whatever the case and spacing of its name. None if there is none."""
+    if column in fields:
+        return fields[column]
+    return next((cell for name, cell in fields.items() if fold(name) == fold(column)), None)
 
 
 def to_messages(prompt: str | Sequence[Message]) -> tuple[Message, ...]:

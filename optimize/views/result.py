@@ -14,6 +14,7 @@ from evaluators.models.usage import Usage
 from optimize.gate.promotion import control_figures, gate_figures
 from optimize.state.events import Proposed, Standing, Verdict
 from optimize.state.record import Record
+from optimize.views.classes import class_figures
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -82,6 +83,7 @@ def details(record: Record) -> dict[str, Any]:
         "candidates": [_candidate(one, standings.get(one.id)) for one in record.candidates.values()],
         "refusals": [asdict(refusal) for refusal in record.refusals],
         "gate": decision.comparison and gate_figures(decision.comparison, decision.look, decision.alpha),
+        "by_class": class_figures(record, best),
         "spend": spend_figures(record),
         "notes": [*(record.opened.plan.notes if record.opened else ()), *record.notes],
     }

@@ -6,6 +6,7 @@ from rich.console import Console
 
 from evaluators.measure.compare import Comparison
 from optimize.state.record import Record
+from optimize.views.classes import show_classes
 from optimize.views.result import Result, best_candidate
 from optimize.views.terminal import say, table
 from optimize.views.text import diff, interval, spend_line
@@ -30,6 +31,9 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     if heldout:
         advice = "quote the test figure" if test else "only a test figure is fit to quote"
         say(to, f"Its held-out score, {heldout.score:.3f}, chose it and so is biased upward: {advice}.")
+    if classes := result.details.get("by_class"):
+        say(to)
+        show_classes(to, classes)
     say(to)
     _show_text(to, record)
     say(to)

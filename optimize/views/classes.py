@@ -1,0 +1,69 @@
+"""`judge=label`: recall and confusions by class, under the base prompt and under the best text."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from evaluators.measure.classes import by_class, true_classes
+from optimize.search.config import PURPOSE
+from optimize.state.events import Proposed
+from optimize.state.record import Record
+from optimize.views.terminal import say, table
+from optimize.views.text import printable
+
+MAX_CLASSES_SHOWN = 20
+MAX_CONFUSIONS_SHOWN = 2
+
+
+def class_figures(record: Record, best: Proposed) -> dict[str, Any] | None:
+    """On the test split if it was opened, else on the held-out one. None unless the judge is `label`."""
+    assert record.started and record.decision
+    labels = record.started.template.labels
+    if not labels:
+        return None
+    split, purpose = ("test", "look") if record.decision.comparison else ("heldout", PURPOSE)
+    tasks = set(record.started.splits[split])
+    rollouts = [one for one in record.rollouts.values() if one.purpose == purpose and one.task in tasks]
+    base = _base_arm(record, [one.arm for one in rollouts])
+    before, after = ([one for one in rollouts if one.arm == arm] for arm in (base, best.arm))
+    report = by_class(before, after, true_classes(rollouts), labels)
+    return {"split": split, **asdict(report)} if report.classes else None
+
+
+def _base_arm(record: Record, arms: list[str]) -> str | None:
+    """The base prompt's first attempts are drawn before any other control's, and may be a candidate's too."""
+    assert record.started
+    base, template = record.started.base, record.started.template
+    for candidate in record.candidates.values():
+        if replace(template, texts=candidate.texts).fingerprint == base.fingerprint:
+            return candidate.arm
+    candidates = {candidate.arm for candidate in record.candidates.values()}
+    return next((arm for arm in arms if arm not in candidates), None)
+
+
+def show_classes(to: Console, figures: Mapping[str, Any]) -> None:
+    """The classes whose recall fell the most come first, since a gain in the mean can hide them."""
+    classes = sorted(figures["classes"].items(), key=lambda one: one[1]["after"]["recall"] - one[1]["before"]["recall"])
+    split = "test" if figures["split"] == "test" else "held-out"
+    say(to, f"Recall on {split} tasks, before (one attempt with your base prompt) and after:", "bold")
+    rows = table("Class", "tasks", "before", "after", "change")
+    for title in ("taken for, before", "taken for, after"):
+        rows.add_column(title, overflow="fold")
+    for label, own in classes[:MAX_CLASSES_SHOWN]:
+        before, after = own["before"]["recall"], own["after"]["recall"]
+        cells = (label, f"{own['tasks']:,}", f"{before:.2f}", f"{after:.2f}", f"{after - before:+.2f}")
+        rows.add_row(*(Text(printable(cell)) for cell in (*cells, _mistakes(own["before"]), _mistakes(own["after"]))))
+    to.print(rows)
+    if len(classes) > MAX_CLASSES_SHOWN:
+        say(to, f"result.json has the other {len(classes) - MAX_CLASSES_SHOWN} classes.")
+    if figures["unjudged"]:
+        say(to, f"Tasks left out, because every reply to them was empty or cut off: {figures['unjudged']:,}.")
+
+
+def _mistakes(recall: Mapping[str, Any]) -> str:
+    counts = sorted([*recall["confused_with"].items(), ("no class", recall["unread"])], key=lambda one: -one[1])
+    named = [f"{label} ({count})" for label, count in counts if count]
+    return ", ".join(named[:MAX_CONFUSIONS_SHOWN]) + ", ..." * (len(named) > MAX_CONFUSIONS_SHOWN)
