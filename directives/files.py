@@ -1,5 +1,6 @@
 """Text files that hold a prompt: plain, or with YAML front matter."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +11,8 @@ from directives.errors import InputError
 
 MAX_TEXT_BYTES = 4 * 2**20
 LIBRARY = Path(__file__).with_name("library")
+_SUFFIXES = (".md", ".markdown", ".txt")
+_OWN_KEY = re.compile(r"^(name|description) *:", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -37,23 +40,28 @@ def parse(text: str, name: str = "") -> Document:
         head, body = YAMLHandler().split(text)
     except ValueError:
         return Document(name, "", text)
-    if not any(line.startswith(("name:", "description:")) for line in head.splitlines()):
+    head = head.replace("\u00a0", " ")  # text copied from a web page has no-break spaces, which YAML takes for letters
+    if not _OWN_KEY.search(head):
         return Document(name, "", text)
     try:
         # The base loader keeps `no` and `007` as typed.
-        fields = yaml.load(head, Loader=yaml.BaseLoader)
+        fields = yaml.load(_OWN_KEY.sub(lambda key: f"{key[1].lower()}: ", head), Loader=yaml.BaseLoader)
     except yaml.YAMLError as error:
-        cause = " ".join(str(error).split())
+        mark = getattr(error, "problem_mark", None)
+        cause = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else str(error).partition("\n")[0]
         raise InputError(f"the front matter is not YAML ({cause}). Quote any value that holds a colon.") from error
     if not isinstance(fields, dict):
         return Document(name, "", text)
-    return Document(str(fields.get("name") or name), str(fields.get("description", "")).strip(), body.strip())
+    own = fields.get("name") or name, fields.get("description", "")
+    if not all(isinstance(value, str) for value in own):
+        raise InputError("the name and the description in the front matter must be text. Put quotes around them.")
+    return Document(own[0], own[1].strip(), body.strip())
 
 
 def read_document(path: Path) -> Document:
     text = read_text(path, limit=MAX_TEXT_BYTES).replace("\r\n", "\n").replace("\r", "\n").strip()
     try:
-        return parse(text, path.parent.name if path.name == "SKILL.md" else path.stem)
+        return parse(text, path.absolute().parent.name if _is_skill_file(path) else path.stem)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -62,7 +70,7 @@ def read_texts(path: Path, surface: str) -> dict[str, str]:
     """The texts that a file gives to a surface. A folder gives a whole set of lenses or skills."""
     if surface not in ("lenses", "skills"):
         return {surface: read_document(path).body}
-    files = sorted([*path.glob("*.md"), *path.glob("*.txt"), *path.glob("*/SKILL.md")]) if path.is_dir() else [path]
+    files = _members(path) if path.is_dir() else [path]
     if not files:
         raise InputError(f"{path} holds no {surface}. Put one .md file there for each.")
     texts: dict[str, str] = {}
@@ -75,6 +83,17 @@ def read_texts(path: Path, surface: str) -> dict[str, str]:
             raise InputError(f'{file}: another file in {path} is also named "{document.name}". Rename one.')
         texts[key] = document.with_front_matter() if surface == "skills" else document.body
     return texts
+
+
+def _members(folder: Path) -> list[Path]:
+    """Without what editors and archives leave behind, and without a README, which is written for people."""
+    files = [file for file in folder.iterdir() if file.suffix.lower() in _SUFFIXES and file.stem.lower() != "readme"]
+    files += filter(_is_skill_file, folder.glob("[!.]*/*"))
+    return sorted(file for file in files if file.is_file() and not file.name.startswith((".", "~$")))
+
+
+def _is_skill_file(path: Path) -> bool:
+    return path.name.lower() == "skill.md"
 
 
 def starters(group: str) -> list[Path]:

@@ -53,7 +53,8 @@ def _example(row: Row, config: DataConfig, needs_answer: bool) -> Example:
     secret = {fold(name) for name in (config.answer, *config.hidden) if name}
     public = {name: cell for name, cell in row.cells.items() if fold(name) not in secret}
     hidden = {name: cell for name, cell in row.cells.items() if fold(name) in secret}
-    family = "" if config.family in (None, "auto") else _text(row.cells.get(config.family or "")).strip()
+    family = "" if config.family in (None, "auto") else _text(row.cells.get(config.family or ""))
+    family = fold(family).rstrip(".")  # two spellings of one name would let a family cross the splits
     task = Task(_text(find_field(row.cells, config.id or "id")).strip(), _messages(row, config.prompt), public)
     return Example(task, Key(_answer(row, config, needs_answer), hidden), family, row.place)
 

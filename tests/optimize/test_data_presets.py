@@ -15,8 +15,12 @@ from tests.support.scripted import ScriptedServer
 ROWS = {
     "gsm8k": lambda n: {"question": f"What is {n} thousand?", "answer": f"SECRET <<{n}*1000>>\n#### {n},000"},
     "svamp": lambda n: {
-        "ID": f"c-{n}", "Body": f"Take {n}.", "Question": "Times 1000?",
-        "Equation": "SECRET", "Answer": n * 1000.0, "Type": "SECRET",
+        "ID": f"c-{n}",
+        "Body": f"Take {n}.",
+        "Question": "Times 1000?",
+        "Equation": "SECRET",
+        "Answer": n * 1000.0,
+        "Type": "SECRET",
     },
     "humaneval": lambda n: {
         "task_id": f"Made/{n}",

@@ -45,7 +45,7 @@ def test_duplicates_get_ids_of_their_own_and_one_family():
 
 
 def test_named_families_join_through_duplicates_and_blank_names_join_nothing():
-    cells = [("a", "x"), ("b", "x"), ("b", "y"), ("c", "y"), ("d", ""), ("e", " ")]
+    cells = [("a", "x"), ("b", "X."), ("b", "y"), ("c", " Y"), ("d", ""), ("e", " ")]
     examples = load([{"prompt": prompt, "answer": "1", "user": user} for prompt, user in cells], family="user")
     assert [one.family == examples[0].family for one in examples] == [True] * 4 + [False] * 2
     assert examples[4].family != examples[5].family
