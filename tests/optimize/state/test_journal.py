@@ -37,7 +37,7 @@ def test_a_kill_at_any_byte_leaves_a_file_that_opens_and_goes_on():
     for size in range(len(whole)):
         FILE.write_bytes(whole[:size])
         write("next")
-        assert read_record(OUT).notes == ["one"][: max(0, whole[:size].count(b"\n") - 1)] + ["next"]
+        assert read_record(OUT).notes == (["one", "next"] if whole[:size].count(b"\n") == 2 else ["next"])
 
 
 def test_after_a_full_disk_nothing_follows_the_torn_line():
@@ -53,7 +53,7 @@ def test_after_a_full_disk_nothing_follows_the_torn_line():
 
     journal = Journal(file=(file := Filling()))
     for _ in range(2):
-        with pytest.raises(BeatblindError, match="No space left on device. Free some space"):
+        with pytest.raises(BeatblindError, match=r"No space left on device\. Free some space"):
             journal.emit(Noted("a note that does not fit"))
     assert (len(file.getvalue()), journal.record.notes) == (10, [])
 
