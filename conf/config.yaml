@@ -2,6 +2,7 @@
 defaults:
   - _self_
   - model: null
+  - worker: null
   - data: null
   - check: null
   - judge: null

@@ -1,9 +1,27 @@
 """Measuring: tasks, models, checks, strategies, judges and controls."""
 
+from evaluators.deploy import Answer, arun, run
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.strategies.run import Run
 from evaluators.strategies.selectors import Shot
 from evaluators.strategies.strategy import strategy
 from evaluators.tasks.task import Key, Task
+from evaluators.workers.environment import Environment, verifier_environment
+from evaluators.workers.tools import Toolbox, ToolError
 
-__all__ = ["Attempt", "Key", "Run", "Score", "Shot", "Task", "strategy"]
+__all__ = [
+    "Answer",
+    "Attempt",
+    "Environment",
+    "Key",
+    "Run",
+    "Score",
+    "Shot",
+    "Task",
+    "ToolError",
+    "Toolbox",
+    "arun",
+    "run",
+    "strategy",
+    "verifier_environment",
+]

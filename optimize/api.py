@@ -24,6 +24,7 @@ def run(*, quiet: bool = False, **settings: Any) -> Result:
 
     - `data` may be a path, a DataFrame or a list of records, or a dict with one of those as its `path`.
     - `check` and `judge` may be a function, or the name of a kind.
+    - `worker` may be your own agent or an environment, and `strategy` your own async function.
     - A string in `base`, `seeds`, `texts`, `current` or `directive` is the text itself, unless it is a bare file
       name ending in .md or .txt, or starts with `promoted:` or `starter:`. A Path is always a file or a folder.
     - With `directive=`, that text is gated with no search.

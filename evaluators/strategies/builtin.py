@@ -64,9 +64,14 @@ async def _revise(run: Run, shot: Shot) -> Shot:
     return await run.shot(after=shot, steer=await run.critique(shot))
 
 
-def find_strategy(name: str) -> Strategy:
-    """A built-in strategy, one that this process has defined, or `path.py:name`."""
+def find_strategy(name: str, *, reread: bool = False) -> Strategy:
+    """A built-in strategy, one that this process has defined, or `path.py:name`.
+
+    A job rereads the file as it starts and never after, so that an edit cannot change a run that is under way.
+    """
     if ":" in name:
+        if reread:
+            _load.cache_clear()
         return _load(name)
     if name not in DEFINED:
         raise InputError(

@@ -1,13 +1,14 @@
 """What a strategy is handed. The harness, not the strategy, counts attempts, meters spend and holds the score."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from types import MappingProxyType
 
 from directives.compose import compose_retry, fill, lens_for, paragraphs
 from directives.directive import members
-from directives.errors import InputError
+from directives.errors import BeatblindError, InputError
 from evaluators.models.backend import Reply
 from evaluators.models.model import Draw
 from evaluators.models.usage import Usage
@@ -17,7 +18,7 @@ from evaluators.strategies.arm import Arm
 from evaluators.strategies.selectors import Shot, select, stops
 from evaluators.tasks.task import Task
 from evaluators.workers.trace import render_attempt, render_task, room_for, trim
-from evaluators.workers.worker import Brief
+from evaluators.workers.worker import Brief, Restoring
 
 NO_CHANGE = "NO CHANGE"
 
@@ -53,7 +54,9 @@ class Run:
         self._shots: list[Shot] = []
         self._critiques: list[Reply] = []
         self._used: set[str] = set()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
+        self._fault: BeatblindError | None = None
+        self._worker_texts = arm.directive.texts
 
     @property
     def k(self) -> int:
@@ -81,14 +84,16 @@ class Run:
 
         `lens` is a prefix for the system message: a number cycles through the directive's lenses.
         """
-        async with self._turn:
-            if self.done:
-                raise Finished
+        if after is not None and not isinstance(after, Shot):
+            raise TypeError(f"after= takes what `await run.shot()` returned, not {type(after).__name__}")
+        if not isinstance(steer, str):
+            raise TypeError(f"steer= takes text, such as `await run.critique(shot)`, not {type(steer).__name__}")
+        async with self._turn():
             arm, index = self._arm, self._arm.first_index + len(self._shots)
             if after:
                 steer = compose_retry(self.text("refine"), after.feedback, steer)
             brief = Brief(
-                arm.directive.texts,
+                self._worker_texts,
                 Draw(self._purpose, self.task.hash, self._repeat, index),
                 arm.temperature(index),
                 lens=self._lens(lens),
@@ -103,9 +108,7 @@ class Run:
 
     async def critique(self, shot: Shot) -> str:
         """The analyst's steer for `shot`. It is empty if there is no analyst text, or the analyst sees no fault."""
-        async with self._turn:
-            if self.done:
-                raise Finished
+        async with self._turn():
             analyst = self._arm.analyst
             if analyst is None or not (prompt := self.text("analyst")):
                 return ""
@@ -130,6 +133,35 @@ class Run:
     def work(self) -> Work:
         return Work(self.shots, self._chosen(), tuple(self._critiques), tuple(sorted(self._used)))
 
+    async def _play(self, function: Callable[["Run"], Awaitable[None]], shows: Collection[str]) -> Work:
+        """A text that the strategy `shows` itself is kept from an agent, which would use it a second time."""
+        held_back = {"refine", "analyst"}.intersection(shows)
+        self._worker_texts = {key: text for key, text in self._worker_texts.items() if key not in held_back}
+        try:
+            await function(self)
+        except* (Finished, BeatblindError) as ended:
+            self._fault = self._fault or next(
+                (one for one in ended.exceptions if isinstance(one, BeatblindError)), None
+            )
+        if self._fault:
+            raise self._fault
+        work = self.work()
+        if work.chosen < len(work.shots) - 1 and isinstance(self._arm.worker, Restoring):
+            await self._arm.worker.restore(self.task, work.shots[work.chosen].attempt)
+        return work
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """One step at a time. A fault is remembered, so that a strategy which catches it cannot make a score of it."""
+        async with self._lock:
+            if self.done or self._fault:
+                raise Finished
+            try:
+                yield
+            except BeatblindError as fault:
+                self._fault = fault
+                raise
+
     def _chosen(self) -> int:
         if not self._shots:
             raise InputError(f'The strategy "{self._arm.directive.strategy}" made no attempt. Await run.shot() first.')
@@ -149,7 +181,10 @@ class Run:
             return None
         if attempt.status != "ok":
             return Score(0.0, FAILURES[attempt.status])
-        return await self._arm.check(self.task, attempt) if self._arm.check else attempt.score
+        given, own = await self._arm.check(self.task, attempt) if self._arm.check else None, attempt.score
+        if given is None or own is None:
+            return given or own
+        return Score(min(given.value, own.value), paragraphs(own.feedback, given.feedback), given.usage + own.usage)
 
     def _answer(self, attempt: Attempt) -> str | None:
         directive = self._arm.directive

@@ -2,14 +2,13 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import overload
+from typing import get_args, overload
 
 from directives.directive import Surface
 from directives.errors import BeatblindError, InputError
-from evaluators.scoring.functions import UserCodeError, describe
-from evaluators.strategies.run import Finished, Run, Work
+from evaluators.scoring.functions import UserCodeError, describe, load_function
+from evaluators.strategies.run import Run, Work
 
 Play = Callable[[Run], Awaitable[None]]
 
@@ -29,17 +28,20 @@ class Strategy:
     def is_built_in(self) -> bool:
         return self.function.__module__.startswith("evaluators.")
 
+    @property
+    def shows(self) -> frozenset[str]:
+        """The surfaces that it puts before a model. Whatever refines may also ask the analyst."""
+        return frozenset({"system", "skills", *self.uses, *["analyst"] * ("refine" in self.uses)})
+
     async def play(self, run: Run) -> Work:
         try:
-            with suppress(Finished):
-                await self.function(run)
+            return await run._play(self.function, self.shows)
         except (BeatblindError, OSError):
             raise
         except Exception as error:
             raise UserCodeError(
                 f'The strategy "{self.name}", on task {run.task.id}, raised {describe(error)}. Fix it and run again.'
             ) from error
-        return run.work()
 
 
 @overload
@@ -52,9 +54,12 @@ def strategy(
     """Make `async def name(run: Run)` a strategy, known by its function's name."""
 
     def define(function: Play) -> Strategy:
-        name = function.__name__
+        name = getattr(function, "__name__", repr(function))
         if not inspect.iscoroutinefunction(function):
             raise InputError(f'The strategy "{name}" must await its shots. Define it with `async def`.')
+        load_function(function, f'The strategy "{name}"', "run")
+        if unknown := [surface for surface in uses if surface not in get_args(Surface)]:
+            raise InputError(f'The strategy "{name}" uses "{unknown[0]}". Give a tuple of {get_args(Surface)}.')
         if name in DEFINED and DEFINED[name].is_built_in:
             raise InputError(f'"{name}" is a built-in strategy. Give yours another name.')
         DEFINED[name] = Strategy(name, function, uses)

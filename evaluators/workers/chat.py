@@ -1,31 +1,104 @@
-"""A worker that is a model."""
+"""A worker that is a model: a loop of replies and tool calls. One reply is that loop with no tools."""
 
+import asyncio
+import time
+from dataclasses import replace
+
+from directives.compose import Message
 from directives.digest import digest
-from evaluators.models.books import Amount
+from evaluators.models.backend import Reply, ToolCall
+from evaluators.models.books import NOTHING, Amount
 from evaluators.models.model import Model
+from evaluators.models.usage import NO_USAGE
 from evaluators.scoring.attempt import Attempt
+from evaluators.scoring.functions import call_user
 from evaluators.tasks.task import Task
+from evaluators.workers.config import WorkerConfig
+from evaluators.workers.session import Session
+from evaluators.workers.tools import TOOL_NAME, parse_arguments
 from evaluators.workers.worker import Brief
+
+ASSUMED_TURNS = 4
+ASSUMED_TOOL_TOKENS = 300  # of the schemas, and again of what each turn adds
 
 
 class ChatWorker:
-    keeps_best = True
+    def __init__(self, model: Model, config: WorkerConfig | None = None) -> None:
+        self.model, self._config = model, config or WorkerConfig()
+        self._environment = self._config.load_environment()
+        self._under_way: set[asyncio.Future[None]] = set()
+        self.identity = digest(model.identity, model.config.max_tokens, *[self._config.identity()] * self._has_tools)
+        self.keeps_best = not self._has_tools or hasattr(self._environment, "restore")
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.identity = digest(model.identity, model.config.max_tokens)
+    @property
+    def _has_tools(self) -> bool:
+        return self._environment is not None
 
     def estimate(self, prompt_tokens: float) -> Amount:
-        return self.model.estimate(prompt_tokens)
+        if not self._has_tools:
+            return self.model.estimate(prompt_tokens)
+        turns = range(1, 1 + min(ASSUMED_TURNS, self._config.max_turns))
+        return sum((self.model.estimate(prompt_tokens + turn * ASSUMED_TOOL_TOKENS) for turn in turns), NOTHING)
 
     async def attempt(self, task: Task, brief: Brief) -> Attempt:
-        follow_up = brief.follow_up()
-        reply = await self.model.ask([*brief.opening(task), *follow_up], brief.draw, temperature=brief.temperature)
+        self._under_way.add(ended := asyncio.get_running_loop().create_future())
+        try:
+            async with Session(self._environment, task, self._config.timeout) as session:
+                attempt = await self._converse(task, brief, session)
+                score = await session.score(attempt)
+        finally:
+            self._under_way.remove(ended)
+            ended.set_result(None)
+        return replace(attempt, score=score, state=session.state)
+
+    async def restore(self, task: Task, attempt: Attempt) -> None:
+        """Put the environment back in the state in which `attempt` left it."""
+        if hook := getattr(self._environment, "restore", None):
+            what = f"The environment hook `restore`, on task {task.id},"
+            await call_user(hook, task, attempt.state, what=what, timeout=self._config.timeout)
+
+    async def close(self) -> None:
+        """Cancelled attempts close their sessions first, or the end of the event loop would cut that short."""
+        if self._has_tools and self._under_way:
+            await asyncio.wait(self._under_way)
+
+    async def _converse(self, task: Task, brief: Brief, session: Session) -> Attempt:
+        opening, turns = brief.opening(task), brief.follow_up()
+        tools = [{"type": "function", "function": tool} for tool in session.tools]
+        calls, usage, seconds = list[ToolCall](), NO_USAGE, 0.0
+        for _ in range(self._config.max_turns):
+            reply = await self.model.ask([*opening, *turns], brief.draw, temperature=brief.temperature, tools=tools)
+            output, status, usage, seconds = reply.text, reply.status, usage + reply.usage, seconds + reply.seconds
+            if status != "ok" or not reply.tool_calls:
+                turns.append({"role": "assistant", "content": reply.text})
+                break
+            started = time.monotonic()
+            answered = [await session.answer(call) for call in reply.tool_calls]
+            seconds += round(time.monotonic() - started, 4)
+            calls += answered
+            turns.append(_calling(reply))
+            turns += [{"role": "tool", "tool_call_id": call.id, "content": call.result} for call in answered]
+            if session.submitted is not None:
+                output, status = session.submitted, "ok" if session.submitted.strip() else "empty"
+                break
+        else:
+            status = "turn_limit"
         return Attempt(
-            reply.text,
-            (*follow_up, {"role": "assistant", "content": reply.text}),
-            status=reply.status,
-            seconds=reply.seconds,
-            usage=reply.usage,
+            output,
+            tuple(turns),
+            tuple(calls),
+            status=status,
+            seconds=seconds,
+            usage=usage,
             texts_used=brief.standing_texts,
         )
+
+
+def _calling(reply: Reply) -> Message:
+    """Endpoints refuse a history that holds a malformed call, so a stand-in takes its place. The error quotes it."""
+    calls = []
+    for call in reply.tool_calls:
+        name = call.name if TOOL_NAME.fullmatch(call.name) else "unknown"
+        arguments = call.arguments if parse_arguments(call) else "{}"
+        calls.append({"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}})
+    return {"role": "assistant", "content": reply.text or None, "tool_calls": calls}

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
-from directives.compose import Message, compose_messages, compose_system, fill
+from directives.compose import Message, compose_messages, compose_system, fill, paragraphs
 from directives.directive import surface_of
 from evaluators.models.books import Amount
 from evaluators.models.model import Draw
 from evaluators.scoring.attempt import Attempt
 from evaluators.tasks.task import Task
+
+UNDONE = "All that your attempt changed has been undone, so do the whole task again."
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +38,10 @@ class Brief:
     def follow_up(self) -> list[Message]:
         """The earlier attempt's own turns and the steer. Attempts before that one are left out: they only add cost."""
         earlier = own_turns(self.after) if self.after else []
-        return [*earlier, {"role": "user", "content": self.steer}] if self.steer else earlier
+        # A retry starts from the task's own state, as a control's does, and the model must not think otherwise.
+        undone = self.after and self.after.tool_calls and self.after.state is not None
+        steer = paragraphs(UNDONE if undone else "", self.steer)
+        return [*earlier, {"role": "user", "content": steer}] if steer else earlier
 
 
 class Worker(Protocol):
@@ -52,6 +57,13 @@ class Worker(Protocol):
         """What one attempt is likely to use, for planning before anything is measured."""
 
     async def attempt(self, task: Task, brief: Brief) -> Attempt: ...
+
+
+@runtime_checkable
+class Restoring(Protocol):
+    """A worker that must be told when an attempt other than its last is kept."""
+
+    async def restore(self, task: Task, attempt: Attempt) -> None: ...
 
 
 def own_turns(attempt: Attempt) -> list[Message]:

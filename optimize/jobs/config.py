@@ -26,9 +26,10 @@ from evaluators.models.config import ModelConfig
 from evaluators.models.meter import Budget
 from evaluators.scoring.checks import CheckConfig
 from evaluators.settings import Settings, one_or_many
-from evaluators.strategies.strategy import Strategy
+from evaluators.strategies.strategy import Strategy, strategy
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import DEMO_SCHEMA
+from evaluators.workers.config import WorkerConfig
 from optimize.gate.rules import GateConfig
 from optimize.search.config import SearchConfig
 
@@ -56,6 +57,13 @@ TextSource = Annotated[str | Inline, BeforeValidator(_path_as_text)]
 TextsSource = TextSource | dict[Surface, TextSource]
 
 
+class NoModel(ModelConfig):
+    """The `model` of an agent that was given none. It is never called, and a role inherits only its temperature."""
+
+    def derive(self, own: Mapping[str, Any]) -> ModelConfig:
+        return ModelConfig.model_validate({"temperature": self.temperature, **own}) if _names_endpoint(own) else self
+
+
 class Config(Settings):
     name: str = ""  # default: the data file's
     surface: tuple[Surface, ...] = Field(("system",), min_length=1)
@@ -73,6 +81,7 @@ class Config(Settings):
     data: DataConfig
     check: CheckConfig = CheckConfig()
     judge: JudgeConfig = JudgeConfig()
+    worker: WorkerConfig = WorkerConfig()
     model: ModelConfig
     analyst: ModelConfig
     reflector: ModelConfig
@@ -99,7 +108,8 @@ class Config(Settings):
         elif "name" not in given:
             named = sources and isinstance(sources[0], str | os.PathLike)
             given["name"] = to_name(Path(sources[0]).name.partition(".")[0]) if named else "directive"
-        if _is_local(given["model"]) and isinstance(search := given.get("search", {}), Mapping):
+        embedded = _is_local(given["model"]) and not _is_agent(given.get("worker"))
+        if embedded and isinstance(search := given.get("search", {}), Mapping):
             search = {"max_calls": LOCAL_DEFAULTS["max_calls"], **search}
             given = {"concurrency": LOCAL_DEFAULTS["concurrency"], **given, "search": search}
         return given
@@ -118,7 +128,16 @@ class Config(Settings):
     @field_validator("strategy", mode="before")
     @classmethod
     def _strategy_by_name(cls, given: Any) -> Any:
+        given = strategy(given) if callable(given) else given
         return given.name if isinstance(given, Strategy) else given
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _none_for_an_agent(cls, own: Any, info: ValidationInfo) -> Any:
+        worker: WorkerConfig | None = info.data.get("worker")
+        if worker and worker.is_agent and isinstance(own, Mapping) and not _names_endpoint(own):
+            return NoModel.model_validate({"name": worker.name, **own})
+        return own
 
     @field_validator("analyst", "reflector", mode="before")
     @classmethod
@@ -162,6 +181,17 @@ def validate(kind: type[Section], given: Mapping[str, Any]) -> Section:
         return kind.model_validate(given)
     except ValidationError as error:
         raise InputError(_explain(kind, error.errors()[0])) from None
+
+
+def _names_endpoint(model: Mapping[str, Any]) -> bool:
+    return bool(model.get("provider") or model.get("base_url"))
+
+
+def _is_agent(worker: Any) -> bool:
+    try:
+        return WorkerConfig.model_validate(worker).is_agent
+    except ValidationError:
+        return False  # the fault is reported under its own key
 
 
 def _is_local(model: Any) -> bool:

@@ -1,5 +1,6 @@
 """A config with its files read and its defaults settled. All bad input is found here, before anything is written."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,13 +14,14 @@ from directives.errors import InputError
 from evaluators.measure.judges import infer_labels
 from evaluators.models.config import ModelConfig
 from evaluators.scoring.answers import normalize
-from evaluators.scoring.functions import source_digest
+from evaluators.scoring.functions import describe, load_function, source_digest
 from evaluators.scoring.graders import GraderConfig
 from evaluators.strategies.builtin import find_strategy
 from evaluators.tasks.dataset import load_examples
 from evaluators.tasks.splits import Splits, data_digest, split
 from evaluators.tasks.task import Example
-from optimize.jobs.config import Config
+from evaluators.workers.references import stored_reference
+from optimize.jobs.config import Config, NoModel
 from optimize.jobs.texts import TextReader, overlay, promoted, starter_texts
 from optimize.search.config import Seed
 
@@ -28,6 +30,7 @@ DEFAULT_K = {"sample": 1, "diverse": 4}
 FEWEST_TRAIN = FEWEST_HELDOUT = 3
 # What a model answers does not depend on these, so a resume may change them.
 _PATIENCE = {"api_key_env", "timeout", "retries", "provider"}
+_FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d]\w*")
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,8 @@ class Experiment:
             "base": digest(self.base.texts),
             "seeds" if self.job == "optimize" else "directive": digest([one.texts for one in self.seeds], self.fixed),
             "current": self.current and self.current.fingerprint,
+            "worker": config.worker.identity(),
+            "model.temperature": config.model.temperature,
             "check": _grader_identity(config.check),
             "judge": _grader_identity(config.judge),
             **{
@@ -84,15 +89,19 @@ class Experiment:
     @property
     def models(self) -> dict[str, ModelConfig]:
         """The models that this job may call, by their config key."""
-        texts = [seed.texts for seed in self.seeds] + ([self.current.texts] if self.current else [])
-        used = {"model": True, "analyst": any("analyst" in own for own in texts), "reflector": self.job == "optimize"}
+        directives = [*(replace(self.template, texts=seed.texts) for seed in self.seeds), *filter(None, [self.current])]
+        used = {
+            "model": not self.config.worker.is_agent,
+            "analyst": any(map(needs_analyst, directives)),
+            "reflector": self.job == "optimize",
+        }
         judge = {"judge.model": self.config.judge_model} if self.config.judge.needs_model else {}
         return {**{role: getattr(self.config, role) for role in used if used[role]}, **judge}
 
     @property
     def question(self) -> str:
         """All that a verdict rests on beside the finalist. To change any of it is to take another look."""
-        kept = ("base", "current", "check", "judge", "strategy", "model", "analyst")
+        kept = ("base", "current", "check", "judge", "strategy", "worker", "model", "analyst")
         parts = {key: value for key, value in self.identity.items() if key.partition(".")[0] in kept}
         return digest(parts, self.digests["test"], self.config.gate.model_dump(exclude={"enabled", "require"}))
 
@@ -125,41 +134,72 @@ def prepare(config: Config) -> Experiment:
     current = current and (replace(current, evidence={}) if current.version else replace(template, texts=current.texts))
     base = replace(template, texts=base_texts, strategy="sample", k=1)
     experiment = Experiment(config, splits, template, base, seeds, current, reader.fixed)
+    for role, model in experiment.models.items():
+        require_named(role, model)
     _require_prices(experiment)
     return experiment
+
+
+def needs_analyst(directive: Directive) -> bool:
+    """Under a strategy that never asks for a critique, an analyst text is for an agent to run."""
+    return "analyst" in directive.texts and "analyst" in find_strategy(directive.strategy).shows
+
+
+def require_named(role: str, model: ModelConfig) -> None:
+    if isinstance(model, NoModel):
+        key = "provider" if role == "judge.model" else ""
+        own = " If the agent runs its own analyst, use strategy=sample k=1 instead." * (role == "analyst")
+        raise InputError(
+            f"{role}: the worker is an agent, so there is no model to inherit from. Name one, as in "
+            f"{'.'.join(filter(None, [role, key]))}=openai {role}.name=<model>, or with {role}.base_url.{own}"
+        )
 
 
 def _template(config: Config) -> Directive:
     strategy = _strategy(config)
     k = config.k or DEFAULT_K.get(strategy, 3)
-    has_check = config.check.kind != "none"
+    config.worker.identity()  # finds a fault in its code now
+    if config.worker.uses_tools and config.model.provider == "local":
+        raise InputError(
+            "model: the embedded model cannot call tools. Add model=openai model.name=<model>, or another."
+        )
+    has_check = config.check.kind != "none" or config.worker.kind == "environment"
     selector: Selector = config.selector or ("check" if has_check else "vote")
     if not has_check and config.judge.kind == "none":
         raise InputError("judge: with judge=none and check=none nothing grades an answer. Set one of them.")
     if not has_check and selector == "check" and k > 1:
         raise InputError("selector: selector=check needs a check. Set one, or use selector=vote.")
-    if k == 1 and (retry := [surface for surface in config.surface if surface in ("refine", "analyst")]):
-        raise InputError(f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2.")
+    shown = find_strategy(strategy).shows
+    if k == 1 and (retry := [surface for surface in config.surface if surface in shown & {"refine", "analyst"}]):
+        own = " If the agent uses that text itself, add strategy=sample." * config.worker.is_agent
+        raise InputError(f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2.{own}")
     if k > config.gate.max_attempts:
         raise InputError(
             f"k: the controls stop at gate.max_attempts={config.gate.max_attempts}. Lower k, or raise that."
         )
-    settings = {
-        "model": config.model.model_dump(mode="json"),
-        "analyst": config.analyst.model_dump(mode="json"),
-        "check": config.check.model_dump(mode="json", by_alias=True, exclude_defaults=True),
-    }
     normalizer = config.normalizer or config.judge.normalizer
     if normalizer == "label" and config.judge.kind != "label":
         raise InputError("normalizer: normalizer=label takes its classes from judge=label. Use that judge.")
-    return Directive(config.name, {}, config.surface, strategy, k, selector, normalizer, (), settings)
+    return Directive(config.name, {}, config.surface, strategy, k, selector, normalizer, (), _settings(config))
+
+
+def _settings(config: Config) -> dict[str, Any]:
+    """What `evaluators.run` needs to play a directive as it was measured."""
+    check = config.check.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    agent = {"name": config.worker.name, "temperature": config.model.temperature}
+    return {
+        "model": agent if config.worker.is_agent else config.model.model_dump(mode="json"),
+        "analyst": {} if isinstance(config.analyst, NoModel) else config.analyst.model_dump(mode="json"),
+        "check": check | ({"function": stored_reference(config.check.function)} if config.check.function else {}),
+        "worker": config.worker.model_dump(mode="json", exclude_defaults=True),
+    }
 
 
 def _strategy(config: Config) -> str:
     implied = list(dict.fromkeys(IMPLIED_STRATEGIES[one] for one in config.surface if one in IMPLIED_STRATEGIES))
     name = config.strategy or ("diverse_then_refine" if len(implied) > 1 else next(iter(implied), "sample"))
-    strategy = find_strategy(name)
-    shown = {*strategy.uses, *(["analyst"] if "refine" in strategy.uses else []), "system", "skills"}
+    strategy = find_strategy(name, reread=True)
+    shown = strategy.shows | ({"refine", "analyst"} if config.worker.is_agent else set())
     if strategy.is_built_in and (idle := [one for one in (*config.surface, *config.texts) if one not in shown]):
         remedy = f"Use strategy={IMPLIED_STRATEGIES[idle[0]]}"
         raise InputError(f"strategy: strategy={name} never shows the {idle[0]} text to a model. {remedy}.")
@@ -168,7 +208,8 @@ def _strategy(config: Config) -> str:
 
 def _load(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]]:
     judge = config.judge
-    examples, test = load_examples(config.data, needs_answer=judge.needs_answer, numeric=judge.kind == "numeric")
+    data = config.data.model_copy(update={"path": _rows(config.data.path), "test": _rows(config.data.test)})
+    examples, test = load_examples(data, needs_answer=judge.needs_answer, numeric=judge.kind == "numeric")
     for name in sorted({name for text in texts for name in placeholders(text)}):
         for example in (*examples, *test):
             try:
@@ -188,7 +229,24 @@ def _load(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]
     return splits, labels
 
 
+def _rows(source: Any) -> Any:
+    """A source written as `path.py:name` or `module:name` is a function that returns the rows."""
+    if not isinstance(source, str) or not _FUNCTION.fullmatch(source) or Path(source).exists():
+        return source
+    function = load_function(source, "data.path")
+    try:
+        return function()
+    except Exception as error:
+        raise InputError(f"data.path: {source} raised {describe(error)}. Fix it and run again.") from error
+
+
 def _require_prices(experiment: Experiment) -> None:
+    worker = experiment.config.worker
+    if experiment.config.budget.usd and worker.is_agent and worker.price is None:
+        raise InputError(
+            "budget.usd cannot be kept without the price of the agent's tokens. "
+            "Add 'worker.price=[in,out]', in dollars for a million prompt and completion tokens."
+        )
     for role, model in experiment.models.items():
         if experiment.config.budget.usd and model.price is None:
             raise InputError(

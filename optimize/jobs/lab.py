@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,9 +19,9 @@ from evaluators.models.meter import Meter
 from evaluators.models.model import Model, connect
 from evaluators.scoring.checks import build_check
 from evaluators.strategies.arm import Arm
-from evaluators.workers.chat import ChatWorker
+from evaluators.workers.build import build_worker
 from optimize.gate.look import Gate
-from optimize.jobs.experiment import Experiment
+from optimize.jobs.experiment import Experiment, needs_analyst, require_named
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger
 
@@ -61,17 +61,19 @@ async def open_lab(
     configs = {
         "worker" if key == "model" else key.removesuffix(".model"): model for key, model in experiment.models.items()
     }
-    if (version := ledger.store.current(config.name)) and "analyst" in ledger.store.load(config.name, version).texts:
+    if (version := ledger.store.current(config.name)) and needs_analyst(ledger.store.load(config.name, version)):
+        require_named("analyst", config.analyst)
         configs["analyst"] = config.analyst  # the incumbent's
     models = {role: Model(role, own, connect(own, HOME / "models"), gateway) for role, own in configs.items()}
-    try:
-        base = Arm(experiment.base, ChatWorker(models["worker"]), build_check(config.check), models.get("analyst"))
+    async with AsyncExitStack() as closing:
+        for model in models.values():
+            closing.push_async_callback(model.backend.close)
+        worker = build_worker(config.worker, models.get("worker"), gateway)
+        closing.push_async_callback(worker.close)
+        base = Arm(experiment.base, worker, build_check(config.check), models.get("analyst"))
         judge = build_judge(config.judge, experiment.examples, models.get("judge"))
         # Twice the slots, so that rollouts busy with a check or a retry leave none idle.
         engine = Engine(judge, 2 * config.concurrency, journal.record.rollouts, journal.emit)
         test, question = experiment.splits.test, experiment.question
         gate = Gate(config.gate, base, experiment.current, test, question, ledger, engine, meter, journal)
         yield Lab(experiment, journal, gateway, engine, base, models, gate)
-    finally:
-        for model in models.values():
-            await model.backend.close()

@@ -10,9 +10,11 @@ from directives.errors import InputError
 from evaluators.measure.statistics import detectable_lift
 from evaluators.models.backend import Request, estimate_tokens
 from evaluators.models.books import NOTHING, Amount
+from evaluators.models.model import ASSUMED_REPLY_TOKENS
 from evaluators.strategies.builtin import find_strategy
 from evaluators.tasks.splits import count_families, leaks
 from evaluators.tasks.task import Example
+from evaluators.workers.chat import ASSUMED_TURNS
 from optimize.gate.cost import LookCost
 from optimize.jobs.lab import Lab
 from optimize.state.events import Plan
@@ -25,14 +27,27 @@ ASSUMED_REFLECTION_SHARE = 0.04
 # The held-out controls and one finalist may take this share of the search's calls.
 HELDOUT_SHARE = 0.5
 FEWEST_HELDOUT = 8
+FEWEST_MEASURED_CALLS = 20
 
 
 def make_plan(lab: Lab) -> Plan:
     """Raises InputError if no result could pass the gate, for want of tasks or of budget."""
-    experiment, config = lab.experiment, lab.experiment.config
+    plan, spend = _assumed_plan(lab), lab.journal.record.books.spend
+    if spend.calls < FEWEST_MEASURED_CALLS or not spend.tokens:
+        return replace(plan, notes=(*plan.notes, _assumptions(lab)))
+    # What was measured changes only the figures shown. Sizes and refusals never rest on it.
+    each = Amount.of(spend) * (1 / spend.calls)
+    note = f"The estimates are for the whole run, at the mean size of its {spend.calls:,} calls so far."
+    parts = {name: replace(each * part.calls, calls=part.calls) for name, part in plan.parts.items()}
+    return replace(plan, parts=parts, notes=(*plan.notes, note))
+
+
+def _assumed_plan(lab: Lab) -> Plan:
+    experiment, config, opened = lab.experiment, lab.experiment.config, lab.journal.record.opened
     blind, rollout = estimate(lab, experiment.base), dearest_seed(lab)
     sizes = {name: len(examples) for name, examples in experiment.splits.named().items()}
-    plan = Plan(sizes, {}, all(model.config.price for model in lab.models.values()), notes=tuple(_warnings(lab)))
+    prices = [*(model.config.price for model in lab.models.values()), *[config.worker.price] * config.worker.is_agent]
+    plan = Plan(sizes, {}, all(prices), notes=tuple(_warnings(lab)))
     gate: dict[str, Amount] = {}
     if config.gate.enabled:
         if look := lab.journal.record.look:
@@ -50,12 +65,13 @@ def make_plan(lab: Lab) -> Plan:
         finalist = rollout * ASSUMED_GROWTH if experiment.job == "optimize" else rollout
         finalist = replace(finalist, calls=rollout.calls)
         gate = {"controls": cost.controls(finalist, blind), "gate": finalist * cost.trials}
-        _require_budget(lab, cost.trials, blind)
+        if not opened:  # a run that has begun is stopped by what it really spends, never by an estimate
+            _require_budget(lab, cost.trials, blind)
     if experiment.job == "gate":
         return replace(plan, parts=gate)
     call = _search_call(lab, rollout)
     calls = min(config.search.max_calls, max(0, config.budget.room(sum(gate.values(), NOTHING), call)))
-    used = heldout_in_use(lab, calls)
+    used = max(heldout_in_use(lab, calls), opened.plan.sizes["heldout"] if opened else 0)
     if used < sizes["heldout"]:
         note = f"The search can afford {used} of the {sizes['heldout']} held-out tasks. Raise its caps to use them all."
         plan = replace(plan, notes=(*plan.notes, note), sizes={**sizes, "heldout": used})
@@ -92,9 +108,10 @@ def estimate(lab: Lab, directive: Directive) -> Amount:
     first = worker.estimate(prompt)
     if "refine" not in find_strategy(directive.strategy).uses:
         return first * directive.k
-    retry = worker.estimate(max(prompt, first.tokens) + estimate_tokens(texts.get("refine", "")))
+    transcript = first.tokens / first.calls
+    retry = worker.estimate(max(prompt, transcript) + estimate_tokens(texts.get("refine", "")))
     if lab.base.analyst and texts.get("analyst"):
-        retry += lab.base.analyst.estimate(first.tokens + estimate_tokens(texts["analyst"]))
+        retry += lab.base.analyst.estimate(transcript + estimate_tokens(texts["analyst"]))
     return first + retry * (directive.k - 1)
 
 
@@ -121,6 +138,17 @@ def _require_budget(lab: Lab, trials: int, blind: Amount) -> None:
         )
 
 
+def _assumptions(lab: Lab) -> str:
+    config = lab.experiment.config
+    reply = ASSUMED_REPLY_TOKENS if config.worker.is_agent else min(ASSUMED_REPLY_TOKENS, config.model.max_tokens)
+    assumed = [f"replies of {reply} tokens"]
+    assumed += ["one model call in each attempt of the agent"] * config.worker.is_agent
+    assumed += [f"{min(ASSUMED_TURNS, config.worker.max_turns)} turns in each attempt"] * config.worker.uses_tools
+    assumed += [f"all {lab.experiment.template.k} attempts on every task"] * (lab.experiment.template.k > 1)
+    listed = " and ".join(filter(None, [", ".join(assumed[:-1]), assumed[-1]]))
+    return f"The estimates assume {listed}. Short answers can cost several times less, and long ones more."
+
+
 def _warnings(lab: Lab) -> list[str]:
     experiment, config = lab.experiment, lab.experiment.config
     notes = []
@@ -131,4 +159,6 @@ def _warnings(lab: Lab) -> list[str]:
         )
     if experiment.template.k == 2 and experiment.template.selector == "vote":
         notes.append("A vote of two goes to the first attempt unless it has no answer. Use k=3, or a check.")
+    if not lab.base.worker.keeps_best:
+        notes.append("The worker cannot restore an earlier state, so every arm keeps its last attempt, not its best.")
     return notes

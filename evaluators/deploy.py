@@ -1,0 +1,153 @@
+"""Running a promoted directive in production, as it was measured. Nothing is cached, logged or written."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from directives.compose import Message
+from directives.directive import Directive
+from directives.errors import InputError
+from directives.store import load
+from evaluators.blocking import wait_for
+from evaluators.models.config import ModelConfig
+from evaluators.models.gateway import Gateway
+from evaluators.models.meter import Meter
+from evaluators.models.model import Model, connect
+from evaluators.models.usage import Usage, total
+from evaluators.scoring.checks import CheckConfig, build_check
+from evaluators.scoring.functions import load_object
+from evaluators.settings import Settings
+from evaluators.strategies.arm import Arm
+from evaluators.strategies.builtin import find_strategy
+from evaluators.strategies.run import Run
+from evaluators.strategies.selectors import Shot
+from evaluators.strategies.strategy import Play, Strategy
+from evaluators.strategies.strategy import strategy as define_strategy
+from evaluators.tasks.task import Task, to_messages
+from evaluators.workers.build import build_worker
+from evaluators.workers.config import WorkerConfig
+
+WEIGHTS = Path("mlruns/models")  # where a run left the embedded model
+_ENDPOINT = ("provider", "base_url", "api_key_env")
+
+Section = TypeVar("Section", bound=Settings)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The shot that the selector kept, all the shots in order, and what worker, analyst and check used."""
+
+    kept: Shot
+    shots: tuple[Shot, ...]
+    usage: Usage
+
+    @property
+    def output(self) -> str:
+        return self.kept.output
+
+
+def run(
+    directive: Directive | str,
+    prompt: str | Sequence[Message],
+    *,
+    fields: Mapping[str, Any] | None = None,
+    **overrides: Any,
+) -> Answer:
+    """Play a directive, or the promoted one of that name, with its stored strategy, k, selector, check and models.
+
+    `fields` are the task's public fields. `check`, `worker` and `strategy` take code that cannot be found by its
+    stored name. `model` and `analyst` take a dict of settings to change, such as `base_url`.
+    """
+    return wait_for(arun(directive, prompt, fields=fields, **overrides))
+
+
+async def arun(
+    directive: Directive | str,
+    prompt: str | Sequence[Message],
+    *,
+    fields: Mapping[str, Any] | None = None,
+    check: Any = None,
+    worker: Any = None,
+    strategy: Strategy | Play | str | None = None,
+    model: Mapping[str, Any] | None = None,
+    analyst: Mapping[str, Any] | None = None,
+) -> Answer:
+    """`run`, to be awaited."""
+    directive = load(directive) if isinstance(directive, str) else directive
+    task, played = Task("", to_messages(prompt), dict(fields or {})), _strategy(directive, strategy)
+    checking, working = _code(CheckConfig, directive, "check", check), _code(WorkerConfig, directive, "worker", worker)
+    stored = {role: directive.settings.get(role, {}) for role in ("model", "analyst")}
+    own, configs = {**stored["model"], **(model or {})}, {}
+    if not working.is_agent:
+        configs["worker"] = _model(directive, "model", own)
+    if directive.texts.get("analyst") and "analyst" in played.shows:
+        # An analyst that shared the worker's endpoint moves with it.
+        shared = all(stored["analyst"].get(key) == stored["model"].get(key) for key in _ENDPOINT)
+        moved = {key: own[key] for key in _ENDPOINT if shared and key in own}
+        configs["analyst"] = _model(directive, "analyst", {**(stored["analyst"] or own), **moved, **(analyst or {})})
+    gateway = Gateway(Meter(), None, 1)
+    async with AsyncExitStack() as closing:
+        models = {}
+        for role, config in configs.items():
+            models[role] = Model(role, config, connect(config, WEIGHTS), gateway)
+            closing.push_async_callback(models[role].backend.close)
+        attempter = build_worker(working, models.get("worker"), gateway)
+        arm = Arm(directive, attempter, build_check(checking), models.get("analyst"))
+        work = await played.play(Run(arm.running(settings={"model": own}), task, "production"))
+    return Answer(work.shots[work.chosen], work.shots, total(work.usages()))
+
+
+def _strategy(directive: Directive, given: Strategy | Play | str | None) -> Strategy:
+    if given is not None and not isinstance(given, str):
+        return given if isinstance(given, Strategy) else define_strategy(given)
+    try:
+        return find_strategy(given or directive.strategy, reread=True)
+    except InputError as error:
+        if given:
+            raise
+        raise _not_found(directive, "strategy", directive.strategy, "strategy=<it>") from error
+
+
+def _code(kind: type[Section], directive: Directive, section: str, given: Any) -> Section:
+    """A stored section with the caller's code in place of the stored names. Its other settings stay as measured."""
+    stored = dict(directive.settings.get(section, {}))
+    if given is not None and not isinstance(given, Mapping):
+        whole = _validated(kind, section, given)
+        given = {setting: getattr(whole, setting) for setting in whole.model_fields_set}
+    for setting in ("function", "environment", "tools"):
+        names = stored.get(setting, ()) if setting not in (given or {}) else ()
+        for name in [names] if isinstance(names, str) else names:
+            how = 'worker={"tools": [<each tool>]}' if setting == "tools" else f"{section}=<it>"
+            if name.startswith("<"):
+                raise _not_found(directive, section, name[1:-1], how)
+            try:
+                load_object(name, f"{section}.{setting}")
+            except InputError as error:
+                raise _not_found(directive, section, name, how, f" ({str(error).partition('. ')[0]})") from error
+    return _validated(kind, section, {**stored, **(given or {})})
+
+
+def _model(directive: Directive, role: str, settings: Mapping[str, Any]) -> ModelConfig:
+    if not settings.get("provider") and not settings.get("base_url"):
+        raise InputError(f'"{directive.name}" stores no {role}. Pass {role}={{"base_url": ..., "name": ...}}.')
+    return _validated(ModelConfig, role, settings)
+
+
+def _validated(kind: type[Section], section: str, given: Any) -> Section:
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join([section, *map(str, fault["loc"][:1])])
+        raise InputError(f"{key}: {fault['msg'].removeprefix('Value error, ')}. Correct it in the call.") from None
+
+
+def _not_found(directive: Directive, what: str, name: str, how: str, cause: str = "") -> InputError:
+    return InputError(
+        f'"{directive.name}" was measured with the {what} {name}, which cannot be found from here{cause}. '
+        f'Pass it: evaluators.run("{directive.name}", prompt, {how}).'
+    )

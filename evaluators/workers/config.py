@@ -1,0 +1,150 @@
+"""Who makes the attempts: the model alone, the model with tools or in an environment, or the user's own agent."""
+
+import inspect
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    NonNegativeFloat,
+    PlainSerializer,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from directives.digest import digest
+from directives.errors import InputError
+from evaluators.scoring.functions import Function, describe, load_function, load_object
+from evaluators.settings import Settings
+from evaluators.workers.command import CommandAgent, without_keys
+from evaluators.workers.environment import HOOKS, Environment, FunctionEnvironment
+from evaluators.workers.references import code_digest, short_name, stored_reference
+
+MAX_TURNS = 12
+TIMEOUT = 600.0
+
+# `path.py:name`; from Python also the thing itself.
+Code = Annotated[Any, PlainSerializer(lambda given: given and stored_reference(given), when_used="json")]
+
+_SOURCES = {"environment": "environment", "python": "function", "command": "command"}
+_AGENT_SETTINGS = ("price", "attempt_tokens", "keeps_best")
+_SETTINGS = {
+    "model": ("tools", "max_turns"),
+    "environment": ("environment", "max_turns"),
+    "python": ("function", *_AGENT_SETTINGS),
+    "command": ("command", *_AGENT_SETTINGS),
+}
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else (given,)
+
+
+class WorkerConfig(Settings):
+    """From Python, a bare agent or environment stands for the whole section."""
+
+    kind: Literal["model", "environment", "python", "command"] = "model"
+    tools: Annotated[tuple[Code, ...], BeforeValidator(_listed)] = ()
+    environment: Code = None  # an object with the five hooks, or a class that takes no arguments
+    function: Code = None
+    command: tuple[str, ...] = ()
+    max_turns: PositiveInt = MAX_TURNS  # of the model, in one attempt
+    timeout: PositiveFloat = TIMEOUT  # seconds for one hook, one tool call, or one attempt of an agent
+    price: tuple[NonNegativeFloat, NonNegativeFloat] | None = None  # of the tokens that an agent reports
+    attempt_tokens: PositiveInt = 8000  # held back from a budget while an agent's attempt is under way
+    keeps_best: bool = True  # false if an agent's attempt overwrites what the one before it did
+    version: str = ""  # change it when behaviour changes in a way that the named code does not show
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthand(cls, given: Any) -> Any:
+        if given is None or isinstance(given, WorkerConfig):
+            return given or {}
+        if isinstance(given, str):
+            return {"kind": given}
+        if not isinstance(given, Mapping):
+            is_agent = callable(given) and not inspect.isclass(given) and not hasattr(given, "open")
+            given = {"function" if is_agent else "environment": given}
+        return {"kind": next((kind for kind, source in _SOURCES.items() if given.get(source)), "model"), **given}
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _words(cls, given: Any) -> Any:
+        words = shlex.split(given) if isinstance(given, str) else [str(word) for word in _listed(given)]
+        if any(without_keys(word) != word for word in words):
+            raise ValueError("holds a key from the environment, and the command is stored. Let the program read it")
+        return words
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (source := _SOURCES.get(self.kind)) and not getattr(self, source):
+            example = "[python,agent.py]" if source == "command" else "path.py:name"
+            raise ValueError(f"worker={self.kind} needs worker.{source}. Add 'worker.{source}={example}'")
+        for kind, settings in _SETTINGS.items():
+            for setting in settings:
+                changed = getattr(self, setting) != WorkerConfig.model_fields[setting].default
+                if changed and setting not in _SETTINGS[self.kind]:
+                    raise ValueError(
+                        f"worker.{setting} does nothing for worker={self.kind}. Use worker={kind}, or remove it"
+                    )
+        return self
+
+    @property
+    def is_agent(self) -> bool:
+        return self.kind in ("python", "command")
+
+    @property
+    def uses_tools(self) -> bool:
+        return bool(self.tools or self.environment)
+
+    @property
+    def name(self) -> str:
+        """Of the agent or environment, for a person to read."""
+        if self.command:
+            return " ".join(Path(word).name for word in self.command)[:80]
+        return short_name(self.function or self.environment or "")
+
+    def identity(self) -> str:
+        """Changes when the worker would behave otherwise. It raises InputError if its code cannot be used."""
+        code = [own for own in (self.function, self.environment, *self.tools) if own]
+        if isinstance(environment := self.load_environment(), FunctionEnvironment):
+            code += environment.functions
+        if self.is_agent:
+            self.load_agent()
+        sources = [CommandAgent(self.command).digest] if self.command else list(map(code_digest, code))
+        settings = self.model_dump(include={"max_turns", "price", "keeps_best", "version"}, exclude_defaults=True)
+        return f"{self.name or self.kind} {digest(sources, settings)[:16]}" if sources or settings else self.kind
+
+    def load_agent(self) -> Function:
+        if self.command:
+            return CommandAgent(self.command).run
+        try:
+            return load_function(self.function, "worker.function", "task", "texts")
+        except InputError:
+            function = (
+                load_object(self.function, "worker.function") if isinstance(self.function, str) else self.function
+            )
+            if callable(function) and list(inspect.signature(function).parameters)[2:] == ["temperature"]:
+                return function  # type: ignore[no-any-return]
+            raise
+
+    def load_environment(self) -> Environment | None:
+        if self.tools:
+            tools = [load_object(tool, "worker.tools") if isinstance(tool, str) else tool for tool in self.tools]
+            return FunctionEnvironment(tools)
+        if (given := self.environment) is None:
+            return None
+        found = load_object(given, "worker.environment") if isinstance(given, str) else given
+        if missing := [hook for hook in HOOKS if not callable(getattr(found, hook, None))]:
+            raise InputError(f'worker.environment: {self.name} has no "{missing[0]}". Give it {", ".join(HOOKS)}.')
+        try:
+            environment: Environment = found() if inspect.isclass(found) else found
+        except Exception as error:
+            raise InputError(
+                f"worker.environment: {self.name}() raised {describe(error)}. Fix it, or name an instance."
+            ) from error
+        return environment
