@@ -6,20 +6,31 @@ import hashlib
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
+from typing import Any
 
 from directives.directive import Directive, check_name, check_text_key, is_name
-from directives.errors import InputError, did_you_mean
+from directives.errors import BeatblindError, InputError, did_you_mean
 from directives.stored import read_json, write_json, write_whole
 
 FORMAT = 1
+MANIFEST = "directive.json"
+REGISTRY_SCHEME = "prompts:/"
 
 
 class NotPromotedError(InputError, LookupError):
     """No such name or version is in the store."""
+
+
+class RegistryError(BeatblindError):
+    """The Prompt Registry did not answer."""
+
+
+class EditedWarning(UserWarning):
+    """A promoted text is no longer the one that passed the gate."""
 
 
 class Store:
@@ -32,7 +43,7 @@ class Store:
         return sorted(path.name for path in self.root.glob("*") if is_name(path.name) and self.versions(path.name))
 
     def versions(self, name: str) -> list[int]:
-        folders = (path.parent.name for path in (self.root / check_name(name)).glob("v*/directive.json"))
+        folders = (path.parent.name for path in (self.root / check_name(name)).glob(f"v*/{MANIFEST}"))
         return sorted(int(folder[1:]) for folder in folders if re.fullmatch(r"v[1-9][0-9]*", folder))
 
     def folder(self, name: str, version: int) -> Path:
@@ -41,17 +52,30 @@ class Store:
     def current(self, name: str) -> int | None:
         """The version in use: the one last promoted or rolled back to."""
         pointer = self.root / check_name(name) / "current.json"
-        if pointer.exists():
-            return int(read_json(pointer, version=FORMAT)["version"])
-        return max(self.versions(name), default=None)
+        if not pointer.exists():
+            return max(self.versions(name), default=None)
+        if not isinstance(version := read_json(pointer, version=FORMAT).get("version"), int):
+            raise InputError(f"{pointer} names no version. Restore it from version control.")
+        return version
 
     def load(self, name: str, version: int | None = None) -> Directive:
         version = self._existing(name, version)
         folder = self.folder(name, version)
-        content = read_json(folder / "directive.json", version=FORMAT)
-        texts = {key: _read_text(folder, key, sha256) for key, sha256 in content["texts"].items()}
-        lists = {key: tuple(content[key]) for key in ("surfaces", "labels")}
-        return Directive(**{**content, **lists, "texts": texts, "name": name, "version": version})
+        content = read_json(folder / MANIFEST, version=FORMAT)
+        try:
+            texts = {key: _read_text(folder, key) for key in content["texts"]}
+            directive = replace(from_manifest(content, texts), name=name, version=version)
+            edited = edited_texts(content, texts)
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{folder / MANIFEST} is damaged. Restore it from version control.") from error
+        for key in edited:
+            warn_edited(str(folder / f"{key}.md"))
+        return directive
+
+    def is_edited(self, name: str, version: int) -> bool:
+        folder = self.folder(name, version)
+        content = read_json(folder / MANIFEST, version=FORMAT)
+        return bool(edited_texts(content, {key: _read_text(folder, key) for key in content["texts"]}))
 
     def promote(self, directive: Directive) -> Directive:
         """Store a new version and put it in use. The caller holds `locked()`."""
@@ -61,14 +85,23 @@ class Store:
         draft = folder.with_name(f".draft-{os.urandom(4).hex()}")
         for key, text in directive.texts.items():
             write_whole(draft / f"{key}.md", text)
-        hashes = {key: _sha256(text.encode()) for key, text in directive.texts.items()}
-        write_json(draft / "directive.json", {**asdict(promoted), "texts": hashes}, version=FORMAT)
+        write_json(draft / MANIFEST, manifest(promoted), version=FORMAT)
         draft.rename(folder)
         self.use(directive.name, version)
         return promoted
 
     def use(self, name: str, version: int) -> None:
         write_json(self.root / name / "current.json", {"version": self._existing(name, version)}, version=FORMAT)
+
+    def roll_back(self, name: str, version: int | None = None) -> int:
+        """Put `version` in use, by default the one before that in use. The caller holds `locked()`."""
+        if version is None:
+            current = self._existing(name, None)
+            version = max((one for one in self.versions(name) if one < current), default=None)
+            if version is None:
+                raise InputError(f'"{name}" is at v{current}, its earliest version, so there is none to go back to.')
+        self.use(name, version)
+        return version
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -92,31 +125,71 @@ class Store:
             raise NotPromotedError(f'{self.root} has no directive named "{name}". {remedy}')
         version = self.current(name) if version is None else version
         if version not in versions:
-            raise NotPromotedError(f'"{name}" has no version {version}. These exist: {", ".join(map(str, versions))}.')
+            raise NotPromotedError(
+                f'"{name}" has no version {version!r}. These exist: {", ".join(map(str, versions))}.'
+            )
         return version
 
 
-def load(name: str, version: int | None = None, *, root: str | os.PathLike[str] | None = None) -> Directive:
-    """The promoted directive called `name`, or one pinned `version` of it."""
-    return Store(root).load(name, version)
+def load(
+    name: str,
+    version: int | None = None,
+    *,
+    root: str | os.PathLike[str] | None = None,
+    default: str | Directive | None = None,
+) -> Directive:
+    """The promoted directive called `name`, or one pinned `version` of it. Texts come back byte for byte.
+
+    `name` may be a URI in the MLflow Prompt Registry, such as `prompts:/router@promoted`.
+    `default` stands in while there is no such directive, or the registry cannot be reached. A string is a system text.
+    """
+    try:
+        if name.startswith(REGISTRY_SCHEME):
+            from directives.registry import load_registered  # late, because a folder needs none of it
+
+            return load_registered(name, version)
+        return Store(root).load(name, version)
+    except (NotPromotedError, RegistryError) as error:
+        if default is None:
+            raise
+        # Before the first promotion the default is expected. A lost pin or a silent registry is not.
+        if version is not None or isinstance(error, RegistryError):
+            warnings.warn(f"{error} The default is used instead.", stacklevel=2)
+        bare = re.split("[@/]", name.removeprefix(REGISTRY_SCHEME))[0]
+        return Directive(bare, {"system": default}) if isinstance(default, str) else default
 
 
-def _read_text(folder: Path, key: str, sha256: str) -> str:
+def manifest(directive: Directive) -> dict[str, Any]:
+    """All of a directive, with the SHA-256 of each text in its place."""
+    return {**asdict(directive), "texts": {key: _sha256(text) for key, text in directive.texts.items()}}
+
+
+def from_manifest(content: Mapping[str, Any], texts: Mapping[str, str]) -> Directive:
+    known = {field.name: content[field.name] for field in fields(Directive) if field.name in content}
+    return Directive(**known | {key: tuple(content[key]) for key in ("surfaces", "labels")} | {"texts": texts})
+
+
+def edited_texts(content: Mapping[str, Any], texts: Mapping[str, str]) -> list[str]:
+    return [key for key, text in texts.items() if _sha256(text) != content["texts"][key]]
+
+
+def warn_edited(place: str) -> None:
+    warnings.warn(
+        f"{place} was edited after its gate, so its evidence no longer applies. "
+        "Restore it, or put the new text through `beatblind gate`.",
+        EditedWarning,
+        stacklevel=4,  # the caller of `load`
+    )
+
+
+def _read_text(folder: Path, key: str) -> str:
     check_text_key(key)
     path = folder / f"{key}.md"
     try:
-        content = path.read_bytes()
-        text = content.decode()
+        return path.read_bytes().decode()
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path} cannot be read ({error}). Restore it from version control.") from error
-    if _sha256(content) != sha256:
-        warnings.warn(
-            f"{path} was edited after its gate, so its evidence no longer applies. "
-            "Restore it, or put the new text through `beatblind gate`.",
-            stacklevel=2,
-        )
-    return text
 
 
-def _sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -13,7 +13,10 @@ from tempfile import TemporaryFile
 import httpx
 
 from directives.errors import BeatblindError, InputError
+from directives.registry import cause_of
 from optimize.views.mlflow_store import QUIET, open_client, runs_link, sqlite_file, tracking_uri, without_credentials
+from optimize.views.saved_views import CANDIDATES, VIEW_TAGS
+from optimize.views.text import printable
 
 DEFAULT_PORT = 5000
 START_SECONDS = 180
@@ -33,9 +36,10 @@ def ui(arguments: Sequence[str]) -> int:
         return 0
     port = _free_port(wanted)
     server = f"http://127.0.0.1:{port}"
-    command = ["server", "--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    command = ["server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     # Without its job runner the server starts in a third of the time and a sixth of the memory.
     variables = {**QUIET, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
+    variables["MLFLOW_BACKEND_STORE_URI"] = uri  # not an argument, where any user could read a password in it
     print(f"Starting the MLflow UI on {without_credentials(uri)}", flush=True)
     with TemporaryFile() as log:
         process = subprocess.Popen(
@@ -44,7 +48,7 @@ def ui(arguments: Sequence[str]) -> int:
         try:
             if _comes_up(process, server):
                 _print_links(server)
-                print("Unfold a run with its + to see its candidates. Ctrl-C stops the server.", flush=True)
+                print("Tick two rows and press Compare to see them side by side. Ctrl-C stops the server.", flush=True)
                 process.wait()
         except KeyboardInterrupt:
             return 0
@@ -57,9 +61,16 @@ def ui(arguments: Sequence[str]) -> int:
 
 
 def _print_links(server: str) -> None:
-    experiments = [one for one in open_client().search_experiments() if one.name != "Default"]
+    client = open_client()
+    from mlflow.exceptions import MlflowException
+
+    try:
+        experiments = [one for one in client.search_experiments() if one.name != "Default"]
+    except MlflowException as error:
+        raise BeatblindError(f"The MLflow server at {server} did not answer ({cause_of(error)}).") from None
     for experiment in experiments:
-        print(f"{experiment.name}: {runs_link(server, experiment.experiment_id)}", flush=True)
+        view = CANDIDATES if VIEW_TAGS.keys() <= experiment.tags.keys() else ""
+        print(f"{printable(experiment.name)}: {runs_link(server, experiment.experiment_id, view)}", flush=True)
     if not experiments:
         print(server, flush=True)
 

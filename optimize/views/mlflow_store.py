@@ -2,53 +2,45 @@
 
 from __future__ import annotations
 
+import gc
 import logging
-import os
-from contextlib import AbstractContextManager, nullcontext
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from filelock import FileLock
 
-from optimize.jobs.lab import HOME
+from directives.registry import QUIET, quieten, registry_uri, sqlite_file, tracking_uri, without_credentials
+from optimize.views.saved_views import VIEW_TAGS
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-# No telemetry, no fetching of price lists, and no minutes of retries against a server that is down.
-QUIET = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_DISABLE_AGENT_HINT": "1",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
-}
-
-
-def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(HOME / 'mlflow.db').absolute().as_posix()}"
-
-
-def without_credentials(uri: str) -> str:
-    netloc = urlsplit(uri).netloc
-    return uri.replace(netloc, netloc.rpartition("@")[2], 1).partition("?")[0]
-
-
-def sqlite_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix("sqlite:///")).absolute() if uri.startswith("sqlite:///") else None
+__all__ = [
+    "QUIET",
+    "open_client",
+    "open_experiment",
+    "runs_link",
+    "sqlite_file",
+    "tracking_uri",
+    "uncollected",
+    "without_credentials",
+]
 
 
 def open_client() -> MlflowClient:
-    for variable, value in QUIET.items():
-        os.environ.setdefault(variable, value)
-    from mlflow import MlflowClient  # late, because the import takes seconds
+    quieten()
+    with uncollected():
+        from mlflow import MlflowClient  # late, because the import takes seconds
 
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
-    with _locked():
-        return MlflowClient(tracking_uri(), tracking_uri())
+        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        with _locked():
+            if (database := sqlite_file(tracking_uri())) and not database.exists():
+                _create(database)
+            return MlflowClient(tracking_uri(), registry_uri())
 
 
 def open_experiment(name: str) -> tuple[MlflowClient, str]:
@@ -61,18 +53,45 @@ def open_experiment(name: str) -> tuple[MlflowClient, str]:
         if experiment is None:
             try:
                 artifacts = (database.parent / "artifacts" / name).as_uri() if database else None
-                return client, client.create_experiment(name, artifacts)
+                return client, client.create_experiment(name, artifacts, VIEW_TAGS)
             except MlflowException:
                 if (experiment := client.get_experiment_by_name(name)) is None:  # unless another machine just made it
                     raise
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
+        for key in VIEW_TAGS.keys() - experiment.tags.keys():
+            client.set_experiment_tag(experiment.experiment_id, key, VIEW_TAGS[key])
         return client, experiment.experiment_id
 
 
-def runs_link(server: str, experiment_id: str) -> str:
-    """The UI's own landing page has no table of runs."""
-    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+def runs_link(server: str, experiment_id: str, view: str = "") -> str:
+    """The UI's own landing page has no table of runs. `view` names a saved view."""
+    link = f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    return f"{link}&viewStateShareKey={view}" if view else link
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """MLflow's imports make so many lasting objects that the collector would walk them over and over."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _create(database: Path) -> None:
+    """Aside and then moved, because a store killed during its migrations can never be opened."""
+    from mlflow import MlflowClient
+
+    draft = database.with_suffix(".draft")
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        made = Path(folder, database.name)
+        MlflowClient(f"sqlite:///{made.as_posix()}").search_experiments()
+        shutil.copyfile(made, draft)
+    draft.replace(database)
 
 
 def _locked() -> AbstractContextManager[object]:

@@ -12,6 +12,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def no_formula(text: str) -> str:
+    """A spreadsheet runs a cell that starts with one of these, and shows one that starts with an apostrophe."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def diff(before: Mapping[str, str], after: Mapping[str, str]) -> str:
     lines: list[str] = []
     for key in dict.fromkeys([*before, *after]):

@@ -6,9 +6,12 @@ from pathlib import Path
 
 from rich.console import Console
 
+from directives.registry import cause_of
 from optimize.state.events import Event
 from optimize.state.journal import Journal
 from optimize.views.progress import ProgressView
+from optimize.views.registration import register_promotion
+from optimize.views.report import write_report
 from optimize.views.result import result_of, write_result
 from optimize.views.terminal import console, say
 from optimize.views.tracking import Tracker
@@ -33,16 +36,32 @@ def viewing(journal: Journal, out: Path, progress: Console | None) -> Iterator[N
                 stack.callback(journal.listeners.remove, show)
             yield
     except BaseException as error:
+        with harmless(f"Writing the report in {out}"):
+            write_report(record, out)
         if tracker:
             with harmless("MLflow"):
-                tracker.stop("FAILED" if isinstance(error, Exception) else "KILLED")
+                log_unfinished(tracker, out, "FAILED" if isinstance(error, Exception) else "KILLED")
         raise
+    tracker = tracker or _track(journal)  # a server that was down at the start may be back
     result = result_of(record, out)
     with harmless(f"Writing the results in {out}"):
         write_result(result)
+    with harmless(f"Writing the report in {out}"):
+        write_report(record, out)
     if tracker:
         with harmless("MLflow"):
             tracker.finish(result)
+        # Each has its own guard, since a server may refuse prompts or traces and still take runs.
+        with harmless("Registering the prompt in MLflow"):
+            register_promotion(record)
+        with harmless("Logging traces to MLflow"):
+            tracker.log_traces()
+
+
+def log_unfinished(tracker: Tracker, out: Path, status: str) -> None:
+    """The status goes first, so that a second Ctrl-C leaves no run going."""
+    tracker.stop(status)
+    tracker.log_search(out)
 
 
 @contextmanager
@@ -50,8 +69,8 @@ def harmless(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # noqa: BLE001 - a failing view cannot fail a run
-        cause = " ".join(str(error).split())[:300]
-        remedy = "The journal holds everything: the same command again redoes this, with no model call."
+        cause = cause_of(error)
+        remedy = "The journal holds everything: the same command, or beatblind report, redoes this with no model call."
         with suppress(OSError):
             say(console(stderr=True), f"Warning: {what} failed ({type(error).__name__}: {cause}). {remedy}", "yellow")
 

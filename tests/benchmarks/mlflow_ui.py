@@ -1,0 +1,96 @@
+"""Opens the link that `beatblind ui` prints in headless Chromium, and checks what a person would see.
+
+    python tests/benchmarks/mlflow_ui.py FOLDER SCREENSHOTS
+
+FOLDER is where `beatblind optimize` ran. It needs `pip install playwright`, and chromium on the PATH.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import Page, expect, sync_playwright
+
+FLAGS = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+LOCAL = ("http://127.0.0.1:", "file:", "data:", "blob:")
+PATIENCE_MS = 120_000
+
+
+@contextmanager
+def printed_link(folder: Path, name: str) -> Iterator[str]:
+    command = [Path(sys.executable).with_name("beatblind"), "ui"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield next(line.split()[1] for line in server.stdout if line.startswith(f"{name}: "))
+        finally:
+            server.send_signal(signal.SIGTERM)
+
+
+def check_table(page: Page, link: str, best: dict) -> None:
+    page.goto(link)
+    row = page.locator(".ag-row", has_text=re.compile(rf"{best['id']} .*\(best\)")).first
+    expect(row).to_be_visible()
+    figures = {"heldout_score": best["heldout"]["score"], "cost_tokens": best["cost"]["tokens"]}
+    figures |= dict(zip(("heldout_ci_low", "heldout_ci_high"), best["heldout"]["ci"], strict=True))
+    for metric, value in figures.items():
+        cell = page.locator(f'.ag-row[row-index="{row.get_attribute("row-index")}"] [col-id*="{metric}"]')
+        expect(cell).to_be_in_viewport(ratio=0.9)
+        assert abs(float(cell.inner_text().rstrip(".…")) - value) <= 0.01 * max(1, value), (metric, cell.inner_text())
+
+
+def check_comparison(page: Page) -> None:
+    for index in (1, 2):
+        page.locator(f'.ag-row[row-index="{index}"] input[type=checkbox]').first.check()
+    page.get_by_role("button", name="Compare", exact=True).click()
+    for name in ("heldout_score", "cost_tokens", "text.system"):
+        row = page.locator("tr", has_text=name).first
+        expect(row.locator("td")).to_have_count(2)
+    row.scroll_into_view_if_needed()
+
+
+def check_report(page: Page, report: Path, reason: str) -> None:
+    page.goto(report.absolute().as_uri())
+    expect(page.get_by_text(reason)).to_be_visible()
+    for chart in ("Held-out score against cost", "Held-out lift of the leading candidates", "Lineage"):
+        expect(page.get_by_role("img", name=chart)).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("screenshots", type=Path)
+    given = parser.parse_args()
+    newest = max(given.folder.rglob("report.html"), key=lambda one: ("mlruns" not in one.parts, one.stat().st_mtime))
+    result = json.loads(newest.with_name("result.json").read_text())
+    best = next(one for one in result["candidates"] if one["id"] == result["best"]["id"])
+    expect.set_options(timeout=PATIENCE_MS)
+    with printed_link(given.folder, result["name"]) as link, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        page = browser.new_page(viewport={"width": 1600, "height": 900})
+        page.set_default_timeout(PATIENCE_MS)
+        page.route(lambda url: not url.startswith(LOCAL), lambda route: route.abort())
+        for name, check in {
+            "table": lambda: check_table(page, link, best),
+            "comparison": lambda: check_comparison(page),
+            "report": lambda: check_report(page, newest, result["reason"]),
+        }.items():
+            try:
+                check()
+            finally:
+                page.screenshot(path=given.screenshots / f"{name}.png", full_page=name == "report")
+            print(f"{name}: ok", flush=True)
+
+
+if __name__ == "__main__":
+    main()
