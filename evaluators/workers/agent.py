@@ -1,6 +1,5 @@
 """A worker that is the user's own agent. Its attempts are cached, metered and limited as a model's calls are."""
 
-import inspect
 import time
 from copy import deepcopy
 from dataclasses import replace
@@ -19,7 +18,7 @@ from evaluators.models.usage import Usage
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.functions import call_user
 from evaluators.tasks.task import Task
-from evaluators.workers.config import WorkerConfig
+from evaluators.workers.config import WorkerConfig, takes_temperature
 from evaluators.workers.reports import read_report
 from evaluators.workers.trace import render_attempt, trim
 from evaluators.workers.worker import Brief
@@ -41,7 +40,7 @@ class AgentWorker:
     def __init__(self, config: WorkerConfig, gateway: Gateway) -> None:
         self._config, self._gateway = config, gateway
         self._agent = config.load_agent()
-        self._takes_temperature = "temperature" in inspect.signature(self._agent).parameters
+        self._takes_temperature = takes_temperature(self._agent)
         self._codec = TypeAdapter(Attempt)
         self.identity = digest(config.identity())
         self.keeps_best = config.keeps_best

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import replace
+from functools import cached_property
 
 from directives.compose import Message
 from directives.digest import digest
@@ -27,8 +28,11 @@ class ChatWorker:
         self.model, self._config = model, config or WorkerConfig()
         self._environment = self._config.load_environment()
         self._under_way: set[asyncio.Future[None]] = set()
-        self.identity = digest(model.identity, model.config.max_tokens, *[self._config.identity()] * self._has_tools)
         self.keeps_best = not self._has_tools or hasattr(self._environment, "restore")
+
+    @cached_property
+    def identity(self) -> str:
+        return digest(self.model.identity, self.model.config.max_tokens, self._config.identity())
 
     @property
     def _has_tools(self) -> bool:

@@ -36,7 +36,7 @@ class CommandAgent:
         """Of the command and of the scripts that it names."""
         program, *arguments = map(Path, self.command)
         files = [program] * (os.sep in self.command[0]) + [one for one in arguments if one.suffix.lower() in _SCRIPTS]
-        contents = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files if os.path.isfile(file)]  # noqa: PTH113
+        contents = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()]
         return digest(self.command, contents)[:16]
 
     async def run(self, task: Task, texts: Mapping[str, str], temperature: float) -> object:

@@ -3,6 +3,7 @@
 import inspect
 import shlex
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -23,9 +24,6 @@ from evaluators.settings import Settings
 from evaluators.workers.command import CommandAgent, without_keys
 from evaluators.workers.environment import HOOKS, Environment, FunctionEnvironment
 from evaluators.workers.references import code_digest, short_name, stored_reference
-
-MAX_TURNS = 12
-TIMEOUT = 600.0
 
 # `path.py:name`; from Python also the thing itself.
 Code = Annotated[Any, PlainSerializer(lambda given: given and stored_reference(given), when_used="json")]
@@ -52,8 +50,8 @@ class WorkerConfig(Settings):
     environment: Code = None  # an object with the five hooks, or a class that takes no arguments
     function: Code = None
     command: tuple[str, ...] = ()
-    max_turns: PositiveInt = MAX_TURNS  # of the model, in one attempt
-    timeout: PositiveFloat = TIMEOUT  # seconds for one hook, one tool call, or one attempt of an agent
+    max_turns: PositiveInt = 12  # of the model, in one attempt
+    timeout: PositiveFloat = 600.0  # seconds for one hook, one tool call, or one attempt of an agent
     price: tuple[NonNegativeFloat, NonNegativeFloat] | None = None  # of the tokens that an agent reports
     attempt_tokens: PositiveInt = 8000  # held back from a budget while an agent's attempt is under way
     keeps_best: bool = True  # false if an agent's attempt overwrites what the one before it did
@@ -111,7 +109,7 @@ class WorkerConfig(Settings):
     def identity(self) -> str:
         """Changes when the worker would behave otherwise. It raises InputError if its code cannot be used."""
         code = [own for own in (self.function, self.environment, *self.tools) if own]
-        if isinstance(environment := self.load_environment(), FunctionEnvironment):
+        if isinstance(environment := self._find_environment(), FunctionEnvironment):
             code += environment.functions
         if self.is_agent:
             self.load_agent()
@@ -120,31 +118,36 @@ class WorkerConfig(Settings):
         return f"{self.name or self.kind} {digest(sources, settings)[:16]}" if sources or settings else self.kind
 
     def load_agent(self) -> Function:
+        """A function of (task, texts), and of `temperature` if it has a parameter of that name."""
         if self.command:
             return CommandAgent(self.command).run
-        try:
-            return load_function(self.function, "worker.function", "task", "texts")
-        except InputError:
-            function = (
-                load_object(self.function, "worker.function") if isinstance(self.function, str) else self.function
-            )
-            if callable(function) and list(inspect.signature(function).parameters)[2:] == ["temperature"]:
-                return function  # type: ignore[no-any-return]
-            raise
+        agent: Function = _found(self.function, "worker.function")
+        given = {"temperature": 0} if callable(agent) and takes_temperature(agent) else {}
+        load_function(partial(agent, **given) if given else agent, "worker.function", "task", "texts")
+        return agent
 
     def load_environment(self) -> Environment | None:
-        if self.tools:
-            tools = [load_object(tool, "worker.tools") if isinstance(tool, str) else tool for tool in self.tools]
-            return FunctionEnvironment(tools)
-        if (given := self.environment) is None:
-            return None
-        found = load_object(given, "worker.environment") if isinstance(given, str) else given
-        if missing := [hook for hook in HOOKS if not callable(getattr(found, hook, None))]:
-            raise InputError(f'worker.environment: {self.name} has no "{missing[0]}". Give it {", ".join(HOOKS)}.')
+        found = self._find_environment()
         try:
-            environment: Environment = found() if inspect.isclass(found) else found
+            environment: Environment | None = found() if inspect.isclass(found) else found
         except Exception as error:
             raise InputError(
                 f"worker.environment: {self.name}() raised {describe(error)}. Fix it, or name an instance."
             ) from error
         return environment
+
+    def _find_environment(self) -> Any:
+        if self.tools:
+            return FunctionEnvironment([_found(tool, "worker.tools") for tool in self.tools])
+        found = _found(self.environment, "worker.environment")
+        if found is not None and (missing := [hook for hook in HOOKS if not callable(getattr(found, hook, None))]):
+            raise InputError(f'worker.environment: {self.name} has no "{missing[0]}". Give it {", ".join(HOOKS)}.')
+        return found
+
+
+def takes_temperature(agent: Function) -> bool:
+    return "temperature" in inspect.signature(agent).parameters
+
+
+def _found(given: Any, setting: str) -> Any:
+    return load_object(given, setting) if isinstance(given, str) else given

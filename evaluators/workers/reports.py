@@ -7,7 +7,6 @@ from typing import Any
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic_core import PydanticSerializationError, to_json
 
-from directives.compose import text_of
 from evaluators.models.usage import Price, Usage
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.functions import UserCodeError
@@ -92,7 +91,7 @@ def as_state(value: object, what: str) -> Any:
 
 def _step(step: object) -> str:
     if isinstance(step, Mapping) and step.keys() == {"role", "content"} and isinstance(step["content"], str):
-        return as_text(f"{step['role']}: {text_of(step)}")
+        return as_text(f"{step['role']}: {step['content']}")
     return as_text(step)
 
 

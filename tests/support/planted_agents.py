@@ -1,11 +1,13 @@
 """The planted world with a deployable check and a tool. It is a simulation: label its figures so.
 
-A wrong code that is not the ticket's trap is one that no desk has, which a check can tell without the key.
+The check asks the world whether a code routes the ticket, as a real one would try it. It is given no key.
 """
 
 import asyncio
 import json
+import random
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from evaluators.models.backend import Reply, ToolCall
@@ -18,13 +20,7 @@ ALL_RULES = "PLAYBOOK: " + " ".join(f"RULE-{kind}" for kind in range(World.kinds
 
 @dataclass(frozen=True)
 class CheckedWorld(World):
-    def check(self, task, attempt):
-        """It passes the right code and the trap alike."""
-        ticket = self.ticket(int(TICKET.search(task.prompt)[1]))
-        passed = any(str(code) in attempt.output for code in (ticket.answer, ticket.trap))
-        return passed, "" if passed else "No desk has that code."
-
-    def exact_check(self, task, attempt):
+    async def check(self, task, attempt):
         return str(self.ticket(int(TICKET.search(task.prompt)[1])).answer) in attempt.output
 
     def reflect(self, request, rng):
@@ -38,10 +34,14 @@ class ToolEndpoint(Endpoint):
 
     def __init__(self, world, latency=0.0, faults=0.0):
         super().__init__(world, latency, faults)
-        self.requests = []
+        self.requests, self._seen = [], Counter()
 
     def _complete(self, request):
         self.requests.append(request)
+        # A reply depends on its request and not on the order in which threads let requests arrive.
+        asked = json.dumps(request["messages"])
+        self._seen[asked] += 1
+        self.rng = random.Random(f"{self.world.seed}/{self._seen[asked]}/{asked}")
         answer = super()._complete(request)
         offered = {tool["function"]["name"] for tool in request.get("tools", ())}
         message = answer["choices"][0]["message"]
