@@ -98,7 +98,8 @@ def _tracked_run(bench: Bench, journal: Journal, plan: Plan) -> Scoreboard:
             with harmless("MLflow"):
                 tracker.stop("FAILED" if isinstance(error, Exception) else "KILLED")
         raise
-    about = {"name": bench.config.name, "mlflow_run_id": record.tracked and record.tracked.run_id}
+    about: dict[str, object] = {"name": bench.config.name, "complete": board.n == len(bench.tasks)}
+    about |= {"mlflow_run_id": record.tracked and record.tracked.run_id}
     figures = {**about, **scoreboard_figures(board), "spend": spend_figures(record)}
     with harmless(f"Writing {bench.out / FIGURES}"):
         write_json(bench.out / FIGURES, figures, version=FORMAT)

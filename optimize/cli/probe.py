@@ -19,7 +19,7 @@ beatblind probe: test the endpoint, key, model name and tool calling.
 It makes at most two small calls to each distinct model among model, analyst, reflector and
 judge.model. It takes the keys of beatblind optimize, reads no data, and keeps no record.
 
-  probe.tools=true   fail if the worker cannot call tools (the default in an environment)
+  probe.tools=true   fail if the worker cannot call tools (the default if it is given any)
 
 Examples:
   beatblind probe model=ollama model.name=qwen3:8b

@@ -46,7 +46,7 @@ async def run_bench(bench: Bench, lab: Lab) -> Scoreboard:
             )
             break
     assert board
-    return replace(board, notes=[*board.notes, *cautions])
+    return replace(board, notes=[*bench.notes, *board.notes, *cautions])
 
 
 def plan_bench(bench: Bench, lab: Lab) -> Plan:
@@ -67,12 +67,18 @@ def plan_bench(bench: Bench, lab: Lab) -> Plan:
             "calls. Raise it, or lower k or bench.tasks."
         )
     lift = detectable_lift(count_families(bench.tasks), FIRST_ALPHA / max(1, len(bench.arms)))
-    notes = [f"A lone winner among these arms needs a lift of about {lift:.2f} to show, at 80% power."]
+    notes = [
+        *bench.notes,
+        "The estimates assume that every attempt is used, and guess the length of replies.",
+    ]
+    if bench.arms:
+        notes.append(f"A lone winner among these arms needs a lift of about {lift:.2f} to show, at 80% power.")
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
         notes.append(f"The estimate passes {cap}. If it runs out, the table will cover fewer tasks.")
     train = min(len(bench.splits.train), len(bench.tasks))
     sizes = {"train": train, "heldout": len(bench.tasks) - train, "test": 0}
-    return Plan(sizes, parts, all(model.config.price for model in lab.models.values()), notes=tuple(notes))
+    prices = [*(model.price for model in bench.models.values()), *[config.worker.price] * config.worker.is_agent]
+    return Plan(sizes, parts, all(prices), notes=tuple(notes))
 
 
 def was_steered(rollout: Rollout, directive: Directive, base: Directive) -> bool:
@@ -105,11 +111,15 @@ async def _measure(bench: Bench, lab: Lab, examples: Sequence[Example]) -> Score
         contenders.append(Contender(label, directive, own, steered))
     pool = controls.pool
     draws = {trial: own for trial, own in pool.draws.items() if trial not in lost and pool.holds(trial)}
+    cause = next((one.lost for own in (*made, *pool.draws.values()) for one in own if one.lost), "").rstrip(".")
     if not draws:
-        raise BeatblindError("Outages took every task. Run the same command again when the endpoint is well.")
+        raise BeatblindError(f"Every task was lost, the first to this: {cause}. The same command retries them.")
     notes = []
     if gone := len({task for task, _ in pool.draws.keys() - draws.keys()}):
-        notes.append(f"Outages took {gone:,} tasks, which are left out of every row. The same command retries them.")
+        notes.append(
+            f"Outages took {gone:,} of the tasks ({cause:.200}). They are left out of every row, and the same "
+            "command retries them."
+        )
     selectors = {f"selector@{k}": bench.template.selector} if k > 1 else {}
     return build_scoreboard(replace(pool, draws=draws), k, selectors, contenders, notes)
 
@@ -123,7 +133,7 @@ def _cautions(bench: Bench, lab: Lab) -> list[str]:
         fresh = Ledger(lab.gate.ledger.store, directive.name).unspoiled(bench.tasks)
         if used := len(bench.tasks) - len(fresh):
             cautions.append(
-                f"{used:,} of these tasks were used before under the name {directive.name}. If they helped to "
+                f"{used:,} of the bench's tasks were used before under the name {directive.name}. If they helped to "
                 f"choose {label}, its row is biased upward: quote its gate's figure."
             )
         if (model := directive.settings.get("model", {}).get("name")) not in (None, bench.config.model.name):

@@ -10,14 +10,14 @@ from pydantic import BeforeValidator, PositiveInt
 from directives.digest import digest
 from directives.directive import Directive, Surface, members
 from directives.errors import InputError
+from evaluators.models.config import ModelConfig
 from evaluators.scoring.functions import source_digest
 from evaluators.settings import Names, Settings, one_or_many
 from evaluators.strategies.builtin import find_strategy
 from evaluators.tasks.task import Example
-from optimize.jobs.config import Config, Inline, TextsSource
-from optimize.jobs.experiment import Experiment, prepare
+from optimize.jobs.config import Config, Inline, NoModel, TextsSource
+from optimize.jobs.experiment import Experiment, needs_analyst, prepare
 from optimize.jobs.texts import TextReader, promoted, starter_texts
-from optimize.search.config import Seed
 
 DEFAULT_K = 4
 WITH_ANALYST = "+analyst"
@@ -43,6 +43,7 @@ class Bench(Experiment):
 
     settings: BenchSettings = field(default_factory=BenchSettings)
     arms: Mapping[str, Directive] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     @property
     def job(self) -> str:
@@ -51,6 +52,11 @@ class Bench(Experiment):
     @property
     def tasks(self) -> list[Example]:
         return [*self.splits.train, *self.splits.heldout][: self.settings.tasks]
+
+    @property
+    def models(self) -> dict[str, ModelConfig]:
+        analyst = {"analyst": self.config.analyst} if any(map(needs_analyst, self.arms.values())) else {}
+        return {**super().models, **analyst}
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -70,9 +76,8 @@ class Bench(Experiment):
 
 def prepare_bench(config: BenchConfig) -> Bench:
     settings, k = config.bench, config.k or DEFAULT_K
-    names = settings.strategies
-    names = (() if settings.directives else DEFAULT_STRATEGIES) if names is None else names
-    _refuse_idle_keys(config)
+    names, notes = (settings.strategies, ()) if settings.strategies is not None else _default_strategies(config)
+    notes = (*notes, *_idle_keys(config))
     sample = _settle(config, strategy="sample", k=k, texts=_texts_for(config, ()))
     # `sample` is the row selector@k, which every bench has.
     named = [_strategy_arm(config, name, k) for name in dict.fromkeys(names) if name != "sample"]
@@ -85,8 +90,7 @@ def prepare_bench(config: BenchConfig) -> Bench:
         if not any(members(arm.texts, surface) for arm in arms.values()):
             raise InputError(f"texts.{surface}: no arm of this bench uses it. Add one that does, or remove it.")
     parts = {part.name: getattr(sample, part.name) for part in fields(sample)}
-    parts["seeds"] = [Seed(label, dict(arm.texts)) for label, arm in arms.items()]
-    bench = Bench(**parts, settings=settings, arms=arms)
+    bench = Bench(**parts, settings=settings, arms=arms, notes=notes)
     if len(bench.tasks) < FEWEST_TASKS:
         raise InputError(
             f"data.split: a bench runs on the train and held-out tasks, and has {len(bench.tasks)} of them. "
@@ -95,17 +99,27 @@ def prepare_bench(config: BenchConfig) -> Bench:
     return bench
 
 
-def _refuse_idle_keys(config: BenchConfig) -> None:
-    given = config.model_fields_set
+def _default_strategies(config: BenchConfig) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Their names, and a note on any that cannot run."""
+    if config.bench.directives:
+        return (), ()
+    if not isinstance(config.analyst, NoModel):
+        return DEFAULT_STRATEGIES, ()
+    note = f"refine{WITH_ANALYST} is left out, because an agent has no model to lend. Name one with analyst.*."
+    return tuple(name for name in DEFAULT_STRATEGIES if not name.endswith(WITH_ANALYST)), (note,)
+
+
+def _idle_keys(config: BenchConfig) -> list[str]:
+    """Refuses those that can only be a mistake. A preset may have set `surface`, so that gets a note."""
     for key in ("seeds", "current", "directive"):
         if getattr(config, key):
             raise InputError(f"{key}: a bench does not use it. Name what to compare in 'bench.directives=[...]'.")
-    if all(promoted(source) for source in config.bench.directives):
-        for key in given & {"strategy", "surface"}:
-            raise InputError(
-                f"{key}: in a bench it says how the files in bench.directives run, and there are none. "
-                "Name the strategies to compare in 'bench.strategies=[...]'."
-            )
+    if not all(promoted(source) for source in config.bench.directives):
+        return []
+    idle = "says how the files in bench.directives run, and there are none"
+    if config.strategy:
+        raise InputError(f"strategy: in a bench it {idle}. Name those to compare in 'bench.strategies=[...]'.")
+    return [f"surface is not used: it {idle}."] if "surface" in config.model_fields_set else []
 
 
 def _settle(config: Config, **changes: Any) -> Experiment:
@@ -116,14 +130,14 @@ def _settle(config: Config, **changes: Any) -> Experiment:
 def _strategy_arm(config: Config, name: str, k: int) -> tuple[str, Directive]:
     reference = name.removesuffix(WITH_ANALYST)
     try:
-        strategy = find_strategy(reference)
+        strategy = find_strategy(reference, reread=True)
     except InputError as error:
         raise InputError(f"bench.strategies: {str(error).removeprefix('strategy: ')}") from error
     if k < 2:
         raise InputError(f"k: with one attempt, {name} has nothing to spend. Raise k, or set 'bench.strategies=[]'.")
     texts = _texts_for(config, strategy.uses)
     if name != reference:
-        if "refine" not in strategy.uses:
+        if "analyst" not in strategy.shows:
             raise InputError(f"bench.strategies: {reference} never asks an analyst. Remove {WITH_ANALYST}.")
         texts["analyst"] = config.texts.get("analyst") or Inline(text=starter_texts("analyst", k)["analyst"])
     directive = _only_seed(_settle(config, strategy=reference, k=k, texts=texts))
@@ -169,5 +183,5 @@ def _only_seed(experiment: Experiment) -> Directive:
 
 def _label(source: TextsSource) -> str:
     if isinstance(source, dict):
-        return "+".join(map(_label, source.values()))
+        return "+".join(f"{surface}:{_label(own)}" for surface, own in source.items())
     return source if isinstance(source, str) else "given text"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
 from directives.directive import Selector
 from directives.errors import InputError
@@ -17,7 +17,6 @@ from evaluators.settings import Settings
 from evaluators.tasks.row import Row
 from evaluators.tasks.tables import read_rows
 from evaluators.tasks.task import Example, Key, Task, to_messages
-from optimize.jobs.config import validate
 
 FORMAT = 1
 POOL = "base"  # the arm whose attempts the controls are made of
@@ -133,13 +132,17 @@ def read_corpus(path: Path) -> Corpus:
 
 
 def _read_line(path: Path, row: Row) -> tuple[_Line, Example]:
-    version = str(row.cells.get("format"))
+    version = str(row.cells.get("format")).removesuffix(".0")
     check_format(path, int(version) if version.isdecimal() else None, FORMAT)
     try:
-        line = validate(_Line, row.cells)
+        line = _Line.model_validate(row.cells)
         task = Task(line.id, to_messages(line.prompt), line.fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"]))
+        raise InputError(f"{row.place} is damaged at {where}: {fault['msg']}. Export the run again.") from error
     except InputError as error:
-        raise InputError(f"{row.place} is damaged, so export the run again. {error}") from error
+        raise InputError(f"{row.place} is damaged: {error}") from error
     if line.chosen >= len(line.attempts):
         raise InputError(f'{row.place}: "chosen" is {line.chosen}, and there is no such attempt. Correct it.')
     return line, Example(task, Key(line.answer or "", line.hidden), line.family or task.hash, row.place)

@@ -56,13 +56,18 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
         [one for one in rollouts if one.task in pooled], base, experiment.config.gate.max_attempts
     )
     arms = _arms(record)
-    own = [rollout for rollout in kept(rollouts) if rollout.arm in arms]
+    places = {arm: at for at, arm in enumerate(arms)}
+    own = sorted((one for one in kept(rollouts) if one.arm in arms), key=lambda one: places[one.arm])
     entries = [*_pool_entries(draws, base, exchangeable=exchangeable)]
     entries += [_entry(rollout, label, directive, base) for rollout in own for label, directive in arms[rollout.arm]]
+    if not entries:
+        raise InputError(f"{out} holds no attempt that can be used: all were lost. Run its command again first.")
     used = {id(rollout) for rollout in (*own, *(draw for row in draws.values() for draw in row))}
     notes = []
     if left := len(rollouts) - len(used):
-        notes.append(f"{left:,} rollouts are left out: the incumbent's, and those that were lost or discarded.")
+        notes.append(f"{left:,} rollouts are left out: lost ones, and those of an incumbent or a discarded proposal.")
+    if record.started.identity["job"] != "bench" and not test:
+        notes.append("The search chose its candidates on these tasks, so their scores here are biased upward.")
     tasks = {entry.id for entry in entries}
     return Corpus({one.task.id: one for one in experiment.examples if one.task.id in tasks}, entries, notes=notes)
 
@@ -82,10 +87,14 @@ def _read_again(out: Path, record: Record, data: Mapping[str, Any]) -> Experimen
         experiment = prepare(validate(Config, {**given, **_NO_TEXTS, "surface": "system", "strategy": "sample"}))
     except InputError as error:
         raise InputError(
-            f"{out}: its tasks cannot be read again. {error} Go to the folder that it ran in, or add data.path=<file>."
+            f"{out}: its tasks or its worker cannot be loaded again. {error} "
+            "Go to the folder that it ran in, or add data.path=<file>."
         ) from error
     if experiment.digests != record.started.digests:
         raise InputError(f"{out}: its data has changed since it ran. Name the file as it was then, in data.path.")
+    # The pool's attempts are known by an id that covers the worker's code.
+    if record.started.identity.get("worker") not in (None, experiment.config.worker.identity()):
+        raise InputError(f"{out}: the code of its worker has changed since it ran. Restore that, then export the run.")
     return experiment
 
 
@@ -110,7 +119,7 @@ def _pool(rollouts: Sequence[Rollout], base: Arm, max_attempts: int) -> tuple[di
     for index in range(1, max_attempts):
         plain, tagged = (replace(base, first_index=index, control=True, tagged=tag).id for tag in (False, True))
         exchangeable &= tagged not in by_arm
-        for rollout in by_arm.get(tagged) or by_arm.get(plain, ()):
+        for rollout in by_arm.get(tagged) or by_arm.get(plain, []):
             if len(draws.get(rollout.trial, ())) == index:
                 draws[rollout.trial].append(rollout)
     return {trial: own for trial, own in draws.items() if not any(draw.lost for draw in own)}, exchangeable

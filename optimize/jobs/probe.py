@@ -15,7 +15,7 @@ from evaluators.models.meter import Meter, Order
 from evaluators.models.model import PROBE, connect
 from evaluators.models.usage import Usage
 from evaluators.settings import Settings
-from optimize.jobs.config import Config
+from optimize.jobs.config import Config, NoModel
 from optimize.jobs.lab import HOME
 
 ENDPOINT, KEY, NAME, TOOLS = QUESTIONS = ("endpoint", "key", "model name", "tool calling")
@@ -37,7 +37,7 @@ _BLAME = {" refused the key (": KEY, " wants a key (": KEY, " has no quota left 
 
 
 class ProbeSettings(Settings):
-    tools: bool | None = None  # whether the worker must call tools; default: if it works in an environment
+    tools: bool | None = None  # whether the worker must call tools; default: if it has tools or an environment
 
 
 class ProbeConfig(Config):
@@ -67,6 +67,9 @@ async def probe_models(config: ProbeConfig) -> AsyncIterator[Probed]:
     named = {"model": config.model, "analyst": config.analyst, "reflector": config.reflector}
     named |= {"judge.model": config.judge_model} if config.judge.needs_model else {}
     distinct: dict[str, list[str]] = {}
+    named = {role: model for role, model in named.items() if not isinstance(model, NoModel)}
+    if not named:
+        raise InputError("model: the worker is an agent and no model is named, so there is nothing to probe. Name one.")
     for role, model in named.items():
         distinct.setdefault(digest(model.base_url, model.name, model.api_key_env, model.params), []).append(role)
     meter = Meter(config.budget)
@@ -77,7 +80,7 @@ async def probe_models(config: ProbeConfig) -> AsyncIterator[Probed]:
 
 
 def _needs_tools(config: ProbeConfig) -> bool:
-    return bool(config.probe.tools)
+    return config.worker.uses_tools if config.probe.tools is None else config.probe.tools
 
 
 async def _probe(model: ModelConfig, meter: Meter) -> list[Finding]:

@@ -131,8 +131,8 @@ def _rows_allowed(usable: Usable, config: ReplayConfig) -> tuple[int, list[Selec
     allowed = [selector for selector in wanted if k <= pool.deepest(selector)]
     whole = "first attempt of each task is" if pool.uncut == 1 else f"first {pool.uncut} attempts of each task are"
     bias = f"{usable.limit}. Only the {whole} free of that bias"
-    if not allowed and not usable.limit:
-        raise InputError(f"k: the pool has {pool.uncut} of the {k} attempts needed for each task. Use k={pool.uncut}.")
+    if not allowed and (not usable.limit or (asked == "check" and pool.depth > pool.uncut)):
+        raise InputError(f"k: the pool has {pool.depth} of the {k} attempts needed for each task. Use k={pool.depth}.")
     if not allowed:
         by_check_alone = f", or selector=check with k up to {pool.depth}" if pool.depth > pool.uncut else ""
         raise InputError(

@@ -26,7 +26,7 @@ _STYLES = {"oracle": "dim"}
 _LEGEND = (
     "Costs are in blind attempts. The control shown is the strongest of blind, random@k (the arm's own selector) and "
     "vote@k, with k raised toward the arm's cost. q is one-sided, against every control, and adjusted for the number "
-    f"of arms (Benjamini-Hochberg); * marks q <= {FIRST_ALPHA} with the interval above 0."
+    f"of arms (Benjamini-Hochberg); * marks q <= {FIRST_ALPHA} with an interval that lies above zero."
 )
 _SHORT_LEGEND = f"Costs are in blind attempts. q is one-sided (Benjamini-Hochberg); * marks q <= {FIRST_ALPHA}."
 
@@ -34,8 +34,11 @@ _SHORT_LEGEND = f"Costs are in blind attempts. q is one-sided (Benjamini-Hochber
 def show_scoreboard(to: Console, board: Scoreboard) -> None:
     blind, has_arms = board.rows[0].cost or 0.0, any(row.kind == "arm" for row in board.rows)
     families = f" in {board.families:,} families" if board.families < board.n else ""
-    each = {"usd": f"{dollars(1000 * blind)} a thousand", "tokens": f"{blind:,.0f} tokens"}.get(board.unit)
-    cost = f"Blind attempts cost {each} on average." if each else "Cost is counted in attempts."
+    cost = {
+        "usd": f"A thousand blind attempts cost {dollars(1000 * blind)}.",
+        "tokens": f"A blind attempt costs {blind:,.0f} tokens on average.",
+        "attempts": "No usage was reported, so cost is counted in attempts.",
+    }[board.unit]
     say(to, f"On {board.n:,} tasks{families}. {cost}", "bold")
     rows = table("Arm", "score", "cost", "control", "cost", "lift", "95% interval", "q ", *["steered"] * has_arms)
     for row in board.rows:

@@ -6,7 +6,8 @@ from directives.digest import digest
 from optimize.jobs.bench_arms import ARM_PREFIX
 from optimize.jobs.scoreboard import Row, Scoreboard
 from optimize.views.bench import scoreboard_figures
-from optimize.views.tracking import LOGGED, PARENT, Tracker, flatten
+from optimize.views.saved_views import KIND, ORDER, order_key
+from optimize.views.tracking import LOGGED, MAX_NAME, PARENT, Tracker, flatten
 
 ARM = "beatblind.arm"
 
@@ -18,17 +19,19 @@ class BenchTracker(Tracker):
             children = {
                 run.data.tags.get(ARM): run.info.run_id for run in self._search(f"tags.`{PARENT}` = '{parent}'")
             }
-            for row in board.rows:
-                self._log_row(row, board, children.get(row.label))
+            for place, row in enumerate(board.rows, 1):
+                self._log_row(row, place, board, children.get(row.label))
             self._client.log_artifact(parent, str(figures_file))
             winners = ", ".join(row.label for row in board.rows if row.kind == "arm" and row.wins)
             tags = {"mlflow.runName": f"bench k={board.k}", "winners": winners or "none", LOGGED: state}
             self._log(parent, {"n": board.n}, tags=tags)
         self.stop("FINISHED")
 
-    def _log_row(self, row: Row, board: Scoreboard, run_id: str | None) -> None:
-        tags = {PARENT: self.tracked.run_id, ARM: row.label, "beatblind.kind": "arm"}
-        run_id = run_id or self._client.create_run(self._experiment, tags=tags, run_name=row.label[:80]).info.run_id
+    def _log_row(self, row: Row, place: int, board: Scoreboard, run_id: str | None) -> None:
+        tags = {PARENT: self.tracked.run_id, ARM: row.label, KIND: "arm", ORDER: order_key(self._began, place)}
+        run_id = (
+            run_id or self._client.create_run(self._experiment, tags=tags, run_name=row.label[:MAX_NAME]).info.run_id
+        )
         metrics = {"score": row.score, "ci_low": row.ci[0], "ci_high": row.ci[1], "n": row.n}
         figures = {f"cost_{board.unit}": row.cost, "p": row.p, "q": row.q, "steered": row.steered}
         if control := row.control:
