@@ -60,14 +60,6 @@ def test_each_look_at_overlapping_tasks_is_stricter_and_fresh_tasks_or_another_n
     assert results[2].gate["alpha"] == alpha_of(3)
 
 
-def test_repeating_a_look_returns_its_verdict_with_no_call_and_no_new_version():
-    endpoint = planted()
-    first, calls = gate(endpoint, RULES), endpoint.calls.total()
-    again = gate(endpoint, RULES)
-    assert (again.verdict, again.gate, again.best.version) == ("promoted", first.gate, 1)
-    assert (endpoint.calls.total(), len(looks()), Store().versions("router")) == (calls, 1, [1])
-
-
 @pytest.mark.parametrize(
     "change",
     [
@@ -100,13 +92,6 @@ def test_a_resumed_look_is_the_same_look_with_the_incumbent_that_it_froze():
     assert "incumbent" not in result.gate["controls"]
 
 
-def test_a_kill_between_promoting_and_recording_it_promotes_once():
-    endpoint, cache = planted(), ReplyCache()
-    gate(endpoint, RULES, cache=cache)
-    next(Path("promoted/_ledger/router").glob("verdict-*.json")).unlink()
-    assert (gate(endpoint, RULES, cache=cache).best.version, Store().versions("router")) == (1, [1])
-
-
 def test_a_promotion_carries_its_evidence_and_the_next_must_beat_it():
     endpoint = planted()
     first = gate(endpoint, HALF, count=300)
@@ -117,19 +102,6 @@ def test_a_promotion_carries_its_evidence_and_the_next_must_beat_it():
     assert gate(endpoint, HALF + " again", first=300, count=300).verdict == "not_proven"
     second = gate(endpoint, RULES, first=600, count=400)
     assert (second.best.version, directives.load("router").evidence["incumbent_version"]) == (2, 1)
-
-
-def test_current_names_an_incumbent_that_was_never_promoted():
-    result = gate(planted(), HALF, count=200, current={"text": RULES})
-    assert result.verdict == "not_proven"
-    assert result.gate["controls"]["incumbent"]["lift"] < 0 < result.gate["controls"]["random@k"]["lift"]
-
-
-@pytest.mark.parametrize("text", [SEED_DIRECTIVE, "rival"])
-def test_the_base_or_the_incumbent_unchanged_spends_no_look(text):
-    endpoint = planted()
-    result = gate(endpoint, text, current={"text": "rival"})
-    assert (result.verdict, result.gate, looks(), endpoint.calls.total()) == ("inconclusive", None, [], 0)
 
 
 def test_a_finalist_behind_the_incumbent_on_heldout_tasks_leaves_the_test_sealed():

@@ -78,6 +78,12 @@ def test_a_win_must_hold_with_the_candidates_own_losses_scored_zero(stressed, ve
     assert decide(comparison({"vote@cost": {"with_losses": stressed}}), LOOK).verdict == verdict
 
 
+def test_the_control_that_was_hardest_to_beat_is_the_one_named():
+    decision = decide(comparison({"random@k": {"lift": NOISE}, "incumbent": {"lift": replace(NOISE, mean=-0.1)}}), LOOK)
+    assert decision.reason.endswith("the incumbent at the same cost: lift -0.100, 95% interval -0.050 to +0.150.")
+    assert decision.next_step.startswith("Keep what you have")
+
+
 def test_losing_over_five_percent_of_tasks_settles_nothing():
     assert decide(comparison(lost=5), LOOK).verdict == "promoted"
     for unsettled in (comparison(lost=6), None):
