@@ -1,7 +1,7 @@
 """How much the search may still spend, once the gate and the search's own last round are provided for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import kept
@@ -14,17 +14,24 @@ MAX_CALLS = "search.max_calls"
 # The finalist may cost somewhat more than today's leaders, and more on the test tasks than on the held-out ones.
 GATE_MARGIN = 1.15
 POOL_SHARE = 0.25
-LAST_ROUND_SHARE = 0.1
+LAST_ROUND_SHARE = 0.06
 MOST_LEADERS = 4
+# A reflection is one call, but often the dearest and slowest, so a reflector whose texts all fail may not use them all.
+CALLS_FOR_A_PROPOSAL = 10
+FEWEST_PROPOSALS_ALLOWED = 4
+FEWEST_VOTERS = 3
 
 
 class Allowance:
     def __init__(self, problem: Problem, pool: Pool) -> None:
         self._problem, self._meter = problem, problem.meter
-        self._drawn = pool.uncut
+        self._drawn, self._checked = pool.uncut, is_checked(pool)
         firsts = kept(draws[0] for draws in pool.draws.values() if draws)
         self.blind = Amount.of(total(first.usage for first in firsts)) * (1 / max(1, len(firsts)))
         self._whole = min(self._meter.max_asked[PURPOSE], self._meter.budget.room(NOTHING, self._per_call(self.blind)))
+        rivals = sum(problem.template.running(texts=seed.texts).id != problem.base.id for seed in problem.seeds)
+        spare = problem.config.max_calls - len(problem.heldout) * (self._drawn + min(2, rivals) + 1)
+        self.most_proposals = max(FEWEST_PROPOSALS_ALLOWED, spare // CALLS_FOR_A_PROPOSAL)
 
     @property
     def asked(self) -> int:
@@ -34,7 +41,13 @@ class Allowance:
     def pool_depth(self) -> int:
         """The held-out controls may not crowd out the search. The gate's have no such limit."""
         affordable = POOL_SHARE * self._whole / len(self._problem.heldout) / max(1, self.blind.calls)
-        return min(self._problem.max_attempts, max(self._drawn, int(affordable)))
+        # With no check, a vote of two goes to the first attempt, so a second draw alone would tell nothing.
+        useful = self._checked or affordable >= FEWEST_VOTERS
+        return min(self._problem.max_attempts, max(self._drawn, int(affordable) * useful))
+
+    def rivals(self, ranking: Iterable[Candidate]) -> list[Candidate]:
+        """All but the user's own prompt, which is the controls' arm and so can be no finalist."""
+        return [one for one in ranking if one.arm.id != self._problem.base.id]
 
     def leaders(self, ranking: Sequence[Candidate]) -> list[Candidate]:
         """Those who finish the held-out set: the first, and as many more as the last round's share covers."""
@@ -54,15 +67,20 @@ class Allowance:
         need = self._problem.gate_cost(finalist.cost, self.blind)
         return not self._meter.budget.passed_by(self._meter.books.committed + need)
 
-    def stops_at(self, calls: float, leaders: Sequence[Candidate]) -> str | None:
-        """The cap that `calls` more would pass, with the last round still to pay for."""
+    def stops_at(self, calls: float, leaders: Sequence[Candidate]) -> str:
+        """The cap, if any, that `calls` more would pass, with the last round still to pay for."""
         per_call = self._per_call(leaders[0].cost if leaders else self.blind)
         need = sum(map(self._to_finish, leaders), per_call * calls + self._deeper_pool(leaders))
         if self.asked + need.calls > self._meter.max_asked[PURPOSE]:
             return MAX_CALLS
         books = self._meter.books
         cap = self._meter.budget.passed_by(Amount.of(books.spend) + self._meter.set_aside + need)
-        return cap and cap.partition("=")[0]
+        return key_of_cap(cap or "")
+
+    def explain(self, bound_by: str, proposals: int) -> str:
+        if bound_by == MAX_CALLS and proposals >= self.most_proposals:
+            return f"{MAX_CALLS} allows {self.most_proposals} proposals, and all were made."
+        return f"{bound_by} was reached."
 
     def _to_finish(self, candidate: Candidate) -> Amount:
         return candidate.cost * (len(self._problem.heldout) - len(candidate.heldout))
@@ -76,3 +94,13 @@ class Allowance:
     @staticmethod
     def _per_call(cost: Amount) -> Amount:
         return cost * (1 / cost.calls) if cost.calls else Amount(calls=1)
+
+
+def key_of_cap(cap: str) -> str:
+    """`budget.usd` from `budget.usd=5`."""
+    return cap.partition("=")[0]
+
+
+def is_checked(pool: Pool) -> bool:
+    """Whether attempts come with a check's score, which may be the worker's own."""
+    return any(draw.chosen.check for draws in pool.draws.values() for draw in kept(draws))

@@ -8,15 +8,24 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from evaluators.measure.rollout import Rollout
 from optimize.search.population import Candidate
+from optimize.search.screen import SCREENED
 
-SEED_SPREAD = 0.12
-STEP_SPREAD = 0.06
+Vector = NDArray[np.float64]
+
+# Two unknowns come before the candidates: the level of the seeds, and the mean gain of a child that passes its screen.
+LEVEL, DRIFT, FIRST = 0, 1, 2
+LEVEL_SPREAD, SEED_SPREAD = 0.15, 0.1
+DRIFT_PRIOR, DRIFT_SPREAD = 0.015, 0.015
+STEP_SPREAD = 0.07
 # Pseudo-counts that hold a task's difficulty near zero, and the noise near its prior, until there is evidence.
 TASK_PRIOR_WEIGHT = 3
 NOISE_PRIOR, NOISE_PRIOR_WEIGHT = 0.2, 20
+# One batch seldom changes the leader, so a measurement is valued as the first of this many tasks.
+LOOKAHEAD = 32
 
 
 class Beliefs:
@@ -24,57 +33,85 @@ class Beliefs:
 
     def __init__(self, baseline: float) -> None:
         self.live: list[Candidate] = []
-        self._baseline = baseline
-        self._mean: NDArray[np.float64] = np.zeros(0)
-        self._covariance: NDArray[np.float64] = np.zeros((0, 0))
+        self._mean: Vector = np.array([baseline, DRIFT_PRIOR])
+        self._covariance: Vector = np.diag([LEVEL_SPREAD**2, DRIFT_SPREAD**2])
+        self._retired: dict[Candidate, float] = {}
         self._residuals: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, TASK_PRIOR_WEIGHT])
         self._squares, self._observations = NOISE_PRIOR * NOISE_PRIOR_WEIGHT, NOISE_PRIOR_WEIGHT
 
     def add(self, candidate: Candidate) -> None:
-        parents = [self.live.index(parent) for parent in candidate.parents if parent in self.live]
-        weights = np.zeros(len(self.live))
-        weights[parents] = 1 / max(1, len(parents))
+        parents, weights, known = candidate.parents, np.zeros(len(self._mean)), 0.0
+        weights[LEVEL], weights[DRIFT] = not parents, candidate.proposal.origin in SCREENED
+        variance = (STEP_SPREAD if parents else SEED_SPREAD) ** 2
+        for parent in parents:
+            if parent in self._retired:
+                known += self._retired[parent] / len(parents)
+                variance += STEP_SPREAD**2
+            else:
+                weights[self._at(parent)] = 1 / len(parents)
         shared = self._covariance @ weights
-        variance = weights @ shared + (STEP_SPREAD if parents else SEED_SPREAD) ** 2
-        self._mean = np.append(self._mean, weights @ self._mean if parents else self._baseline)
-        self._covariance = np.block([[self._covariance, shared[:, None]], [shared, variance]])
+        self._mean = np.append(self._mean, weights @ self._mean + known)
+        self._covariance = np.block([[self._covariance, shared[:, None]], [shared, weights @ shared + variance]])
         self.live.append(candidate)
 
     def retire(self, candidate: Candidate) -> None:
-        at = self.live.index(candidate)
+        at = self._at(candidate)
+        self._retired[candidate] = float(self._mean[at])
         self._mean = np.delete(self._mean, at)
         self._covariance = np.delete(np.delete(self._covariance, at, 0), at, 1)
-        del self.live[at]
+        self.live.remove(candidate)
 
     def observe(self, candidate: Candidate, rollouts: Sequence[Rollout]) -> None:
         """Each score is taken relative to its task's difficulty, which pairs candidates measured on other tasks."""
-        if not rollouts or candidate not in self.live:
+        if not rollouts or candidate in self._retired:
             return
-        at = self.live.index(candidate)
-        scores = np.array([rollout.score - self._difficulty(rollout.task) for rollout in rollouts])
-        noise = self._squares / self._observations / len(rollouts)
-        gain = self._covariance[at] / (self._covariance[at, at] + noise)
-        self._mean = self._mean + gain * (scores.mean() - self._mean[at])
+        at = self._at(candidate)
+        scores = [rollout.score - self._difficulty(rollout.task) for rollout in rollouts]
+        gain = self._covariance[at] / (self._covariance[at, at] + self._noise / len(scores))
+        self._mean = self._mean + gain * (sum(scores) / len(scores) - self._mean[at])
         self._covariance = self._covariance - np.outer(gain, self._covariance[at])
-        self._squares += float(((scores - self._mean[at]) ** 2).sum())
-        self._observations += len(rollouts)
-        self.learn_tasks(rollouts, float(self._mean[at]))
+        estimate = float(self._mean[at])
+        self._squares += sum((score - estimate) ** 2 for score in scores)
+        self._observations += len(scores)
+        self.learn_tasks(rollouts, estimate)
 
     def learn_tasks(self, rollouts: Sequence[Rollout], expected: float) -> None:
         for rollout in rollouts:
             self._residuals[rollout.task][0] += rollout.score - expected
             self._residuals[rollout.task][1] += 1
 
-    def means(self) -> NDArray[np.float64]:
-        return self._mean
+    def estimate(self, candidate: Candidate) -> float:
+        return self._retired[candidate] if candidate in self._retired else float(self._mean[self._at(candidate)])
 
-    def spreads(self) -> NDArray[np.float64]:
-        return np.sqrt(np.diag(self._covariance))
+    def means(self) -> Vector:
+        return self._mean[FIRST:]
 
-    def draw(self, rng: np.random.Generator) -> NDArray[np.float64]:
-        """One plausible set of true scores."""
-        root = np.linalg.cholesky(self._covariance + 1e-9 * np.eye(len(self.live)))
-        return self._mean + root @ rng.standard_normal(len(self.live))
+    def spreads(self) -> Vector:
+        return np.sqrt(np.diag(self._covariance)[FIRST:])
+
+    def errors(self, rng: np.random.Generator) -> Vector:
+        """One plausible set of amounts by which the means are wrong."""
+        root = np.linalg.cholesky(self._covariance[FIRST:, FIRST:] + 1e-9 * np.eye(len(self.live)))
+        return root @ rng.standard_normal(len(self.live))
+
+    def worth_of_measuring(self, values: Vector) -> Vector:
+        """For each candidate, the expected gain from rivals passing the leader if it is measured further.
+
+        This is the knowledge gradient, summed over the rivals. `values` are the means, less any price of cost.
+        """
+        covariance, leader = self._covariance[FIRST:, FIRST:], int(values.argmax())
+        scale = np.sqrt(np.diag(covariance) + self._noise / LOOKAHEAD)
+        swing = np.abs(covariance - covariance[:, [leader]]) / scale[:, None] + 1e-12
+        gap = (values - values[leader]) / swing
+        worth: Vector = (swing * (gap * ndtr(gap) + np.exp(-(gap**2) / 2) / np.sqrt(2 * np.pi))).sum(axis=1)
+        return worth
+
+    @property
+    def _noise(self) -> float:
+        return self._squares / self._observations
+
+    def _at(self, candidate: Candidate) -> int:
+        return FIRST + self.live.index(candidate)
 
     def _difficulty(self, task: str) -> float:
         total, weight = self._residuals[task]

@@ -20,9 +20,14 @@ PURPOSE = "search"
 class SearchConfig(Settings):
     max_calls: int = Field(2000, ge=20)  # distinct requests: reflection, held-out controls and cache hits included
     batch: PositiveInt = 8  # held-out tasks measured at a time
-    failures: PositiveInt = 3  # failing traces shown in one reflection
+    failures: PositiveInt = 2  # failing traces shown in one reflection
     max_chars: PositiveInt | None = None  # of one text; default: 2,000, or 1.5 times the longest seed if that is more
     patience: PositiveInt | None = None  # stop after this many calls with no held-out gain
+
+    @property
+    def first_batch(self) -> int:
+        """A child's estimate leans on its parent's, so it starts with half a batch."""
+        return (self.batch + 1) // 2
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 import random
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from directives.directive import members, to_name
 from directives.errors import InputError
@@ -24,17 +25,20 @@ class Edit:
     key: str
 
 
-def choose_edit(parent: Candidate, rng: random.Random) -> Edit:
+def choose_edit(parent: Candidate, rng: random.Random, fixed: Sequence[str] = ()) -> Edit:
+    """A skill that holds one of the `fixed` passages is never dropped."""
     surface = rng.choice(parent.arm.directive.surfaces)
     if surface == "lenses":
         return Edit("rewrite", _weak_lens(parent, rng))
     if surface != "skills":
         return Edit("rewrite", surface)
     skills = list(members(parent.texts, "skills"))
-    allowed = {"rewrite": bool(skills), "drop": len(skills) > 1}
-    origins = [origin for origin in SKILL_EDITS if allowed.get(origin, len(skills) < MAX_SKILLS)]
+    droppable = [key for key in skills if not any(passage in parent.texts[key] for passage in fixed)]
+    new = ["skills"] if len(skills) < MAX_SKILLS else []
+    targets = {"rewrite": skills, "add": new, "distil": new, "drop": droppable if len(skills) > 1 else []}
+    origins = [origin for origin in SKILL_EDITS if targets[origin]]
     (origin,) = rng.choices(origins, [SKILL_EDITS[origin] for origin in origins])
-    return Edit(origin, rng.choice(skills) if origin in allowed else "skills")
+    return Edit(origin, rng.choice(targets[origin]))
 
 
 def apply_edit(edit: Edit, texts: Mapping[str, str], text: str) -> dict[str, str]:
@@ -70,7 +74,7 @@ def merged(first: Candidate, second: Candidate) -> dict[str, str] | None:
 def lens_gains(parent: Candidate) -> Counter[str]:
     """What each lens adds to its set: the train score it won with an answer that no other attempt gave."""
     lenses, gains = list(members(parent.texts, "lenses")), Counter[str]()
-    for rollout in parent.train.values():
+    for rollout in chain.from_iterable(parent.train.values()):
         if sum(shot.answer == rollout.chosen.answer for shot in rollout.work.shots) == 1:
             gains[lenses[rollout.work.chosen % len(lenses)]] += round(100 * rollout.score)
     return gains

@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from evaluators.measure.rollout import Rollout
 from evaluators.models.books import Amount
-from evaluators.models.usage import NO_USAGE, Usage
+from evaluators.models.usage import NO_USAGE, Usage, total
 from evaluators.strategies.arm import Arm
 from optimize.state.events import Proposed
+
+# The front is drawn from this many tasks of each candidate, so that its cost does not grow with the held-out split.
+FRONT_TASKS = 200
 
 
 @dataclass(eq=False)
 class Candidate:
-    """`train` and `heldout` hold its rollouts by task id. `claimed` adds the held-out tasks under way or lost."""
+    """`heldout` holds its rollout of each task, and `claimed` adds the held-out tasks under way or lost.
+
+    `train` holds its rollouts of each train task, with the task tried most recently last.
+    """
 
     proposal: Proposed
     arm: Arm
     parents: tuple[Candidate, ...]
-    train: dict[str, Rollout] = field(default_factory=dict)
+    train: dict[str, list[Rollout]] = field(default_factory=dict)
     heldout: dict[str, Rollout] = field(default_factory=dict)
     claimed: set[str] = field(default_factory=set)
     heldout_usage: Usage = NO_USAGE
-    times_shown: Counter[str] = field(default_factory=Counter)
+    _heldout_total: float = 0.0
 
     @property
     def id(self) -> str:
@@ -36,12 +43,18 @@ class Candidate:
 
     @property
     def score(self) -> float:
-        return sum(rollout.score for rollout in self.heldout.values()) / max(1, len(self.heldout))
+        return self._heldout_total / max(1, len(self.heldout))
 
     @property
     def cost(self) -> Amount:
         """The mean for one held-out task."""
         return Amount.of(self.heldout_usage) * (1 / max(1, len(self.heldout)))
+
+    def add_heldout(self, rollouts: Sequence[Rollout]) -> None:
+        self.heldout.update({rollout.task: rollout for rollout in rollouts})
+        self.claimed.update(rollout.task for rollout in rollouts)
+        self.heldout_usage += total(rollout.usage for rollout in rollouts)
+        self._heldout_total += sum(rollout.score for rollout in rollouts)
 
     def lineage(self) -> Iterator[Candidate]:
         """Itself, then each first parent back to its seed."""
@@ -55,12 +68,12 @@ def pareto_front(candidates: Iterable[Candidate]) -> dict[Candidate, float]:
     """Those with the top score on some held-out task, each with its share of such tasks. Ties split a task."""
     scores: defaultdict[str, list[tuple[float, Candidate]]] = defaultdict(list)
     for candidate in candidates:
-        for task, rollout in candidate.heldout.items():
+        for task, rollout in islice(candidate.heldout.items(), FRONT_TASKS):
             scores[task].append((rollout.score, candidate))
     wins: defaultdict[Candidate, float] = defaultdict(float)
     for entries in scores.values():
         top = max(score for score, _ in entries)
         winners = [candidate for score, candidate in entries if score == top > 0]
         for winner in winners:
-            wins[winner] += 1 / len(winners) / len(winner.heldout)
+            wins[winner] += 1 / len(winners) / min(FRONT_TASKS, len(winner.heldout))
     return dict(wins)

@@ -4,13 +4,15 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from evaluators.measure.compare import Pairing, compare
+from evaluators.measure.compare import Comparison, Pairing, compare
 from evaluators.measure.pool import Pool
+from evaluators.measure.statistics import ZERO
+from optimize.search.config import Problem
 from optimize.search.population import Candidate
 from optimize.state.events import Standing
 
-# Between candidates that held-out data cannot tell apart at all, the cheaper wins.
-_TIE = 9
+# A cap can stop the last round a few tasks short, and that should not cost a leader its place.
+NEARLY_COMPLETE = 0.8
 
 
 def standing(candidate: Candidate, pool: Pool, heldout: int) -> Standing:
@@ -30,21 +32,29 @@ def standing(candidate: Candidate, pool: Pool, heldout: int) -> Standing:
 def choose_finalist(
     estimates: Mapping[Candidate, float],
     standings: Mapping[str, Standing],
-    base: str,
+    problem: Problem,
     affordable: Callable[[Candidate], bool],
 ) -> Candidate | None:
     """Of those that lead their strongest control, the one with the best evidence of lift.
 
     The evidence is the schedule's estimate of its score, which pools its relatives' results, less that control.
-    `base` is the arm of the controls themselves, whose lead could only be noise.
+    The controls' own arm is left out, since its lead could only be noise.
     """
-    merits = {}
-    for candidate, estimate in estimates.items():
-        own = standings[candidate.id]
-        if own.heldout and own.heldout.lift.mean > 0 and candidate.arm.id != base:
-            lift = estimate - own.heldout.controls[own.heldout.strongest].score
-            merits[candidate] = (own.complete, affordable(candidate), round(lift, _TIE), -own.heldout.cost)
     # A lucky few tasks are no lead while a candidate that finished the set has none.
-    if any(own.complete for own in standings.values()):
-        merits = {candidate: merit for candidate, merit in merits.items() if merit[0]}
-    return max(merits, key=merits.__getitem__, default=None)
+    fewest = NEARLY_COMPLETE * len(problem.heldout) if any(own.complete for own in standings.values()) else 0
+    leading: dict[Candidate, Comparison] = {}
+    for candidate in estimates:
+        own = standings[candidate.id].heldout
+        if own and own.lift.mean > 0 and candidate.arm.id != problem.base.id and len(candidate.claimed) >= fewest:
+            leading[candidate] = own
+
+    def merit(candidate: Candidate) -> tuple[bool, bool, float]:
+        own = leading[candidate]
+        lift = estimates[candidate] - own.controls[own.strongest].score
+        return standings[candidate.id].complete, affordable(candidate), lift
+
+    if not leading:
+        return None
+    best = leading[max(leading, key=merit)]
+    tied = [one for one, own in leading.items() if own.n == best.n and abs(own.score - best.score) <= ZERO]
+    return min(tied, key=lambda one: leading[one].cost)

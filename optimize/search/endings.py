@@ -1,0 +1,81 @@
+"""Why a search ends, in words for its user."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from evaluators.models.books import Amount
+from optimize.search.config import PURPOSE, Problem
+from optimize.search.population import Candidate
+from optimize.search.proposals import NO_FAILURES, NO_FIX
+from optimize.state.events import Led, Refused
+from optimize.state.record import Record
+
+MOST_REFUSALS_IN_A_ROW = 15
+FEW_PROPOSALS = 5
+LEAST_GAIN = 0.01
+BATCHES_TO_LEAD = 3
+
+
+class Progress:
+    """Follows the leader and the refusals. `dead_end` says why more calls would not help, once that is so."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.dead_end = ""
+        self._problem = problem
+        self._refusals_in_a_row: Counter[str] = Counter()
+        self._best_estimate, self._asked_at_gain = -1.0, self._asked
+
+    def count(self, outcome: Candidate | Refused) -> None:
+        # A sound proposal that mends nothing is the usual way of a search, and no sign that it is stuck.
+        # Refusals come back sooner than screens do, so a proposal that is still in its screen breaks the row too.
+        if isinstance(outcome, Candidate) or outcome.kind == NO_FIX or self._problem.journal.record.pending:
+            self._refusals_in_a_row.clear()
+            return
+        self._refusals_in_a_row[outcome.kind] += 1
+        if self._refusals_in_a_row.total() >= MOST_REFUSALS_IN_A_ROW:
+            ((kind, _),) = self._refusals_in_a_row.most_common(1)
+            self.dead_end = (
+                "The train tasks showed no failure to learn from."
+                if kind == NO_FAILURES
+                else f"The last {MOST_REFUSALS_IN_A_ROW} proposals were all refused, mostly as: {kind}."
+            )
+
+    def follow(self, ranking: Mapping[Candidate, float]) -> None:
+        tasks = len(self._problem.heldout)
+        enough = min(tasks, BATCHES_TO_LEAD * self._problem.config.batch)
+        if leader := next((one for one in ranking if len(one.heldout) >= enough), None):
+            if ranking[leader] >= self._best_estimate + LEAST_GAIN:
+                self._best_estimate, self._asked_at_gain = ranking[leader], self._asked
+                self.announce(leader)
+            if len(leader.heldout) == tasks and leader.score >= 1:
+                self.dead_end = f"{leader.id} is perfect on the held-out tasks, so no gain could be seen."
+
+    def can_go_on(self) -> bool:
+        patience = self._problem.config.patience
+        if patience and not self.dead_end and self._asked - self._asked_at_gain >= patience:
+            self.dead_end = f"Held-out gains stalled for search.patience={patience} calls."
+        return not self.dead_end
+
+    def announce(self, leader: Candidate) -> None:
+        journal = self._problem.journal
+        led = journal.record.leaders
+        if leader.heldout and not (led and led[-1].id == leader.id):
+            journal.emit(Led(leader.id, leader.score, len(leader.heldout), Amount.of(journal.record.books.spend)))
+
+    def reason(self, at_cap: str) -> str:
+        """`at_cap` is what to say if the search met no dead end."""
+        if self.dead_end:
+            return self.dead_end
+        proposals = count_proposals(self._problem.journal.record)
+        if proposals >= FEW_PROPOSALS:
+            return at_cap
+        counted = "1 proposal" if proposals == 1 else f"{proposals} proposals"
+        return f"{at_cap} It allowed only {counted}, so this says little; raise it to search properly."
+
+    @property
+    def _asked(self) -> int:
+        return len(self._problem.meter.books.asked[PURPOSE])
+
+
+def count_proposals(record: Record) -> int:
+    return len(record.refusals) + sum(bool(one.parents) for one in record.candidates.values())

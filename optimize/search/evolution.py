@@ -1,0 +1,110 @@
+"""The body of a search: steps run side by side, and each result is taken in as it arrives."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from evaluators.models.meter import BudgetError
+from optimize.search.allowance import MAX_CALLS, Allowance, key_of_cap
+from optimize.search.config import Problem
+from optimize.search.endings import Progress, count_proposals
+from optimize.search.population import Candidate
+from optimize.search.proposals import Breeder
+from optimize.search.race import Race
+from optimize.search.schedule import Breed, Measure, Merge, Step
+from optimize.search.workload import Workload
+from optimize.state.events import Refused
+
+# For each failure shown: finding it, the parent's second try, and the child's screen.
+ROLLOUTS_FOR_A_FAILURE = 3
+
+
+class Evolution:
+    """After `run`, `bound_by` names the cap that stopped it, unless `progress` met a dead end."""
+
+    def __init__(
+        self, problem: Problem, race: Race, breeder: Breeder, allowance: Allowance, workload: Workload
+    ) -> None:
+        self.progress = Progress(problem)
+        self.bound_by = ""
+        self.proposals = count_proposals(problem.journal.record)
+        self._race, self._breeder, self._allowance, self._workload = race, breeder, allowance, workload
+        self._config = problem.config
+        self._leaders: list[Candidate] = []
+        self._calls_each = float(problem.template.directive.k)
+
+    async def run(self) -> None:
+        workload = self._workload
+        unscreened = self._race.restore(self._breeder.practice)
+        self._review()
+        for child in unscreened:
+            level = self._race.schedule.estimate(child.parents[0]) if child.parents else 0.0
+            self._launch_breeding(partial(self._breeder.screen, child, level))
+        try:
+            self._start_steps()
+            # Steps under way are paid for, so they finish before an error is raised.
+            while not workload.idle:
+                await workload.changed()
+                self._start_steps()
+        finally:
+            workload.cancel()
+        if isinstance(workload.failure, BudgetError):
+            self.bound_by = key_of_cap(workload.failure.cap)
+        elif workload.failure:
+            raise workload.failure
+
+    def _start_steps(self) -> None:
+        race, workload = self._race, self._workload
+        while workload.has_room and self.progress.can_go_on():
+            if race.unmeasured:
+                newcomer = race.unmeasured.popleft()
+                self._launch_measuring(newcomer, self._config.first_batch if newcomer.parents else self._config.batch)
+                continue
+            if not workload.idle and not any(one.heldout for one in race.candidates.values()):
+                return  # nothing is known of the seeds yet
+            self.bound_by = self._allowance.stops_at(workload.promised + 2 * self._breeding_calls, self._leaders)
+            if not self.bound_by and self.proposals >= self._allowance.most_proposals:
+                self.bound_by = MAX_CALLS
+            if self.bound_by:
+                return
+            self._start(race.schedule.next_step())
+
+    def _start(self, step: Step) -> None:
+        match step:
+            case Measure():
+                self._launch_measuring(step.candidate, self._config.batch)
+            case Breed():
+                self.proposals += 1
+                level = self._race.schedule.estimate(step.parent)
+                self._launch_breeding(partial(self._breeder.breed, step.parent, level))
+            case Merge():
+                if child := self._breeder.propose(step.texts, "merge", step.parents):
+                    self._race.admit(child)
+
+    def _launch_measuring(self, candidate: Candidate, size: int) -> None:
+        examples = self._race.claim(candidate, size)
+
+        async def measure() -> None:
+            await self._race.measure(candidate, examples)
+            self._review()
+
+        self._workload.launch(measure, len(examples) * self._calls_each, len(examples))
+
+    def _launch_breeding(self, breed: Callable[[], Awaitable[Candidate | Refused]]) -> None:
+        async def adopt() -> None:
+            outcome = await breed()
+            self.progress.count(outcome)
+            if isinstance(outcome, Candidate):
+                self._race.admit(outcome)
+
+        self._workload.launch(adopt, self._breeding_calls, self._config.failures)
+
+    @property
+    def _breeding_calls(self) -> float:
+        return 1 + (ROLLOUTS_FOR_A_FAILURE * self._config.failures + self._config.first_batch) * self._calls_each
+
+    def _review(self) -> None:
+        ranking = self._race.schedule.ranking()
+        self._leaders = self._allowance.leaders(self._allowance.rivals(ranking))
+        self._allowance.keep_for_gate(self._leaders)
+        self._calls_each = max(1.0, self._leaders[0].cost.calls) if self._leaders else self._calls_each
+        self.progress.follow(ranking)

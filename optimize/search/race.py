@@ -1,0 +1,78 @@
+"""The candidates of one search on the held-out split: admitting them, measuring them, and restoring them."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+
+from evaluators.measure.rollout import Rollout, kept
+from evaluators.models.meter import BudgetError
+from evaluators.tasks.task import Example
+from optimize.search.config import PURPOSE, Problem
+from optimize.search.population import Candidate
+from optimize.search.practice import Practice
+from optimize.search.schedule import Schedule
+from optimize.search.workload import Workload
+
+
+class Race:
+    """`unmeasured` holds the candidates that have yet to claim a held-out task."""
+
+    def __init__(self, problem: Problem, schedule: Schedule, workload: Workload) -> None:
+        self.schedule = schedule
+        self.candidates: dict[str, Candidate] = {}
+        self.unmeasured: deque[Candidate] = deque()
+        self._problem, self._workload = problem, workload
+
+    def admit(self, candidate: Candidate) -> None:
+        self.candidates[candidate.id] = candidate
+        self.schedule.admit(candidate)
+        self.unmeasured.append(candidate)
+
+    def is_complete(self, candidate: Candidate) -> bool:
+        return len(candidate.claimed) == len(self._problem.heldout)
+
+    def claim(self, candidate: Candidate, size: int) -> list[Example]:
+        """Candidates start at different places, so that a lineage is not fitted to the first few tasks."""
+        heldout, examples = self._problem.heldout, list[Example]()
+        start = int(candidate.id[1:]) * self._problem.config.batch + len(candidate.claimed)
+        for step in range(len(heldout)):
+            example = heldout[(start + step) % len(heldout)]
+            if example.task.id not in candidate.claimed:
+                examples.append(example)
+            if len(examples) == size:
+                break
+        candidate.claimed.update(example.task.id for example in examples)
+        return examples
+
+    async def measure(self, candidate: Candidate, claimed: Sequence[Example]) -> None:
+        trials = [(example, 0) for example in claimed]
+        try:
+            await self._workload.evaluate(candidate.arm, trials, lambda rollouts: self._take(candidate, rollouts))
+        except BudgetError:
+            candidate.claimed -= {one.task.id for one in claimed if one.task.id not in candidate.heldout}
+            raise
+
+    def restore(self, practice: Practice) -> list[Candidate]:
+        """Rebuild the population from the journal, and return the proposals whose screen was cut short."""
+        record, heldout = self._problem.journal.record, {example.task.id for example in self._problem.heldout}
+        stored: defaultdict[str, list[Rollout]] = defaultdict(list)
+        for rollout in kept(record.rollouts.values()):
+            if rollout.purpose == PURPOSE:
+                stored[rollout.arm].append(rollout)
+        unscreened = []
+        for proposal in [*record.candidates.values(), *record.pending.values()]:
+            parents = tuple(self.candidates[parent] for parent in proposal.parents)
+            candidate = Candidate(proposal, self._problem.template.running(texts=proposal.texts), parents)
+            practice.keep(candidate, stored[proposal.arm])
+            practice.times_shown.update(proposal.shown)
+            if proposal.id in record.pending:
+                unscreened.append(candidate)
+                continue
+            self.admit(candidate)
+            if scored := [one for one in stored[proposal.arm] if one.task in heldout]:
+                self.unmeasured.pop()
+                self._take(candidate, scored)
+        return unscreened
+
+    def _take(self, candidate: Candidate, rollouts: Sequence[Rollout]) -> None:
+        candidate.add_heldout(rollouts)
+        self.schedule.observe(candidate, rollouts)

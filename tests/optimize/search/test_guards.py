@@ -1,0 +1,99 @@
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+
+from evaluators.models.backend import Reply, Request
+from evaluators.models.config import ModelConfig
+from evaluators.models.http import HttpBackend
+from evaluators.models.usage import NO_USAGE
+from evaluators.tasks.task import Example, Key, Task, to_messages
+from optimize.search.guards import Guards, RefusalError, read_reply
+from tests.support.scripted import ScriptedServer, completion
+
+FIXTURE = Path(__file__).parents[2] / "fixtures" / "reflection_replies.jsonl"
+CASES = [json.loads(line) for line in FIXTURE.read_text(encoding="utf-8").splitlines()]
+STORY = "A heron stood in the shallow river for an hour and caught seven small silver fish before noon"
+
+
+def example(prompt, answer):
+    task = Task("", to_messages(prompt))
+    return Example(task, Key(answer), task.id)
+
+
+def refusal(guards, text, parent="Be brief.", shown=()):
+    try:
+        guards.check(text, parent, shown)
+    except RefusalError as error:
+        return error.kind
+    return None
+
+
+async def over_http(url):
+    backend = HttpBackend(ModelConfig.model_validate({"name": "reflector", "base_url": url}))
+    try:
+        return await backend.send(Request([{"role": "user", "content": "Rewrite it."}], 0.7, 100))
+    finally:
+        await backend.close()
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["case"])
+def test_replies_that_reflectors_really_give(case):
+    with ScriptedServer([completion(case["reply"], finish_reason=case["finish_reason"])]) as server:
+        reply = asyncio.run(over_http(server.url))
+    try:
+        text = read_reply(reply, case["parent"])
+        Guards(2000, (), ()).check(text, case["parent"])
+        outcome = (text, None)
+    except RefusalError as error:
+        outcome = (None, error.kind)
+    assert outcome == (case["new_text"], case["refused_as"])
+
+
+@pytest.mark.parametrize(
+    ("reply", "text"),
+    [
+        ("````\nUse:\n```\nx = 1\n```\n````", "Use:\n```\nx = 1\n```"),
+        ("```\nUse:\n```\nx = 1\n```\nNo more.\n```", "Use:\n```\nx = 1\n```\nNo more."),
+        ("~~~\nState the unit.\n~~~", "State the unit."),
+        ("```\nState the unit.", "State the unit."),
+        ("Try ```State the unit.``` instead", "State the unit."),
+        ("```\nState the unit.\n```\nIt was:\n```\nBe brief.\n```", "State the unit."),
+        ('Say "yes" or "no"', 'Say "yes" or "no"'),
+    ],
+)
+def test_the_new_text_is_found_in_other_layouts(reply, text):
+    assert read_reply(Reply(reply, NO_USAGE), "Be brief.") == text
+
+
+def test_the_length_cap_is_inclusive():
+    guards = Guards(10, (), ())
+    assert [refusal(guards, "x" * size) for size in (10, 11)] == [None, "too long"]
+
+
+def test_a_fixed_passage_must_survive_in_the_text_that_held_it():
+    guards, parent = Guards(200, ["Never give refunds."], ()), "Be kind. Never give refunds."
+    assert refusal(guards, "Never give refunds. Be warm.", parent) is None
+    assert refusal(guards, "Be kind. Rarely give refunds.", parent) == "fixed"
+    assert refusal(guards, "Check the sum.", "Try again.") is None
+
+
+def test_copying_an_answer_or_a_long_span_is_refused():
+    shown = [example(STORY, "Grey Heron")]
+    guards = Guards(2000, (), shown)
+    assert refusal(guards, "If in doubt, say: grey heron!", shown=shown) == "copied"
+    assert refusal(guards, f"Remember that {STORY.upper()}.", shown=shown) == "copied"
+    assert refusal(guards, "Count the small silver fish.", shown=shown) is None
+
+
+def test_what_the_parent_already_said_is_no_copy():
+    shown = [example(STORY, "Grey Heron")]
+    assert refusal(Guards(2000, (), shown), "Name birds in full, as in grey heron.", "Say grey heron.", shown) is None
+
+
+def test_classes_and_templates_may_be_named():
+    train = [example(f"{STORY}, on day {day}", "billing") for day in range(5)] + [example("Where is it?", "shipping")]
+    guards = Guards(2000, (), train, labels=["shipping"])
+    assert refusal(guards, f"Choose billing or shipping. Tasks begin: {STORY}", shown=train) is None
+    assert refusal(Guards(2000, (), train), "Choose shipping.", shown=train) == "copied"

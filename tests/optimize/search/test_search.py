@@ -1,0 +1,222 @@
+"""Whole searches on the planted endpoint, in process."""
+
+import re
+from dataclasses import dataclass, field
+from functools import partial
+
+import pytest
+
+from evaluators.models.backend import EndpointError
+from evaluators.models.cache import ReplyCache
+from evaluators.models.model import PROBE
+from optimize.search.loop import search
+from optimize.search.schedule import Racing
+from optimize.state.journal import Journal
+from tests.support.planted import InProcess, planted, simulate
+from tests.support.planted_endpoint import SEED_DIRECTIVE, Endpoint, World
+
+EASY = {"kinds": 2, "gain": 6.0, "ease": -2.0, "insight": 0.9, "noise": 0.0, "forget": 0.0}
+NO_GAIN = {"gain": 0.0, "harm": 0.0}
+
+
+@dataclass(frozen=True)
+class Scripted(World):
+    """Its reflector answers with `write(request, number)`, and keeps what it was asked."""
+
+    write: object = None
+    requests: list = field(default_factory=list, compare=False)
+
+    def reflect(self, request, rng):
+        if request == PROBE.messages[0]["content"]:
+            return "ok"
+        self.requests.append(request)
+        return self.write(request, len(self.requests))
+
+
+def scripted(write, **world):
+    return Endpoint(Scripted(write=write, **world), 0.0, 0.0)
+
+
+def run(endpoint, calls=300, split=(40, 20, 2), search=None, **changes):
+    settings = {"max_calls": calls, **(search or {})}
+    return simulate(endpoint, split=split, search=settings, **{"gate": {"enabled": False}, **changes}).details
+
+
+def best(details):
+    return next(one for one in details["candidates"] if one["id"] == details["best"]["id"])
+
+
+def kinds(details):
+    return {refusal["kind"] for refusal in details["refusals"]}
+
+
+def test_it_finds_a_planted_gain_and_never_shows_the_reflector_a_held_out_task():
+    endpoint = planted(**EASY)
+    details = run(endpoint, 400)
+    assert endpoint.world.truth(details["best"]["texts"]["system"]) > 0.9
+    assert set() < endpoint.tickets_shown["reflector"] <= {task[2:] for task in details["splits"]["train"]}
+    assert not endpoint.tickets_shown["worker"] & {task[2:] for task in details["splits"]["test"]}
+    assert (best(details)["heldout"]["n"], best(details)["heldout"]["partial"]) == (20, False)
+    for heldout in (one["heldout"] for one in details["candidates"]):
+        assert heldout["n"] > 0 and heldout["ci"][0] <= heldout["score"] <= heldout["ci"][1]
+
+
+@pytest.mark.parametrize(("calls", "concurrency", "k"), [(20, 1, 1), (20, 32, 3), (97, 256, 1), (301, 8, 3)])
+def test_max_calls_is_never_passed(calls, concurrency, k):
+    endpoint = planted()
+    details = run(endpoint, calls, concurrency=concurrency, k=k)
+    assert endpoint.calls.total() <= calls
+    assert "search.max_calls" in details["search"]["ended"]
+
+
+def test_a_budget_too_small_to_search_says_so():
+    assert re.search(r"allowed only \d proposals?, so this says little", run(planted(), 60)["search"]["ended"])
+
+
+def test_the_gates_share_of_a_budget_is_left_for_it():
+    endpoint = planted(**EASY | {"kinds": 8})
+    details = run(endpoint, 5000, (40, 20, 60), gate={"enabled": True}, budget={"calls": 500})
+    assert details["search"]["ended"].startswith("budget.calls was reached")
+    assert details["gate"]["n"] == 60
+    assert endpoint.calls.total() <= 500
+
+
+def test_a_perfect_seed_ends_the_search_at_once():
+    endpoint = planted(ease=30.0)
+    assert "c0 is perfect on the held-out tasks" in run(endpoint)["search"]["ended"]
+    assert not endpoint.tickets_shown["reflector"]
+
+
+def test_a_text_that_never_has_a_part_in_a_failure_ends_the_search():
+    endpoint, passes = planted(), {"kind": "regex", "pattern": "FINAL"}
+    details = run(endpoint, 2000, surface="refine", seeds=[{"text": "Again."}], check=passes)
+    assert details["search"]["ended"] == "The train tasks showed no failure to learn from."
+    assert not endpoint.tickets_shown["reflector"]
+
+
+@pytest.mark.parametrize(
+    ("write", "kind"),
+    [
+        (lambda request, number: "", "empty"),
+        (lambda request, number: "The same every time.", "duplicate"),
+        (lambda request, number: f"{number} " + "long " * 500, "too long"),
+        (lambda request, number: "Say " + re.search(r"Expected: (\d+)", request)[1], "copied"),
+    ],
+)
+def test_a_search_whose_proposals_are_all_refused_ends_and_names_the_guard(write, kind):
+    endpoint = scripted(write)
+    details = run(endpoint, 5000)
+    assert details["search"]["ended"].endswith(f"were all refused, mostly as: {kind}.")
+    assert all(refusal["reason"] for refusal in details["refusals"])
+    assert endpoint.calls.total() < 300
+
+
+def test_many_steps_at_once_are_not_taken_for_a_dead_end():
+    endpoint = scripted(lambda request, number: f"Text {number}." if number % 2 else "")
+    details = run(endpoint, 900, (8, 20, 2), concurrency=256)
+    assert "search.max_calls" in details["search"]["ended"]
+    assert "no failures" not in kinds(details)
+
+
+def test_a_reflector_that_never_helps_is_not_given_the_whole_budget():
+    endpoint = scripted(lambda request, number: f"Text {number}.", ease=-30.0)
+    details = run(endpoint, 400)
+    assert details["search"]["ended"] == "search.max_calls allows 36 proposals, and all were made."
+    assert (len(endpoint.world.requests), kinds(details), len(details["candidates"])) == (36, {"no fix"}, 1)
+
+
+def test_patience_ends_a_search_that_gains_nothing():
+    endpoint = planted(**NO_GAIN)
+    assert "search.patience=80" in run(endpoint, 20_000, search={"patience": 80})["search"]["ended"]
+    assert endpoint.calls.total() < 1500
+
+
+def test_a_fixed_passage_is_in_every_candidate():
+    endpoint = scripted(lambda request, number: f"RULE-{number % 8} v{number}" + " No refunds." * (number % 2), gain=6)
+    details = run(endpoint, base={"text": "Route it. <fixed>No refunds.</fixed>"})
+    assert "fixed" in kinds(details) and len(details["candidates"]) > 1
+    assert all("No refunds." in one["texts"]["system"] for one in details["candidates"])
+
+
+def test_long_traces_are_trimmed_to_the_reflectors_context():
+    endpoint = scripted(lambda request, number: f"Text {number}.")
+    rows = [endpoint.world.task(number) for number in range(62)]
+    data = {"path": [row | {"prompt": "filler " * 2000 + row["prompt"]} for row in rows]}
+    run(endpoint, 100, data=data, reflector={"context": 2000, "max_tokens": 500})
+    assert endpoint.world.requests
+    for request in endpoint.world.requests:
+        assert len(request) <= 3 * 1500 and "trimmed" in request and request.startswith(f"```\n{SEED_DIRECTIVE}")
+
+
+def test_a_repeated_search_makes_no_call():
+    cache, again = ReplyCache(), planted()
+    first = run(planted(), 150, cache=cache)
+    assert run(again, 150, cache=cache)["candidates"] == first["candidates"]
+    assert again.calls.total() == 0
+
+
+def test_a_search_that_broke_in_a_screen_goes_on_from_the_journal():
+    endpoint, journal, cache = planted(), Journal(), ReplyCache()
+
+    def is_a_screen(request):
+        return any(one.texts["system"] == request.messages[0]["content"] for one in journal.record.pending.values())
+
+    class Breaks(InProcess):
+        async def send(self, request):
+            if len(journal.record.candidates) > 2 and is_a_screen(request):
+                raise EndpointError("The key was revoked.")
+            return await super().send(request)
+
+    with pytest.raises(EndpointError):
+        run(endpoint, 400, journal=journal, cache=cache, backend=Breaks)
+    before, pending = set(journal.record.candidates), set(journal.record.pending)
+    details = run(endpoint, 400, journal=journal, cache=cache)
+    settled = [one["id"] for one in (*details["candidates"], *details["refusals"])]
+    assert pending and before | pending < set(settled) and len(settled) == len(set(settled))
+    assert endpoint.calls.total() <= 400 + 2  # the second run probes both models again
+
+
+def test_a_higher_cap_continues_a_finished_search():
+    endpoint, journal = planted(), Journal()
+    first, second = run(endpoint, 150, journal=journal), run(endpoint, 400, journal=journal)
+    assert len(second["candidates"]) > len(first["candidates"])
+    assert 150 < second["search"]["calls"] <= 400
+
+
+def only_right(task, attempt):
+    """A check that knows the simulated answers, so that retries and steering have something to go by."""
+    return attempt.output.endswith(str(World().ticket(int(task.id[2:])).answer))
+
+
+@pytest.mark.parametrize("surface", ["refine", "analyst", "lenses", "skills"])
+def test_each_surface_evolves_and_the_others_stay(surface):
+    advice = " ".join(f"RULE-{kind}" for kind in range(8))
+    endpoint = scripted(lambda request, number: f"```\n{advice} v{number}\n```", ease=-3.0, gain=8.0)
+    details = run(endpoint, 600, (20, 16, 2), surface=surface, seeds=None, k=2, check=only_right)
+    seed = next(one for one in details["candidates"] if not one["parents"])["texts"]
+    changed = {key: text for key, text in details["best"]["texts"].items() if text != seed.get(key)}
+    assert {key.partition("/")[0] for key in changed} == {surface}
+    assert any(advice in text for text in changed.values())
+
+
+def test_changes_to_two_texts_are_merged(monkeypatch):
+    monkeypatch.setattr("optimize.search.schedule.MERGE_SHARE", 1.0)
+    endpoint, journal = scripted(lambda request, number: f"RULE-{number % 8} v{number}", gain=8, ease=-3), Journal()
+    run(endpoint, 700, surface="system+refine", k=2, check=only_right, journal=journal, concurrency=32)
+    candidates = journal.record.candidates
+    merges = [one for one in candidates.values() if one.origin == "merge"]
+    assert merges
+    for merge in merges:
+        first, second = (candidates[parent].texts for parent in merge.parents)
+        assert merge.texts not in (first, second)
+        assert all(text in (first[key], second[key]) for key, text in merge.texts.items())
+
+
+def test_the_choice_of_parent_can_be_replaced(monkeypatch):
+    def oldest(values, rng):
+        return next(iter(values))
+
+    own = partial(search, make_schedule=partial(Racing, choose_parent=oldest))
+    monkeypatch.setattr("optimize.jobs.optimize.search", own)
+    children = run(planted(**EASY | {"kinds": 8}))["candidates"][1:]
+    assert len(children) > 3 and {tuple(one["parents"]) for one in children} == {("c0",)}
