@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import fmean, pstdev
 
 from directives.directive import Directive, Selector
@@ -85,6 +85,8 @@ class Ladder:
 
     def at(self, trial: Trial, k: float) -> Outcome:
         """A fractional k is a weighted mean: 2.3 is 0.7 of k=2 and 0.3 of k=3."""
+        if k % 1 == 0:
+            return self.outcome(trial, int(k))
         low, high, weight = self.outcome(trial, math.floor(k)), self.outcome(trial, math.ceil(k)), k % 1
         return Outcome(low.score + weight * (high.score - low.score), low.cost + weight * (high.cost - low.cost))
 
@@ -188,6 +190,12 @@ def paired_lift(rollouts: Sequence[Rollout], differences: Sequence[float]) -> Li
     """From one difference for each rollout."""
     families = by_family(rollouts, differences)
     task_mean = fmean(_means((rollout.task for rollout in rollouts), differences).values())
+    return _lift(tuple(families), task_mean)
+
+
+# At a low cost the pooled controls are all one attempt, and give the same differences.
+@lru_cache(maxsize=4)
+def _lift(families: tuple[float, ...], task_mean: float) -> Lift:
     mean = fmean(families)
     mean = 0.0 if abs(mean) <= ZERO else mean
     return Lift(mean, bootstrap(families).ci, p_value(families), len(families), pstdev(families), task_mean)

@@ -1,6 +1,7 @@
 """The canonical answer in a model's reply. docs/answers.md lists the rules."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from directives.errors import InputError, did_you_mean
 from evaluators.models.reasoning import strip_reasoning
@@ -25,5 +26,11 @@ def normalize(kind: str, text: str, labels: Sequence[str] = ()) -> str | None:
     """The answer in a reply or a key, or None if it holds none. Two answers agree when these strings are equal."""
     if kind not in NORMALIZERS:
         raise InputError(f'There is no normalizer "{kind}".{did_you_mean(kind, NORMALIZERS)} Use one of {NORMALIZERS}.')
+    return _normalize(kind, text, tuple(labels))
+
+
+# A reply is read for the selector and again by the judge, and a key is read for every attempt at its task.
+@lru_cache(maxsize=1024)
+def _normalize(kind: str, text: str, labels: tuple[str, ...]) -> str | None:
     text = strip_reasoning(text)
     return normalize_label(text, labels) if kind == "label" else _READERS[kind](text)
