@@ -118,6 +118,7 @@ def _code(kind: type[Section], directive: Directive, section: str, given: Any) -
     if given is not None and not isinstance(given, Mapping):
         whole = _validated(kind, section, given)
         given = {setting: getattr(whole, setting) for setting in whole.model_fields_set}
+        stored = stored if given["kind"] == stored.get("kind") else {}
     for setting in ("function", "environment", "tools"):
         names = stored.get(setting, ()) if setting not in (given or {}) else ()
         for name in [names] if isinstance(names, str) else names:

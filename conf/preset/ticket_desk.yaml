@@ -7,6 +7,7 @@ worker:
 data:
   path: evaluators.examples.ticket_desk:tickets
   split: [40, 60, 140]
+  family: auto
 judge:
   function: evaluators.examples.ticket_desk:judge
 search:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     BeforeValidator,
@@ -129,12 +129,11 @@ class WorkerConfig(Settings):
     def load_environment(self) -> Environment | None:
         found = self._find_environment()
         try:
-            environment: Environment | None = found() if inspect.isclass(found) else found
+            return cast(Environment | None, found() if inspect.isclass(found) else found)
         except Exception as error:
             raise InputError(
                 f"worker.environment: {self.name}() raised {describe(error)}. Fix it, or name an instance."
             ) from error
-        return environment
 
     def _find_environment(self) -> Any:
         if self.tools:

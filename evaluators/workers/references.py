@@ -28,7 +28,8 @@ def code_digest(given: object) -> str:
     owner = getattr(found, "__self__", found)
     values = {} if inspect.isclass(owner) else dict(getattr(owner, "__dict__", {}))
     if inspect.isfunction(found):
-        values |= dict(enumerate(found.__defaults__ or ())) | inspect.getclosurevars(found).nonlocals
+        values |= {f"default {at}": value for at, value in enumerate(found.__defaults__ or ())}
+        values |= inspect.getclosurevars(found).nonlocals
     counters = _assigned([found, *(method for name, method in vars(type(owner)).items() if name != "__init__")])
     plain = [value for name, value in values.items() if isinstance(value, str | int | float) and name not in counters]
     return digest(source_digest(given), plain)[:16]

@@ -109,7 +109,7 @@ class Session:
     def _schemas(self, given: object) -> list[Schema]:
         """Tools in the OpenAI form, with its `function` wrapper, are read too."""
         listed = given if isinstance(given, list | tuple) else [None]
-        tools = [tool.get("function", tool) if isinstance(tool, Mapping) else {} for tool in listed]
+        tools: list[Any] = [tool.get("function", tool) if isinstance(tool, Mapping) else {} for tool in listed]
         if not all(isinstance(tool, Mapping) and TOOL_NAME.fullmatch(str(tool.get("name", ""))) for tool in tools):
             raise UserCodeError(
                 f"{self._named('tools')} returned {given!r:.200}. Return a list of dicts with a name, a description "

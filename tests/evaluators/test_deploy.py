@@ -49,6 +49,8 @@ def test_the_stored_check_and_analyst_steer_and_it_works_inside_a_running_loop()
     with ScriptedServer(["no", "Mark it.", "ANSWER: 1"]) as server:
         assert asyncio.run(notebook_cell()).output == "ANSWER: 1"
     assert [request.body["model"] for request in server.requests] == ["worker", "analyst", "worker"]
+    with ScriptedServer(["no"]) as server:
+        assert evaluators.run("router", "Route it.", model={"base_url": server.url}, check=passing).output == "no"
 
 
 def passing(task, attempt, always=True):

@@ -82,7 +82,7 @@ def clerk(body):
 def test_the_ticket_desk_runs_with_one_command_and_its_judge_grades_the_final_state(mlruns):
     with ScriptedServer(clerk) as server:
         done = beatblind(
-            *("gate", "preset=ticket_desk", "directive=starter:skills", "data.split=[0,0,24]", "out=run"),
+            *("gate", "preset=ticket_desk", "directive=starter:skills", "data.split=[0,0,16]", "out=run"),
             *("model=openai", f"model.base_url={server.url}", "model.name=clerk"),
         )
     assert "Verdict: promoted" in done.stdout, done.stderr

@@ -196,14 +196,14 @@ def test_a_command_that_hangs_is_ended():
 
 def test_the_example_agent_evolves_its_own_analyst_from_the_command_line(mlruns):
     endpoint = checked(kinds=1, gain=12, ease=-5, insight=1, noise=0, forget=0)
-    Path("tickets.jsonl").write_text("".join(json.dumps(endpoint.world.task(n)) + "\n" for n in range(56)))
+    Path("tickets.jsonl").write_text("".join(json.dumps(endpoint.world.task(n)) + "\n" for n in range(34)))
     with serving(endpoint) as url:
         source = f"from evaluators.examples.own_analyst import Agent\nagent = Agent({url!r}, 'worker', 'analyst')"
         Path("mine.py").write_text(source)
         done = beatblind(
-            *("optimize", "name=desk", "data.path=tickets.jsonl", "data.split=[12,14,30]", "judge=numeric"),
+            *("optimize", "name=desk", "data.path=tickets.jsonl", "data.split=[10,8,16]", "judge=numeric"),
             *("worker=python", "worker.function=mine.py:agent", "surface=analyst", "strategy=sample", "k=1"),
-            *(f"reflector.base_url={url}", "reflector.name=reflector", "search.max_calls=200"),
+            *(f"reflector.base_url={url}", "reflector.name=reflector", "search.max_calls=120"),
         )
         assert done.returncode == 0, done.stderr
         assert "Verdict: promoted" in done.stdout

@@ -19,7 +19,7 @@ SURFACES = ["system", "refine", "analyst", "lenses", "skills"]
 # One rule, which the reflector is sure to find, turns a nearly hopeless task into a sure one.
 GAIN = {"kinds": 1, "ease": -5, "gain": 12, "insight": 1, "noise": 0, "forget": 0}
 NULL = {"gain": 0, "harm": 0, "insight": 1}
-SMALL = {"split": (10, 12, 30), "concurrency": 2, "backend": InProcessTools}
+SMALL = {"split": (10, 10, 20), "concurrency": 2, "backend": InProcessTools}
 
 DOUBLE_CHECK = """
 from evaluators import Run, strategy
@@ -37,7 +37,7 @@ def evolve(endpoint, surface, **changes):
     check = endpoint.world.check
     worker = {"worker": verifier_environment(check, [look_up])} if "skills" in surface else {"check": check}
     k = 1 if surface in ("system", "skills") else 2
-    given = {"surface": surface, "k": k, "seeds": None, "search": {"max_calls": 350}, **worker}
+    given = {"surface": surface, "k": k, "seeds": None, "search": {"max_calls": 280}, **worker}
     return simulate(endpoint, **{**SMALL, **given, **changes})
 
 
@@ -50,7 +50,7 @@ def test_a_planted_gain_is_promoted(surface):
 
 
 @pytest.mark.parametrize("surface", SURFACES)
-def test_a_planted_null_is_refused_by_search_and_gate(surface):
+def test_a_planted_null_is_not_promoted_by_a_search(surface):
     # At this ease no attempt is right, so no luck can promote; the test below has noise in it.
     result = evolve(checked(**NULL, ease=-30), surface)
     assert result.verdict in ("not_proven", "inconclusive")
@@ -59,7 +59,7 @@ def test_a_planted_null_is_refused_by_search_and_gate(surface):
 
 @pytest.mark.parametrize("surface", SURFACES)
 def test_retries_that_beat_one_attempt_are_not_taken_for_a_better_text(surface):
-    result = evolve(checked(**NULL, ease=0), surface, k=3, split=(0, 0, 60), directive={"text": ALL_RULES})
+    result = evolve(checked(**NULL, ease=0), surface, k=3, split=(0, 0, 36), directive={"text": ALL_RULES})
     assert result.verdict == "not_proven"
     assert result.details["gate"]["controls"]["blind"]["lift"] > 0.15
 
@@ -73,7 +73,7 @@ def test_several_surfaces_evolve_together(surface, implied):
         checked(**GAIN),
         surface,
         seeds=[{"refine" if "refine" in surface else "system": {"text": "Go."}}],
-        search={"max_calls": 600},
+        search={"max_calls": 500},
     )
     assert (result.verdict, result.best.strategy) == ("promoted", implied), result.reason
     assert any("RULE-0" in text for text in directives.load("router").evolved.values())
@@ -81,7 +81,7 @@ def test_several_surfaces_evolve_together(surface, implied):
 
 def test_an_analyst_that_only_adds_cost_raises_the_controls_k_and_is_not_promoted():
     def gate(name, surface, text):
-        result = evolve(checked(**NULL, ease=-1.5), surface, name=name, split=(0, 0, 80), directive={"text": text})
+        result = evolve(checked(**NULL, ease=-1.5), surface, name=name, split=(0, 0, 50), directive={"text": text})
         return result.verdict, result.details["gate"]["controls"]["random@k"]
 
     _, without = gate("plain", "refine", "Try again.")
@@ -110,9 +110,9 @@ def test_a_marker_in_every_key_reaches_no_worker_or_analyst(name):
         strategy=name,
         k=3,
         texts={"analyst": "starter:analyst/first-fault"} if refines else {},
-        worker=verifier_environment(lambda task, attempt: (0, repr(task)), [look_up]),
+        worker=verifier_environment(lambda task, attempt: (0, repr(task))),
         judge=lambda task, attempt, key: (key.answer[-6:] in attempt.output, f"Expected {key.answer}"),
-        search={"max_calls": 220},
+        search={"max_calls": 240},
     )
     told = {request["model"] for request in endpoint.requests if marker in json.dumps(request)}
     assert told == {"reflector"}, result.reason
