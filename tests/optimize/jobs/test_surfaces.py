@@ -99,7 +99,7 @@ async def tell_all(run):
 
 @pytest.mark.parametrize("name", [*(name for name, one in DEFINED.items() if one.is_built_in), "tell_all"])
 def test_a_marker_in_every_key_reaches_no_worker_or_analyst(name):
-    endpoint, marker = checked(), "KEY-MARKER"
+    endpoint, marker = checked(ease=-30), "KEY-MARKER"  # always wrong, so that every retry and reflection runs
     rows = [endpoint.world.task(number) for number in range(15)]
     rows = [row | {"answer": f"{marker} {row['answer']}", "notes": marker} for row in rows]
     refines = "refine" in DEFINED[name].uses
