@@ -117,13 +117,14 @@ class Store:
             yield
 
     def _existing(self, name: str, version: int | None) -> int:
+        # The pointer is read first, because a promotion writes it last.
+        version = self.current(name) if version is None else version
         versions = self.versions(name)
         if not versions:
             names = self.names()
             known = f"These exist: {', '.join(names)}.{did_you_mean(name, names)}" if names else ""
             remedy = known or "Nothing is promoted there. Set BEATBLIND_PROMOTED or pass root= to read another folder."
             raise NotPromotedError(f'{self.root} has no directive named "{name}". {remedy}')
-        version = self.current(name) if version is None else version
         if version not in versions:
             raise NotPromotedError(
                 f'"{name}" has no version {version!r}. These exist: {", ".join(map(str, versions))}.'

@@ -1,12 +1,13 @@
 """Where things go in the report's charts. The templates draw them, so that all text is escaped in one place."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 Point = tuple[float, float]
 TICKS = 5
-TREE_ROW, TREE_COLUMN = 30, 104
+TREE_ROW, TREE_COLUMN = 42, 56
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,28 @@ def axis(values: Iterable[float], start: float, end: float, least_span: float = 
     return Axis(first * step, last * step, step, start, end)
 
 
-def tree(parents: Mapping[str, Sequence[str]]) -> dict[str, Point]:
-    """A column for each generation. A first child shares its parent's row. Parents come before their children."""
-    children: dict[str | None, list[str]] = {}
+def tree(parents: Mapping[str, Sequence[str]], first: Container[str] = ()) -> dict[str, Point]:
+    """A column for each generation, with the line of those in `first` on top. Parents come before their children.
+
+    A line of eldest children shares one row: the highest that is free in all of its columns.
+    """
     depths: dict[str, int] = {}
     for name, own in parents.items():
-        children.setdefault(own[0] if own else None, []).append(name)
         depths[name] = 1 + max((depths[parent] for parent in own), default=-1)
-    places, row, waiting = {}, 0, children.get(None, [])[::-1]
+    children: defaultdict[str | None, list[str]] = defaultdict(list)
+    for name in sorted(parents, key=lambda name: name not in first):
+        children[next(iter(parents[name]), None)].append(name)
+    places: dict[str, Point] = {}
+    free: defaultdict[int, int] = defaultdict(int)
+    waiting = children[None][::-1]
     while waiting:
-        name = waiting.pop()
-        places[name] = (float(depths[name] * TREE_COLUMN), float(row * TREE_ROW))
-        waiting += children.get(name, [])[::-1]
-        row += name not in children
+        line = [waiting.pop()]
+        while own := children[line[-1]]:
+            waiting += own[:0:-1]
+            line.append(own[0])
+        start = depths[parents[line[0]][0]] + 1 if parents[line[0]] else 0
+        columns = range(start, depths[line[-1]] + 1)
+        row = max(free[column] for column in columns)
+        free.update(dict.fromkeys(columns, row + 1))
+        places |= {name: (depths[name] * TREE_COLUMN, row * TREE_ROW) for name in line}
     return places

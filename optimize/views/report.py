@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from directives.stored import write_whole
 from evaluators.measure.compare import BLIND, RANDOM, VOTE, Comparison, Pairing, by_family
@@ -51,9 +54,38 @@ def write_report(record: Record, out: Path) -> Path:
 
 
 def render(record: Record) -> str:
-    from jinja2 import Environment, PackageLoader, StrictUndefined  # late, to keep it out of a run's start
-
     assert record.started and record.opened
+    candidates = ranked_candidates(record)
+    standings = record.searched.standings if record.searched else {}
+    comparisons = {name: own.heldout for name, own in standings.items() if own.heldout}
+    best = candidates[0] if candidates else None
+    heldout, test = best and comparisons.get(best["id"]), record.decision and record.decision.comparison
+    ancestry = set(_ancestry(record, best["id"])) if best else set()
+    page = (
+        _environment()
+        .get_template(FILE)
+        .render(
+            record=record,
+            template=record.started.template,
+            identity=record.started.identity,
+            notes=[*record.opened.plan.notes, *record.notes],
+            spend=spend_figures(record),
+            candidates=[_shown(record, one) for one in candidates],
+            comparisons=comparisons,
+            finished=[one["id"] for one in candidates if not is_partial(one) and one["id"] in comparisons][:MOST_LIFTS],
+            heldout=_measured(heldout, heldout_pairing(record)) if heldout else None,
+            test=_measured(test, look_pairing(record)) if test else None,
+            change=text.diff(record.started.base.texts, best["texts"]) if best else "",
+            places=charts.tree({name: one.parents for name, one in record.candidates.items()}, ancestry),
+            ancestry=ancestry,
+            most_tasks=MOST_TASKS,
+        )
+    )
+    return text.printable(page)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("optimize.views"),
         autoescape=True,
@@ -62,28 +94,7 @@ def render(record: Record) -> str:
         lstrip_blocks=True,
     )
     environment.globals.update(axis=charts.axis, interval=text.interval, spend_line=text.spend_line)
-    candidates = ranked_candidates(record)
-    standings = record.searched.standings if record.searched else {}
-    comparisons = {name: own.heldout for name, own in standings.items() if own.heldout}
-    best = candidates[0] if candidates else None
-    heldout, test = best and comparisons.get(best["id"]), record.decision and record.decision.comparison
-    page = environment.get_template(FILE).render(
-        record=record,
-        template=record.started.template,
-        identity=record.started.identity,
-        notes=[*record.opened.plan.notes, *record.notes],
-        spend=spend_figures(record),
-        candidates=[_shown(record, one) for one in candidates],
-        comparisons=comparisons,
-        finished=[one["id"] for one in candidates if not is_partial(one) and one["id"] in comparisons][:MOST_LIFTS],
-        heldout=_measured(heldout, heldout_pairing(record)) if heldout else None,
-        test=_measured(test, look_pairing(record)) if test else None,
-        change=text.diff(record.started.base.texts, best["texts"]) if best else "",
-        places=charts.tree({name: one.parents for name, one in record.candidates.items()}),
-        ancestry=set(_ancestry(record, best["id"])) if best else set(),
-        most_tasks=MOST_TASKS,
-    )
-    return text.printable(page)
+    return environment
 
 
 def _shown(record: Record, candidate: dict[str, Any]) -> dict[str, Any]:

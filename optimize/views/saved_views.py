@@ -6,7 +6,9 @@ ORDER = "beatblind.order"
 KIND = "beatblind.kind"
 CANDIDATES, JOBS = "candidates", "jobs"
 
-_SCORE = ("heldout_score", "heldout_ci_low", "heldout_ci_high")
+# These four must fit in a laptop's window, beside the panel that MLflow opens on a first visit.
+_FIRST = ("heldout_score", "heldout_ci_low", "heldout_ci_high", "cost_tokens")
+_NAME = "attributes.`Run Name`"
 
 
 def order_key(started_ms: int, rank: int) -> str:
@@ -20,7 +22,7 @@ def order_key(started_ms: int, rank: int) -> str:
 def _view(name: str, condition: str, order: str, metrics: tuple[str, ...], tags: tuple[str, ...]) -> str:
     columns = [*(f"metrics.`{metric}`" for metric in metrics), *(f"tags.`{tag}`" for tag in tags)]
     state = {"searchFilter": condition, "orderByKey": order, "orderByAsc": False, "selectedColumns": columns}
-    state |= {"columnOrder": columns, "columnWidths": dict.fromkeys(columns, 135)}
+    state |= {"columnOrder": [_NAME, *columns], "columnWidths": {_NAME: 240, **dict.fromkeys(columns, 118)}}
     return json.dumps({"name": name, "createdAt": 0, "state": json.dumps(state)})
 
 
@@ -29,14 +31,14 @@ VIEWS = {
         "Candidates",
         "",
         f"tags.`{ORDER}`",
-        (*_SCORE, "heldout_n", "heldout_lift", "cost_tokens", "cost_usd"),
+        (*_FIRST, "heldout_n", "heldout_lift", "cost_usd"),
         ("verdict",),
     ),
     JOBS: _view(
         "Jobs",
         f"tags.`{KIND}` != 'candidate'",
         "metrics.`heldout_score`",
-        (*_SCORE, "heldout_lift", "cost_tokens", "cost_usd", "test_score", "test_lift"),
+        (*_FIRST, "heldout_lift", "cost_usd", "test_score", "test_lift"),
         ("verdict",),
     ),
 }

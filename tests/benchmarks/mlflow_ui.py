@@ -23,7 +23,7 @@ FLAGS = [
     *("--disable-background-networking", "--disable-component-update"),
 ]
 LOCAL = ("http://127.0.0.1:", "file:", "data:", "blob:")
-PATIENCE_MS = 120_000
+PATIENCE_MS = 60_000
 
 
 @contextmanager
@@ -49,13 +49,33 @@ def check_table(page: Page, link: str, best: dict) -> None:
 
 
 def check_comparison(page: Page) -> None:
+    scores = []
     for index in (1, 2):
+        scores.append(float(page.locator(f'.ag-row[row-index="{index}"] [col-id*="heldout_score"]').inner_text()))
         page.locator(f'.ag-row[row-index="{index}"] input[type=checkbox]').first.check()
     page.get_by_role("button", name="Compare", exact=True).click()
-    for name in ("heldout_score", "cost_tokens", "text.system"):
-        row = page.locator("tr", has_text=name).first
-        expect(row.locator("td")).to_have_count(2)
-    row.scroll_into_view_if_needed()
+    page.get_by_text("Visualizations", exact=True).click()  # folds the plot away
+    texts = page.locator("tr", has_text="text.").first
+    expect(texts.locator("td")).to_have_count(2)
+    label = page.get_by_role("link", name="heldout_score", exact=True)
+    label.scroll_into_view_if_needed()
+    # Names and values are in separate grids, so the values are read where the eye would find them.
+    for cell, score in zip(texts.locator("td").all(), scores, strict=True):
+        point = [cell.bounding_box()["x"] + 20, label.bounding_box()["y"] + 5]
+        shown = page.evaluate("([x, y]) => document.elementFromPoint(x, y).innerText", point)
+        assert abs(float(shown) - score) < 0.001, (shown, score)
+
+
+def check_jobs(page: Page, link: str) -> None:
+    page.goto(link.replace("=candidates", "=jobs"))
+    expect(page.locator('.ag-row[row-index="0"] [col-id*="heldout_score"]')).to_have_text(re.compile(r"\d"))
+    expect(page.locator(".ag-row", has_text="(best)")).to_have_count(0)
+
+
+def check_traces(page: Page, link: str, best: dict) -> None:
+    page.goto(link.partition("/runs?")[0] + "/traces?workflowType=genai")
+    page.get_by_text(f"{best['id']} on ").first.click()
+    expect(page.get_by_text("attempt 1").first).to_be_visible()
 
 
 def check_report(page: Page, report: Path, reason: str) -> None:
@@ -79,11 +99,14 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         page = browser.new_page(viewport={"width": 1600, "height": 900})
         page.set_default_timeout(PATIENCE_MS)
-        page.route(lambda url: not url.startswith(LOCAL), lambda route: route.abort())
+        # MLflow's assistant would have the server look for model servers of its own.
+        page.route(lambda url: not url.startswith(LOCAL) or "/mlflow/assistant/" in url, lambda route: route.abort())
         for name, check in {
             "table": lambda: check_table(page, link, best),
             "comparison": lambda: check_comparison(page),
             "report": lambda: check_report(page, newest, result["reason"]),
+            "jobs": lambda: check_jobs(page, link),
+            "traces": lambda: check_traces(page, link, best),
         }.items():
             try:
                 check()

@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import pytest
+
+import directives
+from directives import BeatblindError, Directive, InputError
+from directives.registry import cause_of
+from directives.store import Store
+from optimize.views.mlflow_store import open_client
+from optimize.views.registration import register
+from tests.support.command import beatblind
+
+AWKWARD = "  {{x}} {% if %} ${y}\r\nnaïve\n\n"
+
+
+def promote(texts, surfaces=("system",), root=None):
+    store = Store(root)
+    with store.locked():
+        promoted = store.promote(Directive("router", texts, surfaces, evidence={"look_id": str(texts)}))
+        register(store, "router")
+    return promoted
+
+
+@pytest.mark.usefixtures("mlruns")
+@pytest.mark.filterwarnings("error::directives.store.EditedWarning")
+def test_the_registry_gives_back_what_the_folder_does():
+    first = promote({"system": "Base.", "refine": AWKWARD, "analyst": ""}, ("refine",))
+    second = promote({"system": "", "lenses/b": AWKWARD, "lenses/a": "A."}, ("lenses",))
+    assert directives.load("prompts:/router/1") == directives.load("prompts:/router", version=1) == first
+    assert directives.load("prompts:/router@promoted") == directives.load("prompts:/router") == second
+    assert list(directives.load("prompts:/router").texts) == list(second.texts)
+    assert open_client().get_prompt_version("router", 1).template == AWKWARD
+    assert (register(Store(), "router"), len(open_client().search_prompt_versions("router"))) == (2, 2)
+
+
+@pytest.mark.usefixtures("mlruns")
+def test_a_rollback_moves_the_alias_and_registering_again_does_not_undo_it():
+    promote({"system": "one"})
+    promote({"system": "two"})
+    assert directives.load("prompts:/router").text == "two"
+    assert "is now prompts:/router/1" in beatblind("promoted", "rollback", "router").stdout
+    register(Store(), "router")
+    assert directives.load("prompts:/router").text == directives.load("router").text == "one"
+
+
+@pytest.mark.usefixtures("mlruns")
+def test_a_stale_folder_does_not_take_the_alias_back():
+    promote({"system": "mine"})
+    promote({"system": "a colleague's"}, root="theirs")
+    register(Store(), "router")
+    assert directives.load("prompts:/router").text == "a colleague's"
+
+
+@pytest.mark.usefixtures("mlruns")
+def test_an_edited_text_is_not_registered_with_evidence_that_is_not_its_own():
+    Store().promote(Directive("router", {"system": "gated"}))
+    Path("promoted/router/v1/system.md").write_text("tweaked")
+    with pytest.raises(BeatblindError, match="edited after its gate"):
+        register(Store(), "router")
+    assert not open_client().search_prompts()
+
+
+@pytest.mark.usefixtures("mlruns")
+def test_what_is_missing_or_foreign_is_named():
+    promote({"system": "one"})
+    open_client().create_prompt("other")
+    open_client().create_prompt_version("other", "by hand")
+    for uri, message in {
+        "prompts:/ruoter": 'Did you mean "router"',
+        "prompts:/router/9": 'no version or alias "9"',
+        "prompts:/router@staging": 'no version or alias "staging"',
+        "prompts:/router/v1": "is not one prompt version",
+        "prompts:/other/1": "not promoted by beatblind",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            directives.load(uri)
+
+
+def test_loading_makes_no_store():
+    assert directives.load("prompts:/router@promoted", default="plain").text == "plain"
+    assert not list(Path().iterdir())
+
+
+def test_an_error_loses_the_password_in_an_address():
+    assert cause_of(OSError("API request to http://me:p@ss@127.0.0.1:5/api failed")).endswith(
+        "//127.0.0.1:5/api failed"
+    )
