@@ -43,6 +43,7 @@ class Ledger:
     def unspoiled(self, examples: Sequence[Example]) -> list[Example]:
         """Those whose family holds no task that was used to train or select."""
         used = {task for entry in self._entries("used") for task in entry["tasks"]}
+        # A family is named by the hash of one of its tasks, which may now lie in another split.
         spoiled = {example.family for example in examples if example.task.hash in used or example.family in used}
         return [example for example in examples if example.family not in spoiled]
 

@@ -110,3 +110,30 @@ def test_a_task_that_the_incumbent_lost_is_dropped_too():
 
 def test_nothing_is_compared_when_every_task_is_lost():
     assert compared(0, rollouts=[rollout("t0", 0, lost="down")]) is None
+
+
+def test_blind_is_one_attempt_and_equal_controls_are_quoted_as_random_at_k():
+    result = compared(10)
+    assert {(control.k, control.score) for control in result.controls.values()} == {(1, 0.25)}
+    assert result.strongest == "random@k"
+
+
+def test_a_control_that_saturates_at_exactly_the_cost_is_not_raised_further():
+    pool = pool_of(*(rollout("a", 1, check=1) for _ in range(3)))
+    assert compared(0, pool=pool, rollouts=[rollout("a", 1)]).controls["random@k"].k == 1
+
+
+def test_a_candidate_that_cost_nothing_is_matched_by_one_attempt():
+    result = compared(0, rollouts=[rollout("t0", 0, usage=Usage())])
+    assert {(control.k, control.cost_ratio) for control in result.controls.values()} == {(1, 1)}
+
+
+def test_float_error_is_no_lift():
+    pool = pool_of(rollout("a", 0.3))
+    assert compared(0, pool=pool, rollouts=[rollout("a", 0.1 + 0.2)]).lift.mean == 0
+
+
+def test_steered_is_the_share_of_rollouts_with_any_steered_attempt():
+    plain = rollout("t0", 1)
+    retried = replace(plain, work=replace(plain.work, shots=(plain.chosen, replace(plain.chosen, steered=True))))
+    assert compared(0, rollouts=[retried, rollout("t1", 1)]).steered == 0.5

@@ -122,3 +122,99 @@ def test_a_task_lost_in_the_pool_is_drawn_no_further():
     pairing, briefs = match(answer, extra=25)
     assert [brief.draw.index for number, brief in briefs if number == 25] == [0, 1]
     assert (compare(pairing).n, compare(pairing).lost) == (29, 1)
+
+
+def cheaper_than_the_base(answer, **settings):
+    """The base's attempts cost 20 tokens, and the candidate's 10."""
+    worker = TableWorker(answer)
+    engine, candidate = Engine(says_right), arm(worker, check=says_right, **settings)
+
+    async def run():
+        (own,) = await engine.evaluate([candidate], TASKS, "look")
+        controls = Controls(engine, candidate.running(texts={"system": "x" * 10}), TASKS, "look")
+        return await controls.match(candidate.directive, own)
+
+    return asyncio.run(run())
+
+
+@pytest.mark.parametrize(("selector", "uncut"), [("vote", 4), ("check", 2)])
+def test_the_pool_reaches_the_candidates_k_and_no_further_even_if_it_costs_more(selector, uncut):
+    pairing = cheaper_than_the_base(always_new, k=4, selector=selector)
+    assert (pairing.pool.uncut, pairing.pool.depth, compare(pairing).controls["random@k"].k) == (uncut, 4, 4)
+
+
+def test_a_vote_that_cannot_reach_the_cost_is_not_topped_up_with_cut_draws():
+    pairing, _ = match(always_new, extra=1, k=2, selector="vote")
+    assert pairing.pool.depth == pairing.pool.uncut == 3
+
+
+def test_deepening_a_cut_pool_fills_only_the_gaps_and_asks_no_more_about_repeats():
+    def answer(number, brief):
+        return "right" if number < 20 else f"wrong {brief.draw.index}"
+
+    worker = TableWorker(answer)
+    engine, candidate = Engine(says_right), arm(worker, check=says_right, k=2)
+
+    async def run():
+        (own,) = await engine.evaluate([candidate.running(k=1)], TASKS, "look")
+        controls = Controls(engine, candidate, TASKS, "look")
+        await controls.match(candidate.directive, own)
+        assert (controls.pool.uncut, controls.pool.depth) == (1, 2)
+        worker.briefs.clear()
+        await controls.deepen(2)
+        return controls.pool
+
+    pool = asyncio.run(run())
+    assert [(number, brief.variant) for number, brief in worker.briefs] == [(number, 0) for number in range(20)]
+    assert {len(draws) for draws in pool.draws.values()} == {2}
+
+
+def test_the_pools_first_draw_is_the_base_arm_itself_so_a_seed_shares_it():
+    pairing, _ = match(always_new)
+    assert pairing.pool.draws["t0", 0] == [pairing.rollouts[0]]
+
+
+@pytest.mark.parametrize(("same", "tagged"), [(17, False), (18, True)])
+def test_tags_start_at_nine_repeats_in_ten(same, tagged):
+    pairing, _ = match(lambda n, brief: f"wrong {brief.variant if n < same else brief.draw.index}", extra=5)
+    assert pairing.pool.exchangeable is not tagged
+
+
+@pytest.mark.parametrize(("index", "selector"), [(0, "check"), (1, "check"), (2, "check"), (1, "vote")])
+def test_drawing_ends_when_every_task_is_lost(index, selector):
+    def answer(number, brief):
+        if not brief.texts["system"] and brief.draw.index == index:
+            raise OutageError("down")
+        return f"{'right' if number % 2 and index < 2 else 'wrong'} {brief.draw.index}"
+
+    pairing, briefs = match(answer, extra=50, selector=selector)
+    assert (compare(pairing), max(brief.draw.index for _, brief in briefs)) == (None, index)
+    assert not any(brief.variant for _, brief in briefs)
+
+
+def test_an_incumbent_that_loses_every_task_ends_the_climb():
+    def answer(number, brief):
+        if brief.texts["system"] == "y":
+            raise OutageError("down")
+        return always_new(number, brief)
+
+    assert compare(match(answer, extra=20, incumbent={"texts": {"system": "y"}})[0]) is None
+
+
+def test_the_incumbent_climbs_to_max_attempts_and_no_higher():
+    pairing, _ = match(always_new, extra=40, max_attempts=4, incumbent={"texts": {"system": "y"}})
+    assert list(pairing.incumbent) == [1, 2, 3, 4]
+
+
+def test_a_cheap_incumbents_retries_are_tagged_though_the_pool_needed_none():
+    worker = TableWorker(lambda number, brief: f"wrong {brief.variant}")
+    engine, candidate = Engine(says_right), arm(worker, system="x" * 5, check=says_right)
+
+    async def run():
+        (own,) = await engine.evaluate([candidate], TASKS, "look")
+        controls = Controls(engine, candidate.running(texts={"system": "x" * 20}), TASKS, "look")
+        return await controls.match(candidate.directive, own, candidate.running(texts={"system": ""}))
+
+    pairing = asyncio.run(run())
+    assert [shot.output for shot in pairing.incumbent[2][0].work.shots] == ["wrong 0", "wrong 1"]
+    assert pairing.pool.uncut == 2

@@ -93,3 +93,9 @@ def test_families_needed_is_the_fewest_that_detect_the_lift(lift):
 def test_no_number_of_families_shows_a_lift_that_is_not_there():
     assert families_needed(0, 0.025) is None
     assert families_needed(0.05, 0.025, min_lift=0.1) is None
+
+
+def test_there_are_ten_thousand_resamples_when_they_are_drawn_in_chunks():
+    result = bootstrap([math.sin(n) for n in range(700)])
+    assert result.share_not_positive * 10_000 == pytest.approx(round(result.share_not_positive * 10_000), abs=1e-6)
+    assert 0.4 < result.share_not_positive < 0.6

@@ -71,8 +71,12 @@ def test_a_win_is_frozen_recorded_and_promoted():
     evidence = directives.load("d").evidence
     assert (evidence["lift"], evidence["model"], evidence["incumbent_version"]) == (1, "m", None)
     assert evidence["controls"]["random@k"] == {
-        "k": pytest.approx(1.2), "score": 0, "cost_ratio": pytest.approx(1),
-        "lift": 1, "ci": [1, 1], "p": pytest.approx(2**-20),
+        "k": pytest.approx(1.2),
+        "score": 0,
+        "cost_ratio": pytest.approx(1),
+        "lift": 1,
+        "ci": [1, 1],
+        "p": pytest.approx(2**-20),
     }
 
 

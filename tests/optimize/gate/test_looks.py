@@ -140,6 +140,7 @@ def test_a_used_task_spoils_its_whole_family():
     ledger, (first, second, third) = Ledger(Store(), "router"), examples(3)
     ledger.record_use([first])
     assert ledger.unspoiled([first, replace(second, family=first.family), third]) == [third]
+    assert ledger.unspoiled([replace(second, family=first.task.hash), third]) == [third]
 
 
 def test_a_test_on_which_no_result_could_pass_is_refused_before_any_call():
