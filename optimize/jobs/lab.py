@@ -64,13 +64,15 @@ async def open_lab(
     if (version := ledger.store.current(config.name)) and needs_analyst(ledger.store.load(config.name, version)):
         require_named("analyst", config.analyst)
         configs["analyst"] = config.analyst  # the incumbent's
+    if config.dry_run:  # it sends nothing, so it needs no key
+        configs = {role: own.model_copy(update={"api_key_env": None}) for role, own in configs.items()}
     models = {role: Model(role, own, connect(own, HOME / "models"), gateway) for role, own in configs.items()}
     async with AsyncExitStack() as closing:
         for model in models.values():
             closing.push_async_callback(model.backend.close)
         worker = build_worker(config.worker, models.get("worker"), gateway)
         closing.push_async_callback(worker.close)
-        base = Arm(experiment.base, worker, build_check(config.check), models.get("analyst"))
+        base = Arm(experiment.base, worker, build_check(config.check, experiment.examples), models.get("analyst"))
         judge = build_judge(config.judge, experiment.examples, models.get("judge"))
         # Twice the slots, so that rollouts busy with a check or a retry leave none idle.
         engine = Engine(judge, 2 * config.concurrency, journal.record.rollouts, journal.emit)

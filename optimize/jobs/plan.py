@@ -11,6 +11,7 @@ from evaluators.measure.statistics import detectable_lift
 from evaluators.models.backend import Request, estimate_tokens
 from evaluators.models.books import NOTHING, Amount
 from evaluators.models.model import ASSUMED_REPLY_TOKENS
+from evaluators.scoring.sandbox import Sandbox
 from evaluators.strategies.builtin import find_strategy
 from evaluators.tasks.splits import count_families, leaks
 from evaluators.tasks.task import Example
@@ -64,7 +65,7 @@ def _assumed_plan(lab: Lab) -> Plan:
         cost = look_cost(lab)
         finalist = rollout * ASSUMED_GROWTH if experiment.job == "optimize" else rollout
         finalist = replace(finalist, calls=rollout.calls)
-        gate = {"controls": cost.controls(finalist, blind), "gate": finalist * cost.trials}
+        gate = {"controls": cost.controls(finalist, blind), "gate": (finalist + cost.grading) * cost.trials}
         if not opened:  # a run that has begun is stopped by what it really spends, never by an estimate
             _require_budget(lab, cost.trials, blind)
     if experiment.job == "gate":
@@ -84,14 +85,15 @@ def look_cost(lab: Lab) -> LookCost:
     opened = lab.journal.record.opened
     heldout = opened.plan.sizes["heldout"] if opened else len(experiment.splits.heldout)
     heldout = heldout if experiment.job == "optimize" else 0
-    return LookCost(experiment.template, trials, heldout, config.max_attempts, lab.gate.incumbent() is not None)
+    has_incumbent = lab.gate.incumbent() is not None
+    return LookCost(experiment.template, trials, heldout, config.max_attempts, has_incumbent, _grading(lab))
 
 
 def heldout_in_use(lab: Lab, calls: float) -> int:
     """A held-out split too large for the search's calls is cut to its first tasks, in hash order."""
     template, available = lab.experiment.template, len(lab.experiment.splits.heldout)
     pool = 2 if template.selector == "check" else max(2, template.k)
-    each = pool * estimate(lab, lab.experiment.base).calls + dearest_seed(lab).calls
+    each = pool * estimate(lab, lab.experiment.base).calls + dearest_seed(lab).calls + (pool + 1) * _grading(lab).calls
     return min(available, max(FEWEST_HELDOUT, int(HELDOUT_SHARE * calls / each)))
 
 
@@ -113,6 +115,14 @@ def estimate(lab: Lab, directive: Directive) -> Amount:
     if lab.base.analyst and texts.get("analyst"):
         retry += lab.base.analyst.estimate(transcript + estimate_tokens(texts["analyst"]))
     return first + retry * (directive.k - 1)
+
+
+def _grading(lab: Lab) -> Amount:
+    """What a judge that is a model takes to read its rubric, a task and an attempt."""
+    rubric = lab.experiment.config.judge.rubric
+    if rubric is None or "judge" not in lab.models:
+        return NOTHING
+    return lab.models["judge"].estimate(estimate(lab, lab.experiment.base).tokens + estimate_tokens(rubric.text))
 
 
 def _prompt_tokens(system: str, examples: Sequence[Example]) -> float:
@@ -159,6 +169,9 @@ def _warnings(lab: Lab) -> list[str]:
         )
     if experiment.template.k == 2 and experiment.template.selector == "vote":
         notes.append("A vote of two goes to the first attempt unless it has no answer. Use k=3, or a check.")
+    running_code = [grader for grader in (config.check, config.judge) if grader.kind in ("command", "tests")]
+    if not all(Sandbox(grader.sandbox, "sandbox").isolated for grader in running_code):
+        notes.append("The model's code will run without bubblewrap, so it can read your files and use the network.")
     if not lab.base.worker.keeps_best:
         notes.append("The worker cannot restore an earlier state, so every arm keeps its last attempt, not its best.")
     return notes
