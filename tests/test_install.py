@@ -1,0 +1,61 @@
+"""The main job, run outside the checkout from what a user would install."""
+
+import json
+import shutil
+import site
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+from tests.support.planted import overrides, planted, serving
+
+PROJECT = Path(__file__).parents[1]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """A repository of the files that git tracks or would track, so that an ignored file cannot hide a gap."""
+    folder = tmp_path / "repository"
+    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=PROJECT).split("\0"):
+        if (PROJECT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(PROJECT / name, folder / name)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "All"]):
+        run("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.mark.usefixtures("mlruns")
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_main_job_runs_from_an_installed_package(source, repository, tmp_path):
+    pip = [sys.executable, "-m", "pip"]
+    target = f"git+{repository.as_uri()}"
+    if source == "wheel":
+        run(*pip, "wheel", "--no-deps", "--wheel-dir", "dist", repository)
+        (target,) = Path("dist").glob("*.whl")
+    venv.create("env")
+    run(*pip, "--python", "env/bin/python", "install", "--no-deps", "--no-compile", target)
+    shutil.rmtree(repository)
+    # The dependencies are borrowed. A folder named in a .pth file does not bring the editable install along.
+    (packages,) = Path("env/lib").glob("*/site-packages")
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    where = run("env/bin/python", "-c", "import optimize.conf, directives; print(optimize.conf, directives)")
+    assert where.count(str(tmp_path / "env")) == 2
+
+    endpoint = planted(kinds=2, gain=4, insight=0.9, noise=0, forget=0)
+    with serving(endpoint) as url:
+        printed = run("env/bin/beatblind", "optimize", *overrides(endpoint, url), "seeds=null")
+    result = json.loads(Path("run1/result.json").read_text())
+    assert "starter:system/format" in [candidate.get("source") for candidate in result["candidates"]]
+    assert ("Verdict: promoted" in printed, Path("run1/report.html").exists()) == (True, True)
+    assert "RULE" in run("env/bin/python", "-c", "import directives; print(directives.load('router').text)")
