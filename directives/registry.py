@@ -9,6 +9,8 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -77,6 +79,21 @@ def quieten() -> None:
         os.environ.setdefault(variable, value)
 
 
+@contextmanager
+def answering(uri: str, remedy: str) -> Iterator[None]:
+    """Turns a server that is down, or a damaged store, into one message."""
+    quieten()
+    from mlflow.exceptions import MlflowException  # late, because the import takes seconds
+    from sqlalchemy.exc import SQLAlchemyError
+
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError) as error:
+        raise RegistryError(
+            f"MLflow at {without_credentials(uri)} did not answer ({cause_of(error)}). {remedy}"
+        ) from None
+
+
 def registered_id(directive: Directive) -> str:
     return digest(directive.version, directive.fingerprint, directive.evidence.get("look_id"))[:16]
 
@@ -117,17 +134,13 @@ def _fetch(name: str, which: str) -> PromptVersion:
     place = without_credentials(uri)
     if (database := sqlite_file(uri)) and not database.exists():
         raise NotPromotedError(f"{database} does not exist. Set MLFLOW_TRACKING_URI to the registry's store or server.")
-    quieten()
-    from mlflow import MlflowClient  # late, because the import takes seconds
-    from mlflow.exceptions import MlflowException
+    with answering(uri, "Check MLFLOW_TRACKING_URI and the server."):
+        from mlflow import MlflowClient
 
-    try:
         client = MlflowClient(uri, uri)
         if prompt := find_prompt(client, name, which):
             return prompt
         names = [one.name for one in client.search_prompts()]
-    except MlflowException as error:
-        raise RegistryError(f"The Prompt Registry at {place} did not answer ({cause_of(error)}).") from None
     if name in names:
         raise NotPromotedError(f'"{name}" has no version or alias "{which}" in the Prompt Registry at {place}.')
     known = f" These exist: {', '.join(names)}.{did_you_mean(name, names)}" if names else ""

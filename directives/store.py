@@ -26,7 +26,7 @@ class NotPromotedError(InputError, LookupError):
 
 
 class RegistryError(BeatblindError):
-    """The Prompt Registry did not answer."""
+    """MLflow did not answer."""
 
 
 class EditedWarning(UserWarning):
@@ -167,7 +167,8 @@ def manifest(directive: Directive) -> dict[str, Any]:
 
 def from_manifest(content: Mapping[str, Any], texts: Mapping[str, str]) -> Directive:
     known = {field.name: content[field.name] for field in fields(Directive) if field.name in content}
-    return Directive(**known | {key: tuple(content[key]) for key in ("surfaces", "labels")} | {"texts": texts})
+    known |= {"texts": texts, "surfaces": tuple(content["surfaces"]), "labels": tuple(content["labels"])}
+    return Directive(**known)
 
 
 def edited_texts(content: Mapping[str, Any], texts: Mapping[str, str]) -> list[str]:

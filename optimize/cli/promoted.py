@@ -9,8 +9,8 @@ from pathlib import Path
 from rich.text import Text
 
 from directives.directive import Directive
-from directives.errors import BeatblindError, InputError
-from directives.registry import ALIAS, cause_of, registry_uri, sqlite_file
+from directives.errors import InputError
+from directives.registry import ALIAS, answering, registry_uri, sqlite_file
 from directives.store import EditedWarning, Store
 from directives.stored import write_whole
 from optimize.views.exports import as_json, as_skills, as_text
@@ -129,23 +129,15 @@ def _rollback(store: Store, given: argparse.Namespace) -> None:
         if (database := sqlite_file(registry_uri())) and not database.exists():
             say(to, "There is no MLflow store here, so no alias was moved. MLFLOW_TRACKING_URI names another.")
         else:
-            say(to, f"prompts:/{name}@{ALIAS} is now prompts:/{name}/{_move_alias(store, name, version)}.")
+            _move_alias(store, name, version)
 
 
-def _move_alias(store: Store, name: str, version: int) -> int:
-    from optimize.views.mlflow_store import open_client  # late, because the other commands need no MLflow
-    from optimize.views.registration import register
+def _move_alias(store: Store, name: str, version: int) -> None:
+    from optimize.views.registration import register  # late, because the other commands need none of its imports
 
-    open_client()
-    from mlflow.exceptions import MlflowException
-
-    try:
-        return register(store, name, insist=True)
-    except MlflowException as error:
-        raise BeatblindError(
-            f"The registry's alias was not moved ({cause_of(error)}). "
-            f"When MLflow is well, run: beatblind promoted rollback {name} {version}"
-        ) from None
+    with answering(registry_uri(), f"To move the alias, run later: beatblind promoted rollback {name} {version}"):
+        number = register(store, name, insist=True)
+    say(console(), f"prompts:/{name}@{ALIAS} is now prompts:/{name}/{number}.")
 
 
 def _export(store: Store, given: argparse.Namespace) -> None:

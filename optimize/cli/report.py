@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from directives.errors import BeatblindError, InputError
-from directives.registry import cause_of
+from directives.errors import InputError
+from directives.registry import answering
 from optimize.state.journal import Journal, open_journal, read_record
 from optimize.state.record import Record
-from optimize.views.mlflow_store import open_client, sqlite_file, tracking_uri, without_credentials
+from optimize.views.mlflow_store import sqlite_file, tracking_uri, without_credentials
 from optimize.views.registration import register_promotion
 from optimize.views.report import write_report
 from optimize.views.result import result_of, write_result
@@ -57,10 +57,7 @@ def _elsewhere(record: Record) -> str:
 
 def _log(journal: Journal, out: Path) -> str:
     record, place = journal.record, without_credentials(tracking_uri())
-    open_client()
-    from mlflow.exceptions import MlflowException
-
-    try:
+    with answering(place, "Run this again when it is well."):
         tracker = Tracker(record)
         if tracker.tracked != record.tracked:
             journal.emit(tracker.tracked)
@@ -72,6 +69,4 @@ def _log(journal: Journal, out: Path) -> str:
             tracker.log_traces()
         else:
             log_unfinished(tracker, out, "KILLED")
-    except MlflowException as error:
-        raise BeatblindError(f"MLflow at {place} failed ({cause_of(error)}). Try again when it is well.") from None
     return f"Logged to {place}. See it with: beatblind ui"

@@ -13,7 +13,7 @@ from tempfile import TemporaryFile
 import httpx
 
 from directives.errors import BeatblindError, InputError
-from directives.registry import cause_of
+from directives.registry import answering
 from optimize.views.mlflow_store import QUIET, open_client, runs_link, sqlite_file, tracking_uri, without_credentials
 from optimize.views.saved_views import CANDIDATES, VIEW_TAGS
 from optimize.views.text import printable
@@ -61,13 +61,8 @@ def ui(arguments: Sequence[str]) -> int:
 
 
 def _print_links(server: str) -> None:
-    client = open_client()
-    from mlflow.exceptions import MlflowException
-
-    try:
-        experiments = [one for one in client.search_experiments() if one.name != "Default"]
-    except MlflowException as error:
-        raise BeatblindError(f"The MLflow server at {server} did not answer ({cause_of(error)}).") from None
+    with answering(tracking_uri(), "Check MLFLOW_TRACKING_URI and the server."):
+        experiments = [one for one in open_client().search_experiments() if one.name != "Default"]
     for experiment in experiments:
         view = CANDIDATES if VIEW_TAGS.keys() <= experiment.tags.keys() else ""
         print(f"{printable(experiment.name)}: {runs_link(server, experiment.experiment_id, view)}", flush=True)

@@ -17,7 +17,7 @@ def as_text(directive: Directive, key: str | None) -> str:
     """The text called `key`, by default the one evolved text."""
     if key is None and len(directive.evolved) <= 1:
         return directive.text
-    if key not in directive.texts:
+    if key is None or key not in directive.texts:
         cause = f'has no text "{key}"' if key else "has several evolved texts"
         raise InputError(f'"{directive.name}" {cause}. Give --key one of: {", ".join(directive.texts)}.')
     return directive.texts[key]

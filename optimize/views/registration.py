@@ -55,7 +55,7 @@ def _registered(client: MlflowClient, name: str) -> dict[str, int]:
         experiment = client.get_experiment_by_name(name)
         tags = {EXPERIMENTS: f",{experiment.experiment_id},"} if experiment else {}
         client.create_prompt(name, "Promoted by beatblind.", tags)
-    numbers, token = {}, None
+    numbers, token = dict[str, int](), None
     while True:
         page = client.search_prompt_versions(name, page_token=token)
         numbers |= {one.tags[ID]: int(one.version) for one in page if ID in one.tags}

@@ -66,7 +66,7 @@ def log_traces(record: Record, tracked: Tracked, started_ms: int) -> None:
             TraceLocation.from_experiment_id(experiment_id),
             started_ms,
             TraceState.OK,
-            request_preview=f"{candidate.id} on {rollout.task}",
+            request_preview=f"{candidate.id} on {rollout.task}, scored {rollout.score:.2g}",
             response_preview=rollout.chosen.output[:PREVIEW],
             execution_duration=round(rollout.seconds * 1000),
             trace_metadata={"mlflow.sourceRun": run_id, "mlflow.trace_schema.version": "3"},

@@ -207,7 +207,8 @@ def _log_files(run: Run, files: Mapping[str, str]) -> None:
             path = Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text.encode())
-        get_artifact_repository(run.info.artifact_uri, tracking_uri=tracking_uri()).log_artifacts(folder)
+        repository = get_artifact_repository(run.info.artifact_uri, tracking_uri=tracking_uri())
+        repository.log_artifacts(folder)  # type: ignore[no-untyped-call]
 
 
 def _now() -> int:

@@ -74,6 +74,7 @@ def check_jobs(page: Page, link: str) -> None:
 
 def check_traces(page: Page, link: str, best: dict) -> None:
     page.goto(link.partition("/runs?")[0] + "/traces?workflowType=genai")
+    page.add_locator_handler(page.get_by_role("button", name="Got it").first, lambda tip: tip.click())
     page.get_by_text(f"{best['id']} on ").first.click()
     expect(page.get_by_text("attempt 1").first).to_be_visible()
 

@@ -85,3 +85,13 @@ def test_an_error_loses_the_password_in_an_address():
     assert cause_of(OSError("API request to http://me:p@ss@127.0.0.1:5/api failed")).endswith(
         "//127.0.0.1:5/api failed"
     )
+
+
+def test_a_rollback_stands_when_the_store_is_damaged_and_says_how_to_move_the_alias_later():
+    for text in ("one", "two"):
+        Store().promote(Directive("router", {"system": text}))
+    Path("mlruns").mkdir()
+    Path("mlruns/mlflow.db").write_text("this is no database " * 100)
+    done = beatblind("promoted", "rollback", "router")
+    assert (done.returncode, directives.load("router").text) == (1, "one")
+    assert done.stderr.endswith("beatblind promoted rollback router 1\n")

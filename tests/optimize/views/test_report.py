@@ -40,6 +40,12 @@ class WithMarkup(InProcess):
         return replace(reply, text=f"{MARKUP}\u202e\n{reply.text}") if self.name == "worker" else reply
 
 
+def figures(comparison):
+    """Rollouts come in another order, so sums may differ in their last digit."""
+    controls = comparison.controls.values()
+    return [figure for one in controls for figure in (one.k, one.score, one.cost_ratio, one.lift.mean, *one.lift.ci)]
+
+
 def record_of(endpoint=None, **changes):
     journal = Journal()
     simulate(endpoint or planted(**EASY), journal=journal, **changes)
@@ -81,12 +87,13 @@ def test_text_from_users_and_models_stays_text_and_the_page_fetches_nothing():
 )
 def test_the_controls_rebuilt_from_a_journal_are_those_of_the_gate(changes):
     record = record_of(split=(3, 3, 24), directive={"text": "RULE-0 RULE-1" + " and more" * 8}, **changes)
-    assert compare(look_pairing(record)) == record.decision.comparison
+    assert figures(compare(look_pairing(record))) == pytest.approx(figures(record.decision.comparison))
 
 
 def test_the_held_out_controls_are_those_of_the_search_or_are_not_shown():
     record = record_of(k=2, gate={"enabled": False})
-    assert compare(heldout_pairing(record)) == record.searched.standings[record.searched.best].heldout
+    recorded = record.searched.standings[record.searched.best].heldout
+    assert figures(compare(heldout_pairing(record))) == pytest.approx(figures(recorded))
     record.rollouts = {key: one for key, one in record.rollouts.items() if not one.task.endswith(("0", "2", "4"))}
     assert heldout_pairing(record) is None
     assert "Not shown" in render(record)
