@@ -28,9 +28,8 @@ async def plan(experiment: Experiment, to: Console | None) -> Plan:
     if to:
         directive = experiment.template
         settings = f"surface={'+'.join(directive.surfaces)} strategy={directive.strategy} k={directive.k}"
-        show_plan(
-            to, f"{directive.name}: {settings} selector={directive.selector}, on {experiment.config.model.name}", made
-        )
+        model = directive.settings["model"]["name"]  # or the agent's
+        show_plan(to, f"{directive.name}: {settings} selector={directive.selector}, on {model}", made)
         if journal.record.started:
             say(to, f"Resuming {experiment.out}, which has spent {journal.record.books.spend.calls:,} calls.")
     return made

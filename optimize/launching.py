@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,9 +15,9 @@ from optimize.jobs.experiment import Experiment
 from optimize.jobs.lab import CACHE_FILE, open_lab
 from optimize.jobs.ranking import Entry
 from optimize.jobs.resume import begin, needs_search
-from optimize.jobs.sweep import Job, search_sealed
+from optimize.jobs.sweep import Job, draw_first_controls, search_sealed
 from optimize.state.copies import bring_up_to, calls_in, copy_of
-from optimize.state.journal import FILE, open_journal, read_record
+from optimize.state.journal import FILE, Journal, open_journal, read_record
 from optimize.state.record import Record
 from optimize.views.result import result_of, write_result
 from optimize.views.sweep import announce
@@ -45,6 +45,8 @@ def run_jobs(launcher: Launcher, jobs: Sequence[tuple[Job, Experiment]]) -> list
     """Each job comes with its experiment as it would be gated."""
     variables = {name: os.environ[name] for name in FORWARDED if name in os.environ}
     ahead = [job for job, _ in jobs if _has_work(job)]
+    if launcher.parallel:
+        asyncio.run(_share_controls(ahead))
     work = [partial(_work, job, copy_of(job.experiment.out), variables, launcher.parallel) for job in ahead]
     outcomes = dict(zip((job.experiment.out for job in ahead), launcher(work) if work else (), strict=True))
     entries = []
@@ -88,9 +90,23 @@ def _run(job: Job, *, show_progress: bool) -> Outcome:
 
 
 async def _search(job: Job, show_progress: bool) -> None:
-    experiment = job.experiment
-    with open_journal(experiment.out) as journal, closing(ReplyCache(CACHE_FILE)) as cache:
-        begin(experiment, journal, job.plan)
-        with viewing(journal, experiment.out, console(stderr=True) if show_progress else None):
-            async with open_lab(experiment, journal, cache) as lab:
-                await search_sealed(lab, job)
+    progress = console(stderr=True) if show_progress else None
+    with _opened(job) as (journal, cache), viewing(journal, job.experiment.out, progress):
+        async with open_lab(job.experiment, journal, cache) as lab:
+            await search_sealed(lab, job)
+
+
+async def _share_controls(jobs: Sequence[Job]) -> None:
+    """Jobs that start at once would each miss the cache, and pay for controls of their own."""
+    for job in jobs:
+        # The job will meet the same fault, and report it.
+        with suppress(BeatblindError, OSError), _opened(job) as (journal, cache):
+            async with open_lab(job.experiment, journal, cache) as lab:
+                await draw_first_controls(lab, job)
+
+
+@contextmanager
+def _opened(job: Job) -> Iterator[tuple[Journal, ReplyCache]]:
+    with open_journal(job.experiment.out) as journal, closing(ReplyCache(CACHE_FILE)) as cache:
+        begin(job.experiment, journal, job.plan)
+        yield journal, cache

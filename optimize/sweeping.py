@@ -70,11 +70,9 @@ class Driver:
 
         config = validate(tune.TuneSection, {"tune": section}).tune
         space = tune.make_space(given, config)
-        untuned = space.config({})
-        root, (question,) = pose_questions(
-            space.corners(), untuned.model_dump(mode="json", include={"seed"}), str(space.distributions)
-        )
-        baseline = question.pose(prepare(untuned))
+        untuned = prepare(space.config({}))
+        root, (question,) = pose_questions(space.corners(), untuned.identity, str(space.distributions))
+        baseline = question.pose(untuned)
         settings = {control_setting(one) for one in (baseline, *question.experiments.values())}
         terms = _terms(question, config.trials, pools=3 if len(settings) > 1 else 1)
         corners = asyncio.run(make_jobs(question, terms))
@@ -83,7 +81,7 @@ class Driver:
         heldout = min(asyncio.run(make_job(question, terms, "", one)).plan.sizes["heldout"] for one in firsts)
         plan = whole_plan(terms, [job.on_heldout(heldout) for job in corners], config.trials)
         self._show_plan(question, f"{config.trials} trials over {', '.join(space.distributions)}", plan, terms)
-        if untuned.dry_run:
+        if untuned.config.dry_run:
             return []
         posed: dict[str, Experiment] = {}
 
@@ -92,7 +90,7 @@ class Driver:
             return asyncio.run(make_job(question, terms, label, posed[label])).on_heldout(heldout)
 
         with _claimed([question]):
-            tuner = tune.Tuner(config, space, untuned.seed, self.config.max_cost, root)
+            tuner = tune.Tuner(config, space, untuned, self.config.max_cost, root)
             entries = tuner.run(job_of, lambda jobs: run_jobs(self.launcher, [(job, posed[job.label]) for job in jobs]))
         lifts = {entry.label: tune.tuned_lift(entry, entries) for entry in entries}
         best = tune.choose_trial(entries, self.config.max_cost)
@@ -115,7 +113,7 @@ class Driver:
         return jobs, plan
 
     def _show_plan(self, question: Question, what: str, plan: Plan, terms: Terms) -> None:
-        model = next(iter(question.experiments.values())).config.model.name
+        model = next(iter(question.experiments.values())).template.settings["model"]["name"]
         show_plan(self.to, f"{question.name}: {what}, on {model}. Only the winner is gated.", plan)
         if caps := [f"budget.{unit}={cap:g}" for unit, cap in terms.share.model_dump().items() if cap]:
             say(self.to, f"With the gate's share set aside, each job has {' and '.join(caps)}.")

@@ -1,5 +1,7 @@
 """Hydra's part in a sweep: its syntax for the jobs, and its launchers to run them."""
 
+import re
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
@@ -37,9 +39,7 @@ class Multirun:
 
     def jobs(self) -> dict[str, list[str]]:
         """The arguments of each job, by a label made of those that vary."""
-        return {
-            " ".join(one.lstrip("+") for one in mix) or ONLY_JOB: [*self.fixed, *mix] for mix in product(*self.axes)
-        }
+        return {_unescaped(" ".join(mix)) or ONLY_JOB: [*self.fixed, *mix] for mix in product(*self.axes)}
 
 
 def read_multirun(composer: Composer, arguments: Sequence[str]) -> Multirun:
@@ -69,16 +69,21 @@ class HydraLauncher:
             launcher = Plugins.instance().instantiate_launcher(context, partial(_do, work), self.config)
         try:
             returned = launcher.launch([[f"++job={number}"] for number in range(len(work))], 0)
-        except BrokenExecutor as error:
+        except _launcher_failures() as error:
+            cause = " ".join(str(error).split())[:300]
             raise BeatblindError(
-                "A worker process died, perhaps for want of memory, and took the launcher with it. "
-                "The same command goes on from here; hydra.launcher.n_jobs sets how many run at once."
+                f"The launcher lost a worker or could not start one ({cause}). The same command goes on from here."
             ) from error
         return [_outcome(one) for one in returned]
 
 
 def open_launcher(composer: Composer, arguments: Sequence[str]) -> HydraLauncher:
     return HydraLauncher(composer, composer.whole([*arguments, *_SILENT], RunMode.MULTIRUN))
+
+
+def _launcher_failures() -> tuple[type[Exception], ...]:
+    ray = sys.modules.get("ray.exceptions")  # an extra, which only its launcher imports
+    return (BrokenExecutor, ray.RayError) if ray else (BrokenExecutor,)
 
 
 def _do(work: Work, config: DictConfig) -> Outcome:
@@ -115,3 +120,7 @@ def _split(composer: Composer, arguments: Sequence[str]) -> tuple[list[str], lis
 
 def _key(argument: str) -> str:
     return argument.partition("=")[0].lstrip("+")
+
+
+def _unescaped(arguments: str) -> str:
+    return re.sub(r"\\(\W)", r"\1", arguments)

@@ -33,6 +33,7 @@ class Facet:
 
 _FACETS = (
     Facet(lambda one: (one.config.model.name, one.config.model.base_url), [lambda config: config.model.name]),
+    Facet(lambda one: one.identity["worker"], [lambda config: config.worker.name or config.worker.kind]),
     Facet(
         lambda one: one.digests,
         [

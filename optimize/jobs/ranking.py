@@ -52,6 +52,7 @@ class Entry:
 
     def control_at(self, cost: float) -> float:
         """The best score that this job's controls showed for `cost`. A mix of two controls is a control too."""
+        cost = max(cost, min(self._controls, default=(0, 0))[0])  # one attempt is a control whatever it costs
         within = [point for point in self._controls if point[0] <= cost * (1 + _COST_ROUNDING)]
         beyond = [point for point in self._controls if point not in within]
         mixes = (

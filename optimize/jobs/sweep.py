@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import PositiveFloat
 
+from evaluators.measure.controls import Controls
 from evaluators.models.books import NOTHING, Amount
 from evaluators.models.meter import UNITS, Budget
 from evaluators.models.model import connect
@@ -16,12 +17,16 @@ from optimize.jobs.lab import Connect, Lab, open_lab
 from optimize.jobs.optimize import conclude, finish_search
 from optimize.jobs.plan import look_cost, make_plan
 from optimize.jobs.questions import Question, caps_of, naming, portion
+from optimize.jobs.resume import adopt_search
+from optimize.search.config import PURPOSE
 from optimize.state.events import Decision, Plan
 from optimize.state.journal import Journal
 from optimize.state.record import Record
 
 # Tokens and dollars are only guessed before the first call, so a guess may not take the whole budget.
 MOST_GUESSED_SHARE = 2 / 3
+# How those notes of a plan begin that hold for one job alone.
+_OWN_HELDOUT, _OWN_ESTIMATES = "The search can afford", "The estimates"
 SEALED = Decision(
     "ungated", "This is one job of a sweep, which gates only its winner.", "See result.json in the folder above."
 )
@@ -76,7 +81,7 @@ class Job:
     gate: GateShare
 
     def on_heldout(self, size: int) -> "Job":
-        notes = tuple(note for note in self.plan.notes if "held-out tasks" not in note)
+        notes = tuple(note for note in self.plan.notes if not note.startswith(_OWN_HELDOUT))
         return replace(self, plan=replace(self.plan, sizes={**self.plan.sizes, "heldout": size}, notes=notes))
 
     def capped(self, max_calls: int) -> "Job":
@@ -130,6 +135,17 @@ async def make_jobs(question: Question, terms: Terms, connect: Connect = connect
     return [job.on_heldout(fewest) for job in jobs]
 
 
+async def draw_first_controls(lab: Lab, job: Job) -> None:
+    """The control attempts that a search begins with. It finds them in its journal, on whatever machine it runs."""
+    adopt_search(lab)
+    if not lab.journal.record.candidates:
+        experiment = job.experiment
+        lab.meter.max_asked[PURPOSE] = experiment.config.search.max_calls - len(lab.gateway.probes)
+        controls = Controls(lab.engine, lab.base, experiment.splits.heldout[: job.plan.sizes["heldout"]], PURPOSE)
+        depth = 2 if experiment.template.selector == "check" else experiment.template.k
+        await controls.deepen(min(depth, experiment.config.gate.max_attempts))
+
+
 async def search_sealed(lab: Lab, job: Job) -> None:
     await finish_search(lab, job.gate.shortfall)
     conclude(lab, SEALED)
@@ -140,10 +156,10 @@ def whole_plan(terms: Terms, jobs: Sequence[Job], searches: int) -> Plan:
     search = sum((job.plan.parts["search"] for job in jobs), NOTHING) * (searches / len(jobs))
     parts: Mapping[str, Amount] = {**terms.plan.parts, "search": search}
     used, available = jobs[0].plan.sizes["heldout"], len(jobs[0].experiment.splits.heldout)
-    notes = [note for note in terms.plan.notes if "held-out tasks" not in note]
+    notes = [note for note in terms.plan.notes if not note.startswith(_OWN_HELDOUT)]
     if used < available:
         notes.append(f"Every job uses {used} of the {available} held-out tasks. Raise their caps to use them all.")
-    notes += [note for job in jobs for note in job.plan.notes]
+    notes += [note for job in jobs for note in job.plan.notes if not note.startswith(_OWN_ESTIMATES)]
     sizes = {**terms.plan.sizes, "heldout": used}
     return replace(terms.plan, parts=parts, sizes=sizes, notes=tuple(dict.fromkeys(notes)))
 

@@ -16,10 +16,12 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState, create_trial
 from pydantic import Field, PositiveInt
 
+from directives.digest import digest
 from directives.errors import InputError
 from directives.stored import check_format
 from evaluators.settings import Settings
 from optimize.jobs.config import Config, validate
+from optimize.jobs.experiment import Experiment
 from optimize.jobs.questions import naming
 from optimize.jobs.ranking import Entry, contenders, fair_lift
 from optimize.jobs.sweep import Job
@@ -79,7 +81,7 @@ class Space:
 
 
 def make_space(given: Mapping[str, Any], tune: TuneConfig) -> Space:
-    settled = validate(Config, given).model_dump()
+    settled = dict(_leaves(validate(Config, given).model_dump()))
     return Space(given, {key: _distribution(key, own, settled) for key, own in sorted(_leaves(tune.ranges))})
 
 
@@ -97,7 +99,7 @@ def rung_calls(job: Job, rung: int, rungs: int) -> int:
 
 def tuned_lift(entry: Entry, entries: Sequence[Entry]) -> float | None:
     own = entry.heldout
-    return own and min(own.lift.mean, fair_lift(own.score, own.cost, entries))
+    return min(own.lift.mean, fair_lift(own.score, own.cost, entries)) if own else None
 
 
 def choose_trial(entries: Sequence[Entry], max_cost: float | None) -> Entry | None:
@@ -110,17 +112,21 @@ class Tuner:
     So the stored study keeps what each rung measured, and the sampler and the pruner see a copy that is judged anew.
     """
 
-    def __init__(self, tune: TuneConfig, space: Space, seed: int, max_cost: float | None, out: Path) -> None:
+    def __init__(self, tune: TuneConfig, space: Space, untuned: Experiment, max_cost: float | None, out: Path) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._tune, self._space, self._seed, self._max_cost = tune, space, seed, max_cost
+        self._tune, self._space, self._seed, self._max_cost = tune, space, untuned.config.seed, max_cost
         storage = f"sqlite:///{(out / FILE).absolute().as_posix()}"
         self._study = optuna.create_study(storage=storage, study_name="tune", direction="maximize", load_if_exists=True)
         self._entries: dict[int, Entry] = {}
         ranges = {key: optuna.distributions.distribution_to_json(one) for key, one in space.distributions.items()}
-        stored = {"format": FORMAT, "ranges": ranges, **self._study.user_attrs}
+        stored = {"format": FORMAT, "ranges": ranges, "untuned": digest(untuned.identity), **self._study.user_attrs}
         check_format(out / FILE, stored["format"], FORMAT)
         if stored["ranges"] != ranges:
             raise InputError(f"tune.ranges: {out} holds a study of other ranges. Undo that, or choose another out=.")
+        if stored["untuned"] != digest(untuned.identity):
+            raise InputError(
+                f"{out} holds a study of other data, texts or settings. Undo that, or choose another out=."
+            )
         for key, value in stored.items():
             self._study.set_user_attr(key, value)
 
@@ -226,10 +232,7 @@ def _distribution(key: str, given: Any, settled: Mapping[str, Any]) -> BaseDistr
     low, high = given
     if not (math.isfinite(low) and math.isfinite(high) and low < high):
         raise InputError(f"{place}: a range runs from low to high, and {given} does not.")
-    now: Any = reduce(
-        lambda section, name: section.get(name) if isinstance(section, Mapping) else None, key.split("."), settled
-    )
-    fractional = any(isinstance(one, float) for one in (low, high, now))
+    fractional = any(isinstance(one, float) for one in (low, high, settled.get(key)))
     return FloatDistribution(low, high) if fractional else IntDistribution(low, high)
 
 

@@ -4,6 +4,7 @@ import time
 from itertools import accumulate
 
 from optimize.views.mlflow_store import open_client
+from optimize.views.saved_views import KIND
 from optimize.views.sweep import FILE, Answer
 from optimize.views.tracking import PARENT
 
@@ -20,9 +21,9 @@ def nest_jobs(answer: Answer) -> None:
 
     def tag(run_id: str, name: str, tags: dict[str, str]) -> None:
         named = {"mlflow.runName": name[:MAX_NAME], **tags}
-        client.log_batch(run_id, tags=[RunTag(key, value) for key, value in named.items()])  # type: ignore[no-untyped-call]
+        client.log_batch(run_id, tags=[RunTag(key, value) for key, value in named.items()])
 
-    tag(parent.run_id, _name(answer), {"beatblind.kind": "sweep"})
+    tag(parent.run_id, _name(answer), {KIND: "sweep"})
     for entry in answer.entries:
         if (own := entry.record.tracked) and own.uri == parent.uri:
             tag(own.run_id, entry.label, {PARENT: parent.run_id, "beatblind.status": answer.status(entry) or "ended"})

@@ -1,0 +1,68 @@
+"""A sweep in process, through the real planning, ranking and gate, with no HTTP, launcher or views."""
+
+import asyncio
+from typing import NamedTuple
+
+from directives.store import Store
+from evaluators.models.books import NOTHING, CallEvent
+from evaluators.models.cache import ReplyCache
+from optimize.jobs.config import Config, validate
+from optimize.jobs.lab import open_lab
+from optimize.jobs.questions import pose_questions
+from optimize.jobs.ranking import Entry, choose_winner, rivals_of
+from optimize.jobs.resume import begin
+from optimize.jobs.sweep import make_jobs, search_sealed, settle_terms, whole_plan
+from optimize.jobs.winner import begin_gate, gate_winner
+from optimize.state.journal import Journal
+from optimize.state.ledger import Ledger
+from optimize.state.record import Record
+from optimize.views.mlflow_store import open_client
+from tests.support.planted import InProcess, settings
+
+GOOD = "PLAYBOOK: " + " ".join(f"RULE-{kind}" for kind in range(8))  # every rule of the planted world
+
+
+class Swept(NamedTuple):
+    entries: list[Entry]
+    winner: Entry
+    record: Record
+
+
+def runs_under(parent, kind):
+    client = open_client()
+    condition = f"tags.`mlflow.parentRunId` = '{parent}' AND tags.`beatblind.kind` = '{kind}'"
+    return client.search_runs([client.get_run(parent).info.experiment_id], condition)
+
+
+def configs(endpoint, jobs, **shared):
+    """`jobs` maps each label to what that job changes."""
+    return {label: validate(Config, settings(endpoint, **{**shared, **own})) for label, own in jobs.items()}
+
+
+def simulate_sweep(endpoint, jobs, *, choose=choose_winner, max_cost=None, backend=InProcess, **shared):
+    _, (question,) = pose_questions(configs(endpoint, jobs, **shared))
+    cache = ReplyCache()
+
+    def connect(own, _):
+        return backend(endpoint, own.name)
+
+    async def run(job):
+        journal, events = Journal(), []
+        journal.listeners.append(events.append)
+        begin(job.experiment, journal, job.plan)
+        async with open_lab(job.experiment, journal, cache, connect) as lab:
+            await search_sealed(lab, job)
+        calls = [event for event in events if isinstance(event, CallEvent)]
+        return Entry(job, question.experiments[job.label], journal.record, calls)
+
+    async def sweep():
+        terms = await settle_terms(question, Record(), [NOTHING] * len(jobs), NOTHING, 1, connect)
+        planned = await make_jobs(question, terms, connect)
+        Ledger(Store(), question.name).record_use(question.used)
+        entries = [await run(job) for job in planned]
+        winner, journal = choose(entries, max_cost), Journal()
+        begin_gate(journal, winner, entries, whole_plan(terms, planned, len(planned)))
+        await gate_winner(journal, winner, rivals_of(winner, entries), max_cost, cache, connect)
+        return Swept(entries, winner, journal.record)
+
+    return asyncio.run(sweep())
