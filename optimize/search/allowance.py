@@ -71,6 +71,8 @@ class Allowance:
         """The cap, if any, that `calls` more would pass, with the last round still to pay for."""
         per_call = self._per_call(leaders[0].cost if leaders else self.blind)
         need = sum(map(self._to_finish, leaders), per_call * calls + self._deeper_pool(leaders))
+        if not leaders:  # the first child to pass its screen will have to finish the held-out set
+            need += self.blind * (self._problem.template.directive.k * len(self._problem.heldout))
         if self.asked + need.calls > self._meter.max_asked[PURPOSE]:
             return MAX_CALLS
         books = self._meter.books

@@ -117,7 +117,7 @@ def expected_score(candidate: Candidate, level: float, task: str) -> float:
 
 
 def _expected(line: Sequence[tuple[Candidate, float]], level: float, task: str) -> float:
-    total, count = PRIOR_WEIGHT * level, PRIOR_WEIGHT
+    total, count = PRIOR_WEIGHT * min(1.0, max(0.0, level)), PRIOR_WEIGHT  # a Gaussian estimate can pass either end
     for ancestor, weight in line:
         for rollout in ancestor.train.get(task, ()):
             total, count = total + weight * rollout.score, count + weight

@@ -128,7 +128,8 @@ class Racing:
         return None
 
     def _values(self) -> Vector:
-        return self._beliefs.means() - np.array([self._price.of[one] for one in self._beliefs.live])
+        prices: Vector = np.array([self._price.of[one] for one in self._beliefs.live])
+        return self._beliefs.means() - prices
 
     def _by_candidate(self, figures: Vector) -> dict[Candidate, float]:
         return dict(zip(self._beliefs.live, figures.tolist(), strict=True))

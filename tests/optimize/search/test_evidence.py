@@ -98,6 +98,7 @@ def test_one_failure_may_be_luck_but_a_lineage_of_them_is_not():
     parent.train = {"always": rollouts([0] * 4)}
     always, once, never = (expected_score(child, 0.6, task) for task in ("always", "once", "never tried"))
     assert 0 < always < once < never == pytest.approx(0.6)
+    assert expected_score(child, -0.02, "always") == 0
 
 
 @pytest.mark.parametrize(
