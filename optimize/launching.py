@@ -74,7 +74,7 @@ def _has_work(job: Job) -> bool:
 def _work(job: Job, journal: bytes, variables: Mapping[str, str], parallel: bool) -> Outcome:
     os.environ.update(variables)
     bring_up_to(job.experiment.out, journal)
-    announce(job, "started")
+    announce(job, f"searching, with up to {job.experiment.config.search.max_calls:,} calls")
     outcome = _run(job, show_progress=not parallel)
     if parallel or outcome.error:
         announce(job, "failed" if outcome.error else "ended")

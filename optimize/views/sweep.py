@@ -88,6 +88,13 @@ def write_answers(root: Path, answers: Sequence[Answer]) -> None:
 
 
 def show_answers(to: Console, answers: Sequence[Answer]) -> None:
+    if any(answer.winner for answer in answers):
+        _show_table(to, answers)
+    for answer in answers:
+        _show_ending(to, answer)
+
+
+def _show_table(to: Console, answers: Sequence[Answer]) -> None:
     tuned = any(answer.fair_lifts for answer in answers)
     rows = table("Job", "score", "lift", "95% interval", *["fair lift"] * tuned, "cost of a task", "calls", "")
     for answer in answers:
@@ -107,8 +114,6 @@ def show_answers(to: Console, answers: Sequence[Answer]) -> None:
     to.print(rows)
     if tuned:
         say(to, "The fair lift, over the strongest control of that cost under any setting, is what was tuned.")
-    for answer in answers:
-        _show_ending(to, answer)
 
 
 def _show_ending(to: Console, answer: Answer) -> None:
