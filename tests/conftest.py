@@ -1,11 +1,16 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
 from optimize.views.mlflow_store import QUIET, open_client
+
+# Many tests start the command, and without bytecode each would compile MLflow again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 for variable, value in QUIET.items():
     os.environ.setdefault(variable, value)

@@ -11,7 +11,7 @@ from evaluators.models.usage import total
 from optimize.search.config import PURPOSE
 from optimize.state.record import Record
 from optimize.views.pairings import arms_of
-from optimize.views.result import _candidate
+from optimize.views.result import candidate_figures
 
 
 def best_so_far(record: Record) -> str | None:
@@ -30,7 +30,7 @@ def ranked_candidates(record: Record) -> list[dict[str, Any]]:
     for name, candidate in record.candidates.items():
         scored = kept(arms.get(candidate.arm, {}).values()) if name in unranked else []
         so_far = _so_far(scored, record.opened.plan.sizes["heldout"]) if scored else {}
-        rows.append(_candidate(candidate, standings.get(name)) | so_far)
+        rows.append(candidate_figures(candidate, standings.get(name)) | so_far)
     return sorted(rows, key=lambda row: (row["id"] != best, is_partial(row), -(row["heldout"] or {}).get("score", -1)))
 
 

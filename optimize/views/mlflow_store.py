@@ -36,7 +36,8 @@ def open_client() -> MlflowClient:
     with uncollected():
         from mlflow import MlflowClient  # late, because the import takes seconds
 
-        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        # It logs a traceback for each error that it also raises.
+        logging.getLogger("mlflow").setLevel(logging.CRITICAL)
         with _locked():
             if (database := sqlite_file(tracking_uri())) and not database.exists():
                 _create(database)

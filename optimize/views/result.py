@@ -80,7 +80,7 @@ def details(record: Record) -> dict[str, Any]:
         "best": {"id": best.id, "texts": best.texts, "origin": best.origin},
         "splits": started.splits,
         "search": searched and {"ended": searched.reason, "calls": len(record.books.asked["search"])},
-        "candidates": [_candidate(one, standings.get(one.id)) for one in record.candidates.values()],
+        "candidates": [candidate_figures(one, standings.get(one.id)) for one in record.candidates.values()],
         "refusals": [asdict(refusal) for refusal in record.refusals],
         "gate": decision.comparison and gate_figures(decision.comparison, decision.look, decision.alpha),
         "by_class": class_figures(record, best),
@@ -123,7 +123,7 @@ def _usage(usage: Usage) -> dict[str, Any]:
     }
 
 
-def _candidate(candidate: Proposed, standing: Standing | None) -> dict[str, Any]:
+def candidate_figures(candidate: Proposed, standing: Standing | None) -> dict[str, Any]:
     about = {"id": candidate.id, "parents": list(candidate.parents), "origin": candidate.origin}
     about |= {"source": candidate.source} if candidate.source else {}
     if standing is None or standing.heldout is None:

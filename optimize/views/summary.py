@@ -38,7 +38,7 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     _show_text(to, record)
     say(to)
     _show_spend(to, result)
-    say(to, f"Best text: {result.out / 'best'}    All figures: {result.out / 'result.json'}    Runs: beatblind ui")
+    say(to, f"In {result.out}: report.html, result.json, and the text in best/. For every candidate: beatblind ui")
     if result.verdict != "promoted":
         say(to, f"Next: {result.next_step}")
         return

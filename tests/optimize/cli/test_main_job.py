@@ -116,7 +116,7 @@ def test_a_terminal_gets_a_live_display_and_no_control_code_from_a_text():
         process = subprocess.Popen(command, stdout=terminal, stderr=terminal, env={**os.environ, "TERM": "xterm"})
         os.close(terminal)
         shown = b""
-        with open(screen, "rb", buffering=0) as reader, pytest.raises(OSError):  # a terminal ends with an error
+        with os.fdopen(screen, "rb", buffering=0) as reader, pytest.raises(OSError):  # a terminal ends with an error
             while chunk := reader.read(4096):
                 shown += chunk
     assert process.wait() == 0
