@@ -142,7 +142,8 @@ async def draw_first_controls(lab: Lab, job: Job) -> None:
         experiment = job.experiment
         lab.meter.max_asked[PURPOSE] = experiment.config.search.max_calls - len(lab.gateway.probes)
         controls = Controls(lab.engine, lab.base, experiment.splits.heldout[: job.plan.sizes["heldout"]], PURPOSE)
-        depth = 2 if experiment.template.selector == "check" else experiment.template.k
+        # Any text longer than the base costs more than one attempt, so its controls need a second.
+        depth = 2 if experiment.template.selector == "check" else max(2, experiment.template.k)
         await controls.deepen(min(depth, experiment.config.gate.max_attempts))
 
 

@@ -115,7 +115,7 @@ def test_joblib_jobs_share_controls_and_nest_under_the_sweep_in_mlflow(mlruns, e
     assert done.returncode == 0, done.stderr
     result = read("run1/result.json")
     assert (result["verdict"], len(looks()), result["spend"]["calls"]) == ("promoted", 1, endpoint.calls.total())
-    assert read_record(Path("run1/seed-1")).books.cache_hits >= 8
+    assert read_record(Path("run1/seed-1")).books.cache_hits >= 16
     jobs = {run.info.run_name: run for run in runs_under(result["mlflow_run_id"], "job")}
     assert {name: run.info.status for name, run in jobs.items()} == {"seed=0": "FINISHED", "seed=1": "FINISHED"}
     for seed in range(2):
