@@ -28,8 +28,7 @@ async def plan(experiment: Experiment, to: Console | None) -> Plan:
     if to:
         directive = experiment.template
         settings = f"surface={'+'.join(directive.surfaces)} strategy={directive.strategy} k={directive.k}"
-        model = directive.settings["model"]["name"]  # or the agent's
-        show_plan(to, f"{directive.name}: {settings} selector={directive.selector}, on {model}", made)
+        show_plan(to, f"{directive.name}: {settings} selector={directive.selector}, on {experiment.worker_name}", made)
         if journal.record.started:
             say(to, f"Resuming {experiment.out}, which has spent {journal.record.books.spend.calls:,} calls.")
     return made

@@ -77,7 +77,7 @@ async def _plan(bench: Bench, to: Console) -> Plan:
     async with open_lab(bench, journal, None) as lab:
         plan = plan_bench(bench, lab)
     sample = bench.template
-    show_plan(to, f"{sample.name}: bench k={sample.k} selector={sample.selector}, on {bench.config.model.name}", plan)
+    show_plan(to, f"{sample.name}: bench k={sample.k} selector={sample.selector}, on {bench.worker_name}", plan)
     if journal.record.started:
         say(to, f"Resuming {bench.out}, which has spent {journal.record.books.spend.calls:,} calls.")
     return plan

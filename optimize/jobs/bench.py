@@ -136,6 +136,6 @@ def _cautions(bench: Bench, lab: Lab) -> list[str]:
                 f"{used:,} of the bench's tasks were used before under the name {directive.name}. If they helped to "
                 f"choose {label}, its row is biased upward: quote its gate's figure."
             )
-        if (model := directive.settings.get("model", {}).get("name")) not in (None, bench.config.model.name):
-            cautions.append(f"{label} was promoted on {model}, and runs here on {bench.config.model.name}.")
+        if (model := directive.settings.get("model", {}).get("name")) not in (None, bench.worker_name):
+            cautions.append(f"{label} was promoted on {model}, and runs here on {bench.worker_name}.")
     return cautions

@@ -50,6 +50,11 @@ class Experiment:
         return "optimize" if self.config.directive is None else "gate"
 
     @property
+    def worker_name(self) -> str:
+        """The model's, or the outside agent's."""
+        return str(self.template.settings["model"]["name"])
+
+    @property
     def examples(self) -> list[Example]:
         return [*self.splits.train, *self.splits.heldout, *self.splits.test]
 

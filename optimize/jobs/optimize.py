@@ -48,9 +48,10 @@ async def gate_finalist(lab: Lab, gate_cost: GateCost) -> Decision:
     searched = record.searched
     assert searched
     finalist = replace(lab.experiment.template, texts=record.candidates[searched.best].texts)
-    if not config.gate.enabled and not record.look:
-        reason = "The gate is off, so the test is sealed and nothing is proven."
-        return Decision("ungated", reason, "Run the same command with gate.enabled=true to test the best text.")
+    if not config.gate.enabled and (record.look is None or record.look_is_open):
+        state = "its look stays unfinished" if record.look else "the test is sealed"
+        next_step = "Run the same command with gate.enabled=true to test the best text."
+        return Decision("ungated", f"The gate is off, so {state} and nothing is proven.", next_step, not record.look)
     if not record.look and (sealed := _no_finalist(searched, finalist, config.gate.max_attempts)):
         return sealed
     cost = gate_cost(searched.best_cost, searched.blind_cost)
@@ -129,7 +130,7 @@ def provenance(lab: Lab) -> dict[str, Any]:
     """What a promoted directive's evidence says of where it came from."""
     tracked = lab.journal.record.tracked
     return {
-        "model": lab.experiment.config.model.name,
+        "model": lab.experiment.worker_name,
         "data_hash": lab.experiment.digests["test"],
         "judge": lab.experiment.config.judge.kind,
         "mlflow_run_id": tracked and tracked.run_id,

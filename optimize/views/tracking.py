@@ -78,7 +78,8 @@ class Tracker:
         """The candidates, leaders and report as they stand, whether or not the run has ended."""
         run_id, candidates = self.tracked.run_id, ranked_candidates(self._record)
         children = {run.data.tags.get(CANDIDATE): run for run in self._search(f"tags.`{PARENT}` = '{run_id}'")}
-        for rank, candidate in enumerate(candidates, 1):
+        # A sweep's winner has its candidates under its own job already.
+        for rank, candidate in enumerate(candidates if self._started.identity["job"] != "sweep" else (), 1):
             self._log_candidate(candidate, children.get(candidate["id"]), rank)
         self._log_leaders()
         if candidates:

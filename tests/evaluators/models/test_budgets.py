@@ -136,6 +136,7 @@ def test_a_resume_keeps_counting_and_calls_in_flight_at_a_kill_count_against_the
 def test_room_is_set_by_the_tightest_cap():
     budget = Budget(calls=100, tokens=1000)
     assert budget.room(Amount(10, 400), Amount(1, 20, 5)) == 30
+    assert budget.room(Amount(10), Amount(1)) == 90
     assert Budget().room(Amount(10), Amount(1)) == float("inf")
 
 

@@ -2,8 +2,6 @@
 
 import asyncio
 import sqlite3
-import threading
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +12,7 @@ from evaluators.models.backend import EndpointError, OutageError
 from evaluators.models.cache import ReplyCache
 from evaluators.models.config import ModelConfig
 from evaluators.models.gateway import Gateway
-from evaluators.models.meter import Meter
+from evaluators.models.meter import Budget, BudgetError, Meter
 from evaluators.models.model import Draw, Model, connect
 from evaluators.models.slots import Slots
 from tests.support.scripted import HANG, ScriptedServer, error
@@ -142,30 +140,50 @@ def test_a_permanent_fault_stops_every_call_at_once(refusal):
 
 
 def test_a_rate_limit_lowers_concurrency_until_it_clears():
-    allowed, limited, refused = threading.Semaphore(2), [True], []
-
-    def answer(body):
-        if not limited:
-            return "ok"
-        if not allowed.acquire(blocking=False):
-            refused.append(body)
-            return error(429, "too many at once")
-        time.sleep(0.005)
-        allowed.release()
-        return "ok"
-
     async def job(model):
-        await asyncio.gather(*(model.ask(said(f"a{n}"), DRAW) for n in range(100)))
+        with pytest.raises(OutageError):
+            await model.ask(said("limited"), DRAW)
         lowered = model.gateway.slots.limit
-        limited.clear()
-        await asyncio.gather(*(model.ask(said(f"b{n}"), DRAW) for n in range(200)))
+        await asyncio.gather(*(model.ask(said(str(n)), DRAW) for n in range(160)))
         return lowered
 
-    with ScriptedServer(answer) as server:
-        lowered, gateway = using(server, job, concurrency=32, retries=30)
-    assert refused
-    assert lowered < 16
-    assert gateway.slots.limit == 32
+    with ScriptedServer(
+        lambda body: error(429, "slow down") if body["messages"] == said("limited") else "ok"
+    ) as server:
+        lowered, gateway = using(server, job, concurrency=32, retries=2)
+    assert (int(lowered), gateway.slots.limit) == (4, 32)
+
+
+def test_with_no_cache_every_ask_is_a_call_and_none_is_a_probe():
+    async def job(model):
+        model.gateway.cache = None
+        return [(await model.ask(said("q"), DRAW)).text for _ in range(2)]
+
+    with ScriptedServer(["first", "second"]) as server:
+        assert using(server, job)[0] == ["first", "second"]
+
+
+def test_a_cancelled_call_keeps_its_reservation_and_holds_up_no_other():
+    async def job(model):
+        model.gateway.meter.budget = Budget(calls=2)
+        asking = asyncio.create_task(model.ask(said("q"), DRAW))
+        while len(server.requests) < 2:
+            await asyncio.sleep(0.001)
+        asking.cancel()
+        with pytest.raises(BudgetError):
+            await asyncio.wait_for(model.ask(said("other"), DRAW), 10)
+
+    with ScriptedServer(["ok", HANG]) as server:
+        assert len(using(server, job)[1].meter.books.unanswered) == 1
+
+
+def test_a_call_that_waited_for_budget_is_not_sent_after_a_permanent_fault():
+    def job(model):
+        model.gateway.meter.budget = Budget(calls=2)
+        return asyncio.gather(*(model.ask(said(text), DRAW) for text in "ab"), return_exceptions=True)
+
+    with ScriptedServer(["ok", error(401, "bad key")]) as server:
+        assert {type(outcome) for outcome in using(server, job)[0]} == {EndpointError}
 
 
 def test_slots_halve_once_for_each_burst_and_survive_cancellation():
