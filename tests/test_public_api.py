@@ -1,0 +1,46 @@
+"""A name may be added here, and never taken away."""
+
+import pytest
+
+import directives
+import evaluators
+import optimize
+from optimize.cli.help import COMMANDS
+from optimize.jobs.config import Config, validate
+from optimize.views.tracking import flatten
+
+NAMES = {
+    directives: "BeatblindError Directive InputError compose_strategies load",
+    evaluators: "Answer Attempt Environment Key Run Score Shot Task ToolError Toolbox arun run strategy "
+    "verifier_environment",
+    optimize: "Result run",
+}
+MODEL = "provider name base_url api_key_env temperature max_tokens context price timeout retries"
+KEYS = {
+    "": "name surface strategy k selector normalizer base seeds current directive concurrency seed out dry_run",
+    "data.": "kind path test prompt answer answer_pattern hidden id family decimal split split_seed",
+    "check.": "kind function timeout pattern schema command file reply tests column",
+    "judge.": "kind function timeout rubric tests column",
+    "worker.": "kind tools environment function command max_turns timeout price attempt_tokens keeps_best version",
+    "model.": MODEL,
+    "analyst.": MODEL,
+    "reflector.": MODEL,
+    "search.": "max_calls batch failures max_chars patience",
+    "gate.": "enabled require min_lift max_attempts repeats",
+    "budget.": "calls tokens usd",
+}
+
+
+@pytest.mark.parametrize("package", NAMES, ids=lambda package: package.__name__)
+def test_public_names(package):
+    assert sorted(package.__all__) == NAMES[package].split()
+    assert all(callable(getattr(package, name)) for name in package.__all__)
+
+
+def test_commands():
+    assert list(COMMANDS) == ["optimize", "gate", "bench", "replay", "probe", "report", "promoted", "ui"]
+
+
+def test_config_keys():
+    pinned = {section + key for section, keys in KEYS.items() for key in keys.split()}
+    assert pinned - flatten(validate(Config, {}).model_dump(mode="json", by_alias=True)).keys() == set()

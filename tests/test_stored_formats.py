@@ -1,0 +1,82 @@
+"""What a release stored must open whole in every later one. Each folder of samples stays as it was written."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import directives
+from tests.support.command import beatblind
+from tests.support.format_samples import GOOD, without_tracking
+
+SAMPLES = sorted((Path(__file__).parent / "fixtures" / "formats").iterdir())
+
+
+class NoCalls:
+    def __init__(self, config):
+        pass
+
+    async def send(self, request):
+        pytest.fail("a stored reply was bought again")
+
+    async def close(self):
+        pass
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda folder: folder.name)
+def commands(request, monkeypatch):
+    shutil.copytree(request.param, Path(), dirs_exist_ok=True)
+    monkeypatch.setattr("evaluators.models.http.HttpBackend", NoCalls)
+    with without_tracking():
+        yield read("commands.json")
+
+
+def read(path):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def assert_holds(new, old, place):
+    """A later release may add keys, and may reword prose."""
+    if isinstance(old, dict):
+        for key in old.keys() - {"notes", "reason", "next_step"}:
+            assert_holds(new[key], old[key], f"{place}.{key}")
+    elif isinstance(old, list):
+        for at, pair in enumerate(zip(new, old, strict=True)):
+            assert_holds(*pair, f"{place}[{at}]")
+    else:
+        assert new == (pytest.approx(old) if isinstance(old, float) else old), place
+
+
+def run(command):
+    done = beatblind(*command)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_each_run_resumes_to_the_same_result_with_no_call_and_no_new_look(commands):
+    ledger = sorted(Path("promoted").rglob("*.json"))
+    for file, command in commands.items():
+        stored = read(file)
+        Path(file).unlink()
+        run(command)
+        assert_holds(read(file), stored, file)
+    assert sorted(Path("promoted").rglob("*.json")) == ledger
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_promoted_directive_loads_byte_for_byte(commands):
+    directive = directives.load("given")
+    assert (directive.text, directive.version, directive.evidence["look"]) == (GOOD, 1, 1)
+
+
+def test_the_cache_alone_repeats_a_gate(commands):
+    stored = read("gate/result.json")["gate"]
+    for folder in ("gate", "promoted"):
+        shutil.rmtree(folder)
+    run(commands["gate/result.json"])
+    assert_holds(read("gate/result.json")["gate"], stored, "gate")
+
+
+def test_a_corpus_replays(commands):
+    assert "oracle@2" in run(["replay", "corpus.jsonl"]).stdout
