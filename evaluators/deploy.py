@@ -13,7 +13,7 @@ from directives.directive import Directive
 from directives.errors import InputError
 from directives.store import load
 from evaluators.blocking import wait_for
-from evaluators.models.config import ModelConfig
+from evaluators.models.config import ENDPOINT_FIELDS, ModelConfig
 from evaluators.models.gateway import Gateway
 from evaluators.models.meter import Meter
 from evaluators.models.model import Model, connect
@@ -32,7 +32,6 @@ from evaluators.workers.build import build_worker
 from evaluators.workers.config import WorkerConfig
 
 WEIGHTS = Path("mlruns/models")  # where a run left the embedded model
-_ENDPOINT = ("provider", "base_url", "api_key_env")
 
 Section = TypeVar("Section", bound=Settings)
 
@@ -86,8 +85,8 @@ async def arun(
         configs["worker"] = _model(directive, "model", own)
     if directive.texts.get("analyst") and "analyst" in played.shows:
         # An analyst that shared the worker's endpoint moves with it.
-        shared = all(stored["analyst"].get(key) == stored["model"].get(key) for key in _ENDPOINT)
-        moved = {key: own[key] for key in _ENDPOINT if shared and key in own}
+        shared = all(stored["analyst"].get(key) == stored["model"].get(key) for key in ENDPOINT_FIELDS)
+        moved = {key: own[key] for key in ENDPOINT_FIELDS if shared and key in own}
         configs["analyst"] = _model(directive, "analyst", {**(stored["analyst"] or own), **moved, **(analyst or {})})
     gateway = Gateway(Meter(), None, 1)
     async with AsyncExitStack() as closing:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -22,6 +23,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "vllm": {"base_url": "http://127.0.0.1:8000/v1"},
     "llamacpp": {"base_url": "http://127.0.0.1:8080/v1"},
 }
+ENDPOINT_FIELDS = {"provider", "base_url", "api_key_env"}
 SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 OWN_REQUEST_FIELDS = ("model", "messages", "tools", "temperature", "max_tokens", "max_completion_tokens", "stream", "n")
 
@@ -50,6 +52,9 @@ class ModelConfig(Settings):
             return given
         if "provider" not in given and given.get("base_url"):
             return {"provider": "openai", **given}
+        name = str(given.get("name", "/"))
+        if "provider" not in given and "/" not in name and not Path(name).is_dir():
+            raise ValueError(f'"{name}" names no endpoint. Add model=openai, another provider, or model.base_url')
         return {**PRESETS.get(given.get("provider", "local"), {}), **given}
 
     @field_validator("base_url")

@@ -1,8 +1,9 @@
 """The look at the test split: freeze, measure, decide, promote."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import reduce
 from typing import Any
 
 from directives.digest import digest
@@ -14,11 +15,12 @@ from evaluators.measure.engine import Engine
 from evaluators.measure.statistics import smallest_passing_lift
 from evaluators.models.books import Amount
 from evaluators.models.meter import BudgetError, Meter
+from evaluators.models.model import Model
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
 from optimize.gate.promotion import promote
-from optimize.gate.rules import GateConfig, decide
+from optimize.gate.rules import GateConfig, decide, hardest
 from optimize.state.events import Decision, Look
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger, alpha_of
@@ -37,14 +39,18 @@ class Gate:
     engine: Engine
     meter: Meter
     journal: Journal
+    analysts: Mapping[str, Model] = field(default_factory=dict)  # of promoted directives, by model name
 
     def look_id(self, finalist: Directive) -> str:
         """The promoted incumbent is left out, or a repeat after a promotion would count as a new look."""
         return digest(self.question, finalist.fingerprint)[:16]
 
-    def incumbent(self) -> Directive | None:
+    def in_use(self) -> Directive | None:
         name, store = self.base.directive.name, self.ledger.store
-        return self.current or (replace(store.load(name), evidence={}) if store.versions(name) else None)
+        return replace(store.load(name), evidence={}) if store.versions(name) else None
+
+    def incumbent(self) -> Directive | None:
+        return self.current or self.in_use()
 
     def next_look(self) -> tuple[list[Example], int]:
         """The tasks and the number of a look opened now. Raises if no result could pass it."""
@@ -86,68 +92,97 @@ class Gate:
         return self._close(look, decision, provenance) if decision.final else decision
 
     async def _keep_sealed(self, finalist: Directive, heldout: Sequence[Example], cost: Amount) -> Decision | None:
-        incumbent = self.incumbent()
-        for name, rival in (("your base prompt", self.base.directive), ("the incumbent", incumbent)):
-            if rival and rival.fingerprint == finalist.fingerprint:
+        incumbents = _distinct(self.current, self.in_use())
+        for name, rival in (("your base prompt", self.base.directive), *(("the incumbent", one) for one in incumbents)):
+            if rival.fingerprint == finalist.fingerprint:
                 reason = f"The finalist is {name}, unchanged, so the test stays sealed."
                 return Decision("inconclusive", reason, "Keep what you have, or try another text.")
         if cap := self.meter.budget.passed_by(self.meter.books.committed + cost):
             reason = f"{cap} leaves too little for the gate (about {cost.calls:,.0f} calls), so the test stays sealed."
             return Decision("inconclusive", reason, _RAISE_IT, final=False)
-        if incumbent and heldout:
-            trial = await self._compare(finalist, incumbent, heldout, "search", 1, self.config.max_attempts)
+        if incumbents and heldout:
+            # Like a look, but at tasks that cost none.
+            rehearsal = replace(self._draft(finalist, heldout, 1), repeats=1)
+            trial = await self._compare(rehearsal, heldout, "search")
             if trial and (lift := trial.controls[INCUMBENT].lift.mean) <= 0:
                 reason = f"No candidate led the incumbent on held-out data ({lift:+.3f}), so the test stays sealed."
-                return Decision("inconclusive", reason, f"Keep it, or search from it: base=promoted:{finalist.name}.")
+                return Decision("inconclusive", reason, f"Keep it, or search from it: seeds=promoted:{finalist.name}.")
         return None
 
     def _freeze(self, finalist: Directive) -> Look:
         with self.ledger.store.locked():
             if raced := self.ledger.look(self.look_id(finalist)):
                 return raced
-            examples, number = self.next_look()
-            look = Look(
-                self.look_id(finalist),
-                number,
-                alpha_of(number),
-                finalist,
-                self.incumbent(),
-                tuple(example.task.hash for example in examples),
-                self.config.min_lift,
-                self.config.max_attempts,
-                self.config.repeats,
-                datetime.now(UTC).isoformat(timespec="seconds"),
-            )
+            look = self._draft(finalist, *self.next_look())
             self.ledger.record_look(look)
             return look
+
+    def _draft(self, finalist: Directive, examples: Sequence[Example], number: int) -> Look:
+        return Look(
+            self.look_id(finalist),
+            number,
+            alpha_of(number),
+            finalist,
+            self.incumbent(),
+            tuple(example.task.hash for example in examples),
+            self.config.min_lift,
+            self.config.max_attempts,
+            self.config.repeats,
+            datetime.now(UTC).isoformat(timespec="seconds"),
+            self.in_use(),
+        )
 
     async def _measure(self, look: Look) -> Comparison | None:
         frozen = set(look.tasks)
         examples = [example for example in self.test if example.task.hash in frozen]
-        return await self._compare(look.finalist, look.incumbent, examples, "look", look.repeats, look.max_attempts)
+        return await self._compare(look, examples, "look")
 
-    async def _compare(
-        self,
-        finalist: Directive,
-        incumbent: Directive | None,
-        examples: Sequence[Example],
-        purpose: str,
-        repeats: int,
-        max_attempts: int,
-    ) -> Comparison | None:
-        (own,) = await self.engine.evaluate([replace(self.base, directive=finalist)], examples, purpose, range(repeats))
-        controls = Controls(self.engine, self.base, examples, purpose, range(repeats))
-        rival = replace(self.base, directive=incumbent) if incumbent else None
-        return compare(await controls.match(finalist, own, rival, max_attempts))
+    async def _compare(self, look: Look, examples: Sequence[Example], purpose: str) -> Comparison | None:
+        finalist, repeats = look.finalist, range(look.repeats)
+        (own,) = await self.engine.evaluate([replace(self.base, directive=finalist)], examples, purpose, repeats)
+        controls = Controls(self.engine, self.base, examples, purpose, repeats)
+        found: list[Comparison | None] = []
+        for incumbent in _distinct(look.incumbent, look.in_use):
+            # Its texts also run under the finalist's selector, and under a vote if stopping early leaves it cheaper.
+            # Otherwise the same texts at a higher k could beat it by spending what it cannot.
+            selectors = dict.fromkeys((incumbent.selector, finalist.selector))
+            for selector in (*selectors, *(["check_vote"] if set(selectors) == {"check"} else [])):
+                last = found[-1] if found else None
+                if selector not in selectors and last and last.controls[INCUMBENT].reaches_cost:
+                    continue
+                rival = self._arm_of(incumbent).running(selector=selector)
+                found.append(compare(await controls.match(finalist, own, rival, look.max_attempts)))
+        found = found or [compare(await controls.match(finalist, own, None, look.max_attempts))]
+        if None in found:
+            return None
+        return reduce(lambda first, second: hardest(first, second, look.alpha, look.min_lift), filter(None, found))
+
+    def _arm_of(self, incumbent: Directive) -> Arm:
+        analyst = self.analysts.get(incumbent.settings.get("analyst", {}).get("name"), self.base.analyst)
+        return replace(self.base, directive=incumbent, analyst=analyst)
 
     def _close(self, look: Look, decision: Decision, provenance: Mapping[str, Any]) -> Decision:
         with self.ledger.store.locked():
             if raced := self.ledger.verdict(look.id):
                 return raced
             if decision.verdict == "promoted" and decision.comparison:
-                decision = replace(decision, version=promote(self.ledger.store, look, decision.comparison, provenance))
+                version = promote(self.ledger.store, look, decision.comparison, provenance)
+                decision = replace(decision, version=version) if version else _overtaken(decision, look)
             self.ledger.record_verdict(look.id, decision)
             return decision
+
+
+def _distinct(*directives: Directive | None) -> list[Directive]:
+    return list({directive.fingerprint: directive for directive in directives if directive}.values())
+
+
+def _overtaken(decision: Decision, look: Look) -> Decision:
+    return replace(
+        decision,
+        verdict="inconclusive",
+        reason="It beat its controls, but the version in use changed while its look was open, and it never faced that.",
+        next_step=f"Put the best text through `beatblind gate` with current=promoted:{look.finalist.name}.",
+    )
 
 
 _RAISE_IT = "Raise it and run the same command again. Nothing paid for is bought twice."

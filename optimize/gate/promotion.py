@@ -9,13 +9,18 @@ from evaluators.measure.compare import Comparison
 from optimize.state.events import Look
 
 
-def promote(store: Store, look: Look, comparison: Comparison, provenance: Mapping[str, Any]) -> int:
-    """The new version. The caller holds `store.locked()`. A look killed after promoting does not do so again."""
+def promote(store: Store, look: Look, comparison: Comparison, provenance: Mapping[str, Any]) -> int | None:
+    """The new version, or None if the one in use is no longer the one that the look froze.
+
+    The caller holds `store.locked()`. A look that was killed after promoting does not do so again.
+    """
     name = look.finalist.name
     newest = max(store.versions(name), default=None)
     if newest and store.load(name, newest).evidence.get("look_id") == look.id:
         store.use(name, newest)
         return newest
+    if store.current(name) != (look.in_use and look.in_use.version):
+        return None
     evidence = {
         "lift": comparison.lift.mean,
         "ci": comparison.lift.ci,
@@ -23,12 +28,10 @@ def promote(store: Store, look: Look, comparison: Comparison, provenance: Mappin
         **gate_figures(comparison, look.number, look.alpha),
         "look_id": look.id,
         "gated_at": look.opened_at,
-        "incumbent_version": look.incumbent and look.incumbent.version,
+        "incumbent_version": look.in_use and look.in_use.version,
         **provenance,
     }
-    version = store.promote(replace(look.finalist, evidence=evidence)).version
-    assert version
-    return version
+    return store.promote(replace(look.finalist, evidence=evidence)).version
 
 
 def gate_figures(comparison: Comparison, look: int, alpha: float) -> dict[str, Any]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from evaluators.measure.compare import Comparison, Control, compare
+from evaluators.measure.compare import Comparison, compare
 from evaluators.measure.controls import Controls
 from evaluators.strategies.arm import Arm
 from optimize.gate.look import Gate
-from optimize.gate.rules import passes
+from optimize.gate.rules import hardest
 from optimize.state.events import Look
 
 
@@ -25,11 +25,7 @@ class RivalGate(Gate):
         for rival in self.rivals:
             if comparison is None or (other := await self._against(rival, look)) is None:
                 return None
-            controls = {
-                name: max(own, other.controls.get(name, own), key=lambda control: _hardness(control, look))
-                for name, own in comparison.controls.items()
-            }
-            comparison = replace(comparison, controls=controls, lost=max(comparison.lost, other.lost))
+            comparison = hardest(comparison, other, look.alpha, look.min_lift)
         return comparison
 
     async def _against(self, rival: Arm, look: Look) -> Comparison | None:
@@ -40,12 +36,3 @@ class RivalGate(Gate):
         like = replace(look.finalist, selector=rival.directive.selector, k=1)
         controls = Controls(self.engine, rival, examples, "look", repeats)
         return compare(await controls.match(like, own, None, look.max_attempts))
-
-
-def _hardness(control: Control, look: Look) -> tuple[bool, bool, float]:
-    lift, with_losses = control.lift, control.with_losses or control.lift
-    return (
-        not passes(lift, look.alpha, look.min_lift),
-        not passes(with_losses, look.alpha, look.min_lift),
-        control.score,
-    )

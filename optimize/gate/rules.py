@@ -36,6 +36,17 @@ def passes(lift: Lift, alpha: float, min_lift: float = 0.0) -> bool:
     return lift.ci[0] > ZERO and lift.mean >= min_lift - ZERO and lift.task_mean > ZERO and lift.p <= alpha
 
 
+def hardest(first: Comparison, second: Comparison, alpha: float, min_lift: float) -> Comparison:
+    """Of each control, the one that is harder to beat, so that to pass is to pass against both."""
+
+    def hardness(control: Control) -> tuple[bool, bool, float]:
+        lift, with_losses = control.lift, control.with_losses or control.lift
+        return not passes(lift, alpha, min_lift), not passes(with_losses, alpha, min_lift), control.score
+
+    controls = {name: max(own, second.controls.get(name, own), key=hardness) for name, own in first.controls.items()}
+    return replace(first, controls=controls, lost=max(first.lost, second.lost))
+
+
 def decide(comparison: Comparison | None, look: Look) -> Decision:
     """Promote only if the rule holds against every control."""
     decision = _obstacle(comparison, look) or _weigh(comparison, look)  # type: ignore[arg-type]

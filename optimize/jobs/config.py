@@ -220,6 +220,10 @@ def _explain(kind: type[BaseModel], error: ErrorDetails) -> str:
         return f"{key} is not set. Add {key}=<value>."
     if error["type"] == "value_error":
         return f"{key}: {message}." if key and not message.startswith((f"{key}=", f"{key}.")) else f"{message}."
+    if error["type"] == "model_type" and section is not kind:
+        return (
+            f"{key} is a section. Set one of its keys: {', '.join(f'{key}.{name}' for name in section.model_fields)}."
+        )
     if key.endswith("price"):
         return f"{key}: give the dollars for a million prompt and completion tokens, as in '{key}=[0.15,0.6]'."
     return f"{key}: {message[0].lower()}{message[1:]}, not {error['input']!r:.80}. Correct it and run again."

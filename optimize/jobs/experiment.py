@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from directives.compose import fill, placeholders
 from directives.digest import digest
-from directives.directive import Directive, Selector, Surface
+from directives.directive import Directive, Selector, Surface, surface_of
 from directives.errors import InputError
 from evaluators.measure.judges import infer_labels
 from evaluators.models.config import ModelConfig
@@ -17,12 +17,13 @@ from evaluators.scoring.answers import normalize
 from evaluators.scoring.functions import describe, load_function, source_digest
 from evaluators.scoring.graders import GraderConfig
 from evaluators.strategies.builtin import find_strategy
+from evaluators.strategies.strategy import Strategy
 from evaluators.tasks.dataset import load_examples
 from evaluators.tasks.splits import Splits, data_digest, split
 from evaluators.tasks.task import Example
 from evaluators.workers.references import stored_reference
 from optimize.jobs.config import Config, NoModel
-from optimize.jobs.texts import TextReader, overlay, promoted, starter_texts
+from optimize.jobs.texts import TextReader, overlay, pin_promoted, promoted, starter_texts
 from optimize.search.config import Seed
 
 IMPLIED_STRATEGIES: dict[Surface, str] = {"refine": "refine", "analyst": "refine", "lenses": "diverse"}
@@ -117,6 +118,7 @@ class Experiment:
 
 
 def prepare(config: Config) -> Experiment:
+    config = pin_promoted(config)
     reader = TextReader()
     template = _template(config)
     base_texts = {"system": reader.read(config.base, ["system"], "base").get("system", "") if config.base else ""}
@@ -129,6 +131,9 @@ def prepare(config: Config) -> Experiment:
         seeds = reader.seeds(config.seeds, config.surface, standing, template.k)
     else:
         texts = overlay(standing, reader.read(config.directive, config.surface, "directive"))
+        shown = _shown(config, find_strategy(template.strategy))
+        if idle := [surface for surface in map(surface_of, texts) if surface not in shown]:
+            raise InputError(f"directive: its {idle[0]} text would never reach a model. Add surface={idle[0]}.")
         seeds = [Seed(config.directive if isinstance(config.directive, str) else "given text", texts)]
     current = promoted(config.current)
     if config.current and not current:
@@ -204,11 +209,17 @@ def _strategy(config: Config) -> str:
     implied = list(dict.fromkeys(IMPLIED_STRATEGIES[one] for one in config.surface if one in IMPLIED_STRATEGIES))
     name = config.strategy or ("diverse_then_refine" if len(implied) > 1 else next(iter(implied), "sample"))
     strategy = find_strategy(name, reread=True)
-    shown = strategy.shows | ({"refine", "analyst"} if config.worker.is_agent else set())
-    if strategy.is_built_in and (idle := [one for one in (*config.surface, *config.texts) if one not in shown]):
+    if idle := [one for one in (*config.surface, *config.texts) if one not in _shown(config, strategy)]:
         remedy = f"Use strategy={IMPLIED_STRATEGIES[idle[0]]}"
         raise InputError(f"strategy: strategy={name} never shows the {idle[0]} text to a model. {remedy}.")
     return name
+
+
+def _shown(config: Config, strategy: Strategy) -> set[str]:
+    """The surfaces that can reach a model. A user's own strategy may read any text."""
+    if not strategy.is_built_in:
+        return set(get_args(Surface))
+    return {*strategy.shows, *(("refine", "analyst") if config.worker.is_agent else ())}
 
 
 def _load(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]]:
@@ -253,11 +264,16 @@ def _require_prices(experiment: Experiment) -> None:
             "Add 'worker.price=[in,out]', in dollars for a million prompt and completion tokens."
         )
     for role, model in experiment.models.items():
-        if experiment.config.budget.usd and model.price is None:
-            raise InputError(
-                f'budget.usd cannot be kept without the price of "{model.name}". '
-                f"Add '{role}.price=[in,out]', in dollars for a million prompt and completion tokens."
-            )
+        require_price(experiment.config, role, model)
+
+
+def require_price(config: Config, role: str, model: ModelConfig) -> None:
+    if config.budget.usd and model.price is None:
+        named = "" if role != "analyst" or model == config.analyst else f"analyst.name={model.name} "
+        raise InputError(
+            f'budget.usd cannot be kept without the price of "{model.name}". '
+            f"Add {named}'{role}.price=[in,out]', in dollars for a million prompt and completion tokens."
+        )
 
 
 def _grader_identity(config: GraderConfig) -> Mapping[str, Any]:

@@ -13,7 +13,7 @@ from evaluators.measure.engine import Engine
 from evaluators.measure.judges import build_judge
 from evaluators.models.backend import Backend
 from evaluators.models.cache import ReplyCache
-from evaluators.models.config import ModelConfig
+from evaluators.models.config import ENDPOINT_FIELDS, ModelConfig
 from evaluators.models.gateway import Gateway
 from evaluators.models.meter import Meter
 from evaluators.models.model import Model, connect
@@ -21,7 +21,8 @@ from evaluators.scoring.checks import build_check
 from evaluators.strategies.arm import Arm
 from evaluators.workers.build import build_worker
 from optimize.gate.look import Gate
-from optimize.jobs.experiment import Experiment, needs_analyst, require_named
+from optimize.jobs.config import Config
+from optimize.jobs.experiment import Experiment, needs_analyst, require_price
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger
 
@@ -61,12 +62,15 @@ async def open_lab(
     configs = {
         "worker" if key == "model" else key.removesuffix(".model"): model for key, model in experiment.models.items()
     }
-    if (version := ledger.store.current(config.name)) and needs_analyst(ledger.store.load(config.name, version)):
-        require_named("analyst", config.analyst)
-        configs["analyst"] = config.analyst  # the incumbent's
+    in_use = ledger.store.load(config.name) if ledger.store.versions(config.name) else None
+    promoted = [one for one in (in_use, experiment.current) if one and one.version and needs_analyst(one)]
+    analysts = {f"analyst of {one.name} v{one.version}": _analyst_of(one, config) for one in promoted}
+    configs |= analysts
     if config.dry_run:  # it sends nothing, so it needs no key
         configs = {role: own.model_copy(update={"api_key_env": None}) for role, own in configs.items()}
-    models = {role: Model(role, own, connect(own, HOME / "models"), gateway) for role, own in configs.items()}
+    models = {
+        role: Model(role.split()[0], own, connect(own, HOME / "models"), gateway) for role, own in configs.items()
+    }
     async with AsyncExitStack() as closing:
         for model in models.values():
             closing.push_async_callback(model.backend.close)
@@ -77,5 +81,21 @@ async def open_lab(
         # Twice the slots, so that rollouts busy with a check or a retry leave none idle.
         engine = Engine(judge, 2 * config.concurrency, journal.record.rollouts, journal.emit)
         test, question = experiment.splits.test, experiment.question
-        gate = Gate(config.gate, base, experiment.current, test, question, ledger, engine, meter, journal)
+        theirs = {own.name: models[role] for role, own in analysts.items()}
+        gate = Gate(config.gate, base, experiment.current, test, question, ledger, engine, meter, journal, theirs)
         yield Lab(experiment, journal, gateway, engine, base, models, gate)
+
+
+def _analyst_of(promoted: Directive, config: Config) -> ModelConfig:
+    """The analyst that it was measured with, since a weaker one would weaken it as a control."""
+    stored, worker = promoted.settings["analyst"], promoted.settings["model"]
+    if stored["name"] == config.analyst.name:
+        analyst = config.analyst
+    else:
+        # One that shared the worker's endpoint moves with it.
+        moves = not config.worker.is_agent and all(stored[key] == worker.get(key) for key in ENDPOINT_FIELDS)
+        analyst = ModelConfig.model_validate(
+            stored | config.model.model_dump(include=ENDPOINT_FIELDS if moves else set())
+        )
+    require_price(config, "analyst", analyst)
+    return analyst

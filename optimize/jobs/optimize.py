@@ -1,11 +1,13 @@
 """The main job: search, then gate the finalist. `beatblind gate` is the same job with no search."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import islice
 from typing import Any
 
 from directives.directive import Directive
+from evaluators.measure.rollout import Rollout
 from evaluators.models.books import NOTHING, Amount
 from evaluators.tasks.task import Example
 from optimize.gate.rules import unmeasurable
@@ -14,7 +16,7 @@ from optimize.jobs.plan import look_cost
 from optimize.jobs.resume import adopt_search, keep_search, needs_search
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.loop import search
-from optimize.state.events import Admitted, Decided, Decision, Proposed, Searched
+from optimize.state.events import Admitted, Decided, Decision, Event, Proposed, Searched
 
 GateCost = Callable[[Amount, Amount], Amount]  # from the cost of a finalist's rollout, and of a blind attempt
 
@@ -22,10 +24,34 @@ GateCost = Callable[[Amount, Amount], Amount]  # from the cost of a finalist's r
 async def optimize(lab: Lab) -> Decision:
     if lab.experiment.job != "optimize":
         return conclude(lab, await _gate_given(lab))
-    lab.gate.ledger.record_use([*lab.experiment.splits.train, *lab.experiment.splits.heldout])
-    cost = look_cost(lab)
+    record, splits = lab.journal.record, lab.experiment.splits
+    record_use_when_paid(lab, [*splits.train, *splits.heldout])
+    cost, searched, look, tested = look_cost(lab), record.searched, record.look, record.decision
     await finish_search(lab, cost if lab.experiment.config.gate.enabled else lambda rollout, blind: NOTHING)
-    return conclude(lab, await gate_finalist(lab, cost))
+    decision = await gate_finalist(lab, cost)
+    fruitless = decision.verdict == "inconclusive" and decision.final and not record.look
+    if fruitless and searched and look and tested and record.searched:
+        # The search went on and found nothing to test, which must not undo what was tested before.
+        lab.journal.note(f"The search went on, and the earlier verdict stands. {decision.reason}")
+        lab.journal.emit(replace(record.searched, best=searched.best, leads=True, best_cost=searched.best_cost))
+        lab.journal.emit(look)
+        decision = tested
+    return conclude(lab, decision)
+
+
+def record_use_when_paid(lab: Lab, examples: Sequence[Example]) -> None:
+    """At the first rollout, so that a run which never got a reply spoils no task."""
+    recorded = False
+
+    def listen(event: Event) -> None:
+        nonlocal recorded
+        if not recorded and isinstance(event, Rollout):
+            recorded = True
+            lab.gate.ledger.record_use(examples)
+
+    lab.journal.listeners.append(listen)
+    for rollout in islice(lab.journal.record.rollouts.values(), 1):
+        listen(rollout)
 
 
 def conclude(lab: Lab, decision: Decision) -> Decision:
@@ -111,6 +137,9 @@ def _no_finalist(searched: Searched, finalist: Directive, max_attempts: int) -> 
     evolved = {key for key, text in finalist.evolved.items() if text}
     if evolved and evolved.isdisjoint(standing.heldout.texts_used):
         return unmeasurable(standing.heldout, evolved, max_attempts)
+    if searched.bound_by.startswith("budget") and len(searched.standings) == 1:
+        reason = f"{searched.bound_by} ran out before any new text was scored, so the test stays sealed."
+        return Decision("inconclusive", reason, f"{more}.", final=False)
     return Decision(
         "inconclusive",
         "No candidate led its strongest control on held-out data, so the test stays sealed.",

@@ -18,7 +18,8 @@ from evaluators.tasks.task import Example
 from evaluators.workers.chat import ASSUMED_TURNS
 from optimize.gate.cost import LookCost
 from optimize.jobs.lab import Lab
-from optimize.state.events import Plan
+from optimize.jobs.resume import needs_search
+from optimize.state.events import Look, Plan
 from optimize.state.ledger import alpha_of
 
 SAMPLED_TASKS = 200
@@ -28,6 +29,8 @@ ASSUMED_REFLECTION_SHARE = 0.04
 # The held-out controls and one finalist may take this share of the search's calls.
 HELDOUT_SHARE = 0.5
 FEWEST_HELDOUT = 8
+FEWEST_SEARCH_CALLS = 20
+SHORT_REPLY_SHARE = 1 / 3
 FEWEST_MEASURED_CALLS = 20
 
 
@@ -51,7 +54,7 @@ def _assumed_plan(lab: Lab) -> Plan:
     plan = Plan(sizes, {}, all(prices), notes=tuple(_warnings(lab)))
     gate: dict[str, Amount] = {}
     if config.gate.enabled:
-        if look := lab.journal.record.look:
+        if look := _own_look(lab):
             frozen = set(look.tasks)
             examples, number = [one for one in experiment.splits.test if one.task.hash in frozen], look.number
         else:
@@ -59,6 +62,8 @@ def _assumed_plan(lab: Lab) -> Plan:
         families, alpha = count_families(examples), alpha_of(number)
         lift = detectable_lift(families, alpha, config.gate.min_lift)
         notes = plan.notes
+        if lab.journal.record.look and not look:
+            notes += (f"This run has taken a look already. With these settings, any further test is look {number}.",)
         if spoiled := sizes["test"] - len(examples):
             notes += (f"{spoiled} test tasks are left out, because they once helped to choose a text of this name.",)
         plan = replace(plan, families=families, look=number, alpha=alpha, detectable_lift=lift, notes=notes)
@@ -71,12 +76,30 @@ def _assumed_plan(lab: Lab) -> Plan:
     if experiment.job == "gate":
         return replace(plan, parts=gate)
     call = _search_call(lab, rollout)
-    calls = min(config.search.max_calls, max(0, config.budget.room(sum(gate.values(), NOTHING), call)))
-    used = max(heldout_in_use(lab, calls), opened.plan.sizes["heldout"] if opened else 0)
+    share = sum(gate.values(), NOTHING)
+    calls = min(config.search.max_calls, max(0, config.budget.room(share, call)))
+    # Tokens and dollars are guessed, mostly too high, and a held-out split cut too small would mislead the search.
+    hoped = min(config.search.max_calls, max(0, config.budget.room(_if_short(share), _if_short(call))))
+    if cap := config.budget.passed_by(share + call * FEWEST_SEARCH_CALLS):
+        note = f"By this estimate the gate needs all of {cap}, so the run may well end inconclusive. Raise it."
+        plan = replace(plan, notes=(*plan.notes, note))
+    used = max(heldout_in_use(lab, hoped), opened.plan.sizes["heldout"] if opened else 0)
     if used < sizes["heldout"]:
         note = f"The search can afford {used} of the {sizes['heldout']} held-out tasks. Raise its caps to use them all."
         plan = replace(plan, notes=(*plan.notes, note), sizes={**sizes, "heldout": used})
     return replace(plan, parts={"search": call * int(calls), **gate})
+
+
+def _own_look(lab: Lab) -> Look | None:
+    """The journal's look, if this command will end in it again."""
+    record = lab.journal.record
+    if not record.look or lab.gate.look_id(record.look.finalist) != record.look.id:
+        return None
+    return None if record.searched and needs_search(record, lab.experiment.config.limits) else record.look
+
+
+def _if_short(guess: Amount) -> Amount:
+    return replace(guess * SHORT_REPLY_SHARE, calls=guess.calls)
 
 
 def look_cost(lab: Lab) -> LookCost:

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from directives.compose import paragraphs
-from directives.directive import SET_SURFACES, Directive, Surface, members, surface_of
+from directives.directive import SET_SURFACES, Directive, Surface, is_name, members, surface_of
 from directives.errors import InputError, did_you_mean
 from directives.files import LIBRARY, read_document, read_texts, starters
-from directives.store import load
-from optimize.jobs.config import Inline, TextsSource
+from directives.store import Store, load
+from optimize.jobs.config import Config, Inline, TextsSource
 from optimize.search.config import Seed
+from optimize.state.journal import first_config
 
 _FIXED = re.compile(r"<fixed>\n?(.*?)\n?</fixed>", re.DOTALL)
 
@@ -97,6 +99,27 @@ def promoted(source: TextsSource | None) -> Directive | None:
     """The directive that `promoted:<name>` or `promoted:<name>@<version>` names."""
     match = re.fullmatch(r"promoted:(.*?)(?:@v?(\d+))?", source) if isinstance(source, str) else None
     return load(match[1], int(match[2]) if match[2] else None) if match else None
+
+
+def pin_promoted(config: Config) -> Config:
+    """Give each `promoted:<name>` its version. A run keeps those that it began with, though it promoted another."""
+    before = first_config(config.out) if config.out else {}
+
+    def pinned(source: Any, earlier: Any) -> Any:
+        if isinstance(source, tuple):
+            return tuple(map(pinned, source, chain(earlier if isinstance(earlier, list) else (), repeat(None))))
+        if isinstance(source, dict):
+            return {key: pinned(one, isinstance(earlier, dict) and earlier.get(key)) for key, one in source.items()}
+        if not isinstance(source, str) or not source.startswith("promoted:") or "@" in source:
+            return source
+        if isinstance(earlier, str) and earlier.startswith(f"{source}@"):
+            return earlier
+        name = source.removeprefix("promoted:")
+        version = Store().current(name) if is_name(name) else None
+        return f"{source}@{version}" if version else source  # an unknown name is reported where it is read
+
+    settings = ("base", "seeds", "texts", "current", "directive")
+    return config.model_copy(update={key: pinned(getattr(config, key), before.get(key)) for key in settings})
 
 
 def starter_texts(surface: Surface, k: int) -> dict[str, str]:

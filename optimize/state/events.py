@@ -137,6 +137,7 @@ class Look:
     max_attempts: int
     repeats: int
     opened_at: str
+    in_use: Directive | None = None  # the promoted version, which must be beaten even if `current=` names another
 
 
 @dataclass(frozen=True)

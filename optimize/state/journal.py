@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, get_args
 
@@ -12,7 +13,7 @@ from pydantic import TypeAdapter
 
 from directives.errors import BeatblindError, InputError
 from directives.stored import check_format
-from optimize.state.events import Decided, Event, Look, Noted, Searched
+from optimize.state.events import Decided, Event, Look, Noted, Opened, Searched
 from optimize.state.record import Record
 
 FORMAT = 1
@@ -82,6 +83,15 @@ def read_record(out: Path) -> Record:
     if not (out / FILE).is_file():
         raise InputError(f"{out} holds no {FILE}. Name the `out` folder of a run.")
     return _fold(out / FILE)[0]
+
+
+def first_config(out: Path) -> Mapping[str, Any]:
+    """The config that the run in `out` began with, if there is one. It reads no further than that."""
+    with suppress(OSError, ValueError), (out / FILE).open("rb") as file:
+        for line in islice(file, 3):
+            if line.startswith(b'{"Opened"') and isinstance(opened := decode(line), Opened):
+                return opened.config
+    return {}
 
 
 def encode(event: Event) -> bytes:

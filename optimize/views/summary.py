@@ -4,6 +4,7 @@ from collections import Counter
 
 from rich.console import Console
 
+from directives.store import Store
 from evaluators.measure.compare import Comparison
 from optimize.state.record import Record
 from optimize.views.classes import show_classes
@@ -42,13 +43,13 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     if result.verdict != "promoted":
         say(to, f"Next: {result.next_step}")
         return
-    say(
-        to,
-        f"Promoted as {result.best.name} v{result.best.version}. Commit the promoted folder, and load it with:",
-        "bold",
-    )
+    name, version = result.best.name, result.best.version
+    in_use = Store().current(name)
+    advice = "Commit the promoted folder, and load it with:" if in_use == version else f"v{in_use} is in use now."
+    pin = "" if in_use == version else f", version={version}"
+    say(to, f"Promoted as {name} v{version}. {advice}", "bold")
     say(to, "    import directives")
-    say(to, f'    directives.load("{result.best.name}").text{"s" * (len(result.best.evolved) > 1)}')
+    say(to, f'    directives.load("{name}"{pin}).text{"s" * (len(result.best.evolved) > 1)}')
 
 
 def show_controls(to: Console, comparison: Comparison) -> None:

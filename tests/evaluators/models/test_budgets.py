@@ -146,4 +146,6 @@ def test_unknown_is_never_zero():
     assert (priced + Usage(1, 5)).usd is None
     silent = Usage(1, unreported_calls=1).priced(PRICE)
     assert ((priced + silent).tokens, silent.usd) == (None, None)
+    assert (silent + silent).tokens is None
+    assert Amount(1, 2, 3) * 4 == Amount(4, 8, 12)
     assert (priced + Usage(1, estimated_calls=1) + Usage(1, estimated_calls=1)).estimated_calls == 2

@@ -66,6 +66,7 @@ SHARES = "data.split=[0.25,0.25,0.5]"
         ("budget.usd=10", ["budget.usd", "'model.price=[in,out]'"]),
         ("budget.usd=10 model.price=[1,2]", ["budget.usd", "'reflector.price=[in,out]'"]),
         ("model.price=3", ["model.price", "[0.15,0.6]"]),
+        ("budget=10", ["budget.calls, budget.tokens, budget.usd"]),
         ("budget.calls=20", ["budget.calls=20", "gate alone"]),
         ("model.base_url=localhost:1", ["model.base_url", "URL"]),
         ("model.api_key_env=sk-a-real-key", ["model.api_key_env", "not the key itself"]),
@@ -91,6 +92,8 @@ def test_bad_input_exits_2_with_one_message_before_any_call_or_file(arguments, w
         ("gate", "directive=<file>"),
         ("optimize model=openai", "model.name is not set"),
         ("optimize model=openai model.name=m", "OPENAI_API_KEY"),
+        ("optimize model.name=gpt-4.1-mini", "Add model=openai"),
+        ("gate directive.refine=starter:refine/plain", "Add surface=refine"),
         ("optimize data=file", "data.path="),
     ],
 )

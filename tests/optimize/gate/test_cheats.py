@@ -74,6 +74,15 @@ def test_the_incumbents_own_text_at_a_higher_k():
     assert result.gate["controls"]["incumbent"]["k"] == pytest.approx(3)
 
 
+@pytest.mark.parametrize("later", [{"selector": "check_vote"}, {"check": "none"}])
+def test_the_same_under_a_vote_that_the_incumbents_selector_would_not_take(later):
+    endpoint, lax = planted(), {"kind": "regex", "pattern": "FINAL ANSWER"}
+    assert gate(endpoint, RULES, tasks=150, check=lax).best.version == 1
+    result = gate(endpoint, RULES, tasks=150, k=5, **{"check": lax, **later})
+    assert_beats_blind_and_is_refused(result, "incumbent")
+    assert result.gate["controls"]["incumbent"]["cost_ratio"] == pytest.approx(1)
+
+
 def hanging_on_failures(most):
     """Under the text SLY, the model hangs on the first `most` tasks that it gets wrong. Else it is 1 in 25 wrong."""
     hung = set()

@@ -14,6 +14,7 @@ from evaluators.measure.engine import Engine
 from evaluators.models.backend import OutageError
 from evaluators.models.books import NOTHING, Amount
 from evaluators.models.meter import Budget, BudgetError, Meter
+from evaluators.scoring.attempt import Score
 from optimize.gate.look import Gate
 from optimize.gate.rules import GateConfig
 from optimize.state.journal import Journal
@@ -90,11 +91,41 @@ def test_a_repeat_makes_no_attempt():
     assert (again.run("24"), again.worker.briefs, Store().versions("d")) == (first, [], [1])
 
 
-def test_the_promoted_version_is_the_incumbent_unless_current_names_another():
-    Trial().run("22")
-    assert Trial().run("24").verdict == "not_proven"
-    assert Trial(current="01", question="other").run("24").version == 2
-    assert Trial(question="third").run("23").look == 4
+@pytest.mark.parametrize(
+    ("promoted", "current", "version"), [("22", None, None), ("22", "01", None), ("12", "22", None), ("12", "01", 2)]
+)
+def test_both_the_promoted_version_and_current_must_be_beaten(promoted, current, version):
+    Trial().run(promoted)
+    assert Trial(current=current).run("24").version == version
+
+
+def test_a_look_cannot_replace_a_version_that_it_never_faced():
+    Trial(out_of_budget).run("16")
+    Trial().run("24")
+    resumed = Trial().run("16")
+    assert (resumed.verdict, resumed.look, directives.load("d").text) == ("inconclusive", 1, "24")
+    assert "current=promoted:d" in resumed.next_step
+
+
+@pytest.mark.parametrize(
+    ("own", "finalists"), [("check", "check"), ("check", "vote"), ("vote", "vote"), ("vote", "check")]
+)
+def test_the_incumbent_gets_to_spend_the_finalists_cost_whatever_its_selector(own, finalists):
+    """The check passes everything, and only a vote of three finds the incumbent's right answer."""
+
+    async def passes_all(task, attempt):
+        return Score(1)
+
+    def answer(number, brief):
+        text = brief.texts["system"]
+        return "right" if len(text) > 1 or (text and brief.draw.index) else f"wrong {brief.draw.index}"
+
+    trial = Trial(answer)
+    rival = replace(trial.directive("a"), selector=own)
+    gate = replace(trial.gate, base=replace(trial.base, check=passes_all), current=rival)
+    decision = asyncio.run(gate.run(replace(trial.directive("b" * 23), selector=finalists), (), NOTHING, {}))
+    incumbent = decision.comparison.controls["incumbent"]
+    assert (decision.verdict, incumbent.score, incumbent.k) == ("not_proven", 1, pytest.approx(3))
 
 
 def test_one_journal_takes_a_new_look_for_a_new_finalist():

@@ -8,7 +8,7 @@ from directives import InputError
 from directives.store import Store
 from evaluators.models.backend import EndpointError, TransientError
 from evaluators.models.cache import ReplyCache
-from optimize.state.journal import Journal
+from optimize.state.journal import Journal, open_journal
 from optimize.state.ledger import Ledger, alpha_of
 from tests.support.planted import InProcess, planted, simulate
 from tests.support.planted_endpoint import SEED_DIRECTIVE
@@ -191,3 +191,50 @@ def test_a_refine_text_behind_a_check_that_always_passes_is_inconclusive():
 def test_a_text_that_costs_more_than_any_control_is_inconclusive():
     result = gate(planted(), RULES * 20, gate={"max_attempts": 3})
     assert (result.verdict, "more than 3 blind attempts" in result.reason) == ("inconclusive", True)
+
+
+def test_a_run_that_never_got_a_reply_spoils_no_task():
+    endpoint = planted()
+    with pytest.raises(EndpointError):
+        simulate(endpoint, split=(20, 20, 60), backend=failing_after(0, EndpointError("unknown model")))
+    assert gate(endpoint, RULES).gate["n"] == 100
+
+
+def test_the_incumbent_keeps_its_own_analyst_and_a_dollar_cap_needs_its_price():
+    endpoint, strict = planted(gain=6, ease=-4), {"kind": "regex", "pattern": "never"}
+    assert gate(endpoint, RULES, count=60, surface="analyst", check=strict, selector="vote", k=5).best.version == 1
+    later = {"count": 20, "first": 100, "analyst": {"name": "worker"}, "k": 4}
+    with pytest.raises(InputError, match=r"analyst\.name=analyst 'analyst\.price"):
+        gate(endpoint, RULES, **later, budget={"usd": 1}, model={"price": (1, 1)})
+    before = endpoint.calls["analyst"]
+    gate(endpoint, RULES, **later)
+    assert endpoint.calls["analyst"] > before + 10
+
+
+def test_a_run_from_a_promoted_base_resumes_after_it_has_promoted_another():
+    endpoint = planted()
+    gate(endpoint, HALF, count=300)
+    again = {"base": "promoted:router", "first": 300, "count": 300, "out": "run1"}
+    with open_journal(Path("run1")) as journal:
+        assert gate(endpoint, RULES, journal=journal, **again).best.version == 2
+        calls = endpoint.calls.total()
+        assert (gate(endpoint, RULES, journal=journal, **again).best.version, endpoint.calls.total()) == (2, calls)
+
+
+def test_a_search_that_goes_on_and_finds_nothing_to_test_leaves_the_verdict_standing(monkeypatch):
+    endpoint, kept = planted(insight=0, forget=0), {"journal": Journal(), "seeds": [{"text": "PLAYBOOK " + RULES}]}
+    first = simulate(endpoint, search={"max_calls": 150}, **kept)
+    monkeypatch.setattr("optimize.search.loop.choose_finalist", lambda *arguments: None)
+    second = simulate(endpoint, search={"max_calls": 250}, **kept)
+    assert any("the earlier verdict stands" in note for note in second.details["notes"])
+    assert second.spend["calls"] > first.spend["calls"]
+    assert (second.verdict, second.gate, second.best) == ("promoted", first.gate, first.best)
+    third = simulate(endpoint, search={"max_calls": 250}, **kept)
+    assert (third.gate, third.spend) == (first.gate, second.spend)
+
+
+def test_the_plan_names_the_look_that_a_changed_bar_would_take():
+    endpoint, journal = planted(gain=0, harm=0), Journal()
+    for bar, look in ((0, 1), (0, 1), (0.1, 2)):
+        assert gate(endpoint, "one", count=20, journal=journal, gate={"min_lift": bar}).gate["look"] == look
+        assert journal.record.opened.plan.look == look
