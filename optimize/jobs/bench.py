@@ -67,10 +67,7 @@ def plan_bench(bench: Bench, lab: Lab) -> Plan:
             "calls. Raise it, or lower k or bench.tasks."
         )
     lift = detectable_lift(count_families(bench.tasks), FIRST_ALPHA / max(1, len(bench.arms)))
-    notes = [
-        *bench.notes,
-        "The estimates assume that every attempt is used, and guess the length of replies.",
-    ]
+    notes, basis = [*bench.notes], "The estimates assume that every attempt is used, and guess the length of replies."
     if bench.arms:
         notes.append(f"A lone winner among these arms needs a lift of about {lift:.2f} to show, at 80% power.")
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
@@ -78,7 +75,7 @@ def plan_bench(bench: Bench, lab: Lab) -> Plan:
     train = min(len(bench.splits.train), len(bench.tasks))
     sizes = {"train": train, "heldout": len(bench.tasks) - train, "test": 0}
     prices = [*(model.price for model in bench.models.values()), *[config.worker.price] * config.worker.is_agent]
-    return Plan(sizes, parts, all(prices), notes=tuple(notes))
+    return Plan(sizes, parts, all(prices), notes=tuple(notes), basis=basis)
 
 
 def was_steered(rollout: Rollout, directive: Directive, base: Directive) -> bool:

@@ -136,7 +136,7 @@ class Config(Settings):
     def _none_for_an_agent(cls, own: Any, info: ValidationInfo) -> Any:
         worker: WorkerConfig | None = info.data.get("worker")
         if worker and worker.is_agent and isinstance(own, Mapping) and not _names_endpoint(own):
-            return NoModel.model_validate({"name": worker.name, **own})
+            return NoModel.model_validate({"provider": "local", "name": worker.name, **own})
         return own
 
     @field_validator("analyst", "reflector", mode="before")

@@ -38,12 +38,12 @@ def make_plan(lab: Lab) -> Plan:
     """Raises InputError if no result could pass the gate, for want of tasks or of budget."""
     plan, spend = _assumed_plan(lab), lab.journal.record.books.spend
     if spend.calls < FEWEST_MEASURED_CALLS or not spend.tokens:
-        return replace(plan, notes=(*plan.notes, _assumptions(lab)))
+        return replace(plan, basis=_assumptions(lab))
     # What was measured changes only the figures shown. Sizes and refusals never rest on it.
     each = Amount.of(spend) * (1 / spend.calls)
-    note = f"The estimates are for the whole run, at the mean size of its {spend.calls:,} calls so far."
+    basis = f"The estimates are for the whole run, at the mean size of its {spend.calls:,} calls so far."
     parts = {name: replace(each * part.calls, calls=part.calls) for name, part in plan.parts.items()}
-    return replace(plan, parts=parts, notes=(*plan.notes, note))
+    return replace(plan, parts=parts, basis=basis)
 
 
 def _assumed_plan(lab: Lab) -> Plan:

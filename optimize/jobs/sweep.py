@@ -26,7 +26,7 @@ from optimize.state.record import Record
 # Tokens and dollars are only guessed before the first call, so a guess may not take the whole budget.
 MOST_GUESSED_SHARE = 2 / 3
 # How those notes of a plan begin that hold for one job alone.
-_OWN_HELDOUT, _OWN_ESTIMATES = "The search can afford", "The estimates"
+_OWN_HELDOUT = "The search can afford"
 SEALED = Decision(
     "ungated", "This is one job of a sweep, which gates only its winner.", "See result.json in the folder above."
 )
@@ -160,7 +160,7 @@ def whole_plan(terms: Terms, jobs: Sequence[Job], searches: int) -> Plan:
     notes = [note for note in terms.plan.notes if not note.startswith(_OWN_HELDOUT)]
     if used < available:
         notes.append(f"Every job uses {used} of the {available} held-out tasks. Raise their caps to use them all.")
-    notes += [note for job in jobs for note in job.plan.notes if not note.startswith(_OWN_ESTIMATES)]
+    notes += [note for job in jobs for note in job.plan.notes]
     sizes = {**terms.plan.sizes, "heldout": used}
     return replace(terms.plan, parts=parts, sizes=sizes, notes=tuple(dict.fromkeys(notes)))
 

@@ -38,6 +38,7 @@ class Plan:
     alpha: float = 0.0
     detectable_lift: float | None = None
     notes: tuple[str, ...] = ()
+    basis: str = ""  # what the estimates rest on
 
 
 @dataclass(frozen=True)

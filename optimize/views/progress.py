@@ -31,6 +31,7 @@ def show_plan(to: Console, heading: str, plan: Plan) -> None:
     for name, part in {**plan.parts, "total": sum(plan.parts.values(), NOTHING)}.items():
         estimates.add_row(name, f"{part.calls:,.0f}", f"{part.tokens:,.0f}", *[dollars(part.usd)] * plan.priced)
     to.print(estimates)
+    say(to, plan.basis, "dim")
     for note in plan.notes:
         say(to, f"Note: {note}", "yellow")
 

@@ -218,3 +218,8 @@ def test_a_cheap_incumbents_retries_are_tagged_though_the_pool_needed_none():
     pairing = asyncio.run(run())
     assert [shot.output for shot in pairing.incumbent[2][0].work.shots] == ["wrong 0", "wrong 1"]
     assert pairing.pool.uncut == 2
+
+
+def test_an_incumbent_that_costs_enough_at_once_adds_nothing_to_the_pool():
+    pairing, _ = match(always_new, incumbent={"texts": {"system": "y"}})
+    assert (list(pairing.incumbent), pairing.pool.depth) == ([1], 1)

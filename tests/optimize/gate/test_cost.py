@@ -38,3 +38,10 @@ def test_an_incumbent_and_a_judge_that_is_a_model_are_provided_for():
     cost = LookCost(Directive("d", {}, selector="vote"), 100, 30, 8, has_incumbent=True, grading=Amount(1, 7))
     graded = 200 + 20 + 2.5 * 130
     assert cost(Amount(1, 150), BLIND) == Amount(2, 157) * 100 + Amount(2, 107) * graded
+
+
+def test_a_cheap_finalist_still_needs_one_attempt_of_each_control():
+    cost = LookCost(Directive("d", {}, selector="vote"), 10, 0, 8, has_incumbent=True, grading=Amount(1))
+    assert cost.controls(Amount(1, 50), BLIND) == Amount(2, 100) * (10 + 15)
+    # With nothing known of a blind attempt, it counts as one call.
+    assert cost.controls(Amount(2), Amount()).calls == 20 + 10 + 25

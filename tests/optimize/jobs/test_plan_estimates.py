@@ -17,8 +17,8 @@ def test_a_first_plan_says_what_it_assumes_and_a_resumed_one_uses_what_was_measu
     first = run(journal, model={"max_tokens": 90}, k=3)
     spend = journal.record.books.spend
     again = run(journal, model={"max_tokens": 90}, k=3)
-    assert "assume replies of 90 tokens and all 3 attempts on every task" in first.notes[-1]
-    assert f"its {spend.calls} calls so far" in again.notes[-1]
+    assert "assume replies of 90 tokens and all 3 attempts on every task" in first.basis
+    assert f"its {spend.calls} calls so far" in again.basis
     assert again.parts["gate"].tokens / again.parts["gate"].calls == pytest.approx(spend.tokens / spend.calls)
     assert again.sizes == first.sizes
 
