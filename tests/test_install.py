@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.planted import overrides, planted, serving
+from tests.support.planted import EASY, overrides, planted, serving
 
 PROJECT = Path(__file__).parents[1]
 
@@ -52,7 +52,7 @@ def test_the_main_job_runs_from_an_installed_package(source, repository, tmp_pat
     where = run("env/bin/python", "-c", "import optimize.conf, directives; print(optimize.conf, directives)")
     assert where.count(str(tmp_path / "env")) == 2
 
-    endpoint = planted(kinds=2, gain=4, insight=0.9, noise=0, forget=0)
+    endpoint = planted(**EASY)
     with serving(endpoint) as url:
         printed = run("env/bin/beatblind", "optimize", *overrides(endpoint, url), "seeds=null")
     result = json.loads(Path("run1/result.json").read_text())

@@ -7,11 +7,10 @@ import pytest
 
 import directives
 import optimize
-from tests.support.planted import planted, serving
+from tests.support.planted import EASY, planted, serving
 from tests.support.planted_endpoint import SEED_DIRECTIVE
 
 README = Path(__file__).parents[2] / "README.md"
-EASY = {"kinds": 2, "gain": 4, "insight": 0.9, "noise": 0, "forget": 0}
 
 
 def frame(endpoint, count=120):

@@ -19,6 +19,8 @@ from optimize.state.journal import Journal
 from optimize.views.result import result_of
 from tests.support.planted_endpoint import SEED_DIRECTIVE, Endpoint, World
 
+# A world whose one gain, from 0.16 to 0.85, no search can miss and no gate can doubt.
+EASY = {"kinds": 1, "ease": -2, "gain": 4, "insight": 0.9, "noise": 0, "forget": 0}
 UNUSED_URL = "http://127.0.0.1:1/v1"  # in-process runs open no connection
 
 

@@ -10,11 +10,10 @@ import pytest
 from optimize.state.journal import read_record
 from optimize.views.mlflow_store import open_client
 from tests.support.command import BEATBLIND, beatblind, installed
-from tests.support.planted import overrides, planted, serving
+from tests.support.planted import EASY, overrides, planted, serving
 
 pytestmark = pytest.mark.usefixtures("mlruns")
 
-EASY = {"kinds": 2, "gain": 4, "insight": 0.9, "noise": 0, "forget": 0}
 CONCURRENCY = 8
 
 

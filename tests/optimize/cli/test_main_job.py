@@ -13,12 +13,11 @@ import directives
 from optimize.views.mlflow_store import open_client
 from tests.support.command import BEATBLIND, beatblind, installed
 from tests.support.embedded import small_model
-from tests.support.planted import overrides, planted, serving
+from tests.support.planted import EASY, overrides, planted, serving
 from tests.support.planted_endpoint import SEED_DIRECTIVE
 from tests.support.scripted import ScriptedServer
 
 RULES = "PLAYBOOK " + " ".join(f"RULE-{kind}" for kind in range(8))
-EASY = {"kinds": 2, "gain": 4, "insight": 0.9, "noise": 0, "forget": 0}  # a search cannot miss this gain
 
 
 def result(out="run1"):

@@ -20,7 +20,7 @@ def gate(endpoint, text, tasks=300, **changes):
 def perfect_check(endpoint):
     """A simulator can afford a deployable check that is never wrong, which makes retries worth the most."""
 
-    def check(task, attempt):
+    async def check(task, attempt):  # with no threads, every run draws the same replies
         return attempt.output.endswith(endpoint.world.task(int(task.id[2:]))["answer"])
 
     return check
