@@ -81,5 +81,4 @@ CONTENDERS = {
     "gepa-greedy": partial(gepa, **GREEDY),
     "gepa-greedy-batch8": partial(gepa, reflection_minibatch_size=8, **GREEDY),
     "gepa-greedy-val30": partial(gepa, heldout=30, **GREEDY),
-    "gepa-val30": partial(gepa, heldout=30),
 }
