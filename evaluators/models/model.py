@@ -65,7 +65,8 @@ class Model:
         except OutageError:
             await self._stop_if_down()
             raise
-        return replace(reply, usage=self._priced(reply.usage))
+        usage = self._priced(reply.usage)
+        return reply if usage is reply.usage else replace(reply, usage=usage)
 
     async def probe(self, request: Request = PROBE) -> Reply:
         """One cheap call that is never cached."""
@@ -96,6 +97,8 @@ class Model:
         return replace(reply, usage=self._priced(reply.usage), seconds=round(time.monotonic() - started, 4))
 
     def _priced(self, usage: Usage) -> Usage:
+        if self.config.price is None and not usage.priced_calls:
+            return usage
         # A cached reply carries the price of the run that bought it.
         return replace(usage, known_usd=0.0, priced_calls=0).priced(self.config.price)
 
