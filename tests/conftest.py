@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from optimize.views.mlflow_store import QUIET, open_client
 # Many tests start the command, and without bytecode each would compile MLflow again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+# A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 for variable, value in QUIET.items():
     os.environ.setdefault(variable, value)

@@ -1,5 +1,6 @@
 """Attaching the views to a run, so that none of them can fail it."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -25,6 +26,9 @@ def viewing(journal: Journal, out: Path, progress: Console | None) -> Iterator[N
     tracker = _track(journal)
     try:
         with ExitStack() as stack:
+            # Otherwise the collector walks all that MLflow imported, over and over, between model calls.
+            gc.freeze()
+            stack.callback(gc.unfreeze)
             if progress:
                 view = stack.enter_context(ProgressView(progress, record, record.opened.plan))
 

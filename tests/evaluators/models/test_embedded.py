@@ -225,10 +225,10 @@ def test_tools_are_refused_before_anything_is_downloaded(tmp_path):
 def test_params_are_refused_rather_than_ignored(tmp_path):
     pytest.importorskip("ctranslate2")
     with pytest.raises(InputError, match=r"model\.params \(top_p\)"):
-        EmbeddedBackend(ModelConfig(name="any", params={"top_p": 0.9}), tmp_path)
+        EmbeddedBackend(ModelConfig(name="any/model", params={"top_p": 0.9}), tmp_path)
 
 
 def test_a_missing_extra_names_the_remedy(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ctranslate2", None)
     with pytest.raises(InputError, match=r'pip install "\.\[local\]"'):
-        EmbeddedBackend(ModelConfig(name="any"), tmp_path)
+        EmbeddedBackend(ModelConfig(name="any/model"), tmp_path)
