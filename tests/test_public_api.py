@@ -38,7 +38,7 @@ def test_public_names(package):
 
 
 def test_commands():
-    assert list(COMMANDS) == ["optimize", "gate", "bench", "replay", "probe", "report", "promoted", "ui"]
+    assert " ".join(COMMANDS) == "optimize gate bench replay study calibrate probe report promoted ui"
 
 
 def test_config_keys():

@@ -43,6 +43,8 @@ COMMANDS = {
     ),
     "bench": Command("bench:bench", "compare strategies and directives at matched cost, with the test sealed"),
     "replay": Command("replay:replay", "export a run's attempts, or re-score a corpus with no model call"),
+    "study": Command("study:study", "freeze a design before any result is seen, then run it as frozen"),
+    "calibrate": Command("calibrate:calibrate", "show that a grader tells shallow answers from deep ones"),
     "probe": Command("probe:probe", "test the endpoint, key, model name and tool calling"),
     "report": Command("report:report", "write a run's HTML report, and log the run to MLflow again"),
     "promoted": Command("promoted:promoted", "list, show, diff, roll back or export promoted directives"),

@@ -1,0 +1,1 @@
+"""Pre-registered studies: a frozen design, its run, and a blind review of its outputs."""
