@@ -121,8 +121,7 @@ class Run:
             draw = Draw(self._purpose, self.task.hash, self._repeat, len(self._critiques))
             reply = await analyst.ask([{"role": "system", "content": prompt}, {"role": "user", "content": trace}], draw)
             self._critiques.append(reply)
-            steer = reply.text.strip()
-            return "" if steer.strip("*`\"'. ").upper() == NO_CHANGE else steer
+            return steer_of(reply)
 
     def text(self, key: str) -> str:
         """One of the directive's texts, filled from the task. Asking for it counts as showing it to a model."""
@@ -189,3 +188,9 @@ class Run:
     def _answer(self, attempt: Attempt) -> str | None:
         directive = self._arm.directive
         return normalize(directive.normalizer, attempt.output, directive.labels) if attempt.status == "ok" else None
+
+
+def steer_of(critique: Reply) -> str:
+    """Empty if the analyst saw no fault."""
+    steer = critique.text.strip()
+    return "" if steer.strip("*`\"'. ").upper() == NO_CHANGE else steer
