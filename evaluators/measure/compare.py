@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from statistics import fmean, pstdev
+from typing import Protocol
 
 from directives.directive import Directive, Selector
 from evaluators.measure.pool import Outcome, Pool
@@ -19,6 +20,16 @@ from evaluators.models.usage import total
 BLIND, RANDOM, VOTE, INCUMBENT = "blind", "random@k", "vote@cost", "incumbent"
 Incumbent = Mapping[int, Sequence[Rollout]]  # its rollouts at each k from 1 up
 _COST_ROUNDING = 1e-9
+
+
+class AtTask(Protocol):
+    """A rollout, or anything else that was made for one task."""
+
+    @property
+    def task(self) -> str: ...
+
+    @property
+    def family(self) -> str: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,7 +197,7 @@ def compare(pairing: Pairing) -> Comparison | None:
     )
 
 
-def paired_lift(rollouts: Sequence[Rollout], differences: Sequence[float]) -> Lift:
+def paired_lift(rollouts: Sequence[AtTask], differences: Sequence[float]) -> Lift:
     """From one difference for each rollout."""
     families = by_family(rollouts, differences)
     task_mean = fmean(_means((rollout.task for rollout in rollouts), differences).values())
@@ -201,7 +212,7 @@ def _lift(families: tuple[float, ...], task_mean: float) -> Lift:
     return Lift(mean, bootstrap(families).ci, p_value(families), len(families), pstdev(families), task_mean)
 
 
-def by_family(rollouts: Sequence[Rollout], values: Sequence[float]) -> list[float]:
+def by_family(rollouts: Sequence[AtTask], values: Sequence[float]) -> list[float]:
     """Repeats are averaged within a task, and tasks within a family."""
     family_of = {rollout.task: rollout.family for rollout in rollouts}
     tasks = _means((rollout.task for rollout in rollouts), values)
