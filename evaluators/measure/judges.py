@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from directives.errors import InputError
+from evaluators.measure.checklist import read_checklist
 from evaluators.measure.classes import naming_class
 from evaluators.measure.rubric import RubricJudge
 from evaluators.models.model import Model
@@ -29,7 +30,9 @@ _NEEDS = {
 
 
 class JudgeConfig(GraderConfig):
-    kind: Literal["none", "exact", "numeric", "choice", "json", "label", "python", "tests", "rubric"] = "exact"
+    kind: Literal["none", "exact", "numeric", "choice", "json", "label", "python", "tests", "rubric", "checklist"] = (
+        "exact"
+    )
     rubric: FileText | None = None
     model: dict[str, Any] = Field(default_factory=dict)  # of a judge that is a model; it inherits from the worker's
 
@@ -40,7 +43,7 @@ class JudgeConfig(GraderConfig):
 
     @property
     def needs_answer(self) -> bool:
-        return self.kind in _NORMALIZERS or (self.kind == "tests" and not self.tests and not self.column)
+        return self.kind in (*_NORMALIZERS, "checklist") or (self.kind == "tests" and not (self.tests or self.column))
 
     @property
     def needs_model(self) -> bool:
@@ -61,6 +64,8 @@ def build_judge(config: JudgeConfig, examples: Sequence[Example], model: Model |
             return lambda task, attempt, key, purpose: grade(task, attempt, key)
         case "tests":
             return _tests_judge(config, examples)
+        case "checklist":
+            return _checklist_judge(examples)
         case "rubric":
             if model is None or config.rubric is None:
                 raise InputError("judge=rubric needs a model, and this command calls none. Choose another judge.")
@@ -70,6 +75,20 @@ def build_judge(config: JudgeConfig, examples: Sequence[Example], model: Model |
             return judge
         case _:
             return _answer_judge(config, examples)
+
+
+def _checklist_judge(examples: Sequence[Example]) -> Judge:
+    checklists = {}
+    for example in examples:
+        try:
+            checklists[example.key.answer] = read_checklist(example.key.answer)
+        except InputError as error:
+            raise InputError(f"{example.place}: {error}") from error
+
+    async def judge(task: Task, attempt: Attempt, key: Key, purpose: str) -> Score:
+        return checklists[key.answer].grade(attempt)
+
+    return judge
 
 
 def _tests_judge(config: JudgeConfig, examples: Sequence[Example]) -> Judge:

@@ -1,0 +1,77 @@
+"""Whether a text asserts something, told by whole words that stand together in one sentence."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+# The keywords of one claim must lie within this many words, so that a reply with no full stops is not one sentence.
+WINDOW = 40
+# A negation reaches this many words ahead, or to the end of its clause.
+NEGATION_REACH = 6
+
+# A number is one word, so that 12 is not found in 12.5. Chinese and Japanese have no spaces: each sign is a word.
+_SIGNS = "\u3040-\u30ff\u4e00-\u9fff"
+_WORD = re.compile(rf"\d+(?:\.\d+)*|[{_SIGNS}]|[^\W\d_{_SIGNS}]+(?:\+\+|#)?|%")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_SENTENCE_END = re.compile(r"\n|(?<=\u3002)|(?<=[.!?])[\"')*_]*+\s++(?![a-z\d])")
+_CLAUSE_END = re.compile(r"[,;:()|\u2013\u2014]|\s-\s|[.!?]\s")
+_NEGATIONS = {"no", "not", "never", "neither", "nor", "without", "none", "nothing"}
+_TURNS = {"and", "but", "however", "although", "though", "because", "yet", "so", "while", "until", "only"}
+_CONTRACTIONS = ((r"\bcan(?:no|')t\b", "can not"), (r"\bwon't\b", "will not"), (r"n't\b", " not"))
+
+Phrase = tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    """`negated_by` gives, for each word, the position of the negation that reaches it."""
+
+    words: Phrase
+    negated_by: tuple[int | None, ...]
+
+    def asserts(self, groups: Sequence[Sequence[Phrase]]) -> bool:
+        """Whether a phrase of every group is there. A negation that is part of a phrase is one that was asked for."""
+        spans = [[span for phrase in group for span in self._spans(phrase)] for group in groups]
+        wanted = {None, *(at for own in spans for span in own for at in span)}
+        starts = [[span.start for span in own if self.negated_by[span.start] in wanted] for own in spans]
+        firsts = (start for own in starts for start in own)
+        return any(all(any(0 <= at - first < WINDOW for at in own) for own in starts) for first in firsts)
+
+    def holds(self, phrase: Phrase) -> bool:
+        return any(self._spans(phrase))
+
+    def _spans(self, phrase: Phrase) -> Iterator[range]:
+        size = len(phrase)
+        return (range(at, at + size) for at in range(len(self.words)) if self.words[at : at + size] == phrase)
+
+
+def words_of(text: str) -> Phrase:
+    """With case, punctuation, contractions and the commas in 1,200 folded away."""
+    return tuple(_WORD.findall(_folded(text)))
+
+
+def sentences(text: str) -> list[Sentence]:
+    """A line ends a sentence too. Questions are left out, since they assert nothing."""
+    return [_sentence(one) for one in _SENTENCE_END.split(text) if not one.rstrip(" \r\"')*_").endswith("?")]
+
+
+def _sentence(text: str) -> Sentence:
+    words, negated_by = list[str](), list[int | None]()
+    for clause in _CLAUSE_END.split(_folded(text)):
+        negation = None
+        for word in _WORD.findall(clause):
+            if word in _TURNS or (negation is not None and len(words) - negation > NEGATION_REACH):
+                negation = None
+            negated_by.append(negation)
+            if word in _NEGATIONS:
+                negation = len(words)
+            words.append(word)
+    return Sentence(tuple(words), tuple(negated_by))
+
+
+def _folded(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
+    for contraction, spelled in _CONTRACTIONS:
+        text = re.sub(contraction, spelled, text)
+    return _THOUSANDS.sub("", text)

@@ -1,0 +1,80 @@
+"""The sources that a text cites, in square brackets, and those that an attempt really read."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from evaluators.scoring.attempt import Attempt
+
+# One level of nesting, for a name such as "minutes [draft].md". A markdown link's target belongs to it.
+_BRACKETS = re.compile(r"\[((?:[^\[\]\n]|\[[^\[\]\n]{0,80}\]){1,400})\](?:\(([^()\n]{1,400})\))?")
+_CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+_EXTENSION = re.compile(r"\.(?:md|markdown|txt|rst|html?|pdf|docx?)$")
+_DECORATION = re.compile(r"^(?:sources?|see)\b:? +|#[\w-]+$")
+_READING_TOOL = re.compile(r"read|fetch", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Citations:
+    """`sound` holds sources that were read, by their full names. `unread` holds other files and URLs, as cited."""
+
+    sound: tuple[str, ...]
+    unread: tuple[str, ...]
+
+
+def sources_read(attempt: Attempt) -> list[str]:
+    """`state["read"]` if there is such a list; else the arguments of `read...` and `fetch...` calls that succeeded."""
+    if isinstance(attempt.state, Mapping) and isinstance(read := attempt.state.get("read"), list | tuple):
+        return [str(name) for name in read]
+    calls = (call for call in attempt.tool_calls if _READING_TOOL.match(call.name) and not call.failed)
+    return [name for call in calls for name in _texts_in(call.arguments)]
+
+
+def citations(text: str, read: Iterable[str]) -> Citations:
+    """Brackets that name neither a source in `read`, nor a document or URL, are no citation: `[sic]`, `[1]`."""
+    sources, sound, unread = list(dict.fromkeys(read)), list[str](), list[str]()
+    for label, target in _BRACKETS.findall(_CODE.sub("", text)):
+        for whole in filter(None, (label, target)):
+            is_one_name = any(names(whole, source) for source in sources)  # a name may hold a comma
+            for cited in [whole] if is_one_name else re.split(r"[,;]", whole):
+                named = [source for source in sources if names(cited, source)]
+                sound += named
+                if not named and _is_document(cited):
+                    unread.append(cited.strip())
+    return Citations(tuple(dict.fromkeys(sound)), tuple(dict.fromkeys(unread)))
+
+
+def names(cited: str, source: str) -> bool:
+    """Case, the leading folders and the extension may be left out."""
+    own, full = _plain(cited), _plain(source)
+    return bool(own) and any(f"/{name}".endswith(f"/{own}") for name in (full, _EXTENSION.sub("", full)))
+
+
+def without_citations(text: str) -> str:
+    """A file's name may hold the very words that a reply is searched for. A link keeps its own words."""
+
+    def words(match: re.Match[str]) -> str:
+        is_name = " " not in match[1].strip() or any(map(_is_document, re.split(r"[,;]", match[1])))
+        return " " if is_name and not match[1].startswith('"') else f" {match[1]} "
+
+    return _BRACKETS.sub(words, text)
+
+
+def _is_document(cited: str) -> bool:
+    return "://" in cited or _EXTENSION.search(_plain(cited)) is not None
+
+
+def _plain(name: str) -> str:
+    folded = unicodedata.normalize("NFKC", name).casefold().replace("\\", "/").strip(" `*'\"[]")
+    return _DECORATION.sub("", folded).strip(" `*'\"").removeprefix("./").rstrip("/")
+
+
+def _texts_in(arguments: str) -> Iterator[str]:
+    try:
+        given = json.loads(arguments)
+    except (ValueError, RecursionError):
+        return
+    if isinstance(given, dict):
+        yield from (value for value in given.values() if isinstance(value, str))
