@@ -17,6 +17,7 @@ from evaluators.scoring.attempt import FAILURES, Attempt, Score
 from evaluators.strategies.arm import Arm
 from evaluators.strategies.selectors import Shot, select, stops
 from evaluators.tasks.task import Task
+from evaluators.workers.chat import researcher
 from evaluators.workers.trace import render_attempt, render_task, room_for, trim
 from evaluators.workers.worker import Brief, Restoring
 
@@ -131,6 +132,19 @@ class Run:
 
     def work(self) -> Work:
         return Work(self.shots, self._chosen(), tuple(self._critiques), tuple(sorted(self._used)))
+
+    async def _investigate(self, rule: str, after: Attempt | None, steer: str) -> Attempt:
+        """The analyst's own go at the task, with the worker's documents. It costs as a critique, and is never kept."""
+        async with self._turn():
+            analyst = self._arm.analyst
+            if analyst is None or not self.text("analyst"):
+                return Attempt("")
+            texts = {"system": paragraphs(self.texts["analyst"], rule)}
+            draw = Draw(self._purpose, self.task.hash, self._repeat, len(self._critiques))
+            brief = Brief(texts, draw, analyst.config.temperature, after=after, steer=steer)
+            made = await researcher(analyst, self._arm.worker).attempt(self.task, brief)
+            self._critiques.append(Reply(made.output, made.usage, made.status, seconds=made.seconds))
+            return made
 
     async def _play(self, function: Callable[["Run"], Awaitable[None]], shows: Collection[str]) -> Work:
         """A text that the strategy `shows` itself is kept from an agent, which would use it a second time."""

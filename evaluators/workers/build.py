@@ -1,10 +1,14 @@
 """From a worker's config to the worker."""
 
+from collections.abc import Sequence
+
 from evaluators.models.gateway import Gateway
 from evaluators.models.model import Model
+from evaluators.tasks.task import Example
 from evaluators.workers.agent import AgentWorker
 from evaluators.workers.chat import ChatWorker
 from evaluators.workers.config import WorkerConfig
+from evaluators.workers.research import Research
 
 
 def build_worker(config: WorkerConfig, model: Model | None, gateway: Gateway) -> AgentWorker | ChatWorker:
@@ -13,3 +17,10 @@ def build_worker(config: WorkerConfig, model: Model | None, gateway: Gateway) ->
         return AgentWorker(config, gateway)
     assert model
     return ChatWorker(model, config)
+
+
+def require_cutoffs(config: WorkerConfig, examples: Sequence[Example]) -> None:
+    """Finds an unreadable `as_of`, or a document that cannot be held against one, before any call is paid for."""
+    if config.kind == "research" and isinstance(research := config.load_environment(), Research):
+        for example in examples:
+            research.cutoff(example.task, example.place)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,9 +16,10 @@ from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.functions import call_user
 from evaluators.tasks.task import Task
 from evaluators.workers.config import WorkerConfig
+from evaluators.workers.research import Research
 from evaluators.workers.session import Session
 from evaluators.workers.tools import TOOL_NAME, parse_arguments
-from evaluators.workers.worker import Brief
+from evaluators.workers.worker import Brief, Worker
 
 ASSUMED_TURNS = 4
 ASSUMED_TOOL_TOKENS = 300  # of the schemas, and again of what each turn adds
@@ -45,9 +47,12 @@ class ChatWorker:
         return sum((self.model.estimate(prompt_tokens + turn * ASSUMED_TOOL_TOKENS) for turn in turns), NOTHING)
 
     async def attempt(self, task: Task, brief: Brief) -> Attempt:
+        environment = self._environment
+        if brief.after and isinstance(environment, Research):
+            environment = environment.after(brief.after)
         self._under_way.add(ended := asyncio.get_running_loop().create_future())
         try:
-            async with Session(self._environment, task, self._config.timeout) as session:
+            async with Session(environment, task, self._config.timeout) as session:
                 attempt = await self._converse(task, brief, session)
                 score = await session.score(attempt)
         finally:
@@ -96,6 +101,15 @@ class ChatWorker:
             usage=usage,
             texts_used=brief.standing_texts,
         )
+
+
+def researcher(model: Model, worker: Worker) -> ChatWorker:
+    """`model` with the documents of `worker`. It gets no other tools, since those may change what the worker finds."""
+    if not isinstance(worker, ChatWorker) or not isinstance(worker._environment, Research):
+        return ChatWorker(model)
+    lent = copy(worker)
+    lent.model = model
+    return lent
 
 
 def _calling(reply: Reply) -> Message:

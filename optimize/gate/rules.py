@@ -8,6 +8,7 @@ from evaluators.measure.compare import BLIND, INCUMBENT, RANDOM, VOTE, Compariso
 from evaluators.measure.controls import MAX_ATTEMPTS
 from evaluators.measure.statistics import ZERO, families_needed
 from evaluators.settings import Settings
+from evaluators.strategies.drivers import idle_warning
 from optimize.state.events import Decision, Look
 from optimize.state.ledger import FIRST_ALPHA
 
@@ -50,6 +51,8 @@ def hardest(first: Comparison, second: Comparison, alpha: float, min_lift: float
 def decide(comparison: Comparison | None, look: Look) -> Decision:
     """Promote only if the rule holds against every control."""
     decision = _obstacle(comparison, look) or _weigh(comparison, look)  # type: ignore[arg-type]
+    if comparison and not comparison.steered and (warning := idle_warning(look.finalist.strategy)):
+        decision = replace(decision, reason=f"{decision.reason} The driver {look.finalist.strategy} {warning}")
     return replace(decision, look=look.number, alpha=look.alpha, comparison=comparison)
 
 

@@ -14,6 +14,7 @@ from evaluators.models.config import ModelConfig
 from evaluators.scoring.functions import source_digest
 from evaluators.settings import Names, Settings, one_or_many
 from evaluators.strategies.builtin import find_strategy
+from evaluators.strategies.drivers import DRIVERS
 from evaluators.tasks.task import Example
 from optimize.jobs.config import Config, Inline, NoModel, TextsSource
 from optimize.jobs.experiment import Experiment, needs_analyst, prepare
@@ -27,7 +28,7 @@ FEWEST_TASKS = 2
 
 
 class BenchSettings(Settings):
-    strategies: Names | None = None  # default: DEFAULT_STRATEGIES, unless directives are named
+    strategies: Names | None = None  # default: DEFAULT_STRATEGIES, or the research DRIVERS, unless directives are named
     directives: Annotated[tuple[TextsSource, ...], BeforeValidator(one_or_many)] = ()
     tasks: PositiveInt | None = None  # default: all train and held-out tasks
     repeats: PositiveInt = 1  # of each task; they are averaged, not counted
@@ -103,6 +104,8 @@ def _default_strategies(config: BenchConfig) -> tuple[tuple[str, ...], tuple[str
     """Their names, and a note on any that cannot run."""
     if config.bench.directives:
         return (), ()
+    if config.worker.kind == "research":
+        return DRIVERS, ()
     if not isinstance(config.analyst, NoModel):
         return DEFAULT_STRATEGIES, ()
     note = f"refine{WITH_ANALYST} is left out, because an agent has no model to lend. Name one with analyst.*."
@@ -139,7 +142,8 @@ def _strategy_arm(config: Config, name: str, k: int) -> tuple[str, Directive]:
     if name != reference:
         if "analyst" not in strategy.shows:
             raise InputError(f"bench.strategies: {reference} never asks an analyst. Remove {WITH_ANALYST}.")
-        texts["analyst"] = config.texts.get("analyst") or Inline(text=starter_texts("analyst", k)["analyst"])
+        starter = starter_texts("analyst", k, reference)["analyst"]
+        texts["analyst"] = config.texts.get("analyst") or Inline(text=starter)
     directive = _only_seed(_settle(config, strategy=reference, k=k, texts=texts))
     return f"{strategy.name}{name.removeprefix(reference)}@{k}", directive
 

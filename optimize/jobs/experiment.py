@@ -21,6 +21,7 @@ from evaluators.strategies.strategy import Strategy
 from evaluators.tasks.dataset import load_examples
 from evaluators.tasks.splits import Splits, data_digest, split
 from evaluators.tasks.task import Example
+from evaluators.workers.build import require_cutoffs
 from evaluators.workers.references import stored_reference
 from optimize.jobs.config import Config, NoModel
 from optimize.jobs.texts import TextReader, overlay, pin_promoted, promoted, starter_texts
@@ -124,11 +125,11 @@ def prepare(config: Config) -> Experiment:
     base_texts = {"system": reader.read(config.base, ["system"], "base").get("system", "") if config.base else ""}
     standing = dict(base_texts)
     for surface in find_strategy(template.strategy).uses:
-        standing |= starter_texts(surface, template.k) if surface not in config.surface else {}
+        standing |= starter_texts(surface, template.k, template.strategy) if surface not in config.surface else {}
     for surface, source in config.texts.items():
         standing = overlay(standing, reader.read({surface: source}, [surface], f"texts.{surface}"))
     if config.directive is None:
-        seeds = reader.seeds(config.seeds, config.surface, standing, template.k)
+        seeds = reader.seeds(config.seeds, template, standing)
     else:
         texts = overlay(standing, reader.read(config.directive, config.surface, "directive"))
         shown = _shown(config, find_strategy(template.strategy))
@@ -173,14 +174,15 @@ def _template(config: Config) -> Directive:
         raise InputError(
             "model: the embedded model cannot call tools. Add model=openai model.name=<model>, or another."
         )
-    has_check = config.check.kind != "none" or config.worker.kind == "environment"
+    has_check = config.check.kind != "none" or config.worker.kind in ("environment", "research")
     selector: Selector = config.selector or ("check" if has_check else "vote")
     if not has_check and config.judge.kind == "none":
         raise InputError("judge: with judge=none and check=none nothing grades an answer. Set one of them.")
     if not has_check and selector == "check" and k > 1:
         raise InputError("selector: selector=check needs a check. Set one, or use selector=vote.")
     shown = find_strategy(strategy).shows
-    if k == 1 and (retry := [surface for surface in config.surface if surface in shown & {"refine", "analyst"}]):
+    on_retries = set() if strategy == "brief" else shown & {"refine", "analyst"}  # a brief precedes the first attempt
+    if k == 1 and (retry := [surface for surface in config.surface if surface in on_retries]):
         own = " If the agent uses that text itself, add strategy=sample." * config.worker.is_agent
         raise InputError(f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2.{own}")
     if k > config.gate.max_attempts:
@@ -232,6 +234,7 @@ def _load(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]
                 fill(f"{{{{{name}}}}}", example.task.fields)
             except InputError as error:
                 raise InputError(f"{example.place}: {error}") from error
+    require_cutoffs(config.worker, [*examples, *test])
     labels = infer_labels(judge, [*examples, *test])
     stratum = (lambda example: normalize("label", example.key.answer, labels) or "") if labels else None
     splits = split(examples, config.data, test, stratum)

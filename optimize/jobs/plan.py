@@ -12,10 +12,12 @@ from evaluators.models.backend import Request, estimate_tokens
 from evaluators.models.books import NOTHING, Amount
 from evaluators.models.model import ASSUMED_REPLY_TOKENS
 from evaluators.scoring.sandbox import Sandbox
+from evaluators.strategies.briefs import MAX_CHARACTERS
 from evaluators.strategies.builtin import find_strategy
 from evaluators.tasks.splits import count_families, leaks
 from evaluators.tasks.task import Example
 from evaluators.workers.chat import ASSUMED_TURNS
+from evaluators.workers.trace import BYTES_PER_TOKEN
 from optimize.gate.cost import LookCost
 from optimize.jobs.lab import Lab
 from optimize.jobs.resume import needs_search
@@ -133,6 +135,8 @@ def estimate(lab: Lab, directive: Directive) -> Amount:
     first = worker.estimate(prompt)
     if "refine" not in find_strategy(directive.strategy).uses:
         return first * directive.k
+    if directive.strategy == "brief":  # the analyst's research is one more attempt
+        return worker.estimate(prompt + MAX_CHARACTERS / BYTES_PER_TOKEN) * directive.k + first
     transcript = first.tokens / first.calls
     retry = worker.estimate(max(prompt, transcript) + estimate_tokens(texts.get("refine", "")))
     if lab.base.analyst and texts.get("analyst"):

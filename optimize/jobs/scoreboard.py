@@ -12,6 +12,7 @@ from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import CostUnit, Rollout, Trial, cost_unit, kept
 from evaluators.measure.statistics import ZERO, bootstrap
 from evaluators.models.usage import total
+from evaluators.strategies.drivers import idle_warning
 from optimize.state.ledger import FIRST_ALPHA
 
 
@@ -88,7 +89,7 @@ def build_scoreboard(
         rows.append(_row(f"oracle@{k}", "oracle", firsts, best))
         solved = fmean(by_family([replace(first, family=first.task) for first in firsts], best)) * rows[0].n
     families = len({first.family for first in firsts})
-    return Scoreboard(rows[0].n, families, k, unit, rows, solved, [*notes, *_caveats(arms)])
+    return Scoreboard(rows[0].n, families, k, unit, rows, solved, [*notes, *_caveats(arms, contenders)])
 
 
 def _row(
@@ -136,14 +137,22 @@ def _with_q(rows: Sequence[Row]) -> list[Row]:
     return [row if row.p is None else replace(row, q=q) for row, q in zip(rows, adjusted, strict=True)]
 
 
-def _caveats(arms: Mapping[str, Row | None]) -> list[str]:
+def _caveats(arms: Mapping[str, Row | None], contenders: Sequence[Contender]) -> list[str]:
+    idle_drivers = {
+        one.label: warning
+        for one in contenders
+        if arms[one.label]
+        and (warning := idle_warning(one.directive.strategy))
+        and not any(shot.steered for rollout in one.rollouts for shot in rollout.work.shots)
+    }
     caveats = {
         "No row, for want of any task in common with the pool": [label for label, row in arms.items() if not row],
         "No q-value, because the pool is too shallow for a control of equal cost": [
             label for label, row in arms.items() if row and row.p is None
         ],
         "Steering never ran, so nothing was learned about it": [
-            label for label, row in arms.items() if row and not row.steered
+            label for label, row in arms.items() if row and not row.steered and label not in idle_drivers
         ],
     }
-    return [f"{caveat}: {', '.join(labels)}." for caveat, labels in caveats.items() if labels]
+    notes = [f"{caveat}: {', '.join(labels)}." for caveat, labels in caveats.items() if labels]
+    return [*notes, *(f"{label} {warning}" for label, warning in idle_drivers.items())]

@@ -33,15 +33,16 @@ class TextReader:
             raise InputError(f"{setting}: {error}") from error
 
     def seeds(
-        self, sources: Sequence[TextsSource] | None, surfaces: Sequence[Surface], standing: Mapping[str, str], k: int
+        self, sources: Sequence[TextsSource] | None, template: Directive, standing: Mapping[str, str]
     ) -> list[Seed]:
         """`standing` holds the base and the unevolved texts. With `sources` of None, the starter library seeds."""
+        surfaces, k, strategy = template.surfaces, template.k, template.strategy
         # A starter is general advice, so it is added to the user's prompt and does not replace it.
         advice = [(path, read_document(path).body) for path in starters("system")]
         options: dict[Surface, list[Seed]] = {
             "system": [_starter(path, {"system": paragraphs(standing["system"], text)}) for path, text in advice],
-            "refine": [_starter(path, read_texts(path, "refine")) for path in starters("refine")],
-            "analyst": [_starter(path, read_texts(path, "analyst")) for path in starters("analyst")],
+            "refine": [_starter(path, read_texts(path, "refine")) for path in _starters("refine", strategy)],
+            "analyst": [_starter(path, read_texts(path, "analyst")) for path in _starters("analyst", strategy)],
             "lenses": [Seed("starter:lenses", starter_texts("lenses", k))],
             "skills": [Seed("starter:skills", starter_texts("skills", k))],
         }
@@ -122,9 +123,9 @@ def pin_promoted(config: Config) -> Config:
     return config.model_copy(update={key: pinned(getattr(config, key), before.get(key)) for key in settings})
 
 
-def starter_texts(surface: Surface, k: int) -> dict[str, str]:
+def starter_texts(surface: Surface, k: int, strategy: str = "") -> dict[str, str]:
     """The default of a surface. Lenses beyond the first k would never be used."""
-    texts = read_texts(LIBRARY / surface if surface in SET_SURFACES else starters(surface)[0], surface)
+    texts = read_texts(LIBRARY / surface if surface in SET_SURFACES else _starters(surface, strategy)[0], surface)
     return dict(list(texts.items())[:k]) if surface == "lenses" else texts
 
 
@@ -133,6 +134,11 @@ def overlay(texts: Mapping[str, str], over: Mapping[str, str]) -> dict[str, str]
     replaced = set(map(surface_of, over))
     merged = {**{key: text for key, text in texts.items() if surface_of(key) not in replaced}, **over}
     return dict(sorted(merged.items(), key=lambda item: get_args(Surface).index(surface_of(item[0]))))
+
+
+def _starters(surface: Surface, strategy: str) -> list[Path]:
+    """A research driver has texts of its own."""
+    return [path for path in starters("research") if path.stem == f"{strategy}-{surface}"] or starters(surface)
 
 
 def _starter(path: Path, texts: dict[str, str]) -> Seed:

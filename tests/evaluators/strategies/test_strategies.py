@@ -135,5 +135,5 @@ def test_a_faulty_strategy_is_named(function, said):
 def test_the_starter_library_is_whole():
     documents = {path: read_document(path) for path in LIBRARY.glob("*/*.md")}
     counts = {group.name: len(list(group.iterdir())) for group in LIBRARY.iterdir()}
-    assert counts == {"system": 2, "refine": 2, "analyst": 2, "lenses": 4, "skills": 5, "authoring": 4}
+    assert counts == {"system": 2, "refine": 2, "analyst": 2, "lenses": 4, "skills": 5, "authoring": 4, "research": 6}
     assert all(one.description and one.body and path.stem.endswith(one.name) for path, one in documents.items())
