@@ -226,7 +226,7 @@ def _shown(config: Config, strategy: Strategy) -> set[str]:
 
 def _load(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]]:
     judge = config.judge
-    data = config.data.model_copy(update={"path": _rows(config.data.path), "test": _rows(config.data.test)})
+    data = config.data.model_copy(update={"path": rows_of(config.data.path), "test": rows_of(config.data.test)})
     examples, test = load_examples(data, needs_answer=judge.needs_answer, numeric=judge.kind == "numeric")
     for name in sorted({name for text in texts for name in placeholders(text)}):
         for example in (*examples, *test):
@@ -248,7 +248,7 @@ def _load(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]
     return splits, labels
 
 
-def _rows(source: Any) -> Any:
+def rows_of(source: Any) -> Any:
     """A source written as `path.py:name` or `module:name` is a function that returns the rows."""
     if not isinstance(source, str) or not _FUNCTION.fullmatch(source) or Path(source).exists():
         return source
