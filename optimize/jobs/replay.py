@@ -1,7 +1,7 @@
 """Scoring recorded attempts again, under another selector, check or judge. No model is called."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +13,6 @@ from evaluators.measure.engine import Engine
 from evaluators.measure.judges import JudgeConfig, build_judge, infer_labels
 from evaluators.measure.rollout import Rollout
 from evaluators.models.backend import Reply
-from evaluators.models.books import NOTHING, Amount
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.scoring.checks import CheckConfig, build_check
 from evaluators.settings import Settings
@@ -21,8 +20,7 @@ from evaluators.strategies.arm import Arm
 from evaluators.strategies.run import Work
 from evaluators.strategies.selectors import Shot
 from evaluators.tasks.config import DataConfig
-from evaluators.tasks.task import Task
-from evaluators.workers.worker import Brief
+from evaluators.workers.playback import Playback
 from optimize.jobs.config import validate
 from optimize.jobs.corpus import POOL, Corpus, Entry, Recorded, read_corpus
 from optimize.jobs.corpus_export import corpus_of_run
@@ -52,21 +50,6 @@ class ReplayConfig(Settings):
     concurrency: int = Field(8, ge=1, le=1024)  # of checks and judges
     export: Path | None = None
     out: Path | None = None
-
-
-@dataclass(frozen=True)
-class _Playback:
-    """A worker whose attempts are already made. The number of the repeat picks one."""
-
-    recorded: Sequence[Recorded]
-    identity = PURPOSE
-    keeps_best = True
-
-    def estimate(self, prompt_tokens: float) -> Amount:
-        return NOTHING
-
-    async def attempt(self, task: Task, brief: Brief) -> Attempt:
-        return _shot(self.recorded[brief.draw.repeat]).attempt
 
 
 async def load_corpus(config: ReplayConfig) -> Corpus:
@@ -166,7 +149,7 @@ async def _grade(corpus: Corpus, config: ReplayConfig, attempts: Sequence[tuple[
     normalizer = config.normalizer or judge.normalizer
     directive = Directive(PURPOSE, {}, normalizer=normalizer, labels=infer_labels(judge, examples))
     check = build_check(config.check, examples) if config.check else None
-    arm = Arm(directive, _Playback([recorded for _, recorded in attempts]), check)
+    arm = Arm(directive, Playback([_shot(recorded).attempt for _, recorded in attempts]), check)
     trials = [(corpus.examples[entry.id], at) for at, (entry, _) in enumerate(attempts)]
     (made,) = await Engine(build_judge(judge, examples), config.concurrency).evaluate_trials([arm], trials, PURPOSE)
     keeps_votes = corpus.normalized and not config.normalizer and not (config.judge and judge.needs_answer)
