@@ -1,30 +1,68 @@
 """What an outside agent hands back, read into an attempt."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic_core import PydanticSerializationError, to_json
 
+from evaluators.models.backend import ToolCall
 from evaluators.models.usage import Price, Usage
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.functions import UserCodeError
+from evaluators.workers.trace import trim
+
+MAX_RESULT_BYTES = 30_000
+_CACHED = AliasChoices(
+    "cached_tokens",
+    "cached_input_tokens",
+    AliasPath("prompt_tokens_details", "cached_tokens"),
+    AliasPath("input_tokens_details", "cached_tokens"),
+)
 
 
-class _Used(BaseModel):
+class Used(BaseModel):
     """It reads the usage objects of the common SDKs as they are."""
 
     model_config = ConfigDict(from_attributes=True, allow_inf_nan=False)
 
-    prompt: int | None = Field(None, ge=0, validation_alias=AliasChoices("prompt_tokens", "input_tokens"))
+    prompt_tokens: int | None = Field(None, ge=0)
+    input_tokens: int | None = Field(None, ge=0)
+    cached_tokens: int | None = Field(None, ge=0, validation_alias=_CACHED)
+    cache_read_input_tokens: int | None = Field(None, ge=0)
+    cache_creation_input_tokens: int | None = Field(None, ge=0)
     completion: int | None = Field(None, ge=0, validation_alias=AliasChoices("completion_tokens", "output_tokens"))
     total: int | None = Field(None, ge=0, validation_alias="total_tokens")
     usd: float | None = Field(None, ge=0)
 
     @property
     def has_tokens(self) -> bool:
-        return (self.prompt, self.completion, self.total) != (None, None, None)
+        return (self.prompt_tokens, self.input_tokens, self.completion, self.total) != (None, None, None, None)
+
+    @property
+    def prompt(self) -> int:
+        """Anthropic's input_tokens leaves out cache reads and writes. OpenAI's, and any prompt_tokens, hold them."""
+        if self.prompt_tokens is not None:
+            return self.prompt_tokens
+        return (self.input_tokens or 0) + (self.cache_read_input_tokens or 0) + (self.cache_creation_input_tokens or 0)
+
+    @property
+    def cached(self) -> int:
+        return min(self.prompt, self.cached_tokens or self.cache_read_input_tokens or 0)
+
+
+class _Called(BaseModel):
+    """It reads the tool calls of the common SDKs as they are."""
+
+    model_config = ConfigDict(from_attributes=True, coerce_numbers_to_str=True)
+
+    id: str | None = None
+    name: str = Field(min_length=1, validation_alias=AliasChoices("name", AliasPath("function", "name")))
+    arguments: Any = Field({}, validation_alias=AliasChoices("arguments", "input", AliasPath("function", "arguments")))
+    result: Any = None
+    failed: bool = False
 
 
 class _Report(BaseModel):
@@ -32,17 +70,18 @@ class _Report(BaseModel):
 
     output: str | None
     trace: list[Any] = Field(default_factory=list)
-    usage: list[_Used | None] = Field(default_factory=list)
+    tool_calls: list[_Called] = Field(default_factory=list)
+    usage: list[Used | None] = Field(default_factory=list)
     state: Any = None
 
-    @field_validator("trace", "usage", mode="before")
+    @field_validator("trace", "tool_calls", "usage", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
         return [] if given is None else given if isinstance(given, list | tuple) else [given]
 
     @field_validator("usage")
     @classmethod
-    def _says_something(cls, usage: list[_Used | None]) -> list[_Used | None]:
+    def _says_something(cls, usage: list[Used | None]) -> list[Used | None]:
         if any(one and not one.has_tokens and one.usd is None for one in usage):
             raise ValueError("it needs prompt_tokens and completion_tokens, total_tokens, or usd")
         return usage
@@ -58,16 +97,17 @@ def read_report(given: object, price: Price | None, what: str) -> Attempt:
         fault = error.errors()[0]
         raise UserCodeError(
             f'{what} gave a report with a bad "{fault["loc"][0]}": {fault["msg"].removeprefix("Value error, ")}. '
-            "A report holds output (text), and may hold trace, usage and state."
+            "A report holds output (text), and may hold trace, tool_calls (each with a name), usage and state."
         ) from None
     output, state = as_text(report.output or ""), as_state(report.state, what)
     turns = filter(None, ["\n".join(map(_step, report.trace)), output])
     return Attempt(
         output,
         tuple({"role": "assistant", "content": turn} for turn in turns),
+        tuple(_tool_call(call, at) for at, call in enumerate(report.tool_calls, 1)),
         state=state,
         status="ok" if output.strip() or state is not None else "empty",
-        usage=_usage(report.usage, price),
+        usage=sum_usage(report.usage, price),
     )
 
 
@@ -95,13 +135,25 @@ def _step(step: object) -> str:
     return as_text(step)
 
 
-def _usage(reported: list[_Used | None], price: Price | None) -> Usage:
+def _tool_call(call: _Called, number: int) -> ToolCall:
+    result = None if call.result is None else kept_result(as_text(call.result))
+    return ToolCall(as_text(call.id or str(number)), as_text(call.name), as_text(call.arguments), result, call.failed)
+
+
+def kept_result(result: str) -> str:
+    """As much of a tool's result as an attempt stores."""
+    return trim(result, MAX_RESULT_BYTES)
+
+
+def sum_usage(reported: Sequence[Used | None], price: Price | None) -> Usage:
     """An attempt is one call, however many the agent made. One part that is unknown makes the whole unknown."""
-    parts = [part or _Used.model_validate({}) for part in reported or [None]]
-    prompt = sum(part.prompt or 0 for part in parts)
-    completion = sum(max(part.completion or 0, (part.total or 0) - (part.prompt or 0)) for part in parts)
+    parts = [part or Used.model_validate({}) for part in reported or [None]]
+    usage = Usage(
+        1,
+        sum(part.prompt for part in parts),
+        sum(max(part.completion or 0, (part.total or 0) - part.prompt) for part in parts),
+        sum(part.cached for part in parts),
+        unreported_calls=int(not all(part.has_tokens for part in parts)),
+    )
     dollars = [part.usd for part in parts if part.usd is not None]
-    unreported = int(not all(part.has_tokens for part in parts))
-    if len(dollars) == len(parts):
-        return Usage(1, prompt, completion, known_usd=sum(dollars), priced_calls=1, unreported_calls=unreported)
-    return Usage(1, prompt, completion, unreported_calls=unreported).priced(price)
+    return replace(usage, known_usd=sum(dollars), priced_calls=1) if len(dollars) == len(parts) else usage.priced(price)

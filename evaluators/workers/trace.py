@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from directives.compose import Message, text_of
+from evaluators.models.backend import ToolCall
 from evaluators.models.model import Model
 from evaluators.scoring.attempt import Attempt
 from evaluators.tasks.task import Task
@@ -18,7 +19,7 @@ def render_task(task: Task) -> str:
 
 def render_attempt(attempt: Attempt) -> str:
     """The tool calls with their results, then the whole reply."""
-    calls = [f"[call] {call.name}({call.arguments})\n[result] {call.result}" for call in attempt.tool_calls]
+    calls = map(_render_call, attempt.tool_calls)
     remarks = [turn for turn in own_turns(attempt)[:-1] if turn["role"] == "assistant" and text_of(turn)]
     return "\n".join(filter(None, [_render(remarks), *calls, attempt.output])) or "(no reply)"
 
@@ -36,6 +37,11 @@ def trim(text: str, size: int) -> str:
         return text
     half = max(1, size // 2 - 16)
     return f"{data[:half].decode(errors='ignore')}\n[... trimmed ...]\n{data[-half:].decode(errors='ignore')}"
+
+
+def _render_call(call: ToolCall) -> str:
+    outcome = "" if call.result is None else f"\n[result] {call.result}"
+    return f"[{'failed call' if call.failed else 'call'}] {call.name}({call.arguments}){outcome}"
 
 
 def _render(messages: Iterable[Message]) -> str:

@@ -60,6 +60,33 @@ def test_a_report_gives_output_trace_state_and_the_sum_of_its_usages():
     assert (attempt.usage.calls, attempt.usage.tokens, attempt.usage.usd) == (1, 18, 21)
 
 
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"prompt_tokens": 100, "cached_tokens": 60},
+        SimpleNamespace(prompt_tokens=100, prompt_tokens_details=SimpleNamespace(cached_tokens=60)),
+        {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 60}, "total_tokens": 100},
+        SimpleNamespace(input_tokens=30, cache_read_input_tokens=60, cache_creation_input_tokens=10),
+        SimpleNamespace(prompt_tokens=100, prompt_tokens_details=None, cache_read_input_tokens=60),
+    ],
+)
+def test_cached_input_is_a_part_of_the_prompt_however_the_sdk_counts_it(usage):
+    used = attempt_of(lambda task, texts: {"output": "4", "usage": usage}).usage
+    assert (used.prompt_tokens, used.cached_tokens, used.tokens) == (100, 60, 100)
+
+
+def test_a_report_lists_tool_calls_in_its_own_form_or_an_sdks():
+    calls = [
+        {"name": "add", "arguments": {"a": 2}, "result": "No b.", "failed": True},
+        SimpleNamespace(id="c", function=SimpleNamespace(name="add", arguments='{"a":2}')),
+        {"type": "tool_use", "id": "t", "name": "add", "input": {"a": 2}},
+    ]
+    made = attempt_of(lambda task, texts: {"output": "4", "tool_calls": calls}).tool_calls
+    assert {(call.name, call.arguments) for call in made} == {("add", '{"a":2}')}
+    outcomes = [(call.id, call.result, call.failed) for call in made]
+    assert outcomes == [("1", "No b.", True), ("c", None, False), ("t", None, False)]
+
+
 @pytest.mark.parametrize("usage", [None, [], [{"total_tokens": 9}, None]])
 def test_usage_that_is_missing_in_any_part_is_unknown_and_not_zero(usage):
     used = attempt_of(lambda task, texts: {"output": "4", "usage": usage}).usage
@@ -73,6 +100,7 @@ def test_usage_that_is_missing_in_any_part_is_unknown_and_not_zero(usage):
         ({"answer": "4"}, 'bad "output"'),
         ({"output": "4", "usage": {"tokens": 3}}, "it needs prompt_tokens"),
         ({"output": "4", "usage": {"prompt_tokens": -1}}, 'bad "usage"'),
+        ({"output": "4", "tool_calls": [{"tool": "add"}]}, 'bad "tool_calls"'),
         ({"output": "4", "state": object()}, "not JSON"),
     ],
 )
