@@ -21,7 +21,7 @@ from evaluators.tasks.task import Task
 from evaluators.workers.config import WorkerConfig, takes_temperature
 from evaluators.workers.reports import read_report
 from evaluators.workers.trace import render_attempt, trim
-from evaluators.workers.worker import Brief
+from evaluators.workers.worker import UNDONE, Brief
 
 MAX_EARLIER_BYTES = 12_000
 _OPTIONAL_TEXTS = ("refine", "analyst")
@@ -52,7 +52,7 @@ class AgentWorker:
         own = {key: brief.texts[key] for key in _OPTIONAL_TEXTS if brief.texts.get(key)}
         system = compose_system(brief.texts, brief.lens)
         texts = Texts({key: fill(text, task.fields) for key, text in {"system": system, **own}.items()})
-        shown = Task(task.id, deepcopy(_messages(task, brief)), deepcopy(task.fields))
+        shown = Task(task.id, deepcopy(_messages(task, brief, self._undone(brief))), deepcopy(task.fields))
         key = brief.draw.key(self.identity, task.id, shown.messages, repr(task.fields), texts, brief.temperature)
         order = Order(key, "worker", brief.draw.purpose, self._most())
         attempt = await self._gateway.fetch(order, lambda: self._call(shown, texts, brief.temperature), self._codec, 0)
@@ -66,7 +66,12 @@ class AgentWorker:
         agent = partial(self._agent, temperature=temperature) if self._takes_temperature else self._agent
         what, started = f"The agent, on task {task.id},", time.monotonic()
         report = await call_user(agent, task, texts, what=what, timeout=self._config.timeout)
-        return replace(read_report(report, self._config.price, what), seconds=round(time.monotonic() - started, 4))
+        attempt: Attempt = report if self._config.stream else read_report(report, self._config.price, what)
+        return replace(attempt, seconds=round(time.monotonic() - started, 4))
+
+    def _undone(self, brief: Brief) -> str:
+        """A coding agent's retry starts in a new folder, and must not count on the edits that it is shown."""
+        return UNDONE if self._config.stream and brief.after and brief.after.tool_calls else ""
 
     def _most(self) -> Amount:
         tokens = self._config.attempt_tokens
@@ -81,11 +86,11 @@ class AgentWorker:
                 )
 
 
-def _messages(task: Task, brief: Brief) -> tuple[Message, ...]:
+def _messages(task: Task, brief: Brief, notice: str) -> tuple[Message, ...]:
     """A retry is written into the last user message, so that an agent which reads only the prompt can be steered."""
     messages = compose_messages("", task.messages, brief.variant)
     earlier = brief.after and f"Your earlier attempt:\n{trim(render_attempt(brief.after), MAX_EARLIER_BYTES)}"
-    if retry := paragraphs(earlier or "", brief.steer):
+    if retry := paragraphs(earlier or "", notice, brief.steer):
         last = max(at for at, message in enumerate(messages) if message["role"] == "user")
         asked = messages[last]["content"]
         joined = paragraphs(asked, retry) if isinstance(asked, str) else [*asked, {"type": "text", "text": retry}]

@@ -10,6 +10,7 @@ from asyncio.subprocess import PIPE
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from subprocess import CompletedProcess
 
 from directives.digest import digest
 from directives.errors import InputError
@@ -42,22 +43,36 @@ class CommandAgent:
     async def run(self, task: Task, texts: Mapping[str, str], temperature: float) -> object:
         shown = {"id": task.id, "prompt": task.prompt, "messages": task.messages, "fields": task.fields}
         request = json.dumps({"format": FORMAT, "task": shown, "texts": texts, "temperature": temperature}, default=str)
-        process = await asyncio.create_subprocess_exec(
-            *self.command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
-        )
-        try:
-            out, errors = await process.communicate(f"{request}\n".encode())
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
-        if process.returncode:
-            said = without_keys(errors.decode(errors="replace")).strip()[-SHOWN_ERROR_CHARACTERS:]
+        ended = await run_program(self.command, f"{request}\n")
+        if ended.returncode:
             raise UserCodeError(
-                f"The agent, on task {task.id}, exited with status {process.returncode}. "
-                f"Fix it and run again.{said and ' It said:'}\n{said}".strip()
+                f"The agent, on task {task.id}, exited with status {ended.returncode}. "
+                f"Fix it and run again.{quoted(ended.stderr.decode(errors='replace'))}"
             )
-        return _report(out.decode(errors="replace").strip())
+        return _report(ended.stdout.decode(errors="replace").strip())
+
+
+async def run_program(
+    command: Sequence[str], given: str, folder: Path | None = None, variables: Mapping[str, str] | None = None
+) -> CompletedProcess[bytes]:
+    """`given` is its standard input. Its process group ends with it, also when the caller is cancelled."""
+    environment = {**os.environ, **(variables or {})}
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=folder, env=environment, start_new_session=True
+    )
+    try:
+        out, errors = await process.communicate(given.encode(errors="replace"))
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        status = await process.wait()
+    return CompletedProcess(command, status, out, errors)
+
+
+def quoted(complaint: str) -> str:
+    """The end of a program's complaint, to follow an error message."""
+    said = without_keys(complaint).strip()[-SHOWN_ERROR_CHARACTERS:]
+    return said and f" It said:\n{said}"
 
 
 def without_keys(text: str) -> str:

@@ -21,6 +21,7 @@ from directives.digest import digest
 from directives.errors import InputError
 from evaluators.scoring.functions import Function, describe, load_function, load_object
 from evaluators.settings import Settings
+from evaluators.workers.coding_agent import DIALECTS, CodingAgent, Stream
 from evaluators.workers.command import CommandAgent, without_keys
 from evaluators.workers.environment import HOOKS, Environment, FunctionEnvironment
 from evaluators.workers.references import code_digest, short_name, stored_reference
@@ -34,12 +35,18 @@ _SETTINGS = {
     "model": ("tools", "max_turns"),
     "environment": ("environment", "max_turns"),
     "python": ("function", *_AGENT_SETTINGS),
-    "command": ("command", *_AGENT_SETTINGS),
+    "command": ("command", "stream", "folder", *_AGENT_SETTINGS),
 }
+# Such an agent sends its long system prompt and all that it has read again on every turn.
+CODING_ATTEMPT_TOKENS = 200_000
 
 
 def _listed(given: Any) -> Any:
     return given if isinstance(given, list | tuple) else (given,)
+
+
+def _path_as_text(given: Any) -> Any:
+    return str(given) if isinstance(given, Path) else given
 
 
 class WorkerConfig(Settings):
@@ -50,6 +57,8 @@ class WorkerConfig(Settings):
     environment: Code = None  # an object with the five hooks, or a class that takes no arguments
     function: Code = None
     command: tuple[str, ...] = ()
+    stream: Stream | None = None  # the command is this coding agent, and prints its events
+    folder: Annotated[str, BeforeValidator(_path_as_text)] = ""  # a coding agent's attempt works in a copy of it
     max_turns: PositiveInt = 12  # of the model, in one attempt
     timeout: PositiveFloat = 600.0  # seconds for one hook, one tool call, or one attempt of an agent
     price: tuple[NonNegativeFloat, NonNegativeFloat] | None = None  # of the tokens that an agent reports
@@ -63,10 +72,13 @@ class WorkerConfig(Settings):
         if given is None or isinstance(given, WorkerConfig):
             return given or {}
         if isinstance(given, str):
-            return {"kind": given}
+            given = {"stream" if given in DIALECTS else "kind": given}
         if not isinstance(given, Mapping):
             is_agent = callable(given) and not inspect.isclass(given) and not hasattr(given, "open")
             given = {"function" if is_agent else "environment": given}
+        if stream := given.get("stream"):
+            program = DIALECTS[stream].program if stream in list(DIALECTS) else str(stream)
+            given = {"command": (program,), "attempt_tokens": CODING_ATTEMPT_TOKENS, **given}
         return {"kind": next((kind for kind, source in _SOURCES.items() if given.get(source)), "model"), **given}
 
     @field_validator("command", mode="before")
@@ -89,6 +101,8 @@ class WorkerConfig(Settings):
                     raise ValueError(
                         f"worker.{setting} does nothing for worker={self.kind}. Use worker={kind}, or remove it"
                     )
+        if self.folder and not self.stream:
+            raise ValueError("worker.folder is for a coding agent. Set worker.stream, or remove it")
         return self
 
     @property
@@ -113,14 +127,14 @@ class WorkerConfig(Settings):
             code += environment.functions
         if self.is_agent:
             self.load_agent()
-        sources = [CommandAgent(self.command).digest] if self.command else list(map(code_digest, code))
+        sources = [self._program().digest] if self.command else list(map(code_digest, code))
         settings = self.model_dump(include={"max_turns", "price", "keeps_best", "version"}, exclude_defaults=True)
         return f"{self.name or self.kind} {digest(sources, settings)[:16]}" if sources or settings else self.kind
 
     def load_agent(self) -> Function:
         """A function of (task, texts), and of `temperature` if it has a parameter of that name."""
         if self.command:
-            return CommandAgent(self.command).run
+            return self._program().run
         agent: Function = _found(self.function, "worker.function")
         given = {"temperature": 0} if callable(agent) and takes_temperature(agent) else {}
         load_function(partial(agent, **given) if given else agent, "worker.function", "task", "texts")
@@ -134,6 +148,11 @@ class WorkerConfig(Settings):
             raise InputError(
                 f"worker.environment: {self.name}() raised {describe(error)}. Fix it, or name an instance."
             ) from error
+
+    def _program(self) -> CommandAgent | CodingAgent:
+        if self.stream:
+            return CodingAgent(self.command, self.stream, self.folder, self.price)
+        return CommandAgent(self.command)
 
     def _find_environment(self) -> Any:
         if self.tools:

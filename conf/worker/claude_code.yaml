@@ -1,0 +1,2 @@
+kind: command
+stream: claude_code
