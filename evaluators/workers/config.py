@@ -25,15 +25,17 @@ from evaluators.workers.coding_agent import DIALECTS, CodingAgent, Stream
 from evaluators.workers.command import CommandAgent, without_keys
 from evaluators.workers.environment import HOOKS, Environment, FunctionEnvironment
 from evaluators.workers.references import code_digest, short_name, stored_reference
+from evaluators.workers.research import Research
 
 # `path.py:name`; from Python also the thing itself.
 Code = Annotated[Any, PlainSerializer(lambda given: given and stored_reference(given), when_used="json")]
 
-_SOURCES = {"environment": "environment", "python": "function", "command": "command"}
+_SOURCES = {"environment": "environment", "research": "documents", "python": "function", "command": "command"}
 _AGENT_SETTINGS = ("price", "attempt_tokens", "keeps_best")
 _SETTINGS = {
     "model": ("tools", "max_turns"),
     "environment": ("environment", "max_turns"),
+    "research": ("documents", "max_turns"),
     "python": ("function", *_AGENT_SETTINGS),
     "command": ("command", "stream", "folder", *_AGENT_SETTINGS),
 }
@@ -52,9 +54,10 @@ def _path_as_text(given: Any) -> Any:
 class WorkerConfig(Settings):
     """From Python, a bare agent or environment stands for the whole section."""
 
-    kind: Literal["model", "environment", "python", "command"] = "model"
+    kind: Literal["model", "environment", "research", "python", "command"] = "model"
     tools: Annotated[tuple[Code, ...], BeforeValidator(_listed)] = ()
     environment: Code = None  # an object with the five hooks, or a class that takes no arguments
+    documents: Annotated[str | None, BeforeValidator(_path_as_text)] = None  # a folder to search and read
     function: Code = None
     command: tuple[str, ...] = ()
     stream: Stream | None = None  # the command is this coding agent, and prints its events
@@ -92,7 +95,7 @@ class WorkerConfig(Settings):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if (source := _SOURCES.get(self.kind)) and not getattr(self, source):
-            example = "[python,agent.py]" if source == "command" else "path.py:name"
+            example = {"command": "[python,agent.py]", "documents": "<folder>"}.get(source, "path.py:name")
             raise ValueError(f"worker={self.kind} needs worker.{source}. Add 'worker.{source}={example}'")
         for kind, settings in _SETTINGS.items():
             for setting in settings:
@@ -111,7 +114,7 @@ class WorkerConfig(Settings):
 
     @property
     def uses_tools(self) -> bool:
-        return bool(self.tools or self.environment)
+        return bool(self.tools or self.environment or self.documents)
 
     @property
     def name(self) -> str:
@@ -128,6 +131,8 @@ class WorkerConfig(Settings):
         if self.is_agent:
             self.load_agent()
         sources = [self._program().digest] if self.command else list(map(code_digest, code))
+        if isinstance(environment, Research):
+            sources.append(environment.digest)
         settings = self.model_dump(include={"max_turns", "price", "keeps_best", "version"}, exclude_defaults=True)
         return f"{self.name or self.kind} {digest(sources, settings)[:16]}" if sources or settings else self.kind
 
@@ -155,6 +160,8 @@ class WorkerConfig(Settings):
         return CommandAgent(self.command)
 
     def _find_environment(self) -> Any:
+        if self.documents:
+            return Research.of(self.documents)
         if self.tools:
             return FunctionEnvironment([_found(tool, "worker.tools") for tool in self.tools])
         found = _found(self.environment, "worker.environment")
