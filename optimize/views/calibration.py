@@ -1,6 +1,7 @@
 """A calibration as a person reads it, and as it is stored."""
 
 import textwrap
+from collections.abc import Sequence
 from dataclasses import asdict
 from statistics import fmean
 from typing import Any
@@ -14,7 +15,7 @@ from optimize.views.result import spend_figures
 from optimize.views.terminal import say, table
 
 FORMAT = 1
-MAX_SHOWN = 20
+MAX_SHOWN, MAX_IDS = 20, 3
 FEEDBACK_WIDTH = 200
 
 
@@ -61,29 +62,47 @@ def show_calibration(to: Console, calibration: Calibration, result: Calibrated) 
             name, bar, *(f"{of(scores):.2f}" for of in (min, fmean, max)), f"{sum(not one.ok for one in own):,}"
         )
     to.print(rows)
-    named = sorted((task for task in tasks if not task.ok or task.leaks), key=lambda task: task.ok)
-    for task in named[:MAX_SHOWN]:
+    failed = [task for task in tasks if not task.ok]
+    for task in failed[:MAX_SHOWN]:
         _show_task(to, task)
-    if len(named) > MAX_SHOWN:
-        say(to, f"\n{len(named) - MAX_SHOWN:,} more tasks fail or leak. The result file lists them.")
+    if len(failed) > MAX_SHOWN:
+        say(to, f"\nTasks that fail beside these: {len(failed) - MAX_SHOWN:,}. The result file lists them.")
+    _show_leaks(to, tasks)
     if result.check:
         _show_check(to, result)
     say(to)
     for note in notes(calibration):
         say(to, f"Note: {note}", "yellow")
-    if failed := sum(not task.ok for task in tasks):
-        say(to, f"Not calibrated: {failed:,} of {len(tasks):,} tasks fail. Mend the grader or their keys.", "bold red")
+    if failed:
+        say(
+            to,
+            f"Not calibrated: {len(failed):,} of {len(tasks):,} tasks fail. Mend the grader or their keys.",
+            "bold red",
+        )
     else:
         say(to, f"Calibrated: the grader tells shallow from deep on all {len(tasks):,} tasks.", "bold green")
 
 
 def _show_task(to: Console, task: TaskResult) -> None:
-    say(to, f"\n{task.id} ({task.place}) {'passes, but leaks' if task.ok else 'fails'}", "bold")
+    say(to, f"\n{task.id} ({task.place}) fails", "bold")
     for name, graded in (("shallow", task.shallow), ("deep", task.deep)):
         if not graded.ok:
             say(to, f"  The {name} answer scores {graded.score:.2f}. {_reason(graded)}".rstrip())
-    if task.leaks:
-        say(to, f"  Leaks to the shallow answer: {'; '.join(task.leaks)}")
+
+
+def _show_leaks(to: Console, tasks: Sequence[TaskResult]) -> None:
+    """By fact, since checklists made from one template share their leaks."""
+    leaks: dict[str, list[str]] = {}
+    for task in tasks:
+        for fact in task.leaks:
+            leaks.setdefault(fact, []).append(task.id)
+    if leaks:
+        say(to, "\nFacts that leak to a shallow answer", "bold")
+    for fact, ids in sorted(leaks.items(), key=lambda leak: -len(leak[1]))[:MAX_SHOWN]:
+        more = f" and {len(ids) - MAX_IDS:,} more" * (len(ids) > MAX_IDS)
+        say(to, f'  "{fact}" in {", ".join(ids[:MAX_IDS])}{more}')
+    if len(leaks) > MAX_SHOWN:
+        say(to, f"  And {len(leaks) - MAX_SHOWN:,} more, which the result file lists.")
 
 
 def _reason(graded: Graded) -> str:
