@@ -19,17 +19,19 @@ _YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)[-./](\d\d?)[-./](\d{4})")
 
 
 def read_date(text: str) -> date:
-    """A time of day is ignored. 03/04/2031 is refused, since a guess could let a later document through."""
+    """The latest in `text`. 03/04/2031 is refused, since a guess could let a later document through."""
     plain = unicodedata.normalize("NFKC", text).casefold()
+    days = [
+        (int(found["y"]), _MONTHS.index(found["m"]) + 1 if found["m"] in _MONTHS else int(found["m"]), int(found["d"]))
+        for form in _FORMS
+        for found in form.finditer(plain)
+    ]
+    for first, second, year in _YEAR_LAST.findall(plain):
+        month, day = sorted((int(first), int(second)))
+        if month != day <= 12:
+            raise InputError(f'in "{text:.60}" the day and the month could be either way round')
+        days.append((int(year), month, day))
     try:
-        if found := next(filter(None, (form.search(plain) for form in _FORMS)), None):
-            month = _MONTHS.index(found["m"]) + 1 if found["m"] in _MONTHS else int(found["m"])
-            return date(int(found["y"]), month, int(found["d"]))
-        if found := _YEAR_LAST.search(plain):
-            low, high = sorted((int(found[1]), int(found[2])))
-            if low != high <= 12:
-                raise InputError(f'in "{text:.60}" the day and the month could be either way round')
-            return date(int(found[3]), low, high)
-    except ValueError:
-        pass  # such as 30 February
-    raise InputError(f'"{text:.60}" is no date')
+        return date(*max(days))
+    except ValueError:  # there is none, or one such as 30 February
+        raise InputError(f'"{text:.60}" is no date') from None

@@ -17,7 +17,9 @@ SUFFIXES = (".md", ".markdown", ".txt", ".rst")
 HEAD_LINES = 20
 # To pass over these in silence would leave facts that no attempt can find.
 _NEED_EXPORT = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".htm", ".html")
-_DATE_LINE = re.compile(r"[\W_]*(?:date|published|updated)[*_\"\s]*[:=](.*\w.*)", re.IGNORECASE)
+_DATE_LINE = re.compile(
+    r"[\W_]*(?:date|published|(?:last[ _-])?(?:updated|modified))[*_\"\s]*[:=](.*\w.*)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +64,9 @@ def _files(folder: Path) -> Iterator[tuple[str, str]]:
         if (path.suffix.lower() in SUFFIXES or path.is_dir()) and not path.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{path} is a link that leads out of {folder}. Put a copy in its place, or remove it.")
         if path.suffix.lower() in SUFFIXES and not path.is_dir():
-            yield path.relative_to(folder).as_posix(), read_text(path)
+            if not (text := read_text(path)).strip():
+                raise InputError(f"{path} is empty, as a failed export leaves it. Save it again, or remove it.")
+            yield path.relative_to(folder).as_posix(), text
 
 
 def _walk(folder: Path) -> Iterator[Path]:
