@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
@@ -15,6 +16,14 @@ class Settings(BaseModel):
 
 def one_or_many(given: Any) -> Any:
     return (given,) if isinstance(given, str | int | os.PathLike) else given
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        deeper = isinstance(value, Mapping) and "schema" not in key
+        flat |= flatten(value, f"{prefix}{key}.") if deeper else {f"{prefix}{key}": value}
+    return flat
 
 
 def _compiles(pattern: str) -> str:

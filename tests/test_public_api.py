@@ -5,9 +5,9 @@ import pytest
 import directives
 import evaluators
 import optimize
+from evaluators.settings import flatten
 from optimize.cli.help import COMMANDS
 from optimize.jobs.config import Config, validate
-from optimize.views.tracking import flatten
 
 NAMES = {
     directives: "BeatblindError Directive InputError compose_strategies load",

@@ -63,6 +63,13 @@ def p_value(differences: Sequence[float]) -> float:
     return max(math.erfc(math.sqrt(log_ratio)) / 2, math.exp(-len(d) * math.log1p(d.mean())))
 
 
+def sign_test(wins: int, losses: int) -> float:
+    """One-sided and exact: the chance of at least `wins` heads in `wins + losses` fair tosses. Leave ties out."""
+    from scipy.special import bdtr
+
+    return float(bdtr(losses, wins + losses, 0.5)) if wins else 1.0
+
+
 def smallest_passing_lift(n: int, alpha: float) -> float:
     """No observed lift below this passes p2. Above 1, no result at all can pass."""
     return math.expm1(-math.log(alpha) / n) if n else math.inf
@@ -71,8 +78,17 @@ def smallest_passing_lift(n: int, alpha: float) -> float:
 def detectable_lift(n: int, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD) -> float:
     """The smallest true lift that `n` families show with 80% power, by the normal approximation."""
     error = spread / math.sqrt(n)
-    bar = max(_NORMAL.inv_cdf(1 - alpha) * error, smallest_passing_lift(n, alpha), min_lift)
-    return min(1.0, bar + _NORMAL.inv_cdf(POWER) * error)
+    return min(1.0, _bar(n, alpha, min_lift, error) + _NORMAL.inv_cdf(POWER) * error)
+
+
+def power(lift: float, n: int, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD) -> float:
+    """The chance that `n` families show a true `lift`, by the same approximation."""
+    error = spread / math.sqrt(n)
+    return _NORMAL.cdf((lift - _bar(n, alpha, min_lift, error)) / error)
+
+
+def _bar(n: int, alpha: float, min_lift: float, error: float) -> float:
+    return max(_NORMAL.inv_cdf(1 - alpha) * error, smallest_passing_lift(n, alpha), min_lift)
 
 
 def families_needed(lift: float, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD) -> int | None:

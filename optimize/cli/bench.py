@@ -25,7 +25,7 @@ from optimize.views.progress import show_plan
 from optimize.views.result import spend_figures
 from optimize.views.terminal import console, say
 from optimize.views.text import spend_line
-from optimize.views.viewing import harmless
+from optimize.views.viewing import harmless, track
 
 FIGURES = "bench.json"
 HELP = f"""\
@@ -84,13 +84,9 @@ async def _plan(bench: Bench, to: Console) -> Plan:
 
 
 def _tracked_run(bench: Bench, journal: Journal, plan: Plan) -> Scoreboard:
-    record, tracker = journal.record, None
-    with harmless("MLflow"):
-        tracker = BenchTracker(record)
-    if tracker and tracker.tracked != record.tracked:
-        journal.emit(tracker.tracked)
+    record, tracker = journal.record, track(journal, BenchTracker)
     planned = sum(part.calls for part in plan.parts.values())
-    journal.listeners.append(progress_lines(console(stderr=True), record, planned))
+    journal.listeners.append(progress_lines(console(stderr=True), "bench", record, planned))
     try:
         board = asyncio.run(_run(bench, journal))
     except BaseException as error:

@@ -103,7 +103,7 @@ class Gate:
         if incumbents and heldout:
             # Like a look, but at tasks that cost none.
             rehearsal = replace(self._draft(finalist, heldout, 1), repeats=1)
-            trial = await self._compare(rehearsal, heldout, "search")
+            trial = await self.compare(rehearsal, heldout, "search")
             if trial and (lift := trial.controls[INCUMBENT].lift.mean) <= 0:
                 reason = f"No candidate led the incumbent on held-out data ({lift:+.3f}), so the test stays sealed."
                 return Decision("inconclusive", reason, f"Keep it, or search from it: seeds=promoted:{finalist.name}.")
@@ -135,9 +135,9 @@ class Gate:
     async def _measure(self, look: Look) -> Comparison | None:
         frozen = set(look.tasks)
         examples = [example for example in self.test if example.task.hash in frozen]
-        return await self._compare(look, examples, "look")
+        return await self.compare(look, examples, "look")
 
-    async def _compare(self, look: Look, examples: Sequence[Example], purpose: str) -> Comparison | None:
+    async def compare(self, look: Look, examples: Sequence[Example], purpose: str) -> Comparison | None:
         finalist, repeats = look.finalist, range(look.repeats)
         (own,) = await self.engine.evaluate([replace(self.base, directive=finalist)], examples, purpose, repeats)
         controls = Controls(self.engine, self.base, examples, purpose, repeats)
@@ -150,14 +150,14 @@ class Gate:
                 last = found[-1] if found else None
                 if selector not in selectors and last and last.controls[INCUMBENT].reaches_cost:
                     continue
-                rival = self._arm_of(incumbent).running(selector=selector)
+                rival = self.arm_of(incumbent).running(selector=selector)
                 found.append(compare(await controls.match(finalist, own, rival, look.max_attempts)))
         found = found or [compare(await controls.match(finalist, own, None, look.max_attempts))]
         if None in found:
             return None
         return reduce(lambda first, second: hardest(first, second, look.alpha, look.min_lift), filter(None, found))
 
-    def _arm_of(self, incumbent: Directive) -> Arm:
+    def arm_of(self, incumbent: Directive) -> Arm:
         analyst = self.analysts.get(incumbent.settings.get("analyst", {}).get("name"), self.base.analyst)
         return replace(self.base, directive=incumbent, analyst=analyst)
 

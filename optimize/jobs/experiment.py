@@ -147,7 +147,7 @@ def prepare(config: Config) -> Experiment:
     experiment = Experiment(config, splits, template, base, seeds, current, reader.fixed)
     for role, model in experiment.models.items():
         require_named(role, model)
-    _require_prices(experiment)
+    require_prices(experiment)
     return experiment
 
 
@@ -224,10 +224,14 @@ def _shown(config: Config, strategy: Strategy) -> set[str]:
     return {*strategy.shows, *(("refine", "analyst") if config.worker.is_agent else ())}
 
 
-def _load(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]]:
-    judge = config.judge
+def read_examples(config: Config) -> tuple[list[Example], list[Example]]:
+    """Those of `data.path` and those of `data.test`, before any split."""
     data = config.data.model_copy(update={"path": rows_of(config.data.path), "test": rows_of(config.data.test)})
-    examples, test = load_examples(data, needs_answer=judge.needs_answer, numeric=judge.kind == "numeric")
+    return load_examples(data, needs_answer=config.judge.needs_answer, numeric=config.judge.kind == "numeric")
+
+
+def _load(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]]:
+    examples, test = read_examples(config)
     for name in sorted({name for text in texts for name in placeholders(text)}):
         for example in (*examples, *test):
             try:
@@ -235,7 +239,7 @@ def _load(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]
             except InputError as error:
                 raise InputError(f"{example.place}: {error}") from error
     require_cutoffs(config.worker, [*examples, *test])
-    labels = infer_labels(judge, [*examples, *test])
+    labels = infer_labels(config.judge, [*examples, *test])
     stratum = (lambda example: normalize("label", example.key.answer, labels) or "") if labels else None
     splits = split(examples, config.data, test, stratum)
     for name, fewest in (("train", FEWEST_TRAIN), ("heldout", FEWEST_HELDOUT)) if config.directive is None else ():
@@ -259,7 +263,7 @@ def rows_of(source: Any) -> Any:
         raise InputError(f"data.path: {source} raised {describe(error)}. Fix it and run again.") from error
 
 
-def _require_prices(experiment: Experiment) -> None:
+def require_prices(experiment: Experiment) -> None:
     worker = experiment.config.worker
     if experiment.config.budget.usd and worker.is_agent and worker.price is None:
         raise InputError(

@@ -40,7 +40,7 @@ def make_plan(lab: Lab) -> Plan:
     """Raises InputError if no result could pass the gate, for want of tasks or of budget."""
     plan, spend = _assumed_plan(lab), lab.journal.record.books.spend
     if spend.calls < FEWEST_MEASURED_CALLS or not spend.tokens:
-        return replace(plan, basis=_assumptions(lab))
+        return replace(plan, basis=assumptions(lab))
     # What was measured changes only the figures shown. Sizes and refusals never rest on it.
     each = Amount.of(spend) * (1 / spend.calls)
     basis = f"The estimates are for the whole run, at the mean size of its {spend.calls:,} calls so far."
@@ -53,7 +53,7 @@ def _assumed_plan(lab: Lab) -> Plan:
     blind, rollout = estimate(lab, experiment.base), dearest_seed(lab)
     sizes = {name: len(examples) for name, examples in experiment.splits.named().items()}
     prices = [*(model.config.price for model in lab.models.values()), *[config.worker.price] * config.worker.is_agent]
-    plan = Plan(sizes, {}, all(prices), notes=tuple(_warnings(lab)))
+    plan = Plan(sizes, {}, all(prices), notes=tuple(warnings(lab)))
     gate: dict[str, Amount] = {}
     if config.gate.enabled:
         if look := _own_look(lab):
@@ -175,7 +175,7 @@ def _require_budget(lab: Lab, trials: int, blind: Amount) -> None:
         )
 
 
-def _assumptions(lab: Lab) -> str:
+def assumptions(lab: Lab) -> str:
     config = lab.experiment.config
     reply = ASSUMED_REPLY_TOKENS if config.worker.is_agent else min(ASSUMED_REPLY_TOKENS, config.model.max_tokens)
     assumed = [f"replies of {reply} tokens"]
@@ -186,7 +186,7 @@ def _assumptions(lab: Lab) -> str:
     return f"The estimates assume {listed}. Short answers can cost several times less, and long ones more."
 
 
-def _warnings(lab: Lab) -> list[str]:
+def warnings(lab: Lab) -> list[str]:
     experiment, config = lab.experiment, lab.experiment.config
     notes = []
     if config.data.family is None and config.data.kind != "demo" and (pairs := leaks(experiment.splits)):

@@ -17,14 +17,16 @@ from optimize.state.events import Admitted, Event, Limits, Opened, Plan, Started
 from optimize.state.journal import FORMAT, Journal, decode, encode
 from optimize.state.record import Record
 
-_SHOWN_AS_DIGESTS = ("data", "base", "seeds", "directive", "current", "check", "judge")
+_SHOWN_AS_DIGESTS = ("data", "base", "seeds", "directive", "current", "check", "judge", "code")
 
 
 def require_same_run(experiment: Experiment, record: Record) -> None:
     if record.started is None:
         return
     before, now = record.started.identity, json.loads(json.dumps(experiment.identity))
-    changes = [_change(key, before.get(key), now.get(key)) for key in now if key in before and before[key] != now[key]]
+    changes = [
+        describe_change(key, before.get(key), now.get(key)) for key in now if key in before and before[key] != now[key]
+    ]
     if changes:
         raise InputError(
             f"{experiment.out} holds another run: {'; '.join(changes)}. Undo that to resume, or choose another out=. "
@@ -93,5 +95,5 @@ def _search_key(lab: Lab) -> str:
     return digest("search", FORMAT, version("beatblind"), lab.experiment.identity, settings)
 
 
-def _change(key: str, before: Any, now: Any) -> str:
+def describe_change(key: str, before: Any, now: Any) -> str:
     return f"{key} changed" if key in _SHOWN_AS_DIGESTS else f"{key} was {before} and is now {now}"

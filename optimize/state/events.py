@@ -8,6 +8,7 @@ from directives.directive import Directive
 from evaluators.measure.compare import Comparison
 from evaluators.measure.rollout import Rollout
 from evaluators.models.books import Amount, Answered, Released, Reserved, Reused
+from optimize.state.findings import Findings
 
 Verdict = Literal["promoted", "not_proven", "inconclusive", "ungated"]
 Origin = Literal["seed", "rewrite", "add", "distil", "drop", "merge"]
@@ -178,4 +179,5 @@ Event = (
     | Searched
     | Look
     | Decided
+    | Findings
 )

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from directives.errors import BeatblindError, InputError
 from directives.stored import check_format
 from optimize.state.events import Decided, Event, Look, Noted, Opened, Searched
+from optimize.state.findings import Findings
 from optimize.state.record import Record
 
 FORMAT = 1
@@ -51,7 +52,7 @@ class Journal:
             line = memoryview(encode(event))
             while line:
                 line = line[file.write(line) :]
-            if isinstance(event, Searched | Look | Decided):
+            if isinstance(event, Searched | Look | Decided | Findings):
                 os.fsync(file.fileno())
         except OSError as error:
             self._failure = BeatblindError(

@@ -6,17 +6,19 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from directives.digest import digest
-from directives.directive import check_name
+from directives.directive import check_name, is_name
 from directives.errors import InputError
 from directives.store import Store
 from directives.stored import read_json, write_json
 from evaluators.tasks.task import Example
 from optimize.state.events import Decision, Look
+from optimize.state.findings import Findings
 
 FORMAT = 1
+FOLDER = "_ledger"
 FIRST_ALPHA = 0.025
 
-Entry = TypeVar("Entry", Look, Decision)
+Entry = TypeVar("Entry", Look, Decision, Findings)
 
 
 def alpha_of(look: int) -> float:
@@ -30,7 +32,7 @@ class Ledger:
     def __init__(self, store: Store, name: str) -> None:
         self.store = store
         # Folders that differ only in case are one folder on macOS and Windows, so they are one ledger everywhere.
-        self.folder = store.root / "_ledger" / check_name(name).lower()
+        self.folder = store.root / FOLDER / check_name(name).lower()
 
     def record_use(self, examples: Sequence[Example]) -> None:
         """These tasks help to choose a text, so they can never test one under this name."""
@@ -58,6 +60,12 @@ class Ledger:
     def verdict(self, look_id: str) -> Decision | None:
         return self._read(Decision, f"verdict-{look_id}")
 
+    def findings(self, look_id: str) -> Findings | None:
+        return self._read(Findings, f"study-{look_id}")
+
+    def record_findings(self, look_id: str, findings: Findings) -> None:
+        self._write(findings, f"study-{look_id}")
+
     def record_look(self, look: Look) -> None:
         self._write(look, f"look-{look.id}")
 
@@ -80,3 +88,8 @@ class Ledger:
         write_json(
             self.folder / f"{stem}.json", TypeAdapter(type(entry)).dump_python(entry, mode="json"), version=FORMAT
         )
+
+
+def ledgers(store: Store) -> list[Ledger]:
+    """The ledger of every name."""
+    return [Ledger(store, path.name) for path in sorted((store.root / FOLDER).glob("*/")) if is_name(path.name)]

@@ -1,5 +1,7 @@
 """The state of a run: the fold of its journal."""
 
+from collections import Counter
+
 from evaluators.measure.engine import RolloutKey, key_of
 from evaluators.measure.rollout import Rollout
 from evaluators.models.books import Answered, Books, Released, Reserved, Reused
@@ -19,6 +21,7 @@ from optimize.state.events import (
     Started,
     Tracked,
 )
+from optimize.state.findings import Findings
 
 
 class Record:
@@ -29,6 +32,7 @@ class Record:
         self.notes: list[str] = []
         self.books = Books()
         self.rollouts: dict[RolloutKey, Rollout] = {}
+        self.outages: Counter[RolloutKey] = Counter()  # kept even when a resume makes the rollout after all
         self.pending: dict[str, Proposed] = {}
         self.candidates: dict[str, Proposed] = {}
         self.refusals: list[Refused] = []
@@ -36,6 +40,7 @@ class Record:
         self.searched: Searched | None = None
         self.look: Look | None = None
         self.decision: Decision | None = None
+        self.findings: Findings | None = None
         self.limits: Limits = {}  # those under which the search or the gate last ended
 
     @property
@@ -48,6 +53,8 @@ class Record:
                 self.books.apply(event)
             case Rollout():
                 self.rollouts[key_of(event)] = event
+                if event.lost:
+                    self.outages[key_of(event)] += 1
             case Started():
                 self.started = event
             case Opened():
@@ -71,3 +78,5 @@ class Record:
                 self.look, self.decision = event, None
             case Decided():
                 self.decision, self.limits = event.decision, event.limits
+            case Findings():
+                self.findings = event

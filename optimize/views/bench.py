@@ -73,7 +73,7 @@ def scoreboard_figures(board: Scoreboard) -> dict[str, Any]:
     return {**asdict(board), "rows": rows}
 
 
-def progress_lines(to: Console, record: Record, planned: float) -> Callable[[Event], None]:
+def progress_lines(to: Console, job: str, record: Record, planned: float) -> Callable[[Event], None]:
     """A journal listener."""
     due = time.monotonic() + SECONDS_BETWEEN_LINES
 
@@ -83,7 +83,7 @@ def progress_lines(to: Console, record: Record, planned: float) -> Callable[[Eve
             due, spend = time.monotonic() + SECONDS_BETWEEN_LINES, record.books.spend
             spent = spend_line(spend.calls, spend.tokens, spend.usd)
             with suppress(OSError, SystemExit):  # rich exits when a pipe closes
-                say(to, f"bench: {spent}; the estimate is {planned:,.0f} calls")
+                say(to, f"{job}: {spent}; the estimate is {planned:,.0f} calls")
 
     return listen
 

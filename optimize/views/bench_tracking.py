@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from directives.digest import digest
+from evaluators.settings import flatten
 from optimize.jobs.bench_arms import ARM_PREFIX
 from optimize.jobs.scoreboard import Row, Scoreboard
 from optimize.views.bench import scoreboard_figures
 from optimize.views.saved_views import KIND, ORDER, order_key
-from optimize.views.tracking import LOGGED, MAX_NAME, PARENT, Tracker, flatten
+from optimize.views.tracking import LOGGED, MAX_NAME, PARENT, Tracker
 
 ARM = "beatblind.arm"
 

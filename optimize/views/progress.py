@@ -27,6 +27,10 @@ def show_plan(to: Console, heading: str, plan: Plan) -> None:
             f"The gate can detect a lift of about {plan.detectable_lift:.2f} or more, at 80% power "
             f"({plan.families:,} independent test tasks, look {plan.look}, alpha {plan.alpha:.3g}).",
         )
+    show_estimates(to, plan)
+
+
+def show_estimates(to: Console, plan: Plan) -> None:
     estimates = table("Estimate", "calls", "tokens", *["dollars"] * plan.priced)
     for name, part in {**plan.parts, "total": sum(plan.parts.values(), NOTHING)}.items():
         estimates.add_row(name, f"{part.calls:,.0f}", f"{part.tokens:,.0f}", *[dollars(part.usd)] * plan.priced)

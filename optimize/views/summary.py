@@ -1,6 +1,8 @@
 """The closing summary: the verdict and why, the controls, the text's diff, and how to use it."""
 
 from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
 from rich.console import Console
 
@@ -38,7 +40,7 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     say(to)
     _show_text(to, record)
     say(to)
-    _show_spend(to, result)
+    show_spend(to, result.spend)
     say(to, f"In {result.out}: report.html, result.json, and the text in best/. For every candidate: beatblind ui")
     if result.verdict != "promoted":
         say(to, f"Next: {result.next_step}")
@@ -91,8 +93,7 @@ def _show_text(to: Console, record: Record) -> None:
         say(to, "  (the same as your base prompt)")
 
 
-def _show_spend(to: Console, result: Result) -> None:
-    spend = result.spend
+def show_spend(to: Console, spend: Mapping[str, Any]) -> None:
     roles = ", ".join(f"{role} {usage['calls']:,}" for role, usage in spend["by_role"].items())
     line = f"Spend: {spend_line(spend['calls'], spend['tokens'], spend['usd'])}" + (
         f" (calls: {roles})" if roles else ""

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from directives.digest import digest
+from evaluators.settings import flatten
 from optimize.state.events import Tracked
 from optimize.state.record import Record
 from optimize.views.candidates import described, is_partial, ranked_candidates
@@ -165,14 +166,6 @@ class Tracker:
             yield from page
             if not (token := page.token):
                 return
-
-
-def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in nested.items():
-        deeper = isinstance(value, Mapping) and "schema" not in key
-        flat |= flatten(value, f"{prefix}{key}.") if deeper else {f"{prefix}{key}": value}
-    return flat
 
 
 def _gate_metrics(gate: Mapping[str, Any] | None) -> dict[str, float | None]:

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from rich.console import Console
 
@@ -17,13 +18,15 @@ from optimize.views.result import result_of, write_result
 from optimize.views.terminal import console, say
 from optimize.views.tracking import Tracker
 
+Tracking = TypeVar("Tracking", bound=Tracker)
+
 
 @contextmanager
 def viewing(journal: Journal, out: Path, progress: Console | None) -> Iterator[None]:
     """Show and track the job that runs inside, and write its files when it ends."""
     record = journal.record
     assert record.opened
-    tracker = _track(journal)
+    tracker = track(journal, Tracker)
     try:
         with ExitStack() as stack:
             # Otherwise the collector walks all that MLflow imported, over and over, between model calls.
@@ -46,7 +49,7 @@ def viewing(journal: Journal, out: Path, progress: Console | None) -> Iterator[N
             with harmless("MLflow"):
                 log_unfinished(tracker, out, "FAILED" if isinstance(error, Exception) else "KILLED")
         raise
-    tracker = tracker or _track(journal)  # a server that was down at the start may be back
+    tracker = tracker or track(journal, Tracker)  # a server that was down at the start may be back
     result = result_of(record, out)
     with harmless(f"Writing the results in {out}"):
         write_result(result)
@@ -79,10 +82,10 @@ def harmless(what: str) -> Iterator[None]:
             say(console(stderr=True), f"Warning: {what} failed ({type(error).__name__}: {cause}). {remedy}", "yellow")
 
 
-def _track(journal: Journal) -> Tracker | None:
+def track(journal: Journal, kind: type[Tracking]) -> Tracking | None:
     tracker = None
     with harmless("MLflow"):
-        tracker = Tracker(journal.record)
+        tracker = kind(journal.record)
     if tracker and tracker.tracked != journal.record.tracked:
         journal.emit(tracker.tracked)
     return tracker

@@ -1,0 +1,64 @@
+"""Running a frozen study with its views."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from directives.stored import write_json
+from evaluators.models.cache import ReplyCache
+from evaluators.tasks.splits import Splits
+from optimize.jobs.lab import CACHE_FILE
+from optimize.jobs.resume import begin_as
+from optimize.state.events import Event, Plan
+from optimize.state.findings import Findings
+from optimize.state.journal import open_journal
+from optimize.state.record import Record
+from optimize.study.design import Design
+from optimize.study.manifest import Manifest, question
+from optimize.study.run import Study
+from optimize.views.bench import progress_lines
+from optimize.views.study import FILE, FORMAT, show_findings, study_figures
+from optimize.views.study_tracking import StudyTracker
+from optimize.views.terminal import console, say
+from optimize.views.viewing import harmless, track
+
+
+def run_study(folder: Path, manifests: Sequence[Manifest], design: Design, plan: Plan) -> Findings:
+    """However it ends, it shows and writes what it has."""
+    manifest = manifests[-1]
+    selection = manifest.selection(design)
+    with open_journal(manifest.run_folder(folder)) as journal, closing(ReplyCache(CACHE_FILE)) as cache:
+        record, study = journal.record, Study(design, manifest, journal, cache)
+        tested = replace(design.first, splits=Splits(selection.pilot, [], selection.tasks))
+        begin_as(question(manifest.frozen), tested, journal, plan)
+        tracker = track(journal, StudyTracker)
+
+        def keep(event: Event) -> None:
+            if isinstance(event, Findings):
+                write_figures(folder, manifests, event, record)
+
+        planned = sum(part.calls for part in plan.parts.values())
+        journal.listeners += [keep, progress_lines(console(stderr=True), "study", record, planned)]
+        try:
+            findings = asyncio.run(study.run())
+        except BaseException as error:
+            if tracker:
+                with harmless("MLflow"):
+                    tracker.stop("FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+        finally:
+            write_figures(folder, manifests, study.findings, record)
+            with harmless("The summary"):
+                show_findings(to := console(), study.findings, record)
+                say(to, f"All figures: {folder / FILE}    Runs: beatblind ui")
+        if tracker:
+            with harmless("MLflow"):
+                tracker.finish_study(manifest, findings, folder)
+        return findings
+
+
+def write_figures(folder: Path, manifests: Sequence[Manifest], findings: Findings, record: Record) -> None:
+    with harmless(f"Writing {folder / FILE}"):
+        write_json(folder / FILE, study_figures(manifests, findings, record), version=FORMAT)

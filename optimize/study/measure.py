@@ -1,0 +1,104 @@
+"""One condition of a study: its arms on the same tasks, then its rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Literal
+
+from evaluators.measure.compare import Comparison, by_family, paired_lift
+from evaluators.measure.engine import Engine, RolloutKey
+from evaluators.measure.rollout import Rollout
+from evaluators.strategies.arm import Arm
+from evaluators.tasks.task import Example
+from optimize.gate.rules import MAX_LOST_SHARE, decide
+from optimize.jobs.lab import Lab
+from optimize.state.events import Admitted, Look, Proposed
+from optimize.state.findings import Measured, Outcome, Ruling
+from optimize.study.config import Rule, StudySettings
+from optimize.study.design import Condition
+from optimize.study.reduction import Pair, rule_on_reduction
+from optimize.study.scenarios import read_scenarios, rule_on_steers
+
+STUDY, PILOT = "study", "pilot"
+ARMS: tuple[Literal["directive", "baseline"], ...] = ("directive", "baseline")
+
+
+@dataclass(frozen=True)
+class _OnceEngine(Engine):
+    """A rollout lost to an outage stays lost until a resume, so that no arm gets more tries than the retry rule's."""
+
+    made: dict[RolloutKey, Rollout] = field(default_factory=dict)
+
+    async def _rollout(self, arm: Arm, example: Example, repeat: int, purpose: str) -> Rollout:
+        key = (purpose, arm.id, example.task.id, repeat)
+        if key not in self.made:
+            self.made[key] = await super()._rollout(arm, example, repeat, purpose)
+        return self.made[key]
+
+
+def arm_name(arm: str, label: str) -> str:
+    """Under it the journal holds the arm as a candidate, which leads to its rollouts."""
+    return f"{arm} on {label}"
+
+
+async def measure(
+    lab: Lab, condition: Condition, settings: StudySettings, look: Look, examples: Sequence[Example], purpose: str
+) -> tuple[Measured, list[Pair]]:
+    """A pilot gets figures, and no rulings."""
+    engine = _OnceEngine(**vars(lab.engine))
+    gate, current = replace(lab.gate, engine=engine), lab.experiment.current
+    look = replace(look, finalist=condition.directive, incumbent=current)
+    arms = [lab.arm(condition.directive), gate.arm_of(current) if current else lab.base]
+    for name, arm in zip((arm_name(one, condition.label) for one in ARMS), arms, strict=True):
+        if name not in lab.journal.record.candidates:
+            lab.journal.emit(Proposed(name, (), arm.directive.texts, "seed", arm.id, source=name))
+            lab.journal.emit(Admitted(name))
+    wants_lift = "lift" in settings.rule
+    # The arms take turns going first. How many more attempts the controls need is known only afterwards.
+    own, baseline, *_ = await engine.evaluate(
+        [*arms, *[lab.base] * bool(current and wants_lift)], examples, purpose, range(look.repeats)
+    )
+    pairs = list(zip(own, baseline, strict=True))
+    comparison = await gate.compare(look, examples, purpose) if wants_lift else None
+    rules = dict.fromkeys(settings.rule) if purpose == STUDY else ()
+    rulings = tuple(_ruling(rule, pairs, comparison, look, examples, settings) for rule in rules)
+    return replace(_figures(condition, pairs, comparison), rulings=rulings), pairs
+
+
+def _figures(condition: Condition, pairs: Sequence[Pair], comparison: Comparison | None) -> Measured:
+    about = condition.label, condition.experiment.worker_name, condition.budget
+    if comparison:
+        against = comparison.strongest
+        return Measured(
+            *about, comparison.score, against, comparison.controls[against].score, comparison.lift, comparison
+        )
+    whole = [(own, other) for own, other in pairs if not (own.lost or other.lost)]
+    if not whole:
+        return Measured(*about, None, "baseline", None, None, None)
+    rollouts = [own for own, _ in whole]
+    score, baseline = (fmean(by_family(rollouts, [pair[side].score for pair in whole])) for side in (0, 1))
+    lift = paired_lift(rollouts, [own.score - other.score for own, other in whole])
+    return Measured(*about, score, "baseline", baseline, lift, None)
+
+
+def _ruling(
+    rule: Rule,
+    pairs: Sequence[Pair],
+    comparison: Comparison | None,
+    look: Look,
+    examples: Sequence[Example],
+    settings: StudySettings,
+) -> Ruling:
+    if rule == "lift":
+        decision = decide(comparison, look)
+        outcome: Outcome = "not_proven" if decision.verdict == "not_proven" else "inconclusive"
+        return Ruling(
+            rule, "proven" if decision.verdict == "promoted" else outcome, decision.reason, {}, decision.final
+        )
+    if rule == "steers":
+        return rule_on_steers([own for own, _ in pairs], read_scenarios(examples, settings.steer))
+    lost = len({own.task for own, other in pairs if own.lost or other.lost})
+    if lost > MAX_LOST_SHARE * len(examples):
+        reason = f"Outages took {lost} of {len(examples)} tasks, which is over {MAX_LOST_SHARE:.0%}."
+        return Ruling(rule, "inconclusive", reason, final=False)
+    return rule_on_reduction(pairs, rule, settings, look.alpha)

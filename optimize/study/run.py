@@ -1,0 +1,132 @@
+"""Running a frozen study: its pilot, its look, and every condition. It never promotes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from directives.store import Store
+from evaluators.models.cache import ReplyCache
+from evaluators.models.meter import Budget, BudgetError
+from evaluators.tasks.splits import count_families
+from evaluators.tasks.task import Example
+from optimize.jobs.lab import open_lab
+from optimize.state.events import Look
+from optimize.state.findings import Findings, Measured
+from optimize.state.journal import Journal
+from optimize.state.ledger import Ledger, alpha_of
+from optimize.study.design import Condition, Design
+from optimize.study.manifest import Manifest
+from optimize.study.measure import PILOT, STUDY, measure
+from optimize.study.outcome import RESUME, conclude
+from optimize.study.pilot import projected, tighter, unmet
+from optimize.study.reduction import Pair
+
+UNFINISHED = Findings("inconclusive", "It has not finished, so it proves nothing.", RESUME, final=False)
+_RAISE_IT = "Raise it with beatblind study amend, and run the study again. Nothing paid for is bought twice."
+
+
+@dataclass(frozen=True)
+class Study:
+    """The journal holds the findings as they stand after each step, so a kill leaves them partial."""
+
+    design: Design
+    manifest: Manifest
+    journal: Journal
+    cache: ReplyCache | None
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(Store(), self.manifest.name)
+
+    @property
+    def findings(self) -> Findings:
+        return self.journal.record.findings or UNFINISHED
+
+    async def run(self) -> Findings:
+        if stored := self.ledger.findings(self.manifest.look_id):
+            return self._report(stored)
+        if self.findings.final:
+            return self._close(self.findings)
+        selection = self.manifest.selection(self.design)
+        try:
+            if selection.pilot and not self.findings.look and (stop := await self._pilot(selection.pilot)):
+                return self._report(stop)
+            return self._close(await self._confirm(selection.tasks))
+        except BudgetError as error:
+            own = self.design.config.budget.model_dump()
+            of_the_study = error.cap in (f"budget.{unit}={cap}" for unit, cap in own.items())
+            reason = f"It stopped when {'' if of_the_study else 'study.pilot.'}{error.cap} ran out."
+            return self._report(replace(self.findings, reason=reason, next_step=_RAISE_IT))
+
+    async def _pilot(self, examples: Sequence[Example]) -> Findings | None:
+        """Why the study does not go on, if it does not."""
+        config, faults = self.design.config, []
+        self._report(UNFINISHED)
+        self.ledger.record_use(examples)
+        budget = tighter(config.budget, config.study.pilot.budget)
+        for condition in self.design.conditions:
+            measured, pairs = await self._measure(condition, self._look(examples, 1), examples, PILOT, budget)
+            self._report(replace(self.findings, pilot=(*self.findings.pilot, measured)))
+            faults += [f"on {condition.label}, {fault}" for fault in unmet(measured, pairs, config.study.pilot)]
+        stopped = replace(self.findings, final=True)
+        if self.manifest.is_pilot:
+            reason = f"This was a pilot: {count_families(examples)} families are too few to prove anything."
+            return replace(stopped, reason=reason, next_step="Add fresh tasks with beatblind study amend.")
+        if faults:
+            reason = f"It stopped after its pilot: {'; '.join(faults)}. Its other tasks stay sealed."
+            return replace(
+                stopped, reason=reason, next_step="Remove the cause, and freeze it with beatblind study amend."
+            )
+        cost = projected(self.journal.record, len(self.manifest.tasks) / len(examples))
+        if cap := config.budget.passed_by(self.journal.record.books.committed + cost):
+            figures = f"{cost.calls:,.0f} calls and {cost.tokens:,.0f} tokens" + f" (${cost.usd:,.2f})" * bool(cost.usd)
+            reason = f"It stopped after its pilot: the projected {figures} do not fit in what is left of {cap}."
+            return replace(self.findings, reason=reason, next_step=_RAISE_IT)
+        return None
+
+    async def _confirm(self, examples: Sequence[Example]) -> Findings:
+        config, pilot = self.design.config, self.findings.pilot
+        with self.ledger.store.locked():
+            if not (look := self.ledger.look(self.manifest.look_id)):
+                look = self._look(examples, self.ledger.next_look([one.task.hash for one in examples]))
+                self.ledger.record_look(look)
+        self._report(replace(UNFINISHED, look=look.number, alpha=look.alpha, pilot=pilot))
+        for condition in self.design.conditions:
+            measured, _ = await self._measure(condition, look, examples, STUDY, config.budget)
+            self._report(replace(self.findings, conditions=(*self.findings.conditions, measured)))
+        return replace(conclude(self.findings.conditions, look, config.study.budget_of), pilot=pilot)
+
+    async def _measure(
+        self, condition: Condition, look: Look, examples: Sequence[Example], purpose: str, budget: Budget
+    ) -> tuple[Measured, list[Pair]]:
+        async with open_lab(condition.experiment, self.journal, self.cache) as lab:
+            lab.meter.budget = budget
+            return await measure(lab, condition, self.design.config.study, look, examples, purpose)
+
+    def _look(self, examples: Sequence[Example], number: int) -> Look:
+        gate = self.design.config.gate
+        return Look(
+            self.manifest.look_id,
+            number,
+            alpha_of(number),
+            self.design.conditions[0].directive,
+            self.design.first.current,
+            tuple(example.task.hash for example in examples),
+            gate.min_lift,
+            gate.max_attempts,
+            gate.repeats,
+            datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+
+    def _close(self, findings: Findings) -> Findings:
+        """The first outcome of a look stands, whichever folder it was run in."""
+        if findings.final and findings.look:
+            with self.ledger.store.locked():
+                findings = self.ledger.findings(self.manifest.look_id) or findings
+                self.ledger.record_findings(self.manifest.look_id, findings)
+        return self._report(findings)
+
+    def _report(self, findings: Findings) -> Findings:
+        if findings != self.journal.record.findings:
+            self.journal.emit(findings)
+        return findings
