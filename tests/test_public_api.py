@@ -7,7 +7,10 @@ import evaluators
 import optimize
 from evaluators.settings import flatten
 from optimize.cli.help import COMMANDS
+from optimize.jobs.bench_arms import BenchConfig
+from optimize.jobs.calibrate_inputs import CalibrateConfig
 from optimize.jobs.config import Config, validate
+from optimize.study.config import StudyConfig
 
 NAMES = {
     directives: "BeatblindError Directive InputError compose_strategies load",
@@ -21,7 +24,8 @@ KEYS = {
     "data.": "kind path test prompt answer answer_pattern hidden id family decimal split split_seed",
     "check.": "kind function timeout pattern schema command file reply tests column",
     "judge.": "kind function timeout rubric tests column",
-    "worker.": "kind tools environment function command max_turns timeout price attempt_tokens keeps_best version",
+    "worker.": "kind tools environment function command max_turns timeout price attempt_tokens keeps_best version "
+    "stream folder documents",
     "model.": MODEL,
     "analyst.": MODEL,
     "reflector.": MODEL,
@@ -29,6 +33,13 @@ KEYS = {
     "gate.": "enabled require min_lift max_attempts repeats",
     "budget.": "calls tokens usd",
 }
+STUDY_KEYS = {
+    "study.": "rule models budgets budget_of exclude min_families wanted_lift min_reduction pass_score "
+    "max_score_drop steer",
+    "study.pilot.": "families min_lift max_baseline max_failures budget.calls budget.tokens budget.usd",
+}
+CALIBRATE_KEYS = {"calibrate.": "shallow deep shallow_below deep_above evidence run"}
+BENCH_KEYS = {"bench.": "strategies directives tasks repeats"}
 
 
 @pytest.mark.parametrize("package", NAMES, ids=lambda package: package.__name__)
@@ -41,6 +52,10 @@ def test_commands():
     assert " ".join(COMMANDS) == "optimize gate bench replay study calibrate probe report promoted ui"
 
 
-def test_config_keys():
-    pinned = {section + key for section, keys in KEYS.items() for key in keys.split()}
-    assert pinned - flatten(validate(Config, {}).model_dump(mode="json", by_alias=True)).keys() == set()
+@pytest.mark.parametrize(
+    ("kind", "own"),
+    [(Config, {}), (BenchConfig, BENCH_KEYS), (StudyConfig, STUDY_KEYS), (CalibrateConfig, CALIBRATE_KEYS)],
+)
+def test_config_keys(kind, own):
+    pinned = {section + key for section, keys in (KEYS | own).items() for key in keys.split()}
+    assert pinned - flatten(validate(kind, {}).model_dump(mode="json", by_alias=True)).keys() == set()

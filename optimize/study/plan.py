@@ -1,6 +1,7 @@
 """What a study can show and what it is likely to cost, before any call."""
 
 from dataclasses import replace
+from itertools import islice
 
 from directives.store import Store
 from evaluators.measure.statistics import (
@@ -12,6 +13,7 @@ from evaluators.measure.statistics import (
     smallest_passing_lift,
 )
 from evaluators.models.books import NOTHING, Amount
+from evaluators.tasks.families import near_duplicate_pairs
 from evaluators.tasks.splits import count_families
 from optimize.jobs.lab import Lab, open_lab
 from optimize.jobs.plan import assumptions, estimate, look_cost, warnings
@@ -24,6 +26,7 @@ from optimize.study.scenarios import read_scenarios
 from optimize.study.selection import fewest_families
 
 WANTED_MARGIN = 0.1
+SCANNED_TASKS = 5000  # for near-duplicates, which only earn a note
 
 
 async def plan_study(design: Design, manifest: Manifest) -> Plan:
@@ -45,6 +48,7 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
     parts |= {label: cost * len(hashes) for label, cost in each.items() if hashes}
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
         notes.append(f"The estimate passes {cap}. If that runs out, the study stops as inconclusive.")
+    notes += _near_duplicates(design, manifest)
     for other in ledgers(Store()):
         if other.folder != ledger.folder and other.next_look(hashes) > 1:
             name = other.folder.name
@@ -84,6 +88,18 @@ def state_power(design: Design, manifest: Manifest, plan: Plan) -> list[str]:
         must = list(read_scenarios(manifest.selection(design).tasks, settings.steer).values())
         lines.append(f"A steer must fire on {sum(must)} tasks and must not on {must.count(False)}. One miss fails it.")
     return lines
+
+
+def _near_duplicates(design: Design, manifest: Manifest) -> list[str]:
+    if design.config.data.family is not None or design.config.data.kind == "demo":
+        return []
+    tasks = manifest.selection(design).tasks[:SCANNED_TASKS]
+    pairs = ((tasks[first], tasks[second]) for first, second in near_duplicate_pairs(tasks))
+    return [
+        f"Some tasks are near-duplicates ({first.place} and {second.place}, for one), yet count as independent "
+        "evidence. data.family=auto makes them one family."
+        for first, second in islice((pair for pair in pairs if pair[0].family != pair[1].family), 1)
+    ]
 
 
 def _cost_of_a_task(lab: Lab, condition: Condition, tasks: int, design: Design) -> Amount:

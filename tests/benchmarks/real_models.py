@@ -109,8 +109,13 @@ def gepa_adapter(evaluate):
 
 def study(label, settings):
     folder = f"studies/{label}"
+    settings = [*settings, f"directive=runs/{label}/best", f"out={folder}"]
+    experiment = prepare(validate(Config, compose_config(settings)))
+    if experiment.seeds[0].texts == experiment.base.texts:
+        beatblind("gate", *settings)  # a study refuses to test the base against itself, and the gate says so
+        return
     if not Path(folder).exists():
-        beatblind("study", "freeze", *settings, f"directive=runs/{label}/best", f"out={folder}")
+        beatblind("study", "freeze", *settings)
     beatblind("study", "run", folder)
 
 

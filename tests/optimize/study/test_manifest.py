@@ -112,9 +112,16 @@ def test_a_manifest_swapped_out_of_the_chain_is_found():
     assert "does not amend the manifest before it" in refusal("run", FOLDER)
 
 
+def test_near_duplicates_outside_any_family_are_pointed_out():
+    write_tasks(each=1)
+    edit("tasks.csv", "Case 1", "A ferry leaves the north pier at dawn with forty crates of pears and a piano. Case 1")
+    assert "near-duplicates (tasks.csv, row" in freeze(NOWHERE, "data.family=null", "dry_run=true").stdout
+    assert "near-duplicates" not in freeze(NOWHERE, "data.family=auto", "dry_run=true").stdout
+
+
 def test_families_used_for_development_are_excluded_whole():
     write_tasks(families=20, each=2)
-    write_tasks(families=1, each=1, path="development.csv", start=6)  # c6 is of the family g3 in the test file
+    write_tasks(families=1, each=2, path="development.csv", start=6)  # the family g3
     develop_on("c0")
     assert freeze(NOWHERE, "data.path=development.csv", "data.test=tasks.csv", "study.exclude=[c2,G2]").returncode == 0
     assert sorted(stored("manifest-1.json")["excluded"]) == [f"test/c{case}" for case in range(8)]
