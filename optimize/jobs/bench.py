@@ -15,6 +15,7 @@ from evaluators.tasks.task import Example
 from optimize.gate.cost import LookCost
 from optimize.jobs.bench_arms import Bench
 from optimize.jobs.lab import Lab
+from optimize.jobs.optimize import record_use_when_paid
 from optimize.jobs.plan import estimate
 from optimize.jobs.scoreboard import Contender, Scoreboard, build_scoreboard
 from optimize.state.events import Admitted, Plan, Proposed
@@ -28,7 +29,7 @@ STAGE_GROWTH = 1.5
 async def run_bench(bench: Bench, lab: Lab) -> Scoreboard:
     """If the budget runs out, the table is that of the last stage that every arm and control finished."""
     cautions = _cautions(bench, lab)
-    lab.gate.ledger.record_use(bench.tasks)
+    record_use_when_paid(lab, bench.tasks)
     for label, directive in bench.arms.items():
         if label not in lab.journal.record.candidates:
             lab.journal.emit(Proposed(label, (), directive.texts, "seed", lab.arm(directive).id, source=label))

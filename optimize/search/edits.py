@@ -75,7 +75,8 @@ def lens_gains(parent: Candidate) -> Counter[str]:
     """What each lens adds to its set: the train score it won with an answer that no other attempt gave."""
     lenses, gains = list(members(parent.texts, "lenses")), Counter[str]()
     for rollout in chain.from_iterable(parent.train.values()):
-        if sum(shot.answer == rollout.chosen.answer for shot in rollout.work.shots) == 1:
+        alone = sum(shot.answer == rollout.chosen.answer for shot in rollout.work.shots) == 1
+        if alone and not rollout.chosen.steered:  # a revision is the refine text's doing
             gains[lenses[rollout.work.chosen % len(lenses)]] += round(100 * rollout.score)
     return gains
 

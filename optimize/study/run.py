@@ -10,6 +10,7 @@ from evaluators.models.meter import Budget, BudgetError
 from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
 from optimize.jobs.lab import open_lab
+from optimize.jobs.optimize import record_use_when_paid
 from optimize.state.events import Look
 from optimize.state.findings import Findings, Measured
 from optimize.state.journal import Journal
@@ -62,7 +63,6 @@ class Study:
         """Why the study does not go on, if it does not."""
         config, faults = self.design.config, []
         self._report(UNFINISHED)
-        self.ledger.record_use(examples)
         budget = tighter(config.budget, config.study.pilot.budget)
         for condition in self.design.conditions:
             measured, pairs = await self._measure(condition, self._look(examples, 1), examples, PILOT, budget)
@@ -101,6 +101,8 @@ class Study:
     ) -> tuple[Measured, list[Pair]]:
         async with open_lab(condition.experiment, self.journal, self.cache) as lab:
             lab.meter.budget = budget
+            if purpose == PILOT:
+                record_use_when_paid(lab, examples)
             return await measure(lab, condition, self.design.config.study, look, examples, purpose)
 
     def _look(self, examples: Sequence[Example], number: int) -> Look:

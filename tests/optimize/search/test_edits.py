@@ -84,11 +84,11 @@ def test_strangers_and_a_parent_with_its_child_give_no_merge():
 
 def test_a_lens_is_worth_what_it_alone_solves_and_the_weakest_is_rewritten_most():
     def rollout(answers, chosen, score):
-        shots = tuple(Shot(Attempt(answer), answer=answer) for answer in answers)
+        shots = tuple(Shot(Attempt(answer), answer=answer, steered=answer == "r") for answer in answers)
         return [Rollout("search", "arm", "task", "family", 0, Work(shots, chosen), Score(score))]
 
     parent = candidate({"lenses/a": "A", "lenses/b": "B"}, surfaces=("lenses",))
     parent.train = {f"alone{number}": rollout("xy", 1, 1.0) for number in range(9)}
-    parent.train |= {"both": rollout("xx", 0, 1.0), "wrong": rollout("xy", 0, 0.0)}
+    parent.train |= {"both": rollout("xx", 0, 1.0), "wrong": rollout("xy", 0, 0.0), "revised": rollout("xyr", 2, 1.0)}
     assert +lens_gains(parent) == {"lenses/b": 900}
     assert sum(edit.key == "lenses/a" for edit in edits(parent)) > 320

@@ -189,6 +189,18 @@ def test_too_few_families_make_a_pilot_whose_tasks_no_later_study_can_use():
     assert len(manifest["tasks"]) == 60
 
 
+def test_a_pilot_or_a_bench_that_never_got_a_reply_spoils_no_task():
+    write_tasks(families=8)
+    with ScriptedServer(lambda body: error(401, "bad key")) as server:
+        freeze(server)
+        assert "bad key" in beatblind("study", "run", FOLDER).stderr
+        assert (
+            "bad key"
+            in beatblind("bench", "data.path=tasks.csv", f"model.base_url={server.url}", "model.name=a").stderr
+        )
+    assert not list(Path("promoted").rglob("used-*"))
+
+
 @pytest.mark.parametrize(
     ("setting", "said"),
     [
