@@ -24,6 +24,8 @@ from evaluators.workers.trace import render_attempt, trim
 from evaluators.workers.worker import UNDONE, Brief
 
 MAX_EARLIER_BYTES = 12_000
+# A coding agent reads far more than it writes, since every turn sends all the earlier ones again.
+ASSUMED_WRITTEN_SHARE = 0.02
 _OPTIONAL_TEXTS = ("refine", "analyst")
 
 
@@ -46,7 +48,11 @@ class AgentWorker:
         self.keeps_best = config.keeps_best
 
     def estimate(self, prompt_tokens: float) -> Amount:
-        return Amount.of(Usage(1, round(prompt_tokens), ASSUMED_REPLY_TOKENS).priced(self._config.price))
+        written = ASSUMED_REPLY_TOKENS
+        if self._config.stream:
+            written = round(self._config.attempt_tokens * ASSUMED_WRITTEN_SHARE)
+            prompt_tokens += self._config.attempt_tokens - written
+        return Amount.of(Usage(1, round(prompt_tokens), written).priced(self._config.price))
 
     async def attempt(self, task: Task, brief: Brief) -> Attempt:
         own = {key: brief.texts[key] for key in _OPTIONAL_TEXTS if brief.texts.get(key)}

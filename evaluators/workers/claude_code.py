@@ -39,6 +39,7 @@ _COMMAND_OR_MENTION = re.compile(r"\A\s*/|(?<!\w)@\S")
 class _Transcript(Transcript):
     """A reply arrives as one event for each block, all with the reply's id. A sub-agent's events name their parent."""
 
+    closing = b'"result"'
     _error = ""  # of the main agent's last reply
     _main = ""  # that reply's id
 

@@ -20,6 +20,8 @@ _CALLS = {
 class _Transcript(Transcript):
     """What Codex calls a turn is the whole attempt. The model's own turns are told from the order of the items."""
 
+    closing = b'"turn.completed"'
+
     def read(self, event: Event) -> bool:
         match event:
             case {"type": "item.started" | "item.updated" | "item.completed", "item": {"id": str(key)} as item}:

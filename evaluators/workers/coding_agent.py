@@ -75,7 +75,7 @@ class CodingAgent:
         attempt = transcript.attempt(self._price)
         # The exit status also tells of a limit, a refusal, or an error that the agent got over.
         crashed = ended.returncode and attempt.status == "ok" and not (transcript.closed and attempt.output)
-        if crashed or not (transcript.closed or transcript.last_words):
+        if crashed or not transcript.is_answered:
             complaint = ended.stderr or (
                 ended.stdout if not transcript.turns and NOT_JSON in transcript.unknown else b""
             )

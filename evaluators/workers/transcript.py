@@ -42,7 +42,10 @@ class Turn:
 class Transcript(ABC):
     """Each format fills one in from its events. Turns and calls are kept by their ids, so none counts twice."""
 
+    closing = b""  # the type of an event that the program always prints last
+
     def __init__(self, printed: bytes) -> None:
+        self._last_line = printed.rstrip().rpartition(b"\n")[2]
         self.turns: dict[str, Turn] = {}
         self.calls: dict[str, ToolCall] = {}
         self.spend: dict[str, Used | None] = {}  # None stands for a part that the stream does not give
@@ -92,6 +95,11 @@ class Transcript(ABC):
         """The last turn, if it called nothing. Text before a call is a remark and no answer."""
         last = next(reversed(self.turns.values()), Turn())
         return "" if last.calls else last.text
+
+    @property
+    def is_answered(self) -> bool:
+        """Words alone may be a remark before a call that never came, so the closing event must at least have begun."""
+        return self.closed or bool(self.last_words and self.closing in self._last_line)
 
     def attempt(self, price: Price | None) -> Attempt:
         return Attempt(

@@ -3,8 +3,9 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,18 +53,44 @@ class StartingFolder:
             raise InputError(
                 f"worker.folder, for task {task.id}: {source} is no folder within {self._root}. Fix the task's field."
             )
-        shutil.copytree(source, to, symlinks=True)
+        shutil.copytree(source, to, symlinks=True, ignore=partial(_left_out, source))
+        _turn_links_inward(source, to.resolve())
+
+
+def _left_out(source: Path, parent: str, names: list[str]) -> list[str]:
+    """Sockets and pipes cannot be copied. Through a worktree's .git, the agent would commit to the user's branch."""
+    paths = [Path(parent, name) for name in names]
+    special = [path.name for path in paths if not (path.is_symlink() or path.is_file() or path.is_dir())]
+    return special + [".git"] * (".git" in names and _is_repository_elsewhere(Path(parent, ".git"), source))
+
+
+def _is_repository_elsewhere(git: Path, source: Path) -> bool:
+    named = Path(os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip() if git.is_file() else git.name)
+    return named.is_absolute() or not _real(git.parent / named).is_relative_to(source)
+
+
+def _turn_links_inward(source: Path, copy: Path) -> None:
+    """A link that names its target by a whole path would let the agent write in the user's own folder."""
+    for link in [path for path in _walk(copy) if path.is_symlink()]:
+        if (target := _real(link)).is_relative_to(source):
+            link.unlink()
+            link.symlink_to(copy / target.relative_to(source))
+
+
+def _walk(folder: Path, skipped: Collection[str] = ()) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = set(folders).difference(skipped)
+        yield from (Path(parent, name) for name in (*folders, *files))
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises at a loop of links
 
 
 def snapshot(folder: Path) -> dict[str, str]:
     """A hash for each file and link, by its path."""
-    found = {}
-    for parent, folders, files in os.walk(folder):
-        folders[:] = set(folders) - _UNWATCHED
-        for path in (Path(parent, name) for name in (*folders, *files)):
-            if path.is_symlink() or path.is_file():
-                found[path.relative_to(folder).as_posix()] = _hash(path)
-    return dict(sorted(found.items()))
+    paths = (path for path in _walk(folder, _UNWATCHED) if path.is_symlink() or path.is_file())
+    return dict(sorted((path.relative_to(folder).as_posix(), _hash(path)) for path in paths))
 
 
 def changes(folder: Path, before: Mapping[str, str]) -> dict[str, Any]:

@@ -34,6 +34,7 @@ FEWEST_HELDOUT = 8
 FEWEST_SEARCH_CALLS = 20
 SHORT_REPLY_SHARE = 1 / 3
 FEWEST_MEASURED_CALLS = 20
+ASSUMED_CODING_TRACE_TOKENS = 4000
 
 
 def make_plan(lab: Lab) -> Plan:
@@ -137,11 +138,16 @@ def estimate(lab: Lab, directive: Directive) -> Amount:
         return first * directive.k
     if directive.strategy == "brief":  # the analyst's research is one more attempt
         return worker.estimate(prompt + MAX_CHARACTERS / BYTES_PER_TOKEN) * directive.k + first
-    transcript = first.tokens / first.calls
+    transcript = _shown_tokens(lab, first) / first.calls
     retry = worker.estimate(max(prompt, transcript) + estimate_tokens(texts.get("refine", "")))
     if lab.base.analyst and texts.get("analyst"):
         retry += lab.base.analyst.estimate(transcript + estimate_tokens(texts["analyst"]))
     return first + retry * (directive.k - 1)
+
+
+def _shown_tokens(lab: Lab, made: Amount) -> float:
+    """What a model is shown of these attempts. Most of a coding agent's tokens are its context, sent over again."""
+    return ASSUMED_CODING_TRACE_TOKENS * made.calls if lab.experiment.config.worker.stream else made.tokens
 
 
 def _grading(lab: Lab) -> Amount:
@@ -149,7 +155,8 @@ def _grading(lab: Lab) -> Amount:
     rubric = lab.experiment.config.judge.rubric
     if rubric is None or "judge" not in lab.models:
         return NOTHING
-    return lab.models["judge"].estimate(estimate(lab, lab.experiment.base).tokens + estimate_tokens(rubric.text))
+    shown = _shown_tokens(lab, estimate(lab, lab.experiment.base))
+    return lab.models["judge"].estimate(shown + estimate_tokens(rubric.text))
 
 
 def _prompt_tokens(system: str, examples: Sequence[Example]) -> float:
@@ -158,7 +165,8 @@ def _prompt_tokens(system: str, examples: Sequence[Example]) -> float:
 
 
 def _search_call(lab: Lab, rollout: Amount) -> Amount:
-    reflection = lab.models["reflector"].estimate(rollout.tokens * (1 + lab.experiment.config.search.failures))
+    shown = _shown_tokens(lab, rollout) * (1 + lab.experiment.config.search.failures)
+    reflection = lab.models["reflector"].estimate(shown)
     return rollout * ((1 - ASSUMED_REFLECTION_SHARE) / rollout.calls) + reflection * ASSUMED_REFLECTION_SHARE
 
 
@@ -179,7 +187,10 @@ def assumptions(lab: Lab) -> str:
     config = lab.experiment.config
     reply = ASSUMED_REPLY_TOKENS if config.worker.is_agent else min(ASSUMED_REPLY_TOKENS, config.model.max_tokens)
     assumed = [f"replies of {reply} tokens"]
-    assumed += ["one model call in each attempt of the agent"] * config.worker.is_agent
+    if config.worker.stream:
+        assumed = [f"{config.worker.attempt_tokens:,} tokens in each attempt of the agent (worker.attempt_tokens)"]
+    elif config.worker.is_agent:
+        assumed += ["one model call in each attempt of the agent"]
     assumed += [f"{min(ASSUMED_TURNS, config.worker.max_turns)} turns in each attempt"] * config.worker.uses_tools
     assumed += [f"all {lab.experiment.template.k} attempts on every task"] * (lab.experiment.template.k > 1)
     listed = " and ".join(filter(None, [", ".join(assumed[:-1]), assumed[-1]]))

@@ -1,6 +1,7 @@
 """Coding agents as workers. A stand-in takes the place of each program, and prints a prepared stream."""
 
 import json
+import os
 import sys
 import tomllib
 from pathlib import Path
@@ -113,6 +114,21 @@ os.symlink(sys.argv[0], "link"); os.mkdir("__pycache__"); open("__pycache__/calc
     assert WorkerConfig.model_validate(worker).identity() != identity
 
 
+def test_no_link_or_worktree_leads_from_the_copy_back_to_the_users_files(install):
+    repo = Path("repo").absolute()
+    (repo / "module").mkdir(parents=True)
+    (repo / "own.txt").write_text("mine")
+    (repo / "current").symlink_to(repo / "own.txt")
+    (repo / "loop").symlink_to("loop")
+    (repo / ".git").write_text(f"gitdir: {repo.parent}/main/.git/worktrees/repo\n")
+    (repo / "module/.git").write_text("gitdir: ../modules/module\n")
+    os.mkfifo(repo / "pipe")
+    work = "open('current', 'w').write('edited'); os.remove('module/.git')"
+    state = play({"stream": install("codex", work=work), "folder": "repo"}).state
+    assert state == {"files": {"own.txt": "edited"}, "deleted": ["module/.git"], "unread": []}
+    assert ((repo / "own.txt").read_text(), seen()[0]["files"]) == ("mine", ["current", "loop", "module", "own.txt"])
+
+
 def test_a_bad_key_stops_the_run_though_it_is_printed_as_a_successful_reply(install, monkeypatch):
     monkeypatch.setenv("MY_API_KEY", "sk-0123456789")
     text = "Invalid API key sk-0123456789"
@@ -138,6 +154,13 @@ def test_a_torn_last_line_loses_only_the_usage_but_a_crash_is_no_answer(install,
     for printed, status in ((whole[:-20], "out of memory"), (whole[: whole.index(b"Fixed")], 0)):
         with pytest.raises(BeatblindError, match=f"(?s)before its {stream} stream was complete.*{status or ''}"):
             play(install(stream, printed, status))
+
+
+@pytest.mark.parametrize("stream", ["claude_code", "codex"])
+def test_a_remark_is_no_answer_though_a_wrapper_hides_the_exit_status(install, stream):
+    start, remark, rest = (SAMPLES / f"{stream}.jsonl").read_bytes().partition(b"I will run the tests.")
+    with pytest.raises(BeatblindError, match="exited with status 0 before"):
+        play(install(stream, start + remark + rest.partition(b"\n")[0]))
 
 
 def test_a_stream_with_no_call_shows_the_shapes_that_were_not_understood(install, caplog):
@@ -182,3 +205,16 @@ def test_each_preset_is_a_worker_on_the_command_line(install, stream):
     done = beatblind("bench", "data.path=tasks.csv", f"worker={install(stream)}", "dry_run=true")
     assert done.returncode == 0, done.stderr
     assert f"on {DIALECTS[stream].program}" in done.stdout
+
+
+def test_a_dry_run_counts_a_whole_attempt_for_the_agent_and_only_its_trace_for_a_reader(install):
+    Path("tasks.csv").write_text("prompt,answer\n" + "".join(f"Fix sum {n}.,4\n" for n in range(80)))
+    agent = (f"worker={install('codex')}", "worker.attempt_tokens=1000000", "strategy=refine", "k=2")
+    reflector = ("reflector.base_url=http://127.0.0.1:9/v1", "reflector.name=reflector")
+    done = beatblind(
+        "optimize", "data.path=tasks.csv", *agent, *reflector, "check=regex", "check.pattern=4", "dry_run=true"
+    )
+    rows = [line.replace(",", "").split() for line in done.stdout.splitlines()]
+    each = {row[0]: int(row[2]) / int(row[1]) for row in rows if row[:1] in (["search"], ["controls"])}
+    assert each == pytest.approx({"search": 970_000, "controls": 1_000_000}, rel=0.01), done.stderr
+    assert "1,000,000 tokens in each attempt" in " ".join(done.stdout.split())
