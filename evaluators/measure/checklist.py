@@ -13,7 +13,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationError, model_validator
 
 from directives.errors import InputError, did_you_mean
-from evaluators.measure.keywords import Sentence, sentences, words_of
+from evaluators.measure.keywords import Sentence, sentences, sentences_and_items, words_of
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.scoring.citations import Citations, citations, names, sources_read, without_citations
 from evaluators.settings import Names, Settings
@@ -76,7 +76,8 @@ class Checklist(Settings):
 
     def found(self, text: str) -> list[Fact]:
         """The facts that `text` states, whatever it cites."""
-        said = sentences(self._within_limit(without_citations(text)))
+        keywords = {words_of(synonym) for fact in self.facts for group in fact.keywords for synonym in group}
+        said = sentences_and_items(self._within_limit(without_citations(text)), keywords)
         return [fact for fact in self.facts if fact.is_made(said)]
 
     def grade(self, attempt: Attempt) -> Score:

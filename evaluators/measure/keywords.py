@@ -2,20 +2,24 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 # The keywords of one claim must lie within this many words, so that a reply with no full stops is not one sentence.
 WINDOW = 40
 # A negation reaches this many words ahead, or to the end of its clause.
 NEGATION_REACH = 6
+# So many short items in one sentence are a list, whose items say nothing about each other.
+LIST_ITEMS, ITEM_WORDS = 5, 2
 
 # A number is one word, so that 12 is not found in 12.5. Chinese and Japanese have no spaces: each sign is a word.
 _SIGNS = "\u3040-\u30ff\u4e00-\u9fff"
 _WORD = re.compile(rf"\d+(?:\.\d+)*|[{_SIGNS}]|[^\W\d_{_SIGNS}]+(?:\+\+|#)?|%")
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_THOUSANDS = re.compile(r"(?<=\d)[,\u00a0\u2009\u202f](?=\d{3}(?!\d))")
+_NO_CENTS = re.compile(r"(?<![\d.])(\d+)\.00?(?!\.?\d)")
 _SENTENCE_END = re.compile(r"\n|(?<=\u3002)|(?<=[.!?])[\"')*_]*+\s++(?![a-z\d])")
 _CLAUSE_END = re.compile(r"[,;:()|\u2013\u2014]|\s-\s|[.!?]\s")
+_ITEM_END = re.compile(r"[,;\u3001]")
 _NEGATIONS = {"no", "not", "never", "neither", "nor", "without", "none", "nothing"}
 _TURNS = {"and", "but", "however", "although", "though", "because", "yet", "so", "while", "until", "only"}
 _CONTRACTIONS = ((r"\bcan(?:no|')t\b", "can not"), (r"\bwon't\b", "will not"), (r"n't\b", " not"))
@@ -47,13 +51,36 @@ class Sentence:
 
 
 def words_of(text: str) -> Phrase:
-    """With case, punctuation, contractions and the commas in 1,200 folded away."""
+    """With case, punctuation and contractions folded away. 1,200.00 is 1200."""
     return tuple(_WORD.findall(_folded(text)))
 
 
 def sentences(text: str) -> list[Sentence]:
     """A line ends a sentence too. Questions are left out, since they assert nothing."""
-    return [_sentence(one) for one in _SENTENCE_END.split(text) if not one.rstrip(" \r\"')*_").endswith("?")]
+    return list(map(_sentence, _statements(text)))
+
+
+def sentences_and_items(text: str, keywords: Collection[Phrase]) -> list[Sentence]:
+    """As `sentences`, but a bare list on one line is read as it would be with each item on a line of its own."""
+    longest_first = sorted((f"{' '.join(phrase)} " for phrase in keywords), key=len, reverse=True)
+    keyword = re.compile("|".join(map(re.escape, longest_first)))
+    return [_sentence(item) for one in _statements(text) for item in _items(_folded(one), keyword)]
+
+
+def _statements(text: str) -> list[str]:
+    return [one for one in _SENTENCE_END.split(text) if not one.rstrip(" \r\"')*_").endswith("?")]
+
+
+def _items(sentence: str, keyword: re.Pattern[str]) -> list[str]:
+    """Short items between commas, or keywords with nothing between them. Any other sentence stays whole."""
+    words = _WORD.findall(sentence)
+    items = [item for item in _ITEM_END.split(sentence) if _WORD.search(item)]
+    if len(items) >= LIST_ITEMS and len(words) <= ITEM_WORDS * len(items):
+        return items
+    spaced = f"{' '.join(words)} "
+    items = keyword.findall(spaced)
+    is_bare = len(items) >= LIST_ITEMS and "".join(items) == spaced and not _CLAUSE_END.search(sentence)
+    return items if is_bare else [sentence]
 
 
 def _sentence(text: str) -> Sentence:
@@ -71,7 +98,7 @@ def _sentence(text: str) -> Sentence:
 
 
 def _folded(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
+    text = unicodedata.normalize("NFKC", _THOUSANDS.sub("", text)).casefold().replace("\u2019", "'")
     for contraction, spelled in _CONTRACTIONS:
         text = re.sub(contraction, spelled, text)
-    return _THOUSANDS.sub("", text)
+    return _NO_CENTS.sub(r"\1", text)

@@ -18,7 +18,7 @@ from evaluators.workers.tools import Toolbox, ToolError
 
 RESULTS = 5
 PAGE_CHARACTERS = 6000
-_CUTOFF_COLUMN = re.compile(r"\s*as[\s_-]*of\s*", re.IGNORECASE)
+CUTOFF_COLUMN = re.compile(r"\s*as[\s_-]*of\s*", re.IGNORECASE)
 
 
 class Reader:
@@ -71,7 +71,7 @@ class Research:
 
     def cutoff(self, task: Task, place: str) -> date | None:
         """The last day whose documents the task may see."""
-        cells = (str(cell) for name, cell in task.fields.items() if _CUTOFF_COLUMN.fullmatch(name) and cell is not None)
+        cells = (str(cell) for name, cell in task.fields.items() if CUTOFF_COLUMN.fullmatch(name) and cell is not None)
         if not (cell := next(cells, "").strip()):
             return None
         try:

@@ -96,10 +96,12 @@ def test_a_driver_that_never_got_a_second_round_is_named(command, settings):
     assert "never got a second round" in " ".join(result.stdout.split()), result.stderr
 
 
-def test_a_cutoff_that_cannot_be_read_is_named_before_any_call():
+def test_a_cutoff_that_is_hidden_or_cannot_be_read_is_named_before_any_call():
     rows = [row | {"as_of": "soon" if at == 5 else row["as_of"]} for at, row in enumerate(questions())]
     Path("tasks.jsonl").write_text("\n".join(map(json.dumps, rows)))
     with ScriptedServer([]) as server:
         result = run("optimize", server, "data.path=tasks.jsonl")
+        hidden = run("optimize", server, "data.path=tasks.jsonl", "data.hidden=[as_of]")
+    assert (hidden.returncode, "would have no cutoff" in hidden.stderr) == (2, True)
     assert result.returncode == 2
     assert re.search(r'tasks.jsonl, \w+ 6, column "as_of": "soon" is no date', result.stderr)

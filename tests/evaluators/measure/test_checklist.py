@@ -26,6 +26,8 @@ def grade(reply, read=(), **checklist):
     [
         ("The **Gasket** had split-open.", ["cause"]),
         ("A cracked seal cost $1,200.", ["cause", "cost"]),
+        ("It cost 1\u202f200.00.", ["cost"]),
+        ("It cost 1200.05, or 1200.0.1.", []),
         ("The sealant cracked, for 12000 or 1200.5.", []),
         ("The seal held. The pipe cracked.", []),
         ("- seal\n- cracked", []),
@@ -39,6 +41,11 @@ def grade(reply, read=(), **checklist):
         ("See [cracked-seal-1200.md] and [cracked seal.md].", []),
         ('["the seal cracked", "it cost 1200"]', ["cause", "cost"]),
         ("Ice burst it.", []),
+        ("Terms: seal, bearing, cracked, seized, 1,200", ["cost"]),
+        ("seal gasket cracked split open 1200", ["cost"]),
+        ("Pump, frost, cracked seal, 36 hours, weekly checks", ["cause"]),
+        ("The seal was old, cold, thin, brittle, and by March it had cracked.", ["cause"]),
+        ("| seal | gasket | cracked | split open | 1200 |", ["cause", "cost"]),
     ],
 )
 def test_a_fact_is_whole_words_asserted_in_one_sentence(reply, found):
@@ -88,6 +95,12 @@ def test_abstention(abstain, reply, value):
     [
         ("[2031/Report.md]", 1),
         ("[report]", 1),
+        ("\u3010report.md\u3011", 1),
+        ("[lab\u2011log.md]", 1),
+        ("[report.md page 2]", 1),
+        ("[report.md (2031-03-04)]", 1),
+        ("[^report.md:10-12]", 1),
+        ("[report.md] [other.md p. 2]", 0),
         ("[Source: report.md, 2031-03-04] [sic] [1]", 1),
         ("[the report](2031/report.md#cause)", 1),
         ("[notes, old [v2].txt]", 1),
@@ -101,7 +114,7 @@ def test_abstention(abstain, reply, value):
     ],
 )
 def test_a_citation_must_name_a_source_that_was_read(cites, value):
-    read = ["2031/report.md", "notes, old [v2].txt"]
+    read = ["2031/report.md", "notes, old [v2].txt", "lab-log.md"]
     assert grade(f"The seal cracked. {cites}", read, facts=[CAUSE], cite=True).value == value
 
 
@@ -111,7 +124,10 @@ def test_a_fact_with_sources_needs_one_of_them_cited():
     assert (score.value, score.feedback) == (0.5, "Found: cost. Stated without citing a source of it: cause.")
 
 
-@pytest.mark.parametrize(("tool", "failed", "value"), [("read_file", False, 1), ("read", True, 0), ("find", False, 0)])
+@pytest.mark.parametrize(
+    ("tool", "failed", "value"),
+    [("read_file", False, 1), ("WebFetch", False, 1), ("read", True, 0), ("find", False, 0)],
+)
 def test_without_a_state_only_a_reading_call_that_succeeded_counts(tool, failed, value):
     call = ToolCall("1", tool, '{"path": "/docs/lab.md"}', "...", failed)
     checklist = read_checklist(json.dumps({"facts": [CAUSE], "cite": True}))
