@@ -8,8 +8,7 @@ from pathlib import Path
 from rich.console import Console
 
 from directives.stored import write_whole
-from evaluators.tasks.task import Example
-from optimize.cli.study_folder import design_of, finished_outputs, frozen_in
+from optimize.cli.study_folder import finished_outputs
 from optimize.study.review import Review, open_review
 from optimize.study.review_figures import PASS_MARK, Agreement, by_condition, with_grader
 from optimize.study.review_key import REVIEWERS, SETTLER
@@ -72,14 +71,8 @@ def _write_sheet(to: Console, review: Review, sheet: str) -> None:
     if (path := review.sheet_file(sheet)).exists():
         say(to, f"Kept {path}, which may hold grades. Move it away to get a blank one.")
     else:
-        write_whole(path, as_sheet(review.rows(sheet, _examples(review.folder.parent))))
+        write_whole(path, as_sheet(review.rows(sheet)))
         say(to, f"Wrote {path}")
-
-
-def _examples(study: Path) -> dict[str, Example]:
-    """The journal holds neither a task's messages nor its key."""
-    design = design_of(frozen_in(study)[-1].arguments)
-    return {example.task.id: example for example in design.first.splits.test}
 
 
 def _go_on(to: Console, review: Review, study: str) -> None:

@@ -9,10 +9,10 @@ from directives.errors import InputError, did_you_mean
 from optimize.cli.main import NOT_PROMOTED
 from optimize.cli.review import review
 from optimize.cli.shown import DRY_RUN, show_config
-from optimize.cli.study_folder import design_of, frozen_in, merged, progress_of, require_no_drift
+from optimize.cli.study_folder import design_of, frozen_in, merged, progress_of, require_no_drift, spent_on_other_looks
 from optimize.cli.study_run import run_study, write_figures
 from optimize.state.events import Plan
-from optimize.study.design import Design, unnamed_incumbent
+from optimize.study.design import Design
 from optimize.study.manifest import Amendment, Manifest, changes, draft, path_of, read_manifests, write_manifest
 from optimize.study.plan import plan_study, state_power
 from optimize.study.run import UNFINISHED
@@ -77,8 +77,8 @@ def _freeze(arguments: list[str]) -> int:
     if "--cfg" in arguments:
         show_config(console(), design.config)
         return 0
-    if incumbent := unnamed_incumbent(design):
-        design = design_of(arguments := [*arguments, incumbent])
+    if design.in_use and not design.config.current:  # it is then the baseline of every rule
+        design = design_of(arguments := [*arguments, f"current=promoted:{design.in_use.name}@{design.in_use.version}"])
     folder, manifest = design.folder, draft(design, select_tasks(design), _stored(arguments))
     if earlier := read_manifests(folder) if not design.config.dry_run else []:
         raise InputError(
@@ -134,7 +134,7 @@ def _show(folder: Path, arguments: list[str]) -> int:
     findings, record = progress_of(folder, manifests[-1])
     show_heading(to, manifests)
     if findings:
-        show_findings(to, findings, record)
+        show_findings(to, findings, record, spent_on_other_looks(folder, manifests[-1]))
     else:
         say(to, f"It has not been run. Next: beatblind study run {folder}")
     return 0
@@ -149,7 +149,9 @@ def _seal(folder: Path, design: Design, earlier: Sequence[Manifest], manifest: M
         return 0
     if (folder / FILE).exists():  # it must not pass for the result of the new manifest
         findings, record = progress_of(folder, manifest)
-        write_figures(folder, [*earlier, manifest], findings or UNFINISHED, record)
+        write_figures(
+            folder, [*earlier, manifest], findings or UNFINISHED, record, spent_on_other_looks(folder, manifest)
+        )
     say(to, f"Frozen in {path_of(folder, manifest.number)}. Commit it, then: beatblind study run {folder}")
     return 0
 

@@ -1,11 +1,18 @@
 """Opening a study's folder: its manifests, its design as the files now give it, and how far it has come."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from directives.errors import InputError
 from directives.store import Store
+from evaluators.models.books import NOTHING, Amount
+from evaluators.tasks.task import Example
+from evaluators.workers.trace import render_task
 from optimize.cli.overrides import compose_config
+from optimize.jobs.config import Config, validate
+from optimize.jobs.experiment import read_examples
 from optimize.state.findings import Findings
 from optimize.state.journal import FILE, read_record
 from optimize.state.ledger import Ledger
@@ -33,8 +40,8 @@ def design_of(arguments: Sequence[str]) -> Design:
     return design_study(compose_config(arguments))
 
 
-def require_no_drift(folder: Path, manifest: Manifest, design: Design, *, but: str = "") -> None:
-    if changes := drift(manifest, {**design.frozen, **({but: manifest.frozen[but]} if but else {})}):
+def require_no_drift(folder: Path, manifest: Manifest, design: Design) -> None:
+    if changes := drift(manifest, design.frozen):
         raise InputError(
             f"{folder} has drifted from manifest {manifest.number}: {'; '.join(changes)}. "
             f"Undo that, or put it on record: beatblind study amend {folder} reason='...'"
@@ -48,28 +55,40 @@ def progress_of(folder: Path, manifest: Manifest) -> tuple[Findings | None, Reco
     return Ledger(Store(), manifest.name).findings(manifest.look_id) or record.findings, record
 
 
+def spent_on_other_looks(folder: Path, manifest: Manifest) -> Amount:
+    others = (path.parent for path in folder.glob(f"run-*/{FILE}") if path.parent != manifest.run_folder(folder))
+    return sum((read_record(out).books.committed for out in others), NOTHING)
+
+
 def finished_outputs(folder: Path) -> Outputs:
     manifest = frozen_in(folder)[-1]
     findings, record = progress_of(folder, manifest)
     if not (findings and findings.final and findings.conditions and record.rollouts):
         raise InputError(f"{folder} holds no finished study to review. See: beatblind study show {folder}")
-    design = design_of(manifest.arguments)  # the journal holds no prompts
-    require_no_drift(folder, manifest, design, but="code")
-    outputs = []
-    for condition in design.conditions:
-        arms = [record.candidates[arm_name(arm, condition.label)].arm for arm in ARMS]
-        for example in manifest.selection(design).tasks:
-            task, family = example.task, example.family
-            for repeat in range(design.config.gate.repeats):
-                pair = [record.rollouts[STUDY, arm, task.id, repeat] for arm in arms]
-                outputs += [
-                    Output(
-                        condition.label, arm, task.id, family, repeat, task.prompt, one.chosen.attempt.output, one.score
-                    )
-                    for arm, one in zip(ARMS, pair, strict=True)
-                    if not any(other.lost for other in pair)
-                ]
-    return Outputs(manifest.hash, design.config.seed, outputs)
+    examples, outputs = _frozen_examples(folder, manifest), []
+    for measured in findings.conditions:
+        arms = {arm: record.candidates[arm_name(arm, measured.label)].arm for arm in ARMS}
+        for example, repeat in product(examples, range(manifest.frozen["gate.repeats"])):
+            pair = {arm: record.rollouts[STUDY, own, example.task.id, repeat] for arm, own in arms.items()}
+            task = (example.task.id, example.family, repeat, render_task(example.task))
+            outputs += [
+                Output(measured.label, arm, *task, one.chosen.attempt.output, one.score, example.key.answer)
+                for arm, one in pair.items()
+                if not any(other.lost for other in pair.values())
+            ]
+    return Outputs(manifest.hash, manifest.frozen["seed"], outputs)
+
+
+def _frozen_examples(folder: Path, manifest: Manifest) -> list[Example]:
+    """The journal holds no task. Only the data is read, so that later work on the texts cannot hold up a review."""
+    given = compose_config(manifest.arguments)
+    config = validate(Config, {key: given[key] for key in ("data", "judge") if key in given})
+    found = {(one.task.id, one.task.hash): one for examples in read_examples(config) for one in examples}
+    if gone := next((task for task in manifest.tasks if (task.id, task.hash) not in found), None):
+        raise InputError(
+            f"{folder}: the task {gone.id} has changed since the study ran. Restore the data to review it."
+        )
+    return [replace(found[task.id, task.hash], family=task.family) for task in manifest.tasks]
 
 
 def _key(argument: str) -> str:

@@ -7,8 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from directives.stored import write_json
+from evaluators.models.books import Amount
 from evaluators.models.cache import ReplyCache
 from evaluators.tasks.splits import Splits
+from optimize.cli.study_folder import spent_on_other_looks
 from optimize.jobs.lab import CACHE_FILE
 from optimize.jobs.resume import begin_as
 from optimize.state.events import Event, Plan
@@ -30,14 +32,15 @@ def run_study(folder: Path, manifests: Sequence[Manifest], design: Design, plan:
     manifest = manifests[-1]
     selection = manifest.selection(design)
     with open_journal(manifest.run_folder(folder)) as journal, closing(ReplyCache(CACHE_FILE)) as cache:
-        record, study = journal.record, Study(design, manifest, journal, cache)
+        record, before = journal.record, spent_on_other_looks(folder, manifest)
+        study = Study(design, manifest, journal, cache, before)
         tested = replace(design.first, splits=Splits(selection.pilot, [], selection.tasks))
         begin_as(question(manifest.frozen), tested, journal, plan)
         tracker = track(journal, StudyTracker)
 
         def keep(event: Event) -> None:
             if isinstance(event, Findings):
-                write_figures(folder, manifests, event, record)
+                write_figures(folder, manifests, event, record, before)
 
         planned = sum(part.calls for part in plan.parts.values())
         journal.listeners += [keep, progress_lines(console(stderr=True), "study", record, planned)]
@@ -49,9 +52,9 @@ def run_study(folder: Path, manifests: Sequence[Manifest], design: Design, plan:
                     tracker.stop("FAILED" if isinstance(error, Exception) else "KILLED")
             raise
         finally:
-            write_figures(folder, manifests, study.findings, record)
+            write_figures(folder, manifests, study.findings, record, before)
             with harmless("The summary"):
-                show_findings(to := console(), study.findings, record)
+                show_findings(to := console(), study.findings, record, before)
                 say(to, f"All figures: {folder / FILE}    Runs: beatblind ui")
         if tracker:
             with harmless("MLflow"):
@@ -59,6 +62,8 @@ def run_study(folder: Path, manifests: Sequence[Manifest], design: Design, plan:
         return findings
 
 
-def write_figures(folder: Path, manifests: Sequence[Manifest], findings: Findings, record: Record) -> None:
+def write_figures(
+    folder: Path, manifests: Sequence[Manifest], findings: Findings, record: Record, before: Amount
+) -> None:
     with harmless(f"Writing {folder / FILE}"):
-        write_json(folder / FILE, study_figures(manifests, findings, record), version=FORMAT)
+        write_json(folder / FILE, study_figures(manifests, findings, record, before), version=FORMAT)

@@ -140,6 +140,7 @@ class Look:
     repeats: int
     opened_at: str
     in_use: Directive | None = None  # the promoted version, which must be beaten even if `current=` names another
+    of_study: bool = False
 
 
 @dataclass(frozen=True)

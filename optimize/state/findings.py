@@ -48,3 +48,4 @@ class Findings:
     conditions: tuple[Measured, ...] = ()
     pilot: tuple[Measured, ...] = ()
     flips: tuple[str, ...] = ()
+    other_looks: Mapping[str, int] = field(default_factory=dict)  # at any of the same tasks, by name

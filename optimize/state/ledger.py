@@ -1,5 +1,6 @@
 """Which tasks each name has trained on and looked at. One file for each entry, so that git merges ledgers."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, TypeVar
 
@@ -54,6 +55,10 @@ class Ledger:
         wanted = set(tasks)
         return 1 + sum(not wanted.isdisjoint(entry["tasks"]) for entry in self._entries("look"))
 
+    def study_looks(self) -> list[set[str]]:
+        """The task hashes of each."""
+        return [set(entry["tasks"]) for entry in self._entries("look") if entry.get("of_study")]
+
     def look(self, look_id: str) -> Look | None:
         return self._read(Look, f"look-{look_id}")
 
@@ -93,3 +98,8 @@ class Ledger:
 def ledgers(store: Store) -> list[Ledger]:
     """The ledger of every name."""
     return [Ledger(store, path.name) for path in sorted((store.root / FOLDER).glob("*/")) if is_name(path.name)]
+
+
+def looks_by_name(store: Store, tasks: Collection[str]) -> Counter[str]:
+    """The looks taken so far at any of these task hashes."""
+    return +Counter({ledger.folder.name: ledger.next_look(tasks) - 1 for ledger in ledgers(store)})

@@ -1,6 +1,6 @@
 """The keys that a study adds to those of a gate."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -44,6 +44,28 @@ class StudySettings(Settings):
     steer: str = "steer"  # the column that says whether a steer must fire
     pilot: PilotSettings = PilotSettings()
 
+    @property
+    def counts_effort(self) -> bool:
+        return not set(self.rule).isdisjoint(get_args(Effort))
+
 
 class StudyConfig(Config):
     study: StudySettings = StudySettings()
+
+    @model_validator(mode="after")
+    def _no_idle_setting(self) -> Self:
+        study, worker = self.study, self.worker
+        if not self.gate.enabled:
+            raise ValueError("gate.enabled: a study is a look at its tasks, and cannot leave them sealed. Remove it")
+        if study.models and worker.is_agent:
+            raise ValueError("study.models: an agent chooses its own model. Freeze a study for each agent instead")
+        acts = {"k": True, "worker.max_turns": worker.uses_tools, "model.max_tokens": not worker.is_agent}
+        if not acts[study.budget_of]:
+            raise ValueError(f"study.budget_of: {study.budget_of} does nothing for this worker. Use another")
+        if self.gate.min_lift and "lift" not in study.rule:
+            raise ValueError("gate.min_lift: it is a bar of the rule lift. Add that to study.rule, or remove the bar")
+        if study.min_reduction and not study.counts_effort:
+            raise ValueError(
+                "study.min_reduction: no rule counts effort. Add tool_calls, turns or tokens to study.rule"
+            )
+        return self

@@ -14,6 +14,7 @@ from typing import Any
 from directives.directive import Directive
 from directives.errors import InputError
 from directives.store import Store
+from evaluators.models.config import ModelConfig
 from evaluators.settings import Settings, flatten, one_or_many
 from optimize.jobs.config import validate
 from optimize.jobs.experiment import Experiment, prepare, require_prices
@@ -49,6 +50,16 @@ class Design:
         return self.config.out or Path("studies") / self.config.name
 
     @cached_property
+    def in_use(self) -> Directive | None:
+        """The promoted version is a control, as in the gate, unless it is `current` or has the texts under study."""
+        name, store, current = self.config.name, Store(), self.first.current
+        if not store.versions(name):
+            return None
+        promoted, studied = replace(store.load(name), evidence={}), self.conditions[0].directive
+        is_studied = replace(studied, texts=promoted.texts).fingerprint == studied.fingerprint
+        return None if is_studied or (current and current.fingerprint == promoted.fingerprint) else promoted
+
+    @cached_property
     def frozen(self) -> dict[str, Any]:
         """All that may not change once it is frozen, each part under the name that its user knows."""
         config, first = self.config, _parts(self.first)
@@ -63,6 +74,8 @@ class Design:
         # The settings of each model are among the parts already, with the retry rule apart.
         sections["study"]["models"] = [condition.label for condition in self.conditions]
         graders = {"check.kind": config.check.kind, "judge.kind": config.judge.kind}
+        first["directive"] = self.conditions[0].directive.fingerprint, first["directive"]  # the order of lenses too
+        first["the version in use"] = self.in_use and f"v{self.in_use.version} ({self.in_use.fingerprint[:12]})"
         parts = {**first, "job": "study", **others, **graders, **flatten(sections), "code": code_version()}
         return dict(json.loads(json.dumps(parts)))
 
@@ -75,15 +88,15 @@ def design_study(given: Mapping[str, Any]) -> Design:
     """All bad input is found here, and nothing is written."""
     settings = validate(_StudyKeys, {"study": given.get("study", {})}).study
     given = _with_defaults(given, settings)
-    config = validate(StudyConfig, given)
-    if not config.gate.enabled:
-        raise InputError("gate.enabled: a study is a look at its tasks, and cannot leave them sealed. Remove it.")
-    if settings.models and config.worker.is_agent:
-        raise InputError("study.models: an agent chooses its own model. Freeze a study for each agent instead.")
+    config = validate(StudyConfig, _with_model(given, settings.models[0]) if _is_unnamed(given, settings) else given)
+    if _is_unnamed(given, settings) and len(settings.models) > 1 and given["model"].get("price"):
+        raise InputError(
+            "model.price: it is one model's. Give each its own: 'study.models=[{name:a,price:[1,4]},...]'."
+        )
     if config.judge.needs_model:  # one grader for all conditions, whichever model is the worker
         given["judge"]["model"] = config.judge_model.model_dump()
     conditions = [
-        _condition(given, config, model, budget)
+        _condition(_with_model(given, model) if model else given, settings, budget)
         for model in settings.models or [{}]
         for budget in sorted(set(settings.budgets)) or (None,)
     ]
@@ -91,18 +104,6 @@ def design_study(given: Mapping[str, Any]) -> Design:
     if twice := next((label for label in labels if labels.count(label) > 1), None):
         raise InputError(f'study.models: "{twice}" is named twice. Remove one.')
     return Design(config, conditions)
-
-
-def unnamed_incumbent(design: Design) -> str | None:
-    """The override that makes the version in use a control, as it is in the gate, unless it is what is studied."""
-    name, store = design.config.name, Store()
-    if design.config.current or not store.versions(name):
-        return None
-    in_use = store.load(name)
-    studied = replace(design.conditions[0].directive, texts=in_use.texts).fingerprint
-    return (
-        None if studied == design.conditions[0].directive.fingerprint else f"current=promoted:{name}@{in_use.version}"
-    )
 
 
 @cache
@@ -128,20 +129,24 @@ def _with_defaults(given: Mapping[str, Any], settings: StudySettings) -> dict[st
             data.setdefault("split", ALL_TO_TEST)
         if "steers" in settings.rule:
             data["hidden"] = [*one_or_many(data.get("hidden", ())), settings.steer]
-    if settings.models and isinstance(own["model"], dict) and "name" not in own["model"]:
-        own["model"] |= _section(settings.models[0])
     return own
 
 
-def _condition(
-    given: Mapping[str, Any], shared: StudyConfig, model: str | Mapping[str, Any], budget: int | None
-) -> Condition:
-    own, settings = deepcopy(dict(given)), shared.study
-    if model:
-        try:
-            own["model"] = shared.model.derive(_section(model)).model_dump()
-        except ValueError:
-            own["model"] = {**own["model"], **_section(model)}  # validation then names the key at fault
+def _is_unnamed(given: Mapping[str, Any], settings: StudySettings) -> bool:
+    return bool(settings.models) and isinstance(given["model"], dict) and "name" not in given["model"]
+
+
+def _with_model(given: Mapping[str, Any], model: str | Mapping[str, Any]) -> dict[str, Any]:
+    own = {"name": model} if isinstance(model, str) else model
+    try:
+        section = ModelConfig.model_validate({"name": own.get("name"), **given["model"]}).derive(own).model_dump()
+    except ValueError:
+        section = {**given["model"], **own}  # it may be whole only with both; if not, validation names the key
+    return {**given, "model": section}
+
+
+def _condition(given: Mapping[str, Any], settings: StudySettings, budget: int | None) -> Condition:
+    own = deepcopy(dict(given))
     if budget:
         section, _, key = settings.budget_of.rpartition(".")
         (own.setdefault(section, {}) if section else own)[key] = budget
@@ -157,10 +162,6 @@ def _condition(
         if condition.directive.k < 2 and not experiment.config.worker.is_agent:
             raise InputError("study.rule: a steer comes after a first attempt. Add surface=analyst, or surface=refine.")
     return condition
-
-
-def _section(model: str | Mapping[str, Any]) -> dict[str, Any]:
-    return {"name": model} if isinstance(model, str) else dict(model)
 
 
 def _parts(experiment: Experiment) -> dict[str, Any]:

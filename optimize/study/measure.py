@@ -7,7 +7,7 @@ from typing import Literal
 
 from evaluators.measure.compare import Comparison, by_family, paired_lift
 from evaluators.measure.engine import Engine, RolloutKey
-from evaluators.measure.rollout import Rollout
+from evaluators.measure.rollout import Rollout, kept
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
 from optimize.gate.rules import MAX_LOST_SHARE, decide
@@ -95,10 +95,15 @@ def _ruling(
         return Ruling(
             rule, "proven" if decision.verdict == "promoted" else outcome, decision.reason, {}, decision.final
         )
+    studied = {key for key, text in look.finalist.evolved.items() if text}
+    made = kept(own for own, _ in pairs)
+    unused = made and studied and all(studied.isdisjoint(rollout.work.texts_used) for rollout in made)
+    idle = Ruling(rule, "inconclusive", "The text under study never reached a model, so nothing was learned about it.")
     if rule == "steers":
-        return rule_on_steers([own for own, _ in pairs], read_scenarios(examples, settings.steer))
+        ruling = rule_on_steers([own for own, _ in pairs], read_scenarios(examples, settings.steer))
+        return idle if unused and ruling.outcome == "proven" else ruling
     lost = len({own.task for own, other in pairs if own.lost or other.lost})
     if lost > MAX_LOST_SHARE * len(examples):
         reason = f"Outages took {lost} of {len(examples)} tasks, which is over {MAX_LOST_SHARE:.0%}."
         return Ruling(rule, "inconclusive", reason, final=False)
-    return rule_on_reduction(pairs, rule, settings, look.alpha)
+    return idle if unused else rule_on_reduction(pairs, rule, settings, look.alpha)

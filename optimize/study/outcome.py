@@ -1,19 +1,21 @@
 """From the rulings of every condition to one outcome. Pure."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from evaluators.measure.statistics import ZERO, families_needed
 from optimize.gate.rules import HOPELESS_TASKS, LEAST_SPREAD
 from optimize.state.events import Look
-from optimize.state.findings import Findings, Measured
+from optimize.state.findings import Findings, Measured, Outcome
 from optimize.state.ledger import FIRST_ALPHA
 
 RESUME = "Run it again to go on. Nothing paid for is bought twice."
 
 
-def conclude(conditions: Sequence[Measured], look: Look, budget_of: str) -> Findings:
+def conclude(measured: Findings, look: Look, budget_of: str) -> Findings:
     """Conditions are never pooled, and all must pass, so testing several needs no smaller alpha."""
+    conditions = measured.conditions
     rulings = [(one, ruling) for one in conditions for ruling in one.rulings]
     failed = [pair for pair in rulings if pair[1].outcome == "not_proven"]
     unsettled = [pair for pair in rulings if pair[1].outcome == "inconclusive"]
@@ -27,10 +29,13 @@ def conclude(conditions: Sequence[Measured], look: Look, budget_of: str) -> Find
     elif unsettled:
         next_step = "Remove that cause with beatblind study amend." if final else RESUME
     else:
-        next_step = "Commit the study's folder and the promoted folder. A study promotes nothing: beatblind gate does."
-    outcome = "not_proven" if failed else "inconclusive" if unsettled else "proven"
+        next_step = (
+            "Commit the study's folder and promoted/, which holds its look. A study never promotes: that takes "
+            "beatblind gate, best on fresh tasks in data.test."
+        )
+    outcome: Outcome = "not_proven" if failed else "inconclusive" if unsettled else "proven"
     flips = tuple(find_flips(conditions, budget_of))
-    return Findings(outcome, reason, next_step, final, look.number, look.alpha, tuple(conditions), flips=flips)  # type: ignore[arg-type]
+    return replace(measured, outcome=outcome, reason=reason, next_step=next_step, final=final, flips=flips)
 
 
 def find_flips(conditions: Sequence[Measured], budget_of: str) -> list[str]:

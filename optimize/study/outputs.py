@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Output:
-    """`condition` names the model and budget. `score` is the frozen grader's."""
+    """`condition` names the model and budget. `prompt` holds all the task's turns. `score` is the grader's."""
 
     condition: str
     arm: Literal["directive", "baseline"]
@@ -16,6 +16,7 @@ class Output:
     prompt: str
     text: str
     score: float
+    expected: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Whether a pilot may go on to the study. Pure."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from statistics import fmean
 
 from evaluators.measure.statistics import ZERO
@@ -14,9 +15,13 @@ from optimize.study.measure import PILOT
 from optimize.study.reduction import Pair
 
 
-def tighter(first: Budget, second: Budget) -> Budget:
-    caps = {unit: min(filter(None, (getattr(first, unit), getattr(second, unit))), default=None) for unit in UNITS}
-    return Budget.model_validate(caps)
+def pilot_caps(whole: Budget, own: Budget, before: Amount) -> tuple[Budget, Amount]:
+    """In each unit the tighter cap, with what is used of it already. `before` counts against `whole` alone."""
+    caps, used = whole.model_dump(), asdict(before)
+    for unit in UNITS:
+        if (cap := getattr(own, unit)) and (caps[unit] is None or cap <= caps[unit] - used[unit]):
+            caps[unit], used[unit] = cap, 0
+    return Budget.model_validate(caps), Amount(**used)
 
 
 def unmet(measured: Measured, pairs: Sequence[Pair], settings: PilotSettings) -> list[str]:

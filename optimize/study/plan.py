@@ -19,7 +19,7 @@ from optimize.jobs.lab import Lab, open_lab
 from optimize.jobs.plan import assumptions, estimate, look_cost, warnings
 from optimize.state.events import Plan
 from optimize.state.journal import Journal
-from optimize.state.ledger import Ledger, alpha_of, ledgers
+from optimize.state.ledger import Ledger, alpha_of, looks_by_name
 from optimize.study.design import Condition, Design
 from optimize.study.manifest import Manifest
 from optimize.study.scenarios import read_scenarios
@@ -49,10 +49,8 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
         notes.append(f"The estimate passes {cap}. If that runs out, the study stops as inconclusive.")
     notes += _near_duplicates(design, manifest)
-    for other in ledgers(Store()):
-        if other.folder != ledger.folder and other.next_look(hashes) > 1:
-            name = other.folder.name
-            notes.append(f"Some of these tasks were tested under the name {name}. Only name={name} counts those looks.")
+    for name in looks_by_name(Store(), hashes).keys() - {ledger.folder.name}:
+        notes.append(f"Some of these tasks were tested under the name {name}. Only name={name} counts those looks.")
     families, alpha = len({task.family for task in manifest.tasks}), alpha_of(number)
     sizes = {"train": len(manifest.pilot), "heldout": 0, "test": len(hashes)}
     return Plan(sizes, parts, priced, families, number, alpha, notes=tuple(notes), basis=basis)
@@ -79,7 +77,7 @@ def state_power(design: Design, manifest: Manifest, plan: Plan) -> list[str]:
         lines.append(f"For a true lift of {wanted:g} (study.wanted_lift), {has}{enough}.")
         each = f" They are for each of the {len(design.conditions)} conditions." * (len(design.conditions) > 1)
         lines.append(f"These figures assume that the families' differences have a spread of {ASSUMED_SPREAD}.{each}")
-    if n and set(settings.rule) - {"lift", "steers"}:
+    if n and settings.counts_effort:
         wins = next((wins for wins in range(n // 2, n + 1) if sign_test(wins, n - wins) <= alpha), n + 1)
         lines.append(
             f"If both arms pass in all {n:,} families and none ties, the sign test needs a saving in {wins:,}."

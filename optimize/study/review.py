@@ -11,8 +11,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from directives.errors import InputError
 from directives.stored import read_json, write_json
-from evaluators.tasks.task import Example
-from evaluators.workers.trace import render_task
 from optimize.study.outputs import Output, Outputs
 from optimize.study.review_figures import Agreement, agreement, by_condition, with_grader
 from optimize.study.review_key import REVIEWERS, SETTLER, Item, blind, on_sheet, texts_digest
@@ -51,13 +49,13 @@ class Review:
     def sheet_file(self, sheet: str) -> Path:
         return self.folder / "sheets" / ("settle.csv" if sheet == SETTLER else f"reviewer-{sheet}.csv")
 
-    def rows(self, sheet: str, examples: Mapping[str, Example]) -> list[dict[str, str]]:
-        """The sheet to be filled in. `examples` are by task id. Whoever settles also sees both first judgments."""
-        rows, has_answers = [], any(examples[output.task].key.answer for output in self._outputs)
+    def rows(self, sheet: str) -> list[dict[str, str]]:
+        """The sheet to be filled in. Whoever settles also sees both first judgments."""
+        rows, has_answers = [], any(output.expected for output in self._outputs)
         for name, item in self._on(sheet).items():
-            example = examples[item.outputs[0].task]
-            expected = {"expected": example.key.answer} if has_answers else {}
-            row = {ID: name, "prompt": render_task(example.task), **expected, "output": item.outputs[0].text}
+            shown = item.outputs[0]
+            expected = {"expected": shown.expected} if has_answers else {}
+            row = {ID: name, "prompt": shown.prompt, **expected, "output": shown.text}
             for reviewer in REVIEWERS if sheet == SETTLER else ():
                 first = self._judgment(reviewer, item)
                 row |= {f"{reviewer} gave": f"{first.grade:g}", f"{reviewer} noted": first.note}

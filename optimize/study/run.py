@@ -1,12 +1,14 @@
 """Running a frozen study: its pilot, its look, and every condition. It never promotes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from directives.store import Store
+from evaluators.models.books import Amount
 from evaluators.models.cache import ReplyCache
-from evaluators.models.meter import Budget, BudgetError
+from evaluators.models.meter import BudgetError
 from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
 from optimize.jobs.lab import open_lab
@@ -14,12 +16,12 @@ from optimize.jobs.optimize import record_use_when_paid
 from optimize.state.events import Look
 from optimize.state.findings import Findings, Measured
 from optimize.state.journal import Journal
-from optimize.state.ledger import Ledger, alpha_of
+from optimize.state.ledger import Ledger, alpha_of, looks_by_name
 from optimize.study.design import Condition, Design
 from optimize.study.manifest import Manifest
 from optimize.study.measure import PILOT, STUDY, measure
 from optimize.study.outcome import RESUME, conclude
-from optimize.study.pilot import projected, tighter, unmet
+from optimize.study.pilot import pilot_caps, projected, unmet
 from optimize.study.reduction import Pair
 
 UNFINISHED = Findings("inconclusive", "It has not finished, so it proves nothing.", RESUME, final=False)
@@ -34,6 +36,7 @@ class Study:
     manifest: Manifest
     journal: Journal
     cache: ReplyCache | None
+    spent_before: Amount  # on the study's other looks; it counts against the caps
 
     @property
     def ledger(self) -> Ledger:
@@ -61,11 +64,11 @@ class Study:
 
     async def _pilot(self, examples: Sequence[Example]) -> Findings | None:
         """Why the study does not go on, if it does not."""
-        config, faults = self.design.config, []
+        config, faults, lost = self.design.config, [], False
         self._report(UNFINISHED)
-        budget = tighter(config.budget, config.study.pilot.budget)
         for condition in self.design.conditions:
-            measured, pairs = await self._measure(condition, self._look(examples, 1), examples, PILOT, budget)
+            measured, pairs = await self._measure(condition, self._look(examples, 1), examples, PILOT)
+            lost |= any(rollout.lost for pair in pairs for rollout in pair)
             self._report(replace(self.findings, pilot=(*self.findings.pilot, measured)))
             faults += [f"on {condition.label}, {fault}" for fault in unmet(measured, pairs, config.study.pilot)]
         stopped = replace(self.findings, final=True)
@@ -74,36 +77,42 @@ class Study:
             return replace(stopped, reason=reason, next_step="Add fresh tasks with beatblind study amend.")
         if faults:
             reason = f"It stopped after its pilot: {'; '.join(faults)}. Its other tasks stay sealed."
+            if lost:
+                return replace(self.findings, reason=reason, next_step="Run it again to retry what outages took.")
             return replace(
                 stopped, reason=reason, next_step="Remove the cause, and freeze it with beatblind study amend."
             )
         cost = projected(self.journal.record, len(self.manifest.tasks) / len(examples))
-        if cap := config.budget.passed_by(self.journal.record.books.committed + cost):
+        if cap := config.budget.passed_by(self.journal.record.books.committed + self.spent_before + cost):
             figures = f"{cost.calls:,.0f} calls and {cost.tokens:,.0f} tokens" + f" (${cost.usd:,.2f})" * bool(cost.usd)
             reason = f"It stopped after its pilot: the projected {figures} do not fit in what is left of {cap}."
             return replace(self.findings, reason=reason, next_step=_RAISE_IT)
         return None
 
     async def _confirm(self, examples: Sequence[Example]) -> Findings:
-        config, pilot = self.design.config, self.findings.pilot
+        config, hashes = self.design.config, [example.task.hash for example in examples]
         with self.ledger.store.locked():
             if not (look := self.ledger.look(self.manifest.look_id)):
-                look = self._look(examples, self.ledger.next_look([one.task.hash for one in examples]))
+                look = self._look(examples, self.ledger.next_look(hashes))
                 self.ledger.record_look(look)
-        self._report(replace(UNFINISHED, look=look.number, alpha=look.alpha, pilot=pilot))
+        others = dict(looks_by_name(self.ledger.store, hashes) - Counter([self.ledger.folder.name]))
+        begun = replace(UNFINISHED, look=look.number, alpha=look.alpha, pilot=self.findings.pilot, other_looks=others)
+        self._report(begun)
         for condition in self.design.conditions:
-            measured, _ = await self._measure(condition, look, examples, STUDY, config.budget)
+            measured, _ = await self._measure(condition, look, examples, STUDY)
             self._report(replace(self.findings, conditions=(*self.findings.conditions, measured)))
-        return replace(conclude(self.findings.conditions, look, config.study.budget_of), pilot=pilot)
+        return conclude(self.findings, look, config.study.budget_of)
 
     async def _measure(
-        self, condition: Condition, look: Look, examples: Sequence[Example], purpose: str, budget: Budget
+        self, condition: Condition, look: Look, examples: Sequence[Example], purpose: str
     ) -> tuple[Measured, list[Pair]]:
         async with open_lab(condition.experiment, self.journal, self.cache) as lab:
-            lab.meter.budget = budget
+            config, meter = self.design.config, lab.meter
+            meter.set_aside = self.spent_before
             if purpose == PILOT:
+                meter.budget, meter.set_aside = pilot_caps(config.budget, config.study.pilot.budget, self.spent_before)
                 record_use_when_paid(lab, examples)
-            return await measure(lab, condition, self.design.config.study, look, examples, purpose)
+            return await measure(lab, condition, config.study, look, examples, purpose)
 
     def _look(self, examples: Sequence[Example], number: int) -> Look:
         gate = self.design.config.gate
@@ -118,6 +127,8 @@ class Study:
             gate.max_attempts,
             gate.repeats,
             datetime.now(UTC).isoformat(timespec="seconds"),
+            self.design.in_use,
+            of_study=True,
         )
 
     def _close(self, findings: Findings) -> Findings:

@@ -39,8 +39,25 @@ def select_tasks(design: Design, earlier_pilot: Collection[str] = ()) -> Selecti
         )
     pilot = order[: settings.pilot.families]
     main = [family for family in order[settings.pilot.families :] if family not in piloted]
-    number = Ledger(Store(), design.config.name).next_look([one.task.hash for one in _in_order(pool, main)])
-    if len(main) < fewest_families(design, alpha_of(number)):
+    ledger, hashes = Ledger(Store(), design.config.name), {one.task.hash for one in _in_order(pool, main)}
+    if dropped := next(
+        (tested - hashes for tested in ledger.study_looks() if tested & hashes and tested - hashes), None
+    ):
+        raise InputError(
+            f"data: this design keeps some tasks of an earlier study and drops {len(dropped)}. Choosing tasks once "
+            "results exist can prove anything. Keep them all, or use only fresh ones."
+        )
+    if len(main) < (fewest := fewest_families(design, alpha_of(ledger.next_look(hashes)))):
+        if len(order) >= fewest and not piloted:
+            raise InputError(
+                f"study.pilot.families: the pilot would leave {len(main)} of the {len(order)} families, and the study "
+                f"needs {fewest}. Make the pilot smaller, or add tasks."
+            )
+        if piloted and (fresh := len(order) - len(piloted)):
+            raise InputError(
+                f"data: beside those of its earlier pilot the study has {fresh} fresh families, and needs "
+                f"{fewest + max(0, settings.pilot.families - len(piloted))}. Add more, or a run would only use them up."
+            )
         pilot, main = order, []
     elif "steers" in settings.rule:
         read_scenarios(_in_order(pool, main), settings.steer)
@@ -50,9 +67,9 @@ def select_tasks(design: Design, earlier_pilot: Collection[str] = ()) -> Selecti
 
 def fewest_families(design: Design, alpha: float) -> int:
     """`study.min_families`, or more if no result on so few could pass."""
-    rules, fewest = set(design.config.study.rule), design.config.study.min_families
-    while ("lift" in rules and smallest_passing_lift(fewest, alpha) > 1) or (
-        rules - {"lift", "steers"} and sign_test(fewest, 0) > alpha
+    settings, fewest = design.config.study, design.config.study.min_families
+    while ("lift" in settings.rule and smallest_passing_lift(fewest, alpha) > 1) or (
+        settings.counts_effort and sign_test(fewest, 0) > alpha
     ):
         fewest += 1
     return fewest

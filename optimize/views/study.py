@@ -9,6 +9,7 @@ from rich.console import Console
 
 from evaluators.measure.engine import key_of
 from evaluators.measure.rollout import Rollout, kept
+from evaluators.models.books import Amount
 from optimize.gate.promotion import gate_figures
 from optimize.state.findings import Findings, Measured
 from optimize.state.record import Record
@@ -17,7 +18,7 @@ from optimize.study.measure import PILOT, STUDY
 from optimize.views.result import spend_figures
 from optimize.views.summary import show_controls, show_spend
 from optimize.views.terminal import say, table
-from optimize.views.text import dollars, interval
+from optimize.views.text import dollars, interval, spend_line
 
 FORMAT = 1
 FILE = "result.json"
@@ -25,7 +26,7 @@ OTHER_CONTROLS = "other attempts of the controls"
 _COLOURS = {"proven": "green", "not_proven": "yellow", "inconclusive": "yellow"}
 
 
-def study_figures(manifests: Sequence[Manifest], findings: Findings, record: Record) -> dict[str, Any]:
+def study_figures(manifests: Sequence[Manifest], findings: Findings, record: Record, before: Amount) -> dict[str, Any]:
     manifest = manifests[-1]
     return {
         "name": manifest.name,
@@ -38,11 +39,13 @@ def study_figures(manifests: Sequence[Manifest], findings: Findings, record: Rec
         "amendments": [asdict(one.amendment) for one in manifests if one.amendment],
         "look": findings.look,
         "alpha": findings.alpha,
+        "other_looks": findings.other_looks,
         "conditions": [_condition(one, findings) for one in findings.conditions],
         "pilot": [_condition(one, findings) for one in findings.pilot],
         "flips": findings.flips,
         "arms": {purpose: tallies(record, purpose) for purpose in (PILOT, STUDY)},
         "spend": spend_figures(record),
+        "spend_before": {"calls": before.calls, "tokens": before.tokens, "usd": before.usd or None},
         "mlflow_run_id": record.tracked and record.tracked.run_id,
     }
 
@@ -80,7 +83,8 @@ def show_heading(to: Console, manifests: Sequence[Manifest]) -> None:
             say(to, f"  Reason: {amended.reason}")
 
 
-def show_findings(to: Console, findings: Findings, record: Record) -> None:
+def show_findings(to: Console, findings: Findings, record: Record, before: Amount) -> None:
+    """`before` is what the study spent on its other looks."""
     for stage, own in (("Pilot on ", findings.pilot), ("", findings.conditions)):
         for measured in own:
             say(to)
@@ -92,10 +96,17 @@ def show_findings(to: Console, findings: Findings, record: Record) -> None:
     if record.books.asked:
         say(to)
         _show_roles(to, record)
+    if before.calls:
+        spent = spend_line(before.calls, before.tokens or None, before.usd or None)
+        say(to, f"Before it was amended it spent {spent} more, which count against its caps.")
     say(to)
     state = "" if findings.final else " (stopped; these figures are partial)"
     say(to, f"Outcome: {findings.outcome}{state}", f"bold {_COLOURS[findings.outcome]}")
     say(to, findings.reason)
+    if findings.look:
+        say(to, f"This is look {findings.look} at these tasks under its name, with alpha {findings.alpha:.3g}.")
+    if others := ", ".join(f"{count} under {name}" for name, count in findings.other_looks.items()):
+        say(to, f"Warning: these tasks are not fresh. Other looks at them: {others}.", "yellow")
     for flip in findings.flips:
         say(to, f"Warning: {flip}", "yellow")
     say(to, f"Next: {findings.next_step}")

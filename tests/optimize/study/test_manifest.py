@@ -76,6 +76,15 @@ def test_a_drifted_manifest_is_refused(change, override, said):
     assert said in refusal("run", FOLDER, *override)
 
 
+def test_the_order_of_lenses_is_frozen():
+    Path("lenses").mkdir()
+    for file, name in (("a", "first"), ("b", "second")):
+        Path(f"lenses/{file}.md").write_text(f"---\nname: {name}\n---\nLook {name}.")
+    freeze(NOWHERE, "surface=lenses", "directive=lenses")
+    Path("lenses/a.md").rename("lenses/z.md")
+    assert "directive changed" in refusal("run", FOLDER)
+
+
 def test_other_code_is_drift_and_reordered_rows_are_not(monkeypatch):
     freeze(NOWHERE)
     header, *rows = Path("tasks.csv").read_text().splitlines()
@@ -137,6 +146,9 @@ def test_families_used_for_development_are_excluded_whole():
         ("study.models=[a,a]", "named twice"),
         ("study.models=[{name:a,temperature:9}]", "temperature"),
         ("study.pilot.min_lift=0.1", "study.pilot.families"),
+        ("study.pilot.families=3", "would leave 9 of the 12 families"),
+        ("study.budget_of=worker.max_turns", "does nothing for this worker"),
+        ("study.min_reduction=0.2", "no rule counts effort"),
         ("directive=base.md", "nothing to study"),
         ("directive=null", "directive is not set"),
         ("data.split=[0.5,0.5,0]", "none of the 0 test tasks"),

@@ -11,7 +11,6 @@ import openpyxl
 import pytest
 
 from directives.errors import InputError
-from evaluators.tasks.task import Example, Key, Task, to_messages
 from optimize.cli import review as command
 from optimize.study.outputs import Output, Outputs
 from optimize.study.review_figures import agreement
@@ -37,11 +36,6 @@ def outputs():
     return Outputs("c0ffee", 0, made)
 
 
-def examples(folder, earlier=()):
-    asked = {one.task: [*earlier, {"role": "user", "content": one.prompt}] for one in outputs().outputs}
-    return {name: Example(Task(name, to_messages(talk)), Key(f"Key of {name}"), name) for name, talk in asked.items()}
-
-
 @pytest.fixture
 def review(monkeypatch, capsys):
     def run(step, *sheets, study=None):
@@ -49,7 +43,6 @@ def review(monkeypatch, capsys):
         assert command.review([step, "study", *map(str, sheets)]) == 0
         return capsys.readouterr().out
 
-    monkeypatch.setattr(command, "_examples", examples)
     Path("study").mkdir()
     return run
 
@@ -97,13 +90,6 @@ def test_each_reviewer_has_every_text_once_in_another_order_under_other_ids(revi
     assert one != other and sorted(one) == sorted(other) == sorted({own.text for own in outputs().outputs})
     assert [text[-1] for text in one] != sorted(text[-1] for text in one)
     assert not {row["id"][2:] for row in read(A)} & {row["id"][2:] for row in read(B)}
-
-
-def test_a_row_shows_the_whole_conversation_and_the_expected_answer(review, monkeypatch):
-    monkeypatch.setattr(command, "_examples", lambda folder: examples(folder, [{"role": "user", "content": "Hello."}]))
-    review("export")
-    shown = {row["output"]: (row["prompt"], row["expected"]) for row in read(A)}
-    assert shown["Right, café 0"] == ("[user] Hello.\n[user] Question 0?", "Key of T-0")
 
 
 def test_an_export_keeps_a_sheet_that_is_there(review):

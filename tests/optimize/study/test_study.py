@@ -1,5 +1,6 @@
 """A study's outcomes, from the command, against a server on loopback."""
 
+import csv
 import shutil
 from pathlib import Path
 
@@ -148,7 +149,67 @@ def test_an_interrupted_study_reports_itself_as_partial_and_resumes():
         assert "no finished study" in beatblind("study", "review", "export", FOLDER).stderr
         broken.clear()
         assert (run()["outcome"], looks()) == ("proven", 1)
+
+
+def test_a_review_shows_whole_tasks_and_outlasts_later_work_on_the_text():
+    turns = '[{"role": "system", "content": "Hello."}, {"role": "user", "content": "Case %d?"}]'
+    write_tasks(each=1, chat=lambda case: turns % case)
+    with ScriptedServer(helps) as server:
+        study(server, "data.prompt=chat")
+    Path("new.md").unlink()
     assert beatblind("study", "review", "export", FOLDER).returncode == 0
+    with Path(FOLDER, "review/sheets/reviewer-A.csv").open(encoding="utf-8-sig", newline="") as sheet:
+        shown = [(row["prompt"], row["expected"], row["output"]) for row in csv.DictReader(sheet)]
+    assert len(shown) == 24 and ("[system] Hello.\n[user] Case 7?", "7", "7") in shown
+    write_tasks(each=1, chat=lambda case: turns % (case + 1))
+    assert "has changed since the study ran" in beatblind("study", "review", "export", FOLDER).stderr
+
+
+def test_each_model_inherits_from_model_and_not_from_the_first():
+    write_tasks(each=1)
+    with ScriptedServer(helps) as server:
+        keys = ("name=desk", "directive=new.md", "data.path=tasks.csv", "judge=numeric", f"model.base_url={server.url}")
+        Path("new.md").write_text("Be new.")
+        assert beatblind("study", "freeze", *keys, "study.models=[{name:a,temperature:0.9},b]").returncode == 0
+        assert run()["outcome"] == "proven"
+    assert {(one.body["model"], one.body["temperature"]) for one in server.requests} == {("a", 0.9), ("b", 0.7)}
+
+
+def test_tasks_cannot_be_chosen_once_results_exist_and_earlier_looks_are_told():
+    write_tasks(families=30, each=1)
+    with ScriptedServer(
+        lambda body: str(case_of(body) if is_steered(body) == ((case_of(body) or 0) < 15) else -1)
+    ) as server:
+        assert study(server)["outcome"] == "not_proven"
+        losers = f"study.exclude=[{','.join(f'c{case}' for case in range(15, 30))}]"
+        assert "drops 15" in beatblind("study", "amend", FOLDER, "reason=outliers", losers).stderr
+        freeze(server, "name=other", losers)
+        assert run(folder="studies/other")["other_looks"] == {"desk": 1}
+    assert "not fresh. Other looks at them: 1 under desk" in beatblind("study", "show", "studies/other").stdout
+
+
+def test_a_cap_covers_all_the_amendments_of_a_study():
+    with ScriptedServer(helps) as server:
+        study(server, "budget.calls=50")
+        amend("gate.min_lift=0.1")
+        result = run()
+    assert (len(server.requests), result["partial"], result["spend_before"]["calls"]) == (50, True, 50)
+
+
+def test_a_pilot_that_outages_stopped_can_be_run_again():
+    write_tasks(families=14, each=1)
+    down = [True]
+    with ScriptedServer(lambda body: error(503, "down") if down and is_steered(body) else helps(body)) as server:
+        assert study(server, "study.pilot.families=2")["partial"]
+        down.clear()
+        assert run()["outcome"] == "proven"
+
+
+def test_a_text_that_never_reached_a_model_proves_no_rule():
+    write_tasks(each=1, steer=lambda case: "quiet")
+    with ScriptedServer(helps) as server:
+        result = study(server, "study.rule=steers", "surface=refine", "check=regex", "check.pattern=1")
+    assert result["outcome"] == "inconclusive" and "never reached a model" in result["reason"]
 
 
 def test_a_finished_look_cannot_be_drawn_again():
@@ -165,14 +226,18 @@ def test_a_finished_look_cannot_be_drawn_again():
 def test_the_version_in_use_is_a_control_as_in_the_gate():
     write_tasks(each=1)
     with ScriptedServer(helps) as server:
-        freeze(server, "dry_run=true")
         model = (f"model.base_url={server.url}", "model.name=worker", "judge=numeric", "data.split=[0,0,1]")
+        Path("weak.md").write_text("Be weak.")
+        freeze(server, "directive=weak.md", "out=early")
         beatblind("gate", "name=desk", "base=base.md", "directive=new.md", "data.path=tasks.csv", *model)
+        assert "the version in use was None and is now v1" in beatblind("study", "run", "early").stderr
         assert study(server)["outcome"] == "proven"  # it is the version in use, and need not beat itself
         shutil.rmtree("studies")
         Path("new.md").write_text("Be new!")
         result = study(server)
-    assert (result["outcome"], result["look"]) == ("not_proven", 3) and "incumbent" in result["reason"]
+        assert (result["outcome"], result["look"]) == ("not_proven", 3) and "incumbent" in result["reason"]
+        amend("current=weak.md")
+        assert run()["outcome"] == "not_proven"
 
 
 def test_too_few_families_make_a_pilot_whose_tasks_no_later_study_can_use():
@@ -182,6 +247,8 @@ def test_too_few_families_make_a_pilot_whose_tasks_no_later_study_can_use():
         result = run()
         assert (result["outcome"], result["is_pilot"], result["pilot"][0]["lift"]) == ("inconclusive", True, 1)
         assert "8 families are too few" in result["reason"] and not looks()
+        write_tasks(families=14)
+        assert "6 fresh families, and needs 12" in beatblind("study", "amend", FOLDER, "reason=more").stderr
         write_tasks(families=20)
         amend()
     manifest = stored("manifest-2.json")
