@@ -80,3 +80,15 @@ def test_the_cache_alone_repeats_a_gate(commands):
 
 def test_a_corpus_replays(commands):
     assert "oracle@2" in run(["replay", "corpus.jsonl"]).stdout
+
+
+def test_a_study_opens_and_runs_again_from_the_cache_once_the_upgrade_is_on_record(commands):
+    stored = read("study/result.json")
+    assert f"Outcome: {stored['outcome']}" in run(["study", "show", "study"]).stdout
+    assert "28 outputs" in run(["study", "review", "export", "study"]).stdout
+    run(["study", "amend", "study", "reason=An upgrade."])
+    run(["study", "run", "study"])
+    again = read("study/result.json")
+    assert again["amendments"][-1]["changes"] == ["code changed"]
+    for key in ("pilot", "conditions"):
+        assert [(one["score"], one["ci"]) for one in again[key]] == [(one["score"], one["ci"]) for one in stored[key]]

@@ -1,6 +1,8 @@
 """Writes a sample of every stored format, from simulated runs. Run it once when a format gets a new version.
 
 python -m tests.support.format_samples tests/fixtures/formats/<new folder>
+
+It leaves out `review/` and `calibrate/`, whose samples come from the inputs of their own tests.
 """
 
 import contextlib
@@ -31,6 +33,16 @@ def commands(shared):
     }
 
 
+def study_commands(shared):
+    """Other code never resumes a study, so these are not among the commands that a later release repeats."""
+    design = ("name=studied", "directive=good.md", "study.pilot.families=2", "out=study")
+    return [
+        ["study", "freeze", *shared, *design],
+        ["study", "amend", "study", "reason=A second rule.", "study.rule=[lift,tokens]"],
+        ["study", "run", "study"],
+    ]
+
+
 def without_tracking():
     """A sample must not hold the path of an MLflow store, and MLflow keeps its own formats."""
     return patch("mlflow.MlflowClient", side_effect=OSError("no tracking here"))
@@ -39,10 +51,12 @@ def without_tracking():
 def write_samples(folder):
     endpoint = planted(kinds=1, gain=12, ease=-5, noise=0, forget=0)
     backend = patch("evaluators.models.http.HttpBackend", lambda config: InProcess(endpoint, config.name))
-    with TemporaryDirectory() as scratch, contextlib.chdir(scratch), backend, without_tracking():
+    code = patch("optimize.study.design.code_version", lambda: "sample")
+    with TemporaryDirectory() as scratch, contextlib.chdir(scratch), backend, code, without_tracking():
         Path("good.md").write_text(GOOD, encoding="utf-8")
-        jobs = commands(overrides(endpoint, UNUSED_URL, SPLIT))
-        for command in [*jobs.values(), ["replay", "bench", "export=corpus.jsonl"]]:
+        shared = overrides(endpoint, UNUSED_URL, SPLIT)
+        jobs = commands(shared)
+        for command in [*jobs.values(), ["replay", "bench", "export=corpus.jsonl"], *study_commands(shared)]:
             done = beatblind(*command)
             assert done.returncode == 0, done.stderr
         Path("commands.json").write_text(json.dumps(jobs, indent=1) + "\n")
