@@ -34,7 +34,7 @@ def sweep(endpoint, url):
 @pytest.fixture
 def untracked(monkeypatch):
     """MLflow takes most of a tiny job's time, so one test alone keeps it."""
-    monkeypatch.setattr("optimize.views.viewing._track", lambda journal: None)
+    monkeypatch.setattr("optimize.views.viewing.track", lambda journal, kind: None)
 
 
 def read(path):
