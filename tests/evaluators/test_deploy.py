@@ -63,7 +63,7 @@ def passing(task, attempt, always=True):
         ("check", lambda task, attempt: True, "check=<it>"),
         ("check", partial(passing, always=True), "check=<it>"),
         ("worker", verifier_environment(passing), "worker=<it>"),
-        ("worker", {"tools": [look_up, Path("x").exists]}, 'worker={"tools": '),
+        ("worker", {"tools": [look_up, Path("x").is_symlink]}, 'worker={"tools": '),
     ],
 )
 def test_code_that_cannot_be_found_again_is_asked_for(setting, given, remedy):
