@@ -17,6 +17,7 @@ from evaluators.measure.keywords import Sentence, sentences, sentences_and_items
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.scoring.citations import Citations, citations, names, sources_read, without_citations
 from evaluators.settings import Names, Settings
+from evaluators.tasks.task import Example
 
 EXAMPLE = '{"facts": [{"name": "cause", "keywords": [["seal", "gasket"], "cracked"]}]}'
 ABSTENTIONS = (
@@ -103,7 +104,7 @@ class Checklist(Settings):
             if not any(sentence.holds(phrase) for phrase in phrases for sentence in said):
                 faults.append("It had to say that the answer is not known, and did not.")
         if cited.unread and (self.cite or any(fact.sources for fact in self.facts)):
-            faults.append(f"It cites what was never read: {', '.join(cited.unread):.300}.")
+            faults.append(cited.fault)
         elif self.cite and not cited.sound:
             faults.append("It cites no source that was read, as [name].")
         return faults
@@ -113,6 +114,13 @@ class Checklist(Settings):
             return text
         beyond = next(islice(re.finditer(r"\w+", text), self.max_words, None), None)
         return text[: beyond.start()] if beyond else text
+
+
+def checklist_of(example: Example) -> Checklist:
+    try:
+        return read_checklist(example.key.answer)
+    except InputError as error:
+        raise InputError(f"{example.place}: {error}") from error
 
 
 def read_checklist(answer: str) -> Checklist:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from directives.errors import InputError
-from evaluators.measure.checklist import read_checklist
+from evaluators.measure.checklist import checklist_of
 from evaluators.measure.classes import naming_class
 from evaluators.measure.rubric import RubricJudge
 from evaluators.models.model import Model
@@ -78,12 +78,7 @@ def build_judge(config: JudgeConfig, examples: Sequence[Example], model: Model |
 
 
 def _checklist_judge(examples: Sequence[Example]) -> Judge:
-    checklists = {}
-    for example in examples:
-        try:
-            checklists[example.key.answer] = read_checklist(example.key.answer)
-        except InputError as error:
-            raise InputError(f"{example.place}: {error}") from error
+    checklists = {example.key.answer: checklist_of(example) for example in examples}
 
     async def judge(task: Task, attempt: Attempt, key: Key, purpose: str) -> Score:
         return checklists[key.answer].grade(attempt)

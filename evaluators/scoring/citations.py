@@ -30,6 +30,10 @@ class Citations:
     sound: tuple[str, ...]
     unread: tuple[str, ...]
 
+    @property
+    def fault(self) -> str:
+        return f"It cites what was never read: {', '.join(self.unread):.300}." if self.unread else ""
+
 
 def sources_read(attempt: Attempt) -> list[str]:
     """`state["read"]` if there is such a list; else the arguments of the reading and fetching calls that succeeded."""

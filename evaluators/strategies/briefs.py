@@ -38,7 +38,7 @@ def vet(draft: str, read: Sequence[str], *, must_cite: bool) -> Vetted:
     """Code is parsed and never run. What is too long is cut between lines or blocks."""
     kept, faults = list[str](), list[str]()
     for piece in _PIECE.finditer(draft):
-        if fault := _syntax_fault(piece) if piece["fence"] else _citation_fault(piece[0], read):
+        if fault := _syntax_fault(piece) if piece["fence"] else citations(piece[0], read).fault:
             faults.append(fault)
         elif piece[0].strip():
             unchecked = piece["fence"] and piece["language"].lower() not in _PARSERS
@@ -52,11 +52,6 @@ def vet(draft: str, read: Sequence[str], *, must_cite: bool) -> Vetted:
     if must_cite and not sources:
         return Vetted("", (), (*faults, "It cites no document that was read. Cite each as [name]."))
     return Vetted(text, sources, tuple(faults))
-
-
-def _citation_fault(line: str, read: Sequence[str]) -> str:
-    unread = citations(line, read).unread
-    return f"It cites what was never read: {', '.join(unread):.300}." if unread else ""
 
 
 def _syntax_fault(block: re.Match[str]) -> str:

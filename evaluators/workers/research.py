@@ -98,7 +98,7 @@ class Research:
         """It rises with the reading behind an answer, and is never 1: without the key none is known to be whole."""
         cited = citations(attempt.output, session.reads)
         if cited.unread:
-            return 0.0, f"It cites what was never read: {', '.join(cited.unread):.300}."
+            return 0.0, cited.fault
         if not cited.sound:
             return 0.0, "It cites no document that was read. Cite each as [name]."
         return len(session.reads) / (len(session.reads) + 1), ""

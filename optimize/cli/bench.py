@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import closing
 
-import yaml
 from rich.console import Console
 
 from directives.stored import write_json
 from evaluators.models.cache import ReplyCache
 from optimize.cli.overrides import compose_config
+from optimize.cli.shown import DRY_RUN, show_config
 from optimize.jobs.bench import plan_bench, run_bench
 from optimize.jobs.bench_arms import DEFAULT_K, DEFAULT_STRATEGIES, Bench, BenchConfig, prepare_bench
 from optimize.jobs.config import validate
@@ -25,7 +25,7 @@ from optimize.views.progress import show_plan
 from optimize.views.result import spend_figures
 from optimize.views.terminal import console, say
 from optimize.views.text import spend_line
-from optimize.views.viewing import harmless, track
+from optimize.views.viewing import harmless, stop_tracking, track
 
 FIGURES = "bench.json"
 HELP = f"""\
@@ -56,12 +56,12 @@ def bench(arguments: Sequence[str]) -> int:
     to = console()
     config = validate(BenchConfig, compose_config([argument for argument in arguments if argument != "--cfg"]))
     if "--cfg" in arguments:
-        say(to, yaml.safe_dump(config.model_dump(mode="json", by_alias=True), sort_keys=False).rstrip())
+        show_config(to, config)
         return 0
     prepared = prepare_bench(config)
     plan = asyncio.run(_plan(prepared, to))
     if config.dry_run:
-        say(to, "This was a dry run: no model was called, and nothing was written.")
+        say(to, DRY_RUN)
         return 0
     with open_journal(prepared.out) as journal:
         begin(prepared, journal, plan)
@@ -90,9 +90,7 @@ def _tracked_run(bench: Bench, journal: Journal, plan: Plan) -> Scoreboard:
     try:
         board = asyncio.run(_run(bench, journal))
     except BaseException as error:
-        if tracker:
-            with harmless("MLflow"):
-                tracker.stop("FAILED" if isinstance(error, Exception) else "KILLED")
+        stop_tracking(tracker, error)
         raise
     about: dict[str, object] = {"name": bench.config.name, "complete": board.n == len(bench.tasks)}
     about |= {"mlflow_run_id": record.tracked and record.tracked.run_id}

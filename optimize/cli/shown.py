@@ -1,4 +1,4 @@
-"""What a single run and a sweep both say before they start."""
+"""What several commands say before they start."""
 
 import yaml
 from rich.console import Console

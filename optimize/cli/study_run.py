@@ -24,7 +24,7 @@ from optimize.views.bench import progress_lines
 from optimize.views.study import FILE, FORMAT, show_findings, study_figures
 from optimize.views.study_tracking import StudyTracker
 from optimize.views.terminal import console, say
-from optimize.views.viewing import harmless, track
+from optimize.views.viewing import harmless, stop_tracking, track
 
 
 def run_study(folder: Path, manifests: Sequence[Manifest], design: Design, plan: Plan) -> Findings:
@@ -47,9 +47,7 @@ def run_study(folder: Path, manifests: Sequence[Manifest], design: Design, plan:
         try:
             findings = asyncio.run(study.run())
         except BaseException as error:
-            if tracker:
-                with harmless("MLflow"):
-                    tracker.stop("FAILED" if isinstance(error, Exception) else "KILLED")
+            stop_tracking(tracker, error)
             raise
         finally:
             write_figures(folder, manifests, study.findings, record, before)

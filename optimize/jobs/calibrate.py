@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from directives.directive import Directive
 from directives.errors import BeatblindError, InputError
-from evaluators.measure.checklist import read_checklist
+from evaluators.measure.checklist import checklist_of
 from evaluators.measure.engine import Engine
 from evaluators.measure.judges import JudgeConfig, build_judge
 from evaluators.measure.rollout import Rollout, kept
@@ -117,7 +117,7 @@ def _task_result(config: CalibrateConfig, references: References, shallow: Rollo
             f"{example.place}: a reference answer got no grade: {lost.rstrip('.')}. Every task needs both. "
             "Run the same command again, or name another judge.model."
         )
-    leaks = read_checklist(example.key.answer).found(references.shallow.output) if judge.kind == "checklist" else []
+    leaks = checklist_of(example).found(references.shallow.output) if judge.kind == "checklist" else []
     return TaskResult(
         example.task.id,
         example.place,

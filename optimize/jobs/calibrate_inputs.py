@@ -11,16 +11,15 @@ from pydantic import Field, model_validator
 
 from directives.digest import digest
 from directives.errors import InputError
-from evaluators.measure.checklist import read_checklist
+from evaluators.measure.checklist import checklist_of
 from evaluators.measure.judges import JudgeConfig
 from evaluators.scoring.attempt import Attempt
 from evaluators.settings import Settings
-from evaluators.tasks.dataset import load_examples
 from evaluators.tasks.headers import fold
 from evaluators.tasks.task import Example, find_field
 from optimize.jobs.calibrate_quotes import quoted
 from optimize.jobs.config import Config
-from optimize.jobs.experiment import require_named, require_price, rows_of
+from optimize.jobs.experiment import read_examples, require_named, require_price
 from optimize.state.journal import read_record
 
 SOURCES = "sources"  # the column, if there is one, that names what the references read
@@ -106,13 +105,9 @@ def _load(config: CalibrateConfig) -> list[Example]:
     for key, column in columns.items():
         if fold(column) in {fold(public) for public in (*data.prompt, data.id or "id")}:
             raise InputError(f'calibrate.{key}: "{column}" is shown with the task, as its prompt or id. Name another.')
-    changes = {"hidden": (*data.hidden, *columns.values()), "path": rows_of(data.path), "test": rows_of(data.test)}
+    hiding = data.model_copy(update={"hidden": (*data.hidden, *columns.values())})
     try:
-        main, test = load_examples(
-            data.model_copy(update=changes),
-            needs_answer=config.judge.needs_answer,
-            numeric=config.judge.kind == "numeric",
-        )
+        main, test = read_examples(config.model_copy(update={"data": hiding}))
     except InputError as error:
         # The reader's remedy names the keys of the usual columns.
         missing = [key for key, column in columns.items() if f'has no column "{column}"' in str(error)]
@@ -137,10 +132,7 @@ def _references(example: Example, settings: CalibrateSettings, judge: JudgeConfi
 
     evidence = _listed(find_field(cells, settings.evidence), "\n\\s*\n") if settings.evidence else []
     if judge.kind == "checklist":
-        try:
-            evidence += [fact.evidence for fact in read_checklist(example.key.answer).facts if fact.evidence]
-        except InputError as error:
-            raise InputError(f"{example.place}: {error}") from error
+        evidence += [fact.evidence for fact in checklist_of(example).facts if fact.evidence]
     return References(example, attempt(settings.shallow), attempt(settings.deep), evidence)
 
 

@@ -226,7 +226,7 @@ def _shown(config: Config, strategy: Strategy) -> set[str]:
 
 def read_examples(config: Config) -> tuple[list[Example], list[Example]]:
     """Those of `data.path` and those of `data.test`, before any split."""
-    data = config.data.model_copy(update={"path": rows_of(config.data.path), "test": rows_of(config.data.test)})
+    data = config.data.model_copy(update={"path": _rows(config.data.path), "test": _rows(config.data.test)})
     return load_examples(data, needs_answer=config.judge.needs_answer, numeric=config.judge.kind == "numeric")
 
 
@@ -252,7 +252,7 @@ def _load(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]
     return splits, labels
 
 
-def rows_of(source: Any) -> Any:
+def _rows(source: Any) -> Any:
     """A source written as `path.py:name` or `module:name` is a function that returns the rows."""
     if not isinstance(source, str) or not _FUNCTION.fullmatch(source) or Path(source).exists():
         return source

@@ -46,6 +46,11 @@ class Lab:
     def meter(self) -> Meter:
         return self.gateway.meter
 
+    @property
+    def priced(self) -> bool:
+        worker = self.experiment.config.worker
+        return all([*(model.config.price for model in self.models.values()), *[worker.price] * worker.is_agent])
+
     def arm(self, directive: Directive) -> Arm:
         return replace(self.base, directive=directive)
 

@@ -53,8 +53,7 @@ def _assumed_plan(lab: Lab) -> Plan:
     experiment, config, opened = lab.experiment, lab.experiment.config, lab.journal.record.opened
     blind, rollout = estimate(lab, experiment.base), dearest_seed(lab)
     sizes = {name: len(examples) for name, examples in experiment.splits.named().items()}
-    prices = [*(model.config.price for model in lab.models.values()), *[config.worker.price] * config.worker.is_agent]
-    plan = Plan(sizes, {}, all(prices), notes=tuple(warnings(lab)))
+    plan = Plan(sizes, {}, lab.priced, notes=tuple(warnings(lab)))
     gate: dict[str, Amount] = {}
     if config.gate.enabled:
         if look := _own_look(lab):

@@ -21,6 +21,7 @@ from optimize.jobs.resume import adopt_search
 from optimize.search.config import PURPOSE
 from optimize.state.events import Decision, Plan
 from optimize.state.journal import Journal
+from optimize.state.ledger import unspoiled_by
 from optimize.state.record import Record
 
 # Tokens and dollars are only guessed before the first call, so a guess may not take the whole budget.
@@ -179,9 +180,7 @@ def _even_share(free: float, spent: Sequence[float]) -> float:
 
 def _without_used(experiment: Experiment, question: Question) -> Experiment:
     """The test split as the ledger will leave it, once the use of the other splits is recorded."""
-    used = {example.task.hash for example in question.used}
-    spoiled = {one.family for one in experiment.splits.test if one.task.hash in used or one.family in used}
-    test = [example for example in experiment.splits.test if example.family not in spoiled]
+    test = unspoiled_by({example.task.hash for example in question.used}, experiment.splits.test)
     return replace(experiment, splits=replace(experiment.splits, test=test))
 
 

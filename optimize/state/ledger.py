@@ -45,10 +45,7 @@ class Ledger:
 
     def unspoiled(self, examples: Sequence[Example]) -> list[Example]:
         """Those whose family holds no task that was used to train or select."""
-        used = {task for entry in self._entries("used") for task in entry["tasks"]}
-        # A family is named by the hash of one of its tasks, which may now lie in another split.
-        spoiled = {example.family for example in examples if example.task.hash in used or example.family in used}
-        return [example for example in examples if example.family not in spoiled]
+        return unspoiled_by({task for entry in self._entries("used") for task in entry["tasks"]}, examples)
 
     def next_look(self, tasks: Collection[str]) -> int:
         """The number that a look at these task hashes would have."""
@@ -93,6 +90,13 @@ class Ledger:
         write_json(
             self.folder / f"{stem}.json", TypeAdapter(type(entry)).dump_python(entry, mode="json"), version=FORMAT
         )
+
+
+def unspoiled_by(used: set[str], examples: Sequence[Example]) -> list[Example]:
+    """Those whose family holds none of these task hashes."""
+    # A family is named by the hash of one of its tasks, which may now lie in another split.
+    spoiled = {example.family for example in examples if example.task.hash in used or example.family in used}
+    return [example for example in examples if example.family not in spoiled]
 
 
 def ledgers(store: Store) -> list[Ledger]:

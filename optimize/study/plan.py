@@ -39,11 +39,7 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
         keyless = condition.experiment.config.model_copy(update={"dry_run": True})
         async with open_lab(replace(condition.experiment, config=keyless), Journal(), None) as lab:
             each[condition.label] = _cost_of_a_task(lab, condition, len(hashes or manifest.pilot), design)
-            prices = [
-                *(one.config.price for one in lab.models.values()),
-                *[config.worker.price] * config.worker.is_agent,
-            ]
-            priced, basis, notes = priced and all(prices), assumptions(lab), warnings(lab)
+            priced, basis, notes = priced and lab.priced, assumptions(lab), warnings(lab)
     parts = {"pilot": sum(each.values(), NOTHING) * len(manifest.pilot)} if manifest.pilot else {}
     parts |= {label: cost * len(hashes) for label, cost in each.items() if hashes}
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):

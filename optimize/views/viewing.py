@@ -47,7 +47,7 @@ def viewing(journal: Journal, out: Path, progress: Console | None) -> Iterator[N
             write_report(record, out)
         if tracker:
             with harmless("MLflow"):
-                log_unfinished(tracker, out, "FAILED" if isinstance(error, Exception) else "KILLED")
+                log_unfinished(tracker, out, _status_after(error))
         raise
     tracker = tracker or track(journal, Tracker)  # a server that was down at the start may be back
     result = result_of(record, out)
@@ -89,3 +89,13 @@ def track(journal: Journal, kind: type[Tracking]) -> Tracking | None:
     if tracker and tracker.tracked != journal.record.tracked:
         journal.emit(tracker.tracked)
     return tracker
+
+
+def stop_tracking(tracker: Tracker | None, error: BaseException) -> None:
+    if tracker:
+        with harmless("MLflow"):
+            tracker.stop(_status_after(error))
+
+
+def _status_after(error: BaseException) -> str:
+    return "FAILED" if isinstance(error, Exception) else "KILLED"
