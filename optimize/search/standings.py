@@ -40,12 +40,12 @@ def choose_finalist(
     The evidence is the schedule's estimate of its score, which pools its relatives' results, less that control.
     The controls' own arm is left out, since its lead could only be noise.
     """
-    # A lucky few tasks are no lead while a candidate that finished the set has none.
-    fewest = NEARLY_COMPLETE * len(problem.heldout) if any(own.complete for own in standings.values()) else 0
+    rivals = {one: standings[one.id] for one in estimates if one.arm.id != problem.base.id}
+    # A lucky few tasks are no lead while a rival that finished the set has none.
+    fewest = NEARLY_COMPLETE * len(problem.heldout) if any(rival.complete for rival in rivals.values()) else 0
     leading: dict[Candidate, Comparison] = {}
-    for candidate in estimates:
-        own = standings[candidate.id].heldout
-        if own and own.lift.mean > 0 and candidate.arm.id != problem.base.id and len(candidate.claimed) >= fewest:
+    for candidate, rival in rivals.items():
+        if (own := rival.heldout) and own.lift.mean > 0 and len(candidate.claimed) >= fewest:
             leading[candidate] = own
 
     def merit(candidate: Candidate) -> tuple[bool, bool, float]:

@@ -141,6 +141,7 @@ def test_the_front_keeps_a_specialist_and_drops_one_that_wins_nothing():
         ({"high": (0.8, 0.8, 0.75, 90, 100), "lifting": (0.7, 0.7, 0.5, 30, 100)}, "lifting"),
         ({"lucky": (0.9, 1.0, 0.5, 30, 8), "level": (0.5, 0.5, 0.5, 30, 100)}, None),
         ({"base": (0.6, 0.6, 0.5, 30, 100), "cut short": (0.6, 0.6, 0.5, 30, 97)}, "cut short"),
+        ({"base": (0.1, 0.1, 0.1, 30, 100), "only rival": (0.8, 0.85, 0.1, 30, 66)}, "only rival"),
     ],
 )
 def test_the_finalist(entries, winner):
