@@ -7,8 +7,7 @@ from evaluators.settings import flatten
 from optimize.jobs.bench_arms import ARM_PREFIX
 from optimize.jobs.scoreboard import Row, Scoreboard
 from optimize.views.bench import scoreboard_figures
-from optimize.views.saved_views import KIND, ORDER, order_key
-from optimize.views.tracking import LOGGED, MAX_NAME, PARENT, Tracker
+from optimize.views.tracking import LOGGED, Tracker
 
 ARM = "beatblind.arm"
 
@@ -17,22 +16,15 @@ class BenchTracker(Tracker):
     def finish_bench(self, board: Scoreboard, figures_file: Path) -> None:
         parent, state = self.tracked.run_id, digest(scoreboard_figures(board))
         if self._client.get_run(parent).data.tags.get(LOGGED) != state:
-            children = {
-                run.data.tags.get(ARM): run.info.run_id for run in self._search(f"tags.`{PARENT}` = '{parent}'")
-            }
-            for place, row in enumerate(board.rows, 1):
-                self._log_row(row, place, board, children.get(row.label))
+            for row, run_id in zip(board.rows, self._arm_runs(ARM, (row.label for row in board.rows)), strict=True):
+                self._log_row(row, board, run_id)
             self._client.log_artifact(parent, str(figures_file))
             winners = ", ".join(row.label for row in board.rows if row.kind == "arm" and row.wins)
             tags = {"mlflow.runName": f"bench k={board.k}", "winners": winners or "none", LOGGED: state}
             self._log(parent, {"n": board.n}, tags=tags)
         self.stop("FINISHED")
 
-    def _log_row(self, row: Row, place: int, board: Scoreboard, run_id: str | None) -> None:
-        tags = {PARENT: self.tracked.run_id, ARM: row.label, KIND: "arm", ORDER: order_key(self._began, place)}
-        run_id = (
-            run_id or self._client.create_run(self._experiment, tags=tags, run_name=row.label[:MAX_NAME]).info.run_id
-        )
+    def _log_row(self, row: Row, board: Scoreboard, run_id: str) -> None:
         metrics = {"score": row.score, "ci_low": row.ci[0], "ci_high": row.ci[1], "n": row.n}
         figures = {f"cost_{board.unit}": row.cost, "p": row.p, "q": row.q, "steered": row.steered}
         if control := row.control:

@@ -5,9 +5,8 @@ from pathlib import Path
 from directives.digest import digest
 from optimize.state.findings import Findings, Measured
 from optimize.study.manifest import Manifest, path_of
-from optimize.views.saved_views import KIND, ORDER, order_key
 from optimize.views.study import FILE
-from optimize.views.tracking import LOGGED, MAX_NAME, PARENT, Tracker
+from optimize.views.tracking import LOGGED, Tracker
 
 CONDITION = "beatblind.condition"
 
@@ -16,23 +15,16 @@ class StudyTracker(Tracker):
     def finish_study(self, manifest: Manifest, findings: Findings, folder: Path) -> None:
         parent, state = self.tracked.run_id, digest(manifest.hash, repr(findings))
         if self._client.get_run(parent).data.tags.get(LOGGED) != state:
-            found = self._search(f"tags.`{PARENT}` = '{parent}'")
-            children = {run.data.tags.get(CONDITION): run.info.run_id for run in found}
-            for place, measured in enumerate(findings.conditions, 1):
-                self._log_condition(measured, place, children.get(measured.label))
+            run_ids = self._arm_runs(CONDITION, (measured.label for measured in findings.conditions))
+            for measured, run_id in zip(findings.conditions, run_ids, strict=True):
+                self._log_condition(measured, run_id)
             for file in (path_of(folder, manifest.number), folder / FILE):
                 self._client.log_artifact(parent, str(file))
             tags = {"verdict": findings.outcome, "reason": findings.reason, "manifest": manifest.hash}
             self._log(parent, tags={**tags, "partial": str(not findings.final).lower(), LOGGED: state})
         self.stop("FINISHED")
 
-    def _log_condition(self, measured: Measured, place: int, run_id: str | None) -> None:
-        if run_id is None:
-            tags = {PARENT: self.tracked.run_id, CONDITION: measured.label, KIND: "arm"}
-            tags[ORDER] = order_key(self._began, place)
-            run_id = self._client.create_run(
-                self._experiment, tags=tags, run_name=measured.label[:MAX_NAME]
-            ).info.run_id
+    def _log_condition(self, measured: Measured, run_id: str) -> None:
         metrics = {"score": measured.score, "control_score": measured.control_score}
         if lift := measured.lift:
             metrics |= {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -78,7 +78,7 @@ class Tracker:
     def log_search(self, out: Path) -> None:
         """The candidates, leaders and report as they stand, whether or not the run has ended."""
         run_id, candidates = self.tracked.run_id, ranked_candidates(self._record)
-        children = {run.data.tags.get(CANDIDATE): run for run in self._search(f"tags.`{PARENT}` = '{run_id}'")}
+        children = self._children(CANDIDATE)
         # A sweep's winner has its candidates under its own job already.
         for rank, candidate in enumerate(candidates if self._started.identity["job"] != "sweep" else (), 1):
             self._log_candidate(candidate, children.get(candidate["id"]), rank)
@@ -92,6 +92,17 @@ class Tracker:
 
     def log_traces(self) -> None:
         log_traces(self._record, self.tracked, self._began)
+
+    def _children(self, tag: str) -> dict[str | None, Run]:
+        return {run.data.tags.get(tag): run for run in self._search(f"tags.`{PARENT}` = '{self.tracked.run_id}'")}
+
+    def _arm_runs(self, tag: str, labels: Iterable[str]) -> Iterator[str]:
+        """The id of the child whose `tag` holds each label. One that is missing is made."""
+        children = self._children(tag)
+        for place, label in enumerate(labels, 1):
+            tags = {PARENT: self.tracked.run_id, tag: label, KIND: "arm", ORDER: order_key(self._began, place)}
+            run = children.get(label) or self._client.create_run(self._experiment, tags=tags, run_name=label[:MAX_NAME])
+            yield run.info.run_id
 
     def _log_candidate(self, candidate: dict[str, Any], run: Run | None, rank: int) -> None:
         state = digest(candidate, rank)
