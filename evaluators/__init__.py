@@ -6,8 +6,8 @@ from evaluators.strategies.run import Run
 from evaluators.strategies.selectors import Shot
 from evaluators.strategies.strategy import strategy
 from evaluators.tasks.task import Key, Task
-from evaluators.workers.environment import Environment, verifier_environment
-from evaluators.workers.tools import Toolbox, ToolError
+from evaluators.workers.environments.environment import Environment, verifier_environment
+from evaluators.workers.environments.tools import Toolbox, ToolError
 
 __all__ = [
     "Answer",

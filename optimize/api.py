@@ -7,11 +7,11 @@ from typing import Any
 
 from evaluators.blocking import wait_for
 from optimize.execute import execute, plan
-from optimize.jobs.config import Config, Inline, validate
-from optimize.jobs.experiment import Experiment, prepare
+from optimize.job.config import Config, Inline, validate
+from optimize.job.experiment import Experiment, prepare
 from optimize.state.events import Plan
 from optimize.views.result import Result
-from optimize.views.terminal import console
+from optimize.views.terminal.console import console
 
 __all__ = ["Result", "run"]
 

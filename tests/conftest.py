@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from optimize.views.mlflow_store import QUIET, open_client
+from optimize.views.mlflow.store import QUIET, open_client
 
 # Many tests start the command, and without bytecode each would compile MLflow again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

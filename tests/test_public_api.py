@@ -7,10 +7,10 @@ import evaluators
 import optimize
 from evaluators.settings import flatten
 from optimize.cli.help import COMMANDS
-from optimize.jobs.bench_arms import BenchConfig
-from optimize.jobs.calibrate_inputs import CalibrateConfig
-from optimize.jobs.config import Config, validate
-from optimize.study.config import StudyConfig
+from optimize.commands.bench.arms import BenchConfig
+from optimize.commands.calibrate.inputs import CalibrateConfig
+from optimize.commands.study.config import StudyConfig
+from optimize.job.config import Config, validate
 
 NAMES = {
     directives: "BeatblindError Directive InputError compose_strategies load",

@@ -12,7 +12,7 @@ from statistics import fmean, pstdev
 from typing import Protocol
 
 from directives.directive import Directive, Selector
-from evaluators.measure.pool import Outcome, Pool
+from evaluators.measure.pool import Pool, ScoreAndCost
 from evaluators.measure.rollout import CostUnit, Rollout, Trial, cost_unit, kept
 from evaluators.measure.statistics import ZERO, bootstrap, p_value
 from evaluators.models.usage import total
@@ -90,16 +90,16 @@ class Comparison:
 class Ladder:
     """A control at each whole k from `lowest` to `highest`."""
 
-    outcome: Callable[[Trial, int], Outcome]
+    outcome: Callable[[Trial, int], ScoreAndCost]
     lowest: int
     highest: int
 
-    def at(self, trial: Trial, k: float) -> Outcome:
+    def at(self, trial: Trial, k: float) -> ScoreAndCost:
         """A fractional k is a weighted mean: 2.3 is 0.7 of k=2 and 0.3 of k=3."""
         if k % 1 == 0:
             return self.outcome(trial, int(k))
         low, high, weight = self.outcome(trial, math.floor(k)), self.outcome(trial, math.ceil(k)), k % 1
-        return Outcome(low.score + weight * (high.score - low.score), low.cost + weight * (high.cost - low.cost))
+        return ScoreAndCost(low.score + weight * (high.score - low.score), low.cost + weight * (high.cost - low.cost))
 
     def cost(self, trials: Sequence[Trial], k: float) -> float:
         return fmean(self.at(trial, k).cost for trial in trials)
@@ -149,7 +149,7 @@ class Pairing:
         }
         if steps := self._steps:
             unit = self.unit
-            outcome = lambda trial, k: Outcome(steps[k][trial].score, steps[k][trial].cost(unit))  # noqa: E731
+            outcome = lambda trial, k: ScoreAndCost(steps[k][trial].score, steps[k][trial].cost(unit))  # noqa: E731
             ladders[INCUMBENT] = Ladder(outcome, 1, max(steps))
         return ladders
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from directives.errors import BeatblindError
-from evaluators.measure.judges import Judge
+from evaluators.measure.judging.judges import Judge
 from evaluators.measure.rollout import Rollout
 from evaluators.models.backend import OutageError
 from evaluators.scoring.attempt import FAILURES, Score

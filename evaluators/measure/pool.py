@@ -12,7 +12,7 @@ from evaluators.strategies.selectors import select, stops
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ScoreAndCost:
     score: float
     cost: float
 
@@ -31,7 +31,7 @@ class Pool:
     depth: int = 0
     exchangeable: bool = True
     keeps_best: bool = True
-    _outcomes: dict[tuple[Trial, Selector, int, CostUnit], Outcome] = field(default_factory=dict, init=False)
+    _outcomes: dict[tuple[Trial, Selector, int, CostUnit], ScoreAndCost] = field(default_factory=dict, init=False)
 
     @cached_property
     def usage(self) -> Usage:
@@ -43,7 +43,7 @@ class Pool:
     def deepest(self, selector: Selector) -> int:
         return self.depth if selector == "check" else self.uncut
 
-    def outcome(self, trial: Trial, selector: Selector, k: int, unit: CostUnit) -> Outcome:
+    def outcome(self, trial: Trial, selector: Selector, k: int, unit: CostUnit) -> ScoreAndCost:
         """The mean over the pool's orders, which takes the luck of the draw out of a control."""
         if k > self.deepest(selector):
             raise ValueError(f"this pool cannot give {selector} over {k} attempts without bias")
@@ -52,7 +52,7 @@ class Pool:
             runs = [_until_stop(order[:k], selector) for order in self._orders(trial)]
             picks = [run[select([draw.chosen for draw in run], selector, keeps_best=self.keeps_best)] for run in runs]
             cost = fmean(sum(draw.cost(unit) for draw in run) for run in runs)
-            self._outcomes[key] = Outcome(fmean(pick.score for pick in picks), cost)
+            self._outcomes[key] = ScoreAndCost(fmean(pick.score for pick in picks), cost)
         return self._outcomes[key]
 
     def oracle(self, trial: Trial, k: int) -> float:

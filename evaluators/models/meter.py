@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import PositiveFloat, PositiveInt
 
 from directives.errors import BeatblindError
-from evaluators.models.books import NOTHING, Amount, Answered, Books, CallEvent, Released, Reserved, Reused
+from evaluators.models.accounts import NOTHING, Accounts, Amount, Answered, CallEvent, Released, Reserved, Reused
 from evaluators.models.usage import Usage
 from evaluators.settings import Settings
 
@@ -55,28 +55,31 @@ class Order:
 
 
 class Meter:
-    """`emit` must hand each event to `books`; a journal does so after writing it down."""
+    """`emit` must hand each event to `accounts`; a journal does so after writing it down."""
 
     def __init__(
-        self, budget: Budget | None = None, books: Books | None = None, emit: Callable[[CallEvent], None] | None = None
+        self,
+        budget: Budget | None = None,
+        accounts: Accounts | None = None,
+        emit: Callable[[CallEvent], None] | None = None,
     ) -> None:
         self.budget = budget or Budget()
-        self.books = books or Books()
+        self.accounts = accounts or Accounts()
         self.set_aside = NOTHING  # kept for later work: no call may use it
         self.max_asked: dict[str, int] = {}  # for each purpose, a cap on distinct requests
-        self._emit = emit or self.books.apply
+        self._emit = emit or self.accounts.apply
         self._in_flight = 0
         self._settled = asyncio.Event()
 
     async def reserve(self, order: Order) -> int:
         """Waits while calls in flight, which mostly cost less than they reserved, may still make room."""
-        while cap := self.budget.passed_by(self.books.committed + self.set_aside + order.most):
+        while cap := self.budget.passed_by(self.accounts.committed + self.set_aside + order.most):
             if not self._in_flight:
                 raise BudgetError(cap)
             self._settled.clear()
             await self._settled.wait()
         self._admit(order)
-        call = self.books.reservations
+        call = self.accounts.reservations
         self._emit(Reserved(call, order.role, order.purpose, order.key, order.most))
         self._in_flight += 1
         return call
@@ -92,12 +95,12 @@ class Meter:
         self._end(None)
 
     def reuse(self, order: Order) -> None:
-        if order.key not in self.books.asked[order.purpose]:
+        if order.key not in self.accounts.asked[order.purpose]:
             self._admit(order)
             self._emit(Reused(order.purpose, order.key))
 
     def _admit(self, order: Order) -> None:
-        asked, cap = self.books.asked[order.purpose], self.max_asked.get(order.purpose)
+        asked, cap = self.accounts.asked[order.purpose], self.max_asked.get(order.purpose)
         if cap is not None and len(asked) >= cap and order.key not in asked:
             raise BudgetError(f"{order.purpose}.max_calls")
 

@@ -11,8 +11,8 @@ from pydantic import TypeAdapter
 
 from directives.compose import Message
 from directives.digest import digest
+from evaluators.models.accounts import Amount
 from evaluators.models.backend import Backend, EndpointError, OutageError, Reply, Request
-from evaluators.models.books import Amount
 from evaluators.models.config import ModelConfig
 from evaluators.models.gateway import Gateway
 from evaluators.models.meter import Order
@@ -114,7 +114,7 @@ class Model:
 def connect(config: ModelConfig, folder: Path) -> Backend:
     """`folder` is where the embedded model keeps its converted weights."""
     if config.provider == "local":
-        from evaluators.models.embedded import EmbeddedBackend
+        from evaluators.models.embedded.backend import EmbeddedBackend
 
         return EmbeddedBackend(config, folder)
     from evaluators.models.http import HttpBackend

@@ -13,10 +13,10 @@ from directives.decoding import read_text
 from directives.errors import InputError
 from evaluators.scoring.answers import extract_code, extract_json
 from evaluators.scoring.attempt import Attempt, Score
-from evaluators.scoring.command import TASK_FILE, Command
 from evaluators.scoring.graders import GraderConfig, require, user_grader
-from evaluators.scoring.python_tests import Suite, examples_of, run_suite, suite_of
-from evaluators.scoring.sandbox import Sandbox
+from evaluators.scoring.sandbox.command import TASK_FILE, Command
+from evaluators.scoring.sandbox.process import Sandbox
+from evaluators.scoring.sandbox.python_tests import Suite, examples_of, run_suite, suite_of
 from evaluators.settings import Pattern, one_or_many
 from evaluators.tasks.task import Example, Task, find_field
 

@@ -9,7 +9,7 @@ from pydantic import PlainSerializer, PositiveFloat, field_validator, model_vali
 from directives.files import read_document
 from evaluators.scoring.attempt import Score
 from evaluators.scoring.functions import Function, UserCodeError, call_user, load_function, reference_to
-from evaluators.scoring.sandbox import SandboxConfig
+from evaluators.scoring.sandbox.process import SandboxConfig
 from evaluators.settings import Settings
 from evaluators.tasks.task import Task
 

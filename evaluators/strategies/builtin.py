@@ -4,7 +4,7 @@ from functools import cache
 
 from directives.errors import InputError, did_you_mean
 from evaluators.scoring.functions import load_object
-from evaluators.strategies import drivers  # noqa: F401 - importing it defines them
+from evaluators.strategies.research import drivers  # noqa: F401 - importing it defines them
 from evaluators.strategies.run import Run
 from evaluators.strategies.selectors import Shot
 from evaluators.strategies.strategy import DEFINED, Strategy, strategy

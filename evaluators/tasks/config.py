@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PlainSerializer, field_validator, model_validator
 
 from evaluators.settings import Names, Pattern, Settings
-from evaluators.tasks.headers import fold
+from evaluators.tasks.files.headers import fold
 
 
 def _path_as_text(source: Any) -> Any:

@@ -13,10 +13,10 @@ from directives.errors import InputError
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import demo_rows
 from evaluators.tasks.families import assign_families
-from evaluators.tasks.headers import fold
-from evaluators.tasks.row import Row
+from evaluators.tasks.files.headers import fold
+from evaluators.tasks.files.row import Row
+from evaluators.tasks.files.tables import read_rows
 from evaluators.tasks.splits import data_digest
-from evaluators.tasks.tables import read_rows
 from evaluators.tasks.task import Example, Key, Task, find_field, to_messages
 
 

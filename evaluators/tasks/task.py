@@ -9,7 +9,7 @@ from typing import Any
 from directives.compose import Message, text_of
 from directives.digest import digest
 from directives.errors import InputError
-from evaluators.tasks.headers import fold
+from evaluators.tasks.files.headers import fold
 
 HASH_VERSION = 1
 ROLES = ("system", "developer", "user", "assistant", "tool")

@@ -6,10 +6,10 @@ from directives.errors import InputError
 from evaluators.models.gateway import Gateway
 from evaluators.models.model import Model
 from evaluators.tasks.task import Example
-from evaluators.workers.agent import AgentWorker
+from evaluators.workers.agents.agent import AgentWorker
 from evaluators.workers.chat import ChatWorker
 from evaluators.workers.config import WorkerConfig
-from evaluators.workers.research import CUTOFF_COLUMN, Research
+from evaluators.workers.research.environment import CUTOFF_COLUMN, Research
 
 
 def build_worker(config: WorkerConfig, model: Model | None, gateway: Gateway) -> AgentWorker | ChatWorker:

@@ -8,17 +8,17 @@ from functools import cached_property
 
 from directives.compose import Message
 from directives.digest import digest
+from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import Reply, ToolCall
-from evaluators.models.books import NOTHING, Amount
 from evaluators.models.model import Model
 from evaluators.models.usage import NO_USAGE
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.functions import call_user
 from evaluators.tasks.task import Task
 from evaluators.workers.config import WorkerConfig
-from evaluators.workers.research import Research
-from evaluators.workers.session import Session
-from evaluators.workers.tools import TOOL_NAME, parse_arguments
+from evaluators.workers.environments.session import Session
+from evaluators.workers.environments.tools import TOOL_NAME, parse_arguments
+from evaluators.workers.research.environment import Research
 from evaluators.workers.worker import Brief, Worker
 
 ASSUMED_TURNS = 4

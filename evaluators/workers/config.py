@@ -21,11 +21,11 @@ from directives.digest import digest
 from directives.errors import InputError
 from evaluators.scoring.functions import Function, describe, load_function, load_object
 from evaluators.settings import Settings
-from evaluators.workers.coding_agent import DIALECTS, CodingAgent, Stream
-from evaluators.workers.command import CommandAgent, without_keys
-from evaluators.workers.environment import HOOKS, Environment, FunctionEnvironment
+from evaluators.workers.agents.command import CommandAgent, without_keys
+from evaluators.workers.coding.agent import DIALECTS, CodingAgent, Stream
+from evaluators.workers.environments.environment import HOOKS, Environment, FunctionEnvironment
 from evaluators.workers.references import code_digest, short_name, stored_reference
-from evaluators.workers.research import Research
+from evaluators.workers.research.environment import Research
 
 # `path.py:name`; from Python also the thing itself.
 Code = Annotated[Any, PlainSerializer(lambda given: given and stored_reference(given), when_used="json")]

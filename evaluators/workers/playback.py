@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evaluators.models.books import NOTHING, Amount
+from evaluators.models.accounts import NOTHING, Amount
 from evaluators.scoring.attempt import Attempt
 from evaluators.tasks.task import Task
 from evaluators.workers.worker import Brief

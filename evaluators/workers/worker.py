@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 
 from directives.compose import Message, compose_messages, compose_system, fill, paragraphs
 from directives.directive import surface_of
-from evaluators.models.books import Amount
+from evaluators.models.accounts import Amount
 from evaluators.models.model import Draw
 from evaluators.scoring.attempt import Attempt
 from evaluators.tasks.task import Task

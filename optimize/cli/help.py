@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Command(NamedTuple):
-    """`entry` is `module:function` under `optimize.cli`. A command with no `usage` answers `--help` itself."""
+    """`entry` is `module:function` under `optimize.commands`. A command with no `usage` answers `--help` itself."""
 
     entry: str
     summary: str
@@ -26,7 +26,7 @@ _FLAGS = {
 
 COMMANDS = {
     "optimize": Command(
-        "jobs:optimize",
+        "optimize:optimize",
         "evolve a text, gate the finalist, and promote it if it wins",
         f"""\
   beatblind optimize
@@ -35,17 +35,17 @@ COMMANDS = {
   beatblind optimize -m surface=refine,lenses k=2,4 seed=0,1 dry_run=true""",
     ),
     "gate": Command(
-        "jobs:gate",
+        "optimize:gate",
         "put a text written elsewhere through the same gate, with no search",
         f"""\
   beatblind gate name=router base=current.md directive=new.md data.path=tickets.csv \\
       {_ENDPOINT}""",
     ),
-    "bench": Command("bench:bench", "compare strategies and directives at matched cost, with the test sealed"),
-    "replay": Command("replay:replay", "export a run's attempts, or re-score a corpus with no model call"),
-    "study": Command("study:study", "freeze a design before any result is seen, then run it as frozen"),
-    "calibrate": Command("calibrate:calibrate", "show that a grader tells shallow answers from deep ones"),
-    "probe": Command("probe:probe", "test the endpoint, key, model name and tool calling"),
+    "bench": Command("bench.command:bench", "compare strategies and directives at matched cost, with the test sealed"),
+    "replay": Command("replay.command:replay", "export a run's attempts, or re-score a corpus with no model call"),
+    "study": Command("study.command:study", "freeze a design before any result is seen, then run it as frozen"),
+    "calibrate": Command("calibrate.command:calibrate", "show that a grader tells shallow answers from deep ones"),
+    "probe": Command("probe.command:probe", "test the endpoint, key, model name and tool calling"),
     "report": Command("report:report", "write a run's HTML report, and log the run to MLflow again"),
     "promoted": Command("promoted:promoted", "list, show, diff, roll back or export promoted directives"),
     "ui": Command("ui:ui", "open the MLflow UI on this folder's runs"),

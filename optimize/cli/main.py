@@ -37,7 +37,7 @@ def _dispatch(name: str, arguments: list[str]) -> int:
         print(command_help(name))
     else:
         module, _, function = COMMANDS[name].entry.partition(":")
-        return int(getattr(importlib.import_module(f"optimize.cli.{module}"), function)(arguments))
+        return int(getattr(importlib.import_module(f"optimize.commands.{module}"), function)(arguments))
     return 0
 
 

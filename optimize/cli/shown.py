@@ -4,8 +4,8 @@ import yaml
 from rich.console import Console
 
 from directives.errors import InputError
-from optimize.jobs.config import Config
-from optimize.views.terminal import say
+from optimize.job.config import Config
+from optimize.views.terminal.console import say
 
 DRY_RUN = "This was a dry run: no model was called, and nothing was written."
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from directives.directive import Directive
 from evaluators.measure.controls import REPEAT_SAMPLE
-from evaluators.models.books import NOTHING, Amount
+from evaluators.models.accounts import NOTHING, Amount
 
 
 @dataclass(frozen=True)

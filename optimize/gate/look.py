@@ -13,7 +13,7 @@ from evaluators.measure.compare import INCUMBENT, Comparison, compare
 from evaluators.measure.controls import Controls
 from evaluators.measure.engine import Engine
 from evaluators.measure.statistics import smallest_passing_lift
-from evaluators.models.books import Amount
+from evaluators.models.accounts import Amount
 from evaluators.models.meter import BudgetError, Meter
 from evaluators.models.model import Model
 from evaluators.strategies.arm import Arm
@@ -97,7 +97,7 @@ class Gate:
             if rival.fingerprint == finalist.fingerprint:
                 reason = f"The finalist is {name}, unchanged, so the test stays sealed."
                 return Decision("inconclusive", reason, "Keep what you have, or try another text.")
-        if cap := self.meter.budget.passed_by(self.meter.books.committed + cost):
+        if cap := self.meter.budget.passed_by(self.meter.accounts.committed + cost):
             reason = f"{cap} leaves too little for the gate (about {cost.calls:,.0f} calls), so the test stays sealed."
             return Decision("inconclusive", reason, _RAISE_IT, final=False)
         if incumbents and heldout:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import kept
-from evaluators.models.books import NOTHING, Amount
+from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.usage import total
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.population import Candidate
@@ -35,7 +35,7 @@ class Allowance:
 
     @property
     def asked(self) -> int:
-        return len(self._meter.books.asked[PURPOSE])
+        return len(self._meter.accounts.asked[PURPOSE])
 
     @property
     def pool_depth(self) -> int:
@@ -65,7 +65,7 @@ class Allowance:
 
     def affords_gate(self, finalist: Candidate) -> bool:
         need = self._problem.gate_cost(finalist.cost, self.blind)
-        return not self._meter.budget.passed_by(self._meter.books.committed + need)
+        return not self._meter.budget.passed_by(self._meter.accounts.committed + need)
 
     def stops_at(self, calls: float, leaders: Sequence[Candidate]) -> str:
         """The cap, if any, that `calls` more would pass, with the last round still to pay for."""
@@ -75,8 +75,8 @@ class Allowance:
             need += self.blind * (self._problem.template.directive.k * len(self._problem.heldout))
         if self.asked + need.calls > self._meter.max_asked[PURPOSE]:
             return MAX_CALLS
-        books = self._meter.books
-        cap = self._meter.budget.passed_by(Amount.of(books.spend) + self._meter.set_aside + need)
+        accounts = self._meter.accounts
+        cap = self._meter.budget.passed_by(Amount.of(accounts.spend) + self._meter.set_aside + need)
         return key_of_cap(cap or "")
 
     def explain(self, bound_by: str, proposals: int) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import Field, PositiveInt
 
 from evaluators.measure.engine import Engine
-from evaluators.models.books import Amount
+from evaluators.models.accounts import Amount
 from evaluators.models.meter import Meter
 from evaluators.models.model import Model
 from evaluators.settings import Settings

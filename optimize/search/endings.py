@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from evaluators.models.books import Amount
+from evaluators.models.accounts import Amount
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.population import Candidate
 from optimize.search.proposals import NO_FAILURES, NO_FIX
@@ -60,7 +60,7 @@ class Progress:
         journal = self._problem.journal
         led = journal.record.leaders
         if leader.heldout and not (led and led[-1].id == leader.id):
-            journal.emit(Led(leader.id, leader.score, len(leader.heldout), Amount.of(journal.record.books.spend)))
+            journal.emit(Led(leader.id, leader.score, len(leader.heldout), Amount.of(journal.record.accounts.spend)))
 
     def reason(self, at_cap: str) -> str:
         """`at_cap` is what to say if the search met no dead end."""
@@ -74,7 +74,7 @@ class Progress:
 
     @property
     def _asked(self) -> int:
-        return len(self._problem.meter.books.asked[PURPOSE])
+        return len(self._problem.meter.accounts.asked[PURPOSE])
 
 
 def count_proposals(record: Record) -> int:

@@ -34,7 +34,7 @@ class Evolution:
 
     async def run(self) -> None:
         workload = self._workload
-        unscreened = self._race.restore(self._breeder.practice)
+        unscreened = self._race.restore(self._breeder.training)
         self._review()
         for child in unscreened:
             level = self._race.schedule.estimate(child.parents[0]) if child.parents else 0.0

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from evaluators.measure.rollout import Rollout
-from evaluators.models.books import Amount
+from evaluators.models.accounts import Amount
 from evaluators.models.usage import NO_USAGE, Usage, total
 from evaluators.strategies.arm import Arm
 from optimize.state.events import Proposed

@@ -11,9 +11,9 @@ from optimize.search.config import PURPOSE, Problem
 from optimize.search.edits import Edit, apply_edit, choose_edit
 from optimize.search.guards import Guards, RefusalError, read_reply
 from optimize.search.population import Candidate
-from optimize.search.practice import Practice, expected_score
 from optimize.search.reflection import Case, reflection
 from optimize.search.screen import SCREENED, mends
+from optimize.search.training import Training, expected_score
 from optimize.search.workload import Workload
 from optimize.state.events import Admitted, Origin, Proposed, Refused
 
@@ -32,7 +32,7 @@ class Breeder:
         record = problem.journal.record
         self._problem, self._workload, self._journal = problem, workload, problem.journal
         self._rng = random.Random(f"{problem.seed}/{len(record.rollouts)}")
-        self.practice = Practice(problem.train, workload, self._rng)
+        self.training = Training(problem.train, workload, self._rng)
         longest = max((len(text) for seed in problem.seeds for text in seed.texts.values()), default=0)
         max_chars = problem.config.max_chars or max(DEFAULT_MAX_CHARS, round(GROWTH_ALLOWED * longest))
         self._guards = Guards(max_chars, problem.fixed, problem.train, problem.template.directive.labels)
@@ -56,7 +56,7 @@ class Breeder:
             if child := self.propose(apply_edit(edit, parent.texts, ""), "drop", [parent]):
                 return child
             edit = replace(edit, origin="rewrite")
-        cases = await self.practice.cases(parent, level, edit, self._problem.config.failures)
+        cases = await self.training.cases(parent, level, edit, self._problem.config.failures)
         child_id = self._new_id()
         try:
             reply = await self._reflect(child_id, parent, edit, cases)
@@ -71,7 +71,7 @@ class Breeder:
         if child.proposal.origin in SCREENED:
             (parent,) = child.parents
             expected = {task: expected_score(parent, level, task) for task in child.proposal.shown}
-            if not await mends(child, expected, self.practice.run):
+            if not await mends(child, expected, self.training.run):
                 reason = "it did no better on the train tasks that it was written for"
                 return self._refuse(Refused(child.id, (parent.id,), NO_FIX, reason, _changed(child, parent)))
         self._journal.emit(Admitted(child.id))
@@ -87,7 +87,7 @@ class Breeder:
         tasks = [case.example.task.id for case in cases if edit.origin in SCREENED]
         asking = self._workload.count_until_done(asyncio.create_task(reflector.ask(messages, draw)))
         try:
-            await self.practice.run(parent, [one for one in tasks if self.practice.tries(parent, one) < PARENT_TRIES])
+            await self.training.run(parent, [one for one in tasks if self.training.tries(parent, one) < PARENT_TRIES])
         except asyncio.CancelledError:
             asking.cancel()
             raise

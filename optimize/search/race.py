@@ -8,8 +8,8 @@ from evaluators.models.meter import BudgetError
 from evaluators.tasks.task import Example
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.population import Candidate
-from optimize.search.practice import Practice
 from optimize.search.schedule import Schedule
+from optimize.search.training import Training
 from optimize.search.workload import Workload
 
 
@@ -51,7 +51,7 @@ class Race:
             candidate.claimed -= {one.task.id for one in claimed if one.task.id not in candidate.heldout}
             raise
 
-    def restore(self, practice: Practice) -> list[Candidate]:
+    def restore(self, training: Training) -> list[Candidate]:
         """Rebuild the population from the journal, and return the proposals whose screen was cut short."""
         record, heldout = self._problem.journal.record, {example.task.id for example in self._problem.heldout}
         stored: defaultdict[str, list[Rollout]] = defaultdict(list)
@@ -62,8 +62,8 @@ class Race:
         for proposal in [*record.candidates.values(), *record.pending.values()]:
             parents = tuple(self.candidates[parent] for parent in proposal.parents)
             candidate = Candidate(proposal, self._problem.template.running(texts=proposal.texts), parents)
-            practice.keep(candidate, stored[proposal.arm])
-            practice.times_shown.update(proposal.shown)
+            training.keep(candidate, stored[proposal.arm])
+            training.times_shown.update(proposal.shown)
             if proposal.id in record.pending:
                 unscreened.append(candidate)
                 continue

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import get_args
 
 from directives.stored import write_whole
-from evaluators.models.books import CallEvent
+from evaluators.models.accounts import CallEvent
 from optimize.state.journal import FILE, decode
 
 _CALL_LINES = tuple(b'{"%b"' % kind.__name__.encode() for kind in get_args(CallEvent))

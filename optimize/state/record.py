@@ -4,7 +4,7 @@ from collections import Counter
 
 from evaluators.measure.engine import RolloutKey, key_of
 from evaluators.measure.rollout import Rollout
-from evaluators.models.books import Answered, Books, Released, Reserved, Reused
+from evaluators.models.accounts import Accounts, Answered, Released, Reserved, Reused
 from optimize.state.events import (
     Admitted,
     Decided,
@@ -30,7 +30,7 @@ class Record:
         self.opened: Opened | None = None
         self.tracked: Tracked | None = None
         self.notes: list[str] = []
-        self.books = Books()
+        self.accounts = Accounts()
         self.rollouts: dict[RolloutKey, Rollout] = {}
         self.outages: Counter[RolloutKey] = Counter()  # kept even when a resume makes the rollout after all
         self.pending: dict[str, Proposed] = {}
@@ -50,7 +50,7 @@ class Record:
     def apply(self, event: Event) -> None:
         match event:
             case Reserved() | Answered() | Released() | Reused():
-                self.books.apply(event)
+                self.accounts.apply(event)
             case Rollout():
                 self.rollouts[key_of(event)] = event
                 if event.lost:

@@ -11,7 +11,7 @@ from evaluators.measure.classes import by_class, true_classes
 from optimize.search.config import PURPOSE
 from optimize.state.events import Proposed
 from optimize.state.record import Record
-from optimize.views.terminal import say, table
+from optimize.views.terminal.console import say, table
 from optimize.views.text import printable
 
 MAX_CLASSES_SHOWN = 20

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from directives.directive import Directive
 from directives.stored import write_json, write_whole
-from evaluators.models.books import NOTHING
+from evaluators.models.accounts import NOTHING
 from evaluators.models.usage import Usage
 from optimize.gate.promotion import control_figures, gate_figures
 from optimize.state.events import Proposed, Standing, Verdict
@@ -79,7 +79,7 @@ def details(record: Record) -> dict[str, Any]:
         "mlflow_run_id": record.tracked and record.tracked.run_id,
         "best": {"id": best.id, "texts": best.texts, "origin": best.origin},
         "splits": started.splits,
-        "search": searched and {"ended": searched.reason, "calls": len(record.books.asked["search"])},
+        "search": searched and {"ended": searched.reason, "calls": len(record.accounts.asked["search"])},
         "candidates": [candidate_figures(one, standings.get(one.id)) for one in record.candidates.values()],
         "refusals": [asdict(refusal) for refusal in record.refusals],
         "gate": decision.comparison and gate_figures(decision.comparison, decision.look, decision.alpha),
@@ -90,17 +90,17 @@ def details(record: Record) -> dict[str, Any]:
 
 
 def spend_figures(record: Record) -> dict[str, Any]:
-    books = record.books
-    unanswered = sum((reserved.most for reserved in books.unanswered.values()), NOTHING)
-    figures = _usage(books.spend)
-    if not books.spend.calls and not (record.opened and record.opened.plan.priced):
+    accounts = record.accounts
+    unanswered = sum((reserved.most for reserved in accounts.unanswered.values()), NOTHING)
+    figures = _usage(accounts.spend)
+    if not accounts.spend.calls and not (record.opened and record.opened.plan.priced):
         figures["usd"] = None
     return {
         **figures,
-        "by_role": {role: _usage(usage) for role, usage in books.by_role.items()},
-        "by_purpose": {purpose: _usage(usage) for purpose, usage in books.by_purpose.items()},
-        "cache_hits": books.cache_hits,
-        "unanswered": {"calls": len(books.unanswered), "most_tokens": round(unanswered.tokens)},
+        "by_role": {role: _usage(usage) for role, usage in accounts.by_role.items()},
+        "by_purpose": {purpose: _usage(usage) for purpose, usage in accounts.by_purpose.items()},
+        "cache_hits": accounts.cache_hits,
+        "unanswered": {"calls": len(accounts.unanswered), "most_tokens": round(unanswered.tokens)},
     }
 
 

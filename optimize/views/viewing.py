@@ -11,12 +11,12 @@ from rich.console import Console
 from directives.registry import cause_of
 from optimize.state.events import Event
 from optimize.state.journal import Journal
-from optimize.views.progress import ProgressView
-from optimize.views.registration import register_promotion
-from optimize.views.report import write_report
+from optimize.views.mlflow.registration import register_promotion
+from optimize.views.mlflow.tracking import Tracker
+from optimize.views.report.page import write_report
 from optimize.views.result import result_of, write_result
-from optimize.views.terminal import console, say
-from optimize.views.tracking import Tracker
+from optimize.views.terminal.console import console, say
+from optimize.views.terminal.progress import ProgressView
 
 Tracking = TypeVar("Tracking", bound=Tracker)
 

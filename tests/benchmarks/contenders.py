@@ -4,13 +4,13 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 
-from evaluators.models.books import NOTHING
-from optimize.jobs.config import Config, validate
-from optimize.jobs.experiment import prepare
-from optimize.jobs.lab import open_lab
-from optimize.jobs.optimize import finish_search
-from optimize.jobs.plan import make_plan
-from optimize.jobs.resume import begin
+from evaluators.models.accounts import NOTHING
+from optimize.job.config import Config, validate
+from optimize.job.experiment import prepare
+from optimize.job.main import finish_search
+from optimize.job.plan import make_plan
+from optimize.job.resume import begin
+from optimize.job.runtime import open_runtime
 from optimize.state.journal import Journal
 from tests.support.planted import InProcess, settings
 from tests.support.planted_endpoint import SEED_DIRECTIVE, Endpoint
@@ -31,9 +31,9 @@ def beatblind(endpoint: Endpoint, calls: int, concurrency: int) -> Winner:
     journal = Journal()
 
     async def search():
-        async with open_lab(experiment, journal, None, lambda own, _: InProcess(endpoint, own.name)) as lab:
-            begin(experiment, journal, make_plan(lab))
-            await finish_search(lab, lambda rollout, blind: NOTHING)
+        async with open_runtime(experiment, journal, None, lambda own, _: InProcess(endpoint, own.name)) as runtime:
+            begin(experiment, journal, make_plan(runtime))
+            await finish_search(runtime, lambda rollout, blind: NOTHING)
 
     asyncio.run(search())
     searched = journal.record.searched

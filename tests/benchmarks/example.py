@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from optimize.state.journal import read_record
-from optimize.views.mlflow_store import open_client
+from optimize.views.mlflow.store import open_client
 from tests.support.command import BEATBLIND
 from tests.support.planted import overrides, planted, serving
 from tests.support.planted_endpoint import SEED_DIRECTIVE
@@ -100,7 +100,7 @@ def reached(moment, endpoint):
 
 def unbooked(endpoint):
     """Calls that the endpoint answered and the journal has no answer for."""
-    booked = read_record(Path("run1")).books.spend.calls if Path("run1/journal.jsonl").exists() else 0
+    booked = read_record(Path("run1")).accounts.spend.calls if Path("run1/journal.jsonl").exists() else 0
     return endpoint.calls.total() - booked
 
 

@@ -8,7 +8,7 @@ import argparse
 from pathlib import Path
 
 from evaluators.scoring.answers import normalize
-from evaluators.tasks.tables import read_rows
+from evaluators.tasks.files.tables import read_rows
 
 MODELS = ("6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification")
 

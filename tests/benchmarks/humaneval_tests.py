@@ -8,13 +8,13 @@ import argparse
 import asyncio
 import time
 
-from evaluators.measure.judges import build_judge
+from evaluators.measure.judging.judges import build_judge
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.checks import build_check
-from evaluators.scoring.python_tests import examples_of
+from evaluators.scoring.sandbox.python_tests import examples_of
 from evaluators.tasks.dataset import load_examples
 from optimize.cli.overrides import compose_config
-from optimize.jobs.config import Config, validate
+from optimize.job.config import Config, validate
 
 FORMS = {
     "reference, as a body": (True, lambda stub, body: body),

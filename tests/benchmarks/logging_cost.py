@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from optimize.state.journal import read_record
-from optimize.views.mlflow_store import open_client
-from optimize.views.report import write_report
+from optimize.views.mlflow.store import open_client
+from optimize.views.mlflow.tracking import Tracker
+from optimize.views.report.page import write_report
 from optimize.views.result import result_of, write_result
-from optimize.views.tracking import Tracker
 
 
 def timed(what: str, step: Callable[[], object]):

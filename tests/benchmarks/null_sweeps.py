@@ -39,7 +39,7 @@ def main():
         counts["looks"] += swept.record.look is not None
         counts["held-out interval above zero"] += swept.winner.heldout.lift.ci[0] > 0
         counts["candidates"] += sum(len(entry.record.candidates) for entry in swept.entries)
-        counts["calls"] += swept.record.books.spend.calls
+        counts["calls"] += swept.record.accounts.spend.calls
         if (number + 1) % 100 == 0 or number + 1 == sweeps:
             print(f"{number + 1} sweeps, {time.process_time():.0f} s of CPU: {dict(counts)}", flush=True)
     print(f"{counts['promoted']} of {sweeps} null sweeps promoted.")

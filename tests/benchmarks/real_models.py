@@ -16,9 +16,9 @@ from pathlib import Path
 from evaluators.models.model import Draw
 from optimize.cli.main import main
 from optimize.cli.overrides import compose_config
-from optimize.jobs.config import Config, validate
-from optimize.jobs.experiment import prepare
-from optimize.jobs.lab import open_lab
+from optimize.job.config import Config, validate
+from optimize.job.experiment import prepare
+from optimize.job.runtime import open_runtime
 from optimize.state.journal import Journal
 
 DEMO = {
@@ -53,7 +53,7 @@ def search_with_gepa(label, settings):
     experiment, journal = prepare(validate(Config, compose_config(settings))), Journal()
 
     async def job():
-        async with open_lab(experiment, journal, None) as lab:
+        async with open_runtime(experiment, journal, None) as runtime:
             loop, draws = asyncio.get_running_loop(), count()
 
             def wait_for(work):
@@ -61,11 +61,11 @@ def search_with_gepa(label, settings):
 
             def reflect(prompt):
                 messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-                return wait_for(lab.models["reflector"].ask(messages, Draw("search", index=next(draws)))).text
+                return wait_for(runtime.models["reflector"].ask(messages, Draw("search", index=next(draws)))).text
 
             def evaluate(examples, texts):
-                arm = lab.arm(replace(experiment.template, texts=texts))
-                return wait_for(lab.engine.evaluate([arm], examples, "search", [next(draws)]))[0]
+                arm = runtime.arm(replace(experiment.template, texts=texts))
+                return wait_for(runtime.engine.evaluate([arm], examples, "search", [next(draws)]))[0]
 
             return await asyncio.to_thread(
                 gepa.optimize,
@@ -78,7 +78,7 @@ def search_with_gepa(label, settings):
             )
 
     result = asyncio.run(job())
-    spend = journal.record.books.spend
+    spend = journal.record.accounts.spend
     (out / "best").mkdir(parents=True, exist_ok=True)
     (out / "best" / "system.md").write_text(result.best_candidate["system"], encoding="utf-8")
     figures = {"heldout": result.val_aggregate_scores, "spend": {"calls": spend.calls, "tokens": spend.tokens}}

@@ -6,8 +6,8 @@ import directives
 from directives import BeatblindError, Directive, InputError
 from directives.registry import cause_of
 from directives.store import Store
-from optimize.views.mlflow_store import open_client
-from optimize.views.registration import register
+from optimize.views.mlflow.registration import register
+from optimize.views.mlflow.store import open_client
 from tests.support.command import beatblind
 
 AWKWARD = "  {{x}} {% if %} ${y}\r\nnaïve\n\n"

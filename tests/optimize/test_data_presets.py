@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from optimize.cli.overrides import compose_config
-from optimize.jobs.config import Config, validate
-from optimize.jobs.experiment import prepare
+from optimize.job.config import Config, validate
+from optimize.job.experiment import prepare
 from tests.support.command import beatblind
 from tests.support.scripted import ScriptedServer
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import pytest
 
 from evaluators.models.backend import EndpointError
-from evaluators.models.embedded import LIBRARIES
+from evaluators.models.embedded.backend import LIBRARIES
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -25,7 +25,7 @@ def small_model() -> str:
 def _obstacle() -> str | None:
     if not all(map(find_spec, LIBRARIES)):
         return 'The local extra is not installed. Run `pip install ".[local]"`.'
-    from evaluators.models.convert import checkpoint
+    from evaluators.models.embedded.convert import checkpoint
 
     try:
         checkpoint(SMALL_MODEL)

@@ -51,7 +51,7 @@ def without_tracking():
 def write_samples(folder):
     endpoint = planted(kinds=1, gain=12, ease=-5, noise=0, forget=0)
     backend = patch("evaluators.models.http.HttpBackend", lambda config: InProcess(endpoint, config.name))
-    code = patch("optimize.study.design.code_version", lambda: "sample")
+    code = patch("optimize.commands.study.design.code_version", lambda: "sample")
     with TemporaryDirectory() as scratch, contextlib.chdir(scratch), backend, code, without_tracking():
         Path("good.md").write_text(GOOD, encoding="utf-8")
         shared = overrides(endpoint, UNUSED_URL, SPLIT)

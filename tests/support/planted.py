@@ -9,12 +9,12 @@ from pathlib import Path
 from evaluators.models.backend import Reply
 from evaluators.models.cache import ReplyCache
 from evaluators.models.usage import Usage
-from optimize.jobs.config import Config, validate
-from optimize.jobs.experiment import prepare
-from optimize.jobs.lab import open_lab
-from optimize.jobs.optimize import optimize
-from optimize.jobs.plan import make_plan
-from optimize.jobs.resume import begin
+from optimize.job.config import Config, validate
+from optimize.job.experiment import prepare
+from optimize.job.main import optimize
+from optimize.job.plan import make_plan
+from optimize.job.resume import begin
+from optimize.job.runtime import open_runtime
 from optimize.state.journal import Journal
 from optimize.views.result import result_of
 from tests.support.planted_endpoint import SEED_DIRECTIVE, Endpoint, World
@@ -72,11 +72,11 @@ def simulate(endpoint, *, journal=None, cache=None, backend=InProcess, **changes
     journal = journal or Journal()
 
     async def job():
-        async with open_lab(
+        async with open_runtime(
             experiment, journal, cache or ReplyCache(), lambda own, _: backend(endpoint, own.name)
-        ) as lab:
-            begin(experiment, journal, make_plan(lab))
-            await optimize(lab)
+        ) as runtime:
+            begin(experiment, journal, make_plan(runtime))
+            await optimize(runtime)
 
     asyncio.run(job())
     return result_of(journal.record, experiment.out)

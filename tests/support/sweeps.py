@@ -4,19 +4,19 @@ import asyncio
 from typing import NamedTuple
 
 from directives.store import Store
-from evaluators.models.books import NOTHING, CallEvent
+from evaluators.models.accounts import NOTHING, CallEvent
 from evaluators.models.cache import ReplyCache
-from optimize.jobs.config import Config, validate
-from optimize.jobs.lab import open_lab
-from optimize.jobs.questions import pose_questions
-from optimize.jobs.ranking import Entry, choose_winner, rivals_of
-from optimize.jobs.resume import begin
-from optimize.jobs.sweep import make_jobs, search_sealed, settle_terms, whole_plan
-from optimize.jobs.winner import begin_gate, gate_winner
+from optimize.commands.sweep.jobs import make_jobs, search_sealed, settle_shares, whole_plan
+from optimize.commands.sweep.questions import pose_questions
+from optimize.commands.sweep.ranking import Entry, choose_winner, rivals_of
+from optimize.commands.sweep.winner import begin_gate, gate_winner
+from optimize.job.config import Config, validate
+from optimize.job.resume import begin
+from optimize.job.runtime import open_runtime
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger
 from optimize.state.record import Record
-from optimize.views.mlflow_store import open_client
+from optimize.views.mlflow.store import open_client
 from tests.support.planted import InProcess, settings
 
 GOOD = "PLAYBOOK: " + " ".join(f"RULE-{kind}" for kind in range(8))  # every rule of the planted world
@@ -50,18 +50,18 @@ def simulate_sweep(endpoint, jobs, *, choose=choose_winner, max_cost=None, backe
         journal, events = Journal(), []
         journal.listeners.append(events.append)
         begin(job.experiment, journal, job.plan)
-        async with open_lab(job.experiment, journal, cache, connect) as lab:
-            await search_sealed(lab, job)
+        async with open_runtime(job.experiment, journal, cache, connect) as runtime:
+            await search_sealed(runtime, job)
         calls = [event for event in events if isinstance(event, CallEvent)]
         return Entry(job, question.experiments[job.label], journal.record, calls)
 
     async def sweep():
-        terms = await settle_terms(question, Record(), [NOTHING] * len(jobs), NOTHING, 1, connect)
-        planned = await make_jobs(question, terms, connect)
+        shares = await settle_shares(question, Record(), [NOTHING] * len(jobs), NOTHING, 1, connect)
+        planned = await make_jobs(question, shares, connect)
         Ledger(Store(), question.name).record_use(question.used)
         entries = [await run(job) for job in planned]
         winner, journal = choose(entries, max_cost), Journal()
-        begin_gate(journal, winner, entries, whole_plan(terms, planned, len(planned)))
+        begin_gate(journal, winner, entries, whole_plan(shares, planned, len(planned)))
         await gate_winner(journal, winner, rivals_of(winner, entries), max_cost, cache, connect)
         return Swept(entries, winner, journal.record)
 

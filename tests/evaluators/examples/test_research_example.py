@@ -6,8 +6,8 @@ import pytest
 
 from evaluators import Attempt
 from evaluators.examples.research import documents, questions
-from evaluators.measure.checklist import read_checklist
-from evaluators.workers.documents import read_documents
+from evaluators.measure.judging.checklist import read_checklist
+from evaluators.workers.research.documents import read_documents
 from optimize.state.journal import read_record
 from tests.support.command import beatblind
 from tests.support.scripted import ScriptedServer, completion
@@ -76,7 +76,7 @@ def test_bench_runs_the_four_drivers_on_a_folder_against_controls_of_equal_cost(
     # Three calls for each attempt, one for the analyst's questions, and three for its brief.
     assert [row["cost"] / 15 for row in arms.values()] == [6, 6, 7, 9]
     assert [row["controls"]["random@k"]["k"] for row in arms.values()] == pytest.approx([2, 2, 7 / 3, 3])
-    assert read_record(Path("run1")).books.spend.calls == len(server.requests)
+    assert read_record(Path("run1")).accounts.spend.calls == len(server.requests)
     sent = json.dumps([request.body for request in server.requests])
     assert all(words in sent for words in ("not read yet", "only the claims that hold", "follow-up", "a brief for"))
     assert not any(secret in sent for secret in ("keywords\\", "the withdrawn cause", "The safeguard chosen"))

@@ -1,6 +1,6 @@
 import pytest
 
-from evaluators.measure.pool import Outcome
+from evaluators.measure.pool import ScoreAndCost
 from tests.support.rollouts import pool_of, rollout
 
 TRIAL = ("a", 0)
@@ -11,7 +11,7 @@ def draws(*rows):
 
 
 def approximately(score, cost):
-    return Outcome(pytest.approx(score), pytest.approx(cost))
+    return ScoreAndCost(pytest.approx(score), pytest.approx(cost))
 
 
 def test_one_attempt_is_a_uniform_pick():

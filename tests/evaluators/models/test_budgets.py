@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evaluators.models.accounts import Accounts, Amount
 from evaluators.models.backend import OutageError, Reply, TransientError
-from evaluators.models.books import Amount, Books
 from evaluators.models.cache import ReplyCache
 from evaluators.models.config import ModelConfig
 from evaluators.models.gateway import Gateway
@@ -80,7 +80,7 @@ def test_token_and_dollar_caps_are_passed_by_no_more_than_the_error_of_the_estim
     meter = spend_all(Budget(**{unit: cap}), backend, concurrency)
     assert getattr(backend.billed, unit) <= cap * error
     # Reservations that were not used up are handed back, so the budget is not left unspent.
-    assert getattr(meter.books.committed, unit) > cap - (130 if unit == "tokens" else 6e-4)
+    assert getattr(meter.accounts.committed, unit) > cap - (130 if unit == "tokens" else 6e-4)
 
 
 def order(key, purpose="search", tokens=10):
@@ -110,18 +110,18 @@ def test_max_calls_counts_distinct_requests_and_cache_hits_of_its_own_purpose():
     meter.reuse(order("a"))
     meter.reuse(order("c"))
     reserve(meter, order("a"))
-    assert (meter.books.cache_hits, meter.books.spend.calls) == (1, 3)
+    assert (meter.accounts.cache_hits, meter.accounts.spend.calls) == (1, 3)
     for ask in (meter.reuse, lambda one: reserve(meter, one)):
         with pytest.raises(BudgetError, match=r"search\.max_calls"):
             ask(order("d"))
 
 
 def test_a_resume_keeps_counting_and_calls_in_flight_at_a_kill_count_against_the_cap():
-    events, books = [], Books()
-    meter = Meter(Budget(calls=3), books, lambda event: (events.append(event), books.apply(event)))
+    events, accounts = [], Accounts()
+    meter = Meter(Budget(calls=3), accounts, lambda event: (events.append(event), accounts.apply(event)))
     reserve(meter, order("a"))
     asyncio.run(meter.reserve(order("b", tokens=50)))
-    folded = Books()
+    folded = Accounts()
     for event in events:
         folded.apply(event)
     resumed = Meter(Budget(calls=3), folded)

@@ -50,9 +50,9 @@ def test_a_second_process_pays_nothing_and_sends_no_probe():
     with ScriptedServer(["ok", "the answer"]) as server:
         _, first = using(server, lambda model: model.ask(said("q"), DRAW), price=(1, 1))
         reply, second = using(server, lambda model: model.ask(said("q"), DRAW), price=(2, 2))
-    assert (first.meter.books.spend.calls, first.meter.books.by_purpose["probe"].calls) == (2, 1)
+    assert (first.meter.accounts.spend.calls, first.meter.accounts.by_purpose["probe"].calls) == (2, 1)
     assert (reply.text, reply.usage.usd) == ("the answer", pytest.approx(30e-6))
-    assert (second.meter.books.spend.calls, second.meter.books.cache_hits) == (0, 1)
+    assert (second.meter.accounts.spend.calls, second.meter.accounts.cache_hits) == (0, 1)
 
 
 @pytest.mark.parametrize(
@@ -81,8 +81,8 @@ def test_two_askers_at_once_share_one_call():
 def test_calls_that_were_turned_away_are_retried_and_cost_nothing():
     with ScriptedServer(["ok", error(500, "a"), error(429, "b"), error(200, "c", code=502), "at last"]) as server:
         reply, gateway = using(server, lambda model: model.ask(said("q"), DRAW), retries=3)
-    books = gateway.meter.books
-    assert (reply.text, books.spend.calls, books.committed.calls, books.unanswered) == ("at last", 2, 2, {})
+    accounts = gateway.meter.accounts
+    assert (reply.text, accounts.spend.calls, accounts.committed.calls, accounts.unanswered) == ("at last", 2, 2, {})
 
 
 def test_retry_after_is_waited_for(monkeypatch):
@@ -107,9 +107,9 @@ def test_a_reply_that_hangs_is_given_up_soon_and_counts_against_caps():
 
     with ScriptedServer(lambda body: "ok" if is_probe(body) else HANG) as server:
         _, gateway = using(server, job, timeout=0.5)
-    books = gateway.meter.books
-    assert len([one for one in books.unanswered.values() if one.purpose == "search"]) == 3
-    assert books.committed.calls == books.spend.calls + len(books.unanswered)
+    accounts = gateway.meter.accounts
+    assert len([one for one in accounts.unanswered.values() if one.purpose == "search"]) == 3
+    assert accounts.committed.calls == accounts.spend.calls + len(accounts.unanswered)
 
 
 def test_an_endpoint_that_goes_down_stops_the_run_instead_of_losing_every_task():
@@ -136,7 +136,7 @@ def test_a_permanent_fault_stops_every_call_at_once(refusal):
     with ScriptedServer(["ok", "paid for", refusal]) as server:
         outcomes, gateway = using(server, job, concurrency=1)
     assert sum(isinstance(outcome, EndpointError) for outcome in outcomes) == 19
-    assert (len(server.requests), gateway.meter.books.committed.calls) == (3, 2)
+    assert (len(server.requests), gateway.meter.accounts.committed.calls) == (3, 2)
 
 
 def test_a_rate_limit_lowers_concurrency_until_it_clears():
@@ -174,7 +174,7 @@ def test_a_cancelled_call_keeps_its_reservation_and_holds_up_no_other():
             await asyncio.wait_for(model.ask(said("other"), DRAW), 10)
 
     with ScriptedServer(["ok", HANG]) as server:
-        assert len(using(server, job)[1].meter.books.unanswered) == 1
+        assert len(using(server, job)[1].meter.accounts.unanswered) == 1
 
 
 def test_a_call_that_waited_for_budget_is_not_sent_after_a_permanent_fault():

@@ -11,7 +11,7 @@ from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.checks import CheckConfig, build_check
 from evaluators.scoring.functions import UserCodeError
 from evaluators.tasks.task import Example, Key, Task, to_messages
-from optimize.jobs.config import validate
+from optimize.job.config import validate
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 STUB = '''import math

@@ -6,7 +6,7 @@ import pytest
 from directives.errors import InputError
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.dataset import load_examples
-from optimize.jobs.config import validate
+from optimize.job.config import validate
 
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
 

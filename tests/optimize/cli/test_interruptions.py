@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from optimize.state.journal import read_record
-from optimize.views.mlflow_store import open_client
+from optimize.views.mlflow.store import open_client
 from tests.support.command import BEATBLIND, beatblind, installed
 from tests.support.planted import EASY, overrides, planted, serving
 
@@ -45,7 +45,7 @@ def test_signals_in_the_search_and_in_the_gate_lose_only_the_calls_in_flight():
     spend = result()["spend"]
     assert (result()["verdict"], len(list(Path("promoted/_ledger/router").glob("look-*")))) == ("promoted", 1)
     assert endpoint.calls.total() - spend["calls"] <= spend["unanswered"]["calls"] <= CONCURRENCY * len(stops)
-    asked = read_record(Path("run1")).books.asked
+    asked = read_record(Path("run1")).accounts.asked
     assert spend["calls"] - spend["by_purpose"]["probe"]["calls"] <= len(asked["search"]) + len(asked["look"])
     client = open_client()
     runs = client.search_runs([client.get_experiment_by_name("router").experiment_id])

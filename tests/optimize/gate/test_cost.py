@@ -1,7 +1,7 @@
 import pytest
 
 from directives import Directive
-from evaluators.models.books import Amount
+from evaluators.models.accounts import Amount
 from optimize.gate.cost import LookCost
 
 BLIND = Amount(1, 100)

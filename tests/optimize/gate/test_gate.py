@@ -11,8 +11,8 @@ import directives
 from directives import InputError
 from directives.store import Store
 from evaluators.measure.engine import Engine
+from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import OutageError
-from evaluators.models.books import NOTHING, Amount
 from evaluators.models.meter import Budget, BudgetError, Meter
 from evaluators.scoring.attempt import Score
 from optimize.gate.look import Gate
@@ -36,7 +36,7 @@ class Trial:
         engine = Engine(says_right, known=self.journal.record.rollouts, emit=self.journal.emit)
         rival = current and self.directive(current)
         meter = Meter(budget)
-        meter.books.committed = Amount(10)
+        meter.accounts.committed = Amount(10)
         self.gate = Gate(
             GateConfig(**config), self.base, rival, test, question, self.ledger, engine, meter, self.journal
         )

@@ -10,9 +10,9 @@ from evaluators.scoring.attempt import Score
 from evaluators.strategies.run import Work
 from optimize.search.beliefs import Beliefs
 from optimize.search.population import Candidate, pareto_front
-from optimize.search.practice import expected_score
 from optimize.search.screen import MOST_ROUNDS, mends
 from optimize.search.standings import choose_finalist
+from optimize.search.training import expected_score
 from optimize.state.events import Proposed
 
 

@@ -217,6 +217,6 @@ def test_the_choice_of_parent_can_be_replaced(monkeypatch):
         return next(iter(values))
 
     own = partial(search, make_schedule=partial(Racing, choose_parent=oldest))
-    monkeypatch.setattr("optimize.jobs.optimize.search", own)
+    monkeypatch.setattr("optimize.job.main.search", own)
     children = run(planted(**EASY | {"kinds": 8}))["candidates"][1:]
     assert len(children) > 3 and {tuple(one["parents"]) for one in children} == {("c0",)}

@@ -1,0 +1,1 @@
+"""Judges, which grade the chosen attempt against the key."""

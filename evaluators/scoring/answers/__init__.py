@@ -1,0 +1,36 @@
+"""The canonical answer in a model's reply. docs/answers.md lists the rules."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from directives.errors import InputError, did_you_mean
+from evaluators.models.reasoning import strip_reasoning
+from evaluators.scoring.answers.choices import normalize_choice, normalize_label
+from evaluators.scoring.answers.final_answer import normalize_text
+from evaluators.scoring.answers.json_values import extract_json, normalize_json
+from evaluators.scoring.answers.numbers import normalize_number
+from evaluators.scoring.fences import extract_code
+
+__all__ = ["NORMALIZERS", "extract_code", "extract_json", "normalize"]
+
+_READERS: dict[str, Callable[[str], str | None]] = {
+    "text": normalize_text,
+    "numeric": normalize_number,
+    "choice": normalize_choice,
+    "json": normalize_json,
+}
+NORMALIZERS = (*_READERS, "label")
+
+
+def normalize(kind: str, text: str, labels: Sequence[str] = ()) -> str | None:
+    """The answer in a reply or a key, or None if it holds none. Two answers agree when these strings are equal."""
+    if kind not in NORMALIZERS:
+        raise InputError(f'There is no normalizer "{kind}".{did_you_mean(kind, NORMALIZERS)} Use one of {NORMALIZERS}.')
+    return _normalize(kind, text, tuple(labels))
+
+
+# A reply is read for the selector and again by the judge, and a key is read for every attempt at its task.
+@lru_cache(maxsize=1024)
+def _normalize(kind: str, text: str, labels: tuple[str, ...]) -> str | None:
+    text = strip_reasoning(text)
+    return normalize_label(text, labels) if kind == "label" else _READERS[kind](text)

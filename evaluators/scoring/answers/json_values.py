@@ -1,0 +1,126 @@
+"""The JSON value in a reply, and one spelling for all values that are equal."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from evaluators.models.reasoning import strip_reasoning
+from evaluators.scoring.answers.final_answer import statement
+from evaluators.scoring.answers.numerals import spell_decimal
+from evaluators.scoring.fences import fenced_blocks
+
+MAX_NESTING = 100
+
+# An opening bracket that prose is unlikely to hold. Near misses count, so that their error can be reported.
+_OPENING = re.compile(r"""\{\s*+(?:["'}\u201c]|//|\w++\s*+:)|\[\s*+(?:[-\d"'{\[\]]|true|false|null)""")
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
+_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+(?<=\d)|true|false|null')
+_HOLDS_RECORD = re.compile(r"[\[\s]*+\{\s*+[^}\s]")
+
+
+class _Spelled(str):
+    """A number in its one exact spelling."""
+
+    __slots__ = ()
+
+
+def extract_json(text: str) -> Any:
+    """The JSON value of a reply. The ValueError's message is written for the model that has to try again."""
+    return _parse(_locate(strip_reasoning(text)), _integer, _real)
+
+
+def normalize_json(text: str) -> str | None:
+    try:
+        value = _parse(_locate(text), _spelled, _spelled)
+    except ValueError:
+        return None
+    return _canonical(value).encode("utf-8", "backslashreplace").decode()  # a lone surrogate stays an escape
+
+
+def _locate(text: str) -> str:
+    """The whole reply if it is one value; else the last fenced value, the stated answer or the last object."""
+    text = text.strip().removeprefix("\ufeff")
+    if not text:
+        raise ValueError("The reply is empty. Reply with JSON.")
+    spans = list(_bracketed(text))
+    if _SCALAR.fullmatch(text) or spans == [text]:
+        return text
+    blocks = [block.body.strip() for block in fenced_blocks(text) if block.language in ("", "json", "jsonc", "json5")]
+    for body in reversed(blocks):
+        if _SCALAR.fullmatch(body) or _OPENING.match(body):
+            return body
+    stated = statement(text)
+    if stated and _SCALAR.fullmatch(scalar := stated.answer.rstrip(".").strip("`*")):
+        return scalar
+    if not spans:
+        raise ValueError("The reply holds no JSON value. Reply with JSON only.")
+    # A short list in prose is more often a citation, as in [1], than the answer.
+    return next((span for span in reversed(spans) if _HOLDS_RECORD.match(span)), max(reversed(spans), key=len))
+
+
+def _bracketed(text: str) -> Iterator[str]:
+    """The outermost bracketed spans. One that was cut off runs to the end, so no piece of it passes for the whole."""
+    end = 0
+    while opening := _OPENING.search(text, end):
+        end = next((position for position, depth in _depths(text, opening.start()) if depth == 0), len(text))
+        yield text[opening.start() : end]
+
+
+def _depths(text: str, start: int = 0) -> Iterator[tuple[int, int]]:
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(text, start):
+        if text[token.start()] != '"':
+            depth += 1 if token[0] in "[{" else -1
+            yield token.end(), depth
+
+
+def _parse(source: str, integer: Callable[[str], Any], real: Callable[[str], Any]) -> Any:
+    if any(depth > MAX_NESTING for _, depth in _depths(source)):
+        raise ValueError(f"The JSON is nested more than {MAX_NESTING} levels deep. Flatten it.")
+    try:
+        return json.loads(
+            source, parse_int=integer, parse_float=real, parse_constant=_refuse, object_pairs_hook=_object
+        )
+    except json.JSONDecodeError as error:
+        if error.pos >= len(source) or error.msg.startswith("Unterminated"):
+            raise ValueError("The JSON ends before it is complete. Close every quote and bracket.") from error
+        near = source[max(0, error.pos - 20) : error.pos + 20]
+        raise ValueError(
+            f"The JSON is not valid at line {error.lineno}, column {error.colno}, near `{near}`: "
+            f"{error.msg.removesuffix(' at')}."
+        ) from error
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"The JSON gives the key {json.dumps(repeated[:60])} twice. Give each key once.")
+    return value
+
+
+def _refuse(numeral: str) -> Any:
+    raise ValueError(f"JSON cannot hold the number {numeral[:40]}. Use null or a string.")
+
+
+def _integer(numeral: str) -> Any:
+    return int(numeral) if len(numeral) <= 4000 else _refuse(numeral)  # Python refuses to convert much longer ones
+
+
+def _real(numeral: str) -> Any:
+    return number if math.isfinite(number := float(numeral)) else _refuse(numeral)
+
+
+def _spelled(numeral: str) -> _Spelled:
+    return _Spelled(spell_decimal(numeral) or _refuse(numeral))
+
+
+def _canonical(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_canonical(key)}:{_canonical(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_canonical, value)) + "]"
+    return str(value) if isinstance(value, _Spelled) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,91 @@
+"""Research drivers: strategies that hand notes from one fresh conversation to the next.
+
+The worker writes each round's whole answer itself. Joining answers here would score more for nothing, and the controls,
+which can only pick one attempt, could not do the same.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from directives.compose import paragraphs
+from evaluators.scoring.attempt import Attempt
+from evaluators.scoring.citations import citations, sources_read, without_citations
+from evaluators.strategies.research.briefs import MAX_CHARACTERS, vet
+from evaluators.strategies.run import Run
+from evaluators.strategies.selectors import Shot
+from evaluators.strategies.strategy import strategy
+
+DRIVERS = ("collect", "verify", "deepen", "brief")
+NO_NOTES = "(No notes so far.)"
+BRIEF_DRAFTS = 2
+
+
+@strategy(uses=("refine",))
+async def collect(run: Run) -> None:
+    """Each round is handed all that every round before it wrote."""
+    last = await run.shot()
+    while not run.done:
+        last = await _round(run, last, paragraphs(*(shot.output for shot in run.shots if shot.attempt.status == "ok")))
+
+
+@strategy(uses=("refine",))
+async def verify(run: Run) -> None:
+    """Each round is handed the best answer's lines, once each, without those that cite what was never read."""
+    await run.shot()
+    while not run.done:
+        best = run.best
+        await _round(run, best, _sifted(best.output, sources_read(best.attempt)))
+
+
+@strategy(uses=("refine", "analyst"))
+async def deepen(run: Run) -> None:
+    """The analyst lists the best answer's claims, those that lack a second source, and questions to follow up."""
+    await run.shot()
+    while not run.done:
+        await _round(run, run.best, run.best.output)
+
+
+@strategy(uses=("refine", "analyst"))
+async def brief(run: Run) -> None:
+    """The analyst researches first, and may mend its brief once. Every attempt then starts from that brief."""
+    start, earlier, faults = None, None, ""
+    for _ in range(BRIEF_DRAFTS):
+        draft = await run._investigate(f"Keep to {MAX_CHARACTERS:,} characters.", earlier, faults)
+        text = draft.output if draft.status == "ok" else ""
+        vetted = vet(text, sources_read(draft), must_cite=draft.state is not None)
+        start = Shot(_notes(vetted.text, vetted.sources)) if vetted.text else start
+        if not vetted.faults:
+            break
+        earlier = _notes(text, sources_read(draft))
+        faults = paragraphs(*vetted.faults, "Write the whole brief again without these faults.")
+    while not run.done:
+        await run.shot(after=start)
+
+
+def idle_warning(name: str) -> str:
+    """What to say of a strategy that steered no attempt. It is empty unless that is a driver."""
+    if name == "brief":
+        return "never had a usable brief, so its attempts were plain ones. Read the analyst's drafts in the journal."
+    if name in DRIVERS:
+        return "never got a second round, so nothing was learned about it. Raise k, or use a check that passes less."
+    return ""
+
+
+async def _round(run: Run, basis: Shot, notes: str) -> Shot:
+    steer = await run.critique(basis)
+    return await run.shot(after=Shot(_notes(notes, sources_read(basis.attempt)), basis.check), steer=steer)
+
+
+def _notes(text: str, read: Iterable[str]) -> Attempt:
+    """An attempt without its tool calls, whose results would be paid for again in every turn."""
+    return Attempt(text.strip() or NO_NOTES, state={"read": list(read)})
+
+
+def _sifted(text: str, read: Sequence[str]) -> str:
+    """The same words under another citation are a second source, and no duplicate."""
+    lines: dict[object, str] = {}
+    for line in text.splitlines():
+        cited, unnumbered = citations(line, read), re.sub(r"^\s*\d+[.)]\s", "", without_citations(line))
+        if not cited.unread:
+            lines.setdefault((*re.findall(r"\w+", unnumbered.casefold()), frozenset(cited.sound)), line)
+    return "\n".join(lines.values())

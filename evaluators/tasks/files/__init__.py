@@ -1,0 +1,1 @@
+"""Reading tables, in each format, into rows."""

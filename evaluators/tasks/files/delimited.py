@@ -1,0 +1,121 @@
+"""CSV and its relatives: which delimiter a file uses, and where its rows or quotes are broken."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from directives.errors import InputError
+from evaluators.tasks.files.grid import Line, find_header, name_cells
+from evaluators.tasks.files.headers import count_matches
+from evaluators.tasks.files.limits import MAX_ROW_CHARS, MAX_TITLE_ROWS, row_too_long
+from evaluators.tasks.files.row import Row
+
+_SAMPLE_CHARS = 2**18
+_EXCEL_HINT = re.compile(r'"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    delimiter: str
+    padded: bool = False  # a space follows each delimiter
+    quotes: bool = True
+
+
+def read_delimited(text: str, source: str, columns: Sequence[str], *, tabs: bool) -> tuple[list[Row], str]:
+    """The rows, and the delimiter that was found. `tabs` says that the file's name suggests tabs."""
+    # The csv module's limit is global and defaults to 128 KB, which a long prompt passes.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    delimiters = "\t,;|" if tabs else ",;\t|"
+    if hint := _EXCEL_HINT.match(text):
+        text, delimiters = text[hint.end() - 1 :], hint[1]
+    dialects = [_Dialect(delimiter) for delimiter in delimiters]
+    dialect = max(dialects, key=lambda dialect: _fit(_sample(text, dialect), columns))
+    dialect = replace(dialect, padded=_is_padded(_sample(text, dialect), columns))
+    try:
+        return _rows(text, dialect, source, columns), dialect.delimiter
+    except InputError:
+        if dialect.delimiter == "\t":
+            # Many programs write tabs with no quoting at all, so a quote is then just a character.
+            with suppress(InputError):
+                return _rows(text, replace(dialect, quotes=False), source, columns), "\t"
+        raise
+
+
+def _sample(text: str, dialect: _Dialect) -> list[Line]:
+    """The first lines, read leniently."""
+    records = csv.reader(io.StringIO(text[:_SAMPLE_CHARS]), delimiter=dialect.delimiter)
+    return [Line("", cells) for cells in islice((r for r in records if "".join(r).strip()), MAX_TITLE_ROWS)]
+
+
+def _fit(head: list[Line], columns: Sequence[str]) -> tuple[int, bool, float, int]:
+    """The right delimiter reveals the asked columns, and cuts the rows as it cuts the header."""
+    if not head:
+        return 0, False, 0, 0
+    start = find_header(head, columns)
+    width = len(head[start].cells)
+    regular = sum(len(line.cells) == width for line in head[start:]) / len(head)
+    return count_matches(head[start].cells, columns), width > 1 and (start == 0 or regular > 0.5), regular, width
+
+
+def _is_padded(head: list[Line], columns: Sequence[str]) -> bool:
+    """Whether the header and the first row agree on it. A stray space in the header alone must not cost indentation."""
+    top = head[find_header(head, columns) :][:2] if head else []
+    spaced = [[cell.startswith(" ") for cell in line.cells[1:] if cell] for line in top]
+    return len(top) == 2 and all(spaced[0]) and any(spaced[1])
+
+
+def _rows(text: str, dialect: _Dialect, source: str, columns: Sequence[str]) -> list[Row]:
+    lines = list(_lines(text, dialect, source))
+    if not lines:
+        return []
+    header, *body = lines[find_header(lines[:MAX_TITLE_ROWS], columns) :]
+    rows = list(name_cells(header, body, columns, source))
+    _refuse_ragged(header, body, dialect.delimiter)
+    return rows
+
+
+def _lines(text: str, dialect: _Dialect, source: str) -> Iterator[Line]:
+    """Rows are numbered as a spreadsheet shows them; an editor's line is added once the two differ."""
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=dialect.delimiter,
+        skipinitialspace=dialect.padded,
+        quoting=csv.QUOTE_MINIMAL if dialect.quotes else csv.QUOTE_NONE,
+        strict=True,
+    )
+    row = 0
+    while True:
+        row, line = row + 1, reader.line_num + 1
+        place = f"{source}, row {row}" if row == line else f"{source}, row {row} (line {line})"
+        try:
+            cells = next(reader, None)
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise row_too_long(place) from error
+            cause = "is never closed" if "end of data" in str(error) else "does not end where its cell ends"
+            raise InputError(
+                f'{place}: a quote {cause}. Put the whole cell in quotes, and double each quote inside it ("").'
+            ) from error
+        if cells is None:
+            return
+        if "".join(cells).strip():
+            yield Line(place, cells)
+
+
+def _refuse_ragged(header: Line, body: Sequence[Line], delimiter: str) -> None:
+    """An unquoted delimiter or line break moves cells into the wrong column, so a row of another width is an error."""
+    named = max(index for index, title in enumerate(header.cells, 1) if title.strip())
+    # An empty cell too many is harmless only if every row has it: alone, it may be a last cell pushed outwards.
+    widest = max(len(header.cells), min((len(line.cells) for line in body), default=0))
+    for place, cells in body:
+        if not named <= len(cells) <= widest or "".join(cells[len(header.cells) :]).strip():
+            mark = "a tab" if delimiter == "\t" else f'"{delimiter}"'
+            raise InputError(
+                f"{place}: the row has {len(cells)} cell{'s' * (len(cells) > 1)}, but the header has {named}. "
+                f"Put quotes around any cell that holds {mark} or a line break, add missing cells, or remove the row."
+            )

@@ -1,0 +1,87 @@
+"""Reads any supported table into rows whose text is as it was typed. docs/files.md lists the rules."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from directives.decoding import decode, read_bytes, too_large
+from directives.errors import InputError
+from evaluators.tasks.files.cells import clean
+from evaluators.tasks.files.decimals import with_decimal_points, with_plain_sign
+from evaluators.tasks.files.delimited import read_delimited
+from evaluators.tasks.files.frames import read_frame, read_parquet
+from evaluators.tasks.files.grid import is_blank
+from evaluators.tasks.files.limits import MAX_FILE_BYTES
+from evaluators.tasks.files.records import read_json, read_records
+from evaluators.tasks.files.row import Row
+from evaluators.tasks.files.workbook import read_workbook
+
+if TYPE_CHECKING:
+    import pandas
+
+_JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
+
+
+def read_rows(
+    source: "Path | pandas.DataFrame | Sequence[Mapping[str, Any]]",
+    columns: Sequence[str] = (),
+    *,
+    decimal: Literal[".", ","] | None = None,
+    numeric: Sequence[str] = (),
+) -> list[Row]:
+    """The rows of a file, a DataFrame or a list of records, without the blank ones.
+
+    `columns` must exist; they are matched ignoring case and stray spaces, and their cells are keyed as asked.
+    A cell that is a number arrives as text. In the `numeric` columns, decimal commas become points.
+    """
+    columns = list(dict.fromkeys([*columns, *numeric]))
+    rows, delimiter = _read_file(source, columns) if isinstance(source, Path) else (_read_object(source, columns), "")
+    for column in dict.fromkeys(numeric):
+        rows = with_decimal_points([with_plain_sign(row, column) for row in rows], column, decimal, delimiter)
+    return [row for row in map(clean, rows) if not all(map(is_blank, row.cells.values()))]
+
+
+def _read_object(source: object, columns: Sequence[str]) -> list[Row]:
+    if isinstance(source, Sequence) and not isinstance(source, str | bytes):
+        return read_records(enumerate(source, 1), "the data", columns)
+    import pandas
+
+    if isinstance(source, pandas.DataFrame):
+        return read_frame(source, "the DataFrame", columns)
+    raise InputError(f"The data is of type {type(source).__name__}. Give a path, a DataFrame or a list of dicts.")
+
+
+def _read_file(path: Path, columns: Sequence[str]) -> tuple[list[Row], str]:
+    """The rows and their delimiter, if any. Content counts for more than the name, which is often wrong."""
+    name = str(path)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    data = read_bytes(path, limit=MAX_FILE_BYTES)
+    if data.startswith(b"\x1f\x8b"):
+        data = _gunzip(data, name)
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError(f"{name} is a Git LFS pointer, not the data. Fetch it with: git lfs pull")
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{name} is an old .xls workbook, or has a password. Save it as plain .xlsx or CSV.")
+    if data.startswith(b"PK\x03\x04"):
+        return read_workbook(data, name, columns), ""
+    if suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
+        return read_parquet(data, name, columns), ""
+    text = decode(data, name)
+    if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):
+        return read_json(text, name, columns), ""
+    return read_delimited(text, name, columns, tabs=suffix in (".tsv", ".tab"))
+
+
+def _gunzip(data: bytes, name: str) -> bytes:
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+            # Measured first, so that a file that unpacks to too much is refused without being held in memory.
+            if file.seek(MAX_FILE_BYTES + 1) > MAX_FILE_BYTES:
+                raise too_large(f"{name}, once unpacked,", MAX_FILE_BYTES)
+        return gzip.decompress(data)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{name} is a damaged gzip file ({error}). Download or compress it again.") from error

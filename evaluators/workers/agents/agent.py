@@ -1,0 +1,104 @@
+"""A worker that is the user's own agent. Its attempts are cached, metered and limited as a model's calls are."""
+
+import time
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+
+from pydantic import TypeAdapter
+
+from directives.compose import Message, compose_messages, compose_system, fill, paragraphs
+from directives.digest import digest
+from directives.errors import BeatblindError
+from evaluators.models.accounts import Amount
+from evaluators.models.gateway import Gateway
+from evaluators.models.meter import Order
+from evaluators.models.model import ASSUMED_REPLY_TOKENS
+from evaluators.models.usage import Usage
+from evaluators.scoring.attempt import Attempt
+from evaluators.scoring.functions import call_user
+from evaluators.tasks.task import Task
+from evaluators.workers.agents.reports import read_report
+from evaluators.workers.config import WorkerConfig, takes_temperature
+from evaluators.workers.trace import render_attempt, trim
+from evaluators.workers.worker import UNDONE, Brief
+
+MAX_EARLIER_BYTES = 12_000
+# A coding agent reads far more than it writes, since every turn sends all the earlier ones again.
+ASSUMED_WRITTEN_SHARE = 0.02
+_OPTIONAL_TEXTS = ("refine", "analyst")
+
+
+class Texts(dict[str, str]):
+    """A control has no analyst or refine text. Looking one up gives "", so that an agent need not test for it first."""
+
+    def __missing__(self, key: str) -> str:
+        if key not in _OPTIONAL_TEXTS:
+            raise KeyError(key)
+        return ""
+
+
+class AgentWorker:
+    def __init__(self, config: WorkerConfig, gateway: Gateway) -> None:
+        self._config, self._gateway = config, gateway
+        self._agent = config.load_agent()
+        self._takes_temperature = takes_temperature(self._agent)
+        self._codec = TypeAdapter(Attempt)
+        self.identity = digest(config.identity())
+        self.keeps_best = config.keeps_best
+
+    def estimate(self, prompt_tokens: float) -> Amount:
+        written = ASSUMED_REPLY_TOKENS
+        if self._config.stream:
+            written = round(self._config.attempt_tokens * ASSUMED_WRITTEN_SHARE)
+            prompt_tokens += self._config.attempt_tokens - written
+        return Amount.of(Usage(1, round(prompt_tokens), written).priced(self._config.price))
+
+    async def attempt(self, task: Task, brief: Brief) -> Attempt:
+        own = {key: brief.texts[key] for key in _OPTIONAL_TEXTS if brief.texts.get(key)}
+        system = compose_system(brief.texts, brief.lens)
+        texts = Texts({key: fill(text, task.fields) for key, text in {"system": system, **own}.items()})
+        shown = Task(task.id, deepcopy(_messages(task, brief, self._undone(brief))), deepcopy(task.fields))
+        key = brief.draw.key(self.identity, task.id, shown.messages, repr(task.fields), texts, brief.temperature)
+        order = Order(key, "worker", brief.draw.purpose, self._most())
+        attempt = await self._gateway.fetch(order, lambda: self._call(shown, texts, brief.temperature), self._codec, 0)
+        self._require_usage(task, attempt.usage)
+        return replace(attempt, texts_used=(*brief.standing_texts, *own))
+
+    async def close(self) -> None:
+        """An agent holds nothing between attempts."""
+
+    async def _call(self, task: Task, texts: Texts, temperature: float) -> Attempt:
+        agent = partial(self._agent, temperature=temperature) if self._takes_temperature else self._agent
+        what, started = f"The agent, on task {task.id},", time.monotonic()
+        report = await call_user(agent, task, texts, what=what, timeout=self._config.timeout)
+        attempt: Attempt = report if self._config.stream else read_report(report, self._config.price, what)
+        return replace(attempt, seconds=round(time.monotonic() - started, 4))
+
+    def _undone(self, brief: Brief) -> str:
+        """A coding agent's retry starts in a new folder, and must not count on the edits that it is shown."""
+        return UNDONE if self._config.stream and brief.after and brief.after.tool_calls else ""
+
+    def _most(self) -> Amount:
+        tokens = self._config.attempt_tokens
+        return Amount(1, tokens, tokens * max(self._config.price or (0,)) / 1e6)
+
+    def _require_usage(self, task: Task, usage: Usage) -> None:
+        for unit in ("tokens", "usd"):
+            if getattr(self._gateway.meter.budget, unit) and getattr(usage, unit) is None:
+                raise BeatblindError(
+                    f"The agent, on task {task.id}, reported no token counts, so budget.{unit} cannot be kept. "
+                    "Report its usage, or cap its attempts with budget.calls instead."
+                )
+
+
+def _messages(task: Task, brief: Brief, notice: str) -> tuple[Message, ...]:
+    """A retry is written into the last user message, so that an agent which reads only the prompt can be steered."""
+    messages = compose_messages("", task.messages, brief.variant)
+    earlier = brief.after and f"Your earlier attempt:\n{trim(render_attempt(brief.after), MAX_EARLIER_BYTES)}"
+    if retry := paragraphs(earlier or "", notice, brief.steer):
+        last = max(at for at, message in enumerate(messages) if message["role"] == "user")
+        asked = messages[last]["content"]
+        joined = paragraphs(asked, retry) if isinstance(asked, str) else [*asked, {"type": "text", "text": retry}]
+        messages[last] = {**messages[last], "content": joined}
+    return tuple(messages)

@@ -1,0 +1,1 @@
+"""Tools and environments, in which a model acts."""

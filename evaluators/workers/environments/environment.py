@@ -1,0 +1,83 @@
+"""Where a model acts through tools: the protocol, and the environments that are built from functions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from evaluators.scoring.attempt import Attempt
+from evaluators.scoring.functions import Function, load_function
+from evaluators.tasks.task import Task
+from evaluators.workers.environments.tools import Toolbox
+
+HOOKS = ("open", "tools", "call", "score", "close")
+
+
+class Environment(Protocol):
+    """Each hook may be sync or async. The sync hooks of one attempt run on one thread.
+
+    Only the last attempt at a task can be kept, unless the environment also has `restore(task, state)`. That is
+    called when an earlier attempt is kept, with the state that `close` gave for it.
+    """
+
+    def open(self, task: Task) -> Any:
+        """A session, which the other hooks are handed. Every attempt opens its own, in the task's starting state."""
+
+    def tools(self, session: Any) -> Any:
+        """A list of `{"name": ..., "description": ..., "parameters": a JSON Schema}`."""
+
+    def call(self, session: Any, name: str, arguments: dict[str, Any]) -> Any:
+        """What the model reads. The name and the arguments have been checked against `tools`."""
+
+    def score(self, session: Any, attempt: Attempt) -> Any:
+        """The deployable check: a bool, a number from 0 to 1, or (score, feedback)."""
+
+    def close(self, session: Any) -> Any:
+        """Always runs once `open` has returned. It returns the final state as JSON values, for a judge to grade."""
+
+
+@dataclass(frozen=True, slots=True)
+class Submitted:
+    """A tool's result that ends the attempt, with `answer` as its output."""
+
+    answer: str
+
+
+def submit(answer: str) -> Submitted:
+    """Hand in the final answer. This ends the task."""
+    return Submitted(answer)
+
+
+class FunctionEnvironment:
+    """It has no state, so any attempt can be kept. With no check it only offers the tools, and is never scored."""
+
+    def __init__(self, tools: Sequence[Function], check: Function | None = None) -> None:
+        self.functions = [*tools, *filter(None, [check])]
+        self.check = check
+        self._toolbox = Toolbox(*tools, *[submit] * bool(check))
+
+    async def open(self, task: Task) -> Task:
+        return task
+
+    async def tools(self, session: Task) -> Sequence[Mapping[str, Any]]:
+        return self._toolbox.schemas
+
+    def call(self, session: Task, name: str, arguments: dict[str, Any]) -> Any:
+        return self._toolbox.call(name, arguments)
+
+    def score(self, session: Task, attempt: Attempt) -> Any:
+        assert self.check
+        return self.check(session, attempt)
+
+    async def close(self, session: Task) -> None:
+        return None
+
+    async def restore(self, task: Task, state: None) -> None:
+        return None
+
+
+def verifier_environment(check: Function, tools: Sequence[Function] = ()) -> Environment:
+    """An environment from `check(task, attempt)` and plain typed functions, which should change nothing that lasts.
+
+    The model also gets `submit(answer)`, which ends the attempt and reveals no verdict. A plain reply is an answer too.
+    """
+    return FunctionEnvironment(tools, load_function(check, "The check of verifier_environment", "task", "attempt"))

@@ -1,0 +1,157 @@
+"""One attempt's use of an environment. Hooks cannot hang the run, and whatever was opened is closed."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from queue import SimpleQueue
+from typing import Any, Self
+
+from evaluators.models.backend import ToolCall
+from evaluators.scoring.attempt import FAILURES, Attempt, Score
+from evaluators.scoring.functions import Function, UserCodeError, call_user
+from evaluators.tasks.task import Task
+from evaluators.workers.agents.reports import as_state, as_text
+from evaluators.workers.environments.environment import Environment, FunctionEnvironment, Submitted
+from evaluators.workers.environments.tools import TOOL_NAME, Schema, ToolError, read_arguments
+from evaluators.workers.trace import trim
+
+MAX_RESULT_BYTES = 30_000
+# How long `close` waits for a hook that is still running, before it runs beside it.
+GRACE_SECONDS = 1.0
+
+
+class Session:
+    """With no environment it offers no tools. `state` is set on leaving, and `submitted` by a tool that ends it."""
+
+    def __init__(self, environment: Environment | None, task: Task, timeout: float) -> None:
+        self._environment, self._task, self._timeout = environment, task, timeout
+        self._lane = _Lane()
+        self.tools: list[Schema] = []
+        self.state: Any = None
+        self.submitted: str | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._environment is None:
+            return self
+        # A task of its own, so that an `open` which is under way at a cancellation still ends in a `close`.
+        self._opening = asyncio.create_task(self._hook("open", self._task))
+        try:
+            self._handle = await asyncio.shield(self._opening)
+            self.tools = self._schemas(await self._hook("tools", self._handle))
+        except BaseException as error:
+            await self.__aexit__(type(error), error, None)
+            raise
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self._environment is None:
+            return
+        closing, cancelled = asyncio.create_task(self._close()), None
+        while not closing.done():
+            try:
+                await asyncio.wait([closing])
+            except asyncio.CancelledError as again:
+                cancelled = again
+        fault = closing.exception()
+        if raised := cancelled or (None if error else fault):  # the first error says more than one in `close`
+            raise raised
+
+    async def answer(self, call: ToolCall) -> ToolCall:
+        """The call with its outcome. The model's mistakes go back to it; the environment's end the run."""
+        try:
+            if self.submitted is not None:
+                raise ToolError("An answer was already submitted.")
+            arguments = read_arguments(call, self.tools)
+            result = await self._hook("call", self._handle, call.name, arguments, what=f'The tool "{call.name}"')
+        except ToolError as refusal:
+            return replace(call, result=trim(as_text(f"Error: {refusal}"), MAX_RESULT_BYTES), failed=True)
+        if isinstance(result, Submitted):
+            self.submitted, result = as_text(result.answer), "Submitted."
+        return replace(call, result=trim(as_text(result), MAX_RESULT_BYTES))
+
+    async def score(self, attempt: Attempt) -> Score | None:
+        environment = self._environment
+        if environment is None or (isinstance(environment, FunctionEnvironment) and not environment.check):
+            return None
+        if attempt.status != "ok":
+            return Score(0.0, FAILURES[attempt.status])
+        given = await self._hook("score", self._handle, attempt)
+        try:
+            return Score.of(given)
+        except (ValueError, TypeError) as error:
+            raise UserCodeError(f"{self._named('score')} gave no score: {error}.") from error
+
+    async def _close(self) -> None:
+        try:
+            handle = await self._opening
+            if not await self._lane.falls_idle():
+                self._lane.stop()
+                self._lane = _Lane()
+            self.state = as_state(await self._hook("close", handle), self._named("close"))
+        finally:
+            self._lane.stop()
+
+    async def _hook(self, name: str, *arguments: object, what: str = "") -> Any:
+        hook = getattr(self._environment, name)
+
+        async def run() -> Any:
+            result = await (hook(*arguments) if inspect.iscoroutinefunction(hook) else self._lane.run(hook, arguments))
+            return await result if inspect.isawaitable(result) else result
+
+        return await call_user(run, what=self._named(name, what), timeout=self._timeout)
+
+    def _named(self, hook: str, what: str = "") -> str:
+        return f"{what or f'The environment hook `{hook}`'}, on task {self._task.id},"
+
+    def _schemas(self, given: object) -> list[Schema]:
+        """Tools in the OpenAI form, with its `function` wrapper, are read too."""
+        listed = given if isinstance(given, list | tuple) else [None]
+        tools: list[Any] = [tool.get("function", tool) if isinstance(tool, Mapping) else {} for tool in listed]
+        if not all(isinstance(tool, Mapping) and TOOL_NAME.fullmatch(str(tool.get("name", ""))) for tool in tools):
+            raise UserCodeError(
+                f"{self._named('tools')} returned {given!r:.200}. Return a list of dicts with a name, a description "
+                "and parameters, or Toolbox(*functions).schemas."
+            )
+        return tools
+
+
+class _Lane:
+    """One thread for all of a session's sync hooks, since SQLite connections and browsers are tied to theirs.
+
+    It is a daemon, because an executor's thread that hangs would keep the process from exiting.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Future[Any], Function, tuple[object, ...]] | None] = SimpleQueue()
+        self._latest: Future[Any] | None = None
+
+    async def run(self, function: Function, arguments: tuple[object, ...]) -> Any:
+        if self._latest is None:
+            threading.Thread(target=self._work, daemon=True).start()
+        self._latest = Future()
+        self._latest.set_running_or_notify_cancel()
+        self._jobs.put((self._latest, function, arguments))
+        result, error = await asyncio.wrap_future(self._latest)
+        if error:
+            raise error
+        return result
+
+    async def falls_idle(self) -> bool:
+        if self._latest is None or self._latest.done():
+            return True
+        return bool((await asyncio.wait([asyncio.wrap_future(self._latest)], timeout=GRACE_SECONDS))[0])
+
+    def stop(self) -> None:
+        self._jobs.put(None)
+
+    def _work(self) -> None:
+        for outcome, function, arguments in iter(self._jobs.get, None):
+            try:
+                outcome.set_result((function(*arguments), None))
+            except (SystemExit, StopIteration) as error:
+                outcome.set_result((None, RuntimeError(repr(error))))  # a coroutine cannot raise these
+            except Exception as error:  # noqa: BLE001 - raised again by `run`
+                outcome.set_result((None, error))

@@ -1,0 +1,1 @@
+"""Comparing strategies and directives, with the test sealed."""

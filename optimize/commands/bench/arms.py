@@ -1,0 +1,191 @@
+"""What a bench compares. Each arm is settled by `prepare`, so it is the very arm that the gate would measure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Annotated, Any, get_args
+
+from pydantic import BeforeValidator, PositiveInt
+
+from directives.digest import digest
+from directives.directive import Directive, Surface, members
+from directives.errors import InputError
+from evaluators.models.config import ModelConfig
+from evaluators.scoring.functions import source_digest
+from evaluators.settings import Names, Settings, one_or_many
+from evaluators.strategies.builtin import find_strategy
+from evaluators.strategies.research.drivers import DRIVERS
+from evaluators.tasks.task import Example
+from optimize.job.config import Config, Inline, NoModel, TextsSource
+from optimize.job.experiment import Experiment, needs_analyst, prepare
+from optimize.job.texts import TextReader, promoted, starter_texts
+
+DEFAULT_K = 4
+WITH_ANALYST = "+analyst"
+DEFAULT_STRATEGIES = ("diverse", "refine", f"refine{WITH_ANALYST}", "adaptive_refine", "sample_then_refine")
+ARM_PREFIX = "bench.arm "  # of each arm's key in a journal's identity
+FEWEST_TASKS = 2
+
+
+class BenchSettings(Settings):
+    strategies: Names | None = None  # default: DEFAULT_STRATEGIES, or the research DRIVERS, unless directives are named
+    directives: Annotated[tuple[TextsSource, ...], BeforeValidator(one_or_many)] = ()
+    tasks: PositiveInt | None = None  # default: all train and held-out tasks
+    repeats: PositiveInt = 1  # of each task; they are averaged, not counted
+
+
+class BenchConfig(Config):
+    bench: BenchSettings = BenchSettings()
+
+
+@dataclass(frozen=True)
+class Bench(Experiment):
+    """`template` is `sample` at the bench's k, and `arms` maps each row's label to its directive."""
+
+    settings: BenchSettings = field(default_factory=BenchSettings)
+    arms: Mapping[str, Directive] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def job(self) -> str:
+        return "bench"
+
+    @property
+    def tasks(self) -> list[Example]:
+        return [*self.splits.train, *self.splits.heldout][: self.settings.tasks]
+
+    @property
+    def models(self) -> dict[str, ModelConfig]:
+        analyst = {"analyst": self.config.analyst} if any(map(needs_analyst, self.arms.values())) else {}
+        return {**super().models, **analyst}
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        arms = self.arms
+        codes = [find_strategy(arm.strategy) for arm in arms.values()]
+        sources = [source_digest(code.function) for code in codes if not code.is_built_in]
+        return {
+            **super().identity,
+            "directive": digest([arm.fingerprint for arm in arms.values()], sources),
+            "bench.arms": ", ".join(arms),
+            **{
+                f"{ARM_PREFIX}{label}": {"strategy": arm.strategy, "k": arm.k, "selector": arm.selector}
+                for label, arm in arms.items()
+            },
+        }
+
+
+def prepare_bench(config: BenchConfig) -> Bench:
+    settings, k = config.bench, config.k or DEFAULT_K
+    names, notes = (settings.strategies, ()) if settings.strategies is not None else _default_strategies(config)
+    notes = (*notes, *_idle_keys(config))
+    sample = _settle(config, strategy="sample", k=k, texts=_texts_for(config, ()))
+    # `sample` is the row selector@k, which every bench has.
+    named = [_strategy_arm(config, name, k) for name in dict.fromkeys(names) if name != "sample"]
+    named += [_directive_arm(config, source) for source in settings.directives]
+    arms = dict(named)
+    if len(arms) < len(named):
+        twice = next(label for label in arms if sum(label == other for other, _ in named) > 1)
+        raise InputError(f'bench: two arms would both be called "{twice}". Remove or rename one.')
+    for surface in config.texts:
+        if not any(members(arm.texts, surface) for arm in arms.values()):
+            raise InputError(f"texts.{surface}: no arm of this bench uses it. Add one that does, or remove it.")
+    parts = {part.name: getattr(sample, part.name) for part in fields(sample)}
+    bench = Bench(**parts, settings=settings, arms=arms, notes=notes)
+    if len(bench.tasks) < FEWEST_TASKS:
+        raise InputError(
+            f"data.split: a bench runs on the train and held-out tasks, and has {len(bench.tasks)} of them. "
+            "Add tasks, raise bench.tasks, or give those splits more, as in 'data.split=[0.5,0.5,0]'."
+        )
+    return bench
+
+
+def _default_strategies(config: BenchConfig) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Their names, and a note on any that cannot run."""
+    if config.bench.directives:
+        return (), ()
+    if config.worker.kind == "research":
+        return DRIVERS, ()
+    if not isinstance(config.analyst, NoModel):
+        return DEFAULT_STRATEGIES, ()
+    note = f"refine{WITH_ANALYST} is left out, because an agent has no model to lend. Name one with analyst.*."
+    return tuple(name for name in DEFAULT_STRATEGIES if not name.endswith(WITH_ANALYST)), (note,)
+
+
+def _idle_keys(config: BenchConfig) -> list[str]:
+    """Refuses those that can only be a mistake. A preset may have set `surface`, so that gets a note."""
+    for key in ("seeds", "current", "directive"):
+        if getattr(config, key):
+            raise InputError(f"{key}: a bench does not use it. Name what to compare in 'bench.directives=[...]'.")
+    if not all(promoted(source) for source in config.bench.directives):
+        return []
+    idle = "says how the files in bench.directives run, and there are none"
+    if config.strategy:
+        raise InputError(f"strategy: in a bench it {idle}. Name those to compare in 'bench.strategies=[...]'.")
+    return [f"surface is not used: it {idle}."] if "surface" in config.model_fields_set else []
+
+
+def _settle(config: Config, **changes: Any) -> Experiment:
+    """With a `directive`, even an empty one, there is no search and so no reflector."""
+    return prepare(config.model_copy(update={"surface": ("system",), "directive": {}, "seeds": None, **changes}))
+
+
+def _strategy_arm(config: Config, name: str, k: int) -> tuple[str, Directive]:
+    reference = name.removesuffix(WITH_ANALYST)
+    try:
+        strategy = find_strategy(reference, reread=True)
+    except InputError as error:
+        raise InputError(f"bench.strategies: {str(error).removeprefix('strategy: ')}") from error
+    if k < 2:
+        raise InputError(f"k: with one attempt, {name} has nothing to spend. Raise k, or set 'bench.strategies=[]'.")
+    texts = _texts_for(config, strategy.uses)
+    if name != reference:
+        if "analyst" not in strategy.shows:
+            raise InputError(f"bench.strategies: {reference} never asks an analyst. Remove {WITH_ANALYST}.")
+        starter = starter_texts("analyst", k, reference)["analyst"]
+        texts["analyst"] = config.texts.get("analyst") or Inline(text=starter)
+    directive = _only_seed(_settle(config, strategy=reference, k=k, texts=texts))
+    return f"{strategy.name}{name.removeprefix(reference)}@{k}", directive
+
+
+def _directive_arm(config: Config, source: TextsSource) -> tuple[str, Directive]:
+    label = _label(source)
+    if stored := promoted(source):
+        changes = {"strategy": "sample", "k": stored.k, "selector": stored.selector, "texts": {}}
+        try:
+            current = _settle(config, current=source, **changes).current
+        except InputError as error:
+            runs = f"k={stored.k} and selector={stored.selector}"
+            raise InputError(f"bench.directives: {label} runs as it was promoted, with {runs}. {error}") from error
+        assert current
+        find_strategy(current.strategy)
+        return f"{stored.name} v{stored.version}", current
+    surfaces = config.surface if "surface" in config.model_fields_set else _surfaces_in(source)
+    retries = not {"refine", "analyst"}.isdisjoint(surfaces)
+    uses = find_strategy(config.strategy).uses if config.strategy else ("refine",) * retries
+    texts = {surface: own for surface, own in _texts_for(config, uses).items() if surface not in surfaces}
+    directive = _only_seed(_settle(config, directive=source, surface=surfaces, texts=texts))
+    return f"{label}@{directive.k}" if directive.k > 1 else label, directive
+
+
+def _surfaces_in(source: TextsSource) -> tuple[Surface, ...]:
+    """A folder or a starter says what its texts are for. A plain file is a system text."""
+    known: tuple[Surface, ...] = get_args(Surface)
+    plain = [surface for surface in known if str(source).startswith(f"starter:{surface}")]
+    texts = TextReader().read(source, plain or ["system"], "bench.directives")
+    return tuple(surface for surface in known if members(texts, surface))
+
+
+def _texts_for(config: Config, uses: Sequence[str]) -> dict[Surface, Any]:
+    return {surface: source for surface, source in config.texts.items() if surface in (*uses, "skills")}
+
+
+def _only_seed(experiment: Experiment) -> Directive:
+    (seed,) = experiment.seeds
+    return replace(experiment.template, texts=seed.texts)
+
+
+def _label(source: TextsSource) -> str:
+    if isinstance(source, dict):
+        return "+".join(f"{surface}:{_label(own)}" for surface, own in source.items())
+    return source if isinstance(source, str) else "given text"

@@ -1,0 +1,139 @@
+"""Comparing strategies and directives on the train and held-out tasks, against one shared pool."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from directives.directive import Directive
+from directives.errors import BeatblindError, InputError
+from evaluators.measure.controls import REPEAT_SAMPLE, Controls
+from evaluators.measure.rollout import Rollout, kept
+from evaluators.measure.statistics import detectable_lift
+from evaluators.models.accounts import NOTHING, Amount
+from evaluators.models.meter import BudgetError
+from evaluators.tasks.splits import count_families
+from evaluators.tasks.task import Example
+from optimize.commands.bench.arms import Bench
+from optimize.commands.bench.scoreboard import Contender, Scoreboard, build_scoreboard
+from optimize.gate.cost import LookCost
+from optimize.job.main import record_use_when_paid
+from optimize.job.plan import estimate
+from optimize.job.runtime import Runtime
+from optimize.state.events import Admitted, Plan, Proposed
+from optimize.state.ledger import FIRST_ALPHA, Ledger
+
+# Not "search": the replies that made a directive win a search would make it win here too.
+PURPOSE = "bench"
+STAGE_GROWTH = 1.5
+
+
+async def run_bench(bench: Bench, runtime: Runtime) -> Scoreboard:
+    """If the budget runs out, the table is that of the last stage that every arm and control finished."""
+    cautions = _cautions(bench, runtime)
+    record_use_when_paid(runtime, bench.tasks)
+    for label, directive in bench.arms.items():
+        if label not in runtime.journal.record.candidates:
+            runtime.journal.emit(Proposed(label, (), directive.texts, "seed", runtime.arm(directive).id, source=label))
+            runtime.journal.emit(Admitted(label))
+    board = None
+    for size in _stages(bench):
+        try:
+            board = await _measure(bench, runtime, bench.tasks[:size])
+        except BudgetError as error:
+            if board is None:
+                raise
+            cautions.append(
+                f"{error.cap} ran out, so the table covers {board.n:,} of the {len(bench.tasks):,} tasks. "
+                "Raise it and run the same command again to go on."
+            )
+            break
+    assert board
+    return replace(board, notes=[*bench.notes, *board.notes, *cautions])
+
+
+def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
+    """Raises InputError if the budget surely cannot pay for the first stage."""
+    config, k, repeats = bench.config, bench.template.k, bench.settings.repeats
+    trials, blind = len(bench.tasks) * repeats, estimate(runtime, bench.base)
+    costs = {label: estimate(runtime, directive) for label, directive in bench.arms.items()}
+    pools = [
+        LookCost(bench.arms[label], trials, 0, config.gate.max_attempts, False).controls(cost, blind)
+        for label, cost in costs.items()
+    ]
+    parts = {label: cost * trials for label, cost in costs.items()}
+    parts["controls"] = max([blind * (k * trials), *pools], key=lambda amount: amount.calls)
+    fewest = _stages(bench)[0] * repeats * k
+    if cap := config.budget.passed_by(Amount(calls=fewest, tokens=fewest)):
+        raise InputError(
+            f"{cap} cannot pay for even the controls on {_stages(bench)[0]} tasks, which take at least {fewest:,} "
+            "calls. Raise it, or lower k or bench.tasks."
+        )
+    lift = detectable_lift(count_families(bench.tasks), FIRST_ALPHA / max(1, len(bench.arms)))
+    notes, basis = [*bench.notes], "The estimates assume that every attempt is used, and guess the length of replies."
+    if bench.arms:
+        notes.append(f"A lone winner among these arms needs a lift of about {lift:.2f} to show, at 80% power.")
+    if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
+        notes.append(f"The estimate passes {cap}. If it runs out, the table will cover fewer tasks.")
+    train = min(len(bench.splits.train), len(bench.tasks))
+    sizes = {"train": train, "heldout": len(bench.tasks) - train, "test": 0}
+    prices = [*(model.price for model in bench.models.values()), *[config.worker.price] * config.worker.is_agent]
+    return Plan(sizes, parts, all(prices), notes=tuple(notes), basis=basis)
+
+
+def was_steered(rollout: Rollout, directive: Directive, base: Directive) -> bool:
+    """Whether a model saw anything in this rollout that the controls are not given."""
+    own_text = any(directive.texts.get(key) != base.texts.get(key) for key in rollout.work.texts_used)
+    return own_text or any(shot.steered for shot in rollout.work.shots)
+
+
+def _stages(bench: Bench) -> list[int]:
+    """Under a budget the tasks are taken in growing stages, so that running out still leaves a whole table."""
+    sizes, size = [], REPEAT_SAMPLE
+    while any(bench.config.budget.model_dump().values()) and size < len(bench.tasks):
+        sizes.append(size)
+        size = round(size * STAGE_GROWTH)
+    return [*sizes, len(bench.tasks)]
+
+
+async def _measure(bench: Bench, runtime: Runtime, examples: Sequence[Example]) -> Scoreboard:
+    k, repeats = bench.template.k, range(bench.settings.repeats)
+    made = await runtime.engine.evaluate([runtime.arm(one) for one in bench.arms.values()], examples, PURPOSE, repeats)
+    controls = Controls(runtime.engine, runtime.base, examples, PURPOSE, repeats)
+    await controls.deepen(k)
+    lost = {rollout.trial for rollouts in made for rollout in rollouts if rollout.lost}
+    contenders = []
+    for (label, directive), rollouts in zip(bench.arms.items(), made, strict=True):
+        # An arm keeps its own losses, because it must also win with those scored 0.
+        own = [rollout for rollout in rollouts if rollout.lost or rollout.trial not in lost]
+        await controls.match(directive, own, max_attempts=bench.config.gate.max_attempts)
+        steered = frozenset(one.trial for one in kept(own) if was_steered(one, directive, bench.base))
+        contenders.append(Contender(label, directive, own, steered))
+    pool = controls.pool
+    draws = {trial: own for trial, own in pool.draws.items() if trial not in lost and pool.holds(trial)}
+    cause = next((one.lost for own in (*made, *pool.draws.values()) for one in own if one.lost), "").rstrip(".")
+    if not draws:
+        raise BeatblindError(f"Every task was lost, the first to this: {cause}. The same command retries them.")
+    notes = []
+    if gone := len({task for task, _ in pool.draws.keys() - draws.keys()}):
+        notes.append(
+            f"Outages took {gone:,} of the tasks ({cause:.200}). They are left out of every row, and the same "
+            "command retries them."
+        )
+    selectors = {f"selector@{k}": bench.template.selector} if k > 1 else {}
+    return build_scoreboard(replace(pool, draws=draws), k, selectors, contenders, notes)
+
+
+def _cautions(bench: Bench, runtime: Runtime) -> list[str]:
+    """Why the row of a promoted directive may differ from its evidence."""
+    cautions = []
+    for label, directive in bench.arms.items():
+        if directive.version is None:
+            continue
+        fresh = Ledger(runtime.gate.ledger.store, directive.name).unspoiled(bench.tasks)
+        if used := len(bench.tasks) - len(fresh):
+            cautions.append(
+                f"{used:,} of the bench's tasks were used before under the name {directive.name}. If they helped to "
+                f"choose {label}, its row is biased upward: quote its gate's figure."
+            )
+        if (model := directive.settings.get("model", {}).get("name")) not in (None, bench.worker_name):
+            cautions.append(f"{label} was promoted on {model}, and runs here on {bench.worker_name}.")
+    return cautions

@@ -1,0 +1,141 @@
+"""Whether a grader tells shallow answers from deep ones, and where a check and a judge part ways."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass
+
+from directives.directive import Directive
+from directives.errors import BeatblindError, InputError
+from evaluators.measure.engine import Engine
+from evaluators.measure.judging.checklist import checklist_of
+from evaluators.measure.judging.judges import JudgeConfig, build_judge
+from evaluators.measure.rollout import Rollout, kept
+from evaluators.models.cache import ReplyCache
+from evaluators.models.gateway import Gateway
+from evaluators.models.meter import Meter
+from evaluators.models.model import Model, connect
+from evaluators.scoring.attempt import Attempt
+from evaluators.scoring.checks import build_check
+from evaluators.strategies.arm import Arm
+from evaluators.tasks.task import Example
+from evaluators.workers.playback import Playback
+from optimize.commands.calibrate.inputs import CalibrateConfig, Calibration, References
+from optimize.job.runtime import CACHE_FILE, HOME
+from optimize.state.journal import open_journal
+from optimize.state.record import Record
+
+PURPOSE = "calibrate"
+
+
+@dataclass(frozen=True)
+class Graded:
+    """A reference answer. `ok` says that it is on its own side of its bar."""
+
+    score: float
+    ok: bool
+    feedback: str
+    check: float | None
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    """`leaks` names the checklist's facts that the shallow answer states."""
+
+    id: str
+    place: str
+    shallow: Graded
+    deep: Graded
+    leaks: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return self.shallow.ok and self.deep.ok
+
+
+@dataclass(frozen=True)
+class CheckErrors:
+    """Of the answers that the judge fails, the check passes some; of those that it passes, the check fails some."""
+
+    judge_fails: int
+    false_passes: int
+    judge_passes: int
+    false_fails: int
+    lost: int
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """`check` is by what was graded: `references` and `run`. `record` holds what a judge that is a model spent."""
+
+    tasks: list[TaskResult]
+    check: dict[str, CheckErrors]
+    record: Record
+
+    @property
+    def passed(self) -> bool:
+        return all(task.ok for task in self.tasks)
+
+
+async def calibrate(calibration: Calibration) -> Calibrated:
+    config, references = calibration.config, calibration.references
+    check = build_check(config.check, calibration.examples)
+    async with AsyncExitStack() as stack:
+        model, record = _open_judge_model(calibration, stack) if config.judge.needs_model else (None, Record())
+        engine = Engine(build_judge(config.judge, calibration.examples, model), config.concurrency)
+
+        async def grade(answers: Sequence[tuple[Example, Attempt]]) -> list[Rollout]:
+            arm = Arm(Directive(PURPOSE, {}), Playback([attempt for _, attempt in answers]), check)
+            trials = [(example, at) for at, (example, _) in enumerate(answers)]
+            return (await engine.evaluate_trials([arm], trials, PURPOSE))[0]
+
+        shallow = await grade([(one.example, one.shallow) for one in references])
+        deep = await grade([(one.example, one.deep) for one in references])
+        tasks = [_task_result(config, *parts) for parts in zip(references, shallow, deep, strict=True)]
+        graded = {"references": [*shallow, *deep], "run": await grade(calibration.attempts)}
+    checked = {name: own for name, own in graded.items() if any(one.chosen.check for one in kept(own))}
+    errors = {name: _check_errors(own, config.calibrate.deep_above) for name, own in checked.items()}
+    return Calibrated(tasks, errors if engine.judge else {}, record)
+
+
+def _open_judge_model(calibration: Calibration, stack: AsyncExitStack) -> tuple[Model, Record]:
+    """The journal holds the calls alone, so that a budget caps them across resumes while the grader is edited."""
+    config = calibration.config
+    journal = stack.enter_context(open_journal(calibration.out))
+    if journal.record.started:
+        raise InputError(f"out: {calibration.out} holds another run, whose spend this would add to. Choose another.")
+    cache = stack.enter_context(closing(ReplyCache(CACHE_FILE)))
+    gateway = Gateway(Meter(config.budget, journal.record.accounts, journal.emit), cache, config.concurrency)
+    backend = connect(config.judge_model, HOME / "models")
+    stack.push_async_callback(backend.close)
+    return Model("judge", config.judge_model, backend, gateway), journal.record
+
+
+def _task_result(config: CalibrateConfig, references: References, shallow: Rollout, deep: Rollout) -> TaskResult:
+    example, bars, judge = references.example, config.calibrate, config.judge
+    if lost := shallow.lost or deep.lost:
+        raise BeatblindError(
+            f"{example.place}: a reference answer got no grade: {lost.rstrip('.')}. Every task needs both. "
+            "Run the same command again, or name another judge.model."
+        )
+    leaks = checklist_of(example).found(references.shallow.output) if judge.kind == "checklist" else []
+    return TaskResult(
+        example.task.id,
+        example.place,
+        _graded(shallow, judge, ok=shallow.score < bars.shallow_below),
+        _graded(deep, judge, ok=deep.score > bars.deep_above),
+        [fact.name for fact in leaks],
+    )
+
+
+def _graded(rollout: Rollout, judge: JudgeConfig, *, ok: bool) -> Graded:
+    shot = rollout.chosen
+    feedback = shot.feedback if judge.kind == "none" else rollout.grade.feedback
+    return Graded(rollout.score, ok, feedback, shot.check.value if shot.check else None)
+
+
+def _check_errors(rollouts: Sequence[Rollout], bar: float) -> CheckErrors:
+    """A check passes at 1, where a run stops. The judge passes what would do as a deep answer."""
+    passes = [(one.score > bar, one.chosen.score == 1) for one in kept(rollouts)]
+    good = sum(by_judge for by_judge, _ in passes)
+    lost = len(rollouts) - len(passes)
+    return CheckErrors(len(passes) - good, passes.count((False, True)), good, passes.count((True, False)), lost)

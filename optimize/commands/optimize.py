@@ -1,0 +1,57 @@
+"""`beatblind optimize` and `beatblind gate`."""
+
+import asyncio
+from collections.abc import Sequence
+
+from hydra.types import RunMode
+
+from directives.errors import InputError
+from optimize.cli.main import NOT_PROMOTED
+from optimize.cli.overrides import compose_config, composing
+from optimize.cli.shown import DRY_RUN, searchable, show_config
+from optimize.commands.sweep.command import sweep
+from optimize.execute import execute, plan
+from optimize.job.config import Config, validate
+from optimize.job.experiment import prepare
+from optimize.views.terminal.console import console, say
+
+SHOW = "--cfg"
+MULTIRUN = {"-m", "--multirun", "hydra.mode=MULTIRUN"}
+
+
+def optimize(arguments: Sequence[str]) -> int:
+    with composing([one for one in arguments if one not in (SHOW, *MULTIRUN)]) as (composer, settings):
+        if MULTIRUN & set(arguments) or (hydra := composer.whole(settings).hydra).mode == RunMode.MULTIRUN:
+            return sweep(composer, settings, only_show=SHOW in arguments)
+        given = composer.settings(settings)
+        if "tune" in given:
+            return sweep(composer, settings, only_show=SHOW in arguments)
+    if "sweep" in given or hydra.sweeper.get("params") or any(one.startswith("hydra/launcher=") for one in settings):
+        raise InputError("sweep.*, hydra.sweeper.params and hydra/launcher act only in a sweep. Add -m.")
+    return _run(searchable(validate(Config, given)), arguments)
+
+
+def gate(arguments: Sequence[str]) -> int:
+    if MULTIRUN & set(arguments):
+        raise InputError(
+            "-m: each text that is gated takes a look at the test split. To choose among several on held-out data "
+            "first, give them to beatblind optimize as 'seeds=[a.md,b.md]'."
+        )
+    config = validate(Config, compose_config([argument for argument in arguments if argument != SHOW]))
+    if config.directive is None:
+        raise InputError("directive is not set. Add directive=<file>, the text to put through the gate.")
+    return _run(config, arguments)
+
+
+def _run(config: Config, arguments: Sequence[str]) -> int:
+    to = console()
+    if SHOW in arguments:
+        show_config(to, config)
+        return 0
+    experiment = prepare(config)
+    if config.dry_run:
+        asyncio.run(plan(experiment, to))
+        say(to, DRY_RUN)
+        return 0
+    result = asyncio.run(execute(experiment, to, console(stderr=True)))
+    return NOT_PROMOTED if config.gate.require and result.verdict != "promoted" else 0

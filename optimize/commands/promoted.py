@@ -1,0 +1,172 @@
+"""`beatblind promoted list|show|diff|rollback|export`."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rich.text import Text
+
+from directives.directive import Directive
+from directives.errors import InputError
+from directives.registry import ALIAS, answering, registry_uri, sqlite_file
+from directives.store import EditedWarning, Store
+from directives.stored import write_whole
+from optimize.views.exports import as_json, as_skills, as_text
+from optimize.views.terminal.console import console, say, table
+from optimize.views.text import diff, interval, printable
+
+SPREADSHEETS = (".csv", ".tsv", ".xls", ".xlsx")
+_SETTINGS = ("strategy", "k", "selector", "normalizer", "temperature")
+
+
+def promoted(arguments: Sequence[str]) -> int:
+    given = _parser().parse_args(arguments or ["list"])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", EditedWarning)
+        given.action(Store(given.root), given)
+    for message in dict.fromkeys(str(one.message) for one in caught if one.category is EditedWarning):
+        say(console(stderr=True), f"Warning: {message}", "yellow")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("beatblind promoted", description="Work with the directives that passed the gate.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    made = {}
+    for action, summary in (
+        (_list, "list every version, with its lift"),
+        (_show, "show a version's evidence and texts"),
+        (_diff, "compare two versions"),
+        (_rollback, "put another version in use, and move the registry's alias"),
+        (_export, "write a version as plain text, JSON or a SKILL.md folder"),
+    ):
+        own = made[action] = commands.add_parser(action.__name__[1:], help=summary, description=summary)
+        own.add_argument("name", nargs="?" if action is _list else None)
+        own.add_argument("--root", help="the promoted folder; default: $BEATBLIND_PROMOTED, or ./promoted")
+        own.set_defaults(action=action)
+    for action, name, default in (
+        (_show, "version", "the one in use"),
+        (_export, "version", "the one in use"),
+        (_rollback, "version", "the one before that in use"),
+        (_diff, "old", "the one before the new"),
+        (_diff, "new", "the one in use"),
+    ):
+        made[action].add_argument(name, nargs="?", type=_version, help=f"such as 3 or v3; default: {default}")
+    made[_export].add_argument("--format", choices=("text", "json", "skill"), default="text")
+    made[_export].add_argument("--to", type=Path, help="a file (default: standard output), or for skills a folder")
+    made[_export].add_argument("--key", help="which text, such as system or skills/refunds; default: the evolved")
+    made[_export].add_argument("--description", help="of a skill: when an agent should use it")
+    made[_export].add_argument("--force", action="store_true", help="replace files that differ")
+    return parser
+
+
+def _version(word: str) -> int:
+    if not word.removeprefix("v").isdecimal():
+        raise argparse.ArgumentTypeError(f"{word!r} is not a version, such as 3 or v3")
+    return int(word.removeprefix("v"))
+
+
+def _list(store: Store, given: argparse.Namespace) -> None:
+    names, to = [store.load(given.name).name] if given.name else store.names(), console()
+    if not names:
+        say(to, f"Nothing is promoted in {store.root}.")
+        return
+    rows = table("Name", "version", "in use", "lift", "95% interval", "against", "tasks", "model", "gated")
+    for name in names:
+        for version in reversed(store.versions(name)):
+            evidence, in_use = store.load(name, version).evidence, version == store.current(name)
+            lift = [f"{evidence['lift']:+.3f}", interval(evidence["ci"])] if "lift" in evidence else ["", ""]
+            about = [str(evidence.get(key, "")) for key in ("against", "n", "model")]
+            cells = [name, f"v{version}", "yes" * in_use, *lift, *about, evidence.get("gated_at", "")[:10]]
+            rows.add_row(*(Text(printable(cell)) for cell in cells), style="" if in_use else "dim")
+    to.print(rows)
+
+
+def _show(store: Store, given: argparse.Namespace) -> None:
+    directive, to = store.load(given.name, given.version), console()
+    evidence, current = directive.evidence, store.current(given.name)
+    use = "in use" if directive.version == current else f"v{current} is in use"
+    say(to, f"{directive.name} v{directive.version} ({use}): {_settings(directive)}", "bold")
+    if "controls" in evidence:
+        say(
+            to,
+            f"It scored {evidence['score']:.3f} on {evidence['n']:,} sealed tasks with {evidence.get('model')}, "
+            f"at look {evidence['look']} ({evidence['gated_at']}).",
+        )
+        rows = table("Control", "k", "score", "lift", "95% interval", "p")
+        for name, own in evidence["controls"].items():
+            figures = (f"{own['k']:.1f}", f"{own['score']:.3f}", f"{own['lift']:+.3f}", interval(own["ci"]))
+            rows.add_row(printable(name), *figures, f"{own['p']:.2g}")
+        to.print(rows)
+        say(to, f"Test data: {evidence.get('data_hash')}    MLflow run: {evidence.get('mlflow_run_id') or 'none'}")
+    for key, text in directive.texts.items():
+        say(to, f"\n{key}{' (evolved)' * (key in directive.evolved)}:", "bold")
+        say(to, text or "(empty)")
+
+
+def _diff(store: Store, given: argparse.Namespace) -> None:
+    new, to = store.load(given.name, given.new), console()
+    earlier = [version for version in store.versions(given.name) if new.version and version < new.version]
+    if given.old is None and not earlier:
+        raise InputError(f'"{given.name}" has no version before v{new.version}. Name the two to compare.')
+    old = store.load(given.name, earlier[-1] if given.old is None else given.old)
+    say(to, f"{given.name} v{old.version} -> v{new.version}", "bold")
+    if _settings(old) != _settings(new):
+        say(to, f"-{_settings(old)}", "red")
+        say(to, f"+{_settings(new)}", "green")
+    same = "The texts are the same." if old.texts == new.texts else "The texts differ only in their line ends."
+    for line in (diff(old.texts, new.texts) or same).split("\n"):
+        say(to, line, {"+": "green", "-": "red"}.get(line[:1], ""))
+
+
+def _rollback(store: Store, given: argparse.Namespace) -> None:
+    name, to = store.load(given.name, given.version).name, console()
+    with store.locked():
+        version = store.roll_back(name, given.version)
+        say(to, f"{name} v{version} is now in use. Commit the promoted folder.")
+        if (database := sqlite_file(registry_uri())) and not database.exists():
+            say(to, "There is no MLflow store here, so no alias was moved. MLFLOW_TRACKING_URI names another.")
+        else:
+            _move_alias(store, name, version)
+
+
+def _move_alias(store: Store, name: str, version: int) -> None:
+    from optimize.views.mlflow.registration import register  # late, because the other commands need none of its imports
+
+    with answering(registry_uri(), f"To move the alias, run later: beatblind promoted rollback {name} {version}"):
+        number = register(store, name, insist=True)
+    say(console(), f"prompts:/{name}@{ALIAS} is now prompts:/{name}/{number}.")
+
+
+def _export(store: Store, given: argparse.Namespace) -> None:
+    directive = store.load(given.name, given.version)
+    if given.format == "skill":
+        skills = as_skills(directive, given.key, given.description)
+        _write({(given.to or Path("skills")) / path: text for path, text in skills.items()}, force=given.force)
+        return
+    text = as_json(directive) if given.format == "json" else as_text(directive, given.key)
+    if given.to and given.to.suffix.lower() in SPREADSHEETS:
+        raise InputError(f"--to: a spreadsheet would open {given.to}, and could run its text. Use .md, .txt or .json.")
+    if given.to:
+        _write({given.to: text}, force=given.force)
+    elif sys.stdout.isatty():
+        say(console(), text)
+    else:
+        sys.stdout.buffer.write(text.encode())
+
+
+def _write(files: Mapping[Path, str], *, force: bool) -> None:
+    for path, text in files.items():
+        if path.is_dir():
+            raise InputError(f"--to: {path} is a folder. Name a file in it.")
+        if path.exists() and not force and path.read_bytes() != text.encode():
+            raise InputError(f"{path} exists, with other content. Add --force to replace it, or choose another --to.")
+    for path, text in files.items():
+        write_whole(path, text)
+        say(console(), f"Wrote {path}")
+
+
+def _settings(directive: Directive) -> str:
+    return " ".join(f"{key}={value}" for key in _SETTINGS if (value := getattr(directive, key)) is not None)

@@ -1,0 +1,188 @@
+"""A run's journal as a corpus. A journal holds no task or key, so those are read again from the run's data."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from directives.directive import Directive
+from directives.errors import InputError
+from evaluators.measure.rollout import Rollout, Trial, kept
+from evaluators.models.backend import Reply, Request
+from evaluators.models.usage import NO_USAGE
+from evaluators.strategies.arm import RETRY_TEMPERATURE, Arm
+from evaluators.strategies.selectors import Shot, stops
+from evaluators.tasks.config import DataConfig
+from optimize.commands.bench.arms import ARM_PREFIX
+from optimize.commands.bench.measure import was_steered
+from optimize.commands.replay.corpus import POOL, Corpus, Drawn, Entry, Recorded
+from optimize.job.config import Config, validate
+from optimize.job.experiment import Experiment, prepare
+from optimize.job.runtime import open_runtime
+from optimize.state.journal import Journal, read_record
+from optimize.state.record import Record
+
+# They name files that may have changed since the run, and the journal has the texts themselves.
+_NO_TEXTS: dict[str, Any] = {"base": None, "seeds": None, "texts": {}, "current": None, "directive": {}}
+
+
+class _Offline:
+    """In place of an endpoint, so that no key is needed."""
+
+    async def send(self, request: Request) -> Reply:
+        raise AssertionError("reading a journal calls no model")
+
+    async def close(self) -> None:
+        pass
+
+
+async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Corpus:
+    """The attempts at the train and held-out tasks, or else those at the `test` tasks. `data` overrides the run's."""
+    record = read_record(out)
+    if record.started is None or not record.rollouts:
+        raise InputError(f"{out} holds no attempts yet. Let the run go on first.")
+    splits = record.started.splits
+    wanted = set(splits["test"] if test else [*splits["train"], *splits["heldout"]])
+    rollouts = [rollout for rollout in record.rollouts.values() if rollout.task in wanted]
+    if not rollouts:
+        remedy = "Remove corpus.test." if test else "Add corpus.test=true to use its attempts at the test tasks."
+        raise InputError(f"{out} holds no attempts at its {'test' if test else 'train or held-out'} tasks. {remedy}")
+    experiment = _read_again(out, record, data)
+    async with open_runtime(experiment, Journal(), None, lambda config, folder: _Offline()) as runtime:
+        base = runtime.arm(record.started.base)
+    # A search's controls are on held-out tasks alone. On train tasks the base is only a candidate.
+    pooled = wanted if test or record.started.identity["job"] == "bench" else set(splits["heldout"])
+    draws, exchangeable = _pool(
+        [one for one in rollouts if one.task in pooled], base, experiment.config.gate.max_attempts
+    )
+    arms = _arms(record)
+    places = {arm: at for at, arm in enumerate(arms)}
+    own = sorted((one for one in kept(rollouts) if one.arm in arms), key=lambda one: places[one.arm])
+    entries = [*_pool_entries(draws, base, exchangeable=exchangeable)]
+    entries += [_entry(rollout, label, directive, base) for rollout in own for label, directive in arms[rollout.arm]]
+    if not entries:
+        raise InputError(f"{out} holds no attempt that can be used: all were lost. Run its command again first.")
+    used = {id(rollout) for rollout in (*own, *(draw for row in draws.values() for draw in row))}
+    notes = []
+    if left := len(rollouts) - len(used):
+        notes.append(f"{left:,} rollouts are left out: lost ones, and those of an incumbent or a discarded proposal.")
+    if record.started.identity["job"] != "bench" and not test:
+        notes.append("The search chose its candidates on these tasks, so their scores here are biased upward.")
+    tasks = {entry.id for entry in entries}
+    return Corpus({one.task.id: one for one in experiment.examples if one.task.id in tasks}, entries, notes=notes)
+
+
+def _read_again(out: Path, record: Record, data: Mapping[str, Any]) -> Experiment:
+    assert record.started and record.opened
+    given = {key: value for key, value in record.opened.config.items() if key in Config.model_fields}
+    defaults = DataConfig().model_dump(mode="json")
+    given["data"] = {key: value for key, value in given["data"].items() if value != defaults.get(key)} | dict(data)
+    if "split" not in given["data"]:
+        given["data"]["split"] = defaults["split"]  # the demo has another default
+    for grader in ("check", "judge"):
+        # No function is called here, and one from a notebook could not be found again.
+        if given[grader].get("function"):
+            given[grader] = {**given[grader], "function": lambda *_: 0}
+    try:
+        experiment = prepare(validate(Config, {**given, **_NO_TEXTS, "surface": "system", "strategy": "sample"}))
+    except InputError as error:
+        raise InputError(
+            f"{out}: its tasks or its worker cannot be loaded again. {error} "
+            "Go to the folder that it ran in, or add data.path=<file>."
+        ) from error
+    if experiment.digests != record.started.digests:
+        raise InputError(f"{out}: its data has changed since it ran. Name the file as it was then, in data.path.")
+    # The pool's attempts are known by an id that covers the worker's code.
+    if record.started.identity.get("worker") not in (None, experiment.config.worker.identity()):
+        raise InputError(f"{out}: the code of its worker has changed since it ran. Restore that, then export the run.")
+    return experiment
+
+
+def _arms(record: Record) -> dict[str, list[tuple[str, Directive]]]:
+    """By arm id. Two candidates that behave alike share one."""
+    assert record.started
+    arms: dict[str, list[tuple[str, Directive]]] = {}
+    for label, proposed in (record.candidates | record.pending).items():
+        own = record.started.identity.get(f"{ARM_PREFIX}{label}", {})
+        directive = replace(record.started.template, texts=proposed.texts, **own)
+        arms.setdefault(proposed.arm, []).append((label, directive))
+    return arms
+
+
+def _pool(rollouts: Sequence[Rollout], base: Arm, max_attempts: int) -> tuple[dict[Trial, list[Rollout]], bool]:
+    """Each trial's draws in order, and whether they are exchangeable. Tagged retries replace those that repeated."""
+    by_arm: dict[str, list[Rollout]] = {}
+    for rollout in rollouts:
+        by_arm.setdefault(rollout.arm, []).append(rollout)
+    draws = {rollout.trial: [rollout] for rollout in by_arm.get(base.id, ())}
+    exchangeable = base.temperature(0) >= RETRY_TEMPERATURE
+    for index in range(1, max_attempts):
+        plain, tagged = (replace(base, first_index=index, control=True, tagged=tag).id for tag in (False, True))
+        exchangeable &= tagged not in by_arm
+        for rollout in by_arm.get(tagged) or by_arm.get(plain, []):
+            if len(draws.get(rollout.trial, ())) == index:
+                draws[rollout.trial].append(rollout)
+    return {trial: own for trial, own in draws.items() if not any(draw.lost for draw in own)}, exchangeable
+
+
+def _pool_entries(draws: Mapping[Trial, Sequence[Rollout]], base: Arm, *, exchangeable: bool) -> Iterator[Entry]:
+    depth = max(map(len, draws.values()), default=0)
+    uncut = next((index for index in range(1, depth) if _was_cut(list(draws.values()), index)), depth)
+    for (task, repeat), own in draws.items():
+        yield Entry(
+            id=task,
+            arm=POOL,
+            repeat=repeat,
+            drawn="cut" if uncut < depth else "independent",
+            uncut=uncut,
+            exchangeable=exchangeable,
+            keeps_best=base.worker.keeps_best,
+            attempts=tuple(_recorded(draw.chosen, draw.score) for draw in own),
+        )
+
+
+def _was_cut(draws: Sequence[Sequence[Rollout]], index: int) -> bool:
+    """Whether no trial that had passed by then got draw number `index`."""
+    passed = [own for own in draws if any(stops(draw.chosen, "check") for draw in own[:index])]
+    return bool(passed) and all(len(own) <= index for own in passed)
+
+
+def _entry(rollout: Rollout, label: str, directive: Directive, base: Arm) -> Entry:
+    work, stops_early = rollout.work, directive.selector == "check" and directive.k > 1
+    drawn: Drawn = "steered" if directive.strategy != "sample" else "cut" if stops_early else "independent"
+    return Entry(
+        id=rollout.task,
+        arm=label,
+        repeat=rollout.repeat,
+        strategy=directive.strategy,
+        k=directive.k,
+        selector=directive.selector,
+        drawn=drawn,
+        keeps_best=base.worker.keeps_best,
+        steered=was_steered(rollout, directive, base.directive),
+        chosen=work.chosen,
+        # The judge saw the chosen attempt alone.
+        attempts=tuple(
+            _recorded(shot, rollout.score if at == work.chosen else None) for at, shot in enumerate(work.shots)
+        ),
+        critiques=tuple(critique.usage for critique in work.critiques),
+    )
+
+
+def _recorded(shot: Shot, grade: float | None) -> Recorded:
+    attempt = shot.attempt
+    messages = tuple(map(dict, attempt.messages))
+    return Recorded(
+        output=attempt.output,
+        status=attempt.status,
+        check=shot.check.value if shot.check else None,
+        grade=grade,
+        vote=shot.answer,
+        steered=shot.steered,
+        usage=attempt.usage,
+        check_usage=shot.check.usage if shot.check else NO_USAGE,
+        seconds=attempt.seconds,
+        messages=None if messages == ({"role": "assistant", "content": attempt.output},) else messages,
+        tool_calls=attempt.tool_calls,
+        state=attempt.state,
+    )

@@ -1,0 +1,202 @@
+"""Scoring recorded attempts again, under another selector, check or judge. No model is called."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from directives.directive import Directive, Selector
+from directives.errors import InputError, did_you_mean
+from evaluators.measure.engine import Engine
+from evaluators.measure.judging.judges import JudgeConfig, build_judge, infer_labels
+from evaluators.measure.rollout import Rollout
+from evaluators.models.backend import Reply
+from evaluators.scoring.attempt import Attempt, Score
+from evaluators.scoring.checks import CheckConfig, build_check
+from evaluators.settings import Settings
+from evaluators.strategies.arm import Arm
+from evaluators.strategies.run import Work
+from evaluators.strategies.selectors import Shot
+from evaluators.tasks.config import DataConfig
+from evaluators.workers.playback import Playback
+from optimize.commands.bench.scoreboard import Contender, Scoreboard, build_scoreboard
+from optimize.commands.replay.corpus import POOL, Corpus, Entry, Recorded, read_corpus
+from optimize.commands.replay.from_run import corpus_of_run
+from optimize.commands.replay.from_table import Fields, read_foreign
+from optimize.commands.replay.pool import Usable, require_unsteered, usable_pool
+from optimize.job.config import validate
+
+PURPOSE = "replay"
+
+
+class CorpusSettings(Fields):
+    path: Path  # a run's `out`, a corpus exported from one, or any table whose fields are named
+    pool: str = POOL  # the arm to select from
+    test: bool = False  # of a run: its test tasks, and not the train and held-out ones
+    keys: bool = True  # whether an export holds the answer keys
+
+
+class ReplayConfig(Settings):
+    corpus: CorpusSettings
+    data: dict[str, Any] = Field(default_factory=dict)
+    check: CheckConfig | None = None  # default: the recorded scores
+    judge: JudgeConfig | None = None  # default: the recorded grades
+    selector: Selector | None = None  # default: each that the corpus allows
+    normalizer: Literal["text", "numeric", "choice", "json", "label"] | None = None
+    k: PositiveInt | None = None  # default: as many as the corpus allows
+    name: str = ""  # a data preset sets it
+    concurrency: int = Field(8, ge=1, le=1024)  # of checks and judges
+    export: Path | None = None
+    out: Path | None = None
+
+
+async def load_corpus(config: ReplayConfig) -> Corpus:
+    settings = config.corpus
+    is_run = settings.path.is_dir()
+    if settings.output and not is_run:
+        if config.data.keys() & {"path", "test", "split"}:
+            raise InputError("data: the tasks are those of the corpus, unsplit. Keep only the keys that name fields.")
+        data = validate(_Data, {"data": {**config.data, "path": settings.path}}).data
+        corpus = read_foreign(settings.path, settings, data, config.judge or JudgeConfig(kind="none"))
+    else:
+        corpus = (
+            await corpus_of_run(settings.path, config.data, test=settings.test)
+            if is_run
+            else read_corpus(settings.path)
+        )
+        idle = [f"corpus.{key}" for key in Fields.model_fields if key in settings.model_fields_set]
+        if idle := idle + ([] if is_run else [f"data.{key}" for key in config.data]):
+            raise InputError(f"{idle[0]}: it is for a corpus made elsewhere, which {settings.path} is not. Remove it.")
+    if settings.test and not is_run:
+        raise InputError("corpus.test: it picks a split of a run, and a file is replayed whole. Remove it.")
+    return corpus
+
+
+class _Data(Settings):
+    """So that an error names its key in full."""
+
+    data: DataConfig
+
+
+async def replay(corpus: Corpus, config: ReplayConfig) -> Scoreboard:
+    """Only the pool is selected from again. Every other arm keeps the attempt that it chose, and is only graded."""
+    arms, name = corpus.arms, config.corpus.pool
+    if name not in arms:
+        raise InputError(
+            f'corpus.pool: there is no arm "{name}".{did_you_mean(name, arms)} Use one of: {", ".join(arms)}.'
+        )
+    entries = arms.pop(name)
+    require_unsteered(entries)
+    graded = iter(await _grade(corpus, config, [(entry, one) for entry in entries for one in entry.attempts]))
+    usable = usable_pool(entries, {(one.id, one.repeat): [next(graded) for _ in one.attempts] for one in entries})
+    k, selectors, notes = _rows_allowed(usable, config)
+    others = arms if name == POOL else {}
+    contenders = [await _contender(corpus, config, label, own) for label, own in others.items()]
+    if contenders and (config.selector or config.check or config.normalizer):
+        notes.append("Only the pool is selected from again. Each other arm keeps the attempt that it chose in its run.")
+    if usable.left_out:
+        notes.append(f"{usable.left_out:,} tasks have fewer than {usable.pool.uncut} attempts, and are left out.")
+    labelled = {f"{selector}@{k}": selector for selector in selectors}
+    return build_scoreboard(usable.pool, k, labelled, contenders, [*corpus.notes, *notes])
+
+
+def _rows_allowed(usable: Usable, config: ReplayConfig) -> tuple[int, list[Selector], list[str]]:
+    """k, the selectors to show, and notes. What was asked for and would be biased is refused."""
+    pool, asked = usable.pool, config.selector
+    checked = any(draw.chosen.check for draws in pool.draws.values() for draw in draws)
+    if asked in ("check", "check_vote") and not checked:
+        raise InputError(f"selector={asked} needs check scores, and the corpus has none. Add check= or corpus.check=.")
+    wanted: list[Selector] = [asked] if asked else ["check", "check_vote", "vote"] if checked else ["vote"]
+    by_check = asked == "check" or (not asked and pool.uncut == 1)
+    k = config.k or max(pool.depth if by_check else pool.uncut, 2 if asked or usable.limit else 1)
+    allowed = [selector for selector in wanted if k <= pool.deepest(selector)]
+    whole = "first attempt of each task is" if pool.uncut == 1 else f"first {pool.uncut} attempts of each task are"
+    bias = f"{usable.limit}. Only the {whole} free of that bias"
+    if not allowed and (not usable.limit or (asked == "check" and pool.depth > pool.uncut)):
+        raise InputError(f"k: the pool has {pool.depth} of the {k} attempts needed for each task. Use k={pool.depth}.")
+    if not allowed:
+        by_check_alone = f", or selector=check with k up to {pool.depth}" if pool.depth > pool.uncut else ""
+        raise InputError(
+            f"{wanted[0]}@{k} cannot be had from this pool: {bias}. Use k={pool.uncut}{by_check_alone}, "
+            "or draw the attempts with no early stop, as beatblind bench does."
+        )
+    notes = []
+    if usable.limit:
+        missing = f", so there is no vote or oracle at k={k}" if k > pool.uncut else ""
+        notes.append(f"Part of the pool cannot be voted on or reordered: {bias}{missing}.")
+    return k, allowed if k > 1 else [], notes
+
+
+async def _contender(corpus: Corpus, config: ReplayConfig, label: str, entries: Sequence[Entry]) -> Contender:
+    graded = await _grade(corpus, config, [(entry, entry.attempts[entry.chosen]) for entry in entries])
+    rollouts = [
+        replace(
+            rollout,
+            work=Work(tuple(map(_shot, one.attempts)), one.chosen, tuple(Reply("", usage) for usage in one.critiques)),
+        )
+        for one, rollout in zip(entries, graded, strict=True)
+    ]
+    directive = Directive(PURPOSE, {}, k=entries[0].k, selector=entries[0].selector)
+    return Contender(label, directive, rollouts, frozenset((one.id, one.repeat) for one in entries if one.steered))
+
+
+async def _grade(corpus: Corpus, config: ReplayConfig, attempts: Sequence[tuple[Entry, Recorded]]) -> list[Rollout]:
+    """Each attempt as a rollout of its own. What the config does not ask for anew stays as it was recorded."""
+    _require_grades(corpus, config, attempts)
+    examples, judge = list(corpus.examples.values()), config.judge or JudgeConfig(kind="none")
+    normalizer = config.normalizer or judge.normalizer
+    directive = Directive(PURPOSE, {}, normalizer=normalizer, labels=infer_labels(judge, examples))
+    check = build_check(config.check, examples) if config.check else None
+    arm = Arm(directive, Playback([_shot(recorded).attempt for _, recorded in attempts]), check)
+    trials = [(corpus.examples[entry.id], at) for at, (entry, _) in enumerate(attempts)]
+    (made,) = await Engine(build_judge(judge, examples), config.concurrency).evaluate_trials([arm], trials, PURPOSE)
+    keeps_votes = corpus.normalized and not config.normalizer and not (config.judge and judge.needs_answer)
+    rollouts = []
+    for (entry, recorded), rollout in zip(attempts, made, strict=True):
+        old, new = _shot(recorded), rollout.chosen
+        shot = replace(old, check=new.check if config.check else old.check)
+        shot = shot if keeps_votes else replace(shot, answer=new.answer)
+        grade = Score(recorded.grade or 0.0) if config.judge is None else rollout.grade
+        grade = Score(shot.score) if config.judge and judge.kind == "none" else grade
+        rollouts.append(replace(rollout, arm=entry.arm, repeat=entry.repeat, work=Work((shot,), 0), grade=grade))
+    return rollouts
+
+
+def _require_grades(corpus: Corpus, config: ReplayConfig, attempts: Sequence[tuple[Entry, Recorded]]) -> None:
+    judge = config.judge
+    if config.normalizer == "label" and not (judge and judge.kind == "label"):
+        raise InputError("normalizer: normalizer=label takes its classes from judge=label. Use that judge.")
+    if judge is None:
+        if bare := next((entry for entry, one in attempts if one.grade is None and one.status == "ok"), None):
+            raise InputError(
+                f"{corpus.examples[bare.id].place}: an attempt has no recorded grade. Add a judge, as in "
+                "judge=numeric, or name the field with the grades in corpus.grade."
+            )
+    elif judge.needs_model:
+        raise InputError(f"judge={judge.kind} calls a model, and a replay calls none. Choose another judge.")
+    elif judge.kind == "none":
+        has_check = config.check.kind != "none" if config.check else any(one.check is not None for _, one in attempts)
+        if not has_check:
+            raise InputError("judge: with judge=none and no check, nothing grades an answer. Set one of them.")
+    elif not corpus.has_keys:
+        raise InputError(
+            f"judge: {config.corpus.path} was exported without its keys. Remove judge= to use the recorded grades, "
+            "or replay the run's own folder."
+        )
+
+
+def _shot(recorded: Recorded) -> Shot:
+    reply = ({"role": "assistant", "content": recorded.output},)
+    attempt = Attempt(
+        recorded.output,
+        reply if recorded.messages is None else recorded.messages,
+        recorded.tool_calls,
+        recorded.state,
+        recorded.status,
+        recorded.seconds,
+        recorded.usage,
+    )
+    check = None if recorded.check is None else Score(recorded.check, usage=recorded.check_usage)
+    return Shot(attempt, check, recorded.vote, recorded.steered)

@@ -1,0 +1,1 @@
+"""Pre-registered studies: a frozen design, and its run."""

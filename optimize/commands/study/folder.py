@@ -1,0 +1,95 @@
+"""Opening a study's folder: its manifests, its design as the files now give it, and how far it has come."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from directives.errors import InputError
+from directives.store import Store
+from evaluators.models.accounts import NOTHING, Amount
+from evaluators.tasks.task import Example
+from evaluators.workers.trace import render_task
+from optimize.cli.overrides import compose_config
+from optimize.commands.study.design import Design, design_study
+from optimize.commands.study.manifest import Manifest, drift, read_manifests
+from optimize.commands.study.measure import ARMS, STUDY, arm_name
+from optimize.commands.study.outputs import Output, Outputs
+from optimize.job.config import Config, validate
+from optimize.job.experiment import read_examples
+from optimize.state.findings import Findings
+from optimize.state.journal import FILE, read_record
+from optimize.state.ledger import Ledger
+from optimize.state.record import Record
+
+
+def frozen_in(folder: Path) -> list[Manifest]:
+    if manifests := read_manifests(folder):
+        return manifests
+    near = Path("studies") / folder
+    hint = f"Did you mean {near}?" if near.is_dir() else "Name the folder that beatblind study freeze wrote."
+    raise InputError(f"{folder} holds no frozen study. {hint}")
+
+
+def merged(arguments: Sequence[str], changes: Sequence[str]) -> list[str]:
+    changed = {_key(one) for one in changes if "=" in one}
+    return [*(one for one in arguments if _key(one) not in changed), *changes]
+
+
+def design_of(arguments: Sequence[str]) -> Design:
+    return design_study(compose_config(arguments))
+
+
+def require_no_drift(folder: Path, manifest: Manifest, design: Design) -> None:
+    if changes := drift(manifest, design.frozen):
+        raise InputError(
+            f"{folder} has drifted from manifest {manifest.number}: {'; '.join(changes)}. "
+            f"Undo that, or put it on record: beatblind study amend {folder} reason='...'"
+        )
+
+
+def progress_of(folder: Path, manifest: Manifest) -> tuple[Findings | None, Record]:
+    """A clone may hold the ledger and not the journal."""
+    out = manifest.run_folder(folder)
+    record = read_record(out) if (out / FILE).exists() else Record()
+    return Ledger(Store(), manifest.name).findings(manifest.look_id) or record.findings, record
+
+
+def spent_on_other_looks(folder: Path, manifest: Manifest) -> Amount:
+    others = (path.parent for path in folder.glob(f"run-*/{FILE}") if path.parent != manifest.run_folder(folder))
+    return sum((read_record(out).accounts.committed for out in others), NOTHING)
+
+
+def finished_outputs(folder: Path) -> Outputs:
+    manifest = frozen_in(folder)[-1]
+    findings, record = progress_of(folder, manifest)
+    if not (findings and findings.final and findings.conditions and record.rollouts):
+        raise InputError(f"{folder} holds no finished study to review. See: beatblind study show {folder}")
+    examples, outputs = _frozen_examples(folder, manifest), []
+    for measured in findings.conditions:
+        arms = {arm: record.candidates[arm_name(arm, measured.label)].arm for arm in ARMS}
+        for example, repeat in product(examples, range(manifest.frozen["gate.repeats"])):
+            pair = {arm: record.rollouts[STUDY, own, example.task.id, repeat] for arm, own in arms.items()}
+            task = (example.task.id, example.family, repeat, render_task(example.task))
+            outputs += [
+                Output(measured.label, arm, *task, one.chosen.attempt.output, one.score, example.key.answer)
+                for arm, one in pair.items()
+                if not any(other.lost for other in pair.values())
+            ]
+    return Outputs(manifest.hash, manifest.frozen["seed"], outputs)
+
+
+def _frozen_examples(folder: Path, manifest: Manifest) -> list[Example]:
+    """The journal holds no task. Only the data is read, so that later work on the texts cannot hold up a review."""
+    given = compose_config(manifest.arguments)
+    config = validate(Config, {key: given[key] for key in ("data", "judge") if key in given})
+    found = {(one.task.id, one.task.hash): one for examples in read_examples(config) for one in examples}
+    if gone := next((task for task in manifest.tasks if (task.id, task.hash) not in found), None):
+        raise InputError(
+            f"{folder}: the task {gone.id} has changed since the study ran. Restore the data to review it."
+        )
+    return [replace(found[task.id, task.hash], family=task.family) for task in manifest.tasks]
+
+
+def _key(argument: str) -> str:
+    return argument.partition("=")[0].lstrip("+")

@@ -1,0 +1,150 @@
+"""A study's manifests: `manifest-1.json`, and one more for each amendment. None is ever rewritten."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from directives.digest import digest
+from directives.errors import InputError
+from directives.stored import read_json, write_json
+from evaluators.tasks.task import Example
+from optimize.commands.study.design import Design
+from optimize.commands.study.selection import Selection
+from optimize.job.resume import describe_change
+
+FORMAT = 1
+# No answer depends on these, so an amendment of them alone goes on with the same look.
+_PATIENCE = ("budget.", "study.pilot.budget.", "study.wanted_lift", "study.min_families")
+_RETRY_RULE = (".retries", ".timeout")
+
+
+@dataclass(frozen=True)
+class FrozenTask:
+    id: str
+    hash: str
+    family: str
+
+
+@dataclass(frozen=True)
+class Amendment:
+    """`seen` is what the study had shown by then: nothing, `partial`, or its outcome."""
+
+    of: str  # the hash of the manifest before
+    reason: str
+    changes: tuple[str, ...]
+    seen: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`arguments` are the overrides that give `frozen` again, as long as nothing has drifted."""
+
+    number: int
+    name: str
+    frozen_at: str
+    arguments: tuple[str, ...]
+    frozen: Mapping[str, Any]
+    texts: Mapping[str, Mapping[str, str]]  # of the directive, the base, and the incumbent if there is one
+    look_id: str
+    tasks: tuple[FrozenTask, ...]
+    pilot: tuple[FrozenTask, ...]
+    excluded: tuple[str, ...]
+    amendment: Amendment | None = None
+    hash: str = ""
+
+    @property
+    def is_pilot(self) -> bool:
+        return not self.tasks
+
+    def run_folder(self, folder: Path) -> Path:
+        return folder / f"run-{self.look_id[:8]}"
+
+    def selection(self, design: Design) -> Selection:
+        found = {example.task.id: example for example in design.first.splits.test}
+        ids = ([task.id for task in self.tasks], [task.id for task in self.pilot], self.excluded)
+        return Selection(*([found[name] for name in own] for own in ids))
+
+
+def draft(design: Design, selection: Selection, arguments: Sequence[str]) -> Manifest:
+    first = design.first
+    directives = {"directive": design.conditions[0].directive, "base": first.base, "current": first.current}
+    tasks, pilot = _frozen(selection.tasks), _frozen(selection.pilot)
+    return Manifest(
+        1,
+        design.config.name,
+        datetime.now(UTC).isoformat(timespec="seconds"),
+        tuple(arguments),
+        design.frozen,
+        {role: directive.texts for role, directive in directives.items() if directive},
+        digest(question(design.frozen), [[task.hash for task in own] for own in (tasks, pilot)])[:16],
+        tasks,
+        pilot,
+        tuple(example.task.id for example in selection.excluded),
+    )
+
+
+def question(frozen: Mapping[str, Any]) -> dict[str, Any]:
+    """The parts that an outcome rests on."""
+    return {
+        key: value
+        for key, value in frozen.items()
+        if not key.startswith(_PATIENCE) and not key.partition(" ")[0].endswith(_RETRY_RULE)
+    }
+
+
+def drift(manifest: Manifest, frozen: Mapping[str, Any]) -> list[str]:
+    before = manifest.frozen
+    # Other code may have other keys, which are no change that its user made.
+    same_code = before["code"] == frozen["code"]
+    keys = [key for key in {**before, **frozen} if same_code or (key in before and key in frozen)]
+    return [
+        describe_change(key, before.get(key), frozen.get(key)) for key in keys if before.get(key) != frozen.get(key)
+    ]
+
+
+def changes(before: Manifest, after: Manifest) -> list[str]:
+    moved = (before.tasks, before.pilot) != (after.tasks, after.pilot)
+    sizes = f"the tasks changed ({len(before.tasks)} before, {len(after.tasks)} now)"
+    return [*drift(before, after.frozen), *[sizes] * moved]
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
+    content = TypeAdapter(Manifest).dump_python(manifest, mode="json", exclude={"hash"})
+    sealed = replace(manifest, hash=_hash(content))
+    write_json(path_of(folder, manifest.number), {"hash": sealed.hash, **content}, version=FORMAT)
+    return sealed
+
+
+def read_manifests(folder: Path) -> list[Manifest]:
+    """Oldest first, and none if nothing is frozen there. Raises if one was edited, or the chain is broken."""
+    manifests: list[Manifest] = []
+    for number in range(1, 1 + sum(path.stem[9:].isdigit() for path in folder.glob("manifest-*.json"))):
+        content = read_json(path := path_of(folder, number), version=FORMAT)
+        remedy = "Restore it from version control, and make any change with beatblind study amend."
+        if content.get("hash") != _hash({key: value for key, value in content.items() if key != "hash"}):
+            raise InputError(f"{path} was edited after it was frozen: its hash does not match. {remedy}")
+        try:
+            manifest = TypeAdapter(Manifest).validate_python(content)
+        except ValidationError as error:
+            raise InputError(f"{path} is damaged. {remedy}") from error
+        if (manifest.amendment and manifest.amendment.of) != (manifests[-1].hash if manifests else None):
+            raise InputError(f"{path} does not amend the manifest before it. {remedy}")
+        manifests.append(manifest)
+    return manifests
+
+
+def path_of(folder: Path, number: int) -> Path:
+    return folder / f"manifest-{number}.json"
+
+
+def _hash(content: Mapping[str, Any]) -> str:
+    return digest(json.loads(json.dumps(content)))
+
+
+def _frozen(examples: Sequence[Example]) -> tuple[FrozenTask, ...]:
+    return tuple(FrozenTask(one.task.id, one.task.hash, one.family) for one in examples)

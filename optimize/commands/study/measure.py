@@ -1,0 +1,114 @@
+"""One condition of a study: its arms on the same tasks, then its rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Literal
+
+from evaluators.measure.compare import Comparison, by_family, paired_lift
+from evaluators.measure.engine import Engine, RolloutKey
+from evaluators.measure.rollout import Rollout, kept
+from evaluators.strategies.arm import Arm
+from evaluators.tasks.task import Example
+from optimize.commands.study.config import Rule, StudySettings
+from optimize.commands.study.design import Condition
+from optimize.commands.study.reduction import Pair, rule_on_reduction
+from optimize.commands.study.scenarios import read_scenarios, rule_on_steers
+from optimize.gate.rules import MAX_LOST_SHARE, decide
+from optimize.job.runtime import Runtime
+from optimize.state.events import Admitted, Look, Proposed
+from optimize.state.findings import Measured, Outcome, Ruling
+
+STUDY, PILOT = "study", "pilot"
+ARMS: tuple[Literal["directive", "baseline"], ...] = ("directive", "baseline")
+
+
+@dataclass(frozen=True)
+class _OnceEngine(Engine):
+    """A rollout lost to an outage stays lost until a resume, so that no arm gets more tries than the retry rule's."""
+
+    made: dict[RolloutKey, Rollout] = field(default_factory=dict)
+
+    async def _rollout(self, arm: Arm, example: Example, repeat: int, purpose: str) -> Rollout:
+        key = (purpose, arm.id, example.task.id, repeat)
+        if key not in self.made:
+            self.made[key] = await super()._rollout(arm, example, repeat, purpose)
+        return self.made[key]
+
+
+def arm_name(arm: str, label: str) -> str:
+    """Under it the journal holds the arm as a candidate, which leads to its rollouts."""
+    return f"{arm} on {label}"
+
+
+async def measure(
+    runtime: Runtime,
+    condition: Condition,
+    settings: StudySettings,
+    look: Look,
+    examples: Sequence[Example],
+    purpose: str,
+) -> tuple[Measured, list[Pair]]:
+    """A pilot gets figures, and no rulings."""
+    engine = _OnceEngine(**vars(runtime.engine))
+    gate, current = replace(runtime.gate, engine=engine), runtime.experiment.current
+    look = replace(look, finalist=condition.directive, incumbent=current)
+    arms = [runtime.arm(condition.directive), gate.arm_of(current) if current else runtime.base]
+    for name, arm in zip((arm_name(one, condition.label) for one in ARMS), arms, strict=True):
+        if name not in runtime.journal.record.candidates:
+            runtime.journal.emit(Proposed(name, (), arm.directive.texts, "seed", arm.id, source=name))
+            runtime.journal.emit(Admitted(name))
+    wants_lift = "lift" in settings.rule
+    # The arms take turns going first. How many more attempts the controls need is known only afterwards.
+    own, baseline, *_ = await engine.evaluate(
+        [*arms, *[runtime.base] * bool(current and wants_lift)], examples, purpose, range(look.repeats)
+    )
+    pairs = list(zip(own, baseline, strict=True))
+    comparison = await gate.compare(look, examples, purpose) if wants_lift else None
+    rules = dict.fromkeys(settings.rule) if purpose == STUDY else ()
+    rulings = tuple(_ruling(rule, pairs, comparison, look, examples, settings) for rule in rules)
+    return replace(_figures(condition, pairs, comparison), rulings=rulings), pairs
+
+
+def _figures(condition: Condition, pairs: Sequence[Pair], comparison: Comparison | None) -> Measured:
+    about = condition.label, condition.experiment.worker_name, condition.budget
+    if comparison:
+        against = comparison.strongest
+        return Measured(
+            *about, comparison.score, against, comparison.controls[against].score, comparison.lift, comparison
+        )
+    whole = [(own, other) for own, other in pairs if not (own.lost or other.lost)]
+    if not whole:
+        return Measured(*about, None, "baseline", None, None, None)
+    rollouts = [own for own, _ in whole]
+    score, baseline = (fmean(by_family(rollouts, [pair[side].score for pair in whole])) for side in (0, 1))
+    lift = paired_lift(rollouts, [own.score - other.score for own, other in whole])
+    return Measured(*about, score, "baseline", baseline, lift, None)
+
+
+def _ruling(
+    rule: Rule,
+    pairs: Sequence[Pair],
+    comparison: Comparison | None,
+    look: Look,
+    examples: Sequence[Example],
+    settings: StudySettings,
+) -> Ruling:
+    if rule == "lift":
+        decision = decide(comparison, look)
+        outcome: Outcome = "not_proven" if decision.verdict == "not_proven" else "inconclusive"
+        return Ruling(
+            rule, "proven" if decision.verdict == "promoted" else outcome, decision.reason, {}, decision.final
+        )
+    studied = {key for key, text in look.finalist.evolved.items() if text}
+    made = kept(own for own, _ in pairs)
+    unused = made and studied and all(studied.isdisjoint(rollout.work.texts_used) for rollout in made)
+    idle = Ruling(rule, "inconclusive", "The text under study never reached a model, so nothing was learned about it.")
+    if rule == "steers":
+        ruling = rule_on_steers([own for own, _ in pairs], read_scenarios(examples, settings.steer))
+        return idle if unused and ruling.outcome == "proven" else ruling
+    lost = len({own.task for own, other in pairs if own.lost or other.lost})
+    if lost > MAX_LOST_SHARE * len(examples):
+        reason = f"Outages took {lost} of {len(examples)} tasks, which is over {MAX_LOST_SHARE:.0%}."
+        return Ruling(rule, "inconclusive", reason, final=False)
+    return idle if unused else rule_on_reduction(pairs, rule, settings, look.alpha)

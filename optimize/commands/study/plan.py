@@ -1,0 +1,105 @@
+"""What a study can show and what it is likely to cost, before any call."""
+
+from dataclasses import replace
+from itertools import islice
+
+from directives.store import Store
+from evaluators.measure.statistics import (
+    ASSUMED_SPREAD,
+    detectable_lift,
+    families_needed,
+    power,
+    sign_test,
+    smallest_passing_lift,
+)
+from evaluators.models.accounts import NOTHING, Amount
+from evaluators.tasks.families import near_duplicate_pairs
+from evaluators.tasks.splits import count_families
+from optimize.commands.study.design import Condition, Design
+from optimize.commands.study.manifest import Manifest
+from optimize.commands.study.scenarios import read_scenarios
+from optimize.commands.study.selection import fewest_families
+from optimize.job.plan import assumptions, estimate, look_cost, warnings
+from optimize.job.runtime import Runtime, open_runtime
+from optimize.state.events import Plan
+from optimize.state.journal import Journal
+from optimize.state.ledger import Ledger, alpha_of, looks_by_name
+
+WANTED_MARGIN = 0.1
+SCANNED_TASKS = 5000  # for near-duplicates, which only earn a note
+
+
+async def plan_study(design: Design, manifest: Manifest) -> Plan:
+    config, hashes = design.config, [task.hash for task in manifest.tasks]
+    ledger = Ledger(Store(), manifest.name)
+    look = ledger.look(manifest.look_id)
+    number = look.number if look else ledger.next_look(hashes)
+    each, priced = dict[str, Amount](), True
+    for condition in design.conditions:
+        keyless = condition.experiment.config.model_copy(update={"dry_run": True})
+        async with open_runtime(replace(condition.experiment, config=keyless), Journal(), None) as runtime:
+            each[condition.label] = _cost_of_a_task(runtime, condition, len(hashes or manifest.pilot), design)
+            priced, basis, notes = priced and runtime.priced, assumptions(runtime), warnings(runtime)
+    parts = {"pilot": sum(each.values(), NOTHING) * len(manifest.pilot)} if manifest.pilot else {}
+    parts |= {label: cost * len(hashes) for label, cost in each.items() if hashes}
+    if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
+        notes.append(f"The estimate passes {cap}. If that runs out, the study stops as inconclusive.")
+    notes += _near_duplicates(design, manifest)
+    for name in looks_by_name(Store(), hashes).keys() - {ledger.folder.name}:
+        notes.append(f"Some of these tasks were tested under the name {name}. Only name={name} counts those looks.")
+    families, alpha = len({task.family for task in manifest.tasks}), alpha_of(number)
+    sizes = {"train": len(manifest.pilot), "heldout": 0, "test": len(hashes)}
+    return Plan(sizes, parts, priced, families, number, alpha, notes=tuple(notes), basis=basis)
+
+
+def state_power(design: Design, manifest: Manifest, plan: Plan) -> list[str]:
+    settings, bar, n, alpha = design.config.study, design.config.gate.min_lift, plan.families, plan.alpha
+    wanted, lines = settings.wanted_lift or min(1.0, bar + WANTED_MARGIN), []
+    if manifest.is_pilot:
+        selection = manifest.selection(design)
+        lines.append(
+            f"This is a pilot, and can prove nothing: it has {count_families(selection.pilot)} families, and a study "
+            f"needs {fewest_families(design, alpha) + settings.pilot.families}. No later study can use its tasks."
+        )
+    elif "lift" in settings.rule:
+        lines.append(
+            f"{n:,} families cannot show a lift below {max(bar, smallest_passing_lift(n, alpha)):.2f}, and detect one "
+            f"of about {detectable_lift(n, alpha, bar):.2f} at 80% power."
+        )
+    if "lift" in settings.rule:
+        needed = families_needed(wanted, alpha, bar)
+        enough = f"80% power takes {needed:,} families" if needed else "no number of families gives 80% power"
+        has = "" if manifest.is_pilot else f"the power is about {power(wanted, n, alpha, bar):.0%}, and "
+        lines.append(f"For a true lift of {wanted:g} (study.wanted_lift), {has}{enough}.")
+        each = f" They are for each of the {len(design.conditions)} conditions." * (len(design.conditions) > 1)
+        lines.append(f"These figures assume that the families' differences have a spread of {ASSUMED_SPREAD}.{each}")
+    if n and settings.counts_effort:
+        wins = next((wins for wins in range(n // 2, n + 1) if sign_test(wins, n - wins) <= alpha), n + 1)
+        lines.append(
+            f"If both arms pass in all {n:,} families and none ties, the sign test needs a saving in {wins:,}."
+        )
+    if n and "steers" in settings.rule:
+        must = list(read_scenarios(manifest.selection(design).tasks, settings.steer).values())
+        lines.append(f"A steer must fire on {sum(must)} tasks and must not on {must.count(False)}. One miss fails it.")
+    return lines
+
+
+def _near_duplicates(design: Design, manifest: Manifest) -> list[str]:
+    if design.config.data.family is not None or design.config.data.kind == "demo":
+        return []
+    tasks = manifest.selection(design).tasks[:SCANNED_TASKS]
+    pairs = ((tasks[first], tasks[second]) for first, second in near_duplicate_pairs(tasks))
+    return [
+        f"Some tasks are near-duplicates ({first.place} and {second.place}, for one), yet count as independent "
+        "evidence. data.family=auto makes them one family."
+        for first, second in islice((pair for pair in pairs if pair[0].family != pair[1].family), 1)
+    ]
+
+
+def _cost_of_a_task(runtime: Runtime, condition: Condition, tasks: int, design: Design) -> Amount:
+    experiment, repeats = runtime.experiment, design.config.gate.repeats
+    cost = replace(look_cost(runtime), trials=tasks * repeats, has_incumbent=experiment.current is not None)
+    own = estimate(runtime, condition.directive)
+    if "lift" in design.config.study.rule:
+        return cost(own, estimate(runtime, experiment.base)) * (1 / tasks)
+    return (own + estimate(runtime, experiment.current or experiment.base) + cost.grading * 2) * repeats

@@ -1,0 +1,1 @@
+"""A blind review of a study's outputs."""

@@ -1,0 +1,58 @@
+"""Which row of which sheet is which output. Reviewers never see it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from itertools import count
+from typing import Any
+
+from directives.digest import digest
+from optimize.commands.study.outputs import Output, Outputs
+
+REVIEWERS = ("A", "B")
+SETTLER = "S"
+# Consonants spell no word, and no spreadsheet takes them for a number or a date.
+_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
+_ID_LENGTH = 6
+
+
+@dataclass(frozen=True)
+class Item:
+    """One text at one task, graded once for all the `outputs` that gave it. It has another id on each sheet."""
+
+    ids: dict[str, str]
+    outputs: tuple[Output, ...]
+
+    def stored(self) -> dict[str, Any]:
+        made_by = [{"condition": one.condition, "arm": one.arm, "repeat": one.repeat} for one in self.outputs]
+        return {"ids": self.ids, "task": self.outputs[0].task, "outputs": made_by}
+
+
+def blind(study: Outputs) -> list[Item]:
+    """Ids are hashes that arm, model and score have no part in, so a sheet sorted by id is shuffled."""
+    alike: defaultdict[tuple[str, str, str], list[Output]] = defaultdict(list)
+    for output in sorted(study.outputs, key=astuple):
+        alike[output.task, output.prompt, output.text].append(output)
+    taken: set[str] = set()
+
+    def new_id(sheet: str, shown: tuple[str, str, str]) -> str:
+        draws = (_spell(sheet, digest(study.manifest, study.seed, sheet, shown, turn)) for turn in count())
+        taken.add(free := next(draw for draw in draws if draw not in taken))
+        return free
+
+    sheets = (*REVIEWERS, SETTLER)
+    return [Item({sheet: new_id(sheet, shown) for sheet in sheets}, tuple(alike[shown])) for shown in sorted(alike)]
+
+
+def on_sheet(sheet: str, items: Sequence[Item]) -> dict[str, Item]:
+    """By id, in the order of the sheet's rows."""
+    return {item.ids[sheet]: item for item in sorted(items, key=lambda item: item.ids[sheet])}
+
+
+def texts_digest(items: Sequence[Item]) -> str:
+    return digest([(item.stored(), item.outputs[0].prompt, item.outputs[0].text) for item in items])
+
+
+def _spell(sheet: str, hashed: str) -> str:
+    number, base = int(hashed, 16), len(_LETTERS)
+    return f"{sheet}-{''.join(_LETTERS[number // base**place % base] for place in range(_ID_LENGTH))}"

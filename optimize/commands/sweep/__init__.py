@@ -1,0 +1,1 @@
+"""Sweeps and tuning: many searches, and one look for the winner."""

@@ -1,0 +1,197 @@
+"""The jobs of a sweep: each is a search with the test sealed, on a fixed share of its question's budget."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import PositiveFloat
+
+from evaluators.measure.controls import Controls
+from evaluators.models.accounts import NOTHING, Amount
+from evaluators.models.meter import UNITS, Budget
+from evaluators.models.model import connect
+from evaluators.settings import Settings
+from optimize.commands.sweep.questions import Question, caps_of, naming, portion
+from optimize.gate.cost import LookCost
+from optimize.gate.look import Gate
+from optimize.job.experiment import Experiment
+from optimize.job.main import conclude, finish_search
+from optimize.job.plan import look_cost, make_plan
+from optimize.job.resume import adopt_search
+from optimize.job.runtime import Connect, Runtime, open_runtime
+from optimize.search.config import PURPOSE
+from optimize.state.events import Decision, Plan
+from optimize.state.journal import Journal
+from optimize.state.ledger import unspoiled_by
+from optimize.state.record import Record
+
+# Tokens and dollars are only guessed before the first call, so a guess may not take the whole budget.
+MOST_GUESSED_SHARE = 2 / 3
+# How those notes of a plan begin that hold for one job alone.
+_OWN_HELDOUT = "The search can afford"
+SEALED = Decision(
+    "ungated", "This is one job of a sweep, which gates only its winner.", "See result.json in the folder above."
+)
+
+
+class SweepConfig(Settings):
+    max_cost: PositiveFloat | None = None  # for each task: dollars if every model is priced, else tokens
+
+
+class SweepSection(Settings):
+    """So that a message names the key in full."""
+
+    sweep: SweepConfig = SweepConfig()
+
+
+@dataclass(frozen=True)
+class GateShare:
+    """What is `held` for the gate before any job starts. `pools` counts the settings that controls are drawn under."""
+
+    cost: LookCost | None
+    pools: int
+    held: Amount = NOTHING
+
+    def __call__(self, rollout: Amount, blind: Amount) -> Amount:
+        if self.cost is None:
+            return NOTHING
+        return self.cost(rollout, blind) + self.cost.controls(rollout, blind) * (self.pools - 1)
+
+    def shortfall(self, rollout: Amount, blind: Amount) -> Amount:
+        """A job whose leader costs more than was foreseen keeps the rest back from its own share."""
+        need = self(rollout, blind)
+        return Amount(*(max(0, getattr(need, unit) - getattr(self.held, unit)) for unit in UNITS))
+
+
+@dataclass(frozen=True)
+class Shares:
+    """`plan` is the gate's, for the job that would cost most to gate. `share` is one job's budget."""
+
+    plan: Plan
+    share: Budget
+    held: Amount
+    pools: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs, so that it reads none of the driver's data or texts."""
+
+    label: str
+    experiment: Experiment
+    plan: Plan
+    gate: GateShare
+
+    def on_heldout(self, size: int) -> "Job":
+        notes = tuple(note for note in self.plan.notes if not note.startswith(_OWN_HELDOUT))
+        return replace(self, plan=replace(self.plan, sizes={**self.plan.sizes, "heldout": size}, notes=notes))
+
+    def capped(self, max_calls: int) -> "Job":
+        config = self.experiment.config
+        search = config.search.model_copy(update={"max_calls": max_calls})
+        return replace(self, experiment=replace(self.experiment, config=config.model_copy(update={"search": search})))
+
+
+async def settle_shares(
+    question: Question, root: Record, spent: Sequence[Amount], gone: Amount, pools: int, connect: Connect = connect
+) -> Shares:
+    """`spent` has an item for each job, and `gone` is what jobs that are no longer in the sweep have spent."""
+    plans, blank = [], Record()
+    blank.look = root.look  # nothing else that the sweep has done may move its shares
+    for label, experiment in question.experiments.items():
+        with naming(label):
+            async with open_runtime(_without_used(experiment, question), Journal(blank), None, connect) as runtime:
+                plans.append(make_plan(_as_at_the_look(runtime)))
+    plan = max(plans, key=lambda one: _gate_estimate(one, pools).tokens)
+    plan = replace(plan, parts={name: part * (pools if name == "controls" else 1) for name, part in plan.parts.items()})
+    if spoiled := len(next(iter(question.experiments.values())).splits.test) - plan.sizes["test"]:
+        note = f"{spoiled} test tasks are left out, because other jobs of this name train or select on them."
+        plan = replace(plan, notes=(*plan.notes, note))
+    caps, estimates = caps_of(question.budget), [_gate_estimate(one, pools) for one in plans]
+    looked = Amount.of(root.accounts.by_purpose["look"]) if root.look else NOTHING
+    held, share = {}, {}
+    for unit in UNITS:
+        cap, guess = getattr(caps, unit), max(getattr(one, unit) for one in estimates)
+        held[unit] = guess if unit == "calls" else min(guess, MOST_GUESSED_SHARE * cap)
+        free = cap - max(held[unit], getattr(looked, unit)) - getattr(gone, unit)
+        share[unit] = _even_share(free, [getattr(one, unit) for one in spent])
+    return Shares(plan, portion(question.budget, Amount(**share)), Amount(**held), pools)
+
+
+async def make_job(
+    question: Question, shares: Shares, label: str, experiment: Experiment, connect: Connect = connect
+) -> Job:
+    config = experiment.config
+    gate = config.gate.model_copy(update={"enabled": False, "require": False})
+    own = {"out": question.folder(label), "budget": shares.share, "gate": gate}
+    sealed = replace(experiment, config=config.model_copy(update=own))
+    async with open_runtime(sealed, Journal(), None, connect) as runtime:
+        cost = look_cost(runtime) if config.gate.enabled else None
+        return Job(label, sealed, make_plan(runtime), GateShare(cost, shares.pools, shares.held))
+
+
+async def make_jobs(question: Question, shares: Shares, connect: Connect = connect) -> list[Job]:
+    """They all use the same held-out tasks, so that their scores can be ranked."""
+    jobs = [await make_job(question, shares, label, one, connect) for label, one in question.experiments.items()]
+    fewest = min(job.plan.sizes["heldout"] for job in jobs)
+    return [job.on_heldout(fewest) for job in jobs]
+
+
+async def draw_first_controls(runtime: Runtime, job: Job) -> None:
+    """The control attempts that a search begins with. It finds them in its journal, on whatever machine it runs."""
+    adopt_search(runtime)
+    if not runtime.journal.record.candidates:
+        experiment = job.experiment
+        runtime.meter.max_asked[PURPOSE] = experiment.config.search.max_calls - len(runtime.gateway.probes)
+        controls = Controls(
+            runtime.engine, runtime.base, experiment.splits.heldout[: job.plan.sizes["heldout"]], PURPOSE
+        )
+        # Any text longer than the base costs more than one attempt, so its controls need a second.
+        depth = 2 if experiment.template.selector == "check" else max(2, experiment.template.k)
+        await controls.deepen(min(depth, experiment.config.gate.max_attempts))
+
+
+async def search_sealed(runtime: Runtime, job: Job) -> None:
+    await finish_search(runtime, job.gate.shortfall)
+    conclude(runtime, SEALED)
+
+
+def whole_plan(shares: Shares, jobs: Sequence[Job], searches: int) -> Plan:
+    """For `searches` jobs like these."""
+    search = sum((job.plan.parts["search"] for job in jobs), NOTHING) * (searches / len(jobs))
+    parts: Mapping[str, Amount] = {**shares.plan.parts, "search": search}
+    used, available = jobs[0].plan.sizes["heldout"], len(jobs[0].experiment.splits.heldout)
+    notes = [note for note in shares.plan.notes if not note.startswith(_OWN_HELDOUT)]
+    if used < available:
+        notes.append(f"Every job uses {used} of the {available} held-out tasks. Raise their caps to use them all.")
+    notes += [note for job in jobs for note in job.plan.notes]
+    sizes = {**shares.plan.sizes, "heldout": used}
+    return replace(shares.plan, parts=parts, sizes=sizes, notes=tuple(dict.fromkeys(notes)))
+
+
+def _gate_estimate(plan: Plan, pools: int) -> Amount:
+    return plan.parts.get("gate", NOTHING) + plan.parts.get("controls", NOTHING) * pools
+
+
+def _even_share(free: float, spent: Sequence[float]) -> float:
+    """A job that has spent more than an even share, before the sweep was extended, leaves less for the others."""
+    left = sorted(spent)
+    while len(left) > 1 and left[-1] > free / len(left):
+        free -= left.pop()
+    return free / len(left)
+
+
+def _without_used(experiment: Experiment, question: Question) -> Experiment:
+    """The test split as the ledger will leave it, once the use of the other splits is recorded."""
+    test = unspoiled_by({example.task.hash for example in question.used}, experiment.splits.test)
+    return replace(experiment, splits=replace(experiment.splits, test=test))
+
+
+def _as_at_the_look(runtime: Runtime) -> Runtime:
+    """A sweep's own promotion is no incumbent for it. If it were, a repeat would divide the budget in another way."""
+    look = runtime.journal.record.look
+    return replace(runtime, gate=_Unopposed(**vars(runtime.gate))) if look and look.incumbent is None else runtime
+
+
+class _Unopposed(Gate):
+    def incumbent(self) -> None:
+        return None

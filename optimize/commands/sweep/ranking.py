@@ -1,0 +1,122 @@
+"""Ranking the jobs of one question on held-out data. Pure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+
+from directives.digest import digest
+from evaluators.measure.compare import Comparison
+from evaluators.measure.statistics import ZERO
+from evaluators.models.accounts import CallEvent
+from optimize.commands.sweep.jobs import Job
+from optimize.job.experiment import Experiment
+from optimize.state.record import Record
+
+_COST_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A job as it ended. `experiment` is the job as it would be gated, and `calls` are all those in its journal."""
+
+    job: Job
+    experiment: Experiment
+    record: Record
+    calls: Sequence[CallEvent] = field(repr=False)
+    error: str = ""
+    pruned: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.job.label
+
+    @property
+    def heldout(self) -> Comparison | None:
+        """Of its best candidate."""
+        searched = self.record.searched
+        standing = searched.standings.get(searched.best) if searched and not self.error else None
+        return standing.heldout if standing else None
+
+    @property
+    def leads(self) -> bool:
+        return bool(self.heldout and self.record.searched and self.record.searched.leads)
+
+    @property
+    def complete(self) -> bool:
+        searched = self.record.searched
+        return bool(self.heldout and searched and searched.standings[searched.best].complete)
+
+    def costs_over(self, max_cost: float | None) -> bool:
+        return bool(max_cost and self.heldout and self.heldout.cost > max_cost * (1 + _COST_ROUNDING))
+
+    def control_at(self, cost: float) -> float:
+        """The best score that this job's controls showed for `cost`. A mix of two controls is a control too."""
+        cost = max(cost, min(self._controls, default=(0, 0))[0])  # one attempt is a control whatever it costs
+        within = [point for point in self._controls if point[0] <= cost * (1 + _COST_ROUNDING)]
+        beyond = [point for point in self._controls if point not in within]
+        mixes = (
+            low + (high - low) * (cost - near) / (far - near) for (near, low), (far, high) in product(within, beyond)
+        )
+        return max([0.0, *(score for _, score in within), *mixes])
+
+    @cached_property
+    def _controls(self) -> set[tuple[float, float]]:
+        """The cost and score of each, on the whole held-out set."""
+        standings = self.record.searched.standings.values() if self.record.searched else ()
+        whole = [one.heldout for one in standings if one.heldout and one.complete]
+        return {(one.cost_ratio * own.cost, one.score) for own in whole for one in own.controls.values()}
+
+
+def contenders(entries: Sequence[Entry], max_cost: float | None) -> list[Entry]:
+    """A pruned job, a lucky few tasks and a best text that led no control count only if there is nothing better."""
+    searched = [entry for entry in entries if entry.record.searched and not entry.error]
+
+    def tier(entry: Entry) -> tuple[bool, ...]:
+        return bool(entry.heldout), not entry.costs_over(max_cost), entry.leads, entry.complete, not entry.pruned
+
+    top = max(map(tier, searched), default=None)
+    return [entry for entry in searched if tier(entry) == top]
+
+
+def choose_winner(entries: Sequence[Entry], max_cost: float | None) -> Entry | None:
+    """The best held-out score among jobs whose lift interval is above zero, else the best lift."""
+
+    def merit(entry: Entry) -> tuple[float, ...]:
+        if (own := entry.heldout) is None:
+            return ()
+        clear = own.lift.ci[0] > ZERO
+        return clear, round(own.score if clear else own.lift.mean, 9), round(own.lift.mean, 9), -own.cost
+
+    return max(contenders(entries, max_cost), key=merit, default=None)
+
+
+def fair_lift(score: float, cost: float, entries: Sequence[Entry]) -> float:
+    """The lift over the strongest control seen at this cost, under any setting."""
+    return score - max(entry.control_at(cost) for entry in entries)
+
+
+def control_setting(experiment: Experiment) -> str:
+    """Jobs that agree in this have the same controls."""
+    parts = experiment.identity.items()
+    return digest({key: value for key, value in parts if key.partition(".")[0] in ("base", "selector", "model")})
+
+
+def rivals_of(winner: Entry, entries: Sequence[Entry], untuned: Experiment | None = None) -> dict[str, Experiment]:
+    """The other setting whose controls were strongest at the winner's cost, and the setting that tuning began with."""
+    own, cost = winner.experiment, winner.heldout.cost if winner.heldout else 0.0
+    taken = {control_setting(own)}
+    rivals = {}
+    if untuned and control_setting(untuned) not in taken:
+        rivals["your untuned settings"] = untuned
+        taken.add(control_setting(untuned))
+    others = [
+        entry
+        for entry in entries
+        # Another check is another system to deploy, not a setting of this one.
+        if entry.heldout and entry.experiment.identity["check"] == own.identity["check"]
+        if control_setting(entry.experiment) not in taken
+    ]
+    if strongest := max(others, key=lambda entry: entry.control_at(cost), default=None):
+        rivals[f"the settings of {strongest.label}"] = strongest.experiment
+    return rivals

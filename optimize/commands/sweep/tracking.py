@@ -1,0 +1,44 @@
+"""A sweep in MLflow: the run of its gate becomes the parent of its jobs' runs."""
+
+import time
+from itertools import accumulate
+
+from optimize.commands.sweep.view import FILE, Answer
+from optimize.views.mlflow.saved_views import KIND
+from optimize.views.mlflow.store import open_client
+from optimize.views.mlflow.tracking import PARENT
+
+BEST_SO_FAR = "sweep_best_heldout_score"
+MAX_NAME = 120
+
+
+def nest_jobs(answer: Answer) -> None:
+    """Doing it again changes nothing."""
+    if not (answer.record and answer.record.tracked):
+        return
+    client, parent = open_client(), answer.record.tracked
+    from mlflow.entities import Metric, RunTag
+
+    def tag(run_id: str, name: str, tags: dict[str, str]) -> None:
+        named = {"mlflow.runName": name[:MAX_NAME], **tags}
+        client.log_batch(run_id, tags=[RunTag(key, value) for key, value in named.items()])
+
+    tag(parent.run_id, _name(answer), {KIND: "sweep"})
+    for entry in answer.entries:
+        if (own := entry.record.tracked) and own.uri == parent.uri:
+            tag(own.run_id, entry.label, {PARENT: parent.run_id, "beatblind.status": answer.status(entry) or "ended"})
+    client.log_dict(parent.run_id, answer.figures(), FILE)
+    # The step of each point is the calls spent by the jobs so far.
+    scored = [(entry.heldout.score if entry.heldout else 0.0) for entry in answer.entries]
+    spent = accumulate(entry.record.accounts.spend.calls for entry in answer.entries)
+    logged = {(point.step, point.value) for point in client.get_metric_history(parent.run_id, BEST_SO_FAR)}
+    points = sorted(set(zip(spent, accumulate(scored, max), strict=True)) - logged)
+    client.log_batch(
+        parent.run_id, [Metric(BEST_SO_FAR, score, int(time.time() * 1000), step) for step, score in points]
+    )
+
+
+def _name(answer: Answer) -> str:
+    keys = dict.fromkeys(word.partition("=")[0] for one in answer.entries for word in one.label.split() if "=" in word)
+    kind, count = ("tune", "trials") if answer.fair_lifts else ("sweep", "jobs")
+    return f"{kind} {', '.join(key for key in keys if key != 'trial')} ({len(answer.entries)} {count})"

@@ -1,0 +1,104 @@
+"""`beatblind ui`: MLflow's UI on the right store, with a link straight to the table of runs."""
+
+import argparse
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from tempfile import TemporaryFile
+
+import httpx
+
+from directives.errors import BeatblindError, InputError
+from directives.registry import answering
+from optimize.views.mlflow.saved_views import CANDIDATES, VIEW_TAGS
+from optimize.views.mlflow.store import QUIET, open_client, runs_link, sqlite_file, tracking_uri, without_credentials
+from optimize.views.text import printable
+
+DEFAULT_PORT = 5000
+START_SECONDS = 180
+
+
+def ui(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser("beatblind ui", description="Open the MLflow UI on this folder's runs.")
+    parser.add_argument("--port", type=int, help=f"default: {DEFAULT_PORT}, or any free port if that is taken")
+    wanted = parser.parse_args(arguments).port
+    uri = tracking_uri()
+    if (database := sqlite_file(uri)) and not database.exists():
+        raise InputError(
+            f"{database} does not exist yet. Run beatblind optimize here first, or go to where you ran it."
+        )
+    if uri.startswith("http"):
+        _print_links(without_credentials(uri))
+        return 0
+    port = _free_port(wanted)
+    server = f"http://127.0.0.1:{port}"
+    command = ["server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    # Without its job runner the server starts in a third of the time and a sixth of the memory.
+    variables = {**QUIET, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
+    variables["MLFLOW_BACKEND_STORE_URI"] = uri  # not an argument, where any user could read a password in it
+    print(f"Starting the MLflow UI on {without_credentials(uri)}", flush=True)
+    with TemporaryFile() as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "mlflow", *command], env=variables, stdout=log, stderr=log, start_new_session=True
+        )
+        try:
+            if _comes_up(process, server):
+                _print_links(server)
+                print("Tick two rows and press Compare to see them side by side. Ctrl-C stops the server.", flush=True)
+                process.wait()
+        except KeyboardInterrupt:
+            return 0
+        finally:
+            _stop(process)
+        log.seek(0)
+        raise BeatblindError(
+            f"The MLflow server stopped. Its last words:\n{log.read()[-1500:].decode(errors='replace')}"
+        )
+
+
+def _print_links(server: str) -> None:
+    with answering(tracking_uri(), "Check MLFLOW_TRACKING_URI and the server."):
+        experiments = [one for one in open_client().search_experiments() if one.name != "Default"]
+    for experiment in experiments:
+        view = CANDIDATES if VIEW_TAGS.keys() <= experiment.tags.keys() else ""
+        print(f"{printable(experiment.name)}: {runs_link(server, experiment.experiment_id, view)}", flush=True)
+    if not experiments:
+        print(server, flush=True)
+
+
+def _free_port(wanted: int | None) -> int:
+    with socket.socket() as trial:
+        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            trial.bind(("127.0.0.1", DEFAULT_PORT if wanted is None else wanted))
+        except (OSError, OverflowError) as error:
+            if wanted is not None:
+                raise InputError(f"--port {wanted} cannot be used ({error}). Choose another.") from error
+            trial.bind(("127.0.0.1", 0))
+        return int(trial.getsockname()[1])
+
+
+def _comes_up(process: subprocess.Popen[bytes], server: str) -> bool:
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        try:
+            if httpx.get(f"{server}/health", trust_env=False).is_success:
+                return True
+        except httpx.TransportError:
+            pass
+        time.sleep(0.3)
+    return False
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """MLflow's own process only waits for the web server that it starts, so the whole group is told."""
+    if process.poll() is None:
+        if sys.platform == "win32":
+            process.terminate()
+        else:
+            os.killpg(process.pid, signal.SIGTERM)
+    process.wait()

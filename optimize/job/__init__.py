@@ -1,0 +1,1 @@
+"""What every command shares, and the main job."""

@@ -1,0 +1,229 @@
+"""The config of a job, from Hydra or from Python. Every default is here or in a section's own class."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from directives.directive import Selector, Surface, check_name, to_name
+from directives.errors import InputError, did_you_mean
+from evaluators.measure.judging.judges import JudgeConfig
+from evaluators.models.config import ModelConfig
+from evaluators.models.meter import Budget
+from evaluators.scoring.checks import CheckConfig
+from evaluators.settings import Settings, one_or_many
+from evaluators.strategies.strategy import Strategy, strategy
+from evaluators.tasks.config import DataConfig
+from evaluators.tasks.demo import DEMO_SCHEMA
+from evaluators.workers.config import WorkerConfig
+from optimize.gate.rules import GateConfig
+from optimize.search.config import SearchConfig
+
+# The embedded model answers a few calls a second and reads slowly, and the default run must end in minutes.
+LOCAL_DEFAULTS: dict[str, Any] = {"concurrency": 32, "max_calls": 240}
+LOCAL_REFLECTOR = {"max_tokens": 120, "context": 1024}
+HOSTED_REFLECTOR = {"max_tokens": 4096}
+DEMO_SPLIT = (32, 32, 96)
+
+Section = TypeVar("Section", bound=Settings)
+
+
+def _path_as_text(given: Any) -> Any:
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
+
+
+class Inline(Settings):
+    """Text given from Python, where the command line would name a file."""
+
+    text: str
+
+
+# A file, a folder, `promoted:<name>`, `starter:<group>/<name>`, or text.
+TextSource = Annotated[str | Inline, BeforeValidator(_path_as_text)]
+TextsSource = TextSource | dict[Surface, TextSource]
+
+
+class NoModel(ModelConfig):
+    """The `model` of an agent that was given none. It is never called, and a role inherits only its temperature."""
+
+    def derive(self, own: Mapping[str, Any]) -> ModelConfig:
+        return ModelConfig.model_validate({"temperature": self.temperature, **own}) if _names_endpoint(own) else self
+
+
+class Config(Settings):
+    name: str = ""  # default: the data file's
+    surface: tuple[Surface, ...] = Field(("system",), min_length=1)
+    strategy: str | None = None  # default: the one that the surface implies
+    k: PositiveInt | None = None  # default: 1 for sample, 4 for diverse, else 3
+    selector: Selector | None = None  # default: check if there is a check, else vote
+    normalizer: Literal["text", "numeric", "choice", "json", "label"] | None = None  # default: the judge's
+
+    base: TextSource | None = None
+    seeds: Annotated[tuple[TextsSource, ...], BeforeValidator(one_or_many)] | None = None
+    texts: dict[Surface, TextSource] = Field(default_factory=dict)  # used as they are, and not evolved
+    current: TextsSource | None = None
+    directive: TextsSource | None = None  # gated as it is, with no search
+
+    data: DataConfig
+    check: CheckConfig = CheckConfig()
+    judge: JudgeConfig = JudgeConfig()
+    worker: WorkerConfig = WorkerConfig()
+    model: ModelConfig
+    analyst: ModelConfig
+    reflector: ModelConfig
+
+    search: SearchConfig = SearchConfig()
+    gate: GateConfig = GateConfig()
+    budget: Budget = Budget()
+    concurrency: int = Field(8, ge=1, le=1024)
+    seed: int = 0
+    out: Path | None = None  # default: runs/<name>-<hash of all that a resume may not change>
+    dry_run: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_that_depend(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        given = {"data": {}, "model": {}, "analyst": {}, "reflector": {}, **given}
+        data = given["data"] = given["data"] if isinstance(given["data"], dict) else {"path": given["data"]}
+        sources = [data[key] for key in ("path", "test") if data.get(key) is not None]
+        if not sources and data.get("kind", "demo") == "demo":
+            demo = {"name": "demo", "judge": "json", "check": {"kind": "json_schema", "schema": DEMO_SCHEMA}}
+            given = {**demo, **given, "data": {"split": DEMO_SPLIT, **data}}
+        elif "name" not in given:
+            named = sources and isinstance(sources[0], str | os.PathLike)
+            given["name"] = to_name(Path(sources[0]).name.partition(".")[0]) if named else "directive"
+        embedded = _is_local(given["model"]) and not _is_agent(given.get("worker"))
+        if embedded and isinstance(search := given.get("search", {}), Mapping):
+            search = {"max_calls": LOCAL_DEFAULTS["max_calls"], **search}
+            given = {"concurrency": LOCAL_DEFAULTS["concurrency"], **given, "search": search}
+        return given
+
+    @field_validator("name")
+    @classmethod
+    def _valid_name(cls, name: str) -> str:
+        return check_name(name)
+
+    @field_validator("surface", mode="before")
+    @classmethod
+    def _several_surfaces(cls, given: Any) -> Any:
+        # A comma would make two jobs of a sweep, so `+` joins surfaces too.
+        return tuple(dict.fromkeys(given.split("+"))) if isinstance(given, str) else given
+
+    @field_validator("strategy", mode="before")
+    @classmethod
+    def _strategy_by_name(cls, given: Any) -> Any:
+        given = strategy(given) if callable(given) else given
+        return given.name if isinstance(given, Strategy) else given
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _none_for_an_agent(cls, own: Any, info: ValidationInfo) -> Any:
+        worker: WorkerConfig | None = info.data.get("worker")
+        if worker and worker.is_agent and isinstance(own, Mapping) and not _names_endpoint(own):
+            return NoModel.model_validate({"provider": "local", "name": worker.name, **own})
+        return own
+
+    @field_validator("analyst", "reflector", mode="before")
+    @classmethod
+    def _inherit(cls, own: Any, info: ValidationInfo) -> Any:
+        model: ModelConfig | None = info.data.get("model")
+        if model is None:
+            return ModelConfig.model_validate("local")  # the fault in `model` is reported, and only once
+        if not isinstance(own, Mapping):
+            return own
+        config = model.derive(own)
+        if info.field_name == "analyst":
+            return config
+        # A worker's cap on its reply may suit a one-word label, which would cut off every reflection.
+        return model.derive({**(LOCAL_REFLECTOR if config.provider == "local" else HOSTED_REFLECTOR), **own})
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if both := [surface for surface in self.texts if surface in (*self.surface, "system")]:
+            use = "base=" if both[0] == "system" else "seeds="
+            raise ValueError(f"texts.{both[0]} is for texts that stay as they are. Give this one as {use}")
+        return self
+
+    @property
+    def judge_model(self) -> ModelConfig:
+        """A judge that is a model grades at temperature 0, unless told otherwise."""
+        room = {} if self.model.provider == "local" else HOSTED_REFLECTOR
+        try:
+            return self.model.derive({"temperature": 0, **room, **self.judge.model})
+        except ValidationError as error:
+            raise InputError(f"judge.model.{_explain(ModelConfig, error.errors()[0])}") from None
+
+    @property
+    def limits(self) -> dict[str, float | None]:
+        caps = {f"budget.{unit}": cap for unit, cap in self.budget.model_dump().items()}
+        return {**caps, "search.max_calls": self.search.max_calls}
+
+
+def validate(kind: type[Section], given: Mapping[str, Any]) -> Section:
+    """Raises one message that names the key, the cause and the remedy."""
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise InputError(_explain(kind, error.errors()[0])) from None
+
+
+def _names_endpoint(model: Mapping[str, Any]) -> bool:
+    return bool(model.get("provider") or model.get("base_url"))
+
+
+def _is_agent(worker: Any) -> bool:
+    try:
+        return WorkerConfig.model_validate(worker).is_agent
+    except ValidationError:
+        return False  # the fault is reported under its own key
+
+
+def _is_local(model: Any) -> bool:
+    if isinstance(model, Mapping):
+        return bool(model.get("provider", "openai" if model.get("base_url") else "local") == "local")
+    return bool(getattr(model, "provider", model) == "local")
+
+
+def _explain(kind: type[BaseModel], error: ErrorDetails) -> str:
+    path, section = list[str](), kind
+    for part in map(str, error["loc"]):
+        fields = {field.validation_alias or name: field for name, field in section.model_fields.items()}
+        path.append(part)
+        if part not in fields:
+            known = [str(name) for name in fields]
+            return f"{'.'.join(path)}: there is no such key.{did_you_mean(part, known)} Known here: {', '.join(known)}."
+        annotation = fields[part].annotation
+        inner = [
+            one for one in (annotation, *get_args(annotation)) if isinstance(one, type) and issubclass(one, Settings)
+        ]
+        if not inner or inner[0] is Inline:
+            break
+        section = inner[0]
+    key, message = ".".join(path), error["msg"].removeprefix("Value error, ").rstrip(".")
+    if error["type"] == "missing" and isinstance(error["loc"][-1], str):
+        return f"{key} is not set. Add {key}=<value>."
+    if error["type"] == "value_error":
+        return f"{key}: {message}." if key and not message.startswith((f"{key}=", f"{key}.")) else f"{message}."
+    if error["type"] == "model_type" and section is not kind:
+        return (
+            f"{key} is a section. Set one of its keys: {', '.join(f'{key}.{name}' for name in section.model_fields)}."
+        )
+    if key.endswith("price"):
+        return f"{key}: give the dollars for a million prompt and completion tokens, as in '{key}=[0.15,0.6]'."
+    return f"{key}: {message[0].lower()}{message[1:]}, not {error['input']!r:.80}. Correct it and run again."

@@ -1,0 +1,167 @@
+"""The main job: search, then gate the finalist. `beatblind gate` is the same job with no search."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from itertools import islice
+from typing import Any
+
+from directives.directive import Directive
+from evaluators.measure.rollout import Rollout
+from evaluators.models.accounts import NOTHING, Amount
+from evaluators.tasks.task import Example
+from optimize.gate.rules import unmeasurable
+from optimize.job.plan import look_cost
+from optimize.job.resume import adopt_search, keep_search, needs_search
+from optimize.job.runtime import Runtime
+from optimize.search.config import PURPOSE, Problem
+from optimize.search.loop import search
+from optimize.state.events import Admitted, Decided, Decision, Event, Proposed, Searched
+
+GateCost = Callable[[Amount, Amount], Amount]  # from the cost of a finalist's rollout, and of a blind attempt
+
+
+async def optimize(runtime: Runtime) -> Decision:
+    if runtime.experiment.job != "optimize":
+        return conclude(runtime, await _gate_given(runtime))
+    record, splits = runtime.journal.record, runtime.experiment.splits
+    record_use_when_paid(runtime, [*splits.train, *splits.heldout])
+    cost, searched, look, tested = look_cost(runtime), record.searched, record.look, record.decision
+    await finish_search(runtime, cost if runtime.experiment.config.gate.enabled else lambda rollout, blind: NOTHING)
+    decision = await gate_finalist(runtime, cost)
+    fruitless = decision.verdict == "inconclusive" and decision.final and not record.look
+    if fruitless and searched and look and tested and record.searched:
+        # The search went on and found nothing to test, which must not undo what was tested before.
+        runtime.journal.note(f"The search went on, and the earlier verdict stands. {decision.reason}")
+        runtime.journal.emit(replace(record.searched, best=searched.best, leads=True, best_cost=searched.best_cost))
+        runtime.journal.emit(look)
+        decision = tested
+    return conclude(runtime, decision)
+
+
+def record_use_when_paid(runtime: Runtime, examples: Sequence[Example]) -> None:
+    """At the first rollout, so that a run which never got a reply spoils no task."""
+    recorded = False
+
+    def listen(event: Event) -> None:
+        nonlocal recorded
+        if not recorded and isinstance(event, Rollout):
+            recorded = True
+            runtime.gate.ledger.record_use(examples)
+
+    runtime.journal.listeners.append(listen)
+    for rollout in islice(runtime.journal.record.rollouts.values(), 1):
+        listen(rollout)
+
+
+def conclude(runtime: Runtime, decision: Decision) -> Decision:
+    record, limits = runtime.journal.record, runtime.experiment.config.limits
+    if decision != record.decision or limits != record.limits:
+        runtime.journal.emit(Decided(decision, limits))
+    return decision
+
+
+async def finish_search(runtime: Runtime, gate_cost: GateCost) -> None:
+    """It keeps `gate_cost` of the budget back, and touches neither the test split nor the ledger."""
+    adopt_search(runtime)
+    if needs_search(runtime.journal.record, runtime.experiment.config.limits):
+        runtime.journal.emit(await _search(runtime, gate_cost))
+        keep_search(runtime)
+
+
+async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
+    record, config = runtime.journal.record, runtime.experiment.config
+    searched = record.searched
+    assert searched
+    finalist = replace(runtime.experiment.template, texts=record.candidates[searched.best].texts)
+    if not config.gate.enabled and (record.look is None or record.look_is_open):
+        state = "its look stays unfinished" if record.look else "the test is sealed"
+        next_step = "Run the same command with gate.enabled=true to test the best text."
+        return Decision("ungated", f"The gate is off, so {state} and nothing is proven.", next_step, not record.look)
+    if not record.look and (sealed := _no_finalist(searched, finalist, config.gate.max_attempts)):
+        return sealed
+    cost = gate_cost(searched.best_cost, searched.blind_cost)
+    return await runtime.gate.run(finalist, _heldout(runtime), cost, provenance(runtime))
+
+
+async def _gate_given(runtime: Runtime) -> Decision:
+    (seed,) = runtime.experiment.seeds
+    finalist = replace(runtime.experiment.template, texts=seed.texts)
+    if not runtime.journal.record.candidates:
+        runtime.journal.emit(Proposed("c0", (), seed.texts, "seed", runtime.arm(finalist).id, source=seed.source))
+        runtime.journal.emit(Admitted("c0"))
+    if not runtime.experiment.config.gate.enabled:
+        return Decision("ungated", "The gate is off, so nothing was measured.", "Remove gate.enabled=false.")
+    return await runtime.gate.run(finalist, (), NOTHING, provenance(runtime))
+
+
+async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
+    experiment, config = runtime.experiment, runtime.experiment.config
+    problem = Problem(
+        config.search,
+        runtime.arm(experiment.template),
+        runtime.base,
+        experiment.seeds,
+        experiment.fixed,
+        experiment.splits.train,
+        _heldout(runtime),
+        runtime.models["reflector"],
+        runtime.engine,
+        runtime.meter,
+        runtime.journal,
+        gate_cost,
+        config.gate.max_attempts,
+        config.concurrency,
+        config.seed,
+    )
+    # The probes come out of the search's calls, so that the endpoint never sees more than `search.max_calls`.
+    runtime.meter.max_asked[PURPOSE] = config.search.max_calls - len(runtime.gateway.probes)
+    runtime.meter.set_aside = gate_cost(Amount(calls=1), Amount(calls=1))
+    try:
+        return await search(problem, config.limits)
+    finally:
+        runtime.meter.max_asked.clear()
+        runtime.meter.set_aside = NOTHING
+
+
+def _no_finalist(searched: Searched, finalist: Directive, max_attempts: int) -> Decision | None:
+    """Why the test stays sealed."""
+    more = f"Raise {searched.bound_by} and run the same command again"
+    standing = searched.standings.get(searched.best)
+    if standing is None or standing.heldout is None:
+        return Decision(
+            "inconclusive", f"{searched.bound_by} ran out before any candidate was scored.", f"{more}.", False
+        )
+    if searched.leads:
+        return None
+    evolved = {key for key, text in finalist.evolved.items() if text}
+    if evolved and evolved.isdisjoint(standing.heldout.texts_used):
+        return unmeasurable(standing.heldout, evolved, max_attempts)
+    if searched.bound_by.startswith("budget") and len(searched.standings) == 1:
+        reason = f"{searched.bound_by} ran out before any new text was scored, so the test stays sealed."
+        return Decision("inconclusive", reason, f"{more}.", final=False)
+    return Decision(
+        "inconclusive",
+        "No candidate led its strongest control on held-out data, so the test stays sealed.",
+        f"{more}, or try a stronger reflector or another surface."
+        if searched.bound_by
+        else "Try other seeds, harder tasks, a stronger reflector or another surface.",
+    )
+
+
+def _heldout(runtime: Runtime) -> list[Example]:
+    opened = runtime.journal.record.opened
+    assert opened
+    return runtime.experiment.splits.heldout[: opened.plan.sizes["heldout"]]
+
+
+def provenance(runtime: Runtime) -> dict[str, Any]:
+    """What a promoted directive's evidence says of where it came from."""
+    tracked = runtime.journal.record.tracked
+    return {
+        "model": runtime.experiment.worker_name,
+        "data_hash": runtime.experiment.digests["test"],
+        "judge": runtime.experiment.config.judge.kind,
+        "mlflow_run_id": tracked and tracked.run_id,
+        "code_version": version("beatblind"),
+    }

@@ -1,0 +1,218 @@
+"""What a job is likely to cost and what it can show, worked out before any call."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from directives.compose import compose_messages, compose_system
+from directives.directive import Directive
+from directives.errors import InputError
+from evaluators.measure.statistics import detectable_lift
+from evaluators.models.accounts import NOTHING, Amount
+from evaluators.models.backend import Request, estimate_tokens
+from evaluators.models.model import ASSUMED_REPLY_TOKENS
+from evaluators.scoring.sandbox.process import Sandbox
+from evaluators.strategies.builtin import find_strategy
+from evaluators.strategies.research.briefs import MAX_CHARACTERS
+from evaluators.tasks.splits import count_families, leaks
+from evaluators.tasks.task import Example
+from evaluators.workers.chat import ASSUMED_TURNS
+from evaluators.workers.trace import BYTES_PER_TOKEN
+from optimize.gate.cost import LookCost
+from optimize.job.resume import needs_search
+from optimize.job.runtime import Runtime
+from optimize.state.events import Look, Plan
+from optimize.state.ledger import alpha_of
+
+SAMPLED_TASKS = 200
+# Before any search, the finalist is taken to cost this much more than the dearest seed.
+ASSUMED_GROWTH = 1.3
+ASSUMED_REFLECTION_SHARE = 0.04
+# The held-out controls and one finalist may take this share of the search's calls.
+HELDOUT_SHARE = 0.5
+FEWEST_HELDOUT = 8
+FEWEST_SEARCH_CALLS = 20
+SHORT_REPLY_SHARE = 1 / 3
+FEWEST_MEASURED_CALLS = 20
+ASSUMED_CODING_TRACE_TOKENS = 4000
+
+
+def make_plan(runtime: Runtime) -> Plan:
+    """Raises InputError if no result could pass the gate, for want of tasks or of budget."""
+    plan, spend = _assumed_plan(runtime), runtime.journal.record.accounts.spend
+    if spend.calls < FEWEST_MEASURED_CALLS or not spend.tokens:
+        return replace(plan, basis=assumptions(runtime))
+    # What was measured changes only the figures shown. Sizes and refusals never rest on it.
+    each = Amount.of(spend) * (1 / spend.calls)
+    basis = f"The estimates are for the whole run, at the mean size of its {spend.calls:,} calls so far."
+    parts = {name: replace(each * part.calls, calls=part.calls) for name, part in plan.parts.items()}
+    return replace(plan, parts=parts, basis=basis)
+
+
+def _assumed_plan(runtime: Runtime) -> Plan:
+    experiment, config, opened = runtime.experiment, runtime.experiment.config, runtime.journal.record.opened
+    blind, rollout = estimate(runtime, experiment.base), dearest_seed(runtime)
+    sizes = {name: len(examples) for name, examples in experiment.splits.named().items()}
+    plan = Plan(sizes, {}, runtime.priced, notes=tuple(warnings(runtime)))
+    gate: dict[str, Amount] = {}
+    if config.gate.enabled:
+        if look := _own_look(runtime):
+            frozen = set(look.tasks)
+            examples, number = [one for one in experiment.splits.test if one.task.hash in frozen], look.number
+        else:
+            examples, number = runtime.gate.next_look()
+        families, alpha = count_families(examples), alpha_of(number)
+        lift = detectable_lift(families, alpha, config.gate.min_lift)
+        notes = plan.notes
+        if runtime.journal.record.look and not look:
+            notes += (f"This run has taken a look already. With these settings, any further test is look {number}.",)
+        if spoiled := sizes["test"] - len(examples):
+            notes += (f"{spoiled} test tasks are left out, because they once helped to choose a text of this name.",)
+        plan = replace(plan, families=families, look=number, alpha=alpha, detectable_lift=lift, notes=notes)
+        cost = look_cost(runtime)
+        finalist = rollout * ASSUMED_GROWTH if experiment.job == "optimize" else rollout
+        finalist = replace(finalist, calls=rollout.calls)
+        gate = {"controls": cost.controls(finalist, blind), "gate": (finalist + cost.grading) * cost.trials}
+        if not opened:  # a run that has begun is stopped by what it really spends, never by an estimate
+            _require_budget(runtime, cost.trials, blind)
+    if experiment.job == "gate":
+        return replace(plan, parts=gate)
+    call = _search_call(runtime, rollout)
+    share = sum(gate.values(), NOTHING)
+    calls = min(config.search.max_calls, max(0, config.budget.room(share, call)))
+    # Tokens and dollars are guessed, mostly too high, and a held-out split cut too small would mislead the search.
+    hoped = min(config.search.max_calls, max(0, config.budget.room(_if_short(share), _if_short(call))))
+    if cap := config.budget.passed_by(share + call * FEWEST_SEARCH_CALLS):
+        note = f"By this estimate the gate needs all of {cap}, so the run may well end inconclusive. Raise it."
+        plan = replace(plan, notes=(*plan.notes, note))
+    used = max(heldout_in_use(runtime, hoped), opened.plan.sizes["heldout"] if opened else 0)
+    if used < sizes["heldout"]:
+        note = f"The search can afford {used} of the {sizes['heldout']} held-out tasks. Raise its caps to use them all."
+        plan = replace(plan, notes=(*plan.notes, note), sizes={**sizes, "heldout": used})
+    return replace(plan, parts={"search": call * int(calls), **gate})
+
+
+def _own_look(runtime: Runtime) -> Look | None:
+    """The journal's look, if this command will end in it again."""
+    record = runtime.journal.record
+    if not record.look or runtime.gate.look_id(record.look.finalist) != record.look.id:
+        return None
+    return None if record.searched and needs_search(record, runtime.experiment.config.limits) else record.look
+
+
+def _if_short(guess: Amount) -> Amount:
+    return replace(guess * SHORT_REPLY_SHARE, calls=guess.calls)
+
+
+def look_cost(runtime: Runtime) -> LookCost:
+    experiment, config = runtime.experiment, runtime.experiment.config.gate
+    trials = len(runtime.gate.ledger.unspoiled(experiment.splits.test)) * config.repeats
+    opened = runtime.journal.record.opened
+    heldout = opened.plan.sizes["heldout"] if opened else len(experiment.splits.heldout)
+    heldout = heldout if experiment.job == "optimize" else 0
+    has_incumbent = runtime.gate.incumbent() is not None
+    return LookCost(experiment.template, trials, heldout, config.max_attempts, has_incumbent, _grading(runtime))
+
+
+def heldout_in_use(runtime: Runtime, calls: float) -> int:
+    """A held-out split too large for the search's calls is cut to its first tasks, in hash order."""
+    template, available = runtime.experiment.template, len(runtime.experiment.splits.heldout)
+    pool = 2 if template.selector == "check" else max(2, template.k)
+    each = (
+        pool * estimate(runtime, runtime.experiment.base).calls
+        + dearest_seed(runtime).calls
+        + (pool + 1) * _grading(runtime).calls
+    )
+    return min(available, max(FEWEST_HELDOUT, int(HELDOUT_SHARE * calls / each)))
+
+
+def dearest_seed(runtime: Runtime) -> Amount:
+    directives = [replace(runtime.experiment.template, texts=seed.texts) for seed in runtime.experiment.seeds]
+    return max((estimate(runtime, directive) for directive in directives), key=lambda amount: amount.tokens)
+
+
+def estimate(runtime: Runtime, directive: Directive) -> Amount:
+    """One rollout that uses all of its k attempts, from the length of its texts and an assumed length of reply."""
+    texts, worker = directive.texts, runtime.base.worker
+    lens = max((text for key, text in texts.items() if key.startswith("lenses/")), key=len, default="")
+    prompt = _prompt_tokens(compose_system(texts, lens), runtime.experiment.examples)
+    first = worker.estimate(prompt)
+    if "refine" not in find_strategy(directive.strategy).uses:
+        return first * directive.k
+    if directive.strategy == "brief":  # the analyst's research is one more attempt
+        return worker.estimate(prompt + MAX_CHARACTERS / BYTES_PER_TOKEN) * directive.k + first
+    transcript = _shown_tokens(runtime, first) / first.calls
+    retry = worker.estimate(max(prompt, transcript) + estimate_tokens(texts.get("refine", "")))
+    if runtime.base.analyst and texts.get("analyst"):
+        retry += runtime.base.analyst.estimate(transcript + estimate_tokens(texts["analyst"]))
+    return first + retry * (directive.k - 1)
+
+
+def _shown_tokens(runtime: Runtime, made: Amount) -> float:
+    """What a model is shown of these attempts. Most of a coding agent's tokens are its context, sent over again."""
+    return ASSUMED_CODING_TRACE_TOKENS * made.calls if runtime.experiment.config.worker.stream else made.tokens
+
+
+def _grading(runtime: Runtime) -> Amount:
+    """What a judge that is a model takes to read its rubric, a task and an attempt."""
+    rubric = runtime.experiment.config.judge.rubric
+    if rubric is None or "judge" not in runtime.models:
+        return NOTHING
+    shown = _shown_tokens(runtime, estimate(runtime, runtime.experiment.base))
+    return runtime.models["judge"].estimate(shown + estimate_tokens(rubric.text))
+
+
+def _prompt_tokens(system: str, examples: Sequence[Example]) -> float:
+    sample = examples[:: max(1, len(examples) // SAMPLED_TASKS)]
+    return fmean(Request(compose_messages(system, one.task.messages), 0, 0).estimate_prompt_tokens() for one in sample)
+
+
+def _search_call(runtime: Runtime, rollout: Amount) -> Amount:
+    shown = _shown_tokens(runtime, rollout) * (1 + runtime.experiment.config.search.failures)
+    reflection = runtime.models["reflector"].estimate(shown)
+    return rollout * ((1 - ASSUMED_REFLECTION_SHARE) / rollout.calls) + reflection * ASSUMED_REFLECTION_SHARE
+
+
+def _require_budget(runtime: Runtime, trials: int, blind: Amount) -> None:
+    """Only a budget that is surely too small is refused: one attempt for each arm, at a fraction of the estimate."""
+    template = runtime.experiment.template
+    attempts = 2 * trials * (1 if template.selector == "check" else template.k)
+    sharing = 0.5 if "refine" in find_strategy(template.strategy).uses else 1  # first attempts serve both arms
+    least = replace(blind * (attempts * sharing * 0.05), calls=attempts * sharing)
+    if cap := runtime.experiment.config.budget.passed_by(least):
+        raise InputError(
+            f"{cap} cannot pay for the gate alone, which needs at least {least.calls:,.0f} calls on {trials} test "
+            "tasks. Raise it, make the test split smaller, or use gate.enabled=false."
+        )
+
+
+def assumptions(runtime: Runtime) -> str:
+    config = runtime.experiment.config
+    reply = ASSUMED_REPLY_TOKENS if config.worker.is_agent else min(ASSUMED_REPLY_TOKENS, config.model.max_tokens)
+    assumed = [f"replies of {reply} tokens"]
+    if config.worker.stream:
+        assumed = [f"{config.worker.attempt_tokens:,} tokens in each attempt of the agent (worker.attempt_tokens)"]
+    elif config.worker.is_agent:
+        assumed += ["one model call in each attempt of the agent"]
+    assumed += [f"{min(ASSUMED_TURNS, config.worker.max_turns)} turns in each attempt"] * config.worker.uses_tools
+    assumed += [f"all {runtime.experiment.template.k} attempts on every task"] * (runtime.experiment.template.k > 1)
+    listed = " and ".join(filter(None, [", ".join(assumed[:-1]), assumed[-1]]))
+    return f"The estimates assume {listed}. Short answers can cost several times less, and long ones more."
+
+
+def warnings(runtime: Runtime) -> list[str]:
+    experiment, config = runtime.experiment, runtime.experiment.config
+    notes = []
+    if config.data.family is None and config.data.kind != "demo" and (pairs := leaks(experiment.splits)):
+        notes.append(
+            f"{len(pairs)} test tasks have a near-duplicate in another split ({pairs[0][0].place} and "
+            f"{pairs[0][1].place}, for one), which can inflate a lift. data.family=auto keeps them together."
+        )
+    if experiment.template.k == 2 and experiment.template.selector == "vote":
+        notes.append("A vote of two goes to the first attempt unless it has no answer. Use k=3, or a check.")
+    running_code = [grader for grader in (config.check, config.judge) if grader.kind in ("command", "tests")]
+    if not all(Sandbox(grader.sandbox, "sandbox").isolated for grader in running_code):
+        notes.append("The model's code will run without bubblewrap, so it can read your files and use the network.")
+    if not runtime.base.worker.keeps_best:
+        notes.append("The worker cannot restore an earlier state, so every arm keeps its last attempt, not its best.")
+    return notes

@@ -1,0 +1,101 @@
+"""Beginning a journal, or going on with one only if it is the same run."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+from uuid import uuid4
+
+from directives.digest import digest
+from directives.errors import InputError
+from evaluators.models.accounts import Reused
+from optimize.job.experiment import Experiment
+from optimize.job.runtime import Runtime
+from optimize.search.config import PURPOSE
+from optimize.state.events import Admitted, Event, Limits, Opened, Plan, Started
+from optimize.state.journal import FORMAT, Journal, decode, encode
+from optimize.state.record import Record
+
+_SHOWN_AS_DIGESTS = ("data", "base", "seeds", "directive", "current", "check", "judge", "code")
+
+
+def require_same_run(experiment: Experiment, record: Record) -> None:
+    if record.started is None:
+        return
+    before, now = record.started.identity, json.loads(json.dumps(experiment.identity))
+    changes = [
+        describe_change(key, before.get(key), now.get(key)) for key in now if key in before and before[key] != now[key]
+    ]
+    if changes:
+        raise InputError(
+            f"{experiment.out} holds another run: {'; '.join(changes)}. Undo that to resume, or choose another out=. "
+            "Replies that still apply will come from the cache."
+        )
+
+
+def begin(experiment: Experiment, journal: Journal, plan: Plan) -> None:
+    require_same_run(experiment, journal.record)
+    begin_as(experiment.identity, experiment, journal, plan)
+
+
+def begin_as(identity: Mapping[str, Any], experiment: Experiment, journal: Journal, plan: Plan) -> None:
+    if journal.record.started is None:
+        splits = {name: [one.task.id for one in own] for name, own in experiment.splits.named().items()}
+        directives = experiment.base, experiment.template
+        journal.emit(Started(uuid4().hex, identity, splits, experiment.digests, *directives))
+    journal.emit(Opened(experiment.config.model_dump(mode="json", by_alias=True), plan, version("beatblind")))
+
+
+def needs_search(record: Record, limits: Limits) -> bool:
+    """A finished search goes on only if the cap that ended it was raised, and never under an open look."""
+    if record.searched is None:
+        return True
+    if record.look_is_open or not record.searched.bound_by:
+        return False
+    before, now = record.limits.get(record.searched.bound_by), limits.get(record.searched.bound_by)
+    return before is not None and (now is None or now > before)
+
+
+def keep_search(runtime: Runtime) -> None:
+    """Steps end in an order that differs from run to run, so cached replies alone would not repeat a search."""
+    record = runtime.journal.record
+    if runtime.gateway.cache and record.searched:
+        events: list[Event] = [Reused(PURPOSE, key) for key in record.accounts.asked[PURPOSE]]
+        events += search_events(record)
+        packer = zlib.compressobj(1)
+        packed = [packer.compress(encode(event)) for event in events]
+        runtime.gateway.cache.put(_search_key(runtime), b"".join([*packed, packer.flush()]))
+
+
+def search_events(record: Record) -> list[Event]:
+    """A finished search, without its calls."""
+    assert record.searched
+    events: list[Event] = [one for one in record.rollouts.values() if one.purpose == PURPOSE]
+    events += [event for one in record.candidates.values() for event in (one, Admitted(one.id))]
+    return [*events, *record.refusals, *record.leaders, record.searched]
+
+
+def adopt_search(runtime: Runtime) -> None:
+    """Take over the same search, if a run in another `out` has finished it."""
+    record, cache = runtime.journal.record, runtime.gateway.cache
+    untouched = not record.candidates and not record.rollouts
+    if cache and untouched and (packed := cache.get(_search_key(runtime))):
+        for line in zlib.decompress(packed).splitlines():
+            runtime.journal.emit(decode(line))
+        runtime.journal.note(
+            "The same search was run here before, so it came from the cache. Change seed= for a new one."
+        )
+
+
+def _search_key(runtime: Runtime) -> str:
+    config = runtime.experiment.config
+    gate = config.gate.model_dump(exclude={"require"}) if any(config.budget.model_dump().values()) else None
+    opened = runtime.journal.record.opened
+    heldout = opened and opened.plan.sizes["heldout"]  # a sweep may cut it, to match its other jobs
+    settings = (config.search.model_dump(), config.limits, gate, config.gate.max_attempts, heldout)
+    return digest("search", FORMAT, version("beatblind"), runtime.experiment.identity, settings)
+
+
+def describe_change(key: str, before: Any, now: Any) -> str:
+    return f"{key} changed" if key in _SHOWN_AS_DIGESTS else f"{key} was {before} and is now {now}"

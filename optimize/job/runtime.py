@@ -1,0 +1,106 @@
+"""An experiment wired to its models, meter, cache and journal."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from directives.directive import Directive
+from directives.store import Store
+from evaluators.measure.engine import Engine
+from evaluators.measure.judging.judges import build_judge
+from evaluators.models.backend import Backend
+from evaluators.models.cache import ReplyCache
+from evaluators.models.config import ENDPOINT_FIELDS, ModelConfig
+from evaluators.models.gateway import Gateway
+from evaluators.models.meter import Meter
+from evaluators.models.model import Model, connect
+from evaluators.scoring.checks import build_check
+from evaluators.strategies.arm import Arm
+from evaluators.workers.build import build_worker
+from optimize.gate.look import Gate
+from optimize.job.config import Config
+from optimize.job.experiment import Experiment, needs_analyst, require_price
+from optimize.state.journal import Journal
+from optimize.state.ledger import Ledger
+
+HOME = Path("mlruns")
+CACHE_FILE = HOME / "replies.db"
+
+Connect = Callable[[ModelConfig, Path], Backend]
+
+
+@dataclass(frozen=True)
+class Runtime:
+    experiment: Experiment
+    journal: Journal
+    gateway: Gateway
+    engine: Engine
+    base: Arm
+    models: dict[str, Model]  # by role
+    gate: Gate
+
+    @property
+    def meter(self) -> Meter:
+        return self.gateway.meter
+
+    @property
+    def priced(self) -> bool:
+        worker = self.experiment.config.worker
+        return all([*(model.config.price for model in self.models.values()), *[worker.price] * worker.is_agent])
+
+    def arm(self, directive: Directive) -> Arm:
+        return replace(self.base, directive=directive)
+
+
+@asynccontextmanager
+async def open_runtime(
+    experiment: Experiment, journal: Journal, cache: ReplyCache | None, connect: Connect = connect
+) -> AsyncIterator[Runtime]:
+    """Opening it calls no model and writes nothing."""
+    config = experiment.config
+    meter = Meter(config.budget, journal.record.accounts, journal.emit)
+    gateway = Gateway(meter, cache, config.concurrency)
+    ledger = Ledger(Store(), config.name)
+    configs = {
+        "worker" if key == "model" else key.removesuffix(".model"): model for key, model in experiment.models.items()
+    }
+    in_use = ledger.store.load(config.name) if ledger.store.versions(config.name) else None
+    promoted = [one for one in (in_use, experiment.current) if one and one.version and needs_analyst(one)]
+    analysts = {f"analyst of {one.name} v{one.version}": _analyst_of(one, config) for one in promoted}
+    configs |= analysts
+    if config.dry_run:  # it sends nothing, so it needs no key
+        configs = {role: own.model_copy(update={"api_key_env": None}) for role, own in configs.items()}
+    models = {
+        role: Model(role.split()[0], own, connect(own, HOME / "models"), gateway) for role, own in configs.items()
+    }
+    async with AsyncExitStack() as closing:
+        for model in models.values():
+            closing.push_async_callback(model.backend.close)
+        worker = build_worker(config.worker, models.get("worker"), gateway)
+        closing.push_async_callback(worker.close)
+        base = Arm(experiment.base, worker, build_check(config.check, experiment.examples), models.get("analyst"))
+        judge = build_judge(config.judge, experiment.examples, models.get("judge"))
+        # Twice the slots, so that rollouts busy with a check or a retry leave none idle.
+        engine = Engine(judge, 2 * config.concurrency, journal.record.rollouts, journal.emit)
+        test, question = experiment.splits.test, experiment.question
+        theirs = {own.name: models[role] for role, own in analysts.items()}
+        gate = Gate(config.gate, base, experiment.current, test, question, ledger, engine, meter, journal, theirs)
+        yield Runtime(experiment, journal, gateway, engine, base, models, gate)
+
+
+def _analyst_of(promoted: Directive, config: Config) -> ModelConfig:
+    """The analyst that it was measured with, since a weaker one would weaken it as a control."""
+    stored, worker = promoted.settings["analyst"], promoted.settings["model"]
+    if stored["name"] == config.analyst.name:
+        analyst = config.analyst
+    else:
+        # One that shared the worker's endpoint moves with it.
+        moves = not config.worker.is_agent and all(stored[key] == worker.get(key) for key in ENDPOINT_FIELDS)
+        analyst = ModelConfig.model_validate(
+            stored | config.model.model_dump(include=ENDPOINT_FIELDS if moves else set())
+        )
+    require_price(config, "analyst", analyst)
+    return analyst

@@ -1,1 +1,0 @@
-"""Whole jobs, from a validated config to a finished journal."""

@@ -1,0 +1,118 @@
+"""A sample of rollouts as MLflow traces.
+
+They are built here and sent whole, so that the process's own tracing is left alone and an id can stand for a rollout.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from directives.digest import digest
+from evaluators.measure.rollout import Rollout, kept
+from evaluators.models.usage import Usage
+from evaluators.workers.trace import trim
+from optimize.search.config import PURPOSE
+from optimize.state.events import Proposed, Tracked
+from optimize.state.record import Record
+from optimize.views.candidates import best_so_far
+from optimize.views.mlflow.store import tracking_uri
+from optimize.views.pairings import arms_of
+
+if TYPE_CHECKING:
+    from mlflow.entities import Span
+
+EACH_END = 3
+MAX_BYTES = 20_000
+PREVIEW = 200
+
+
+def sample(record: Record) -> Iterator[tuple[Proposed, Rollout]]:
+    """The highest and lowest graded rollouts of the best candidate, and the first seed's on the same tasks.
+
+    They are held-out ones, unless the job had no search.
+    """
+    if (best := best_so_far(record)) is None:
+        return
+    purpose, split = (PURPOSE, "heldout") if record.searched or not record.look else ("look", "test")
+    arms, leader, seed = (
+        arms_of(record, purpose, split),
+        record.candidates[best],
+        next(iter(record.candidates.values())),
+    )
+    own = sorted(kept(arms.get(leader.arm, {}).values()), key=lambda one: (one.score, one.trial))
+    for trial in dict.fromkeys(one.trial for one in (*own[:EACH_END], *own[-EACH_END:])):
+        for candidate in {one.id: one for one in (leader, seed)}.values():
+            if (rollout := arms.get(candidate.arm, {}).get(trial)) and not rollout.lost:
+                yield candidate, rollout
+
+
+def log_traces(record: Record, tracked: Tracked, started_ms: int) -> None:
+    from mlflow.entities import TraceInfo, TraceLocation, TraceState
+    from mlflow.tracing.client import TracingClient
+
+    client, run_id, experiment_id = TracingClient(tracking_uri()), tracked.run_id, tracked.experiment_id
+    logged = client.search_traces(run_id=run_id, locations=[experiment_id], include_spans=False, max_results=500)
+    known = {trace.info.trace_id for trace in logged}
+    for candidate, rollout in sample(record):
+        key = digest(run_id, rollout.arm, rollout.trial)
+        if f"tr-{key}" in known:
+            continue
+        # The spans go first, since a trace is known by its run, which comes with its info.
+        client.log_spans(experiment_id, list(_spans(key, candidate, rollout, started_ms * 10**6)))
+        info = TraceInfo(
+            f"tr-{key}",
+            TraceLocation.from_experiment_id(experiment_id),
+            started_ms,
+            TraceState.OK,
+            request_preview=f"{candidate.id} on {rollout.task}, scored {rollout.score:.2g}",
+            response_preview=rollout.chosen.output[:PREVIEW],
+            execution_duration=round(rollout.seconds * 1000),
+            trace_metadata={"mlflow.sourceRun": run_id, "mlflow.trace_schema.version": "3"},
+            tags={"mlflow.traceName": candidate.id, "candidate": candidate.id, "score": f"{rollout.score:g}"},
+        )
+        client.start_trace(info)
+
+
+def _spans(key: str, candidate: Proposed, rollout: Rollout, start: int) -> Iterator[Span]:
+    """A journal keeps durations but no times, so the steps are laid end to end."""
+    from mlflow.entities import Span
+
+    def span(number: int, name: str, begins: int, seconds: float, attributes: Mapping[str, Any]) -> Span:
+        named = {"mlflow.traceRequestId": f"tr-{key}", **{f"mlflow.{k}": v for k, v in attributes.items()}}
+        return Span.from_dict(
+            {
+                "trace_id": f"tr-{key}",
+                "span_id": digest(key, number)[:16],
+                "parent_span_id": digest(key, 0)[:16] if number else None,
+                "name": name,
+                "start_time_unix_nano": begins,
+                "end_time_unix_nano": begins + round(seconds * 1e9),
+                "status": {"code": "STATUS_CODE_OK"},
+                "attributes": {name: json.dumps(value) for name, value in named.items()},
+            }
+        )
+
+    inputs = {"task": rollout.task, **{name: trim(text, MAX_BYTES) for name, text in candidate.texts.items()}}
+    outputs = {"output": trim(rollout.chosen.output, MAX_BYTES), "score": rollout.score}
+    outputs |= {"chosen_attempt": rollout.work.chosen + 1, "feedback": rollout.grade.feedback}
+    yield span(
+        0, candidate.id, start, rollout.seconds, {"spanType": "CHAIN", "spanInputs": inputs, "spanOutputs": outputs}
+    )
+    for number, (name, seconds, usage, said) in enumerate(_steps(rollout), 1):
+        tokens = {"input_tokens": usage.prompt_tokens, "output_tokens": usage.completion_tokens}
+        counted = {"chat.tokenUsage": {**tokens, "total_tokens": usage.tokens}} if usage.tokens else {}
+        yield span(number, name, start, seconds, {"spanType": "LLM", "spanOutputs": said, **counted})
+        start += round(seconds * 1e9)
+
+
+def _steps(rollout: Rollout) -> Iterator[tuple[str, float, Usage, dict[str, Any]]]:
+    for number, shot in enumerate(rollout.work.shots, 1):
+        attempt = shot.attempt
+        said: dict[str, Any] = {"output": trim(attempt.output, MAX_BYTES), "status": attempt.status}
+        said |= {"check": shot.score, "feedback": shot.feedback} if shot.check else {}
+        calls = [trim(f"{call.name}({call.arguments}) -> {call.result}", MAX_BYTES) for call in attempt.tool_calls]
+        yield f"attempt {number}", attempt.seconds, attempt.usage, said | ({"tool_calls": calls} if calls else {})
+    for number, reply in enumerate(rollout.work.critiques, 1):
+        yield f"critique {number}", reply.seconds, reply.usage, {"output": trim(reply.text, MAX_BYTES)}

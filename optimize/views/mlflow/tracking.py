@@ -1,0 +1,220 @@
+"""A run in MLflow: a parent, and a child for each candidate. Logging the same record again changes nothing."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from directives.digest import digest
+from evaluators.settings import flatten
+from optimize.state.events import Tracked
+from optimize.state.record import Record
+from optimize.views.candidates import described, is_partial, ranked_candidates
+from optimize.views.mlflow.saved_views import KIND, ORDER, order_key
+from optimize.views.mlflow.store import open_experiment, tracking_uri, without_credentials
+from optimize.views.mlflow.traces import log_traces
+from optimize.views.report.page import FILE as REPORT
+from optimize.views.result import Result, candidate_metrics, spend_figures
+from optimize.views.text import diff, no_formula
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+PARENT = "mlflow.parentRunId"
+CANDIDATE = "beatblind.candidate"
+LOGGED = "beatblind.logged"  # a digest of what a run was last given
+MAX_VALUE = 4000
+MAX_NAME = 80
+BATCH = 100
+_SHARED_WITH_CANDIDATES = ("surface", "strategy", "k", "selector", "model.name", "seed")
+
+
+class Tracker:
+    """The parent is found again by the journal's own id, so a kill at any point leaves no twin."""
+
+    def __init__(self, record: Record) -> None:
+        assert record.started and record.opened
+        key = record.started.id
+        self._record, self._started = record, record.started
+        self._client, self._experiment = open_experiment(record.started.base.name)
+        found = self._search(f"tags.`beatblind.run` = '{key}'")
+        identity = record.started.identity
+        name = f"{identity['job']} {identity['surface']} k={identity['k']} seed={identity['seed']}"
+        tags = {"beatblind.run": key, KIND: "job", "mlflow.source.name": "beatblind"}
+        run = next(found, None) or self._client.create_run(self._experiment, tags=tags, run_name=name)
+        self.tracked = Tracked(run.info.run_id, self._experiment, without_credentials(tracking_uri()))
+        self._began: int = run.info.start_time
+        # A param can never change, so the caps that a resume may raise are tags.
+        params = flatten(
+            {**identity, **{f"data.{split}.digest": value for split, value in record.started.digests.items()}}
+        )
+        params |= {key: without_credentials(url) for key, url in params.items() if key.endswith("base_url") and url}
+        params |= {f"data.{split}.n": len(ids) for split, ids in record.started.splits.items()}
+        marks = flatten({section: record.opened.config[section] for section in ("budget", "search", "gate")})
+        marks |= {"beatblind.version": record.opened.code_version, ORDER: order_key(self._began, 0)}
+        self._log(run.info.run_id, params={k: v for k, v in params.items() if k not in run.data.params}, tags=marks)
+        self._client.update_run(run.info.run_id, "RUNNING")
+
+    def finish(self, result: Result) -> None:
+        run_id, details = self.tracked.run_id, result.details
+        self.log_search(result.out)
+        if self._client.get_run(run_id).data.tags.get(LOGGED) != digest(details):
+            tags = {"verdict": result.verdict, "reason": result.reason, "version": details["version"]}
+            self._log(run_id, {**_gate_metrics(details["gate"]), **self._spend()}, tags=tags)
+            self._log_datasets()
+            self._client.log_artifact(run_id, str(result.out / "result.json"))
+            self._client.log_artifacts(run_id, str(result.out / "best"), "best")
+            self._log(run_id, tags={LOGGED: digest(details)})
+        self._client.set_terminated(run_id, "FINISHED")
+
+    def stop(self, status: str) -> None:
+        self._log(self.tracked.run_id, self._spend())
+        self._client.set_terminated(self.tracked.run_id, status)
+
+    def log_search(self, out: Path) -> None:
+        """The candidates, leaders and report as they stand, whether or not the run has ended."""
+        run_id, candidates = self.tracked.run_id, ranked_candidates(self._record)
+        children = self._children(CANDIDATE)
+        # A sweep's winner has its candidates under its own job already.
+        for rank, candidate in enumerate(candidates if self._started.identity["job"] != "sweep" else (), 1):
+            self._log_candidate(candidate, children.get(candidate["id"]), rank)
+        self._log_leaders()
+        if candidates:
+            logged = self._client.get_run(run_id).data.metrics
+            changed = {key: new for key, new in candidate_metrics(candidates[0]).items() if new != logged.get(key)}
+            self._log(run_id, changed, tags={"best": candidates[0]["id"]})
+        if (out / REPORT).exists():
+            self._client.log_artifact(run_id, str(out / REPORT))
+
+    def log_traces(self) -> None:
+        log_traces(self._record, self.tracked, self._began)
+
+    def _children(self, tag: str) -> dict[str | None, Run]:
+        return {run.data.tags.get(tag): run for run in self._search(f"tags.`{PARENT}` = '{self.tracked.run_id}'")}
+
+    def _arm_runs(self, tag: str, labels: Iterable[str]) -> Iterator[str]:
+        """The id of the child whose `tag` holds each label. One that is missing is made."""
+        children = self._children(tag)
+        for place, label in enumerate(labels, 1):
+            tags = {PARENT: self.tracked.run_id, tag: label, KIND: "arm", ORDER: order_key(self._began, place)}
+            run = children.get(label) or self._client.create_run(self._experiment, tags=tags, run_name=label[:MAX_NAME])
+            yield run.info.run_id
+
+    def _log_candidate(self, candidate: dict[str, Any], run: Run | None, rank: int) -> None:
+        state = digest(candidate, rank)
+        if run and run.data.tags.get(LOGGED) == state and run.info.status == "FINISHED":
+            return
+        name, texts, parents = candidate["id"], candidate["texts"], candidate["parents"]
+        standing = " (best)" if rank == 1 else " (partial)" if is_partial(candidate) else ""
+        marks = {
+            "mlflow.runName": f"{name} {described(candidate)}"[:MAX_NAME] + standing,
+            "beatblind.partial": str(is_partial(candidate)).lower(),
+            "beatblind.best": str(rank == 1).lower(),
+            ORDER: order_key(self._began, rank),
+            LOGGED: state,
+        }
+        if run is None:  # tags cost least when they come with the run
+            tags = {PARENT: self.tracked.run_id, CANDIDATE: name, KIND: "candidate", **marks}
+            run, marks = self._client.create_run(self._experiment, tags=tags), {}
+        before = self._record.candidates[parents[0]].texts if parents else self._started.base.texts
+        if run.info.status != "FINISHED":
+            _log_files(run, {"diff.txt": diff(before, texts), **{f"texts/{key}.md": texts[key] for key in texts}})
+        params = {key: self._started.identity.get(key) for key in _SHARED_WITH_CANDIDATES}
+        params |= {"origin": candidate["origin"], "parents": " ".join(parents), **flatten({"text": texts})}
+        unset = {key: value for key, value in params.items() if key not in run.data.params}
+        self._log(run.info.run_id, candidate_metrics(candidate), unset, marks)
+        self._client.set_terminated(run.info.run_id, "FINISHED")
+
+    def _log_datasets(self) -> None:
+        from mlflow.entities import Dataset, DatasetInput, InputTag
+
+        inputs = [
+            DatasetInput(Dataset(split, own, "code", '{"tags": {}}'), [InputTag("mlflow.data.context", split)])
+            for split, own in self._started.digests.items()
+            if self._started.splits[split]
+        ]
+        self._client.log_inputs(self.tracked.run_id, inputs)
+
+    def _log_leaders(self) -> None:
+        """The step of each point is the calls spent by then."""
+        from mlflow.entities import Metric
+
+        run_id, key = self.tracked.run_id, "best_heldout_score"
+        logged = {(point.step, point.value) for point in self._client.get_metric_history(run_id, key)}
+        points = sorted({(int(led.spend.calls), led.score) for led in self._record.leaders} - logged)
+        for start in range(0, len(points), BATCH):
+            metrics = [Metric(key, score, _now(), step) for step, score in points[start : start + BATCH]]
+            self._client.log_batch(run_id, metrics)
+
+    def _spend(self) -> dict[str, float | None]:
+        spend = spend_figures(self._record)
+        return {f"spend_{unit}": spend[unit] for unit in ("calls", "tokens", "usd")}
+
+    def _log(
+        self,
+        run_id: str,
+        metrics: Mapping[str, float | None] | None = None,
+        params: Mapping[str, object] | None = None,
+        tags: Mapping[str, object] | None = None,
+    ) -> None:
+        from mlflow.entities import Metric, Param, RunTag
+
+        self._client.log_batch(
+            run_id,
+            [Metric(name, value, _now(), 0) for name, value in _loggable(metrics)],
+            [Param(name, _cell(value)) for name, value in _loggable(params)],
+            [RunTag(name, _cell(value)) for name, value in _loggable(tags)],
+        )
+
+    def _search(self, condition: str) -> Iterator[Run]:
+        token = None
+        while True:
+            page = self._client.search_runs([self._experiment], condition, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+
+def _gate_metrics(gate: Mapping[str, Any] | None) -> dict[str, float | None]:
+    if gate is None:
+        return {}
+    metrics = {"test_score": gate["score"], "test_n": gate["n"], "look": gate["look"], "alpha": gate["alpha"]}
+    metrics["test_lift"] = min(control["lift"] for control in gate["controls"].values())
+    for name, control in gate["controls"].items():
+        figures = {key: control[key] for key in ("k", "score", "cost_ratio", "lift", "p")}
+        figures |= {"lift_ci_low": control["ci"][0], "lift_ci_high": control["ci"][1]}
+        metrics |= {f"test/{name.replace('@', '_at_')}/{key}": value for key, value in figures.items()}
+    return metrics
+
+
+def _loggable(values: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
+    """One None, or one odd character in a name, would make MLflow reject the whole batch."""
+    return [
+        (re.sub(r"[^\w./ -]", "_", name)[:250], value) for name, value in (values or {}).items() if value is not None
+    ]
+
+
+def _cell(value: object) -> str:
+    """MLflow exports params and tags to CSV. The exact texts are in the artifacts."""
+    return (no_formula(value) if isinstance(value, str) else str(value))[:MAX_VALUE]
+
+
+def _log_files(run: Run, files: Mapping[str, str]) -> None:
+    """In one go, and without the client's own fetch of a run that is already at hand."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    with TemporaryDirectory() as folder:
+        for name, text in files.items():
+            path = Path(folder, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode())
+        repository = get_artifact_repository(run.info.artifact_uri, tracking_uri=tracking_uri())
+        repository.log_artifacts(folder)  # type: ignore[no-untyped-call]
+
+
+def _now() -> int:
+    return int(time.time() * 1000)

@@ -1,0 +1,96 @@
+"""What a run shows while it goes: its plan, then spend, time left and each new leader."""
+
+import time
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+from evaluators.models.accounts import NOTHING, Answered, Reused
+from optimize.state.events import Event, Led, Look, Noted, Plan, Searched
+from optimize.state.record import Record
+from optimize.views.terminal.console import say, table
+from optimize.views.text import dollars, duration, spend_line
+
+SECONDS_BETWEEN_LINES = 15
+SECONDS_BETWEEN_FRAMES = 0.25
+
+
+def show_plan(to: Console, heading: str, plan: Plan) -> None:
+    say(to, heading, "bold")
+    sizes = plan.sizes
+    say(to, f"Tasks: {sizes['train']:,} train, {sizes['heldout']:,} held-out, {sizes['test']:,} test.")
+    if plan.detectable_lift is not None:
+        say(
+            to,
+            f"The gate can detect a lift of about {plan.detectable_lift:.2f} or more, at 80% power "
+            f"({plan.families:,} independent test tasks, look {plan.look}, alpha {plan.alpha:.3g}).",
+        )
+    show_estimates(to, plan)
+
+
+def show_estimates(to: Console, plan: Plan) -> None:
+    estimates = table("Estimate", "calls", "tokens", *["dollars"] * plan.priced)
+    for name, part in {**plan.parts, "total": sum(plan.parts.values(), NOTHING)}.items():
+        estimates.add_row(name, f"{part.calls:,.0f}", f"{part.tokens:,.0f}", *[dollars(part.usd)] * plan.priced)
+    to.print(estimates)
+    say(to, plan.basis, "dim")
+    for note in plan.notes:
+        say(to, f"Note: {note}", "yellow")
+
+
+class ProgressView:
+    """A journal listener: a live bar on a terminal, and plain lines elsewhere."""
+
+    def __init__(self, to: Console, record: Record, plan: Plan) -> None:
+        self._to, self._record = to, record
+        self._search = plan.parts.get("search", NOTHING).calls
+        self._gate = sum(part.calls for part in plan.parts.values()) - self._search
+        self._first_answer: tuple[float, float] | None = None
+        self._next_update = time.monotonic() + (0 if to.is_terminal else SECONDS_BETWEEN_LINES)
+        columns = (SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False))
+        self._bar = Progress(*columns, console=to, transient=True, refresh_per_second=4) if to.is_terminal else None
+        self._row = self._bar.add_task("starting", total=None) if self._bar else None
+
+    def __enter__(self) -> Self:
+        if self._bar:
+            self._bar.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Answered() | Reused() if time.monotonic() >= self._next_update or not self._first_answer:
+                self._update()
+            case Led():
+                origin = self._record.candidates[event.id].source or "evolved"
+                say(self._to, f"New leader: {event.id} ({origin}), {event.score:.3f} on {event.n} held-out tasks.")
+            case Searched():
+                say(self._to, f"Search ended: {event.reason}")
+            case Look():
+                say(self._to, f"Finalist frozen. Look {event.number} at {len(event.tasks):,} test tasks.")
+            case Noted():
+                say(self._to, f"Note: {event.text}", "yellow")
+
+    def _update(self) -> None:
+        now, accounts = time.monotonic(), self._record.accounts
+        searched, looked = len(accounts.asked["search"]), len(accounts.asked["look"])
+        searching = bool(self._search) and not self._record.look
+        done = searched + looked
+        left = max(0.0, self._gate - looked) + (max(0.0, self._search - searched) if searching else 0)
+        self._first_answer = began, done_before = self._first_answer or (now, done)
+        if now < self._next_update:
+            return
+        spend = accounts.spend
+        line = f"{'search' if searching else 'gate'}: {spend_line(spend.calls, spend.tokens, spend.usd)}"
+        if left and done > done_before and now - began > 2:
+            line += f"; about {duration(left * (now - began) / (done - done_before))} left"
+        if self._bar and self._row is not None:
+            self._bar.update(self._row, description=line, completed=done, total=done + left + 1)
+        else:
+            say(self._to, line)
+        self._next_update = now + (SECONDS_BETWEEN_FRAMES if self._bar else SECONDS_BETWEEN_LINES)

@@ -1,0 +1,234 @@
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from directives.errors import InputError
+from evaluators.models.backend import EndpointError, Request
+from evaluators.models.config import ModelConfig
+from evaluators.models.embedded.backend import EmbeddedBackend
+from evaluators.models.usage import Usage
+from tests.support.embedded import small_model
+
+CAPITAL = "What is the capital of France?"
+PROGRAM = """
+import asyncio, sys
+from pathlib import Path
+from evaluators.models.backend import Request
+from evaluators.models.config import ModelConfig
+from evaluators.models.embedded.backend import EmbeddedBackend
+
+async def main():
+    backend = EmbeddedBackend(ModelConfig(name=sys.argv[1]), Path(sys.argv[2]))
+    story = [{"role": "user", "content": "Write a long story."}]
+    first = asyncio.create_task(backend.send(Request(story, 2, 8)))
+    backlog = [asyncio.create_task(backend.send(Request(story, 0, 500))) for _ in range(int(sys.argv[3]))]
+    print(ascii((await first).text), flush=True)
+    await asyncio.gather(*backlog)
+
+asyncio.run(main())
+"""
+
+
+def ask(text, temperature=0.0, max_tokens=12):
+    return Request([{"role": "user", "content": text}], temperature, max_tokens)
+
+
+def answers(backend, *requests):
+    async def run():
+        try:
+            return await asyncio.gather(*map(backend.send, requests))
+        finally:
+            await backend.close()
+
+    return asyncio.run(run())
+
+
+def program(name, folder, backlog=0):
+    return [sys.executable, "-c", PROGRAM, name, str(folder), str(backlog)]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Holds the converted model, which stays loaded for the whole module."""
+    folder = tmp_path_factory.mktemp("models")
+    keeper = EmbeddedBackend(ModelConfig(name=small_model()), folder)
+    asyncio.run(keeper.send(ask("Hi", max_tokens=1)))
+    yield folder
+    asyncio.run(keeper.close())
+
+
+@pytest.fixture
+def backend(folder):
+    return EmbeddedBackend(ModelConfig(name=small_model()), folder)
+
+
+@pytest.fixture
+def local_copy(tmp_path):
+    """The small model as a user's own folder, whose settings a test may edit."""
+    name = small_model()
+    from evaluators.models.embedded.convert import checkpoint
+
+    copy = tmp_path / "own-model"
+    copy.mkdir()
+    for file in checkpoint(name).iterdir():
+        if file.suffix == ".json":
+            (copy / file.name).write_bytes(file.read_bytes())
+        else:
+            (copy / file.name).symlink_to(file.resolve())
+    return copy
+
+
+def edit(path, **fields):
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | fields))
+
+
+def test_it_answers_and_counts_real_tokens(backend):
+    (reply,) = answers(backend, ask(CAPITAL))
+    assert (reply.text, reply.status) == ("The capital of France is Paris.", "ok")
+    assert reply.usage == Usage(calls=1, prompt_tokens=37, completion_tokens=8)
+
+
+def test_a_mixed_batch_gives_each_call_its_own_reply_and_limit(backend):
+    longer = ask("Tell me, what is the name of the capital of Italy?", max_tokens=9)
+    short, whole, other, hot = answers(backend, ask(CAPITAL, max_tokens=3), ask(CAPITAL), longer, ask(CAPITAL, 2, 5))
+    assert (short.text, short.status, short.usage.completion_tokens) == ("The capital of", "cut_off", 3)
+    assert whole.text == "The capital of France is Paris."
+    assert "Rome" in other.text
+    assert hot.usage.completion_tokens <= 5
+
+
+def test_one_batch_of_equal_requests_is_greedy_at_zero_and_random_above(backend):
+    replies = answers(backend, *[ask("Tell a story.", 0, 6)] * 3, *[ask("Tell a story.", 2, 6)] * 3)
+    assert len({reply.text for reply in replies[:3]}) == 1
+    assert len({reply.text for reply in replies[3:]}) == 3
+
+
+def test_processes_sample_differently_and_exit_quietly_with_the_model_open(folder):
+    runs = [subprocess.run(program(small_model(), folder), capture_output=True, timeout=120) for _ in range(2)]
+    assert [(run.returncode, run.stderr) for run in runs] == [(0, b"")] * 2
+    assert runs[0].stdout != runs[1].stdout
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_abandons_the_backlog(folder):
+    command = program(small_model(), folder, backlog=400)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            process.send_signal(signal.SIGINT)
+            _, errors = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert process.returncode == -signal.SIGINT
+    assert errors.rstrip().endswith(b"KeyboardInterrupt")
+
+
+def test_a_cancelled_call_leaves_its_neighbour_unharmed(backend):
+    async def run():
+        doomed = asyncio.create_task(backend.send(ask("Write a very long story.", max_tokens=200)))
+        await backend.send(ask("Hi", max_tokens=1))
+        neighbour = asyncio.create_task(backend.send(ask(CAPITAL)))
+        doomed.cancel()
+        reply = await neighbour
+        await backend.close()
+        return doomed, reply
+
+    doomed, reply = asyncio.run(run())
+    assert doomed.cancelled()
+    assert "Paris" in reply.text
+
+
+def test_a_second_backend_loads_no_second_copy(backend, monkeypatch):
+    monkeypatch.delattr("ctranslate2.Generator")
+    assert answers(backend, ask(CAPITAL, max_tokens=1))[0].text == "The"
+
+
+def test_a_prompt_beyond_the_context_overflows_and_one_near_it_is_cut_off(folder):
+    backend = EmbeddedBackend(ModelConfig(name=small_model(), context=256), folder)
+    story = "The cat sat on the mat." + " The cat sat on the mat." * 30
+    beyond, near = answers(backend, ask(" word" * 300), ask(f"{story} Write a long poem about it."))
+    assert (beyond.status, beyond.text, beyond.usage) == ("overflow", "", Usage(1, 330))
+    assert (near.status, near.usage.tokens) == ("cut_off", 256)
+
+
+def test_content_parts_and_lone_surrogates_are_read(backend):
+    (reply,) = answers(backend, ask([{"type": "text", "text": f"{CAPITAL}\ud800"}]))
+    assert "Paris" in reply.text
+
+
+def test_a_local_folder_runs_under_its_own_template_in_a_sandbox(local_copy, tmp_path):
+    (local_copy / "chat_template.jinja").write_text(
+        "{% if messages[0].content == 'escape' %}{{ messages.__class__.__mro__ }}{% endif %}"
+        "<|im_start|>user\nSay hello.{{ eos_token }}\n<|im_start|>assistant\n{{ messages[0].content }}"
+    )
+    edit(local_copy / "generation_config.json", eos_token_id=list(range(49152)))
+    backend = EmbeddedBackend(ModelConfig(name=str(local_copy)), tmp_path / "models")
+    (reply,) = answers(backend, ask("Hello"))
+    assert (reply.status, reply.text, reply.usage.completion_tokens) == ("empty", "", 1)
+    assert reply.usage.prompt_tokens < 20
+    with pytest.raises(EndpointError, match=r"chat template.*unsafe"):
+        answers(backend, ask("escape"))
+
+
+@pytest.mark.parametrize(
+    ("file", "fields", "cause"),
+    [
+        ("config.json", {"model_type": "gpt2"}, 'its architecture is "gpt2"'),
+        ("config.json", {"rope_scaling": {"type": "yarn"}}, 'its rotary scaling is "yarn"'),
+        ("config.json", {"tie_word_embeddings": False}, "holds lm_head.weight"),
+        ("tokenizer_config.json", {"chat_template": None}, "no chat template"),
+    ],
+)
+def test_an_unfit_model_is_explained_and_leaves_nothing_behind(local_copy, tmp_path, file, fields, cause):
+    edit(local_copy / file, **fields)
+    with pytest.raises(EndpointError, match=rf"{cause}.*Set model\.name"):
+        answers(EmbeddedBackend(ModelConfig(name=str(local_copy)), tmp_path / "models"), ask("Hi"))
+    assert not [path for path in (tmp_path / "models").iterdir() if path.is_dir()]
+
+
+@pytest.mark.parametrize(("status", "cause"), [(404, "neither a folder nor a model"), (403, "could not be downloaded")])
+def test_a_model_that_the_hub_does_not_give_is_explained(tmp_path, status, cause):
+    pytest.importorskip("ctranslate2")
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            if status == 404:
+                self.send_header("X-Error-Code", "RepoNotFound")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
+        own_hub = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path), "HF_TOKEN": ""}
+        command = program("nobody/nothing", tmp_path)
+        run = subprocess.run(command, env=os.environ | own_hub, capture_output=True, text=True, timeout=120)
+        hub.shutdown()
+    assert "EndpointError" in run.stderr.splitlines()[-1]
+    assert cause in run.stderr.splitlines()[-1]
+
+
+def test_tools_are_refused_before_anything_is_downloaded(tmp_path):
+    pytest.importorskip("ctranslate2")
+    request = Request(ask("Hi").messages, 0, 8, tools=[{"type": "function", "function": {"name": "search"}}])
+    with pytest.raises(EndpointError, match="cannot call tools"):
+        answers(EmbeddedBackend(ModelConfig(name="nobody/nothing"), tmp_path), request)
+    assert not list(tmp_path.iterdir())
+
+
+def test_params_are_refused_rather_than_ignored(tmp_path):
+    pytest.importorskip("ctranslate2")
+    with pytest.raises(InputError, match=r"model\.params \(top_p\)"):
+        EmbeddedBackend(ModelConfig(name="any/model", params={"top_p": 0.9}), tmp_path)
+
+
+def test_a_missing_extra_names_the_remedy(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ctranslate2", None)
+    with pytest.raises(InputError, match=r'pip install "\.\[local\]"'):
+        EmbeddedBackend(ModelConfig(name="any/model"), tmp_path)

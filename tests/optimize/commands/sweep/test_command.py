@@ -1,0 +1,169 @@
+import json
+from pathlib import Path
+
+import httpx
+import pytest
+
+import directives
+from optimize.commands.sweep import launching
+from optimize.state.journal import read_record
+from optimize.views.mlflow.store import open_client
+from tests.support.command import beatblind
+from tests.support.planted import UNUSED_URL, overrides, planted, serving
+from tests.support.sweeps import GOOD, runs_under
+
+
+@pytest.fixture
+def endpoint():
+    """The seed in good.md is always right, so a search ends as soon as it has measured that."""
+    return planted(gain=20, ease=-3)
+
+
+@pytest.fixture
+def url(endpoint):
+    with serving(endpoint) as served:
+        yield served
+
+
+@pytest.fixture
+def sweep(endpoint, url):
+    Path("good.md").write_text(GOOD)
+    return ["optimize", "-m", *overrides(endpoint, url, (4, 8, 30)), "seeds=[good.md]", "search.max_calls=70"]
+
+
+@pytest.fixture
+def untracked(monkeypatch):
+    """MLflow takes most of a tiny job's time, so one test alone keeps it."""
+    monkeypatch.setattr("optimize.views.viewing.track", lambda journal, kind: None)
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+def looks():
+    return list(Path("promoted").glob("_ledger/*/look-*"))
+
+
+def test_eight_jobs_take_one_look_after_the_last_has_ended(untracked, endpoint, url, sweep, monkeypatch):
+    run, seen = launching._run, []
+
+    def watched(*job, **options):
+        outcome = run(*job, **options)
+        seen.append((httpx.get(f"{url}/stats").json()["tickets_shown"], looks()))
+        return outcome
+
+    monkeypatch.setattr(launching, "_run", watched)
+    done = beatblind(*sweep, "k=1,3", "selector=vote,check_vote", "seed=0,1")
+
+    assert done.returncode == 0, done.stderr
+    result, ((shown, looked), *later) = read("run1/result.json"), seen[7:]
+    test = set(result["splits"]["test"])
+    assert not later and not looked
+    assert shown["worker"] and test.isdisjoint(ticket for own in shown.values() for ticket in own)
+    assert test <= {f"T-{number}" for number in endpoint.tickets_shown["worker"]}
+    assert (len(looks()), result["verdict"], result["gate"]["look"]) == (1, "promoted", 1)
+    assert directives.load("router").text == result["best"]["texts"]["system"]
+    assert result["spend"]["calls"] == endpoint.calls.total()
+    assert [read(path)["gate"] for path in Path("run1").glob("*/result.json")] == [None] * 8
+    assert done.stdout.index("can detect a lift") < done.stdout.index("k=3 selector=check_vote seed=1")
+    assert {path.name for path in Path().glob("*/")} == {"mlruns", "promoted", "run1"}
+
+
+def test_a_failed_job_stops_no_other_and_a_repeat_takes_no_second_look(untracked, endpoint, sweep):
+    Path("plays.py").write_text(
+        "from pathlib import Path\nfrom evaluators import strategy\n\n"
+        "@strategy\nasync def flaky(run):\n    Path('mended').read_text()\n    await run.shot()\n"
+    )
+    arguments = [*sweep, "strategy=plays.py:flaky,sample", "k=1", "budget.calls=600"]
+    failed = beatblind(*arguments)
+    assert failed.returncode == 1
+    assert "The job strategy=plays.py:flaky failed" in failed.stdout
+    result = read("run1/result.json")
+    assert result["verdict"] == "promoted"
+
+    Path("mended").touch()
+    assert beatblind(*arguments).returncode == 0
+    calls = endpoint.calls.total()
+    assert beatblind(*arguments).returncode == 0
+    again = read("run1/result.json")
+    assert (endpoint.calls.total(), len(looks())) == (calls, 1)
+    assert (again["gate"], again["spend"]["calls"]) == (result["gate"], calls)
+    assert "holds another run: job was sweep" in beatblind(*sweep[:1], *sweep[2:]).stderr
+
+
+def test_a_sealed_sweep_can_be_extended_and_gated_with_another_winner(untracked, endpoint, sweep):
+    assert beatblind(*sweep, "k=3,4", "sweep.max_cost=1", "gate.require=true").returncode == 3
+    assert not looks()
+    assert beatblind(*sweep, "k=1,3", "sweep.max_cost=60").returncode == 0
+    result = read("run1/result.json")
+    assert (result["verdict"], directives.load("router").k) == ("promoted", 1)
+    assert result["spend"]["calls"] == endpoint.calls.total()
+
+
+def test_each_split_has_its_own_winner_tested_on_tasks_that_no_job_used(untracked, sweep):
+    assert beatblind(*sweep, "data.split_seed=0,1").returncode == 0
+    results = read("run1/result.json")["questions"]
+    assert [(one["name"], one["verdict"]) for one in results] == [(f"router.split{n}", "promoted") for n in (0, 1)]
+    clean = set(results[0]["splits"]["test"]) & set(results[1]["splits"]["test"])
+    assert [one["gate"]["n"] for one in results] == [len(clean)] * 2
+    assert len(clean) < 30
+
+
+def test_joblib_jobs_share_controls_and_nest_under_the_sweep_in_mlflow(mlruns, endpoint, sweep):
+    done = beatblind(*sweep, "seed=range(2)", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+    assert done.returncode == 0, done.stderr
+    result = read("run1/result.json")
+    assert (result["verdict"], len(looks()), result["spend"]["calls"]) == ("promoted", 1, endpoint.calls.total())
+    assert read_record(Path("run1/seed-1")).accounts.cache_hits >= 16
+    jobs = {run.info.run_name: run for run in runs_under(result["mlflow_run_id"], "job")}
+    assert {name: run.info.status for name, run in jobs.items()} == {"seed=0": "FINISHED", "seed=1": "FINISHED"}
+    for seed in range(2):
+        candidates = read(f"run1/seed-{seed}/result.json")["candidates"]
+        assert len(runs_under(jobs[f"seed={seed}"].info.run_id, "candidate")) == len(candidates)
+    assert open_client().get_run(result["mlflow_run_id"]).info.run_name == "sweep seed (2 jobs)"
+
+
+def test_tuning_gates_one_trial_and_its_study_resumes(untracked, endpoint, sweep):
+    ranges = ["tune.ranges.k=[1,2]", "tune.ranges.model.temperature=[0,1]", "tune.rungs=1"]
+    arguments = [sweep[0], *sweep[2:], *ranges]
+    assert beatblind(*arguments, "tune.trials=1", "gate.enabled=false").returncode == 0
+    assert not looks()
+    (first,) = read("run1/sweep.json")["questions"][0]["jobs"]
+    done = beatblind(*arguments, "tune.trials=2")
+    assert done.returncode == 0, done.stderr
+    jobs = read("run1/sweep.json")["questions"][0]["jobs"]
+    assert [(job["label"], job["spend"]) for job in jobs[:-1]] == [(first["label"], first["spend"])]
+    assert (read("run1/result.json")["verdict"], len(looks())) == ("promoted", 1)
+    assert "under your untuned settings" in done.stderr
+    assert 0 < directives.load("router").temperature < 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-m k=3,99", "In the job k=99: k: the controls stop at"),
+        ("-m k=1,3 sweep.max_cots=3", 'sweep.max_cots: there is no such key. Did you mean "max_cost"?'),
+        ("-m budget.calls=900,1000", "budget holds for the whole sweep"),
+        ("-m model=openai,nope", 'model: there is no "nope"'),
+        ("-m k=interval(1,3)", "use tune.ranges.k"),
+        ("-m k=range(0)", "gives no value"),
+        ("sweep.max_cost=3", "Add -m."),
+        ("tune.ranges.data.split_seed=[0,9]", "tune.ranges.data.split_seed: this key cannot be tuned"),
+        ("tune.ranges.k=[4,2]", "runs from low to high"),
+        ("tune.ranges.k=[1,3] tune.ranges.surface=[system,refine]", "In the job k=1 surface=refine"),
+        ("-m tune.ranges.k=[1,3] seed=0,1", "cannot be mixed"),
+    ],
+)
+def test_one_bad_job_stops_the_sweep_before_anything_is_written(arguments, message):
+    done = beatblind("optimize", *overrides(planted(), UNUSED_URL, (4, 8, 20)), *arguments.split())
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert not list(Path().glob("*/"))
+
+
+def test_a_dry_run_plans_the_whole_sweep_and_writes_nothing():
+    done = beatblind("optimize", "-m", *overrides(planted(), UNUSED_URL), "seed=0,1,1", "dry_run=true")
+    assert "a sweep of 2 jobs" in done.stdout
+    assert ["search", "800"] in [line.split()[:2] for line in done.stdout.splitlines()]
+    assert not list(Path().glob("*/"))

@@ -1,0 +1,137 @@
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from directives.errors import InputError
+from evaluators.models.accounts import NOTHING, Amount
+from optimize.commands.sweep.jobs import settle_shares
+from optimize.commands.sweep.questions import pose_questions
+from optimize.commands.sweep.ranking import choose_winner, fair_lift
+from optimize.commands.sweep.tune import choose_trial
+from optimize.state.record import Record
+from tests.support.planted import InProcess, planted
+from tests.support.sweeps import GOOD, configs, simulate_sweep
+
+TINY = {"split": (4, 16, 40), "seeds": [{"text": GOOD}], "search": {"max_calls": 70}}
+
+
+def names(jobs):
+    _, questions = pose_questions(configs(planted(), jobs, split=(4, 8, 20)))
+    return {question.name: list(question.experiments) for question in questions}
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        ({"k": 3, "seed": 1, "model": {"temperature": 1}}, {"router": ["a", "b"]}),
+        ({"name": "other"}, {"router": ["a"], "other": ["b"]}),
+        ({"model": {"name": "org/Big:7b"}}, {"router.worker": ["a"], "router.org-Big-7b": ["b"]}),
+        ({"data": {"split_seed": 1}}, {"router.split0": ["a"], "router.split1": ["b"]}),
+        ({"judge": "exact"}, {"router.numeric": ["a"], "router.exact": ["b"]}),
+    ],
+)
+def test_only_jobs_of_one_question_compete(other, expected):
+    assert names({"a": {}, "b": other}) == expected
+
+
+def test_models_whose_names_differ_only_in_case_do_not_share_a_ledger():
+    assert len({name.lower() for name in names({"a": {}, "b": {"model": {"name": "Worker"}}})}) == 2
+
+
+def shares(jobs, spent=None, gone=NOTHING, **shared):
+    _, questions = pose_questions(configs(planted(), jobs, **shared))
+    spent = spent or [NOTHING] * len(questions[0].experiments)
+    return asyncio.run(settle_shares(questions[0], Record(), spent, gone, 1))
+
+
+def test_the_plan_leaves_out_test_tasks_that_another_split_trains_on():
+    jobs = {"a": {}, "b": {"data": {"split_seed": 1}}}
+    _, (first, second) = pose_questions(configs(planted(), jobs))
+    other = second.experiments["b"].splits
+    clean = {one.task.id for one in first.experiments["a"].splits.test} & {one.task.id for one in other.test}
+    assert shares(jobs).plan.families == len(clean) < 100
+
+
+def test_the_gate_is_provided_for_before_the_jobs_and_past_spend_counts():
+    jobs, shared = {str(seed): {"seed": seed} for seed in range(3)}, {"budget": {"calls": 2000}}
+    fresh = shares(jobs, **shared)
+    assert fresh.held.calls >= 200
+    assert fresh.share.calls == (2000 - fresh.held.calls) // 3
+    extended = shares(jobs, [Amount(900), Amount(10), NOTHING], Amount(300), **shared)
+    assert extended.share.calls == (2000 - fresh.held.calls - 900 - 300) // 2
+    with pytest.raises(InputError, match=r"budget\.calls leaves nothing"):
+        shares(jobs, budget={"calls": 250})
+
+
+@pytest.mark.parametrize("budget", [{"calls": 330}, {"tokens": 22_000}])
+def test_one_budget_caps_the_sweep_and_still_pays_for_the_gate(budget):
+    endpoint = planted(gain=5, ease=-2)
+    jobs = {str(seed): {"seed": seed} for seed in range(2)}
+    small = {"model": {"max_tokens": 20}, "reflector": {"max_tokens": 60}}
+    seeds = [{"text": GOOD.removesuffix(" RULE-6 RULE-7")}]
+    swept = simulate_sweep(endpoint, jobs, split=(8, 12, 40), seeds=seeds, budget=budget, **small)
+    spend = swept.record.accounts.spend
+    assert (spend.calls, spend.tokens) == (endpoint.calls.total(), endpoint.tokens.total())
+    assert all(getattr(spend, unit) <= cap for unit, cap in budget.items())
+    assert {entry.record.searched.bound_by for entry in swept.entries} == {f"budget.{unit}" for unit in budget}
+    assert swept.record.decision.verdict == "promoted"
+
+
+def test_jobs_share_their_controls_and_seeds_search_apart():
+    swept = simulate_sweep(planted(), {"a": {}, "b": {"seed": 1}}, split=(12, 8, 20), search={"max_calls": 120})
+    first, second = (entry.record for entry in swept.entries)
+    assert second.accounts.cache_hits >= 16
+    evolved = [{one.texts["system"] for one in own.candidates.values() if one.parents} for own in (first, second)]
+    assert all(evolved)
+    assert evolved[0].isdisjoint(evolved[1])
+
+
+def test_a_sweep_in_which_every_job_costs_too_much_leaves_the_test_sealed():
+    swept = simulate_sweep(planted(gain=5), {"a": {}}, max_cost=2, **TINY)
+    assert swept.record.decision.verdict == "inconclusive"
+    assert "sweep.max_cost=2 tokens" in swept.record.decision.reason
+    assert not list(Path("promoted").glob("_ledger/*/look-*"))
+
+
+def test_the_rule_that_chooses_the_winner():
+    (real,) = simulate_sweep(planted(gain=5), {"a": {}}, gate={"enabled": False}, **TINY).entries
+
+    def entry(label, score, lift, low, cost=10, *, leads=True, error=""):
+        searched, record = real.record.searched, Record()
+        standing = searched.standings[searched.best]
+        control = standing.heldout.controls["random@k"]
+        control = replace(control, lift=replace(control.lift, mean=lift, ci=(low, 1)))
+        heldout = replace(standing.heldout, score=score, cost=cost, controls={"random@k": control})
+        record.searched = replace(searched, leads=leads, standings={searched.best: replace(standing, heldout=heldout)})
+        return replace(real, job=replace(real.job, label=label), record=record, error=error)
+
+    sure, dear = entry("sure", 0.6, 0.3, 0.2), entry("dear", 0.7, 0.1, 0.01, cost=50)
+    high, lucky = entry("high", 0.9, 0.05, -0.1), entry("lucky", 0.5, 0.35, 0)
+    assert choose_winner([high, lucky, sure, dear], None) is dear
+    assert choose_winner([high, lucky, sure, dear], 20) is sure
+    assert choose_winner([high, lucky], None) is lucky
+    assert choose_winner([entry("base", 0.9, 0.4, 0.1, leads=False), high], None) is high
+    assert choose_winner([entry("failed", 1, 1, 1, error="down")], None) is None
+
+
+class HeatHurtsTheBase(InProcess):
+    """Under the base prompt a hot model is nearly always wrong, and a cool one nearly always right."""
+
+    async def send(self, request):
+        if self.name == "worker" and request.temperature < 1:
+            request = replace(request, messages=[{"role": "system", "content": GOOD}, *request.messages])
+        return await super().send(request)
+
+
+@pytest.mark.parametrize(("cool_job", "verdict"), [({}, "promoted"), ({"cool": {}}, "not_proven")])
+def test_a_setting_cannot_win_by_weakening_its_own_control(cool_job, verdict):
+    jobs = {"hot": {"model": {"temperature": 1.5}}, **cool_job}
+    swept = simulate_sweep(planted(gain=20, ease=-4), jobs, backend=HeatHurtsTheBase, choose=choose_trial, **TINY)
+    hot = swept.entries[0].heldout
+    assert swept.winner.label == "hot"
+    assert hot.lift.mean > 0.6
+    assert fair_lift(hot.score, hot.cost, swept.entries) == pytest.approx(0 if cool_job else hot.lift.mean)
+    assert swept.record.decision.verdict == verdict
+    assert len(list(Path("promoted").glob("_ledger/*/look-*"))) == 1

@@ -1,0 +1,168 @@
+import json
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import httpx
+import pytest
+
+import directives
+from optimize.state.journal import read_record
+from optimize.views.mlflow.saved_views import ORDER
+from optimize.views.mlflow.store import open_client
+from optimize.views.mlflow.tracking import CANDIDATE, PARENT, Tracker
+from tests.support.command import BEATBLIND, beatblind
+from tests.support.planted import overrides, planted, serving
+
+pytestmark = pytest.mark.usefixtures("mlruns")
+
+EASY = {"kinds": 2, "gain": 5, "insight": 0.9, "noise": 0, "forget": 0}
+METRICS = {
+    *("heldout_score", "heldout_ci_low", "heldout_ci_high", "heldout_n", "heldout_lift", "lift_ci_low", "lift_ci_high"),
+    *("cost_tokens", "cost_usd", "seconds_median", "seconds_p95"),
+}
+
+
+@pytest.fixture
+def command():
+    endpoint = planted(**EASY)
+    with serving(endpoint) as url:
+        yield ["optimize", *overrides(endpoint, url, (20, 20, 50)), "search.max_calls=220", "concurrency=4"]
+
+
+def runs():
+    """In the order of the saved view."""
+    client = open_client()
+    experiment = client.get_experiment_by_name("router").experiment_id
+    return client.search_runs([experiment], order_by=[f"tags.`{ORDER}` DESC"])
+
+
+def traces(run):
+    return open_client().search_traces(locations=[run.info.experiment_id], run_id=run.info.run_id)
+
+
+def artifact(run, name):
+    return Path(run.info.artifact_uri.removeprefix("file://"), name).read_text()
+
+
+def result():
+    return json.loads(Path("run1/result.json").read_text())
+
+
+def test_a_run_is_a_parent_with_a_child_for_each_candidate_and_logging_again_adds_nothing(command, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-never-to-be-logged")
+    Path("current.md").write_text("=PLAYBOOK(1)")
+    done = beatblind(*command, "model.price=[1,2]")
+    assert (done.returncode, "Warning" in done.stderr) == (0, False)
+    (parent, *children), own = runs(), result()
+    by_id = {child.data.tags[CANDIDATE]: child for child in children}
+    assert (parent.info.run_id, len(children)) == (own["mlflow_run_id"], len(own["candidates"]))
+    for candidate in own["candidates"]:
+        child, heldout = by_id[candidate["id"]], candidate["heldout"]
+        assert (child.data.tags[PARENT], child.data.metrics.keys()) == (parent.info.run_id, METRICS)
+        logged = [child.data.metrics[f"heldout_{key}"] for key in ("score", "ci_low", "ci_high", "n", "lift")]
+        assert logged == [heldout["score"], *heldout["ci"], heldout["n"], heldout["lift"]]
+        assert child.data.tags["beatblind.partial"] == str(heldout["n"] < 20).lower()
+        assert artifact(child, "texts/system.md") == candidate["texts"]["system"]
+    partial = [child.data.tags["beatblind.partial"] for child in children]
+    assert (children[0].data.tags[CANDIDATE], partial) == (own["best"]["id"], sorted(partial))
+    assert f"+{own['best']['texts']['system']}" in artifact(children[0], "diff.txt")
+    assert by_id["c0"].data.params["text.system"] == "'=PLAYBOOK(1)"  # the table can be saved as CSV
+
+    record = read_record(Path("run1"))
+    assert (parent.data.tags["verdict"], parent.data.metrics["test_score"]) == ("promoted", own["gate"]["score"])
+    assert {one.dataset.name: one.dataset.digest for one in parent.inputs.dataset_inputs} == record.started.digests
+    assert artifact(parent, "report.html") == Path("run1/report.html").read_text()
+    assert directives.load("prompts:/router@promoted") == directives.load("router")
+    sampled = traces(parent)
+    assert all([span.name for span in trace.data.spans][1:] == ["attempt 1"] for trace in sampled)
+    assert set() < {trace.data.spans[0].inputs["task"] for trace in sampled} <= set(own["splits"]["heldout"])
+
+    before = [(run.info.run_id, run.data.to_dictionary()) for run in runs()]
+    assert beatblind("report", "run1").returncode == 0
+    assert [(run.info.run_id, run.data.to_dictionary()) for run in runs()] == before
+    assert beatblind(*command, "model.price=[1,2]").returncode == 0
+    assert [run.info.run_id for run in runs()] == [run_id for run_id, _ in before]
+    assert (len(traces(parent)), len(open_client().search_prompt_versions("router"))) == (len(sampled), 1)
+    curve = open_client().get_metric_history(parent.info.run_id, "best_heldout_score")
+    assert sorted((one.step, one.value) for one in curve) == sorted({(x.spend.calls, x.score) for x in record.leaders})
+    assert not any(b"sk-never" in file.read_bytes() for file in Path().rglob("*") if file.is_file())
+
+
+def test_a_run_that_fails_shows_what_it_has_and_a_resume_completes_the_same_runs(command):
+    Path("check.py").write_text(
+        "import itertools, os\ncalls = itertools.count()\n"
+        "def check(task, attempt):\n    return 1 / (os.path.exists('mended') or next(calls) < 130)\n"
+    )
+    command += ["check=python", "check.function=check.py:check"]
+    assert beatblind(*command).returncode != 0
+    parent, *children = runs()
+    assert (parent.info.status, {child.info.status for child in children}) == ("FAILED", {"FINISHED"})
+    assert {"heldout_score", "heldout_ci_low", "cost_tokens"} <= children[0].data.metrics.keys()
+    assert "Unfinished." in artifact(parent, "report.html")
+    Path("mended").touch()
+    assert beatblind(*command).returncode == 0
+    assert {run.info.run_id for run in (parent, *children)} <= {run.info.run_id for run in runs()}
+    assert ({run.info.status for run in runs()}, len(runs())) == ({"FINISHED"}, 1 + len(result()["candidates"]))
+    assert "heldout_lift" in runs()[1].data.metrics
+
+
+def test_a_kill_in_the_middle_of_logging_leaves_no_twin_and_nothing_running(command, monkeypatch):
+    def die(*_):
+        raise SystemExit  # as with SIGKILL, no view gets to tidy up
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("optimize.views.mlflow.tracking._log_files", die)
+        beatblind(*command)
+    assert [run.info.status for run in runs()] == ["RUNNING", "RUNNING"]
+    assert beatblind(*command).returncode == 0
+    assert ({run.info.status for run in runs()}, len(runs())) == ({"FINISHED"}, 1 + len(result()["candidates"]))
+    assert artifact(runs()[1], "texts/system.md") == result()["best"]["texts"]["system"]
+
+    lines = Path("run1/journal.jsonl").read_bytes().splitlines(keepends=True)
+    Path("run1/journal.jsonl").write_bytes(b"".join(lines[:3]))  # killed before it could note its MLflow run
+    Tracker(read_record(Path("run1")))
+    assert beatblind("report", "run1").returncode == 0
+    assert [run.info.status for run in runs() if PARENT not in run.data.tags] == ["KILLED"]
+
+
+def test_a_run_outlives_its_tracking_server_and_is_logged_to_the_one_that_ui_starts(command, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with socket.socket() as deaf, monkeypatch.context() as patch:
+        deaf.bind(("127.0.0.1", 0))
+        patch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter22@127.0.0.1:{deaf.getsockname()[1]}")
+        done, again = beatblind(*command), beatblind("report", "run1")
+        with pytest.warns(UserWarning, match="did not answer"):
+            assert directives.load("prompts:/router", default="plain").text == "plain"
+    assert (done.returncode, again.returncode, result()["verdict"], result()["mlflow_run_id"]) == (
+        0,
+        1,
+        "promoted",
+        None,
+    )
+    assert "beatblind report" in done.stderr and "hunter22" not in done.stderr + again.stderr
+
+    Tracker(read_record(Path("run1")))
+    with subprocess.Popen([BEATBLIND, "ui", "--port", "0"], stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            link = next(line.split()[1] for line in ui.stdout if line.startswith("router: "))
+            server, view = link.partition("/#")[0], link.partition("viewStateShareKey=")[2]
+            assert httpx.get(server, trust_env=False).is_success
+            monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
+            assert beatblind("report", "run1").returncode == 0
+            assert (runs()[0].info.run_id, len(runs())) == (result()["mlflow_run_id"], 1 + len(result()["candidates"]))
+            assert (
+                "heldout_score" in open_client().get_experiment_by_name("router").tags[f"mlflow.sharedViewState.{view}"]
+            )
+            assert traces(runs()[0]) and directives.load("prompts:/router") == directives.load("router")
+            assert link in beatblind("ui").stdout
+        finally:
+            ui.send_signal(signal.SIGTERM)
+    assert ui.returncode == 0
+
+
+def test_ui_makes_no_store_where_there_is_none():
+    Path("mlruns/mlflow.db").unlink()
+    done = beatblind("ui")
+    assert (done.returncode, "does not exist yet" in done.stderr, Path("mlruns/mlflow.db").exists()) == (2, True, False)

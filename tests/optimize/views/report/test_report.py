@@ -1,0 +1,134 @@
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+from evaluators.measure.compare import compare
+from optimize.state.events import Decided, Searched
+from optimize.state.journal import Journal, open_journal
+from optimize.views.pairings import heldout_pairing, look_pairing
+from optimize.views.report.charts import axis, tree
+from optimize.views.report.page import render
+from tests.support.command import beatblind
+from tests.support.planted import InProcess, planted, simulate
+
+EASY = {"kinds": 2, "gain": 5, "insight": 0.9, "noise": 0, "forget": 0}
+SMALL = {"split": (20, 16, 60), "search": {"max_calls": 200}}
+MARKUP = "</pre></title><script>alert(1)</script><img src=x onerror=alert(1)> {{ 7*7 }}"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.charts, self.text = set(), set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(dict(attributes))
+        self.charts += [dict(attributes)["aria-label"]] if tag == "svg" else []
+
+    def handle_data(self, data):
+        self.text += data
+
+
+class WithMarkup(InProcess):
+    async def send(self, request):
+        reply = await super().send(request)
+        return replace(reply, text=f"{MARKUP}\u202e\n{reply.text}") if self.name == "worker" else reply
+
+
+def figures(comparison):
+    """Rollouts come in another order, so sums may differ in their last digit."""
+    controls = comparison.controls.values()
+    return [figure for one in controls for figure in (one.k, one.score, one.cost_ratio, one.lift.mean, *one.lift.ci)]
+
+
+def record_of(endpoint=None, **changes):
+    journal = Journal()
+    simulate(endpoint or planted(**EASY), journal=journal, **changes)
+    return journal.record
+
+
+def test_the_report_has_every_part_and_its_wins_and_losses_add_up_to_the_lift():
+    record = record_of(**SMALL)
+    page, comparison = Page(render(record)), record.decision.comparison
+    assert record.decision.reason in page.text
+    assert len(page.charts) == 5
+    assert all(f"{name} " in page.text for name in record.candidates)
+    assert f"+{record.candidates[record.searched.best].texts['system']}" in page.text
+    won, lost, level = map(int, re.search(r"(\d+) won,\s+(\d+) lost, (\d+) level", page.text).groups())
+    assert won + lost + level == comparison.n
+    assert won >= comparison.lift.mean * comparison.n - 1e-9 > 0
+
+
+def test_text_from_users_and_models_stays_text_and_the_page_fetches_nothing():
+    endpoint = planted(**EASY)
+    rows = [{**endpoint.world.task(number), "id": f"<b>{number}"} for number in range(170)]
+    html = render(
+        record_of(endpoint, backend=WithMarkup, data={"path": rows}, directive={"text": f"RULE-0 RULE-1 {MARKUP}"})
+    )
+    page = Page(html)
+    assert page.text.count(MARKUP) > 2 and "<b>" in page.text and "\u202e" not in html
+    assert not page.tags & {"script", "img", "b", "link", "iframe"}
+    assert not page.attributes & {"src", "href", "onerror"}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"k": 3},
+        {"k": 2, "model": {"temperature": 0}},
+        {"k": 2, "check": {"kind": "regex", "pattern": r"[0-4]$"}, "current": {"text": "A"}, "gate": {"repeats": 2}},
+    ],
+    ids=["votes", "tagged retries", "early stops, an incumbent and repeats"],
+)
+def test_the_controls_rebuilt_from_a_journal_are_those_of_the_gate(changes):
+    record = record_of(split=(3, 3, 24), directive={"text": "RULE-0 RULE-1" + " and more" * 8}, **changes)
+    assert figures(compare(look_pairing(record))) == pytest.approx(figures(record.decision.comparison))
+
+
+def test_the_held_out_controls_are_those_of_the_search_or_are_not_shown():
+    record = record_of(k=2, gate={"enabled": False})
+    recorded = record.searched.standings[record.searched.best].heldout
+    assert figures(compare(heldout_pairing(record))) == pytest.approx(figures(recorded))
+    record.rollouts = {key: one for key, one in record.rollouts.items() if not one.task.endswith(("0", "2", "4"))}
+    assert heldout_pairing(record) is None
+    assert "Not shown" in render(record)
+
+
+def test_a_journal_cut_at_any_point_has_a_report():
+    events, journal, cut = [], Journal(), Journal()
+    journal.listeners.append(events.append)
+    simulate(planted(**EASY), journal=journal, **SMALL)
+    for number, event in enumerate(events):
+        cut.emit(event)
+        if cut.record.opened and (number < 4 or number in (100, 600) or isinstance(event, Searched | Decided)):
+            assert ("Unfinished." in render(cut.record)) == (not isinstance(event, Decided))
+
+
+def test_the_command_needs_only_the_journal_and_leaves_a_live_run_alone():
+    assert beatblind("report", "nowhere").returncode == 2
+    with open_journal(Path("run1")) as journal:
+        simulate(planted(**EASY), journal=journal, directive={"text": "RULE-0"})
+        assert "still going" in beatblind("report", "run1").stdout
+        assert not Path("run1/result.json").exists()
+    assert beatblind("report", "run1", "--no-mlflow").returncode == 0
+    assert Path("run1/report.html").read_text() == render(journal.record)
+    assert Path("run1/result.json").exists() and not Path("mlruns").exists()
+
+
+@pytest.mark.parametrize("values", [[0, 0], [1, 1], [-0.013, 0.4], [0, 3e-6], [0, 98_765], [0.3, 0.3]])
+def test_an_axis_holds_its_values_under_distinct_labels(values):
+    made = axis(values, 0, 100)
+    assert all(0 <= made(value) <= 100 for value in values)
+    assert 2 <= len({label for _, label in made.ticks}) == len(made.ticks) <= 9
+
+
+def test_no_two_candidates_share_a_place_and_each_is_right_of_its_parents():
+    parents = {"a": (), "b": (), "c": ("a",), "d": ("a",), "e": ("c",), "f": ("b", "e")}
+    places = tree(parents)
+    assert len(set(places.values())) == len(parents)
+    assert all(places[name][0] > places[parent][0] for name, own in parents.items() for parent in own)
