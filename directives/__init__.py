@@ -3,6 +3,6 @@
 from directives.compose import compose_strategies
 from directives.directive import Directive
 from directives.errors import BeatblindError, InputError
-from directives.store import load
+from directives.loading import load
 
 __all__ = ["BeatblindError", "Directive", "InputError", "compose_strategies", "load"]

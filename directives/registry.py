@@ -17,23 +17,15 @@ from urllib.parse import urlsplit
 
 from directives.digest import digest
 from directives.directive import Directive, check_name
-from directives.errors import InputError, did_you_mean
-from directives.store import (
-    FORMAT,
-    REGISTRY_SCHEME,
-    NotPromotedError,
-    RegistryError,
-    edited_texts,
-    from_manifest,
-    manifest,
-    warn_edited,
-)
+from directives.errors import BeatblindError, InputError, did_you_mean
+from directives.store import FORMAT, NotPromotedError, edited_texts, from_manifest, manifest, warn_edited
 from directives.stored import check_format
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities.model_registry import PromptVersion
 
+REGISTRY_SCHEME = "prompts:/"
 ALIAS = "promoted"
 DATABASE = Path("mlruns/mlflow.db")
 ID, MANIFEST, TEXT = "beatblind.id", "beatblind.directive", "beatblind.text."
@@ -50,6 +42,10 @@ QUIET = {
 }
 _URI = re.compile(rf"{REGISTRY_SCHEME}(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>[0-9]+))?")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+
+
+class RegistryError(BeatblindError):
+    """MLflow did not answer."""
 
 
 def tracking_uri() -> str:

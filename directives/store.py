@@ -13,20 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from directives.directive import Directive, check_name, check_text_key, is_name
-from directives.errors import BeatblindError, InputError, did_you_mean
+from directives.errors import InputError, did_you_mean
 from directives.stored import read_json, write_json, write_whole
 
 FORMAT = 1
 MANIFEST = "directive.json"
-REGISTRY_SCHEME = "prompts:/"
 
 
 class NotPromotedError(InputError, LookupError):
     """No such name or version is in the store."""
-
-
-class RegistryError(BeatblindError):
-    """MLflow did not answer."""
 
 
 class EditedWarning(UserWarning):
@@ -130,34 +125,6 @@ class Store:
                 f'"{name}" has no version {version!r}. These exist: {", ".join(map(str, versions))}.'
             )
         return version
-
-
-def load(
-    name: str,
-    version: int | None = None,
-    *,
-    root: str | os.PathLike[str] | None = None,
-    default: str | Directive | None = None,
-) -> Directive:
-    """The promoted directive called `name`, or one pinned `version` of it. Texts come back byte for byte.
-
-    `name` may be a URI in the MLflow Prompt Registry, such as `prompts:/router@promoted`.
-    `default` stands in while there is no such directive, or the registry cannot be reached. A string is a system text.
-    """
-    try:
-        if name.startswith(REGISTRY_SCHEME):
-            from directives.registry import load_registered  # late, because a folder needs none of it
-
-            return load_registered(name, version)
-        return Store(root).load(name, version)
-    except (NotPromotedError, RegistryError) as error:
-        if default is None:
-            raise
-        # Before the first promotion the default is expected. A lost pin or a silent registry is not.
-        if version is not None or isinstance(error, RegistryError):
-            warnings.warn(f"{error} The default is used instead.", stacklevel=2)
-        bare = re.split("[@/]", name.removeprefix(REGISTRY_SCHEME))[0]
-        return Directive(bare, {"system": default}) if isinstance(default, str) else default
 
 
 def manifest(directive: Directive) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from directives.compose import Message
 from directives.directive import Directive
 from directives.errors import InputError
-from directives.store import load
+from directives.loading import load
 from evaluators.blocking import wait_for
 from evaluators.models.config import ENDPOINT_FIELDS, ModelConfig
 from evaluators.models.gateway import Gateway

@@ -10,7 +10,8 @@ from directives.compose import paragraphs
 from directives.directive import SET_SURFACES, Directive, Surface, is_name, members, surface_of
 from directives.errors import InputError, did_you_mean
 from directives.files import LIBRARY, read_document, read_texts, starters
-from directives.store import Store, load
+from directives.loading import load
+from directives.store import Store
 from optimize.job.config import Config, Inline, TextsSource
 from optimize.search.config import Seed
 from optimize.state.journal import first_config
