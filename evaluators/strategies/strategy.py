@@ -18,11 +18,15 @@ DEFINED: dict[str, "Strategy"] = {}
 
 @dataclass(frozen=True)
 class Strategy:
-    """`uses` lists the surfaces that it needs beside `system`. A run that sets none takes the starter texts."""
+    """`uses` lists the surfaces that it needs beside `system`. A run that sets none takes the starter texts.
+
+    `if_idle` is said after its name when it steered no attempt.
+    """
 
     name: str
     function: Play
     uses: tuple[Surface, ...]
+    if_idle: str = ""
 
     @property
     def is_built_in(self) -> bool:
@@ -47,9 +51,9 @@ class Strategy:
 @overload
 def strategy(function: Play, /) -> Strategy: ...
 @overload
-def strategy(*, uses: tuple[Surface, ...]) -> Callable[[Play], Strategy]: ...
+def strategy(*, uses: tuple[Surface, ...], if_idle: str = "") -> Callable[[Play], Strategy]: ...
 def strategy(
-    function: Play | None = None, /, *, uses: tuple[Surface, ...] = ("refine", "analyst")
+    function: Play | None = None, /, *, uses: tuple[Surface, ...] = ("refine", "analyst"), if_idle: str = ""
 ) -> Strategy | Callable[[Play], Strategy]:
     """Make `async def name(run: Run)` a strategy, known by its function's name."""
 
@@ -62,7 +66,12 @@ def strategy(
             raise InputError(f'The strategy "{name}" uses "{unknown[0]}". Give a tuple of {get_args(Surface)}.')
         if name in DEFINED and DEFINED[name].is_built_in:
             raise InputError(f'"{name}" is a built-in strategy. Give yours another name.')
-        DEFINED[name] = Strategy(name, function, uses)
+        DEFINED[name] = Strategy(name, function, uses, if_idle)
         return DEFINED[name]
 
     return define(function) if function else define
+
+
+def idle_warning(name: str) -> str:
+    """Empty for a strategy that this process does not know, which a corpus may name."""
+    return DEFINED[name].if_idle if name in DEFINED else ""

@@ -8,7 +8,7 @@ from evaluators.measure.compare import BLIND, INCUMBENT, RANDOM, VOTE, Compariso
 from evaluators.measure.controls import MAX_ATTEMPTS
 from evaluators.measure.statistics import ZERO, families_needed
 from evaluators.settings import Settings
-from evaluators.strategies.research.drivers import idle_warning
+from evaluators.strategies.strategy import idle_warning
 from optimize.state.events import Decision, Look
 from optimize.state.ledger import FIRST_ALPHA
 

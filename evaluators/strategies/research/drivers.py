@@ -18,9 +18,11 @@ from evaluators.strategies.strategy import strategy
 DRIVERS = ("collect", "verify", "deepen", "brief")
 NO_NOTES = "(No notes so far.)"
 BRIEF_DRAFTS = 2
+_ONE_ROUND = "never got a second round, so nothing was learned about it. Raise k, or use a check that passes less."
+_NO_BRIEF = "never had a usable brief, so its attempts were plain ones. Read the analyst's drafts in the journal."
 
 
-@strategy(uses=("refine",))
+@strategy(uses=("refine",), if_idle=_ONE_ROUND)
 async def collect(run: Run) -> None:
     """Each round is handed all that every round before it wrote."""
     last = await run.shot()
@@ -28,7 +30,7 @@ async def collect(run: Run) -> None:
         last = await _round(run, last, paragraphs(*(shot.output for shot in run.shots if shot.attempt.status == "ok")))
 
 
-@strategy(uses=("refine",))
+@strategy(uses=("refine",), if_idle=_ONE_ROUND)
 async def verify(run: Run) -> None:
     """Each round is handed the best answer's lines, once each, without those that cite what was never read."""
     await run.shot()
@@ -37,7 +39,7 @@ async def verify(run: Run) -> None:
         await _round(run, best, _sifted(best.output, sources_read(best.attempt)))
 
 
-@strategy(uses=("refine", "analyst"))
+@strategy(uses=("refine", "analyst"), if_idle=_ONE_ROUND)
 async def deepen(run: Run) -> None:
     """The analyst lists the best answer's claims, those that lack a second source, and questions to follow up."""
     await run.shot()
@@ -45,7 +47,7 @@ async def deepen(run: Run) -> None:
         await _round(run, run.best, run.best.output)
 
 
-@strategy(uses=("refine", "analyst"))
+@strategy(uses=("refine", "analyst"), if_idle=_NO_BRIEF)
 async def brief(run: Run) -> None:
     """The analyst researches first, and may mend its brief once. Every attempt then starts from that brief."""
     start, earlier, faults = None, None, ""
@@ -60,15 +62,6 @@ async def brief(run: Run) -> None:
         faults = paragraphs(*vetted.faults, "Write the whole brief again without these faults.")
     while not run.done:
         await run.shot(after=start)
-
-
-def idle_warning(name: str) -> str:
-    """What to say of a strategy that steered no attempt. It is empty unless that is a driver."""
-    if name == "brief":
-        return "never had a usable brief, so its attempts were plain ones. Read the analyst's drafts in the journal."
-    if name in DRIVERS:
-        return "never got a second round, so nothing was learned about it. Raise k, or use a check that passes less."
-    return ""
 
 
 async def _round(run: Run, basis: Shot, notes: str) -> Shot:

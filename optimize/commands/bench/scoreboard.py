@@ -12,7 +12,7 @@ from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import CostUnit, Rollout, Trial, cost_unit, kept
 from evaluators.measure.statistics import ZERO, bootstrap
 from evaluators.models.usage import total
-from evaluators.strategies.research.drivers import idle_warning
+from evaluators.strategies.strategy import idle_warning
 from optimize.state.ledger import FIRST_ALPHA
 
 
