@@ -10,6 +10,7 @@ import traceback
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 from cryptography import x509
@@ -19,7 +20,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from directives.errors import InputError
 from evaluators.models.backend import EndpointError, Reply, Request, ToolCall, TransientError
 from evaluators.models.config import ModelConfig
-from evaluators.models.http import MAX_REPLY_BYTES, HttpBackend
+from evaluators.models.gateway import Gateway
+from evaluators.models.http import HttpBackend
+from evaluators.models.meter import Meter
+from evaluators.models.model import Draw, Model
+from evaluators.models.transport import MAX_REPLY_BYTES
 from evaluators.models.usage import NO_USAGE, Usage
 from tests.support.scripted import DROP, HANG, Response, ScriptedServer, completion, error
 
@@ -73,6 +78,20 @@ def send(url, request=REQUEST, *, rounds=(1,), **settings):
     return asyncio.run(run())
 
 
+def through_the_gateway(url, rounds):
+    """The replies to each round's number of requests at once, and the calls that the meter counted."""
+
+    async def run():
+        async with opened(url) as backend:
+            model = Model("worker", ModelConfig(name="m", base_url=url), backend, Gateway(Meter(), None, max(rounds)))
+            replies = []
+            for size in rounds:
+                replies += await asyncio.gather(*(model.ask(REQUEST.messages, Draw("search")) for _ in range(size)))
+            return replies, model.gateway.meter.accounts.committed.calls
+
+    return asyncio.run(run())
+
+
 def outcome_of(answer, request=REQUEST, **settings):
     with ScriptedServer([answer]) as server:
         return send(server.url, request, **settings)[0]
@@ -89,6 +108,28 @@ def test_a_request_carries_the_settings_and_the_key():
     assert seen.path == "/v1/chat/completions"
     assert seen.headers["Authorization"] == f"Bearer {KEY}"
     assert seen.body == {"model": "m", "messages": REQUEST.messages, "temperature": 0.7, "max_tokens": 50, "top_p": 0.9}
+
+
+def test_another_wire_format_shares_the_transport_the_faults_and_the_scrubbing():
+    wire = SimpleNamespace(
+        path="/echo",
+        reply_name="echo",
+        optional_fields={"cap": "limit"},
+        fields=lambda request, config: {"cap": request.max_tokens},
+        nested_error=lambda document: None,
+        reply=lambda document, request: Reply(document["said"], NO_USAGE),
+    )
+
+    async def run(url):
+        backend = HttpBackend(ModelConfig(name="m", base_url=url, api_key_env="TEST_KEY"), wire)
+        try:
+            return await backend.send(REQUEST)
+        finally:
+            await backend.close()
+
+    with ScriptedServer([error(400, "Unsupported parameter: cap"), {"said": KEY}]) as server:
+        assert asyncio.run(run(server.url)).text == "[key]"
+    assert (server.requests[1].path, server.requests[1].body) == ("/v1/echo", {"limit": 50})
 
 
 def test_a_large_prompt_arrives_whole():
@@ -351,7 +392,9 @@ def test_a_new_connection_that_breaks_is_left_to_the_caller_to_retry(answer):
 @pytest.mark.parametrize("script", [[Response(completion("a"), hang_up=True), "b"], ["a", DROP, "b"]])
 def test_a_stale_connection_is_replaced(script):
     with ScriptedServer(script) as server:
-        assert [reply.text for reply in send(server.url, rounds=(1, 1))] == ["a", "b"]
+        replies, counted = through_the_gateway(server.url, rounds=(1, 1))
+    assert [reply.text for reply in replies] == ["a", "b"]
+    assert counted >= len(server.requests)
 
 
 def test_a_pool_full_of_stale_connections_costs_one_more_request():
@@ -364,12 +407,13 @@ def test_a_pool_full_of_stale_connections_costs_one_more_request():
         return DROP if len(ports) > 4 and ports[-1] in ports[:4] else "4"
 
     with ScriptedServer(drop_old_connections) as server:
-        assert [reply.text for reply in send(server.url, rounds=(4, 1))] == ["4"] * 5
-    assert len(server.requests) == 6
+        replies, counted = through_the_gateway(server.url, rounds=(4, 1))
+    assert [reply.text for reply in replies] == ["4"] * 5
+    assert counted == len(server.requests) == 6
 
 
-@pytest.mark.parametrize("first", [DROP, Response(completion("a"), headers={"Connection": "close"})])
-def test_only_a_kept_connection_can_be_stale(first):
+@pytest.mark.parametrize("first", ["a", DROP, Response(completion("a"), headers={"Connection": "close"})])
+def test_the_backend_never_resends_on_a_broken_connection(first):
     with ScriptedServer([first, DROP]) as server:
         assert isinstance(send(server.url, rounds=(1, 1))[1], TransientError)
     assert len(server.requests) == 2

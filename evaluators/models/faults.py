@@ -1,0 +1,122 @@
+"""What an endpoint's error means, in any wire format: the asker's failure, a fault to retry, or one to explain."""
+
+import math
+import re
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+from evaluators.models.backend import EndpointError, Reply, TransientError
+from evaluators.models.scrubber import QUOTE_LENGTH
+from evaluators.models.transport import Endpoint, Response, as_object
+from evaluators.models.usage import NO_USAGE
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_OVERFLOW = _any_of(
+    r"context_length_exceeded|exceeds? the (model's )?context (window|length|limit)",  # OpenAI, Ollama
+    r"max(imum)? context length",  # OpenAI, OpenRouter, vLLM, Ollama
+    r"maximum model length|model's context length is only",  # vLLM
+    r"exceed_context_size|exceeds the available context size",  # llama.cpp
+    r"(prompt|input) (is )?too long|input token count.{0,40}exceeds the maximum",  # providers behind OpenRouter
+)
+_POLICY = _any_of(r"content[_ ](filter|policy|management policy)", r"(was|been) flagged", r"usage polic(y|ies)")
+_QUOTA = _any_of(r"insufficient[_ ](quota|credits|balance)", r"billing_hard_limit", r"credit balance is too low")
+_BAD_KEY = _any_of(r"(invalid|incorrect)[_ ]api[_ ]key", r"api key not valid")
+_NO_MODEL = _any_of(
+    r"model.{0,200}(not[_ ]found|does not exist)", r"(not a valid|invalid|unknown) model", "no endpoints"
+)
+_PERMANENT = _any_of(_BAD_KEY.pattern, _NO_MODEL.pattern)
+_UNSUPPORTED = _any_of(
+    r"unsupported|not support|n't support|unrecognized|unknown (param|field|name)|deprecated",
+    r"not (permitted|allowed)|extra_forbidden|only the default",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """`message` is for people. `clues` adds the error's codes, for matching."""
+
+    status: int
+    message: str
+    clues: str
+
+    def refused_field(self, optional: Iterable[str]) -> str | None:
+        """Which of the request's `optional` fields the model does not take, if that is the fault."""
+        if self.status not in (400, 422) or not _UNSUPPORTED.search(self.clues):
+            return None
+        return next((name for name in optional if re.search(rf"\b{name}\b", self.clues)), None)
+
+
+def find_fault(response: Response, nested_error: Any) -> Fault | None:
+    """`nested_error` is one that the wire format found inside the reply, or None."""
+    error = response.document.get("error") or nested_error
+    if response.status < 300 and error is None and response.document.get("object") != "error":
+        return None
+    fields = as_object(error) or response.document
+    message = str(fields.get("message") or fields.get("detail") or error or response.text)
+    if upstream := as_object(fields.get("metadata")).get("raw"):  # OpenRouter wraps its provider's own error
+        message += f": {upstream}"
+    codes = [str(fields.get(name) or "") for name in ("code", "type", "param")]
+    inner_status = response.status < 300 and re.fullmatch("[45][0-9][0-9]", codes[0])
+    clues = " ".join([*codes, message[: 10 * QUOTE_LENGTH]])
+    return Fault(int(codes[0]) if inner_status else response.status, message, clues)
+
+
+def read_fault(fault: Fault, headers: Mapping[str, str], endpoint: Endpoint) -> Reply:
+    """An unbilled reply if the prompt was at fault. Otherwise it raises a TransientError or an EndpointError."""
+    status, clues, place, quote = fault.status, fault.clues, endpoint.place, endpoint.scrubber.quote
+    if 300 <= status < 400:
+        raise EndpointError(
+            f'{place} redirects (HTTP {status}) to "{quote(headers.get("location", ""))}". '
+            "Redirects are not followed, because they would carry your key and prompts elsewhere. "
+            "If you trust that address, put it in base_url."
+        )
+    said = f'(HTTP {status}: "{quote(fault.message)}")'
+    if status == 402 or _QUOTA.search(clues):
+        raise EndpointError(f"{place} has no quota left {said}. Add credit or raise the limit, then resume.")
+    if status not in (401, 429) and _OVERFLOW.search(clues):
+        return Reply("", NO_USAGE, "overflow")
+    if status in (200, 400, 403, 422) and _POLICY.search(clues):
+        return Reply("", NO_USAGE, "refused")
+    if status in (408, 409, 429) or status >= 500 or (status < 300 and not _PERMANENT.search(clues)):
+        limited = status == 429 or "rate_limit" in clues
+        cause = "is limiting the rate of requests" if limited else "failed"
+        raise TransientError(f"{place} {cause} {said}.", wait=_retry_after(headers), rate_limited=limited)
+    cause, remedy = _diagnose(fault, endpoint)
+    raise EndpointError(f"{place} {cause} {said}. {remedy}")
+
+
+def _diagnose(fault: Fault, endpoint: Endpoint) -> tuple[str, str]:
+    variable = endpoint.config.api_key_env
+    if fault.status in (401, 403) or _BAD_KEY.search(fault.clues):
+        if endpoint.has_key:
+            return "refused the key", f"Check that {variable} holds a valid key that may use this model."
+        if variable:
+            return "wants a key", f"Set {variable} to it."
+        return "wants a key", "Put it in an environment variable, and name that variable in api_key_env."
+    if _NO_MODEL.search(fault.clues):
+        return "is unknown there", "Set name to a model that the endpoint lists under /models."
+    if fault.status in (404, 405):
+        return "was not found", f"Check base_url, which usually ends in /v1: {endpoint.path} is added to it."
+    if fault.status == 407:
+        return "is behind a proxy that wants a login", "Check HTTP_PROXY and HTTPS_PROXY."
+    return "rejected the request", "Check the model's max_tokens, temperature and params against that message."
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        value = headers.get(name, "")
+        try:
+            date = parsedate_tz(value)
+            seconds = mktime_tz(date) - time.time() if date else float(value) * unit
+        except (ValueError, OverflowError):
+            continue
+        if math.isfinite(seconds):
+            return max(seconds, 0.0)
+    return None
