@@ -9,17 +9,17 @@ from types import MappingProxyType
 from directives.compose import compose_retry, fill, lens_for, paragraphs
 from directives.directive import members
 from directives.errors import BeatblindError, InputError
+from directives.surfaces import placed
 from evaluators.models.backend import Reply
-from evaluators.models.model import Draw
+from evaluators.models.model import Draw, Model
 from evaluators.models.usage import Usage
 from evaluators.scoring.answers import normalize
 from evaluators.scoring.attempt import FAILURES, Attempt, Score
 from evaluators.strategies.arm import Arm
 from evaluators.strategies.selectors import Shot, select, stops
 from evaluators.tasks.task import Task
-from evaluators.workers.chat import researcher
 from evaluators.workers.trace import render_attempt, render_task, room_for, trim
-from evaluators.workers.worker import Brief, Restoring
+from evaluators.workers.worker import Brief, Restoring, Worker
 
 NO_CHANGE = "NO CHANGE"
 
@@ -133,22 +133,19 @@ class Run:
     def work(self) -> Work:
         return Work(self.shots, self._chosen(), tuple(self._critiques), tuple(sorted(self._used)))
 
-    async def _investigate(self, rule: str, after: Attempt | None, steer: str) -> Attempt:
-        """The analyst's own go at the task, with the worker's documents. It costs as a critique, and is never kept."""
+    async def _consult(self, use: Callable[[Model, Worker, Draw], Awaitable[Attempt]]) -> Attempt:
+        """A built-in strategy's own `use` of the analyst. It costs as a critique, and is never kept."""
         async with self._turn():
-            analyst = self._arm.analyst
-            if analyst is None or not self.text("analyst"):
+            if self._arm.analyst is None or not self.text("analyst"):
                 return Attempt("")
-            texts = {"system": paragraphs(self.texts["analyst"], rule)}
             draw = Draw(self._purpose, self.task.hash, self._repeat, len(self._critiques))
-            brief = Brief(texts, draw, analyst.config.temperature, after=after, steer=steer)
-            made = await researcher(analyst, self._arm.worker).attempt(self.task, brief)
+            made = await use(self._arm.analyst, self._arm.worker, draw)
             self._critiques.append(Reply(made.output, made.usage, made.status, seconds=made.seconds))
             return made
 
     async def _play(self, function: Callable[["Run"], Awaitable[None]], shows: Collection[str]) -> Work:
         """A text that the strategy `shows` itself is kept from an agent, which would use it a second time."""
-        held_back = {"refine", "analyst"}.intersection(shows)
+        held_back = set(placed("retry")).intersection(shows)
         self._worker_texts = {key: text for key, text in self._worker_texts.items() if key not in held_back}
         try:
             await function(self)

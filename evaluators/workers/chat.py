@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,8 +17,7 @@ from evaluators.tasks.task import Task
 from evaluators.workers.config import WorkerConfig
 from evaluators.workers.environments.session import Session
 from evaluators.workers.environments.tools import TOOL_NAME, parse_arguments
-from evaluators.workers.research.environment import Research
-from evaluators.workers.worker import Brief, Worker
+from evaluators.workers.worker import Brief
 
 ASSUMED_TURNS = 4
 ASSUMED_TOOL_TOKENS = 300  # of the schemas, and again of what each turn adds
@@ -28,9 +26,9 @@ ASSUMED_TOOL_TOKENS = 300  # of the schemas, and again of what each turn adds
 class ChatWorker:
     def __init__(self, model: Model, config: WorkerConfig | None = None) -> None:
         self.model, self._config = model, config or WorkerConfig()
-        self._environment = self._config.load_environment()
+        self.environment = self._config.load_environment()
         self._under_way: set[asyncio.Future[None]] = set()
-        self.keeps_best = not self._has_tools or hasattr(self._environment, "restore")
+        self.keeps_best = not self._has_tools or hasattr(self.environment, "restore")
 
     @cached_property
     def identity(self) -> str:
@@ -38,7 +36,7 @@ class ChatWorker:
 
     @property
     def _has_tools(self) -> bool:
-        return self._environment is not None
+        return self.environment is not None
 
     def estimate(self, prompt_tokens: float) -> Amount:
         if not self._has_tools:
@@ -47,9 +45,9 @@ class ChatWorker:
         return sum((self.model.estimate(prompt_tokens + turn * ASSUMED_TOOL_TOKENS) for turn in turns), NOTHING)
 
     async def attempt(self, task: Task, brief: Brief) -> Attempt:
-        environment = self._environment
-        if brief.after and isinstance(environment, Research):
-            environment = environment.after(brief.after)
+        environment = self.environment
+        if brief.after and (building_on := getattr(environment, "building_on", None)):
+            environment = building_on(brief.after)
         self._under_way.add(ended := asyncio.get_running_loop().create_future())
         try:
             async with Session(environment, task, self._config.timeout) as session:
@@ -62,7 +60,7 @@ class ChatWorker:
 
     async def restore(self, task: Task, attempt: Attempt) -> None:
         """Put the environment back in the state in which `attempt` left it."""
-        if hook := getattr(self._environment, "restore", None):
+        if hook := getattr(self.environment, "restore", None):
             what = f"The environment hook `restore`, on task {task.id},"
             await call_user(hook, task, attempt.state, what=what, timeout=self._config.timeout)
 
@@ -101,15 +99,6 @@ class ChatWorker:
             usage=usage,
             texts_used=brief.standing_texts,
         )
-
-
-def researcher(model: Model, worker: Worker) -> ChatWorker:
-    """`model` with the documents of `worker`. It gets no other tools, since those may change what the worker finds."""
-    if not isinstance(worker, ChatWorker) or not isinstance(worker._environment, Research):
-        return ChatWorker(model)
-    lent = copy(worker)
-    lent.model = model
-    return lent
 
 
 def _calling(reply: Reply) -> Message:

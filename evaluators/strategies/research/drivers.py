@@ -6,14 +6,19 @@ which can only pick one attempt, could not do the same.
 
 import re
 from collections.abc import Iterable, Sequence
+from copy import copy
 
 from directives.compose import paragraphs
+from evaluators.models.model import Draw, Model
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.citations import citations, sources_read, without_citations
 from evaluators.strategies.research.briefs import MAX_CHARACTERS, vet
 from evaluators.strategies.run import Run
 from evaluators.strategies.selectors import Shot
 from evaluators.strategies.strategy import strategy
+from evaluators.workers.chat import ChatWorker
+from evaluators.workers.research.environment import Research
+from evaluators.workers.worker import Brief, Worker
 
 DRIVERS = ("collect", "verify", "deepen", "brief")
 NO_NOTES = "(No notes so far.)"
@@ -52,7 +57,7 @@ async def brief(run: Run) -> None:
     """The analyst researches first, and may mend its brief once. Every attempt then starts from that brief."""
     start, earlier, faults = None, None, ""
     for _ in range(BRIEF_DRAFTS):
-        draft = await run._investigate(f"Keep to {MAX_CHARACTERS:,} characters.", earlier, faults)
+        draft = await _investigate(run, earlier, faults)
         text = draft.output if draft.status == "ok" else ""
         vetted = vet(text, sources_read(draft), must_cite=draft.state is not None)
         start = Shot(_notes(vetted.text, vetted.sources)) if vetted.text else start
@@ -62,6 +67,21 @@ async def brief(run: Run) -> None:
         faults = paragraphs(*vetted.faults, "Write the whole brief again without these faults.")
     while not run.done:
         await run.shot(after=start)
+
+
+async def _investigate(run: Run, after: Attempt | None, steer: str) -> Attempt:
+    """The analyst's own go at the task. It gets the worker's documents, and no tool that could change what is found."""
+
+    async def research(analyst: Model, worker: Worker, draw: Draw) -> Attempt:
+        researcher = ChatWorker(analyst)
+        if isinstance(worker, ChatWorker) and isinstance(worker.environment, Research):
+            researcher = copy(worker)
+            researcher.model = analyst
+        texts = {"system": paragraphs(run.texts["analyst"], f"Keep to {MAX_CHARACTERS:,} characters.")}
+        orders = Brief(texts, draw, analyst.config.temperature, after=after, steer=steer)
+        return await researcher.attempt(run.task, orders)
+
+    return await run._consult(research)
 
 
 async def _round(run: Run, basis: Shot, notes: str) -> Shot:

@@ -17,6 +17,7 @@ class Environment(Protocol):
 
     Only the last attempt at a task can be kept, unless the environment also has `restore(task, state)`. That is
     called when an earlier attempt is kept, with the state that `close` gave for it.
+    With `building_on(attempt)`, a plain method, a retry of that attempt opens the environment that it returns.
     """
 
     def open(self, task: Task) -> Any:

@@ -66,7 +66,7 @@ class Research:
         """Of the names and texts, and not of where the folder is."""
         return digest([(one.name, one.text) for one in self._documents])
 
-    def after(self, earlier: Attempt) -> "Research":
+    def building_on(self, earlier: Attempt) -> "Research":
         return Research(self._documents, self._index, (earlier.state or {}).get("read", ()))
 
     def cutoff(self, task: Task, place: str) -> date | None:
