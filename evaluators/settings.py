@@ -7,11 +7,29 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
+# Stored hashes hold these even at their defaults, since release 1 hashed these sections whole. Never add to this.
+_ALWAYS_HASHED = {
+    "ModelConfig": "provider name base_url temperature max_tokens context price params",
+    "Budget": "calls tokens usd",
+    "SearchConfig": "max_calls batch failures max_chars patience",
+    "GateConfig": "enabled min_lift max_attempts repeats",
+    "StudySettings": "rule models budgets budget_of exclude min_families wanted_lift min_reduction pass_score "
+    "max_score_drop steer pilot",
+    "PilotSettings": "families budget min_lift max_baseline max_failures",
+}
+
 
 class Settings(BaseModel):
     """Immutable, and strict about unknown keys so that a typo is never ignored."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
+        """The section as a hash takes it. A setting at its default is left out, so a new one moves no old hash."""
+        always = {name for kind in type(self).__mro__ for name in _ALWAYS_HASHED.get(kind.__name__, "").split()}
+        own = self.model_dump(mode="json", exclude=exclude, include=always)
+        own |= self.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
+        return own | {name: section.hashed() for name, section in self if name in own and isinstance(section, Settings)}
 
 
 def one_or_many(given: Any) -> Any:

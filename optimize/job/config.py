@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     Field,
@@ -19,8 +20,9 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from directives.directive import Selector, Surface, check_name, to_name
+from directives.directive import Selector, check_name, to_name
 from directives.errors import InputError, did_you_mean
+from directives.surfaces import check_surface
 from evaluators.measure.judging.judges import JudgeConfig
 from evaluators.models.config import ModelConfig
 from evaluators.models.meter import Budget
@@ -54,6 +56,7 @@ class Inline(Settings):
 
 # A file, a folder, `promoted:<name>`, `starter:<group>/<name>`, or text.
 TextSource = Annotated[str | Inline, BeforeValidator(_path_as_text)]
+Surface = Annotated[str, AfterValidator(check_surface)]
 TextsSource = TextSource | dict[Surface, TextSource]
 
 
@@ -171,7 +174,7 @@ class Config(Settings):
 
     @property
     def limits(self) -> dict[str, float | None]:
-        caps = {f"budget.{unit}": cap for unit, cap in self.budget.model_dump().items()}
+        caps = {f"budget.{unit}": cap for unit, cap in self.budget.hashed().items()}
         return {**caps, "search.max_calls": self.search.max_calls}
 
 

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from directives.compose import fill, placeholders
 from directives.digest import digest
-from directives.directive import Directive, Selector, Surface, surface_of
+from directives.directive import Directive, Selector
 from directives.errors import InputError
+from directives.surfaces import SURFACES, placed, surface_of
 from evaluators.measure.judging.judges import infer_labels
 from evaluators.models.config import ModelConfig
 from evaluators.scoring.answers import normalize
@@ -22,12 +23,11 @@ from evaluators.tasks.dataset import load_examples
 from evaluators.tasks.splits import Splits, data_digest, split
 from evaluators.tasks.task import Example
 from evaluators.workers.build import require_cutoffs
-from evaluators.workers.references import stored_reference
+from evaluators.workers.references import code_digest, stored_reference
 from optimize.job.config import Config, NoModel
 from optimize.job.texts import TextReader, overlay, pin_promoted, promoted, starter_texts
 from optimize.search.config import Seed
 
-IMPLIED_STRATEGIES: dict[Surface, str] = {"refine": "refine", "analyst": "refine", "lenses": "diverse"}
 DEFAULT_K = {"sample": 1, "diverse": 4}
 FEWEST_TRAIN = FEWEST_HELDOUT = 3
 # What a model answers does not depend on these, so a resume may change them.
@@ -86,10 +86,11 @@ class Experiment:
             "model.temperature": config.model.temperature,
             "check": _grader_identity(config.check),
             "judge": _grader_identity(config.judge),
+            **({"search.proposer": code_digest(config.search.proposer)} if config.search.proposer else {}),
             **{
                 f"{role}.{setting}": value
                 for role, model in self.models.items()
-                for setting, value in model.model_dump(mode="json", exclude=_PATIENCE).items()
+                for setting, value in model.hashed(exclude=_PATIENCE).items()
             },
         }
 
@@ -100,7 +101,7 @@ class Experiment:
         used = {
             "model": not self.config.worker.is_agent,
             "analyst": any(map(needs_analyst, directives)),
-            "reflector": self.job == "optimize",
+            "reflector": self.job == "optimize" and self.config.search.proposer is None,
         }
         judge = {"judge.model": self.config.judge_model} if self.config.judge.needs_model else {}
         return {**{role: getattr(self.config, role) for role in used if used[role]}, **judge}
@@ -110,11 +111,11 @@ class Experiment:
         """All that a verdict rests on beside the finalist. To change any of it is to take another look."""
         kept = ("base", "current", "check", "judge", "strategy", "worker", "model", "analyst")
         parts = {key: value for key, value in self.identity.items() if key.partition(".")[0] in kept}
-        return digest(parts, self.digests["test"], self.config.gate.model_dump(exclude={"enabled", "require"}))
+        return digest(parts, self.digests["test"], self.config.gate.hashed(exclude={"enabled", "require"}))
 
     @property
     def out(self) -> Path:
-        search = self.config.search.model_dump(exclude={"max_calls", "patience"})
+        search = self.config.search.hashed(exclude={"max_calls", "patience"})
         return self.config.out or Path("runs") / f"{self.config.name}-{digest(self.identity, search)[:8]}"
 
 
@@ -181,7 +182,7 @@ def _template(config: Config) -> Directive:
     if not has_check and selector == "check" and k > 1:
         raise InputError("selector: selector=check needs a check. Set one, or use selector=vote.")
     shown = find_strategy(strategy).shows
-    on_retries = set() if strategy == "brief" else shown & {"refine", "analyst"}  # a brief precedes the first attempt
+    on_retries = set() if strategy == "brief" else shown & set(placed("retry"))  # a brief comes before attempt 1
     if k == 1 and (retry := [surface for surface in config.surface if surface in on_retries]):
         own = " If the agent uses that text itself, add strategy=sample." * config.worker.is_agent
         raise InputError(f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2.{own}")
@@ -208,11 +209,11 @@ def _settings(config: Config) -> dict[str, Any]:
 
 
 def _strategy(config: Config) -> str:
-    implied = list(dict.fromkeys(IMPLIED_STRATEGIES[one] for one in config.surface if one in IMPLIED_STRATEGIES))
+    implied = list(dict.fromkeys(filter(None, (SURFACES[one].strategy for one in config.surface))))
     name = config.strategy or ("diverse_then_refine" if len(implied) > 1 else next(iter(implied), "sample"))
     strategy = find_strategy(name, reread=True)
     if idle := [one for one in (*config.surface, *config.texts) if one not in _shown(config, strategy)]:
-        remedy = f"Use strategy={IMPLIED_STRATEGIES[idle[0]]}"
+        remedy = f"Use strategy={SURFACES[idle[0]].strategy}"
         raise InputError(f"strategy: strategy={name} never shows the {idle[0]} text to a model. {remedy}.")
     return name
 
@@ -220,8 +221,8 @@ def _strategy(config: Config) -> str:
 def _shown(config: Config, strategy: Strategy) -> set[str]:
     """The surfaces that can reach a model. A user's own strategy may read any text."""
     if not strategy.is_built_in:
-        return set(get_args(Surface))
-    return {*strategy.shows, *(("refine", "analyst") if config.worker.is_agent else ())}
+        return set(SURFACES)
+    return {*strategy.shows, *(placed("retry") if config.worker.is_agent else ())}
 
 
 def read_examples(config: Config) -> tuple[list[Example], list[Example]]:
@@ -284,6 +285,6 @@ def require_price(config: Config, role: str, model: ModelConfig) -> None:
 
 
 def _grader_identity(config: GraderConfig) -> Mapping[str, Any]:
-    settings = config.model_dump(mode="json", exclude={"timeout", "function", "model"}, exclude_defaults=True)
+    settings = config.hashed(exclude={"timeout", "function", "model"})
     name = config.function.rpartition(":")[2] if isinstance(config.function, str) else ""
     return {**settings, "function": f"{name} {source_digest(config.function)}"} if config.function else settings

@@ -24,9 +24,10 @@ def require_same_run(experiment: Experiment, record: Record) -> None:
     if record.started is None:
         return
     before, now = record.started.identity, json.loads(json.dumps(experiment.identity))
-    changes = [
-        describe_change(key, before.get(key), now.get(key)) for key in now if key in before and before[key] != now[key]
-    ]
+    shared = before.keys() & now.keys()
+    # A model's setting may be absent because it has its default.
+    keys = [key for key in {**now, **before} if key in shared or f"{key.rpartition('.')[0]}.name" in shared]
+    changes = [describe_change(key, before.get(key), now.get(key)) for key in keys if before.get(key) != now.get(key)]
     if changes:
         raise InputError(
             f"{experiment.out} holds another run: {'; '.join(changes)}. Undo that to resume, or choose another out=. "
@@ -90,10 +91,10 @@ def adopt_search(runtime: Runtime) -> None:
 
 def _search_key(runtime: Runtime) -> str:
     config = runtime.experiment.config
-    gate = config.gate.model_dump(exclude={"require"}) if any(config.budget.model_dump().values()) else None
+    gate = config.gate.hashed(exclude={"require"}) if any(config.budget.hashed().values()) else None
     opened = runtime.journal.record.opened
     heldout = opened and opened.plan.sizes["heldout"]  # a sweep may cut it, to match its other jobs
-    settings = (config.search.model_dump(), config.limits, gate, config.gate.max_attempts, heldout)
+    settings = (config.search.hashed(), config.limits, gate, config.gate.max_attempts, heldout)
     return digest("search", FORMAT, version("beatblind"), runtime.experiment.identity, settings)
 
 

@@ -69,8 +69,8 @@ class Design:
             for key, value in _parts(condition.experiment).items()
             if value != first.get(key)
         }
-        sections = config.model_dump(mode="json", include={"budget", "gate", "study"})
-        del sections["gate"]["enabled"], sections["gate"]["require"]
+        gate = config.gate.hashed(exclude={"enabled", "require"})
+        sections = {"gate": gate, "budget": config.budget.hashed(), "study": config.study.hashed()}
         # The settings of each model are among the parts already, with the retry rule apart.
         sections["study"]["models"] = [condition.label for condition in self.conditions]
         graders = {"check.kind": config.check.kind, "judge.kind": config.judge.kind}
