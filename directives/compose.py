@@ -8,6 +8,7 @@ from typing import Any
 from directives.directive import members
 from directives.errors import InputError
 from directives.files import LIBRARY, parse, read_texts
+from directives.surfaces import kind_of, placed
 
 Message = Mapping[str, Any]
 
@@ -39,7 +40,8 @@ def fill(text: str, fields: Mapping[str, Any]) -> str:
 
 def compose_system(texts: Mapping[str, str], lens: str = "") -> str:
     """The lens, the system text, then each skill under its name."""
-    return paragraphs(lens, texts.get("system", ""), *map(_skill, members(texts, "skills").items()))
+    own = (item for surface in placed("system") for item in members(texts, surface).items())
+    return paragraphs(lens, *(_under_heading(key, text) if kind_of(key).heading else text for key, text in own))
 
 
 def compose_messages(system: str, task: Sequence[Message], variant: int = 0) -> list[Message]:
@@ -88,9 +90,9 @@ def text_of(message: Message) -> str:
     return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
 
 
-def _skill(item: tuple[str, str]) -> str:
-    skill = parse(item[1], item[0].partition("/")[2])
-    return "\n".join(filter(None, [f"## Skill: {skill.name}", skill.description, skill.body]))
+def _under_heading(key: str, text: str) -> str:
+    document = parse(text, key.partition("/")[2])
+    return "\n".join(filter(None, [f"## {kind_of(key).heading}: {document.name}", document.description, document.body]))
 
 
 def _prefixed(message: Message, prefix: str) -> Message:

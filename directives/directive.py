@@ -7,24 +7,23 @@ from typing import Any, Literal
 
 from directives.digest import digest
 from directives.errors import InputError
+from directives.surfaces import SURFACES, surface_of
 
-Surface = Literal["system", "refine", "analyst", "lenses", "skills"]
 Selector = Literal["check", "vote", "check_vote"]
 
-SET_SURFACES = ("lenses", "skills")
 _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,126}[A-Za-z0-9])?")
 
 
 @dataclass(frozen=True)
 class Directive:
-    """`texts` maps `system`, `refine`, `analyst`, `lenses/<name>` and `skills/<name>` to strings.
+    """`texts` maps each surface, such as `system`, or each member of a set, such as `skills/<name>`, to a string.
 
     `settings` holds the config of the `model`, `analyst`, `check` and `worker`, and never a key.
     """
 
     name: str
     texts: Mapping[str, str]
-    surfaces: tuple[Surface, ...] = ("system",)
+    surfaces: tuple[str, ...] = ("system",)
     strategy: str = "sample"
     k: int = 1
     selector: Selector = "check"
@@ -63,10 +62,6 @@ class Directive:
         return self.settings.get("model", {}).get("temperature")  # type: ignore[no-any-return]
 
 
-def surface_of(key: str) -> str:
-    return key.partition("/")[0]
-
-
 def members(texts: Mapping[str, str], surface: str) -> dict[str, str]:
     """The texts on one surface, in order."""
     return {key: text for key, text in texts.items() if surface_of(key) == surface}
@@ -93,5 +88,6 @@ def to_name(words: str) -> str:
 
 def check_text_key(key: str) -> None:
     surface, _, member = key.partition("/")
-    if key not in ("system", "refine", "analyst") and not (surface in SET_SURFACES and is_name(member)):
-        raise InputError(f"{key!r} cannot name a text. Use system, refine, analyst, lenses/<name> or skills/<name>.")
+    if surface not in SURFACES or not (is_name(member) if SURFACES[surface].is_set else key == surface):
+        known = ", ".join(f"{name}/<name>" if kind.is_set else name for name, kind in SURFACES.items())
+        raise InputError(f"{key!r} cannot name a text. Use one of: {known}.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from directives.decoding import read_text
 from directives.directive import to_name
 from directives.errors import InputError
+from directives.surfaces import SURFACES
 
 MAX_TEXT_BYTES = 4 * 2**20
 LIBRARY = Path(__file__).with_name("library")
@@ -68,7 +69,7 @@ def read_document(path: Path) -> Document:
 
 def read_texts(path: Path, surface: str) -> dict[str, str]:
     """The texts that a file gives to a surface. A folder gives a whole set of lenses or skills."""
-    if surface not in ("lenses", "skills"):
+    if not SURFACES[surface].is_set:
         return {surface: read_document(path).body}
     files = _members(path) if path.is_dir() else [path]
     if not files:
@@ -81,7 +82,7 @@ def read_texts(path: Path, surface: str) -> dict[str, str]:
             raise InputError(f"{file} is empty. Write the text in it, or remove it.")
         if key.casefold() in map(str.casefold, texts):
             raise InputError(f'{file}: another file in {path} is also named "{document.name}". Rename one.')
-        texts[key] = document.with_front_matter() if surface == "skills" else document.body
+        texts[key] = document.with_front_matter() if SURFACES[surface].heading else document.body
     return texts
 
 

@@ -3,10 +3,10 @@
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import get_args, overload
+from typing import overload
 
-from directives.directive import Surface
 from directives.errors import BeatblindError, InputError
+from directives.surfaces import SURFACES, placed
 from evaluators.scoring.functions import UserCodeError, describe, load_function
 from evaluators.strategies.run import Run, Work
 
@@ -25,7 +25,7 @@ class Strategy:
 
     name: str
     function: Play
-    uses: tuple[Surface, ...]
+    uses: tuple[str, ...]
     if_idle: str = ""
 
     @property
@@ -35,7 +35,8 @@ class Strategy:
     @property
     def shows(self) -> frozenset[str]:
         """The surfaces that it puts before a model. Whatever refines may also ask the analyst."""
-        return frozenset({"system", "skills", *self.uses, *["analyst"] * ("refine" in self.uses)})
+        standing = (name for name, surface in SURFACES.items() if surface.is_standing)
+        return frozenset({*standing, *self.uses, *(placed("retry") if "refine" in self.uses else ())})
 
     async def play(self, run: Run) -> Work:
         try:
@@ -51,9 +52,9 @@ class Strategy:
 @overload
 def strategy(function: Play, /) -> Strategy: ...
 @overload
-def strategy(*, uses: tuple[Surface, ...], if_idle: str = "") -> Callable[[Play], Strategy]: ...
+def strategy(*, uses: tuple[str, ...], if_idle: str = "") -> Callable[[Play], Strategy]: ...
 def strategy(
-    function: Play | None = None, /, *, uses: tuple[Surface, ...] = ("refine", "analyst"), if_idle: str = ""
+    function: Play | None = None, /, *, uses: tuple[str, ...] = ("refine", "analyst"), if_idle: str = ""
 ) -> Strategy | Callable[[Play], Strategy]:
     """Make `async def name(run: Run)` a strategy, known by its function's name."""
 
@@ -62,8 +63,8 @@ def strategy(
         if not inspect.iscoroutinefunction(function):
             raise InputError(f'The strategy "{name}" must await its shots. Define it with `async def`.')
         load_function(function, f'The strategy "{name}"', "run")
-        if unknown := [surface for surface in uses if surface not in get_args(Surface)]:
-            raise InputError(f'The strategy "{name}" uses "{unknown[0]}". Give a tuple of {get_args(Surface)}.')
+        if unknown := [surface for surface in uses if surface not in SURFACES]:
+            raise InputError(f'The strategy "{name}" uses "{unknown[0]}". Give a tuple of {tuple(SURFACES)}.')
         if name in DEFINED and DEFINED[name].is_built_in:
             raise InputError(f'"{name}" is a built-in strategy. Give yours another name.')
         DEFINED[name] = Strategy(name, function, uses, if_idle)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 from directives.compose import Message, compose_messages, compose_system, fill, paragraphs
-from directives.directive import surface_of
+from directives.surfaces import kind_of
 from evaluators.models.accounts import Amount
 from evaluators.models.model import Draw
 from evaluators.scoring.attempt import Attempt
@@ -29,7 +29,7 @@ class Brief:
     @property
     def standing_texts(self) -> tuple[str, ...]:
         """The keys of the texts that go into every system message."""
-        return tuple(key for key, text in self.texts.items() if text and surface_of(key) in ("system", "skills"))
+        return tuple(key for key, text in self.texts.items() if text and kind_of(key).is_standing)
 
     def opening(self, task: Task) -> list[Message]:
         """The system message and the task."""

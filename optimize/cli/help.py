@@ -4,6 +4,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
+from directives.surfaces import SURFACES
+
 
 class Command(NamedTuple):
     """`entry` is `module:function` under `optimize.commands`. A command with no `usage` answers `--help` itself."""
@@ -15,7 +17,7 @@ class Command(NamedTuple):
 
 _ENDPOINT = "model=openai model.name=gpt-4.1-mini"
 _PLAIN_CHOICES = {
-    "surface": ["system", "refine", "analyst", "lenses", "skills"],
+    "surface": list(SURFACES),
     "selector": ["check", "vote", "check_vote"],
 }
 _FLAGS = {

@@ -1,6 +1,7 @@
 """The main job: search, then gate the finalist. `beatblind gate` is the same job with no search."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import islice
@@ -16,7 +17,9 @@ from optimize.job.resume import adopt_search, keep_search, needs_search
 from optimize.job.runtime import Runtime
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.loop import search
-from optimize.state.events import Admitted, Decided, Decision, Event, Proposed, Searched
+from optimize.state.events import Decided, Decision, Event, Searched
+from optimize.state.journal import Journal
+from optimize.state.record import Record
 
 GateCost = Callable[[Amount, Amount], Amount]  # from the cost of a finalist's rollout, and of a blind attempt
 
@@ -24,19 +27,11 @@ GateCost = Callable[[Amount, Amount], Amount]  # from the cost of a finalist's r
 async def optimize(runtime: Runtime) -> Decision:
     if runtime.experiment.job != "optimize":
         return conclude(runtime, await _gate_given(runtime))
-    record, splits = runtime.journal.record, runtime.experiment.splits
+    splits, earlier, gate_cost = runtime.experiment.splits, copy(runtime.journal.record), look_cost(runtime)
     record_use_when_paid(runtime, [*splits.train, *splits.heldout])
-    cost, searched, look, tested = look_cost(runtime), record.searched, record.look, record.decision
-    await finish_search(runtime, cost if runtime.experiment.config.gate.enabled else lambda rollout, blind: NOTHING)
-    decision = await gate_finalist(runtime, cost)
-    fruitless = decision.verdict == "inconclusive" and decision.final and not record.look
-    if fruitless and searched and look and tested and record.searched:
-        # The search went on and found nothing to test, which must not undo what was tested before.
-        runtime.journal.note(f"The search went on, and the earlier verdict stands. {decision.reason}")
-        runtime.journal.emit(replace(record.searched, best=searched.best, leads=True, best_cost=searched.best_cost))
-        runtime.journal.emit(look)
-        decision = tested
-    return conclude(runtime, decision)
+    await finish_search(runtime, gate_cost if runtime.experiment.config.gate.enabled else lambda *costs: NOTHING)
+    decision = await gate_finalist(runtime, gate_cost)
+    return conclude(runtime, _or_earlier_verdict(decision, earlier, runtime.journal))
 
 
 def record_use_when_paid(runtime: Runtime, examples: Sequence[Example]) -> None:
@@ -87,9 +82,7 @@ async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
 async def _gate_given(runtime: Runtime) -> Decision:
     (seed,) = runtime.experiment.seeds
     finalist = replace(runtime.experiment.template, texts=seed.texts)
-    if not runtime.journal.record.candidates:
-        runtime.journal.emit(Proposed("c0", (), seed.texts, "seed", runtime.arm(finalist).id, source=seed.source))
-        runtime.journal.emit(Admitted("c0"))
+    runtime.admit_given("c0", runtime.arm(finalist), seed.source)
     if not runtime.experiment.config.gate.enabled:
         return Decision("ungated", "The gate is off, so nothing was measured.", "Remove gate.enabled=false.")
     return await runtime.gate.run(finalist, (), NOTHING, provenance(runtime))
@@ -105,7 +98,7 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
         experiment.fixed,
         experiment.splits.train,
         _heldout(runtime),
-        runtime.models["reflector"],
+        runtime.models.get("reflector"),
         runtime.engine,
         runtime.meter,
         runtime.journal,
@@ -122,6 +115,18 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
     finally:
         runtime.meter.max_asked.clear()
         runtime.meter.set_aside = NOTHING
+
+
+def _or_earlier_verdict(decision: Decision, earlier: Record, journal: Journal) -> Decision:
+    """A search that went on and found nothing to test must not undo what was tested before."""
+    fruitless = decision.verdict == "inconclusive" and decision.final and not journal.record.look
+    searched, before = journal.record.searched, earlier.searched
+    if not (fruitless and searched and before and earlier.look and earlier.decision):
+        return decision
+    journal.note(f"The search went on, and the earlier verdict stands. {decision.reason}")
+    journal.emit(replace(searched, best=before.best, leads=True, best_cost=before.best_cost))
+    journal.emit(earlier.look)
+    return earlier.decision
 
 
 def _no_finalist(searched: Searched, finalist: Directive, max_attempts: int) -> Decision | None:

@@ -168,6 +168,8 @@ def _prompt_tokens(system: str, examples: Sequence[Example]) -> float:
 
 
 def _search_call(runtime: Runtime, rollout: Amount) -> Amount:
+    if "reflector" not in runtime.models:
+        return rollout * (1 / rollout.calls)
     shown = _shown_tokens(runtime, rollout) * (1 + runtime.experiment.config.search.failures)
     reflection = runtime.models["reflector"].estimate(shown)
     return rollout * ((1 - ASSUMED_REFLECTION_SHARE) / rollout.calls) + reflection * ASSUMED_REFLECTION_SHARE

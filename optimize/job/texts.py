@@ -4,14 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from directives.compose import paragraphs
-from directives.directive import SET_SURFACES, Directive, Surface, is_name, members, surface_of
+from directives.directive import Directive, is_name, members
 from directives.errors import InputError, did_you_mean
 from directives.files import LIBRARY, read_document, read_texts, starters
 from directives.loading import load
 from directives.store import Store
+from directives.surfaces import SURFACES, surface_of
 from optimize.job.config import Config, Inline, TextsSource
 from optimize.search.config import Seed
 from optimize.state.journal import first_config
@@ -25,7 +26,7 @@ class TextReader:
     def __init__(self) -> None:
         self.fixed: list[str] = []
 
-    def read(self, source: TextsSource, surfaces: Sequence[Surface], setting: str) -> dict[str, str]:
+    def read(self, source: TextsSource, surfaces: Sequence[str], setting: str) -> dict[str, str]:
         """A plain file belongs to the one surface in `surfaces`; a folder may hold several."""
         try:
             texts = self._read(source, surfaces)
@@ -37,26 +38,14 @@ class TextReader:
         self, sources: Sequence[TextsSource] | None, template: Directive, standing: Mapping[str, str]
     ) -> list[Seed]:
         """`standing` holds the base and the unevolved texts. With `sources` of None, the starter library seeds."""
-        surfaces, k, strategy = template.surfaces, template.k, template.strategy
-        # A starter is general advice, so it is added to the user's prompt and does not replace it.
-        advice = [(path, read_document(path).body) for path in starters("system")]
-        options: dict[Surface, list[Seed]] = {
-            "system": [_starter(path, {"system": paragraphs(standing["system"], text)}) for path, text in advice],
-            "refine": [_starter(path, read_texts(path, "refine")) for path in _starters("refine", strategy)],
-            "analyst": [_starter(path, read_texts(path, "analyst")) for path in _starters("analyst", strategy)],
-            "lenses": [Seed("starter:lenses", starter_texts("lenses", k))],
-            "skills": [Seed("starter:skills", starter_texts("skills", k))],
-        }
+        surfaces = template.surfaces
+        options = {surface: _starter_seeds(surface, template, standing) for surface in surfaces}
         # Where the user's prompt alone is a way to fill a surface, it is the first seed.
-        plain = {
-            key: text
-            for one in surfaces
-            if one not in ("system", "skills")
-            for key, text in options[one][0].texts.items()
-        }
-        found = [Seed("base", {})] if {"system", "skills"} & set(surfaces) else []
+        needed = [surface for surface in surfaces if not SURFACES[surface].is_standing]
+        plain = {key: text for one in needed for seed in options[one][:1] for key, text in seed.texts.items()}
+        found = [Seed("base", {})] if len(needed) < len(surfaces) else []
         if sources is None:
-            found += [seed for surface in surfaces for seed in options[surface]]
+            found += chain.from_iterable(options.values())
         for source in sources or ():
             texts = {
                 key: text for key, text in self.read(source, surfaces, "seeds").items() if surface_of(key) in surfaces
@@ -70,7 +59,7 @@ class TextReader:
             )
         return [Seed(seed.source, overlay({**standing, **plain}, seed.texts)) for seed in found]
 
-    def _read(self, source: TextsSource, surfaces: Sequence[Surface]) -> dict[str, str]:
+    def _read(self, source: TextsSource, surfaces: Sequence[str]) -> dict[str, str]:
         if isinstance(source, dict):
             return {
                 key: text for one, own in source.items() for key, text in members(self._read(own, [one]), one).items()
@@ -83,10 +72,10 @@ class TextReader:
             if laid_out := _read_layout(path):
                 return laid_out
         if len(surfaces) > 1:
-            files = ", ".join(f"{one}/" if one in SET_SURFACES else f"{one}.md" for one in surfaces)
+            files = ", ".join(f"{one}/" if SURFACES[one].is_set else f"{one}.md" for one in surfaces)
             raise InputError(f"one text cannot serve several surfaces. Name a folder that holds any of: {files}.")
         if isinstance(source, Inline):
-            return {f"{surfaces[0]}/given" if surfaces[0] in SET_SURFACES else surfaces[0]: source.text}
+            return {f"{surfaces[0]}/given" if SURFACES[surfaces[0]].is_set else surfaces[0]: source.text}
         return read_texts(path, surfaces[0])
 
     def _unmarked(self, text: str) -> str:
@@ -124,31 +113,37 @@ def pin_promoted(config: Config) -> Config:
     return config.model_copy(update={key: pinned(getattr(config, key), before.get(key)) for key in settings})
 
 
-def starter_texts(surface: Surface, k: int, strategy: str = "") -> dict[str, str]:
+def starter_texts(surface: str, k: int, strategy: str = "") -> dict[str, str]:
     """The default of a surface. Lenses beyond the first k would never be used."""
-    texts = read_texts(LIBRARY / surface if surface in SET_SURFACES else _starters(surface, strategy)[0], surface)
-    return dict(list(texts.items())[:k]) if surface == "lenses" else texts
+    kind = SURFACES[surface]
+    texts = read_texts(LIBRARY / surface if kind.is_set else _starters(surface, strategy)[0], surface)
+    return dict(list(texts.items())[:k]) if kind.place == "lens" else texts
 
 
 def overlay(texts: Mapping[str, str], over: Mapping[str, str]) -> dict[str, str]:
     """`over` replaces whole surfaces, so one set of lenses is never mixed into another."""
     replaced = set(map(surface_of, over))
     merged = {**{key: text for key, text in texts.items() if surface_of(key) not in replaced}, **over}
-    return dict(sorted(merged.items(), key=lambda item: get_args(Surface).index(surface_of(item[0]))))
+    return dict(sorted(merged.items(), key=lambda item: list(SURFACES).index(surface_of(item[0]))))
 
 
-def _starters(surface: Surface, strategy: str) -> list[Path]:
+def _starters(surface: str, strategy: str) -> list[Path]:
     """A research driver has texts of its own."""
     return [path for path in starters("research") if path.stem == f"{strategy}-{surface}"] or starters(surface)
 
 
-def _starter(path: Path, texts: dict[str, str]) -> Seed:
-    return Seed(f"starter:{path.parent.name}/{read_document(path).name}", texts)
+def _starter_seeds(surface: str, template: Directive, standing: Mapping[str, str]) -> list[Seed]:
+    """A starter is general advice, so it is added to the user's prompt and does not replace it."""
+    paths = _starters(surface, template.strategy)
+    if paths and SURFACES[surface].is_set:
+        return [Seed(f"starter:{surface}", starter_texts(surface, template.k))]
+    named = {f"starter:{path.parent.name}/{read_document(path).name}": read_document(path).body for path in paths}
+    return [Seed(name, {surface: paragraphs(standing.get(surface, ""), text)}) for name, text in named.items()]
 
 
 def _starter_path(source: str) -> Path:
     known = {f"starter:{path.parent.name}/{read_document(path).name}": path for path in sorted(LIBRARY.glob("*/*.md"))}
-    known |= {f"starter:{surface}": LIBRARY / surface for surface in SET_SURFACES}
+    known |= {f"starter:{surface}": LIBRARY / surface for surface, kind in SURFACES.items() if kind.is_set}
     if source not in known:
         raise InputError(f'there is no "{source}".{did_you_mean(source, known)} These exist: {", ".join(known)}.')
     return known[source]
@@ -156,7 +151,5 @@ def _starter_path(source: str) -> Path:
 
 def _read_layout(folder: Path) -> dict[str, str]:
     """A folder laid out like `out/best`, or a promoted version."""
-    paths = {
-        surface: folder / (surface if surface in SET_SURFACES else f"{surface}.md") for surface in get_args(Surface)
-    }
+    paths = {surface: folder / (surface if kind.is_set else f"{surface}.md") for surface, kind in SURFACES.items()}
     return {key: text for one, path in paths.items() if path.exists() for key, text in read_texts(path, one).items()}

@@ -12,6 +12,7 @@ from evaluators.models.model import Model
 from evaluators.settings import Settings
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
+from evaluators.workers.config import Code
 from optimize.state.journal import Journal
 
 PURPOSE = "search"
@@ -23,6 +24,7 @@ class SearchConfig(Settings):
     failures: PositiveInt = 2  # failing traces shown in one reflection
     max_chars: PositiveInt | None = None  # of one text; default: 2,000, or 1.5 times the longest seed if that is more
     patience: PositiveInt | None = None  # stop after this many calls with no held-out gain
+    proposer: Code = None  # writes the texts in place of the reflector: path.py:name, or the object itself
 
     @property
     def first_batch(self) -> int:
@@ -50,7 +52,7 @@ class Problem:
     fixed: Sequence[str]
     train: Sequence[Example]
     heldout: Sequence[Example]
-    reflector: Model
+    reflector: Model | None
     engine: Engine
     meter: Meter
     journal: Journal

@@ -5,16 +5,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import cast
 
 from directives.directive import members, to_name
 from directives.errors import InputError
 from directives.files import Document, parse
+from directives.surfaces import SURFACES, kind_of
 from optimize.search.guards import RefusalError
 from optimize.search.population import Candidate
 from optimize.state.events import Origin
 
-MAX_SKILLS = 12
-SKILL_EDITS: dict[Origin, int] = {"rewrite": 4, "add": 2, "distil": 1, "drop": 2}
+MOST_MEMBERS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,23 +29,24 @@ class Edit:
 def choose_edit(parent: Candidate, rng: random.Random, fixed: Sequence[str] = ()) -> Edit:
     """A skill that holds one of the `fixed` passages is never dropped."""
     surface = rng.choice(parent.arm.directive.surfaces)
-    if surface == "lenses":
+    kind = SURFACES[surface]
+    if kind.place == "lens":
         return Edit("rewrite", _weak_lens(parent, rng))
-    if surface != "skills":
+    if not kind.is_set:
         return Edit("rewrite", surface)
-    skills = list(members(parent.texts, "skills"))
-    droppable = [key for key in skills if not any(passage in parent.texts[key] for passage in fixed)]
-    new = ["skills"] if len(skills) < MAX_SKILLS else []
-    targets = {"rewrite": skills, "add": new, "distil": new, "drop": droppable if len(skills) > 1 else []}
-    origins = [origin for origin in SKILL_EDITS if targets[origin]]
-    (origin,) = rng.choices(origins, [SKILL_EDITS[origin] for origin in origins])
-    return Edit(origin, rng.choice(targets[origin]))
+    keys = list(members(parent.texts, surface))
+    droppable = [key for key in keys if not any(passage in parent.texts[key] for passage in fixed)]
+    new = [surface] if len(keys) < MOST_MEMBERS else []
+    targets = {"rewrite": keys, "add": new, "distil": new, "drop": droppable if len(keys) > 1 else []}
+    origins = [origin for origin in kind.edits if targets[origin]]
+    (origin,) = rng.choices(origins, [kind.edits[origin] for origin in origins])
+    return Edit(cast(Origin, origin), rng.choice(targets[origin]))
 
 
 def apply_edit(edit: Edit, texts: Mapping[str, str], text: str) -> dict[str, str]:
     if edit.origin == "drop":
         return {key: kept for key, kept in texts.items() if key != edit.key}
-    if not edit.key.startswith("skills"):
+    if not kind_of(edit.key).heading:
         return {**texts, edit.key: text}
     try:
         skill = parse(text)
@@ -52,9 +54,10 @@ def apply_edit(edit: Edit, texts: Mapping[str, str], text: str) -> dict[str, str
         raise RefusalError("malformed", str(error), text) from error
     if not skill.body:
         raise RefusalError("empty", "the skill has no advice", text)
-    name = edit.key.partition("/")[2] or _free_name(to_name(skill.name or "skill").lower(), texts)
+    surface, _, name = edit.key.partition("/")
+    name = name or _free_name(to_name(skill.name or "skill").lower(), texts)
     description = skill.description or parse(texts.get(edit.key, "")).description
-    return {**texts, f"skills/{name}": Document(name, description, skill.body).with_front_matter()}
+    return {**texts, f"{surface}/{name}": Document(name, description, skill.body).with_front_matter()}
 
 
 def merged(first: Candidate, second: Candidate) -> dict[str, str] | None:
@@ -87,6 +90,6 @@ def _weak_lens(parent: Candidate, rng: random.Random) -> str:
 
 
 def _free_name(name: str, texts: Mapping[str, str]) -> str:
-    taken = {key.casefold() for key in texts}
+    taken = {key.partition("/")[2].casefold() for key in texts}
     numbered = (f"{name}-{number}" for number in range(2, len(texts) + 3))
-    return next(free for free in (name, *numbered) if f"skills/{free}" not in taken)
+    return next(free for free in (name, *numbered) if free not in taken)

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 
 from evaluators.models.accounts import Amount
+from optimize.search.breeding import NO_FAILURES, NO_FIX
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.population import Candidate
-from optimize.search.proposals import NO_FAILURES, NO_FIX
 from optimize.state.events import Led, Refused
 from optimize.state.record import Record
 

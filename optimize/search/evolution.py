@@ -5,10 +5,10 @@ from functools import partial
 
 from evaluators.models.meter import BudgetError
 from optimize.search.allowance import MAX_CALLS, Allowance, key_of_cap
+from optimize.search.breeding import Breeder
 from optimize.search.config import Problem
 from optimize.search.endings import Progress, count_proposals
 from optimize.search.population import Candidate
-from optimize.search.proposals import Breeder
 from optimize.search.race import Race
 from optimize.search.schedule import Breed, Measure, Merge, Step
 from optimize.search.workload import Workload

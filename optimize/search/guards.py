@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from directives.compose import placeholders
+from directives.surfaces import kind_of
 from evaluators.models.backend import Reply
 from evaluators.models.reasoning import strip_reasoning
 from evaluators.tasks.task import Example
@@ -57,19 +58,24 @@ class Guards:
         self._owners.update({_words(label): MOST_OWNERS + 1 for label in labels})
         self._sample = [_all_words(example) for example in train[:OWNER_SAMPLE]]
 
-    def check(self, text: str, parent: str, shown: Sequence[Example] = ()) -> None:
+    def check(self, text: str, parent: str, shown: Sequence[Example] = (), key: str = "system") -> None:
         if _alike(text, parent):
             raise RefusalError("duplicate", "it is its parent again", text)
-        if changed := sorted(placeholders(text) ^ placeholders(parent)):
-            verb = "invents" if changed[0] in placeholders(text) else "loses"
-            raise RefusalError("placeholder", f"it {verb} {{{{{changed[0]}}}}}", text)
+        for kind, reason in self._faults(text, parent, shown):
+            if kind in kind_of(key).guards:
+                raise RefusalError(kind, reason, text)
+
+    def _faults(self, text: str, parent: str, shown: Sequence[Example]) -> Iterator[tuple[str, str]]:
+        for name in sorted(placeholders(text) ^ placeholders(parent)):
+            yield "placeholder", f"it {'invents' if name in placeholders(text) else 'loses'} {{{{{name}}}}}"
         if len(text) > self.max_chars:
-            raise RefusalError("too long", f"{len(text):,} characters is over search.max_chars={self.max_chars}", text)
-        if lost := [passage for passage in self.fixed if passage in parent and passage not in text]:
-            raise RefusalError("fixed", f"it changes the fixed passage {lost[0]!r:.80}", text)
+            yield "too long", f"{len(text):,} characters is over search.max_chars={self.max_chars}"
+        for passage in self.fixed:
+            if passage in parent and passage not in text:
+                yield "fixed", f"it changes the fixed passage {passage!r:.80}"
         for example in shown:
             if copied := self._copied(_words(text), _words(parent), example):
-                raise RefusalError("copied", f"it copies {copied} of the train task {example.task.id}", text)
+                yield "copied", f"it copies {copied} of the train task {example.task.id}"
 
     def _copied(self, text: str, parent: str, example: Example) -> str:
         answer = _words(example.key.answer)

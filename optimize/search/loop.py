@@ -9,10 +9,10 @@ from evaluators.measure.controls import Controls
 from evaluators.measure.pool import Pool
 from evaluators.models.meter import BudgetError
 from optimize.search.allowance import MOST_LEADERS, Allowance, is_checked, key_of_cap
+from optimize.search.breeding import Breeder
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.evolution import Evolution
 from optimize.search.population import Candidate
-from optimize.search.proposals import Breeder
 from optimize.search.race import Race
 from optimize.search.schedule import Racing, Schedule
 from optimize.search.standings import choose_finalist, standing

@@ -1,27 +1,16 @@
 """What the reflector is asked. It is given train tasks only."""
 
 import re
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from directives.compose import Message, paragraphs, placeholders
-from directives.directive import surface_of
-from evaluators.measure.rollout import Rollout
-from evaluators.models.model import Model
-from evaluators.tasks.task import Example
+from directives.surfaces import kind_of
+from evaluators.models.model import Draw, Model
 from evaluators.workers.trace import render_attempt, render_task, room_for, trim
-from optimize.search.guards import Guards
+from optimize.search.config import PURPOSE
+from optimize.search.guards import Guards, read_reply
+from optimize.search.proposer import Assignment, Case
 
-_ROLES = {
-    "system": "the system prompt of an AI worker",
-    "refine": "what an AI worker is told after an attempt, to make its next attempt better",
-    "analyst": "the prompt of an analyst who reads an AI worker's attempt and tells it how to do better",
-    "lenses": (
-        "one of several lenses. Each goes before an AI worker's prompt for one attempt, and the best attempt is kept, "
-        "so a lens is worth only what it solves that the others miss"
-    ),
-    "skills": "a skill in an AI worker's prompt: front matter with a name and a description, then the advice",
-}
 NEW_SKILL = "---\nname: short-name\ndescription: When to use the skill.\n---\nThe advice."
 _GOALS = {
     "rewrite": "Find what these failures have in common, and rewrite the text so that the worker does better",
@@ -30,18 +19,24 @@ _GOALS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
-    example: Example
-    rollout: Rollout
+@dataclass(frozen=True)
+class Reflector:
+    model: Model
+    guards: Guards
+    seed: int
+
+    async def propose(self, assignment: Assignment) -> str:
+        messages = reflection(assignment, self.guards, self.model)
+        return read_reply(
+            await self.model.ask(messages, Draw(PURPOSE, f"seed {self.seed}/{assignment.id}")), assignment.text
+        )
 
 
-def reflection(
-    goal: str, key: str, texts: Mapping[str, str], cases: Sequence[Case], guards: Guards, reflector: Model
-) -> list[Message]:
-    """The text to change comes first, then whole replies, then the request. `goal` is rewrite, add or distil."""
+def reflection(assignment: Assignment, guards: Guards, reflector: Model) -> list[Message]:
+    """The text to change comes first, then whole replies, then the request."""
+    goal, key, texts, cases = assignment.edit, assignment.key, assignment.texts, assignment.cases
     text = texts.get(key, "") if goal == "rewrite" else NEW_SKILL
-    head = f"{_fenced(text)}\nAbove is {'' if goal == 'rewrite' else 'the form of '}{_ROLES[surface_of(key)]}."
+    head = f"{_fenced(text)}\nAbove is {'' if goal == 'rewrite' else 'the form of '}{kind_of(key).role}."
     keep = [*(f"{{{{{name}}}}}" for name in sorted(placeholders(text))), *(p for p in guards.fixed if p in text)]
     request = paragraphs(
         f"{_GOALS[goal]} on new tasks of this kind. Keep what already works. Give general advice, and copy no task "

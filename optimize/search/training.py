@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from directives.surfaces import kind_of
 from evaluators.measure.rollout import Rollout
 from evaluators.tasks.task import Example
 from optimize.search.edits import Edit
 from optimize.search.population import Candidate
-from optimize.search.reflection import Case
+from optimize.search.proposer import Case
 from optimize.search.workload import Workload
 
 # An ancestor's rollouts count for its descendants, but for less with each generation.
@@ -132,4 +133,4 @@ def _teaches(rollout: Rollout, edit: Edit) -> bool:
     if edit.origin == "distil":
         return rollout.score >= 1
     # A refine or analyst text had no part in a wrong answer that passed the check at once.
-    return rollout.score < 1 and (edit.key not in ("refine", "analyst") or edit.key in rollout.work.texts_used)
+    return rollout.score < 1 and (kind_of(edit.key).place != "retry" or edit.key in rollout.work.texts_used)

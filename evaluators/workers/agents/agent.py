@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from directives.compose import Message, compose_messages, compose_system, fill, paragraphs
 from directives.digest import digest
 from directives.errors import BeatblindError
+from directives.surfaces import placed
 from evaluators.models.accounts import Amount
 from evaluators.models.gateway import Gateway
 from evaluators.models.meter import Order
@@ -26,14 +27,13 @@ from evaluators.workers.worker import UNDONE, Brief
 MAX_EARLIER_BYTES = 12_000
 # A coding agent reads far more than it writes, since every turn sends all the earlier ones again.
 ASSUMED_WRITTEN_SHARE = 0.02
-_OPTIONAL_TEXTS = ("refine", "analyst")
 
 
 class Texts(dict[str, str]):
     """A control has no analyst or refine text. Looking one up gives "", so that an agent need not test for it first."""
 
     def __missing__(self, key: str) -> str:
-        if key not in _OPTIONAL_TEXTS:
+        if key not in placed("retry"):
             raise KeyError(key)
         return ""
 
@@ -55,7 +55,7 @@ class AgentWorker:
         return Amount.of(Usage(1, round(prompt_tokens), written).priced(self._config.price))
 
     async def attempt(self, task: Task, brief: Brief) -> Attempt:
-        own = {key: brief.texts[key] for key in _OPTIONAL_TEXTS if brief.texts.get(key)}
+        own = {key: brief.texts[key] for key in placed("retry") if brief.texts.get(key)}
         system = compose_system(brief.texts, brief.lens)
         texts = Texts({key: fill(text, task.fields) for key, text in {"system": system, **own}.items()})
         shown = Task(task.id, deepcopy(_messages(task, brief, self._undone(brief))), deepcopy(task.fields))

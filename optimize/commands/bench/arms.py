@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PositiveInt
 
 from directives.digest import digest
-from directives.directive import Directive, Surface, members
+from directives.directive import Directive, members
 from directives.errors import InputError
+from directives.surfaces import SURFACES, placed
 from evaluators.models.config import ModelConfig
 from evaluators.scoring.functions import source_digest
 from evaluators.settings import Names, Settings, one_or_many
@@ -161,23 +162,24 @@ def _directive_arm(config: Config, source: TextsSource) -> tuple[str, Directive]
         find_strategy(current.strategy)
         return f"{stored.name} v{stored.version}", current
     surfaces = config.surface if "surface" in config.model_fields_set else _surfaces_in(source)
-    retries = not {"refine", "analyst"}.isdisjoint(surfaces)
+    retries = not set(placed("retry")).isdisjoint(surfaces)
     uses = find_strategy(config.strategy).uses if config.strategy else ("refine",) * retries
     texts = {surface: own for surface, own in _texts_for(config, uses).items() if surface not in surfaces}
     directive = _only_seed(_settle(config, directive=source, surface=surfaces, texts=texts))
     return f"{label}@{directive.k}" if directive.k > 1 else label, directive
 
 
-def _surfaces_in(source: TextsSource) -> tuple[Surface, ...]:
+def _surfaces_in(source: TextsSource) -> tuple[str, ...]:
     """A folder or a starter says what its texts are for. A plain file is a system text."""
-    known: tuple[Surface, ...] = get_args(Surface)
-    plain = [surface for surface in known if str(source).startswith(f"starter:{surface}")]
+    plain = [surface for surface in SURFACES if str(source).startswith(f"starter:{surface}")]
     texts = TextReader().read(source, plain or ["system"], "bench.directives")
-    return tuple(surface for surface in known if members(texts, surface))
+    return tuple(surface for surface in SURFACES if members(texts, surface))
 
 
-def _texts_for(config: Config, uses: Sequence[str]) -> dict[Surface, Any]:
-    return {surface: source for surface, source in config.texts.items() if surface in (*uses, "skills")}
+def _texts_for(config: Config, uses: Sequence[str]) -> dict[str, Any]:
+    return {
+        surface: source for surface, source in config.texts.items() if surface in uses or SURFACES[surface].is_standing
+    }
 
 
 def _only_seed(experiment: Experiment) -> Directive:

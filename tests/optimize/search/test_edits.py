@@ -9,7 +9,7 @@ from evaluators.scoring.attempt import Attempt, Score
 from evaluators.strategies.arm import Arm
 from evaluators.strategies.run import Work
 from evaluators.strategies.selectors import Shot
-from optimize.search.edits import MAX_SKILLS, Edit, apply_edit, choose_edit, lens_gains, merged
+from optimize.search.edits import MOST_MEMBERS, Edit, apply_edit, choose_edit, lens_gains, merged
 from optimize.search.guards import RefusalError
 from optimize.search.population import Candidate
 from optimize.state.events import Proposed
@@ -38,7 +38,7 @@ def test_only_evolved_surfaces_are_edited():
         (0, {"add", "distil"}),
         (1, {"add", "distil", "rewrite"}),
         (2, {"add", "distil", "rewrite", "drop"}),
-        (MAX_SKILLS, {"rewrite", "drop"}),
+        (MOST_MEMBERS, {"rewrite", "drop"}),
     ],
 )
 def test_a_set_of_skills_is_never_emptied_or_overfilled(skills, origins):

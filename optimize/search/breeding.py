@@ -5,13 +5,13 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from evaluators.models.backend import OutageError, Reply
-from evaluators.models.model import Draw
-from optimize.search.config import PURPOSE, Problem
+from evaluators.models.backend import OutageError
+from optimize.search.config import Problem
 from optimize.search.edits import Edit, apply_edit, choose_edit
-from optimize.search.guards import Guards, RefusalError, read_reply
+from optimize.search.guards import Guards, RefusalError
 from optimize.search.population import Candidate
-from optimize.search.reflection import Case, reflection
+from optimize.search.proposer import Assignment, Case, OwnProposer, Proposer
+from optimize.search.reflection import Reflector
 from optimize.search.screen import SCREENED, mends
 from optimize.search.training import Training, expected_score
 from optimize.search.workload import Workload
@@ -36,6 +36,10 @@ class Breeder:
         longest = max((len(text) for seed in problem.seeds for text in seed.texts.values()), default=0)
         max_chars = problem.config.max_chars or max(DEFAULT_MAX_CHARS, round(GROWTH_ALLOWED * longest))
         self._guards = Guards(max_chars, problem.fixed, problem.train, problem.template.directive.labels)
+        own = problem.config.proposer
+        self._proposer: Proposer = (
+            Reflector(problem.reflector, self._guards, problem.seed) if problem.reflector else OwnProposer(own)
+        )
         self._arms = {proposal.arm for proposal in [*record.candidates.values(), *record.pending.values()]}
         ids = [*record.candidates, *record.pending, *(refusal.id for refusal in record.refusals)]
         self._next_number = 1 + max((int(name[1:]) for name in ids), default=-1)
@@ -59,8 +63,8 @@ class Breeder:
         cases = await self.training.cases(parent, level, edit, self._problem.config.failures)
         child_id = self._new_id()
         try:
-            reply = await self._reflect(child_id, parent, edit, cases)
-            texts = self._guarded(reply, parent, edit, cases)
+            text = await self._reflect(child_id, parent, edit, cases)
+            texts = self._guarded(text, parent, edit, cases)
         except RefusalError as refusal:
             return self._refuse(Refused(child_id, (parent.id,), refusal.kind, refusal.reason, refusal.text))
         shown = tuple(case.example.task.id for case in cases)
@@ -77,15 +81,14 @@ class Breeder:
         self._journal.emit(Admitted(child.id))
         return child
 
-    async def _reflect(self, child_id: str, parent: Candidate, edit: Edit, cases: Sequence[Case]) -> Reply:
+    async def _reflect(self, child_id: str, parent: Candidate, edit: Edit, cases: Sequence[Case]) -> str:
         """The parent tries the shown tasks again while the reflector writes."""
         if not cases:
             wanted = "success" if edit.origin == "distil" else "failure that this text had a part in"
             raise RefusalError(NO_FAILURES, f"the train tasks tried showed no {wanted}")
-        reflector, draw = self._problem.reflector, Draw(PURPOSE, f"seed {self._problem.seed}/{child_id}")
-        messages = reflection(edit.origin, edit.key, parent.texts, cases, self._guards, reflector)
+        assignment = Assignment(child_id, edit.origin, edit.key, parent.texts, cases)
         tasks = [case.example.task.id for case in cases if edit.origin in SCREENED]
-        asking = self._workload.count_until_done(asyncio.create_task(reflector.ask(messages, draw)))
+        asking = self._workload.count_until_done(asyncio.create_task(self._proposer.propose(assignment)))
         try:
             await self.training.run(parent, [one for one in tasks if self.training.tries(parent, one) < PARENT_TRIES])
         except asyncio.CancelledError:
@@ -98,10 +101,9 @@ class Breeder:
         except OutageError as outage:
             raise RefusalError("outage", str(outage)) from outage
 
-    def _guarded(self, reply: Reply, parent: Candidate, edit: Edit, cases: Sequence[Case]) -> dict[str, str]:
+    def _guarded(self, text: str, parent: Candidate, edit: Edit, cases: Sequence[Case]) -> dict[str, str]:
         old = parent.texts.get(edit.key, "")
-        text = read_reply(reply, old)
-        self._guards.check(text, old, [case.example for case in cases])
+        self._guards.check(text, old, [case.example for case in cases], edit.key)
         texts = apply_edit(edit, parent.texts, text)
         if self._is_known(texts):
             raise RefusalError("duplicate", "an earlier proposal had the same text", text)
