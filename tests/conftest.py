@@ -1,3 +1,4 @@
+import inspect
 import os
 import shutil
 import signal
@@ -17,6 +18,26 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 for variable, value in QUIET.items():
     os.environ.setdefault(variable, value)
+
+# A test is slow if it has one of these fixtures, or its body or a fixture's names one of these.
+SLOW_TO_USE = {
+    *("mlruns", "empty_store"),  # an MLflow store
+    *("BEATBLIND", "installed", "subprocess"),  # a process that imports everything again
+    "small_model",  # the embedded model
+    "simulate_sweep",  # a simulated run for each job
+}
+# These build a wheel, or simulate many whole runs.
+SLOW_FILES = {"test_install.py", "test_cheats.py", "job/test_surfaces.py", "test_study.py", "test_stored_formats.py"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        functions = [item.function, *(getattr(item.module, name, None) for name in item.fixturenames)]
+        bodies = [inspect.unwrap(function) for function in functions if function]
+        named = {name for body in bodies if inspect.isfunction(body) for name in body.__code__.co_names}
+        if any(map(item.path.match, SLOW_FILES)) or SLOW_TO_USE & {*item.fixturenames, *named}:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
-from tests.evaluators.workers.test_streams import ANSWER, SAMPLES
 
 import evaluators
 from directives import BeatblindError, Directive, InputError
 from evaluators.workers.coding.agent import DIALECTS
 from evaluators.workers.config import WorkerConfig
+from tests.evaluators.workers.coding.test_streams import ANSWER, SAMPLES
 from tests.support.command import beatblind
 
 STAND_IN = """
