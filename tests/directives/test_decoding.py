@@ -31,6 +31,22 @@ def test_every_encoding_gives_the_same_text_and_line_ends(tmp_path, mark, encodi
 
 
 @pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Café", "cp1252"),
+        ("5 €\n", "cp1252"),
+        ("été à Noël", "cp1252"),
+        ("½ \N{MULTIPLICATION SIGN} ¾ = ?", "utf-8"),
+        ("prompt,answer\na\N{ZERO WIDTH SPACE}b,1\n", "utf-8"),
+        ("BMI,answer\n", "utf-8"),
+        ("x² + y²", "utf-16-le"),
+    ],
+)
+def test_short_texts_that_statistical_detectors_get_wrong(text, encoding):
+    assert decode(text.encode(encoding), "tasks.csv") == text
+
+
+@pytest.mark.parametrize(
     ("data", "message"),
     [
         (b"%PDF-1.7 and so on", "binary"),
