@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from statistics import fmean, pstdev
 from typing import Protocol
 
@@ -60,6 +61,21 @@ class Control:
 
 
 @dataclass(frozen=True, slots=True)
+class Served:
+    """Which arms, by id, served which side of a comparison. With the rollouts, it gives the pairing again.
+
+    `pool` has the arms of each draw, and `incumbent` those of each k from 1 up. Of two at one trial, the later counts.
+    """
+
+    candidate: str
+    pool: tuple[tuple[str, ...], ...]
+    uncut: int
+    exchangeable: bool
+    keeps_best: bool
+    incumbent: tuple[tuple[str, ...], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Comparison:
     """Scores are means over families. `oracle` is for as many attempts as vote@cost, rounded up."""
 
@@ -75,6 +91,7 @@ class Comparison:
     oracle_k: int
     steered: float  # the share of rollouts with a steered attempt
     texts_used: tuple[str, ...]
+    served: Served | None = None  # release 1 did not record it
 
     @property
     def strongest(self) -> str:
@@ -194,6 +211,7 @@ def compare(pairing: Pairing) -> Comparison | None:
         oracle_k=oracle_k,
         steered=fmean(any(shot.steered for shot in rollout.work.shots) for rollout in paired),
         texts_used=tuple(sorted({key for rollout in paired for key in rollout.work.texts_used})),
+        served=_served(pairing),
     )
 
 
@@ -217,6 +235,15 @@ def by_family(rollouts: Sequence[AtTask], values: Sequence[float]) -> list[float
     family_of = {rollout.task: rollout.family for rollout in rollouts}
     tasks = _means((rollout.task for rollout in rollouts), values)
     return list(_means(map(family_of.__getitem__, tasks), tasks.values()).values())
+
+
+def _served(pairing: Pairing) -> Served:
+    pool = pairing.pool
+    draws = (sorted({own[at].arm for own in pool.draws.values() if at < len(own)}) for at in range(pool.depth))
+    # A rollout that ended early stands at every higher k, so each step also takes the arms below it.
+    steps = accumulate([one.arm for one in step] for step in (pairing.incumbent or {}).values())
+    arms, climb = tuple(map(tuple, draws)), tuple(tuple(dict.fromkeys(step)) for step in steps)
+    return Served(pairing.paired[0].arm, arms, pool.uncut, pool.exchangeable, pool.keeps_best, climb)
 
 
 def _control(pairing: Pairing, name: str) -> Control:

@@ -84,7 +84,7 @@ class Controls:
         )
 
     async def _attempts(self, index: int, trials: Sequence[tuple[Example, int]]) -> list[Rollout]:
-        arm = replace(self._base, first_index=index, control=True, tagged=self._tagged) if index else self._base
+        arm = self._base.retry(index, tagged=self._tagged)
         return (await self._engine.evaluate_trials([arm], trials, self._purpose))[0]
 
     async def _repeats_itself(self, index: int, trials: Sequence[tuple[Example, int]]) -> bool:

@@ -1,6 +1,6 @@
 """A pool of independent, unsteered attempts, and what any selector would have made of k of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
@@ -65,6 +65,26 @@ class Pool:
         head, ring, tail = draws[:fixed], draws[fixed : self.uncut], draws[self.uncut :]
         for start in range(max(1, len(ring))):
             yield [*head, *ring[start:], *ring[:start], *tail]
+
+
+def draws_by_trial(draws: Iterable[Iterable[Rollout]]) -> dict[Trial, list[Rollout]]:
+    """From the rollouts of the first draw, of the second, and so on. A trial ends at the first draw that it lacks."""
+    found: dict[Trial, list[Rollout]] = {}
+    for index, rollouts in enumerate(draws):
+        for rollout in rollouts:
+            if len(found.get(rollout.trial, ())) == index:
+                found.setdefault(rollout.trial, []).append(rollout)
+    return found
+
+
+def count_uncut(draws: Collection[Sequence[Rollout]]) -> int:
+    """The draws before the first that no trial got once it had passed."""
+    depth = max(map(len, draws), default=0)
+    for index in range(1, depth):
+        passed = [own for own in draws if any(stops(draw.chosen, "check") for draw in own[:index])]
+        if passed and all(len(own) <= index for own in passed):
+            return index
+    return depth
 
 
 def _until_stop(draws: Sequence[Rollout], selector: Selector) -> Sequence[Rollout]:

@@ -40,6 +40,10 @@ class Arm:
         own = RETRY_TEMPERATURE if self.directive.temperature is None else self.directive.temperature
         return max(own, RETRY_TEMPERATURE) if self.control and index else own
 
+    def retry(self, index: int, *, tagged: bool) -> Arm:
+        """The arm that makes draw number `index` of this one's pool of controls."""
+        return replace(self, first_index=index, control=True, tagged=tagged) if index else self
+
     def running(self, **changes: Any) -> Arm:
         """The same arm with some fields of its directive changed."""
         return replace(self, directive=replace(self.directive, **changes))

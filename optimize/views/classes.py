@@ -1,7 +1,7 @@
 """`judge=label`: recall and confusions by class, under the base prompt and under the best text."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from rich.console import Console
@@ -11,6 +11,7 @@ from evaluators.measure.classes import by_class, true_classes
 from optimize.search.config import PURPOSE
 from optimize.state.events import Proposed
 from optimize.state.record import Record
+from optimize.state.release_1 import arm_id
 from optimize.views.terminal.console import say, table
 from optimize.views.text import printable
 
@@ -27,21 +28,12 @@ def class_figures(record: Record, best: Proposed) -> dict[str, Any] | None:
     split, purpose = ("test", "look") if record.decision.comparison else ("heldout", PURPOSE)
     tasks = set(record.started.splits[split])
     rollouts = [one for one in record.rollouts.values() if one.purpose == purpose and one.task in tasks]
-    base = _base_arm(record, [one.arm for one in rollouts])
+    standing = record.searched and record.searched.standings.get(best.id)
+    comparison = record.decision.comparison or (standing.heldout if standing else None)
+    base = comparison.served.pool[0][0] if comparison and comparison.served else arm_id(record, record.started.base)
     before, after = ([one for one in rollouts if one.arm == arm] for arm in (base, best.arm))
     report = by_class(before, after, true_classes(rollouts), labels)
     return {"split": split, **asdict(report)} if report.classes else None
-
-
-def _base_arm(record: Record, arms: list[str]) -> str | None:
-    """The base prompt's first attempts are drawn before any other control's, and may be a candidate's too."""
-    assert record.started
-    base, template = record.started.base, record.started.template
-    for candidate in record.candidates.values():
-        if replace(template, texts=candidate.texts).fingerprint == base.fingerprint:
-            return candidate.arm
-    candidates = {candidate.arm for candidate in record.candidates.values()}
-    return next((arm for arm in arms if arm not in candidates), None)
 
 
 def show_classes(to: Console, figures: Mapping[str, Any]) -> None:

@@ -1,49 +1,19 @@
-"""A run's pairings, rebuilt from its journal by drawing the controls again from the stored rollouts."""
+"""A run's pairings, put together again from the rollouts that its comparisons name."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from math import isclose
 from statistics import fmean
-from types import SimpleNamespace
-from typing import cast
 
 from directives.directive import Directive
-from evaluators.blocking import wait_for
 from evaluators.measure.compare import BLIND, RANDOM, Comparison, Pairing, by_family
-from evaluators.measure.controls import MAX_ATTEMPTS, Controls
-from evaluators.measure.engine import Engine
+from evaluators.measure.pool import Pool, draws_by_trial
 from evaluators.measure.rollout import Rollout, Trial
-from evaluators.strategies.arm import Arm
-from evaluators.tasks.task import Example
-from evaluators.workers.worker import Worker
 from optimize.search.config import PURPOSE
 from optimize.state.record import Record
+from optimize.state.release_1 import may_have_served
 
-Arms = dict[str, dict[Trial, Rollout]]  # in the order in which they first ran
-
-
-class _NotDrawnError(Exception):
-    """The run drew no more."""
-
-
-@dataclass(frozen=True)
-class _Playback(Engine):
-    """A journal does not say which arm was which control, but controls are always drawn in one order."""
-
-    waiting: list[dict[Trial, Rollout]] = field(default_factory=list)
-    played: Arms = field(default_factory=dict)
-
-    async def evaluate_trials(
-        self, arms: Sequence[Arm], trials: Sequence[tuple[Example, int]], purpose: str
-    ) -> list[list[Rollout]]:
-        (arm,) = arms
-        if trials and arm.id not in self.played and self.waiting:
-            self.played[arm.id] = self.waiting.pop(0)
-        try:
-            return [[self.played[arm.id][example.task.id, repeat] for example, repeat in trials]]
-        except KeyError:
-            raise _NotDrawnError from None
+Arms = dict[str, dict[Trial, Rollout]]
 
 
 def arms_of(record: Record, purpose: str, split: str) -> Arms:
@@ -60,23 +30,15 @@ def heldout_pairing(record: Record) -> Pairing | None:
     started, searched = record.started, record.searched
     if not (started and searched and (best := searched.standings.get(searched.best)) and best.heldout):
         return None
-    arms = arms_of(record, PURPOSE, "heldout")
-    candidates = {one.arm for one in record.candidates.values()}
-    # The base comes first, and may be a candidate too.
-    controls = [own for at, (arm, own) in enumerate(arms.items()) if not at or arm not in candidates]
-    finished = [name for name, standing in searched.standings.items() if standing.complete]
-    leaders = [arms.get(record.candidates[name].arm, {}) for name in (searched.best, *finished)]
-    return _rebuild(started.base, started.template, leaders, controls, best.heldout, least=2)
+    directive = replace(started.template, texts=record.candidates[searched.best].texts)
+    return _pairing(record, directive, best.heldout, arms_of(record, PURPOSE, "heldout"))
 
 
 def look_pairing(record: Record) -> Pairing | None:
     """Of the finalist. None unless it gives the very figures that the gate recorded."""
-    started, look, comparison = record.started, record.look, record.decision and record.decision.comparison
-    arms = arms_of(record, "look", "test")
-    if not (started and look and comparison and arms):
+    if not (record.look and record.decision and (comparison := record.decision.comparison)):
         return None
-    own, *controls = arms.values()  # the finalist runs first
-    return _rebuild(started.base, look.finalist, [own], controls, comparison, 1, look.incumbent, look.max_attempts)
+    return _pairing(record, record.look.finalist, comparison, arms_of(record, "look", "test"))
 
 
 def reproduces(pairing: Pairing, comparison: Comparison, name: str) -> bool:
@@ -86,42 +48,15 @@ def reproduces(pairing: Pairing, comparison: Comparison, name: str) -> bool:
     return isclose(fmean(by_family(pairing.paired, pairing.scores(name, control.k))), control.score, abs_tol=1e-9)
 
 
-def _rebuild(
-    base: Directive,
-    directive: Directive,
-    leaders: Sequence[dict[Trial, Rollout]],
-    drawn: Sequence[dict[Trial, Rollout]],
-    recorded: Comparison,
-    least: int,
-    incumbent: Directive | None = None,
-    max_attempts: int = MAX_ATTEMPTS,
-) -> Pairing | None:
-    """The pairing of the first of `leaders`, with the pool that all of them needed."""
-    if not drawn:
-        return None
+def _pairing(record: Record, directive: Directive, recorded: Comparison, arms: Arms) -> Pairing | None:
+    def rollouts(ids: Iterable[str]) -> list[Rollout]:
+        return list({trial: one for arm in ids for trial, one in arms.get(arm, {}).items()}.values())
 
-    async def draw(keeps_best: bool) -> Pairing:
-        worker = cast(Worker, SimpleNamespace(identity="", keeps_best=keeps_best))
-        repeats = sorted({repeat for _, repeat in drawn[0]})
-        controls = Controls(_Playback(None, waiting=list(drawn)), Arm(base, worker), _examples(drawn[0]), "", repeats)
-        steps = None
-        with suppress(_NotDrawnError):
-            await controls.deepen(least)
-            for own in leaders:
-                rival = Arm(incumbent, worker) if incumbent else None
-                steps = (await controls.match(directive, list(own.values()), rival, max_attempts)).incumbent
-        return replace(Pairing(directive, list(leaders[0].values()), controls.pool), incumbent=steps)
-
-    for keeps_best in (True, False):
-        pairing = wait_for(draw(keeps_best))
+    for served in [recorded.served] if recorded.served else may_have_served(record, directive, recorded, arms):
+        draws = draws_by_trial(map(rollouts, served.pool))
+        pool = Pool(draws, served.uncut, len(served.pool), served.exchangeable, served.keeps_best)
+        steps = {k: rollouts(ids) for k, ids in enumerate(served.incumbent, 1)}
+        pairing = Pairing(directive, rollouts([served.candidate]), pool, steps or None)
         if pairing.paired and all(reproduces(pairing, recorded, name) for name in (BLIND, RANDOM)):
             return pairing
     return None
-
-
-def _examples(trials: Iterable[Trial]) -> list[Example]:
-    """A journal holds no tasks, and their ids are all that a playback needs."""
-    return [
-        cast(Example, SimpleNamespace(task=SimpleNamespace(id=task)))
-        for task in dict.fromkeys(one for one, _ in trials)
-    ]

@@ -7,11 +7,12 @@ from typing import Any
 
 from directives.directive import Directive
 from directives.errors import InputError
+from evaluators.measure.pool import count_uncut, draws_by_trial
 from evaluators.measure.rollout import Rollout, Trial, kept
 from evaluators.models.backend import Reply, Request
 from evaluators.models.usage import NO_USAGE
 from evaluators.strategies.arm import RETRY_TEMPERATURE, Arm
-from evaluators.strategies.selectors import Shot, stops
+from evaluators.strategies.selectors import Shot
 from evaluators.tasks.config import DataConfig
 from optimize.commands.bench.arms import ARM_PREFIX
 from optimize.commands.bench.measure import was_steered
@@ -114,20 +115,15 @@ def _pool(rollouts: Sequence[Rollout], base: Arm, max_attempts: int) -> tuple[di
     by_arm: dict[str, list[Rollout]] = {}
     for rollout in rollouts:
         by_arm.setdefault(rollout.arm, []).append(rollout)
-    draws = {rollout.trial: [rollout] for rollout in by_arm.get(base.id, ())}
-    exchangeable = base.temperature(0) >= RETRY_TEMPERATURE
-    for index in range(1, max_attempts):
-        plain, tagged = (replace(base, first_index=index, control=True, tagged=tag).id for tag in (False, True))
-        exchangeable &= tagged not in by_arm
-        for rollout in by_arm.get(tagged) or by_arm.get(plain, []):
-            if len(draws.get(rollout.trial, ())) == index:
-                draws[rollout.trial].append(rollout)
+    ids = [[base.retry(index, tagged=tag).id for tag in (True, False)] for index in range(1, max_attempts)]
+    retries = (by_arm.get(tagged) or by_arm.get(plain, []) for tagged, plain in ids)
+    draws = draws_by_trial([by_arm.get(base.id, []), *retries])
+    exchangeable = base.temperature(0) >= RETRY_TEMPERATURE and not any(tagged in by_arm for tagged, _ in ids)
     return {trial: own for trial, own in draws.items() if not any(draw.lost for draw in own)}, exchangeable
 
 
 def _pool_entries(draws: Mapping[Trial, Sequence[Rollout]], base: Arm, *, exchangeable: bool) -> Iterator[Entry]:
-    depth = max(map(len, draws.values()), default=0)
-    uncut = next((index for index in range(1, depth) if _was_cut(list(draws.values()), index)), depth)
+    depth, uncut = max(map(len, draws.values()), default=0), count_uncut(draws.values())
     for (task, repeat), own in draws.items():
         yield Entry(
             id=task,
@@ -139,12 +135,6 @@ def _pool_entries(draws: Mapping[Trial, Sequence[Rollout]], base: Arm, *, exchan
             keeps_best=base.worker.keeps_best,
             attempts=tuple(_recorded(draw.chosen, draw.score) for draw in own),
         )
-
-
-def _was_cut(draws: Sequence[Sequence[Rollout]], index: int) -> bool:
-    """Whether no trial that had passed by then got draw number `index`."""
-    passed = [own for own in draws if any(stops(draw.chosen, "check") for draw in own[:index])]
-    return bool(passed) and all(len(own) <= index for own in passed)
 
 
 def _entry(rollout: Rollout, label: str, directive: Directive, base: Arm) -> Entry:

@@ -82,12 +82,19 @@ def test_text_from_users_and_models_stays_text_and_the_page_fetches_nothing():
         {"k": 3},
         {"k": 2, "model": {"temperature": 0}},
         {"k": 2, "check": {"kind": "regex", "pattern": r"[0-4]$"}, "current": {"text": "A"}, "gate": {"repeats": 2}},
+        {"k": 3, "check": {"kind": "regex", "pattern": "."}},
     ],
-    ids=["votes", "tagged retries", "early stops, an incumbent and repeats"],
+    ids=["votes", "tagged retries", "early stops, an incumbent and repeats", "all pass at once"],
 )
 def test_the_controls_rebuilt_from_a_journal_are_those_of_the_gate(changes):
     record = record_of(split=(3, 3, 24), directive={"text": "RULE-0 RULE-1" + " and more" * 8}, **changes)
     assert figures(compare(look_pairing(record))) == pytest.approx(figures(record.decision.comparison))
+    page = render(record)
+    record.rollouts = dict(sorted(record.rollouts.items()))  # the order of the draws tells nothing
+    assert figures(compare(look_pairing(record))) == pytest.approx(figures(record.decision.comparison))
+    as_in_release_1 = replace(record.decision.comparison, served=None)
+    record.decision = replace(record.decision, comparison=as_in_release_1)
+    assert render(record) == page
 
 
 def test_the_held_out_controls_are_those_of_the_search_or_are_not_shown():
