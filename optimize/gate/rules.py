@@ -37,6 +37,11 @@ def passes(lift: Lift, alpha: float, min_lift: float = 0.0) -> bool:
     return lift.ci[0] > ZERO and lift.mean >= min_lift - ZERO and lift.task_mean > ZERO and lift.p <= alpha
 
 
+def beats(control: Control, alpha: float, min_lift: float = 0.0) -> bool:
+    """The lift passes, and still does if the tasks lost in the candidate's own calls score 0 for it."""
+    return all(passes(lift, alpha, min_lift) for lift in (control.lift, control.with_losses) if lift)
+
+
 def hardest(first: Comparison, second: Comparison, alpha: float, min_lift: float) -> Comparison:
     """Of each control, the one that is harder to beat, so that to pass is to pass against both."""
 
@@ -96,7 +101,7 @@ def _weigh(comparison: Comparison, look: Look) -> Decision:
         lift = controls[worst].lift
         reason = f"{lead} {_PLAIN_NAMES[worst]}: {_figures(lift)}. {_shortfall(lift, look)}"
         return Decision("not_proven", reason.strip(), _what_would_settle(lift, look))
-    if not all(_holds_with_losses(control, look) for control in controls.values()):
+    if not all(beats(control, look.alpha, look.min_lift) for control in controls.values()):
         return Decision(
             "not_proven",
             "The lift does not hold once the tasks lost in the directive's own calls score 0 for it.",
@@ -109,10 +114,6 @@ def _weigh(comparison: Comparison, look: Look) -> Decision:
         f"Against the strongest, {_PLAIN_NAMES[strongest]}: {_figures(controls[strongest].lift)}.",
         f"Load it with directives.load({look.finalist.name!r}), and commit the promoted folder.",
     )
-
-
-def _holds_with_losses(control: Control, look: Look) -> bool:
-    return control.with_losses is None or passes(control.with_losses, look.alpha, look.min_lift)
 
 
 def _figures(lift: Lift) -> str:

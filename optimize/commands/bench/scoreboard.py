@@ -10,9 +10,10 @@ from evaluators.measure.compare import BLIND, RANDOM, VOTE, Control, Pairing, by
 from evaluators.measure.multiplicity import q_values
 from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import CostUnit, Rollout, Trial, cost_unit, kept
-from evaluators.measure.statistics import ZERO, bootstrap
+from evaluators.measure.statistics import bootstrap
 from evaluators.models.usage import total
 from evaluators.strategies.strategy import idle_warning
+from optimize.gate.rules import beats
 from optimize.state.ledger import FIRST_ALPHA
 
 
@@ -51,8 +52,9 @@ class Row:
 
     @property
     def wins(self) -> bool:
-        clear = all(control.lift.ci[0] > ZERO for control in self.controls.values())
-        return clear and self.q is not None and self.q <= FIRST_ALPHA
+        """By the gate's rule, and after the correction for having tried many arms."""
+        passes = all(beats(control, FIRST_ALPHA) for control in self.controls.values())
+        return passes and self.q is not None and self.q <= FIRST_ALPHA
 
 
 @dataclass(frozen=True)
