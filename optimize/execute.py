@@ -1,6 +1,8 @@
-"""Running one job with its views. The command line and `optimize.run` both come here."""
+"""The one lifecycle of a run: its plan, then its journal, the reply cache and its views. Every command comes here."""
 
-from contextlib import closing
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager, nullcontext
+from pathlib import Path
 
 from rich.console import Console
 
@@ -9,9 +11,9 @@ from optimize.job.experiment import Experiment
 from optimize.job.main import optimize
 from optimize.job.plan import make_plan
 from optimize.job.resume import begin, require_same_run
-from optimize.job.runtime import CACHE_FILE, open_runtime
+from optimize.job.runtime import CACHE_FILE, Runtime, open_runtime
 from optimize.state.events import Plan
-from optimize.state.journal import FILE, Journal, open_journal, read_record
+from optimize.state.journal import Journal, open_journal, record_in
 from optimize.views.result import Result, result_of
 from optimize.views.terminal.console import say
 from optimize.views.terminal.progress import show_plan
@@ -19,31 +21,48 @@ from optimize.views.terminal.summary import show_summary
 from optimize.views.viewing import harmless, viewing
 
 
-async def plan(experiment: Experiment, to: Console | None) -> Plan:
-    """It calls no model and writes nothing, and finds whatever bad input is left."""
-    journal = Journal(read_record(experiment.out) if (experiment.out / FILE).exists() else None)
+@contextmanager
+def open_run(out: Path, start: Callable[[Journal], None]) -> Iterator[tuple[Journal, ReplyCache]]:
+    """`start` writes the journal's opening events. Work that needs only one runtime uses `running`."""
+    with open_journal(out) as journal, closing(ReplyCache(CACHE_FILE)) as cache:
+        start(journal)
+        yield journal, cache
+
+
+@asynccontextmanager
+async def running(
+    experiment: Experiment, made: Plan, views: Callable[[Journal], AbstractContextManager[object]] = nullcontext
+) -> AsyncIterator[Runtime]:
+    with open_run(experiment.out, lambda journal: begin(experiment, journal, made)) as (journal, cache), views(journal):
+        async with open_runtime(experiment, journal, cache) as runtime:
+            yield runtime
+
+
+async def plan(
+    experiment: Experiment, to: Console | None, make: Callable[[Runtime], Plan] = make_plan, settings: str = ""
+) -> Plan:
+    """It calls no model and writes nothing, and finds whatever bad input is left. `settings` are for its title."""
+    journal = Journal(record_in(experiment.out))
     require_same_run(experiment, journal.record)
     async with open_runtime(experiment, journal, None) as runtime:
-        made = make_plan(runtime)
+        made = make(runtime)
     if to:
         directive = experiment.template
-        settings = f"surface={'+'.join(directive.surfaces)} strategy={directive.strategy} k={directive.k}"
-        show_plan(to, f"{directive.name}: {settings} selector={directive.selector}, on {experiment.worker_name}", made)
+        settings = settings or f"surface={'+'.join(directive.surfaces)} strategy={directive.strategy}"
+        title = f"{directive.name}: {settings} k={directive.k} selector={directive.selector}"
+        show_plan(to, f"{title}, on {experiment.worker_name}", made)
         if journal.record.started:
             say(to, f"Resuming {experiment.out}, which has spent {journal.record.accounts.spend.calls:,} calls.")
     return made
 
 
 async def execute(experiment: Experiment, to: Console | None, progress: Console | None) -> Result:
-    """`to` gets the plan and the summary, and `progress` what comes between."""
+    """The main job. `to` gets the plan and the summary, and `progress` what comes between."""
     made = await plan(experiment, to)
-    with open_journal(experiment.out) as journal, closing(ReplyCache(CACHE_FILE)) as cache:
-        begin(experiment, journal, made)
-        with viewing(journal, experiment.out, progress):
-            async with open_runtime(experiment, journal, cache) as runtime:
-                await optimize(runtime)
-    result = result_of(journal.record, experiment.out)
+    async with running(experiment, made, lambda journal: viewing(journal, experiment.out, progress)) as runtime:
+        await optimize(runtime)
+    result = result_of(runtime.journal.record, experiment.out)
     if to:
         with harmless("The summary"):
-            show_summary(to, journal.record, result)
+            show_summary(to, runtime.journal.record, result)
     return result

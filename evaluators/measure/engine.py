@@ -19,12 +19,16 @@ RolloutKey = tuple[str, str, str, int]  # purpose, arm, task, repeat
 
 @dataclass(frozen=True)
 class Engine:
-    """A rollout in `known` is not made again. `emit` is told of each new one, and may add it to `known`."""
+    """A rollout in `known` is not made again. `emit` is told of each new one, and may add it to `known`.
+
+    One that was lost is tried again, unless there is a `given_up` and this engine has noted the loss in it.
+    """
 
     judge: Judge | None
     concurrency: int = 8
     known: Mapping[RolloutKey, Rollout] = field(default_factory=dict)
     emit: Callable[[Rollout], None] = lambda _: None
+    given_up: set[RolloutKey] | None = None
 
     async def evaluate(
         self, arms: Sequence[Arm], examples: Sequence[Example], purpose: str, repeats: Sequence[int] = (0,)
@@ -63,14 +67,16 @@ class Engine:
         return [[done[arm, at] for at in range(len(trials))] for arm in range(len(arms))]
 
     async def _rollout(self, arm: Arm, example: Example, repeat: int, purpose: str) -> Rollout:
-        known = self.known.get((purpose, arm.id, example.task.id, repeat))
-        if known and not known.lost:
+        known = self.known.get(key := (purpose, arm.id, example.task.id, repeat))
+        if known and (not known.lost or key in (self.given_up or ())):
             return known
         try:
             work = await find_strategy(arm.directive.strategy).play(Run(arm, example.task, purpose, repeat))
             grade, lost = await self._grade(work, example, purpose), ""
         except OutageError as outage:
             work, grade, lost = Work((), 0), Score(0.0), str(outage)
+            if self.given_up is not None:
+                self.given_up.add(key)
         rollout = Rollout(purpose, arm.id, example.task.id, example.family, repeat, work, grade, lost)
         self.emit(rollout)
         return rollout

@@ -28,7 +28,11 @@ from optimize.state.ledger import Ledger, alpha_of
 
 @dataclass(frozen=True)
 class Gate:
-    """`question` names all that a verdict rests on beside the finalist: base, current texts, models, graders, test."""
+    """`question` names all that a verdict rests on beside the finalist: base, current texts, models, graders, test.
+
+    `rivals` are the base under other settings, for a finalist whose settings were chosen too and so may have made its
+    own controls weak. Every control is drawn under all of them, and the hardest to beat is kept.
+    """
 
     config: GateConfig
     base: Arm
@@ -40,6 +44,8 @@ class Gate:
     meter: Meter
     journal: Journal
     analysts: Mapping[str, Model] = field(default_factory=dict)  # of promoted directives, by model name
+    rivals: Sequence[Arm] = ()
+    unopposed: bool = False  # to plan again a look that met no incumbent
 
     def look_id(self, finalist: Directive) -> str:
         """The promoted incumbent is left out, or a repeat after a promotion would count as a new look."""
@@ -50,7 +56,7 @@ class Gate:
         return replace(store.load(name), evidence={}) if store.versions(name) else None
 
     def incumbent(self) -> Directive | None:
-        return self.current or self.in_use()
+        return None if self.unopposed else self.current or self.in_use()
 
     def next_look(self) -> tuple[list[Example], int]:
         """The tasks and the number of a look opened now. Raises if no result could pass it."""
@@ -118,24 +124,26 @@ class Gate:
             return look
 
     def _draft(self, finalist: Directive, examples: Sequence[Example], number: int) -> Look:
-        return Look(
-            self.look_id(finalist),
-            number,
-            alpha_of(number),
-            finalist,
-            self.incumbent(),
-            tuple(example.task.hash for example in examples),
-            self.config.min_lift,
-            self.config.max_attempts,
-            self.config.repeats,
-            datetime.now(UTC).isoformat(timespec="seconds"),
-            self.in_use(),
-        )
+        look = draft_look(self.look_id(finalist), finalist, examples, number, self.config)
+        return replace(look, incumbent=self.incumbent(), in_use=self.in_use())
 
     async def _measure(self, look: Look) -> Comparison | None:
         frozen = set(look.tasks)
         examples = [example for example in self.test if example.task.hash in frozen]
-        return await self.compare(look, examples, "look")
+        comparison = await self.compare(look, examples, "look")
+        for rival in self.rivals:
+            if comparison is None or (other := await self._against(rival, look, examples)) is None:
+                return None
+            comparison = hardest(comparison, other, look.alpha, look.min_lift)
+        return comparison
+
+    async def _against(self, rival: Arm, look: Look, examples: Sequence[Example]) -> Comparison | None:
+        repeats = range(look.repeats)
+        (own,) = await self.engine.evaluate([replace(self.base, directive=look.finalist)], examples, "look", repeats)
+        # Of this directive, the controls take only the selector and the lowest k.
+        like = replace(look.finalist, selector=rival.directive.selector, k=1)
+        controls = Controls(self.engine, rival, examples, "look", repeats)
+        return compare(await controls.match(like, own, None, look.max_attempts))
 
     async def compare(self, look: Look, examples: Sequence[Example], purpose: str) -> Comparison | None:
         finalist, repeats = look.finalist, range(look.repeats)
@@ -170,6 +178,13 @@ class Gate:
                 decision = replace(decision, version=version) if version else _overtaken(decision, look)
             self.ledger.record_verdict(look.id, decision)
             return decision
+
+
+def draft_look(look_id: str, finalist: Directive, examples: Sequence[Example], number: int, config: GateConfig) -> Look:
+    """It has no incumbent yet."""
+    tasks, now = tuple(example.task.hash for example in examples), datetime.now(UTC).isoformat(timespec="seconds")
+    bar = config.min_lift, config.max_attempts, config.repeats
+    return Look(look_id, number, alpha_of(number), finalist, None, tasks, *bar, now)
 
 
 def _distinct(*directives: Directive | None) -> list[Directive]:

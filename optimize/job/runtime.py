@@ -23,6 +23,7 @@ from evaluators.workers.build import build_worker
 from optimize.gate.look import Gate
 from optimize.job.config import Config
 from optimize.job.experiment import Experiment, needs_analyst, require_price
+from optimize.state.events import Admitted, Proposed
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger
 
@@ -53,6 +54,12 @@ class Runtime:
 
     def arm(self, directive: Directive) -> Arm:
         return replace(self.base, directive=directive)
+
+    def admit_given(self, name: str, arm: Arm, source: str) -> None:
+        """Enter a text that no search proposed as a candidate, once."""
+        if name not in self.journal.record.candidates:
+            self.journal.emit(Proposed(name, (), arm.directive.texts, "seed", arm.id, source=source))
+            self.journal.emit(Admitted(name))
 
 
 @asynccontextmanager

@@ -86,6 +86,11 @@ def read_record(out: Path) -> Record:
     return _fold(out / FILE)[0]
 
 
+def record_in(out: Path) -> Record:
+    """Blank if no run has begun there."""
+    return read_record(out) if (out / FILE).exists() else Record()
+
+
 def first_config(out: Path) -> Mapping[str, Any]:
     """The config that the run in `out` began with, if there is one. It reads no further than that."""
     with suppress(OSError, ValueError), (out / FILE).open("rb") as file:

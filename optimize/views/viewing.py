@@ -91,10 +91,17 @@ def track(journal: Journal, kind: type[Tracking]) -> Tracking | None:
     return tracker
 
 
-def stop_tracking(tracker: Tracker | None, error: BaseException) -> None:
-    if tracker:
-        with harmless("MLflow"):
-            tracker.stop(_status_after(error))
+@contextmanager
+def tracking(journal: Journal, kind: type[Tracking]) -> Iterator[Tracking | None]:
+    """For a job with views of its own. It finishes the tracker itself, unless it fails."""
+    tracker = track(journal, kind)
+    try:
+        yield tracker
+    except BaseException as error:
+        if tracker:
+            with harmless("MLflow"):
+                tracker.stop(_status_after(error))
+        raise
 
 
 def _status_after(error: BaseException) -> str:

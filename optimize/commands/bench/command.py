@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import closing
+from functools import partial
 
 from rich.console import Console
 
 from directives.stored import write_json
-from evaluators.models.cache import ReplyCache
 from optimize.cli.overrides import compose_config
 from optimize.cli.shown import DRY_RUN, show_config
 from optimize.commands.bench.arms import DEFAULT_K, DEFAULT_STRATEGIES, Bench, BenchConfig, prepare_bench
@@ -15,17 +14,14 @@ from optimize.commands.bench.measure import plan_bench, run_bench
 from optimize.commands.bench.scoreboard import Scoreboard
 from optimize.commands.bench.tracking import BenchTracker
 from optimize.commands.bench.view import FORMAT, progress_lines, scoreboard_figures, show_scoreboard, show_winners
+from optimize.execute import plan, running
 from optimize.job.config import validate
-from optimize.job.resume import begin, require_same_run
-from optimize.job.runtime import CACHE_FILE, open_runtime
 from optimize.state.events import Plan
-from optimize.state.journal import FILE, Journal, open_journal, read_record
 from optimize.state.record import Record
 from optimize.views.result import spend_figures
 from optimize.views.terminal.console import console, say
-from optimize.views.terminal.progress import show_plan
 from optimize.views.text import spend_line
-from optimize.views.viewing import harmless, stop_tracking, track
+from optimize.views.viewing import harmless, tracking
 
 FIGURES = "bench.json"
 HELP = f"""\
@@ -59,54 +55,31 @@ def bench(arguments: Sequence[str]) -> int:
         show_config(to, config)
         return 0
     prepared = prepare_bench(config)
-    plan = asyncio.run(_plan(prepared, to))
+    made = asyncio.run(plan(prepared, to, partial(plan_bench, prepared), "bench"))
     if config.dry_run:
         say(to, DRY_RUN)
         return 0
-    with open_journal(prepared.out) as journal:
-        begin(prepared, journal, plan)
-        board = _tracked_run(prepared, journal, plan)
+    board, record = asyncio.run(_run(prepared, made))
     with harmless("The summary"):
-        _show(to, prepared, board, journal.record)
+        _show(to, prepared, board, record)
     return 0
 
 
-async def _plan(bench: Bench, to: Console) -> Plan:
-    journal = Journal(read_record(bench.out) if (bench.out / FILE).exists() else None)
-    require_same_run(bench, journal.record)
-    async with open_runtime(bench, journal, None) as runtime:
-        plan = plan_bench(bench, runtime)
-    sample = bench.template
-    show_plan(to, f"{sample.name}: bench k={sample.k} selector={sample.selector}, on {bench.worker_name}", plan)
-    if journal.record.started:
-        say(to, f"Resuming {bench.out}, which has spent {journal.record.accounts.spend.calls:,} calls.")
-    return plan
-
-
-def _tracked_run(bench: Bench, journal: Journal, plan: Plan) -> Scoreboard:
-    record, tracker = journal.record, track(journal, BenchTracker)
-    planned = sum(part.calls for part in plan.parts.values())
-    journal.listeners.append(progress_lines(console(stderr=True), "bench", record, planned))
-    try:
-        board = asyncio.run(_run(bench, journal))
-    except BaseException as error:
-        stop_tracking(tracker, error)
-        raise
-    about: dict[str, object] = {"name": bench.config.name, "complete": board.n == len(bench.tasks)}
-    about |= {"mlflow_run_id": record.tracked and record.tracked.run_id}
-    figures = {**about, **scoreboard_figures(board), "spend": spend_figures(record)}
-    with harmless(f"Writing {bench.out / FIGURES}"):
-        write_json(bench.out / FIGURES, figures, version=FORMAT)
-    if tracker:
-        with harmless("MLflow"):
-            tracker.finish_bench(board, bench.out / FIGURES)
-    return board
-
-
-async def _run(bench: Bench, journal: Journal) -> Scoreboard:
-    with closing(ReplyCache(CACHE_FILE)) as cache:
-        async with open_runtime(bench, journal, cache) as runtime:
-            return await run_bench(bench, runtime)
+async def _run(bench: Bench, made: Plan) -> tuple[Scoreboard, Record]:
+    async with running(bench, made) as runtime:
+        record = runtime.journal.record
+        runtime.journal.listeners.append(progress_lines(console(stderr=True), "bench", record, made))
+        with tracking(runtime.journal, BenchTracker) as tracker:
+            board = await run_bench(bench, runtime)
+        about: dict[str, object] = {"name": bench.config.name, "complete": board.n == len(bench.tasks)}
+        about |= {"mlflow_run_id": record.tracked and record.tracked.run_id}
+        figures = {**about, **scoreboard_figures(board), "spend": spend_figures(record)}
+        with harmless(f"Writing {bench.out / FIGURES}"):
+            write_json(bench.out / FIGURES, figures, version=FORMAT)
+        if tracker:
+            with harmless("MLflow"):
+                tracker.finish_bench(board, bench.out / FIGURES)
+    return board, record
 
 
 def _show(to: Console, bench: Bench, board: Scoreboard, record: Record) -> None:

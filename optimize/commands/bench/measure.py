@@ -18,7 +18,7 @@ from optimize.gate.cost import LookCost
 from optimize.job.main import record_use_when_paid
 from optimize.job.plan import estimate
 from optimize.job.runtime import Runtime
-from optimize.state.events import Admitted, Plan, Proposed
+from optimize.state.events import Plan
 from optimize.state.ledger import FIRST_ALPHA, Ledger
 
 # Not "search": the replies that made a directive win a search would make it win here too.
@@ -31,9 +31,7 @@ async def run_bench(bench: Bench, runtime: Runtime) -> Scoreboard:
     cautions = _cautions(bench, runtime)
     record_use_when_paid(runtime, bench.tasks)
     for label, directive in bench.arms.items():
-        if label not in runtime.journal.record.candidates:
-            runtime.journal.emit(Proposed(label, (), directive.texts, "seed", runtime.arm(directive).id, source=label))
-            runtime.journal.emit(Admitted(label))
+        runtime.admit_given(label, runtime.arm(directive), label)
     board = None
     for size in _stages(bench):
         try:

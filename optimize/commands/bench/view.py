@@ -13,7 +13,7 @@ from rich.text import Text
 from evaluators.measure.compare import BLIND
 from evaluators.models.accounts import Answered
 from optimize.commands.bench.scoreboard import Row, Scoreboard
-from optimize.state.events import Event
+from optimize.state.events import Event, Plan
 from optimize.state.ledger import FIRST_ALPHA
 from optimize.state.record import Record
 from optimize.views.terminal.console import say, table
@@ -73,9 +73,9 @@ def scoreboard_figures(board: Scoreboard) -> dict[str, Any]:
     return {**asdict(board), "rows": rows}
 
 
-def progress_lines(to: Console, job: str, record: Record, planned: float) -> Callable[[Event], None]:
+def progress_lines(to: Console, job: str, record: Record, plan: Plan) -> Callable[[Event], None]:
     """A journal listener."""
-    due = time.monotonic() + SECONDS_BETWEEN_LINES
+    due, planned = time.monotonic() + SECONDS_BETWEEN_LINES, sum(part.calls for part in plan.parts.values())
 
     def listen(event: Event) -> None:
         nonlocal due

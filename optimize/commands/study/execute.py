@@ -2,13 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from directives.stored import write_json
 from evaluators.models.accounts import Amount
-from evaluators.models.cache import ReplyCache
 from evaluators.tasks.splits import Splits
 from optimize.commands.bench.view import progress_lines
 from optimize.commands.study.design import Design
@@ -17,38 +16,33 @@ from optimize.commands.study.manifest import Manifest, question
 from optimize.commands.study.run import Study
 from optimize.commands.study.tracking import StudyTracker
 from optimize.commands.study.view import FILE, FORMAT, show_findings, study_figures
+from optimize.execute import open_run
 from optimize.job.resume import begin_as
-from optimize.job.runtime import CACHE_FILE
 from optimize.state.events import Event, Plan
 from optimize.state.findings import Findings
-from optimize.state.journal import open_journal
 from optimize.state.record import Record
 from optimize.views.terminal.console import console, say
-from optimize.views.viewing import harmless, stop_tracking, track
+from optimize.views.viewing import harmless, tracking
 
 
 def run_study(folder: Path, manifests: Sequence[Manifest], design: Design, plan: Plan) -> Findings:
     """However it ends, it shows and writes what it has."""
     manifest = manifests[-1]
     selection = manifest.selection(design)
-    with open_journal(manifest.run_folder(folder)) as journal, closing(ReplyCache(CACHE_FILE)) as cache:
+    tested = replace(design.first, splits=Splits(selection.pilot, [], selection.tasks))
+    start = partial(begin_as, question(manifest.frozen), tested, plan=plan)
+    with open_run(manifest.run_folder(folder), start) as (journal, cache):
         record, before = journal.record, spent_on_other_looks(folder, manifest)
         study = Study(design, manifest, journal, cache, before)
-        tested = replace(design.first, splits=Splits(selection.pilot, [], selection.tasks))
-        begin_as(question(manifest.frozen), tested, journal, plan)
-        tracker = track(journal, StudyTracker)
 
         def keep(event: Event) -> None:
             if isinstance(event, Findings):
                 write_figures(folder, manifests, event, record, before)
 
-        planned = sum(part.calls for part in plan.parts.values())
-        journal.listeners += [keep, progress_lines(console(stderr=True), "study", record, planned)]
+        journal.listeners += [keep, progress_lines(console(stderr=True), "study", record, plan)]
         try:
-            findings = asyncio.run(study.run())
-        except BaseException as error:
-            stop_tracking(tracker, error)
-            raise
+            with tracking(journal, StudyTracker) as tracker:
+                findings = asyncio.run(study.run())
         finally:
             write_figures(folder, manifests, study.findings, record, before)
             with harmless("The summary"):

@@ -18,7 +18,7 @@ from optimize.commands.study.outputs import Output, Outputs
 from optimize.job.config import Config, validate
 from optimize.job.experiment import read_examples
 from optimize.state.findings import Findings
-from optimize.state.journal import FILE, read_record
+from optimize.state.journal import FILE, read_record, record_in
 from optimize.state.ledger import Ledger
 from optimize.state.record import Record
 
@@ -51,7 +51,7 @@ def require_no_drift(folder: Path, manifest: Manifest, design: Design) -> None:
 def progress_of(folder: Path, manifest: Manifest) -> tuple[Findings | None, Record]:
     """A clone may hold the ledger and not the journal."""
     out = manifest.run_folder(folder)
-    record = read_record(out) if (out / FILE).exists() else Record()
+    record = record_in(out)
     return Ledger(Store(), manifest.name).findings(manifest.look_id) or record.findings, record
 
 

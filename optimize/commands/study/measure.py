@@ -1,14 +1,12 @@
 """One condition of a study: its arms on the same tasks, then its rules."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from statistics import fmean
 from typing import Literal
 
 from evaluators.measure.compare import Comparison, by_family, paired_lift
-from evaluators.measure.engine import Engine, RolloutKey
-from evaluators.measure.rollout import Rollout, kept
-from evaluators.strategies.arm import Arm
+from evaluators.measure.rollout import kept
 from evaluators.tasks.task import Example
 from optimize.commands.study.config import Rule, StudySettings
 from optimize.commands.study.design import Condition
@@ -16,24 +14,11 @@ from optimize.commands.study.reduction import Pair, rule_on_reduction
 from optimize.commands.study.scenarios import read_scenarios, rule_on_steers
 from optimize.gate.rules import MAX_LOST_SHARE, decide
 from optimize.job.runtime import Runtime
-from optimize.state.events import Admitted, Look, Proposed
+from optimize.state.events import Look
 from optimize.state.findings import Measured, Outcome, Ruling
 
 STUDY, PILOT = "study", "pilot"
 ARMS: tuple[Literal["directive", "baseline"], ...] = ("directive", "baseline")
-
-
-@dataclass(frozen=True)
-class _OnceEngine(Engine):
-    """A rollout lost to an outage stays lost until a resume, so that no arm gets more tries than the retry rule's."""
-
-    made: dict[RolloutKey, Rollout] = field(default_factory=dict)
-
-    async def _rollout(self, arm: Arm, example: Example, repeat: int, purpose: str) -> Rollout:
-        key = (purpose, arm.id, example.task.id, repeat)
-        if key not in self.made:
-            self.made[key] = await super()._rollout(arm, example, repeat, purpose)
-        return self.made[key]
 
 
 def arm_name(arm: str, label: str) -> str:
@@ -50,14 +35,13 @@ async def measure(
     purpose: str,
 ) -> tuple[Measured, list[Pair]]:
     """A pilot gets figures, and no rulings."""
-    engine = _OnceEngine(**vars(runtime.engine))
+    # What an outage took stays lost until a resume, so that no arm gets more tries than the retry rule's.
+    engine = replace(runtime.engine, given_up=set())
     gate, current = replace(runtime.gate, engine=engine), runtime.experiment.current
     look = replace(look, finalist=condition.directive, incumbent=current)
     arms = [runtime.arm(condition.directive), gate.arm_of(current) if current else runtime.base]
     for name, arm in zip((arm_name(one, condition.label) for one in ARMS), arms, strict=True):
-        if name not in runtime.journal.record.candidates:
-            runtime.journal.emit(Proposed(name, (), arm.directive.texts, "seed", arm.id, source=name))
-            runtime.journal.emit(Admitted(name))
+        runtime.admit_given(name, arm, name)
     wants_lift = "lift" in settings.rule
     # The arms take turns going first. How many more attempts the controls need is known only afterwards.
     own, baseline, *_ = await engine.evaluate(

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
 from directives.store import Store
 from evaluators.models.accounts import Amount
@@ -17,12 +16,13 @@ from optimize.commands.study.measure import PILOT, STUDY, measure
 from optimize.commands.study.outcome import RESUME, conclude
 from optimize.commands.study.pilot import pilot_caps, projected, unmet
 from optimize.commands.study.reduction import Pair
+from optimize.gate.look import draft_look
 from optimize.job.main import record_use_when_paid
 from optimize.job.runtime import open_runtime
 from optimize.state.events import Look
 from optimize.state.findings import Findings, Measured
 from optimize.state.journal import Journal
-from optimize.state.ledger import Ledger, alpha_of, looks_by_name
+from optimize.state.ledger import Ledger, looks_by_name
 
 UNFINISHED = Findings("inconclusive", "It has not finished, so it proves nothing.", RESUME, final=False)
 _RAISE_IT = "Raise it with beatblind study amend, and run the study again. Nothing paid for is bought twice."
@@ -115,21 +115,9 @@ class Study:
             return await measure(runtime, condition, config.study, look, examples, purpose)
 
     def _look(self, examples: Sequence[Example], number: int) -> Look:
-        gate = self.design.config.gate
-        return Look(
-            self.manifest.look_id,
-            number,
-            alpha_of(number),
-            self.design.conditions[0].directive,
-            self.design.first.current,
-            tuple(example.task.hash for example in examples),
-            gate.min_lift,
-            gate.max_attempts,
-            gate.repeats,
-            datetime.now(UTC).isoformat(timespec="seconds"),
-            self.design.in_use,
-            of_study=True,
-        )
+        design = self.design
+        look = draft_look(self.manifest.look_id, design.conditions[0].directive, examples, number, design.config.gate)
+        return replace(look, incumbent=design.first.current, in_use=design.in_use, of_study=True)
 
     def _close(self, findings: Findings) -> Findings:
         """The first outcome of a look stands, whichever folder it was run in."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,21 +12,20 @@ from rich.console import Console
 from directives.errors import InputError
 from directives.store import Store
 from evaluators.models.accounts import NOTHING
-from evaluators.models.cache import ReplyCache
 from optimize.commands.sweep.jobs import Job, Shares, SweepConfig, make_job, make_jobs, settle_shares, whole_plan
-from optimize.commands.sweep.launching import Launcher, record_in, run_jobs
+from optimize.commands.sweep.launching import Launcher, run_jobs
 from optimize.commands.sweep.questions import Question, pose_questions
 from optimize.commands.sweep.ranking import Entry, choose_winner, control_setting, rivals_of
 from optimize.commands.sweep.tracking import nest_jobs
 from optimize.commands.sweep.view import Answer, show_answers, write_answers
 from optimize.commands.sweep.winner import SWEEP, begin_gate, gate_winner, holds, winner_of
+from optimize.execute import open_run
 from optimize.job.config import Config, validate
 from optimize.job.experiment import Experiment, prepare
 from optimize.job.resume import require_same_run
-from optimize.job.runtime import CACHE_FILE
 from optimize.state.copies import keep_only_calls
 from optimize.state.events import Plan
-from optimize.state.journal import FILE, open_journal
+from optimize.state.journal import FILE, open_journal, record_in
 from optimize.state.ledger import Ledger
 from optimize.views.result import result_of
 from optimize.views.terminal.console import say
@@ -133,8 +132,7 @@ class Driver:
             return Answer(question, entries, fair_lifts, self.config.max_cost)
         if before.started and not holds(before, winner):
             keep_only_calls(question.out)
-        with open_journal(question.out) as journal, closing(ReplyCache(CACHE_FILE)) as cache:
-            begin_gate(journal, winner, entries, plan)
+        with open_run(question.out, lambda journal: begin_gate(journal, winner, entries, plan)) as (journal, cache):
             if best and not holds(journal.record, best):
                 journal.note(
                     f"The job {best.label} would now win, but this sweep has had its look. "

@@ -12,7 +12,6 @@ from evaluators.models.model import connect
 from evaluators.settings import Settings
 from optimize.commands.sweep.questions import Question, caps_of, naming, portion
 from optimize.gate.cost import LookCost
-from optimize.gate.look import Gate
 from optimize.job.experiment import Experiment
 from optimize.job.main import conclude, finish_search
 from optimize.job.plan import look_cost, make_plan
@@ -189,9 +188,4 @@ def _without_used(experiment: Experiment, question: Question) -> Experiment:
 def _as_at_the_look(runtime: Runtime) -> Runtime:
     """A sweep's own promotion is no incumbent for it. If it were, a repeat would divide the budget in another way."""
     look = runtime.journal.record.look
-    return replace(runtime, gate=_Unopposed(**vars(runtime.gate))) if look and look.incumbent is None else runtime
-
-
-class _Unopposed(Gate):
-    def incumbent(self) -> None:
-        return None
+    return replace(runtime, gate=replace(runtime.gate, unopposed=bool(look and look.incumbent is None)))

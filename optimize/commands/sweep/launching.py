@@ -2,24 +2,21 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Protocol
 
 from directives.errors import BeatblindError
-from evaluators.models.cache import ReplyCache
 from optimize.commands.sweep.jobs import Job, draw_first_controls, search_sealed
 from optimize.commands.sweep.ranking import Entry
 from optimize.commands.sweep.view import announce
+from optimize.execute import running
 from optimize.job.experiment import Experiment
-from optimize.job.resume import begin, needs_search
-from optimize.job.runtime import CACHE_FILE, open_runtime
+from optimize.job.resume import needs_search
 from optimize.state.copies import bring_up_to, calls_in, copy_of
-from optimize.state.journal import FILE, Journal, open_journal, read_record
-from optimize.state.record import Record
+from optimize.state.journal import record_in
 from optimize.views.result import result_of, write_result
 from optimize.views.terminal.console import console
 from optimize.views.viewing import harmless, viewing
@@ -63,10 +60,6 @@ def run_jobs(launcher: Launcher, jobs: Sequence[tuple[Job, Experiment]]) -> list
     return entries
 
 
-def record_in(out: Path) -> Record:
-    return read_record(out) if (out / FILE).exists() else Record()
-
-
 def _has_work(job: Job) -> bool:
     return needs_search(record_in(job.experiment.out), job.experiment.config.limits)
 
@@ -91,22 +84,14 @@ def _run(job: Job, *, show_progress: bool) -> JobReport:
 
 async def _search(job: Job, show_progress: bool) -> None:
     progress = console(stderr=True) if show_progress else None
-    with _opened(job) as (journal, cache), viewing(journal, job.experiment.out, progress):
-        async with open_runtime(job.experiment, journal, cache) as runtime:
-            await search_sealed(runtime, job)
+    views = partial(viewing, out=job.experiment.out, progress=progress)
+    async with running(job.experiment, job.plan, views) as runtime:
+        await search_sealed(runtime, job)
 
 
 async def _share_controls(jobs: Sequence[Job]) -> None:
     """Jobs that start at once would each miss the cache, and pay for controls of their own."""
     for job in jobs:
-        # The job will meet the same fault, and report it.
-        with suppress(BeatblindError, OSError), _opened(job) as (journal, cache):
-            async with open_runtime(job.experiment, journal, cache) as runtime:
+        with suppress(BeatblindError, OSError):  # the job will meet the same fault, and report it
+            async with running(job.experiment, job.plan) as runtime:
                 await draw_first_controls(runtime, job)
-
-
-@contextmanager
-def _opened(job: Job) -> Iterator[tuple[Journal, ReplyCache]]:
-    with open_journal(job.experiment.out) as journal, closing(ReplyCache(CACHE_FILE)) as cache:
-        begin(job.experiment, journal, job.plan)
-        yield journal, cache

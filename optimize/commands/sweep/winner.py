@@ -9,7 +9,6 @@ from evaluators.models.cache import ReplyCache
 from evaluators.models.model import connect
 from optimize.commands.sweep.jobs import GateShare
 from optimize.commands.sweep.ranking import Entry
-from optimize.gate.rivals import RivalGate
 from optimize.job.experiment import Experiment
 from optimize.job.main import conclude, gate_finalist
 from optimize.job.plan import look_cost
@@ -62,7 +61,7 @@ async def gate_winner(
             )
         if rivals and winner.leads and winner.experiment.config.gate.enabled:
             journal.note(f"The gate also draws its controls under {' and '.join(rivals)}, and keeps the strongest.")
-        runtime = replace(runtime, gate=RivalGate(**vars(runtime.gate), rivals=[other.base for other in others]))
+        runtime = replace(runtime, gate=replace(runtime.gate, rivals=[other.base for other in others]))
         return conclude(runtime, await gate_finalist(runtime, GateShare(look_cost(runtime), 1 + len(rivals))))
 
 
