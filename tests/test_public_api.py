@@ -28,7 +28,7 @@ KEYS = {
     "stream folder documents",
     "model.": MODEL,
     "analyst.": MODEL,
-    "reflector.": MODEL,
+    "reflector.": f"{MODEL} command",
     "search.": "max_calls batch failures max_chars patience",
     "gate.": "enabled require min_lift max_attempts repeats",
     "budget.": "calls tokens usd",

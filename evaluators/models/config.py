@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
+from directives.digest import digest
 from evaluators.settings import Settings
 
-Provider = Literal["local", "openai", "openrouter", "ollama", "vllm", "llamacpp"]
+Provider = Literal["local", "openai", "openrouter", "ollama", "vllm", "llamacpp", "command"]
 
 PRESETS: dict[str, dict[str, Any]] = {
     "local": {"name": "HuggingFaceTB/SmolLM2-360M-Instruct", "max_tokens": 48, "context": 2048},
@@ -88,11 +89,26 @@ class ModelConfig(Settings):
 
     @model_validator(mode="after")
     def _endpoint_matches_provider(self) -> Self:
+        self._check_endpoint()
+        return self
+
+    def _check_endpoint(self) -> None:
+        if self.provider == "command":
+            raise ValueError("cannot be a program. Use worker.command for an agent, or reflector.command")
         if self.provider == "local" and self.base_url:
             raise ValueError("the embedded model has no base_url. Use model=openai for any OpenAI-compatible endpoint")
         if self.provider != "local" and not self.base_url:
             raise ValueError("needs a base_url, such as http://127.0.0.1:8000/v1")
-        return self
+
+    @property
+    def identity(self) -> str:
+        """Models with one identity share cached replies."""
+        return digest(self.base_url, self.name, self.params)
+
+    @property
+    def address(self) -> str:
+        """Where it answers, for a person to read."""
+        return self.base_url or "this process"
 
     @property
     def on_loopback(self) -> bool:

@@ -13,6 +13,7 @@ from directives.compose import Message
 from directives.digest import digest
 from evaluators.models.accounts import Amount
 from evaluators.models.backend import Backend, EndpointError, OutageError, Reply, Request
+from evaluators.models.command import CommandBackend, ReflectorConfig
 from evaluators.models.config import ModelConfig
 from evaluators.models.gateway import Gateway
 from evaluators.models.meter import Order
@@ -43,9 +44,10 @@ class Draw:
 class Model:
     def __init__(self, role: str, config: ModelConfig, backend: Backend, gateway: Gateway) -> None:
         self.role, self.config, self.backend, self.gateway = role, config, backend, gateway
-        self.identity = digest(config.base_url, config.name, config.params)
+        self.identity = config.identity
         self._checking = asyncio.Lock()
-        gateway.probes.setdefault(digest(config.base_url, config.name, config.api_key_env), self.probe)
+        if config.provider != "command":  # its backend has found the program, and to run it may be slow and dear
+            gateway.probes.setdefault(digest(config.base_url, config.name, config.api_key_env), self.probe)
 
     async def ask(
         self,
@@ -75,9 +77,12 @@ class Model:
         try:
             return await self.gateway.buy(order, lambda: self._send(request), PROBE_RETRIES)
         except OutageError as error:
+            remedy = "See that the endpoint is up and that base_url is right"
+            if self.config.provider == "command":
+                remedy = "See that the program ends once it has read its input"
             down = EndpointError(
-                f'The {self.role} model "{self.config.name}" at {self.config.base_url} gave {error}\n'
-                "See that the endpoint is up and that base_url is right, then run the same command again."
+                f'The {self.role} model "{self.config.name}" at {self.config.address} gave {error}\n'
+                f"{remedy}, then run the same command again."
             )
             raise self.gateway.stop(down) from error
 
@@ -113,6 +118,8 @@ class Model:
 
 def connect(config: ModelConfig, folder: Path) -> Backend:
     """`folder` is where the embedded model keeps its converted weights."""
+    if isinstance(config, ReflectorConfig) and config.command:
+        return CommandBackend(config)
     if config.provider == "local":
         from evaluators.models.embedded.backend import EmbeddedBackend
 

@@ -1,7 +1,6 @@
 """Who makes the attempts: the model alone, the model with tools or in an environment, or the user's own agent."""
 
 import inspect
-import shlex
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -13,15 +12,15 @@ from pydantic import (
     PlainSerializer,
     PositiveFloat,
     PositiveInt,
-    field_validator,
     model_validator,
 )
 
 from directives.digest import digest
 from directives.errors import InputError
+from evaluators.models.programs import Command, command_name
 from evaluators.scoring.functions import Function, describe, load_function, load_object
 from evaluators.settings import Settings
-from evaluators.workers.agents.command import CommandAgent, without_keys
+from evaluators.workers.agents.command import CommandAgent
 from evaluators.workers.coding.agent import DIALECTS, CodingAgent, Stream
 from evaluators.workers.environments.environment import HOOKS, Environment, FunctionEnvironment
 from evaluators.workers.references import code_digest, short_name, stored_reference
@@ -59,7 +58,7 @@ class WorkerConfig(Settings):
     environment: Code = None  # an object with the five hooks, or a class that takes no arguments
     documents: Annotated[str | None, BeforeValidator(_path_as_text)] = None  # a folder to search and read
     function: Code = None
-    command: tuple[str, ...] = ()
+    command: Command = ()
     stream: Stream | None = None  # the command is this coding agent, and prints its events
     folder: Annotated[str, BeforeValidator(_path_as_text)] = ""  # a coding agent's attempt works in a copy of it
     max_turns: PositiveInt = 12  # of the model, in one attempt
@@ -83,14 +82,6 @@ class WorkerConfig(Settings):
             program = DIALECTS[stream].program if stream in list(DIALECTS) else str(stream)
             given = {"command": (program,), "attempt_tokens": CODING_ATTEMPT_TOKENS, **given}
         return {"kind": next((kind for kind, source in _SOURCES.items() if given.get(source)), "model"), **given}
-
-    @field_validator("command", mode="before")
-    @classmethod
-    def _words(cls, given: Any) -> Any:
-        words = shlex.split(given) if isinstance(given, str) else [str(word) for word in _listed(given)]
-        if any(without_keys(word) != word for word in words):
-            raise ValueError("holds a key from the environment, and the command is stored. Let the program read it")
-        return words
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -120,7 +111,7 @@ class WorkerConfig(Settings):
     def name(self) -> str:
         """Of the agent or environment, for a person to read."""
         if self.command:
-            return " ".join(Path(word).name for word in self.command)[:80]
+            return command_name(self.command)
         return short_name(self.function or self.environment or "")
 
     def identity(self) -> str:

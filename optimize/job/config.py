@@ -24,6 +24,7 @@ from directives.directive import Selector, check_name, to_name
 from directives.errors import InputError, did_you_mean
 from directives.surfaces import check_surface
 from evaluators.measure.judging.judges import JudgeConfig
+from evaluators.models.command import ReflectorConfig
 from evaluators.models.config import ModelConfig
 from evaluators.models.meter import Budget
 from evaluators.scoring.checks import CheckConfig
@@ -60,7 +61,7 @@ Surface = Annotated[str, AfterValidator(check_surface)]
 TextsSource = TextSource | dict[Surface, TextSource]
 
 
-class NoModel(ModelConfig):
+class NoModel(ReflectorConfig):
     """The `model` of an agent that was given none. It is never called, and a role inherits only its temperature."""
 
     def derive(self, own: Mapping[str, Any]) -> ModelConfig:
@@ -87,7 +88,7 @@ class Config(Settings):
     worker: WorkerConfig = WorkerConfig()
     model: ModelConfig
     analyst: ModelConfig
-    reflector: ModelConfig
+    reflector: ReflectorConfig
 
     search: SearchConfig = SearchConfig()
     gate: GateConfig = GateConfig()
@@ -147,14 +148,10 @@ class Config(Settings):
     def _inherit(cls, own: Any, info: ValidationInfo) -> Any:
         model: ModelConfig | None = info.data.get("model")
         if model is None:
-            return ModelConfig.model_validate("local")  # the fault in `model` is reported, and only once
-        if not isinstance(own, Mapping):
-            return own
-        config = model.derive(own)
-        if info.field_name == "analyst":
-            return config
-        # A worker's cap on its reply may suit a one-word label, which would cut off every reflection.
-        return model.derive({**(LOCAL_REFLECTOR if config.provider == "local" else HOSTED_REFLECTOR), **own})
+            return ReflectorConfig.model_validate("local")  # the fault in `model` is reported, and only once
+        if info.field_name == "reflector":
+            return _reflector(model, own)
+        return model.derive(own) if isinstance(own, Mapping) else own
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -184,6 +181,16 @@ def validate(kind: type[Section], given: Mapping[str, Any]) -> Section:
         return kind.model_validate(given)
     except ValidationError as error:
         raise InputError(_explain(kind, error.errors()[0])) from None
+
+
+def _reflector(model: ModelConfig, own: Any) -> Any:
+    if isinstance(own, Mapping):
+        if own.get("command") or own.get("provider") == "command":
+            return {**HOSTED_REFLECTOR, **own}  # a program has nothing in common with the worker's model
+        own = {key: value for key, value in own.items() if key != "command"}
+        # A worker's cap on its reply may suit a one-word label, which would cut off every reflection.
+        own = model.derive({**(LOCAL_REFLECTOR if model.derive(own).provider == "local" else HOSTED_REFLECTOR), **own})
+    return own.model_dump() if type(own) is ModelConfig else own
 
 
 def _names_endpoint(model: Mapping[str, Any]) -> bool:

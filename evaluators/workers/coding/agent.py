@@ -14,11 +14,12 @@ from typing import Literal
 from directives.compose import paragraphs, text_of
 from directives.digest import digest
 from directives.errors import InputError
+from evaluators.models.programs import quoted, run_program
 from evaluators.models.usage import Price
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.functions import UserCodeError
 from evaluators.tasks.task import Task
-from evaluators.workers.agents.command import CommandAgent, quoted, run_program
+from evaluators.workers.agents.command import CommandAgent
 from evaluators.workers.agents.reports import as_text
 from evaluators.workers.coding.claude_code import CLAUDE_CODE
 from evaluators.workers.coding.codex import CODEX

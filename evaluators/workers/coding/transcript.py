@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from directives.compose import Message, paragraphs
 from evaluators.models.backend import Status, ToolCall
+from evaluators.models.programs import without_keys
 from evaluators.models.usage import Price
 from evaluators.scoring.attempt import Attempt
-from evaluators.workers.agents.command import without_keys
 from evaluators.workers.agents.reports import Used, as_text, kept_result, sum_usage
 
 Event = Mapping[str, Any]

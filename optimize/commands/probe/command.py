@@ -18,6 +18,7 @@ beatblind probe: test the endpoint, key, model name and tool calling.
 
 It makes at most two small calls to each distinct model among model, analyst, reflector and
 judge.model. It takes the keys of beatblind optimize, reads no data, and keeps no record.
+A reflector.command is run once.
 
   probe.tools=true   fail if the worker cannot call tools (the default if it is given any)
 
@@ -44,7 +45,7 @@ async def _probe(config: ProbeConfig, to: Console) -> bool:
 
 
 def _show(to: Console, probed: Probed) -> None:
-    say(to, f"{', '.join(probed.roles)}: {probed.model.name} at {probed.model.base_url or 'this process'}", "bold")
+    say(to, f"{', '.join(probed.roles)}: {probed.model.name} at {probed.model.address}", "bold")
     for finding in probed.findings:
         word, style = {"ok": ("ok", "green"), "failed": ("FAILED", "red"), "unknown": ("-", "dim")}[finding.status]
         detail = finding.detail

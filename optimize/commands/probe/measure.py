@@ -64,16 +64,19 @@ class Probed:
 
 
 async def probe_models(config: ProbeConfig) -> AsyncIterator[Probed]:
-    named = {"model": config.model, "analyst": config.analyst, "reflector": config.reflector}
+    named: dict[str, ModelConfig] = {"model": config.model, "analyst": config.analyst, "reflector": config.reflector}
     named |= {"judge.model": config.judge_model} if config.judge.needs_model else {}
     distinct: dict[str, list[str]] = {}
     named = {role: model for role, model in named.items() if not isinstance(model, NoModel)}
     if not named:
         raise InputError("model: the worker is an agent and no model is named, so there is nothing to probe. Name one.")
     for role, model in named.items():
-        distinct.setdefault(digest(model.base_url, model.name, model.api_key_env, model.params), []).append(role)
+        distinct.setdefault(digest(model.identity, model.api_key_env), []).append(role)
     meter = Meter(config.budget)
     for roles in distinct.values():
+        if named[roles[0]].provider == "command":
+            yield Probed(roles, named[roles[0]], [await _probe_program(named[roles[0]], meter)])
+            continue
         findings = await _probe(named[roles[0]], meter)
         needs_tools = "model" in roles and _needs_tools(config)
         yield Probed(roles, named[roles[0]], [*findings[:-1], replace(findings[-1], needed=needs_tools)])
@@ -105,6 +108,16 @@ async def _probe(model: ModelConfig, meter: Meter) -> list[Finding]:
         ]
     finally:
         await backend.close()
+
+
+async def _probe_program(model: ModelConfig, meter: Meter) -> Finding:
+    try:
+        reply = await _call(connect(model, HOME / "models"), model, PROBE, meter)
+    except (EndpointError, InputError) as error:
+        return Finding("program", "failed", str(error))
+    if reply.status == "empty":
+        return Finding("program", "failed", "It printed nothing. Have it print its reply on standard output.")
+    return Finding("program", "ok", f"answered in {reply.seconds:.1f} s")
 
 
 async def _probe_tools(backend: Backend, model: ModelConfig, meter: Meter) -> Finding:
