@@ -12,6 +12,7 @@ import pytest
 from directives.errors import InputError
 from evaluators.models.backend import EndpointError, Request
 from evaluators.models.config import ModelConfig
+from evaluators.models.embedded import engine, generator
 from evaluators.models.embedded.backend import EmbeddedBackend
 from evaluators.models.usage import Usage
 from tests.support.embedded import small_model
@@ -38,6 +39,13 @@ asyncio.run(main())
 
 def ask(text, temperature=0.0, max_tokens=12):
     return Request([{"role": "user", "content": text}], temperature, max_tokens)
+
+
+def after_examples(system, *countries):
+    messages = [{"role": "system", "content": system}]
+    for country, capital in [("Japan", "Tokyo"), ("Peru", "Lima")]:
+        messages += [{"role": "user", "content": f"Capital of {country}?"}, {"role": "assistant", "content": capital}]
+    return [Request([*messages, {"role": "user", "content": f"Capital of {one}?"}], 0, 4) for one in countries]
 
 
 def answers(backend, *requests):
@@ -67,6 +75,19 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def backend(folder):
     return EmbeddedBackend(ModelConfig(name=small_model()), folder)
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """Each batch that runs, with the number of prefix tokens that were kept at the time."""
+    seen, run = [], generator.Generator.run
+
+    def watched(self, batch):
+        seen.append((batch, sum(map(len, self.kept))))
+        run(self, batch)
+
+    monkeypatch.setattr(generator.Generator, "run", watched)
+    return seen
 
 
 @pytest.fixture
@@ -108,6 +129,36 @@ def test_one_batch_of_equal_requests_is_greedy_at_zero_and_random_above(backend)
     replies = answers(backend, *[ask("Tell a story.", 0, 6)] * 3, *[ask("Tell a story.", 2, 6)] * 3)
     assert len({reply.text for reply in replies[:3]}) == 1
     assert len({reply.text for reply in replies[3:]}) == 3
+
+
+def test_greedy_replies_are_the_same_with_and_without_a_kept_prefix(backend, batches, monkeypatch):
+    requests = after_examples("Name the city.", "France", "Germany", "the United Kingdom")
+    with monkeypatch.context() as patch:
+        patch.setattr(engine.Engine, "_reusable", lambda *_: ())
+        plain = [answers(backend, request)[0] for request in requests]
+    assert [reply.text for reply in plain] == ["Paris", "Berlin", "London"]
+    assert not any(batch.prefix for batch, _ in batches)
+    batches.clear()
+    assert answers(backend, *requests) == plain
+    assert answers(backend, requests[0]) == plain[:1]
+    ((prefix, kept),) = {(batch.prefix, batch.kept) for batch, _ in batches}
+    assert kept
+    assert "".join(prefix).endswith("Lima<|im_end|>Ċ<|im_start|>userĊ")
+
+
+def test_an_opening_that_does_not_recur_is_not_kept(backend, batches):
+    answers(backend, *after_examples("This is said once.", "France"))
+    assert not batches[0][0].kept
+
+
+def test_prefixes_beyond_their_room_are_dropped_and_all_calls_are_answered(backend, batches, monkeypatch):
+    monkeypatch.setattr(generator, "KEPT_TOKENS", 110)
+    requests = [one for n in range(4) for one in after_examples(f"Quiz {n}. Name the city.", "France", "Germany")]
+    assert [reply.text for reply in answers(backend, *requests)] == ["Paris", "Berlin"] * 4
+    assert sum(map(len, {batch.prefix for batch, _ in batches if batch.kept})) > 110
+    batches.clear()
+    answers(backend, ask("Hi", max_tokens=1))
+    assert batches[0][1] <= 110
 
 
 def test_processes_sample_differently_and_exit_quietly_with_the_model_open(folder):

@@ -1,0 +1,64 @@
+"""The chat template and tokenizer of a converted model."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NoReturn
+
+from directives.compose import text_of
+from directives.stored import read_json
+from evaluators.models.backend import EndpointError
+
+
+class Chat:
+    """Messages to tokens by the model's own template, and tokens back to text."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        from jinja2.sandbox import ImmutableSandboxedEnvironment
+        from tokenizers import Tokenizer
+
+        from evaluators.models.embedded.convert import FORMAT
+
+        settings = read_json(folder / "chat.json", version=FORMAT)
+        self.window: int = settings["window"]
+        self.end_ids: list[int] = settings["end_ids"]
+        self._name = name
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        # The template is downloaded code. These are the options and names that its author could count on.
+        sandbox = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        names = {**settings["special"], "raise_exception": self._refuse, "strftime_now": time.strftime}
+        self._template = sandbox.from_string(settings["template"], globals=names)
+
+    def encode(self, messages: Sequence[Mapping[str, Any]]) -> list[str]:
+        from jinja2 import TemplateError
+
+        plain = [{"role": message["role"], "content": text_of(message)} for message in messages]
+        try:
+            text = self._template.render(messages=plain, add_generation_prompt=True)
+        except TemplateError as error:
+            self._refuse(str(error))
+        # The tokenizer rejects lone surrogates, which JSON data can hold.
+        ids = self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids
+        if len(ids) < 2:
+            self._refuse("it made no prompt of them")
+        return [str(self._tokenizer.id_to_token(token)) for token in ids]
+
+    def opening(self, messages: Sequence[Mapping[str, Any]]) -> tuple[str, ...]:
+        """The tokens before the last message's text, which the prompts of other tasks are likely to share."""
+        one, other = (self.encode([*messages[:-1], {**messages[-1], "content": text}]) for text in "a1")
+        return tuple(token for token, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode(ids))
+
+    def _refuse(self, cause: str) -> NoReturn:
+        raise EndpointError(
+            f'The chat template of "{self._name}" failed on these messages ({cause}). Set model.name to another model.'
+        )
