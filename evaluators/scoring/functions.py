@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 from directives.errors import BeatblindError, InputError, did_you_mean
@@ -77,12 +78,12 @@ def source_digest(given: object) -> str:
 
 async def call_user(function: Function, *arguments: object, what: str, timeout: float) -> Any:
     """Await a function of either kind. `what` reads like `The check, on task T-7,`."""
-    limit = asyncio.timeout(timeout)
+    limit, lane = asyncio.timeout(timeout), Lane()
     try:
         async with limit:
             if inspect.iscoroutinefunction(function):
                 return await function(*arguments)
-            result = await _in_thread(function, arguments)
+            result = await lane.run(function, arguments)
             return await result if inspect.isawaitable(result) else result
     except BeatblindError:
         raise
@@ -90,6 +91,8 @@ async def call_user(function: Function, *arguments: object, what: str, timeout: 
         if limit.expired():
             raise UserCodeError(f"{what} did not return in {timeout:g} s. Fix it, or raise its timeout.") from None
         raise UserCodeError(f"{what} raised {describe(error)}. Fix it and run again.") from error
+    finally:
+        lane.stop()
 
 
 def describe(error: BaseException) -> str:
@@ -99,21 +102,43 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error)[:500]}{'' if isinstance(error, SyntaxError) else place}"
 
 
-async def _in_thread(function: Function, arguments: tuple[object, ...]) -> Any:
-    """A daemon thread, because a pool's thread that hangs would keep the process from exiting."""
-    outcome: Future[Any] = Future()
-    outcome.set_running_or_notify_cancel()
+class Lane:
+    """One thread for a user's sync calls. A session's hooks share one, since SQLite and browsers are tied to theirs.
 
-    def work() -> None:
-        try:
-            outcome.set_result(function(*arguments))
-        except (SystemExit, StopIteration) as error:
-            outcome.set_exception(RuntimeError(repr(error)))  # a future cannot carry these
-        except Exception as error:  # noqa: BLE001 - raised again by the caller
-            outcome.set_exception(error)
+    It is a daemon, because an executor's thread that hangs would keep the process from exiting.
+    """
 
-    threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(outcome)
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Future[Any], Function, tuple[object, ...]] | None] = SimpleQueue()
+        self._latest: Future[Any] | None = None
+
+    async def run(self, function: Function, arguments: tuple[object, ...]) -> Any:
+        if self._latest is None:
+            threading.Thread(target=self._work, daemon=True).start()
+        self._latest = Future()
+        self._latest.set_running_or_notify_cancel()
+        self._jobs.put((self._latest, function, arguments))
+        result, error = await asyncio.wrap_future(self._latest)
+        if error is not None:
+            raise error
+        return result
+
+    async def falls_idle(self, seconds: float) -> bool:
+        if self._latest is None or self._latest.done():
+            return True
+        return bool((await asyncio.wait([asyncio.wrap_future(self._latest)], timeout=seconds))[0])
+
+    def stop(self) -> None:
+        self._jobs.put(None)
+
+    def _work(self) -> None:
+        for outcome, function, arguments in iter(self._jobs.get, None):
+            try:
+                outcome.set_result((function(*arguments), None))
+            except (SystemExit, StopIteration) as error:
+                outcome.set_result((None, RuntimeError(repr(error))))  # a coroutine cannot raise these
+            except Exception as error:  # noqa: BLE001 - raised again by `run`
+                outcome.set_result((None, error))
 
 
 def _import_file(path: Path) -> Any:

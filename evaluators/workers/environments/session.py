@@ -2,16 +2,13 @@
 
 import asyncio
 import inspect
-import threading
 from collections.abc import Mapping
-from concurrent.futures import Future
 from dataclasses import replace
-from queue import SimpleQueue
 from typing import Any, Self
 
 from evaluators.models.backend import ToolCall
 from evaluators.scoring.attempt import FAILURES, Attempt, Score
-from evaluators.scoring.functions import Function, UserCodeError, call_user
+from evaluators.scoring.functions import Lane, UserCodeError, call_user
 from evaluators.tasks.task import Task
 from evaluators.workers.agents.reports import as_state, as_text
 from evaluators.workers.environments.environment import Environment, FunctionEnvironment, Submitted
@@ -28,7 +25,7 @@ class Session:
 
     def __init__(self, environment: Environment | None, task: Task, timeout: float) -> None:
         self._environment, self._task, self._timeout = environment, task, timeout
-        self._lane = _Lane()
+        self._lane = Lane()
         self.tools: list[Schema] = []
         self.state: Any = None
         self.submitted: str | None = None
@@ -87,9 +84,9 @@ class Session:
     async def _close(self) -> None:
         try:
             handle = await self._opening
-            if not await self._lane.falls_idle():
+            if not await self._lane.falls_idle(GRACE_SECONDS):
                 self._lane.stop()
-                self._lane = _Lane()
+                self._lane = Lane()
             self.state = as_state(await self._hook("close", handle), self._named("close"))
         finally:
             self._lane.stop()
@@ -116,42 +113,3 @@ class Session:
                 "and parameters, or Toolbox(*functions).schemas."
             )
         return tools
-
-
-class _Lane:
-    """One thread for all of a session's sync hooks, since SQLite connections and browsers are tied to theirs.
-
-    It is a daemon, because an executor's thread that hangs would keep the process from exiting.
-    """
-
-    def __init__(self) -> None:
-        self._jobs: SimpleQueue[tuple[Future[Any], Function, tuple[object, ...]] | None] = SimpleQueue()
-        self._latest: Future[Any] | None = None
-
-    async def run(self, function: Function, arguments: tuple[object, ...]) -> Any:
-        if self._latest is None:
-            threading.Thread(target=self._work, daemon=True).start()
-        self._latest = Future()
-        self._latest.set_running_or_notify_cancel()
-        self._jobs.put((self._latest, function, arguments))
-        result, error = await asyncio.wrap_future(self._latest)
-        if error:
-            raise error
-        return result
-
-    async def falls_idle(self) -> bool:
-        if self._latest is None or self._latest.done():
-            return True
-        return bool((await asyncio.wait([asyncio.wrap_future(self._latest)], timeout=GRACE_SECONDS))[0])
-
-    def stop(self) -> None:
-        self._jobs.put(None)
-
-    def _work(self) -> None:
-        for outcome, function, arguments in iter(self._jobs.get, None):
-            try:
-                outcome.set_result((function(*arguments), None))
-            except (SystemExit, StopIteration) as error:
-                outcome.set_result((None, RuntimeError(repr(error))))  # a coroutine cannot raise these
-            except Exception as error:  # noqa: BLE001 - raised again by `run`
-                outcome.set_result((None, error))
