@@ -1,6 +1,5 @@
 """The sources that a text cites, in square brackets, and those that an attempt really read."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from evaluators.scoring.attempt import Attempt
+from evaluators.tasks.files.cells import parse_json
 
 # One level of nesting, for a name such as "minutes [draft].md". A markdown link's target belongs to it.
 _BRACKETS = re.compile(r"\[((?:[^\[\]\n]|\[[^\[\]\n]{0,80}\]){1,400})\](?:\(([^()\n]{1,400})\))?")
@@ -85,9 +85,5 @@ def _plain(name: str) -> str:
 
 
 def _texts_in(arguments: str) -> Iterator[str]:
-    try:
-        given = json.loads(arguments)
-    except (ValueError, RecursionError):
-        return
-    if isinstance(given, dict):
+    if isinstance(given := parse_json(arguments), dict):
         yield from (value for value in given.values() if isinstance(value, str))

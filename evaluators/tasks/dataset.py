@@ -13,8 +13,8 @@ from directives.errors import InputError
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import demo_rows
 from evaluators.tasks.families import assign_families
+from evaluators.tasks.files.cells import Row, parse_json
 from evaluators.tasks.files.headers import fold
-from evaluators.tasks.files.row import Row
 from evaluators.tasks.files.tables import read_rows
 from evaluators.tasks.splits import data_digest
 from evaluators.tasks.task import Example, Key, Task, find_field, to_messages
@@ -77,10 +77,7 @@ def _messages(row: Row, columns: Sequence[str]) -> tuple[Message, ...]:
 def _as_chat(cell: Any) -> list[Message] | None:
     """A list of messages, also where a spreadsheet holds it as JSON text."""
     if isinstance(cell, str) and re.match(r'\s*\[\s*\{\s*"(role|content)"', cell):
-        try:
-            cell = json.loads(cell)
-        except (ValueError, RecursionError):
-            return None
+        cell = parse_json(cell)
     is_chat = isinstance(cell, list) and any(isinstance(item, Mapping) and "role" in item for item in cell)
     return cell if is_chat else None
 

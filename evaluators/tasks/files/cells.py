@@ -1,8 +1,10 @@
-"""Turns whatever a reader found in a cell into a JSON value that can be hashed, sent and stored."""
+"""A row of a data file. Whatever a reader found in a cell becomes a JSON value that can be hashed, sent and stored."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 from numbers import Integral, Real
@@ -10,9 +12,16 @@ from typing import Any
 
 from directives.errors import InputError
 from evaluators.tasks.files.limits import MAX_NESTING, MAX_ROW_CHARS, nested_too_deep, row_too_long
-from evaluators.tasks.files.row import Row
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """`place` reads like `tasks.csv, row 14`. `cells` holds JSON values; text stays as it was typed."""
+
+    place: str
+    cells: Mapping[str, Any]
 
 
 class Numeral(str):
@@ -43,6 +52,14 @@ def clean(row: Row) -> Row:
     if length > MAX_ROW_CHARS:
         raise row_too_long(row.place)
     return Row(row.place, cells)
+
+
+def parse_json(text: str) -> Any:
+    """None if the text is no JSON, or is nested too deep to read."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _json_value(value: Any, place: str, depth: int) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from directives.errors import InputError
-from evaluators.tasks.files.row import Row
+from evaluators.tasks.files.cells import Row
 
 Mark = Literal[".", ","]
 

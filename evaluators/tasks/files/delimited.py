@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from directives.errors import InputError
+from evaluators.tasks.files.cells import Row
 from evaluators.tasks.files.grid import Line, find_header, name_cells
 from evaluators.tasks.files.headers import count_matches
 from evaluators.tasks.files.limits import MAX_ROW_CHARS, MAX_TITLE_ROWS, row_too_long
-from evaluators.tasks.files.row import Row
 
 _SAMPLE_CHARS = 2**18
 _EXCEL_HINT = re.compile(r'"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)

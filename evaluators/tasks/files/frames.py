@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from directives.decoding import too_large
 from directives.errors import InputError
+from evaluators.tasks.files.cells import Row
 from evaluators.tasks.files.headers import positions, require
 from evaluators.tasks.files.limits import MAX_FILE_BYTES
-from evaluators.tasks.files.row import Row
 
 if TYPE_CHECKING:
     import pandas

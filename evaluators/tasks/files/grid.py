@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median_high
 from typing import Any, NamedTuple
 
+from evaluators.tasks.files.cells import Row
 from evaluators.tasks.files.headers import count_matches, fold, positions, require
-from evaluators.tasks.files.row import Row
 
 
 class Line(NamedTuple):

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from directives.errors import InputError
-from evaluators.tasks.files.cells import Numeral, RepeatedKey
+from evaluators.tasks.files.cells import Numeral, RepeatedKey, Row
 from evaluators.tasks.files.headers import count_matches, positions, require
 from evaluators.tasks.files.limits import nested_too_deep
-from evaluators.tasks.files.row import Row
 
 _CONTENT = re.compile(r"[^\s\ufeff]")  # files that were joined end to end have byte-order marks inside
 

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from directives.decoding import decode, read_bytes, too_large
 from directives.errors import InputError
-from evaluators.tasks.files.cells import clean
+from evaluators.tasks.files.cells import Row, clean
 from evaluators.tasks.files.decimals import with_decimal_points, with_plain_sign
 from evaluators.tasks.files.delimited import read_delimited
 from evaluators.tasks.files.frames import read_frame, read_parquet
 from evaluators.tasks.files.grid import is_blank
 from evaluators.tasks.files.limits import MAX_FILE_BYTES
 from evaluators.tasks.files.records import read_json, read_records
-from evaluators.tasks.files.row import Row
 from evaluators.tasks.files.workbook import read_workbook
 
 if TYPE_CHECKING:

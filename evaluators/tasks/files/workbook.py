@@ -12,11 +12,10 @@ from typing import Any
 
 from directives.decoding import too_large
 from directives.errors import InputError
-from evaluators.tasks.files.cells import Numeral
+from evaluators.tasks.files.cells import Numeral, Row
 from evaluators.tasks.files.grid import Line, find_header, is_blank, name_cells
 from evaluators.tasks.files.headers import count_matches
 from evaluators.tasks.files.limits import MAX_FILE_BYTES, MAX_TITLE_ROWS
-from evaluators.tasks.files.row import Row
 
 # openpyxl has no error of its own for a damaged file. XML parsers raise subclasses of SyntaxError.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, SyntaxError, TypeError, ValueError)

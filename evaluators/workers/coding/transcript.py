@@ -1,7 +1,6 @@
 """A coding agent's stream of JSON events, gathered into turns, tool calls and spend."""
 
 import codecs
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -15,6 +14,7 @@ from evaluators.models.backend import Status, ToolCall
 from evaluators.models.programs import without_keys
 from evaluators.models.usage import Price
 from evaluators.scoring.attempt import Attempt
+from evaluators.tasks.files.cells import parse_json
 from evaluators.workers.agents.reports import Used, as_text, kept_result, sum_usage
 
 Event = Mapping[str, Any]
@@ -144,10 +144,7 @@ def _events(printed: bytes) -> Iterator[Event | None]:
     # Not splitlines, which also breaks at characters that a JSON string may hold unescaped.
     for line in re.split(r"[\r\n]+", printed.decode("utf-16" if wide else "utf-8", errors="replace")):
         if line := line.lstrip("\ufeff").strip():
-            try:
-                event = json.loads(line)
-            except (ValueError, RecursionError):
-                event = None
+            event = parse_json(line)
             yield event if isinstance(event, dict) else None
 
 

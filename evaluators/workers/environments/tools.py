@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from directives.errors import BeatblindError, InputError, did_you_mean
 from evaluators.models.backend import ToolCall
 from evaluators.scoring.functions import Function
+from evaluators.tasks.files.cells import parse_json
 
 Schema = Mapping[str, Any]  # {"name": ..., "description": ..., "parameters": a JSON Schema}
 
@@ -63,10 +64,7 @@ def read_arguments(call: ToolCall, tools: Sequence[Schema]) -> dict[str, Any]:
 
 
 def parse_arguments(call: ToolCall) -> dict[str, Any] | None:
-    try:
-        arguments = json.loads(call.arguments.strip() or "{}")
-    except (ValueError, RecursionError):
-        return None
+    arguments = parse_json(call.arguments.strip() or "{}")
     return arguments if isinstance(arguments, dict) else None
 
 

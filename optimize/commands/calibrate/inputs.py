@@ -15,6 +15,7 @@ from evaluators.measure.judging.checklist import checklist_of
 from evaluators.measure.judging.judges import JudgeConfig
 from evaluators.scoring.attempt import Attempt
 from evaluators.settings import Settings
+from evaluators.tasks.files.cells import parse_json
 from evaluators.tasks.files.headers import fold
 from evaluators.tasks.task import Example, find_field
 from optimize.commands.calibrate.quotes import quoted
@@ -139,10 +140,8 @@ def _references(example: Example, settings: CalibrateSettings, judge: JudgeConfi
 def _listed(cell: Any, separator: str) -> list[str]:
     """A list, also where a spreadsheet holds it as JSON text or between separators."""
     if isinstance(cell, str):
-        try:
-            cell = json.loads(cell) if cell.lstrip().startswith("[") else re.split(separator, cell)
-        except (ValueError, RecursionError):
-            cell = re.split(separator, cell)
+        parsed = parse_json(cell) if cell.lstrip().startswith("[") else None
+        cell = re.split(separator, cell) if parsed is None else parsed
     items = cell.values() if isinstance(cell, Mapping) else cell if isinstance(cell, list) else ()
     return [text for item in items if (text := str(item).strip())]
 

@@ -14,7 +14,7 @@ from directives.stored import check_format, write_whole
 from evaluators.models.backend import Status, ToolCall
 from evaluators.models.usage import NO_USAGE, Usage
 from evaluators.settings import Settings
-from evaluators.tasks.files.row import Row
+from evaluators.tasks.files.cells import Row
 from evaluators.tasks.files.tables import read_rows
 from evaluators.tasks.task import Example, Key, Task, to_messages
 

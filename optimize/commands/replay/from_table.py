@@ -17,8 +17,8 @@ from evaluators.models.usage import Usage
 from evaluators.settings import Names, Settings
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.dataset import load_examples
+from evaluators.tasks.files.cells import Row
 from evaluators.tasks.files.headers import fold
-from evaluators.tasks.files.row import Row
 from evaluators.tasks.files.tables import read_rows
 from evaluators.tasks.task import Example
 from optimize.commands.replay.corpus import UNKNOWN_USAGE, Corpus, Drawn, Entry, Recorded

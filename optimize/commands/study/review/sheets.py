@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from directives.errors import InputError, did_you_mean
+from evaluators.tasks.files.cells import Row
 from evaluators.tasks.files.headers import fold
-from evaluators.tasks.files.row import Row
 from evaluators.tasks.files.tables import read_rows
 from evaluators.tasks.task import find_field
 
