@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from optimize.views.mlflow.store import QUIET, open_client
+from directives.registry import QUIET
+from optimize.views.mlflow.store import open_client
 
 # Many tests start the command, and without bytecode each would compile MLflow again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -7,16 +7,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from directives.errors import InputError
-from directives.registry import answering
+from directives.registry import answering, sqlite_file, tracking_uri, without_credentials
 from optimize.state.journal import Journal, open_journal, read_record
 from optimize.state.record import Record
 from optimize.views.mlflow.registration import register_promotion
-from optimize.views.mlflow.store import sqlite_file, tracking_uri, without_credentials
 from optimize.views.mlflow.tracking import Tracker
 from optimize.views.report.page import write_report
 from optimize.views.result import result_of, write_result
 from optimize.views.terminal.console import console, say
-from optimize.views.viewing import log_unfinished
 
 
 def report(arguments: Sequence[str]) -> int:
@@ -70,5 +68,5 @@ def _log(journal: Journal, out: Path) -> str:
             register_promotion(record)
             tracker.log_traces()
         else:
-            log_unfinished(tracker, out, "KILLED")
+            tracker.log_unfinished(out, "KILLED")
     return f"Logged to {place}. See it with: beatblind ui"

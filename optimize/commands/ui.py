@@ -8,14 +8,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from tempfile import TemporaryFile
 
 import httpx
 
 from directives.errors import BeatblindError, InputError
-from directives.registry import answering
+from directives.registry import QUIET, answering, sqlite_file, tracking_uri, without_credentials
 from optimize.views.mlflow.saved_views import CANDIDATES, VIEW_TAGS
-from optimize.views.mlflow.store import QUIET, open_client, runs_link, sqlite_file, tracking_uri, without_credentials
+from optimize.views.mlflow.store import open_client, runs_link
 from optimize.views.text import printable
 
 DEFAULT_PORT = 5000
@@ -85,11 +86,9 @@ def _free_port(wanted: int | None) -> int:
 def _comes_up(process: subprocess.Popen[bytes], server: str) -> bool:
     deadline = time.monotonic() + START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
-        try:
+        with suppress(httpx.TransportError):
             if httpx.get(f"{server}/health", trust_env=False).is_success:
                 return True
-        except httpx.TransportError:
-            pass
         time.sleep(0.3)
     return False
 

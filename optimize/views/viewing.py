@@ -9,7 +9,6 @@ from typing import TypeVar
 from rich.console import Console
 
 from directives.registry import cause_of
-from optimize.state.events import Event
 from optimize.state.journal import Journal
 from optimize.views.mlflow.registration import register_promotion
 from optimize.views.mlflow.tracking import Tracker
@@ -33,21 +32,18 @@ def viewing(journal: Journal, out: Path, progress: Console | None) -> Iterator[N
             gc.freeze()
             stack.callback(gc.unfreeze)
             if progress:
-                view = stack.enter_context(ProgressView(progress, record, record.opened.plan))
-
-                def show(event: Event) -> None:
-                    with suppress(OSError, SystemExit):  # rich exits when a pipe closes
-                        view(event)
-
-                journal.listeners.append(show)
-                stack.callback(journal.listeners.remove, show)
+                view = ProgressView(progress, record, record.opened.plan)
+                if view.bar:
+                    stack.enter_context(view.bar)
+                journal.listeners.append(view)
+                stack.callback(journal.listeners.remove, view)
             yield
     except BaseException as error:
         with harmless(f"Writing the report in {out}"):
             write_report(record, out)
         if tracker:
             with harmless("MLflow"):
-                log_unfinished(tracker, out, _status_after(error))
+                tracker.log_unfinished(out, _status_after(error))
         raise
     tracker = tracker or track(journal, Tracker)  # a server that was down at the start may be back
     result = result_of(record, out)
@@ -63,12 +59,6 @@ def viewing(journal: Journal, out: Path, progress: Console | None) -> Iterator[N
             register_promotion(record)
         with harmless("Logging traces to MLflow"):
             tracker.log_traces()
-
-
-def log_unfinished(tracker: Tracker, out: Path, status: str) -> None:
-    """The status goes first, so that a second Ctrl-C leaves no run going."""
-    tracker.stop(status)
-    tracker.log_search(out)
 
 
 @contextmanager

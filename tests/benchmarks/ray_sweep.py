@@ -16,7 +16,7 @@ from pathlib import Path
 
 import httpx
 
-from optimize.views.mlflow.store import QUIET
+from directives.registry import QUIET
 from tests.benchmarks.joblib_sweep import check_sweep, report
 
 INSIDE = "--inside"

@@ -1,12 +1,11 @@
 """A sweep in MLflow: the run of its gate becomes the parent of its jobs' runs."""
 
-import time
 from itertools import accumulate
 
 from optimize.commands.sweep.view import FILE, Answer
 from optimize.views.mlflow.saved_views import KIND
 from optimize.views.mlflow.store import open_client
-from optimize.views.mlflow.tracking import PARENT
+from optimize.views.mlflow.tracking import PARENT, log_curve
 
 BEST_SO_FAR = "sweep_best_heldout_score"
 MAX_NAME = 120
@@ -17,7 +16,7 @@ def nest_jobs(answer: Answer) -> None:
     if not (answer.record and answer.record.tracked):
         return
     client, parent = open_client(), answer.record.tracked
-    from mlflow.entities import Metric, RunTag
+    from mlflow.entities import RunTag
 
     def tag(run_id: str, name: str, tags: dict[str, str]) -> None:
         named = {"mlflow.runName": name[:MAX_NAME], **tags}
@@ -31,11 +30,7 @@ def nest_jobs(answer: Answer) -> None:
     # The step of each point is the calls spent by the jobs so far.
     scored = [(entry.heldout.score if entry.heldout else 0.0) for entry in answer.entries]
     spent = accumulate(entry.record.accounts.spend.calls for entry in answer.entries)
-    logged = {(point.step, point.value) for point in client.get_metric_history(parent.run_id, BEST_SO_FAR)}
-    points = sorted(set(zip(spent, accumulate(scored, max), strict=True)) - logged)
-    client.log_batch(
-        parent.run_id, [Metric(BEST_SO_FAR, score, int(time.time() * 1000), step) for step, score in points]
-    )
+    log_curve(client, parent.run_id, BEST_SO_FAR, zip(spent, accumulate(scored, max), strict=True))
 
 
 def _name(answer: Answer) -> str:

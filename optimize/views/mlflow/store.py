@@ -13,22 +13,11 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from directives.registry import QUIET, quieten, registry_uri, sqlite_file, tracking_uri, without_credentials
+from directives.registry import quieten, registry_uri, sqlite_file, tracking_uri
 from optimize.views.mlflow.saved_views import VIEW_TAGS
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-
-__all__ = [
-    "QUIET",
-    "open_client",
-    "open_experiment",
-    "runs_link",
-    "sqlite_file",
-    "tracking_uri",
-    "uncollected",
-    "without_credentials",
-]
 
 
 def open_client() -> MlflowClient:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from directives.digest import digest
+from directives.registry import tracking_uri
 from evaluators.measure.rollout import Rollout, kept
 from evaluators.models.usage import Usage
 from evaluators.workers.trace import trim
@@ -17,7 +18,6 @@ from optimize.search.config import PURPOSE
 from optimize.state.events import Proposed, Tracked
 from optimize.state.record import Record
 from optimize.views.candidates import best_so_far
-from optimize.views.mlflow.store import tracking_uri
 from optimize.views.pairings import arms_of
 
 if TYPE_CHECKING:
@@ -36,11 +36,8 @@ def sample(record: Record) -> Iterator[tuple[Proposed, Rollout]]:
     if (best := best_so_far(record)) is None:
         return
     purpose, split = (PURPOSE, "heldout") if record.searched or not record.look else ("look", "test")
-    arms, leader, seed = (
-        arms_of(record, purpose, split),
-        record.candidates[best],
-        next(iter(record.candidates.values())),
-    )
+    arms = arms_of(record, purpose, split)
+    leader, seed = record.candidates[best], next(iter(record.candidates.values()))
     own = sorted(kept(arms.get(leader.arm, {}).values()), key=lambda one: (one.score, one.trial))
     for trial in dict.fromkeys(one.trial for one in (*own[:EACH_END], *own[-EACH_END:])):
         for candidate in {one.id: one for one in (leader, seed)}.values():

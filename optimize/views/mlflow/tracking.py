@@ -10,18 +10,21 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from directives.digest import digest
+from directives.registry import tracking_uri, without_credentials
+from evaluators.measure.compare import Lift
 from evaluators.settings import flatten
 from optimize.state.events import Tracked
 from optimize.state.record import Record
 from optimize.views.candidates import described, is_partial, ranked_candidates
 from optimize.views.mlflow.saved_views import KIND, ORDER, order_key
-from optimize.views.mlflow.store import open_experiment, tracking_uri, without_credentials
+from optimize.views.mlflow.store import open_experiment
 from optimize.views.mlflow.traces import log_traces
 from optimize.views.report.page import FILE as REPORT
 from optimize.views.result import Result, candidate_metrics, spend_figures
 from optimize.views.text import diff, no_formula
 
 if TYPE_CHECKING:
+    from mlflow import MlflowClient
     from mlflow.entities import Run
 
 PARENT = "mlflow.parentRunId"
@@ -31,6 +34,8 @@ MAX_VALUE = 4000
 MAX_NAME = 80
 BATCH = 100
 _SHARED_WITH_CANDIDATES = ("surface", "strategy", "k", "selector", "model.name", "seed")
+
+ArmFigures = tuple[str, Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]  # label, metrics, params and tags
 
 
 class Tracker:
@@ -75,6 +80,11 @@ class Tracker:
         self._log(self.tracked.run_id, self._spend())
         self._client.set_terminated(self.tracked.run_id, status)
 
+    def log_unfinished(self, out: Path, status: str) -> None:
+        """The status goes first, so that a second Ctrl-C leaves no run going."""
+        self.stop(status)
+        self.log_search(out)
+
     def log_search(self, out: Path) -> None:
         """The candidates, leaders and report as they stand, whether or not the run has ended."""
         run_id, candidates = self.tracked.run_id, ranked_candidates(self._record)
@@ -82,7 +92,8 @@ class Tracker:
         # A sweep's winner has its candidates under its own job already.
         for rank, candidate in enumerate(candidates if self._started.identity["job"] != "sweep" else (), 1):
             self._log_candidate(candidate, children.get(candidate["id"]), rank)
-        self._log_leaders()
+        leaders = ((int(led.spend.calls), led.score) for led in self._record.leaders)
+        log_curve(self._client, run_id, "best_heldout_score", leaders)
         if candidates:
             logged = self._client.get_run(run_id).data.metrics
             changed = {key: new for key, new in candidate_metrics(candidates[0]).items() if new != logged.get(key)}
@@ -96,13 +107,14 @@ class Tracker:
     def _children(self, tag: str) -> dict[str | None, Run]:
         return {run.data.tags.get(tag): run for run in self._search(f"tags.`{PARENT}` = '{self.tracked.run_id}'")}
 
-    def _arm_runs(self, tag: str, labels: Iterable[str]) -> Iterator[str]:
-        """The id of the child whose `tag` holds each label. One that is missing is made."""
+    def _log_arms(self, tag: str, arms: Iterable[ArmFigures]) -> None:
+        """Each goes to the child whose `tag` holds its label. One that is missing is made."""
         children = self._children(tag)
-        for place, label in enumerate(labels, 1):
+        for place, (label, metrics, params, marks) in enumerate(arms, 1):
             tags = {PARENT: self.tracked.run_id, tag: label, KIND: "arm", ORDER: order_key(self._began, place)}
             run = children.get(label) or self._client.create_run(self._experiment, tags=tags, run_name=label[:MAX_NAME])
-            yield run.info.run_id
+            self._log(run.info.run_id, metrics, params, marks)
+            self._client.set_terminated(run.info.run_id, "FINISHED")
 
     def _log_candidate(self, candidate: dict[str, Any], run: Run | None, rank: int) -> None:
         state = digest(candidate, rank)
@@ -139,17 +151,6 @@ class Tracker:
         ]
         self._client.log_inputs(self.tracked.run_id, inputs)
 
-    def _log_leaders(self) -> None:
-        """The step of each point is the calls spent by then."""
-        from mlflow.entities import Metric
-
-        run_id, key = self.tracked.run_id, "best_heldout_score"
-        logged = {(point.step, point.value) for point in self._client.get_metric_history(run_id, key)}
-        points = sorted({(int(led.spend.calls), led.score) for led in self._record.leaders} - logged)
-        for start in range(0, len(points), BATCH):
-            metrics = [Metric(key, score, _now(), step) for step, score in points[start : start + BATCH]]
-            self._client.log_batch(run_id, metrics)
-
     def _spend(self) -> dict[str, float | None]:
         spend = spend_figures(self._record)
         return {f"spend_{unit}": spend[unit] for unit in ("calls", "tokens", "usd")}
@@ -177,6 +178,20 @@ class Tracker:
             yield from page
             if not (token := page.token):
                 return
+
+
+def log_curve(client: MlflowClient, run_id: str, key: str, points: Iterable[tuple[int, float]]) -> None:
+    """The step of each point is the calls spent by then. Those that are there already are left out."""
+    from mlflow.entities import Metric
+
+    logged = {(point.step, point.value) for point in client.get_metric_history(run_id, key)}
+    metrics = [Metric(key, score, _now(), step) for step, score in sorted(set(points) - logged)]
+    for start in range(0, len(metrics), BATCH):
+        client.log_batch(run_id, metrics[start : start + BATCH])
+
+
+def lift_metrics(lift: Lift) -> dict[str, float]:
+    return {"lift": lift.mean, "lift_ci_low": lift.ci[0], "lift_ci_high": lift.ci[1]}
 
 
 def _gate_metrics(gate: Mapping[str, Any] | None) -> dict[str, float | None]:

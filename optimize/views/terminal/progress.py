@@ -1,8 +1,7 @@
 """What a run shows while it goes: its plan, then spend, time left and each new leader."""
 
 import time
-from types import TracebackType
-from typing import Self
+from contextlib import suppress
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
@@ -41,7 +40,7 @@ def show_estimates(to: Console, plan: Plan) -> None:
 
 
 class ProgressView:
-    """A journal listener: a live bar on a terminal, and plain lines elsewhere."""
+    """A journal listener: a live `bar` on a terminal, which its owner enters, and plain lines elsewhere."""
 
     def __init__(self, to: Console, record: Record, plan: Plan) -> None:
         self._to, self._record = to, record
@@ -50,31 +49,23 @@ class ProgressView:
         self._first_answer: tuple[float, float] | None = None
         self._next_update = time.monotonic() + (0 if to.is_terminal else SECONDS_BETWEEN_LINES)
         columns = (SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False))
-        self._bar = Progress(*columns, console=to, transient=True, refresh_per_second=4) if to.is_terminal else None
-        self._row = self._bar.add_task("starting", total=None) if self._bar else None
-
-    def __enter__(self) -> Self:
-        if self._bar:
-            self._bar.start()
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
-        if self._bar:
-            self._bar.stop()
+        self.bar = Progress(*columns, console=to, transient=True, refresh_per_second=4) if to.is_terminal else None
+        self._row = self.bar.add_task("starting", total=None) if self.bar else None
 
     def __call__(self, event: Event) -> None:
-        match event:
-            case Answered() | Reused() if time.monotonic() >= self._next_update or not self._first_answer:
-                self._update()
-            case Led():
-                origin = self._record.candidates[event.id].source or "evolved"
-                say(self._to, f"New leader: {event.id} ({origin}), {event.score:.3f} on {event.n} held-out tasks.")
-            case Searched():
-                say(self._to, f"Search ended: {event.reason}")
-            case Look():
-                say(self._to, f"Finalist frozen. Look {event.number} at {len(event.tasks):,} test tasks.")
-            case Noted():
-                say(self._to, f"Note: {event.text}", "yellow")
+        with suppress(OSError, SystemExit):  # rich exits when a pipe closes
+            match event:
+                case Answered() | Reused() if time.monotonic() >= self._next_update or not self._first_answer:
+                    self._update()
+                case Led():
+                    origin = self._record.candidates[event.id].source or "evolved"
+                    say(self._to, f"New leader: {event.id} ({origin}), {event.score:.3f} on {event.n} held-out tasks.")
+                case Searched():
+                    say(self._to, f"Search ended: {event.reason}")
+                case Look():
+                    say(self._to, f"Finalist frozen. Look {event.number} at {len(event.tasks):,} test tasks.")
+                case Noted():
+                    say(self._to, f"Note: {event.text}", "yellow")
 
     def _update(self) -> None:
         now, accounts = time.monotonic(), self._record.accounts
@@ -89,8 +80,8 @@ class ProgressView:
         line = f"{'search' if searching else 'gate'}: {spend_line(spend.calls, spend.tokens, spend.usd)}"
         if left and done > done_before and now - began > 2:
             line += f"; about {duration(left * (now - began) / (done - done_before))} left"
-        if self._bar and self._row is not None:
-            self._bar.update(self._row, description=line, completed=done, total=done + left + 1)
+        if self.bar and self._row is not None:
+            self.bar.update(self._row, description=line, completed=done, total=done + left + 1)
         else:
             say(self._to, line)
-        self._next_update = now + (SECONDS_BETWEEN_FRAMES if self._bar else SECONDS_BETWEEN_LINES)
+        self._next_update = now + (SECONDS_BETWEEN_FRAMES if self.bar else SECONDS_BETWEEN_LINES)
