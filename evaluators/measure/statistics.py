@@ -1,6 +1,7 @@
 """Intervals, tests and power for means of bounded scores."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -70,6 +71,19 @@ def sign_test(wins: int, losses: int) -> float:
     return float(bdtr(losses, wins + losses, 0.5)) if wins else 1.0
 
 
+def q_values(p_values: Sequence[float]) -> list[float]:
+    """Benjamini-Hochberg: the i-th smallest of m gets the least of p(j) * m / j over j >= i, and at most 1.
+
+    Among the comparisons with q <= x, the expected share of false discoveries is at most x. That holds for tests
+    that are independent or positively dependent, as tests against one shared pool tend to be.
+    """
+    if not p_values:
+        return []
+    from scipy.stats import false_discovery_control  # late, because the import takes a second
+
+    return [float(q) for q in false_discovery_control(list(p_values), method="bh")]
+
+
 def smallest_passing_lift(n: int, alpha: float) -> float:
     """No observed lift below this passes p2. Above 1, no result at all can pass."""
     return math.expm1(-math.log(alpha) / n) if n else math.inf
@@ -93,11 +107,8 @@ def _bar(n: int, alpha: float, min_lift: float, error: float) -> float:
 
 def families_needed(lift: float, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD) -> int | None:
     """The fewest families that show a true `lift` with 80% power, or None if no number would."""
-    low, high = 1, 10**9
-    if lift <= 0 or detectable_lift(high, alpha, min_lift, spread) > lift:
+    sizes = range(1, 10**9 + 1)
+    if lift <= 0 or detectable_lift(sizes[-1], alpha, min_lift, spread) > lift:
         return None
-    while low < high:
-        n = (low + high) // 2
-        enough = detectable_lift(n, alpha, min_lift, spread) <= min(lift, 1 - ZERO)
-        low, high = (low, n) if enough else (n + 1, high)
-    return low
+    wanted = min(lift, 1 - ZERO)
+    return sizes[bisect_left(sizes[:-1], True, key=lambda n: detectable_lift(n, alpha, min_lift, spread) <= wanted)]

@@ -28,18 +28,14 @@ class ChatWorker:
         self.model, self._config = model, config or WorkerConfig()
         self.environment = self._config.load_environment()
         self._under_way: set[asyncio.Future[None]] = set()
-        self.keeps_best = not self._has_tools or hasattr(self.environment, "restore")
+        self.keeps_best = self.environment is None or hasattr(self.environment, "restore")
 
     @cached_property
     def identity(self) -> str:
         return digest(self.model.identity, self.model.config.max_tokens, self._config.identity())
 
-    @property
-    def _has_tools(self) -> bool:
-        return self.environment is not None
-
     def estimate(self, prompt_tokens: float) -> Amount:
-        if not self._has_tools:
+        if self.environment is None:
             return self.model.estimate(prompt_tokens)
         turns = range(1, 1 + min(ASSUMED_TURNS, self._config.max_turns))
         return sum((self.model.estimate(prompt_tokens + turn * ASSUMED_TOOL_TOKENS) for turn in turns), NOTHING)
@@ -66,7 +62,7 @@ class ChatWorker:
 
     async def close(self) -> None:
         """Cancelled attempts close their sessions first, or the end of the event loop would cut that short."""
-        if self._has_tools and self._under_way:
+        if self.environment is not None and self._under_way:
             await asyncio.wait(self._under_way)
 
     async def _converse(self, task: Task, brief: Brief, session: Session) -> Attempt:

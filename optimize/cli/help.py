@@ -8,7 +8,7 @@ from directives.surfaces import SURFACES
 
 
 class Command(NamedTuple):
-    """`entry` is `module:function` under `optimize.commands`. A command with no `usage` answers `--help` itself."""
+    """`entry` is `module:function` under `optimize.commands`. With no `usage`, it has a `HELP` or a parser."""
 
     entry: str
     summary: str
@@ -65,7 +65,7 @@ def main_help() -> str:
 
 
 def command_help(name: str) -> str:
-    options = {**shipped_groups(), **_PLAIN_CHOICES}
+    options = {**groups_in(shipped_folder()), **_PLAIN_CHOICES}
     groups = "\n".join(f"  {group:<10} {' '.join(own)}" for group, own in options.items())
     flags = "\n".join(f"  {flag:<18} {what}" for flag, what in _FLAGS.items() if name == "optimize" or flag != "-m")
     return (
@@ -79,10 +79,6 @@ def command_help(name: str) -> str:
 
 def shipped_folder() -> Path:
     return Path(str(files("optimize.conf")))
-
-
-def shipped_groups() -> dict[str, list[str]]:
-    return groups_in(shipped_folder())
 
 
 def groups_in(*folders: Path) -> dict[str, list[str]]:

@@ -27,17 +27,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(name: str, arguments: list[str]) -> int:
+    wants_help = {"-h", "--help"} & set(arguments)
     if name in ("-h", "--help", "help"):
         print(main_help())
     elif name == "--version":
         print("beatblind", importlib.import_module("importlib.metadata").version("beatblind"))
     elif name not in COMMANDS:
         raise InputError(f'there is no command "{name}".{did_you_mean(name, COMMANDS)} See beatblind --help.')
-    elif COMMANDS[name].usage and {"-h", "--help"} & set(arguments):
+    elif wants_help and COMMANDS[name].usage:
         print(command_help(name))
     else:
-        module, _, function = COMMANDS[name].entry.partition(":")
-        return int(getattr(importlib.import_module(f"optimize.commands.{module}"), function)(arguments))
+        where, _, function = COMMANDS[name].entry.partition(":")
+        module = importlib.import_module(f"optimize.commands.{where}")
+        if not (wants_help and hasattr(module, "HELP")):
+            return int(getattr(module, function)(arguments))
+        print(module.HELP)
     return 0
 
 

@@ -1,4 +1,4 @@
-"""From command-line overrides to a plain dict, through Hydra."""
+"""From command-line overrides to a plain dict, through Hydra, and from that to a section of settings."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra import initialize_config_module
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -17,10 +17,13 @@ from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
+from pydantic import create_model
 from yaml import YAMLError
 
 from directives.errors import InputError, did_you_mean
-from optimize.cli.help import groups_in, shipped_folder, shipped_groups
+from evaluators.settings import Settings
+from optimize.cli.help import groups_in, shipped_folder
+from optimize.job.config import Section, validate
 
 PRIMARY = "config"
 _OPTIONS = {"--config-dir": "folder", "-cd": "folder", "--config-name": "primary", "-cn": "primary"}
@@ -29,6 +32,21 @@ _OPTIONS = {"--config-dir": "folder", "-cd": "folder", "--config-name": "primary
 def compose_config(arguments: Sequence[str]) -> dict[str, Any]:
     with composing(arguments) as (composer, settings):
         return composer.settings(settings)
+
+
+def validate_section(kind: type[Section], key: str, given: object) -> Section:
+    """As the one key of a config, so that a message names each setting in full."""
+    fields: dict[str, Any] = {key: (kind, ...)}
+    return cast(Section, getattr(validate(create_model(key, __base__=Settings, **fields), {key: given}), key))
+
+
+def key_of(argument: str) -> str:
+    return argument.partition("=")[0].lstrip("+")
+
+
+def merged(arguments: Sequence[str], changes: Sequence[str]) -> list[str]:
+    changed = {key_of(one) for one in changes if "=" in one}
+    return [*(one for one in arguments if key_of(one) not in changed), *changes]
 
 
 @dataclass(frozen=True)
@@ -57,7 +75,9 @@ class Composer:
         if "preset" in config:
             raise InputError("preset: its file must begin with the line `# @package _global_`. Add that line.")
         with explained():
-            return plain(config)
+            container = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        assert isinstance(container, dict)
+        return {str(key): value for key, value in container.items()}
 
     def _override(self, argument: str) -> str:
         """The defaults live in pydantic, so Hydra is told to add any key, and pydantic rejects unknown ones."""
@@ -70,7 +90,7 @@ class Composer:
         if bare in groups:
             if value not in groups[bare]:
                 raise InputError(_no_such_option(bare, value, groups[bare]))
-            return f"{bare}={value}" if bare in shipped_groups() else f"+{bare}={value}"
+            return f"{bare}={value}" if bare in groups_in(shipped_folder()) else f"+{bare}={value}"
         if bare in ("analyst", "reflector") and re.fullmatch(r"\w+", value):
             return f"++{bare}.provider={value}"
         return argument if bare.startswith(("~", "hydra")) else f"++{bare}={value}"
@@ -116,12 +136,6 @@ def _no_such_option(group: str, value: str, options: Sequence[str]) -> str:
     elif group == "preset":
         hint = " For one of your own, add --config-dir <folder>."
     return f'{group}: there is no "{value}".{did_you_mean(value, options)} Choose from {", ".join(options)}.{hint}'
-
-
-def plain(config: DictConfig) -> dict[str, Any]:
-    container = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    assert isinstance(container, dict)
-    return {str(key): value for key, value in container.items()}
 
 
 @contextmanager

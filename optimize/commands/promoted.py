@@ -6,8 +6,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from rich.text import Text
-
 from directives.directive import Directive
 from directives.errors import InputError
 from directives.registry import ALIAS, answering, registry_uri, sqlite_file
@@ -80,7 +78,7 @@ def _list(store: Store, given: argparse.Namespace) -> None:
             lift = [f"{evidence['lift']:+.3f}", interval(evidence["ci"])] if "lift" in evidence else ["", ""]
             about = [str(evidence.get(key, "")) for key in ("against", "n", "model")]
             cells = [name, f"v{version}", "yes" * in_use, *lift, *about, evidence.get("gated_at", "")[:10]]
-            rows.add_row(*(Text(printable(cell)) for cell in cells), style="" if in_use else "dim")
+            rows.add_row(*(printable(cell) for cell in cells), style="" if in_use else "dim")
     to.print(rows)
 
 

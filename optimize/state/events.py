@@ -7,7 +7,7 @@ from typing import Any, Literal
 from directives.directive import Directive
 from evaluators.measure.compare import Comparison
 from evaluators.measure.rollout import Rollout
-from evaluators.models.accounts import Amount, Answered, Released, Reserved, Reused
+from evaluators.models.accounts import Amount, CallEvent
 from optimize.state.findings import Findings
 
 Verdict = Literal["promoted", "not_proven", "inconclusive", "ungated"]
@@ -168,10 +168,7 @@ Event = (
     | Opened
     | Tracked
     | Noted
-    | Reserved
-    | Answered
-    | Released
-    | Reused
+    | CallEvent
     | Rollout
     | Proposed
     | Admitted

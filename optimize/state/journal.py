@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, get_args
@@ -21,7 +22,7 @@ FORMAT = 1
 FILE = "journal.jsonl"
 
 _KINDS = {kind.__name__.encode(): kind for kind in get_args(Event)}
-_CODECS: dict[type, TypeAdapter[Any]] = {}
+_codec: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class Journal:
@@ -109,12 +110,6 @@ def decode(line: bytes) -> Event:
     name, _, body = line[2:].partition(b'":')
     event: Event = _codec(_KINDS[name]).validate_json(body.rstrip()[:-1])
     return event
-
-
-def _codec(kind: type) -> TypeAdapter[Any]:
-    if kind not in _CODECS:
-        _CODECS[kind] = TypeAdapter(kind)
-    return _CODECS[kind]
 
 
 def _fold(path: Path) -> tuple[Record, int]:

@@ -44,11 +44,8 @@ def described(candidate: dict[str, Any]) -> str:
 
 def _so_far(rollouts: Sequence[Rollout], whole: int) -> dict[str, Any]:
     """No lift yet: the controls are drawn to a candidate's cost only when the search ends."""
-    scores, usage, n = (
-        by_family(rollouts, [one.score for one in rollouts]),
-        total(r.usage for r in rollouts),
-        len(rollouts),
-    )
+    scores = by_family(rollouts, [one.score for one in rollouts])
+    usage, n = total(one.usage for one in rollouts), len(rollouts)
     return {
         "heldout": {"n": n, "score": fmean(scores), "ci": bootstrap(scores).ci, "partial": n < whole},
         "cost": {"tokens": usage.tokens and usage.tokens / n, "usd": usage.usd and usage.usd / n},

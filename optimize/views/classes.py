@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import Any
 
 from rich.console import Console
-from rich.text import Text
 
 from evaluators.measure.classes import by_class, true_classes
 from optimize.search.config import PURPOSE
@@ -47,7 +46,7 @@ def show_classes(to: Console, figures: Mapping[str, Any]) -> None:
     for label, own in classes[:MAX_CLASSES_SHOWN]:
         before, after = own["before"]["recall"], own["after"]["recall"]
         cells = (label, f"{own['tasks']:,}", f"{before:.2f}", f"{after:.2f}", f"{after - before:+.2f}")
-        rows.add_row(*(Text(printable(cell)) for cell in (*cells, _mistakes(own["before"]), _mistakes(own["after"]))))
+        rows.add_row(*(printable(cell) for cell in (*cells, _mistakes(own["before"]), _mistakes(own["after"]))))
     to.print(rows)
     if len(classes) > MAX_CLASSES_SHOWN:
         say(to, f"result.json has the other {len(classes) - MAX_CLASSES_SHOWN} classes.")

@@ -52,18 +52,13 @@ class Result:
 
 def result_of(record: Record, out: Path) -> Result:
     decision = record.decision
-    assert decision
-    return Result(decision.verdict, decision.reason, decision.next_step, best_directive(record), out, details(record))
+    assert record.started and decision
+    best = replace(record.started.template, texts=best_candidate(record).texts, version=decision.version)
+    return Result(decision.verdict, decision.reason, decision.next_step, best, out, details(record))
 
 
 def best_candidate(record: Record) -> Proposed:
     return record.candidates[record.searched.best] if record.searched else next(iter(record.candidates.values()))
-
-
-def best_directive(record: Record) -> Directive:
-    assert record.started
-    version = record.decision.version if record.decision else None
-    return replace(record.started.template, texts=best_candidate(record).texts, version=version)
 
 
 def details(record: Record) -> dict[str, Any]:

@@ -46,9 +46,6 @@ Examples:
 
 
 def bench(arguments: Sequence[str]) -> int:
-    if {"-h", "--help"} & set(arguments):
-        print(HELP)
-        return 0
     to = console()
     config = validate(BenchConfig, compose_config([argument for argument in arguments if argument != "--cfg"]))
     if "--cfg" in arguments:

@@ -7,10 +7,9 @@ from typing import Literal
 
 from directives.directive import Directive, Selector
 from evaluators.measure.compare import BLIND, RANDOM, VOTE, Control, Pairing, by_family, compare, paired_lift
-from evaluators.measure.multiplicity import q_values
 from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import CostUnit, Rollout, Trial, cost_unit, kept
-from evaluators.measure.statistics import bootstrap
+from evaluators.measure.statistics import bootstrap, q_values
 from evaluators.models.usage import total
 from evaluators.strategies.strategy import idle_warning
 from optimize.gate.rules import beats

@@ -8,7 +8,6 @@ from dataclasses import asdict
 from typing import Any
 
 from rich.console import Console
-from rich.text import Text
 
 from evaluators.measure.compare import BLIND
 from evaluators.models.accounts import Answered
@@ -47,7 +46,7 @@ def show_scoreboard(to: Console, board: Scoreboard) -> None:
         figures = [f"{row.score:.3f}", _times(ratio), *_against(row, ratio)]
         steered = [_share(row.steered)] * has_arms
         style = "green" if row.wins else _STYLES.get(row.kind, "")
-        rows.add_row(Text(printable(label)), *figures, *steered, style=style)
+        rows.add_row(printable(label), *figures, *steered, style=style)
     for column in rows.columns[1:]:
         column.no_wrap = True  # so that a long label folds, and never a figure
     to.print(rows, width=min(WIDTH, to.width))

@@ -39,9 +39,6 @@ Exit status: 0 whether or not it passes, 1 for a failure, 2 for bad input,
 
 
 def calibrate(arguments: Sequence[str]) -> int:
-    if {"-h", "--help"} & set(arguments):
-        print(HELP)
-        return 0
     to = console()
     config = validate(CalibrateConfig, compose_config([argument for argument in arguments if argument != "--cfg"]))
     if "--cfg" in arguments:

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from evaluators.tasks.splits import data_digest
 from optimize.commands.calibrate.inputs import Calibration
-from optimize.commands.calibrate.measure import Calibrated, Graded, TaskResult
+from optimize.commands.calibrate.measure import Calibrated, TaskResult
 from optimize.views.result import spend_figures
 from optimize.views.terminal.console import say, table
 
@@ -87,7 +87,8 @@ def _show_task(to: Console, task: TaskResult) -> None:
     say(to, f"\n{task.id} ({task.place}) fails", "bold")
     for name, graded in (("shallow", task.shallow), ("deep", task.deep)):
         if not graded.ok:
-            say(to, f"  The {name} answer scores {graded.score:.2f}. {_reason(graded)}".rstrip())
+            reason = textwrap.shorten(graded.feedback, FEEDBACK_WIDTH, placeholder=" ...")
+            say(to, f"  The {name} answer scores {graded.score:.2f}. {reason}".rstrip())
 
 
 def _show_leaks(to: Console, tasks: Sequence[TaskResult]) -> None:
@@ -103,10 +104,6 @@ def _show_leaks(to: Console, tasks: Sequence[TaskResult]) -> None:
         say(to, f'  "{fact}" in {", ".join(ids[:MAX_IDS])}{more}')
     if len(leaks) > MAX_SHOWN:
         say(to, f"  And {len(leaks) - MAX_SHOWN:,} more, which the result file lists.")
-
-
-def _reason(graded: Graded) -> str:
-    return textwrap.shorten(graded.feedback, FEEDBACK_WIDTH, placeholder=" ...")
 
 
 def _show_check(to: Console, result: Calibrated) -> None:

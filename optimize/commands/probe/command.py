@@ -30,9 +30,6 @@ Exit status: 0 if all that is needed works, 1 if not, 2 for bad input."""
 
 
 def probe(arguments: Sequence[str]) -> int:
-    if {"-h", "--help"} & set(arguments):
-        print(HELP)
-        return 0
     return 0 if asyncio.run(_probe(validate(ProbeConfig, compose_config(arguments)), console())) else FAILED
 
 

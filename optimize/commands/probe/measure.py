@@ -73,17 +73,14 @@ async def probe_models(config: ProbeConfig) -> AsyncIterator[Probed]:
     for role, model in named.items():
         distinct.setdefault(digest(model.identity, model.api_key_env), []).append(role)
     meter = Meter(config.budget)
+    wants_tools = config.worker.uses_tools if config.probe.tools is None else config.probe.tools
     for roles in distinct.values():
         if named[roles[0]].provider == "command":
             yield Probed(roles, named[roles[0]], [await _probe_program(named[roles[0]], meter)])
             continue
         findings = await _probe(named[roles[0]], meter)
-        needs_tools = "model" in roles and _needs_tools(config)
+        needs_tools = "model" in roles and wants_tools
         yield Probed(roles, named[roles[0]], [*findings[:-1], replace(findings[-1], needed=needs_tools)])
-
-
-def _needs_tools(config: ProbeConfig) -> bool:
-    return config.worker.uses_tools if config.probe.tools is None else config.probe.tools
 
 
 async def _probe(model: ModelConfig, meter: Meter) -> list[Finding]:

@@ -43,9 +43,6 @@ _SCORING = ("selector", "k", "check", "judge", "normalizer", "out")
 
 
 def replay(arguments: Sequence[str]) -> int:
-    if {"-h", "--help"} & set(arguments):
-        print(HELP)
-        return 0
     config, to = _config(list(arguments)), console()
     corpus = asyncio.run(job.load_corpus(config))
     if config.export:

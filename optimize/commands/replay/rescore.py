@@ -21,12 +21,12 @@ from evaluators.strategies.run import Work
 from evaluators.strategies.selectors import Shot
 from evaluators.tasks.config import DataConfig
 from evaluators.workers.playback import Playback
+from optimize.cli.overrides import validate_section
 from optimize.commands.bench.scoreboard import Contender, Scoreboard, build_scoreboard
 from optimize.commands.replay.corpus import POOL, Corpus, Entry, Recorded, read_corpus
 from optimize.commands.replay.from_run import corpus_of_run
 from optimize.commands.replay.from_table import Fields, read_foreign
 from optimize.commands.replay.pool import Usable, require_unsteered, usable_pool
-from optimize.job.config import validate
 
 PURPOSE = "replay"
 
@@ -58,7 +58,7 @@ async def load_corpus(config: ReplayConfig) -> Corpus:
     if settings.output and not is_run:
         if config.data.keys() & {"path", "test", "split"}:
             raise InputError("data: the tasks are those of the corpus, unsplit. Keep only the keys that name fields.")
-        data = validate(_Data, {"data": {**config.data, "path": settings.path}}).data
+        data = validate_section(DataConfig, "data", {**config.data, "path": settings.path})
         corpus = read_foreign(settings.path, settings, data, config.judge or JudgeConfig(kind="none"))
     else:
         corpus = (
@@ -72,12 +72,6 @@ async def load_corpus(config: ReplayConfig) -> Corpus:
     if settings.test and not is_run:
         raise InputError("corpus.test: it picks a split of a run, and a file is replayed whole. Remove it.")
     return corpus
-
-
-class _Data(Settings):
-    """So that an error names its key in full."""
-
-    data: DataConfig
 
 
 async def replay(corpus: Corpus, config: ReplayConfig) -> Scoreboard:

@@ -7,17 +7,11 @@ from pathlib import Path
 
 from directives.errors import InputError, did_you_mean
 from optimize.cli.main import NOT_PROMOTED
+from optimize.cli.overrides import merged
 from optimize.cli.shown import DRY_RUN, show_config
 from optimize.commands.study.design import Design
 from optimize.commands.study.execute import run_study, write_figures
-from optimize.commands.study.folder import (
-    design_of,
-    frozen_in,
-    merged,
-    progress_of,
-    require_no_drift,
-    spent_on_other_looks,
-)
+from optimize.commands.study.folder import design_of, frozen_in, progress_of, require_no_drift, spent_on_other_looks
 from optimize.commands.study.manifest import (
     Amendment,
     Manifest,
@@ -36,7 +30,8 @@ from optimize.state.events import Plan
 from optimize.views.terminal.console import console, say
 from optimize.views.terminal.progress import show_estimates
 
-HELP = """\
+# Printed here and not by the dispatcher, because review answers --help for itself.
+_HELP = """\
 beatblind study: freeze a design before any result is seen, then run it as frozen. It never promotes.
 
   freeze key=value ...                   write a hashed manifest, in studies/NAME unless out= is set
@@ -70,7 +65,7 @@ def study(arguments: Sequence[str]) -> int:
     if action == "review":
         return review(rest)
     if {"-h", "--help"} & {action, *rest}:
-        print(HELP)
+        print(_HELP)
         return 0
     if action == "freeze":
         return _freeze(rest)

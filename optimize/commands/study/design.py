@@ -15,7 +15,8 @@ from directives.directive import Directive
 from directives.errors import InputError
 from directives.store import Store
 from evaluators.models.config import ModelConfig
-from evaluators.settings import Settings, flatten, one_or_many
+from evaluators.settings import flatten, one_or_many
+from optimize.cli.overrides import validate_section
 from optimize.commands.study.config import StudyConfig, StudySettings
 from optimize.commands.study.scenarios import read_scenarios
 from optimize.job.config import validate
@@ -80,13 +81,9 @@ class Design:
         return dict(json.loads(json.dumps(parts)))
 
 
-class _StudyKeys(Settings):
-    study: StudySettings = StudySettings()
-
-
 def design_study(given: Mapping[str, Any]) -> Design:
     """All bad input is found here, and nothing is written."""
-    settings = validate(_StudyKeys, {"study": given.get("study", {})}).study
+    settings = validate_section(StudySettings, "study", given.get("study", {}))
     given = _with_defaults(given, settings)
     config = validate(StudyConfig, _with_model(given, settings.models[0]) if _is_unnamed(given, settings) else given)
     if _is_unnamed(given, settings) and len(settings.models) > 1 and given["model"].get("price"):

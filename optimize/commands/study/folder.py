@@ -14,7 +14,7 @@ from optimize.cli.overrides import compose_config
 from optimize.commands.study.design import Design, design_study
 from optimize.commands.study.manifest import Manifest, drift, read_manifests
 from optimize.commands.study.measure import ARMS, STUDY, arm_name
-from optimize.commands.study.outputs import Output, Outputs
+from optimize.commands.study.review.key import Output, Outputs
 from optimize.job.config import Config, validate
 from optimize.job.experiment import read_examples
 from optimize.state.findings import Findings
@@ -29,11 +29,6 @@ def frozen_in(folder: Path) -> list[Manifest]:
     near = Path("studies") / folder
     hint = f"Did you mean {near}?" if near.is_dir() else "Name the folder that beatblind study freeze wrote."
     raise InputError(f"{folder} holds no frozen study. {hint}")
-
-
-def merged(arguments: Sequence[str], changes: Sequence[str]) -> list[str]:
-    changed = {_key(one) for one in changes if "=" in one}
-    return [*(one for one in arguments if _key(one) not in changed), *changes]
 
 
 def design_of(arguments: Sequence[str]) -> Design:
@@ -89,7 +84,3 @@ def _frozen_examples(folder: Path, manifest: Manifest) -> list[Example]:
             f"{folder}: the task {gone.id} has changed since the study ran. Restore the data to review it."
         )
     return [replace(found[task.id, task.hash], family=task.family) for task in manifest.tasks]
-
-
-def _key(argument: str) -> str:
-    return argument.partition("=")[0].lstrip("+")

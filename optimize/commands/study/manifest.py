@@ -1,6 +1,5 @@
 """A study's manifests: `manifest-1.json`, and one more for each amendment. None is ever rewritten."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -115,7 +114,7 @@ def changes(before: Manifest, after: Manifest) -> list[str]:
 
 def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
     content = TypeAdapter(Manifest).dump_python(manifest, mode="json", exclude={"hash"})
-    sealed = replace(manifest, hash=_hash(content))
+    sealed = replace(manifest, hash=digest(content))
     write_json(path_of(folder, manifest.number), {"hash": sealed.hash, **content}, version=FORMAT)
     return sealed
 
@@ -126,7 +125,7 @@ def read_manifests(folder: Path) -> list[Manifest]:
     for number in range(1, 1 + sum(path.stem[9:].isdigit() for path in folder.glob("manifest-*.json"))):
         content = read_json(path := path_of(folder, number), version=FORMAT)
         remedy = "Restore it from version control, and make any change with beatblind study amend."
-        if content.get("hash") != _hash({key: value for key, value in content.items() if key != "hash"}):
+        if content.get("hash") != digest({key: value for key, value in content.items() if key != "hash"}):
             raise InputError(f"{path} was edited after it was frozen: its hash does not match. {remedy}")
         try:
             manifest = TypeAdapter(Manifest).validate_python(content)
@@ -140,10 +139,6 @@ def read_manifests(folder: Path) -> list[Manifest]:
 
 def path_of(folder: Path, number: int) -> Path:
     return folder / f"manifest-{number}.json"
-
-
-def _hash(content: Mapping[str, Any]) -> str:
-    return digest(json.loads(json.dumps(content)))
 
 
 def _frozen(examples: Sequence[Example]) -> tuple[FrozenTask, ...]:

@@ -1,15 +1,16 @@
 """`beatblind optimize` with `-m`, or with `tune.ranges`."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from directives.errors import InputError
 from optimize.cli.main import FAILED, NOT_PROMOTED
-from optimize.cli.overrides import Composer
+from optimize.cli.overrides import Composer, validate_section
 from optimize.cli.shown import DRY_RUN, searchable, show_config
 from optimize.commands.sweep.driver import Driver
-from optimize.commands.sweep.jobs import SweepSection
-from optimize.commands.sweep.multirun import open_launcher, read_multirun
+from optimize.commands.sweep.jobs import SweepConfig
+from optimize.commands.sweep.multirun import open_launcher, read_jobs
 from optimize.commands.sweep.questions import naming
 from optimize.job.config import Config, validate
 from optimize.views.terminal.console import console, say
@@ -18,7 +19,7 @@ SECTIONS = ("sweep", "tune")
 
 
 def sweep(composer: Composer, arguments: Sequence[str], *, only_show: bool) -> int:
-    jobs = read_multirun(composer, arguments).jobs()
+    jobs = read_jobs(composer, arguments)
     composed = {label: composer.settings(own) for label, own in jobs.items()}
     sections = [{key: own.pop(key) for key in SECTIONS if key in own} for own in composed.values()]
     if any(own != sections[0] for own in sections):
@@ -26,7 +27,7 @@ def sweep(composer: Composer, arguments: Sequence[str], *, only_show: bool) -> i
     tune = sections[0].pop("tune", None)
     if tune is not None and len(jobs) > 1:
         raise InputError("tune: it cannot be mixed with a sweep. Move the swept keys into tune.ranges, or fix them.")
-    own = validate(SweepSection, sections[0]).sweep
+    own = validate_section(SweepConfig, "sweep", sections[0].get("sweep", {}))
     configs = {label: _config(label, given, len(jobs)) for label, given in composed.items()}
     first, to = next(iter(configs.values())), console()
     if only_show:
@@ -45,7 +46,5 @@ def sweep(composer: Composer, arguments: Sequence[str], *, only_show: bool) -> i
 
 
 def _config(label: str, given: dict[str, Any], jobs: int) -> Config:
-    if jobs == 1:
-        return searchable(validate(Config, given))
-    with naming(label):
+    with naming(label) if jobs > 1 else nullcontext():
         return searchable(validate(Config, given))

@@ -12,6 +12,7 @@ from rich.console import Console
 from directives.errors import InputError
 from directives.store import Store
 from evaluators.models.accounts import NOTHING
+from optimize.cli.overrides import validate_section
 from optimize.commands.sweep.jobs import Job, Shares, SweepConfig, make_job, make_jobs, settle_shares, whole_plan
 from optimize.commands.sweep.launching import Launcher, run_jobs
 from optimize.commands.sweep.questions import Question, pose_questions
@@ -20,7 +21,7 @@ from optimize.commands.sweep.tracking import nest_jobs
 from optimize.commands.sweep.view import Answer, show_answers, write_answers
 from optimize.commands.sweep.winner import SWEEP, begin_gate, gate_winner, holds, winner_of
 from optimize.execute import open_run
-from optimize.job.config import Config, validate
+from optimize.job.config import Config
 from optimize.job.experiment import Experiment, prepare
 from optimize.job.resume import require_same_run
 from optimize.state.copies import keep_only_calls
@@ -67,7 +68,7 @@ class Driver:
     def tune(self, given: Mapping[str, Any], section: Mapping[str, Any]) -> list[Answer]:
         from optimize.commands.sweep import tune  # late, because importing Optuna takes a second
 
-        config = validate(tune.TuneSection, {"tune": section}).tune
+        config = validate_section(tune.TuneConfig, "tune", section)
         space = tune.make_space(given, config)
         untuned = prepare(space.config({}))
         root, (question,) = pose_questions(space.corners(), untuned.identity, str(space.distributions))

@@ -36,12 +36,6 @@ class SweepConfig(Settings):
     max_cost: PositiveFloat | None = None  # for each task: dollars if every model is priced, else tokens
 
 
-class SweepSection(Settings):
-    """So that a message names the key in full."""
-
-    sweep: SweepConfig = SweepConfig()
-
-
 @dataclass(frozen=True)
 class GateShare:
     """What is `held` for the gate before any job starts. `pools` counts the settings that controls are drawn under."""

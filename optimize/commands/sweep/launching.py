@@ -41,7 +41,7 @@ class Launcher(Protocol):
 def run_jobs(launcher: Launcher, jobs: Sequence[tuple[Job, Experiment]]) -> list[Entry]:
     """Each job comes with its experiment as it would be gated."""
     variables = {name: os.environ[name] for name in FORWARDED if name in os.environ}
-    ahead = [job for job, _ in jobs if _has_work(job)]
+    ahead = [job for job, _ in jobs if needs_search(record_in(job.experiment.out), job.experiment.config.limits)]
     if launcher.parallel:
         asyncio.run(_share_controls(ahead))
     work = [partial(_work, job, copy_of(job.experiment.out), variables, launcher.parallel) for job in ahead]
@@ -58,10 +58,6 @@ def run_jobs(launcher: Launcher, jobs: Sequence[tuple[Job, Experiment]]) -> list
                 write_result(result_of(record, out))
         entries.append(Entry(job, experiment, record, calls_in(copy_of(out)), outcome.error))
     return entries
-
-
-def _has_work(job: Job) -> bool:
-    return needs_search(record_in(job.experiment.out), job.experiment.config.limits)
 
 
 def _work(job: Job, journal: bytes, variables: Mapping[str, str], parallel: bool) -> JobReport:

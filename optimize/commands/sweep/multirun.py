@@ -16,7 +16,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
 from directives.errors import BeatblindError, InputError
-from optimize.cli.overrides import Composer, explained
+from optimize.cli.overrides import Composer, explained, key_of
 from optimize.commands.sweep.launching import JobReport
 
 ONLY_JOB = "default"
@@ -29,27 +29,16 @@ _SILENT = (
 Work = Sequence[Callable[[], JobReport]]
 
 
-@dataclass(frozen=True)
-class Multirun:
-    """`fixed` holds the arguments that all jobs share, and `axes` the values of each one that is swept."""
-
-    composer: Composer
-    fixed: Sequence[str]
-    axes: Sequence[Sequence[str]]
-
-    def jobs(self) -> dict[str, list[str]]:
-        """The arguments of each job, by a label made of those that vary."""
-        return {_unescaped(" ".join(mix)) or ONLY_JOB: [*self.fixed, *mix] for mix in product(*self.axes)}
-
-
-def read_multirun(composer: Composer, arguments: Sequence[str]) -> Multirun:
+def read_jobs(composer: Composer, arguments: Sequence[str]) -> dict[str, list[str]]:
+    """The arguments of each job, by a label made of those that vary."""
     fixed, axes = _split(composer, arguments)
     sweeper = composer.whole([*fixed, *(axis[0] for axis in axes)]).hydra.sweeper
     if not sweeper._target_.endswith(".BasicSweeper"):
         raise InputError("hydra/sweeper: another sweeper would gate many winners. To tune, give tune.ranges instead.")
-    given = {_key(one) for one in arguments}
-    listed = [f"{key}={values}" for key, values in (sweeper.params or {}).items() if _key(key) not in given]
-    return Multirun(composer, *_split(composer, [*listed, *arguments]))
+    given = {key_of(one) for one in arguments}
+    listed = [f"{key}={values}" for key, values in (sweeper.params or {}).items() if key_of(key) not in given]
+    fixed, axes = _split(composer, [*listed, *arguments])
+    return {_unescaped(" ".join(mix)) or ONLY_JOB: [*fixed, *mix] for mix in product(*axes)}
 
 
 @dataclass(frozen=True)
@@ -98,16 +87,16 @@ def _outcome(returned: JobReturn) -> JobReport:
 
 
 def _split(composer: Composer, arguments: Sequence[str]) -> tuple[list[str], list[list[str]]]:
-    """Of two arguments with one key, the later holds."""
+    """The arguments that all jobs share, and the values of each swept one. Of two with one key, the later holds."""
     parser = OverridesParser.create(composer.loader)
     fixed, axes = list[str](), list[list[str]]()
-    for argument in {_key(one): one for one in arguments}.values():
+    for argument in {key_of(one): one for one in arguments}.values():
         with explained():
             override = parser.parse_overrides([argument])[0] if "=" in argument and argument[0] != "-" else None
             if override is None or not override.is_sweep_override():
                 fixed.append(argument)
                 continue
-            key = _key(argument)
+            key = key_of(argument)
             if key.startswith(("hydra", "sweep", "tune")):
                 raise InputError(f"{key} holds for the whole sweep, so it cannot differ between jobs. Give it once.")
             if not override.is_discrete_sweep():
@@ -116,10 +105,6 @@ def _split(composer: Composer, arguments: Sequence[str]) -> tuple[list[str], lis
         if not axes[-1]:
             raise InputError(f"{argument} gives no value, so the sweep has no job. Give it at least one.")
     return fixed, axes
-
-
-def _key(argument: str) -> str:
-    return argument.partition("=")[0].lstrip("+")
 
 
 def _unescaped(arguments: str) -> str:

@@ -46,12 +46,6 @@ class TuneConfig(Settings):
     warmup: PositiveInt = 4  # trials drawn at random, and never pruned
 
 
-class TuneSection(Settings):
-    """So that a message names the key in full."""
-
-    tune: TuneConfig
-
-
 @dataclass(frozen=True)
 class Space:
     """`given` is the untuned config, before validation."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from rich.text import Text
 
 from directives.stored import write_json
 from evaluators.models.usage import total
@@ -106,7 +105,7 @@ def _show_table(to: Console, answers: Sequence[Answer]) -> None:
             figures += ["" if fair is None else f"{fair:+.3f}"] * tuned
             cost = "" if own is None else f"${own.cost:.3g}" if own.unit == "usd" else f"{own.cost:,.1f} {own.unit}"
             calls, style = f"{entry.record.accounts.spend.calls:,}", "bold" if entry is answer.winner else ""
-            rows.add_row(Text(printable(entry.label)), *figures, cost, calls, answer.status(entry), style=style)
+            rows.add_row(printable(entry.label), *figures, cost, calls, answer.status(entry), style=style)
     say(to)
     say(
         to, "Each job's best text on held-out tasks. These figures chose the winner, so they are biased upward:", "bold"

@@ -1,6 +1,6 @@
 import pytest
 
-from evaluators.measure.multiplicity import q_values
+from evaluators.measure.statistics import q_values
 
 
 @pytest.mark.parametrize(

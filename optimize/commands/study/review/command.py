@@ -20,11 +20,7 @@ COMMAND = "beatblind study review"
 
 
 def review(arguments: Sequence[str]) -> int:
-    try:
-        given = _parser().parse_args(arguments or ["--help"])
-    except SystemExit as stop:
-        return int(stop.code or 0)
-    to = console()
+    given, to = _parser().parse_args(arguments or ["--help"]), console()
     with open_review(finished_outputs(given.study), given.study) as opened:
         if given.step == "export":
             _export(to, opened)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from evaluators.measure.compare import by_family, paired_lift
-from optimize.commands.study.outputs import Output
+from optimize.commands.study.review.key import Output
 
 PASS_MARK = 0.5
 

@@ -1,19 +1,40 @@
-"""Which row of which sheet is which output. Reviewers never see it."""
+"""What each arm of a finished study answered, and which row of which sheet that is. Reviewers never see this."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 from directives.digest import digest
-from optimize.commands.study.outputs import Output, Outputs
 
 REVIEWERS = ("A", "B")
 SETTLER = "S"
 # Consonants spell no word, and no spreadsheet takes them for a number or a date.
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 _ID_LENGTH = 6
+
+
+@dataclass(frozen=True)
+class Output:
+    """`condition` names the model and budget. `prompt` holds all the task's turns. `score` is the grader's."""
+
+    condition: str
+    arm: Literal["directive", "baseline"]
+    task: str
+    family: str
+    repeat: int
+    prompt: str
+    text: str
+    score: float
+    expected: str = ""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    manifest: str  # its hash
+    seed: int
+    outputs: list[Output]
 
 
 @dataclass(frozen=True)
@@ -42,11 +63,6 @@ def blind(study: Outputs) -> list[Item]:
 
     sheets = (*REVIEWERS, SETTLER)
     return [Item({sheet: new_id(sheet, shown) for sheet in sheets}, tuple(alike[shown])) for shown in sorted(alike)]
-
-
-def on_sheet(sheet: str, items: Sequence[Item]) -> dict[str, Item]:
-    """By id, in the order of the sheet's rows."""
-    return {item.ids[sheet]: item for item in sorted(items, key=lambda item: item.ids[sheet])}
 
 
 def texts_digest(items: Sequence[Item]) -> str:

@@ -11,9 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from directives.errors import InputError
 from directives.stored import read_json, write_json
-from optimize.commands.study.outputs import Output, Outputs
 from optimize.commands.study.review.figures import Agreement, agreement, by_condition, with_grader
-from optimize.commands.study.review.key import REVIEWERS, SETTLER, Item, blind, on_sheet, texts_digest
+from optimize.commands.study.review.key import REVIEWERS, SETTLER, Item, Output, Outputs, blind, texts_digest
 from optimize.commands.study.review.sheets import GRADE, ID, NOTE, Graded, Judgment, read_sheet
 
 FORMAT = 1
@@ -119,7 +118,9 @@ class Review:
         self._write(self.result_file, figures)
 
     def _on(self, sheet: str) -> dict[str, Item]:
-        return on_sheet(sheet, self.disputed if sheet == SETTLER else self.items)
+        """By id, in the order of the sheet's rows."""
+        items = self.disputed if sheet == SETTLER else self.items
+        return {item.ids[sheet]: item for item in sorted(items, key=lambda item: item.ids[sheet])}
 
     def _judgment(self, sheet: str, item: Item) -> Judgment:
         if judgment := self.judgments[sheet].get(item.ids[sheet]):

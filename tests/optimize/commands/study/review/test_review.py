@@ -11,9 +11,9 @@ import openpyxl
 import pytest
 
 from directives.errors import InputError
-from optimize.commands.study.outputs import Output, Outputs
 from optimize.commands.study.review import command
 from optimize.commands.study.review.figures import agreement
+from optimize.commands.study.review.key import Output, Outputs
 from optimize.commands.study.review.sheets import read_grade
 from optimize.views.exports import MAX_CELL, as_sheet
 
