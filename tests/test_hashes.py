@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from directives.errors import InputError
-from evaluators.models.config import ModelConfig
+from evaluators.models.command import ReflectorConfig
 from optimize.commands.study.design import design_study
 from optimize.commands.sweep.questions import pose_questions
 from optimize.job.config import Config, validate
@@ -79,7 +79,7 @@ def test_a_setting_added_to_every_section_moves_a_hash_only_once_it_is_used():
 
 @pytest.mark.parametrize(("before", "now"), [(7, 8), (8, 7)])
 def test_a_resume_may_not_move_a_new_setting_from_or_to_its_default(before, now):
-    class Later(ModelConfig):
+    class Later(ReflectorConfig):
         added: int = 7
 
     def experiment(added):
