@@ -5,13 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from directives.directive import members
 from directives.errors import InputError
+from directives.examples import folded, read_examples
 from directives.files import LIBRARY, parse, read_texts
-from directives.surfaces import kind_of, placed
+from directives.surfaces import kind_of, members, placed
 
 Message = Mapping[str, Any]
 
+INSTRUCTING_ROLES = ("system", "developer")
 _PLACEHOLDER = re.compile(r"(\\?)\{\{ *(\w(?:[\w .-]{0,80}\w)?) *\}\}")
 
 
@@ -44,12 +45,33 @@ def compose_system(texts: Mapping[str, str], lens: str = "") -> str:
     return paragraphs(lens, *(_under_heading(key, text) if kind_of(key).heading else text for key, text in own))
 
 
-def compose_messages(system: str, task: Sequence[Message], variant: int = 0) -> list[Message]:
+def compose_opening(
+    texts: Mapping[str, str], task: Sequence[Message], fields: Mapping[str, Any], lens: str = "", variant: int = 0
+) -> list[Message]:
+    """All that an attempt starts from: the system message, the examples and the task."""
+    system = fill(compose_system(texts, lens), fields)
+    return compose_messages(system, task, variant, example_turns(texts, task))
+
+
+def example_turns(texts: Mapping[str, str], task: Sequence[Message]) -> list[Message]:
+    """A task is never its own example, which would hand it the answer."""
+    examples = [example for surface in placed("turns") for example in read_examples(texts.get(surface, ""))]
+    if not examples:
+        return []
+    prompt = folded(next(text_of(message) for message in reversed(task) if message["role"] == "user"))
+    return [turn for example in examples if folded(example.user) != prompt for turn in example.turns()]
+
+
+def compose_messages(
+    system: str, task: Sequence[Message], variant: int = 0, examples: Sequence[Message] = ()
+) -> list[Message]:
     """A task's own system message follows the directive's in one message, since many models take only one."""
     messages = list(task)
     if variant:
         first = next(at for at, message in enumerate(messages) if message["role"] == "user")
         messages[first] = _prefixed(messages[first], variant_tag(variant))
+    start = next(at for at, message in enumerate(messages) if message["role"] not in INSTRUCTING_ROLES)
+    messages[start:start] = examples
     if not system:
         return messages
     if messages[0]["role"] == "system":

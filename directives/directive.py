@@ -1,17 +1,16 @@
 """A directive: texts, with all else that is needed to run them as they were measured."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from directives.compose import Message, compose_opening, lens_for
 from directives.digest import digest
 from directives.errors import InputError
-from directives.surfaces import SURFACES, surface_of
+from directives.names import check_name, is_name
+from directives.surfaces import SURFACES, members, surface_of
 
 Selector = Literal["check", "vote", "check_vote"]
-
-_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,126}[A-Za-z0-9])?")
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,22 @@ class Directive:
         """The one evolved text."""
         evolved = self.evolved
         if len(evolved) > 1:
-            raise InputError(f'"{self.name}" has several evolved texts ({", ".join(evolved)}). Pick one from .texts.')
+            keys = ", ".join(evolved)
+            raise InputError(
+                f'"{self.name}" has several evolved texts ({keys}). Pick one from .texts, or use .messages(prompt).'
+            )
         return next(iter(evolved.values()), "")
+
+    def messages(
+        self, prompt: str | Sequence[Message], fields: Mapping[str, Any] | None = None
+    ) -> list[dict[str, Any]]:
+        """The chat messages of a first attempt at `prompt`, as measured. `fields` fill each `{{column}}`."""
+        task = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        if not any(message.get("role") == "user" for message in task):
+            raise InputError('messages() takes a string, or a list of chat messages with a "user" among them.')
+        lenses = list(members(self.texts, "lenses").values())
+        opening = compose_opening(self.texts, task, fields or {}, lens_for(lenses, 0) if lenses else "")
+        return [dict(message) for message in opening]
 
     @property
     def fingerprint(self) -> str:
@@ -60,30 +73,6 @@ class Directive:
     @property
     def temperature(self) -> float | None:
         return self.settings.get("model", {}).get("temperature")  # type: ignore[no-any-return]
-
-
-def members(texts: Mapping[str, str], surface: str) -> dict[str, str]:
-    """The texts on one surface, in order."""
-    return {key: text for key, text in texts.items() if surface_of(key) == surface}
-
-
-def is_name(name: str) -> bool:
-    return _NAME.fullmatch(name) is not None and ".." not in name
-
-
-def check_name(name: str) -> str:
-    """Names become folders and files, so none may hold a separator."""
-    if not is_name(name):
-        raise InputError(
-            f"{name!r} cannot be a name. Use up to 128 letters, digits, dots, dashes and underscores, "
-            "with a letter or digit at each end."
-        )
-    return name
-
-
-def to_name(words: str) -> str:
-    """The nearest valid name to any text."""
-    return re.sub(r"\.{2,}", ".", re.sub(r"[^A-Za-z0-9._-]+", "-", words))[:64].strip("._-") or "unnamed"
 
 
 def check_text_key(key: str) -> None:

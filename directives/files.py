@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from directives.decoding import read_text
-from directives.directive import to_name
 from directives.errors import InputError
+from directives.names import to_name
 from directives.surfaces import SURFACES
 
 MAX_TEXT_BYTES = 4 * 2**20

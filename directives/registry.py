@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from directives.digest import digest
-from directives.directive import Directive, check_name
+from directives.directive import Directive
 from directives.errors import BeatblindError, InputError, did_you_mean
+from directives.names import check_name
 from directives.store import FORMAT, NotPromotedError, edited_texts, from_manifest, manifest, warn_edited
 from directives.stored import check_format
 

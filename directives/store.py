@@ -12,8 +12,9 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
-from directives.directive import Directive, check_name, check_text_key, is_name
+from directives.directive import Directive, check_text_key
 from directives.errors import InputError, did_you_mean
+from directives.names import check_name, is_name
 from directives.stored import read_json, write_json, write_whole
 
 FORMAT = 1

@@ -6,8 +6,9 @@ from typing import Literal
 
 from directives.errors import did_you_mean
 
-# In the system message of every attempt, before one attempt's system message, or between attempts.
-Place = Literal["system", "lens", "retry"]
+# In the system message of every attempt, as turns before its task, before one attempt's system message, or
+# between attempts.
+Place = Literal["system", "turns", "lens", "retry"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,12 @@ class Surface:
     @property
     def is_standing(self) -> bool:
         """Whether every attempt gets it, under any strategy."""
-        return self.place == "system"
+        return self.place in ("system", "turns")
+
+    @property
+    def is_written(self) -> bool:
+        """Whether it is wording, which a reflector writes and columns fill. Examples are chosen, and stay literal."""
+        return self.place != "turns"
 
 
 # In the order in which texts are kept and composed. Fingerprints depend on it, so a new surface goes last.
@@ -49,6 +55,12 @@ SURFACES = {
         heading="Skill",
         edits={"rewrite": 4, "add": 2, "distil": 1, "drop": 2},
     ),
+    "examples": Surface(
+        "worked examples, which the worker sees as earlier turns of its chat",
+        "turns",
+        edits={"add": 5, "swap": 3, "drop": 1, "reorder": 1},
+        guards=(),
+    ),
 }
 
 
@@ -58,6 +70,19 @@ def surface_of(key: str) -> str:
 
 def kind_of(key: str) -> Surface:
     return SURFACES[surface_of(key)]
+
+
+def members(texts: Mapping[str, str], surface: str) -> dict[str, str]:
+    """The texts on one surface, in order."""
+    return {key: text for key, text in texts.items() if surface_of(key) == surface}
+
+
+def wording(texts: Mapping[str, str]) -> list[str]:
+    return [text for key, text in texts.items() if kind_of(key).is_written]
+
+
+def in_order(texts: Mapping[str, str]) -> dict[str, str]:
+    return dict(sorted(texts.items(), key=lambda item: list(SURFACES).index(surface_of(item[0]))))
 
 
 def placed(place: Place) -> list[str]:

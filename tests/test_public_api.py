@@ -29,7 +29,7 @@ KEYS = {
     "model.": MODEL,
     "analyst.": MODEL,
     "reflector.": f"{MODEL} command",
-    "search.": "max_calls batch failures max_chars patience",
+    "search.": "max_calls batch failures max_chars patience proposer goal reflection max_examples",
     "gate.": "enabled require min_lift max_attempts repeats",
     "budget.": "calls tokens usd",
 }

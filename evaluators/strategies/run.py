@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from directives.compose import compose_retry, fill, lens_for, paragraphs
-from directives.directive import members
 from directives.errors import BeatblindError, InputError
-from directives.surfaces import placed
+from directives.surfaces import kind_of, members, placed
 from evaluators.models.backend import Reply
 from evaluators.models.model import Draw, Model
 from evaluators.models.usage import Usage
@@ -128,7 +127,7 @@ class Run:
         """One of the directive's texts, filled from the task. Asking for it counts as showing it to a model."""
         if text := self._arm.directive.texts.get(key, ""):
             self._used.add(key)
-        return fill(text, self.task.fields)
+        return fill(text, self.task.fields) if text and kind_of(key).is_written else text
 
     def work(self) -> Work:
         return Work(self.shots, self._chosen(), tuple(self._critiques), tuple(sorted(self._used)))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from directives.compose import Message, compose_messages, compose_system, fill, paragraphs
+from directives.compose import Message, compose_opening, paragraphs
 from directives.surfaces import kind_of
 from evaluators.models.accounts import Amount
 from evaluators.models.model import Draw
@@ -28,12 +28,11 @@ class Brief:
 
     @property
     def standing_texts(self) -> tuple[str, ...]:
-        """The keys of the texts that go into every system message."""
+        """The keys of the texts that go into every attempt."""
         return tuple(key for key, text in self.texts.items() if text and kind_of(key).is_standing)
 
     def opening(self, task: Task) -> list[Message]:
-        """The system message and the task."""
-        return compose_messages(fill(compose_system(self.texts, self.lens), task.fields), task.messages, self.variant)
+        return compose_opening(self.texts, task.messages, task.fields, self.lens, self.variant)
 
     def follow_up(self) -> list[Message]:
         """The earlier attempt's own turns and the steer. Attempts before that one are left out: they only add cost."""

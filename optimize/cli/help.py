@@ -32,7 +32,7 @@ COMMANDS = {
         "evolve a text, gate the finalist, and promote it if it wins",
         f"""\
   beatblind optimize
-  beatblind optimize name=router base=current.md data.path=tickets.csv judge=exact \\
+  beatblind optimize name=router base=current.md data.path=tickets.csv surface=system+examples \\
       {_ENDPOINT} 'model.price=[0.4,1.6]' budget.usd=10
   beatblind optimize -m surface=refine,lenses k=2,4 seed=0,1 dry_run=true""",
     ),

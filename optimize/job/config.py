@@ -20,8 +20,9 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from directives.directive import Selector, check_name, to_name
+from directives.directive import Selector
 from directives.errors import InputError, did_you_mean
+from directives.names import check_name, to_name
 from directives.surfaces import check_surface
 from evaluators.measure.judging.judges import JudgeConfig
 from evaluators.models.command import ReflectorConfig

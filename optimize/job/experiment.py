@@ -11,7 +11,7 @@ from directives.compose import fill, placeholders
 from directives.digest import digest
 from directives.directive import Directive, Selector
 from directives.errors import InputError
-from directives.surfaces import SURFACES, placed, surface_of
+from directives.surfaces import SURFACES, placed, surface_of, wording
 from evaluators.measure.judging.judges import infer_labels
 from evaluators.models.config import ModelConfig
 from evaluators.scoring.answers import normalize
@@ -55,6 +55,14 @@ class Experiment:
     def worker_name(self) -> str:
         """The model's, or the outside agent's."""
         return str(self.template.settings["model"]["name"])
+
+    @property
+    def needs_writer(self) -> bool:
+        return any(SURFACES[surface].is_written for surface in self.template.surfaces)
+
+    @property
+    def chooses_examples(self) -> bool:
+        return self.job == "optimize" and not all(SURFACES[surface].is_written for surface in self.template.surfaces)
 
     @property
     def examples(self) -> list[Example]:
@@ -101,7 +109,7 @@ class Experiment:
         used = {
             "model": not self.config.worker.is_agent,
             "analyst": any(map(needs_analyst, directives)),
-            "reflector": self.job == "optimize" and self.config.search.proposer is None,
+            "reflector": self.job == "optimize" and self.needs_writer and self.config.search.proposer is None,
         }
         judge = {"judge.model": self.config.judge_model} if self.config.judge.needs_model else {}
         return {**{role: getattr(self.config, role) for role in used if used[role]}, **judge}
@@ -141,7 +149,7 @@ def prepare(config: Config) -> Experiment:
     if config.current and not current:
         current = replace(template, texts=overlay(standing, reader.read(config.current, config.surface, "current")))
     all_texts = [base_texts, *(seed.texts for seed in seeds), current.texts if current else {}]
-    splits, labels = _load(config, [text for texts in all_texts for text in texts.values()])
+    splits, labels = _load(config, [text for texts in all_texts for text in wording(texts)])
     template = replace(template, labels=labels, settings={**template.settings, "fixed": reader.fixed})
     current = current and (replace(current, evidence={}) if current.version else replace(template, texts=current.texts))
     base = replace(template, texts=base_texts, strategy="sample", k=1)

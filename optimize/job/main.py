@@ -15,6 +15,7 @@ from optimize.gate.rules import unmeasurable
 from optimize.job.plan import look_cost
 from optimize.job.resume import adopt_search, keep_search, needs_search
 from optimize.job.runtime import Runtime
+from optimize.job.seeds import starting_seeds
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.loop import search
 from optimize.state.events import Decided, Decision, Event, Searched
@@ -94,7 +95,7 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
         config.search,
         runtime.arm(experiment.template),
         runtime.base,
-        experiment.seeds,
+        starting_seeds(runtime),
         experiment.fixed,
         experiment.splits.train,
         _heldout(runtime),
@@ -106,6 +107,7 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
         config.gate.max_attempts,
         config.concurrency,
         config.seed,
+        config.judge.grading(experiment.splits.train),
     )
     # The probes come out of the search's calls, so that the endpoint never sees more than `search.max_calls`.
     runtime.meter.max_asked[PURPOSE] = config.search.max_calls - len(runtime.gateway.probes)

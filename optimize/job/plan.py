@@ -7,6 +7,7 @@ from statistics import fmean
 from directives.compose import compose_messages, compose_system
 from directives.directive import Directive
 from directives.errors import InputError
+from directives.surfaces import placed
 from evaluators.measure.statistics import detectable_lift
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import Request, estimate_tokens
@@ -21,13 +22,17 @@ from evaluators.workers.trace import BYTES_PER_TOKEN
 from optimize.gate.cost import LookCost
 from optimize.job.resume import needs_search
 from optimize.job.runtime import Runtime
+from optimize.search.examples.coverage import TURN_BYTES
+from optimize.search.examples.picker import most_examples
 from optimize.state.events import Look, Plan
 from optimize.state.ledger import alpha_of
 
 SAMPLED_TASKS = 200
 # Before any search, the finalist is taken to cost this much more than the dearest seed.
 ASSUMED_GROWTH = 1.3
-ASSUMED_REFLECTION_SHARE = 0.04
+ASSUMED_EXAMPLES = 24
+ASSUMED_REFLECTION_SHARE = 0.03
+ASSUMED_BRIEFING_TOKENS = 2000  # all of a reflection but its traces
 # The held-out controls and one finalist may take this share of the search's calls.
 HELDOUT_SHARE = 0.5
 FEWEST_HELDOUT = 8
@@ -128,14 +133,32 @@ def heldout_in_use(runtime: Runtime, calls: float) -> int:
 
 def dearest_seed(runtime: Runtime) -> Amount:
     directives = [replace(runtime.experiment.template, texts=seed.texts) for seed in runtime.experiment.seeds]
-    return max((estimate(runtime, directive) for directive in directives), key=lambda amount: amount.tokens)
+    examples = _assumed_examples(runtime)
+    return max((estimate(runtime, one, examples) for one in directives), key=lambda amount: amount.tokens)
 
 
-def estimate(runtime: Runtime, directive: Directive) -> Amount:
-    """One rollout that uses all of its k attempts, from the length of its texts and an assumed length of reply."""
+def _assumed_examples(runtime: Runtime) -> float:
+    """The tokens of the examples that a search is likely to end with."""
+    experiment, search = runtime.experiment, runtime.experiment.config.search
+    if not experiment.chooses_examples:
+        return 0
+    train = experiment.splits.train[:SAMPLED_TASKS]
+    reply = ASSUMED_REPLY_TOKENS * BYTES_PER_TOKEN
+    keys_answer = experiment.config.judge.grading(train).keys_answer
+    each = fmean(TURN_BYTES + len(one.task.prompt) + (len(one.key.answer) if keys_answer else reply) for one in train)
+    count = min(ASSUMED_EXAMPLES, most_examples(search.max_examples, len(experiment.splits.train)))
+    return min(search.example_bytes, count * each) / BYTES_PER_TOKEN
+
+
+def estimate(runtime: Runtime, directive: Directive, examples: float = 0) -> Amount:
+    """One rollout that uses all of its k attempts, from the length of its texts and an assumed length of reply.
+
+    `examples` is the fewest tokens to allow for those.
+    """
     texts, worker = directive.texts, runtime.base.worker
     lens = max((text for key, text in texts.items() if key.startswith("lenses/")), key=len, default="")
     prompt = _prompt_tokens(compose_system(texts, lens), runtime.experiment.examples)
+    prompt += max(examples, sum(estimate_tokens(texts.get(surface, "")) for surface in placed("turns")))
     first = worker.estimate(prompt)
     if "refine" not in find_strategy(directive.strategy).uses:
         return first * directive.k
@@ -171,7 +194,7 @@ def _search_call(runtime: Runtime, rollout: Amount) -> Amount:
     if "reflector" not in runtime.models:
         return rollout * (1 / rollout.calls)
     shown = _shown_tokens(runtime, rollout) * (1 + runtime.experiment.config.search.failures)
-    reflection = runtime.models["reflector"].estimate(shown)
+    reflection = runtime.models["reflector"].estimate(shown + ASSUMED_BRIEFING_TOKENS)
     return rollout * ((1 - ASSUMED_REFLECTION_SHARE) / rollout.calls) + reflection * ASSUMED_REFLECTION_SHARE
 
 
@@ -210,6 +233,8 @@ def warnings(runtime: Runtime) -> list[str]:
             f"{len(pairs)} test tasks have a near-duplicate in another split ({pairs[0][0].place} and "
             f"{pairs[0][1].place}, for one), which can inflate a lift. data.family=auto keeps them together."
         )
+    if experiment.chooses_examples:
+        notes.append("Some train rows will become examples: stored with the directive, and sent with every task.")
     if experiment.template.k == 2 and experiment.template.selector == "vote":
         notes.append("A vote of two goes to the first attempt unless it has no answer. Use k=3, or a check.")
     running_code = [grader for grader in (config.check, config.judge) if grader.kind in ("command", "tests")]

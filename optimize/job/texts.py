@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from directives.compose import paragraphs
-from directives.directive import Directive, is_name, members
+from directives.directive import Directive
 from directives.errors import InputError, did_you_mean
+from directives.examples import read_examples, write_examples
 from directives.files import LIBRARY, read_document, read_texts, starters
 from directives.loading import load
+from directives.names import is_name
 from directives.store import Store
-from directives.surfaces import SURFACES, surface_of
+from directives.surfaces import SURFACES, in_order, kind_of, members, surface_of
 from optimize.job.config import Config, Inline, TextsSource
 from optimize.search.config import Seed
 from optimize.state.journal import first_config
@@ -30,7 +32,9 @@ class TextReader:
         """A plain file belongs to the one surface in `surfaces`; a folder may hold several."""
         try:
             texts = self._read(source, surfaces)
-            return {key: self._unmarked(text) for key, text in texts.items()}
+            return {
+                key: self._unmarked(text) if kind_of(key).is_written else _tidied(text) for key, text in texts.items()
+            }
         except InputError as error:
             raise InputError(f"{setting}: {error}") from error
 
@@ -123,8 +127,11 @@ def starter_texts(surface: str, k: int, strategy: str = "") -> dict[str, str]:
 def overlay(texts: Mapping[str, str], over: Mapping[str, str]) -> dict[str, str]:
     """`over` replaces whole surfaces, so one set of lenses is never mixed into another."""
     replaced = set(map(surface_of, over))
-    merged = {**{key: text for key, text in texts.items() if surface_of(key) not in replaced}, **over}
-    return dict(sorted(merged.items(), key=lambda item: list(SURFACES).index(surface_of(item[0]))))
+    return in_order({**{key: text for key, text in texts.items() if surface_of(key) not in replaced}, **over})
+
+
+def _tidied(examples: str) -> str:
+    return write_examples(read_examples(examples))
 
 
 def _starters(surface: str, strategy: str) -> list[Path]:

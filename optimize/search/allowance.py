@@ -14,12 +14,14 @@ MAX_CALLS = "search.max_calls"
 # The finalist may cost somewhat more than today's leaders, and more on the test tasks than on the held-out ones.
 GATE_MARGIN = 1.15
 POOL_SHARE = 0.25
-LAST_ROUND_SHARE = 0.06
+LAST_ROUND_SHARE = 0.12
 MOST_LEADERS = 4
 # A reflection is one call, but often the dearest and slowest, so a reflector whose texts all fail may not use them all.
 CALLS_FOR_A_PROPOSAL = 10
 FEWEST_PROPOSALS_ALLOWED = 4
 FEWEST_VOTERS = 3
+# Children that are bred at once cannot learn from each other, so a small search leaves slots idle instead.
+CALLS_FOR_A_BREEDER, FEWEST_BREEDERS = 250, 2
 
 
 class Allowance:
@@ -32,6 +34,7 @@ class Allowance:
         rivals = sum(problem.template.running(texts=seed.texts).id != problem.base.id for seed in problem.seeds)
         spare = problem.config.max_calls - len(problem.heldout) * (self._drawn + min(2, rivals) + 1)
         self.most_proposals = max(FEWEST_PROPOSALS_ALLOWED, spare // CALLS_FOR_A_PROPOSAL)
+        self.most_breeding = max(FEWEST_BREEDERS, round(self._whole / CALLS_FOR_A_BREEDER))
 
     @property
     def asked(self) -> int:

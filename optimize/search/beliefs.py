@@ -3,7 +3,7 @@
 A child starts at its parent's estimate, so evidence on one candidate moves its relatives too.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,15 +12,17 @@ from scipy.special import ndtr
 
 from evaluators.measure.rollout import Rollout
 from optimize.search.population import Candidate
-from optimize.search.screen import SCREENED
 
 Vector = NDArray[np.float64]
 
-# Two unknowns come before the candidates: the level of the seeds, and the mean gain of a child that passes its screen.
-LEVEL, DRIFT, FIRST = 0, 1, 2
+# These unknowns come before the candidates: the level of the seeds, and the mean gain of a child that mended a failure
+# in its screen, of one that did not, and of one that has more examples. So a search learns what its screen is worth.
+LEVEL, MENDED, UNMENDED, GROWN, FIRST = range(5)
 LEVEL_SPREAD, SEED_SPREAD = 0.15, 0.1
-DRIFT_PRIOR, DRIFT_SPREAD = 0.015, 0.015
-STEP_SPREAD = 0.07
+DRIFT_PRIORS, DRIFT_SPREAD = (0.015, -0.015, 0.03), 0.02
+# A step is this wide for the smallest change, and wider by this much for a text that is all new.
+STEP_SPREAD, SPREAD_OF_NEW = 0.05, 0.15
+FEW_WORDS = 20
 # Pseudo-counts that hold a task's difficulty near zero, and the noise near its prior, until there is evidence.
 TASK_PRIOR_WEIGHT = 3
 NOISE_PRIOR, NOISE_PRIOR_WEIGHT = 0.2, 20
@@ -33,16 +35,18 @@ class Beliefs:
 
     def __init__(self, baseline: float) -> None:
         self.live: list[Candidate] = []
-        self._mean: Vector = np.array([baseline, DRIFT_PRIOR])
-        self._covariance: Vector = np.diag([LEVEL_SPREAD**2, DRIFT_SPREAD**2])
+        self._mean: Vector = np.array([baseline, *DRIFT_PRIORS])
+        self._covariance: Vector = np.diag([LEVEL_SPREAD**2, *[DRIFT_SPREAD**2] * len(DRIFT_PRIORS)])
         self._retired: dict[Candidate, float] = {}
         self._residuals: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, TASK_PRIOR_WEIGHT])
         self._squares, self._observations = NOISE_PRIOR * NOISE_PRIOR_WEIGHT, NOISE_PRIOR_WEIGHT
 
     def add(self, candidate: Candidate) -> None:
         parents, weights, known = candidate.parents, np.zeros(len(self._mean)), 0.0
-        weights[LEVEL], weights[DRIFT] = not parents, candidate.proposal.origin in SCREENED
-        variance = (STEP_SPREAD if parents else SEED_SPREAD) ** 2
+        weights[LEVEL] = not parents
+        weights[MENDED], weights[UNMENDED] = candidate.mended is True, candidate.mended is False
+        weights[GROWN] = candidate.mended is None and candidate.proposal.origin == "add"
+        variance = (STEP_SPREAD + SPREAD_OF_NEW * _share_changed(candidate) if parents else SEED_SPREAD) ** 2
         for parent in parents:
             if parent in self._retired:
                 known += self._retired[parent] / len(parents)
@@ -116,3 +120,9 @@ class Beliefs:
     def _difficulty(self, task: str) -> float:
         total, weight = self._residuals[task]
         return total / weight
+
+
+def _share_changed(child: Candidate) -> float:
+    """Of the words that it and its parent have between them."""
+    new, old = (Counter(" ".join(one.texts.values()).split()) for one in (child, child.parents[0]))
+    return ((new | old).total() - (new & old).total()) / ((new | old).total() + FEW_WORDS)

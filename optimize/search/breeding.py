@@ -1,94 +1,107 @@
-"""From a parent to a new candidate: find failures, reflect, guard, and screen on the tasks that were shown."""
+"""From a parent to a new candidate: gather evidence, ask a proposer, guard its text, and screen it."""
 
 import asyncio
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from directives.surfaces import kind_of, wording
 from evaluators.models.backend import OutageError
 from optimize.search.config import Problem
 from optimize.search.edits import Edit, apply_edit, choose_edit
-from optimize.search.guards import Guards, RefusalError
+from optimize.search.examples.picker import Picker
+from optimize.search.guards import Guards
 from optimize.search.population import Candidate
-from optimize.search.proposer import Assignment, Case, OwnProposer, Proposer
-from optimize.search.reflection import Reflector
-from optimize.search.screen import SCREENED, mends
-from optimize.search.training import Training, expected_score
+from optimize.search.proposer import Assignment, Change, OwnProposer, Proposer, RefusalError
+from optimize.search.reflection.reflector import Reflector
+from optimize.search.screen import is_screened, screen
+from optimize.search.training import Training
 from optimize.search.workload import Workload
 from optimize.state.events import Admitted, Origin, Proposed, Refused
+from optimize.state.record import Record
 
-DEFAULT_MAX_CHARS = 2000
+DEFAULT_MAX_CHARS = 6000
 GROWTH_ALLOWED = 1.5
 # One failure may be bad luck, so the parent has this many tries at a task before a child is compared with it.
 PARENT_TRIES = 2
-NO_FIX = "no fix"
+BATCHES_FOR_EXAMPLES = 3
+CHANGES_RECALLED = 5
 NO_FAILURES = "no failures"
+REPAIRABLE = ("cut off", "malformed", "too long", "placeholder", "fixed", "copied")
 
 
 class Breeder:
     """`level`, wherever it is asked for, is the parent's estimated score."""
 
-    def __init__(self, problem: Problem, workload: Workload) -> None:
+    def __init__(self, problem: Problem, workload: Workload, blind_tokens: float) -> None:
         record = problem.journal.record
         self._problem, self._workload, self._journal = problem, workload, problem.journal
         self._rng = random.Random(f"{problem.seed}/{len(record.rollouts)}")
         self.training = Training(problem.train, workload, self._rng)
-        longest = max((len(text) for seed in problem.seeds for text in seed.texts.values()), default=0)
+        longest = max((len(text) for seed in problem.seeds for text in wording(seed.texts)), default=0)
         max_chars = problem.config.max_chars or max(DEFAULT_MAX_CHARS, round(GROWTH_ALLOWED * longest))
         self._guards = Guards(max_chars, problem.fixed, problem.train, problem.template.directive.labels)
-        own = problem.config.proposer
-        self._proposer: Proposer = (
-            Reflector(problem.reflector, self._guards, problem.seed) if problem.reflector else OwnProposer(own)
-        )
+        self._picker = Picker(problem, self.training.passed, blind_tokens)
+        self._writer: Proposer | None = problem.reflector and Reflector(problem.reflector, problem, self._guards)
+        if problem.config.proposer:
+            self._writer = OwnProposer(problem.config.proposer)
         self._arms = {proposal.arm for proposal in [*record.candidates.values(), *record.pending.values()]}
-        ids = [*record.candidates, *record.pending, *(refusal.id for refusal in record.refusals)]
-        self._next_number = 1 + max((int(name[1:]) for name in ids), default=-1)
+        self._next_number = next_number(record)
 
-    def propose(
-        self, texts: Mapping[str, str], origin: Origin, parents: Sequence[Candidate] = (), source: str = ""
-    ) -> Candidate | None:
-        """Admit texts that needed no reflector, unless they are known."""
+    def admit(self, texts: Mapping[str, str], origin: Origin, parents: Sequence[Candidate]) -> Candidate | None:
+        """Texts that needed no proposer, unless they are known."""
         if self._is_known(texts):
             return None
-        candidate = self._record(self._new_id(), texts, origin, parents, (), source)
+        candidate = self._record(self._new_id(), texts, origin, parents, ())
         self._journal.emit(Admitted(candidate.id))
         return candidate
 
     async def breed(self, parent: Candidate, level: float) -> Candidate | Refused:
         edit = choose_edit(parent, self._rng, self._guards.fixed)
-        if edit.origin == "drop":
-            if child := self.propose(apply_edit(edit, parent.texts, ""), "drop", [parent]):
+        if edit.origin == "drop" and kind_of(edit.key).is_set:
+            if child := self.admit(apply_edit(edit, parent.texts, ""), "drop", [parent]):
                 return child
             edit = replace(edit, origin="rewrite")
-        cases = await self.training.cases(parent, level, edit, self._problem.config.failures)
-        child_id = self._new_id()
+        assignment = await self._assign(parent, level, edit)
         try:
-            text = await self._reflect(child_id, parent, edit, cases)
-            texts = self._guarded(text, parent, edit, cases)
+            texts = await self._written(parent, edit, assignment)
         except RefusalError as refusal:
-            return self._refuse(Refused(child_id, (parent.id,), refusal.kind, refusal.reason, refusal.text))
-        shown = tuple(case.example.task.id for case in cases)
-        return await self.screen(self._record(child_id, texts, edit.origin, [parent], shown), level)
+            refused = Refused(assignment.id, (parent.id,), refusal.kind, refusal.reason, refusal.text)
+            self._journal.emit(refused)
+            return refused
+        shown = tuple(case.example.task.id for case in assignment.cases)
+        return await self.screen(self._record(assignment.id, texts, edit.origin, [parent], shown), level)
 
-    async def screen(self, child: Candidate, level: float) -> Candidate | Refused:
-        """A change that mends none of the failures it was written for is not worth held-out calls."""
-        if child.proposal.origin in SCREENED:
-            (parent,) = child.parents
-            expected = {task: expected_score(parent, level, task) for task in child.proposal.shown}
-            if not await mends(child, expected, self.training.run):
-                reason = "it did no better on the train tasks that it was written for"
-                return self._refuse(Refused(child.id, (parent.id,), NO_FIX, reason, _changed(child, parent)))
+    async def screen(self, child: Candidate, level: float) -> Candidate:
+        await screen(child, level, self.training.run)
         self._journal.emit(Admitted(child.id))
         return child
 
-    async def _reflect(self, child_id: str, parent: Candidate, edit: Edit, cases: Sequence[Case]) -> str:
-        """The parent tries the shown tasks again while the reflector writes."""
-        if not cases:
+    async def _assign(self, parent: Candidate, level: float, edit: Edit) -> Assignment:
+        config, cases = self._problem.config, []
+        if kind_of(edit.key).is_written:
+            await self.training.widen(parent, level, config.batch)
+            cases = await self.training.cases(parent, level, edit, config.failures)
+        elif parent.texts.get(edit.key) or not self._problem.grading.keys_answer:
+            wants_failures = edit.origin in ("add", "swap")
+            await self.training.widen(parent, level, BATCHES_FOR_EXAMPLES * config.batch if wants_failures else 0)
+        else:
+            await self.training.widen(parent, level, config.batch)  # to see whether the worker reasons
+        tried, history = self.training.tried(parent), _history(parent, edit.key)
+        return Assignment(
+            self._new_id(), edit.origin, edit.key, parent.texts, self._problem.train, tried, cases, history
+        )
+
+    async def _written(self, parent: Candidate, edit: Edit, assignment: Assignment) -> dict[str, str]:
+        """The parent tries the shown tasks again while the proposer writes."""
+        if not kind_of(edit.key).is_written:
+            return await self._guarded(self._picker, edit, assignment)
+        if not assignment.cases:
             wanted = "success" if edit.origin == "distil" else "failure that this text had a part in"
             raise RefusalError(NO_FAILURES, f"the train tasks tried showed no {wanted}")
-        assignment = Assignment(child_id, edit.origin, edit.key, parent.texts, cases)
-        tasks = [case.example.task.id for case in cases if edit.origin in SCREENED]
-        asking = self._workload.count_until_done(asyncio.create_task(self._proposer.propose(assignment)))
+        assert self._writer
+        asking = self._workload.count_until_done(asyncio.create_task(self._guarded(self._writer, edit, assignment)))
+        tasks = [case.example.task.id for case in assignment.cases if is_screened(edit.origin)]
         try:
             await self.training.run(parent, [one for one in tasks if self.training.tries(parent, one) < PARENT_TRIES])
         except asyncio.CancelledError:
@@ -96,45 +109,57 @@ class Breeder:
             raise
         finally:
             await asyncio.gather(asking, return_exceptions=True)  # it is paid for, whatever became of the parent
+        return self._new(asking.result(), edit)
+
+    async def _guarded(self, proposer: Proposer, edit: Edit, assignment: Assignment) -> dict[str, str]:
+        """A text with a fault that can be mended gets one more try."""
         try:
-            return asking.result()
+            text = await proposer.propose(assignment)
+            self._guards.check(text, assignment.text, [case.example for case in assignment.cases], edit.key)
+            return self._new(apply_edit(edit, assignment.texts, text), edit)
         except OutageError as outage:
             raise RefusalError("outage", str(outage)) from outage
+        except RefusalError as refusal:
+            if assignment.refusal or refusal.kind not in REPAIRABLE:
+                raise
+            return await self._guarded(proposer, edit, replace(assignment, refusal=refusal))
 
-    def _guarded(self, text: str, parent: Candidate, edit: Edit, cases: Sequence[Case]) -> dict[str, str]:
-        old = parent.texts.get(edit.key, "")
-        self._guards.check(text, old, [case.example for case in cases], edit.key)
-        texts = apply_edit(edit, parent.texts, text)
+    def _new(self, texts: dict[str, str], edit: Edit) -> dict[str, str]:
         if self._is_known(texts):
-            raise RefusalError("duplicate", "an earlier proposal had the same text", text)
+            raise RefusalError("duplicate", "an earlier proposal had the same text", texts.get(edit.key, ""))
         return texts
 
     def _is_known(self, texts: Mapping[str, str]) -> bool:
         return self._problem.template.running(texts=texts).id in self._arms
 
     def _record(
-        self,
-        child_id: str,
-        texts: Mapping[str, str],
-        origin: Origin,
-        parents: Sequence[Candidate],
-        shown: tuple[str, ...],
-        source: str = "",
+        self, name: str, texts: Mapping[str, str], origin: Origin, parents: Sequence[Candidate], shown: tuple[str, ...]
     ) -> Candidate:
         arm = self._problem.template.running(texts=texts)
-        proposal = Proposed(child_id, tuple(parent.id for parent in parents), texts, origin, arm.id, shown, source)
+        proposal = Proposed(name, tuple(parent.id for parent in parents), texts, origin, arm.id, shown)
         self._arms.add(arm.id)
         self._journal.emit(proposal)
         return Candidate(proposal, arm, tuple(parents))
-
-    def _refuse(self, refusal: Refused) -> Refused:
-        self._journal.emit(refusal)
-        return refusal
 
     def _new_id(self) -> str:
         self._next_number += 1
         return f"c{self._next_number - 1}"
 
 
-def _changed(child: Candidate, parent: Candidate) -> str:
-    return "\n\n".join(text for key, text in child.texts.items() if parent.texts.get(key) != text)
+def next_number(record: Record) -> int:
+    ids = [*record.candidates, *record.pending, *(refusal.id for refusal in record.refusals)]
+    return 1 + max((int(name[1:]) for name in ids), default=-1)
+
+
+def _history(parent: Candidate, key: str) -> list[Change]:
+    """The latest changes to this text that were tried on the parent, or on its own parent and grandparent."""
+    changes: list[Change] = []
+    for ancestor, _ in zip(parent.lineage(), range(3), strict=False):
+        for child in reversed(ancestor.children):
+            old, new = ancestor.texts.get(key, ""), child.texts.get(key, "")
+            if old != new and (shared := [task for task in child.heldout if task in ancestor.heldout]):
+                before, after = (sum(one.heldout[task].score for task in shared) for one in (ancestor, child))
+                changes.append(Change(old, new, before / len(shared), after / len(shared), len(shared)))
+            if len(changes) == CHANGES_RECALLED:
+                return changes
+    return changes

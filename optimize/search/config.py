@@ -3,33 +3,47 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from evaluators.measure.engine import Engine
+from evaluators.measure.judging.judges import Grading
 from evaluators.models.accounts import Amount
 from evaluators.models.meter import Meter
 from evaluators.models.model import Model
+from evaluators.scoring.graders import FileText
 from evaluators.settings import Settings
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
 from evaluators.workers.config import Code
+from optimize.search.reflection.template import check_template
 from optimize.state.journal import Journal
 
 PURPOSE = "search"
+ENOUGH_TO_LEAD = 24
+DEFAULT_EXAMPLE_BYTES = 12_000
 
 
 class SearchConfig(Settings):
     max_calls: int = Field(2000, ge=20)  # distinct requests: reflection, held-out controls and cache hits included
     batch: PositiveInt = 8  # held-out tasks measured at a time
-    failures: PositiveInt = 2  # failing traces shown in one reflection
-    max_chars: PositiveInt | None = None  # of one text; default: 2,000, or 1.5 times the longest seed if that is more
+    failures: PositiveInt = 2  # failures shown in full in one reflection
+    max_chars: PositiveInt | None = None  # of one text; default: 6,000, or 1.5 times the longest seed if that is more
     patience: PositiveInt | None = None  # stop after this many calls with no held-out gain
     proposer: Code = None  # writes the texts in place of the reflector: path.py:name, or the object itself
+    goal: FileText | None = None  # tells the reflector what the job is, and what it must respect
+    reflection: FileText | None = None  # a template of the reflector's request
+    max_examples: PositiveInt = 48
+
+    @field_validator("reflection")
+    @classmethod
+    def _known_sections(cls, template: FileText | None) -> FileText | None:
+        if template:
+            check_template(template.text)
+        return template
 
     @property
-    def first_batch(self) -> int:
-        """A child's estimate leans on its parent's, so it starts with half a batch."""
-        return (self.batch + 1) // 2
+    def example_bytes(self) -> int:
+        return self.max_chars or DEFAULT_EXAMPLE_BYTES
 
 
 @dataclass(frozen=True)
@@ -60,3 +74,9 @@ class Problem:
     max_attempts: int
     concurrency: int
     seed: int
+    grading: Grading
+
+    @property
+    def enough_to_lead(self) -> int:
+        """The held-out tasks that a candidate must have had before it is bred from, or called the leader."""
+        return min(len(self.heldout), ENOUGH_TO_LEAD)

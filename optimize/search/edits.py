@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import cast
 
-from directives.directive import members, to_name
 from directives.errors import InputError
 from directives.files import Document, parse
-from directives.surfaces import SURFACES, kind_of
-from optimize.search.guards import RefusalError
+from directives.names import to_name
+from directives.surfaces import SURFACES, in_order, kind_of, members
 from optimize.search.population import Candidate
+from optimize.search.proposer import RefusalError
 from optimize.state.events import Origin
 
 MOST_MEMBERS = 12
+EXAMPLES_FIRST = 0.75
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,12 +29,18 @@ class Edit:
 
 def choose_edit(parent: Candidate, rng: random.Random, fixed: Sequence[str] = ()) -> Edit:
     """A skill that holds one of the `fixed` passages is never dropped."""
-    surface = rng.choice(parent.arm.directive.surfaces)
+    surfaces = parent.arm.directive.surfaces
+    # Examples need no reflector and often gain most, so they come first, and the wording is then fitted to them.
+    lacking = [one for one in surfaces if not SURFACES[one].is_written and not parent.texts.get(one)]
+    if lacking and rng.random() < EXAMPLES_FIRST:
+        return Edit("add", lacking[0])
+    surface = rng.choice(surfaces)
     kind = SURFACES[surface]
     if kind.place == "lens":
         return Edit("rewrite", _weak_lens(parent, rng))
     if not kind.is_set:
-        return Edit("rewrite", surface)
+        (origin,) = rng.choices(list(kind.edits), list(kind.edits.values()))
+        return Edit("add" if surface in lacking else cast(Origin, origin), surface)
     keys = list(members(parent.texts, surface))
     droppable = [key for key in keys if not any(passage in parent.texts[key] for passage in fixed)]
     new = [surface] if len(keys) < MOST_MEMBERS else []
@@ -44,10 +51,10 @@ def choose_edit(parent: Candidate, rng: random.Random, fixed: Sequence[str] = ()
 
 
 def apply_edit(edit: Edit, texts: Mapping[str, str], text: str) -> dict[str, str]:
-    if edit.origin == "drop":
+    if edit.origin == "drop" and kind_of(edit.key).is_set:
         return {key: kept for key, kept in texts.items() if key != edit.key}
     if not kind_of(edit.key).heading:
-        return {**texts, edit.key: text}
+        return in_order({**texts, edit.key: text})
     try:
         skill = parse(text)
     except InputError as error:
@@ -57,7 +64,7 @@ def apply_edit(edit: Edit, texts: Mapping[str, str], text: str) -> dict[str, str
     surface, _, name = edit.key.partition("/")
     name = name or _free_name(to_name(skill.name or "skill").lower(), texts)
     description = skill.description or parse(texts.get(edit.key, "")).description
-    return {**texts, f"{surface}/{name}": Document(name, description, skill.body).with_front_matter()}
+    return in_order({**texts, f"{surface}/{name}": Document(name, description, skill.body).with_front_matter()})
 
 
 def merged(first: Candidate, second: Candidate) -> dict[str, str] | None:
@@ -71,7 +78,7 @@ def merged(first: Candidate, second: Candidate) -> dict[str, str] | None:
         source = second if first.texts.get(key) == ancestor.texts.get(key) else first
         if key in source.texts:
             texts[key] = source.texts[key]
-    return None if texts in (first.texts, second.texts) else texts
+    return None if texts in (first.texts, second.texts) else in_order(texts)
 
 
 def lens_gains(parent: Candidate) -> Counter[str]:

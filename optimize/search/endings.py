@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from evaluators.models.accounts import Amount
-from optimize.search.breeding import NO_FAILURES, NO_FIX
+from optimize.search.breeding import NO_FAILURES
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.population import Candidate
 from optimize.state.events import Led, Refused
@@ -13,7 +13,6 @@ from optimize.state.record import Record
 MOST_REFUSALS_IN_A_ROW = 15
 FEW_PROPOSALS = 5
 LEAST_GAIN = 0.01
-BATCHES_TO_LEAD = 3
 
 
 class Progress:
@@ -26,9 +25,8 @@ class Progress:
         self._best_estimate, self._asked_at_gain = -1.0, self._asked
 
     def count(self, outcome: Candidate | Refused) -> None:
-        # A sound proposal that mends nothing is the usual way of a search, and no sign that it is stuck.
         # Refusals come back sooner than screens do, so a proposal that is still in its screen breaks the row too.
-        if isinstance(outcome, Candidate) or outcome.kind == NO_FIX or self._problem.journal.record.pending:
+        if isinstance(outcome, Candidate) or self._problem.journal.record.pending:
             self._refusals_in_a_row.clear()
             return
         self._refusals_in_a_row[outcome.kind] += 1
@@ -42,8 +40,7 @@ class Progress:
 
     def follow(self, ranking: Mapping[Candidate, float]) -> None:
         tasks = len(self._problem.heldout)
-        enough = min(tasks, BATCHES_TO_LEAD * self._problem.config.batch)
-        if leader := next((one for one in ranking if len(one.heldout) >= enough), None):
+        if leader := next((one for one in ranking if len(one.heldout) >= self._problem.enough_to_lead), None):
             if ranking[leader] >= self._best_estimate + LEAST_GAIN:
                 self._best_estimate, self._asked_at_gain = ranking[leader], self._asked
                 self.announce(leader)

@@ -14,7 +14,7 @@ from optimize.search.schedule import Breed, Measure, Merge, Step
 from optimize.search.workload import Workload
 from optimize.state.events import Refused
 
-# For each failure shown: finding it, the parent's second try, and the child's screen.
+# For each failure shown: the parent's second try, and the child's screen.
 ROLLOUTS_FOR_A_FAILURE = 3
 
 
@@ -29,6 +29,7 @@ class Evolution:
         self.proposals = count_proposals(problem.journal.record)
         self._race, self._breeder, self._allowance, self._workload = race, breeder, allowance, workload
         self._config = problem.config
+        self._breeding = 0
         self._leaders: list[Candidate] = []
         self._calls_each = float(problem.template.directive.k)
 
@@ -56,12 +57,14 @@ class Evolution:
         race, workload = self._race, self._workload
         while workload.has_room and self.progress.can_go_on():
             if race.unmeasured:
-                newcomer = race.unmeasured.popleft()
-                self._launch_measuring(newcomer, self._config.first_batch if newcomer.parents else self._config.batch)
+                newcomer, batch = race.unmeasured.popleft(), self._config.batch
+                self._launch_measuring(newcomer, (batch + 1) // 2 if newcomer.mended is False else batch)
                 continue
             if not workload.idle and not any(one.heldout for one in race.candidates.values()):
                 return  # nothing is known of the seeds yet
-            self.bound_by = self._allowance.stops_at(workload.promised + 2 * self._breeding_calls, self._leaders)
+            if self._breeding >= self._allowance.most_breeding:
+                return
+            self.bound_by = self._allowance.stops_at(workload.promised + self._breeding_calls, self._leaders)
             if not self.bound_by and self.proposals >= self._allowance.most_proposals:
                 self.bound_by = MAX_CALLS
             if self.bound_by:
@@ -77,7 +80,7 @@ class Evolution:
                 level = self._race.schedule.estimate(step.parent)
                 self._launch_breeding(partial(self._breeder.breed, step.parent, level))
             case Merge():
-                if child := self._breeder.propose(step.texts, "merge", step.parents):
+                if child := self._breeder.admit(step.texts, "merge", step.parents):
                     self._race.admit(child)
 
     def _launch_measuring(self, candidate: Candidate, size: int) -> None:
@@ -91,16 +94,21 @@ class Evolution:
 
     def _launch_breeding(self, breed: Callable[[], Awaitable[Candidate | Refused]]) -> None:
         async def adopt() -> None:
-            outcome = await breed()
+            try:
+                outcome = await breed()
+            finally:
+                self._breeding -= 1
             self.progress.count(outcome)
             if isinstance(outcome, Candidate):
                 self._race.admit(outcome)
 
+        self._breeding += 1
         self._workload.launch(adopt, self._breeding_calls, self._config.failures)
 
     @property
     def _breeding_calls(self) -> float:
-        return 1 + (ROLLOUTS_FOR_A_FAILURE * self._config.failures + self._config.first_batch) * self._calls_each
+        """For the parent's train tasks, the proposal, the screen, and the child's first held-out tasks."""
+        return 1 + (ROLLOUTS_FOR_A_FAILURE * self._config.failures + 2 * self._config.batch) * self._calls_each
 
     def _review(self) -> None:
         ranking = self._race.schedule.ranking()

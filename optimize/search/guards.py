@@ -1,67 +1,35 @@
-"""Reading a reflector's reply, and refusing a text before any call is spent on it."""
+"""Refusing a text before any call is spent on it."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from directives.compose import placeholders
 from directives.surfaces import kind_of
-from evaluators.models.backend import Reply
-from evaluators.models.reasoning import strip_reasoning
 from evaluators.tasks.task import Example
 from evaluators.workers.trace import render_task
+from optimize.search.proposer import RefusalError
 
 COPIED_WORDS = 12
 SHORTEST_SECRET = 4
 # An answer or a phrase that more train tasks share is a class or a template, and fair to mention.
 MOST_OWNERS = 2
-OWNER_SAMPLE = 200
-
-_FENCE = re.compile(r" {0,3}(`{3,}|~{3,})[ \t]*([\w+.#-]*)[ \t]*")
-
-
-class RefusalError(Exception):
-    def __init__(self, kind: str, reason: str, text: str = "") -> None:
-        super().__init__(reason)
-        self.kind, self.reason, self.text = kind, reason, text
-
-
-def read_reply(reply: Reply, parent: str) -> str:
-    """The new text: the last fenced block that is not the parent again, or else the whole reply."""
-    if reply.status == "cut_off":
-        raise RefusalError("cut off", "the reply hit reflector.max_tokens", reply.text)
-    if reply.status not in ("ok", "empty"):
-        raise RefusalError(reply.status, "the reflector gave no usable reply", reply.text)
-    text = strip_reasoning(reply.text).replace("\r\n", "\n").strip()
-    lines = text.split("\n")
-    blocks = list(_blocks(lines))
-    new = [block for block in blocks if not _alike(block, parent)]
-    if len(new) == len(blocks) > 1 and _FENCE.fullmatch(lines[0]) and _FENCE.fullmatch(lines[-1]):
-        text = "\n".join(lines[1:-1]).strip()  # one block that holds an example in bare fences
-    elif blocks:
-        text = (new or blocks)[-1]
-    elif inline := re.search(r"```(.+?)```", text, re.DOTALL):
-        text = inline[1].strip()
-    elif quoted := re.fullmatch(r'["“]([^"“”]*)["”]', text):
-        text = quoted[1].strip()
-    if not text:
-        raise RefusalError("empty", "the reply held no text")
-    return text
 
 
 class Guards:
     """`labels` are a classifier's classes, which a text may always name."""
 
     def __init__(self, max_chars: int, fixed: Sequence[str], train: Sequence[Example], labels: Sequence[str] = ()):
-        self.max_chars, self.fixed = max_chars, fixed
+        self.max_chars, self.fixed, self._train = max_chars, fixed, train
         self._owners = Counter(_words(example.key.answer) for example in train)
         self._owners.update({_words(label): MOST_OWNERS + 1 for label in labels})
-        self._sample = [_all_words(example) for example in train[:OWNER_SAMPLE]]
 
     def check(self, text: str, parent: str, shown: Sequence[Example] = (), key: str = "system") -> None:
-        if _alike(text, parent):
+        """No train task may be copied, and no answer of those that the text was written to mend, which are `shown`."""
+        if alike(text, parent):
             raise RefusalError("duplicate", "it is its parent again", text)
-        for kind, reason in self._faults(text, parent, shown):
+        for kind, reason in self._faults(text, parent, shown) if kind_of(key).guards else ():
             if kind in kind_of(key).guards:
                 raise RefusalError(kind, reason, text)
 
@@ -73,42 +41,32 @@ class Guards:
         for passage in self.fixed:
             if passage in parent and passage not in text:
                 yield "fixed", f"it changes the fixed passage {passage!r:.80}"
+        words, before = _words(text), _words(parent)
         for example in shown:
-            if copied := self._copied(_words(text), _words(parent), example):
-                yield "copied", f"it copies {copied} of the train task {example.task.id}"
+            if _words(example.key.answer) in words and self._is_secret(example, before):
+                yield "copied", f"it copies the answer {example.key.answer!r:.80} of the train task {example.task.id}"
+        for span in _spans(words):
+            if 0 < self._span_owners[hash(span)] <= MOST_OWNERS and span not in before:
+                yield "copied", f"it copies {span!r} from a train task"
 
-    def _copied(self, text: str, parent: str, example: Example) -> str:
-        answer = _words(example.key.answer)
-        secret = len(answer.strip()) >= SHORTEST_SECRET and self._owners[answer] <= MOST_OWNERS
-        if secret and answer in text and answer not in parent:
-            return "the answer"
-        source, words = _all_words(example), text.split()
-        for start in range(len(words) - COPIED_WORDS + 1):
-            span = f" {' '.join(words[start : start + COPIED_WORDS])} "
-            if span in source and span not in parent and sum(span in other for other in self._sample) <= MOST_OWNERS:
-                return "a long span"
-        return ""
+    def _is_secret(self, example: Example, parent: str) -> bool:
+        """An answer that is made of the task's own words and the text's may well be met in an illustration."""
+        answer, known = _words(example.key.answer), {*parent.split(), *_words(render_task(example.task)).split()}
+        is_rare = len(answer.strip()) >= SHORTEST_SECRET and self._owners[answer] <= MOST_OWNERS
+        return is_rare and not known.issuperset(answer.split())
 
-
-def _blocks(lines: Sequence[str]) -> Iterator[str]:
-    """Inside a block, a fence with a language opens an example and a bare one closes the innermost."""
-    start, outer, depth = 0, "", 0
-    for at, line in enumerate(lines):
-        fence = _FENCE.fullmatch(line)
-        if fence is None:
-            continue
-        if depth == 0:
-            start, outer, depth = at + 1, fence[1], 1
-        elif fence[1].startswith(outer):
-            depth += 1 if fence[2] else -1
-            if depth == 0:
-                yield "\n".join(lines[start:at]).strip()
-    if depth and (rest := "\n".join(lines[start:]).strip()):
-        yield rest  # the model stopped of its own accord without closing the fence
+    @cached_property
+    def _span_owners(self) -> Counter[int]:
+        return Counter(span for example in self._train for span in set(map(hash, _spans(_all_words(example)))))
 
 
-def _alike(first: str, second: str) -> bool:
+def alike(first: str, second: str) -> bool:
     return first.split() == second.split()
+
+
+def _spans(text: str) -> Iterator[str]:
+    words = text.split()
+    return (" ".join(words[start : start + COPIED_WORDS]) for start in range(len(words) - COPIED_WORDS + 1))
 
 
 def _words(text: str) -> str:

@@ -9,7 +9,7 @@ from evaluators.measure.controls import Controls
 from evaluators.measure.pool import Pool
 from evaluators.models.meter import BudgetError
 from optimize.search.allowance import MOST_LEADERS, Allowance, is_checked, key_of_cap
-from optimize.search.breeding import Breeder
+from optimize.search.breeding import Breeder, next_number
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.evolution import Evolution
 from optimize.search.population import Candidate
@@ -17,23 +17,22 @@ from optimize.search.race import Race
 from optimize.search.schedule import Racing, Schedule
 from optimize.search.standings import choose_finalist, standing
 from optimize.search.workload import Workload
-from optimize.state.events import Limits, Searched
+from optimize.state.events import Admitted, Limits, Proposed, Searched
 
 ScheduleFactory = Callable[[Problem, Pool], Schedule]
 
 
 async def search(problem: Problem, limits: Limits, make_schedule: ScheduleFactory = Racing) -> Searched:
     """Go on from whatever the journal holds. `limits` are recorded with the outcome."""
-    workload = Workload(problem.engine, problem.concurrency)
-    breeder = Breeder(problem, workload)
-    for seed in problem.seeds:
-        breeder.propose(seed.texts, "seed", source=seed.source)
+    _admit_seeds(problem)
     try:
         controls = await _first_controls(problem)
     except BudgetError as error:
         reason, first = f"{error.cap} ran out before any candidate was scored.", problem.journal.record.candidates
         return Searched({}, next(iter(first)), False, reason, limits, key_of_cap(error.cap))
     allowance = Allowance(problem, controls.pool)
+    workload = Workload(problem.engine, problem.concurrency)
+    breeder = Breeder(problem, workload, allowance.blind.tokens)
     race = Race(problem, make_schedule(problem, controls.pool), workload)
     evolution = Evolution(problem, race, breeder, allowance, workload)
     await evolution.run()
@@ -50,6 +49,16 @@ async def search(problem: Problem, limits: Limits, make_schedule: ScheduleFactor
     return Searched(standings, best.id, bool(finalist), reason, limits, bound_by, allowance.blind, best.cost)
 
 
+def _admit_seeds(problem: Problem) -> None:
+    record = problem.journal.record
+    for seed in problem.seeds:
+        arm = problem.template.running(texts=seed.texts).id
+        if all(arm != known.arm for known in (*record.candidates.values(), *record.pending.values())):
+            name = f"c{next_number(record)}"
+            problem.journal.emit(Proposed(name, (), seed.texts, "seed", arm, source=seed.source))
+            problem.journal.emit(Admitted(name))
+
+
 async def _first_controls(problem: Problem) -> Controls:
     """As many draws as the candidates vote over. With a check, two are the fewest that tell what retries are worth."""
     directive = problem.template.directive
@@ -64,7 +73,7 @@ async def _first_controls(problem: Problem) -> Controls:
 
 async def _last_round(problem: Problem, race: Race, allowance: Allowance, controls: Controls) -> None:
     """Leaders finish the held-out set one by one, since each result may change who is next. Then the controls do."""
-    newcomers = [race.measure(one, race.claim(one, problem.config.first_batch)) for one in race.unmeasured]
+    newcomers = [race.measure(one, race.claim(one, problem.config.batch)) for one in race.unmeasured]
     for outcome in await asyncio.gather(*newcomers, return_exceptions=True):
         if outcome:
             raise outcome

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
+from directives.examples import folded, read_examples
+from directives.surfaces import placed
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import Amount
 from evaluators.models.usage import NO_USAGE, Usage, total
 from evaluators.strategies.arm import Arm
+from evaluators.tasks.task import Task
 from optimize.state.events import Proposed
 
 # The front is drawn from this many tasks of each candidate, so that its cost does not grow with the held-out split.
@@ -21,7 +25,8 @@ FRONT_TASKS = 200
 class Candidate:
     """`heldout` holds its rollout of each task, and `claimed` adds the held-out tasks under way or lost.
 
-    `train` holds its rollouts of each train task, with the task tried most recently last.
+    `train` holds its rollouts of each train task, with the task tried most recently last. `mended` is what
+    its screen found, if it had one.
     """
 
     proposal: Proposed
@@ -31,6 +36,8 @@ class Candidate:
     heldout: dict[str, Rollout] = field(default_factory=dict)
     claimed: set[str] = field(default_factory=set)
     heldout_usage: Usage = NO_USAGE
+    mended: bool | None = None
+    children: list[Candidate] = field(default_factory=list)
     _heldout_total: float = 0.0
 
     @property
@@ -49,6 +56,13 @@ class Candidate:
     def cost(self) -> Amount:
         """The mean for one held-out task."""
         return Amount.of(self.heldout_usage) * (1 / max(1, len(self.heldout)))
+
+    def has_example(self, task: Task) -> bool:
+        return folded(task.prompt) in self._example_prompts
+
+    @cached_property
+    def _example_prompts(self) -> set[str]:
+        return {folded(one.user) for surface in placed("turns") for one in read_examples(self.texts.get(surface, ""))}
 
     def add_heldout(self, rollouts: Sequence[Rollout]) -> None:
         self.heldout.update({rollout.task: rollout for rollout in rollouts})

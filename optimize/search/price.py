@@ -15,7 +15,8 @@ LEAST_PRICE_OF_DOUBLING = 0.01
 class PriceOfCost:
     """`of` holds each candidate's price in units of score. Until it is measured, a child has its parent's."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, max_attempts: int) -> None:
+        self._max_attempts = max_attempts
         self.of: dict[Candidate, float] = {}
         self._unit = cost_unit(pool.usage)
         self._blind = {draw.task: draw.cost(self._unit) for own in pool.draws.values() for draw in kept(own)}
@@ -33,6 +34,8 @@ class PriceOfCost:
         self._costs[candidate] = own, blind
         if own and blind:
             self.of[candidate] = self._of_doubling * math.log2(own / blind)
+            if own > self._max_attempts * blind:  # no control could match it, so it could never pass the gate
+                self.of[candidate] += 1
 
 
 def _gain_of_doubling(pool: Pool, unit: CostUnit) -> float:

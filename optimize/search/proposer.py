@@ -11,21 +11,48 @@ from evaluators.tasks.task import Example
 TIMEOUT = 3600
 
 
+class RefusalError(Exception):
+    """`text` is what was proposed, or the reply in which no text was found."""
+
+    def __init__(self, kind: str, reason: str, text: str = "") -> None:
+        super().__init__(reason)
+        self.kind, self.reason, self.text = kind, reason, text
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
     example: Example
     rollout: Rollout
 
 
+@dataclass(frozen=True, slots=True)
+class Change:
+    """An earlier change to a text, with the mean held-out scores on the `n` tasks that both sides have had."""
+
+    old: str
+    new: str
+    before: float
+    after: float
+    n: int
+
+
 @dataclass(frozen=True)
 class Assignment:
-    """`edit` is rewrite, add or distil. `texts` are the parent's, and `key` names the one to change."""
+    """`texts` are the parent's, `key` names the one to change, and `edit` is one of that surface's edits.
+
+    `tried` holds the parent's latest rollout of each train task that it has had, and `cases` those to learn from.
+    `refusal` is set when the last answer to this assignment could not be used.
+    """
 
     id: str
     edit: str
     key: str
     texts: Mapping[str, str]
+    train: Sequence[Example]
+    tried: Sequence[Case]
     cases: Sequence[Case]
+    history: Sequence[Change] = ()
+    refusal: RefusalError | None = None
 
     @property
     def text(self) -> str:

@@ -9,6 +9,7 @@ from evaluators.tasks.task import Example
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.population import Candidate
 from optimize.search.schedule import Schedule
+from optimize.search.screen import recall_screen
 from optimize.search.training import Training
 from optimize.search.workload import Workload
 
@@ -24,6 +25,8 @@ class Race:
 
     def admit(self, candidate: Candidate) -> None:
         self.candidates[candidate.id] = candidate
+        for parent in candidate.parents[:1]:
+            parent.children.append(candidate)
         self.schedule.admit(candidate)
         self.unmeasured.append(candidate)
 
@@ -67,6 +70,7 @@ class Race:
             if proposal.id in record.pending:
                 unscreened.append(candidate)
                 continue
+            recall_screen(candidate, self.schedule.estimate(parents[0]) if parents else 0.0)
             self.admit(candidate)
             if scored := [one for one in stored[proposal.arm] if one.task in heldout]:
                 self.unmeasured.pop()

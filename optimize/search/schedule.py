@@ -77,10 +77,11 @@ class Racing:
 
     def __init__(self, problem: Problem, pool: Pool, choose_parent: ParentChoice = likely_best_or_specialist) -> None:
         self._tasks, self._choose_parent = len(problem.heldout), choose_parent
+        self._enough = problem.enough_to_lead
         self._rng = np.random.default_rng([abs(problem.seed), len(problem.journal.record.rollouts)])
         draws = kept(draw for own in pool.draws.values() for draw in own)
         blind = float(np.mean([draw.score for draw in draws]))
-        self._price = PriceOfCost(pool)
+        self._price = PriceOfCost(pool, problem.max_attempts)
         self._beliefs = Beliefs(blind)
         self._beliefs.learn_tasks(draws, blind)
         self._merges: set[tuple[str, str]] = set()
@@ -103,6 +104,8 @@ class Racing:
             return Measure(contender)
         values = self._by_candidate(self._values() + BOLDNESS * self._beliefs.errors(self._rng))
         parent = self._choose_parent(values, self._rng)
+        if len(parent.claimed) < self._enough:
+            return Measure(parent)
         return self._merge(parent, values) or Breed(parent)
 
     def estimate(self, candidate: Candidate) -> float:

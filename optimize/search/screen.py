@@ -1,42 +1,66 @@
 """Whether a child mends a failure that it was written for: a sequential probability ratio test on each such task.
 
-A change shows far more on those tasks than on a random one, so a few calls here save many on the held-out split.
+It is evidence, and no veto. A change that helps a little everywhere often mends neither of two given tasks.
 """
 
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from optimize.search.population import Candidate
+from optimize.search.training import expected_score
 
-SCREENED = ("rewrite", "add")
 # A fix is taken to close this share of the gap between the parent's score on a task and a perfect one.
 FIX = 0.55
-# Log odds. Giving up early is right: another reflection costs less than saving a doubtful child.
-PASS, GIVE_UP = 1.2, -0.6
+PASS, GIVE_UP = 1.2, -0.6  # log odds
 MOST_ROUNDS = 4
 LOWEST, HIGHEST = 0.03, 0.9
 
+Practise = Callable[[Candidate, Sequence[str]], Awaitable[None]]
 
-async def mends(
-    child: Candidate, expected: Mapping[str, float], practise: Callable[[Candidate, Sequence[str]], Awaitable[None]]
-) -> bool:
+
+def is_screened(origin: str) -> bool:
+    return origin in ("rewrite", "add")
+
+
+async def screen(child: Candidate, level: float, practise: Practise) -> None:
+    """Sets `child.mended`. `level` is the parent's estimated score."""
+    if expected := _expected(child, level):
+        child.mended = await mends(child, expected, practise)
+
+
+def recall_screen(child: Candidate, level: float) -> None:
+    """The same from the rollouts that it has, for a child that was screened before a resume."""
+    if expected := _expected(child, level):
+        child.mended = _has_mended(child, expected)
+
+
+async def mends(child: Candidate, expected: Mapping[str, float], practise: Practise) -> bool:
     """`expected` is the parent's score on each task that was shown. Rollouts from before a resume count."""
-
-    def scores(task: str) -> list[float]:
-        return [rollout.score for rollout in child.train.get(task, ())]
-
     for _ in range(MOST_ROUNDS):
-        odds = {task: log_odds_of_fix(scores(task), before) for task, before in expected.items()}
-        open_tasks = [task for task in odds if odds[task] > GIVE_UP and len(scores(task)) < MOST_ROUNDS]
+        odds = {task: log_odds_of_fix(_scores(child, task), before) for task, before in expected.items()}
+        open_tasks = [task for task in odds if odds[task] > GIVE_UP and len(_scores(child, task)) < MOST_ROUNDS]
         if not open_tasks or max(odds.values()) >= PASS:
             break
         await practise(child, open_tasks)
-    tried = [(own, before) for task, before in expected.items() if (own := scores(task))]
-    # A graded score may rise by less than a fix would give. Outages are no evidence against a child.
-    return not tried or any(log_odds_of_fix(own, before) > 0 or min(own) > before for own, before in tried)
+    return _has_mended(child, expected)
 
 
 def log_odds_of_fix(scores: Sequence[float], before: float) -> float:
     before = min(HIGHEST, max(LOWEST, before))
     for_success, for_failure = math.log((before + FIX * (1 - before)) / before), math.log(1 - FIX)
     return sum(score * for_success + (1 - score) * for_failure for score in scores)
+
+
+def _has_mended(child: Candidate, expected: Mapping[str, float]) -> bool:
+    tried = [(own, before) for task, before in expected.items() if (own := _scores(child, task))]
+    # A graded score may rise by less than a fix would give. Outages are no evidence against a child.
+    return not tried or any(log_odds_of_fix(own, before) > 0 or min(own) > before for own, before in tried)
+
+
+def _expected(child: Candidate, level: float) -> dict[str, float]:
+    shown = child.proposal.shown if is_screened(child.proposal.origin) else ()
+    return {task: expected_score(child.parents[0], level, task) for task in shown}
+
+
+def _scores(child: Candidate, task: str) -> list[float]:
+    return [rollout.score for rollout in child.train.get(task, ())]

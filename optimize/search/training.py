@@ -1,10 +1,9 @@
-"""Rollouts on train tasks: making them, pooling them along a lineage, and choosing those to show the reflector."""
+"""Rollouts on train tasks: making them, pooling them along a lineage, and choosing those to learn from."""
 
 import asyncio
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 from directives.surfaces import kind_of
@@ -23,22 +22,15 @@ PRIOR_WEIGHT = 1.5
 # Each showing makes a task look this much less of a failure, so that hopeless ones give way to new ones.
 WEAR = 0.08
 WORTH_SHOWING = 0.9
-ROUNDS_FOR_ENOUGH, ROUNDS_FOR_ANY = 2, 4
-
-
-@dataclass(frozen=True, slots=True)
-class _Lead:
-    """A task that could be shown. The lower its `rank`, the better; 1 is a task like any other."""
-
-    rank: float
-    rollout: Rollout
+ROUNDS_FOR_ENOUGH, ROUNDS_FOR_ANY = 1, 4
 
 
 class Training:
-    """`level`, wherever it is asked for, is the candidate's estimated score over all tasks."""
+    """`passed` holds the first reply that the judge passed for each task. `level` is a candidate's estimated score."""
 
     def __init__(self, train: Sequence[Example], workload: Workload, rng: random.Random) -> None:
         self.times_shown: Counter[str] = Counter()
+        self.passed: dict[str, str] = {}
         self._train, self._workload, self._rng = train, workload, rng
         self._examples = {example.task.id: example for example in train}
         self._cursor = rng.randrange(max(1, len(train)))
@@ -51,9 +43,15 @@ class Training:
             if (task := rollout.task) in self._examples:
                 candidate.train[task] = [*candidate.train.pop(task, ()), rollout]
                 self._repeats[candidate, task] = max(self._repeats[candidate, task], rollout.repeat + 1)
+                if rollout.score >= 1:
+                    self.passed.setdefault(task, rollout.chosen.output)
 
     def tries(self, candidate: Candidate, task: str) -> int:
         return self._repeats[candidate, task]
+
+    def tried(self, candidate: Candidate) -> list[Case]:
+        recent = islice(reversed(candidate.train), RECENT_TASKS)
+        return [Case(self._examples[task], candidate.train[task][-1]) for task in recent]
 
     async def run(self, candidate: Candidate, tasks: Sequence[str]) -> None:
         """One more rollout of each task."""
@@ -66,41 +64,56 @@ class Training:
             self._under_way[candidate] -= 1
             self._landed.set()
 
+    async def widen(self, candidate: Candidate, level: float, fewest: int, more: int = 0) -> None:
+        """See that it has had `fewest` tasks, and try `more` in any case. Another step may be buying them already."""
+        if len(candidate.train) < fewest and self._under_way[candidate]:
+            await self._workload.count_until_done(asyncio.create_task(self._all_landed(candidate)))
+        if tasks := self._untried(candidate, level, max(more, fewest - len(candidate.train))):
+            await self.run(candidate, tasks)
+
     async def cases(self, parent: Candidate, level: float, edit: Edit, wanted: int) -> list[Case]:
-        """Stored rollouts come first, an ancestor's too; new ones are bought only when those are worn out."""
-        leads = self._leads(parent, level, edit)
+        """The parent's own rollouts. New ones are bought only when those that it has are worn out."""
+        ranked = self._ranked(parent, level, edit)
         for rounds in range(ROUNDS_FOR_ANY):
-            good = sum(lead.rank < WORTH_SHOWING for lead in leads)
-            if good >= wanted or (leads and rounds >= ROUNDS_FOR_ENOUGH):
+            good = sum(rank < WORTH_SHOWING for rank, _ in ranked)
+            if good >= wanted or (ranked and rounds >= ROUNDS_FOR_ENOUGH):
                 break
-            if fresh := self._untried(parent, 2 * wanted):
-                await self.run(parent, fresh)
-            elif not leads:
-                await self._workload.count_until_done(asyncio.create_task(self._all_landed(parent)))
-            leads = self._leads(parent, level, edit)
-        rollouts = [lead.rollout for lead in leads[:wanted]]
+            await self.widen(parent, level, 0, 2 * wanted)
+            ranked = self._ranked(parent, level, edit)
+        rollouts = [rollout for _, rollout in ranked[:wanted]]
         self.times_shown.update(rollout.task for rollout in rollouts)
         return [Case(self._examples[rollout.task], rollout) for rollout in rollouts]
 
-    def _leads(self, parent: Candidate, level: float, edit: Edit) -> list[_Lead]:
-        """Each task is judged by the nearest of the lineage that has tried it."""
-        latest: dict[str, list[Rollout]] = {}
-        line = list(_faded(parent))
-        for ancestor, _ in line:
-            for task in islice(reversed(ancestor.train), RECENT_TASKS):
-                latest.setdefault(task, ancestor.train[task])
-        leads = []
-        for task, rollouts in latest.items():
-            if rollout := next((one for one in reversed(rollouts) if _teaches(one, edit)), None):
-                relative = 0.0 if edit.origin == "distil" else _expected(line, level, task) / max(0.05, level)
-                leads.append(_Lead(relative + WEAR * (self.times_shown[task] + self._rng.random() / 8), rollout))
-        return sorted(leads, key=lambda lead: lead.rank)
+    def _ranked(self, parent: Candidate, level: float, edit: Edit) -> list[tuple[float, Rollout]]:
+        line, ranked = list(_faded(parent)), []
+        for task in islice(reversed(parent.train), RECENT_TASKS):
+            if rollout := next((one for one in reversed(parent.train[task]) if _teaches(one, edit)), None):
+                rank = self._wear(task) if edit.origin == "distil" else self._rank(line, level, task)
+                ranked.append((rank, rollout))
+        return sorted(ranked, key=lambda pair: pair[0])
 
-    def _untried(self, candidate: Candidate, count: int) -> list[str]:
-        found: list[str] = []
+    def _rank(self, line: Sequence[tuple[Candidate, float]], level: float, task: str) -> float:
+        """The lower, the more surely the task fails. 1 is a task like any other."""
+        return _expected(line, level, task) / max(0.05, level) + self._wear(task)
+
+    def _wear(self, task: str) -> float:
+        return WEAR * (self.times_shown[task] + self._rng.random() / 8)
+
+    def _untried(self, candidate: Candidate, level: float, count: int) -> list[str]:
+        """Up to half are tasks that its ancestors failed. None is one of its own examples."""
+
+        def is_open(task: str) -> bool:
+            return not self.tries(candidate, task) and not candidate.has_example(self._examples[task].task)
+
+        if count < 1:
+            return []
+        line = list(_faded(candidate))
+        inherited = dict.fromkeys(task for one, _ in line for task in islice(reversed(one.train), RECENT_TASKS))
+        ranks = {task: self._rank(line, level, task) for task in inherited if is_open(task)}
+        found = sorted((task for task in ranks if ranks[task] < WORTH_SHOWING), key=ranks.__getitem__)[: count // 2]
         for _ in self._train:
             self._cursor = (self._cursor + 1) % len(self._train)
-            if not self.tries(candidate, task := self._train[self._cursor].task.id):
+            if (task := self._train[self._cursor].task.id) not in found and is_open(task):
                 found.append(task)
             if len(found) == count:
                 break

@@ -11,7 +11,7 @@ from evaluators.models.accounts import Amount, CallEvent
 from optimize.state.findings import Findings
 
 Verdict = Literal["promoted", "not_proven", "inconclusive", "ungated"]
-Origin = Literal["seed", "rewrite", "add", "distil", "drop", "merge"]
+Origin = Literal["seed", "rewrite", "add", "distil", "drop", "swap", "reorder", "merge"]
 Limits = Mapping[str, float | None]  # each cap by its config key
 
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from directives.digest import digest
-from directives.directive import check_name, is_name
 from directives.errors import InputError
+from directives.names import check_name, is_name
 from directives.store import Store
 from directives.stored import read_json, write_json
 from evaluators.tasks.task import Example

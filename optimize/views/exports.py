@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from directives.directive import Directive, members
+from directives.directive import Directive
 from directives.errors import InputError
 from directives.files import Document, parse
+from directives.surfaces import members
 from optimize.views.text import no_formula, printable
 
 FORMAT = 1

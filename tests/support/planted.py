@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import json
 import threading
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from evaluators.models.backend import Reply
 from evaluators.models.cache import ReplyCache
+from evaluators.models.model import PROBE
 from evaluators.models.usage import Usage
 from optimize.job.config import Config, validate
 from optimize.job.experiment import prepare
@@ -39,6 +41,24 @@ class InProcess:
 
     async def close(self):
         pass
+
+
+@dataclass(frozen=True)
+class Scripted(World):
+    """Its reflector answers with `write(request, number)`, and keeps what it was asked."""
+
+    write: object = None
+    requests: list = field(default_factory=list, compare=False)
+
+    def reflect(self, request, rng):
+        if request == PROBE.messages[0]["content"]:
+            return "ok"
+        self.requests.append(request)
+        return self.write(request, len(self.requests))
+
+
+def scripted(write, **world):
+    return Endpoint(Scripted(write=write, **world), 0.0, 0.0)
 
 
 def planted(latency=0.0, faults=0.0, **world):

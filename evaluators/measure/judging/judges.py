@@ -1,6 +1,7 @@
 """Judges grade the chosen attempt against the key. They live above the strategies, which cannot import them."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -29,6 +30,29 @@ _NEEDS = {
 }
 
 
+_EXPLANATIONS = {
+    "none": "A reply's score is the check's.",
+    "exact": "The reply, or the final answer that it states, must equal the expected one, apart from case and spacing.",
+    "numeric": "The number that the reply gives as its final answer must equal the expected one.",
+    "choice": "The letter that the reply picks must be the expected one.",
+    "json": "The JSON value in the reply must equal the expected one in every key and value. Order does not matter.",
+    "label": "The reply must name the right class. If it names none, or several with no final answer, it scores 0.",
+    "python": "A function grades the reply.",
+    "tests": "The code in the reply must pass hidden tests.",
+    "rubric": "A model grades the reply by a rubric.",
+    "checklist": "A reply scores the share of a hidden list of facts that it states.",
+}
+
+
+@dataclass(frozen=True)
+class Grading:
+    """What a search may know of the judge. Under some judges a key is surely a right reply; under some it may be."""
+
+    explanation: str
+    keys_answer: bool
+    keys_may_answer: bool
+
+
 class JudgeConfig(GraderConfig):
     kind: Literal["none", "exact", "numeric", "choice", "json", "label", "python", "tests", "rubric", "checklist"] = (
         "exact"
@@ -48,6 +72,10 @@ class JudgeConfig(GraderConfig):
     @property
     def needs_model(self) -> bool:
         return self.kind == "rubric"
+
+    def grading(self, examples: Sequence[Example]) -> Grading:
+        may_answer = self.kind in (*_NORMALIZERS, "python", "rubric") and any(one.key.answer for one in examples)
+        return Grading(_EXPLANATIONS[self.kind], self.kind in _NORMALIZERS, may_answer)
 
     @property
     def normalizer(self) -> str:

@@ -17,7 +17,7 @@ from huggingface_hub.errors import EntryNotFoundError, HFValidationError, Reposi
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from directives.directive import to_name
+from directives.names import to_name
 from directives.stored import write_json
 from evaluators.models.backend import EndpointError
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from pydantic import TypeAdapter
 
-from directives.compose import Message, compose_messages, compose_system, fill, paragraphs
+from directives.compose import Message, compose_messages, compose_system, example_turns, fill, paragraphs
 from directives.digest import digest
 from directives.errors import BeatblindError
 from directives.surfaces import placed
@@ -94,7 +94,7 @@ class AgentWorker:
 
 def _messages(task: Task, brief: Brief, notice: str) -> tuple[Message, ...]:
     """A retry is written into the last user message, so that an agent which reads only the prompt can be steered."""
-    messages = compose_messages("", task.messages, brief.variant)
+    messages = compose_messages("", task.messages, brief.variant, example_turns(brief.texts, task.messages))
     earlier = brief.after and f"Your earlier attempt:\n{trim(render_attempt(brief.after), MAX_EARLIER_BYTES)}"
     if retry := paragraphs(earlier or "", notice, brief.steer):
         last = max(at for at, message in enumerate(messages) if message["role"] == "user")

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, PositiveInt
 
 from directives.digest import digest
-from directives.directive import Directive, members
+from directives.directive import Directive
 from directives.errors import InputError
-from directives.surfaces import SURFACES, placed
+from directives.surfaces import SURFACES, members, placed
 from evaluators.models.config import ModelConfig
 from evaluators.scoring.functions import source_digest
 from evaluators.settings import Names, Settings, one_or_many

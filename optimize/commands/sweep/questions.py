@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from directives.digest import digest
-from directives.directive import to_name
 from directives.errors import InputError
+from directives.names import to_name
 from evaluators.models.accounts import Amount
 from evaluators.models.meter import UNITS, Budget
 from evaluators.tasks.splits import Splits

@@ -6,7 +6,9 @@ from typing import Any
 
 from rich.console import Console
 
+from directives.directive import Directive
 from directives.store import Store
+from directives.surfaces import placed
 from evaluators.measure.compare import Comparison
 from optimize.state.record import Record
 from optimize.views.classes import show_classes
@@ -51,7 +53,13 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     pin = "" if in_use == version else f", version={version}"
     say(to, f"Promoted as {name} v{version}. {advice}", "bold")
     say(to, "    import directives")
-    say(to, f'    directives.load("{name}"{pin}).text{"s" * (len(result.best.evolved) > 1)}')
+    say(to, f'    directives.load("{name}"{pin}).{_way_to_use(result.best)}')
+
+
+def _way_to_use(directive: Directive) -> str:
+    if any(directive.texts.get(surface) for surface in placed("turns")):
+        return "messages(prompt)"
+    return "texts" if len(directive.evolved) > 1 else "text"
 
 
 def show_controls(to: Console, comparison: Comparison) -> None:
@@ -82,7 +90,7 @@ def _show_text(to: Console, record: Record) -> None:
             to,
             f"{len(record.candidates)} candidates; {refused.total()} proposals refused{why}. {record.searched.reason}",
         )
-        if record.opened.config["reflector"]["provider"] == "local":
+        if "reflector" in record.accounts.by_role and record.opened.config["reflector"]["provider"] == "local":
             say(to, "A model this small reflects poorly. For real gains, name a stronger one with reflector.*.")
     lines = diff(record.started.base.texts, best.texts).splitlines()
     for line in lines[:MAX_DIFF_LINES]:

@@ -10,8 +10,8 @@ from evaluators.strategies.arm import Arm
 from evaluators.strategies.run import Work
 from evaluators.strategies.selectors import Shot
 from optimize.search.edits import MOST_MEMBERS, Edit, apply_edit, choose_edit, lens_gains, merged
-from optimize.search.guards import RefusalError
 from optimize.search.population import Candidate
+from optimize.search.proposer import RefusalError
 from optimize.state.events import Proposed
 
 SKILL = "---\nname: units\ndescription: When there are units.\n---\nState the unit."

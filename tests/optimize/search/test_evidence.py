@@ -1,6 +1,7 @@
 """What the search makes of scores: beliefs, the screen, the front and the finalist."""
 
 import asyncio
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -18,7 +19,7 @@ from optimize.state.events import Proposed
 
 def candidate(*parents, arm="arm"):
     proposal = Proposed("c0", (), {}, "rewrite" if parents else "seed", arm)
-    return Candidate(proposal, SimpleNamespace(id=arm), parents)
+    return Candidate(proposal, SimpleNamespace(id=arm), parents, mended=True if parents else None)
 
 
 def rollouts(scores, prefix="t"):
@@ -71,6 +72,32 @@ def test_hope_for_a_new_child_turns_to_doubt_when_children_keep_doing_worse():
         beliefs.observe(child, rollouts([1, 0, 0, 0] * 10, f"{number}-"))
     beliefs.add(late := candidate(parent))
     assert beliefs.estimate(late) < beliefs.estimate(parent) - 0.03
+
+
+def test_a_search_learns_what_its_screen_is_worth():
+    beliefs = believing(parent := candidate())
+    beliefs.observe(parent, rollouts([1, 0] * 500))
+
+    def unmended():
+        beliefs.add(child := replace(candidate(parent), mended=False))
+        return child
+
+    assert beliefs.estimate(unmended()) < beliefs.estimate(parent)
+    for number in range(10):
+        beliefs.observe(unmended(), rollouts([1, 1, 0] * 20, f"{number}-"))
+    assert beliefs.estimate(unmended()) > beliefs.estimate(parent)
+
+
+def test_a_text_that_is_all_new_may_be_far_from_its_parent():
+    def child(text):
+        return Candidate(Proposed("c1", (), {"system": text}, "rewrite", "arm"), None, (parent,))
+
+    old = " ".join(f"old{number}" for number in range(100))
+    parent = Candidate(Proposed("c0", (), {"system": old}, "seed", "arm"), None, ())
+    beliefs = believing(parent, touched := child(f"{old} more"), new := child(old.replace("old", "new")))
+    for one, scores in ((parent, [0] * 200), (touched, [1] * 24), (new, [1] * 24)):
+        beliefs.observe(one, rollouts(scores, str(id(one))))
+    assert beliefs.estimate(new) > max(0.8, beliefs.estimate(touched))
 
 
 def test_the_child_of_a_retired_parent_still_starts_from_it():

@@ -9,7 +9,9 @@ from evaluators.models.config import ModelConfig
 from evaluators.models.http import HttpBackend
 from evaluators.models.usage import NO_USAGE
 from evaluators.tasks.task import Example, Key, Task, to_messages
-from optimize.search.guards import Guards, RefusalError, read_reply
+from optimize.search.guards import Guards
+from optimize.search.proposer import RefusalError
+from optimize.search.reflection.replies import read_reply
 from tests.support.scripted import ScriptedServer, completion
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "reflection_replies.jsonl"
@@ -85,6 +87,13 @@ def test_copying_an_answer_or_a_long_span_is_refused():
     assert refusal(guards, "If in doubt, say: grey heron!", shown=shown) == "copied"
     assert refusal(guards, f"Remember that {STORY.upper()}.", shown=shown) == "copied"
     assert refusal(guards, "Count the small silver fish.", shown=shown) is None
+
+
+def test_a_long_span_of_any_train_task_is_a_copy_but_an_invented_illustration_is_none():
+    shown = [example("A table for 4 people, please", '{"people": "4 people"}')]
+    guards, parent = Guards(2000, (), [*shown, example(STORY, "7")]), "Give people as JSON."
+    assert refusal(guards, STORY, parent, shown) == "copied"
+    assert refusal(guards, 'We are 4 people -> {"people": "4 people"}', parent, shown) is None
 
 
 def test_what_the_parent_already_said_is_no_copy():

@@ -1,40 +1,22 @@
 """Whole searches on the planted endpoint, in process."""
 
+import asyncio
 import re
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
 from evaluators.models.backend import EndpointError
 from evaluators.models.cache import ReplyCache
-from evaluators.models.model import PROBE
 from optimize.search.loop import search
 from optimize.search.schedule import Racing
 from optimize.state.journal import Journal
-from tests.support.planted import InProcess, planted, simulate
-from tests.support.planted_endpoint import SEED_DIRECTIVE, Endpoint, World
+from tests.support.planted import InProcess, planted, scripted, simulate
+from tests.support.planted_endpoint import SEED_DIRECTIVE, World
 
 EASY = {"kinds": 2, "gain": 6.0, "ease": -2.0, "insight": 0.9, "noise": 0.0, "forget": 0.0}
 NO_GAIN = {"gain": 0.0, "harm": 0.0}
-
-
-@dataclass(frozen=True)
-class Scripted(World):
-    """Its reflector answers with `write(request, number)`, and keeps what it was asked."""
-
-    write: object = None
-    requests: list = field(default_factory=list, compare=False)
-
-    def reflect(self, request, rng):
-        if request == PROBE.messages[0]["content"]:
-            return "ok"
-        self.requests.append(request)
-        return self.write(request, len(self.requests))
-
-
-def scripted(write, **world):
-    return Endpoint(Scripted(write=write, **world), 0.0, 0.0)
 
 
 def run(endpoint, calls=300, split=(40, 20, 2), search=None, **changes):
@@ -99,7 +81,7 @@ def test_a_text_that_never_has_a_part_in_a_failure_ends_the_search():
     [
         (lambda request, number: "", "empty"),
         (lambda request, number: "The same every time.", "duplicate"),
-        (lambda request, number: f"{number} " + "long " * 500, "too long"),
+        (lambda request, number: f"{number} " + "long " * 1500, "too long"),
         (lambda request, number: "Say " + re.search(r"Expected: (\d+)", request)[1], "copied"),
     ],
 )
@@ -119,10 +101,66 @@ def test_many_steps_at_once_are_not_taken_for_a_dead_end():
 
 
 def test_a_reflector_that_never_helps_is_not_given_the_whole_budget():
-    endpoint = scripted(lambda request, number: f"Text {number}.", ease=-30.0)
-    details = run(endpoint, 400)
+    endpoint = scripted(lambda request, number: "" if number % 5 else f"Text {number}.", ease=-30.0)
+    details = run(endpoint, 400, search={"batch": 2})
     assert details["search"]["ended"] == "search.max_calls allows 36 proposals, and all were made."
-    assert (len(endpoint.world.requests), kinds(details), len(details["candidates"])) == (36, {"no fix"}, 1)
+    assert len(endpoint.world.requests) == 36
+
+
+def test_a_gain_that_mends_no_shown_failure_survives_and_wins():
+    class Helps(InProcess):
+        """The new text helps on every task but those that the search may learn from."""
+
+        async def send(self, request):
+            system, *rest = request.messages
+            helped = rest and "Better" in system["content"] and not any(task in rest[0]["content"] for task in train)
+            return await super().send(
+                replace(request, messages=[{**system, "content": "RULE-0"}, *rest]) if helped else request
+            )
+
+    train = run(planted(), 20)["splits"]["train"]
+    endpoint = scripted(
+        lambda request, number: "Better." if number == 1 else f"Text {number}.", kinds=1, ease=-9, gain=9
+    )
+    assert "Better" in run(endpoint, 300, backend=Helps)["best"]["texts"]["system"]
+
+
+def test_nobody_is_bred_from_on_a_few_held_out_tasks():
+    journal = Journal()
+    details = run(planted(), 900, (40, 60, 2), journal=journal, concurrency=32)
+    sizes = {one["id"]: one["heldout"]["n"] for one in details["candidates"]}
+    parents = {parent for one in details["candidates"] for parent in one["parents"]}
+    assert len(parents) > 1 and min(sizes[parent] for parent in parents) >= 24
+    assert min(led.n for led in journal.record.leaders) >= 24
+
+
+def test_a_small_search_leaves_slots_idle_rather_than_breed_all_at_once():
+    peak = writing = 0
+
+    async def slow(assignment):
+        nonlocal peak, writing
+        peak = max(peak, writing := writing + 1)
+        await asyncio.sleep(0.02)
+        writing -= 1
+        return f"Text {assignment.id}."
+
+    run(planted(), 500, search={"proposer": slow}, concurrency=64)
+    assert peak == 2
+
+
+def test_a_search_starts_from_the_promoted_version():
+    endpoint = planted(**EASY)
+    promoted = simulate(endpoint).best
+    seeds = [one for one in run(endpoint, 100, seed=1)["candidates"] if not one["parents"]]
+    assert [(one["source"], one["texts"]) for one in seeds[1:]] == [("promoted:router@1", promoted.texts)]
+
+
+def test_general_advice_is_no_seed_beside_a_real_prompt():
+    sources = [
+        [one.get("source") for one in run(planted(), 60, seeds=None, base=base)["candidates"]]
+        for base in ({"text": "Route."}, None)
+    ]
+    assert ["starter:system/format" in own for own in sources] == [False, True]
 
 
 def test_patience_ends_a_search_that_gains_nothing():
@@ -132,7 +170,9 @@ def test_patience_ends_a_search_that_gains_nothing():
 
 
 def test_a_fixed_passage_is_in_every_candidate():
-    endpoint = scripted(lambda request, number: f"RULE-{number % 8} v{number}" + " No refunds." * (number % 2), gain=6)
+    endpoint = scripted(
+        lambda request, number: f"RULE-{number % 8} v{number}" + " No refunds." * (number % 3 == 0), gain=6
+    )
     details = run(endpoint, base={"text": "Route it. <fixed>No refunds.</fixed>"})
     assert "fixed" in kinds(details) and len(details["candidates"]) > 1
     assert all("No refunds." in one["texts"]["system"] for one in details["candidates"])
@@ -145,7 +185,8 @@ def test_long_traces_are_trimmed_to_the_reflectors_context():
     run(endpoint, 100, data=data, reflector={"context": 2000, "max_tokens": 500})
     assert endpoint.world.requests
     for request in endpoint.world.requests:
-        assert len(request) <= 3 * 1500 and "trimmed" in request and request.startswith(f"```\n{SEED_DIRECTIVE}")
+        assert len(request) <= 3 * 1500 and "trimmed" in request
+    assert endpoint.world.requests[0].startswith(f"```\n{SEED_DIRECTIVE}")
 
 
 def test_a_repeated_search_makes_no_call():

@@ -1,0 +1,1 @@
+"""Choosing worked examples from the train tasks, with no reflector."""

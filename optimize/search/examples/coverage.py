@@ -1,0 +1,61 @@
+"""Which examples stand best for the train tasks: a greedy choice, so that each task has a near example. Pure."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from directives.examples import WorkedExample
+
+TURN_BYTES = 40  # what a chat template adds to an example
+COMPARED_CHARS = 2000
+
+
+class Coverage:
+    """Two examples are near if their prompts are, and their answers. `classes` gives the class of those with one."""
+
+    def __init__(self, examples: Sequence[WorkedExample], classes: Mapping[WorkedExample, str]) -> None:
+        self._at, self._classes = {example: at for at, example in enumerate(examples)}, classes
+        answers = [classes.get(example, example.assistant) for example in examples]
+        self._nearness = (_nearness([example.user for example in examples]) + _nearness(answers)) / 2
+
+    def choose(
+        self, among: Sequence[WorkedExample], count: int, room: float, held: Sequence[WorkedExample] = ()
+    ) -> list[WorkedExample]:
+        """Up to `count` more than `held`, in `room` bytes. A class with fewer examples goes first."""
+        left, chosen = [example for example in among if example not in held], list[WorkedExample]()
+        nearest = self._nearness[[self._at[example] for example in held]].max(axis=0, initial=0)
+        while len(chosen) < count and (left := [example for example in left if size_of([example]) <= room]):
+            have = Counter(self._classes.get(example) for example in (*held, *chosen))
+            gains = np.maximum(self._nearness[[self._at[example] for example in left]] - nearest, 0).sum(axis=1)
+            # The root favours short examples, which cost less on every task, without shutting out long ones.
+            merits = [
+                (-have[self._classes.get(example)], gain / size_of([example]) ** 0.5)
+                for example, gain in zip(left, gains.tolist(), strict=True)
+            ]
+            chosen.append(best := left.pop(merits.index(max(merits))))
+            nearest, room = np.maximum(nearest, self._nearness[self._at[best]]), room - size_of([best])
+        return chosen
+
+    def mixed(self, examples: Sequence[WorkedExample], rng: random.Random) -> list[WorkedExample]:
+        """Each class is spread evenly, since a model leans toward the answers that it saw last."""
+        groups: defaultdict[str | None, list[WorkedExample]] = defaultdict(list)
+        for example in rng.sample(examples, len(examples)):
+            groups[self._classes.get(example)].append(example)
+        places = {one: (at + rng.random()) / len(own) for own in groups.values() for at, one in enumerate(own)}
+        return sorted(places, key=places.__getitem__)
+
+
+def size_of(examples: Sequence[WorkedExample]) -> int:
+    return sum(TURN_BYTES + sum(len(turn["content"].encode()) for turn in example.turns()) for example in examples)
+
+
+def _nearness(texts: Sequence[str]) -> NDArray[np.float64]:
+    """By pieces of words, which serve any language, and numbers and JSON too."""
+    from sklearn.feature_extraction.text import TfidfVectorizer  # late, because the import takes a second
+
+    ends = [text[-COMPARED_CHARS:] for text in texts]
+    vectors = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True).fit_transform(ends)
+    return np.asarray((vectors @ vectors.T).toarray())

@@ -1,0 +1,137 @@
+"""The proposer of worked examples: which, how many, and in what order."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Mapping
+from statistics import median
+
+from directives.compose import compose_system
+from directives.examples import WorkedExample, folded, read_examples, write_examples
+from directives.surfaces import wording
+from evaluators.scoring.answers import normalize
+from evaluators.tasks.task import Example
+from evaluators.workers.trace import BYTES_PER_TOKEN
+from optimize.search.config import Problem
+from optimize.search.examples.coverage import Coverage, size_of
+from optimize.search.examples.sources import ExampleMaker
+from optimize.search.proposer import Assignment, RefusalError
+
+FIRST_COUNT, FOR_EACH_CLASS = 8, 2
+GROWTH, DROPPED, SWAPPED = 0.6, 1 / 3, 1 / 4
+MOST_CONSIDERED = 400
+# The rest stay free to show what the examples have not yet taught.
+SHARE_OF_TRAIN = 0.75
+# Of what the controls can match, and of the worker's context.
+SHARE_OF_LIMITS = 0.75
+PLAIN_BYTES_PER_TOKEN = 4
+KEYS, REPLIES = "keys", "replies"
+
+
+class Picker:
+    """`passed` holds a reply that the judge passed for some train tasks, and grows as the search goes on.
+
+    `blind_tokens` is what one attempt with the base prompt takes.
+    """
+
+    def __init__(self, problem: Problem, passed: Mapping[str, str], blind_tokens: float) -> None:
+        self._problem, self._passed, self._blind_tokens = problem, passed, blind_tokens
+        self._rng = random.Random(f"{problem.seed}/{len(problem.journal.record.rollouts)}")
+        self._maker = ExampleMaker(problem.train, wording(problem.seeds[0].texts))
+        self._labels = problem.template.directive.labels
+        self._most = most_examples(problem.config.max_examples, len(problem.train))
+        self._started: Counter[str] = Counter()
+
+    async def propose(self, assignment: Assignment) -> str:
+        held = list(dict.fromkeys(read_examples(assignment.text)))
+        untried = [source for source in self._sources() if not self._started[source]]
+        if untried or not held:
+            source, held = min(self._sources(), key=self._started.__getitem__), []
+        else:
+            keys = {example.key.answer.strip() for example in assignment.train}
+            source = KEYS if all(one.assistant in keys for one in held) else self._sources()[-1]
+        pool = self._pool(assignment, source)
+        taken = {folded(example.user) for example in held}
+        free = {task: example for task, example in pool.items() if folded(example.user) not in taken}
+        if not held and not free:
+            raise RefusalError("no examples", "no train task has a key or a passing reply that can be an example")
+        coverage, room = self._coverage([*held, *free.values()]), self._room(assignment)
+        if held:
+            failed = {case.example.task.id for case in assignment.tried if case.rollout.score < 1}
+            return write_examples(self._changed(assignment.edit, held, free, failed, coverage, room))
+        count = min(self._most, max(FIRST_COUNT, FOR_EACH_CLASS * len(self._labels)) * 2 ** self._started[source])
+        self._started[source] += 1
+        if not (first := coverage.choose(list(free.values()), count, room)):
+            raise RefusalError("no examples", f"none fits in the {max(0, room):,.0f} bytes that examples may take")
+        return write_examples(coverage.mixed(first, self._rng))
+
+    def _changed(
+        self,
+        edit: str,
+        held: list[WorkedExample],
+        free: Mapping[str, WorkedExample],
+        failed: set[str],
+        coverage: Coverage,
+        room: float,
+    ) -> list[WorkedExample]:
+        """New examples go last, so that an endpoint's cache of the earlier ones still serves."""
+        if edit == "reorder":
+            return coverage.mixed(held, self._rng)
+        failures = [example for task, example in free.items() if task in failed]
+        wanted = min(math.ceil(GROWTH * len(held)), self._most - len(held))
+        kept = held
+        if edit != "add" or wanted < 1 or not coverage.choose(list(free.values()), 1, room - size_of(held)):
+            gone = math.ceil(DROPPED * len(held) if edit == "drop" else min(SWAPPED * len(held), len(failures) + 1))
+            best = coverage.choose(held, max(1, len(held) - gone), room)
+            kept, wanted = [one for one in held if one in best], 0 if edit == "drop" else len(held) - len(best)
+        new: list[WorkedExample] = []
+        for among in (failures, list(free.values())):
+            new += coverage.choose(among, wanted - len(new), room - size_of([*kept, *new]), [*kept, *new])
+        return [*kept, *coverage.mixed(new, self._rng)]
+
+    def _sources(self) -> list[str]:
+        """Keys alone would stop a worker that reasons before it answers, so its own replies are then tried too."""
+        grading = self._problem.grading
+        if not grading.keys_may_answer:
+            return [REPLIES]
+        lengths = [(len(self._passed[one.task.id]), len(one.key.answer)) for one in self._with_replies()]
+        reasons = bool(lengths) and median(reply - 2 * key for reply, key in lengths) > 40
+        return [KEYS, REPLIES] if lengths and (reasons or not grading.keys_answer) else [KEYS]
+
+    def _with_replies(self) -> list[Example]:
+        return [example for example in self._problem.train if example.task.id in self._passed]
+
+    def _pool(self, assignment: Assignment, source: str) -> dict[str, WorkedExample]:
+        """By task id, one for each prompt. Of a large split it takes the tasks tried, and a sample of each class."""
+        train = self._with_replies() if source == REPLIES else assignment.train
+        seen, ranks = Counter[str](), {case.example.task.id: -1 for case in assignment.tried}
+        for example in self._rng.sample(list(train), len(train)):
+            seen[example.key.answer] += 1
+            ranks.setdefault(example.task.id, seen[example.key.answer] if self._labels else 0)
+        pool = {}
+        for example in sorted(train, key=lambda one: ranks[one.task.id])[:MOST_CONSIDERED]:
+            answer = self._passed[example.task.id] if source == REPLIES else example.key.answer
+            if made := self._maker.make(example.task, answer):
+                pool[folded(made.user)] = example.task.id, made
+        return dict(pool.values())
+
+    def _coverage(self, examples: list[WorkedExample]) -> Coverage:
+        read = {one: normalize("label", one.assistant, self._labels) for one in examples if self._labels}
+        return Coverage(examples, {example: label for example, label in read.items() if label})
+
+    def _room(self, assignment: Assignment) -> float:
+        """In bytes. A directive that costs more than the controls may spend could never pass the gate."""
+        problem, directive = self._problem, self._problem.template.directive
+        limits = [float(problem.config.example_bytes)]
+        system = len(compose_system(assignment.texts).encode())
+        if self._blind_tokens:
+            matched = SHARE_OF_LIMITS * problem.max_attempts / directive.k - 1
+            grown = system - len(compose_system(problem.base.directive.texts).encode())
+            limits.append(matched * self._blind_tokens * PLAIN_BYTES_PER_TOKEN - grown)
+        if context := directive.settings["model"].get("context"):
+            limits.append((SHARE_OF_LIMITS * context - self._blind_tokens) * BYTES_PER_TOKEN - system)
+        return min(limits)
+
+
+def most_examples(allowed: int, train: int) -> int:
+    return max(1, min(allowed, int(SHARE_OF_TRAIN * train)))

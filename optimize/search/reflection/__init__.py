@@ -1,0 +1,1 @@
+"""Asking a model to rewrite a text, and reading its reply."""

@@ -1,0 +1,117 @@
+"""The sections of a reflection that show how the text has done. Each takes about `room` bytes at most."""
+
+import json
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from difflib import ndiff
+
+from directives.compose import paragraphs, placeholders
+from evaluators.tasks.task import Example
+from evaluators.workers.trace import render_attempt, render_task, trim
+from optimize.search.proposer import Assignment, Case, Change
+
+MOST_SUCCESSES = 2
+MOST_TASKS, MOST_TASK_BYTES, LONGEST_ROW = 80, 12_000, 900
+SHOWN_OF_A_CHANGE = 500
+NO_ANSWER = "no answer"
+
+
+def cases(assignment: Assignment, room: int) -> str:
+    title = "Success" if assignment.edit == "distil" else "Failure"
+    return _in_full(title, assignment.cases, assignment, room)
+
+
+def successes(assignment: Assignment, room: int, rng: random.Random) -> str:
+    """Those that needed a retry come first, since only they show a retry at work."""
+    passed = [case for case in _not_shown(assignment) if case.rollout.score >= 1]
+    passed.sort(key=lambda case: (not case.rollout.chosen.steered, rng.random()))
+    return _in_full("Success", passed[:MOST_SUCCESSES], assignment, room)
+
+
+def classes(assignment: Assignment, labels: Sequence[str], room: int) -> str:
+    """Without `labels`, the answers are classes if a few of them serve all the train tasks."""
+    counts = Counter(example.key.answer.strip().casefold() for example in assignment.train)
+    names = labels or sorted({example.key.answer.strip() for example in assignment.train})
+    if not labels and (len(counts) * 4 > len(assignment.train) or "" in counts):
+        return ""
+    mistakes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for case in assignment.tried:
+        if case.rollout.score < 1:
+            mistakes[case.example.key.answer.strip().casefold()][_answer(case, 60)] += 1
+    lines = []
+    for name in names:
+        given = ", ".join(f"{answer} ({count})" for answer, count in mistakes[name.casefold()].most_common(4))
+        lines.append(f"- {name}: {counts[name.casefold()]} train tasks" + (f"; wrongly given {given}" if given else ""))
+    return "# The classes\n" + trim("\n".join(lines), room)
+
+
+def more_tasks(assignment: Assignment, room: int, rng: random.Random) -> str:
+    """A task with its key costs no call of the worker, and many of them show rules that two traces cannot."""
+    tried = {case.example.task.id: case for case in _not_shown(assignment)}
+    shown = {case.example.task.id for case in assignment.cases}
+    sample = rng.sample(list(assignment.train), min(MOST_TASKS, len(assignment.train)))
+    untried = [one for one in sample if one.task.id not in tried and one.task.id not in shown and one.key.answer]
+    worst_first = sorted(tried.values(), key=lambda case: case.rollout.score)
+    rows, left = [], min(room, MOST_TASK_BYTES)
+    for example in [*(case.example for case in worst_first), *untried][:MOST_TASKS]:
+        row = {"task": trim(_task(example, assignment), LONGEST_ROW), "expected": trim(example.key.answer, 300)}
+        if case := tried.get(example.task.id):
+            row["worker"] = "right" if case.rollout.score >= 1 else f"wrong: {_answer(case, 200)}"
+        line = " | ".join(f"{name}: {' '.join(value.split())}" for name, value in row.items() if value)
+        if (left := left - len(line.encode())) < 0:
+            break
+        rows.append(f"- {line}")
+    return "# More train tasks\n" + "\n".join(rows) if rows else ""
+
+
+def history(assignment: Assignment, room: int) -> str:
+    changes = [_change(change, room // len(assignment.history)) for change in assignment.history]
+    return "# Changes tried so far, with scores on other tasks\n" + "\n".join(changes) if changes else ""
+
+
+def _change(change: Change, room: int) -> str:
+    lines = list(ndiff(change.old.splitlines(), change.new.splitlines()))
+    added, removed = (" ".join(line[2:] for line in lines if line.startswith(sign)).strip() for sign in "+-")
+    what = f"Wrote: {added}" if added else f"Removed: {removed}"
+    scores = f"From {change.before:.2f} to {change.after:.2f} on {change.n} tasks, at {len(change.new):,} characters."
+    return f"- {scores} {trim(what, min(room, SHOWN_OF_A_CHANGE))}"
+
+
+def _not_shown(assignment: Assignment) -> list[Case]:
+    shown = {case.example.task.id for case in assignment.cases}
+    return [case for case in assignment.tried if case.example.task.id not in shown]
+
+
+def _answer(case: Case, room: int) -> str:
+    shot = case.rollout.chosen
+    if shot.answer:
+        return trim(shot.answer, room)
+    return NO_ANSWER if room < 100 else f"{NO_ANSWER} ({shot.attempt.status}) in {trim(shot.output, room)!r}"
+
+
+def _task(example: Example, assignment: Assignment) -> str:
+    """With the value of each column that a text names."""
+    named = sorted({name for text in assignment.texts.values() for name in placeholders(text)} & {*example.task.fields})
+    values = (f"{{{{{name}}}}} = {json.dumps(example.task.fields[name], ensure_ascii=False)}" for name in named)
+    return "\n".join([*values, render_task(example.task)])
+
+
+def _in_full(title: str, shown: Sequence[Case], assignment: Assignment, room: int) -> str:
+    traces = (_trace(case, assignment, room // len(shown)) for case in shown)
+    return paragraphs(*(f"# {title} {number}\n{trace}" for number, trace in enumerate(traces, 1)))
+
+
+def _trace(case: Case, assignment: Assignment, room: int) -> str:
+    work, key = case.rollout.work, case.example.key
+    share = room // 2 // (len(work.shots) + len(work.critiques))
+    parts = [trim(_task(case.example, assignment), room // 4)]
+    for at, shot in enumerate(work.shots):
+        label = "Reply" if len(work.shots) == 1 else f"Attempt {at + 1}{' (kept)' if at == work.chosen else ''}"
+        parts.append(f"## {label}\n{trim(render_attempt(shot.attempt), share * 3 // 4)}")
+        if shot.check:
+            parts.append(f"Check: {shot.score:g} of 1. {trim(shot.feedback, share // 4)}".strip())
+        if at < len(work.critiques):
+            parts.append(f"Analyst: {trim(work.critiques[at].text, share)}")
+    verdict = f"## Verdict\nScore: {case.rollout.score:g} of 1. {trim(case.rollout.grade.feedback, room // 8)}".strip()
+    return "\n".join([*parts, verdict, *([f"Expected: {trim(key.answer, room // 8)}"] if key.answer else [])])

@@ -1,0 +1,55 @@
+"""The sections of a reflection that say what the job is, and how the text is used and graded."""
+
+from directives.compose import paragraphs
+from directives.surfaces import kind_of
+from evaluators.strategies.builtin import find_strategy
+from evaluators.workers.trace import trim
+from optimize.search.config import Problem
+from optimize.search.proposer import Assignment
+from optimize.search.reflection.replies import fenced
+
+MOST_OF_EXAMPLES = 1500
+_SELECTORS = {
+    "check": "It stops at the first attempt that passes a check, or else keeps the one that the check likes best.",
+    "vote": "The most common answer is kept.",
+    "check_vote": "Of the attempts that a check likes best, the most common answer is kept.",
+}
+_RETRY = (
+    "For a retry the worker sees its system prompt, the task and its last attempt. One message then gives it the "
+    "check's feedback, the analyst's advice if there is an analyst, and the refine text, in that order. The analyst "
+    "sees the task, the attempt and the check's feedback, and never the expected answer."
+)
+
+
+def goal(problem: Problem) -> str:
+    given = problem.config.goal
+    return f"# The job\n{given.text if given else 'Infer it from the tasks and the expected answers below.'}"
+
+
+def worker(problem: Problem, assignment: Assignment, room: int) -> str:
+    directive = problem.template.directive
+    model = directive.settings["model"]
+    lines = [f"It is {model['name']}, at temperature {model['temperature']:g}."]
+    if most := model.get("max_tokens"):
+        lines.append(f"A reply is cut off at {most:,} tokens, and then scores 0.")
+    if assignment.key == "analyst" and (analyst := directive.settings["analyst"]):
+        lines.append(f"The analyst is {analyst['name']}, and may write {analyst['max_tokens']:,} tokens.")
+    if directive.k > 1:
+        lines.append(f"It has up to {directive.k} attempts at a task. {_SELECTORS[directive.selector]}")
+        lines += [_RETRY] if "refine" in find_strategy(directive.strategy).uses else []
+    lines.append(problem.grading.explanation)
+    if assignment.tried:
+        mean = sum(case.rollout.score for case in assignment.tried) / len(assignment.tried)
+        lines.append(f"With this text it scored {mean:.2f} on the {len(assignment.tried)} train tasks that it has had.")
+    return "# The worker\n" + trim("\n".join(lines), room)
+
+
+def others(assignment: Assignment, room: int) -> str:
+    texts = {key: text for key, text in assignment.texts.items() if key != assignment.key and text}
+    parts = []
+    for key, text in texts.items():
+        size, about = room // len(texts), key
+        if kind_of(key).place == "turns":
+            size, about = min(size, MOST_OF_EXAMPLES), f"{len(text.splitlines())} {kind_of(key).role}"
+        parts.append(f"{about}:\n{fenced(trim(text, size))}")
+    return "# Also in use, and staying as it is\n" + paragraphs(*parts) if parts else ""

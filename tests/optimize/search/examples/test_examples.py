@@ -1,0 +1,126 @@
+"""The search for examples, against a worker that can only imitate the examples that it is shown."""
+
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import directives
+from directives.errors import InputError
+from directives.examples import read_examples
+from tests.support.planted import simulate
+from tests.support.planted_endpoint import Endpoint, World
+
+TEAMS = ("billing", "shipping", "account")
+
+
+class Imitator(Endpoint):
+    """It answers as the example on the task's own topic did. With none, it knows only the topics in `known`."""
+
+    def __init__(self, known=None):
+        super().__init__(World(), 0.0, 0.0)
+        self.known, self.asked = known or {}, []
+
+    def _complete(self, request):
+        answer = super()._complete(request)
+        if request["model"] == "worker":
+            self.asked.append(request["messages"])
+            *earlier, task = [message["content"] for message in request["messages"] if message["role"] != "system"]
+            shown = self.known | dict(zip(map(topic, earlier[::2]), earlier[1::2], strict=True))
+            answer["choices"][0]["message"]["content"] = shown.get(topic(task), "No idea.")
+        return answer
+
+
+def topic(prompt):
+    return "".join(re.findall(r"topic (\w+)", prompt))
+
+
+def rows(topics, **columns):
+    return [
+        {"prompt": f"Ticket {number} is on topic x{number % topics}", "answer": TEAMS[number % topics % 3], **columns}
+        for number in range(150)
+    ]
+
+
+def run(endpoint, topics=6, calls=400, **changes):
+    settings = {"surface": "examples", "judge": "label", "data": {"path": rows(topics)}, "search": {"max_calls": calls}}
+    return simulate(endpoint, split=(60, 30, 60), base={"text": "Route it. " * 20}, **settings | changes)
+
+
+def examples_of(texts):
+    return read_examples(texts.get("examples", ""))
+
+
+def test_examples_are_promoted_with_no_reflector_and_an_agent_gets_what_was_measured():
+    endpoint = Imitator()
+    result = run(endpoint)
+    assert (result.verdict, result.gate["score"], endpoint.calls["reflector"]) == ("promoted", 1, 0)
+    assert result.gate["controls"]["vote@cost"]["k"] > 1.5  # their tokens are cost, which the controls match
+    directive, prompts = directives.load("router"), {row["prompt"] for row in rows(6)}
+    assert sum(directive.messages(prompt) in endpoint.asked for prompt in prompts) >= 90
+    assert any("become examples" in note for note in result.details["notes"])
+
+
+def test_only_train_tasks_are_examples_and_none_is_scored_with_itself():
+    endpoint, data = Imitator(), [row | {"id": str(number)} for number, row in enumerate(rows(20))]
+    details = run(endpoint, data={"path": data}).details
+    train = {data[int(task)]["prompt"] for task in details["splits"]["train"]}
+    assert set() < {one.user for own in details["candidates"] for one in examples_of(own["texts"])} <= train
+    assert all(messages[-1] not in messages[:-1] for messages in endpoint.asked)
+
+
+def test_the_first_set_covers_a_rare_class():
+    data = [row | {"answer": "billing"} if number % 15 > 2 else row for number, row in enumerate(rows(3))]
+    first = next(one for one in run(Imitator(), data={"path": data}).details["candidates"] if one["parents"])
+    assert min(Counter(one.assistant for one in examples_of(first["texts"]))[team] for team in TEAMS) >= 2
+
+
+def test_failures_become_examples():
+    result = run(Imitator(), topics=24, calls=600)
+    assert len({topic(one.user) for one in examples_of(result.best.texts)}) >= 21
+    assert result.details["best"]["origin"] in ("add", "swap", "drop", "reorder")
+
+
+def test_the_most_examples_can_be_set():
+    details = run(Imitator(), topics=24, search={"max_calls": 400, "max_examples": 5}).details
+    assert max(len(examples_of(one["texts"])) for one in details["candidates"]) == 5
+
+
+def test_a_worker_that_reasons_also_gets_its_own_passing_replies():
+    working = "The topic points to one team, and nothing in the ticket speaks against it.\nAnswer: billing"
+    details = run(Imitator({"x0": working, "x3": working})).details
+    answers = [{one.assistant for one in examples_of(own["texts"])} for own in details["candidates"]]
+    assert {working} in answers and set(TEAMS) in answers
+
+
+def test_a_key_that_is_no_answer_is_never_shown():
+    data = [
+        {"prompt": row["prompt"], "answer": json.dumps({"facts": [{"name": "team", "keywords": ["billing"]}]})}
+        for row in rows(2)
+    ]
+    endpoint = Imitator({"x0": "It is billing."})
+    details = run(endpoint, data={"path": data}, judge="checklist").details
+    assert {one.assistant for own in details["candidates"] for one in examples_of(own["texts"])} == {"It is billing."}
+
+
+def test_an_example_holds_the_columns_that_its_answer_rests_on():
+    settings = {"surface": "examples", "judge": "label", "data": {"path": rows(6, plan="gold")}}
+    result = simulate(Imitator(), split=(60, 30, 60), base={"text": "Route it for {{plan}}. " * 9}, **settings)
+    assert {one.context for one in examples_of(result.best.texts)} == {"plan: gold"}
+
+
+def test_examples_evolve_beside_a_system_prompt():
+    endpoint = Imitator()
+    result = run(endpoint, topics=24, surface="system+examples")
+    assert result.verdict == "promoted" and endpoint.calls["reflector"] and examples_of(result.best.texts)
+
+
+def test_a_file_of_examples_can_be_gated_and_a_bad_one_is_named():
+    lines = [json.dumps({"user": f"On topic x{at} <fixed> {{{{x}}}}", "assistant": TEAMS[at % 3]}) for at in range(6)]
+    Path("mine.jsonl").write_text("\r\n".join(lines))
+    assert run(Imitator(), directive="mine.jsonl").verdict == "promoted"
+    Path("mine.jsonl").write_text(f"{lines[0]}\nquestion, answer")
+    with pytest.raises(InputError, match=r"directive: .*line 2 is no example"):
+        run(Imitator(), directive="mine.jsonl")
