@@ -1,7 +1,9 @@
 """`beatblind optimize` and `beatblind gate`."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from hydra.types import RunMode
 
@@ -13,9 +15,12 @@ from optimize.commands.sweep.command import sweep
 from optimize.execute import execute, plan
 from optimize.job.config import Config, validate
 from optimize.job.experiment import prepare
+from optimize.state.journal import first_config
 from optimize.views.terminal.console import console, say
 
 SHOW = "--cfg"
+DEFAULT_JOB = "preset=meetings"
+_OF_ANY_JOB = {"model", "reflector", "search", "gate", "budget", "concurrency", "seed", "out", "dry_run"}
 MULTIRUN = {"-m", "--multirun", "hydra.mode=MULTIRUN"}
 
 
@@ -26,6 +31,8 @@ def optimize(arguments: Sequence[str]) -> int:
         given = composer.settings(settings)
         if "tune" in given:
             return sweep(composer, settings, only_show=SHOW in arguments)
+        if _names_no_job(given):
+            given = composer.settings([DEFAULT_JOB, *settings])
     if "sweep" in given or hydra.sweeper.get("params") or any(one.startswith("hydra/launcher=") for one in settings):
         raise InputError("sweep.*, hydra.sweeper.params and hydra/launcher act only in a sweep. Add -m.")
     return _run(searchable(validate(Config, given)), arguments)
@@ -41,6 +48,12 @@ def gate(arguments: Sequence[str]) -> int:
     if config.directive is None:
         raise InputError("directive is not set. Add directive=<file>, the text to put through the gate.")
     return _run(config, arguments)
+
+
+def _names_no_job(given: Mapping[str, Any]) -> bool:
+    """A run that began on the demo's tasks goes on with them."""
+    earlier = first_config(Path(str(given["out"]))) if given.get("out") else {}
+    return given.keys() <= _OF_ANY_JOB and earlier.get("data", {}).get("kind") != "demo"
 
 
 def _run(config: Config, arguments: Sequence[str]) -> int:
