@@ -9,13 +9,20 @@ its own. Runs work in FOLDER, and resume. A cell that is in the results file is 
 import argparse
 import asyncio
 import json
+import random
+import tempfile
+from collections import defaultdict
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
 from filelock import FileLock
+from tokenizers import Tokenizer
 
+from directives.directive import Directive
+from directives.examples import WorkedExample, read_examples, write_examples
+from evaluators.measure.statistics import bootstrap
 from evaluators.models.accounts import NOTHING
 from evaluators.models.cache import ReplyCache
 from optimize.job.config import Config, validate
@@ -25,6 +32,7 @@ from optimize.job.plan import make_plan
 from optimize.job.resume import begin
 from optimize.job.runtime import open_runtime
 from optimize.state.journal import open_journal
+from tests.benchmarks.real.endpoint import prefix_and_tail
 from tests.benchmarks.real.with_gepa import search_with_gepa
 
 TASKS = {"bank_routing": ("csv", "label", 8), "restaurant_slots": ("jsonl", "json", 64)}
@@ -91,6 +99,25 @@ async def search(cell):
         return texts, {"calls": record.accounts.spend.calls, "heldout": round(claimed, 3)}
 
 
+def random_examples(cell, winner, draw):
+    """The base with random train rows: as many as the winner has or, if it has other texts, of as many tokens."""
+    experiment = prepare(validate(Config, cell.settings()))
+    rows = random.Random(f"{cell.seed}/{draw}").sample(experiment.splits.train, len(experiment.splits.train))
+    options = [
+        experiment.base.texts
+        | {"examples": write_examples(WorkedExample(one.task.prompt, one.key.answer) for one in rows[:count])}
+        for count in range(len(rows) + 1)
+    ]
+    if cell.tool == "examples":
+        return options[len(read_examples(winner.get("examples", "")))]
+    tokenizer = Tokenizer.from_pretrained(f"HuggingFaceTB/SmolLM2-{cell.given.size}-Instruct")
+
+    def tokens(texts):
+        return len(tokenizer.encode(prefix_and_tail(Directive("any", texts).messages("?"))[0]).ids)
+
+    return min(options, key=lambda texts: abs(tokens(texts) - tokens(winner)))
+
+
 async def on_fresh_rows(cell, texts):
     """`rows` has a 1 or a 0 for each fresh row, so that two cells can be paired."""
     data = cell.settings()["data"]["path"]
@@ -103,6 +130,7 @@ async def on_fresh_rows(cell, texts):
     return {
         "score": round(fmean(one.score for one in rollouts), 3),
         "tokens": round(fmean(one.usage.tokens for one in rollouts)),
+        "examples": len(read_examples(texts.get("examples", ""))),
         "rows": "".join(str(int(one.score)) for one in rollouts),
     }
 
@@ -112,7 +140,7 @@ def kept_results(path):
 
 
 def keep(path, name, figures):
-    with FileLock(path.with_suffix(".lock")):
+    with FileLock(Path(tempfile.gettempdir(), "yardstick.lock")):
         path.write_text(json.dumps(kept_results(path) | {name: figures}, indent=1, sort_keys=True) + "\n")
     print(name, {key: value for key, value in figures.items() if key != "rows"}, flush=True)
 
@@ -121,6 +149,24 @@ async def measure(cell):
     if cell.name not in kept_results(cell.given.results):
         texts, figures = await search(cell)
         keep(cell.given.results, cell.name, figures | await on_fresh_rows(cell, texts))
+    for draw in range(cell.given.draws if "examples" in cell.tool else 0):
+        if (name := f"{cell.name}-random{draw}") not in kept_results(cell.given.results):
+            texts = random_examples(cell, (await search(cell))[0], draw)
+            keep(cell.given.results, name, await on_fresh_rows(cell, texts))
+
+
+def table(results):
+    """A line for each model, task and tool: the mean over its seeds and draws."""
+    cells = defaultdict(list)
+    for name, figures in results.items():
+        size, task, tool, _, *drawn = name.split("-")
+        cells[size, task, f"random, matched to {tool}" if drawn else tool].append(figures)
+    lines = ["| Worker | Task | Tool | Runs | Fresh score | 95% interval | Tokens a task |", "| --- " * 7 + "|"]
+    for key, runs in sorted(cells.items()):
+        rows = bootstrap([fmean(map(int, row)) for row in zip(*(run["rows"] for run in runs), strict=True)])
+        figures = f"{rows.mean:.3f} | {rows.ci[0]:.2f} to {rows.ci[1]:.2f} | {fmean(run['tokens'] for run in runs):.0f}"
+        lines.append(f"| {' | '.join(key)} | {len(runs)} | {figures} |")
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":
@@ -130,6 +176,7 @@ if __name__ == "__main__":
     parser.add_argument("--tasks", nargs="*", choices=TASKS, default=list(TASKS))
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    parser.add_argument("--draws", type=int, default=3, help="of random examples, for each winner with examples")
     parser.add_argument("--size", default="1.7B", help="of the model that the endpoint serves")
     parser.add_argument("--url", default="http://127.0.0.1:8471/v1")
     parser.add_argument("--concurrency", type=int, default=8)
@@ -139,3 +186,4 @@ if __name__ == "__main__":
         for task in given.tasks:
             for tool in given.tools:
                 asyncio.run(measure(Cell(given, task, tool, seed)))
+    print(table(kept_results(given.results)))
