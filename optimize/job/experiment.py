@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from directives.compose import fill, placeholders
 from directives.digest import digest
@@ -127,7 +127,14 @@ class Experiment:
         return self.config.out or Path("runs") / f"{self.config.name}-{digest(self.identity, search)[:8]}"
 
 
+Kind = TypeVar("Kind", bound=Experiment)
+
+
 def prepare(config: Config) -> Experiment:
+    return prepare_as(Experiment, config)
+
+
+def prepare_as(kind: type[Kind], config: Config) -> Kind:
     config = pin_promoted(config)
     reader = TextReader()
     template = _template(config)
@@ -153,7 +160,7 @@ def prepare(config: Config) -> Experiment:
     template = replace(template, labels=labels, settings={**template.settings, "fixed": reader.fixed})
     current = current and (replace(current, evidence={}) if current.version else replace(template, texts=current.texts))
     base = replace(template, texts=base_texts, strategy="sample", k=1)
-    experiment = Experiment(config, splits, template, base, seeds, current, reader.fixed)
+    experiment = kind(config, splits, template, base, seeds, current, reader.fixed)
     for role, model in experiment.models.items():
         require_named(role, model)
     require_prices(experiment)

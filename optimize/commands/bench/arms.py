@@ -1,7 +1,7 @@
 """What a bench compares. Each arm is settled by `prepare`, so it is the very arm that the gate would measure."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -18,7 +18,7 @@ from evaluators.strategies.builtin import find_strategy
 from evaluators.strategies.research.drivers import DRIVERS
 from evaluators.tasks.task import Example
 from optimize.job.config import Config, Inline, NoModel, TextsSource
-from optimize.job.experiment import Experiment, needs_analyst, prepare
+from optimize.job.experiment import Experiment, needs_analyst, prepare_as
 from optimize.job.texts import TextReader, promoted, starter_texts
 
 DEFAULT_K = 4
@@ -91,8 +91,7 @@ def prepare_bench(config: BenchConfig) -> Bench:
     for surface in config.texts:
         if not any(members(arm.texts, surface) for arm in arms.values()):
             raise InputError(f"texts.{surface}: no arm of this bench uses it. Add one that does, or remove it.")
-    parts = {part.name: getattr(sample, part.name) for part in fields(sample)}
-    bench = Bench(**parts, settings=settings, arms=arms, notes=notes)
+    bench = replace(sample, settings=settings, arms=arms, notes=notes)
     if len(bench.tasks) < FEWEST_TASKS:
         raise InputError(
             f"data.split: a bench runs on the train and held-out tasks, and has {len(bench.tasks)} of them. "
@@ -126,9 +125,11 @@ def _idle_keys(config: BenchConfig) -> list[str]:
     return [f"surface is not used: it {idle}."] if "surface" in config.model_fields_set else []
 
 
-def _settle(config: Config, **changes: Any) -> Experiment:
+def _settle(config: Config, **changes: Any) -> Bench:
     """With a `directive`, even an empty one, there is no search and so no reflector."""
-    return prepare(config.model_copy(update={"surface": ("system",), "directive": {}, "seeds": None, **changes}))
+    return prepare_as(
+        Bench, config.model_copy(update={"surface": ("system",), "directive": {}, "seeds": None, **changes})
+    )
 
 
 def _strategy_arm(config: Config, name: str, k: int) -> tuple[str, Directive]:

@@ -25,7 +25,7 @@ _STYLES = {"oracle": "dim"}
 _LEGEND = (
     "Costs are in blind attempts. The control shown is the strongest of blind, random@k (the arm's own selector) and "
     "vote@k, with k raised toward the arm's cost. q is one-sided, against every control, and adjusted for the number "
-    f"of arms (Benjamini-Hochberg); * marks q <= {FIRST_ALPHA} with an interval that lies above zero."
+    f"of arms (Benjamini-Hochberg); * marks q <= {FIRST_ALPHA} where the gate's rule holds too."
 )
 _SHORT_LEGEND = f"Costs are in blind attempts. q is one-sided (Benjamini-Hochberg); * marks q <= {FIRST_ALPHA}."
 
