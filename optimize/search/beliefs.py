@@ -23,6 +23,8 @@ DRIFT_PRIORS, DRIFT_SPREAD = (0.015, -0.015, 0.03), 0.02
 # A step is this wide for the smallest change, and wider by this much for a text that is all new.
 STEP_SPREAD, SPREAD_OF_NEW = 0.05, 0.15
 FEW_WORDS = 20
+# Whole rewrites of one parent mend the same glaring faults, so their steps have this correlation.
+SIBLING_LIKENESS = 0.6
 # Pseudo-counts that hold a task's difficulty near zero, and the noise near its prior, until there is evidence.
 TASK_PRIOR_WEIGHT = 3
 NOISE_PRIOR, NOISE_PRIOR_WEIGHT = 0.2, 20
@@ -53,6 +55,11 @@ class Beliefs:
                 variance += STEP_SPREAD**2
             else:
                 weights[self._at(parent)] = 1 / len(parents)
+        if siblings := [one for one in self.live if len(parents) == 1 and _same_change(one, candidate)]:
+            likeness = SIBLING_LIKENESS * _share_changed(candidate)
+            pull = len(siblings) * likeness / (1 + (len(siblings) - 1) * likeness)
+            weights, known, variance = weights * (1 - pull), known * (1 - pull), variance * (1 - pull * likeness)
+            weights[[self._at(one) for one in siblings]] = pull / len(siblings)
         shared = self._covariance @ weights
         self._mean = np.append(self._mean, weights @ self._mean + known)
         self._covariance = np.block([[self._covariance, shared[:, None]], [shared, weights @ shared + variance]])
@@ -120,6 +127,15 @@ class Beliefs:
     def _difficulty(self, task: str) -> float:
         total, weight = self._residuals[task]
         return total / weight
+
+
+def _same_change(first: Candidate, second: Candidate) -> bool:
+    """Whether they have one parent, and changed the same texts of it."""
+    if first.parents != second.parents:
+        return False
+    old = first.parents[0].texts
+    keys = [{key for key, text in one.texts.items() if old.get(key) != text} for one in (first, second)]
+    return keys[0] == keys[1]
 
 
 def _share_changed(child: Candidate) -> float:

@@ -100,6 +100,18 @@ def test_a_text_that_is_all_new_may_be_far_from_its_parent():
     assert beliefs.estimate(new) > max(0.8, beliefs.estimate(touched))
 
 
+def test_whole_rewrites_of_one_parent_tell_of_each_other():
+    def text(letter):
+        return {"system": " ".join(f"{letter}{number}" for number in range(100))}
+
+    parent = Candidate(Proposed("c0", (), text("a"), "seed", "arm"), None, ())
+    first, second = (Candidate(Proposed("c1", (), text(one), "rewrite", "arm"), None, (parent,)) for one in "bc")
+    beliefs = believing(parent, first, second)
+    beliefs.observe(parent, rollouts([0] * 200, "a"))
+    beliefs.observe(first, rollouts([1] * 200, "b"))
+    assert 0.4 < beliefs.estimate(second) < 0.7
+
+
 def test_the_child_of_a_retired_parent_still_starts_from_it():
     beliefs = believing(parent := candidate())
     beliefs.observe(parent, rollouts([0.9] * 200))
