@@ -42,9 +42,11 @@ class Breeder:
         max_chars = problem.config.max_chars or max(DEFAULT_MAX_CHARS, round(GROWTH_ALLOWED * longest))
         self._guards = Guards(max_chars, problem.fixed, problem.train, problem.template.directive.labels)
         self._picker = Picker(problem, self.training.passed, blind_tokens)
-        self._writer: Proposer | None = problem.reflector and Reflector(problem.reflector, problem, self._guards)
+        self._writer: Proposer | None = None
         if problem.config.proposer:
             self._writer = OwnProposer(problem.config.proposer)
+        elif problem.reflector:
+            self._writer = Reflector(problem.reflector, problem, self._guards)
         self._arms = {proposal.arm for proposal in [*record.candidates.values(), *record.pending.values()]}
         self._next_number = next_number(record)
 

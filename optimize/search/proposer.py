@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from evaluators.measure.rollout import Rollout
 from evaluators.scoring.functions import UserCodeError, call_user, load_function, load_object
@@ -67,7 +67,7 @@ class OwnProposer:
     """The user's function, or an object with a `propose` method. Either may be async."""
 
     def __init__(self, given: object) -> None:
-        found = load_object(given, "search.proposer") if isinstance(given, str) else given
+        found: Any = load_object(given, "search.proposer") if isinstance(given, str) else given
         self._function = load_function(getattr(found, "propose", found), "search.proposer", "assignment")
 
     async def propose(self, assignment: Assignment) -> str:
