@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from directives.errors import InputError
-from directives.examples import folded, read_examples
+from directives.examples import INSTRUCTING_ROLES, Question, WorkedExample, read_examples
 from directives.files import LIBRARY, parse, read_texts
 from directives.surfaces import kind_of, members, placed
 
 Message = Mapping[str, Any]
 
-INSTRUCTING_ROLES = ("system", "developer")
 _PLACEHOLDER = re.compile(r"(\\?)\{\{ *(\w(?:[\w .-]{0,80}\w)?) *\}\}")
 
 
@@ -55,11 +54,18 @@ def compose_opening(
 
 def example_turns(texts: Mapping[str, str], task: Sequence[Message]) -> list[Message]:
     """A task is never its own example, which would hand it the answer."""
-    examples = [example for surface in placed("turns") for example in read_examples(texts.get(surface, ""))]
-    if not examples:
+    if not (examples := examples_in(texts)):
         return []
-    prompt = folded(next(text_of(message) for message in reversed(task) if message["role"] == "user"))
-    return [turn for example in examples if folded(example.user) != prompt for turn in example.turns()]
+    question = question_of(task)
+    return [turn for example in examples if not example.gives_away(question) for turn in example.turns()]
+
+
+def examples_in(texts: Mapping[str, str]) -> list[WorkedExample]:
+    return [example for surface in placed("turns") for example in read_examples(texts.get(surface, ""))]
+
+
+def question_of(task: Sequence[Message]) -> Question:
+    return Question.of((message["role"], text_of(message)) for message in task)
 
 
 def compose_messages(

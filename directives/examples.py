@@ -3,12 +3,26 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 from directives.errors import InputError
 
+INSTRUCTING_ROLES = ("system", "developer")
 _FORM = '{"user": "...", "assistant": "..."}'
+
+
+class Question(NamedTuple):
+    """What a chat asks, whatever its case and spacing: its own instructions, and each of its user turns."""
+
+    instructions: str
+    turns: tuple[str, ...]
+
+    @classmethod
+    def of(cls, chat: Iterable[tuple[str, str]]) -> "Question":
+        said = [(role, " ".join(words.casefold().split())) for role, words in chat]
+        instructions = " ".join(words for role, words in said if role in INSTRUCTING_ROLES)
+        return cls(instructions, tuple(words for role, words in said if role == "user"))
 
 
 @dataclass(frozen=True)
@@ -20,15 +34,21 @@ class WorkedExample:
     earlier: tuple[tuple[str, str], ...] = ()
     context: str = ""
 
+    @cached_property
+    def question(self) -> Question:
+        return Question.of([*self.earlier, ("user", self.user)])
+
+    def gives_away(self, task: Question) -> bool:
+        """Whether it is that task, or a longer chat that begins with it."""
+        own = self.question
+        return own.turns[: len(task.turns)] == task.turns and own.instructions in ("", task.instructions)
+
     def turns(self) -> list[Mapping[str, Any]]:
-        (role, first), *rest = [*self.earlier, ("user", self.user), ("assistant", self.assistant)]
-        said = [(role, f"{self.context}\n\n{first}" if self.context else first), *rest]
-        return [{"role": role, "content": content} for role, content in said]
-
-
-def folded(prompt: str) -> str:
-    """What two prompts share if they are the same task."""
-    return " ".join(prompt.casefold().split())
+        """A system message may not stand in the middle of a chat, so its words open the first turn."""
+        said = [*self.earlier, ("user", self.user), ("assistant", self.assistant)]
+        opening = [self.context, *(words for role, words in said if role in INSTRUCTING_ROLES)]
+        turns = [{"role": role, "content": words} for role, words in said if role not in INSTRUCTING_ROLES]
+        return [{**turns[0], "content": "\n\n".join(filter(None, [*opening, turns[0]["content"]]))}, *turns[1:]]
 
 
 def write_examples(examples: Iterable[WorkedExample]) -> str:
@@ -51,6 +71,6 @@ def _read_line(line: str, number: int) -> WorkedExample:
     said = [example.user, example.assistant, *(words for _, words in earlier)]
     if not all(isinstance(words, str) and words.strip() for words in said) or not isinstance(example.context, str):
         raise InputError(f"line {number} has a turn that is empty or is not text. Put quotes around each: {_FORM}.")
-    if any(role not in ("user", "assistant") for role, _ in earlier):
+    if any(role not in ("user", "assistant", *INSTRUCTING_ROLES) for role, _ in earlier):
         raise InputError(f'line {number}: write each "earlier" turn as ["user", "..."] or ["assistant", "..."].')
     return example

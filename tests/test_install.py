@@ -54,7 +54,7 @@ def test_the_main_job_runs_from_an_installed_package(source, repository, tmp_pat
 
     endpoint = planted(**EASY)
     with serving(endpoint) as url:
-        printed = run("env/bin/beatblind", "optimize", *overrides(endpoint, url), "seeds=null")
+        printed = run("env/bin/beatblind", "optimize", *overrides(endpoint, url), "seeds=starter:system/format")
     result = json.loads(Path("run1/result.json").read_text())
     assert "starter:system/format" in [candidate.get("source") for candidate in result["candidates"]]
     assert ("Verdict: promoted" in printed, Path("run1/report.html").exists()) == (True, True)

@@ -1,15 +1,12 @@
 # @package _global_
 # The default job: read the person and the day from a short message.
 name: meetings
-# The embedded model writes nonsense as a reflector. With a stronger one, set surface=system+examples.
-surface: examples
+surface: system+examples
 base:
   text: Say who the meeting is with and on which day, separated by a comma, as in "Ana, Monday". Write nothing else.
 data:
   path: evaluators.examples.meetings:messages
   split: [48, 32, 64]
 judge: exact
-model:
-  max_tokens: 12
 search:
   max_examples: 12

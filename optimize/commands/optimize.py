@@ -19,7 +19,6 @@ from optimize.state.journal import first_config
 from optimize.views.terminal.console import console, say
 
 SHOW = "--cfg"
-DEFAULT_JOB = "preset=meetings"
 _OF_ANY_JOB = {"model", "reflector", "search", "gate", "budget", "concurrency", "seed", "out", "dry_run"}
 MULTIRUN = {"-m", "--multirun", "hydra.mode=MULTIRUN"}
 
@@ -32,7 +31,7 @@ def optimize(arguments: Sequence[str]) -> int:
         if "tune" in given:
             return sweep(composer, settings, only_show=SHOW in arguments)
         if _names_no_job(given):
-            given = composer.settings([DEFAULT_JOB, *settings])
+            given = composer.settings([*_default_job(validate(Config, given)), *settings])
     if "sweep" in given or hydra.sweeper.get("params") or any(one.startswith("hydra/launcher=") for one in settings):
         raise InputError("sweep.*, hydra.sweeper.params and hydra/launcher act only in a sweep. Add -m.")
     return _run(searchable(validate(Config, given)), arguments)
@@ -54,6 +53,15 @@ def _names_no_job(given: Mapping[str, Any]) -> bool:
     """A run that began on the demo's tasks goes on with them."""
     earlier = first_config(Path(str(given["out"]))) if given.get("out") else {}
     return given.keys() <= _OF_ANY_JOB and earlier.get("data", {}).get("kind") != "demo"
+
+
+def _default_job(models: Config) -> list[str]:
+    settings = ["preset=meetings"]
+    if models.model.provider == "local":
+        settings.append("model.max_tokens=12")  # room for any right answer; the model is slow, and rambles
+    if models.reflector.provider == "local" and not models.search.proposer:
+        settings.append("surface=examples")  # its rewrites are nonsense, which can win by luck beside good examples
+    return settings
 
 
 def _run(config: Config, arguments: Sequence[str]) -> int:

@@ -112,7 +112,7 @@ class Gate:
             trial = await self.compare(rehearsal, heldout, "search")
             if trial and (lift := trial.controls[INCUMBENT].lift.mean) <= 0:
                 reason = f"No candidate led the incumbent on held-out data ({lift:+.3f}), so the test stays sealed."
-                return Decision("inconclusive", reason, f"Keep it, or search from it: seeds=promoted:{finalist.name}.")
+                return Decision("inconclusive", reason, "Keep it, or search again with more calls or another seed.")
         return None
 
     def _freeze(self, finalist: Directive) -> Look:

@@ -20,6 +20,7 @@ from evaluators.tasks.task import Example
 from evaluators.workers.chat import ASSUMED_TURNS
 from evaluators.workers.trace import BYTES_PER_TOKEN
 from optimize.gate.cost import LookCost
+from optimize.job.experiment import Experiment
 from optimize.job.resume import needs_search
 from optimize.job.runtime import Runtime
 from optimize.search.examples.coverage import TURN_BYTES
@@ -225,6 +226,17 @@ def assumptions(runtime: Runtime) -> str:
     return f"The estimates assume {listed}. Short answers can cost several times less, and long ones more."
 
 
+def _beside(in_use: Directive, experiment: Experiment) -> list[str]:
+    """What a change of surfaces means for the version in use, and for the programs that load it."""
+    notes, surfaces = [], experiment.template.surfaces
+    if experiment.job == "optimize" and (left := [one for one in in_use.surfaces if one not in surfaces]):
+        both = "+".join([*left, *surfaces])
+        notes.append(f"This search does not start from the {left[0]} text of v{in_use.version}. surface={both} would.")
+    if experiment.chooses_examples and set(placed("turns")).isdisjoint(in_use.surfaces):
+        notes.append(f"If this is promoted, programs that read .text of {in_use.name} must use .messages(prompt).")
+    return notes
+
+
 def warnings(runtime: Runtime) -> list[str]:
     experiment, config = runtime.experiment, runtime.experiment.config
     notes = []
@@ -235,6 +247,8 @@ def warnings(runtime: Runtime) -> list[str]:
         )
     if experiment.chooses_examples:
         notes.append("Some train rows will become examples: stored with the directive, and sent with every task.")
+    if in_use := runtime.gate.in_use():
+        notes += _beside(in_use, experiment)
     if experiment.template.k == 2 and experiment.template.selector == "vote":
         notes.append("A vote of two goes to the first attempt unless it has no answer. Use k=3, or a check.")
     running_code = [grader for grader in (config.check, config.judge) if grader.kind in ("command", "tests")]

@@ -1,12 +1,31 @@
 """Where a search starts. Stored hashes rest on the experiment's own seeds, so these are settled apart."""
 
-from directives.surfaces import surface_of
+from directives.compose import question_of
+from directives.examples import read_examples, write_examples
+from directives.surfaces import placed, surface_of
 from optimize.job.runtime import Runtime
 from optimize.job.texts import overlay
 from optimize.search.config import Seed
 
 
 def starting_seeds(runtime: Runtime) -> list[Seed]:
+    return [_without_leaks(seed, runtime) for seed in _seeds(runtime)]
+
+
+def _without_leaks(seed: Seed, runtime: Runtime) -> Seed:
+    """Examples that were chosen under another split, or by hand, may be held-out or test tasks now."""
+    texts, splits = dict(seed.texts), runtime.experiment.splits
+    for surface in filter(texts.get, placed("turns")):
+        unseen = [question_of(one.task.messages) for one in (*splits.heldout, *splits.test)]
+        examples = read_examples(texts[surface])
+        kept = [example for example in examples if not any(map(example.gives_away, unseen))]
+        if leaks := len(examples) - len(kept):
+            runtime.journal.note(f"{leaks} examples of {seed.source} are held-out or test tasks, and are left out.")
+            texts[surface] = write_examples(kept)
+    return Seed(seed.source, texts)
+
+
+def _seeds(runtime: Runtime) -> list[Seed]:
     experiment, seeds = runtime.experiment, list(runtime.experiment.seeds)
     if experiment.config.seeds is None and experiment.base.texts["system"]:
         # General advice adds nothing to a real prompt, and its descendants would carry it for good.

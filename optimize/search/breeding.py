@@ -9,7 +9,7 @@ from directives.surfaces import kind_of, wording
 from evaluators.models.backend import OutageError
 from optimize.search.config import Problem
 from optimize.search.edits import Edit, apply_edit, choose_edit
-from optimize.search.examples.picker import Picker
+from optimize.search.examples.picker import NO_EXAMPLES, Picker
 from optimize.search.guards import Guards
 from optimize.search.population import Candidate
 from optimize.search.proposer import Assignment, Change, OwnProposer, Proposer, RefusalError
@@ -58,8 +58,8 @@ class Breeder:
         self._journal.emit(Admitted(candidate.id))
         return candidate
 
-    async def breed(self, parent: Candidate, level: float) -> Candidate | Refused:
-        edit = choose_edit(parent, self._rng, self._guards.fixed)
+    async def breed(self, parent: Candidate, level: float, among: Sequence[str] = ()) -> Candidate | Refused:
+        edit = choose_edit(parent, self._rng, self._guards.fixed, among)
         if edit.origin == "drop" and kind_of(edit.key).is_set:
             if child := self.admit(apply_edit(edit, parent.texts, ""), "drop", [parent]):
                 return child
@@ -68,6 +68,10 @@ class Breeder:
         try:
             texts = await self._written(parent, edit, assignment)
         except RefusalError as refusal:
+            written = [surface for surface in parent.arm.directive.surfaces if kind_of(surface).is_written]
+            if refusal.kind == NO_EXAMPLES and written:
+                self._journal.note(f"At times no examples could be chosen: {refusal.reason}.")
+                return await self.breed(parent, level, written)
             refused = Refused(assignment.id, (parent.id,), refusal.kind, refusal.reason, refusal.text)
             self._journal.emit(refused)
             return refused
@@ -84,7 +88,9 @@ class Breeder:
         if kind_of(edit.key).is_written:
             await self.training.widen(parent, level, config.batch)
             cases = await self.training.cases(parent, level, edit, config.failures)
-        elif parent.texts.get(edit.key) or not self._problem.grading.keys_answer:
+        elif not self._problem.grading.keys_answer and edit.origin == "add":  # for more replies that pass
+            await self.training.widen(parent, level, BATCHES_FOR_EXAMPLES * config.batch, config.batch)
+        elif parent.texts.get(edit.key):
             wants_failures = edit.origin in ("add", "swap")
             await self.training.widen(parent, level, BATCHES_FOR_EXAMPLES * config.batch if wants_failures else 0)
         else:

@@ -27,9 +27,9 @@ class Edit:
     key: str
 
 
-def choose_edit(parent: Candidate, rng: random.Random, fixed: Sequence[str] = ()) -> Edit:
+def choose_edit(parent: Candidate, rng: random.Random, fixed: Sequence[str] = (), among: Sequence[str] = ()) -> Edit:
     """A skill that holds one of the `fixed` passages is never dropped."""
-    surfaces = parent.arm.directive.surfaces
+    surfaces = among or parent.arm.directive.surfaces
     # Examples need no reflector and often gain most, so they come first, and the wording is then fitted to them.
     lacking = [one for one in surfaces if not SURFACES[one].is_written and not parent.texts.get(one)]
     if lacking and rng.random() < EXAMPLES_FIRST:
@@ -40,7 +40,9 @@ def choose_edit(parent: Candidate, rng: random.Random, fixed: Sequence[str] = ()
         return Edit("rewrite", _weak_lens(parent, rng))
     if not kind.is_set:
         (origin,) = rng.choices(list(kind.edits), list(kind.edits.values()))
-        return Edit("add" if surface in lacking else cast(Origin, origin), surface)
+        # More examples help more often than other ones do, so each parent tries that first.
+        grown = surface not in lacking and any(child.proposal.origin == "add" for child in parent.children)
+        return Edit(cast(Origin, origin) if kind.is_written or grown else "add", surface)
     keys = list(members(parent.texts, surface))
     droppable = [key for key in keys if not any(passage in parent.texts[key] for passage in fixed)]
     new = [surface] if len(keys) < MOST_MEMBERS else []

@@ -11,7 +11,7 @@ from evaluators.tasks.task import Example
 from evaluators.workers.trace import render_task
 from optimize.search.proposer import RefusalError
 
-COPIED_WORDS = 12
+COPIED_WORDS, SHORTEST_PROMPT = 12, 4
 SHORTEST_SECRET = 4
 # An answer or a phrase that more train tasks share is a class or a template, and fair to mention.
 MOST_OWNERS = 2
@@ -45,9 +45,10 @@ class Guards:
         for example in shown:
             if _words(example.key.answer) in words and self._is_secret(example, before):
                 yield "copied", f"it copies the answer {example.key.answer!r:.80} of the train task {example.task.id}"
-        for span in _spans(words):
-            if 0 < self._span_owners[hash(span)] <= MOST_OWNERS and span not in before:
-                yield "copied", f"it copies {span!r} from a train task"
+        spans = (span for size in range(SHORTEST_PROMPT, COPIED_WORDS + 1) for span in _spans(words, size))
+        copies = [span for span in spans if 0 < self._span_owners[hash(span)] <= MOST_OWNERS and span not in before]
+        if copies:
+            yield "copied", f"it copies train tasks: {'; '.join(copies):.400}"
 
     def _is_secret(self, example: Example, parent: str) -> bool:
         """An answer that is made of the task's own words and the text's may well be met in an illustration."""
@@ -57,16 +58,18 @@ class Guards:
 
     @cached_property
     def _span_owners(self) -> Counter[int]:
-        return Counter(span for example in self._train for span in set(map(hash, _spans(_all_words(example)))))
+        """How many train tasks hold each long span, or are a short prompt, whole."""
+        owned = ({_words(one.task.prompt).strip(), *_spans(_all_words(one), COPIED_WORDS)} for one in self._train)
+        return Counter(hash(span) for spans in owned for span in spans)
 
 
 def alike(first: str, second: str) -> bool:
     return first.split() == second.split()
 
 
-def _spans(text: str) -> Iterator[str]:
+def _spans(text: str, size: int) -> Iterator[str]:
     words = text.split()
-    return (" ".join(words[start : start + COPIED_WORDS]) for start in range(len(words) - COPIED_WORDS + 1))
+    return (" ".join(words[start : start + size]) for start in range(len(words) - size + 1))
 
 
 def _words(text: str) -> str:

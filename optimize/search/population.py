@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice
 
-from directives.examples import folded, read_examples
-from directives.surfaces import placed
+from directives.compose import examples_in, question_of
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import Amount
 from evaluators.models.usage import NO_USAGE, Usage, total
@@ -58,11 +56,7 @@ class Candidate:
         return Amount.of(self.heldout_usage) * (1 / max(1, len(self.heldout)))
 
     def has_example(self, task: Task) -> bool:
-        return folded(task.prompt) in self._example_prompts
-
-    @cached_property
-    def _example_prompts(self) -> set[str]:
-        return {folded(one.user) for surface in placed("turns") for one in read_examples(self.texts.get(surface, ""))}
+        return any(example.gives_away(question_of(task.messages)) for example in examples_in(self.texts))
 
     def add_heldout(self, rollouts: Sequence[Rollout]) -> None:
         self.heldout.update({rollout.task: rollout for rollout in rollouts})

@@ -11,7 +11,7 @@ from pathlib import Path
 from directives.directive import Directive
 from directives.errors import InputError
 from directives.files import Document, parse
-from directives.surfaces import members
+from directives.surfaces import kind_of, members
 from optimize.views.text import no_formula, printable
 
 FORMAT = 1
@@ -40,6 +40,10 @@ def as_json(directive: Directive) -> str:
 
 def as_skills(directive: Directive, key: str | None, description: str | None) -> dict[Path, str]:
     """A SKILL.md for each skill. A directive with no skills, or the text called `key`, becomes one skill."""
+    if not all(kind_of(own).is_written for own in ([key] if key in directive.texts else directive.evolved) if own):
+        raise InputError(
+            f'"{directive.name}" has examples, which a skill cannot send. Export it as json, or give --key.'
+        )
     texts = {} if key else members(directive.texts, "skills")
     # A folder is named for the text's key, which is checked, and never for front matter that a model wrote.
     named = [(own.partition("/")[2], text) for own, text in texts.items()]

@@ -32,6 +32,13 @@ def test_a_task_is_never_its_own_example():
     assert said(messages) == [("user", "Lost {{card}}"), ("assistant", "fraud"), ("user", " where  is IT?")]
 
 
+def test_a_longer_chat_that_begins_with_the_task_is_left_out_but_one_that_only_ends_alike_is_sent():
+    chat = WorkedExample("Which team?", "cards", (("user", "Lost it"), ("assistant", "Sorry.")))
+    directive = Directive("router", {"examples": write_examples([chat])})
+    other = [{"role": role, "content": words} for role, words in (("user", "Hi"), ("user", "Which team?"))]
+    assert (len(directive.messages("Lost it")), len(directive.messages(other))) == (1, 6)
+
+
 def test_a_first_attempt_has_the_first_lens():
     directive = Directive("router", {"system": "Route.", "lenses/a": "Look twice.", "lenses/b": "Guess."})
     assert said(directive.messages("Help")) == [("system", "Look twice.\n\nRoute."), ("user", "Help")]

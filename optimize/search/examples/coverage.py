@@ -19,7 +19,8 @@ class Coverage:
     def __init__(self, examples: Sequence[WorkedExample], classes: Mapping[WorkedExample, str]) -> None:
         self._at, self._classes = {example: at for at, example in enumerate(examples)}, classes
         answers = [classes.get(example, example.assistant) for example in examples]
-        self._nearness = (_nearness([example.user for example in examples]) + _nearness(answers)) / 2
+        asked = [" ".join([example.question.instructions, *example.question.turns]) for example in examples]
+        self._nearness = (_nearness(asked) + _nearness(answers)) / 2
 
     def choose(
         self, among: Sequence[WorkedExample], count: int, room: float, held: Sequence[WorkedExample] = ()

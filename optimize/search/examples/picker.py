@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from statistics import median
 
 from directives.compose import compose_system
-from directives.examples import WorkedExample, folded, read_examples, write_examples
+from directives.examples import WorkedExample, read_examples, write_examples
 from directives.surfaces import wording
 from evaluators.scoring.answers import normalize
 from evaluators.tasks.task import Example
@@ -25,6 +25,7 @@ SHARE_OF_TRAIN = 0.75
 # Of what the controls can match, and of the worker's context.
 SHARE_OF_LIMITS = 0.75
 PLAIN_BYTES_PER_TOKEN = 4
+NO_EXAMPLES = "no examples"
 KEYS, REPLIES = "keys", "replies"
 
 
@@ -44,17 +45,18 @@ class Picker:
 
     async def propose(self, assignment: Assignment) -> str:
         held = list(dict.fromkeys(read_examples(assignment.text)))
-        untried = [source for source in self._sources() if not self._started[source]]
-        if untried or not held:
-            source, held = min(self._sources(), key=self._started.__getitem__), []
-        else:
-            keys = {example.key.answer.strip() for example in assignment.train}
-            source = KEYS if all(one.assistant in keys for one in held) else self._sources()[-1]
+        keys = {example.key.answer.strip() for example in assignment.train}
+        sources = self._sources()
+        source = sources[0] if all(one.assistant in keys for one in held) else sources[-1]
+        if held:
+            self._started[source] = max(1, self._started[source])
+        if not held or (assignment.edit == "add" and not all(self._started[one] for one in sources)):
+            source, held = min(sources, key=self._started.__getitem__), []
         pool = self._pool(assignment, source)
-        taken = {folded(example.user) for example in held}
-        free = {task: example for task, example in pool.items() if folded(example.user) not in taken}
+        taken = {example.question for example in held}
+        free = {task: example for task, example in pool.items() if example.question not in taken}
         if not held and not free:
-            raise RefusalError("no examples", "no train task has a key or a passing reply that can be an example")
+            raise RefusalError(NO_EXAMPLES, "no train task has a key or a passing reply that can be an example")
         coverage, room = self._coverage([*held, *free.values()]), self._room(assignment)
         if held:
             failed = {case.example.task.id for case in assignment.tried if case.rollout.score < 1}
@@ -62,7 +64,7 @@ class Picker:
         count = min(self._most, max(FIRST_COUNT, FOR_EACH_CLASS * len(self._labels)) * 2 ** self._started[source])
         self._started[source] += 1
         if not (first := coverage.choose(list(free.values()), count, room)):
-            raise RefusalError("no examples", f"none fits in the {max(0, room):,.0f} bytes that examples may take")
+            raise RefusalError(NO_EXAMPLES, "none fits search.max_chars, model.context and gate.max_attempts")
         return write_examples(coverage.mixed(first, self._rng))
 
     def _changed(
@@ -112,7 +114,7 @@ class Picker:
         for example in sorted(train, key=lambda one: ranks[one.task.id])[:MOST_CONSIDERED]:
             answer = self._passed[example.task.id] if source == REPLIES else example.key.answer
             if made := self._maker.make(example.task, answer):
-                pool[folded(made.user)] = example.task.id, made
+                pool[made.question] = example.task.id, made
         return dict(pool.values())
 
     def _coverage(self, examples: list[WorkedExample]) -> Coverage:

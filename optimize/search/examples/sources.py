@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from directives.compose import INSTRUCTING_ROLES, fill, paragraphs, placeholders, text_of
-from directives.examples import WorkedExample
+from directives.compose import Message, fill, paragraphs, placeholders, question_of, text_of
+from directives.examples import INSTRUCTING_ROLES, WorkedExample
 from evaluators.tasks.task import Example, Task
 
 
@@ -12,18 +12,19 @@ class ExampleMaker:
 
     def __init__(self, train: Sequence[Example], texts: Iterable[str]) -> None:
         self._columns = sorted({name for text in texts for name in placeholders(text)})
-        self._instructions_differ = len({_instructions(example.task) for example in train}) > 1
+        self._instructions_differ = len({question_of(one.task.messages).instructions for one in train}) > 1
 
     def make(self, task: Task, answer: str) -> WorkedExample | None:
         """None for a task that holds more than words, such as an image or a tool call."""
-        turns = [(one["role"], one.get("content")) for one in task.messages if one["role"] not in INSTRUCTING_ROLES]
-        said = [(role, words) for role, words in turns if role != "tool" and isinstance(words, str) and words.strip()]
-        if said != turns or said[-1][0] != "user" or not answer.strip():
+        chat = [one for one in task.messages if self._instructions_differ or one["role"] not in INSTRUCTING_ROLES]
+        if not all(map(_is_words, chat)) or chat[-1]["role"] != "user" or not answer.strip():
             return None
-        columns = (fill(f"{name}: {{{{{name}}}}}", task.fields) for name in self._columns)
-        context = paragraphs(_instructions(task) if self._instructions_differ else "", *columns)
-        return WorkedExample(said[-1][1], answer.strip(), tuple(said[:-1]), context)
+        earlier = tuple((one["role"], text_of(one)) for one in chat[:-1])
+        columns = paragraphs(*(fill(f"{name}: {{{{{name}}}}}", task.fields) for name in self._columns))
+        return WorkedExample(task.prompt, answer.strip(), earlier, columns)
 
 
-def _instructions(task: Task) -> str:
-    return paragraphs(*(text_of(message) for message in task.messages if message["role"] in INSTRUCTING_ROLES))
+def _is_words(message: Message) -> bool:
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    calls = message["role"] == "tool" or "tool_calls" in message
+    return not calls and all("text" in part for part in parts) and bool(text_of(message).strip())

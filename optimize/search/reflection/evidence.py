@@ -32,7 +32,8 @@ def successes(assignment: Assignment, room: int, rng: random.Random) -> str:
 def classes(assignment: Assignment, labels: Sequence[str], room: int) -> str:
     """Without `labels`, the answers are classes if a few of them serve all the train tasks."""
     counts = Counter(example.key.answer.strip().casefold() for example in assignment.train)
-    names = labels or sorted({example.key.answer.strip() for example in assignment.train})
+    # A label that no train task has would tell of the sealed ones.
+    names = {example.key.answer.strip().casefold(): example.key.answer.strip() for example in assignment.train}
     if not labels and (len(counts) * 4 > len(assignment.train) or "" in counts):
         return ""
     mistakes: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -40,7 +41,7 @@ def classes(assignment: Assignment, labels: Sequence[str], room: int) -> str:
         if case.rollout.score < 1:
             mistakes[case.example.key.answer.strip().casefold()][_answer(case, 60)] += 1
     lines = []
-    for name in names:
+    for name in sorted(names.values()):
         given = ", ".join(f"{answer} ({count})" for answer, count in mistakes[name.casefold()].most_common(4))
         lines.append(f"- {name}: {counts[name.casefold()]} train tasks" + (f"; wrongly given {given}" if given else ""))
     return "# The classes\n" + trim("\n".join(lines), room)

@@ -11,12 +11,12 @@ from optimize.search.config import PURPOSE, Problem
 from optimize.search.guards import Guards
 from optimize.search.proposer import Assignment
 from optimize.search.reflection import evidence, setting
-from optimize.search.reflection.replies import EDIT_FORM, fence_for, fenced, read_reply
+from optimize.search.reflection.replies import EDIT_FORM, MOST_EDITS, fence_for, fenced, read_reply
 from optimize.search.reflection.template import DEFAULT_TEMPLATE
 
 NEW_SKILL = "---\nname: short-name\ndescription: When to use the skill.\n---\nThe advice."
 # A whole rewrite of a longer text tends to lose what worked in it.
-LONG_TEXT, MOST_EDITS = 2500, 4
+LONG_TEXT = 2500
 # The most of the room that each section may take. They are filled in this order, while room is left.
 SHARES = {"cases": 0.6, "worker": 1, "classes": 0.15, "others": 0.15, "successes": 0.15, "history": 0.1, "tasks": 0.3}
 SMALLEST_SECTION = 300

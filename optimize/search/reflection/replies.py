@@ -8,6 +8,7 @@ from evaluators.models.reasoning import strip_reasoning
 from optimize.search.guards import alike
 from optimize.search.proposer import RefusalError
 
+MOST_EDITS = 4
 EDIT_FORM = "<<<<<<< FIND\nwords that stand once in the text\n=======\nwhat takes their place\n>>>>>>> REPLACE"
 
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})[ \t]*([\w+.#-]*)[ \t]*")
@@ -52,6 +53,8 @@ def _edited(text: str, reply: str) -> str:
     edits = _EDIT.findall(reply)
     if len(edits) != len(_EDIT_MARK.findall(reply)):
         raise RefusalError("malformed", "an edit lacks its ======= or its >>>>>>> line", reply)
+    if len(edits) > MOST_EDITS:
+        raise RefusalError("malformed", f"it makes {len(edits)} edits, and the limit is {MOST_EDITS}", reply)
     for old, new in edits:
         if not old.strip():
             text = f"{text}\n{new.strip(chr(10))}"

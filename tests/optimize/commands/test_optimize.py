@@ -148,14 +148,29 @@ def test_a_failing_view_cannot_fail_a_run():
 
 
 @pytest.mark.usefixtures("mlruns")
-def test_the_default_job_runs_on_a_real_embedded_model():
+def test_the_demo_runs_on_a_real_embedded_model():
     small = [f"model.name={small_model()}", "data.split=[3,3,6]", "search.max_calls=24", "reflector.max_tokens=24"]
-    done = installed("optimize", *small, "out=run1")
+    done = installed("optimize", *small, "search.batch=1", "search.failures=1", "out=run1")
     assert done.returncode == 0, done.stderr
     assert f"Verdict: {result()['verdict']}" in done.stdout
     assert "reflects poorly" in done.stdout
     assert result()["spend"]["tokens"] > 50 * result()["spend"]["calls"] > 0
     assert result()["candidates"][0]["heldout"]["n"] == 3
+
+
+@pytest.mark.parametrize(
+    ("settings", "job"),
+    [
+        ([], "meetings: surface=examples "),
+        (["seed=1", "reflector=ollama", "reflector.name=big"], "meetings: surface=system+examples "),
+        (["model=ollama", "model.name=big"], "meetings: surface=system+examples "),
+        (["data=demo"], "demo: surface=system "),
+        (["surface=lenses"], "demo: surface=lenses "),
+    ],
+)
+def test_the_default_job_is_for_a_command_that_describes_none(settings, job):
+    done = beatblind("optimize", *settings, "dry_run=true")
+    assert done.stdout.startswith(job), done.stderr
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,12 @@ def test_a_long_span_of_any_train_task_is_a_copy_but_an_invented_illustration_is
     assert refusal(guards, 'We are 4 people -> {"people": "4 people"}', parent, shown) is None
 
 
+def test_a_short_train_prompt_may_not_be_pasted_whole():
+    guards = Guards(2000, (), [example("Who owns account 147?", "Zed"), example("Hello there", "Ana")])
+    assert refusal(guards, "Who owns account 147? => Zed") == "copied"
+    assert refusal(guards, "Say hello there, and who owns the account.") is None
+
+
 def test_what_the_parent_already_said_is_no_copy():
     shown = [example(STORY, "Grey Heron")]
     assert refusal(Guards(2000, (), shown), "Name birds in full, as in grey heron.", "Say grey heron.", shown) is None

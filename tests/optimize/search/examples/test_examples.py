@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 import directives
+from directives.compose import text_of
 from directives.errors import InputError
 from directives.examples import read_examples
+from directives.store import Store
 from tests.support.planted import simulate
 from tests.support.planted_endpoint import Endpoint, World
 
@@ -27,7 +29,7 @@ class Imitator(Endpoint):
         answer = super()._complete(request)
         if request["model"] == "worker":
             self.asked.append(request["messages"])
-            *earlier, task = [message["content"] for message in request["messages"] if message["role"] != "system"]
+            *earlier, task = [text_of(message) for message in request["messages"] if message["role"] != "system"]
             shown = self.known | dict(zip(map(topic, earlier[::2]), earlier[1::2], strict=True))
             answer["choices"][0]["message"]["content"] = shown.get(topic(task), "No idea.")
         return answer
@@ -124,3 +126,38 @@ def test_a_file_of_examples_can_be_gated_and_a_bad_one_is_named():
     Path("mine.jsonl").write_text(f"{lines[0]}\nquestion, answer")
     with pytest.raises(InputError, match=r"directive: .*line 2 is no example"):
         run(Imitator(), directive="mine.jsonl")
+
+
+def test_tasks_that_differ_only_in_their_own_system_message_get_examples():
+    def chat(row):
+        asked = [{"type": "text", "text": "Which team?"}]
+        return row | {"prompt": [{"role": "system", "content": row["prompt"]}, {"role": "user", "content": asked}]}
+
+    endpoint = Imitator()
+    run(endpoint, calls=150, data={"path": list(map(chat, rows(6)))}, gate={"enabled": False})
+    longest = max(endpoint.asked, key=len)
+    assert len(longest) > 10 and re.fullmatch(r"Ticket \d+ is on topic x\d\n\nWhich team\?", longest[1]["content"])
+
+
+def test_the_wording_still_evolves_when_no_example_fits():
+    endpoint = Imitator()
+    details = run(endpoint, surface="system+examples", gate={"max_attempts": 1, "enabled": False}).details
+    assert endpoint.calls["reflector"] >= 8
+    assert any("no examples could be chosen" in note for note in details["notes"])
+
+
+def test_a_seeds_examples_are_built_on_but_for_those_that_are_not_train_tasks():
+    own = [{"user": f"On topic x{at}", "assistant": TEAMS[at % 3]} for at in range(12)]
+    leaky = [{"user": row["prompt"], "assistant": row["answer"]} for row in rows(24)[:6]]
+    seed = {"text": "\n".join(map(json.dumps, own + leaky))}
+    details = run(Imitator(), topics=24, seeds=[seed], gate={"enabled": False}).details
+    assert any("are held-out or test tasks" in note for note in details["notes"])
+    assert 12 <= len(examples_of(details["candidates"][1]["texts"])) < 18
+    child = next(one for one in details["candidates"] if one["parents"] == ["c1"])
+    assert sum(one.user.startswith("On topic") for one in examples_of(child["texts"])) >= 6
+
+
+def test_the_plan_says_what_examples_mean_for_a_promoted_prompt():
+    Store().promote(directives.Directive("router", {"system": "Route it well."}))
+    notes = " ".join(run(Imitator(), calls=60, gate={"enabled": False}).details["notes"])
+    assert "surface=system+examples would" in notes and "must use .messages(prompt)" in notes

@@ -46,7 +46,7 @@ def test_a_request_holds_the_job_the_worker_and_the_evidence():
 def test_a_classifiers_request_has_its_classes_and_confusions():
     rows = [World().task(number) | {"answer": ("Routed", "Closed")[number % 2]} for number in range(66)]
     asked, _ = requests(data={"path": rows}, judge="label")
-    assert re.search(r"- Closed: \d+ train tasks; wrongly given Routed \(\d\)\n- Routed: \d+ train tasks\n", asked[0])
+    assert re.search(r"- Closed: \d+ train tasks; wrongly given no answer \(\d\)\n- Routed: \d+ train", asked[0])
 
 
 def test_a_text_that_is_too_long_is_repaired_once():
@@ -96,7 +96,9 @@ def test_edits_are_made(reply, text):
     assert read_reply(Reply(reply, NO_USAGE), PARENT) == text
 
 
-@pytest.mark.parametrize("reply", [edit("Be", "Stay"), edit("Be rude.", ""), "<<<<<<< FIND\nBe kind.\n=======\nHi."])
+@pytest.mark.parametrize(
+    "reply", [edit("Be", "Stay"), edit("Be rude.", ""), "<<<<<<< FIND\nBe kind.\n=======\nHi.", edit("", "More.") * 5]
+)
 def test_an_edit_that_is_ambiguous_or_broken_is_malformed(reply):
     with pytest.raises(RefusalError) as refusal:
         read_reply(Reply(reply, NO_USAGE), PARENT)
