@@ -78,5 +78,5 @@ class Problem:
 
     @property
     def enough_to_lead(self) -> int:
-        """The held-out tasks that a candidate must have had before it is bred from, or called the leader."""
+        """The held-out tasks that a candidate needs to be called the leader, and a child to be bred from."""
         return min(len(self.heldout), ENOUGH_TO_LEAD)

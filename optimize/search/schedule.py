@@ -104,7 +104,7 @@ class Racing:
             return Measure(contender)
         values = self._by_candidate(self._values() + BOLDNESS * self._beliefs.errors(self._rng))
         parent = self._choose_parent(values, self._rng)
-        if len(parent.claimed) < self._enough:
+        if parent.parents and len(parent.claimed) < self._enough:
             return Measure(parent)
         return self._merge(parent, values) or Breed(parent)
 

@@ -12,9 +12,11 @@ import re
 from pathlib import Path
 
 import optimize
+from directives.examples import WorkedExample
 from evaluators.examples.meetings import messages
 
 BASE = 'Say who the meeting is with and on which day, separated by a comma, as in "Ana, Monday". Write nothing else.'
+OPENING_EXAMPLES = 6
 SURFACES = ("refine", "analyst", "lenses")
 SURNAMES = ("Ortiz", "Khan", "Berg", "Rossi", "Novak", "Silva", "Weber", "Sato", "Moore", "Adams", "Costa", "Lund")
 FIRST_NAMES = sorted({row["answer"].partition(",")[0] for row in messages()})
@@ -25,8 +27,15 @@ LINE = re.compile(r'"?(.+), (?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\.?"?\.?')
 
 
 def rows():
-    split = [(row["prompt"], *row["answer"].partition(",")) for row in messages()]
-    return [{"prompt": prompt, "answer": f"{ROSTER[name]},{day}"} for prompt, name, _, day in split]
+    """Each is a chat that opens with the same few turns. Without them a 360M model scores 0 under every text."""
+    solved = [(row["prompt"], *row["answer"].partition(",")) for row in messages()]
+    shown = [one for one in solved if ROSTER[one[1]] == one[1]][:OPENING_EXAMPLES]
+    opening = [turn for prompt, name, _, day in shown for turn in WorkedExample(prompt, f"{name},{day}").turns()]
+    return [
+        {"prompt": [*opening, {"role": "user", "content": prompt}], "answer": f"{ROSTER[name]},{day}"}
+        for prompt, name, comma, day in solved
+        if (prompt, name, comma, day) not in shown
+    ]
 
 
 def calendar_check(task, attempt):
@@ -45,7 +54,7 @@ if __name__ == "__main__":
     parser.add_argument("--surfaces", nargs="+", choices=SURFACES, default=SURFACES)
     parser.add_argument("--size", default="360M", help="of the model that the endpoint serves")
     parser.add_argument("--url", default="http://127.0.0.1:8471/v1")
-    parser.add_argument("--calls", type=int, default=300)
+    parser.add_argument("--calls", type=int, default=400)
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(given.folder):
@@ -55,11 +64,11 @@ if __name__ == "__main__":
                 surface=surface,
                 k=3,
                 base=BASE,
-                data={"path": rows(), "split": (48, 24, 72)},
+                data={"path": rows(), "split": (42, 24, 72)},
                 check=calendar_check,
                 model={"base_url": given.url, "name": f"SmolLM2-{given.size}", "max_tokens": 14, "timeout": 3600},
                 analyst={"max_tokens": 32},
-                reflector={"name": f"reflector-9{SURFACES.index(surface)}"},
+                reflector={"name": f"reflector-8{SURFACES.index(surface)}"},
                 search={"max_calls": given.calls},
                 out=surface,
             )

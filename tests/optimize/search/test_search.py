@@ -129,7 +129,7 @@ def test_nobody_is_bred_from_on_a_few_held_out_tasks():
     journal = Journal()
     details = run(planted(), 900, (40, 60, 2), journal=journal, concurrency=32)
     sizes = {one["id"]: one["heldout"]["n"] for one in details["candidates"]}
-    parents = {parent for one in details["candidates"] for parent in one["parents"]}
+    parents = {parent for one in details["candidates"] for parent in one["parents"]} - {"c0"}
     assert len(parents) > 1 and min(sizes[parent] for parent in parents) >= 24
     assert min(led.n for led in journal.record.leaders) >= 24
 
