@@ -31,7 +31,7 @@ from optimize.state.ledger import alpha_of
 SAMPLED_TASKS = 200
 # Before any search, the finalist is taken to cost this much more than the dearest seed.
 ASSUMED_GROWTH = 1.3
-ASSUMED_EXAMPLES = 24
+ASSUMED_EXAMPLES = 32
 ASSUMED_REFLECTION_SHARE = 0.03
 ASSUMED_BRIEFING_TOKENS = 2000  # all of a reflection but its traces
 # The held-out controls and one finalist may take this share of the search's calls.

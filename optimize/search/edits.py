@@ -16,7 +16,7 @@ from optimize.search.proposer import RefusalError
 from optimize.state.events import Origin
 
 MOST_MEMBERS = 12
-EXAMPLES_FIRST = 0.75
+EXAMPLES_FIRST = 0.9
 
 
 @dataclass(frozen=True, slots=True)

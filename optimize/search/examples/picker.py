@@ -17,8 +17,10 @@ from optimize.search.examples.coverage import Coverage, size_of
 from optimize.search.examples.sources import ExampleMaker
 from optimize.search.proposer import Assignment, RefusalError
 
-FIRST_COUNT, FOR_EACH_CLASS = 8, 2
-GROWTH, DROPPED, SWAPPED = 0.6, 1 / 3, 1 / 4
+# A few dozen held-out tasks cannot tell a good set from a slightly better one, and more examples mostly help. So a
+# search starts large and doubles: small steps would use up its calls on the way.
+FIRST_COUNT, FOR_EACH_CLASS = 16, 4
+GROWTH, DROPPED, SWAPPED = 1.0, 1 / 3, 1 / 4
 MOST_CONSIDERED = 400
 # The rest stay free to show what the examples have not yet taught.
 SHARE_OF_TRAIN = 0.75
@@ -61,7 +63,8 @@ class Picker:
         if held:
             failed = {case.example.task.id for case in assignment.tried if case.rollout.score < 1}
             return write_examples(self._changed(assignment.edit, held, free, failed, coverage, room))
-        count = min(self._most, max(FIRST_COUNT, FOR_EACH_CLASS * len(self._labels)) * 2 ** self._started[source])
+        largest = min(self._most, max(FIRST_COUNT, FOR_EACH_CLASS * len(self._labels)))
+        count = math.ceil(largest / (1 + self._started[source]))
         self._started[source] += 1
         if not (first := coverage.choose(list(free.values()), count, room)):
             raise RefusalError(NO_EXAMPLES, "none fits search.max_chars, model.context and gate.max_attempts")

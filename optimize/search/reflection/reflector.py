@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass
 
-from directives.compose import Message, fill, paragraphs, placeholders
+from directives.compose import Message, examples_in, fill, paragraphs, placeholders
 from directives.surfaces import kind_of
 from evaluators.models.model import Draw, Model
 from evaluators.workers.trace import room_for, trim
@@ -30,7 +30,12 @@ _ADVICE = """\
 - First work out why this worker fails: the form of its reply, a rule or fact that it lacks, or a misreading.
 - Be specific. The worker will see none of this evidence, so state each definition, convention and fact that it reveals.
 - Write for this worker and its limits. Keep what works, and do not repeat a change that did not help.
-- Invent short illustrations where they help. Copy no task, and no answer that belongs to one task alone."""
+- Copy no task, and no answer that belongs to one task alone."""
+_ILLUSTRATE = "Invent short illustrations where they help."
+_BESIDE_EXAMPLES = (
+    "The worked examples already show the form and the usual cases, and every word costs on every task. "
+    "So be brief, and state only the rules that they leave unclear."
+)
 
 
 @dataclass(frozen=True)
@@ -79,9 +84,11 @@ class Reflector:
         text, limit = assignment.text, self.guards.max_chars
         keep = [f"{{{{{name}}}}}" for name in sorted(placeholders(text))]
         keep += [passage for passage in self.guards.fixed if passage in text]
+        style = _BESIDE_EXAMPLES if examples_in(assignment.texts) else _ILLUSTRATE
         over = f" It has {len(text):,} now, so shorten it." if len(text) > limit else ""
         return paragraphs(
-            f"# What to write\n{_AIMS[assignment.edit]}\n{_ADVICE}\n- The limit is {limit:,} characters.{over}",
+            f"# What to write\n{_AIMS[assignment.edit]}\n{_ADVICE}\n- {style}\n"
+            f"- The limit is {limit:,} characters.{over}",
             "Keep these exactly as they are:\n" + "\n".join(keep) if keep else "",
             self._form(assignment),
         )
