@@ -12,12 +12,13 @@ from directives.surfaces import kind_of, members, placed
 
 Message = Mapping[str, Any]
 
+RETRY_SLOTS = ("retry.task", "retry.feedback", "retry.advice")
 _PLACEHOLDER = re.compile(r"(\\?)\{\{ *(\w(?:[\w .-]{0,80}\w)?) *\}\}")
 
 
 def placeholders(text: str) -> set[str]:
     """The columns that `text` names as `{{column}}`. A backslash before the braces keeps them as text."""
-    return {name for escape, name in _PLACEHOLDER.findall(text) if not escape}
+    return {name for escape, name in _PLACEHOLDER.findall(text) if not escape and name not in RETRY_SLOTS}
 
 
 def fill(text: str, fields: Mapping[str, Any]) -> str:
@@ -26,6 +27,8 @@ def fill(text: str, fields: Mapping[str, Any]) -> str:
     def value(match: re.Match[str]) -> str:
         if match[1]:
             return match[0][1:]
+        if match[2] not in fields and match[2] in RETRY_SLOTS:
+            return match[0]
         if match[2] not in fields:
             known = ", ".join(fields) or "none"
             raise InputError(
@@ -85,9 +88,12 @@ def compose_messages(
     return [{"role": "system", "content": system}, *messages]
 
 
-def compose_retry(refine: str, feedback: str, steer: str) -> str:
-    """What the worker is told after an attempt."""
-    return paragraphs(feedback and f"Feedback on that attempt: {feedback}", steer, refine) or "Try again."
+def compose_retry(refine: str, fields: Mapping[str, Any], task: str, feedback: str, advice: str) -> str:
+    """What the worker is told after an attempt. Feedback and advice come first, unless `refine` has a slot for them."""
+    named = {name for escape, name in _PLACEHOLDER.findall(refine) if not escape}
+    said = f"Feedback on that attempt: {feedback}" if feedback and "retry.feedback" not in named else ""
+    own = fill(refine, {**dict(zip(RETRY_SLOTS, (task, feedback, advice), strict=True)), **fields})
+    return paragraphs(said, "" if "retry.advice" in named else advice, own if own.strip() else "") or "Try again."
 
 
 def lens_for(lenses: Sequence[str], index: int) -> str:

@@ -91,7 +91,7 @@ class Run:
         async with self._turn():
             arm, index = self._arm, self._arm.first_index + len(self._shots)
             if after:
-                steer = compose_retry(self.text("refine"), after.feedback, steer)
+                steer = compose_retry(self._use("refine"), self.task.fields, self.task.prompt, after.feedback, steer)
             brief = Brief(
                 self._worker_texts,
                 Draw(self._purpose, self.task.hash, self._repeat, index),
@@ -125,8 +125,7 @@ class Run:
 
     def text(self, key: str) -> str:
         """One of the directive's texts, filled from the task. Asking for it counts as showing it to a model."""
-        if text := self._arm.directive.texts.get(key, ""):
-            self._used.add(key)
+        text = self._use(key)
         return fill(text, self.task.fields) if text and kind_of(key).is_written else text
 
     def work(self) -> Work:
@@ -170,6 +169,11 @@ class Run:
             except BeatblindError as fault:
                 self._fault = fault
                 raise
+
+    def _use(self, key: str) -> str:
+        if text := self._arm.directive.texts.get(key, ""):
+            self._used.add(key)
+        return text
 
     def _chosen(self) -> int:
         if not self._shots:

@@ -19,6 +19,11 @@ _RETRY = (
     "check's feedback, the analyst's advice if there is an analyst, and the refine text, in that order. The analyst "
     "sees the task, the attempt and the check's feedback, and never the expected answer."
 )
+_SLOTS = (
+    "The refine text may lay that message out itself: {{retry.task}} in it becomes the task's own words, "
+    "{{retry.feedback}} the check's feedback, and {{retry.advice}} the analyst's. A small worker often loses sight of "
+    "the task in a retry, and answers whatever it read last."
+)
 
 
 def goal(problem: Problem) -> str:
@@ -36,7 +41,8 @@ def worker(problem: Problem, assignment: Assignment, room: int) -> str:
         lines.append(f"The analyst is {analyst['name']}, and may write {analyst['max_tokens']:,} tokens.")
     if directive.k > 1:
         lines.append(f"It has up to {directive.k} attempts at a task. {_SELECTORS[directive.selector]}")
-        lines += [_RETRY] if "refine" in find_strategy(directive.strategy).uses else []
+        if "refine" in find_strategy(directive.strategy).uses:
+            lines += [_RETRY, _SLOTS] if assignment.key == "refine" else [_RETRY]
     lines.append(problem.grading.explanation)
     if assignment.tried:
         mean = sum(case.rollout.score for case in assignment.tried) / len(assignment.tried)

@@ -68,7 +68,7 @@ if __name__ == "__main__":
                 check=calendar_check,
                 model={"base_url": given.url, "name": f"SmolLM2-{given.size}", "max_tokens": 14, "timeout": 3600},
                 analyst={"max_tokens": 32},
-                reflector={"name": f"reflector-8{SURFACES.index(surface)}"},
+                reflector={"name": f"reflector-9{SURFACES.index(surface)}"},
                 search={"max_calls": given.calls},
                 out=surface,
             )
