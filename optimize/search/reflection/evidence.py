@@ -4,7 +4,9 @@ import json
 import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import ndiff
+from itertools import takewhile
 
 from directives.compose import paragraphs, placeholders
 from evaluators.tasks.task import Example
@@ -55,8 +57,9 @@ def more_tasks(assignment: Assignment, room: int, rng: random.Random) -> str:
     untried = [one for one in sample if one.task.id not in tried and one.task.id not in shown and one.key.answer]
     worst_first = sorted(tried.values(), key=lambda case: case.rollout.score)
     rows, left = [], min(room, MOST_TASK_BYTES)
+    shared = _shared_turns(sample)
     for example in [*(case.example for case in worst_first), *untried][:MOST_TASKS]:
-        row = {"task": trim(_task(example, assignment), LONGEST_ROW), "expected": trim(example.key.answer, 300)}
+        row = {"task": trim(_task(example, assignment, shared), LONGEST_ROW), "expected": trim(example.key.answer, 300)}
         if case := tried.get(example.task.id):
             row["worker"] = "right" if case.rollout.score >= 1 else f"wrong: {_answer(case, 200)}"
         line = " | ".join(f"{name}: {' '.join(value.split())}" for name, value in row.items() if value)
@@ -91,11 +94,20 @@ def _answer(case: Case, room: int) -> str:
     return NO_ANSWER if room < 100 else f"{NO_ANSWER} ({shot.attempt.status}) in {trim(shot.output, room)!r}"
 
 
-def _task(example: Example, assignment: Assignment) -> str:
+def _shared_turns(examples: Sequence[Example]) -> int:
+    """How many messages all of them open with. The traces show those, so a row need not."""
+    columns = zip(*(example.task.messages[:-1] for example in examples), strict=False)
+    return len(list(takewhile(lambda column: column.count(column[0]) == len(column), columns)))
+
+
+def _task(example: Example, assignment: Assignment, skipped: int = 0) -> str:
     """With the value of each column that a text names."""
     named = sorted({name for text in assignment.texts.values() for name in placeholders(text)} & {*example.task.fields})
     values = (f"{{{{{name}}}}} = {json.dumps(example.task.fields[name], ensure_ascii=False)}" for name in named)
-    return "\n".join([*values, render_task(example.task)])
+    task = example.task
+    if any(message["role"] == "user" for message in task.messages[skipped:]):
+        task = replace(task, messages=task.messages[skipped:])
+    return "\n".join([*values, render_task(task)])
 
 
 def _in_full(title: str, shown: Sequence[Case], assignment: Assignment, room: int) -> str:

@@ -49,6 +49,18 @@ def test_a_classifiers_request_has_its_classes_and_confusions():
     assert re.search(r"- Closed: \d+ train tasks; wrongly given no answer \(\d\)\n- Routed: \d+ train", asked[0])
 
 
+def test_turns_that_all_tasks_share_are_not_repeated_in_every_row():
+    def chat(row):
+        return row | {
+            "prompt": [{"role": "system", "content": "House rules."}, {"role": "user", "content": row["prompt"]}]
+        }
+
+    traces, _, more = requests(data={"path": [chat(World().task(number)) for number in range(66)]})[0][0].partition(
+        "# More"
+    )
+    assert "House rules." in traces and "House rules." not in more and more.count("- task: Give the routing") > 30
+
+
 def test_a_text_that_is_too_long_is_repaired_once():
     def write(request, number):
         return f"PLAYBOOK {number}" if "is over search.max_chars=90" in request else f"PLAYBOOK {number} " + "x" * 90
