@@ -1,5 +1,5 @@
 # @package _global_
-# The default task and model, evolving what is said after a failed attempt.
+# The demo task and the embedded model, evolving what is said after a failed attempt.
 name: demo-refine
 surface: refine
 k: 2

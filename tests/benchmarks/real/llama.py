@@ -52,10 +52,13 @@ class Llama:
         speeds = config["rope_theta"] ** (-torch.arange(0, self.width, 2) / self.width)
         angles = torch.outer(torch.arange(8192.0), speeds).repeat(1, 2)
         self.cos, self.sin = angles.cos(), angles.sin()
-        self.dtype = torch.bfloat16 if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else torch.float32
+        self.has_bfloat16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 
         def matrix(*parts):
-            return torch.ops.mkldnn._reorder_linear_weight(torch.cat(parts).to(self.dtype), None)
+            if self.has_bfloat16:
+                return torch.ops.mkldnn._reorder_linear_weight(torch.cat(parts), None)
+            # Weights kept as float16 halve the memory that each pass reads. The sums are still float32.
+            return torch.ops.quantized.linear_prepack_fp16(torch.cat(parts).float(), None)
 
         self.embedding, self.last_norm = weights["model.embed_tokens.weight"], weights["model.norm.weight"]
         self.head, self.layers = matrix(self.embedding), []
@@ -148,7 +151,9 @@ class Llama:
         return mixed.reshape(self.heads, count, -1).transpose(0, 1).reshape(count, -1)
 
     def _linear(self, x, matrix):
-        return torch.ops.mkldnn._linear_pointwise(x.to(self.dtype), matrix, None, "none", [], "").float()
+        if self.has_bfloat16:
+            return torch.ops.mkldnn._linear_pointwise(x.bfloat16(), matrix, None, "none", [], "").float()
+        return torch.ops.quantized.linear_dynamic_fp16(x, matrix)
 
     def _norm(self, x, gain):
         return torch.nn.functional.rms_norm(x, x.shape[-1:], gain.float(), self.eps)
