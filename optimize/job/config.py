@@ -35,12 +35,11 @@ from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import DEMO_SCHEMA
 from evaluators.workers.config import WorkerConfig
 from optimize.gate.rules import GateConfig
+from optimize.job.roles import HOSTED_REFLECTOR, NoModel, names_endpoint, reflector_of
 from optimize.search.config import SearchConfig
 
 # The embedded model answers a few calls a second and reads slowly, and the default run must end in minutes.
 LOCAL_DEFAULTS: dict[str, Any] = {"concurrency": 32, "max_calls": 240}
-LOCAL_REFLECTOR = {"max_tokens": 120, "context": 1024}
-HOSTED_REFLECTOR = {"max_tokens": 4096}
 DEMO_SPLIT = (32, 32, 96)
 
 Section = TypeVar("Section", bound=Settings)
@@ -60,13 +59,6 @@ class Inline(Settings):
 TextSource = Annotated[str | Inline, BeforeValidator(_path_as_text)]
 Surface = Annotated[str, AfterValidator(check_surface)]
 TextsSource = TextSource | dict[Surface, TextSource]
-
-
-class NoModel(ReflectorConfig):
-    """The `model` of an agent that was given none. It is never called, and a role inherits only its temperature."""
-
-    def derive(self, own: Mapping[str, Any]) -> ModelConfig:
-        return ModelConfig.model_validate({"temperature": self.temperature, **own}) if _names_endpoint(own) else self
 
 
 class Config(Settings):
@@ -140,7 +132,7 @@ class Config(Settings):
     @classmethod
     def _none_for_an_agent(cls, own: Any, info: ValidationInfo) -> Any:
         worker: WorkerConfig | None = info.data.get("worker")
-        if worker and worker.is_agent and isinstance(own, Mapping) and not _names_endpoint(own):
+        if worker and worker.is_agent and isinstance(own, Mapping) and not names_endpoint(own):
             return NoModel.model_validate({"provider": "local", "name": worker.name, **own})
         return own
 
@@ -151,7 +143,7 @@ class Config(Settings):
         if model is None:
             return ReflectorConfig.model_validate("local")  # the fault in `model` is reported, and only once
         if info.field_name == "reflector":
-            return _reflector(model, own)
+            return reflector_of(model, own)
         return model.derive(own) if isinstance(own, Mapping) else own
 
     @model_validator(mode="after")
@@ -182,20 +174,6 @@ def validate(kind: type[Section], given: Mapping[str, Any]) -> Section:
         return kind.model_validate(given)
     except ValidationError as error:
         raise InputError(_explain(kind, error.errors()[0])) from None
-
-
-def _reflector(model: ModelConfig, own: Any) -> Any:
-    if isinstance(own, Mapping):
-        if own.get("command") or own.get("provider") == "command":
-            return {**HOSTED_REFLECTOR, **own}  # a program has nothing in common with the worker's model
-        own = {key: value for key, value in own.items() if key != "command"}
-        # A worker's cap on its reply may suit a one-word label, which would cut off every reflection.
-        own = model.derive({**(LOCAL_REFLECTOR if model.derive(own).provider == "local" else HOSTED_REFLECTOR), **own})
-    return own.model_dump() if type(own) is ModelConfig else own
-
-
-def _names_endpoint(model: Mapping[str, Any]) -> bool:
-    return bool(model.get("provider") or model.get("base_url"))
 
 
 def _is_agent(worker: Any) -> bool:

@@ -15,11 +15,12 @@ from evaluators.models.model import ASSUMED_REPLY_TOKENS
 from evaluators.scoring.sandbox.process import Sandbox
 from evaluators.strategies.builtin import find_strategy
 from evaluators.strategies.research.briefs import MAX_CHARACTERS
-from evaluators.tasks.splits import count_families, leaks
+from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
 from evaluators.workers.chat import ASSUMED_TURNS
 from evaluators.workers.trace import BYTES_PER_TOKEN
 from optimize.gate.cost import LookCost
+from optimize.job.data import data_notes
 from optimize.job.experiment import Experiment
 from optimize.job.resume import needs_search
 from optimize.job.runtime import Runtime
@@ -239,12 +240,7 @@ def _beside(in_use: Directive, experiment: Experiment) -> list[str]:
 
 def warnings(runtime: Runtime) -> list[str]:
     experiment, config = runtime.experiment, runtime.experiment.config
-    notes = []
-    if config.data.family is None and config.data.kind != "demo" and (pairs := leaks(experiment.splits)):
-        notes.append(
-            f"{len(pairs)} test tasks have a near-duplicate in another split ({pairs[0][0].place} and "
-            f"{pairs[0][1].place}, for one), which can inflate a lift. data.family=auto keeps them together."
-        )
+    notes = data_notes(config, experiment.splits)
     if experiment.chooses_examples:
         notes.append("Some train rows will become examples: stored with the directive, and sent with every task.")
     if in_use := runtime.gate.in_use():

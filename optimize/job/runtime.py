@@ -22,7 +22,8 @@ from evaluators.strategies.arm import Arm
 from evaluators.workers.build import build_worker
 from optimize.gate.look import Gate
 from optimize.job.config import Config
-from optimize.job.experiment import Experiment, needs_analyst, require_price
+from optimize.job.experiment import Experiment, needs_analyst
+from optimize.job.prices import require_price
 from optimize.state.events import Admitted, Proposed
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger

@@ -17,8 +17,9 @@ from evaluators.settings import Names, Settings, one_or_many
 from evaluators.strategies.builtin import find_strategy
 from evaluators.strategies.research.drivers import DRIVERS
 from evaluators.tasks.task import Example
-from optimize.job.config import Config, Inline, NoModel, TextsSource
+from optimize.job.config import Config, Inline, TextsSource
 from optimize.job.experiment import Experiment, needs_analyst, prepare_as
+from optimize.job.roles import NoModel
 from optimize.job.texts import TextReader, promoted, starter_texts
 
 DEFAULT_K = 4

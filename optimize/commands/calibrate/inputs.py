@@ -20,7 +20,9 @@ from evaluators.tasks.files.headers import fold
 from evaluators.tasks.task import Example, find_field
 from optimize.commands.calibrate.quotes import quoted
 from optimize.job.config import Config
-from optimize.job.experiment import read_examples, require_named, require_price
+from optimize.job.data import read_examples
+from optimize.job.experiment import require_named
+from optimize.job.prices import require_price
 from optimize.state.journal import read_record
 
 SOURCES = "sources"  # the column, if there is one, that names what the references read

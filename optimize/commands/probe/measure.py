@@ -15,7 +15,8 @@ from evaluators.models.meter import Meter, Order
 from evaluators.models.model import PROBE, connect
 from evaluators.models.usage import Usage
 from evaluators.settings import Settings
-from optimize.job.config import Config, NoModel
+from optimize.job.config import Config
+from optimize.job.roles import NoModel
 from optimize.job.runtime import HOME
 
 ENDPOINT, KEY, NAME, TOOLS = QUESTIONS = ("endpoint", "key", "model name", "tool calling")

@@ -20,7 +20,8 @@ from optimize.cli.overrides import validate_section
 from optimize.commands.study.config import StudyConfig, StudySettings
 from optimize.commands.study.scenarios import read_scenarios
 from optimize.job.config import validate
-from optimize.job.experiment import Experiment, prepare, require_prices
+from optimize.job.experiment import Experiment, prepare
+from optimize.job.prices import require_prices
 
 ALL_TO_TEST = (0, 0, 1)
 
@@ -148,7 +149,7 @@ def _condition(given: Mapping[str, Any], settings: StudySettings, budget: int | 
         section, _, key = settings.budget_of.rpartition(".")
         (own.setdefault(section, {}) if section else own)[key] = budget
     experiment = prepare(validate(StudyConfig, own))
-    require_prices(replace(experiment, config=experiment.config.model_copy(update={"budget": settings.pilot.budget})))
+    require_prices(experiment.config.model_copy(update={"budget": settings.pilot.budget}), experiment.models)
     label = f"{experiment.worker_name} {settings.budget_of}={budget}" if budget else experiment.worker_name
     condition = Condition(label, budget, experiment)
     baseline = experiment.current or experiment.base

@@ -1,0 +1,31 @@
+"""What the analyst and the reflector inherit from the worker's model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evaluators.models.command import ReflectorConfig
+from evaluators.models.config import ModelConfig
+
+LOCAL_REFLECTOR = {"max_tokens": 120, "context": 1024}
+HOSTED_REFLECTOR = {"max_tokens": 4096}
+
+
+class NoModel(ReflectorConfig):
+    """The `model` of an agent that was given none. It is never called, and a role inherits only its temperature."""
+
+    def derive(self, own: Mapping[str, Any]) -> ModelConfig:
+        return ModelConfig.model_validate({"temperature": self.temperature, **own}) if names_endpoint(own) else self
+
+
+def reflector_of(model: ModelConfig, own: Any) -> Any:
+    if isinstance(own, Mapping):
+        if own.get("command") or own.get("provider") == "command":
+            return {**HOSTED_REFLECTOR, **own}  # a program has nothing in common with the worker's model
+        own = {key: value for key, value in own.items() if key != "command"}
+        # A worker's cap on its reply may suit a one-word label, which would cut off every reflection.
+        own = model.derive({**(LOCAL_REFLECTOR if model.derive(own).provider == "local" else HOSTED_REFLECTOR), **own})
+    return own.model_dump() if type(own) is ModelConfig else own
+
+
+def names_endpoint(model: Mapping[str, Any]) -> bool:
+    return bool(model.get("provider") or model.get("base_url"))

@@ -1,0 +1,72 @@
+"""The directive that every candidate is but for its texts: strategy, k, selector and settings."""
+
+from typing import Any
+
+from directives.directive import Directive, Selector
+from directives.errors import InputError
+from directives.surfaces import SURFACES, placed
+from evaluators.strategies.builtin import find_strategy
+from evaluators.strategies.strategy import Strategy
+from evaluators.workers.references import stored_reference
+from optimize.job.config import Config
+from optimize.job.roles import NoModel
+
+DEFAULT_K = {"sample": 1, "diverse": 4}
+
+
+def make_template(config: Config) -> Directive:
+    strategy = _strategy(config)
+    k = config.k or DEFAULT_K.get(strategy, 3)
+    config.worker.identity()  # finds a fault in its code now
+    if config.worker.uses_tools and config.model.provider == "local":
+        raise InputError(
+            "model: the embedded model cannot call tools. Add model=openai model.name=<model>, or another."
+        )
+    has_check = config.check.kind != "none" or config.worker.kind in ("environment", "research")
+    selector: Selector = config.selector or ("check" if has_check else "vote")
+    if not has_check and config.judge.kind == "none":
+        raise InputError("judge: with judge=none and check=none nothing grades an answer. Set one of them.")
+    if not has_check and selector == "check" and k > 1:
+        raise InputError("selector: selector=check needs a check. Set one, or use selector=vote.")
+    shown = find_strategy(strategy).shows
+    on_retries = set() if strategy == "brief" else shown & set(placed("retry"))  # a brief comes before attempt 1
+    if k == 1 and (retry := [surface for surface in config.surface if surface in on_retries]):
+        own = " If the agent uses that text itself, add strategy=sample." * config.worker.is_agent
+        raise InputError(f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2.{own}")
+    if k > config.gate.max_attempts:
+        raise InputError(
+            f"k: the controls stop at gate.max_attempts={config.gate.max_attempts}. Lower k, or raise that."
+        )
+    normalizer = config.normalizer or config.judge.normalizer
+    if normalizer == "label" and config.judge.kind != "label":
+        raise InputError("normalizer: normalizer=label takes its classes from judge=label. Use that judge.")
+    return Directive(config.name, {}, config.surface, strategy, k, selector, normalizer, (), _settings(config))
+
+
+def _settings(config: Config) -> dict[str, Any]:
+    """What `evaluators.run` needs to play a directive as it was measured."""
+    check = config.check.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    agent = {"name": config.worker.name, "temperature": config.model.temperature}
+    return {
+        "model": agent if config.worker.is_agent else config.model.model_dump(mode="json"),
+        "analyst": {} if isinstance(config.analyst, NoModel) else config.analyst.model_dump(mode="json"),
+        "check": check | ({"function": stored_reference(config.check.function)} if config.check.function else {}),
+        "worker": config.worker.model_dump(mode="json", exclude_defaults=True),
+    }
+
+
+def _strategy(config: Config) -> str:
+    implied = list(dict.fromkeys(filter(None, (SURFACES[one].strategy for one in config.surface))))
+    name = config.strategy or ("diverse_then_refine" if len(implied) > 1 else next(iter(implied), "sample"))
+    strategy = find_strategy(name, reread=True)
+    if idle := [one for one in (*config.surface, *config.texts) if one not in surfaces_shown(config, strategy)]:
+        remedy = f"Use strategy={SURFACES[idle[0]].strategy}"
+        raise InputError(f"strategy: strategy={name} never shows the {idle[0]} text to a model. {remedy}.")
+    return name
+
+
+def surfaces_shown(config: Config, strategy: Strategy) -> set[str]:
+    """The surfaces that can reach a model. A user's own strategy may read any text."""
+    if not strategy.is_built_in:
+        return set(SURFACES)
+    return {*strategy.shows, *(placed("retry") if config.worker.is_agent else ())}
