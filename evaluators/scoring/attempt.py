@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, SupportsFloat
 
 from directives.compose import Message
@@ -11,30 +12,59 @@ from evaluators.models.backend import Status, ToolCall
 from evaluators.models.usage import NO_USAGE, Usage
 
 MAX_FEEDBACK_CHARACTERS = 20_000
+SCORE = "score"
 
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """From 0 to 1. `usage` is what a grader that calls a model used."""
+    """`value` decides, and is from 0 to 1. `usage` is what a grader that calls a model used.
+
+    `metrics` are further figures by name, on any scale. One that does not apply to a task is absent.
+    """
 
     value: float
     feedback: str = ""
     usage: Usage = NO_USAGE
+    metrics: Mapping[str, float] = field(default_factory=dict, hash=False)
 
     @staticmethod
-    def of(given: object) -> Score:
-        """Reads a number, a bool, `(score, feedback)` or `{"score": ..., "feedback": ...}`."""
-        value, feedback, usage = given, "", NO_USAGE
-        if isinstance(given, Score):
-            value, feedback, usage = given.value, given.feedback, given.usage
-        elif isinstance(given, tuple | list) and len(given) == 2:
-            value, feedback = given
-        elif isinstance(given, Mapping):
-            value, feedback = given.get("score"), given.get("feedback", "")
-        if isinstance(value, str) or not isinstance(value, SupportsFloat) or not 0 <= float(value) <= 1:
+    def of(given: object, metric: str | None = None) -> Score:
+        """Reads a number, a bool, a dict of those by name, a Score, or one of them paired with feedback.
+
+        `metric` names the figure that decides. Without it, that is `score`, or the only figure there is.
+        """
+        figures, feedback, usage = _parts(given)
+        metrics = {str(name): float(one) for name, one in figures.items() if _is_finite(one)}
+        name = metric or (next(iter(metrics)) if len(metrics) == 1 and SCORE not in figures else SCORE)
+        if metrics and name not in metrics and (metric or SCORE not in figures):
+            raise UndecidedError(f'it returned no number as "{name}", but {", ".join(metrics)}')
+        if not 0 <= metrics.get(name, math.nan) <= 1:
             raise ValueError(f"it returned {given!r:.200}, not a bool, a number from 0 to 1, or (score, feedback)")
+        value = metrics.pop(SCORE) if name == SCORE else metrics[name]
         said = str(feedback or "")[:MAX_FEEDBACK_CHARACTERS]
-        return Score(float(value), said.encode(errors="replace").decode(), usage)
+        return Score(value, said.encode(errors="replace").decode(), usage, metrics)
+
+
+class UndecidedError(ValueError):
+    """There are figures, but not the one that should decide."""
+
+
+def _parts(given: object) -> tuple[dict[Any, object], object, Usage]:
+    if isinstance(given, Score):
+        return {**given.metrics, SCORE: given.value}, given.feedback, given.usage
+    value, feedback = given if isinstance(given, tuple | list) and len(given) == 2 else (given, "")
+    if not isinstance(value, Mapping):
+        return {SCORE: value}, feedback, NO_USAGE
+    figures = {name: one for name, one in value.items() if name != "feedback"}
+    nested = figures.pop("metrics") if isinstance(figures.get("metrics"), Mapping) else {}
+    return {**nested, **figures}, feedback or value.get("feedback"), NO_USAGE
+
+
+def _is_finite(given: Any) -> bool:
+    try:
+        return isinstance(given, SupportsFloat) and not isinstance(given, str) and math.isfinite(given)
+    except (TypeError, ValueError, OverflowError):  # such as an array
+        return False
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import PlainSerializer, PositiveFloat, field_validator, model_validator
 
 from directives.files import read_document
-from evaluators.scoring.attempt import Score
+from evaluators.scoring.attempt import Score, UndecidedError
 from evaluators.scoring.functions import Function, UserCodeError, call_user, load_function, reference_to
 from evaluators.scoring.sandbox.process import SandboxConfig
 from evaluators.settings import Settings
@@ -44,6 +44,7 @@ class GraderConfig(Settings):
 
     function: FunctionSetting | None = None
     timeout: PositiveFloat = 60.0  # for `function`
+    metric: str | None = None  # which of the function's named figures decides
     tests: FileText | None = None  # Python tests for every task
     column: str | None = None  # the column that holds each task's own tests
     sandbox: SandboxConfig = SandboxConfig()
@@ -65,6 +66,12 @@ class GraderConfig(Settings):
             raise ValueError("takes its tests from a file or from a column. Remove tests or column")
         return self
 
+    @model_validator(mode="after")
+    def _metric_of_a_function(self) -> Self:
+        if self.metric and self.function is None:
+            raise ValueError("metric picks among the figures that a function returns, and there is none. Remove it")
+        return self
+
 
 def user_grader(config: GraderConfig, role: str, *parameters: str) -> Callable[..., Awaitable[Score]]:
     assert config.function is not None
@@ -74,7 +81,9 @@ def user_grader(config: GraderConfig, role: str, *parameters: str) -> Callable[.
         what = f"The {role}, on task {task.id},"
         given = await call_user(function, task, *rest, what=what, timeout=config.timeout)
         try:
-            return Score.of(given)
+            return Score.of(given, config.metric)
+        except UndecidedError as error:
+            raise UserCodeError(f"{what} gave no score: {error}. Set {role}.metric to the one that decides.") from error
         except (ValueError, TypeError) as error:
             raise UserCodeError(f"{what} gave no score: {error}.") from error
 
