@@ -9,16 +9,18 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
+from directives.compose import Message, paragraphs, placeholders, text_of
 from directives.digest import digest
 from directives.directive import Directive
 from directives.errors import BeatblindError, InputError, did_you_mean
-from directives.names import check_name
+from directives.examples import INSTRUCTING_ROLES, WorkedExample, write_examples
 from directives.store import FORMAT, NotPromotedError, edited_texts, from_manifest, manifest, warn_edited
 from directives.stored import check_format
 
@@ -43,6 +45,14 @@ QUIET = {
 }
 _URI = re.compile(rf"{REGISTRY_SCHEME}(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>[0-9]+))?")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_JINJA = re.compile(r"\{%.*?%\}", re.DOTALL)
+
+
+class RegistryPrompt(NamedTuple):
+    """`content` is a text prompt's text, a chat prompt's texts by surface, or the directive that beatblind promoted."""
+
+    uri: str  # with its number, since an alias can move
+    content: str | dict[str, str] | Directive
 
 
 class RegistryError(BeatblindError):
@@ -107,15 +117,66 @@ def to_prompt(directive: Directive) -> tuple[str, dict[str, str]]:
 
 
 def load_registered(uri: str, version: int | None = None) -> Directive:
-    if not (parts := _URI.fullmatch(uri)) or (version is not None and (parts["alias"] or parts["number"])):
-        raise InputError(
-            f"{uri!r} is not one prompt version. Write prompts:/NAME, prompts:/NAME@ALIAS or prompts:/NAME/NUMBER, "
-            "and give version= only with the first."
-        )
-    name = check_name(parts["name"])
-    prompt = _fetch(name, str(version) if version is not None else parts["number"] or parts["alias"] or ALIAS)
+    name, which = _parse(uri, version)
+    prompt = _fetch(name, which or ALIAS)
     if MANIFEST not in prompt.tags:
         raise InputError(f"{uri} was not promoted by beatblind. Read it with mlflow.genai.load_prompt.")
+    return _directive_of(prompt, uri)
+
+
+def read_prompt(uri: str) -> RegistryPrompt:
+    """Anyone's prompt. A bare name means its promoted version or, if it has none, its latest."""
+    name, which = _parse(uri)
+    prompt = _fetch(name, which) if which else _fetch(name, ALIAS, "latest")
+    pinned = f"{REGISTRY_SCHEME}{name}/{prompt.version}"
+    content = _directive_of(prompt, pinned) if MANIFEST in prompt.tags else read_template(prompt.template, pinned)
+    return RegistryPrompt(pinned, content)
+
+
+def read_template(template: str | Sequence[Message], uri: str) -> str | dict[str, str]:
+    """A text as it is, or a chat as the surfaces that send the same messages."""
+    if _JINJA.search(template if isinstance(template, str) else "\n".join(map(text_of, template))):
+        raise InputError(
+            f"{uri} has Jinja statements, {{% ... %}}, which would reach the model as they are. "
+            "Register a version that has only {{variables}}."
+        )
+    return template if isinstance(template, str) else _surfaces_of(template, uri)
+
+
+def _surfaces_of(chat: Sequence[Message], uri: str) -> dict[str, str]:
+    parts = [part for message in chat if isinstance(message.get("content"), list) for part in message["content"]]
+    if any(part.get("type") != "text" for part in parts):
+        raise InputError(f"{uri} has a message that is not text. Register a version that has only text.")
+    instructions = list(takewhile(lambda message: message["role"] in INSTRUCTING_ROLES, chat))
+    turns = chat[len(instructions) :]
+    if any(turn["role"] != ("user", "assistant")[at % 2] for at, turn in enumerate(turns)):
+        raise InputError(
+            f"{uri} has the roles {', '.join(message['role'] for message in chat)}. A chat prompt can be used if its "
+            "system messages come first, then any pairs of user and assistant, then at most one user message."
+        )
+    said = list(map(text_of, turns))
+    template = said.pop() if len(said) % 2 else ""
+    if variables := sorted(placeholders("\n".join(said))):
+        raise InputError(
+            f"{uri} has {{{{{variables[0]}}}}} in an earlier turn. Those turns are worked examples, which are sent as "
+            "they are. Move it to the system message or the last user message."
+        )
+    examples = write_examples(map(WorkedExample, said[::2], said[1::2]))
+    texts = {"system": paragraphs(*map(text_of, instructions)), "examples": examples, "template": template}
+    return {surface: text for surface, text in texts.items() if text}
+
+
+def _parse(uri: str, version: int | None = None) -> tuple[str, str | None]:
+    """The name, and the number or alias."""
+    if not (parts := _URI.fullmatch(uri)) or (version is not None and (parts["alias"] or parts["number"])):
+        raise InputError(
+            f"{uri!r} is not one prompt version. Write prompts:/NAME, prompts:/NAME@ALIAS or prompts:/NAME/NUMBER"
+            + ("." if version is None else ", and give version= only with the first.")
+        )
+    return parts["name"], (parts["number"] or parts["alias"]) if version is None else str(version)
+
+
+def _directive_of(prompt: PromptVersion, uri: str) -> Directive:
     content = json.loads(prompt.tags[MANIFEST])
     check_format(Path(uri), content.get("format"), FORMAT)
     texts = {key: prompt.tags.get(f"{TEXT}{at}", "") for at, key in enumerate(content["texts"])}
@@ -126,7 +187,8 @@ def load_registered(uri: str, version: int | None = None) -> Directive:
     return from_manifest(content, texts)
 
 
-def _fetch(name: str, which: str) -> PromptVersion:
+def _fetch(name: str, *choices: str) -> PromptVersion:
+    """The first of these numbers or aliases that exists."""
     uri = _uri_to_read()
     place = without_credentials(uri)
     if (database := sqlite_file(uri)) and not database.exists():
@@ -135,8 +197,9 @@ def _fetch(name: str, which: str) -> PromptVersion:
         from mlflow import MlflowClient
 
         client = MlflowClient(uri, uri)
-        if prompt := find_prompt(client, name, which):
-            return prompt
+        for which in choices:
+            if prompt := find_prompt(client, name, which):
+                return prompt
         names = [one.name for one in client.search_prompts()]
     if name in names:
         raise NotPromotedError(f'"{name}" has no version or alias "{which}" in the Prompt Registry at {place}.')

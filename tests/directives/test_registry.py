@@ -4,7 +4,7 @@ import pytest
 
 import directives
 from directives import BeatblindError, Directive, InputError
-from directives.registry import cause_of
+from directives.registry import cause_of, read_prompt, read_template
 from directives.store import Store
 from optimize.views.mlflow.registration import register
 from optimize.views.mlflow.store import open_client
@@ -74,6 +74,40 @@ def test_what_is_missing_or_foreign_is_named():
     }.items():
         with pytest.raises(InputError, match=message):
             directives.load(uri)
+
+
+def chat(*turns):
+    return [{"role": role, "content": words} for role, words in turns]
+
+
+@pytest.mark.usefixtures("mlruns")
+def test_anyones_prompt_is_read_and_named_by_its_number():
+    ours, client = promote({"system": "gated"}), open_client()
+    client.register_prompt("router", "by hand, after the promotion")
+    client.register_prompt("_theirs", "  Sort {{ text }}.\n")
+    turns = [("system", "Sort."), ("user", "Hi"), ("assistant", "greeting"), ("user", "Text: {{text}}")]
+    client.register_prompt("_theirs", chat(*turns))
+    client.set_prompt_alias("_theirs", "live", 1)
+    assert read_prompt("prompts:/router") == ("prompts:/router/1", ours)
+    assert read_prompt("prompts:/router@latest") == ("prompts:/router/2", "by hand, after the promotion")
+    assert read_prompt("prompts:/_theirs@live") == ("prompts:/_theirs/1", "  Sort {{ text }}.\n")
+    texts = {"system": "Sort.", "examples": '{"user": "Hi", "assistant": "greeting"}', "template": "Text: {{text}}"}
+    assert read_prompt("prompts:/_theirs") == read_prompt("prompts:/_theirs/2") == ("prompts:/_theirs/2", texts)
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("{% if x %}a{% endif %}", "Jinja statements"),
+        (chat(("user", "a"), ("system", "b")), "has the roles user, system"),
+        (chat(("user", "a"), ("user", "b")), "has the roles user, user"),
+        (chat(("user", "{{q}}"), ("assistant", "The answer is")), "has {{q}} in an earlier turn"),
+        (chat(("user", [{"type": "image_url", "image_url": {"url": "x"}}])), "not text"),
+    ],
+)
+def test_a_prompt_that_would_be_sent_otherwise_than_mlflow_sends_it_is_refused(template, message):
+    with pytest.raises(InputError, match=message):
+        read_template(template, "prompts:/p/1")
 
 
 def test_loading_makes_no_store():
