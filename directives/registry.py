@@ -32,6 +32,8 @@ REGISTRY_SCHEME = "prompts:/"
 ALIAS = "promoted"
 DATABASE = Path("mlruns/mlflow.db")
 ID, MANIFEST, TEXT = "beatblind.id", "beatblind.directive", "beatblind.text."
+OWN_TRACE = "beatblind.trace"  # a tag of the traces that beatblind logs
+UNITY_CATALOG = "databricks-uc"
 
 # No telemetry, no fetching of price lists, and no minutes of retries against a server that is down.
 QUIET = {
@@ -64,7 +66,29 @@ def tracking_uri() -> str:
 
 
 def registry_uri() -> str:
-    return os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri()
+    """On Databricks, MLflow's own default is Unity Catalog."""
+    return os.environ.get("MLFLOW_REGISTRY_URI") or re.sub("^databricks(?=$|://)", UNITY_CATALOG, tracking_uri())
+
+
+def experiment_name(name: str) -> str:
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or name
+
+
+def prompt_name(name: str) -> str:
+    """What the directive called `name` is registered as."""
+    prefix = os.environ.get("BEATBLIND_PROMPT_PREFIX", "").rstrip(".")
+    if not prefix and registry_uri().startswith(UNITY_CATALOG) and name.count(".") != 2:
+        raise InputError(
+            "Unity Catalog keeps a prompt in a schema. Set BEATBLIND_PROMPT_PREFIX to yours, as in catalog.schema."
+        )
+    return f"{prefix}.{name}" if prefix else name
+
+
+def require_store(uri: str, error: type[InputError]) -> None:
+    """Opening a store that does not exist would make one."""
+    if (database := sqlite_file(uri)) and not database.exists():
+        own = "sqlite:///mlflow.db, where MLflow writes by default" if Path("mlflow.db").exists() else ""
+        raise error(f"{database} does not exist. Set MLFLOW_TRACKING_URI to {own or 'your store or server'}.")
 
 
 def sqlite_file(uri: str) -> Path | None:
@@ -191,17 +215,18 @@ def _fetch(name: str, *choices: str) -> PromptVersion:
     """The first of these numbers or aliases that exists."""
     uri = _uri_to_read()
     place = without_credentials(uri)
-    if (database := sqlite_file(uri)) and not database.exists():
-        raise NotPromotedError(f"{database} does not exist. Set MLFLOW_TRACKING_URI to the registry's store or server.")
+    require_store(uri, NotPromotedError)
     with answering(uri, "Check MLFLOW_TRACKING_URI and the server."):
         from mlflow import MlflowClient
 
-        client = MlflowClient(uri, uri)
+        client = MlflowClient(tracking_uri() if uri.startswith(UNITY_CATALOG) else uri, uri)
         for which in choices:
             if prompt := find_prompt(client, name, which):
                 return prompt
-        names = [one.name for one in client.search_prompts()]
-    if name in names:
+        exists = client.get_prompt(name) is not None
+        # Unity Catalog lists only within a schema.
+        names = [] if uri.startswith(UNITY_CATALOG) else [one.name for one in client.search_prompts()]
+    if exists:
         raise NotPromotedError(f'"{name}" has no version or alias "{which}" in the Prompt Registry at {place}.')
     known = f" These exist: {', '.join(names)}.{did_you_mean(name, names)}" if names else ""
     raise NotPromotedError(f'The Prompt Registry at {place} has no prompt named "{name}".{known}')

@@ -5,19 +5,28 @@ from __future__ import annotations
 import gc
 import logging
 import shutil
+import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from filelock import FileLock
 
-from directives.registry import quieten, registry_uri, sqlite_file, tracking_uri
+from directives.errors import InputError
+from directives.names import is_name, to_name
+from directives.registry import experiment_name, quieten, registry_uri, sqlite_file, tracking_uri
 from optimize.views.mlflow.saved_views import VIEW_TAGS
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+
+ARTIFACTS = "artifacts"
+# Where a store keeps the address of an artifact folder.
+_LOCATIONS = (("experiments", "artifact_location"), ("runs", "artifact_uri"), ("trace_tags", "value"))
 
 
 def open_client() -> MlflowClient:
@@ -30,11 +39,17 @@ def open_client() -> MlflowClient:
         with _locked():
             if (database := sqlite_file(tracking_uri())) and not database.exists():
                 _create(database)
-            return MlflowClient(tracking_uri(), registry_uri())
+            client = MlflowClient(tracking_uri(), registry_uri())
+            if database:
+                _follow_move(database)
+            return client
 
 
 def open_experiment(name: str) -> tuple[MlflowClient, str]:
-    """The client, and the id of the experiment called `name`, which is created or restored if need be."""
+    """The client, and the id of the directive's experiment, which is created or restored if need be."""
+    name = experiment_name(name)
+    if tracking_uri().startswith("databricks") and not name.startswith("/"):
+        raise InputError(f"On Databricks an experiment is a path. Set MLFLOW_EXPERIMENT_NAME, as in /Shared/{name}.")
     client, database = open_client(), sqlite_file(tracking_uri())
     from mlflow.exceptions import MlflowException
 
@@ -42,7 +57,8 @@ def open_experiment(name: str) -> tuple[MlflowClient, str]:
         experiment = client.get_experiment_by_name(name)
         if experiment is None:
             try:
-                artifacts = (database.parent / "artifacts" / name).as_uri() if database else None
+                folder = name if is_name(name) else to_name(name)
+                artifacts = (database.parent / ARTIFACTS / folder).as_uri() if database else None
                 return client, client.create_experiment(name, artifacts, VIEW_TAGS)
             except MlflowException:
                 if (experiment := client.get_experiment_by_name(name)) is None:  # unless another machine just made it
@@ -82,6 +98,25 @@ def _create(database: Path) -> None:
         MlflowClient(f"sqlite:///{made.as_posix()}").search_experiments()
         shutil.copyfile(made, draft)
     draft.replace(database)
+
+
+def _follow_move(database: Path) -> None:
+    """A store names its artifact folders by absolute path, and MLflow has no call that changes them."""
+    here = database.parent / ARTIFACTS
+    ours = "select artifact_location from experiments join experiment_tags using (experiment_id) where key like ?"
+    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+        for (location,) in set(connection.execute(ours, ["mlflow.sharedViewState.%"])):
+            old = Path(url2pathname(urlsplit(location).path))
+            if not location.startswith("file:") or old.parent.name != ARTIFACTS or old.parent == here:
+                continue
+            if old.exists() and not (here / old.name).exists():  # only the database was moved
+                continue
+            for table, column in _LOCATIONS:
+                connection.execute(
+                    f"update {table} set {column} = :new || substr({column}, length(:old) + 1) "
+                    f"where substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
+                    {"old": location, "new": (here / old.name).as_uri()},
+                )
 
 
 def _locked() -> AbstractContextManager[object]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from directives.digest import digest
-from directives.registry import tracking_uri
+from directives.registry import OWN_TRACE, tracking_uri
 from evaluators.measure.rollout import Rollout, kept
 from evaluators.models.usage import Usage
 from evaluators.workers.trace import trim
@@ -67,7 +67,12 @@ def log_traces(record: Record, tracked: Tracked, started_ms: int) -> None:
             response_preview=rollout.chosen.output[:PREVIEW],
             execution_duration=round(rollout.seconds * 1000),
             trace_metadata={"mlflow.sourceRun": run_id, "mlflow.trace_schema.version": "3"},
-            tags={"mlflow.traceName": candidate.id, "candidate": candidate.id, "score": f"{rollout.score:g}"},
+            tags={
+                "mlflow.traceName": candidate.id,
+                OWN_TRACE: key,
+                "candidate": candidate.id,
+                "score": f"{rollout.score:g}",
+            },
         )
         client.start_trace(info)
 
