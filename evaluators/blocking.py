@@ -1,38 +1,27 @@
 """Waiting for a coroutine from plain code, also where an event loop is already running, as in a notebook."""
 
 import asyncio
-from collections.abc import Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 
 
 def wait_for(coroutine: Coroutine[Any, Any, Value]) -> Value:
-    if not _loop_is_running():
+    """It runs on the caller's thread, where the caller's SQLite connections work and Ctrl-C arrives."""
+    with outside_the_loop():
         return asyncio.run(coroutine)
-    started: Future[asyncio.Task[Value]] = Future()
-
-    async def main() -> Value:
-        task = asyncio.create_task(coroutine)
-        started.set_result(task)
-        return await task
-
-    with ThreadPoolExecutor(1) as thread:
-        outcome = thread.submit(asyncio.run, main())
-        try:
-            return outcome.result()
-        except KeyboardInterrupt:
-            # The interrupt reaches this thread only, and the other would go on spending.
-            with suppress(RuntimeError):
-                started.result().get_loop().call_soon_threadsafe(started.result().cancel)
-            raise
 
 
-def _loop_is_running() -> bool:
+@contextmanager
+def outside_the_loop() -> Iterator[None]:
+    """Lets plain code start a loop of its own. The running one is held up by that code in any case."""
+    running = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
     try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
+        yield
+    finally:
+        asyncio._set_running_loop(running)
+        if running:
+            asyncio.set_event_loop(running)  # `asyncio.run` unsets it

@@ -7,6 +7,7 @@ from pathlib import Path
 from rich.console import Console
 
 from evaluators.models.cache import ReplyCache
+from evaluators.scoring.turns import advising
 from optimize.job.experiment import Experiment
 from optimize.job.main import optimize
 from optimize.job.plan import make_plan
@@ -24,7 +25,7 @@ from optimize.views.viewing import harmless, viewing
 @contextmanager
 def open_run(out: Path, start: Callable[[Journal], None]) -> Iterator[tuple[Journal, ReplyCache]]:
     """`start` writes the journal's opening events. Work that needs only one runtime uses `running`."""
-    with open_journal(out) as journal, closing(ReplyCache(CACHE_FILE)) as cache:
+    with open_journal(out) as journal, closing(ReplyCache(CACHE_FILE)) as cache, advising(journal.note):
         start(journal)
         yield journal, cache
 

@@ -13,16 +13,19 @@ from directives.decoding import read_text
 from directives.errors import InputError
 from evaluators.scoring.answers import extract_code, extract_json
 from evaluators.scoring.attempt import Attempt, Score
+from evaluators.scoring.functions import HungError
 from evaluators.scoring.graders import GraderConfig, require, user_grader
 from evaluators.scoring.sandbox.command import TASK_FILE, Command
 from evaluators.scoring.sandbox.process import Sandbox
 from evaluators.scoring.sandbox.python_tests import Suite, examples_of, run_suite, suite_of
+from evaluators.scoring.turns import Turns
 from evaluators.settings import Pattern, one_or_many
 from evaluators.tasks.task import Example, Task, find_field
 
 Check = Callable[[Task, Attempt], Awaitable[Score]]
 
 MAX_SCHEMA_FAULTS = 3
+MAX_PATTERN_SECONDS = 5.0
 _NEEDS = {
     "regex": {"pattern": "'\"^[0-9]+$\"'"},
     "json_schema": {"json_schema": "schema.json"},
@@ -94,9 +97,9 @@ def build_check(config: CheckConfig, examples: Sequence[Example] = ()) -> Check 
         case "none":
             return None
         case "regex":
-            return _regex_check(config.pattern or "")
+            return _matching(_regex_check(config.pattern or ""), config)
         case "json_schema":
-            return _schema_check(config.json_schema or {})
+            return _matching(_schema_check(config.json_schema or {}), config)
         case "python":
             return user_grader(config, "check", "attempt")
         case "command":
@@ -143,10 +146,27 @@ def _visible_tests(config: CheckConfig, task: Task, place: str) -> Suite:
     return suite_of(task, tests, f'{place}: the column "{config.column}"')
 
 
-def _regex_check(pattern: str) -> Check:
-    compiled = re.compile(pattern)
+def _matching(grade: Callable[[Attempt], Score], config: CheckConfig) -> Check:
+    """A check that matches the user's patterns, which may take years on an unlucky reply."""
+    seconds = config.timeout if "timeout" in config.model_fields_set else MAX_PATTERN_SECONDS
+    turns = Turns(grade, "check", 1, seconds, adjustable=False)
 
     async def check(task: Task, attempt: Attempt) -> Score:
+        try:
+            score: Score = await turns.call(attempt, what=f"check={config.kind}, on task {task.id},")
+        except HungError as error:
+            raise HungError(
+                f"{error} The usual cause is a pattern with a repeat inside a repeat, such as (\\w+\\s?)+."
+            ) from None
+        return score
+
+    return check
+
+
+def _regex_check(pattern: str) -> Callable[[Attempt], Score]:
+    compiled = re.compile(pattern)
+
+    def check(attempt: Attempt) -> Score:
         if compiled.search(attempt.output.strip()):
             return Score(1.0)
         return Score(0.0, f"The reply must match the pattern {pattern}")
@@ -154,7 +174,7 @@ def _regex_check(pattern: str) -> Check:
     return check
 
 
-def _schema_check(schema: dict[str, Any]) -> Check:
+def _schema_check(schema: dict[str, Any]) -> Callable[[Attempt], Score]:
     from jsonschema import Draft202012Validator, SchemaError, validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable
@@ -167,7 +187,7 @@ def _schema_check(schema: dict[str, Any]) -> Check:
     # An empty registry keeps a `$ref` from being fetched over the network.
     validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
 
-    async def check(task: Task, attempt: Attempt) -> Score:
+    def check(attempt: Attempt) -> Score:
         try:
             value = extract_json(attempt.output)
         except ValueError as error:

@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import json
 import sys
 import threading
 import traceback
@@ -16,16 +17,26 @@ from queue import SimpleQueue
 from typing import Any
 
 from directives.errors import BeatblindError, InputError, did_you_mean
+from evaluators.blocking import outside_the_loop
+from evaluators.scoring.scorers import is_scorer, scorer_function, scorer_parts
+from evaluators.scoring.watchdog import OverrunError, holding_the_loop, on_main_thread, time_limit
 
 Function = Callable[..., Any]
+AND = " + "  # joins the references of several scorers into one
 
 
 class UserCodeError(BeatblindError):
     """A check, judge, tool, agent or strategy raised or hung. That is never turned into a score."""
 
 
+class HungError(UserCodeError):
+    """It passed its time limit."""
+
+
 def load_object(reference: str, setting: str) -> Any:
     """`reference` is `path.py:name` or `module:name`; `setting` is the config key to name in an error."""
+    if AND in reference and all(":" in part for part in reference.split(AND)):
+        return [load_object(part, setting) for part in reference.split(AND)]
     where, _, name = reference.rpartition(":")
     if not where or not name:
         raise InputError(f'{setting}: "{reference}" does not name a function. Write it as path.py:name.')
@@ -33,7 +44,7 @@ def load_object(reference: str, setting: str) -> Any:
         raise InputError(f"{setting}: there is no file {where}. Give its path from the working directory.")
     try:
         module = _import_file(Path(where).resolve()) if where.endswith(".py") else importlib.import_module(where)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{setting}: importing {where} raised {describe(error)}. Fix it and run again.") from error
     if not hasattr(module, name):
         raise InputError(f'{setting}: {where} defines no "{name}".{did_you_mean(name, vars(module))}')
@@ -56,6 +67,9 @@ def reference_to(given: object) -> str:
     """How a function is named in stored settings."""
     if isinstance(given, str):
         return given
+    if isinstance(given, list | tuple):
+        return AND.join(map(reference_to, given))
+    given = scorer_function(given) or given
     named = given if hasattr(given, "__qualname__") else type(given)
     return f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', '')}"
 
@@ -65,10 +79,16 @@ def source_digest(given: object) -> str:
     if isinstance(given, partial):
         return _hash(f"{source_digest(given.func)}{given.args}{given.keywords}")
     target: Any = load_object(given, given) if isinstance(given, str) else given
+    if isinstance(given, str) and AND in given and isinstance(target, list):
+        return _hash(str([(part.rpartition(":")[2], source_digest(part)) for part in given.split(AND)]))
+    if isinstance(given, str) and (where := given.rpartition(":")[0]).endswith(".py"):
+        return _hash(Path(where).read_text(errors="replace"))
+    if isinstance(target, list | tuple):
+        return _hash(str([source_digest(one) for one in target]))
+    if is_scorer(target):
+        return _hash(json.dumps(scorer_parts(target), sort_keys=True, default=source_digest))
     target = target if hasattr(target, "__qualname__") else type(target)
     try:
-        if isinstance(given, str) and (where := given.rpartition(":")[0]).endswith(".py"):
-            return _hash(Path(where).read_text(errors="replace"))
         return _hash(inspect.getsource(target))
     except (OSError, TypeError):
         code = getattr(target, "__code__", None)
@@ -76,23 +96,34 @@ def source_digest(given: object) -> str:
         return _hash(f"{reference_to(target)}{code and (code.co_code, code.co_names)}{constants}")
 
 
-async def call_user(function: Function, *arguments: object, what: str, timeout: float) -> Any:
-    """Await a function of either kind. `what` reads like `The check, on task T-7,`."""
-    limit, lane = asyncio.timeout(timeout), Lane()
+async def call_user(function: Function, *arguments: object, what: str, timeout: float, in_place: bool = False) -> Any:
+    """Await a function of either kind. `what` reads like `The check, on task T-7,`.
+
+    A plain function gets a thread, unless it is to be called `in_place` and could be interrupted there.
+    """
+    lane = Lane()
     try:
-        async with limit:
+        async with time_limit(timeout):
             if inspect.iscoroutinefunction(function):
                 return await function(*arguments)
-            result = await lane.run(function, arguments)
+            here = in_place and on_main_thread()
+            result = _call_in_place(function, arguments) if here else await lane.run(function, arguments)
             return await result if inspect.isawaitable(result) else result
-    except BeatblindError:
+    except OverrunError:
+        raise HungError(f"{what} did not return in {timeout:g} s. Fix it, or raise its timeout.") from None
+    except (BeatblindError, KeyboardInterrupt, GeneratorExit):
         raise
-    except Exception as error:
-        if limit.expired():
-            raise UserCodeError(f"{what} did not return in {timeout:g} s. Fix it, or raise its timeout.") from None
+    except BaseException as error:  # `sys.exit` too, which would end the run as if it had gone well
+        if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+            raise
         raise UserCodeError(f"{what} raised {describe(error)}. Fix it and run again.") from error
     finally:
         lane.stop()
+
+
+def _call_in_place(function: Function, arguments: tuple[object, ...]) -> Any:
+    with holding_the_loop(), outside_the_loop():
+        return function(*arguments)
 
 
 def describe(error: BaseException) -> str:
@@ -135,9 +166,9 @@ class Lane:
         for outcome, function, arguments in iter(self._jobs.get, None):
             try:
                 outcome.set_result((function(*arguments), None))
-            except (SystemExit, StopIteration) as error:
-                outcome.set_result((None, RuntimeError(repr(error))))  # a coroutine cannot raise these
-            except Exception as error:  # noqa: BLE001 - raised again by `run`
+            except StopIteration as error:
+                outcome.set_result((None, RuntimeError(repr(error))))  # a coroutine cannot raise it
+            except BaseException as error:  # noqa: BLE001 - raised again by `run`
                 outcome.set_result((None, error))
 
 

@@ -4,17 +4,20 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import PlainSerializer, PositiveFloat, field_validator, model_validator
+from pydantic import PlainSerializer, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from directives.files import read_document
 from evaluators.scoring.attempt import Score, UndecidedError
-from evaluators.scoring.functions import Function, UserCodeError, call_user, load_function, reference_to
+from evaluators.scoring.functions import Function, UserCodeError, load_function, load_object, reference_to
 from evaluators.scoring.sandbox.process import SandboxConfig
+from evaluators.scoring.scorers import calls_a_model, grader_of, scorers_in
+from evaluators.scoring.turns import Turns
 from evaluators.settings import Settings
 from evaluators.tasks.task import Task
 
+_BY_REFERENCE = PlainSerializer(reference_to, when_used="json")
 # `path.py:name`; from Python also the function itself.
-FunctionSetting = Annotated[str | Function, PlainSerializer(reference_to, when_used="json")]
+FunctionSetting = Annotated[str | Function, _BY_REFERENCE]
 
 
 class FileText(Settings):
@@ -40,10 +43,11 @@ class FileText(Settings):
 
 
 class GraderConfig(Settings):
-    """From Python, a kind's name or a bare function stands for the whole section."""
+    """From Python, a kind's name, a bare function or a list of scorers stands for the whole section."""
 
-    function: FunctionSetting | None = None
-    timeout: PositiveFloat = 60.0  # for `function`
+    function: Annotated[str | Function | tuple[Function, ...], _BY_REFERENCE] | None = None  # or MLflow scorers
+    timeout: PositiveFloat = 60.0  # for one call of `function`
+    concurrency: PositiveInt = 1  # calls of `function` at once
     metric: str | None = None  # which of the function's named figures decides
     tests: FileText | None = None  # Python tests for every task
     column: str | None = None  # the column that holds each task's own tests
@@ -54,11 +58,20 @@ class GraderConfig(Settings):
     def _shorthand(cls, given: Any) -> Any:
         if given is None or isinstance(given, str):
             return {"kind": given or "none"}
-        if callable(given):
+        if callable(given) or isinstance(given, list | tuple):
             given = {"function": given}
         if isinstance(given, Mapping) and given.get("function"):
             return {"kind": "python", **given}
         return given
+
+    @field_validator("function", mode="before")
+    @classmethod
+    def _several(cls, given: Any) -> Any:
+        if not isinstance(given, list | tuple):
+            return given
+        if not given:
+            raise ValueError("is an empty list. Name at least one scorer")
+        return reference_to(given) if all(isinstance(one, str) for one in given) else given
 
     @model_validator(mode="after")
     def _one_source_of_tests(self) -> Self:
@@ -67,27 +80,50 @@ class GraderConfig(Settings):
         return self
 
     @model_validator(mode="after")
-    def _metric_of_a_function(self) -> Self:
+    def _settings_of_a_function(self) -> Self:
+        if self.concurrency > 1 and self.function is None:
+            raise ValueError("concurrency limits the calls of your own function, and there is none. Remove it")
         if self.metric and self.function is None:
             raise ValueError("metric picks among the figures that a function returns, and there is none. Remove it")
         return self
 
+    def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
+        return super().hashed({"concurrency", *(exclude or ())})  # so that a resume may change it
+
 
 def user_grader(config: GraderConfig, role: str, *parameters: str) -> Callable[..., Awaitable[Score]]:
-    assert config.function is not None
-    function = load_function(config.function, f"{role}.function", "task", *parameters)
+    setting = f"{role}.function"
+    given = _loaded(config, setting)
+    scorers = scorers_in(given, setting)
+    function = grader_of(scorers, role, config.metric) if scorers else given
+    turns = Turns(load_function(function, setting, "task", *parameters), role, config.concurrency, config.timeout)
 
     async def grade(task: Task, *rest: object) -> Score:
         what = f"The {role}, on task {task.id},"
-        given = await call_user(function, task, *rest, what=what, timeout=config.timeout)
+        returned = await turns.call(task, *rest, what=what)
         try:
-            return Score.of(given, config.metric)
+            return Score.of(returned, config.metric)
         except UndecidedError as error:
             raise UserCodeError(f"{what} gave no score: {error}. Set {role}.metric to the one that decides.") from error
         except (ValueError, TypeError) as error:
             raise UserCodeError(f"{what} gave no score: {error}.") from error
 
     return grade
+
+
+def grader_notes(config: GraderConfig, role: str) -> list[str]:
+    """What the plan should say of it."""
+    setting = f"{role}.function"
+    names = [one.name for one in scorers_in(_loaded(config, setting), setting) if calls_a_model(one)]
+    note = (
+        f"MLflow itself calls a model for the {role} ({', '.join(names)}), on each reply that it grades. "
+        "Those calls are not cached, and are in neither the estimate, the spend nor the budget."
+    )
+    return [note] if names else []
+
+
+def _loaded(config: GraderConfig, setting: str) -> Any:
+    return load_object(config.function, setting) if isinstance(config.function, str) else config.function
 
 
 def require(config: Settings, role: str, needs: Mapping[str, Mapping[str, str]]) -> None:

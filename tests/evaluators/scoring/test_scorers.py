@@ -1,0 +1,192 @@
+"""MLflow's own scorer objects, as checks and judges."""
+
+import asyncio
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from mlflow.entities import Feedback
+from mlflow.genai import make_judge, scorer
+from mlflow.genai.judges import CategoricalRating
+from mlflow.genai.scorers import Correctness, Equivalence, Guidelines, RegexMatch, ToolCallEfficiency, UserFrustration
+
+import evaluators
+import optimize
+from directives.errors import InputError
+from evaluators import Attempt, Key, Task
+from evaluators.measure.judging.judges import JudgeConfig, build_judge
+from evaluators.scoring.checks import CheckConfig, build_check
+from evaluators.scoring.functions import UserCodeError, source_digest
+from evaluators.scoring.graders import grader_notes
+from evaluators.tasks.task import to_messages
+from optimize.job.config import validate
+from tests.support.planted import EASY, scripted, serving
+from tests.support.planted_endpoint import SEED_DIRECTIVE
+
+TASK = Task("T-1", to_messages("Capital of France?"), {"question": "Capital of France?"})
+KEY = Key("Paris", {"answer": "Paris"})
+SCORERS = """
+from mlflow.genai import scorer
+
+@scorer
+def right(outputs, expectations):
+    return expectations["expected_response"] in outputs
+
+@scorer
+def brief(outputs):
+    return "yes" if len(outputs) < 8 else "no"
+
+BOTH = [right, brief]
+"""
+
+
+@scorer
+def right(outputs, expectations):
+    return Feedback(value=expectations["expected_response"] in outputs, rationale="Looked for the city.")
+
+
+@scorer
+def words(outputs):
+    return len(outputs.split())
+
+
+def returning(value, **options):
+    return scorer(lambda outputs: value, name="own", **options)
+
+
+def judged(settings, reply="It is Paris", task=TASK, key=KEY):
+    return asyncio.run(build_judge(validate(JudgeConfig, settings), [])(task, Attempt(reply), key, "search"))
+
+
+def checked(settings, reply="It is Paris", task=TASK):
+    return asyncio.run(build_check(validate(CheckConfig, settings))(task, Attempt(reply)))
+
+
+def test_each_scorer_is_a_metric_their_mean_decides_and_rationales_are_feedback():
+    score = judged([right, RegexMatch(name="bare", pattern=r"^\w+$")])
+    assert (score.value, score.metrics) == (0.5, {"right": 1, "bare": 0})
+    assert score.feedback.startswith("right: True. Looked for the city.\nbare: no. Output does not match")
+
+
+def test_one_scorer_may_decide_while_others_count_or_describe():
+    score = judged({"function": [words, returning("formal"), right], "metric": "right"})
+    assert (score.value, score.metrics) == (1, {"words": 3, "right": 1})
+    assert "own: formal" in score.feedback
+
+
+@pytest.mark.parametrize(
+    ("given", "metrics"),
+    [
+        (returning(0.25), {"own": 0.25}),
+        (returning("Yes"), {"own": 1}),
+        (returning(CategoricalRating.NO), {"own": 0}),
+        (returning(4, pass_if=lambda grade: grade > 3), {"own": 1}),
+        (returning([Feedback(name="a", value=1), Feedback(name="b", value="no")]), {"a": 1, "b": 0}),
+        (returning([Feedback(value=1), Feedback(value=0)]), {"own": 0.5}),
+        ([returning(None), right], {"right": 1}),
+    ],
+)
+def test_what_a_scorer_may_return(given, metrics):
+    assert judged(given).metrics == metrics
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (words, '"words" gave 3.*judge.metric'),
+        (returning("unknown"), "gave 'unknown'"),
+        (returning(None), "no scorer gave a value"),
+        ([right, returning(Feedback(error=OSError("no route")))], '"own" failed: no route'),
+    ],
+)
+def test_what_is_no_score_stops_the_run(given, message):
+    with pytest.raises(UserCodeError, match=f"on task T-1.*{message}"):
+        judged(given)
+
+
+def test_a_judge_gets_a_datasets_row_and_a_check_gets_none_of_the_key():
+    seen = []
+
+    @scorer
+    def looking(inputs, outputs, expectations=None, trace=None):
+        seen.append((inputs, outputs, expectations, trace))
+        return True
+
+    task = Task("T-1", TASK.messages, {"inputs": {"country": "France"}, "tags": {}})
+    judged(looking, "Paris", task, Key("Paris", {"expectations": {"expected_facts": ["Paris"]}}))
+    judged(looking, "Paris")
+    checked(looking, "Paris")
+    assert seen == [
+        ({"country": "France"}, "Paris", {"expected_facts": ["Paris"]}, None),
+        (TASK.fields, "Paris", {"expected_response": "Paris", "answer": "Paris"}, None),
+        (TASK.fields, "Paris", None, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (right, "never sees the key"),
+        (Equivalence(), "never sees the key"),
+        (make_judge("same", "Is {{ outputs }} like {{ expectations }}?", model="openai:/m"), "never sees the key"),
+        (ToolCallEfficiency(), "reads MLflow traces"),
+        (UserFrustration(), "reads MLflow traces"),
+        (make_judge("tidy", "Is {{ trace }} tidy?", model="openai:/m"), "reads MLflow traces"),
+        ([words, words], 'two scorers are named "words"'),
+        ([words, lambda task, attempt: 1], "a list holds MLflow scorers"),
+        ([], "empty list"),
+        ({"function": "mlflow.genai.scorers:Guidelines"}, "Guidelines needs arguments"),
+    ],
+)
+def test_a_scorer_that_cannot_be_a_check_is_refused_before_any_call(given, message):
+    with pytest.raises(InputError, match=message):
+        build_check(validate(CheckConfig, given))
+
+
+@pytest.mark.parametrize("reference", ["mine.py:BOTH", ["mine.py:right", "mine.py:brief"]])
+def test_scorers_by_reference_also_once_stored(reference):
+    Path("mine.py").write_text(SCORERS)
+    stored = json.loads(validate(JudgeConfig, {"function": reference}).model_dump_json(exclude_defaults=True))
+    assert judged(stored).metrics == {"right": 1, "brief": 0}
+
+
+def test_a_scorer_runs_on_the_callers_thread():
+    with closing(sqlite3.connect(":memory:")) as database:
+        assert checked(scorer(lambda outputs: database.execute("select 1").fetchone()[0], name="sql")).value == 1
+
+
+def test_a_change_of_scorer_is_noticed_and_nothing_else_is():
+    def several():
+        judges = [make_judge("tone", f"Is {{{{ outputs }}}} {tone}?", model="openai:/m") for tone in ("kind", "curt")]
+        rules = [Guidelines(guidelines=rule) for rule in ("Be kind.", "Be curt.")]
+        return [right, words, [right, words], *judges, *rules, Correctness(), Correctness(model="openai:/m")]
+
+    digests = [source_digest(one) for one in several()]
+    assert digests == [source_digest(one) for one in several()] and len(set(digests)) == len(digests)
+
+
+def test_the_plan_names_the_scorers_whose_spend_is_not_metered():
+    config = validate(JudgeConfig, [right, Correctness(), RegexMatch(pattern="a")])
+    (note,) = grader_notes(config, "judge")
+    assert "(correctness)" in note and "budget" in note
+    assert grader_notes(validate(JudgeConfig, right), "judge") == grader_notes(JudgeConfig(), "judge") == []
+
+
+@pytest.mark.usefixtures("mlruns")
+def test_scorers_go_through_a_whole_run_and_their_rationales_reach_the_reflector():
+    endpoint = scripted(lambda request, number: f"```\nRULE-0, take {number}\n```", **EASY)
+    rows = [endpoint.world.task(number) for number in range(80)]
+
+    @scorer
+    def stated(outputs):
+        return "FINAL ANSWER" in outputs
+
+    with serving(endpoint) as url:
+        models = {"model": {"base_url": url, "name": "worker"}, "reflector": {"name": "reflector"}}
+        given = {"base": SEED_DIRECTIVE, "seeds": [], "data": rows, "search": {"max_calls": 200}, **models}
+        result = optimize.run(name="router", check=stated, judge=[right, returning("yes")], quiet=True, **given)
+        assert result.verdict == "promoted"
+        assert evaluators.run("router", rows[0]["prompt"], check=stated).kept.check.metrics == {"stated": 1}
+    assert "right: False. Looked for the city." in endpoint.world.requests[0]
