@@ -10,15 +10,21 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from tempfile import TemporaryFile
+from typing import TYPE_CHECKING
 
 import httpx
 
 from directives.errors import BeatblindError, InputError
 from directives.registry import QUIET, answering, sqlite_file, tracking_uri, without_credentials
-from optimize.views.mlflow.saved_views import CANDIDATES, VIEW_TAGS
+from optimize.views.mlflow.saved_views import EVERYTHING, JOBS, KIND, ORDER, VIEW_TAGS
 from optimize.views.mlflow.store import open_client, runs_link
 from optimize.views.text import printable
 
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Experiment
+
+FIRST_VIEW = "candidates"  # all that an experiment has if only release 1 has logged to it
 DEFAULT_PORT = 5000
 START_SECONDS = 180
 
@@ -63,12 +69,21 @@ def ui(arguments: Sequence[str]) -> int:
 
 def _print_links(server: str) -> None:
     with answering(tracking_uri(), "Check MLFLOW_TRACKING_URI and the server."):
-        experiments = [one for one in open_client().search_experiments() if one.name != "Default"]
-    for experiment in experiments:
-        view = CANDIDATES if VIEW_TAGS.keys() <= experiment.tags.keys() else ""
-        print(f"{printable(experiment.name)}: {runs_link(server, experiment.experiment_id, view)}", flush=True)
+        client = open_client()
+        experiments = [one for one in client.search_experiments() if one.name != "Default"]
+        for experiment in experiments:
+            link = runs_link(server, experiment.experiment_id, _view_for(client, experiment))
+            print(f"{printable(experiment.name)}: {link}", flush=True)
     if not experiments:
         print(server, flush=True)
+
+
+def _view_for(client: "MlflowClient", experiment: "Experiment") -> str:
+    """After a sweep it is the jobs that are compared, and after a single run its candidates."""
+    if not VIEW_TAGS.keys() <= experiment.tags.keys():
+        return FIRST_VIEW if f"mlflow.sharedViewState.{FIRST_VIEW}" in experiment.tags else ""
+    newest = client.search_runs([experiment.experiment_id], max_results=1, order_by=[f"tags.`{ORDER}` DESC"])
+    return JOBS if any(run.data.tags.get(KIND) == "sweep" for run in newest) else EVERYTHING
 
 
 def _free_port(wanted: int | None) -> int:

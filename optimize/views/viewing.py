@@ -10,6 +10,7 @@ from rich.console import Console
 
 from directives.registry import cause_of
 from optimize.state.journal import Journal
+from optimize.views.mlflow.live import logging_live
 from optimize.views.mlflow.registration import register_promotion
 from optimize.views.mlflow.tracking import Tracker
 from optimize.views.report.page import write_report
@@ -31,6 +32,8 @@ def viewing(journal: Journal, out: Path, progress: Console | None) -> Iterator[N
             # Otherwise the collector walks all that MLflow imported, over and over, between model calls.
             gc.freeze()
             stack.callback(gc.unfreeze)
+            if tracker:
+                stack.enter_context(logging_live(journal, tracker))
             if progress:
                 view = ProgressView(progress, record, record.opened.plan)
                 if view.bar:

@@ -7,7 +7,8 @@ from evaluators.settings import flatten
 from optimize.commands.bench.arms import ARM_PREFIX
 from optimize.commands.bench.scoreboard import Row, Scoreboard
 from optimize.commands.bench.view import scoreboard_figures
-from optimize.views.mlflow.tracking import LOGGED, ArmFigures, Tracker, lift_metrics
+from optimize.views.mlflow.figures import lift_metrics
+from optimize.views.mlflow.tracking import LOGGED, ArmFigures, Tracker
 
 ARM = "beatblind.arm"
 

@@ -6,7 +6,8 @@ from directives.digest import digest
 from optimize.commands.study.manifest import Manifest, path_of
 from optimize.commands.study.view import FILE
 from optimize.state.findings import Findings, Measured
-from optimize.views.mlflow.tracking import LOGGED, ArmFigures, Tracker, lift_metrics
+from optimize.views.mlflow.figures import lift_metrics
+from optimize.views.mlflow.tracking import LOGGED, ArmFigures, Tracker
 
 CONDITION = "beatblind.condition"
 

@@ -3,9 +3,10 @@
 from itertools import accumulate
 
 from optimize.commands.sweep.view import FILE, Answer
-from optimize.views.mlflow.saved_views import KIND
+from optimize.views.mlflow.saved_views import JOB_ORDER, KIND, STATUS, order_key
 from optimize.views.mlflow.store import open_client
 from optimize.views.mlflow.tracking import PARENT, log_curve
+from optimize.views.report.page import FILE as REPORT
 
 BEST_SO_FAR = "sweep_best_heldout_score"
 MAX_NAME = 120
@@ -23,9 +24,12 @@ def nest_jobs(answer: Answer) -> None:
         client.log_batch(run_id, tags=[RunTag(key, value) for key, value in named.items()])
 
     tag(parent.run_id, _name(answer), {KIND: "sweep"})
-    for entry in answer.entries:
+    began = client.get_run(parent.run_id).info.start_time
+    for rank, entry in enumerate(answer.ranked, 1):
         if (own := entry.record.tracked) and own.uri == parent.uri:
-            tag(own.run_id, entry.label, {PARENT: parent.run_id, "beatblind.status": answer.status(entry) or "ended"})
+            place = {PARENT: parent.run_id, JOB_ORDER: order_key(began, rank)}
+            tag(own.run_id, entry.label, {**place, STATUS: answer.status(entry) or "ended"})
+    client.log_artifact(parent.run_id, str(answer.question.out / REPORT))
     client.log_dict(parent.run_id, answer.figures(), FILE)
     # The step of each point is the calls spent by the jobs so far.
     scored = [(entry.heldout.score if entry.heldout else 0.0) for entry in answer.entries]

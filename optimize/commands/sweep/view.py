@@ -37,6 +37,14 @@ class Answer:
     def verdict(self) -> str | None:
         return self.record.decision.verdict if self.record and self.record.decision else None
 
+    @property
+    def ranked(self) -> list[Entry]:
+        """The winner, then the jobs that finished the held-out set, then the rest; each group by score."""
+        return sorted(
+            self.entries,
+            key=lambda one: (one is not self.winner, not one.complete, -one.heldout.score if one.heldout else 1),
+        )
+
     def status(self, entry: Entry) -> str:
         marks = {
             "failed": entry.error,

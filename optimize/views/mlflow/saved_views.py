@@ -2,13 +2,15 @@
 
 import json
 
-ORDER = "beatblind.order"
-KIND = "beatblind.kind"
-CANDIDATES, JOBS = "candidates", "jobs"
+from optimize.views.mlflow.figures import HEADLINE
 
-# These four must fit in a laptop's window, beside the panel that MLflow opens on a first visit.
-_FIRST = ("heldout_score", "heldout_ci_low", "heldout_ci_high", "cost_tokens")
+ORDER, JOB_ORDER = "beatblind.order", "beatblind.job_order"
+KIND, STATUS = "beatblind.kind", "beatblind.status"
+EVERYTHING, JOBS = "results", "results-by-job"
+
 _NAME = "attributes.`Run Name`"
+# These must fit in a laptop's window, beside the panel that MLflow opens on a first visit.
+_WIDTHS = dict(zip(("verdict", *HEADLINE), (105, 70, 70, 120, 105, 135), strict=True))
 
 
 def order_key(started_ms: int, rank: int) -> str:
@@ -19,27 +21,15 @@ def order_key(started_ms: int, rank: int) -> str:
     return f"{started_ms:014}.{999_999 - rank:06}"
 
 
-def _view(name: str, condition: str, order: str, metrics: tuple[str, ...], tags: tuple[str, ...]) -> str:
-    columns = [*(f"metrics.`{metric}`" for metric in metrics), *(f"tags.`{tag}`" for tag in tags)]
-    state = {"searchFilter": condition, "orderByKey": order, "orderByAsc": False, "selectedColumns": columns}
-    state |= {"columnOrder": [_NAME, *columns], "columnWidths": {_NAME: 240, **dict.fromkeys(columns, 118)}}
+def _view(name: str, condition: str, order: str, tags: dict[str, int]) -> str:
+    widths = {f"tags.`{tag}`": width for tag, width in tags.items()}
+    state = {"searchFilter": condition, "orderByKey": f"tags.`{order}`", "orderByAsc": False}
+    state |= {"selectedColumns": list(widths), "columnOrder": [_NAME, *widths], "columnWidths": {_NAME: 260, **widths}}
     return json.dumps({"name": name, "createdAt": 0, "state": json.dumps(state)})
 
 
 VIEWS = {
-    CANDIDATES: _view(
-        "Candidates",
-        "",
-        f"tags.`{ORDER}`",
-        (*_FIRST, "heldout_n", "heldout_lift", "cost_usd"),
-        ("verdict",),
-    ),
-    JOBS: _view(
-        "Jobs",
-        f"tags.`{KIND}` != 'candidate'",
-        "metrics.`heldout_score`",
-        (*_FIRST, "heldout_lift", "cost_usd", "test_score", "test_lift"),
-        ("verdict",),
-    ),
+    EVERYTHING: _view("Jobs and candidates", "", ORDER, _WIDTHS),
+    JOBS: _view("Jobs only", f"tags.`{KIND}` != 'candidate'", JOB_ORDER, {**_WIDTHS, STATUS: 130}),
 }
 VIEW_TAGS = {f"mlflow.sharedViewState.{key}": view for key, view in VIEWS.items()}

@@ -11,12 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 from directives.digest import digest
 from directives.registry import tracking_uri, without_credentials
-from evaluators.measure.compare import Lift
 from evaluators.settings import flatten
 from optimize.state.events import Tracked
 from optimize.state.record import Record
 from optimize.views.candidates import described, is_partial, ranked_candidates
-from optimize.views.mlflow.saved_views import KIND, ORDER, order_key
+from optimize.views.mlflow.figures import (
+    HEADLINE,
+    Metrics,
+    arm_headline,
+    candidate_headline,
+    change_metrics,
+    gate_headline,
+    gate_metrics,
+)
+from optimize.views.mlflow.saved_views import JOB_ORDER, KIND, ORDER, order_key
 from optimize.views.mlflow.store import open_experiment
 from optimize.views.mlflow.traces import log_traces
 from optimize.views.report.page import FILE as REPORT
@@ -33,6 +41,7 @@ LOGGED = "beatblind.logged"  # a digest of what a run was last given
 MAX_VALUE = 4000
 MAX_NAME = 80
 BATCH = 100
+_SIGNED_FIGURE = re.compile(r"[+-][0-9]+\.[0-9]+")
 _SHARED_WITH_CANDIDATES = ("surface", "strategy", "k", "selector", "model.name", "seed")
 
 ArmFigures = tuple[str, Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]  # label, metrics, params and tags
@@ -60,24 +69,27 @@ class Tracker:
         params |= {key: without_credentials(url) for key, url in params.items() if key.endswith("base_url") and url}
         params |= {f"data.{split}.n": len(ids) for split, ids in record.started.splits.items()}
         marks = flatten({section: record.opened.config[section] for section in ("budget", "search", "gate")})
-        marks |= {"beatblind.version": record.opened.code_version, ORDER: order_key(self._began, 0)}
+        marks |= {"beatblind.version": record.opened.code_version}
+        marks |= dict.fromkeys({ORDER, JOB_ORDER} - run.data.tags.keys(), order_key(self._began, 0))
         self._log(run.info.run_id, params={k: v for k, v in params.items() if k not in run.data.params}, tags=marks)
         self._client.update_run(run.info.run_id, "RUNNING")
 
     def finish(self, result: Result) -> None:
         run_id, details = self.tracked.run_id, result.details
         self.log_search(result.out)
-        if self._client.get_run(run_id).data.tags.get(LOGGED) != digest(details):
+        state = digest(details, HEADLINE)
+        if self._client.get_run(run_id).data.tags.get(LOGGED) != state:
             tags = {"verdict": result.verdict, "reason": result.reason, "version": details["version"]}
-            self._log(run_id, {**_gate_metrics(details["gate"]), **self._spend()}, tags=tags)
+            tags |= gate_headline(result.gate) if result.gate else {}
+            self._log(run_id, gate_metrics(result.gate) | _spend_metrics(result.spend), tags=tags)
             self._log_datasets()
             self._client.log_artifact(run_id, str(result.out / "result.json"))
             self._client.log_artifacts(run_id, str(result.out / "best"), "best")
-            self._log(run_id, tags={LOGGED: digest(details)})
+            self._log(run_id, tags={LOGGED: state})
         self._client.set_terminated(run_id, "FINISHED")
 
     def stop(self, status: str) -> None:
-        self._log(self.tracked.run_id, self._spend())
+        self._log(self.tracked.run_id, _spend_metrics(spend_figures(self._record)))
         self._client.set_terminated(self.tracked.run_id, status)
 
     def log_unfinished(self, out: Path, status: str) -> None:
@@ -87,19 +99,31 @@ class Tracker:
 
     def log_search(self, out: Path) -> None:
         """The candidates, leaders and report as they stand, whether or not the run has ended."""
-        run_id, candidates = self.tracked.run_id, ranked_candidates(self._record)
+        self._log_candidates(self._record)
+        self.log_report(out)
+
+    def log_progress(self, record: Record, spend: Mapping[str, Any]) -> None:
+        """`record` is a copy that holds still."""
+        self._log(self.tracked.run_id, _spend_metrics(spend))
+        self._log_candidates(record)
+
+    def log_report(self, out: Path) -> None:
+        if (out / REPORT).exists():
+            self._client.log_artifact(self.tracked.run_id, str(out / REPORT))
+
+    def _log_candidates(self, record: Record) -> None:
+        run_id, candidates = self.tracked.run_id, ranked_candidates(record)
         children = self._children(CANDIDATE)
         # A sweep's winner has its candidates under its own job already.
         for rank, candidate in enumerate(candidates if self._started.identity["job"] != "sweep" else (), 1):
             self._log_candidate(candidate, children.get(candidate["id"]), rank)
-        leaders = ((int(led.spend.calls), led.score) for led in self._record.leaders)
+        leaders = ((int(led.spend.calls), led.score) for led in record.leaders)
         log_curve(self._client, run_id, "best_heldout_score", leaders)
         if candidates:
-            logged = self._client.get_run(run_id).data.metrics
-            changed = {key: new for key, new in candidate_metrics(candidates[0]).items() if new != logged.get(key)}
-            self._log(run_id, changed, tags={"best": candidates[0]["id"]})
-        if (out / REPORT).exists():
-            self._client.log_artifact(run_id, str(out / REPORT))
+            best, logged = candidates[0], self._client.get_run(run_id).data.metrics
+            changed = {key: new for key, new in _candidate_metrics(best).items() if new != logged.get(key)}
+            tested = record.decision and record.decision.comparison
+            self._log(run_id, changed, tags={"best": best["id"], **({} if tested else candidate_headline(best))})
 
     def log_traces(self) -> None:
         log_traces(self._record, self.tracked, self._began)
@@ -111,13 +135,14 @@ class Tracker:
         """Each goes to the child whose `tag` holds its label. One that is missing is made."""
         children = self._children(tag)
         for place, (label, metrics, params, marks) in enumerate(arms, 1):
-            tags = {PARENT: self.tracked.run_id, tag: label, KIND: "arm", ORDER: order_key(self._began, place)}
+            tags = {PARENT: self.tracked.run_id, tag: label, KIND: "arm"}
+            tags |= dict.fromkeys((ORDER, JOB_ORDER), order_key(self._began, place))
             run = children.get(label) or self._client.create_run(self._experiment, tags=tags, run_name=label[:MAX_NAME])
-            self._log(run.info.run_id, metrics, params, marks)
+            self._log(run.info.run_id, metrics, params, {**marks, **arm_headline(metrics)})
             self._client.set_terminated(run.info.run_id, "FINISHED")
 
     def _log_candidate(self, candidate: dict[str, Any], run: Run | None, rank: int) -> None:
-        state = digest(candidate, rank)
+        state = digest(candidate, rank, HEADLINE)
         if run and run.data.tags.get(LOGGED) == state and run.info.status == "FINISHED":
             return
         name, texts, parents = candidate["id"], candidate["texts"], candidate["parents"]
@@ -128,6 +153,7 @@ class Tracker:
             "beatblind.best": str(rank == 1).lower(),
             ORDER: order_key(self._began, rank),
             LOGGED: state,
+            **candidate_headline(candidate),
         }
         if run is None:  # tags cost least when they come with the run
             tags = {PARENT: self.tracked.run_id, CANDIDATE: name, KIND: "candidate", **marks}
@@ -138,8 +164,9 @@ class Tracker:
         params = {key: self._started.identity.get(key) for key in _SHARED_WITH_CANDIDATES}
         params |= {"origin": candidate["origin"], "parents": " ".join(parents), **flatten({"text": texts})}
         unset = {key: value for key, value in params.items() if key not in run.data.params}
-        self._log(run.info.run_id, candidate_metrics(candidate), unset, marks)
-        self._client.set_terminated(run.info.run_id, "FINISHED")
+        self._log(run.info.run_id, _candidate_metrics(candidate), unset, marks)
+        if run.info.status != "FINISHED":
+            self._client.set_terminated(run.info.run_id, "FINISHED")
 
     def _log_datasets(self) -> None:
         from mlflow.entities import Dataset, DatasetInput, InputTag
@@ -150,10 +177,6 @@ class Tracker:
             if self._started.splits[split]
         ]
         self._client.log_inputs(self.tracked.run_id, inputs)
-
-    def _spend(self) -> dict[str, float | None]:
-        spend = spend_figures(self._record)
-        return {f"spend_{unit}": spend[unit] for unit in ("calls", "tokens", "usd")}
 
     def _log(
         self,
@@ -190,20 +213,13 @@ def log_curve(client: MlflowClient, run_id: str, key: str, points: Iterable[tupl
         client.log_batch(run_id, metrics[start : start + BATCH])
 
 
-def lift_metrics(lift: Lift) -> dict[str, float]:
-    return {"lift": lift.mean, "lift_ci_low": lift.ci[0], "lift_ci_high": lift.ci[1]}
+def _candidate_metrics(candidate: Mapping[str, Any]) -> Metrics:
+    further = (candidate["heldout"] or {}).get("metrics")
+    return candidate_metrics(dict(candidate)) | change_metrics("heldout/metric", further)
 
 
-def _gate_metrics(gate: Mapping[str, Any] | None) -> dict[str, float | None]:
-    if gate is None:
-        return {}
-    metrics = {"test_score": gate["score"], "test_n": gate["n"], "look": gate["look"], "alpha": gate["alpha"]}
-    metrics["test_lift"] = min(control["lift"] for control in gate["controls"].values())
-    for name, control in gate["controls"].items():
-        figures = {key: control[key] for key in ("k", "score", "cost_ratio", "lift", "p")}
-        figures |= {"lift_ci_low": control["ci"][0], "lift_ci_high": control["ci"][1]}
-        metrics |= {f"test/{name.replace('@', '_at_')}/{key}": value for key, value in figures.items()}
-    return metrics
+def _spend_metrics(spend: Mapping[str, Any]) -> Metrics:
+    return {f"spend_{unit}": spend[unit] for unit in ("calls", "tokens", "usd")}
 
 
 def _loggable(values: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
@@ -215,7 +231,8 @@ def _loggable(values: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
 
 def _cell(value: object) -> str:
     """MLflow exports params and tags to CSV. The exact texts are in the artifacts."""
-    return (no_formula(value) if isinstance(value, str) else str(value))[:MAX_VALUE]
+    is_text = isinstance(value, str) and not _SIGNED_FIGURE.fullmatch(value)
+    return (no_formula(str(value)) if is_text else str(value))[:MAX_VALUE]
 
 
 def _log_files(run: Run, files: Mapping[str, str]) -> None:

@@ -2,6 +2,7 @@ import json
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import httpx
@@ -72,6 +73,12 @@ def test_a_run_is_a_parent_with_a_child_for_each_candidate_and_logging_again_add
 
     record = read_record(Path("run1"))
     assert (parent.data.tags["verdict"], parent.data.metrics["test_score"]) == ("promoted", own["gate"]["score"])
+    gate, (low, high) = own["gate"], own["gate"]["controls"]["random@k"]["ci"]
+    assert [parent.data.tags[name] for name in ("score", "lift", "interval", "n", "cost")] == [
+        *(f"{gate['score']:.2f}", f"{parent.data.metrics['test_lift']:+.2f}", f"[{low:+.2f}, {high:+.2f}]"),
+        *("50 test", f"${gate['cost'] * 1000:.2f} per 1,000"),
+    ]
+    assert children[0].data.tags["n"] == "20 held-out"
     assert {one.dataset.name: one.dataset.digest for one in parent.inputs.dataset_inputs} == record.started.digests
     assert artifact(parent, "report.html") == Path("run1/report.html").read_text()
     assert directives.load("prompts:/router@promoted") == directives.load("router")
@@ -88,6 +95,35 @@ def test_a_run_is_a_parent_with_a_child_for_each_candidate_and_logging_again_add
     curve = open_client().get_metric_history(parent.info.run_id, "best_heldout_score")
     assert sorted((one.step, one.value) for one in curve) == sorted({(x.spend.calls, x.score) for x in record.leaders})
     assert not any(b"sk-never" in file.read_bytes() for file in Path().rglob("*") if file.is_file())
+
+
+def test_candidates_appear_while_the_run_goes_on_and_no_model_call_waits_for_mlflow(command, monkeypatch):
+    monkeypatch.setattr("optimize.views.mlflow.live.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("optimize.views.mlflow.live.REST", 0)
+    log_progress, seen = Tracker.log_progress, []
+
+    def log_then_hang(tracker, record, spend):
+        if record.leaders and not seen:
+            log_progress(tracker, record, spend)
+            seen.extend(runs())
+            for _ in range(1200):  # a job that waited for this could not reach its verdict
+                if b'{"Decided"' in Path("run1/journal.jsonl").read_bytes():
+                    seen.append("the job went on")
+                    break
+                time.sleep(0.05)
+        raise OSError("the server is down")
+
+    monkeypatch.setattr(Tracker, "log_progress", log_then_hang)
+    done = beatblind(*command)
+    parent, best, *_, last = seen
+    assert (parent.info.status, "verdict" in parent.data.tags, last) == ("RUNNING", False, "the job went on")
+    assert 0 < parent.data.metrics["spend_calls"] < result()["spend"]["calls"]
+    assert parent.data.tags["score"] == best.data.tags["score"] == f"{best.data.metrics['heldout_score']:.2f}"
+    assert (done.returncode, "Warning" in done.stderr, len(runs())) == (0, False, 1 + len(result()["candidates"]))
+    assert [run.data.tags["beatblind.best"] for run in runs()[1:]].count("true") == 1
+    assert {run.data.tags[CANDIDATE]: run.data.metrics["heldout_score"] for run in runs()[1:]} == {
+        one["id"]: one["heldout"]["score"] for one in result()["candidates"]
+    }
 
 
 def test_a_run_that_fails_shows_what_it_has_and_a_resume_completes_the_same_runs(command):
@@ -152,9 +188,7 @@ def test_a_run_outlives_its_tracking_server_and_is_logged_to_the_one_that_ui_sta
             monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
             assert beatblind("report", "run1").returncode == 0
             assert (runs()[0].info.run_id, len(runs())) == (result()["mlflow_run_id"], 1 + len(result()["candidates"]))
-            assert (
-                "heldout_score" in open_client().get_experiment_by_name("router").tags[f"mlflow.sharedViewState.{view}"]
-            )
+            assert "verdict" in open_client().get_experiment_by_name("router").tags[f"mlflow.sharedViewState.{view}"]
             assert traces(runs()[0]) and directives.load("prompts:/router") == directives.load("router")
             assert link in beatblind("ui").stdout
         finally:
