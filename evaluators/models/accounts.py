@@ -26,6 +26,9 @@ class Amount:
     def __mul__(self, factor: float) -> Amount:
         return Amount(self.calls * factor, self.tokens * factor, self.usd * factor)
 
+    def at_least(self, other: Amount) -> Amount:
+        return Amount(max(self.calls, other.calls), max(self.tokens, other.tokens), max(self.usd, other.usd))
+
 
 NOTHING = Amount()
 
@@ -69,6 +72,7 @@ class Accounts:
     def __init__(self) -> None:
         self.by_role: defaultdict[str, Usage] = defaultdict(Usage)
         self.by_purpose: defaultdict[str, Usage] = defaultdict(Usage)
+        self.dearest: defaultdict[str, Amount] = defaultdict(Amount)  # the most that one call of a role has cost
         self.unanswered: dict[int, Reserved] = {}
         self.asked: defaultdict[str, set[str]] = defaultdict(set)  # distinct requests, cache hits included
         self.committed = NOTHING  # spend, plus the most that the unanswered calls can have cost
@@ -90,7 +94,8 @@ class Accounts:
                 reserved = self._close(event.call)
                 self.by_role[reserved.role] += event.usage
                 self.by_purpose[reserved.purpose] += event.usage
-                self.committed += Amount.of(event.usage)
+                self.committed += (cost := Amount.of(event.usage))
+                self.dearest[reserved.role] = self.dearest[reserved.role].at_least(cost)
             case Released():
                 self._close(event.call)
             case Reused():

@@ -29,7 +29,7 @@ class ReplyCache:
 
     def get(self, key: str) -> bytes | None:
         with self._explained():
-            row = self._database.execute("SELECT value FROM replies WHERE key = ?", (key,)).fetchone()
+            row = self._database.execute("SELECT CAST(value AS BLOB) FROM replies WHERE key = ?", (key,)).fetchone()
         return row[0] if row else None
 
     def put(self, key: str, value: bytes) -> None:

@@ -1,12 +1,15 @@
 """The one way out to anything that costs money: cache, reserve, call, retry, settle."""
 
 import asyncio
+import logging
 import random
-from collections.abc import Awaitable, Callable
-from typing import Protocol, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
+from evaluators.models.accounts import Amount
 from evaluators.models.backend import EndpointError, OutageError, TransientError
 from evaluators.models.cache import ReplyCache
 from evaluators.models.meter import Meter, Order
@@ -19,6 +22,8 @@ LONGEST_RETRY_AFTER = 300.0
 # A call that timed out may be billed each time, so it is given up sooner than one that was turned away.
 MAX_TIMEOUTS = 3
 
+logger = logging.getLogger(__name__)
+
 
 class Billed(Protocol):
     @property
@@ -29,10 +34,17 @@ Answer = TypeVar("Answer", bound=Billed)
 
 
 class Gateway:
-    """`probes` run once, at the first cache miss, so that a repeated run makes no call at all."""
+    """`probes` run once, at the first cache miss, so that a repeated run makes no call at all.
 
-    def __init__(self, meter: Meter, cache: ReplyCache | None, concurrency: int) -> None:
+    `tell` gets what the user should know, such as that a cap was passed. Await `finish` before the backends close.
+    """
+
+    def __init__(
+        self, meter: Meter, cache: ReplyCache | None, concurrency: int, tell: Callable[[str], None] = logger.warning
+    ) -> None:
         self.meter, self.cache = meter, cache
+        self._tell, self._told = tell, set[str]()
+        self._finishing: set[asyncio.Task[Any]] = set()
         self.slots = Slots(concurrency)
         self.probes: dict[str, Callable[[], Awaitable[object]]] = {}
         self._probing = asyncio.Lock()
@@ -41,21 +53,34 @@ class Gateway:
         self._jitter = random.Random()
 
     async def fetch(
-        self, order: Order, send: Callable[[], Awaitable[Answer]], codec: TypeAdapter[Answer], retries: int
+        self,
+        order: Order,
+        send: Callable[[], Awaitable[Answer]],
+        codec: TypeAdapter[Answer],
+        retries: int,
+        usable: Callable[[Answer], bool] = lambda _: True,
     ) -> Answer:
-        """The cached answer to `order`, or a new one. Two askers at once share one call."""
+        """The cached answer to `order`, or a new one. Two askers at once share one call, if it is `usable`."""
         if self.cache is None:
             return await self.buy(order, send, retries)
         cache = self.cache
         while order.key in self._fetching:
             await self._fetching[order.key].wait()
         if (stored := cache.get(order.key)) is not None:
-            self.meter.reuse(order)
-            return codec.validate_json(stored)
+            with suppress(ValidationError):  # a damaged entry is a miss
+                if usable(answer := codec.validate_json(stored)):
+                    self.meter.reuse(order)
+                    return answer
+
+        def keep(answer: Answer) -> None:
+            # A request that was turned away is free to ask again, and may fit once the server's settings change.
+            if answer.usage.calls and usable(answer):
+                cache.put(order.key, codec.dump_json(answer))
+
         self._fetching[order.key] = asyncio.Event()
         try:
             await self._probe_once()
-            return await self.buy(order, send, retries, lambda answer: cache.put(order.key, codec.dump_json(answer)))
+            return await self.buy(order, send, retries, keep)
         finally:
             self._fetching.pop(order.key).set()
 
@@ -79,6 +104,24 @@ class Gateway:
                 asked = min(LONGEST_RETRY_AFTER, error.wait or 0)
                 await asyncio.sleep(max(asked, backoff * self._jitter.uniform(0.5, 1)))
 
+    async def finish(self) -> None:
+        """Lets the calls end that lost their askers, as at Ctrl-C, so that they are cached and counted as billed."""
+        if not self._finishing:
+            return
+        count = len(self._finishing)
+        logger.warning("Waiting for %d call%s in flight. Ctrl-C now gives up on them.", count, "s" * (count > 1))
+        try:
+            await asyncio.wait(self._finishing)
+        finally:
+            for task in self._finishing:
+                task.cancel()
+
+    def note(self, topic: str, text: str) -> None:
+        """Tells the user once of each topic."""
+        if topic not in self._told:
+            self._told.add(topic)
+            self._tell(text)
+
     def stop(self, error: EndpointError) -> EndpointError:
         """After a fault that retries cannot cure, no further call is sent."""
         self._fatal = self._fatal or error
@@ -88,30 +131,51 @@ class Gateway:
         stamp = await self.slots.take()
         try:
             self.raise_if_stopped()
-            call = await self.meter.reserve(order)
-            try:
-                self.raise_if_stopped()
-                answer = await send()
-            except TransientError as error:
-                if error.rate_limited:
-                    self.slots.slow_down(stamp)
-                self.meter.abandon() if error.maybe_billed else self.meter.release(call)
-                raise
-            except EndpointError as error:
-                self.meter.release(call)
-                self.stop(error)
-                raise
-            except BaseException:
-                self.meter.abandon()
-                raise
-            try:
-                keep(answer)
-            finally:
-                self.meter.settle(call, answer.usage)
-            self.slots.speed_up()
-            return answer
+            sending = self._send(await self.meter.reserve(order), stamp, send, keep)
+            return await (self._beyond_cancelling(sending) if order.let_finish and self.cache else sending)
         finally:
             self.slots.give_back()
+
+    async def _beyond_cancelling(self, sending: Coroutine[Any, Any, Answer]) -> Answer:
+        task = asyncio.create_task(sending)
+        self._finishing.add(task)
+        task.add_done_callback(self._finishing.discard)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # nobody may be left to read it
+        await asyncio.wait([task])
+        return task.result()
+
+    async def _send(
+        self, call: int, stamp: int, send: Callable[[], Awaitable[Answer]], keep: Callable[[Answer], None]
+    ) -> Answer:
+        try:
+            self.raise_if_stopped()
+            answer = await send()
+        except TransientError as error:
+            if error.rate_limited:
+                self.slots.slow_down(stamp)
+            self.meter.abandon(call) if error.maybe_billed else self.meter.release(call)
+            raise
+        except EndpointError as error:
+            self.meter.release(call)
+            self.stop(error)
+            raise
+        except BaseException:
+            self.meter.abandon(call)
+            raise
+        try:
+            keep(answer)
+        finally:
+            self.meter.settle(call, answer.usage)
+        self._note_passed_cap()
+        self.slots.speed_up()
+        return answer
+
+    def _note_passed_cap(self) -> None:
+        budget, accounts = self.meter.budget, self.meter.accounts
+        if budget.passed_by(accounts.committed) and (cap := budget.passed_by(Amount.of(accounts.spend))):
+            self.note(
+                cap, f"{cap} was passed: a call or attempt cost more than was held back, and could not be cut short."
+            )
 
     def raise_if_stopped(self) -> None:
         if self._fatal:

@@ -15,7 +15,7 @@ from evaluators.models.gateway import Gateway
 from evaluators.models.meter import Budget, BudgetError, Meter
 from evaluators.models.model import Draw, Model, connect
 from evaluators.models.slots import Slots
-from tests.support.scripted import HANG, ScriptedServer, error
+from tests.support.scripted import HANG, Response, ScriptedServer, completion, error
 
 DRAW = Draw("search", "task")
 
@@ -163,13 +163,55 @@ def test_with_no_cache_every_ask_is_a_call_and_none_is_a_probe():
         assert using(server, job)[0] == ["first", "second"]
 
 
-def test_a_cancelled_call_keeps_its_reservation_and_holds_up_no_other():
+async def cancel_in_flight(model, server):
+    asking = asyncio.create_task(model.ask(said("q"), DRAW))
+    while len(server.requests) < 2:
+        await asyncio.sleep(0.001)
+    asking.cancel()
+
+
+def test_a_call_whose_asker_is_cancelled_finishes_and_is_cached():
+    async def job(model):
+        await cancel_in_flight(model, server)
+        await model.gateway.finish()
+        return await model.ask(said("q"), DRAW)
+
+    with ScriptedServer(["ok", Response(completion("late"), delay=0.2)]) as server:
+        reply, gateway = using(server, job)
+    assert (reply.text, gateway.meter.accounts.unanswered, gateway.meter.accounts.spend.calls) == ("late", {}, 2)
+
+
+@pytest.mark.parametrize("damage", [b"", b'{"text": "a', b"\xff\x00", b"[1]", 7])
+def test_a_damaged_reply_is_a_miss_and_is_replaced(damage):
+    with ScriptedServer(["ok", "first", "ok", "second"]) as server:
+        using(server, lambda model: model.ask(said("q"), DRAW))
+        with closing(sqlite3.connect("replies.db", isolation_level=None)) as database:
+            database.execute("UPDATE replies SET value = CAST(? AS TEXT)", (damage,))
+        texts = [using(server, lambda model: model.ask(said("q"), DRAW))[0].text for _ in range(2)]
+    assert texts == ["second", "second"]
+
+
+def test_a_reply_that_its_asker_cannot_use_is_neither_kept_nor_reused():
+    def ask(**options):
+        return using(server, lambda model: model.ask(said("q"), DRAW, **options))[0].text
+
+    with ScriptedServer(["ok", "old", "ok", "bad", "ok", "good"]) as server:
+        good = {"usable": lambda reply: reply.text == "good"}
+        assert [ask(), ask(**good), ask(), ask(**good), ask(**good)] == ["old", "bad", "old", "good", "good"]
+
+
+def test_an_overflow_is_asked_again_since_the_window_may_have_grown():
+    with ScriptedServer(["ok", error(400, "prompt is too long"), "ok", "fits"]) as server:
+        statuses = [using(server, lambda model: model.ask(said("q"), DRAW))[0].status for _ in range(2)]
+    assert statuses == ["overflow", "ok"]
+
+
+def test_a_call_that_is_given_up_keeps_its_reservation_and_holds_up_no_other():
     async def job(model):
         model.gateway.meter.budget = Budget(calls=2)
-        asking = asyncio.create_task(model.ask(said("q"), DRAW))
-        while len(server.requests) < 2:
-            await asyncio.sleep(0.001)
-        asking.cancel()
+        await cancel_in_flight(model, server)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(model.gateway.finish(), 0.05)
         with pytest.raises(BudgetError):
             await asyncio.wait_for(model.ask(said("other"), DRAW), 10)
 
