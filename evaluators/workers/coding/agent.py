@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -32,6 +33,7 @@ from evaluators.workers.trace import render_task
 Stream = Literal["claude_code", "codex", "opencode"]
 DIALECTS: dict[str, Dialect] = {"claude_code": CLAUDE_CODE, "codex": CODEX, "opencode": OPENCODE}
 SHOWN_SHAPES = 8
+VERSION = re.compile(r"^(?:[a-z-]+ )?v?((\d+)\.\d+\.\d+\S*)\s*$", re.MULTILINE)
 SYSTEM_ROLES = ("system", "developer")
 
 logger = logging.getLogger(__name__)
@@ -41,7 +43,9 @@ class CodingAgent:
     def __init__(self, command: Sequence[str], stream: Stream, folder: str, price: Price | None) -> None:
         self._stream, self._dialect, self._price = stream, DIALECTS[stream], price
         self._given = CommandAgent(command)
-        self._command = self._dialect.complete(_from_anywhere(command))
+        self._program = _from_anywhere(command)
+        self._command = self._dialect.complete(self._program)
+        self._version_known, self._asking_version = self._dialect.major_version is None, asyncio.Lock()
         self._start = StartingFolder(folder)
         self._warned: set[str] = set()
 
@@ -51,6 +55,10 @@ class CodingAgent:
 
     async def run(self, task: Task, texts: Mapping[str, str]) -> Attempt:
         prompt, system = _prompt_and_system(task, texts)
+        async with self._asking_version:
+            if not self._version_known:
+                await self._require_version()
+                self._version_known = True
         with TemporaryDirectory(prefix="beatblind-", ignore_cleanup_errors=True) as scratch:
             folder, file = Path(scratch, "work"), Path(scratch, "system.md")
             file.write_text(system, encoding="utf-8")
@@ -64,6 +72,18 @@ class CodingAgent:
             state = await asyncio.to_thread(changes, folder, before)
         did_nothing = attempt.status == "ok" and not attempt.output.strip() and not any(state.values())
         return replace(attempt, state=state, status="empty" if did_nothing else attempt.status)
+
+    async def _require_version(self) -> None:
+        wanted, program = self._dialect.major_version, self._dialect.program
+        with TemporaryDirectory(prefix="beatblind-", ignore_cleanup_errors=True) as scratch:
+            ended = await run_program([*self._program, "--version"], "", Path(scratch), {"PWD": scratch})
+        if not (found := VERSION.search(ended.stdout.decode(errors="replace"))):
+            self._warn("The agent", f"printed no version for --version. See that it is {program} {wanted}.x.")
+        elif int(found[2]) != wanted:
+            raise InputError(
+                f"worker.command: this is {program} {found[1]:.40}, and only {wanted}.x is known to take the "
+                f"directive's system text. Install {program} {wanted}.x, or name one in worker.command."
+            )
 
     def _read(self, task: Task, ended: CompletedProcess[bytes]) -> Attempt:
         """An attempt that its agent or service broke off stops the run. As an answer it would count against a text."""

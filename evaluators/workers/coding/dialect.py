@@ -25,6 +25,7 @@ class Dialect:
     refused: Sequence[str]  # they would carry a conversation or a folder over, or displace the system text
     hand_over: Callable[[str, str, Path], Handover]  # from the prompt, the system text, and a file that holds it
     transcript: type[Transcript]
+    major_version: int | None = None  # set if no other is known to take the system text
 
     def complete(self, command: Sequence[str]) -> list[str]:
         """The user's command with what makes it print events. A wrapper's own options come before the program."""

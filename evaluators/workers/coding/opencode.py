@@ -53,6 +53,11 @@ class _Transcript(Transcript):
                 if status in ("completed", "error"):
                     failed = status == "error" or _exited_badly(state)
                     self.settle(key, state.get("error") or state.get("output"), failed=failed)
+                if "rejected permission" in str(state.get("error")):
+                    self.cautions.add(
+                        f'was denied a permission that its tool "{name:.40}" needs, since nobody is there to grant '
+                        'it, which ends an attempt early. Set "permission" in opencode\'s config to allow or deny it.'
+                    )
                 if name == "task":
                     self.delegated_unseen()
             case {"type": "step-finish", "reason": str(reason)}:
@@ -110,4 +115,5 @@ OPENCODE = Dialect(
     ("-c", "--continue", "-s", "--session", "--attach", "--dir"),
     _hand_over,
     _Transcript,
+    major_version=1,  # 2 takes its settings from a server that it shares, so the variable would never reach it
 )

@@ -18,6 +18,8 @@ from tests.support.command import beatblind
 
 STAND_IN = """
 import json, os, sys
+if "--version" in sys.argv:
+    sys.exit(print(os.environ.get("STAND_IN_VERSION", "1.19.6")))
 here = os.path.dirname(sys.argv[0])
 seen = {"arguments": sys.argv[1:], "stdin": sys.stdin.read(), "files": sorted(os.listdir()), "cwd": os.getcwd()}
 seen |= {name: os.environ.get(name) for name in ("PWD", "OPENCODE_CONFIG_CONTENT")}
@@ -85,6 +87,28 @@ def test_opencode_gets_the_system_text_beside_the_users_own_instructions(install
     file = str(Path(given["PWD"]).with_name("system.md"))
     assert json.loads(given["OPENCODE_CONFIG_CONTENT"]) == {"model": "m", "instructions": ["mine.md", file]}
     assert (Path(given["PWD"]).resolve(), given["beside"]) == (Path(given["cwd"]), f"{SYSTEM}\n\nOwn.")
+
+
+@pytest.mark.parametrize("version", ["2.0.3", "opencode v2.1.0", "0.0.0-beta-202610"])
+def test_an_opencode_that_may_not_take_the_system_text_is_refused_before_any_attempt(install, monkeypatch, version):
+    monkeypatch.setenv("STAND_IN_VERSION", version)
+    with pytest.raises(InputError, match=r"only 1\.x is known"):
+        play(install("opencode"))
+    assert not Path("seen.jsonl").exists()
+
+
+def test_a_wrapper_that_hides_the_version_is_warned_of(install, monkeypatch, caplog):
+    monkeypatch.setenv("STAND_IN_VERSION", "")
+    assert play(install("opencode")).output == ANSWER
+    assert "printed no version" in caplog.text
+
+
+def test_a_permission_that_opencode_rejects_by_itself_is_warned_of(install, caplog):
+    state = {"status": "error", "error": "The user rejected permission to use this specific tool call."}
+    parts = [{"type": "tool", "tool": "read", "state": state}, {"type": "step-finish", "reason": "tool-calls"}]
+    lines = [json.dumps({"part": {"messageID": "m", "id": str(at), **part}}) for at, part in enumerate(parts)]
+    assert play(install("opencode", "\n".join(lines).encode())).status == "empty"
+    assert 'denied a permission that its tool "read" needs' in caplog.text
 
 
 def test_each_attempt_works_in_its_own_copy_and_a_check_reads_what_changed(install, monkeypatch):
