@@ -2,32 +2,42 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from directives.compose import text_of
 from directives.errors import BeatblindError
 from evaluators.models.usage import Usage
 
 # A chat template may add a system prompt of its own.
 TEMPLATE_TOKENS = 32
+# For an image, a sound or a file. What it costs has little to do with the length of its encoding.
+ATTACHMENT_TOKENS = 2000
 
 Status = Literal["ok", "empty", "cut_off", "malformed", "overflow", "refused", "turn_limit"]
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Messages and tools are in the OpenAI chat format."""
+    """Messages and tools are in the OpenAI chat format. With no `temperature`, the model's own applies."""
 
     messages: Sequence[Mapping[str, Any]]
-    temperature: float
+    temperature: float | None
     max_tokens: int
     tools: Sequence[Mapping[str, Any]] = ()
 
+    @property
+    def attachments(self) -> int:
+        """How many parts of the messages are not text."""
+        contents = (message.get("content") for message in self.messages)
+        return sum("text" not in part for content in contents if isinstance(content, list) for part in content)
+
     def estimate_prompt_tokens(self) -> int:
         framing = 4 * len(self.messages) + TEMPLATE_TOKENS
-        parts = [value for message in self.messages for key, value in message.items() if key != "role" and value]
-        texts = [part if isinstance(part, str) else json.dumps(part) for part in [*parts, *self.tools]]
-        return framing + sum(map(estimate_tokens, texts))
+        others = [value for one in self.messages for key, value in one.items() if key not in ("role", "content")]
+        texts = [one if isinstance(one, str) else json.dumps(one) for one in [*others, *self.tools] if one]
+        texts += map(text_of, self.messages)
+        return framing + sum(map(estimate_tokens, texts)) + self.attachments * ATTACHMENT_TOKENS
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +60,11 @@ class Reply:
     status: Status = "ok"
     tool_calls: tuple[ToolCall, ...] = ()
     seconds: float = 0.0
+    # What the endpoint wants back with this turn: fields of the message, and under "tool_calls" those of each call.
+    carried: Mapping[str, Any] = field(default_factory=dict)
+    billed_usd: float | None = None  # as the endpoint reports it
+    replayed_tokens: int = 0  # cached tokens that are owed to measuring the same request more than once
+    complaint: str = field(default="", compare=False)  # the endpoint's words, if it answered with an error
 
 
 class Backend(Protocol):

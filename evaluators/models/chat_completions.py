@@ -10,6 +10,10 @@ from evaluators.models.reasoning import strip_reasoning
 from evaluators.models.transport import as_object
 from evaluators.models.usage import Usage
 
+# Gemini, DeepSeek and OpenRouter refuse the next turn of a tool loop unless these come back as they were sent.
+_CARRIED = ("extra_content", "reasoning_content", "reasoning_details")
+RESPONSE_ITEMS = "response_items"  # what a turn carries for the Responses API, and for no other
+
 
 class ChatCompletions:
     path = "/chat/completions"
@@ -20,10 +24,10 @@ class ChatCompletions:
     def fields(self, request: Request, config: ModelConfig) -> dict[str, Any]:
         return {
             "model": config.name,
-            "messages": [dict(message) for message in request.messages],
-            "temperature": request.temperature,
+            "messages": [{key: one[key] for key in one if key != RESPONSE_ITEMS} for one in request.messages],
+            **({} if request.temperature is None else {"temperature": request.temperature}),
             "max_tokens": request.max_tokens,
-            **config.params,
+            **config.request_params,
             **({"tools": [dict(tool) for tool in request.tools]} if request.tools else {}),
         }
 
@@ -39,11 +43,20 @@ class ChatCompletions:
         content = _text(message.get("content"))
         refusal = _text(message.get("refusal")) or _parts(message.get("content"), "refusal")
         text = strip_reasoning(content) or refusal
-        calls = tuple(map(_tool_call, listed)) if isinstance(listed := message.get("tool_calls"), list) else ()
+        listed = message["tool_calls"] if isinstance(message.get("tool_calls"), list) else []
+        calls = tuple(map(_tool_call, listed))
         status = _status(choice.get("finish_reason"), refused=bool(refusal), answered=bool(text.strip() or calls))
         reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
         written = [content, refusal, reasoning, *(call.name + call.arguments for call in calls)]
-        return Reply(text, _usage(as_object(document.get("usage")), request, written), status, calls)
+        carried = _carried(message) if request.tools else {}
+        if any(of_calls := [_carried(as_object(entry)) for entry in listed]):
+            carried["tool_calls"] = of_calls
+        counts = as_object(document.get("usage"))
+        return Reply(text, _usage(counts, request, written), status, calls, carried=carried, billed_usd=_cost(counts))
+
+
+def _carried(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: fields[key] for key in _CARRIED if fields.get(key) is not None}
 
 
 def _first_choice(document: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,8 +90,19 @@ def _usage(counts: Mapping[str, Any], request: Request, written: list[str]) -> U
     prompt = prompt or request.estimate_prompt_tokens()
     completion = completion or sum(map(estimate_tokens, written))
     details = as_object(counts.get("prompt_tokens_details"))
-    cached = details.get("cached_tokens") or counts.get("prompt_cache_hit_tokens")
-    return Usage(1, prompt, completion, min(_count(cached), prompt), estimated_calls=int(estimated))
+    read = details.get("cached_tokens") or counts.get("prompt_cache_hit_tokens") or counts.get("cached_tokens")
+    cached = min(_count(read), prompt)
+    stored = min(_count(details.get("cache_write_tokens")), prompt - cached)
+    return Usage(1, prompt, completion, cached, estimated_calls=int(estimated), cache_write_tokens=stored)
+
+
+def _cost(counts: Mapping[str, Any]) -> float | None:
+    """With the user's own key at the provider, OpenRouter's `cost` is only its fee."""
+    parts = [counts.get("cost")]
+    if counts.get("is_byok"):
+        parts.append(as_object(counts.get("cost_details")).get("upstream_inference_cost"))
+    amounts = [float(part) for part in parts if isinstance(part, int | float) and 0 <= part < 1e6]
+    return sum(amounts) if len(amounts) == len(parts) else None
 
 
 def _count(value: Any) -> int:

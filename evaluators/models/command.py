@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import PrivateAttr, model_validator
 
 from directives.compose import text_of
 from evaluators.models.backend import EndpointError, Reply, Request, TransientError, estimate_tokens
-from evaluators.models.config import ModelConfig
+from evaluators.models.config import DEFAULT_TEMPERATURE, ModelConfig
 from evaluators.models.programs import (
     Command,
     command_digest,
@@ -27,6 +27,7 @@ class ReflectorConfig(ModelConfig):
     """A model, or with `command` a program in its place."""
 
     command: Command = ()
+    _inherited_temperature: float | None = PrivateAttr(None)
 
     @model_validator(mode="before")
     @classmethod
@@ -37,6 +38,19 @@ class ReflectorConfig(ModelConfig):
         with suppress(ValueError):  # the field reports the fault, under its own key
             name = command_name(command_words(given.get("command", ()))) or name
         return {"provider": "command", "name": name, **given}
+
+    def warmed(self) -> Self:
+        """For a temperature that was inherited: a cold reflector would propose one text again and again."""
+        if self.temperature is None or self.temperature >= DEFAULT_TEMPERATURE:
+            return self
+        warm = self.model_copy(update={"temperature": DEFAULT_TEMPERATURE})
+        warm._inherited_temperature = self.temperature
+        return warm
+
+    def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
+        """Runs of release 1 are known by the temperature that their reflector inherited, and must still resume."""
+        own = super().hashed(exclude)
+        return own if self._inherited_temperature is None else own | {"temperature": self._inherited_temperature}
 
     @property
     def identity(self) -> str:

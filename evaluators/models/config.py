@@ -4,26 +4,39 @@ from __future__ import annotations
 
 import ipaddress
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, field_validator, model_validator
 
 from directives.digest import digest
+from evaluators.models.shapes import as_response_format, without_shape
+from evaluators.models.usage import Price
 from evaluators.settings import Settings
+from evaluators.workers.references import code_digest, short_name, stored_reference
 
-Provider = Literal["local", "openai", "openrouter", "ollama", "vllm", "llamacpp", "command"]
+Provider = Literal[
+    "local", "openai", "anthropic", "gemini", "azure", "groq", "deepseek", "openrouter", "ollama", "vllm", "llamacpp",
+    "function", "command",
+]  # fmt: skip
 
 PRESETS: dict[str, dict[str, Any]] = {
     "local": {"name": "HuggingFaceTB/SmolLM2-360M-Instruct", "max_tokens": 48, "context": 2048},
     "openai": {"base_url": "https://api.openai.com/v1", "api_key_env": "OPENAI_API_KEY"},
+    "anthropic": {"base_url": "https://api.anthropic.com/v1", "api_key_env": "ANTHROPIC_API_KEY"},
+    "gemini": {"base_url": "https://generativelanguage.googleapis.com/v1beta/openai", "api_key_env": "GEMINI_API_KEY"},
+    "azure": {"api_key_env": "AZURE_OPENAI_API_KEY"},
+    "groq": {"base_url": "https://api.groq.com/openai/v1", "api_key_env": "GROQ_API_KEY"},
+    "deepseek": {"base_url": "https://api.deepseek.com", "api_key_env": "DEEPSEEK_API_KEY"},
     "openrouter": {"base_url": "https://openrouter.ai/api/v1", "api_key_env": "OPENROUTER_API_KEY"},
     "ollama": {"base_url": "http://127.0.0.1:11434/v1"},
     "vllm": {"base_url": "http://127.0.0.1:8000/v1"},
     "llamacpp": {"base_url": "http://127.0.0.1:8080/v1"},
 }
+DEFAULT_TEMPERATURE = 0.7
 ENDPOINT_FIELDS = {"provider", "base_url", "api_key_env"}
 SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 OWN_REQUEST_FIELDS = ("model", "messages", "tools", "temperature", "max_tokens", "max_completion_tokens", "stream", "n")
@@ -36,21 +49,34 @@ class ModelConfig(Settings):
     name: str = Field(min_length=1)
     base_url: str | None = None
     api_key_env: str | None = None
-    temperature: float = Field(0.7, ge=0, le=2)
+    temperature: float | None = Field(DEFAULT_TEMPERATURE, ge=0, le=2)  # with None, none is ever sent
     max_tokens: int = Field(2048, ge=1)
     context: int = Field(32_000, ge=256)  # tokens; traces shown to an analyst or reflector are trimmed to fit
-    price: Annotated[tuple[NonNegativeFloat, NonNegativeFloat], Field(strict=False)] | None = None
+    price: Price | None = None  # default: the list price, if it is known
     params: dict[str, Any] = Field(default_factory=dict)
     timeout: float = Field(300.0, gt=0)  # seconds for one whole call
     retries: int = Field(8, ge=0)
+    api: Literal["chat", "responses"] = "chat"
+    response_format: Annotated[dict[str, Any] | None, BeforeValidator(as_response_format)] = None
+    headers_env: dict[str, str] = Field(default_factory=dict)  # each header with the variable that holds its value
+    # Any other client, as `path.py:name` or `module:name`; from Python also the function itself.
+    function: Annotated[Any, PlainSerializer(lambda given: given and stored_reference(given), when_used="json")] = None
 
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, given: Any) -> Any:
         if isinstance(given, str):
             given = {"provider": given}
+        elif callable(given):
+            given = {"function": given}
         if not isinstance(given, Mapping):
             return given
+        if given.get("function"):
+            return {"provider": "function", "name": short_name(given["function"]), **given}
+        if given.get("provider") == "function":
+            raise ValueError("needs a function. Add function=path.py:name, or one such as litellm:completion")
+        if given.get("provider") == "azure":
+            given = {**given, "base_url": _azure_url(given.get("base_url"))}
         if "provider" not in given and given.get("base_url"):
             return {"provider": "openai", **given}
         name = str(given.get("name", "/"))
@@ -77,6 +103,16 @@ class ModelConfig(Settings):
             raise ValueError("must be the name of an environment variable, such as OPENAI_API_KEY, not the key itself")
         return name
 
+    @field_validator("headers_env")
+    @classmethod
+    def _headers_name_variables(cls, headers: dict[str, str]) -> dict[str, str]:
+        for header, variable in headers.items():
+            if not re.fullmatch("[A-Za-z0-9_.-]+", header):
+                raise ValueError("holds a name that no HTTP header can have. Use one such as api-key")
+            if not variable.isidentifier():
+                raise ValueError(f"{header} must name an environment variable, not hold the value, which is logged")
+        return headers
+
     @field_validator("params")
     @classmethod
     def _no_own_fields(cls, params: dict[str, Any]) -> dict[str, Any]:
@@ -90,6 +126,16 @@ class ModelConfig(Settings):
     @model_validator(mode="after")
     def _endpoint_matches_provider(self) -> Self:
         self._check_endpoint()
+        if self.response_format and "response_format" in self.params:
+            raise ValueError("has both response_format and params.response_format. Remove one of them")
+        if self.function and self.provider != "function":
+            raise ValueError(f"a function replaces provider={self.provider}. Remove one of them")
+        if self.provider in ("local", "function", "command"):
+            unused = [key for key in ("base_url", "api_key_env") if self.function and getattr(self, key)]
+            unused += ["api"] if self.api != "chat" else ["headers_env"] if self.headers_env else []
+            unused += ["response_format"] if self.response_format and not self.function else []
+            if unused:
+                raise ValueError(f"{unused[0]} does nothing for provider={self.provider}. Remove it")
         return self
 
     def _check_endpoint(self) -> None:
@@ -97,18 +143,36 @@ class ModelConfig(Settings):
             raise ValueError("cannot be a program. Use worker.command for an agent, or reflector.command")
         if self.provider == "local" and self.base_url:
             raise ValueError("the embedded model has no base_url. Use model=openai for any OpenAI-compatible endpoint")
-        if self.provider != "local" and not self.base_url:
+        if self.provider not in ("local", "function") and not self.base_url:
             raise ValueError("needs a base_url, such as http://127.0.0.1:8000/v1")
 
     @property
     def identity(self) -> str:
         """Models with one identity share cached replies."""
-        return digest(self.base_url, self.name, self.params)
+        place = code_digest(self.function) if self.function else self.base_url
+        return digest(place, self.name, self.request_params, *([] if self.api == "chat" else [self.api]))
+
+    @property
+    def request_params(self) -> dict[str, Any]:
+        return {**self.params, "response_format": self.response_format} if self.response_format else self.params
+
+    def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
+        """Headers only let a request in, as the key does. A function counts by its source."""
+        own = super().hashed({"headers_env", *(exclude or ())})
+        return own | {"function": code_digest(self.function)} if "function" in own else own
+
+    def without_secrets(self) -> Self:
+        """For a dry run, which sends nothing."""
+        return self.model_copy(update={"api_key_env": None, "headers_env": {}})
+
+    def as_given(self) -> dict[str, Any]:
+        """Its settings, from which a copy can tell whether `context` was typed."""
+        return self.model_dump(exclude={"context"} - self.model_fields_set)
 
     @property
     def address(self) -> str:
         """Where it answers, for a person to read."""
-        return self.base_url or "this process"
+        return stored_reference(self.function) if self.function else self.base_url or "this process"
 
     @property
     def on_loopback(self) -> bool:
@@ -119,12 +183,25 @@ class ModelConfig(Settings):
             return host == "localhost"
 
     def derive(self, own: Mapping[str, Any]) -> ModelConfig:
-        """The config of a helper role: it inherits what it does not set, except what belongs to another model."""
-        inherited = self.model_dump()
-        if own.get("provider", self.provider) != self.provider or (self.provider == "local" and own.get("base_url")):
+        """A config that inherits what it does not set, except what belongs to another model."""
+        inherited = self.as_given()
+        implied = "function" if own.get("function") else "openai" if own.get("base_url") and not self.base_url else None
+        if own.get("provider", implied or self.provider) != self.provider:
             inherited = {"temperature": self.temperature}
-        elif own.get("base_url", self.base_url) != self.base_url:
-            inherited |= {"price": None}
+        elif own.get("base_url", self.base_url) != self.base_url or own.get("function", self.function) != self.function:
+            inherited |= {"price": None, "headers_env": {}, "api": "chat"}
         if own.get("name", self.name) != self.name:
             inherited.pop("price", None)
         return ModelConfig.model_validate({**inherited, **own})
+
+    def for_helper(self, own: Mapping[str, Any]) -> ModelConfig:
+        """An analyst, a reflector or a judge writes in a form of its own, so it inherits no shape of reply."""
+        return self.model_copy(update={"params": without_shape(self.params), "response_format": None}).derive(own)
+
+
+def _azure_url(given: object) -> str:
+    """A resource's own address, as its portal shows it, gets the path of the v1 API."""
+    url = str(given or os.environ.get("AZURE_OPENAI_ENDPOINT", "")).strip().rstrip("/")
+    if not url:
+        raise ValueError("needs your resource's address. Set AZURE_OPENAI_ENDPOINT, or base_url, to it")
+    return url if urlsplit(url).path else f"{url}/openai/v1"

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
-from evaluators.models.backend import EndpointError, Reply, TransientError
+from evaluators.models.backend import EndpointError, Reply, Request, Status, TransientError
 from evaluators.models.scrubber import QUOTE_LENGTH
-from evaluators.models.transport import Endpoint, Response, as_object
-from evaluators.models.usage import NO_USAGE
+from evaluators.models.transport import Response, Transport, as_object
+from evaluators.models.usage import NO_USAGE, Usage
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -21,10 +21,19 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _OVERFLOW = _any_of(
     r"context_length_exceeded|exceeds? the (model's )?context (window|length|limit)",  # OpenAI, Ollama
     r"max(imum)? context length",  # OpenAI, OpenRouter, vLLM, Ollama
+    r"longer than the context length|no user query found in messages",  # Ollama, before and after it cuts a prompt
+    r"reduce the length of the messages",  # Groq
     r"maximum model length|model's context length is only",  # vLLM
     r"exceed_context_size|exceeds the available context size",  # llama.cpp
     r"(prompt|input) (is )?too long|input token count.{0,40}exceeds the maximum",  # providers behind OpenRouter
 )
+# The model ran, and what it wrote is the fault.
+_SPOILED: dict[Status, re.Pattern[str]] = {
+    "cut_off": _any_of(r"output limit was reached"),  # OpenAI, when reasoning takes all of max_tokens
+    "malformed": _any_of(r"tool_use_failed|output_parse_failed|json_validate_failed", r"error parsing tool call"),
+}
+_NO_WORD_JSON = _any_of(r"must contain the word .?json")  # under json_object, which a candidate's text can break
+_ONLY_RESPONSES = _any_of(r"(use|only supported (in|on|with)) (the )?(/?v1/responses|responses api)")
 _POLICY = _any_of(r"content[_ ](filter|policy|management policy)", r"(was|been) flagged", r"usage polic(y|ies)")
 _QUOTA = _any_of(r"insufficient[_ ](quota|credits|balance)", r"billing_hard_limit", r"credit balance is too low")
 _BAD_KEY = _any_of(r"(invalid|incorrect)[_ ]api[_ ]key", r"api key not valid")
@@ -34,7 +43,7 @@ _NO_MODEL = _any_of(
 _PERMANENT = _any_of(_BAD_KEY.pattern, _NO_MODEL.pattern)
 _UNSUPPORTED = _any_of(
     r"unsupported|not support|n't support|unrecognized|unknown (param|field|name)|deprecated",
-    r"not (permitted|allowed)|extra_forbidden|only the default",
+    r"not (permitted|allowed)|extra_forbidden|only the default|only [\d.]+ is allowed|cannot both be specified",
 )
 
 
@@ -52,6 +61,10 @@ class Fault:
             return None
         return next((name for name in optional if re.search(rf"\b{name}\b", self.clues)), None)
 
+    @property
+    def wants_responses_api(self) -> bool:
+        return self.status in (400, 404) and bool(_ONLY_RESPONSES.search(self.clues))
+
 
 def find_fault(response: Response, nested_error: Any) -> Fault | None:
     """`nested_error` is one that the wire format found inside the reply, or None."""
@@ -68,8 +81,8 @@ def find_fault(response: Response, nested_error: Any) -> Fault | None:
     return Fault(int(codes[0]) if inner_status else response.status, message, clues)
 
 
-def read_fault(fault: Fault, headers: Mapping[str, str], endpoint: Endpoint) -> Reply:
-    """An unbilled reply if the prompt was at fault. Otherwise it raises a TransientError or an EndpointError."""
+def read_fault(fault: Fault, headers: Mapping[str, str], endpoint: Transport, request: Request) -> Reply:
+    """A failed reply if the prompt or the model was at fault. Else it raises a TransientError or an EndpointError."""
     status, clues, place, quote = fault.status, fault.clues, endpoint.place, endpoint.scrubber.quote
     if 300 <= status < 400:
         raise EndpointError(
@@ -78,10 +91,15 @@ def read_fault(fault: Fault, headers: Mapping[str, str], endpoint: Endpoint) -> 
             "If you trust that address, put it in base_url."
         )
     said = f'(HTTP {status}: "{quote(fault.message)}")'
+    for spoiled, words in _SPOILED.items():  # first, because the message may quote whatever the model wrote
+        if words.search(clues):
+            return Reply("", usage_at_most(request), spoiled, complaint=said if spoiled == "malformed" else "")
     if status == 402 or _QUOTA.search(clues):
         raise EndpointError(f"{place} has no quota left {said}. Add credit or raise the limit, then resume.")
     if status not in (401, 429) and _OVERFLOW.search(clues):
-        return Reply("", NO_USAGE, "overflow")
+        return Reply("", NO_USAGE, "overflow", complaint=said)
+    if _NO_WORD_JSON.search(clues):
+        return Reply("", NO_USAGE, "refused", complaint=said)
     if status in (200, 400, 403, 422) and _POLICY.search(clues):
         return Reply("", NO_USAGE, "refused")
     if status in (408, 409, 429) or status >= 500 or (status < 300 and not _PERMANENT.search(clues)):
@@ -92,8 +110,16 @@ def read_fault(fault: Fault, headers: Mapping[str, str], endpoint: Endpoint) -> 
     raise EndpointError(f"{place} {cause} {said}. {remedy}")
 
 
-def _diagnose(fault: Fault, endpoint: Endpoint) -> tuple[str, str]:
-    variable = endpoint.config.api_key_env
+def usage_at_most(request: Request) -> Usage:
+    """Of a call that the model worked on, but whose counts never came."""
+    return Usage(1, request.estimate_prompt_tokens(), request.max_tokens, estimated_calls=1)
+
+
+def _diagnose(fault: Fault, endpoint: Transport) -> tuple[str, str]:
+    config = endpoint.config
+    if config.function:
+        return "was refused", "Check the client's credentials and the model's name and params against that message."
+    variable = config.api_key_env or next(iter(config.headers_env.values()), None)
     if fault.status in (401, 403) or _BAD_KEY.search(fault.clues):
         if endpoint.has_key:
             return "refused the key", f"Check that {variable} holds a valid key that may use this model."
@@ -103,7 +129,7 @@ def _diagnose(fault: Fault, endpoint: Endpoint) -> tuple[str, str]:
     if _NO_MODEL.search(fault.clues):
         return "is unknown there", "Set name to a model that the endpoint lists under /models."
     if fault.status in (404, 405):
-        return "was not found", f"Check base_url, which usually ends in /v1: {endpoint.path} is added to it."
+        return "was not found", "Check base_url, which usually ends in /v1: the API's path is added to it."
     if fault.status == 407:
         return "is behind a proxy that wants a login", "Check HTTP_PROXY and HTTPS_PROXY."
     return "rejected the request", "Check the model's max_tokens, temperature and params against that message."

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 from evaluators.models.backend import Reply, Request, ToolCall, TransientError
 from evaluators.models.chat_completions import ChatCompletions
 from evaluators.models.config import ModelConfig
-from evaluators.models.faults import find_fault, read_fault
-from evaluators.models.transport import Endpoint, Response
-from evaluators.models.usage import Usage
+from evaluators.models.faults import find_fault, read_fault, usage_at_most
+from evaluators.models.responses import Responses
+from evaluators.models.transport import Endpoint, Response, Transport
 
 logger = logging.getLogger(__name__)
 
@@ -31,43 +31,57 @@ class WireFormat(Protocol):
 
 
 class HttpBackend:
-    """A request goes out again only if the endpoint turned down an optional field. Retries are the gateway's."""
+    """A request goes out again only if the endpoint turned down a field or the format. Retries are the gateway's."""
 
-    def __init__(self, config: ModelConfig, wire: WireFormat | None = None) -> None:
-        self._wire = wire or ChatCompletions()
-        self._endpoint = Endpoint(config, self._wire.path)
+    def __init__(self, config: ModelConfig, wire: WireFormat | None = None, transport: Transport | None = None) -> None:
+        self._wire = wire or (Responses() if config.api == "responses" else ChatCompletions())
+        self._endpoint = transport or Endpoint(config)
         self._refused_fields: set[str] = set()
 
     async def send(self, request: Request) -> Reply:
-        endpoint, optional = self._endpoint, self._wire.optional_fields
+        endpoint = self._endpoint
         deadline = asyncio.get_running_loop().time() + endpoint.config.timeout
-        while response := await endpoint.post(fields := self._fields(request), deadline):
-            if not (fault := find_fault(response, self._wire.nested_error(response.document))):
-                return self._reply(response, request)
-            # Judged by what this request held, since another in flight may have learnt the same lesson already.
-            if not (refused := fault.refused_field(name for name in optional if name in fields)):
-                return read_fault(fault, response.headers, endpoint)
-            if not optional[refused] and refused not in self._refused_fields:
-                logger.warning("%s does not take %s, so its own default applies.", endpoint.place, refused)
-            self._refused_fields.add(refused)
-        return Reply("", Usage(1, request.estimate_prompt_tokens(), request.max_tokens, estimated_calls=1), "malformed")
+        while True:
+            # A fault is judged by what this request held, since another in flight may have learnt its lesson already.
+            wire, fields = self._wire, self._fields(request)
+            if not (response := await endpoint.post(wire.path, fields, deadline)):
+                return Reply("", usage_at_most(request), "malformed")
+            if not (fault := find_fault(response, wire.nested_error(response.document))):
+                return self._reply(wire, response, request)
+            if fault.wants_responses_api and isinstance(wire, ChatCompletions) and not endpoint.config.function:
+                self._use_responses_api()
+            elif refused := fault.refused_field(name for name in wire.optional_fields if name in fields):
+                self._leave_out(refused, wire)
+            else:
+                return read_fault(fault, response.headers, endpoint, request)
 
     async def close(self) -> None:
         await self._endpoint.close()
+
+    def _use_responses_api(self) -> None:
+        if not isinstance(self._wire, Responses):
+            logger.warning("%s asks for the Responses API, so that is used from here on.", self._endpoint.place)
+            self._wire = Responses()
+
+    def _leave_out(self, name: str, wire: WireFormat) -> None:
+        is_setting = name == "temperature" or name in self._endpoint.config.params
+        if is_setting and not wire.optional_fields[name] and name not in self._refused_fields:
+            logger.warning("%s does not take %s, so its own default applies.", self._endpoint.place, name)
+        self._refused_fields.add(name)
 
     def _fields(self, request: Request) -> dict[str, Any]:
         fields = self._wire.fields(request, self._endpoint.config)
         for name in self._refused_fields.intersection(fields):
             value = fields.pop(name)
-            if substitute := self._wire.optional_fields[name]:
+            if substitute := self._wire.optional_fields.get(name):
                 fields[substitute] = value
         return fields
 
-    def _reply(self, response: Response, request: Request) -> Reply:
+    def _reply(self, wire: WireFormat, response: Response, request: Request) -> Reply:
         place, scrubber = self._endpoint.place, self._endpoint.scrubber
-        if not (reply := self._wire.reply(response.document, request)):
+        if not (reply := wire.reply(response.document, request)):
             raise TransientError(
-                f'{place} answered with no {self._wire.reply_name}: "{scrubber.quote(response.text)}". '
+                f'{place} answered with no {wire.reply_name}: "{scrubber.quote(response.text)}". '
                 "If this lasts, check base_url, which usually ends in /v1."
             )
         calls: dict[str, ToolCall] = {}
@@ -77,4 +91,5 @@ class HttpBackend:
             while call_id in calls:
                 call_id += f"_{index}"
             calls[call_id] = ToolCall(call_id, scrubber.reply(call.name), scrubber.reply(call.arguments))
-        return replace(reply, text=scrubber.reply(reply.text), tool_calls=tuple(calls.values()))
+        text, carried = scrubber.reply(reply.text), scrubber.nested(reply.carried)
+        return replace(reply, text=text, tool_calls=tuple(calls.values()), carried=carried)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,9 @@ from evaluators.models.backend import Backend, EndpointError, OutageError, Reply
 from evaluators.models.command import CommandBackend, ReflectorConfig
 from evaluators.models.config import ModelConfig
 from evaluators.models.gateway import Gateway
+from evaluators.models.listings import Listing, look_up
 from evaluators.models.meter import Order
+from evaluators.models.symptoms import Symptoms
 from evaluators.models.usage import Usage
 
 PROBE = Request([{"role": "user", "content": "Reply with the word ok."}], temperature=0.7, max_tokens=16)
@@ -42,12 +44,21 @@ class Draw:
 
 
 class Model:
-    def __init__(self, role: str, config: ModelConfig, backend: Backend, gateway: Gateway) -> None:
-        self.role, self.config, self.backend, self.gateway = role, config, backend, gateway
+    """`config` is the one `given`, with the price and the context that its `listing` adds."""
+
+    def __init__(
+        self, role: str, given: ModelConfig, backend: Backend, gateway: Gateway, listing: Listing | None = None
+    ) -> None:
+        self.role, self.given, self.backend, self.gateway = role, given, backend, gateway
+        self.listing = listing or look_up(given)
+        self.config = config = self.listing.fill(given)
         self.identity = config.identity
+        self.section = {"worker": "model", "judge": "judge.model"}.get(role, role)  # of the config
+        self._first_cached: dict[tuple[object, ...], int] = {}
+        self._symptoms = Symptoms(role, self.section, config, gateway)
         self._checking = asyncio.Lock()
         if config.provider != "command":  # its backend has found the program, and to run it may be slow and dear
-            gateway.probes.setdefault(digest(config.base_url, config.name, config.api_key_env), self.probe)
+            gateway.probes.setdefault(digest(config.address, config.name, config.api_key_env), self.probe)
 
     async def ask(
         self,
@@ -56,24 +67,32 @@ class Model:
         *,
         temperature: float | None = None,
         tools: Sequence[Mapping[str, Any]] = (),
+        usable: Callable[[Reply], bool] = lambda _: True,
     ) -> Reply:
-        """Raises OutageError if this call is lost, and EndpointError if no call can succeed."""
-        temperature = self.config.temperature if temperature is None else temperature
-        request = Request(messages, float(temperature), self.config.max_tokens, tools)
+        """Raises OutageError if this call is lost, and EndpointError if no call can succeed.
+
+        A reply that is not `usable` is returned, but not cached.
+        """
+        if temperature is None or self.config.temperature is None:
+            temperature = self.config.temperature
+        request = Request(messages, None if temperature is None else float(temperature), self.config.max_tokens, tools)
         key = draw.key(self.identity, messages, request.temperature, request.max_tokens, list(tools))
-        order = Order(key, self.role, draw.purpose, self._most(request))
+        order = self._order(key, draw.purpose, request)
         try:
-            reply = await self.gateway.fetch(order, lambda: self._send(request), _REPLY, self.config.retries)
+            reply = await self.gateway.fetch(
+                order, lambda: self._draw(request, draw), _REPLY, self.config.retries, usable
+            )
         except OutageError:
             await self._stop_if_down()
             raise
-        usage = self._priced(reply.usage)
+        self._symptoms.heed(request, reply)
+        usage = self._cost(reply)
         return reply if usage is reply.usage else replace(reply, usage=usage)
 
     async def probe(self, request: Request = PROBE) -> Reply:
         """One cheap call that is never cached."""
         request = replace(request, temperature=self.config.temperature)
-        order = Order("", self.role, "probe", self._most(request))
+        order = self._order("", "probe", request)
         try:
             return await self.gateway.buy(order, lambda: self._send(request), PROBE_RETRIES)
         except OutageError as error:
@@ -93,19 +112,43 @@ class Model:
     def _amount(self, prompt_tokens: float, completion_tokens: float) -> Amount:
         return Amount.of(Usage(1, round(prompt_tokens), round(completion_tokens)).priced(self.config.price))
 
-    def _most(self, request: Request) -> Amount:
-        return self._amount(request.estimate_prompt_tokens(), request.max_tokens)
+    def _order(self, key: str, purpose: str, request: Request) -> Order:
+        most, provider = self._amount(request.estimate_prompt_tokens(), request.max_tokens), self.config.provider
+        firm = provider != "command" and not request.attachments
+        return Order(key, self.role, purpose, most, firm, let_finish=provider not in ("local", "command"))
+
+    async def _draw(self, request: Request, draw: Draw) -> Reply:
+        """A repeat of a task finds all its prompt in the endpoint's cache, as no new task in production would."""
+        reply = await self._send(request)
+        cached = reply.usage.cached_tokens
+        first = self._first_cached.setdefault(
+            (draw.purpose, draw.subject, draw.index, reply.usage.prompt_tokens), cached
+        )
+        return replace(reply, replayed_tokens=cached - first) if draw.repeat and cached > first else reply
 
     async def _send(self, request: Request) -> Reply:
         started = time.monotonic()
         reply = await self.backend.send(request)
-        return replace(reply, usage=self._priced(reply.usage), seconds=round(time.monotonic() - started, 4))
+        return replace(reply, usage=self._billed(reply), seconds=round(time.monotonic() - started, 4))
 
-    def _priced(self, usage: Usage) -> Usage:
+    def _billed(self, reply: Reply) -> Usage:
+        usage = reply.usage
+        if reply.billed_usd is not None:
+            return replace(usage, known_usd=reply.billed_usd, priced_calls=usage.calls)
         if self.config.price is None and not usage.priced_calls:
             return usage
         # A cached reply carries the price of the run that bought it.
         return replace(usage, known_usd=0.0, priced_calls=0).priced(self.config.price)
+
+    def _cost(self, reply: Reply) -> Usage:
+        """What the call would cost in production, on which arms are matched: its bill, with no replay's discount."""
+        billed, replayed = self._billed(reply), reply.replayed_tokens
+        if not replayed:
+            return billed
+        fresh, cached = (Usage(1, replayed, 0, hits).priced(self.config.price).known_usd for hits in (0, replayed))
+        return replace(
+            billed, cached_tokens=billed.cached_tokens - replayed, known_usd=billed.known_usd + fresh - cached
+        )
 
     async def _stop_if_down(self) -> None:
         """One lost call drops one task, but a dead endpoint would drop them all. Calls lost together share a probe."""
@@ -124,6 +167,7 @@ def connect(config: ModelConfig, folder: Path) -> Backend:
         from evaluators.models.embedded.backend import EmbeddedBackend
 
         return EmbeddedBackend(config, folder)
+    from evaluators.models.function import FunctionTransport
     from evaluators.models.http import HttpBackend
 
-    return HttpBackend(config)
+    return HttpBackend(config, transport=FunctionTransport(config)) if config.function else HttpBackend(config)

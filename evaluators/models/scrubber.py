@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 QUOTE_LENGTH = 400
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -9,27 +10,39 @@ _MASK = re.compile(r"\*+|\.{2,}|…|•+|x{3,}|X{3,}")
 
 
 class Scrubber:
-    def __init__(self, key: str) -> None:
-        width = min(len(key), 12)
-        self._pieces = {key[start : start + width] for start in range(len(key) - width + 1)} if key else set()
-        self._heads = tuple(key[:size] for size in range(width, 1, -1))
-        self._tails = tuple(key[-size:] for size in range(width, 1, -1))
-        self._telltales = (key[:3], key[-3:])  # every masked echo holds one of these
-        # Local servers are given stand-ins such as "EMPTY", and blanking that word would change real answers.
-        self._is_stand_in = len(key) < (16 if key.isalpha() else 8)
+    def __init__(self, *keys: str) -> None:
+        self._keys = [_Key(key) for key in keys if key]
 
     def reply(self, text: str) -> str:
-        text = _storable(text)
-        return text if self._is_stand_in else self._hide_key(text)
+        return _without([key for key in self._keys if not key.is_stand_in], _storable(text))
+
+    def nested(self, value: Any) -> Any:
+        """`reply`, on every text within a JSON value."""
+        if isinstance(value, dict):
+            return {self.reply(key): self.nested(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(self.nested, value))
+        return self.reply(value) if isinstance(value, str) else value
 
     def quote(self, text: str) -> str:
         """One short, printable line for an error message."""
         # Cut last, because half a key is harder to recognize.
-        line = " ".join(self._hide_key(_storable(text[: 50 * QUOTE_LENGTH])).split())
+        line = " ".join(_without(self._keys, _storable(text[: 50 * QUOTE_LENGTH])).split())
         line = "".join(filter(str.isprintable, line))
         return line if len(line) <= QUOTE_LENGTH else line[:QUOTE_LENGTH] + "..."
 
-    def _hide_key(self, text: str) -> str:
+
+class _Key:
+    def __init__(self, key: str) -> None:
+        width = min(len(key), 12)
+        self._pieces = {key[start : start + width] for start in range(len(key) - width + 1)}
+        self._heads = tuple(key[:size] for size in range(width, 1, -1))
+        self._tails = tuple(key[-size:] for size in range(width, 1, -1))
+        self._telltales = (key[:3], key[-3:])  # every masked echo holds one of these
+        # Local servers are given stand-ins such as "EMPTY", and blanking that word would change real answers.
+        self.is_stand_in = len(key) < (16 if key.isalpha() else 8)
+
+    def hide(self, text: str) -> str:
         kept, position = [], 0
         for start, end in sorted([*self._plain_spans(text), *self._masked_spans(text)]):
             if start >= position:
@@ -54,6 +67,12 @@ class Scrubber:
                 is_markdown = mask[0] in ("*", "**")
                 if (head and tail and head + tail >= 5) or (not is_markdown and (head >= 8 or tail >= 4)):
                     yield start - head, end + tail
+
+
+def _without(keys: list[_Key], text: str) -> str:
+    for key in keys:
+        text = key.hide(text)
+    return text
 
 
 def _storable(text: str) -> str:

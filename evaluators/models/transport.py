@@ -12,7 +12,7 @@ import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol
 
 import aiohttp  # httpx takes twice the CPU for a call, and the cost of its pool is quadratic in its size
 import httpx
@@ -25,6 +25,7 @@ from evaluators.models.scrubber import QUOTE_LENGTH, Scrubber
 MAX_REPLY_BYTES = 16 * 2**20  # about four million tokens, far more than any model writes in one call
 CONNECT_SECONDS = 30.0
 IDLE_SECONDS = 15.0  # for which an unused connection is kept
+_SECRET_HEADER = re.compile("auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,34 +38,49 @@ class Response:
     text: str
 
 
-class Endpoint:
-    """One path under a model's base_url. Use it within one event loop."""
+class Transport(Protocol):
+    config: ModelConfig
+    place: str  # for messages
+    has_key: bool
+    scrubber: Scrubber
 
-    def __init__(self, config: ModelConfig, path: str) -> None:
-        key = _read_key(config)
-        self.config, self.path, self.has_key, self.scrubber = config, path, bool(key), Scrubber(key)
+    async def post(self, path: str, fields: Mapping[str, Any], deadline: float) -> Response | None: ...
+
+    async def close(self) -> None: ...
+
+
+class Endpoint:
+    """A model's base_url. Use it within one event loop."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        key, own_headers = _read_key(config), _read_headers(config)
+        # A value may be a scheme and a token, or a plain label that replies are free to hold.
+        tokens = [value.split()[-1] for name, value in own_headers.items() if _SECRET_HEADER.search(name)]
+        self.config, self.has_key, self.scrubber = config, bool(key or tokens), Scrubber(key, *tokens)
         self.place = self.scrubber.quote(f'Model "{config.name}" at {config.base_url}')
-        self._url = _url(config, path)
+        self._url = _base_url(config)
         self._headers = {
             "User-Agent": "beatblind",
             "Accept": "application/json",
             "Accept-Encoding": "identity",
             "Content-Type": "application/json",
             **({"Authorization": f"Bearer {key}"} if key else {}),
+            **{name.title(): value for name, value in own_headers.items()},
         }
         self._sessions: dict[bool, aiohttp.ClientSession] = {}  # by whether it keeps its connections
         self._pool_suspect_until = 0.0
 
-    async def post(self, fields: Mapping[str, Any], deadline: float) -> Response | None:
+    async def post(self, path: str, fields: Mapping[str, Any], deadline: float) -> Response | None:
         """The response, or None if its body is over `MAX_REPLY_BYTES` and was abandoned as it arrived."""
         # A lone surrogate becomes "?": llama.cpp answers 500 to an escaped one, however often it is retried.
         payload = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
         body = io.BytesIO(payload) if len(payload) > 2**20 else payload  # aiohttp warns of large plain bodies
+        url = str(self._url.copy_with(path=self._url.path.rstrip("/") + path))
         session, progress = self._session(), {"connected": False}
         try:
             async with (
                 asyncio.timeout_at(deadline),
-                session.post(str(self._url), data=body, allow_redirects=False, trace_request_ctx=progress) as answer,
+                session.post(url, data=body, allow_redirects=False, trace_request_ctx=progress) as answer,
             ):
                 return await _download(answer)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
@@ -172,14 +188,26 @@ async def _download(answer: aiohttp.ClientResponse) -> Response | None:
     return Response(answer.status, answer.headers, document, start.replace("\\/", "/"))
 
 
-def _url(config: ModelConfig, path: str) -> httpx.URL:
+def _base_url(config: ModelConfig) -> httpx.URL:
     try:
         url = httpx.URL(config.base_url or "")
     except httpx.InvalidURL as error:
         raise InputError(
             f'Model "{config.name}": base_url is not valid ({error}). Give a URL such as http://127.0.0.1:8000/v1.'
         ) from None
-    return url.copy_with(path=url.path.rstrip("/").removesuffix(path) + path)
+    return url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses"))
+
+
+def _read_headers(config: ModelConfig) -> dict[str, str]:
+    headers = {name: os.environ.get(variable, "").strip() for name, variable in config.headers_env.items()}
+    for name, value in headers.items():
+        if not re.fullmatch("[ -~]+", value):
+            cause = "holds a line break or a character outside ASCII" if value else "is not set"
+            raise InputError(
+                f'Model "{config.name}" at {config.base_url}: the environment variable that headers_env.{name} names '
+                f"{cause}. Put the header's value in it."
+            )
+    return headers
 
 
 def _read_key(config: ModelConfig) -> str:

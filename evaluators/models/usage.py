@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Annotated
 
-Price = tuple[float, float]
+from pydantic import Field, NonNegativeFloat
+
+# Dollars for a million prompt and completion tokens. Then, if known, for those read from a cache and written to it.
+Price = Annotated[tuple[NonNegativeFloat, ...], Field(min_length=2, max_length=4, strict=False)]
 
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What some calls used. Cached tokens are a part of the prompt tokens."""
+    """What some calls used. Cached and cache-write tokens are parts of the prompt tokens."""
 
     calls: int = 0
     prompt_tokens: int = 0
@@ -20,6 +24,7 @@ class Usage:
     priced_calls: int = 0
     estimated_calls: int = 0  # the endpoint sent no counts, so they come from the length of the text
     unreported_calls: int = 0  # an outside agent reported no usage at all
+    cache_write_tokens: int = 0
 
     @property
     def known_tokens(self) -> int:
@@ -34,11 +39,13 @@ class Usage:
         return self.known_usd if self.priced_calls == self.calls else None
 
     def priced(self, price: Price | None) -> Usage:
-        """The same usage at `price`, in dollars for a million prompt and completion tokens."""
+        """The same usage at `price`. Where that is silent, a cache's tokens cost what other prompt tokens do."""
         if price is None or self.unreported_calls:
             return self
-        dollars = (self.prompt_tokens * price[0] + self.completion_tokens * price[1]) / 1e6
-        return replace(self, known_usd=dollars, priced_calls=self.calls)
+        prompt, completion, read, write = (*price, price[0], price[0])[:4]
+        millionths = self.prompt_tokens * prompt + self.completion_tokens * completion
+        millionths += self.cached_tokens * (read - prompt) + self.cache_write_tokens * (write - prompt)
+        return replace(self, known_usd=millionths / 1e6, priced_calls=self.calls)
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(
@@ -50,6 +57,7 @@ class Usage:
             self.priced_calls + other.priced_calls,
             self.estimated_calls + other.estimated_calls,
             self.unreported_calls + other.unreported_calls,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from dataclasses import replace
 from functools import cached_property
+from itertools import zip_longest
 
 from directives.compose import Message
 from directives.digest import digest
@@ -73,13 +74,13 @@ class ChatWorker:
             reply = await self.model.ask([*opening, *turns], brief.draw, temperature=brief.temperature, tools=tools)
             output, status, usage, seconds = reply.text, reply.status, usage + reply.usage, seconds + reply.seconds
             if status != "ok" or not reply.tool_calls:
-                turns.append({"role": "assistant", "content": reply.text})
+                turns.append({"role": "assistant", "content": reply.text, **(reply.carried if status == "ok" else {})})
                 break
             started = time.monotonic()
             answered = [await session.answer(call) for call in reply.tool_calls]
             seconds += round(time.monotonic() - started, 4)
             calls += answered
-            turns.append(_calling(reply))
+            turns.append(calling_turn(reply))
             turns += [{"role": "tool", "tool_call_id": call.id, "content": call.result} for call in answered]
             if session.submitted is not None:
                 output, status = session.submitted, "ok" if session.submitted.strip() else "empty"
@@ -97,11 +98,12 @@ class ChatWorker:
         )
 
 
-def _calling(reply: Reply) -> Message:
+def calling_turn(reply: Reply) -> Message:
     """Endpoints refuse a history that holds a malformed call, so a stand-in takes its place. The error quotes it."""
     calls = []
-    for call in reply.tool_calls:
+    for call, carried in zip_longest(reply.tool_calls, reply.carried.get("tool_calls", ())):
         name = call.name if TOOL_NAME.fullmatch(call.name) else "unknown"
         arguments = call.arguments if parse_arguments(call) else "{}"
-        calls.append({"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}})
-    return {"role": "assistant", "content": reply.text or None, "tool_calls": calls}
+        function = {"name": name, "arguments": arguments}
+        calls.append({"id": call.id, "type": "function", "function": function, **(carried or {})})
+    return {"role": "assistant", "content": reply.text or None, **reply.carried, "tool_calls": calls}

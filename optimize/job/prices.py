@@ -1,10 +1,15 @@
-"""What a job must know of its models' prices."""
+"""What a job must know of its models' prices, and what it says of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from directives.errors import InputError
 from evaluators.models.config import ModelConfig
+from evaluators.models.listings import Listing, look_up
+from evaluators.models.model import Model
 from optimize.job.config import Config
+from optimize.state.record import Record
+
+_RATES = ("in", "out", "cached", "written to the cache")
 
 
 def require_prices(config: Config, models: Mapping[str, ModelConfig]) -> None:
@@ -19,9 +24,36 @@ def require_prices(config: Config, models: Mapping[str, ModelConfig]) -> None:
 
 
 def require_price(config: Config, role: str, model: ModelConfig) -> None:
-    if config.budget.usd and model.price is None:
+    if config.budget.usd and price_of(model) is None:
         named = "" if role != "analyst" or model == config.analyst else f"analyst.name={model.name} "
         raise InputError(
-            f'budget.usd cannot be kept without the price of "{model.name}". '
+            f'budget.usd cannot be kept without the price of "{model.name}", and none is listed. '
             f"Add {named}'{role}.price=[in,out]', in dollars for a million prompt and completion tokens."
         )
+
+
+def price_of(model: ModelConfig) -> tuple[float, ...] | None:
+    return model.price or look_up(model).price
+
+
+def listing_in(record: Record, model: ModelConfig) -> Listing:
+    """A run keeps the prices that it began with, or its earlier and later arms could not be matched on cost."""
+    return (record.opened and record.opened.listings.get(model.identity)) or look_up(model)
+
+
+def price_notes(models: Iterable[Model]) -> list[str]:
+    """For each model, the price and the window that the run will use, and where they come from."""
+    notes: dict[str, None] = {}
+    for model in models:
+        name, price, listing = model.config.name, model.config.price, model.listing
+        if price:
+            rates = ", ".join(f"${rate:g} {what}" for rate, what in zip(price, _RATES, strict=False))
+            source = "as typed" if model.given.price else listing.source
+            if model.given.price and model.given.price != price:
+                source += ", with the listed share for the cache"
+            window = f" Its window is {listing.context:,} tokens." if listing.context and listing.price else ""
+            notes[f'A million tokens of "{name}" cost {rates}: {source}.{window}'] = None
+        if model.config.context < model.given.context:
+            fitted = f'Traces for "{name}" are cut to a window of {model.config.context:,} tokens.'
+            notes[f"{fitted} If its server has more, set model.context."] = None
+    return list(notes)

@@ -33,6 +33,12 @@ def require_same_run(experiment: Experiment, record: Record) -> None:
             f"{experiment.out} holds another run: {'; '.join(changes)}. Undo that to resume, or choose another out=. "
             "Replies that still apply will come from the cache."
         )
+    spend = record.accounts.spend
+    if experiment.config.budget.usd and spend.usd is None and not spend.unreported_calls:
+        raise InputError(
+            f"budget.usd cannot be kept in {experiment.out}, whose earlier calls had no price. Cap it with "
+            "budget.tokens, or choose another out=."
+        )
 
 
 def begin(experiment: Experiment, journal: Journal, plan: Plan) -> None:
@@ -45,7 +51,8 @@ def begin_as(identity: Mapping[str, Any], experiment: Experiment, journal: Journ
         splits = {name: [one.task.id for one in own] for name, own in experiment.splits.named().items()}
         directives = experiment.base, experiment.template
         journal.emit(Started(uuid4().hex, identity, splits, experiment.digests, *directives))
-    journal.emit(Opened(experiment.config.model_dump(mode="json", by_alias=True), plan, version("beatblind")))
+    config = experiment.config.model_dump(mode="json", by_alias=True)
+    journal.emit(Opened(config, plan, version("beatblind")))
 
 
 def needs_search(record: Record, limits: Limits) -> bool:
@@ -81,12 +88,20 @@ def adopt_search(runtime: Runtime) -> None:
     """Take over the same search, if a run in another `out` has finished it."""
     record, cache = runtime.journal.record, runtime.gateway.cache
     untouched = not record.candidates and not record.rollouts
-    if cache and untouched and (packed := cache.get(_search_key(runtime))):
-        for line in zlib.decompress(packed).splitlines():
-            runtime.journal.emit(decode(line))
+    if cache and untouched and (events := _unpack(cache.get(_search_key(runtime)))):
+        for event in events:
+            runtime.journal.emit(event)
         runtime.journal.note(
             "The same search was run here before, so it came from the cache. Change seed= for a new one."
         )
+
+
+def _unpack(packed: bytes | None) -> list[Event]:
+    """Nothing if the entry is damaged, so that the search is run again."""
+    try:
+        return list(map(decode, zlib.decompress(packed).splitlines())) if packed else []
+    except (zlib.error, ValueError, KeyError):
+        return []
 
 
 def _search_key(runtime: Runtime) -> str:

@@ -23,9 +23,13 @@ def reflector_of(model: ModelConfig, own: Any) -> Any:
             return {**HOSTED_REFLECTOR, **own}  # a program has nothing in common with the worker's model
         own = {key: value for key, value in own.items() if key != "command"}
         # A worker's cap on its reply may suit a one-word label, which would cut off every reflection.
-        own = model.derive({**(LOCAL_REFLECTOR if model.derive(own).provider == "local" else HOSTED_REFLECTOR), **own})
-    return own.model_dump() if type(own) is ModelConfig else own
+        room = LOCAL_REFLECTOR if model.for_helper(own).provider == "local" else HOSTED_REFLECTOR
+        if isinstance(inherited := model.for_helper({**room, **own}), NoModel):
+            return inherited
+        reflector = ReflectorConfig.model_validate(inherited.as_given())
+        return reflector if "temperature" in own else reflector.warmed()
+    return own.as_given() if type(own) is ModelConfig else own
 
 
 def names_endpoint(model: Mapping[str, Any]) -> bool:
-    return bool(model.get("provider") or model.get("base_url"))
+    return bool(model.get("provider") or model.get("base_url") or model.get("function"))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from directives.errors import InputError
 from evaluators.models.backend import EndpointError, Reply, Request, Status
-from evaluators.models.config import ModelConfig
+from evaluators.models.config import DEFAULT_TEMPERATURE, ModelConfig
 from evaluators.models.embedded.batches import Job
 from evaluators.models.embedded.engine import Engine
 from evaluators.models.usage import Usage
@@ -45,6 +45,11 @@ class EmbeddedBackend:
                 f'The embedded model "{self._config.name}" cannot call tools. '
                 "Use an endpoint that can, such as model=openai or model=ollama."
             )
+        if request.attachments:
+            raise EndpointError(
+                f'The embedded model "{self._config.name}" reads only text, and a task holds an image, a sound or a '
+                "file. Use an endpoint that can read it, such as model=openai."
+            )
         if self._engine is None:
             self._engine = Engine.acquire(self._config.name, self._folder)
         engine = self._engine
@@ -53,7 +58,8 @@ class EmbeddedBackend:
         room = min(chat.window, self._config.context) - len(prompt)
         if room < 1:
             return Reply("", Usage(1, len(prompt)), "overflow")
-        temperature = request.temperature if request.temperature >= GREEDY_BELOW else 0.0
+        temperature = DEFAULT_TEMPERATURE if request.temperature is None else request.temperature
+        temperature = temperature if temperature >= GREEDY_BELOW else 0.0
         opening = await asyncio.to_thread(chat.opening, request.messages)
         job = Job(prompt, temperature, min(request.max_tokens, room), chat.end_ids, opening)
         ids = await asyncio.wrap_future(engine.submit(job))

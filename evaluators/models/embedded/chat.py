@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -17,10 +16,11 @@ class Chat:
     """Messages to tokens by the model's own template, and tokens back to text."""
 
     def __init__(self, name: str, folder: Path) -> None:
-        from jinja2.sandbox import ImmutableSandboxedEnvironment
+        from jinja2 import TemplateError
         from tokenizers import Tokenizer
 
         from evaluators.models.embedded.convert import FORMAT
+        from evaluators.models.embedded.template import compile_template
 
         settings = read_json(folder / "chat.json", version=FORMAT)
         self.window: int = settings["window"]
@@ -29,12 +29,10 @@ class Chat:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        # The template is downloaded code. These are the options and names that its author could count on.
-        sandbox = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        names = {**settings["special"], "raise_exception": self._refuse, "strftime_now": time.strftime}
-        self._template = sandbox.from_string(settings["template"], globals=names)
+        try:
+            self._template = compile_template(settings["template"], settings["special"])
+        except TemplateError as error:
+            self._refuse(str(error))
 
     def encode(self, messages: Sequence[Mapping[str, Any]]) -> list[str]:
         from jinja2 import TemplateError

@@ -1,0 +1,60 @@
+"""Signs in a model's replies of a wrong setting, which would otherwise show only as a low score or a high cost."""
+
+from directives.compose import text_of
+from evaluators.models.backend import EndpointError, Reply, Request
+from evaluators.models.config import ModelConfig
+from evaluators.models.gateway import Gateway
+
+# Prose has about four characters for each token, so a count below one in six means that some were never read.
+MOST_CHARACTERS_PER_TOKEN = 6
+SMALLEST_WINDOW = 256
+MOST_OVERFLOWS = 3
+
+
+class Symptoms:
+    """`section` is the model's key in the config."""
+
+    def __init__(self, role: str, section: str, config: ModelConfig, gateway: Gateway) -> None:
+        self._role, self._section, self._config, self._gateway = role, section, config, gateway
+        self._overflows, self._has_fitted = 0, False
+
+    def heed(self, request: Request, reply: Reply) -> None:
+        key, usage = self._section, reply.usage
+        self._has_fitted |= reply.status != "overflow"
+        if reply.complaint and reply.status == "overflow":
+            self._overflowed(reply.complaint)
+        elif reply.complaint:
+            self._note(reply.status, f"failed a request {reply.complaint}.")
+        characters = sum(len(text_of(message)) for message in request.messages)
+        if SMALLEST_WINDOW <= usage.prompt_tokens < characters / MOST_CHARACTERS_PER_TOKEN:
+            self._note(
+                "cut",
+                f"counted {usage.prompt_tokens:,} tokens in a prompt of {characters:,} characters, so its server may "
+                f"have cut it. Raise the server's window (for Ollama, OLLAMA_CONTEXT_LENGTH), and set {key}.context "
+                "to it.",
+            )
+        if usage.cached_tokens and reply.billed_usd is None and len(self._config.price or ()) < 3:
+            self._note(
+                "cached",
+                "reports cached prompt tokens, which count in full for want of their price. If they are billed for "
+                f"less, give '{key}.price=[in,out,cached]'.",
+            )
+
+    def _overflowed(self, complaint: str) -> None:
+        key, config = self._section, self._config
+        problem = (
+            f"had no room for a request {complaint}. The server's window may have to hold both the prompt and "
+            f"{key}.max_tokens (now {config.max_tokens}). Lower that, and set {key}.context (now {config.context}) to "
+            "the window."
+        )
+        self._overflows += 1
+        # A reflector's requests are cut to those settings, so if none fits, the search can do nothing.
+        if self._role == "reflector" and self._overflows >= MOST_OVERFLOWS and not self._has_fitted:
+            raise self._gateway.stop(EndpointError(self._of_model(problem)))
+        self._note("overflow", problem)
+
+    def _note(self, topic: str, problem: str) -> None:
+        self._gateway.note(f"{self._section} {topic}", self._of_model(problem))
+
+    def _of_model(self, problem: str) -> str:
+        return f'The {self._role} model "{self._config.name}" {problem}'
