@@ -6,20 +6,23 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from itertools import accumulate
-from statistics import fmean, pstdev
+from statistics import fmean
 from typing import Protocol
+
+import numpy as np
 
 from directives.directive import Directive, Selector
 from evaluators.measure.pool import Pool, ScoreAndCost
 from evaluators.measure.rollout import CostUnit, Rollout, Trial, cost_unit, kept
-from evaluators.measure.statistics import ZERO, bootstrap, p_value
+from evaluators.measure.statistics import ZERO, bootstrap, likelihood_p, p_value, score_interval
 from evaluators.models.usage import total
 
 BLIND, RANDOM, VOTE, INCUMBENT = "blind", "random@k", "vote@cost", "incumbent"
 Incumbent = Mapping[int, Sequence[Rollout]]  # its rollouts at each k from 1 up
+Pair = tuple[Rollout, Rollout]  # the candidate's and another arm's, at one trial
 _COST_ROUNDING = 1e-9
 
 
@@ -47,17 +50,47 @@ class Lift:
 
 @dataclass(frozen=True, slots=True)
 class Control:
-    """`with_losses` is the lift if the tasks lost in the candidate's own calls score 0 for it."""
+    """`with_losses` is the lift if the tasks lost in the candidate's own calls score 0 for it.
+
+    An `odd` control mixes the two odd numbers of attempts around k. `within` is that lift with a margin added.
+    """
 
     k: float
     score: float
     cost_ratio: float
     lift: Lift
     with_losses: Lift | None = None
+    odd: bool = False
+    within: Lift | None = None
 
     @property
     def reaches_cost(self) -> bool:
         return self.cost_ratio >= 1 - 10 * _COST_ROUNDING
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One figure over `n` families, beside what it was `before`. `p_fall` and `p_rise` are one-sided."""
+
+    n: int
+    score: float
+    ci: tuple[float, float]
+    before: float
+    change: float
+    change_ci: tuple[float, float]
+    p_fall: float
+    p_rise: float
+    harmed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Saving:
+    """A `share` of the cost of what is in use. `p` is the chance of such a result if it is below the one required."""
+
+    share: float
+    ci: tuple[float, float]
+    per_1000: float
+    p: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,11 +106,16 @@ class Served:
     exchangeable: bool
     keeps_best: bool
     incumbent: tuple[tuple[str, ...], ...] = ()
+    leads: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """Scores are means over families. `oracle` is for as many attempts as vote@cost, rounded up."""
+    """Scores are means over families. `oracle` is for as many attempts as vote@cost, rounded up.
+
+    `noise` is the part of a lift's variance that comes from the luck of single replies, if repeats tell it.
+    `in_use` and `slices` are against what is deployed, at its own k.
+    """
 
     n: int
     families: int
@@ -92,6 +130,13 @@ class Comparison:
     steered: float  # the share of rollouts with a steered attempt
     texts_used: tuple[str, ...]
     served: Served | None = None  # release 1 did not record it
+    repeats: int = 1
+    noise: float | None = None
+    failures: dict[str, tuple[int, int]] = field(default_factory=dict)  # for each arm: failed attempts, and all
+    metrics: dict[str, Change] = field(default_factory=dict)
+    slices: dict[str, Change] = field(default_factory=dict)
+    in_use: Change | None = None
+    saving: Saving | None = None
 
     @property
     def strongest(self) -> str:
@@ -105,17 +150,20 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Ladder:
-    """A control at each whole k from `lowest` to `highest`."""
+    """A control at every `step` attempts from `lowest` to `highest`."""
 
     outcome: Callable[[Trial, int], ScoreAndCost]
     lowest: int
     highest: int
+    step: int = 1
 
     def at(self, trial: Trial, k: float) -> ScoreAndCost:
         """A fractional k is a weighted mean: 2.3 is 0.7 of k=2 and 0.3 of k=3."""
-        if k % 1 == 0:
-            return self.outcome(trial, int(k))
-        low, high, weight = self.outcome(trial, math.floor(k)), self.outcome(trial, math.ceil(k)), k % 1
+        steps, weight = divmod((k - self.lowest) / self.step, 1)
+        low = self.outcome(trial, below := self.lowest + int(steps) * self.step)
+        if not weight:
+            return low
+        high = self.outcome(trial, below + self.step)
         return ScoreAndCost(low.score + weight * (high.score - low.score), low.cost + weight * (high.cost - low.cost))
 
     def cost(self, trials: Sequence[Trial], k: float) -> float:
@@ -123,22 +171,27 @@ class Ladder:
 
     def match(self, trials: Sequence[Trial], cost: float) -> float:
         """The lowest k at which the mean cost reaches `cost`, or `highest` if none does."""
-        steps = range(self.lowest, self.highest + 1)
+        steps = range(self.lowest, self.highest + 1, self.step)
         at = bisect_left(steps, cost * (1 - _COST_ROUNDING), key=lambda k: self.cost(trials, k))
         if at in (0, len(steps)):
-            return float(self.lowest if at == 0 else self.highest)
+            return float(steps[0] if at == 0 else steps[-1])
         below, above = self.cost(trials, steps[at - 1]), self.cost(trials, steps[at])
-        return steps[at - 1] + min(1.0, (cost - below) / (above - below))
+        return steps[at - 1] + self.step * min(1.0, (cost - below) / (above - below))
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """A candidate's rollouts beside its controls, on the trials that no arm lost."""
+    """A candidate's rollouts beside its controls, on the trials that no arm lost.
+
+    A vote of two is worth one attempt, so a mix of votes of one and three can beat it at the same cost. If `odd`, a
+    control that is drawn deep enough is the harder of the two.
+    """
 
     directive: Directive
     rollouts: Sequence[Rollout]
     pool: Pool
     incumbent: Incumbent | None = None
+    odd: bool = True
 
     @cached_property
     def paired(self) -> list[Rollout]:
@@ -170,16 +223,32 @@ class Pairing:
             ladders[INCUMBENT] = Ladder(outcome, 1, max(steps))
         return ladders
 
-    def falls_short(self, name: str) -> bool:
+    def ladder(self, name: str, *, odd: bool = False) -> Ladder:
+        own = self.ladders[name]
+        return Ladder(own.outcome, 1, own.highest - 1 + own.highest % 2, 2) if odd else own
+
+    def falls_short(self, name: str, *, odd: bool = False) -> bool:
         """Whether a control, as far as it is drawn, costs less than the candidate."""
-        ladder = self.ladders[name]
+        ladder = self.ladder(name, odd=odd)
         return ladder.cost(self.trials, ladder.highest) < self.cost * (1 - _COST_ROUNDING)
+
+    def best_odd_vote(self) -> Control:
+        """vote@cost if one more attempt, not yet drawn, always sided with the best of those before it."""
+        drawn = self.ladders[VOTE]
+
+        def outcome(trial: Trial, k: int) -> ScoreAndCost:
+            if k <= drawn.highest:
+                return drawn.outcome(trial, k)
+            return ScoreAndCost(self.pool.oracle(trial, k), drawn.outcome(trial, k - 1).cost * k / (k - 1))
+
+        return _control(self, Ladder(outcome, 1, drawn.highest | 1, 2))
 
     def has_controls(self, trial: Trial) -> bool:
         return self.pool.holds(trial) and all(trial in step for step in self._steps.values())
 
-    def scores(self, name: str, k: float) -> list[float]:
-        return [self.ladders[name].at(trial, k).score for trial in self.trials]
+    def scores(self, name: str, k: float, *, odd: bool = False) -> list[float]:
+        ladder = self.ladder(name, odd=odd)
+        return [ladder.at(trial, k).score for trial in self.trials]
 
     @cached_property
     def _steps(self) -> dict[int, dict[Trial, Rollout]]:
@@ -195,15 +264,17 @@ def compare(pairing: Pairing) -> Comparison | None:
     paired = pairing.paired
     if not paired:
         return None
-    controls = {name: _control(pairing, name) for name in pairing.ladders}
+    controls = {name: _harder(pairing, name) for name in pairing.ladders}
     scores = by_family(paired, [rollout.score for rollout in paired])
+    pool, climbed = pairing.pool, list((pairing.incumbent or {}).values())
+    arms = {"directive": pairing.rollouts, "base": [draw for own in pool.draws.values() for draw in own]}
     oracle_k = math.ceil(controls[VOTE].k)
     return Comparison(
         n=len({rollout.task for rollout in paired}),
         families=len(scores),
         lost=len({one.task for one in pairing.rollouts if one.lost or not pairing.has_controls(one.trial)}),
         score=fmean(scores),
-        ci=bootstrap(scores).ci,
+        ci=score_interval(scores),
         cost=pairing.cost,
         unit=pairing.unit,
         controls=controls,
@@ -212,7 +283,58 @@ def compare(pairing: Pairing) -> Comparison | None:
         steered=fmean(any(shot.steered for shot in rollout.work.shots) for rollout in paired),
         texts_used=tuple(sorted({key for rollout in paired for key in rollout.work.texts_used})),
         served=_served(pairing),
+        repeats=len({rollout.repeat for rollout in paired}),
+        noise=noise_of(paired, [first for trial in pairing.trials for first in pool.firsts(trial)]),
+        failures=failures_of(arms | ({INCUMBENT: climbed[-1]} if climbed else {})),
+        metrics=metric_changes([(rollout, pool.draws[rollout.trial][0]) for rollout in paired]),
     )
+
+
+def noise_of(own: Sequence[Rollout], others: Sequence[Rollout]) -> float | None:
+    """An arm with one attempt at a task is taken to vary there as the other does."""
+    scores: defaultdict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
+    for side, rollouts in enumerate((own, others)):
+        for rollout in rollouts:
+            scores[rollout.task][side].append(rollout.score)
+    families: defaultdict[str, list[float]] = defaultdict(list)
+    for task, family in {rollout.task: rollout.family for rollout in own}.items():
+        if known := [_variance(side) for side in scores[task] if len(side) > 1]:
+            families[family].append(known[0] / len(scores[task][0]) + known[-1] / len(scores[task][1]))
+    return fmean(fmean(tasks) / len(tasks) for tasks in families.values()) if families else None
+
+
+def failures_of(arms: Mapping[str, Sequence[Rollout]]) -> dict[str, tuple[int, int]]:
+    failed = {
+        name: [shot.attempt.status != "ok" for one in own for shot in one.work.shots] for name, own in arms.items()
+    }
+    return {name: (sum(own), len(own)) for name, own in failed.items()}
+
+
+def change_of(pairs: Sequence[Pair], figure: Callable[[Rollout], float] = lambda rollout: rollout.score) -> Change:
+    own = [pair[0] for pair in pairs]
+    after, before = (np.array(by_family(own, [figure(pair[side]) for pair in pairs])) for side in (0, 1))
+    difference, bounded = bootstrap((after - before).tolist()), (after - before) / max(1, abs(after - before).max())
+    chances = likelihood_p((-bounded).tolist()), likelihood_p(bounded.tolist())
+    figures = float(after.mean()), score_interval(after.tolist()), float(before.mean())
+    return Change(len(after), *figures, difference.mean, difference.ci, *chances)
+
+
+def metric_changes(pairs: Sequence[Pair]) -> dict[str, Change]:
+    """Each on the trials at which both arms have it."""
+    having: defaultdict[str, list[Pair]] = defaultdict(list)
+    for own, other in pairs:
+        for name in own.metrics.keys() & other.metrics.keys():
+            having[name].append((own, other))
+    return {name: change_of(having[name], partial(_metric, name)) for name in sorted(having)}
+
+
+def _metric(name: str, rollout: Rollout) -> float:
+    return rollout.metrics[name]
+
+
+def _variance(values: Sequence[float]) -> float:
+    mean = fmean(values)
+    return sum((value - mean) ** 2 for value in values) / (len(values) - 1)
 
 
 def paired_lift(rollouts: Sequence[AtTask], differences: Sequence[float]) -> Lift:
@@ -227,7 +349,7 @@ def paired_lift(rollouts: Sequence[AtTask], differences: Sequence[float]) -> Lif
 def _lift(families: tuple[float, ...], task_mean: float) -> Lift:
     mean = fmean(families)
     mean = 0.0 if abs(mean) <= ZERO else mean
-    return Lift(mean, bootstrap(families).ci, p_value(families), len(families), pstdev(families), task_mean)
+    return Lift(mean, bootstrap(families).ci, p_value(families), len(families), float(np.std(families)), task_mean)
 
 
 def by_family(rollouts: Sequence[AtTask], values: Sequence[float]) -> list[float]:
@@ -243,13 +365,20 @@ def _served(pairing: Pairing) -> Served:
     # A rollout that ended early stands at every higher k, so each step also takes the arms below it.
     steps = accumulate([one.arm for one in step] for step in (pairing.incumbent or {}).values())
     arms, climb = tuple(map(tuple, draws)), tuple(tuple(dict.fromkeys(step)) for step in steps)
-    return Served(pairing.paired[0].arm, arms, pool.uncut, pool.exchangeable, pool.keeps_best, climb)
+    return Served(pairing.paired[0].arm, arms, pool.uncut, pool.exchangeable, pool.keeps_best, climb, pool.leads)
 
 
-def _control(pairing: Pairing, name: str) -> Control:
-    ladder, paired = pairing.ladders[name], pairing.paired
-    k = ladder.match(pairing.trials, pairing.cost)
-    scores = pairing.scores(name, k)
+def _harder(pairing: Pairing, name: str) -> Control:
+    plain = _control(pairing, pairing.ladders[name])
+    if not pairing.odd or name not in (VOTE, INCUMBENT) or plain.k % 2 == 1 or pairing.falls_short(name, odd=True):
+        return plain
+    odd = _control(pairing, pairing.ladder(name, odd=True))
+    return replace(odd, odd=True) if odd.score > plain.score + ZERO else plain
+
+
+def _control(pairing: Pairing, ladder: Ladder) -> Control:
+    paired, k = pairing.paired, ladder.match(pairing.trials, pairing.cost)
+    scores = [ladder.at(trial, k).score for trial in pairing.trials]
     score = fmean(by_family(paired, scores))
     differences = [rollout.score - other for rollout, other in zip(paired, scores, strict=True)]
     lost = [rollout for rollout in pairing.rollouts if rollout.lost]

@@ -1,13 +1,15 @@
 """Drawing just enough control attempts to reach a candidate's cost."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
 from dataclasses import replace
+from functools import partial
 
 from directives.directive import Directive
 from evaluators.measure.compare import INCUMBENT, RANDOM, VOTE, Pairing
 from evaluators.measure.engine import Engine
 from evaluators.measure.pool import Pool
-from evaluators.measure.rollout import Rollout
+from evaluators.measure.rollout import Rollout, Trial
 from evaluators.strategies.arm import RETRY_TEMPERATURE, Arm
 from evaluators.tasks.task import Example
 
@@ -17,6 +19,9 @@ REPEAT_SAMPLE = 20
 REPEAT_SHARE = 0.9
 # The first draws only estimate the cost of later ones, so a candidate is out of reach only by this margin.
 OUT_OF_REACH = 1.5
+
+Trials = Sequence[tuple[Example, int]]
+Job = Callable[[], Awaitable[object]]
 
 
 class Controls:
@@ -28,8 +33,13 @@ class Controls:
         self.pool = Pool(keeps_best=base.worker.keeps_best)
         self._engine, self._purpose = engine, purpose
         self._base = base.running(strategy="sample", k=1)
-        self._trials = [(example, repeat) for example in examples for repeat in repeats]
-        self._tagged = False
+        self._trials: Trials = [(example, repeat) for example in examples for repeat in repeats]
+        # The first retry may differ from the first attempt by temperature alone, so the second is looked at too.
+        self._unexamined = {1, 2}
+        self._tagged_from: int | None = None
+        self._in_turns = False
+        self._climbs: dict[str, tuple[Arm, int]] = {}  # each incumbent, and the k that it has needed
+        self._reach = 1, 1  # the draws of each trial that have been needed: uncut, and in all
 
     async def match(
         self,
@@ -37,75 +47,136 @@ class Controls:
         rollouts: Sequence[Rollout],
         incumbent: Arm | None = None,
         max_attempts: int = MAX_ATTEMPTS,
+        *,
+        odd: bool = False,
     ) -> Pairing:
-        """Draw until each control costs what `rollouts` did, or has `max_attempts`."""
+        """Draw until each control costs what `rollouts` did, or has `max_attempts`. If `odd`, so do odd votes."""
         await self.deepen(1 if directive.selector == "check" else min(directive.k, max_attempts))
         pairing = Pairing(directive, rollouts, self.pool)
         if not pairing.paired or _out_of_reach(pairing, max_attempts):
             return pairing
-        while pairing.paired and self.pool.uncut < max_attempts and pairing.falls_short(VOTE):
-            await self.deepen(self.pool.uncut + 1)
+        while pairing.paired and self.pool.deepest("vote") < max_attempts and pairing.falls_short(VOTE, odd=odd):
+            await self._draw(self.pool.uncut, uncut=True)
             pairing = replace(pairing, pool=self.pool)
         while (
             pairing.paired
             and directive.selector == "check"
-            and self.pool.depth < max_attempts
-            and (self.pool.depth < directive.k or pairing.falls_short(RANDOM))
+            and self.pool.deepest("check") < max_attempts
+            and (self.pool.deepest("check") < directive.k or pairing.falls_short(RANDOM))
         ):
             await self._draw(self.pool.depth, uncut=False)
             pairing = replace(pairing, pool=self.pool)
-        return await self._climb(pairing, incumbent, max_attempts) if incumbent else pairing
+        return await self._climb(pairing, incumbent, max_attempts, odd=odd) if incumbent else pairing
 
     async def deepen(self, uncut: int) -> None:
-        while self.pool.uncut < uncut:
+        while not self.pool.uncut or self.pool.deepest("vote") < uncut:
             await self._draw(self.pool.uncut, uncut=True)
+
+    def face(self, incumbent: Arm) -> None:
+        """Its first attempts will be among the `turns`."""
+        self._climbs.setdefault(incumbent.id, (incumbent, 1))
+
+    def widen(self, trials: Trials, leads: tuple[int, ...]) -> None:
+        """Begin the pool again on more trials. The engine must know the rollouts made so far."""
+        pool, self._trials, self._in_turns = self.pool, trials, True
+        self.pool = Pool(exchangeable=self._is_exchangeable, keeps_best=pool.keeps_best, leads=leads)
+        uncut, depth = (max(1, pool.deepest(selector) - self.pool.borrowed) for selector in ("vote", "check"))
+        self._reach = uncut, depth
+
+    def turns(self, example: Example, repeats: Sequence[int], earlier: Sequence[int]) -> list[Job]:
+        """What `match` is likely to want of these repeats of one task, as jobs that may run in any order."""
+        (uncut, depth), leads = self._reach, self.pool.leads
+        draws = [(at, repeat) for repeat in repeats for at in range(1 if leads and leads[repeat] != repeat else uncut)]
+        unfinished = set(draws)
+
+        async def draw(index: int, repeat: int) -> None:
+            await self._engine.rollout(self._retry(index), example, repeat, self._purpose)
+            unfinished.remove((index, repeat))
+            if not unfinished and depth > uncut:
+                alone = copy(self)
+                alone._trials, alone._unexamined = [(example, one) for one in (*earlier, *repeats)], set()
+                for at in range(depth):
+                    await alone._draw(at, uncut=at < uncut)
+
+        async def climb(incumbent: Arm, highest: int, repeat: int) -> None:
+            for k in range(1, highest + 1):
+                rollout = await self._engine.rollout(self._step(incumbent, k), example, repeat, self._purpose)
+                if len(rollout.work.shots) < k:
+                    return
+
+        climbs = [partial(climb, *one, repeat) for one in self._climbs.values() for repeat in repeats]
+        return [*(partial(draw, *one) for one in draws), *climbs]
+
+    async def gather(self) -> None:
+        """Take what the `turns` made into the pool."""
+        for index in range(self._reach[0]):
+            await self._draw(index, uncut=True)
+
+    @property
+    def _is_exchangeable(self) -> bool:
+        return self._tagged_from is None and self._base.temperature(0) >= RETRY_TEMPERATURE
+
+    def _retry(self, index: int) -> Arm:
+        return self._base.retry(index, tagged=self._tagged_from is not None and index >= self._tagged_from)
+
+    def _step(self, incumbent: Arm, k: int) -> Arm:
+        return replace(incumbent.running(k=k), control=True, tagged=self._tagged_from is not None and k > 1)
 
     async def _draw(self, index: int, *, uncut: bool) -> None:
         """Attempt number `index` of the trials that lack it; if not `uncut`, only of those that have no pass yet."""
         draws = {
             (one.task.id, repeat): list(self.pool.draws.get((one.task.id, repeat), ())) for one, repeat in self._trials
         }
-
-        def wants(own: list[Rollout]) -> bool:
-            return len(own) == index and not any(one.lost or (not uncut and one.chosen.score >= 1) for one in own)
-
-        trials = [(example, repeat) for example, repeat in self._trials if wants(draws[example.task.id, repeat])]
-        # The first retry may differ from the first attempt by temperature alone, so the second is looked at too.
-        if index in (1, 2) and index == self.pool.depth and not self._tagged:
-            self._tagged = await self._repeats_itself(index, trials[:REPEAT_SAMPLE])
+        wanted = self._wanting(index, uncut=uncut) if index else {trial for trial, own in draws.items() if not own}
+        trials = [(example, repeat) for example, repeat in self._trials if (example.task.id, repeat) in wanted]
+        if index in self._unexamined:
+            sample = await self._attempts(index, trials[:REPEAT_SAMPLE])
+            self._examine(index, [(draws[new.trial][-1], new) for new in sample])
         for rollout in await self._attempts(index, trials):
             draws[rollout.trial].append(rollout)
+        if not index and self.pool.borrowed and self._unexamined:
+            self._examine(1, [(draws[task, 0][0], own[0]) for (task, repeat), own in draws.items() if repeat == 1])
+            self._unexamined.clear()
         self.pool = replace(
             self.pool,
             draws=draws,
             uncut=index + 1 if uncut else self.pool.uncut,
             depth=max(self.pool.depth, index + 1),
-            exchangeable=not self._tagged and self._base.temperature(0) >= RETRY_TEMPERATURE,
+            exchangeable=self._is_exchangeable,
         )
 
-    async def _attempts(self, index: int, trials: Sequence[tuple[Example, int]]) -> list[Rollout]:
-        arm = self._base.retry(index, tagged=self._tagged)
-        return (await self._engine.evaluate_trials([arm], trials, self._purpose))[0]
+    def _wanting(self, index: int, *, uncut: bool) -> set[Trial]:
+        pool = self.pool
+        held = [trial for trial in pool.draws if len(pool.draws[pool.lead(trial)]) == index and pool.holds(trial)]
+        return {pool.lead(trial) for trial in held if uncut or all(one.chosen.score < 1 for one in pool.row(trial))}
 
-    async def _repeats_itself(self, index: int, trials: Sequence[tuple[Example, int]]) -> bool:
-        pairs = [(self.pool.draws[new.trial][-1], new) for new in await self._attempts(index, trials) if not new.lost]
-        same = sum(_transcript(old) == _transcript(new) for old, new in pairs)
-        return bool(pairs) and same >= REPEAT_SHARE * len(pairs)
+    async def _attempts(self, index: int, trials: Trials) -> list[Rollout]:
+        late = self._in_turns and index > 0
+        return (await self._engine.evaluate_trials([self._retry(index)], trials, self._purpose, late=late))[0]
 
-    async def _climb(self, pairing: Pairing, incumbent: Arm, max_attempts: int) -> Pairing:
+    def _examine(self, index: int, pairs: Sequence[tuple[Rollout, Rollout]]) -> None:
+        """If the model repeats itself, retries from `index` on get a tag."""
+        same = [_transcript(old) == _transcript(new) for old, new in pairs if not (old.lost or new.lost)]
+        self._unexamined.discard(index)
+        if same and sum(same) >= REPEAT_SHARE * len(same):
+            self._tagged_from, self._unexamined = index, set()
+
+    async def _climb(self, pairing: Pairing, incumbent: Arm, max_attempts: int, *, odd: bool) -> Pairing:
         """Raise the incumbent's k from 1. Each step finds its earlier attempts in the reply cache."""
         steps: dict[int, list[Rollout]] = {}
         for k in range(1, max_attempts + 1):
             if k == 2:
                 await self.deepen(2)  # tells whether this model's retries need tags
-            arm = replace(incumbent.running(k=k), control=True, tagged=self._tagged)
             # A rollout that ended before its k was used up would be the same with a higher one.
             ended = {one.trial: one for one in steps.get(k - 1, ()) if len(one.work.shots) < k - 1}
             trials = [(example, repeat) for example, repeat in self._trials if (example.task.id, repeat) not in ended]
-            steps[k] = [*ended.values(), *(await self._engine.evaluate_trials([arm], trials, self._purpose))[0]]
+            (made,) = await self._engine.evaluate_trials([self._step(incumbent, k)], trials, self._purpose)
+            steps[k] = [*ended.values(), *made]
             pairing = replace(pairing, pool=self.pool, incumbent=dict(steps))
-            if not trials or not pairing.paired or not pairing.falls_short(INCUMBENT):
+            votes = odd and incumbent.directive.selector != "check"
+            if not trials or not pairing.paired or not pairing.falls_short(INCUMBENT, odd=votes):
                 break
+        self._climbs[incumbent.id] = incumbent, max(steps)
         return pairing
 
 

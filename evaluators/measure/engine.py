@@ -1,8 +1,10 @@
 """The one engine: nothing else runs strategies over tasks."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 from directives.errors import BeatblindError
 from evaluators.measure.judging.judges import Judge
@@ -15,6 +17,7 @@ from evaluators.strategies.run import Run, Work
 from evaluators.tasks.task import Example
 
 RolloutKey = tuple[str, str, str, int]  # purpose, arm, task, repeat
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -37,26 +40,30 @@ class Engine:
         return await self.evaluate_trials(arms, [(one, repeat) for one in examples for repeat in repeats], purpose)
 
     async def evaluate_trials(
-        self, arms: Sequence[Arm], trials: Sequence[tuple[Example, int]], purpose: str
+        self, arms: Sequence[Arm], trials: Sequence[tuple[Example, int]], purpose: str, *, late: bool = False
     ) -> list[list[Rollout]]:
-        """Arms take turns going first, so that a drifting endpoint favours none.
+        """Arms take turns going first, so that a drifting endpoint favours none."""
+        order = [((at + turn) % len(arms), at) for at in range(len(trials)) for turn in range(len(arms))]
+        jobs = [partial(self.rollout, arms[arm], *trials[at], purpose, late=late) for arm, at in order]
+        done = dict(zip(order, await self.each(jobs), strict=True))
+        return [[done[arm, at] for at in range(len(trials))] for arm in range(len(arms))]
 
-        After an error nothing new starts, but rollouts under way finish, because their calls are paid for.
-        """
-        done: dict[tuple[int, int], Rollout] = {}
+    async def each(self, jobs: Sequence[Callable[[], Awaitable[Made]]]) -> list[Made]:
+        """They start in order. After an error none starts, but those under way finish: their calls are paid for."""
+        done: dict[int, Made] = {}
         errors: list[BeatblindError] = []
-        queue = (((at + turn) % len(arms), at) for at in range(len(trials)) for turn in range(len(arms)))
+        queue = enumerate(jobs)
 
         async def drain() -> None:
-            for arm, at in queue:
+            for at, job in queue:
                 try:
-                    done[arm, at] = await self._rollout(arms[arm], *trials[at], purpose)
+                    done[at] = await job()
                 except BeatblindError as error:
                     errors.append(error)
                 if errors:
                     return
 
-        drains = [asyncio.create_task(drain()) for _ in range(min(self.concurrency, len(arms) * len(trials)))]
+        drains = [asyncio.create_task(drain()) for _ in range(min(self.concurrency, len(jobs)))]
         try:
             await asyncio.gather(*drains)
         finally:
@@ -64,9 +71,9 @@ class Engine:
                 task.cancel()
         if errors:
             raise errors[0]
-        return [[done[arm, at] for at in range(len(trials))] for arm in range(len(arms))]
+        return [done[at] for at in range(len(jobs))]
 
-    async def _rollout(self, arm: Arm, example: Example, repeat: int, purpose: str) -> Rollout:
+    async def rollout(self, arm: Arm, example: Example, repeat: int, purpose: str, *, late: bool = False) -> Rollout:
         known = self.known.get(key := (purpose, arm.id, example.task.id, repeat))
         if known and (not known.lost or key in (self.given_up or ())):
             return known
@@ -77,7 +84,7 @@ class Engine:
             work, grade, lost = Work((), 0), Score(0.0), str(outage)
             if self.given_up is not None:
                 self.given_up.add(key)
-        rollout = Rollout(purpose, arm.id, example.task.id, example.family, repeat, work, grade, lost)
+        rollout = Rollout(purpose, arm.id, example.task.id, example.family, repeat, work, grade, lost, late)
         self.emit(rollout)
         return rollout
 

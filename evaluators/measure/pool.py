@@ -24,6 +24,9 @@ class Pool:
     The first `uncut` draws of each trial were made whatever their outcome, so only they may be voted on or reordered.
     Beyond them, up to `depth`, a trial has draws until its first pass. Unless the pool is `exchangeable`, the first
     draw was made under other settings than the rest, and stays first.
+
+    With `leads`, a task's repeats share their retries, and repeat j uses those drawn for repeat `leads[j]`. In an
+    exchangeable pool, the first attempts of the other repeats serve as retries before those.
     """
 
     draws: dict[Trial, list[Rollout]] = field(default_factory=dict)
@@ -31,17 +34,38 @@ class Pool:
     depth: int = 0
     exchangeable: bool = True
     keeps_best: bool = True
+    leads: tuple[int, ...] = ()
     _outcomes: dict[tuple[Trial, Selector, int, CostUnit], ScoreAndCost] = field(default_factory=dict, init=False)
 
     @cached_property
     def usage(self) -> Usage:
         return total(draw.usage for draws in self.draws.values() for draw in draws)
 
+    @property
+    def borrowed(self) -> int:
+        return len(self.leads) - 1 if self.leads and self.exchangeable else 0
+
+    def lead(self, trial: Trial) -> Trial:
+        """The trial that holds this one's retries."""
+        return (trial[0], self.leads[trial[1]]) if self.leads else trial
+
+    def row(self, trial: Trial) -> list[Rollout]:
+        """The attempts that a selector gets at this trial, in order."""
+        if not self.leads:
+            return self.draws[trial]
+        repeats = ((trial[1] + step) % len(self.leads) for step in range(1 + self.borrowed))
+        firsts = [first for repeat in repeats for first in self.draws[trial[0], repeat][:1]]
+        return [*firsts, *self.draws[self.lead(trial)][1:]]
+
     def holds(self, trial: Trial) -> bool:
-        return trial in self.draws and not any(draw.lost for draw in self.draws[trial])
+        return trial in self.draws and not any(draw.lost for draw in (*self.row(trial), *self.draws[self.lead(trial)]))
 
     def deepest(self, selector: Selector) -> int:
-        return self.depth if selector == "check" else self.uncut
+        return self.borrowed + (self.depth if selector == "check" else self.uncut)
+
+    def firsts(self, trial: Trial) -> list[Rollout]:
+        """The trial's own attempts that count as a first one."""
+        return [order[0] for order in self._orders(trial)]
 
     def outcome(self, trial: Trial, selector: Selector, k: int, unit: CostUnit) -> ScoreAndCost:
         """The mean over the pool's orders, which takes the luck of the draw out of a control."""
@@ -57,12 +81,18 @@ class Pool:
 
     def oracle(self, trial: Trial, k: int) -> float:
         """The best grade among k attempts: a ceiling that no selector can pass, and never a control."""
-        return fmean(max(draw.score for draw in order[: min(k, self.uncut)]) for order in self._orders(trial))
+        k = min(k, self.deepest("vote"))
+        return fmean(max(draw.score for draw in order[:k]) for order in self._orders(trial))
 
     def _orders(self, trial: Trial) -> Iterator[list[Rollout]]:
-        """Rotations put each draw in each position equally often."""
-        draws, fixed = self.draws[trial], 0 if self.exchangeable else 1
-        head, ring, tail = draws[:fixed], draws[fixed : self.uncut], draws[self.uncut :]
+        """Rotations put each draw in each position equally often.
+
+        A late draw keeps its place, or a fault of the endpoint at that time would weaken every control. Repeats that
+        share their draws are rotations of each other already.
+        """
+        draws, fixed = self.row(trial), 0 if self.exchangeable else 1
+        end = 1 if self.leads else next((at for at, draw in enumerate(draws[: self.uncut]) if draw.late), self.uncut)
+        head, ring, tail = draws[:fixed], draws[fixed:end], draws[end:]
         for start in range(max(1, len(ring))):
             yield [*head, *ring[start:], *ring[:start], *tail]
 

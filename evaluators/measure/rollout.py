@@ -25,6 +25,7 @@ class Rollout:
     work: Work
     grade: Score
     lost: str = ""
+    late: bool = False  # a control's retry, made after the arms had taken their turns at this trial
 
     @property
     def trial(self) -> Trial:
@@ -37,6 +38,12 @@ class Rollout:
     @property
     def chosen(self) -> Shot:
         return self.work.shots[self.work.chosen]
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The further figures of its judge and of its check."""
+        judged, checked = self.grade.metrics, self.chosen.check.metrics if self.chosen.check else {}
+        return {**judged, **{f"check.{name}" if name in judged else name: one for name, one in checked.items()}}
 
     @property
     def usage(self) -> Usage:

@@ -14,6 +14,8 @@ ZERO = 1e-12  # float error must not count as a lift
 POWER = 0.8
 # The spread of the difference between two 0/1 scores on tasks of mixed difficulty.
 ASSUMED_SPREAD = 0.55
+# The part of its variance that repeats average away. A 360M model's spread fell from 0.54 to 0.36 over four.
+ASSUMED_NOISE_SHARE = 0.74
 _NORMAL = NormalDist()
 _DRAWS_AT_ONCE = 2_000_000
 
@@ -46,12 +48,26 @@ def _bootstrap(values: tuple[float, ...], seed: int) -> Bootstrap:
     return Bootstrap(float(data.mean()), (float(low), float(high)), float(np.mean(means <= ZERO)))
 
 
+def score_interval(scores: Sequence[float]) -> tuple[float, float]:
+    """95%. Wilson's for scores of 0 or 1, where a bootstrap of all 1s would claim to be certain."""
+    if not set(scores) <= {0, 1}:
+        return bootstrap(scores).ci
+    n, right, z = len(scores), sum(scores), _NORMAL.inv_cdf(0.975)
+    middle, half = right + z * z / 2, z * math.sqrt(right * (n - right) / n + z * z / 4)
+    return (middle - half) / (n + z * z) if right else 0.0, (middle + half) / (n + z * z) if right < n else 1.0
+
+
 def p_value(differences: Sequence[float]) -> float:
     """One-sided, for a mean of differences in [-1, 1] being above zero: max(p1, p2).
 
-    p1 = Phi(-sqrt(2 * max over 0 <= l < 1 of sum ln(1 + l*d))) is the likelihood-ratio test for a bounded mean.
-    p2 = (1 + mean)^-n allows for losses too rare to have been seen.
+    p1 is `likelihood_p`. p2 = (1 + mean)^-n allows for losses too rare to have been seen.
     """
+    mean = max(0.0, float(np.mean(differences)))
+    return max(likelihood_p(differences), math.exp(-len(differences) * math.log1p(mean)))
+
+
+def likelihood_p(differences: Sequence[float]) -> float:
+    """Phi(-sqrt(2 * max over 0 <= l < 1 of sum ln(1 + l*d))): the likelihood-ratio test for a bounded mean."""
     d = np.array(differences, dtype=float)
     if d.mean() <= ZERO:
         return 1.0
@@ -59,9 +75,13 @@ def p_value(differences: Sequence[float]) -> float:
     low, high = 0.0, 1 - 1e-12
     for _ in range(45):
         middle = (low + high) / 2
-        low, high = (middle, high) if np.sum(d / (1 + middle * d)) > 0 else (low, middle)
-    log_ratio = max(0.0, float(np.log1p(low * d).sum()))
-    return max(math.erfc(math.sqrt(log_ratio)) / 2, math.exp(-len(d) * math.log1p(d.mean())))
+        low, high = (middle, high) if (d / (1 + middle * d)).sum() > 0 else (low, middle)
+    return math.erfc(math.sqrt(max(0.0, float(np.log1p(low * d).sum())))) / 2
+
+
+def spread_after(repeats: float, spread: float = ASSUMED_SPREAD, noise_share: float = ASSUMED_NOISE_SHARE) -> float:
+    """The spread of differences between tasks, once each has `repeats` times as many attempts."""
+    return spread * math.sqrt(1 - noise_share * (1 - 1 / repeats))
 
 
 def sign_test(wins: int, losses: int) -> float:

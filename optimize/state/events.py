@@ -10,7 +10,7 @@ from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import Amount, CallEvent
 from optimize.state.findings import Findings
 
-Verdict = Literal["promoted", "not_proven", "inconclusive", "ungated"]
+Verdict = Literal["promoted", "proven", "not_proven", "inconclusive", "ungated"]
 Origin = Literal["seed", "rewrite", "add", "distil", "drop", "swap", "reorder", "merge"]
 Limits = Mapping[str, float | None]  # each cap by its config key
 
@@ -127,7 +127,10 @@ class Searched:
 
 @dataclass(frozen=True)
 class Look:
-    """One opening of the test split. It freezes the finalist, the incumbent, the tasks (by hash) and the bar."""
+    """One opening of the test split. It freezes the finalist, the incumbent, the tasks (by hash) and the bar.
+
+    Each of its `rounds` is a number of families and of repeats. Release 1 had none, and its looks end under its rule.
+    """
 
     id: str
     number: int
@@ -141,6 +144,19 @@ class Look:
     opened_at: str
     in_use: Directive | None = None  # the promoted version, which must be beaten even if `current=` names another
     of_study: bool = False
+    rounds: tuple[tuple[int, int], ...] = ()
+    auto: bool = False  # its rounds were not set by a number in gate.repeats
+    model: str = ""
+    after: int | None = None  # the newest version when it opened, or 0
+    rows: Mapping[str, str] = field(default_factory=dict)  # see `ledger.row_marks`
+    margin: float | None = None  # with `min_saving`, under gate.goal=cheaper
+    min_saving: float = 0.0
+
+    @property
+    def purpose(self) -> str:
+        """It is part of each reply's cache key, so that every look draws fresh replies for every arm."""
+        kind = "study" if self.of_study else "look"
+        return f"{kind}/{self.id}" if self.rounds else kind
 
 
 @dataclass(frozen=True)

@@ -38,23 +38,26 @@ def look_pairing(record: Record) -> Pairing | None:
     """Of the finalist. None unless it gives the very figures that the gate recorded."""
     if not (record.look and record.decision and (comparison := record.decision.comparison)):
         return None
-    return _pairing(record, record.look.finalist, comparison, arms_of(record, "look", "test"))
+    return _pairing(record, record.look.finalist, comparison, arms_of(record, record.look.purpose, "test"))
 
 
 def reproduces(pairing: Pairing, comparison: Comparison, name: str) -> bool:
     ladder, control = pairing.ladders.get(name), comparison.controls[name]
     if ladder is None or control.k > ladder.highest:
         return False
-    return isclose(fmean(by_family(pairing.paired, pairing.scores(name, control.k))), control.score, abs_tol=1e-9)
+    scores = pairing.scores(name, control.k, odd=control.odd)
+    return isclose(fmean(by_family(pairing.paired, scores)), control.score, abs_tol=1e-9)
 
 
 def _pairing(record: Record, directive: Directive, recorded: Comparison, arms: Arms) -> Pairing | None:
     def rollouts(ids: Iterable[str]) -> list[Rollout]:
         return list({trial: one for arm in ids for trial, one in arms.get(arm, {}).items()}.values())
 
+    if BLIND not in recorded.controls:
+        return None
     for served in [recorded.served] if recorded.served else may_have_served(record, directive, recorded, arms):
         draws = draws_by_trial(map(rollouts, served.pool))
-        pool = Pool(draws, served.uncut, len(served.pool), served.exchangeable, served.keeps_best)
+        pool = Pool(draws, served.uncut, len(served.pool), served.exchangeable, served.keeps_best, served.leads)
         steps = {k: rollouts(ids) for k, ids in enumerate(served.incumbent, 1)}
         pairing = Pairing(directive, rollouts([served.candidate]), pool, steps or None)
         if pairing.paired and all(reproduces(pairing, recorded, name) for name in (BLIND, RANDOM)):

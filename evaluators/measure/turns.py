@@ -1,0 +1,58 @@
+"""Arms and their controls take turns task by task, so that an endpoint that falters or improves favours none."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from random import Random
+from typing import TypeVar
+
+from evaluators.measure.controls import REPEAT_SAMPLE, Controls, Job
+from evaluators.measure.engine import Engine
+from evaluators.measure.rollout import Rollout
+from evaluators.strategies.arm import Arm
+from evaluators.tasks.task import Example
+
+Found = TypeVar("Found")
+
+
+class Turns:
+    """The `engine` must remember its rollouts, lost ones too. Arms in `once` run only at a task's first repeat."""
+
+    def __init__(
+        self, engine: Engine, purpose: str, arms: Sequence[Arm], pools: Sequence[Controls], once: Sequence[Arm] = ()
+    ) -> None:
+        self._engine, self._purpose, self._arms, self._pools, self._once = engine, purpose, arms, pools, once
+        self._done: dict[str, int] = {}  # the repeats of each task
+
+    async def take(
+        self,
+        examples: Sequence[Example],
+        repeats: int,
+        match: Callable[[list[list[Rollout]]], Awaitable[Found]],
+        leads: tuple[int, ...] = (),
+    ) -> Found:
+        """Go on until each example has `repeats`. `match` gets each arm's rollouts, and deepens the pools to suit.
+
+        How deep the controls must go is known only from the arms' cost, so a few tasks go first to tell it.
+        """
+        if self._pools and not self._done and len(examples) > REPEAT_SAMPLE:
+            await match(await self._block(examples[:REPEAT_SAMPLE], repeats if leads else 1, leads))
+        return await match(await self._block(examples, repeats, leads))
+
+    async def _block(self, examples: Sequence[Example], repeats: int, leads: tuple[int, ...]) -> list[list[Rollout]]:
+        trials = [(example, repeat) for example in examples for repeat in range(repeats)]
+        for pool in self._pools:
+            pool.widen(trials, leads)
+        await self._engine.each([job for example in examples for job in self._jobs(example, repeats)])
+        self._done |= {example.task.id: repeats for example in examples}
+        for pool in self._pools:
+            await pool.gather()
+        return await self._engine.evaluate_trials(self._arms, trials, self._purpose)
+
+    def _jobs(self, example: Example, repeats: int) -> list[Job]:
+        done = self._done.get(example.task.id, 0)
+        new = range(done, repeats)
+        arms = [(arm, repeat) for repeat in new for arm in (*self._arms, *(() if repeat else self._once))]
+        jobs: list[Job] = [partial(self._engine.rollout, arm, example, repeat, self._purpose) for arm, repeat in arms]
+        jobs += [job for pool in self._pools for job in pool.turns(example, new, range(done))]
+        Random(f"{self._purpose}/{example.task.hash}/{done}").shuffle(jobs)
+        return jobs
