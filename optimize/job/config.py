@@ -67,7 +67,7 @@ class Config(Settings):
     strategy: str | None = None  # default: the one that the surface implies
     k: PositiveInt | None = None  # default: 1 for sample, 4 for diverse, else 3
     selector: Selector | None = None  # default: check if there is a check, else vote
-    normalizer: Literal["text", "numeric", "choice", "json", "label"] | None = None  # default: the judge's
+    normalizer: Literal["text", "numeric", "choice", "json", "label", "math"] | None = None  # default: the judge's
 
     base: TextSource | None = None
     seeds: Annotated[tuple[TextsSource, ...], BeforeValidator(one_or_many)] | None = None
@@ -105,6 +105,8 @@ class Config(Settings):
         elif "name" not in given:
             named = sources and isinstance(sources[0], str | os.PathLike)
             given["name"] = to_name(Path(sources[0]).name.partition(".")[0]) if named else "directive"
+        if data.get("choices") and "judge" not in given:
+            given["judge"] = "choice"
         embedded = _is_local(given["model"]) and not _is_agent(given.get("worker"))
         if embedded and isinstance(search := given.get("search", {}), Mapping):
             search = {"max_calls": LOCAL_DEFAULTS["max_calls"], **search}
@@ -144,7 +146,7 @@ class Config(Settings):
             return ReflectorConfig.model_validate("local")  # the fault in `model` is reported, and only once
         if info.field_name == "reflector":
             return reflector_of(model, own)
-        return model.derive(own) if isinstance(own, Mapping) else own
+        return model.for_helper(own) if isinstance(own, Mapping) else own
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -158,7 +160,7 @@ class Config(Settings):
         """A judge that is a model grades at temperature 0, unless told otherwise."""
         room = {} if self.model.provider == "local" else HOSTED_REFLECTOR
         try:
-            return self.model.derive({"temperature": 0, **room, **self.judge.model})
+            return self.model.for_helper({"temperature": 0, **room, **self.judge.model})
         except ValidationError as error:
             raise InputError(f"judge.model.{_explain(ModelConfig, error.errors()[0])}") from None
 
@@ -185,7 +187,7 @@ def _is_agent(worker: Any) -> bool:
 
 def _is_local(model: Any) -> bool:
     if isinstance(model, Mapping):
-        return bool(model.get("provider", "openai" if model.get("base_url") else "local") == "local")
+        return bool(model.get("provider", "other" if names_endpoint(model) else "local") == "local")
     return bool(getattr(model, "provider", model) == "local")
 
 

@@ -11,6 +11,7 @@ from directives.digest import digest
 from directives.errors import InputError
 from evaluators.models.accounts import Reused
 from optimize.job.experiment import Experiment
+from optimize.job.prices import listing_in
 from optimize.job.runtime import Runtime
 from optimize.search.config import PURPOSE
 from optimize.state.events import Admitted, Event, Limits, Opened, Plan, Started
@@ -51,8 +52,9 @@ def begin_as(identity: Mapping[str, Any], experiment: Experiment, journal: Journ
         splits = {name: [one.task.id for one in own] for name, own in experiment.splits.named().items()}
         directives = experiment.base, experiment.template
         journal.emit(Started(uuid4().hex, identity, splits, experiment.digests, *directives))
+    listings = {model.identity: listing_in(journal.record, model) for model in experiment.models.values()}
     config = experiment.config.model_dump(mode="json", by_alias=True)
-    journal.emit(Opened(config, plan, version("beatblind")))
+    journal.emit(Opened(config, plan, version("beatblind"), listings))
 
 
 def needs_search(record: Record, limits: Limits) -> bool:

@@ -23,7 +23,7 @@ from evaluators.workers.build import build_worker
 from optimize.gate.look import Gate
 from optimize.job.config import Config
 from optimize.job.experiment import Experiment, needs_analyst
-from optimize.job.prices import require_price
+from optimize.job.prices import listing_in, require_price
 from optimize.state.events import Admitted, Proposed
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger
@@ -70,7 +70,7 @@ async def open_runtime(
     """Opening it calls no model and writes nothing."""
     config = experiment.config
     meter = Meter(config.budget, journal.record.accounts, journal.emit)
-    gateway = Gateway(meter, cache, config.concurrency)
+    gateway = Gateway(meter, cache, config.concurrency, journal.note)
     ledger = Ledger(Store(), config.name)
     configs = {
         "worker" if key == "model" else key.removesuffix(".model"): model for key, model in experiment.models.items()
@@ -80,13 +80,15 @@ async def open_runtime(
     analysts = {f"analyst of {one.name} v{one.version}": _analyst_of(one, config) for one in promoted}
     configs |= analysts
     if config.dry_run:  # it sends nothing, so it needs no key
-        configs = {role: own.model_copy(update={"api_key_env": None}) for role, own in configs.items()}
+        configs = {role: own.without_secrets() for role, own in configs.items()}
     models = {
-        role: Model(role.split()[0], own, connect(own, HOME / "models"), gateway) for role, own in configs.items()
+        role: Model(role.split()[0], own, connect(own, HOME / "models"), gateway, listing_in(journal.record, own))
+        for role, own in configs.items()
     }
     async with AsyncExitStack() as closing:
         for model in models.values():
             closing.push_async_callback(model.backend.close)
+        closing.push_async_callback(gateway.finish)
         worker = build_worker(config.worker, models.get("worker"), gateway)
         closing.push_async_callback(worker.close)
         base = Arm(experiment.base, worker, build_check(config.check, experiment.examples), models.get("analyst"))

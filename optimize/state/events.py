@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from directives.directive import Directive
 from evaluators.measure.compare import Comparison
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import Amount, CallEvent
+from evaluators.models.listings import Listing
 from optimize.state.findings import Findings
 
 Verdict = Literal["promoted", "proven", "not_proven", "inconclusive", "ungated"]
@@ -40,6 +43,8 @@ class Plan:
     detectable_lift: float | None = None
     notes: tuple[str, ...] = ()
     basis: str = ""  # what the estimates rest on
+    # One task with its key, which a journal must not hold.
+    reading: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Opened:
     config: Mapping[str, Any]
     plan: Plan
     code_version: str
+    listings: Mapping[str, Listing] = field(default_factory=dict)  # by each model's identity
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from optimize.commands.bench.scoreboard import Contender, Scoreboard, build_scor
 from optimize.gate.cost import LookCost
 from optimize.job.main import record_use_when_paid
 from optimize.job.plan import estimate
+from optimize.job.prices import price_of
 from optimize.job.runtime import Runtime
 from optimize.state.events import Plan
 from optimize.state.ledger import FIRST_ALPHA, Ledger
@@ -73,7 +74,7 @@ def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
         notes.append(f"The estimate passes {cap}. If it runs out, the table will cover fewer tasks.")
     train = min(len(bench.splits.train), len(bench.tasks))
     sizes = {"train": train, "heldout": len(bench.tasks) - train, "test": 0}
-    prices = [*(model.price for model in bench.models.values()), *[config.worker.price] * config.worker.is_agent]
+    prices = [*map(price_of, bench.models.values()), *[config.worker.price] * config.worker.is_agent]
     return Plan(sizes, parts, all(prices), notes=tuple(notes), basis=basis)
 
 

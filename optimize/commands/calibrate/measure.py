@@ -107,6 +107,7 @@ def _open_judge_model(calibration: Calibration, stack: AsyncExitStack) -> tuple[
     gateway = Gateway(Meter(config.budget, journal.record.accounts, journal.emit), cache, config.concurrency)
     backend = connect(config.judge_model, HOME / "models")
     stack.push_async_callback(backend.close)
+    stack.push_async_callback(gateway.finish)
     return Model("judge", config.judge_model, backend, gateway), journal.record
 
 

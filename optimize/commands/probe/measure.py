@@ -15,7 +15,9 @@ from evaluators.models.meter import Meter, Order
 from evaluators.models.model import PROBE, connect
 from evaluators.models.usage import Usage
 from evaluators.settings import Settings
+from evaluators.workers.chat import calling_turn
 from optimize.job.config import Config
+from optimize.job.prices import price_of
 from optimize.job.roles import NoModel
 from optimize.job.runtime import HOME
 
@@ -85,7 +87,7 @@ async def probe_models(config: ProbeConfig) -> AsyncIterator[Probed]:
 
 
 async def _probe(model: ModelConfig, meter: Meter) -> list[Finding]:
-    """One plain call settles the first three questions, and one with a tool the last."""
+    """One plain call settles the first three questions, and two turns with a tool the last."""
     try:
         backend = connect(model, HOME / "models")
     except InputError as error:
@@ -126,7 +128,14 @@ async def _probe_tools(backend: Backend, model: ModelConfig, meter: Meter) -> Fi
     except (EndpointError, InputError) as error:
         return Finding(TOOLS, "failed", f"{error} {remedy}" if model.base_url else str(error))
     if any(call.name == _TOOL["name"] for call in reply.tool_calls):
-        return Finding(TOOLS, "ok", "it called the tool that it was offered")
+        # Some endpoints take the first turn of a tool loop, and refuse the second.
+        results = [{"role": "tool", "tool_call_id": call.id, "content": "OSL"} for call in reply.tool_calls]
+        second = replace(request, messages=[*request.messages, calling_turn(reply), *results])
+        try:
+            await _call(backend, model, second, meter)
+        except EndpointError as error:
+            return Finding(TOOLS, "failed", f"It called the tool, but did not take the result. {error}")
+        return Finding(TOOLS, "ok", "it called the tool that it was offered, and took the result")
     if reply.status == "cut_off":
         more = "Raise max_tokens." if model.max_tokens < TOOL_TOKENS else "Lower its reasoning effort in params."
         return Finding(TOOLS, "failed", f"Its reply was cut off at {request.max_tokens} tokens, with no call. {more}")
@@ -136,12 +145,12 @@ async def _probe_tools(backend: Backend, model: ModelConfig, meter: Meter) -> Fi
 async def _call(backend: Backend, model: ModelConfig, request: Request, meter: Meter) -> Reply:
     """Once, with no retry. Each call has its own gateway, because a fault closes a gateway for good."""
     request = replace(request, temperature=model.temperature)
-    most = Usage(1, request.estimate_prompt_tokens(), request.max_tokens).priced(model.price)
+    most = Usage(1, request.estimate_prompt_tokens(), request.max_tokens).priced(price_of(model))
 
     async def send() -> Reply:
         started = time.monotonic()
         reply = await backend.send(request)
-        return replace(reply, usage=reply.usage.priced(model.price), seconds=time.monotonic() - started)
+        return replace(reply, usage=reply.usage.priced(price_of(model)), seconds=time.monotonic() - started)
 
     try:
         return await Gateway(meter, None, 1).buy(Order("", "probe", "probe", Amount.of(most)), send, retries=0)

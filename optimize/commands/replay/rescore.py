@@ -44,7 +44,7 @@ class ReplayConfig(Settings):
     check: CheckConfig | None = None  # default: the recorded scores
     judge: JudgeConfig | None = None  # default: the recorded grades
     selector: Selector | None = None  # default: each that the corpus allows
-    normalizer: Literal["text", "numeric", "choice", "json", "label"] | None = None
+    normalizer: Literal["text", "numeric", "choice", "json", "label", "math"] | None = None
     k: PositiveInt | None = None  # default: as many as the corpus allows
     name: str = ""  # a data preset sets it
     concurrency: int = Field(8, ge=1, le=1024)  # of checks and judges

@@ -30,6 +30,8 @@ def show_plan(to: Console, heading: str, plan: Plan) -> None:
 
 
 def show_estimates(to: Console, plan: Plan) -> None:
+    for line in plan.reading:
+        say(to, line)
     estimates = table("Estimate", "calls", "tokens", *["dollars"] * plan.priced)
     for name, part in {**plan.parts, "total": sum(plan.parts.values(), NOTHING)}.items():
         estimates.add_row(name, f"{part.calls:,.0f}", f"{part.tokens:,.0f}", *[dollars(part.usd)] * plan.priced)

@@ -16,11 +16,11 @@ def statuses(result):
     return [line[16:23].strip() for line in result.stdout.splitlines() if line[:2] == "  " and line[2] != " "]
 
 
-def test_each_distinct_model_gets_two_calls_and_nothing_is_read_or_written(tmp_path):
+def test_each_distinct_model_gets_three_calls_and_nothing_is_read_or_written(tmp_path):
     with ScriptedServer(lambda body: CALL if "tools" in body else "ok") as server:
         result = probe(server, "reflector.name=big", "analyst.temperature=0", "data.path=missing.csv")
     assert (result.returncode, statuses(result)) == (0, ["ok"] * 8)
-    assert [one.body["model"] for one in server.requests] == ["worker", "worker", "big", "big"]
+    assert [one.body["model"] for one in server.requests] == ["worker"] * 3 + ["big"] * 3
     assert "model, analyst: worker" in result.stdout
     assert not list(tmp_path.iterdir())
 
@@ -60,6 +60,13 @@ def test_tool_calling_fails_the_probe_only_where_it_is_needed(answer, settings, 
     with ScriptedServer(["ok", answer]) as server:
         result = probe(server, *settings)
     assert (result.returncode, statuses(result)) == (status, ["ok", "ok", "ok", word])
+
+
+def test_an_endpoint_that_refuses_the_second_turn_fails_tool_calling():
+    with ScriptedServer(["ok", CALL, error(400, "Function call is missing a thought_signature")]) as server:
+        result = probe(server, "probe.tools=true")
+    assert (result.returncode, statuses(result)) == (1, ["ok", "ok", "ok", "FAILED"])
+    assert [one["role"] for one in server.requests[2].body["messages"]] == ["user", "assistant", "tool"]
 
 
 def test_one_bad_model_fails_the_probe_and_the_others_are_still_tried():
