@@ -1,5 +1,6 @@
 """Measuring: tasks, models, checks, strategies, judges and controls."""
 
+from evaluators import clashes  # noqa: F401 - first, so that it can explain why the others would fail
 from evaluators.deploy import Answer, arun, run
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.strategies.run import Run

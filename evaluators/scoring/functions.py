@@ -18,6 +18,7 @@ from typing import Any
 
 from directives.errors import BeatblindError, InputError, did_you_mean
 from evaluators.blocking import outside_the_loop
+from evaluators.clashes import hidden_by_ours
 from evaluators.scoring.scorers import is_scorer, scorer_function, scorer_parts
 from evaluators.scoring.watchdog import OverrunError, holding_the_loop, on_main_thread, time_limit
 
@@ -45,9 +46,10 @@ def load_object(reference: str, setting: str) -> Any:
     try:
         module = _import_file(Path(where).resolve()) if where.endswith(".py") else importlib.import_module(where)
     except (Exception, SystemExit) as error:
-        raise InputError(f"{setting}: importing {where} raised {describe(error)}. Fix it and run again.") from error
+        raise InputError(f"{setting}: importing {where} raised {describe(error)}.{_remedy(error)}") from error
     if not hasattr(module, name):
-        raise InputError(f'{setting}: {where} defines no "{name}".{did_you_mean(name, vars(module))}')
+        hint = did_you_mean(name, vars(module)) + hidden_by_ours(module.__name__.partition(".")[0])
+        raise InputError(f'{setting}: {where} defines no "{name}".{hint}')
     return getattr(module, name)
 
 
@@ -82,7 +84,7 @@ def source_digest(given: object) -> str:
     if isinstance(given, str) and AND in given and isinstance(target, list):
         return _hash(str([(part.rpartition(":")[2], source_digest(part)) for part in given.split(AND)]))
     if isinstance(given, str) and (where := given.rpartition(":")[0]).endswith(".py"):
-        return _hash(Path(where).read_text(errors="replace"))
+        return _hash(Path(where).read_text("utf-8", errors="replace"))
     if isinstance(target, list | tuple):
         return _hash(str([source_digest(one) for one in target]))
     if is_scorer(target):
@@ -116,7 +118,7 @@ async def call_user(function: Function, *arguments: object, what: str, timeout: 
     except BaseException as error:  # `sys.exit` too, which would end the run as if it had gone well
         if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
             raise
-        raise UserCodeError(f"{what} raised {describe(error)}. Fix it and run again.") from error
+        raise UserCodeError(f"{what} raised {describe(error)}.{_remedy(error)}") from error
     finally:
         lane.stop()
 
@@ -124,6 +126,13 @@ async def call_user(function: Function, *arguments: object, what: str, timeout: 
 def _call_in_place(function: Function, arguments: tuple[object, ...]) -> Any:
     with holding_the_loop(), outside_the_loop():
         return function(*arguments)
+
+
+def _remedy(error: BaseException) -> str:
+    missing = error.name if isinstance(error, ImportError) else None
+    if isinstance(error, AttributeError) and inspect.ismodule(error.obj):
+        missing = error.obj.__name__
+    return hidden_by_ours((missing or "").partition(".")[0]) or " Fix it and run again."
 
 
 def describe(error: BaseException) -> str:

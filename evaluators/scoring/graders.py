@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import PlainSerializer, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from directives.files import read_document
+from evaluators.clashes import PACKAGES, hidden_by_ours
 from evaluators.scoring.attempt import Score, UndecidedError
 from evaluators.scoring.functions import Function, UserCodeError, load_function, load_object, reference_to
 from evaluators.scoring.sandbox.process import SandboxConfig
@@ -119,7 +120,9 @@ def grader_notes(config: GraderConfig, role: str) -> list[str]:
         f"MLflow itself calls a model for the {role} ({', '.join(names)}), on each reply that it grades. "
         "Those calls are not cached, and are in neither the estimate, the spend nor the budget."
     )
-    return [note] if names else []
+    # A function that catches its errors would meet beatblind's package in place of its own, and score 0.
+    hidden = hidden_by_ours(*PACKAGES).strip() if config.function else ""
+    return [own for own in (note if names else "", hidden) if own]
 
 
 def _loaded(config: GraderConfig, setting: str) -> Any:

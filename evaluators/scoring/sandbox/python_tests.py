@@ -65,7 +65,7 @@ async def run_suite(sandbox: Sandbox, suite: Suite, reply: str) -> Score:
     """The share of the tests that pass. With no tests, code that loads has passed."""
     token = secrets.token_hex(16)
     job = json.dumps({**asdict(suite), "code": extract_code(reply), "token": token})
-    outcome = await sandbox.run([sys.executable, "-P", "runner.py"], {"runner.py": RUNNER.read_text()}, job)
+    outcome = await sandbox.run([sys.executable, "-P", "runner.py"], {"runner.py": RUNNER.read_text("utf-8")}, job)
     report = re.search(rf"^{token}(\[.*\])$", outcome.output, re.MULTILINE)
     if outcome.fault or not report:
         return Score(0.0, f"The code {outcome.fault or 'exited'} before the tests were done.")

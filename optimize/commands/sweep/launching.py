@@ -10,6 +10,7 @@ from typing import Protocol
 
 from directives.errors import BeatblindError
 from optimize.commands.sweep.jobs import Job, draw_first_controls, search_sealed
+from optimize.commands.sweep.orphans import end_with, wait_until_free
 from optimize.commands.sweep.ranking import Entry
 from optimize.commands.sweep.view import announce
 from optimize.execute import running
@@ -40,11 +41,15 @@ class Launcher(Protocol):
 
 def run_jobs(launcher: Launcher, jobs: Sequence[tuple[Job, Experiment]]) -> list[Entry]:
     """Each job comes with its experiment as it would be gated."""
+    for job, _ in jobs:
+        wait_until_free(job.experiment.out)
     variables = {name: os.environ[name] for name in FORWARDED if name in os.environ}
     ahead = [job for job, _ in jobs if needs_search(record_in(job.experiment.out), job.experiment.config.limits)]
     if launcher.parallel:
         asyncio.run(_share_controls(ahead))
-    work = [partial(_work, job, copy_of(job.experiment.out), variables, launcher.parallel) for job in ahead]
+    work = [
+        partial(_work, job, copy_of(job.experiment.out), variables, launcher.parallel, os.getpid()) for job in ahead
+    ]
     outcomes = dict(zip((job.experiment.out for job in ahead), launcher(work) if work else (), strict=True))
     entries = []
     for job, experiment in jobs:
@@ -60,7 +65,8 @@ def run_jobs(launcher: Launcher, jobs: Sequence[tuple[Job, Experiment]]) -> list
     return entries
 
 
-def _work(job: Job, journal: bytes, variables: Mapping[str, str], parallel: bool) -> JobReport:
+def _work(job: Job, journal: bytes, variables: Mapping[str, str], parallel: bool, driver: int) -> JobReport:
+    end_with(driver)
     os.environ.update(variables)
     bring_up_to(job.experiment.out, journal)
     announce(job, f"searching, with up to {job.experiment.config.search.max_calls:,} calls")

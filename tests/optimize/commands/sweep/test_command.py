@@ -1,14 +1,17 @@
 import json
+import signal
+import subprocess
+import time
 from pathlib import Path
 
 import httpx
 import pytest
 
 import directives
-from optimize.commands.sweep import launching
-from optimize.state.journal import read_record
+from optimize.commands.sweep import launching, orphans
+from optimize.state.journal import open_journal, read_record, record_in
 from optimize.views.mlflow.store import open_client
-from tests.support.command import beatblind
+from tests.support.command import BEATBLIND, beatblind
 from tests.support.planted import UNUSED_URL, overrides, planted, serving
 from tests.support.sweeps import GOOD, runs_under
 
@@ -122,6 +125,32 @@ def test_joblib_jobs_share_controls_and_nest_under_the_sweep_in_mlflow(mlruns, e
         candidates = read(f"run1/seed-{seed}/result.json")["candidates"]
         assert len(runs_under(jobs[f"seed={seed}"].info.run_id, "candidate")) == len(candidates)
     assert open_client().get_run(result["mlflow_run_id"]).info.run_name == "sweep seed (2 jobs)"
+
+
+def test_no_call_is_made_after_a_driver_is_killed_and_a_rerun_has_every_job(mlruns, untracked, endpoint, sweep):
+    endpoint.latency = 0.2
+    arguments = [*sweep, "seed=range(3)", "concurrency=1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([BEATBLIND, *arguments], **quiet) as driver:
+        while driver.poll() is None and not record_in(Path("run1/seed-0")).candidates:
+            time.sleep(0.05)
+        driver.kill()
+        time.sleep(2)
+        calls = endpoint.calls.total()
+        time.sleep(1.5)
+    assert (driver.returncode, endpoint.calls.total()) == (-signal.SIGKILL, calls)
+    assert not record_in(Path("run1/seed-0")).searched
+    endpoint.latency = 0
+    done = beatblind(*sweep, "seed=range(3)")
+    assert (done.returncode, len(looks())) == (0, 1), done.stderr
+
+
+def test_a_job_that_another_process_holds_stops_the_sweep_before_its_look(untracked, endpoint, sweep, monkeypatch):
+    monkeypatch.setattr(orphans, "WAIT_SECONDS", 0.05)
+    with open_journal(Path("run1/seed-1")):
+        done = beatblind(*sweep, "seed=0,1")
+    assert (done.returncode, looks(), endpoint.calls.total()) == (2, [], 0)
+    assert "Another process is working in run1/seed-1" in done.stderr
 
 
 def test_tuning_gates_one_trial_and_its_study_resumes(untracked, endpoint, sweep):

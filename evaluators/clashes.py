@@ -1,0 +1,40 @@
+"""beatblind's packages have common names, which a user's own modules may have too. Python can import only one."""
+
+import sys
+import warnings
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+
+# Each package, and a module by which it is known.
+PACKAGES = {"directives": "compose", "evaluators": "blocking", "optimize": "execute"}
+
+
+def hidden_by_ours(*names: str) -> str:
+    """For each module of the user's that is so named and cannot be imported, a sentence with a leading space."""
+    folders = dict.fromkeys(str(Path(folder).absolute()) for folder in (".", *sys.path))
+    specs = [PathFinder.find_spec(name, [folder]) for name in names if name in PACKAGES for folder in folders]
+    return "".join(
+        f" Your {_place(spec)} cannot be imported, because beatblind has a package of that name. Rename it."
+        for spec in specs
+        if spec and not _is_ours(spec) and (spec.origin or any(Path(_place(spec)).glob("*.py")))
+    )
+
+
+def _is_ours(spec: ModuleSpec) -> bool:
+    return bool(PathFinder.find_spec(PACKAGES[spec.name], list(spec.submodule_search_locations or ())))
+
+
+def _place(spec: ModuleSpec) -> str:
+    return next(iter(spec.submodule_search_locations or ()), str(spec.origin))
+
+
+def _hiding_ours(name: str) -> str:
+    spec = getattr(sys.modules[name], "__spec__", None) if name in sys.modules else find_spec(name)
+    return f'{_place(spec)} hides beatblind\'s package "{name}". Rename it.' if spec and not _is_ours(spec) else ""
+
+
+if _clash := _hiding_ours("directives"):
+    raise ImportError(_clash)
+if _clash := _hiding_ours("optimize"):
+    warnings.warn(_clash, stacklevel=1)  # a program that only runs directives does not need that package
