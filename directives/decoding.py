@@ -51,10 +51,15 @@ def too_large(name: str, limit: int) -> InputError:
 
 
 def decode(data: bytes, name: str) -> str:
-    """Follows a byte-order mark; without one, tries UTF-16 if the zero bytes suggest it, UTF-8, then Windows-1252."""
+    return decode_as(data, name)[0]
+
+
+def decode_as(data: bytes, name: str, encoding: str | None = None, other_remedy: str = "") -> tuple[str, str]:
+    """The text and its encoding: that of a byte-order mark, else `encoding`, else UTF-16, UTF-8 or Windows-1252."""
     if data.startswith(_BINARY_STARTS):
         raise _binary(name)
-    declared = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None) or _unmarked_utf16(data)
+    marked = next((own for mark, own in _MARKS if data.startswith(mark)), None)
+    declared = marked or encoding or _unmarked_utf16(data)
     try:
         text = data.decode(declared or "UTF-8")
     except UnicodeDecodeError as error:
@@ -65,13 +70,13 @@ def decode(data: bytes, name: str) -> str:
             line = data[: error.start].decode(declared or "UTF-8", "replace").count("\n") + 1
             raise InputError(
                 f"{name}, line {line}: this is not valid {declared or 'UTF-8'}; the file is damaged, or in another "
-                "encoding or a mix of them. Save it again as UTF-8."
+                f"encoding or a mix of them. Save it again as UTF-8{other_remedy}."
             ) from error
-        text = western
+        text, declared = western, "Windows-1252"
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{name}, line {line}: a zero byte, so the file is binary or damaged. Save it as plain text.")
-    return text.lstrip("\ufeff").removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z
+    return text.lstrip("\ufeff").removesuffix("\x1a"), declared or "UTF-8"  # DOS tools end a file with Ctrl-Z
 
 
 def _unmarked_utf16(data: bytes) -> str | None:

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from evaluators.models.reasoning import strip_reasoning
+from evaluators.scoring.python_blocks import joined, only_tries_out
 
 # Looser than CommonMark, because models open a fence after a sentence and close it on the last line of code.
 _OPENING = re.compile(r"(?:(?<!`)(`{3,}+)|^[ \t]*+(~{3,}+))[ \t]*+([\w+#.-]*+)(?:[ :][^`]{0,80})?\s*+$")
@@ -43,6 +44,7 @@ def extract_code(text: str) -> str:
     """The source code in a reply, fenced or bare, with its indentation.
 
     Among several blocks it is the last that defines something, since a correction follows its draft; else the longest.
+    In Python, blocks of tests are passed over, and what the other blocks define is kept.
     """
     text = strip_reasoning(text).replace("\r\n", "\n")
     blocks = fenced_blocks(text)
@@ -50,7 +52,10 @@ def extract_code(text: str) -> str:
         inline = re.fullmatch(r"(`++)([^`]*+)\1", text.strip())
         return inline[2].strip() if inline else _trimmed(text.rstrip().removesuffix("```"))
     sources = [block.body for block in blocks if block.language not in _NOT_SOURCE] or [block.body for block in blocks]
-    return next((body for body in reversed(sources) if _DEFINITION.search(body)), max(sources, key=len))
+    defining = [body for body in sources if _DEFINITION.search(body)]
+    if not defining:
+        return max(sources, key=len)
+    return joined(([body for body in defining if not only_tries_out(body, defining)] or defining)[-1], sources)
 
 
 def _indent(line: str) -> int:

@@ -19,6 +19,7 @@ def _name_of(source: Any) -> str | None:
 
 # A path; from Python also a DataFrame or a list of records.
 Source = Annotated[Any, BeforeValidator(_path_as_text), PlainSerializer(_name_of, when_used="json")]
+ChoicesKey = Literal["letter", "option", "from0", "from1"]
 
 
 class DataConfig(Settings):
@@ -28,12 +29,16 @@ class DataConfig(Settings):
     path: Source = None
     test: Source = None  # a separate test file; `path` then holds train and held-out tasks only
     prompt: Names = Field(("prompt",), min_length=1)
+    choices: Names = ()  # the columns, or the one list column, of a question's options
+    choices_key: ChoicesKey | None = None  # how a key names an option; default: the one way that fits every row
     answer: str | None = "answer"
     answer_pattern: Pattern | None = None  # its last match, or that match's first group, is the key
     hidden: Names = ()  # further columns for the judge alone
     id: str | None = None  # default: the column "id" if there is one, else the content hash
     family: str | None = None  # a column, or "auto" to group near-duplicates
     decimal: Literal[".", ","] | None = None
+    header: bool = True  # with none, columns go by number, from 1
+    encoding: str | None = None
     split: tuple[NonNegativeFloat, ...] = (0.25, 0.25, 0.5)  # train, held-out, test: shares or counts
     split_seed: int = 0
 
@@ -43,6 +48,15 @@ class DataConfig(Settings):
         if isinstance(given, dict) and any(given.get(source) is not None for source in ("path", "test")):
             return {**given, "kind": "file"}
         return given
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f'there is no encoding "{encoding}". Name one such as cp1250, gbk or utf-8') from None
+        return encoding
 
     @field_validator("split")
     @classmethod
@@ -62,6 +76,8 @@ class DataConfig(Settings):
         secret = {fold(column) for column in (self.answer, *self.hidden) if column}
         if self.id and fold(self.id) in secret:
             raise ValueError(f'data.id names "{self.id}", which is in the key, and ids are public. Name another column')
-        if shown := [column for column in self.prompt if fold(column) in secret]:
+        if self.choices_key and not self.choices:
+            raise ValueError("data.choices_key does nothing without data.choices. Name the options' columns there")
+        if shown := [column for column in (*self.prompt, *self.choices) if fold(column) in secret]:
             raise ValueError(f'the column "{shown[0]}" is both in the prompt and in the key. Take it out of one')
         return self

@@ -1,46 +1,49 @@
 """From rows to examples: which cells are the prompt, the key and the public fields."""
 
-import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from directives.compose import Message, paragraphs
 from directives.errors import InputError
+from evaluators.tasks.chats import read_chat
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import demo_rows
 from evaluators.tasks.families import assign_families
-from evaluators.tasks.files.cells import Row, parse_json
-from evaluators.tasks.files.headers import fold
+from evaluators.tasks.files.cells import Row, as_text, unpacked
+from evaluators.tasks.files.headers import MissingColumnError, fold, missing_column, roots
 from evaluators.tasks.files.tables import read_rows
+from evaluators.tasks.options import Options, key_letters, options_of, unnamed_choices
+from evaluators.tasks.paths import follow, known_paths, without
 from evaluators.tasks.splits import data_digest
-from evaluators.tasks.task import Example, Key, Task, find_field, to_messages
+from evaluators.tasks.task import Example, Key, Task, to_messages
 
 
 def load_examples(
-    config: DataConfig, *, needs_answer: bool = True, numeric: bool = False, columns: Sequence[str] = ()
+    config: DataConfig,
+    *,
+    needs_answer: bool = True,
+    numeric: bool = False,
+    letters: bool = False,
+    columns: Sequence[str] = (),
 ) -> tuple[list[Example], list[Example]]:
-    """The examples of `data.path` and those of `data.test`. `columns` are further public ones that must exist."""
-    if needs_answer and config.answer is None:
-        raise InputError("data.answer is not set, and the judge needs it. Name the column, or use judge=none.")
-    answer = [config.answer] if config.answer and (needs_answer or "answer" in config.model_fields_set) else []
-    named = [config.id, None if config.family == "auto" else config.family]
-    asked = list(dict.fromkeys([*config.prompt, *answer, *config.hidden, *filter(None, named), *columns]))
+    """The examples of `data.path` and those of `data.test`. `columns` are further public ones that must exist.
 
-    def read(source: Any) -> list[Example]:
-        if source is None:
-            return []
-        source = Path(source) if isinstance(source, str) else source
-        rows = read_rows(source, asked, decimal=config.decimal, numeric=answer if numeric else ())
-        if not rows:
-            raise InputError(f"{source if isinstance(source, Path) else 'The data'} holds no tasks. Add rows to it.")
-        return _with_unique_ids([_example(row, config, needs_answer) for row in rows])
-
-    main = read(demo_rows() if config.kind == "demo" else config.path)
-    test = read(config.test)
+    `numeric` and `letters` say that the judge takes keys of that kind.
+    """
+    sources = (demo_rows() if config.kind == "demo" else config.path, config.test)
+    files = [[] if one is None else _read(one, config, columns, needs_answer, numeric) for one in sources]
+    rows = [*files[0], *files[1]]
+    if letters and not config.choices:
+        config = config.model_copy(update={"choices": unnamed_choices(rows, config)})
+    options = [options_of(row, config.choices) for row in rows]
+    examples = [_example(row, own, config, needs_answer) for row, own in zip(rows, options, strict=True)]
+    if config.choices:
+        examples = key_letters(examples, options, config.choices_key)
+    main, test = _with_unique_ids(examples[: len(files[0])]), _with_unique_ids(examples[len(files[0]) :])
     taken = {example.task.id for example in main}
     # Two files often number their rows from 1.
     if any(example.task.id in taken for example in test):
@@ -49,41 +52,102 @@ def load_examples(
     return everything[: len(main)], everything[len(main) :]
 
 
-def _example(row: Row, config: DataConfig, needs_answer: bool) -> Example:
-    secret = {fold(name) for name in (config.answer, *config.hidden) if name}
-    public = {name: cell for name, cell in row.cells.items() if fold(name) not in secret}
-    hidden = {name: cell for name, cell in row.cells.items() if fold(name) in secret}
-    family = "" if config.family in (None, "auto") else _text(row.cells.get(config.family or ""))
-    family = fold(family).rstrip(".")  # two spellings of one name would let a family cross the splits
-    task = Task(_text(find_field(row.cells, config.id or "id")).strip(), _messages(row, config.prompt), public)
-    return Example(task, Key(_answer(row, config, needs_answer), hidden), family, row.place)
+def _read(source: Any, config: DataConfig, columns: Sequence[str], needs_answer: bool, numeric: bool) -> list[Row]:
+    source = Path(source) if isinstance(source, str) else source
+    name = str(source) if isinstance(source, Path) else "The data"
+    is_named = "answer" in config.model_fields_set
+    others = [*config.hidden, *filter(None, [config.id, None if config.family == "auto" else config.family]), *columns]
 
+    def read(answer: Sequence[str]) -> list[Row]:
+        asked = list(dict.fromkeys([*config.prompt, *config.choices, *answer, *others]))
+        saved: dict[str, Any] = {"decimal": config.decimal, "header": config.header, "encoding": config.encoding}
+        rows = read_rows(source, asked, numeric=answer if numeric and not config.choices else (), **saved)
+        if not rows:
+            raise InputError(f"{name} holds no tasks. Add rows to it.")
+        _require_paths(rows, asked, name)
+        return rows
 
-def _text(cell: Any) -> str:
-    return cell if isinstance(cell, str) else "" if cell is None else json.dumps(cell, ensure_ascii=False)
-
-
-def _messages(row: Row, columns: Sequence[str]) -> tuple[Message, ...]:
-    cells = [row.cells.get(column) for column in columns]
-    prompt = _as_chat(cells[0]) if len(cells) == 1 else None
-    if prompt is None and not any(_text(cell).strip() for cell in cells):
-        raise InputError(f'{row.place}: the column "{columns[0]}" is empty. Fill it in, or remove the row.')
     try:
-        return to_messages(prompt or paragraphs(*map(_text, cells)))
+        return read([config.answer] if config.answer and (needs_answer or is_named) else [])
+    except MissingColumnError as error:
+        if error.column == config.answer == "answer" and any(_has_answer_turn(row, config) for row in read([])):
+            return read([])
+        if config.header and Path(name).suffix.lower() in (".csv", ".tsv", ".xlsx") and error.column in config.prompt:
+            raise InputError(f"{error} If it has none, add data.header=false and name columns by number.") from error
+        raise
+
+
+def _require_paths(rows: Sequence[Row], asked: Sequence[str], source: str) -> None:
+    for path in filter(roots, asked):
+        if all(path not in row.cells and follow(row.cells, path) is None for row in rows):
+            raise missing_column(path, known_paths(rows[0].cells), source, asked)
+
+
+def _has_answer_turn(row: Row, config: DataConfig) -> bool:
+    return _prompt(row, (), config)[1] is not None
+
+
+def _example(row: Row, options: Options, config: DataConfig, needs_answer: bool) -> Example:
+    secrets = list(_secrets(row, config))
+    hidden = {name: cell for name, cell in row.cells.items() if fold(name) in secrets}
+    public = {name: cell for name, cell in row.cells.items() if name not in hidden}
+    for path in (config.answer, *config.hidden):
+        if path and roots(path) and path not in row.cells:
+            public, hidden[path] = without(public, path), follow(row.cells, path)
+    messages, answer_turn = _prompt(Row(row.place, public), options, config)
+    if answer_turn is not None:  # the cell holds the key, so the public field is the chat as it is sent
+        chat = follow(public, next(column for column in config.prompt if column not in config.choices))
+        public = _replaced(public, chat, list(messages))
+    family = "" if config.family in (None, "auto") else as_text(follow(row.cells, config.family or ""))
+    family = fold(family).rstrip(".")  # two spellings of one name would let a family cross the splits
+    task = Task(as_text(follow(row.cells, config.id or "id")).strip(), messages, public)
+    key = Key(_answer(row, config, needs_answer, answer_turn), hidden, is_number=_is_number(row, config))
+    return Example(task, key, family, row.place)
+
+
+def _replaced(value: Any, old: Any, new: Any) -> Any:
+    if value == old:
+        return new
+    inner = unpacked(value)
+    if not isinstance(inner, dict):
+        return value
+    changed = {name: _replaced(cell, old, new) for name, cell in inner.items()}
+    return value if changed == inner else changed
+
+
+def _secrets(row: Row, config: DataConfig) -> Iterator[str]:
+    """The folded names of the hidden columns. What lies beside a nested key may give it away, so it is hidden too."""
+    yield from (fold(name) for name in (config.answer, *config.hidden) if name)
+    if config.answer and config.answer not in row.cells:
+        shown = {root for name in (*config.prompt, *config.choices) for root in (fold(name), *roots(name))}
+        yield from (root for root in roots(config.answer) if root not in shown)
+
+
+def _prompt(row: Row, options: Options, config: DataConfig) -> tuple[tuple[Message, ...], str | None]:
+    """The messages to send, and the final assistant turn if there was one."""
+    columns = [column for column in config.prompt if column not in config.choices]
+    cells = [follow(row.cells, column) for column in columns]
+    listed = "\n".join(f"{option.letter}. {option.text}" for option in options)
+    try:
+        if len(cells) == 1 and (chat := read_chat(cells[0], listed)):
+            return chat
+        if columns and not any(as_text(cell).strip() for cell in cells):
+            raise InputError(f'the column "{columns[0]}" is empty. Fill it in, or remove the row.')
+        return to_messages(paragraphs(*map(as_text, cells), listed)), None
     except InputError as error:
         raise InputError(f"{row.place}: {error}") from error
 
 
-def _as_chat(cell: Any) -> list[Message] | None:
-    """A list of messages, also where a spreadsheet holds it as JSON text."""
-    if isinstance(cell, str) and re.match(r'\s*\[\s*\{\s*"(role|content)"', cell):
-        cell = parse_json(cell)
-    is_chat = isinstance(cell, list) and any(isinstance(item, Mapping) and "role" in item for item in cell)
-    return cell if is_chat else None
+def _is_number(row: Row, config: DataConfig) -> bool:
+    cell = follow(row.cells, config.answer) if config.answer else None
+    return config.answer in row.numbers or type(cell) in (int, float)
 
 
-def _answer(row: Row, config: DataConfig, needed: bool) -> str:
-    answer = _text(find_field(row.cells, config.answer)) if config.answer else ""
+def _answer(row: Row, config: DataConfig, needed: bool, answer_turn: str | None) -> str:
+    answer = as_text(follow(row.cells, config.answer)) if config.answer else ""
+    answer = answer if answer.strip() or answer_turn is None else answer_turn
+    if needed and config.answer is None and answer_turn is None:
+        raise InputError("data.answer is not set, and the judge needs it. Name the column, or use judge=none.")
     if needed and not answer.strip():
         raise InputError(
             f'{row.place}: the column "{config.answer}" is empty. '

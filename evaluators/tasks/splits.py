@@ -56,12 +56,12 @@ def count_families(examples: Iterable[Example]) -> int:
 
 def data_digest(examples: Iterable[Example]) -> str:
     """Changes when a task, key or family does, and not when the rows are reordered."""
-    return digest(
-        sorted(
-            digest(one.task.id, one.task.messages, one.task.fields, one.key.answer, one.key.fields, one.family)
-            for one in examples
-        )
-    )
+    return digest(sorted(map(_row_digest, examples)))
+
+
+def _row_digest(example: Example) -> str:
+    task, key = example.task, example.key
+    return digest(task.id, task.messages, task.fields, key.written or key.answer, key.fields, example.family)
 
 
 def leaks(splits: Splits) -> list[tuple[Example, Example]]:

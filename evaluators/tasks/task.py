@@ -9,7 +9,7 @@ from typing import Any
 from directives.compose import Message, text_of
 from directives.digest import digest
 from directives.errors import InputError
-from evaluators.tasks.files.headers import fold
+from evaluators.tasks.paths import follow
 
 HASH_VERSION = 1
 ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -38,10 +38,15 @@ class Task:
 
 @dataclass(frozen=True, slots=True)
 class Key:
-    """What only a judge may see: the answer as text, and the hidden columns."""
+    """What only a judge may see: the answer as text, and the hidden columns.
+
+    Where `answer` was taken out of a list or an object, `written` is the whole of that.
+    """
 
     answer: str = ""
     fields: Mapping[str, Any] = field(default_factory=dict)
+    written: str = ""
+    is_number: bool = False  # the file stored it as one
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +60,8 @@ class Example:
 
 
 def find_field(fields: Mapping[str, Any], column: str) -> Any:
-    """A column's cell, whatever the case and spacing of its name. None if there is none."""
-    if column in fields:
-        return fields[column]
-    return next((cell for name, cell in fields.items() if fold(name) == fold(column)), None)
+    """What a column's name or a dotted path leads to, whatever its case and spacing. None if there is nothing."""
+    return follow(fields, column)
 
 
 def to_messages(prompt: str | Sequence[Message]) -> tuple[Message, ...]:

@@ -1,7 +1,8 @@
 """A job's tasks, read and split."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ from evaluators.measure.judging.judges import infer_labels
 from evaluators.scoring.answers import normalize
 from evaluators.scoring.functions import describe, load_function
 from evaluators.tasks.dataset import load_examples
+from evaluators.tasks.files.tables import encoding_note
 from evaluators.tasks.splits import Splits, leaks, split
-from evaluators.tasks.task import Example
+from evaluators.tasks.task import Example, find_field
 from evaluators.workers.build import require_cutoffs
 from optimize.job.config import Config
+from optimize.job.mlflow_data import from_mlflow
 
 FEWEST_TRAIN = FEWEST_HELDOUT = 3
 _FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d]\w*")
@@ -23,12 +26,28 @@ _FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d]\w*")
 def read_examples(config: Config) -> tuple[list[Example], list[Example]]:
     """Those of `data.path` and those of `data.test`, before any split."""
     data = config.data.model_copy(update={"path": _rows(config.data.path), "test": _rows(config.data.test)})
-    return load_examples(data, needs_answer=config.judge.needs_answer, numeric=config.judge.kind == "numeric")
+    judge = config.judge
+    data = from_mlflow(data, needs_answer=judge.needs_answer)
+    main, test = load_examples(
+        data, needs_answer=judge.needs_answer, numeric=judge.kind == "numeric", letters=judge.kind == "choice"
+    )
+    return (list(map(keys.plain, main)), list(map(keys.plain, test))) if (keys := judge.keys) else (main, test)
 
 
 def load_splits(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]]:
-    examples, test = read_examples(config)
-    for name in sorted({name for text in texts for name in placeholders(text)}):
+    try:
+        return _load_splits(config, sorted({name for text in texts for name in placeholders(text)}))
+    except MemoryError:
+        pass  # raised below, once the rows have been let go
+    raise InputError(
+        "data.path: the tasks do not fit in this machine's memory. A few thousand rows are plenty for a search and "
+        "its gate, so save a sample of them to a file of its own."
+    )
+
+
+def _load_splits(config: Config, columns: Sequence[str]) -> tuple[Splits, tuple[str, ...]]:
+    examples, test = ([_with_fields(one, columns) for one in own] for own in read_examples(config))
+    for name in columns:
         for example in (*examples, *test):
             try:
                 fill(f"{{{{{name}}}}}", example.task.fields)
@@ -48,6 +67,13 @@ def load_splits(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str
     return splits, labels
 
 
+def _with_fields(example: Example, names: Sequence[str]) -> Example:
+    """A `{{column}}` finds its field as any setting does: in any case, or by a dotted path."""
+    fields = example.task.fields
+    found = {name: cell for name in names if name not in fields and (cell := find_field(fields, name)) is not None}
+    return replace(example, task=replace(example.task, fields={**fields, **found})) if found else example
+
+
 def _rows(source: Any) -> Any:
     """A source written as `path.py:name` or `module:name` is a function that returns the rows."""
     if not isinstance(source, str) or not _FUNCTION.fullmatch(source) or Path(source).exists():
@@ -61,7 +87,8 @@ def _rows(source: Any) -> Any:
 
 def data_notes(config: Config, splits: Splits) -> list[str]:
     """What the plan should say of them."""
-    notes = []
+    files = [Path(source) for source in (config.data.path, config.data.test) if isinstance(source, str)]
+    notes = [note for file in files if (note := encoding_note(file, config.data.encoding))]
     if config.data.family is None and config.data.kind != "demo" and (pairs := leaks(splits)):
         notes.append(
             f"{len(pairs)} test tasks have a near-duplicate in another split ({pairs[0][0].place} and "

@@ -7,8 +7,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from directives.errors import InputError
-from evaluators.measure.classes import naming_class
+from evaluators.measure.judging.answer_judge import NORMALIZERS, AnswerJudge
 from evaluators.measure.judging.checklist import checklist_of
+from evaluators.measure.judging.keys import Keys
 from evaluators.measure.judging.rubric import RubricJudge
 from evaluators.models.model import Model
 from evaluators.scoring.answers import normalize
@@ -16,17 +17,20 @@ from evaluators.scoring.attempt import Attempt, Score
 from evaluators.scoring.graders import FileText, GraderConfig, require, user_grader
 from evaluators.scoring.sandbox.process import Sandbox
 from evaluators.scoring.sandbox.python_tests import Suite, run_suite, suite_of
+from evaluators.tasks.files.cells import unpacked
 from evaluators.tasks.task import Example, Key, Task, find_field
 
 # The last argument is the purpose of the rollout, under which a judge that calls a model books its calls.
 Judge = Callable[[Task, Attempt, Key, str], Awaitable[Score]]
 
 MAX_LABELS = 200
-_NORMALIZERS = {"exact": "text", "numeric": "numeric", "choice": "choice", "json": "json", "label": "label"}
+SETUP_COLUMNS = ("test_imports", "test_setup_code")  # as MBPP names them
 _NEEDS = {
     "python": {"function": "path.py:name"},
     "tests": {"tests": "", "column": "", "sandbox": ""},
     "rubric": {"rubric": "rubric.md", "model": ""},
+    "json": {"by_field": ""},
+    "exact": {"literal_keys": ""},
 }
 
 
@@ -37,11 +41,14 @@ _EXPLANATIONS = {
     "choice": "The letter that the reply picks must be the expected one.",
     "json": "The JSON value in the reply must equal the expected one in every key and value. Order does not matter.",
     "label": "The reply must name the right class. If it names none, or several with no final answer, it scores 0.",
+    "math": "The reply's final answer, best given in \\boxed{}, must be mathematically equal to the expected one.",
+    "f1": "A reply scores the overlap of its words with the expected answer's. Missing and extra words both cost.",
     "python": "A function grades the reply.",
     "tests": "The code in the reply must pass hidden tests.",
     "rubric": "A model grades the reply by a rubric.",
     "checklist": "A reply scores the share of a hidden list of facts that it states.",
 }
+_BY_FIELD = "The JSON object in the reply scores the share of its fields that are as expected. Extra fields are wrong."
 
 
 @dataclass(frozen=True)
@@ -54,9 +61,11 @@ class Grading:
 
 
 class JudgeConfig(GraderConfig):
-    kind: Literal["none", "exact", "numeric", "choice", "json", "label", "python", "tests", "rubric", "checklist"] = (
-        "exact"
-    )
+    kind: Literal[
+        "none", "exact", "numeric", "choice", "json", "label", "math", "f1", "python", "tests", "rubric", "checklist"
+    ] = "exact"
+    by_field: bool = False  # a JSON object earns the share of its fields that are right
+    literal_keys: bool = False  # a key that looks like a list, an object or an assertion is plain text
     rubric: FileText | None = None
     model: dict[str, Any] = Field(default_factory=dict)  # of a judge that is a model; it inherits from the worker's
 
@@ -67,19 +76,24 @@ class JudgeConfig(GraderConfig):
 
     @property
     def needs_answer(self) -> bool:
-        return self.kind in (*_NORMALIZERS, "checklist") or (self.kind == "tests" and not (self.tests or self.column))
+        return self.kind in (*NORMALIZERS, "checklist") or (self.kind == "tests" and not (self.tests or self.column))
 
     @property
     def needs_model(self) -> bool:
         return self.kind == "rubric"
 
     def grading(self, examples: Sequence[Example]) -> Grading:
-        may_answer = self.kind in (*_NORMALIZERS, "python", "rubric") and any(one.key.answer for one in examples)
-        return Grading(_EXPLANATIONS[self.kind], self.kind in _NORMALIZERS, may_answer)
+        may_answer = self.kind in (*NORMALIZERS, "python", "rubric") and any(one.key.answer for one in examples)
+        return Grading(_BY_FIELD if self.by_field else _EXPLANATIONS[self.kind], self.kind in NORMALIZERS, may_answer)
+
+    @property
+    def keys(self) -> Keys | None:
+        """How the keys are read, if this judge compares answers."""
+        return Keys(self.kind, self.literal_keys) if self.kind in NORMALIZERS else None
 
     @property
     def normalizer(self) -> str:
-        return _NORMALIZERS.get(self.kind, "text")
+        return NORMALIZERS.get(self.kind, "text")
 
 
 def build_judge(config: JudgeConfig, examples: Sequence[Example], model: Model | None = None) -> Judge | None:
@@ -102,7 +116,15 @@ def build_judge(config: JudgeConfig, examples: Sequence[Example], model: Model |
                 judge.require_fields(example)
             return judge
         case _:
-            return _answer_judge(config, examples)
+            return answer_judge(config, examples, infer_labels(config, examples))
+
+
+def answer_judge(config: JudgeConfig, examples: Sequence[Example], labels: Sequence[str]) -> AnswerJudge:
+    assert config.keys
+    judge = AnswerJudge(config.keys, labels, config.by_field)
+    for example in examples:
+        judge.require_key(example)
+    return judge
 
 
 def _checklist_judge(examples: Sequence[Example]) -> Judge:
@@ -127,42 +149,29 @@ def _tests_judge(config: JudgeConfig, examples: Sequence[Example]) -> Judge:
 
 
 def _hidden_tests(config: JudgeConfig, task: Task, key: Key, place: str) -> Suite:
+    suite = _suite(config, task, key, place)
+    cells = [unpacked(find_field({**task.fields, **key.fields}, column)) for column in SETUP_COLUMNS]
+    setup = [str(line) for cell in cells if cell for line in (cell if isinstance(cell, list) else [cell])]
+    return suite_of(task, [*setup, suite.tests], f"{place}: the code that sets the tests up") if setup else suite
+
+
+def _suite(config: JudgeConfig, task: Task, key: Key, place: str) -> Suite:
     if config.tests:
         return suite_of(task, config.tests.text, "judge.tests")
     if config.column is None:
-        return suite_of(task, key.answer, f"{place}: the answer, which judge=tests runs as the tests,")
+        return suite_of(task, unpacked(key.answer), f"{place}: the answer, which judge=tests runs as the tests,")
     if (tests := find_field(key.fields, config.column)) is None:
         raise InputError(
             f'{place}: judge.column names "{config.column}", which is not hidden. Add data.hidden={config.column}.'
         )
-    return suite_of(task, tests, f'{place}: the column "{config.column}"')
-
-
-def _answer_judge(config: JudgeConfig, examples: Sequence[Example]) -> Judge:
-    labels = infer_labels(config, examples)
-    expected = {answer: normalize(config.normalizer, answer, labels) for answer in {one.key.answer for one in examples}}
-    for example in examples:
-        if expected[example.key.answer] is None:
-            raise InputError(
-                f"{example.place}: judge={config.kind} finds no answer in {example.key.answer!r:.80}. "
-                "Correct it, choose another judge, or extract the key with data.answer_pattern."
-            )
-
-    async def judge(task: Task, attempt: Attempt, key: Key, purpose: str) -> Score:
-        given = normalize(config.normalizer, attempt.output, labels)
-        wanted = expected[key.answer]
-        fault = "No answer could be read from the reply." if given is None else f"Read as: {given:.200}"
-        score = Score(1.0) if given == wanted else Score(0.0, fault)
-        return naming_class(score, wanted or "") if labels else score
-
-    return judge
+    return suite_of(task, unpacked(tests), f'{place}: the column "{config.column}"')
 
 
 def infer_labels(config: JudgeConfig, examples: Sequence[Example]) -> tuple[str, ...]:
     """The classes of `judge=label`, one spelling of each. The set of classes is no secret of any one task."""
     if config.kind != "label":
         return ()
-    answers = sorted({example.key.answer.strip() for example in examples}, reverse=True)
+    answers = sorted({one.strip() for example in examples for one in Keys("label").of(example)}, reverse=True)
     labels = sorted({normalize("text", answer) or answer: answer for answer in answers}.values())
     if not 2 <= len(labels) <= MAX_LABELS:
         raise InputError(

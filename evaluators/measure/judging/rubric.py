@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 
 from directives.compose import Message, fill, paragraphs
 from directives.errors import BeatblindError, InputError
@@ -74,6 +75,7 @@ class RubricJudge:
 
 def read_grade(text: str) -> float | None:
     """From 0 to 1. Only a line that holds nothing else is a grade, and two that disagree are none."""
+    text = "".join(char for char in text if unicodedata.category(char) != "Cf")  # invisible, as a zero-width space
     lines = [part for line in text.splitlines() for part in (line, line.rpartition(". ")[2]) if len(part) < 80]
     grades = {float(found[1]) for line in lines if (found := _GRADE.fullmatch(line))}
     return grades.pop() / TOP_GRADE if len(grades) == 1 and max(grades) <= TOP_GRADE else None

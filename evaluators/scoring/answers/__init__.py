@@ -7,7 +7,8 @@ from directives.errors import InputError, did_you_mean
 from evaluators.models.reasoning import strip_reasoning
 from evaluators.scoring.answers.choices import normalize_choice, normalize_label
 from evaluators.scoring.answers.final_answer import normalize_text
-from evaluators.scoring.answers.json_values import extract_json, normalize_json
+from evaluators.scoring.answers.json_values import answer_in_json, extract_json, normalize_json
+from evaluators.scoring.answers.mathematics import normalize_math
 from evaluators.scoring.answers.numbers import normalize_number
 from evaluators.scoring.fences import extract_code
 
@@ -18,6 +19,7 @@ _READERS: dict[str, Callable[[str], str | None]] = {
     "numeric": normalize_number,
     "choice": normalize_choice,
     "json": normalize_json,
+    "math": normalize_math,
 }
 NORMALIZERS = (*_READERS, "label")
 
@@ -32,5 +34,12 @@ def normalize(kind: str, text: str, labels: Sequence[str] = ()) -> str | None:
 # A reply is read for the selector and again by the judge, and a key is read for every attempt at its task.
 @lru_cache(maxsize=1024)
 def _normalize(kind: str, text: str, labels: tuple[str, ...]) -> str | None:
-    text = strip_reasoning(text)
+    text = strip_reasoning(text) if kind == "json" else answering_part(text)
     return normalize_label(text, labels) if kind == "label" else _READERS[kind](text)
+
+
+def answering_part(reply: str) -> str:
+    """The reply without its reasoning; of a reply in JSON, the field that answers."""
+    reply = strip_reasoning(reply)
+    field = answer_in_json(reply)
+    return reply if field is None else field

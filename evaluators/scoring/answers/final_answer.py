@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from evaluators.scoring.fences import fenced_blocks
@@ -11,12 +11,22 @@ from evaluators.scoring.fences import fenced_blocks
 _GAP = r"[ \t*_]*+"
 _COLON = rf"{_GAP}[:=\uff1a]"
 _LABELLED = re.compile(
-    rf"(?<![a-z])(?:final|correct)[ _]answer(?:{_GAP}is\b(?:{_COLON})?|{_COLON}|{_GAP}\r?$)"
+    rf"(?<![a-z])(?:final|correct)[ _]answers?(?:{_GAP}(?:is|are)\b(?:{_COLON})?|{_COLON}|{_GAP}\r?$)"
     rf"|(?:^|(?<=[.!?] ))[ \t#>*_-]*+answer(?:{_COLON}|{_GAP}\r?$)"
     r"|^####(?=[ \t]*+[-$]?\d[\d,./]*+(?<!\.)[ \t\r]*+$)",  # GSM8K's marker; before words it is a heading
     re.IGNORECASE | re.MULTILINE,
 )
-_IN_PROSE = re.compile(rf"\banswer(?:{_GAP}(?:is|would be)\b(?:{_COLON})?|{_COLON})", re.IGNORECASE)
+_IN_PROSE = re.compile(rf"\banswer(?:(?:s are|{_GAP}is|{_GAP}would be)\b(?:{_COLON})?|s?{_COLON})", re.IGNORECASE)
+_CONCLUSION = re.compile(
+    rf"(?:^|(?<=[.!?] )|\b(?:so|thus|therefore|hence|wait|actually),? )[*_]*+the answer is\b(?:{_COLON})?",
+    re.IGNORECASE | re.MULTILINE,
+)
+_SHORTENED = r"(?<!\b[A-Z])(?<!\b(?:St|Mt|Ft|Dr|Mr|Ms|Jr|Sr|vs|Co))(?<!\b(?:Mrs|Gen|Rev|Inc))(?<!\bProf)(?<!\.)"
+_REASON = re.compile(
+    rf"{_SHORTENED}[.!][*_\"]*+ (?=[A-Z][\w']*+,? \w)|\. (?=(?:It|This|That|The|He|She|They|There)\b.+ )|\u3002(?=.)"
+    r"|,? because |, (?:since|as|which) |(?: - | ?[\u2013\u2014] ?| \()(?=[^\W\d]++ [^\W\d]++ \w)"
+)
+SECOND_THOUGHT = re.compile(r"\W*+(?:no\W++)?(?:or|but|wait|actually|maybe|perhaps|alternatively)\b", re.IGNORECASE)
 _TAGGED = re.compile(r"<answer>((?:[^<]++|<(?!/?answer>))*+)</answer>", re.IGNORECASE)
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*+\{")
 _BRACE = re.compile(r"[{}]")
@@ -27,6 +37,7 @@ _WRAPPERS = (
     *(("\\(", "\\)"), ("\\[", "\\]"), ("\u00ab", "\u00bb"), ("\u201e", '"')),
 )
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u2212", "''\"\"-")
+_WHOLE_AS_FLOAT = re.compile(r"(-?\d++)\.0++")  # one gap makes pandas write a column of whole numbers so
 _MAX_LAYERS = 12  # of decoration; it keeps a megabyte of quotes linear
 
 
@@ -36,30 +47,53 @@ class Statement(NamedTuple):
     answer: str
     rest: str
     is_firm: bool  # a box, a tag or a label; "the answer is" may also go on with "hard to say"
+    is_box: bool = False
 
 
-def statement(text: str) -> Statement | None:
-    """The last firm statement of an answer, or else the last "the answer is"."""
+def statement(text: str, fits: Callable[[str], object] = lambda _: False) -> Statement | None:
+    """The last firm statement of an answer, or else the last "the answer is".
+
+    A later sentence that opens with "The answer is" overrules a firm one, if what it goes on with `fits`.
+    """
     firm = [(found.start(), Statement(found[1], found[1], True)) for found in last(_TAGGED.finditer(text))]
     firm += [(found.start(), _boxed(text, found.end())) for found in last(_BOX.finditer(text))]
     firm += [(found.start(), _after(text, found, True)) for found in last(_LABELLED.finditer(text))]
     if stated := [(start, found) for start, found in firm if found.answer.strip()]:
-        return max(stated)[1]
+        start, chosen = max(stated)
+        later = [_after(text, found, True) for found in last(_CONCLUSION.finditer(text, start))]
+        return next((one for one in later if not one.answer.count("\\boxed") and fits(one.answer)), chosen)
     return next((_after(text, found, False) for found in last(_IN_PROSE.finditer(text))), None)
 
 
-def likely_answers(text: str) -> Iterator[str]:
+def boxes(text: str) -> Iterator[tuple[int, int, str]]:
+    """The start, end and content of each outermost box."""
+    end = 0
+    while (found := _BOX.search(text, end)) and (close := _closing(text, found.end())) is not None:
+        end = close + 1
+        yield found.start(), end, text[found.end() : close]
+
+
+def without_reason(answer: str) -> str:
+    """A stated answer up to where its explanation starts. One that goes on to a second guess stays whole."""
+    bold = _BOLD.match(answer)
+    if bold and re.match(r"[,.:;] (?!and\b)[^*]*+$", answer[bold.end() :]):
+        return answer if SECOND_THOUGHT.match(answer, bold.end()) else bold[1]
+    reason = _REASON.search(answer, 1)
+    return answer[: reason.start()] if reason and not SECOND_THOUGHT.match(answer, reason.end()) else answer
+
+
+def likely_answers(text: str, fits: Callable[[str], object] = lambda _: False) -> Iterator[str]:
     """The parts of a reply to look in, the most telling first. Nothing before a firm statement is among them."""
-    if stated := statement(text):
+    if stated := statement(text, fits):
         yield stated.answer
         text = stated.rest if stated.is_firm else text
     yield text
 
 
-def normalize_text(text: str) -> str | None:
+def normalize_text(text: str, *, keeps_reason: bool = False) -> str | None:
     stated = statement(text)
     if stated and stated.answer:
-        text = stated.answer
+        text = stated.answer if keeps_reason or stated.is_box else without_reason(stated.answer)
     elif blocks := fenced_blocks(text):
         text = blocks[-1].body
     return fold(undecorate(text)) or None
@@ -67,7 +101,8 @@ def normalize_text(text: str) -> str | None:
 
 def fold(text: str) -> str:
     # NFC and not NFKC, which would make 2 squared equal to 22.
-    return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
+    folded = " ".join(unicodedata.normalize("NFC", text.casefold()).split())
+    return whole[1] if (whole := _WHOLE_AS_FLOAT.fullmatch(folded)) else folded
 
 
 def undecorate(text: str) -> str:
@@ -112,12 +147,17 @@ def _unwrapped(text: str) -> str:
 
 
 def _boxed(text: str, start: int) -> Statement:
+    content = text[start : _closing(text, start) or start]
+    return Statement(content, content, True, is_box=True)
+
+
+def _closing(text: str, start: int) -> int | None:
     depth = 1
     for brace in _BRACE.finditer(text, start):
         depth += 1 if brace[0] == "{" else -1
         if depth == 0:
-            return Statement(text[start : brace.start()], text[start : brace.start()], True)
-    return Statement("", "", True)
+            return brace.start()
+    return None
 
 
 def _after(text: str, marker: re.Match[str], is_firm: bool) -> Statement:

@@ -19,6 +19,10 @@ _OPENING = re.compile(r"""\{\s*+(?:["'}\u201c]|//|\w++\s*+:)|\[\s*+(?:[-\d"'{\[\
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
 _SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+(?<=\d)|true|false|null')
 _HOLDS_RECORD = re.compile(r"[\[\s]*+\{\s*+[^}\s]")
+_ANSWER_FIELDS = ("finalanswer", "answer", "answers", "label", "choice", "result", "prediction")
+_ASIDE_FIELD = re.compile(
+    r"reason|explan|rationale|justif|thought|thinking|analysis|step|evidence|comment|note|confiden|probab", re.I
+)
 
 
 class _Spelled(str):
@@ -38,6 +42,60 @@ def normalize_json(text: str) -> str | None:
     except ValueError:
         return None
     return _canonical(value).encode("utf-8", "backslashreplace").decode()  # a lone surrogate stays an escape
+
+
+def answer_in_json(text: str) -> str | None:
+    """What a reply in JSON answers: its field named so, else its values apart from reasons and confidence."""
+    if "{" not in text:
+        return None
+    try:
+        source = _locate(text)
+        value = _parse(source, str, str)
+    except ValueError:
+        return None
+    before, _, after = text.rpartition(source)
+    # Prose may quote an object. It is the reply only if it stands on lines of its own, and no answer is stated below.
+    is_apart = re.search(r"(?:^|[\n:`]|json)$", before.rstrip(" \t\r")[-4:]) and re.match(
+        r"[ \t\r]*+(?:$|[\n`])", after
+    )
+    if not isinstance(value, dict) or not is_apart or statement(after) or (statement(before) and not _named(value)):
+        return None
+    while isinstance(value, dict):
+        claims = _named(value) or [own for name, own in value.items() if not _ASIDE_FIELD.search(name)]
+        if len(claims) != 1:
+            return " ; ".join(map(_plain, claims)) or None
+        (value,) = claims
+    return _plain(value)
+
+
+def _named(record: dict[str, Any]) -> list[Any]:
+    fields = {re.sub(r"[\W_]", "", name).lower(): own for name, own in record.items()}
+    return [fields[name] for name in _ANSWER_FIELDS if name in fields][:1]
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_plain, value))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def compare_fields(given: str, wanted: str) -> dict[str, list[str]]:
+    """Of two normalized values, the paths of the fields that are right, wrong, missing and not expected."""
+    own, theirs = (dict(_leaves(_parse(one, _spelled, _spelled), ())) for one in (given, wanted))
+    found: dict[str, list[str]] = {"right": [], "wrong": [], "missing": [], "not expected": []}
+    for path in theirs | own:
+        compared = "right" if own.get(path) == theirs.get(path) else "wrong"
+        found["missing" if path not in own else compared if path in theirs else "not expected"].append(".".join(path))
+    return found
+
+
+def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """A list is one field."""
+    if isinstance(value, dict) and (value or not path):
+        for name, own in value.items():
+            yield from _leaves(own, (*path, name))
+    else:
+        yield path, _canonical(value)
 
 
 def _locate(text: str) -> str:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from evaluators.scoring.answers.final_answer import bold_parts, last, plain_latex, statement, undecorate
+from evaluators.scoring.answers.final_answer import Statement, bold_parts, last, plain_latex, statement, undecorate
 from evaluators.scoring.answers.numerals import spell_decimal, spell_fraction
 
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
@@ -68,10 +68,20 @@ _HEDGE = re.compile(r"\d[$* ]++or [-$* ]*+\d")
 _LEAD = re.compile(r"(?:[\s*_`$\"'~\u2248(\[]|\\[(\[]|about|approximately|exactly)*+")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d++)?")
 _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})++(?:,\d++)?")
+_WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2,}+")
+_WORDS_OF_PROSE = 3
+_UNIT_POWER = re.compile(r"(?<=[ms])\}?\^\{?-?[123]\}?|(?<=ft|in|yd|mi)\}?\^\{?[23]\}?")
+# What is left once the first number has become #.
+_MATHEMATICS = re.compile(
+    r"[\d^<>\u2264\u2265\u00b1\u221a\u03c0]|#[xyzinab](?![a-z])|#!|\S ?\+|# [-*] [a-z]\b|\b[a-z] ?[-*/] ?#|#/[xyzn]\b"
+    r"|\\(?:pi|sqrt|[dt]?frac|pm|infty|[lg]eq?|log|ln|sin|cos|tan)(?![a-z])"
+)
 
 
 def normalize_number(text: str) -> str | None:
-    if stated := statement(text):
+    if stated := _statement(text):
+        if stated.is_box and is_expression(stated.answer):
+            return None
         answer = _plain(stated.answer)
         if found := _in_statement(answer):
             return _value(found)
@@ -81,6 +91,30 @@ def normalize_number(text: str) -> str | None:
     text = _plain(text).strip()
     found = _in_prose(text)
     return _value(found) if found else _in_words(text)
+
+
+def sole_number(text: str) -> str | None:
+    """The value of a text that is one number and no more, but for a currency, degree or percent sign."""
+    found = _NUMBER.fullmatch(_plain(text).strip().removeprefix("$").removesuffix("%").removesuffix("\u00b0").strip())
+    is_list = found and "," in found[0] and not _GROUPED.search(found[0])
+    return _value(found) if found and not is_list else None
+
+
+def is_expression(answer: str) -> bool:
+    """Whether it is mathematics of which a number is only a piece: 2x + 5, (2, 5), 101_2. Prose is not."""
+    claim = (
+        _REASON.split(_without_asides(_plain(answer)), maxsplit=1)[0].replace("\\approx", "=").replace("\u2248", "=")
+    )
+    claim = _UNIT_POWER.sub("", undecorate(claim.rpartition("=")[2]))
+    if len(_WORD.findall(claim)) >= _WORDS_OF_PROSE or not (found := _NUMBER.search(claim)):
+        return False
+    rest = f"{claim[: found.start()]}#{claim[found.end() :]}"
+    return bool(_MATHEMATICS.search(rest) or ("," in found[0] and re.search(r"[(\[{] ?#", rest)))
+
+
+def _statement(text: str) -> Statement | None:
+    stated = statement(text)
+    return stated if stated and stated.is_box else statement(text, lambda answer: _NUMBER.match(answer.lstrip("$*")))
 
 
 def _plain(text: str) -> str:

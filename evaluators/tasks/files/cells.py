@@ -1,9 +1,12 @@
 """A row of a data file. Whatever a reader found in a cell becomes a JSON value that can be hashed, sent and stored."""
 
+import ast
 import json
 import math
 import re
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -14,6 +17,11 @@ from directives.errors import InputError
 from evaluators.tasks.files.limits import MAX_NESTING, MAX_ROW_CHARS, nested_too_deep, row_too_long
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_OPENS = re.compile(r"\s*+[\[{]")
+# NumPy writes array([...], dtype=object), and no commas: Python would read ['a' 'b'] as the one text "ab".
+_NUMPY = re.compile(
+    r"""('(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?|[\]}\d])(\s++(?=['"\[{\d]))?|\barray(?=\()|,\s*+dtype=[^)]*+"""
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +30,7 @@ class Row:
 
     place: str
     cells: Mapping[str, Any]
+    numbers: tuple[str, ...] = ()  # the columns whose text was stored as a number
 
 
 class Numeral(str):
@@ -42,7 +51,10 @@ class RepeatedKey(dict[str, Any]):
 def clean(row: Row) -> Row:
     cells = {}
     length = 0
+    numbers: tuple[str, ...] = ()
     for name, cell in row.cells.items():
+        if isinstance(cell, Numeral | Real | Decimal) and not isinstance(cell, bool):
+            numbers += (name,)
         if type(cell) is Numeral:
             cell = str(cell)
         elif not (type(cell) is str and cell.isascii()):
@@ -51,7 +63,7 @@ def clean(row: Row) -> Row:
         length += len(cell if isinstance(cell, str) else str(cell))
     if length > MAX_ROW_CHARS:
         raise row_too_long(row.place)
-    return Row(row.place, cells)
+    return Row(row.place, cells, numbers)
 
 
 def parse_json(text: str) -> Any:
@@ -60,6 +72,24 @@ def parse_json(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return None
+
+
+def unpacked(cell: Any) -> Any:
+    """The list or object that a cell of text spells, as JSON or as pandas writes one. Any other cell stays as it is."""
+    if not isinstance(cell, str) or not _OPENS.match(cell):
+        return cell
+    with suppress(ValueError, RecursionError, InputError):
+        return _json_value(json.loads(cell, strict=False), "", 0)
+    source = _NUMPY.sub(lambda found: (found[1] or "") + ("," if found[2] else ""), cell.strip())
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError, InputError):
+        with warnings.catch_warnings(action="ignore"):  # about escapes
+            value = ast.literal_eval(source)
+        return _json_value(value, "", 0) if isinstance(value, list | dict) else cell
+    return cell
+
+
+def as_text(cell: Any) -> str:
+    return cell if isinstance(cell, str) else "" if cell is None else json.dumps(cell, ensure_ascii=False)
 
 
 def _json_value(value: Any, place: str, depth: int) -> Any:

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from statistics import mode
 
 from directives.errors import InputError
 from evaluators.tasks.files.cells import Row
-from evaluators.tasks.files.grid import Line, find_header, name_cells
+from evaluators.tasks.files.grid import Line, find_header, name_cells, numbered
 from evaluators.tasks.files.headers import count_matches
 from evaluators.tasks.files.limits import MAX_ROW_CHARS, MAX_TITLE_ROWS, row_too_long
 
@@ -23,9 +24,12 @@ class _Dialect:
     delimiter: str
     padded: bool = False  # a space follows each delimiter
     quotes: bool = True
+    header: bool = True
 
 
-def read_delimited(text: str, source: str, columns: Sequence[str], *, tabs: bool) -> tuple[list[Row], str]:
+def read_delimited(
+    text: str, source: str, columns: Sequence[str], *, tabs: bool, header: bool = True
+) -> tuple[list[Row], str]:
     """The rows, and the delimiter that was found. `tabs` says that the file's name suggests tabs."""
     # The csv module's limit is global and defaults to 128 KB, which a long prompt passes.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
@@ -33,9 +37,9 @@ def read_delimited(text: str, source: str, columns: Sequence[str], *, tabs: bool
     delimiters = "\t,;|" if tabs else ",;\t|"
     if hint := _EXCEL_HINT.match(text):
         text, delimiters = text[hint.end() - 1 :], hint[1]
-    dialects = [_Dialect(delimiter) for delimiter in delimiters]
-    dialect = max(dialects, key=lambda dialect: _fit(_sample(text, dialect), columns))
-    dialect = replace(dialect, padded=_is_padded(_sample(text, dialect), columns))
+    dialects, titles = [_Dialect(delimiter, header=header) for delimiter in delimiters], columns if header else ()
+    dialect = max(dialects, key=lambda dialect: _fit(_sample(text, dialect), titles))
+    dialect = replace(dialect, padded=_is_padded(_sample(text, dialect), titles))
     try:
         return _rows(text, dialect, source, columns), dialect.delimiter
     except InputError:
@@ -73,9 +77,12 @@ def _rows(text: str, dialect: _Dialect, source: str, columns: Sequence[str]) -> 
     lines = list(_lines(text, dialect, source))
     if not lines:
         return []
-    header, *body = lines[find_header(lines[:MAX_TITLE_ROWS], columns) :]
+    if dialect.header:
+        header, *body = lines[find_header(lines[:MAX_TITLE_ROWS], columns) :]
+    else:
+        header, *body = numbered(lines, mode(len(line.cells) for line in lines))
     rows = list(name_cells(header, body, columns, source))
-    _refuse_ragged(header, body, dialect.delimiter)
+    _refuse_ragged(header, body, dialect)
     return rows
 
 
@@ -107,15 +114,16 @@ def _lines(text: str, dialect: _Dialect, source: str) -> Iterator[Line]:
             yield Line(place, cells)
 
 
-def _refuse_ragged(header: Line, body: Sequence[Line], delimiter: str) -> None:
+def _refuse_ragged(header: Line, body: Sequence[Line], dialect: _Dialect) -> None:
     """An unquoted delimiter or line break moves cells into the wrong column, so a row of another width is an error."""
     named = max(index for index, title in enumerate(header.cells, 1) if title.strip())
     # An empty cell too many is harmless only if every row has it: alone, it may be a last cell pushed outwards.
     widest = max(len(header.cells), min((len(line.cells) for line in body), default=0))
     for place, cells in body:
         if not named <= len(cells) <= widest or "".join(cells[len(header.cells) :]).strip():
-            mark = "a tab" if delimiter == "\t" else f'"{delimiter}"'
+            mark = "a tab" if dialect.delimiter == "\t" else f'"{dialect.delimiter}"'
+            model = "the header has" if dialect.header else "most rows have"
             raise InputError(
-                f"{place}: the row has {len(cells)} cell{'s' * (len(cells) > 1)}, but the header has {named}. "
+                f"{place}: the row has {len(cells)} cell{'s' * (len(cells) > 1)}, but {model} {named}. "
                 f"Put quotes around any cell that holds {mark} or a line break, add missing cells, or remove the row."
             )

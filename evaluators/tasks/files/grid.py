@@ -42,17 +42,23 @@ def find_header(head: Sequence[Line], columns: Sequence[str]) -> int:
     return next(index for index, count in enumerate(filled) if 2 * count > usual)
 
 
+def numbered(lines: Sequence[Line], width: int) -> list[Line]:
+    """The lines of a table that has no header, below one that numbers its columns from 1."""
+    return [Line(lines[0].place, [str(number) for number in range(1, width + 1)]), *lines]
+
+
 def name_cells(header: Line, body: Iterable[Line], columns: Sequence[str], source: str) -> Iterator[Row]:
     titles = header.texts
     layout = positions(titles, columns, header.place)
     require(columns, layout, source)
     named = [(index, fold(titles[index])) for index in layout.values()]
     last, last_title = max(named, default=(0, ""))
+    may_repeat = len(named) > 1 and not all(title.isdecimal() for _, title in named)
     for place, cells in body:
         if len(cells) < len(titles):
             cells = [*cells, *[None] * (len(titles) - len(cells))]
         # Files that were joined end to end repeat their header.
-        if len(named) > 1 and _is_title(cells[last], last_title) and all(_is_title(cells[i], t) for i, t in named):
+        if may_repeat and _is_title(cells[last], last_title) and all(_is_title(cells[i], t) for i, t in named):
             continue
         yield Row(place, {name: cells[index] for name, index in layout.items()})
 

@@ -11,6 +11,10 @@ from directives.errors import InputError, did_you_mean
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060\ud800-\udfff]")
 
 
+class MissingColumnError(InputError):
+    column = ""
+
+
 def tidy(header: str) -> str:
     return (header if header.isascii() else _INVISIBLE.sub("", header)).strip()
 
@@ -22,7 +26,13 @@ def fold(header: str) -> str:
 
 def count_matches(headers: Iterable[str], columns: Sequence[str]) -> int:
     folded = {fold(header) for header in headers if len(header) < 1000}
-    return sum(fold(column) in folded for column in columns)
+    return sum(fold(column) in folded or not folded.isdisjoint(roots(column)) for column in columns)
+
+
+def roots(column: str) -> list[str]:
+    """The folded names that a dotted path may start from, the longest first. A name may itself hold dots."""
+    parts = fold(column).split(".")
+    return [".".join(parts[:end]) for end in range(len(parts) - 1, 0, -1)]
 
 
 def positions(headers: Sequence[str], columns: Sequence[str], place: str) -> dict[str, int]:
@@ -48,11 +58,17 @@ def positions(headers: Sequence[str], columns: Sequence[str], place: str) -> dic
 def require(columns: Sequence[str], present: Iterable[str], source: str) -> None:
     names = list(present)
     for column in columns:
-        if column not in names:
-            shown = ", ".join(f'"{name[:60]}"' for name in names[:30]) + (", ..." if len(names) > 30 else "")
-            unclaimed = [name for name in names if name not in columns and len(name) < 200]
-            raise InputError(
-                f'{source} has no column "{column}". Its columns are {shown or "unnamed"}.'
-                f"{did_you_mean(column, unclaimed)} Name one of them in the config (such as data.prompt or "
-                "data.answer), or fix the file's header."
-            )
+        if column not in names and not count_matches(names, [column]):
+            raise missing_column(column, names, source, columns)
+
+
+def missing_column(column: str, names: Sequence[str], source: str, claimed: Sequence[str]) -> MissingColumnError:
+    shown = ", ".join(f'"{name[:60]}"' for name in names[:30]) + (", ..." if len(names) > 30 else "")
+    unclaimed = [name for name in names if name not in claimed and len(name) < 200]
+    error = MissingColumnError(
+        f'{source} has no column "{column}". Its columns are {shown or "unnamed"}.'
+        f"{did_you_mean(column, unclaimed)} Name one of them in the config (such as data.prompt or "
+        "data.answer), or fix the file's header."
+    )
+    error.column = column
+    return error

@@ -13,7 +13,7 @@ from typing import Any
 from directives.decoding import too_large
 from directives.errors import InputError
 from evaluators.tasks.files.cells import Numeral, Row
-from evaluators.tasks.files.grid import Line, find_header, is_blank, name_cells
+from evaluators.tasks.files.grid import Line, find_header, is_blank, name_cells, numbered
 from evaluators.tasks.files.headers import count_matches
 from evaluators.tasks.files.limits import MAX_FILE_BYTES, MAX_TITLE_ROWS
 
@@ -28,7 +28,7 @@ class _Failed(str):
     __slots__ = ()
 
 
-def read_workbook(data: bytes, source: str, columns: Sequence[str]) -> list[Row]:
+def read_workbook(data: bytes, source: str, columns: Sequence[str], *, has_header: bool = True) -> list[Row]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
@@ -37,16 +37,22 @@ def read_workbook(data: bytes, source: str, columns: Sequence[str]) -> list[Row]
         raise InputError(f"{source} is not a readable .xlsx workbook ({error}). Save it as .xlsx or CSV.") from error
     if sheets is None:
         raise too_large(f"{source}, once unpacked,", MAX_FILE_BYTES)
-    tables = {name: lines[find_header(lines[:MAX_TITLE_ROWS], columns) :] for name, lines in sheets.items() if lines}
+    tables = {name: _from_header(lines, columns, has_header) for name, lines in sheets.items() if lines}
     if not tables:
         return []
     header, *body = _choose(tables, source, columns)
     rows = list(name_cells(header, body, columns, source))
     for row in rows:
         for column in columns:
-            if isinstance(cell := row.cells[column], _Failed):
+            if isinstance(cell := row.cells.get(column), _Failed):
                 raise InputError(f'{row.place}: the column "{column}" shows the error {cell}. Fix its formula.')
     return rows
+
+
+def _from_header(lines: list[Line], columns: Sequence[str], has_header: bool) -> list[Line]:
+    if has_header:
+        return lines[find_header(lines[:MAX_TITLE_ROWS], columns) :]
+    return numbered(lines, max(len(line.cells) for line in lines))
 
 
 def _choose(tables: dict[str, list[Line]], source: str, columns: Sequence[str]) -> list[Line]:

@@ -80,6 +80,8 @@ def test_labels_have_one_spelling_each_whatever_the_row_order():
         ("It is wrong. Final grade: 0.", 0),
         ('{\n "grade": 8.5\n}', 0.85),
         ("GRADE: 11", None),
+        ("GRADE:\u200b9", 0.9),
+        ("GRADE: 3\nOn reflection\nGRADE:\u200b9", None),
         ("GRADE: -1", None),
         ("GRADE: 4/5", None),
         ("GRADE: 7-8", None),

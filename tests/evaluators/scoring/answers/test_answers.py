@@ -24,6 +24,17 @@ TEXT = [
     ("<answer>Paris</answer>", "paris"),
     (r"So $\boxed{\text{Paris}}$. I hope the answer is right.", "paris"),
     ("Answer: Lyon\nNo, wait.\nFinal answer: Paris", "paris"),
+    ("The answer is Oslo, because it is the capital.", "oslo"),
+    ("Answer: Oslo (the capital of Norway)", "oslo"),
+    ("The answer is **Oslo**, the capital.", "oslo"),
+    ("The answer is St. Louis. It lies on the river.", "st. louis"),
+    ("The answer is John F. Kennedy Airport", "john f. kennedy airport"),
+    ("The answer is Oslo. Or maybe it is Bergen.", "oslo. or maybe it is bergen"),
+    ("Answer: Paris, Texas", "paris, texas"),
+    ('Sure:\n```json\n{"reasoning": "The answer is not Bergen", "city": "Oslo"}\n```', "oslo"),
+    ('{"result": {"final_answer": "Oslo"}, "sources": 2}', "oslo"),
+    ('Call f({"answer": "Oslo"}) to see', 'call f({"answer": "oslo"}) to see'),
+    ("27.0", "27"),
     ("007", "007"),
     ("1.10", "1.10"),
     ("C++", "c++"),
@@ -80,6 +91,10 @@ NUMERIC = [
     ("Answer: 1/2 or 0.5", "0.5"),
     ("3 + 4 = 7\nFinal answer: unknown", None),
     ("No one knows.", None),
+    ('{"steps": ["2 + 3 = 5"], "total": 14, "confidence": 0.9}', "14"),
+    ("At first the correct answer is 5. The answer is 6.", "6"),
+    (r"\boxed{18 \text{ cm}^2}", "18"),
+    *[(rf"\boxed{{{boxed}}}", None) for boxed in ("5x", "-1 + 9i", "(3, 12)", "101_2", "2, 3", "x - 5")],
 ]
 CHOICE = [
     *[(reply, "B") for reply in ("B", "b", "(B)", "**B.**", "Option b", r"\boxed{\text{B}}", "B) A cat")],
@@ -98,6 +113,19 @@ CHOICE = [
     ("I don't know, and I'm sorry.", None),
     ("The answer is a mystery.", None),
     ("Answer: A or B", None),
+    ("Answer: A, B or C", None),
+    ("The answer is (A) Lyon or (B) Paris.", None),
+    ("Answer: A is wrong, so B it is.", "B"),
+    ("Answer: B, A is too small", "B"),
+    *[(reply, "A,C") for reply in ("A, C", "AC", "Answer: C and A.", "The correct options are (A) and (C).")],
+    ("Answer:\nA. Lyon\nC. Nice", "A,C"),
+    ("The answer is (B).\n\n**Final Answer:** $\\boxed{40}$", "B"),
+    (r"So $\boxed{\textbf{(C)}\ 12}$", "C"),
+    (r"\boxed{E = mc^2}", None),
+    ("Answer: A\nWait, the answer is B.", "B"),
+    ("Answer: B\nWere it cold, the answer would be A.", "B"),
+    ('{"why": "A is too small", "choice": "B"}', "B"),
+    ('{"answer": ["A", "C"]}', "A,C"),
 ]
 JSON = [
     ('{"b": 2.0, "a": [true, null]}', '{"a":[true,null],"b":2}'),
@@ -125,8 +153,22 @@ LABEL = [
     ("Candidates:\nspam\nbilling\nI cannot tell which it is.", None),
     ("spam\nbilling", None),
     ("A spammer wrote it.", None),
+    ("Spam. It only pretends to be about billing.", "spam"),
+    ("Spam, or billing.", None),
+    ("Spam, billing or C?", None),
+    ('{"reason": "It pretends to be billing", "kind": "spam", "urgent": false}', "spam"),
 ]
-TABLES = {"text": TEXT, "numeric": NUMERIC, "choice": CHOICE, "json": JSON, "label": LABEL}
+MATH = [
+    (r"So $\boxed{\dfrac{2}{7}}$.", "2/7"),
+    (r"\boxed{\left( 2, -5 \right)}", "(2,-5)"),
+    (r"The roots are $\boxed{1}$ and $\boxed{2}$.", "1,2"),
+    (r"First $\boxed{1}$. That is wrong, so \boxed{2}", "2"),
+    (r"The answer is $2\sqrt{3}$. It follows from the law of cosines.", r"2\sqrt{3}"),
+    (r"Adding up gives $x^2 + 1$.", "x^2+1"),
+    ("With $x = 2$ she has 18 eggs.", "18"),
+    (" ", None),
+]
+TABLES = {"text": TEXT, "numeric": NUMERIC, "choice": CHOICE, "json": JSON, "label": LABEL, "math": MATH}
 
 
 @pytest.mark.parametrize(("kind", "reply", "answer"), [(kind, *case) for kind in NORMALIZERS for case in TABLES[kind]])
@@ -168,6 +210,10 @@ def test_bad_json_gets_a_reason(reply, reason):
         ("```python\ndef f(): 1\n```\nNo:\n```python\ndef f(): 2\n```\n```python\nprint(f(), f())\n```", "def f(): 2"),
         ("```bash\npip install something\n```\n```\ncube(1);\n```", "cube(1);"),
         ("````python\ns = '''\n```\n'''\n````", "s = '''\n```\n'''"),
+        ("```\nimport re\nimport os\n```\n```\ndef f(): re\n```", "import re\n\ndef f(): re"),
+        ("```\ndef f(): g()\nprint(f())\n```\n```\ndef g(): 1\n```", "def f(): g()\n\ndef g(): 1"),
+        ("```\ndef f(): 1\n```\n```\nfrom mine import f\nclass TestF: x = f()\n```", "def f(): 1"),
+        ("```\ndef g(): 1\n```\n```\ndef test_odd(n): g()\n```", "def g(): 1\n\ndef test_odd(n): g()"),
         ("<think>```\ndraft\n```</think>\n`x = 1`", "x = 1"),
     ],
 )

@@ -1,0 +1,134 @@
+"""The judges that compare the answer in a reply with those that its key accepts."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+
+from directives.errors import InputError
+from evaluators.measure.classes import naming_class
+from evaluators.measure.judging.keys import Keys
+from evaluators.measure.judging.math_equality import are_equal, require_math
+from evaluators.models.reasoning import strip_reasoning
+from evaluators.scoring.answers import answering_part, normalize
+from evaluators.scoring.answers.choices import options_in
+from evaluators.scoring.answers.final_answer import normalize_text, statement
+from evaluators.scoring.answers.json_values import compare_fields
+from evaluators.scoring.answers.mathematics import is_prose, stated_math
+from evaluators.scoring.answers.numbers import is_expression
+from evaluators.scoring.attempt import Attempt, Score
+from evaluators.tasks.task import Example, Key, Task
+
+NORMALIZERS = {"exact": "text", "f1": "text"} | {kind: kind for kind in ("numeric", "choice", "json", "label", "math")}
+MOST_WORDS_OF_A_MATH_KEY = 12
+_REMEDIES = {"choice": "If it is an option's position or text, name the options with data.choices. Else correct"}
+_TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")  # Chinese and Japanese by sign
+
+
+class AnswerJudge:
+    def __init__(self, keys: Keys, labels: Sequence[str] = (), by_field: bool = False) -> None:
+        self._keys, self._kind, self._labels, self._by_field = keys, keys.kind, labels, by_field
+        if self._kind == "math":
+            require_math()
+
+    def read(self, text: str) -> str | None:
+        return normalize(NORMALIZERS[self._kind], text, self._labels)
+
+    def expected(self, key: Key) -> list[str]:
+        """Each accepted answer, as it is read."""
+        return list(dict.fromkeys(self._read_key(answer) or "" for answer in self._keys.accepted(key)))
+
+    def require_key(self, example: Example) -> None:
+        for answer in self._keys.of(example):
+            stated = statement(answer) if self._kind in ("numeric", "math") else None
+            remedy = f"{_REMEDIES.get(self._kind, 'Correct')} it, choose another judge"
+            if self._kind == "numeric" and is_expression(stated.answer if stated else answer):
+                cause, remedy = "would read just one number of", "Use judge=math for expressions"
+            elif self._kind == "math" and not stated and is_prose(answer) and _is_long(answer):
+                cause = "finds no \\boxed{} or stated answer in"
+            elif self._read_key(answer) is None:
+                cause = "finds no answer in"
+            else:
+                continue
+            raise InputError(
+                f"{example.place}: judge={self._kind} {cause} {answer!r:.80}. "
+                f"{remedy}, or extract the key with data.answer_pattern."
+            )
+
+    async def __call__(self, task: Task, attempt: Attempt, key: Key, purpose: str) -> Score:
+        reply, wanted = attempt.output, self.expected(key)
+        given = self.read(reply)
+        if self._kind == "choice":
+            given = _letter_of_option(task, reply) or given
+        value, said = float(given in wanted), ""
+        if not value and self._kind in ("exact", "f1"):
+            value = self._as_words(reply, given or "", key, wanted)
+        elif not value and given and self._kind == "json":
+            value, said = self._as_fields(given, wanted[0])
+        elif not value and given and self._kind == "math":
+            value, said = await self._as_mathematics(reply, key)
+        fault = "No answer could be read from the reply." if given is None else f"{said}Read as: {given:.200}"
+        score = Score(1.0) if value == 1 else Score(value, fault)
+        return naming_class(score, given if given and value else wanted[0]) if self._labels else score
+
+    def _read_key(self, answer: str) -> str | None:
+        # A reply may add a reason or a field to its answer. All of a key is wanted.
+        return _whole(answer) if self._kind in ("exact", "f1") else self.read(answer)
+
+    def _as_words(self, reply: str, given: str, key: Key, wanted: Sequence[str]) -> float:
+        """What was taken for a reason may be part of the answer, so the reply is also read whole."""
+        readings = {given, _whole(reply) or ""}
+        if self._kind == "f1":
+            return max(_overlap(reading, answer) for reading in readings for answer in wanted)
+        is_same_number = key.is_number and _equal_numbers(given, wanted[0])
+        return float(is_same_number or not readings.isdisjoint([*wanted, _whole(key.written)]))
+
+    def _as_fields(self, given: str, wanted: str) -> tuple[float, str]:
+        if not (given.startswith("{") and wanted.startswith("{")):
+            return 0.0, ""
+        fields = compare_fields(given, wanted)
+        share = len(fields["right"]) / sum(map(len, fields.values()))
+        faults = [f"Fields {how}: {', '.join(own):.300}. " for how, own in fields.items() if own and how != "right"]
+        return share if self._by_field else 0.0, "".join(faults)
+
+    async def _as_mathematics(self, reply: str, key: Key) -> tuple[float, str]:
+        given = stated_math(answering_part(reply)) or ""
+        verdicts = [await are_equal(stated_math(answer) or "", given) for answer in self._keys.accepted(key)]
+        return float(any(verdicts)), "Comparing it with the key took too long. " if None in verdicts else ""
+
+
+def _whole(text: str) -> str | None:
+    return normalize_text(strip_reasoning(text), keeps_reason=True)
+
+
+def _is_long(answer: str) -> bool:
+    return len(answer.split()) > MOST_WORDS_OF_A_MATH_KEY
+
+
+def _letter_of_option(task: Task, reply: str) -> str | None:
+    """Of the one option whose very text is the reply's answer. A lone letter always names an option by its letter."""
+    options, answer = options_in(task.prompt), normalize("text", reply)
+    if answer is None or answer.upper() in options or normalize("choice", answer.upper()) == answer.upper():
+        return None
+    letters = [letter for letter, text in options.items() if _whole(text) == answer]
+    return letters[0] if len(letters) == 1 else None
+
+
+def _equal_numbers(given: str, wanted: str) -> bool:
+    """Zeros in front make a code of it, as in 007."""
+    try:
+        return not re.match(r"0\d", given) and not re.match(r"0\d", wanted) and Decimal(given) == Decimal(wanted)
+    except InvalidOperation:
+        return False
+
+
+def _overlap(given: str, wanted: str) -> float:
+    """F1 over words without punctuation and articles, as SQuAD defines it."""
+    own, theirs = _words(given), _words(wanted)
+    return 2 * (own & theirs).total() / (own.total() + theirs.total()) if own and theirs else float(given == wanted)
+
+
+def _words(text: str) -> Counter[str]:
+    bare = "".join(char for char in text if unicodedata.category(char)[0] != "P" and char not in "$+<=>^`|~")
+    return Counter(word for word in _TOKEN.findall(bare) if word not in ("a", "an", "the"))

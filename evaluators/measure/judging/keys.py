@@ -1,0 +1,108 @@
+"""The answers that a key accepts. It may be a list of them, or hold them inside an object."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from directives.errors import InputError
+from evaluators.tasks.files.cells import as_text, unpacked
+from evaluators.tasks.task import Example, Key
+
+# Where MLflow, Hugging Face's data sets and chat formats keep the answer. TriviaQA has `value` and `aliases`.
+_ANSWER_FIELDS = ("expected_response", "answer", "answers")
+_ANSWER_BESIDE = {"text": "answer_start", "value": "aliases", "aliases": "value", "content": "role"}
+_NOT_ANSWERS = {"expected_facts", "guidelines", "expected_retrieved_context"}
+# promptfoo's. In its own column, `__expected`, any such prefix is one.
+_ASSERTION = re.compile(
+    r"(?:not-)?(?:(?:equals|i?contains(?:-\w+)?|starts-with|regex|llm-rubric|javascript|factuality|model-graded-[\w-]+"
+    r"|(?:similar|levenshtein|rouge-n|bleu)\([\d.]+\)):|(?:is|contains)-(?:json|sql|xml|html|refusal)\b:?)"
+)
+_ANY_ASSERTION = re.compile(r"(?!https?:)[a-z][a-z-]+(?:\([\d.]+\))?:")
+
+
+@dataclass(frozen=True)
+class Keys:
+    """How the judge of one kind reads keys."""
+
+    kind: str
+    literal: bool = False
+
+    def of(self, example: Example) -> list[str]:
+        try:
+            return self.accepted(example.key)
+        except InputError as error:
+            raise InputError(f"{example.place}: {error}") from error
+
+    def accepted(self, key: Key) -> list[str]:
+        """At least one. Raises InputError with the cause and the remedy; the caller knows the place."""
+        text = key.written or key.answer
+        if self.literal:
+            return [text]
+        value = unpacked(text)
+        if self.kind == "json":
+            return [_json_key(text, value)]
+        is_stored = not isinstance(value, str) and value in key.fields.values()
+        if self._is_one_value(value, is_stored):
+            self._refuse_assertion(text, key)
+            return [text]
+        answers = list(dict.fromkeys(answer for answer in self._inside(value) if answer.strip()))
+        if not answers:
+            raise InputError(f"the key {text!r:.80} holds no answer. Fill it in, or remove the row.")
+        return [", ".join(answers)] if self.kind == "choice" else answers
+
+    def plain(self, example: Example) -> Example:
+        """With the first accepted answer as the key's own, which is what examples and the reflector are shown."""
+        key, first = example.key, self.of(example)[0]
+        return example if first == key.answer else replace(example, key=replace(key, answer=first, written=key.answer))
+
+    def _is_one_value(self, value: Any, is_stored: bool) -> bool:
+        """Text that merely looks like a list or an object, such as [0, 1], may well be the answer itself."""
+        if isinstance(value, Mapping):
+            return self.kind in ("exact", "math") and not is_stored and not _answer_fields(value)
+        if not isinstance(value, list):
+            return True
+        if self.kind == "exact":
+            has_text = any(isinstance(one, str) or (isinstance(one, Mapping) and _answer_fields(one)) for one in value)
+            return not (has_text or (is_stored and len(value) <= 1))
+        if self.kind in ("math", "numeric"):
+            return not is_stored and not any(isinstance(one, str | Mapping) for one in value) and len(value) != 1
+        return False
+
+    def _inside(self, value: Any) -> list[str]:
+        if isinstance(value, list):
+            return [answer for one in value for answer in self._inside(one)]
+        if not isinstance(value, Mapping):
+            return [as_text(value)]
+        if names := _answer_fields(value):
+            return self._inside([value[name] for name in names])
+        if len(value) == 1 and _NOT_ANSWERS.isdisjoint(value):
+            return self._inside(list(value.values()))
+        raise InputError(
+            f"the key is an object with the fields {', '.join(value) or '(none)'}, and judge={self.kind} needs an "
+            "answer. Name its field, as in data.answer=<column>.<field>. To compare whole objects use judge=json, and "
+            "to grade by facts or guidelines, judge=rubric."
+        )
+
+    def _refuse_assertion(self, text: str, key: Key) -> None:
+        is_promptfoo = any(name.startswith("__expected") and cell == text for name, cell in key.fields.items())
+        if found := _ASSERTION.match(text.lstrip()) or (is_promptfoo and _ANY_ASSERTION.match(text.lstrip())):
+            as_text_too = " If it is the answer itself, add judge.literal_keys=true." if self.kind == "exact" else ""
+            raise InputError(
+                f'the key {text!r:.80} starts with "{found[0]}", which is an assertion of promptfoo\'s, and '
+                f"judge={self.kind} would take it for part of the answer. Remove the prefix, in the file or with "
+                f"data.answer_pattern, or apply it in a function of your own with judge=python.{as_text_too}"
+            )
+
+
+def _answer_fields(record: Mapping[str, Any]) -> list[str]:
+    named = [name for name in _ANSWER_FIELDS if record.get(name) is not None]
+    return named[:1] or [name for name, other in _ANSWER_BESIDE.items() if name in record and other in record]
+
+
+def _json_key(text: str, value: Any) -> str:
+    """Any object may be the answer itself, so only MLflow's wrapping is taken off."""
+    if isinstance(value, Mapping) and "expected_response" in value:
+        return as_text(value["expected_response"])
+    is_from_pandas = not isinstance(value, str) and re.match(r"[\s\[{]*+'", text)
+    return as_text(value) if is_from_pandas else text

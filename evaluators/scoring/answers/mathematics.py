@@ -1,0 +1,53 @@
+"""The mathematical answer in a reply. Votes compare its spelling; only the judge asks what it equals."""
+
+import re
+
+from evaluators.scoring.answers.final_answer import boxes, last, statement, without_reason
+from evaluators.scoring.answers.numbers import normalize_number, sole_number
+
+_DELIMITED = re.compile(r"(?<!\\)\$\$?+((?:[^$\\]|\\.)++)\$\$?+(?!\d)|\\\((.{1,500}?)\\\)|\\\[(.{1,500}?)\\\]", re.S)
+_DELIMITER = re.compile(r"(?<!\\)\$|(?<!\\)\\[()\[\]]")
+_BETWEEN_BOXES = re.compile(r"(?:[ $,]|\\[()]|\\quad|(?:\\text\{ ?)?(?:and|or)(?: ?\})?)*+")
+_IN_LATEX = re.compile(r"\\(?:text\w*+|mbox|mathrm|begin|end|operatorname) ?\{[^{}]*+\}|\\[a-zA-Z]++")
+_TWO_WORDS = re.compile(r"[^\W\d_]{2,}+[,:]? ++[^\W\d_]{2}|[^\W\d_]{2}[,:]? [$\d]|[$\d] (?!and\b|or\b)[^\W\d_]{3}")
+_LAYOUT = re.compile(r"\\(?:left|right|displaystyle)(?![a-zA-Z])|(?<!\\)\\[!,;: ]|\s++")
+
+
+def normalize_math(text: str) -> str | None:
+    answer = stated_math(text)
+    if not answer:
+        return None
+    return sole_number(answer) or _LAYOUT.sub("", re.sub(r"\\[dt]frac", r"\\frac", answer)) or None
+
+
+def stated_math(text: str) -> str | None:
+    """As LaTeX with no delimiters: the last boxes, the stated answer, or the last formula or number of the prose."""
+    stated = statement(text)
+    if stated and stated.is_box:
+        return _last_boxes(text) or stated.answer
+    answer = (without_reason(stated.answer) if stated else text).strip()
+    answer = re.sub(r"^\*\*|\*\*\.?$", "", answer).removesuffix(".")
+    if not is_prose(answer):
+        return _DELIMITER.sub("", answer).strip() or None
+    for formula in last(_DELIMITED.finditer(answer)):
+        if stated or not re.search(r"\d", answer[formula.end() :]):
+            return "".join(formula.groups("")).strip() or None
+    return normalize_number(answer) or answer
+
+
+def is_prose(text: str) -> bool:
+    return bool(
+        _TWO_WORDS.search(_IN_LATEX.sub("#", _DELIMITED.sub("$", text)).replace("$ and $", "").replace("$ or $", ""))
+    )
+
+
+def _last_boxes(text: str) -> str:
+    """Boxes that stand side by side, as the two roots of an equation do, are one answer."""
+    contents: list[str] = []
+    previous = 0
+    for start, end, content in boxes(text):
+        if not _BETWEEN_BOXES.fullmatch(text, previous, start):
+            contents.clear()
+        contents.append(content.strip())
+        previous = end
+    return ", ".join(dict.fromkeys(contents))

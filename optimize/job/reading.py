@@ -1,0 +1,95 @@
+"""How a job's data was read, for its user to see before any call: one task, its key, and what looks amiss."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from directives.compose import Message, compose_opening, text_of
+from evaluators.measure.judging.judges import answer_judge
+from evaluators.tasks.files.cells import unpacked
+from evaluators.tasks.task import Example, find_field
+from optimize.job.experiment import Experiment
+
+MOST_LINES, MOST_CHARACTERS, MOST_MESSAGES = 12, 600, 6
+SAMPLED_TASKS = 200
+_FIRST_LETTER = re.compile(r"""(?<!\w)A(?:[.):\]"'*]| [-=]|\s*+$)|(?<!\w)a\)""", re.MULTILINE)
+
+
+def reading(experiment: Experiment) -> tuple[str, ...]:
+    """The lines that show one task as the model will get it. It is a test task only if there is no other."""
+    if not (examples := experiment.examples):
+        return ()
+    example = examples[0]
+    messages = _opening(experiment, example)
+    lines = [f"One task ({example.place or example.task.id}), as the model gets it under your base prompt:"]
+    if len(messages) > MOST_MESSAGES:
+        lines.append(f"  ({len(messages) - MOST_MESSAGES} earlier messages)")
+    for message in messages[-MOST_MESSAGES:]:
+        lines += _labelled(message["role"], text_of(message) or "(no text)")
+    judge = experiment.config.judge
+    if judge.keys:
+        accepted = answer_judge(judge, [example], experiment.template.labels).expected(example.key)
+        lines.append(f"Its key, as judge={judge.kind} reads it: {_short('  or  '.join(accepted))}")
+    elif example.key.answer and judge.kind != "none":
+        lines.append(f"Its key, as judge={judge.kind} gets it: {_short(example.key.answer)}")
+    return tuple(lines)
+
+
+def reading_notes(experiment: Experiment) -> Iterator[str]:
+    config, examples = experiment.config, experiment.examples
+    if config.base and not any(text.strip() for text in experiment.base.texts.values()):
+        yield "base holds no text, so the controls run with no prompt. Check that it is the right file, and is saved."
+    if not (keys := config.judge.keys) or not examples:
+        return
+    if several := [one for one in examples if one.key.written and len(keys.of(one)) > 1]:
+        whole = " If a reply must give the whole list, use judge=json."
+        yield (
+            f"{len(several):,} keys list several answers, and any one of them counts as right "
+            f"({several[0].place}, for one).{whole}"
+        )
+    if keys.kind == "exact" and not keys.literal:
+        objects = [one for one in examples if isinstance(unpacked(one.key.answer), dict)]
+        if objects:
+            yield (
+                f"{len(objects):,} keys are objects, which judge=exact compares as text ({objects[0].place}, for "
+                "one). Use judge=json, or name the field that holds the answer, as in data.answer=<column>.<field>."
+            )
+    if not config.data.choices and _lacks_letters(experiment, examples[:SAMPLED_TASKS]):
+        yield (
+            "The keys name options by letter or position, but the prompts show no lettered options, so the model "
+            "cannot know which is which. Name the options' columns in data.choices."
+        )
+
+
+def _lacks_letters(experiment: Experiment, examples: Sequence[Example]) -> bool:
+    config, answers = experiment.config, [one.key.answer.strip() for one in examples]
+    lists = [column for column in config.data.prompt if isinstance(_cell(examples[0], column), list)]
+    has_options = len(config.data.prompt) > 2 or (bool(lists) and len(config.data.prompt) > 1)
+    by_position = has_options and lists and all(re.fullmatch(r"\d", answer) for answer in answers)
+    by_letter = has_options and all(re.fullmatch(r"[A-J]", answer) for answer in answers)
+    if not (config.judge.kind == "choice" or by_letter or by_position):
+        return False
+    shown = ("\n".join(map(text_of, _opening(experiment, one))) for one in examples)
+    return 2 * sum(bool(_FIRST_LETTER.search(text)) for text in shown) < len(examples)
+
+
+def _cell(example: Example, column: str) -> object:
+    return unpacked(find_field(example.task.fields, column))
+
+
+def _opening(experiment: Experiment, example: Example) -> list[Message]:
+    return compose_opening(experiment.base.texts, example.task.messages, example.task.fields)
+
+
+def _labelled(role: str, text: str) -> list[str]:
+    """The start and the end of a long text, since options and questions tend to come last."""
+    if len(text) > MOST_CHARACTERS:
+        text = f"{text[: MOST_CHARACTERS // 2]} [...] {text[-MOST_CHARACTERS // 2 :]}"
+    lines = text.splitlines()
+    if len(lines) > MOST_LINES:
+        lines = [*lines[: MOST_LINES // 2], "[...]", *lines[-MOST_LINES // 2 :]]
+    return [f"  {role if at == 0 else '':<9} | {line}".rstrip() for at, line in enumerate(lines)]
+
+
+def _short(text: str) -> str:
+    text = " ".join(text.splitlines()).strip()
+    return text if len(text) <= 200 else f"{text[:200]} [...]"

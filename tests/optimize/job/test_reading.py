@@ -1,0 +1,274 @@
+"""Files in the shapes of public data sets and other tools, from the row to the score."""
+
+import asyncio
+import io
+import json
+from pathlib import Path
+
+import pandas
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from directives.errors import InputError
+from evaluators.measure.judging.judges import build_judge
+from evaluators.scoring.attempt import Attempt
+from optimize.job.config import Config, validate
+from optimize.job.data import data_notes, read_examples
+from optimize.job.experiment import prepare
+from optimize.job.reading import reading, reading_notes
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+FILES = FIXTURES / "files"
+ANSWERS = [json.loads(line) for line in (FIXTURES / "answers.jsonl").read_text(encoding="utf-8").splitlines()]
+CAPITALS = [json.loads(line)["item"]["reference"] for line in (FILES / "evals_item.jsonl").read_text().splitlines()]
+LETTERS = list("ABCD" * 5)
+MODEL = {"base_url": "http://127.0.0.1:9/v1", "name": "worker"}
+
+
+def config(source, judge="exact", base=None, **data):
+    return validate(Config, {"data": {"path": source, **data}, "judge": judge, "base": base, "model": MODEL})
+
+
+def load(source, judge="exact", **data):
+    return read_examples(config(source, judge, **data))[0]
+
+
+def grades(source, replies, judge="exact", **data):
+    examples = load(source, judge, **data)
+    grade = build_judge(config(source, judge, **data).judge, examples)
+    pairs = zip(examples, replies, strict=False)
+    return [asyncio.run(grade(one.task, Attempt(reply), one.key, "look")) for one, reply in pairs]
+
+
+def scores(*arguments, **data):
+    return [grade.value for grade in grades(*arguments, **data)]
+
+
+def keyed(*keys):
+    Path("keys.jsonl").write_text("\n".join(json.dumps({"prompt": f"q{n}", "answer": k}) for n, k in enumerate(keys)))
+    return "keys.jsonl"
+
+
+@pytest.mark.parametrize("case", ANSWERS, ids=[f"{n}-{case['kind']}" for n, case in enumerate(ANSWERS, 1)])
+def test_replies_and_keys_are_read_as_a_person_would(case):
+    source = keyed(case["key"], *case.get("labels", ()))
+    try:
+        (score,) = scores(source, [case["reply"]], case["judge"])
+    except InputError as error:
+        assert case.get("refusal_ok") and "keys.jsonl, row 1" in str(error)
+    else:
+        assert score == case["right"]
+
+
+SHAPES = [
+    ("mlflow_dataset.jsonl", "exact", {"prompt": "inputs", "answer": "expectations"}, CAPITALS),
+    ("mlflow_dataset.jsonl", "f1", {"prompt": "inputs.question", "answer": "expectations.expected_response"}, CAPITALS),
+    ("squad_rows.jsonl", "exact", {"prompt": "question", "answer": "answers"}, [f"{one} city" for one in CAPITALS]),
+    ("evals_ideal.jsonl", "exact", {"prompt": "input", "answer": "ideal"}, CAPITALS),
+    ("evals_system_only.jsonl", "exact", {"prompt": "input", "answer": "ideal"}, CAPITALS),
+    ("evals_item.jsonl", "exact", {"prompt": "Item.Question", "answer": "item.reference"}, CAPITALS),
+    ("finetune_chat.jsonl", "exact", {"prompt": "messages"}, CAPITALS),
+    ("finetune_chat_with_answer.jsonl", "exact", {"prompt": "messages"}, CAPITALS),
+    ("float_keys.jsonl", "exact", {}, [str(n + 10) for n in range(20)]),
+    ("mmlu_with_header.csv", "choice", {"prompt": "question", "choices": list("ABCD")}, LETTERS),
+    ("hf_choices_index.jsonl", "choice", {"prompt": "question", "choices": "choices"}, LETTERS),
+    ("hf_choices_index.jsonl", "choice", {"prompt": ["question", "choices"]}, CAPITALS),
+    ("arc_rows.jsonl", "choice", {"prompt": ["question", "choices"], "answer": "answerKey"}, LETTERS),
+]
+
+
+@pytest.mark.parametrize("saved_as", ["given", "csv", "parquet"])
+@pytest.mark.parametrize(("name", "judge", "data", "replies"), SHAPES)
+def test_right_replies_score_1_and_others_0_however_pandas_saved_the_file(name, judge, data, replies, saved_as):
+    source = FILES / name
+    if saved_as != "given":
+        frame = pandas.read_csv(source) if name.endswith("csv") else pandas.read_json(source, lines=True, dtype=False)
+        if saved_as == "parquet" and name != "evals_ideal.jsonl":  # by way of Parquet, lists become NumPy's arrays
+            frame = pandas.read_parquet(io.BytesIO(frame.to_parquet()))
+        frame.to_csv(source := Path("saved.csv"), index=False)
+    assert scores(source, replies, judge, **data) == [1] * 20
+    assert scores(source, [*replies[1:], replies[0]], judge, **data) == [0] * 20
+    if judge != "choice" and name != "squad_rows.jsonl":  # options and a passage hold the answer by design
+        task = load(source, judge, **data)[1].task
+        assert replies[1] not in f"{task.messages}{task.fields}"
+
+
+def test_a_table_with_no_header_is_the_table_with_one():
+    headed = load(FILES / "mmlu_with_header.csv", "choice", prompt="question", choices=list("ABCD"))
+    bare = load(FILES / "mmlu_no_header.csv", "choice", header=False, prompt=1, choices=[2, 3, 4, 5], answer=6)
+    assert [(one.task.hash, one.key.answer) for one in bare] == [(one.task.hash, one.key.answer) for one in headed]
+    assert bare[0].task.prompt == "What is the capital of France?\n\nA. Paris\nB. Lima\nC. Nairobi\nD. Oslo"
+    with pytest.raises(InputError, match=r"data\.header=false"):
+        load(FILES / "mmlu_no_header.csv", "choice")
+
+
+@pytest.mark.parametrize(
+    ("options", "keys", "data", "letters"),
+    [
+        (["x", "y", "z"], [1, 3], {}, ["A", "C"]),
+        (["x", "y", "z"], ["Y", "z"], {}, ["B", "C"]),
+        (["x", "y", "z"], [[0, 2], "1"], {}, ["A, C", "B"]),
+        (["x", "y", "z"], ["AC", "(b)", "c, a"], {}, ["A, C", "B", "A, C"]),
+        (["A) x", "B) y"], ["B) y"], {}, ["B"]),
+        (["x", "", "z"], ["C"], {}, ["B"]),
+        ({"a": "x", "b": "y"}, ["b"], {}, ["B"]),
+        (["AA", "Aa", "aa"], ["aa", "Aa"], {}, ["C", "B"]),
+        ([2, 1, 0], [0, 2], {"choices_key": "option"}, ["C", "A"]),
+        ([2, 1, 0], [0, 2], {}, "row 1: .*data.choices_key=option or data.choices_key=from0"),
+        (["x", "y", "z"], [1, 2], {}, "data.choices_key=from0 or data.choices_key=from1"),
+        (["x", "y", "z"], ["A", "E"], {}, "row 2: the key 'E', read as a letter, names none"),
+        ({"right": 1, "wrong": 0}, ["A"], {}, "row 1: data.choices needs 2 to 26 options"),
+    ],
+)
+def test_a_key_names_its_option_in_one_way_for_the_whole_file(options, keys, data, letters):
+    rows = [{"prompt": f"q{n}", "options": options, "answer": key} for n, key in enumerate(keys)]
+    if isinstance(letters, str):
+        with pytest.raises(InputError, match=letters):
+            load(rows, "choice", choices="options", **data)
+    else:
+        assert [one.key.answer for one in load(rows, "choice", choices="options", **data)] == letters
+
+
+@pytest.mark.parametrize("judge", ["exact", "none"])
+@pytest.mark.parametrize(
+    "chat",
+    [
+        [{"role": "user", "content": "Q"}, {"role": "assistant", "content": [{"type": "text", "text": "Oslo"}]}],
+        [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "Oslo"}],
+        {"messages": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "Oslo"}]},
+    ],
+)
+def test_a_final_assistant_turn_is_the_key_and_no_part_of_the_task(chat, judge):
+    (one,) = load([{"prompt": chat}], judge)
+    assert (one.task.messages, one.key.answer) == (({"role": "user", "content": "Q"},), "Oslo")
+    assert "Oslo" not in repr(one.task)
+
+
+def test_a_chat_that_pandas_wrote_is_a_chat():
+    assert [one["role"] for one in load(FILES / "pandas_chat_repr.csv")[0].task.messages] == ["system", "user"]
+
+
+def test_what_lies_beside_a_nested_key_is_hidden_too():
+    rows = [{"in": {"q": "Q", "hint": "secret"}, "out": {"a": "secret", "why": "secret"}}]
+    (one,) = load(rows, prompt="in.q", answer="out.a", hidden="in.hint")
+    assert one.task.fields == {"in": {"q": "Q"}}
+    with pytest.raises(InputError, match=r'no column "in\.qq".*"in\.q", "in\.hint"'):
+        load(rows, prompt="in.qq", answer="out.a")
+
+
+@pytest.mark.parametrize(
+    ("judge", "key", "right", "wrong"),
+    [
+        ("exact", 2.5, "2.50", "2.51"),
+        ("exact", "3.10", "3.10", "3.1"),
+        ("exact", [1, 2], "[1, 2]", "1"),
+        ("exact", "[0, 1]", "[0, 1]", "0"),
+        ("exact", ["a", "b"], '["a", "b"]', "c"),
+        ("exact", '{"label": "a", "n": 1}', '{"label": "a", "n": 1}', '{"label": "a", "n": 2}'),
+        ("exact", "Hi. It is me.", "The answer is Hi. It is me.", "Hi"),
+        ("exact", {"value": "Oslo", "aliases": ["Christiania"]}, "Christiania", "Bergen"),
+        ("exact", [{"role": "assistant", "content": "Oslo"}], "Oslo", "assistant"),
+        ({"kind": "exact", "literal_keys": True}, "['a', 'b']", "['a', 'b']", "a"),
+        ("numeric", "She has 3 + 15 = 18 eggs in all.", "18", "15"),
+        ("numeric", "18 km/h", "18", "1"),
+        ("choice", ["A", "C"], "Answer: A and C", "A"),
+        ("json", {"expected_response": {"a": 1}}, '{"a": 1}', '{"a": 2}'),
+        ("math", r"\frac{\sqrt{2}}{2}", r"So $\boxed{\frac{1}{\sqrt2}}$.", r"\boxed{\sqrt{2}}"),
+        ("math", ["$(x+1)^2$"], r"The answer is $x^2 + 2x + 1$.", r"\boxed{x^2 + 1}"),
+        ("math", "[0, 1]", r"\boxed{\left[0, 1.0\right]}", r"\boxed{1}"),
+        ("math", "-2, 3", r"$\boxed{3}$ and $\boxed{-2}$", r"\boxed{3}"),
+        ("math", r"It halves each time, so that in the end we get $\boxed{\frac12}$.", "0.5", "2"),
+    ],
+)
+def test_keys_of_every_form(judge, key, right, wrong):
+    assert scores(keyed(key, key), [right, wrong], judge) == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("judge", "key", "message"),
+    [
+        ("exact", "not-contains: Oslo", "assertion"),
+        ("exact", {"city": "Oslo", "country": "Norway"}, "fields city, country"),
+        ("exact", {"expected_facts": ["It is cold."]}, "judge=rubric"),
+        ("f1", {"text": [], "answer_start": []}, "holds no answer"),
+        *[("numeric", key, "judge=math") for key in ("2x", r"\frac{\pi}{2}", "3, 5", "[1, 2]", "5!", "y = x + 1")],
+        ("choice", "2", r"data\.choices"),
+    ],
+)
+def test_a_key_that_the_judge_cannot_read_is_refused_with_its_row(judge, key, message):
+    with pytest.raises(InputError, match=f"keys.jsonl, row 1: .*{message}"):
+        scores(keyed(key), [], judge)
+
+
+def test_promptfoo_assertions_are_refused_until_their_prefix_is_taken_off():
+    data = {"prompt": "question", "answer": "__expected"}
+    with pytest.raises(InputError, match=r'row 2: .*"icontains:"'):
+        load(FILES / "promptfoo_tests.csv", **data)
+    assert scores(FILES / "promptfoo_tests.csv", CAPITALS, answer_pattern=r"^(?:\w+:)?(.+)", **data) == [1] * 20
+
+
+def test_f1_is_the_best_overlap_with_any_accepted_answer():
+    replies = ["The Lake Orta.", "lake", "near Lake Orta in Italy", "Como"]
+    assert scores(keyed(*[["Lake Orta", "Cusio"]] * 4), replies, "f1") == pytest.approx([1, 2 / 3, 4 / 7, 0])
+
+
+@pytest.mark.parametrize(("by_field", "value"), [(True, 0.25), (False, 0)])
+def test_json_names_the_fields_at_fault(by_field, value):
+    key, reply = {"who": "Ann", "when": {"day": 3, "hour": 9}}, '{"who": "Ann", "when": {"day": 4}, "where": null}'
+    (grade,) = grades(keyed(key), [reply], {"kind": "json", "by_field": by_field})
+    assert grade.value == value
+    assert grade.feedback.startswith("Fields wrong: when.day. Fields missing: when.hour. Fields not expected: where.")
+
+
+def test_the_code_that_sets_tests_up_is_run():
+    source = FILES / "mbpp_setup.jsonl"
+    code = json.loads(source.read_text())["code"]
+    for reply, score in ((code, 1), (code.replace("1 +", "2 +"), 0)):
+        assert scores(source, [reply], "tests", prompt="text", answer="test_list") == [score]
+
+
+def test_the_plan_shows_a_task_and_its_key():
+    base = {"text": "Answer for {{customer}}."}
+    experiment = prepare(config(FILES / "context_column.csv", "label", base))
+    first = experiment.splits.train[0]
+    assert reading(experiment)[1:] == (
+        "  system    | Answer for Acme.",
+        f"  user      | {first.task.prompt}",
+        f"Its key, as judge=label reads it: {first.key.answer}",
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "judge", "data", "note"),
+    [
+        ("mmlu_with_header.csv", "choice", {"prompt": ["question", *"ABCD"]}, "data.choices"),
+        ("hf_choices_index.jsonl", "label", {"prompt": ["question", "choices"]}, "data.choices"),
+        ("hf_choices_index.jsonl", "choice", {"prompt": ["question", "choices"]}, None),
+        ("evals_ideal.jsonl", "exact", {"prompt": "input", "answer": "ideal"}, "10 keys list several answers"),
+        ("context_column.csv", "exact", {"base": FILES / "empty_prompt.md"}, "base holds no text"),
+        ("context_column.csv", "exact", {"base": FILES / "context_prompt.md"}, None),
+    ],
+)
+def test_the_plan_warns_of_what_looks_amiss(name, judge, data, note):
+    notes = list(reading_notes(prepare(config(FILES / name, judge, **data))))
+    assert [note in one for one in notes] == ([True] if note else [])
+
+
+@pytest.mark.parametrize(
+    ("saved", "encoding", "note"),
+    [("cp1250", None, 'Windows-1252, as in "£ód'), ("cp1250", "cp1250", 'cp1250, as in "Łódź'), ("utf-8", None, None)],
+)
+def test_the_plan_names_any_encoding_but_utf8(saved, encoding, note):
+    Path("pl.csv").write_bytes(("prompt,answer\n" + "".join(f"Łódź {n},tak\n" for n in range(20))).encode(saved))
+    experiment = prepare(config("pl.csv", encoding=encoding))
+    assert [note in one for one in data_notes(experiment.config, experiment.splits)] == ([True] if note else [])
+    assert experiment.examples[0].task.prompt.startswith("Łódź") == (saved == "utf-8" or bool(encoding))
+
+
+@pytest.mark.parametrize(("length", "rows"), [(2000, 300_000), (1, 3_000_000)])
+def test_a_tiny_parquet_file_of_copies_is_refused_before_it_is_unpacked(length, rows):
+    column = pyarrow.DictionaryArray.from_arrays(pyarrow.repeat(0, rows), ["x" * length])
+    pyarrow.parquet.write_table(pyarrow.table({"prompt": column, "answer": column}), "a.parquet", store_schema=False)
+    with pytest.raises(InputError, match="once unpacked"):
+        load("a.parquet")
