@@ -81,7 +81,7 @@ def _rows(source: Any) -> Any:
     function = load_function(source, "data.path")
     try:
         return function()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"data.path: {source} raised {describe(error)}. Fix it and run again.") from error
 
 

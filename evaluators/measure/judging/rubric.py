@@ -50,8 +50,9 @@ class RubricJudge:
                 {"role": "system", "content": self._system(task, key)},
                 {"role": "user", "content": paragraphs(request, reminder)},
             ]
-            reply = await self._model.ask(messages, Draw(purpose, task.hash, index=index))
-            if reply.status == "ok" and (grade := read_grade(reply.text)) is not None:
+            usable = _has_grade if index == TRIES - 1 else _says_something
+            reply = await self._model.ask(messages, Draw(purpose, task.hash, index=index), usable=usable)
+            if (grade := _grade_of(reply)) is not None:
                 self._read += 1
                 return Score.of((grade, reply.text.strip()))
         raise self._give_up(task, reply)
@@ -71,6 +72,20 @@ class RubricJudge:
             f"{message} That makes {self._unread} of {self._unread + self._read} replies. Name a stronger model with "
             "judge.model.name, or raise judge.model.max_tokens."
         )
+
+
+def _grade_of(reply: Reply) -> float | None:
+    return read_grade(reply.text) if reply.status == "ok" else None
+
+
+def _has_grade(reply: Reply) -> bool:
+    """A last try with no grade is not cached, so a rerun asks again."""
+    return _grade_of(reply) is not None
+
+
+def _says_something(reply: Reply) -> bool:
+    """An earlier try that rambled is cached, so a rerun goes on to the try that gave the grade, with no call."""
+    return reply.status in ("ok", "cut_off")
 
 
 def read_grade(text: str) -> float | None:

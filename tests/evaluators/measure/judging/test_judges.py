@@ -1,5 +1,6 @@
 import asyncio
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -95,7 +96,13 @@ def test_reading_a_grade(text, value):
     assert read_grade(text) == value
 
 
-def gate_by_rubric(judge, rubric="Be polite to {{who}}."):
+def gate_by_rubric(*arguments):
+    with rubric_gate(*arguments) as gate:
+        return gate()
+
+
+@contextmanager
+def rubric_gate(judge, rubric="Be polite to {{who}}."):
     """The worker is polite only under the directive."""
     rows = [{"id": f"T-{n}", "prompt": f"Greet guest {n}.", "who": f"person-{n}"} for n in range(30)]
     Path("tasks.json").write_text(json.dumps(rows))
@@ -108,14 +115,17 @@ def gate_by_rubric(judge, rubric="Be polite to {{who}}."):
             return judge(text)
         return "Please, come in." if "Say please." in text else "Go away."
 
-    with ScriptedServer(answer) as server:
+    def gate():
         done = beatblind(
             *("gate", "directive=new.md", "data.path=tasks.json", "data.split=[0,0,30]", "data.hidden=who"),
             *("model=openai", f"model.base_url={server.url}", "model.name=worker", "out=run"),
             *("judge=rubric", "judge.rubric=rubric.md", "judge.model.name=grader"),
         )
-    result = json.loads(Path("run/result.json").read_text()) if done.returncode == 0 else None
-    return done, result, [request.body for request in server.requests]
+        result = json.loads(Path("run/result.json").read_text()) if done.returncode == 0 else None
+        return done, result, [request.body for request in server.requests]
+
+    with ScriptedServer(answer) as server:
+        yield gate
 
 
 def fair(text):
@@ -149,6 +159,16 @@ def test_a_reply_that_gets_no_grade_is_lost_and_not_scored(mlruns):
 def test_a_judge_that_never_grades_stops_the_run(mlruns):
     done, _, _ = gate_by_rubric(lambda text: "Lovely.")
     assert done.returncode == 1 and "'Lovely.'" in done.stderr and "judge.model.name" in done.stderr
+
+
+@pytest.mark.parametrize("bad", ["", "Lovely."])
+def test_a_judge_that_was_briefly_unwell_is_asked_again_by_a_rerun(mlruns, bad):
+    replies = [bad]
+    with rubric_gate(lambda text: replies[0] if replies else fair(text)) as gate:
+        assert gate()[0].returncode == 1
+        replies.clear()
+        _, result, _ = gate()
+    assert (result["verdict"], result["gate"]["n"]) == ("promoted", 30)
 
 
 def test_a_rubric_that_names_no_column_is_refused_before_any_call():
