@@ -3,22 +3,32 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from directives.errors import InputError
 from directives.examples import INSTRUCTING_ROLES, Question, WorkedExample, read_examples
-from directives.files import LIBRARY, parse, read_texts
+from directives.files import LIBRARY, read_texts
+from directives.skills import read_skill
 from directives.surfaces import kind_of, members, placed
 
 Message = Mapping[str, Any]
 
 RETRY_SLOTS = ("retry.task", "retry.feedback", "retry.advice")
+PROMPT = "prompt"
+_CHAT = re.compile(r'\s*\[\s*\{\s*"(role|content)"')
 _PLACEHOLDER = re.compile(r"(\\?)\{\{ *(\w(?:[\w .-]{0,80}\w)?) *\}\}")
 
 
 def placeholders(text: str) -> set[str]:
     """The columns that `text` names as `{{column}}`. A backslash before the braces keeps them as text."""
     return {name for escape, name in _PLACEHOLDER.findall(text) if not escape and name not in RETRY_SLOTS}
+
+
+def columns_named(texts: Mapping[str, str]) -> set[str]:
+    """The fields that a task needs. A template's `{{prompt}}` needs none."""
+    named = {key: placeholders(text) for key, text in texts.items() if kind_of(key).is_filled}
+    return {name for key, names in named.items() for name in names if (key, name) != ("template", PROMPT)}
 
 
 def fill(text: str, fields: Mapping[str, Any]) -> str:
@@ -52,7 +62,25 @@ def compose_opening(
 ) -> list[Message]:
     """All that an attempt starts from: the system message, the examples and the task."""
     system = fill(compose_system(texts, lens), fields)
-    return compose_messages(system, task, variant, example_turns(texts, task))
+    return compose_messages(system, compose_task(texts, task, fields), variant, example_turns(texts, task))
+
+
+def compose_task(texts: Mapping[str, str], task: Sequence[Message], fields: Mapping[str, Any]) -> list[Message]:
+    """The template takes the place of the last user message's words. Its images stay."""
+    messages = list(task)
+    if template := texts.get("template"):
+        last = max(at for at, message in enumerate(messages) if message["role"] == "user")
+        words, content = fill(template, template_fields(messages[last], fields)), messages[last]["content"]
+        kept = [part for part in content if "text" not in part] if isinstance(content, list) else []
+        messages[last] = {**messages[last], "content": [{"type": "text", "text": words}, *kept] if kept else words}
+    return messages
+
+
+def template_fields(message: Message, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """`{{prompt}}` is the message's words, if no column has that name or that column holds the whole chat."""
+    cell = fields.get(PROMPT, [])
+    is_chat = isinstance(cell, list) or (isinstance(cell, str) and _CHAT.match(cell))
+    return {**fields, PROMPT: text_of(message)} if is_chat and text_of(message) else fields
 
 
 def example_turns(texts: Mapping[str, str], task: Sequence[Message]) -> list[Message]:
@@ -60,7 +88,8 @@ def example_turns(texts: Mapping[str, str], task: Sequence[Message]) -> list[Mes
     if not (examples := examples_in(texts)):
         return []
     question = question_of(task)
-    return [turn for example in examples if not example.gives_away(question) for turn in example.turns()]
+    shown = (_in_template(example, texts) for example in examples if not example.gives_away(question))
+    return [turn for example in shown for turn in example.turns()]
 
 
 def examples_in(texts: Mapping[str, str]) -> list[WorkedExample]:
@@ -124,8 +153,18 @@ def text_of(message: Message) -> str:
     return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
 
 
+def _in_template(example: WorkedExample, texts: Mapping[str, str]) -> WorkedExample:
+    """One that lacks the template's fields, as one written by hand does, is sent as it is."""
+    template, fields = texts.get("template", ""), dict(example.fields)
+    return (
+        replace(example, user=fill(template, fields))
+        if template and fields.keys() >= placeholders(template)
+        else example
+    )
+
+
 def _under_heading(key: str, text: str) -> str:
-    document = parse(text, key.partition("/")[2])
+    document = read_skill(text, key.partition("/")[2])
     return "\n".join(filter(None, [f"## {kind_of(key).heading}: {document.name}", document.description, document.body]))
 
 

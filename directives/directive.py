@@ -7,15 +7,15 @@ from typing import Any, Literal
 from directives.compose import Message, compose_opening, lens_for
 from directives.digest import digest
 from directives.errors import InputError
-from directives.names import check_name, is_name
-from directives.surfaces import SURFACES, members, surface_of
+from directives.names import check_name, is_name, is_tool_name
+from directives.surfaces import SURFACES, kind_of, members, surface_of
 
 Selector = Literal["check", "vote", "check_vote"]
 
 
 @dataclass(frozen=True)
 class Directive:
-    """`texts` maps each surface, such as `system`, or each member of a set, such as `skills/<name>`, to a string.
+    """`texts` maps a surface such as `system`, a member such as `skills/<name>`, or a pipeline's own name to a string.
 
     `settings` holds the config of the `model`, `analyst`, `check` and `worker`, and never a key.
     """
@@ -54,15 +54,23 @@ class Directive:
         return next(iter(evolved.values()), "")
 
     def messages(
-        self, prompt: str | Sequence[Message], fields: Mapping[str, Any] | None = None
+        self, prompt: str | Sequence[Message] = "", fields: Mapping[str, Any] | None = None
     ) -> list[dict[str, Any]]:
-        """The chat messages of a first attempt at `prompt`, as measured. `fields` fill each `{{column}}`."""
+        """The chat messages of a first attempt at `prompt`, as measured. `fields` fill each `{{column}}`.
+
+        A template that names only fields needs no `prompt`.
+        """
         task = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         if not any(message.get("role") == "user" for message in task):
             raise InputError('messages() takes a string, or a list of chat messages with a "user" among them.')
         lenses = list(members(self.texts, "lenses").values())
-        opening = compose_opening(self.texts, task, fields or {}, lens_for(lenses, 0) if lenses else "")
-        return [dict(message) for message in opening]
+        lens = lens_for(lenses, 0) if lenses else ""
+        return [dict(message) for message in compose_opening(self.texts, task, self._fields(prompt, fields), lens)]
+
+    def _fields(self, prompt: str | Sequence[Message], given: Mapping[str, Any] | None) -> dict[str, Any]:
+        """The prompt was a column too when it was measured, so a caller need not pass it twice."""
+        column = self.settings.get("prompt_column")
+        return {**({column: prompt} if column and prompt else {}), **(given or {})}
 
     @property
     def fingerprint(self) -> str:
@@ -76,7 +84,17 @@ class Directive:
 
 
 def check_text_key(key: str) -> None:
-    surface, _, member = key.partition("/")
-    if surface not in SURFACES or not (is_name(member) if SURFACES[surface].is_set else key == surface):
-        known = ", ".join(f"{name}/<name>" if kind.is_set else name for name, kind in SURFACES.items())
-        raise InputError(f"{key!r} cannot name a text. Use one of: {known}.")
+    """Keys become files, which on some systems differ by more than case only."""
+    (head, _, member), kind = key.partition("/"), kind_of(key)
+    if kind.place == "tool":
+        valid = is_tool_name(member)
+    elif kind.place == "step":
+        valid = is_name(key) and key.lower() not in SURFACES
+    else:
+        valid = is_name(member) if kind.is_set else key == head
+    if not valid:
+        known = (f"{name}/<name>" if kind.is_set or kind.is_part else name for name, kind in SURFACES.items())
+        raise InputError(
+            f"{key!r} cannot name a text. Use one of: {', '.join(known)}; or another name, of letters, digits, dots, "
+            "dashes and underscores."
+        )

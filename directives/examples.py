@@ -27,12 +27,16 @@ class Question(NamedTuple):
 
 @dataclass(frozen=True)
 class WorkedExample:
-    """`earlier` holds the role and the words of any turns before `user`, and `context` goes at the very start."""
+    """`earlier` holds the role and the words of any turns before `user`, and `context` goes at the very start.
+
+    `fields` holds the name and the words of each column that a template needs to lay `user` out as it does a task.
+    """
 
     user: str
     assistant: str
     earlier: tuple[tuple[str, str], ...] = ()
     context: str = ""
+    fields: tuple[tuple[str, str], ...] = ()
 
     @cached_property
     def question(self) -> Question:
@@ -65,7 +69,8 @@ def _read_line(line: str, number: int) -> WorkedExample:
     try:
         given = {key.lower(): value for key, value in json.loads(line).items()}
         earlier = tuple((role, words) for role, words in given.pop("earlier", ()))
-        example = WorkedExample(**given, earlier=earlier)
+        fields = tuple((str(name), str(words)) for name, words in given.pop("fields", ()))
+        example = WorkedExample(**given, earlier=earlier, fields=fields)
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"line {number} is no example. Write each on one line, as {_FORM}.") from error
     said = [example.user, example.assistant, *(words for _, words in earlier)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from directives.decoding import read_text
 from directives.errors import InputError
 from directives.names import to_name
-from directives.surfaces import SURFACES
+from directives.surfaces import kind_of
 
 MAX_TEXT_BYTES = 4 * 2**20
 LIBRARY = Path(__file__).with_name("library")
@@ -18,15 +18,18 @@ _OWN_KEY = re.compile(r"^(name|description) *:", re.IGNORECASE | re.MULTILINE)
 
 @dataclass(frozen=True)
 class Document:
+    """`further` is the YAML of any other keys of the front matter, such as `license` or `allowed-tools`."""
+
     name: str
     description: str
     body: str
+    further: str = ""
 
     def with_front_matter(self) -> str:
-        import frontmatter
+        from frontmatter.default_handlers import YAMLHandler
 
-        post = frontmatter.Post(self.body, name=self.name, description=self.description)
-        return str(frontmatter.dumps(post, sort_keys=False, width=10_000))
+        head = YAMLHandler().export({"name": self.name, "description": self.description}, sort_keys=False, width=10_000)
+        return f"---\n{head}\n{self.further}---\n\n{self.body}".strip()
 
 
 @lru_cache(maxsize=256)
@@ -44,9 +47,10 @@ def parse(text: str, name: str = "") -> Document:
     head = head.replace("\u00a0", " ")  # text copied from a web page has no-break spaces, which YAML takes for letters
     if not _OWN_KEY.search(head):
         return Document(name, "", text)
+    head = _OWN_KEY.sub(lambda key: f"{key[1].lower()}: ", head)
     try:
         # The base loader keeps `no` and `007` as typed.
-        fields = yaml.load(_OWN_KEY.sub(lambda key: f"{key[1].lower()}: ", head), Loader=yaml.BaseLoader)
+        fields = yaml.load(head, Loader=yaml.BaseLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         cause = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else str(error).partition("\n")[0]
@@ -56,7 +60,17 @@ def parse(text: str, name: str = "") -> Document:
     own = fields.get("name") or name, fields.get("description", "")
     if not all(isinstance(value, str) for value in own):
         raise InputError("the name and the description in the front matter must be text. Put quotes around them.")
-    return Document(own[0], own[1].strip(), body.strip())
+    return Document(own[0], own[1].strip(), body.strip(), _further(head))
+
+
+def _further(head: str) -> str:
+    """Nodes and not values, so that `1.10` and `no` are written back as they were typed."""
+    import yaml
+
+    node = yaml.compose(head, Loader=yaml.SafeLoader)
+    assert node
+    node.value = [(key, value) for key, value in node.value if key.value not in ("name", "description")]
+    return yaml.serialize(node, width=10_000, allow_unicode=True).removesuffix("...\n") if node.value else ""
 
 
 def read_document(path: Path) -> Document:
@@ -69,9 +83,9 @@ def read_document(path: Path) -> Document:
 
 def read_texts(path: Path, surface: str) -> dict[str, str]:
     """The texts that a file gives to a surface. A folder gives a whole set of lenses or skills."""
-    if not SURFACES[surface].is_set:
+    if not kind_of(surface).is_set:
         return {surface: read_document(path).body}
-    files = _members(path) if path.is_dir() else [path]
+    files = text_files(path) if path.is_dir() else [path]
     if not files:
         raise InputError(f"{path} holds no {surface}. Put one .md file there for each.")
     texts: dict[str, str] = {}
@@ -82,11 +96,11 @@ def read_texts(path: Path, surface: str) -> dict[str, str]:
             raise InputError(f"{file} is empty. Write the text in it, or remove it.")
         if key.casefold() in map(str.casefold, texts):
             raise InputError(f'{file}: another file in {path} is also named "{document.name}". Rename one.')
-        texts[key] = document.with_front_matter() if SURFACES[surface].heading else document.body
+        texts[key] = document.with_front_matter() if kind_of(surface).heading else document.body
     return texts
 
 
-def _members(folder: Path) -> list[Path]:
+def text_files(folder: Path) -> list[Path]:
     """Without what editors and archives leave behind, and without a README, which is written for people."""
     files = [file for file in folder.iterdir() if file.suffix.lower() in _SUFFIXES and file.stem.lower() != "readme"]
     files += filter(_is_skill_file, folder.glob("[!.]*/*"))

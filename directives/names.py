@@ -11,6 +11,11 @@ def is_name(name: str) -> bool:
     return _NAME.fullmatch(name) is not None and ".." not in name
 
 
+def is_tool_name(name: str) -> bool:
+    """Unlike other names, a function's may begin or end with an underscore."""
+    return is_name(name.replace("_", "x"))
+
+
 def check_name(name: str) -> str:
     """Names become folders and files, so none may hold a separator."""
     if not is_name(name):

@@ -6,9 +6,9 @@ from typing import Literal
 
 from directives.errors import did_you_mean
 
-# In the system message of every attempt, as turns before its task, before one attempt's system message, or
-# between attempts.
-Place = Literal["system", "turns", "lens", "retry"]
+# In the system message of every attempt, as turns before its task, as the task's own message, before one attempt's
+# system message, between attempts, in a tool's schema, or wherever an agent puts it.
+Place = Literal["system", "turns", "user", "lens", "retry", "tool", "step"]
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,22 @@ class Surface:
     @property
     def is_standing(self) -> bool:
         """Whether every attempt gets it, under any strategy."""
-        return self.place in ("system", "turns")
+        return self.place not in ("lens", "retry")
 
     @property
     def is_written(self) -> bool:
-        """Whether it is wording, which a reflector writes and columns fill. Examples are chosen, and stay literal."""
+        """Whether it is wording, which a reflector writes. Examples are chosen."""
         return self.place != "turns"
+
+    @property
+    def is_part(self) -> bool:
+        """Whether it is one of a pipeline's own parts, under a name that its user chose."""
+        return self.place in ("step", "tool")
+
+    @property
+    def is_filled(self) -> bool:
+        """Whether columns fill its `{{braces}}`. A pipeline gets its parts as they are, here as in production."""
+        return self.is_written and not self.is_part
 
 
 # In the order in which texts are kept and composed. Fingerprints depend on it, so a new surface goes last.
@@ -61,15 +71,26 @@ SURFACES = {
         edits={"add": 5, "swap": 3, "drop": 1, "reorder": 1},
         guards=(),
     ),
+    "template": Surface(
+        "the template of the message that gives an AI worker its task. Each {{name}} is filled from the task", "user"
+    ),
+    "tools": Surface("the description of a tool, from which a model decides when and how to call it", "tool"),
 }
+# Any other name is one of these.
+STEP = Surface(
+    "the prompt of one step in a pipeline of model calls",
+    "step",
+    guards=("placeholder", "format", "too long", "fixed", "copied"),
+)
 
 
 def surface_of(key: str) -> str:
-    return key.partition("/")[0]
+    """A set evolves and is replaced as a whole. Each `tools/<name>` is a surface of its own."""
+    return key.partition("/")[0] if kind_of(key).is_set else key
 
 
 def kind_of(key: str) -> Surface:
-    return SURFACES[surface_of(key)]
+    return SURFACES.get(key.partition("/")[0], STEP)
 
 
 def members(texts: Mapping[str, str], surface: str) -> dict[str, str]:
@@ -77,12 +98,19 @@ def members(texts: Mapping[str, str], surface: str) -> dict[str, str]:
     return {key: text for key, text in texts.items() if surface_of(key) == surface}
 
 
+def parts(texts: Mapping[str, str]) -> dict[str, str]:
+    """A pipeline's prompts and tool descriptions."""
+    return {key: text for key, text in texts.items() if kind_of(key).is_part}
+
+
 def wording(texts: Mapping[str, str]) -> list[str]:
     return [text for key, text in texts.items() if kind_of(key).is_written]
 
 
 def in_order(texts: Mapping[str, str]) -> dict[str, str]:
-    return dict(sorted(texts.items(), key=lambda item: list(SURFACES).index(surface_of(item[0]))))
+    """A set keeps its own order. Parts go by name, so that a dict and a folder give the same directive."""
+    kinds = [*SURFACES.values(), STEP]
+    return {key: texts[key] for key in sorted(texts, key=lambda key: (kinds.index(kind_of(key)), surface_of(key)))}
 
 
 def placed(place: Place) -> list[str]:

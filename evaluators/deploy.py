@@ -19,7 +19,7 @@ from evaluators.models.meter import Meter
 from evaluators.models.model import Model, connect
 from evaluators.models.usage import Usage, total
 from evaluators.scoring.checks import CheckConfig, build_check
-from evaluators.scoring.functions import load_object
+from evaluators.scoring.functions import Function, load_object
 from evaluators.settings import Settings
 from evaluators.strategies.arm import Arm
 from evaluators.strategies.builtin import find_strategy
@@ -32,6 +32,8 @@ from evaluators.workers.build import build_worker
 from evaluators.workers.config import WorkerConfig
 
 WEIGHTS = Path("mlruns/models")  # where a run left the embedded model
+
+_ENDPOINT = {*ENDPOINT_FIELDS, "function", "api", "headers_env"}
 
 Section = TypeVar("Section", bound=Settings)
 
@@ -51,7 +53,7 @@ class Answer:
 
 def run(
     directive: Directive | str,
-    prompt: str | Sequence[Message],
+    prompt: str | Sequence[Message] = "",
     *,
     fields: Mapping[str, Any] | None = None,
     **overrides: Any,
@@ -59,35 +61,36 @@ def run(
     """Play a directive, or the promoted one of that name, with its stored strategy, k, selector, check and models.
 
     `fields` are the task's public fields. `check`, `worker` and `strategy` take code that cannot be found by its
-    stored name. `model` and `analyst` take a dict of settings to change, such as `base_url`.
+    stored name. `model` and `analyst` take a dict of settings to change, such as `base_url`, or your own
+    call of the model: a function of `(messages, **settings)` that returns the reply.
     """
     return wait_for(arun(directive, prompt, fields=fields, **overrides))
 
 
 async def arun(
     directive: Directive | str,
-    prompt: str | Sequence[Message],
+    prompt: str | Sequence[Message] = "",
     *,
     fields: Mapping[str, Any] | None = None,
     check: Any = None,
     worker: Any = None,
     strategy: Strategy | Play | str | None = None,
-    model: Mapping[str, Any] | None = None,
-    analyst: Mapping[str, Any] | None = None,
+    model: Mapping[str, Any] | Function | None = None,
+    analyst: Mapping[str, Any] | Function | None = None,
 ) -> Answer:
     """`run`, to be awaited."""
     directive = load(directive) if isinstance(directive, str) else directive
-    task, played = Task("", to_messages(prompt), dict(fields or {})), _strategy(directive, strategy)
+    task, played = Task("", to_messages(prompt), directive._fields(prompt, fields)), _strategy(directive, strategy)
     checking, working = _code(CheckConfig, directive, "check", check), _code(WorkerConfig, directive, "worker", worker)
     stored = {role: directive.settings.get(role, {}) for role in ("model", "analyst")}
-    own, configs = {**stored["model"], **(model or {})}, {}
+    own, configs = {**stored["model"], **_changes(model)}, {}
     if not working.is_agent:
         configs["worker"] = _model(directive, "model", own)
     if directive.texts.get("analyst") and "analyst" in played.shows:
         # An analyst that shared the worker's endpoint moves with it.
-        shared = all(stored["analyst"].get(key) == stored["model"].get(key) for key in ENDPOINT_FIELDS)
-        moved = {key: own[key] for key in ENDPOINT_FIELDS if shared and key in own}
-        configs["analyst"] = _model(directive, "analyst", {**(stored["analyst"] or own), **moved, **(analyst or {})})
+        shared = all(stored["analyst"].get(key) == stored["model"].get(key) for key in _ENDPOINT)
+        moved = {key: own[key] for key in _ENDPOINT if shared and key in own}
+        configs["analyst"] = _model(directive, "analyst", {**(stored["analyst"] or own), **moved, **_changes(analyst)})
     gateway = Gateway(Meter(), None, 1)
     async with AsyncExitStack() as closing:
         models = {}
@@ -98,6 +101,15 @@ async def arun(
         arm = Arm(directive, attempter, build_check(checking), models.get("analyst"))
         work = await played.play(Run(arm.running(settings={"model": own}), task, "production"))
     return Answer(work.shots[work.chosen], work.shots, total(work.usages()))
+
+
+def _changes(given: Mapping[str, Any] | Function | None) -> Mapping[str, Any]:
+    """A function takes the place of the stored endpoint. The model's name and its other settings stay."""
+    changes = {"function": given} if callable(given) else given or {}
+    if not changes.get("function"):
+        return changes
+    no_endpoint = {key: ModelConfig.model_fields[key].get_default(call_default_factory=True) for key in _ENDPOINT}
+    return {**no_endpoint, "provider": "function", **changes}
 
 
 def _strategy(directive: Directive, given: Strategy | Play | str | None) -> Strategy:

@@ -126,7 +126,7 @@ class Run:
     def text(self, key: str) -> str:
         """One of the directive's texts, filled from the task. Asking for it counts as showing it to a model."""
         text = self._use(key)
-        return fill(text, self.task.fields) if text and kind_of(key).is_written else text
+        return fill(text, self.task.fields) if text and kind_of(key).is_filled else text
 
     def work(self) -> Work:
         return Work(self.shots, self._chosen(), tuple(self._critiques), tuple(sorted(self._used)))
@@ -197,7 +197,8 @@ class Run:
         given, own = await self._arm.check(self.task, attempt) if self._arm.check else None, attempt.score
         if given is None or own is None:
             return given or own
-        return Score(min(given.value, own.value), paragraphs(own.feedback, given.feedback), given.usage + own.usage)
+        feedback, metrics = paragraphs(own.feedback, given.feedback), {**own.metrics, **given.metrics}
+        return Score(min(given.value, own.value), feedback, given.usage + own.usage, metrics)
 
     def _answer(self, attempt: Attempt) -> str | None:
         directive = self._arm.directive

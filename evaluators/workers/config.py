@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     BeforeValidator,
-    NonNegativeFloat,
     PlainSerializer,
     PositiveFloat,
     PositiveInt,
@@ -17,10 +16,14 @@ from pydantic import (
 
 from directives.digest import digest
 from directives.errors import InputError
+from evaluators.blocking import wait_for
 from evaluators.models.programs import Command, command_name
+from evaluators.models.usage import Price
 from evaluators.scoring.functions import Function, describe, load_function, load_object
 from evaluators.settings import Settings
+from evaluators.tasks.task import Task
 from evaluators.workers.agents.command import CommandAgent
+from evaluators.workers.agents.pydantic_agent import PydanticAgent, is_pydantic_agent
 from evaluators.workers.coding.agent import DIALECTS, CodingAgent, Stream
 from evaluators.workers.environments.environment import HOOKS, Environment, FunctionEnvironment
 from evaluators.workers.references import code_digest, short_name, stored_reference
@@ -63,7 +66,7 @@ class WorkerConfig(Settings):
     folder: Annotated[str, BeforeValidator(_path_as_text)] = ""  # a coding agent's attempt works in a copy of it
     max_turns: PositiveInt = 12  # of the model, in one attempt
     timeout: PositiveFloat = 600.0  # seconds for one hook, one tool call, or one attempt of an agent
-    price: tuple[NonNegativeFloat, NonNegativeFloat] | None = None  # of the tokens that an agent reports
+    price: Price | None = None  # of the tokens that an agent reports
     attempt_tokens: PositiveInt = 8000  # held back from a budget while an agent's attempt is under way
     keeps_best: bool = True  # false if an agent's attempt overwrites what the one before it did
     version: str = ""  # change it when behaviour changes in a way that the named code does not show
@@ -77,7 +80,7 @@ class WorkerConfig(Settings):
             given = {"stream" if given in DIALECTS else "kind": given}
         if not isinstance(given, Mapping):
             is_agent = callable(given) and not inspect.isclass(given) and not hasattr(given, "open")
-            given = {"function" if is_agent else "environment": given}
+            given = {"function" if is_agent or is_pydantic_agent(given) else "environment": given}
         if stream := given.get("stream"):
             program = DIALECTS[stream].program if stream in list(DIALECTS) else str(stream)
             given = {"command": (program,), "attempt_tokens": CODING_ATTEMPT_TOKENS, **given}
@@ -112,7 +115,27 @@ class WorkerConfig(Settings):
         """Of the agent or environment, for a person to read."""
         if self.command:
             return command_name(self.command)
+        if is_pydantic_agent(self.function):
+            return PydanticAgent(self.function).name
         return short_name(self.function or self.environment or "")
+
+    @property
+    def pydantic_agent(self) -> PydanticAgent | None:
+        found = _found(self.function, "worker.function")
+        return PydanticAgent(found) if is_pydantic_agent(found) else None
+
+    @property
+    def takes_prompts(self) -> bool:
+        """Whether it is code of the user's, which can read a text by any name."""
+        return self.is_agent and not self.stream and not self.pydantic_agent
+
+    def tool_descriptions(self) -> dict[str, str] | None:
+        """By the tool's name. None where only an attempt would tell which tools there are."""
+        if agent := self.pydantic_agent:
+            return agent.tool_descriptions()
+        if isinstance(environment := self._find_environment(), FunctionEnvironment):
+            return {tool["name"]: tool["description"] for tool in wait_for(environment.tools(Task("", ())))}
+        return None if environment or self.takes_prompts else {}
 
     def identity(self) -> str:
         """Changes when the worker would behave otherwise. It raises InputError if its code cannot be used."""
@@ -122,6 +145,8 @@ class WorkerConfig(Settings):
         if self.is_agent:
             self.load_agent()
         sources = [self._program().digest] if self.command else list(map(code_digest, code))
+        if agent := self.pydantic_agent:
+            sources.append(agent.digest)
         if isinstance(environment, Research):
             sources.append(environment.digest)
         settings = self.model_dump(include={"max_turns", "price", "keeps_best", "version"}, exclude_defaults=True)
@@ -131,6 +156,8 @@ class WorkerConfig(Settings):
         """A function of (task, texts), and of `temperature` if it has a parameter of that name."""
         if self.command:
             return self._program().run
+        if own := self.pydantic_agent:
+            return own.run
         agent: Function = _found(self.function, "worker.function")
         given = {"temperature": 0} if callable(agent) and takes_temperature(agent) else {}
         load_function(partial(agent, **given) if given else agent, "worker.function", "task", "texts")

@@ -1,8 +1,8 @@
 """What the harness asks of anything that attempts a task."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from directives.compose import Message, compose_opening, paragraphs
 from directives.surfaces import kind_of
@@ -33,6 +33,11 @@ class Brief:
 
     def opening(self, task: Task) -> list[Message]:
         return compose_opening(self.texts, task.messages, task.fields, self.lens, self.variant)
+
+    def described(self, tools: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+        """The tools' schemas, each with the directive's description if it has one."""
+        own = [self.texts.get(f"tools/{tool['name']}") for tool in tools]
+        return [{**tool, "description": text} if text else tool for tool, text in zip(tools, own, strict=True)]
 
     def follow_up(self) -> list[Message]:
         """The earlier attempt's own turns and the steer. Attempts before that one are left out: they only add cost."""

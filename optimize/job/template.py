@@ -1,21 +1,23 @@
 """The directive that every candidate is but for its texts: strategy, k, selector and settings."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from directives.directive import Directive, Selector
 from directives.errors import InputError
-from directives.surfaces import SURFACES, placed
+from directives.surfaces import SURFACES, kind_of, placed
 from evaluators.strategies.builtin import find_strategy
 from evaluators.strategies.strategy import Strategy
 from evaluators.workers.references import stored_reference
 from optimize.job.config import Config
 from optimize.job.roles import NoModel
 
+NO_TEXTS: Mapping[str, str] = {}
 DEFAULT_K = {"sample": 1, "diverse": 4}
 
 
-def make_template(config: Config) -> Directive:
-    strategy = _strategy(config)
+def make_template(config: Config, base: Mapping[str, str] = NO_TEXTS) -> Directive:
+    strategy = _strategy(config, base)
     k = config.k or DEFAULT_K.get(strategy, 3)
     config.worker.identity()  # finds a fault in its code now
     if config.worker.uses_tools and config.model.provider == "local":
@@ -55,11 +57,19 @@ def _settings(config: Config) -> dict[str, Any]:
     }
 
 
-def _strategy(config: Config) -> str:
-    implied = list(dict.fromkeys(filter(None, (SURFACES[one].strategy for one in config.surface))))
+def _strategy(config: Config, base: Mapping[str, str]) -> str:
+    # A pipeline may well call one of its own steps `refine`.
+    steps = [key for key in placed("retry") if key in base and config.worker.is_agent]
+    implied = list(dict.fromkeys(filter(None, (kind_of(one).strategy for one in config.surface if one not in steps))))
     name = config.strategy or ("diverse_then_refine" if len(implied) > 1 else next(iter(implied), "sample"))
     strategy = find_strategy(name, reread=True)
-    if idle := [one for one in (*config.surface, *config.texts) if one not in surfaces_shown(config, strategy)]:
+    if taken := [key for key in steps if key in strategy.shows]:
+        raise InputError(
+            f'base: strategy={name} has a text of its own called "{taken[0]}", so the agent would not get this one. '
+            "Give it another name, or use strategy=sample."
+        )
+    named = [one for one in (*config.surface, *config.texts) if not kind_of(one).is_part]
+    if idle := [one for one in named if one not in surfaces_shown(config, strategy)]:
         remedy = f"Use strategy={SURFACES[idle[0]].strategy}"
         raise InputError(f"strategy: strategy={name} never shows the {idle[0]} text to a model. {remedy}.")
     return name

@@ -1,5 +1,6 @@
-"""The texts that a config names: base, seeds, unevolved texts, the incumbent's and those to gate."""
+"""Reading a text from wherever a config says that it is: a file, a folder, the store, the registry or the library."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
@@ -7,31 +8,43 @@ from pathlib import Path
 from typing import Any
 
 from directives.compose import paragraphs
-from directives.directive import Directive
+from directives.directive import Directive, check_text_key
 from directives.errors import InputError, did_you_mean
 from directives.examples import read_examples, write_examples
-from directives.files import LIBRARY, read_document, read_texts, starters
+from directives.files import LIBRARY, read_document, read_texts, starters, text_files
 from directives.loading import load
 from directives.names import is_name
+from directives.registry import ALIAS, REGISTRY_SCHEME, read_prompt
 from directives.store import Store
-from directives.surfaces import SURFACES, in_order, kind_of, members, surface_of
-from optimize.job.config import Config, Inline, TextsSource
+from directives.surfaces import SURFACES, in_order, kind_of, members, parts, surface_of
+from optimize.job.config import Config, Inline, TextSource, TextsSource
 from optimize.search.config import Seed
 from optimize.state.journal import first_config
 
 _FIXED = re.compile(r"<fixed>\n?(.*?)\n?</fixed>", re.DOTALL)
+_REFERENCE = re.compile(r"(promoted:|starter:|prompts:/)\S+|\S+\.(md|txt)|[\w.~:@-]*([/\\][\w.~@=-]*)+")
+_VERDICT_FILE = "VERDICT.txt"  # in out/best
 
 
 class TextReader:
-    """It takes the marks off each `<fixed>passage</fixed>` that it reads, and collects the passages in `fixed`."""
+    """It takes the marks off each `<fixed>passage</fixed>` that it reads, and collects the passages in `fixed`.
+
+    `base` holds the base's texts once they are read. A folder may give a pipeline only the parts that those name.
+    """
 
     def __init__(self) -> None:
         self.fixed: list[str] = []
+        self.base: dict[str, str] = {}
 
-    def read(self, source: TextsSource, surfaces: Sequence[str], setting: str) -> dict[str, str]:
-        """A plain file belongs to the one surface in `surfaces`; a folder may hold several."""
+    def read(
+        self, source: TextsSource, surfaces: Sequence[str], setting: str, *, any_name: bool = False
+    ) -> dict[str, str]:
+        """A plain file belongs to the one surface in `surfaces`; a folder may hold several.
+
+        With `any_name`, every file in a folder is a text, whatever its name.
+        """
         try:
-            texts = self._read(source, surfaces)
+            texts = self._read(source, surfaces, any_name or bool(parts(self.base)))
             return {
                 key: self._unmarked(text) if kind_of(key).is_written else _tidied(text) for key, text in texts.items()
             }
@@ -43,9 +56,10 @@ class TextReader:
     ) -> list[Seed]:
         """`standing` holds the base and the unevolved texts. With `sources` of None, the starter library seeds."""
         surfaces = template.surfaces
-        options = {surface: _starter_seeds(surface, template, standing) for surface in surfaces}
+        fresh = [one for one in surfaces if one == "system" or not members(self.base, one)]
+        options = {surface: _starter_seeds(surface, template, standing) for surface in fresh}
         # Where the user's prompt alone is a way to fill a surface, it is the first seed.
-        needed = [surface for surface in surfaces if not SURFACES[surface].is_standing]
+        needed = [surface for surface in fresh if not kind_of(surface).is_standing]
         plain = {key: text for one in needed for seed in options[one][:1] for key, text in seed.texts.items()}
         found = [Seed("base", {})] if len(needed) < len(surfaces) else []
         if sources is None:
@@ -63,24 +77,39 @@ class TextReader:
             )
         return [Seed(seed.source, overlay({**standing, **plain}, seed.texts)) for seed in found]
 
-    def _read(self, source: TextsSource, surfaces: Sequence[str]) -> dict[str, str]:
+    def _read(self, source: TextsSource, surfaces: Sequence[str], any_name: bool) -> dict[str, str]:
         if isinstance(source, dict):
-            return {
-                key: text for one, own in source.items() for key, text in members(self._read(own, [one]), one).items()
-            }
-        if directive := promoted(source):
-            self.fixed += directive.settings.get("fixed", ())
-            return dict(directive.texts)
-        if isinstance(source, str):
-            path = _starter_path(source) if source.startswith("starter:") else Path(source).expanduser()
-            if laid_out := _read_layout(path):
+            return {key: text for one, own in source.items() for key, text in self._read_one(own, one).items()}
+        found = _stored(source) or source
+        if isinstance(found, Directive):
+            self.fixed += found.settings.get("fixed", ())
+            return dict(found.texts)
+        if isinstance(found, dict):
+            return found
+        if isinstance(found, str):
+            path = _starter_path(found) if found.startswith("starter:") else Path(found).expanduser()
+            is_a_set = len(surfaces) == 1 and kind_of(surfaces[0]).is_set
+            if laid_out := _read_layout(path, any_name and not (is_a_set and not _read_layout(path, False))):
                 return laid_out
         if len(surfaces) > 1:
-            files = ", ".join(f"{one}/" if SURFACES[one].is_set else f"{one}.md" for one in surfaces)
+            files = ", ".join(f"{one}/" if kind_of(one).is_set else f"{one}.md" for one in surfaces)
             raise InputError(f"one text cannot serve several surfaces. Name a folder that holds any of: {files}.")
-        if isinstance(source, Inline):
-            return {f"{surfaces[0]}/given" if SURFACES[surfaces[0]].is_set else surfaces[0]: source.text}
+        if isinstance(found, Inline):
+            return {f"{surfaces[0]}/given" if kind_of(surfaces[0]).is_set else surfaces[0]: found.text}
         return read_texts(path, surfaces[0])
+
+    def _read_one(self, source: TextSource, surface: str) -> dict[str, str]:
+        if not kind_of(surface).is_set:
+            check_text_key(surface)
+        texts = self._read(source, [surface], kind_of(surface).is_part)
+        if own := members(texts, surface):
+            return own
+        written = [text for text in texts.values() if text]
+        if kind_of(surface).is_part and len(written) == 1:  # such as a chat prompt of one message
+            return {surface: written[0]}
+        if kind_of(surface).is_part or surface == "template":
+            raise InputError(f'{source} holds {", ".join(texts)}, and "{surface}" takes one text. Name just one.')
+        return {}
 
     def _unmarked(self, text: str) -> str:
         self.fixed += [passage.strip() for passage in _FIXED.findall(text) if passage.strip() not in self.fixed]
@@ -90,14 +119,35 @@ class TextReader:
         return text
 
 
+def source_of(given: Any) -> Any:
+    """From Python a string is the text itself, unless it reads as the name of one. `{"text": ...}` is always a text."""
+    if isinstance(given, str):
+        # A path with a typo must be refused, and not become the prompt.
+        is_named = _REFERENCE.fullmatch(given) or os.path.exists(os.path.expanduser(given))  # noqa: PTH110, PTH111
+        return given if is_named else Inline(text=given)
+    if isinstance(given, Mapping):
+        return given if list(given) == ["text"] else {key: source_of(value) for key, value in given.items()}
+    return [source_of(value) for value in given] if isinstance(given, list | tuple) else given
+
+
 def promoted(source: TextsSource | None) -> Directive | None:
-    """The directive that `promoted:<name>` or `promoted:<name>@<version>` names."""
-    match = re.fullmatch(r"promoted:(.*?)(?:@v?(\d+))?", source) if isinstance(source, str) else None
+    """The directive that `promoted:<name>`, `promoted:<name>@<version>` or a URI in the registry names."""
+    return found if isinstance(found := _stored(source), Directive) else None
+
+
+def _stored(source: TextsSource | None) -> Directive | dict[str, str] | Inline | None:
+    """A chat prompt comes as texts by surface."""
+    if not isinstance(source, str):
+        return None
+    if source.startswith(REGISTRY_SCHEME):
+        content = read_prompt(source).content
+        return Inline(text=content) if isinstance(content, str) else content
+    match = re.fullmatch(r"promoted:(.*?)(?:@v?(\d+))?", source)
     return load(match[1], int(match[2]) if match[2] else None) if match else None
 
 
 def pin_promoted(config: Config) -> Config:
-    """Give each `promoted:<name>` its version. A run keeps those that it began with, though it promoted another."""
+    """Give each stored text its version. A run keeps those that it began with, though it promoted another."""
     before = first_config(config.out) if config.out else {}
 
     def pinned(source: Any, earlier: Any) -> Any:
@@ -105,6 +155,10 @@ def pin_promoted(config: Config) -> Config:
             return tuple(map(pinned, source, chain(earlier if isinstance(earlier, list) else (), repeat(None))))
         if isinstance(source, dict):
             return {key: pinned(one, isinstance(earlier, dict) and earlier.get(key)) for key, one in source.items()}
+        if isinstance(source, str) and source.startswith(REGISTRY_SCHEME):
+            name, _, alias = source.partition("@")
+            moves_with_a_run = alias in ("", ALIAS, "latest")
+            return earlier if moves_with_a_run and str(earlier).startswith(f"{name}/") else read_prompt(source).uri
         if not isinstance(source, str) or not source.startswith("promoted:") or "@" in source:
             return source
         if isinstance(earlier, str) and earlier.startswith(f"{source}@"):
@@ -113,8 +167,9 @@ def pin_promoted(config: Config) -> Config:
         version = Store().current(name) if is_name(name) else None
         return f"{source}@{version}" if version else source  # an unknown name is reported where it is read
 
-    settings = ("base", "seeds", "texts", "current", "directive")
-    return config.model_copy(update={key: pinned(getattr(config, key), before.get(key)) for key in settings})
+    settings = ("base", "seeds", "texts", "current", "directive", "template")
+    given = [key for key in settings if getattr(config, key, None)]
+    return config.model_copy(update={key: pinned(getattr(config, key), before.get(key)) for key in given})
 
 
 def starter_texts(surface: str, k: int, strategy: str = "") -> dict[str, str]:
@@ -156,7 +211,22 @@ def _starter_path(source: str) -> Path:
     return known[source]
 
 
-def _read_layout(folder: Path) -> dict[str, str]:
+def _read_layout(folder: Path, any_name: bool) -> dict[str, str]:
     """A folder laid out like `out/best`, or a promoted version."""
-    paths = {surface: folder / (surface if kind.is_set else f"{surface}.md") for surface, kind in SURFACES.items()}
-    return {key: text for one, path in paths.items() if path.exists() for key, text in read_texts(path, one).items()}
+    if not folder.is_dir():
+        return {}
+    paths = {one: folder / (one if kind.is_set else f"{one}.md") for one, kind in SURFACES.items() if not kind.is_part}
+    paths = {surface: path for surface, path in paths.items() if path.exists()}
+    files = text_files(folder) if any_name else []
+    files += text_files(folder / "tools") if (folder / "tools").is_dir() else []
+    for file in files:
+        if file.name == _VERDICT_FILE or file.parent not in (folder, folder / "tools"):
+            continue
+        key = file.relative_to(folder).with_suffix("").as_posix()
+        try:
+            check_text_key(key)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from error
+        if paths.setdefault(key, file) != file:
+            raise InputError(f'{paths[key]} and {file} are both the text "{key}". Remove one.')
+    return {key: text for one, path in paths.items() for key, text in read_texts(path, one).items()}

@@ -43,14 +43,15 @@ class Allowance:
     @property
     def pool_depth(self) -> int:
         """The held-out controls may not crowd out the search. The gate's have no such limit."""
+        if self._problem.thrift:  # its finalist meets what is in use, and no retries
+            return self._drawn
         affordable = POOL_SHARE * self._whole / len(self._problem.heldout) / max(1, self.blind.calls)
         # With no check, a vote of two goes to the first attempt, so a second draw alone would tell nothing.
         useful = self._checked or affordable >= FEWEST_VOTERS
         return min(self._problem.max_attempts, max(self._drawn, int(affordable) * useful))
 
     def rivals(self, ranking: Iterable[Candidate]) -> list[Candidate]:
-        """All but the user's own prompt, which is the controls' arm and so can be no finalist."""
-        return [one for one in ranking if one.arm.id != self._problem.base.id]
+        return list(filter(self._problem.may_win, ranking))
 
     def leaders(self, ranking: Sequence[Candidate]) -> list[Candidate]:
         """Those who finish the held-out set: the first, and as many more as the last round's share covers."""

@@ -5,14 +5,17 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from directives.surfaces import kind_of, wording
+from directives.surfaces import kind_of, parts, wording
 from evaluators.models.backend import OutageError
+from evaluators.strategies.arm import Arm
+from optimize.search.blame import Blame
 from optimize.search.config import Problem
+from optimize.search.economies import FEWEST_CHARS, choose_economy
 from optimize.search.edits import Edit, apply_edit, choose_edit
 from optimize.search.examples.picker import NO_EXAMPLES, Picker
 from optimize.search.guards import Guards
 from optimize.search.population import Candidate
-from optimize.search.proposer import Assignment, Change, OwnProposer, Proposer, RefusalError
+from optimize.search.proposer import Assignment, Change, MisdirectedError, OwnProposer, Proposer, RefusalError
 from optimize.search.reflection.reflector import Reflector
 from optimize.search.screen import is_screened, screen
 from optimize.search.training import Training
@@ -27,7 +30,7 @@ PARENT_TRIES = 2
 BATCHES_FOR_EXAMPLES = 3
 CHANGES_RECALLED = 5
 NO_FAILURES = "no failures"
-REPAIRABLE = ("cut off", "malformed", "too long", "placeholder", "fixed", "copied")
+REPAIRABLE = ("cut off", "malformed", "too long", "placeholder", "format", "fixed", "copied")
 
 
 class Breeder:
@@ -37,7 +40,8 @@ class Breeder:
         record = problem.journal.record
         self._problem, self._workload, self._journal = problem, workload, problem.journal
         self._rng = random.Random(f"{problem.seed}/{len(record.rollouts)}")
-        self.training = Training(problem.train, workload, self._rng)
+        self._blame = Blame()
+        self.training = Training(problem.train, workload, self._rng, self._blame)
         longest = max((len(text) for seed in problem.seeds for text in wording(seed.texts)), default=0)
         max_chars = problem.config.max_chars or max(DEFAULT_MAX_CHARS, round(GROWTH_ALLOWED * longest))
         self._guards = Guards(max_chars, problem.fixed, problem.train, problem.template.directive.labels)
@@ -50,16 +54,22 @@ class Breeder:
         self._arms = {proposal.arm for proposal in [*record.candidates.values(), *record.pending.values()]}
         self._next_number = next_number(record)
 
-    def admit(self, texts: Mapping[str, str], origin: Origin, parents: Sequence[Candidate]) -> Candidate | None:
+    def admit(
+        self, texts: Mapping[str, str], origin: Origin, parents: Sequence[Candidate], k: int | None = None
+    ) -> Candidate | None:
         """Texts that needed no proposer, unless they are known."""
-        if self._is_known(texts):
+        if (arm := parents[0].arm.running(texts=texts, k=k or parents[0].arm.directive.k)).id in self._arms:
             return None
-        candidate = self._record(self._new_id(), texts, origin, parents, ())
+        candidate = self._record(self._new_id(), arm, origin, parents, ())
         self._journal.emit(Admitted(candidate.id))
         return candidate
 
     async def breed(self, parent: Candidate, level: float, among: Sequence[str] = ()) -> Candidate | Refused:
-        edit = choose_edit(parent, self._rng, self._guards.fixed, among)
+        edit = self._choose(parent, among)
+        if edit.k:
+            if child := self.admit(parent.texts, edit.origin, [parent], edit.k):
+                return child
+            edit = choose_edit(parent, self._rng, self._guards.fixed, among, self._blame)
         if edit.origin == "drop" and kind_of(edit.key).is_set:
             if child := self.admit(apply_edit(edit, parent.texts, ""), "drop", [parent]):
                 return child
@@ -76,16 +86,34 @@ class Breeder:
             self._journal.emit(refused)
             return refused
         shown = tuple(case.example.task.id for case in assignment.cases)
-        return await self.screen(self._record(assignment.id, texts, edit.origin, [parent], shown), level)
+        return await self.screen(
+            self._record(assignment.id, parent.arm.running(texts=texts), edit.origin, [parent], shown), level
+        )
 
     async def screen(self, child: Candidate, level: float) -> Candidate:
         await screen(child, level, self.training.run)
+        self._blame.learn(child)
         self._journal.emit(Admitted(child.id))
         return child
 
+    def _choose(self, parent: Candidate, among: Sequence[str]) -> Edit:
+        """What keeps the parent from being a finalist is mended first."""
+        problem, fixed = self._problem, self._guards.fixed
+        if overlong := problem.overlong(parent):
+            return Edit("shorten", self._rng.choice(overlong), self._guards.max_chars)
+        if problem.thrift and not among and (economy := choose_economy(parent, problem.thrift, self._rng, fixed)):
+            return economy
+        edit = choose_edit(parent, self._rng, fixed, among, self._blame)
+        if not problem.thrift or not parent.cost.tokens:
+            return edit
+        room = len(parent.texts.get(edit.key, "")) + max(0, round(problem.thrift.spare_chars(parent)))
+        return replace(edit, limit=max(FEWEST_CHARS, room))
+
     async def _assign(self, parent: Candidate, level: float, edit: Edit) -> Assignment:
         config, cases = self._problem.config, []
-        if kind_of(edit.key).is_written:
+        if edit.origin == "shorten":
+            await self.training.widen(parent, level, config.batch)
+        elif kind_of(edit.key).is_written:
             await self.training.widen(parent, level, config.batch)
             cases = await self.training.cases(parent, level, edit, config.failures)
         elif not self._problem.grading.keys_answer and edit.origin == "add":  # for more replies that pass
@@ -96,19 +124,25 @@ class Breeder:
         else:
             await self.training.widen(parent, level, config.batch)  # to see whether the worker reasons
         tried, history = self.training.tried(parent), _history(parent, edit.key)
+        others = parts(parent.arm.directive.evolved) if kind_of(edit.key).is_part and cases else {}
         return Assignment(
-            self._new_id(), edit.origin, edit.key, parent.texts, self._problem.train, tried, cases, history
+            *(self._new_id(), edit.origin, edit.key, parent.texts, self._problem.train, tried, cases, history),
+            limit=edit.limit,
+            suspects=[key for key in others if key != edit.key],
+            k=parent.arm.directive.k,
         )
 
     async def _written(self, parent: Candidate, edit: Edit, assignment: Assignment) -> dict[str, str]:
         """The parent tries the shown tasks again while the proposer writes."""
         if not kind_of(edit.key).is_written:
-            return await self._guarded(self._picker, edit, assignment)
-        if not assignment.cases:
+            return await self._guarded(self._picker, parent, edit, assignment)
+        if not assignment.cases and edit.origin != "shorten":
             wanted = "success" if edit.origin == "distil" else "failure that this text had a part in"
             raise RefusalError(NO_FAILURES, f"the train tasks tried showed no {wanted}")
         assert self._writer
-        asking = self._workload.count_until_done(asyncio.create_task(self._guarded(self._writer, edit, assignment)))
+        asking = self._workload.count_until_done(
+            asyncio.create_task(self._guarded(self._writer, parent, edit, assignment))
+        )
         tasks = [case.example.task.id for case in assignment.cases if is_screened(edit.origin)]
         try:
             await self.training.run(parent, [one for one in tasks if self.training.tries(parent, one) < PARENT_TRIES])
@@ -117,34 +151,44 @@ class Breeder:
             raise
         finally:
             await asyncio.gather(asking, return_exceptions=True)  # it is paid for, whatever became of the parent
-        return self._new(asking.result(), edit)
+        return self._new(parent, asking.result(), edit)
 
-    async def _guarded(self, proposer: Proposer, edit: Edit, assignment: Assignment) -> dict[str, str]:
+    async def _guarded(
+        self, proposer: Proposer, parent: Candidate, edit: Edit, assignment: Assignment
+    ) -> dict[str, str]:
         """A text with a fault that can be mended gets one more try."""
         try:
             text = await proposer.propose(assignment)
             self._guards.check(text, assignment.text, [case.example for case in assignment.cases], edit.key)
-            return self._new(apply_edit(edit, assignment.texts, text), edit)
+            if edit.origin == "shorten" and len(text) >= max(FEWEST_CHARS, len(assignment.text)):
+                raise RefusalError("too long", f"at {len(text):,} characters it is no shorter than before", text)
+            return self._new(parent, apply_edit(edit, assignment.texts, text), edit)
+        except MisdirectedError as fault:
+            key = fault.key
+            self._blame.accuse((case.example.task.id for case in assignment.cases), key, parent.texts[key])
+            limit = assignment.limit and max(
+                FEWEST_CHARS, assignment.limit - len(assignment.text) + len(parent.texts[key])
+            )
+            moved = replace(assignment, key=key, history=_history(parent, key), refusal=None, limit=limit, suspects=())
+            return await self._guarded(proposer, parent, replace(edit, key=key), moved)
         except OutageError as outage:
             raise RefusalError("outage", str(outage)) from outage
         except RefusalError as refusal:
             if assignment.refusal or refusal.kind not in REPAIRABLE:
                 raise
-            return await self._guarded(proposer, edit, replace(assignment, refusal=refusal))
+            return await self._guarded(proposer, parent, edit, replace(assignment, refusal=refusal))
 
-    def _new(self, texts: dict[str, str], edit: Edit) -> dict[str, str]:
-        if self._is_known(texts):
+    def _new(self, parent: Candidate, texts: dict[str, str], edit: Edit) -> dict[str, str]:
+        if parent.arm.running(texts=texts).id in self._arms:
             raise RefusalError("duplicate", "an earlier proposal had the same text", texts.get(edit.key, ""))
         return texts
 
-    def _is_known(self, texts: Mapping[str, str]) -> bool:
-        return self._problem.template.running(texts=texts).id in self._arms
-
     def _record(
-        self, name: str, texts: Mapping[str, str], origin: Origin, parents: Sequence[Candidate], shown: tuple[str, ...]
+        self, name: str, arm: Arm, origin: Origin, parents: Sequence[Candidate], shown: tuple[str, ...]
     ) -> Candidate:
-        arm = self._problem.template.running(texts=texts)
-        proposal = Proposed(name, tuple(parent.id for parent in parents), texts, origin, arm.id, shown)
+        proposal = Proposed(name, tuple(parent.id for parent in parents), arm.directive.texts, origin, arm.id, shown)
+        if arm.directive.k != self._problem.template.directive.k:
+            proposal = replace(proposal, k=arm.directive.k)
         self._arms.add(arm.id)
         self._journal.emit(proposal)
         return Candidate(proposal, arm, tuple(parents))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import Field, PositiveInt, field_validator
 
+from directives.surfaces import kind_of
 from evaluators.measure.engine import Engine
 from evaluators.measure.judging.judges import Grading
 from evaluators.models.accounts import Amount
@@ -15,7 +16,9 @@ from evaluators.settings import Settings
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
 from evaluators.workers.config import Code
+from optimize.search.population import Candidate
 from optimize.search.reflection.template import check_template
+from optimize.search.thrift import Thrift
 from optimize.state.journal import Journal
 
 PURPOSE = "search"
@@ -57,6 +60,7 @@ class Problem:
     """It holds no test task. Candidates are `template` with other texts; the controls run `base`.
 
     `gate_cost` gives the budget to keep back, from the cost of a finalist's rollout and of a blind attempt.
+    With `thrift`, the search is for a cheaper directive and not a better one.
     """
 
     config: SearchConfig
@@ -75,8 +79,22 @@ class Problem:
     concurrency: int
     seed: int
     grading: Grading
+    thrift: Thrift | None = None
 
     @property
     def enough_to_lead(self) -> int:
         """The held-out tasks that a candidate needs to be called the leader, and a child to be bred from."""
         return min(len(self.heldout), ENOUGH_TO_LEAD)
+
+    def overlong(self, candidate: Candidate) -> list[str]:
+        """The evolving texts over `search.max_chars`, which only a seed can bring in."""
+        limit, evolved = self.config.max_chars, candidate.arm.directive.evolved
+        return [key for key, text in evolved.items() if limit and len(text) > limit and kind_of(key).is_written]
+
+    def is_fit(self, candidate: Candidate) -> bool:
+        """Whether it is as short and as cheap as was asked."""
+        return not self.overlong(candidate) and (not self.thrift or self.thrift.saves_enough(candidate))
+
+    def may_win(self, candidate: Candidate) -> bool:
+        """The arm that a finalist must beat is left out, since its lead could only be noise."""
+        return self.is_fit(candidate) and candidate.arm.id != (self.thrift.in_use if self.thrift else self.base).id

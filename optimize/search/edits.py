@@ -10,7 +10,8 @@ from typing import cast
 from directives.errors import InputError
 from directives.files import Document, parse
 from directives.names import to_name
-from directives.surfaces import SURFACES, in_order, kind_of, members
+from directives.surfaces import in_order, kind_of, members
+from optimize.search.blame import Blame
 from optimize.search.population import Candidate
 from optimize.search.proposer import RefusalError
 from optimize.state.events import Origin
@@ -21,21 +22,35 @@ EXAMPLES_FIRST = 0.9
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """`key` names the text to change; for a new skill it is `skills` until the reflector has named it."""
+    """`key` names the text to change; for a new skill it is `skills` until the reflector has named it.
+
+    `limit` is the length to aim for, in characters, and `k` the child's if it is not its parent's.
+    """
 
     origin: Origin
     key: str
+    limit: int | None = None
+    k: int | None = None
 
 
-def choose_edit(parent: Candidate, rng: random.Random, fixed: Sequence[str] = (), among: Sequence[str] = ()) -> Edit:
+def choose_edit(
+    parent: Candidate,
+    rng: random.Random,
+    fixed: Sequence[str] = (),
+    among: Sequence[str] = (),
+    blame: Blame | None = None,
+) -> Edit:
     """A skill that holds one of the `fixed` passages is never dropped."""
     surfaces = among or parent.arm.directive.surfaces
     # Examples need no reflector and often gain most, so they come first, and the wording is then fitted to them.
-    lacking = [one for one in surfaces if not SURFACES[one].is_written and not parent.texts.get(one)]
+    lacking = [one for one in surfaces if not kind_of(one).is_written and not parent.texts.get(one)]
     if lacking and rng.random() < EXAMPLES_FIRST:
         return Edit("add", lacking[0])
-    surface = rng.choice(surfaces)
-    kind = SURFACES[surface]
+    if blame and any(kind_of(one).is_part for one in surfaces):
+        (surface,) = rng.choices(surfaces, blame.weights(parent, surfaces, rng))
+    else:
+        surface = rng.choice(surfaces)
+    kind = kind_of(surface)
     if kind.place == "lens":
         return Edit("rewrite", _weak_lens(parent, rng))
     if not kind.is_set:
@@ -65,8 +80,10 @@ def apply_edit(edit: Edit, texts: Mapping[str, str], text: str) -> dict[str, str
         raise RefusalError("empty", "the skill has no advice", text)
     surface, _, name = edit.key.partition("/")
     name = name or _free_name(to_name(skill.name or "skill").lower(), texts)
-    description = skill.description or parse(texts.get(edit.key, "")).description
-    return in_order({**texts, f"{surface}/{name}": Document(name, description, skill.body).with_front_matter()})
+    # Further keys are the user's: a reflector may not grant a skill tools, or change its licence.
+    before = parse(texts.get(edit.key, ""))
+    written = Document(name, skill.description or before.description, skill.body, before.further)
+    return in_order({**texts, f"{surface}/{name}": written.with_front_matter()})
 
 
 def merged(first: Candidate, second: Candidate) -> dict[str, str] | None:

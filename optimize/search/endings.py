@@ -40,7 +40,8 @@ class Progress:
 
     def follow(self, ranking: Mapping[Candidate, float]) -> None:
         tasks = len(self._problem.heldout)
-        if leader := next((one for one in ranking if len(one.heldout) >= self._problem.enough_to_lead), None):
+        fit = filter(self._problem.is_fit, ranking)
+        if leader := next((one for one in fit if len(one.heldout) >= self._problem.enough_to_lead), None):
             if ranking[leader] >= self._best_estimate + LEAST_GAIN:
                 self._best_estimate, self._asked_at_gain = ranking[leader], self._asked
                 self.announce(leader)

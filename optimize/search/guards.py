@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from string import Formatter
 
 from directives.compose import placeholders
 from directives.surfaces import kind_of
@@ -15,6 +16,7 @@ COPIED_WORDS, SHORTEST_PROMPT = 12, 4
 SHORTEST_SECRET = 4
 # An answer or a phrase that more train tasks share is a class or a template, and fair to mention.
 MOST_OWNERS = 2
+_SLOT = re.compile(r"(?<![{$])\{[^\W\d][\w.]*\}(?!\})|\$\{[^\W\d]\w*\}|\$[a-z_]\w*")
 
 
 class Guards:
@@ -36,6 +38,10 @@ class Guards:
     def _faults(self, text: str, parent: str, shown: Sequence[Example]) -> Iterator[tuple[str, str]]:
         for name in sorted(placeholders(text) ^ placeholders(parent)):
             yield "placeholder", f"it {'invents' if name in placeholders(text) else 'loses'} {{{{{name}}}}}"
+        for slot in sorted(slots(parent) - slots(text)):
+            yield "format", f"it loses {slot}, which the pipeline fills"
+        if (fields := _format_fields(parent)) and _format_fields(text) != fields:
+            yield "format", "the pipeline fills it by str.format, so invent no {name}, and double every other brace"
         if len(text) > self.max_chars:
             yield "too long", f"{len(text):,} characters is over search.max_chars={self.max_chars}"
         for passage in self.fixed:
@@ -65,6 +71,20 @@ class Guards:
 
 def alike(first: str, second: str) -> bool:
     return first.split() == second.split()
+
+
+def slots(text: str) -> set[str]:
+    """What a pipeline may fill by itself: `{name}`, `${name}` or `$name`."""
+    return set(_SLOT.findall(text))
+
+
+def _format_fields(text: str) -> set[str] | None:
+    """None if `str.format` could not fill it by name."""
+    try:
+        fields = {name for _, name, _, _ in Formatter().parse(text) if name is not None}
+    except ValueError:
+        return None
+    return fields if all(re.fullmatch(r"[^\W\d][\w.\[\]]*", name) for name in fields) else None
 
 
 def _spans(text: str, size: int) -> Iterator[str]:

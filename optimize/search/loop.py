@@ -66,6 +66,9 @@ async def _first_controls(problem: Problem) -> Controls:
     await controls.deepen(1)
     if not any(map(controls.pool.holds, controls.pool.draws)):
         raise BeatblindError("Outages took every held-out task. Run the same command again when the endpoint is well.")
+    if thrift := problem.thrift:
+        thrift.take((await problem.engine.evaluate([thrift.in_use], problem.heldout, PURPOSE))[0])
+        return controls
     voters = 1 if directive.selector == "check" else directive.k
     await controls.deepen(min(problem.max_attempts, max(voters, 2 if is_checked(controls.pool) else 1)))
     return controls

@@ -19,6 +19,14 @@ class RefusalError(Exception):
         self.kind, self.reason, self.text = kind, reason, text
 
 
+class MisdirectedError(Exception):
+    """The failures shown are the doing of the text `key`, and not of the one that was to change."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self.key = key
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
     example: Example
@@ -41,7 +49,8 @@ class Assignment:
     """`texts` are the parent's, `key` names the one to change, and `edit` is one of that surface's edits.
 
     `tried` holds the parent's latest rollout of each train task that it has had, and `cases` those to learn from.
-    `refusal` is set when the last answer to this assignment could not be used.
+    `refusal` is set when the last answer to this assignment could not be used. `limit` is the length to aim for, if
+    the text must be short, `suspects` are the pipeline's other evolving texts, and `k` is the parent's.
     """
 
     id: str
@@ -53,6 +62,9 @@ class Assignment:
     cases: Sequence[Case]
     history: Sequence[Change] = ()
     refusal: RefusalError | None = None
+    limit: int | None = None
+    suspects: Sequence[str] = ()
+    k: int | None = None
 
     @property
     def text(self) -> str:

@@ -22,6 +22,8 @@ SPECIALIST_SHARE = 0.05
 BOLDNESS = 0.3
 # Steps that start together see the same beliefs. This much noise in the log of their worth spreads them out.
 JITTER = 0.5
+# In units of score, for each text over `search.max_chars`. Such a candidate is of use only as a parent.
+PRICE_OF_OVERLONG = 0.1
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Racing:
 
     def __init__(self, problem: Problem, pool: Pool, choose_parent: ParentChoice = likely_best_or_specialist) -> None:
         self._tasks, self._choose_parent = len(problem.heldout), choose_parent
-        self._enough = problem.enough_to_lead
+        self._problem, self._enough = problem, problem.enough_to_lead
         self._rng = np.random.default_rng([abs(problem.seed), len(problem.journal.record.rollouts)])
         draws = kept(draw for own in pool.draws.values() for draw in own)
         blind = float(np.mean([draw.score for draw in draws]))
@@ -131,8 +133,12 @@ class Racing:
         return None
 
     def _values(self) -> Vector:
-        prices: Vector = np.array([self._price.of[one] for one in self._beliefs.live])
+        prices: Vector = np.array([self._price_of(one) for one in self._beliefs.live])
         return self._beliefs.means() - prices
+
+    def _price_of(self, candidate: Candidate) -> float:
+        thrift, overlong = self._problem.thrift, self._problem.overlong(candidate)
+        return (thrift.price(candidate) if thrift else self._price.of[candidate]) + PRICE_OF_OVERLONG * len(overlong)
 
     def _by_candidate(self, figures: Vector) -> dict[Candidate, float]:
         return dict(zip(self._beliefs.live, figures.tolist(), strict=True))

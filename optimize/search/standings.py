@@ -38,11 +38,13 @@ def choose_finalist(
     """Of those that lead their strongest control, the one with the best evidence of lift.
 
     The evidence is the schedule's estimate of its score, which pools its relatives' results, less that control.
-    The controls' own arm is left out, since its lead could only be noise.
     """
-    rivals = {one: standings[one.id] for one in estimates if one.arm.id != problem.base.id}
+    rivals = {one: standings[one.id] for one in estimates if problem.may_win(one)}
     # A lucky few tasks are no lead while a rival that finished the set has none.
     fewest = NEARLY_COMPLETE * len(problem.heldout) if any(rival.complete for rival in rivals.values()) else 0
+    if problem.thrift:
+        measured = [one for one in rivals if len(one.claimed) >= fewest]
+        return problem.thrift.likeliest({one: estimates[one] for one in [*filter(affordable, measured)] or measured})
     leading: dict[Candidate, Comparison] = {}
     for candidate, rival in rivals.items():
         if (own := rival.heldout) and own.lift.mean > 0 and len(candidate.claimed) >= fewest:

@@ -9,6 +9,7 @@ from itertools import islice
 from directives.surfaces import kind_of
 from evaluators.measure.rollout import Rollout
 from evaluators.tasks.task import Example
+from optimize.search.blame import Blame
 from optimize.search.edits import Edit
 from optimize.search.population import Candidate
 from optimize.search.proposer import Case
@@ -22,16 +23,21 @@ PRIOR_WEIGHT = 1.5
 # Each showing makes a task look this much less of a failure, so that hopeless ones give way to new ones.
 WEAR = 0.08
 WORTH_SHOWING = 0.9
+# A failure that points to another of a pipeline's texts looks this much less of one.
+ELSEWHERE = 1.0
 ROUNDS_FOR_ENOUGH, ROUNDS_FOR_ANY = 1, 4
 
 
 class Training:
     """`passed` holds the first reply that the judge passed for each task. `level` is a candidate's estimated score."""
 
-    def __init__(self, train: Sequence[Example], workload: Workload, rng: random.Random) -> None:
+    def __init__(
+        self, train: Sequence[Example], workload: Workload, rng: random.Random, blame: Blame | None = None
+    ) -> None:
         self.times_shown: Counter[str] = Counter()
         self.passed: dict[str, str] = {}
         self._train, self._workload, self._rng = train, workload, rng
+        self._blame = blame or Blame()
         self._examples = {example.task.id: example for example in train}
         self._cursor = rng.randrange(max(1, len(train)))
         self._repeats: Counter[tuple[Candidate, str]] = Counter()  # made, lost or under way
@@ -89,7 +95,8 @@ class Training:
         for task in islice(reversed(parent.train), RECENT_TASKS):
             if rollout := next((one for one in reversed(parent.train[task]) if _teaches(one, edit)), None):
                 rank = self._wear(task) if edit.origin == "distil" else self._rank(line, level, task)
-                ranked.append((rank, rollout))
+                elsewhere = kind_of(edit.key).is_part and edit.key not in self._blame.suspects(parent, rollout)
+                ranked.append((rank + ELSEWHERE if elsewhere else rank, rollout))
         return sorted(ranked, key=lambda pair: pair[0])
 
     def _rank(self, line: Sequence[tuple[Candidate, float]], level: float, task: str) -> float:
@@ -145,5 +152,7 @@ def _faded(candidate: Candidate) -> Iterator[tuple[Candidate, float]]:
 def _teaches(rollout: Rollout, edit: Edit) -> bool:
     if edit.origin == "distil":
         return rollout.score >= 1
-    # A refine or analyst text had no part in a wrong answer that passed the check at once.
-    return rollout.score < 1 and (kind_of(edit.key).place != "retry" or edit.key in rollout.work.texts_used)
+    # A refine text had no part in a wrong answer that passed the check at once, nor a step in a branch not taken.
+    return rollout.score < 1 and (
+        kind_of(edit.key).place not in ("retry", "step") or edit.key in rollout.work.texts_used
+    )

@@ -78,7 +78,7 @@ async def _investigate(run: Run, after: Attempt | None, steer: str) -> Attempt:
             researcher = copy(worker)
             researcher.model = analyst
         texts = {"system": paragraphs(run.texts["analyst"], f"Keep to {MAX_CHARACTERS:,} characters.")}
-        orders = Brief(texts, draw, analyst.config.temperature, after=after, steer=steer)
+        orders = Brief(texts, draw, analyst.config.temperature or 0.0, after=after, steer=steer)
         return await researcher.attempt(run.task, orders)
 
     return await run._consult(research)

@@ -8,16 +8,20 @@ from typing import Any
 from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic_core import PydanticSerializationError, to_json
 
-from evaluators.models.backend import ToolCall
+from evaluators.models.backend import Status, ToolCall
 from evaluators.models.usage import Price, Usage
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.functions import UserCodeError
+from evaluators.workers.agents.pydantic_agent import Stopped, as_report
 from evaluators.workers.trace import trim
 
 MAX_RESULT_BYTES = 30_000
+# What a step was given mostly repeats the task, and must not crowd out what the steps made of it.
+MAX_INPUT_BYTES = 600
 _CACHED = AliasChoices(
     "cached_tokens",
     "cached_input_tokens",
+    "cache_read_tokens",
     AliasPath("prompt_tokens_details", "cached_tokens"),
     AliasPath("input_tokens_details", "cached_tokens"),
 )
@@ -65,16 +69,28 @@ class _Called(BaseModel):
     failed: bool = False
 
 
+class _Step(BaseModel):
+    """`name` is that of the prompt which the step ran."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    input: Any = None
+    output: Any = ""
+    usage: Used | None = None
+
+
 class _Report(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     output: str | None
+    steps: list[_Step] = Field(default_factory=list)
     trace: list[Any] = Field(default_factory=list)
     tool_calls: list[_Called] = Field(default_factory=list)
     usage: list[Used | None] = Field(default_factory=list)
     state: Any = None
 
-    @field_validator("trace", "tool_calls", "usage", mode="before")
+    @field_validator("steps", "trace", "tool_calls", "usage", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
         return [] if given is None else given if isinstance(given, list | tuple) else [given]
@@ -89,6 +105,8 @@ class _Report(BaseModel):
 
 def read_report(given: object, price: Price | None, what: str) -> Attempt:
     """`what` reads like `The agent, on task T-7,`."""
+    status: Status | None = given.status if isinstance(given, Stopped) else None
+    given = as_report(given)
     if not isinstance(given, str | Mapping):
         raise UserCodeError(f'{what} returned {given!r:.200}. Return the answer as text, or a dict with an "output".')
     try:
@@ -97,17 +115,18 @@ def read_report(given: object, price: Price | None, what: str) -> Attempt:
         fault = error.errors()[0]
         raise UserCodeError(
             f'{what} gave a report with a bad "{fault["loc"][0]}": {fault["msg"].removeprefix("Value error, ")}. '
-            "A report holds output (text), and may hold trace, tool_calls (each with a name), usage and state."
+            "A report holds output (text), and may hold steps (each with a name, and input, output and usage), "
+            "trace, tool_calls (each with a name), usage and state."
         ) from None
     output, state = as_text(report.output or ""), as_state(report.state, what)
-    turns = filter(None, ["\n".join(map(_step, report.trace)), output])
+    turns = filter(None, ["\n".join([*map(_render_step, report.steps), *map(_traced, report.trace)]), output])
     return Attempt(
         output,
         tuple({"role": "assistant", "content": turn} for turn in turns),
         tuple(_tool_call(call, at) for at, call in enumerate(report.tool_calls, 1)),
         state=state,
-        status="ok" if output.strip() or state is not None else "empty",
-        usage=sum_usage(report.usage, price),
+        status=status or ("ok" if output.strip() or state is not None else "empty"),
+        usage=sum_usage([*report.usage, *(step.usage for step in report.steps if not report.usage)], price),
     )
 
 
@@ -129,7 +148,12 @@ def as_state(value: object, what: str) -> Any:
         raise UserCodeError(f"{what} gave a state that is not JSON ({error}). Use dicts, lists and text.") from None
 
 
-def _step(step: object) -> str:
+def _render_step(step: _Step) -> str:
+    given = "" if step.input is None else f" was given: {trim(as_text(step.input), MAX_INPUT_BYTES)}\nIt"
+    return f'Step "{as_text(step.name)}"{given} gave: {as_text(step.output)}'
+
+
+def _traced(step: object) -> str:
     if isinstance(step, Mapping) and step.keys() == {"role", "content"} and isinstance(step["content"], str):
         return as_text(f"{step['role']}: {step['content']}")
     return as_text(step)

@@ -8,9 +8,9 @@ from statistics import median
 
 from directives.compose import compose_system
 from directives.examples import WorkedExample, read_examples, write_examples
-from directives.surfaces import wording
 from evaluators.scoring.answers import normalize
 from evaluators.tasks.task import Example
+from evaluators.workers.chat import ChatWorker
 from evaluators.workers.trace import BYTES_PER_TOKEN
 from optimize.search.config import Problem
 from optimize.search.examples.coverage import Coverage, size_of
@@ -40,7 +40,7 @@ class Picker:
     def __init__(self, problem: Problem, passed: Mapping[str, str], blind_tokens: float) -> None:
         self._problem, self._passed, self._blind_tokens = problem, passed, blind_tokens
         self._rng = random.Random(f"{problem.seed}/{len(problem.journal.record.rollouts)}")
-        self._maker = ExampleMaker(problem.train, wording(problem.seeds[0].texts))
+        self._maker = ExampleMaker(problem.train, problem.seeds[0].texts)
         self._labels = problem.template.directive.labels
         self._most = most_examples(problem.config.max_examples, len(problem.train))
         self._started: Counter[str] = Counter()
@@ -60,6 +60,9 @@ class Picker:
         if not held and not free:
             raise RefusalError(NO_EXAMPLES, "no train task has a key or a passing reply that can be an example")
         coverage, room = self._coverage([*held, *free.values()]), self._room(assignment)
+        if template := assignment.texts.get("template"):  # each example is sent inside it
+            each = size_of([*held, *free.values()]) / (len(held) + len(free))
+            room *= each / (each + len(template.encode()))
         if held:
             failed = {case.example.task.id for case in assignment.tried if case.rollout.score < 1}
             return write_examples(self._changed(assignment.edit, held, free, failed, coverage, room))
@@ -127,13 +130,14 @@ class Picker:
     def _room(self, assignment: Assignment) -> float:
         """In bytes. A directive that costs more than the controls may spend could never pass the gate."""
         problem, directive = self._problem, self._problem.template.directive
-        limits = [float(problem.config.example_bytes)]
+        limits = [float(min(problem.config.example_bytes, assignment.limit or math.inf))]
         system = len(compose_system(assignment.texts).encode())
         if self._blind_tokens:
             matched = SHARE_OF_LIMITS * problem.max_attempts / directive.k - 1
             grown = system - len(compose_system(problem.base.directive.texts).encode())
             limits.append(matched * self._blind_tokens * PLAIN_BYTES_PER_TOKEN - grown)
-        if context := directive.settings["model"].get("context"):
+        if isinstance(worker := problem.base.worker, ChatWorker):
+            context = worker.model.config.context  # a server's window may be less than the setting's default
             limits.append((SHARE_OF_LIMITS * context - self._blind_tokens) * BYTES_PER_TOKEN - system)
         return min(limits)
 

@@ -1,8 +1,17 @@
 """From a train task and an answer to a worked example."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
-from directives.compose import Message, fill, paragraphs, placeholders, question_of, text_of
+from directives.compose import (
+    Message,
+    columns_named,
+    fill,
+    paragraphs,
+    placeholders,
+    question_of,
+    template_fields,
+    text_of,
+)
 from directives.examples import INSTRUCTING_ROLES, WorkedExample
 from evaluators.tasks.task import Example, Task
 
@@ -10,8 +19,9 @@ from evaluators.tasks.task import Example, Task
 class ExampleMaker:
     """An example must hold all that its answer rests on: the columns that `texts` name, and its own instructions."""
 
-    def __init__(self, train: Sequence[Example], texts: Iterable[str]) -> None:
-        self._columns = sorted({name for text in texts for name in placeholders(text)})
+    def __init__(self, train: Sequence[Example], texts: Mapping[str, str]) -> None:
+        self._in_template = sorted(placeholders(texts.get("template", "")))
+        self._columns = sorted(columns_named(texts).difference(self._in_template))
         self._instructions_differ = len({question_of(one.task.messages).instructions for one in train}) > 1
 
     def make(self, task: Task, answer: str) -> WorkedExample | None:
@@ -21,7 +31,9 @@ class ExampleMaker:
             return None
         earlier = tuple((one["role"], text_of(one)) for one in chat[:-1])
         columns = paragraphs(*(fill(f"{name}: {{{{{name}}}}}", task.fields) for name in self._columns))
-        return WorkedExample(task.prompt, answer.strip(), earlier, columns)
+        cells = template_fields(chat[-1], task.fields)
+        fields = tuple((name, fill(f"{{{{{name}}}}}", cells)) for name in self._in_template)
+        return WorkedExample(task.prompt, answer.strip(), earlier, columns, fields)
 
 
 def _is_words(message: Message) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from difflib import ndiff
 from itertools import takewhile
 
-from directives.compose import paragraphs, placeholders
+from directives.compose import columns_named, paragraphs
 from evaluators.tasks.task import Example
 from evaluators.workers.trace import render_attempt, render_task, trim
 from optimize.search.proposer import Assignment, Case, Change
@@ -102,7 +102,7 @@ def _shared_turns(examples: Sequence[Example]) -> int:
 
 def _task(example: Example, assignment: Assignment, skipped: int = 0) -> str:
     """With the value of each column that a text names."""
-    named = sorted({name for text in assignment.texts.values() for name in placeholders(text)} & {*example.task.fields})
+    named = sorted(columns_named(assignment.texts) & {*example.task.fields})
     values = (f"{{{{{name}}}}} = {json.dumps(example.task.fields[name], ensure_ascii=False)}" for name in named)
     task = example.task
     if any(message["role"] == "user" for message in task.messages[skipped:]):

@@ -8,10 +8,10 @@ from directives.surfaces import kind_of
 from evaluators.models.model import Draw, Model
 from evaluators.workers.trace import room_for, trim
 from optimize.search.config import PURPOSE, Problem
-from optimize.search.guards import Guards
+from optimize.search.guards import Guards, slots
 from optimize.search.proposer import Assignment
 from optimize.search.reflection import evidence, setting
-from optimize.search.reflection.replies import EDIT_FORM, MOST_EDITS, fence_for, fenced, read_reply
+from optimize.search.reflection.replies import EDIT_FORM, MOST_EDITS, fence_for, fenced, heed_fault, read_reply
 from optimize.search.reflection.template import DEFAULT_TEMPLATE
 
 NEW_SKILL = "---\nname: short-name\ndescription: When to use the skill.\n---\nThe advice."
@@ -25,16 +25,26 @@ _AIMS = {
     "rewrite": "Change the text at the top so that the worker does better on new tasks of this kind.",
     "add": "Write one new skill in the form at the top, unlike the others, which would prevent such failures.",
     "distil": "Write one new skill in the form at the top, unlike the others, which captures what went right.",
+    "shorten": "Shorten the text at the top, so that the worker does as well as now at less cost.",
 }
 _ADVICE = """\
 - First work out why this worker fails: the form of its reply, a rule or fact that it lacks, or a misreading.
 - Be specific. The worker will see none of this evidence, so state each definition, convention and fact that it reveals.
 - Write for this worker and its limits. Keep what works, and do not repeat a change that did not help.
 - Copy no task, and no answer that belongs to one task alone."""
+_ON_SHORTENING = """\
+- Keep each rule, definition and fact that an answer could turn on, and the form that a reply must take.
+- Cut what is said twice, what the worker would do anyway, and what no task like those shown could need.
+- Copy no task, and no answer that belongs to one task alone."""
+_REPLIES_COST = "The worker's replies are paid for too. If they say more than the task needs, ask for less."
 _ILLUSTRATE = "Invent short illustrations where they help."
 _BESIDE_EXAMPLES = (
     "The worked examples already show the form and the usual cases, and every word costs on every task. "
     "So be brief, and state only the rules that they leave unclear."
+)
+_WAY_OUT = (
+    "First follow each failure through its steps, to the first that went wrong. If no change to this text could mend "
+    "any of them, reply with only the line FAULT: <name>, naming the text at fault: {}. You will then be asked for it."
 )
 
 
@@ -51,14 +61,16 @@ class Reflector:
             said = trim(refusal.text, room_for(self.model) // 4) or "(no reply)"
             messages += [{"role": "assistant", "content": said}, {"role": "user", "content": again}]
         reply = await self.model.ask(messages, Draw(PURPOSE, f"seed {self.problem.seed}/{assignment.id}"))
+        if kind_of(assignment.key).is_part:
+            heed_fault(reply, assignment.suspects)
         return read_reply(reply, assignment.text)
 
     def request(self, assignment: Assignment) -> str:
-        problem, is_new = self.problem, assignment.edit != "rewrite"
+        problem, is_new = self.problem, assignment.edit in ("add", "distil")
         template = problem.config.reflection.text if problem.config.reflection else DEFAULT_TEMPLATE
         parts = {
             "text": fenced(NEW_SKILL if is_new else assignment.text),
-            "role": f"{'the form of ' if is_new else ''}{kind_of(assignment.key).role}",
+            "role": f"{'the form of ' if is_new else ''}{setting.role(problem, assignment.key)}",
             "goal": setting.goal(problem),
             "request": self._ask(assignment),
         }
@@ -81,21 +93,25 @@ class Reflector:
         return paragraphs(*(fill(paragraph, parts) for paragraph in template.split("\n\n")))
 
     def _ask(self, assignment: Assignment) -> str:
-        text, limit = assignment.text, self.guards.max_chars
+        text, limit = assignment.text, min(self.guards.max_chars, assignment.limit or self.guards.max_chars)
         keep = [f"{{{{{name}}}}}" for name in sorted(placeholders(text))]
+        keep += sorted(slots(text)) if "format" in kind_of(assignment.key).guards else []
         keep += [passage for passage in self.guards.fixed if passage in text]
         style = _BESIDE_EXAMPLES if examples_in(assignment.texts) else _ILLUSTRATE
+        advice = _ON_SHORTENING if assignment.edit == "shorten" else f"{_ADVICE}\n- {style}"
+        if self.problem.thrift:
+            advice = f"{_ON_SHORTENING if assignment.edit == 'shorten' else _ADVICE}\n- {_REPLIES_COST}"
         over = f" It has {len(text):,} now, so shorten it." if len(text) > limit else ""
         return paragraphs(
-            f"# What to write\n{_AIMS[assignment.edit]}\n{_ADVICE}\n- {style}\n"
-            f"- The limit is {limit:,} characters.{over}",
+            f"# What to write\n{_AIMS[assignment.edit]}\n{advice}\n- The limit is {limit:,} characters.{over}",
             "Keep these exactly as they are:\n" + "\n".join(keep) if keep else "",
+            _WAY_OUT.format(", ".join(assignment.suspects)) if assignment.suspects else "",
             self._form(assignment),
         )
 
     def _form(self, assignment: Assignment) -> str:
         whole = f"the whole new text, in one block fenced by {fence_for(assignment.text)}"
-        if not LONG_TEXT < len(assignment.text) <= self.guards.max_chars:
+        if assignment.edit == "shorten" or not LONG_TEXT < len(assignment.text) <= self.guards.max_chars:
             return f"Reply with {whole}."
         return (
             f"The text is long, so reply with at most {MOST_EDITS} edits, each in this form:\n{EDIT_FORM}\n"

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from evaluators.models.backend import Reply
 from evaluators.models.reasoning import strip_reasoning
 from optimize.search.guards import alike
-from optimize.search.proposer import RefusalError
+from optimize.search.proposer import MisdirectedError, RefusalError
 
 MOST_EDITS = 4
 EDIT_FORM = "<<<<<<< FIND\nwords that stand once in the text\n=======\nwhat takes their place\n>>>>>>> REPLACE"
 
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})[ \t]*([\w+.#-]*)[ \t]*")
+_FAULT = re.compile(r"^[\s*`\"]*FAULT:[\s*`\"<]*([\w./-]*\w)", re.MULTILINE)
 _EDIT_MARK = re.compile(r"^ *<{5,} *(?:FIND|SEARCH) *$", re.MULTILINE)
 _EDIT = re.compile(rf"{_EDIT_MARK.pattern}(.*?)^ *={{5,}} *$(.*?)^ *>{{5,}}", re.MULTILINE | re.DOTALL)
 
@@ -22,6 +23,17 @@ def fence_for(text: str) -> str:
 
 def fenced(text: str) -> str:
     return f"{fence_for(text)}\n{text}\n{fence_for(text)}"
+
+
+def heed_fault(reply: Reply, suspects: Sequence[str]) -> None:
+    """Raises if the reply names another text to change, and offers none of its own."""
+    said = strip_reasoning(reply.text)
+    named = _FAULT.findall(said)
+    if not named or _EDIT_MARK.search(said) or any(not _FAULT.match(block) for block in _blocks(said.split("\n"))):
+        return
+    if named[-1] not in suspects:
+        raise RefusalError("malformed", f'"{named[-1]}" is not a text that you may name now', reply.text)
+    raise MisdirectedError(named[-1])
 
 
 def read_reply(reply: Reply, parent: str) -> str:

@@ -1,7 +1,7 @@
 """The sections of a reflection that say what the job is, and how the text is used and graded."""
 
 from directives.compose import paragraphs
-from directives.surfaces import kind_of
+from directives.surfaces import STEP, kind_of
 from evaluators.strategies.builtin import find_strategy
 from evaluators.workers.trace import trim
 from optimize.search.config import Problem
@@ -26,6 +26,14 @@ _SLOTS = (
 )
 
 
+def role(problem: Problem, key: str) -> str:
+    kind, directive = kind_of(key), problem.template.directive
+    # A pipeline's step may have the name of a retry text, which only a strategy's base lacks.
+    if kind.place == "retry" and directive.strategy == "sample" and key in problem.base.directive.texts:
+        kind = STEP
+    return f'"{key}", {kind.role}' if kind.is_part else kind.role
+
+
 def goal(problem: Problem) -> str:
     given = problem.config.goal
     return f"# The job\n{given.text if given else 'Infer it from the tasks and the expected answers below.'}"
@@ -34,13 +42,14 @@ def goal(problem: Problem) -> str:
 def worker(problem: Problem, assignment: Assignment, room: int) -> str:
     directive = problem.template.directive
     model = directive.settings["model"]
-    lines = [f"It is {model['name']}, at temperature {model['temperature']:g}."]
+    warmth = "" if model.get("temperature") is None else f", at temperature {model['temperature']:g}"
+    lines = [f"It is {model['name']}{warmth}."]
     if most := model.get("max_tokens"):
         lines.append(f"A reply is cut off at {most:,} tokens, and then scores 0.")
     if assignment.key == "analyst" and (analyst := directive.settings["analyst"]):
         lines.append(f"The analyst is {analyst['name']}, and may write {analyst['max_tokens']:,} tokens.")
-    if directive.k > 1:
-        lines.append(f"It has up to {directive.k} attempts at a task. {_SELECTORS[directive.selector]}")
+    if (k := assignment.k or directive.k) > 1:
+        lines.append(f"It has up to {k} attempts at a task. {_SELECTORS[directive.selector]}")
         if "refine" in find_strategy(directive.strategy).uses:
             lines += [_RETRY, _SLOTS] if assignment.key == "refine" else [_RETRY]
     lines.append(problem.grading.explanation)

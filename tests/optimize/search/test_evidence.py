@@ -10,6 +10,7 @@ from evaluators.measure.rollout import Rollout
 from evaluators.scoring.attempt import Score
 from evaluators.strategies.run import Work
 from optimize.search.beliefs import Beliefs
+from optimize.search.config import Problem, SearchConfig
 from optimize.search.population import Candidate, pareto_front
 from optimize.search.screen import MOST_ROUNDS, mends
 from optimize.search.standings import choose_finalist
@@ -186,10 +187,12 @@ def test_the_front_keeps_a_specialist_and_drops_one_that_wins_nothing():
 def test_the_finalist(entries, winner):
     estimates, standings = {}, {}
     for name, (estimate, score, control, cost, n) in entries.items():
-        one = Candidate(Proposed(name, (), {}, "seed", name), SimpleNamespace(id=name), (), claimed=set(range(n)))
+        arm = SimpleNamespace(id=name, directive=SimpleNamespace(evolved={}))
+        one = Candidate(Proposed(name, (), {}, "seed", name), arm, (), claimed=set(range(n)))
         lift, controls = SimpleNamespace(mean=score - control), {"blind": SimpleNamespace(score=control)}
         heldout = SimpleNamespace(n=n, score=score, cost=cost, lift=lift, controls=controls, strongest="blind")
         estimates[one], standings[name] = estimate, SimpleNamespace(heldout=heldout, complete=n == 100)
-    problem = SimpleNamespace(heldout=range(100), base=SimpleNamespace(id="base"))
+    given = {"config": SearchConfig(), "heldout": range(100), "base": SimpleNamespace(id="base")}
+    problem = Problem(**dict.fromkeys(Problem.__dataclass_fields__) | given)
     finalist = choose_finalist(estimates, standings, problem, lambda _: True)
     assert (finalist and finalist.id) == winner

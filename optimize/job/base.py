@@ -1,0 +1,125 @@
+"""What the controls run: the user's prompt, template, or whole pipeline, and which of its texts evolve."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from directives.compose import PROMPT, columns_named, placeholders
+from directives.errors import InputError, did_you_mean
+from directives.registry import REGISTRY_SCHEME
+from directives.surfaces import SURFACES, in_order, kind_of, parts, surface_of
+from optimize.job.config import Config
+from optimize.job.texts import TextReader, promoted
+
+PLAIN_TEMPLATE = f"{{{{{PROMPT}}}}}"
+
+
+def read_base(config: Config, reader: TextReader) -> Config:
+    """Sets `reader.base`, and returns the config with the defaults that rest on it."""
+    texts, evolving = _given(config, reader)
+    if config.template:
+        if "template" in texts:
+            raise InputError("template: base has a template already. Remove one of the two.")
+        texts |= reader.read({"template": config.template}, ["template"], "template")
+    chosen = config.surface if "surface" in config.model_fields_set else evolving
+    surfaces = tuple(dict.fromkeys(own for surface in chosen for own in _named_by(surface, texts, config)))
+    lacking = [one for one in surfaces if one not in texts and kind_of(one).place in ("user", "tool")]
+    texts |= {key: _unwritten(key, config) for key in lacking}
+    reader.base = in_order({"system": "", **texts})
+    _require_usable(reader.base, config)
+    config = config if surfaces == config.surface else config.model_copy(update={"surface": surfaces})
+    return _with_own_temperature(_with_prompt_columns(config, reader.base))
+
+
+def _given(config: Config, reader: TextReader) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The texts of `base`, and the surfaces that evolve if none is named."""
+    source = config.base
+    if not source:
+        return {}, ("system",)
+    folder = Path(source).expanduser() if isinstance(source, str) and Path(source).expanduser().is_dir() else None
+    # Beside a model's system.md, other files are notes.
+    any_name = config.worker.takes_prompts or not (folder and (folder / "system.md").exists())
+    texts = reader.read(source, ["system"], "base", any_name=any_name)
+    is_whole, stored = isinstance(source, dict) or bool(parts(texts)), promoted(source)
+    if not is_whole:
+        # Of a run's best or a promoted version, the rest is what a search added to the prompt.
+        is_chat = not stored and str(source).startswith(REGISTRY_SCHEME)
+        texts = {key: text for key, text in texts.items() if is_chat or key in ("system", "template")}
+    elif stored and stored.strategy != "sample":
+        texts = {key: text for key, text in texts.items() if kind_of(key).is_standing}
+    given = [surface_of(key) for key, text in in_order(texts).items() if text or kind_of(key).is_part]
+    evolving = given if is_whole or folder else [surface for surface in given if surface != "examples"][:1]
+    return texts, tuple(dict.fromkeys(evolving)) or ("system",)
+
+
+def _named_by(surface: str, texts: Mapping[str, str], config: Config) -> list[str]:
+    if surface == "tools":
+        known = [*parts(texts), *(f"tools/{name}" for name in config.worker.tool_descriptions() or ())]
+        if tools := sorted({key for key in known if kind_of(key).place == "tool"}):
+            return tools
+        raise InputError("surface: no tool of this worker is known. Put each description in base, as tools/<name>.")
+    if surface in SURFACES or surface in texts or kind_of(surface).place == "tool":
+        return [surface]
+    known = [*SURFACES, *parts(texts)]
+    raise InputError(
+        f'surface: there is no surface "{surface}".{did_you_mean(surface, known)} '
+        f"Use {', '.join(known)}, or give base a prompt of that name."
+    )
+
+
+def _unwritten(key: str, config: Config) -> str:
+    """What the worker is sent when `base` has no such text."""
+    if key == "template":
+        return PLAIN_TEMPLATE
+    if (tools := config.worker.tool_descriptions()) is None:
+        raise InputError(f"surface: {key} has no text to start from. Put the description in base, under that name.")
+    return tools.get(key.partition("/")[2], "")
+
+
+def _require_usable(texts: Mapping[str, str], config: Config) -> None:
+    if twice := [key for key, count in Counter(key.casefold() for key in texts).items() if count > 1]:
+        raise InputError(f'base: two names differ from "{twice[0]}" only in case, and would share a file. Rename one.')
+    if both := [surface for surface in config.texts if surface in map(surface_of, texts)]:
+        raise InputError(f"texts.{both[0]}: base has that text already. Remove one of the two.")
+    if own := [key for key in config.texts if key == "template" or kind_of(key).is_part]:
+        use = "template=" if own[0] == "template" else "base, and name those that evolve in surface="
+        raise InputError(
+            f"texts.{own[0]}: the controls need this text too.{did_you_mean(own[0], SURFACES)} Give it in {use}."
+        )
+    for key in parts(texts):
+        if kind_of(key).place == "step" and not config.worker.takes_prompts:
+            raise InputError(
+                f'base: nothing would read the prompt "{key}".{did_you_mean(key, SURFACES)} Prompts under your own '
+                "names need a function or a program that reads them: add worker.function=path.py:name."
+            )
+        if kind_of(key).place == "tool" and (tools := config.worker.tool_descriptions()) is not None:
+            name = key.partition("/")[2]
+            if name not in tools:
+                offered = f"It has: {', '.join(tools)}." if tools else "Give it some with worker.tools."
+                raise InputError(f'{key}: the worker has no tool "{name}".{did_you_mean(name, tools)} {offered}')
+
+
+def _with_prompt_columns(config: Config, texts: Mapping[str, str]) -> Config:
+    """A template that is made of columns says what a task is, so the data needs no column for the prompt."""
+    if "template" not in texts or PROMPT in (named := placeholders(texts["template"])):
+        return config
+    if named and "prompt" not in config.data.model_fields_set and config.data.kind == "file":
+        return config.model_copy(update={"data": config.data.model_copy(update={"prompt": tuple(sorted(named))})})
+    if unshown := [column for column in config.data.prompt if column not in columns_named(texts)]:
+        raise never_shown(unshown[0])
+    return config
+
+
+def never_shown(column: str) -> InputError:
+    return InputError(
+        f'template: it is the whole user message, and never shows the column "{column}". '
+        f"Write {{{{{column}}}}} where that goes, or name the task's columns in data.prompt."
+    )
+
+
+def _with_own_temperature(config: Config) -> Config:
+    """A Pydantic AI agent that has a temperature is measured at it."""
+    agent = config.worker.pydantic_agent
+    if not agent or agent.temperature is None or "temperature" in config.model.model_fields_set:
+        return config
+    return config.model_copy(update={"model": config.model.model_copy(update={"temperature": agent.temperature})})

@@ -1,0 +1,88 @@
+"""All the texts that a config gives a job: base, seeds, unevolved texts, the incumbent's and those to gate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from directives.compose import PROMPT, columns_named
+from directives.directive import Directive
+from directives.errors import InputError, did_you_mean
+from directives.surfaces import kind_of, members, parts, surface_of
+from evaluators.strategies.builtin import find_strategy
+from evaluators.tasks.splits import Splits
+from optimize.job.base import never_shown, read_base
+from optimize.job.config import Config
+from optimize.job.data import load_splits
+from optimize.job.template import make_template, surfaces_shown
+from optimize.job.texts import TextReader, overlay, pin_promoted, promoted, starter_texts
+from optimize.search.config import Seed
+
+
+@dataclass(frozen=True)
+class Given:
+    """`config` has the defaults that rest on its texts, and `template` is every candidate but for its texts."""
+
+    config: Config
+    splits: Splits
+    template: Directive
+    base: Directive
+    seeds: Sequence[Seed]
+    current: Directive | None
+    fixed: Sequence[str]
+
+
+def read_given(typed: Config) -> Given:
+    reader = TextReader()
+    config = read_base(pin_promoted(typed), reader)
+    template = make_template(config, reader.base)
+    standing = _standing(config, template, reader)
+    seeds = (
+        reader.seeds(config.seeds, template, standing)
+        if config.directive is None
+        else [_to_gate(config, template, standing, reader)]
+    )
+    current = promoted(config.current)
+    if config.current and not current:
+        texts = _of_the_pipeline(reader.read(config.current, config.surface, "current"), reader.base, "current")
+        current = replace(template, texts=overlay(standing, texts))
+    all_texts = [reader.base, *(seed.texts for seed in seeds), current.texts if current else {}]
+    columns = {name for texts in all_texts for name in columns_named(texts)}
+    splits, labels = load_splits(config, [f"{{{{{name}}}}}" for name in columns])
+    some_task = next(example.task for own in splits.named().values() for example in own)
+    if config.data.prompt != typed.data.prompt and PROMPT in some_task.fields and PROMPT not in columns:
+        raise never_shown(PROMPT)
+    settings = {**template.settings, "fixed": reader.fixed}
+    if len(config.data.prompt) == 1 and config.data.prompt[0] in columns:
+        settings["prompt_column"] = config.data.prompt[0]
+    template = replace(template, labels=labels, settings=settings)
+    current = current and (replace(current, evidence={}) if current.version else replace(template, texts=current.texts))
+    base = replace(template, texts=reader.base, strategy="sample", k=1)
+    return Given(config, splits, template, base, seeds, current, reader.fixed)
+
+
+def _standing(config: Config, template: Directive, reader: TextReader) -> dict[str, str]:
+    """The base, and the texts that every candidate has unchanged."""
+    standing = dict(reader.base)
+    for surface in find_strategy(template.strategy).uses:
+        if surface not in config.surface and not members(reader.base, surface):
+            standing |= starter_texts(surface, template.k, template.strategy)
+    for surface, source in config.texts.items():
+        standing = overlay(standing, reader.read({surface: source}, [surface], f"texts.{surface}"))
+    return standing
+
+
+def _to_gate(config: Config, template: Directive, standing: Mapping[str, str], reader: TextReader) -> Seed:
+    assert config.directive is not None
+    given = _of_the_pipeline(reader.read(config.directive, config.surface, "directive"), reader.base, "directive")
+    texts, shown = overlay(standing, given), surfaces_shown(config, find_strategy(template.strategy))
+    if idle := [surface_of(key) for key in texts if surface_of(key) not in shown and not kind_of(key).is_part]:
+        raise InputError(f"directive: its {idle[0]} text would never reach a model. Add surface={idle[0]}.")
+    return Seed(config.directive if isinstance(config.directive, str) else "given text", texts)
+
+
+def _of_the_pipeline(texts: dict[str, str], base: Mapping[str, str], setting: str) -> dict[str, str]:
+    if unknown := [key for key in parts(texts) if key not in base]:
+        raise InputError(
+            f'{setting}: it has a text "{unknown[0]}", and base has none of that name for the controls to run.'
+            f"{did_you_mean(unknown[0], base)} Give base each text of the pipeline as it is today."
+        )
+    return texts

@@ -1,0 +1,67 @@
+"""The lines of Python that put a promoted directive to work as it was measured."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from directives.compose import PROMPT, columns_named, placeholders
+from directives.directive import Directive
+from directives.surfaces import kind_of
+from evaluators.strategies.builtin import find_strategy
+
+_AGENTS = ("python", "command")
+
+
+def lines_to_use(directive: Directive, *, pinned: bool = False) -> list[str]:
+    """They read `prompt`, `fields` if there are columns, and any code that its stored name does not lead to."""
+    name = f'"{directive.name}"'
+    loaded = f"directives.load({name}{f', version={directive.version}' if pinned else ''})"
+    texts = {key: text for key, text in directive.texts.items() if text}
+    worker, task = directive.settings.get("worker", {}), _task_arguments(directive)
+    is_one_attempt = directive.k == 1 and directive.strategy == "sample"
+    if is_one_attempt and not columns_named(texts):
+        if list(texts) == ["system"] and directive.surfaces == ("system",):
+            return ["import directives", f"system_prompt = {loaded}.text"]
+        if worker.get("kind") in _AGENTS and all(map(_is_handed_as_it_is, texts)):
+            return ["import directives", f"texts = {loaded}.texts  # what your agent was handed"]
+    is_plain = worker.get("kind", "model") == "model" and not worker.get("tools")
+    if is_one_attempt and is_plain:
+        return ["import directives", f"messages = {loaded}.messages({', '.join(task)})"]
+    arguments = ", ".join([loaded if pinned else name, *task, *_lost_code(directive)])
+    lines = [
+        *(["import directives"] if pinned else []),
+        "import evaluators",
+        f"answer = evaluators.run({arguments}).output",
+    ]
+    if worker.get("kind") not in _AGENTS and "model=" not in arguments:
+        lines.append("# To make its calls yourself, add model=ask, with def ask(messages, **settings) -> str.")
+    return lines
+
+
+def _is_handed_as_it_is(key: str) -> bool:
+    return key == "system" or kind_of(key).is_part or kind_of(key).place == "retry"
+
+
+def _task_arguments(directive: Directive) -> list[str]:
+    column, template = directive.settings.get("prompt_column"), directive.texts.get("template")
+    fields = ["fields=fields"] if columns_named(directive.texts) - {column} else []
+    needs_prompt = not template or column or PROMPT in placeholders(template)
+    return ["prompt", *fields] if needs_prompt else fields
+
+
+def _lost_code(directive: Directive) -> list[str]:
+    """A lambda, a closure, an instance, or a script's own function is not found by its stored name."""
+    settings, arguments = directive.settings, []
+    for section in ("check", "worker", "model"):
+        if _is_lost(settings.get(section, {}), "function", "environment"):
+            arguments.append(f"{section}={section}")
+    if _is_lost(settings.get("worker", {}), "tools"):
+        arguments.append('worker={"tools": tools}')
+    if ":" not in directive.strategy and not find_strategy(directive.strategy).is_built_in:
+        arguments.append(f"strategy={directive.strategy}")
+    return arguments
+
+
+def _is_lost(section: Mapping[str, Any], *keys: str) -> bool:
+    stored = (section.get(key) or () for key in keys)
+    names = [name for one in stored for name in ([one] if isinstance(one, str) else one)]
+    return any(name.startswith(("<", "__main__:")) for name in names)
