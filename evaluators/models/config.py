@@ -125,16 +125,14 @@ class ModelConfig(Settings):
 
     @model_validator(mode="after")
     def _endpoint_matches_provider(self) -> Self:
+        if self.function and self.provider != "function":
+            raise ValueError(f"a function replaces provider={self.provider}. Remove one of them")
         self._check_endpoint()
         if self.response_format and "response_format" in self.params:
             raise ValueError("has both response_format and params.response_format. Remove one of them")
-        if self.function and self.provider != "function":
-            raise ValueError(f"a function replaces provider={self.provider}. Remove one of them")
         if self.provider in ("local", "function", "command"):
-            unused = [key for key in ("base_url", "api_key_env") if self.function and getattr(self, key)]
-            unused += ["api"] if self.api != "chat" else ["headers_env"] if self.headers_env else []
-            unused += ["response_format"] if self.response_format and not self.function else []
-            if unused:
+            idle = ["api", "headers_env", *(["base_url", "api_key_env"] if self.function else ["response_format"])]
+            if unused := [key for key in idle if key in self.model_dump(include=set(idle), exclude_defaults=True)]:
                 raise ValueError(f"{unused[0]} does nothing for provider={self.provider}. Remove it")
         return self
 
@@ -185,8 +183,8 @@ class ModelConfig(Settings):
     def derive(self, own: Mapping[str, Any]) -> ModelConfig:
         """A config that inherits what it does not set, except what belongs to another model."""
         inherited = self.as_given()
-        implied = "function" if own.get("function") else "openai" if own.get("base_url") and not self.base_url else None
-        if own.get("provider", implied or self.provider) != self.provider:
+        implied = "openai" if own.get("base_url") and not self.base_url else self.provider
+        if own.get("provider", "function" if own.get("function") else implied) != self.provider:
             inherited = {"temperature": self.temperature}
         elif own.get("base_url", self.base_url) != self.base_url or own.get("function", self.function) != self.function:
             inherited |= {"price": None, "headers_env": {}, "api": "chat"}

@@ -27,7 +27,9 @@ class FunctionTransport:
         self.scrubber = Scrubber(*(value for name, value in os.environ.items() if _is_secret(name, value)))
         given = config.function
         if isinstance(given, str) and given.startswith("<"):
-            raise InputError(f'{self.place} cannot be found from here. Pass it, as in model={{"function": <it>}}.')
+            raise InputError(
+                f'{self.place} cannot be found from here. Pass {{"function": <it>}} as model= or analyst=.'
+            )
         self._function = load_object(given, "model.function") if isinstance(given, str) else given
         try:
             inspect.signature(self._function).bind(messages=[], model="", max_tokens=1, **config.request_params)
