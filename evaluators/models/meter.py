@@ -60,6 +60,10 @@ class Order:
     firm: bool = False
     let_finish: bool = False
 
+    def __post_init__(self) -> None:
+        # A look's id keeps its replies apart in the cache. The accounts go by the kind of work alone.
+        object.__setattr__(self, "purpose", self.purpose.partition("/")[0])
+
 
 class Meter:
     """`emit` must hand each event to `accounts`; a journal does so after writing it down."""

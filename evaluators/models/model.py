@@ -54,7 +54,7 @@ class Model:
         self.config = config = self.listing.fill(given)
         self.identity = config.identity
         self.section = {"worker": "model", "judge": "judge.model"}.get(role, role)  # of the config
-        self._first_cached: dict[tuple[object, ...], int] = {}
+        self._first_cached: dict[str, int] = {}
         self._symptoms = Symptoms(role, self.section, config, gateway)
         self._checking = asyncio.Lock()
         if config.provider != "command":  # its backend has found the program, and to run it may be slow and dear
@@ -121,10 +121,8 @@ class Model:
         """A repeat of a task finds all its prompt in the endpoint's cache, as no new task in production would."""
         reply = await self._send(request)
         cached = reply.usage.cached_tokens
-        first = self._first_cached.setdefault(
-            (draw.purpose, draw.subject, draw.index, reply.usage.prompt_tokens), cached
-        )
-        return replace(reply, replayed_tokens=cached - first) if draw.repeat and cached > first else reply
+        first = self._first_cached.setdefault(replace(draw, repeat=0).key(request.messages, request.tools), cached)
+        return replace(reply, replayed_tokens=cached - first) if cached > first else reply
 
     async def _send(self, request: Request) -> Reply:
         started = time.monotonic()
@@ -146,9 +144,8 @@ class Model:
         if not replayed:
             return billed
         fresh, cached = (Usage(1, replayed, 0, hits).priced(self.config.price).known_usd for hits in (0, replayed))
-        return replace(
-            billed, cached_tokens=billed.cached_tokens - replayed, known_usd=billed.known_usd + fresh - cached
-        )
+        hits, saved = billed.cached_tokens - replayed, fresh - cached
+        return replace(billed, cached_tokens=hits, known_usd=billed.known_usd + saved, replay_usd=saved)
 
     async def _stop_if_down(self) -> None:
         """One lost call drops one task, but a dead endpoint would drop them all. Calls lost together share a probe."""

@@ -25,6 +25,7 @@ class Usage:
     estimated_calls: int = 0  # the endpoint sent no counts, so they come from the length of the text
     unreported_calls: int = 0  # an outside agent reported no usage at all
     cache_write_tokens: int = 0
+    replay_usd: float = 0.0  # of `known_usd`: not billed, but only because the same request had been sent before
 
     @property
     def known_tokens(self) -> int:
@@ -58,6 +59,7 @@ class Usage:
             self.estimated_calls + other.estimated_calls,
             self.unreported_calls + other.unreported_calls,
             self.cache_write_tokens + other.cache_write_tokens,
+            self.replay_usd + other.replay_usd,
         )
 
 

@@ -68,7 +68,7 @@ class ChatWorker:
 
     async def _converse(self, task: Task, brief: Brief, session: Session) -> Attempt:
         opening, turns = brief.opening(task), brief.follow_up()
-        tools = [{"type": "function", "function": tool} for tool in session.tools]
+        tools = [{"type": "function", "function": tool} for tool in brief.described(session.tools)]
         calls, usage, seconds = list[ToolCall](), NO_USAGE, 0.0
         for _ in range(self._config.max_turns):
             reply = await self.model.ask([*opening, *turns], brief.draw, temperature=brief.temperature, tools=tools)
