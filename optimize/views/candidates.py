@@ -13,6 +13,14 @@ from optimize.state.record import Record
 from optimize.views.pairings import arms_of
 from optimize.views.result import candidate_figures
 
+_ORIGINS = {
+    "add": "addition to",
+    "swap": "swap in",
+    "drop": "cut from",
+    "reorder": "reordering of",
+    "distil": "digest of",
+}
+
 
 def best_so_far(record: Record) -> str | None:
     if record.searched:
@@ -39,7 +47,8 @@ def is_partial(candidate: dict[str, Any]) -> bool:
 
 
 def described(candidate: dict[str, Any]) -> str:
-    return candidate.get("source") or f"{candidate['origin']} of {'+'.join(candidate['parents'])}"
+    origin = _ORIGINS.get(candidate["origin"], f"{candidate['origin']} of")
+    return candidate.get("source") or f"{origin} {'+'.join(candidate['parents'])}"
 
 
 def _so_far(rollouts: Sequence[Rollout], whole: int) -> dict[str, Any]:

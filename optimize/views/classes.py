@@ -24,7 +24,9 @@ def class_figures(record: Record, best: Proposed) -> dict[str, Any] | None:
     labels = record.started.template.labels
     if not labels:
         return None
-    split, purpose = ("test", "look") if record.decision.comparison else ("heldout", PURPOSE)
+    split, purpose = (
+        ("test", record.look.purpose) if record.look and record.decision.comparison else ("heldout", PURPOSE)
+    )
     tasks = set(record.started.splits[split])
     rollouts = [one for one in record.rollouts.values() if one.purpose == purpose and one.task in tasks]
     standing = record.searched and record.searched.standings.get(best.id)
@@ -35,9 +37,13 @@ def class_figures(record: Record, best: Proposed) -> dict[str, Any] | None:
     return {"split": split, **asdict(report)} if report.classes else None
 
 
-def show_classes(to: Console, figures: Mapping[str, Any]) -> None:
+def by_change(figures: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """The classes whose recall fell the most come first, since a gain in the mean can hide them."""
-    classes = sorted(figures["classes"].items(), key=lambda one: one[1]["after"]["recall"] - one[1]["before"]["recall"])
+    return sorted(figures["classes"].items(), key=lambda one: one[1]["after"]["recall"] - one[1]["before"]["recall"])
+
+
+def show_classes(to: Console, figures: Mapping[str, Any]) -> None:
+    classes = by_change(figures)
     split = "test" if figures["split"] == "test" else "held-out"
     say(to, f"Recall on {split} tasks, before (one attempt with your base prompt) and after:", "bold")
     rows = table("Class", "tasks", "before", "after", "change")
@@ -46,7 +52,7 @@ def show_classes(to: Console, figures: Mapping[str, Any]) -> None:
     for label, own in classes[:MAX_CLASSES_SHOWN]:
         before, after = own["before"]["recall"], own["after"]["recall"]
         cells = (label, f"{own['tasks']:,}", f"{before:.2f}", f"{after:.2f}", f"{after - before:+.2f}")
-        rows.add_row(*(printable(cell) for cell in (*cells, _mistakes(own["before"]), _mistakes(own["after"]))))
+        rows.add_row(*(printable(cell) for cell in (*cells, mistakes(own["before"]), mistakes(own["after"]))))
     to.print(rows)
     if len(classes) > MAX_CLASSES_SHOWN:
         say(to, f"result.json has the other {len(classes) - MAX_CLASSES_SHOWN} classes.")
@@ -54,7 +60,7 @@ def show_classes(to: Console, figures: Mapping[str, Any]) -> None:
         say(to, f"Tasks left out, because every reply to them was empty or cut off: {figures['unjudged']:,}.")
 
 
-def _mistakes(recall: Mapping[str, Any]) -> str:
+def mistakes(recall: Mapping[str, Any]) -> str:
     counts = sorted([*recall["confused_with"].items(), ("no class", recall["unread"])], key=lambda one: -one[1])
     named = [f"{label} ({count})" for label, count in counts if count]
     return ", ".join(named[:MAX_CONFUSIONS_SHOWN]) + ", ..." * (len(named) > MAX_CONFUSIONS_SHOWN)

@@ -54,7 +54,7 @@ def as_skills(directive: Directive, key: str | None, description: str | None) ->
             raise InputError(f'Two skills would share the folder "{name}". Export them apart, with --key and --to.')
         about = description or document.description or f"Instructions for {directive.name} tasks."
         files[Path(name, "SKILL.md")] = (
-            Document(name, about[:MAX_DESCRIPTION], document.body).with_front_matter() + "\n"
+            Document(name, about[:MAX_DESCRIPTION], document.body, document.further).with_front_matter() + "\n"
         )
     return files
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,12 @@ from optimize.commands.sweep.questions import Question
 from optimize.commands.sweep.ranking import Entry
 from optimize.state.record import Record
 from optimize.views import result
+from optimize.views.costs import cost_of
+from optimize.views.report.page import SWEEP_FILE, SWEEP_FORMAT, write_report
 from optimize.views.terminal.console import console, say, table
 from optimize.views.text import interval, printable, spend_line
 
-FORMAT = 1
-FILE = "sweep.json"
+FILE, FORMAT = SWEEP_FILE, SWEEP_FORMAT
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Answer:
     def verdict(self) -> str | None:
         return self.record.decision.verdict if self.record and self.record.decision else None
 
-    @property
+    @cached_property
     def ranked(self) -> list[Entry]:
         """The winner, then the jobs that finished the held-out set, then the rest; each group by score."""
         return sorted(
@@ -73,8 +75,10 @@ class Answer:
             "label": entry.label,
             "out": str(entry.job.experiment.out),
             "status": self.status(entry),
+            "rank": 1 + [one.label for one in self.ranked].index(entry.label),
             "error": entry.error or None,
             "mlflow_run_id": entry.record.tracked and entry.record.tracked.run_id,
+            "texts": result.best_candidate(entry.record).texts if own else None,
             "heldout": heldout,
             **({"fair_lift": self.fair_lifts[entry.label]} if self.fair_lifts else {}),
             "cost": own and {own.unit: own.cost},
@@ -92,6 +96,10 @@ def write_answers(root: Path, answers: Sequence[Answer]) -> None:
     if len(answers) > 1:
         gated = [result.details(answer.record) for answer in answers if answer.record]
         write_json(root / "result.json", {"questions": gated}, version=result.FORMAT)
+    for answer in answers:
+        if answer.record:
+            write_json(answer.question.out / FILE, {"questions": [answer.figures()]}, version=FORMAT)
+            write_report(answer.record, answer.question.out)
 
 
 def show_answers(to: Console, answers: Sequence[Answer]) -> None:
@@ -103,7 +111,7 @@ def show_answers(to: Console, answers: Sequence[Answer]) -> None:
 
 def _show_table(to: Console, answers: Sequence[Answer]) -> None:
     tuned = any(answer.fair_lifts for answer in answers)
-    rows = table("Job", "score", "lift", "95% interval", *["fair lift"] * tuned, "cost of a task", "calls", "")
+    rows = table("Job", "score", "lift", "95% interval", *["fair lift"] * tuned, "cost", "calls", "")
     for answer in answers:
         if len(answers) > 1:
             rows.add_row(answer.question.name, style="underline")
@@ -111,7 +119,7 @@ def _show_table(to: Console, answers: Sequence[Answer]) -> None:
             own, fair = entry.heldout, answer.fair_lifts.get(entry.label)
             figures = [f"{own.score:.3f}", f"{own.lift.mean:+.3f}", interval(own.lift.ci)] if own else [""] * 3
             figures += ["" if fair is None else f"{fair:+.3f}"] * tuned
-            cost = "" if own is None else f"${own.cost:.3g}" if own.unit == "usd" else f"{own.cost:,.1f} {own.unit}"
+            cost = cost_of(own.cost, own.unit) if own else ""
             calls, style = f"{entry.record.accounts.spend.calls:,}", "bold" if entry is answer.winner else ""
             rows.add_row(printable(entry.label), *figures, cost, calls, answer.status(entry), style=style)
     say(to)

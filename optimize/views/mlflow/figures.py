@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evaluators.measure.compare import Lift
+from optimize.views.costs import cost_of
 
 Figures = Mapping[str, Any]
 Metrics = dict[str, float | None]
@@ -69,15 +70,6 @@ def arm_headline(metrics: Figures) -> dict[str, str]:
 def headline(score: float, lift: float | None, ci: tuple[float, float] | None, n: str, cost: str) -> dict[str, str]:
     lifts = ("", "") if lift is None or ci is None else (f"{lift:+.2f}", f"[{ci[0]:+.2f}, {ci[1]:+.2f}]")
     return dict(zip(HEADLINE, (f"{score:.2f}", *lifts, n, cost), strict=True))
-
-
-def cost_of(cost: float | None, unit: str) -> str:
-    """Of one task. Dollars are for a thousand, since one costs a fraction of a cent."""
-    if cost is None:
-        return ""
-    if unit == "usd":
-        return f"${cost * 1000:,.2f} per 1,000"
-    return f"{cost:,.0f} {unit}" if cost >= 10 else f"{cost:.1f} {unit}"
 
 
 def _strongest(gate: Figures) -> Figures:

@@ -9,8 +9,9 @@ KIND, STATUS = "beatblind.kind", "beatblind.status"
 EVERYTHING, JOBS = "results", "results-by-job"
 
 _NAME = "attributes.`Run Name`"
+_PINNED = {_NAME: 236, "runDateAndNestInfo": 40}  # of the date, which cannot be hidden, only its status icon
 # These must fit in a laptop's window, beside the panel that MLflow opens on a first visit.
-_WIDTHS = dict(zip(("verdict", *HEADLINE), (105, 70, 70, 120, 105, 135), strict=True))
+_WIDTHS = dict(zip(("verdict", *HEADLINE), (96, 66, 66, 116, 100, 130), strict=True))
 
 
 def order_key(started_ms: int, rank: int) -> str:
@@ -24,7 +25,7 @@ def order_key(started_ms: int, rank: int) -> str:
 def _view(name: str, condition: str, order: str, tags: dict[str, int]) -> str:
     widths = {f"tags.`{tag}`": width for tag, width in tags.items()}
     state = {"searchFilter": condition, "orderByKey": f"tags.`{order}`", "orderByAsc": False}
-    state |= {"selectedColumns": list(widths), "columnOrder": [_NAME, *widths], "columnWidths": {_NAME: 260, **widths}}
+    state |= {"selectedColumns": list(widths), "columnOrder": [_NAME, *widths], "columnWidths": {**_PINNED, **widths}}
     return json.dumps({"name": name, "createdAt": 0, "state": json.dumps(state)})
 
 

@@ -35,7 +35,7 @@ def sample(record: Record) -> Iterator[tuple[Proposed, Rollout]]:
     """
     if (best := best_so_far(record)) is None:
         return
-    purpose, split = (PURPOSE, "heldout") if record.searched or not record.look else ("look", "test")
+    purpose, split = (PURPOSE, "heldout") if record.searched or not record.look else (record.look.purpose, "test")
     arms = arms_of(record, purpose, split)
     leader, seed = record.candidates[best], next(iter(record.candidates.values()))
     own = sorted(kept(arms.get(leader.arm, {}).values()), key=lambda one: (one.score, one.trial))

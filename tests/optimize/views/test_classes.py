@@ -53,3 +53,6 @@ def test_recall_and_confusions_before_and_after(mlruns, command, split, share):
     table = " ".join(done.stdout.split())
     assert f"after sales {sales} 1.00 0.00 -1.00 no class ({sales})" in table
     assert f"[red]tech {tech} 0.00 1.00 +1.00 billing ({tech})" in table
+    page = " ".join(re.sub("<[^>]*>", " ", Path("run/report.html").read_text()).split())
+    assert f"after sales {sales} 100% 0% -100 no class ({sales}) billing" in page
+    assert f"[red]tech {tech} 0% 100% +100 billing ({tech})" in page

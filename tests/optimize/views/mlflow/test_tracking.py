@@ -76,7 +76,7 @@ def test_a_run_is_a_parent_with_a_child_for_each_candidate_and_logging_again_add
     gate, (low, high) = own["gate"], own["gate"]["controls"]["random@k"]["ci"]
     assert [parent.data.tags[name] for name in ("score", "lift", "interval", "n", "cost")] == [
         *(f"{gate['score']:.2f}", f"{parent.data.metrics['test_lift']:+.2f}", f"[{low:+.2f}, {high:+.2f}]"),
-        *("50 test", f"${gate['cost'] * 1000:.2f} per 1,000"),
+        *("50 test", f"${gate['cost'] * 1000:.3f} per 1,000"),
     ]
     assert children[0].data.tags["n"] == "20 held-out"
     assert {one.dataset.name: one.dataset.digest for one in parent.inputs.dataset_inputs} == record.started.digests

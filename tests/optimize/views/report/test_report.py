@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from directives.examples import WorkedExample, write_examples
 from evaluators.measure.compare import compare
 from optimize.state.events import Decided, Searched
 from optimize.state.journal import Journal, open_journal
 from optimize.views.pairings import heldout_pairing, look_pairing
 from optimize.views.report.charts import axis, tree
+from optimize.views.report.edits import edits
 from optimize.views.report.page import render
 from tests.support.command import beatblind
 from tests.support.planted import InProcess, planted, simulate
@@ -62,6 +64,27 @@ def test_the_report_has_every_part_and_its_wins_and_losses_add_up_to_the_lift():
     won, lost, level = map(int, re.search(r"(\d+) won,\s+(\d+) lost, (\d+) level", page.text).groups())
     assert won + lost + level == comparison.n
     assert won >= comparison.lift.mean * comparison.n - 1e-9 > 0
+
+
+def test_the_page_opens_with_the_score_before_and_after_and_shows_coinciding_controls_once():
+    record = record_of(split=(3, 3, 40), base={"text": "Route the ticket with care."}, directive={"text": "RULE-0"})
+    text, own = Page(render(record)).text, record.decision.comparison
+    blind = own.controls["blind"]
+    assert f"{blind.score:.0%} → {own.score:.0%}" in text and f"{1 / blind.cost_ratio - 1:+.0%}" in text
+    assert (len(own.controls), text.count("it scores"), "costs too little to buy a retry" in text) == (3, 1, True)
+    assert not re.search(r"blind\b|random@|vote@|alpha|@@", text.replace("beatblind", "").partition("Score on")[2])
+
+
+def test_examples_are_shown_as_a_table_of_what_was_added_kept_and_dropped():
+    old, kept, new = (WorkedExample(f"{word} {MARKUP}", word.upper()) for word in ("old", "kept", "new"))
+    before, after = write_examples([old, kept]), write_examples([kept, new])
+    change = edits({"system": "a\nb", "examples": before}, {"system": "a\n--b", "examples": after})
+    assert (change.lines, change.examples) == ({"system": [" a", "-b", "+--b"]}, [(" ", kept), ("+", new), ("-", old)])
+    assert not edits({"examples": before}, {"examples": before, "system": ""})
+    record = record_of(split=(3, 3, 24), surface="examples", directive={"text": after})
+    page = Page(render(record))
+    assert "2 worked examples" in page.text and f"new new {MARKUP} NEW" in " ".join(page.text.split())
+    assert "script" not in page.tags
 
 
 def test_text_from_users_and_models_stays_text_and_the_page_fetches_nothing():
