@@ -12,6 +12,7 @@ from evaluators.measure.judging.judges import infer_labels
 from evaluators.scoring.answers import normalize
 from evaluators.scoring.functions import describe, load_function
 from evaluators.tasks.dataset import load_examples
+from evaluators.tasks.files.limits import USE_A_SAMPLE
 from evaluators.tasks.files.tables import encoding_note
 from evaluators.tasks.splits import Splits, leaks, split
 from evaluators.tasks.task import Example, find_field
@@ -39,10 +40,7 @@ def load_splits(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str
         return _load_splits(config, sorted({name for text in texts for name in placeholders(text)}))
     except MemoryError:
         pass  # raised below, once the rows have been let go
-    raise InputError(
-        "data.path: the tasks do not fit in this machine's memory. A few thousand rows are plenty for a search and "
-        "its gate, so save a sample of them to a file of its own."
-    )
+    raise InputError(f"data.path: the tasks do not fit in this machine's memory. {USE_A_SAMPLE}")
 
 
 def _load_splits(config: Config, columns: Sequence[str]) -> tuple[Splits, tuple[str, ...]]:

@@ -16,7 +16,7 @@ from evaluators.scoring.answers.choices import options_in
 from evaluators.scoring.answers.final_answer import normalize_text, statement
 from evaluators.scoring.answers.json_values import compare_fields
 from evaluators.scoring.answers.mathematics import is_prose, stated_math
-from evaluators.scoring.answers.numbers import is_expression
+from evaluators.scoring.answers.numbers import is_expression, sole_number
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.tasks.task import Example, Key, Task
 
@@ -94,8 +94,17 @@ class AnswerJudge:
 
     async def _as_mathematics(self, reply: str, key: Key) -> tuple[float, str]:
         given = stated_math(answering_part(reply)) or ""
-        verdicts = [await are_equal(stated_math(answer) or "", given) for answer in self._keys.accepted(key)]
+        verdicts = [await _equal_as_math(stated_math(answer) or "", given) for answer in self._keys.accepted(key)]
         return float(any(verdicts)), "Comparing it with the key took too long. " if None in verdicts else ""
+
+
+async def _equal_as_math(wanted: str, given: str) -> bool | None:
+    """The library rounds to six places, and takes "east" and "seat" for one product, so it is spared those."""
+    if sole_number(wanted) and sole_number(given):
+        return sole_number(wanted) == sole_number(given)
+    if re.fullmatch(r"[A-Za-z]{4,}", wanted) and given.isalpha():
+        return wanted.lower() == given.lower()
+    return await are_equal(wanted, given)
 
 
 def _whole(text: str) -> str | None:

@@ -13,6 +13,7 @@ from evaluators.tasks.task import Example, Key
 _ANSWER_FIELDS = ("expected_response", "answer", "answers")
 _ANSWER_BESIDE = {"text": "answer_start", "value": "aliases", "aliases": "value", "content": "role"}
 _NOT_ANSWERS = {"expected_facts", "guidelines", "expected_retrieved_context"}
+_HOLDS_ANSWER = re.compile(r"answer|expect|reference|target|truth|gold|correct|ideal|solution|response", re.IGNORECASE)
 # promptfoo's. In its own column, `__expected`, any such prefix is one.
 _ASSERTION = re.compile(
     r"(?:not-)?(?:(?:equals|i?contains(?:-\w+)?|starts-with|regex|llm-rubric|javascript|factuality|model-graded-[\w-]+"
@@ -59,7 +60,8 @@ class Keys:
     def _is_one_value(self, value: Any, is_stored: bool) -> bool:
         """Text that merely looks like a list or an object, such as [0, 1], may well be the answer itself."""
         if isinstance(value, Mapping):
-            return self.kind in ("exact", "math") and not is_stored and not _answer_fields(value)
+            is_wrapping = len(value) == 1 or any(map(_HOLDS_ANSWER.search, value))
+            return self.kind in ("exact", "math") and not (is_stored and is_wrapping) and not _answer_fields(value)
         if not isinstance(value, list):
             return True
         if self.kind == "exact":

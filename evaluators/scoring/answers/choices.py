@@ -9,6 +9,7 @@ from evaluators.scoring.answers.final_answer import (
     bold_parts,
     boxes,
     fold,
+    last,
     likely_answers,
     normalize_text,
     plain_latex,
@@ -31,11 +32,13 @@ _ITEM = r"(?:[(\[][A-Za-z][)\]]|[A-Z](?![\w'\u2019])\)?+)"
 _AND = r"(?:[,;] ?(?:and )?| and | ?& ?| )"
 # Letters that open a stated answer, and are followed by no word that would make them a hedge or a sentence's subject.
 _OPENING_LETTERS = re.compile(
-    rf"(?:(?i:option|choice|letter)s?:? )?(?P<letters>{_ITEM}(?:{_AND}{_ITEM}){{0,25}})"
-    rf"(?!(?:{_AND}{_ITEM}){{0,25}},? (?:or|and|is (?:not|wrong|incorrect)|isn't)\b)"
+    rf"(?:[Bb]oth )?(?:(?i:option|choice|letter)s?:? )?(?P<letters>{_ITEM}(?:{_AND}{_ITEM}){{0,25}})"
+    rf"(?!(?:{_AND}{_ITEM}){{0,25}},? (?:or|and|(?:is|are) (?:not|wrong|incorrect)|isn't)\b)"
     r"(?:(?<=[)\]])(?!\w)|(?=[.:;,]?+\s*+$|[.:;,]\s| [-\u2013\u2014(]| (?:because|since|are)\b))"
 )
 _RUN_OF_LETTERS = re.compile(r"(?=..)A?B?C?D?E?F?G?H?I?J?")
+_PLAIN_LIST = re.compile(r"""[(\[{]?(["']?[A-Za-z]["']?(?:, ?["']?[A-Za-z]["']?)++)[)\]}]?\.?""")
+_WEIGHING = re.compile(r"\b(?:wrong|incorrect)\b")
 _SEVERAL_STATED = re.compile(r"\b(?:correct|right|true) (?:option|choice|statement)s are:?\s*+", re.IGNORECASE)
 _OTHER_OPTION = re.compile(r"^\(?[A-Z]\)[^()]*? or \(?[A-Z]\)")
 _OPTION_LINE = re.compile(r"^[ \t*-]*+\(?([A-Za-z])[.):][ \t]++(\S.*)", re.MULTILINE)
@@ -46,7 +49,9 @@ _DENIED_BEFORE = re.compile(
 _DENIED_AFTER = re.compile(r"[)\"']? (?:is (?:not|wrong|incorrect)|isn't)\b")
 _REASON = re.compile(r"\b(?:because|since)\b|\. ")
 _CLAUSE_END = re.compile(r"[,.;:!]\s++| - |\s?[\u2013\u2014]\s?| \(|,? because |\n++")
-_LABEL_FIELD = re.compile(r"\b(?:label|class|classification|category|intent|sentiment|verdict)[*\"]*+:([^\n,]*+)", re.I)
+_FIELD = r"\b(?:label|class|classification|category|intent|sentiment|verdict)"
+_LABEL_FIELD = re.compile(rf"{_FIELD}[*\"]*+:([^\n,]*+)", re.IGNORECASE)
+_LABEL_IS = re.compile(rf"{_FIELD} is ", re.IGNORECASE)
 _CONTEXT = 40  # characters before a mention that can change its meaning
 
 
@@ -87,13 +92,15 @@ def _without_boxed_values(text: str) -> str:
 
 def _opening_letters(answer: str) -> str | None:
     answer = _bare(answer)
+    if listed := _PLAIN_LIST.fullmatch(answer):
+        answer = re.sub("[\"']", "", listed[1]).upper()
     if _RUN_OF_LETTERS.fullmatch(run := answer.removesuffix(".")):
         return ",".join(run)
     found = _OPENING_LETTERS.match(answer)
     if not found or _offers_another(answer):
         return None
-    listed = options_in(answer) if "\n" in answer else {}
-    return ",".join(sorted({*re.findall(r"\b[A-Z]\b", found["letters"].upper()), *listed}))
+    below = options_in(answer) if "\n" in answer and not _WEIGHING.search(answer) else {}
+    return ",".join(sorted({*re.findall(r"\b[A-Z]\b", found["letters"].upper()), *below}))
 
 
 def _offers_another(answer: str) -> bool:
@@ -167,6 +174,7 @@ def _label_places(text: str, spellings: Mapping[str, str]) -> Iterator[str]:
     ends = dict.fromkeys(line.strip() for line in (lines[0], lines[-1]))
     yield " ; ".join(end for end in ends if len(end.split()) <= 3 and not re.search(r"^[-*] |:$", end))
     yield _opening_label(text, spellings)
+    yield from (_opening_label(text[found.end() :], spellings) for found in last(_LABEL_IS.finditer(text)))
     yield " ; ".join(bold_parts(text))
     yield text
 
@@ -176,7 +184,7 @@ def _opening_label(text: str, spellings: Mapping[str, str]) -> str:
     first, *rest = _CLAUSE_END.split(text.strip().replace("**", ""))
     is_list = any(_fold_label(re.split(r" (?:or|and) ", clause)[0]) in spellings for clause in rest[:1])
     is_weighed = any(_fold_label(clause) in spellings for clause in rest)
-    is_taken_back = any(SECOND_THOUGHT.match(clause) for clause in rest[:1])
+    is_taken_back = any(map(SECOND_THOUGHT.match, rest))
     return first if _fold_label(first) in spellings and not (is_list or is_weighed or is_taken_back) else ""
 
 

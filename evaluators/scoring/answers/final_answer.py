@@ -23,10 +23,12 @@ _CONCLUSION = re.compile(
 )
 _SHORTENED = r"(?<!\b[A-Z])(?<!\b(?:St|Mt|Ft|Dr|Mr|Ms|Jr|Sr|vs|Co))(?<!\b(?:Mrs|Gen|Rev|Inc))(?<!\bProf)(?<!\.)"
 _REASON = re.compile(
-    rf"{_SHORTENED}[.!][*_\"]*+ (?=[A-Z][\w']*+,? \w)|\. (?=(?:It|This|That|The|He|She|They|There)\b.+ )|\u3002(?=.)"
-    r"|,? because |, (?:since|as|which) |(?: - | ?[\u2013\u2014] ?| \()(?=[^\W\d]++ [^\W\d]++ \w)"
+    rf"{_SHORTENED}[.!][*_\"]*+ ++(?=[A-Z\d][\w']*+,? \w)"
+    r"|\. (?=(?:It|This|That|The|He|She|They|There)\b.+ )|\u3002(?=.)"
+    r"|,? because |, (?:since|as|which) |(?:;| since| as) (?=(?:it|this|that|they) )|, (?=(?:the|an?) \w++ \w)"
+    r"|(?: - | ?[\u2013\u2014] ?| \()(?=[^\W\d]++ [^\W\d]++ \w)"
 )
-SECOND_THOUGHT = re.compile(r"\W*+(?:no\W++)?(?:or|but|wait|actually|maybe|perhaps|alternatively)\b", re.IGNORECASE)
+SECOND_THOUGHT = re.compile(r"\W*+(?:no\W++)?(?:or|wait|actually|maybe|perhaps|alternatively|i mean)\b", re.IGNORECASE)
 _TAGGED = re.compile(r"<answer>((?:[^<]++|<(?!/?answer>))*+)</answer>", re.IGNORECASE)
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*+\{")
 _BRACE = re.compile(r"[{}]")

@@ -19,10 +19,9 @@ _OPENING = re.compile(r"""\{\s*+(?:["'}\u201c]|//|\w++\s*+:)|\[\s*+(?:[-\d"'{\[\
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
 _SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+(?<=\d)|true|false|null')
 _HOLDS_RECORD = re.compile(r"[\[\s]*+\{\s*+[^}\s]")
-_ANSWER_FIELDS = ("finalanswer", "answer", "answers", "label", "choice", "result", "prediction")
-_ASIDE_FIELD = re.compile(
-    r"reason|explan|rationale|justif|thought|thinking|analysis|step|evidence|comment|note|confiden|probab", re.I
-)
+_ANSWER_FIELDS = ("finalanswer", "answer", "answers", "label", "choice", "result", "prediction", "value")
+_REASON_FIELD = re.compile(r"reason|explan|rationale|justif|thought|thinking|analysis|steps|evidence|^why$", re.I)
+_ASIDE_FIELD = re.compile(r"confiden|probab|certain|comment|notes?$|source|citation|^units?$", re.I)
 
 
 class _Spelled(str):
@@ -58,10 +57,14 @@ def answer_in_json(text: str) -> str | None:
     is_apart = re.search(r"(?:^|[\n:`]|json)$", before.rstrip(" \t\r")[-4:]) and re.match(
         r"[ \t\r]*+(?:$|[\n`])", after
     )
-    if not isinstance(value, dict) or not is_apart or statement(after) or (statement(before) and not _named(value)):
+    if not isinstance(value, dict) or statement(after):
+        return None
+    if not ((is_apart or not after.strip()) if _named(value) else is_apart and not statement(before)):
         return None
     while isinstance(value, dict):
-        claims = _named(value) or [own for name, own in value.items() if not _ASIDE_FIELD.search(name)]
+        said = {name: own for name, own in value.items() if not _REASON_FIELD.search(name)}
+        claims = _named(value) or [own for name, own in said.items() if not _ASIDE_FIELD.search(name)]
+        claims = claims or list(said.values())
         if len(claims) != 1:
             return " ; ".join(map(_plain, claims)) or None
         (value,) = claims

@@ -9,7 +9,8 @@ _DELIMITED = re.compile(r"(?<!\\)\$\$?+((?:[^$\\]|\\.)++)\$\$?+(?!\d)|\\\((.{1,5
 _DELIMITER = re.compile(r"(?<!\\)\$|(?<!\\)\\[()\[\]]")
 _BETWEEN_BOXES = re.compile(r"(?:[ $,]|\\[()]|\\quad|(?:\\text\{ ?)?(?:and|or)(?: ?\})?)*+")
 _IN_LATEX = re.compile(r"\\(?:text\w*+|mbox|mathrm|begin|end|operatorname) ?\{[^{}]*+\}|\\[a-zA-Z]++")
-_TWO_WORDS = re.compile(r"[^\W\d_]{2,}+[,:]? ++[^\W\d_]{2}|[^\W\d_]{2}[,:]? [$\d]|[$\d] (?!and\b|or\b)[^\W\d_]{3}")
+_TWO_WORDS = re.compile(r"[^\W\d_]{2,}+[,:]? ++[^\W\d_]{2}|[^\W\d_]{2}[,:]? [$\d]|[$\d] [^\W\d_]{3}")
+_JOINING = re.compile(r"(?<=[\d$)}]),? (?:and|or) (?=[-\d$(\\]|[a-z] ?=)")
 _LAYOUT = re.compile(r"\\(?:left|right|displaystyle)(?![a-zA-Z])|(?<!\\)\\[!,;: ]|\s++")
 
 
@@ -28,7 +29,7 @@ def stated_math(text: str) -> str | None:
     answer = (without_reason(stated.answer) if stated else text).strip()
     answer = re.sub(r"^\*\*|\*\*\.?$", "", answer).removesuffix(".")
     if not is_prose(answer):
-        return _DELIMITER.sub("", answer).strip() or None
+        return _DELIMITER.sub("", _JOINING.sub(", ", answer)).strip() or None
     for formula in last(_DELIMITED.finditer(answer)):
         if stated or not re.search(r"\d", answer[formula.end() :]):
             return "".join(formula.groups("")).strip() or None
@@ -36,9 +37,7 @@ def stated_math(text: str) -> str | None:
 
 
 def is_prose(text: str) -> bool:
-    return bool(
-        _TWO_WORDS.search(_IN_LATEX.sub("#", _DELIMITED.sub("$", text)).replace("$ and $", "").replace("$ or $", ""))
-    )
+    return bool(_TWO_WORDS.search(_IN_LATEX.sub("#", _DELIMITED.sub("$", _JOINING.sub(", ", text)))))
 
 
 def _last_boxes(text: str) -> str:

@@ -80,7 +80,7 @@ _MATHEMATICS = re.compile(
 
 def normalize_number(text: str) -> str | None:
     if stated := _statement(text):
-        if stated.is_box and is_expression(stated.answer):
+        if (stated.is_box or not _WORD.search(stated.answer)) and is_expression(stated.answer):
             return None
         answer = _plain(stated.answer)
         if found := _in_statement(answer):

@@ -13,7 +13,7 @@ from directives.errors import InputError
 from evaluators.tasks.files.cells import Row
 from evaluators.tasks.files.grid import Line, find_header, name_cells, numbered
 from evaluators.tasks.files.headers import count_matches
-from evaluators.tasks.files.limits import MAX_ROW_CHARS, MAX_TITLE_ROWS, row_too_long
+from evaluators.tasks.files.limits import MAX_ROW_CHARS, MAX_TITLE_ROWS, require_memory, row_too_long
 
 _SAMPLE_CHARS = 2**18
 _EXCEL_HINT = re.compile(r'"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
@@ -40,6 +40,9 @@ def read_delimited(
     dialects, titles = [_Dialect(delimiter, header=header) for delimiter in delimiters], columns if header else ()
     dialect = max(dialects, key=lambda dialect: _fit(_sample(text, dialect), titles))
     dialect = replace(dialect, padded=_is_padded(_sample(text, dialect), titles))
+    head = text[:_SAMPLE_CHARS]
+    rows = sum(1 for cells in csv.reader(io.StringIO(head), delimiter=dialect.delimiter) if cells)
+    require_memory(source, rows * len(text) // max(1, len(head)), len(text))
     try:
         return _rows(text, dialect, source, columns), dialect.delimiter
     except InputError:

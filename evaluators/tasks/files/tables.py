@@ -18,7 +18,7 @@ from evaluators.tasks.files.decimals import with_decimal_points, with_plain_sign
 from evaluators.tasks.files.delimited import read_delimited
 from evaluators.tasks.files.frames import read_frame, read_parquet
 from evaluators.tasks.files.grid import is_blank
-from evaluators.tasks.files.limits import MAX_FILE_BYTES
+from evaluators.tasks.files.limits import MAX_FILE_BYTES, require_memory
 from evaluators.tasks.files.records import read_json, read_records
 from evaluators.tasks.files.workbook import read_workbook
 
@@ -95,6 +95,7 @@ def _read_file(path: Path, columns: Sequence[str], header: bool, encoding: str |
     text, _ = decode_as(data, name, encoding, ", or name its encoding, as in data.encoding=cp1250")
     del data
     if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):
+        require_memory(name, text.count("\n{"), len(text))
         return read_json(text, name, columns), ""
     return read_delimited(text, name, columns, tabs=suffix in (".tsv", ".tab"), header=header)
 

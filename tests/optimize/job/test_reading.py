@@ -166,6 +166,7 @@ def test_what_lies_beside_a_nested_key_is_hidden_too():
         ("exact", "[0, 1]", "[0, 1]", "0"),
         ("exact", ["a", "b"], '["a", "b"]', "c"),
         ("exact", '{"label": "a", "n": 1}', '{"label": "a", "n": 1}', '{"label": "a", "n": 2}'),
+        ("exact", {"label": "a", "n": 1}, '{"label": "a", "n": 1}', "a"),
         ("exact", "Hi. It is me.", "The answer is Hi. It is me.", "Hi"),
         ("exact", {"value": "Oslo", "aliases": ["Christiania"]}, "Christiania", "Bergen"),
         ("exact", [{"role": "assistant", "content": "Oslo"}], "Oslo", "assistant"),
@@ -176,6 +177,8 @@ def test_what_lies_beside_a_nested_key_is_hidden_too():
         ("json", {"expected_response": {"a": 1}}, '{"a": 1}', '{"a": 2}'),
         ("math", r"\frac{\sqrt{2}}{2}", r"So $\boxed{\frac{1}{\sqrt2}}$.", r"\boxed{\sqrt{2}}"),
         ("math", ["$(x+1)^2$"], r"The answer is $x^2 + 2x + 1$.", r"\boxed{x^2 + 1}"),
+        ("math", "0.0000001", r"\boxed{10^{-7}}", "0.0000002"),
+        ("math", "east", "East", "seat"),
         ("math", "[0, 1]", r"\boxed{\left[0, 1.0\right]}", r"\boxed{1}"),
         ("math", "-2, 3", r"$\boxed{3}$ and $\boxed{-2}$", r"\boxed{3}"),
         ("math", r"It halves each time, so that in the end we get $\boxed{\frac12}$.", "0.5", "2"),
@@ -189,7 +192,8 @@ def test_keys_of_every_form(judge, key, right, wrong):
     ("judge", "key", "message"),
     [
         ("exact", "not-contains: Oslo", "assertion"),
-        ("exact", {"city": "Oslo", "country": "Norway"}, "fields city, country"),
+        ("exact", {"gold": "Oslo", "source": "atlas"}, "fields gold, source"),
+        ("numeric", {"low": 1, "high": 2}, "fields low, high"),
         ("exact", {"expected_facts": ["It is cold."]}, "judge=rubric"),
         ("f1", {"text": [], "answer_start": []}, "holds no answer"),
         *[("numeric", key, "judge=math") for key in ("2x", r"\frac{\pi}{2}", "3, 5", "[1, 2]", "5!", "y = x + 1")],
@@ -219,6 +223,23 @@ def test_json_names_the_fields_at_fault(by_field, value):
     (grade,) = grades(keyed(key), [reply], {"kind": "json", "by_field": by_field})
     assert grade.value == value
     assert grade.feedback.startswith("Fields wrong: when.day. Fields missing: when.hour. Fields not expected: where.")
+
+
+def test_a_comparison_that_would_never_end_scores_0_and_the_next_is_made(monkeypatch):
+    monkeypatch.setattr("evaluators.measure.judging.math_equality.SECONDS_UNTIL_KILLED", 0.5)
+    (endless,) = grades(keyed("x^2"), [r"\boxed{9^{9^{9^{9}}}}"], "math")
+    assert endless.value == 0 and "took too long" in endless.feedback
+    monkeypatch.setattr("evaluators.measure.judging.math_equality.SECONDS_UNTIL_KILLED", 30)
+    assert scores(keyed("x^2"), [r"\boxed{x \cdot x}"], "math") == [1]
+
+
+def test_a_file_that_memory_cannot_hold_is_refused_before_it_is_parsed(monkeypatch):
+    monkeypatch.setattr("evaluators.tasks.files.limits._memory", lambda: 10**6)
+    Path("a.csv").write_text('prompt,answer\n"' + "line\n" * 5000 + '",a\n')
+    assert len(load("a.csv")) == 1
+    Path("a.csv").write_text("prompt,answer\n" + "line,a\n" * 5000)
+    with pytest.raises(InputError, match=r"a\.csv has about 5,00\d rows.*a sample"):
+        load("a.csv")
 
 
 def test_the_code_that_sets_tests_up_is_run():
