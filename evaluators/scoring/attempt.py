@@ -29,7 +29,7 @@ class Score:
 
     @staticmethod
     def of(given: object, metric: str | None = None) -> Score:
-        """Reads a number, a bool, a dict of those by name, a Score, or one of them paired with feedback.
+        """Reads a Score, or a number, a bool or a dict of those by name, alone or paired with feedback.
 
         `metric` names the figure that decides. Without it, that is `score`, or the only figure there is.
         """
@@ -49,7 +49,7 @@ class UndecidedError(ValueError):
     """There are figures, but not the one that should decide."""
 
 
-def _parts(given: object) -> tuple[dict[Any, object], object, Usage]:
+def _parts(given: object) -> tuple[dict[Any, Any], object, Usage]:
     if isinstance(given, Score):
         return {**given.metrics, SCORE: given.value}, given.feedback, given.usage
     value, feedback = given if isinstance(given, tuple | list) and len(given) == 2 else (given, "")

@@ -21,9 +21,11 @@ from evaluators.scoring.checks import CheckConfig, build_check
 from evaluators.scoring.functions import UserCodeError, source_digest
 from evaluators.scoring.graders import grader_notes
 from evaluators.tasks.task import to_messages
-from optimize.job.config import validate
+from optimize.job.config import Config, validate
+from optimize.job.data import read_examples
 from tests.support.planted import EASY, scripted, serving
 from tests.support.planted_endpoint import SEED_DIRECTIVE
+from tests.support.scripted import ScriptedServer, completion
 
 TASK = Task("T-1", to_messages("Capital of France?"), {"question": "Capital of France?"})
 KEY = Key("Paris", {"answer": "Paris"})
@@ -172,6 +174,29 @@ def test_the_plan_names_the_scorers_whose_spend_is_not_metered():
     (note,) = grader_notes(config, "judge")
     assert "(correctness)" in note and "budget" in note
     assert grader_notes(validate(JudgeConfig, right), "judge") == grader_notes(JudgeConfig(), "judge") == []
+
+
+def test_a_judge_that_calls_its_own_model(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    reply = completion(json.dumps({"result": "no", "rationale": "It is curt."}))
+    with ScriptedServer([reply | {"id": "1", "object": "chat.completion", "created": 0, "model": "m"}]) as server:
+        monkeypatch.setenv("OPENAI_API_BASE", server.url)
+        kind = make_judge(
+            "kind", "Is {{ outputs }} kind?", model="openai:/m", base_url=f"{server.url}/chat/completions"
+        )
+        score = judged(kind)
+    assert (score.value, score.feedback) == (0, "kind: no. It is curt.")
+
+
+def test_rows_in_mlflows_shape_give_the_judge_every_expectation_and_the_check_none():
+    expectations = {"expected_response": "Paris", "expected_facts": ["on the Seine"]}
+    rows = [{"inputs": {"question": "Capital of France?"}, "expectations": expectations}]
+    seen = []
+    looking = scorer(lambda inputs, expectations=None: not seen.append((inputs, expectations)), name="looking")
+    ((example,), _) = read_examples(validate(Config, {"data": rows, "judge": looking}))
+    judged(looking, "?", example.task, example.key)
+    checked(looking, "?", example.task)
+    assert seen == [(rows[0]["inputs"], expectations), (rows[0]["inputs"], None)]
 
 
 @pytest.mark.usefixtures("mlruns")
