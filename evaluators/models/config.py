@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, PlainSerializer, field_validator, model_validator
 
 from directives.digest import digest
+from directives.errors import InputError
 from evaluators.models.shapes import as_response_format, without_shape
 from evaluators.models.usage import Price
 from evaluators.settings import Settings
@@ -147,7 +148,7 @@ class ModelConfig(Settings):
     @property
     def identity(self) -> str:
         """Models with one identity share cached replies."""
-        place = code_digest(self.function) if self.function else self.base_url
+        place = self._source() if self.function else self.base_url
         return digest(place, self.name, self.request_params, *([] if self.api == "chat" else [self.api]))
 
     @property
@@ -157,7 +158,13 @@ class ModelConfig(Settings):
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
         """Headers only let a request in, as the key does. A function counts by its source."""
         own = super().hashed({"headers_env", *(exclude or ())})
-        return own | {"function": code_digest(self.function)} if "function" in own else own
+        return own | {"function": self._source()} if "function" in own else own
+
+    def _source(self) -> str:
+        try:
+            return code_digest(self.function)
+        except InputError as error:  # which names the worker's setting
+            raise InputError(f"model.function:{str(error).partition(':')[2]}") from error
 
     def without_secrets(self) -> Self:
         """For a dry run, which sends nothing."""
