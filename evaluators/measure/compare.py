@@ -21,6 +21,7 @@ from evaluators.measure.statistics import ZERO, bootstrap, likelihood_p, p_value
 from evaluators.models.usage import total
 
 BLIND, RANDOM, VOTE, INCUMBENT = "blind", "random@k", "vote@cost", "incumbent"
+BEST = "best"  # the best version so far, where a cheaper one is in use
 Incumbent = Mapping[int, Sequence[Rollout]]  # its rollouts at each k from 1 up
 Pair = tuple[Rollout, Rollout]  # the candidate's and another arm's, at one trial
 _COST_ROUNDING = 1e-9
@@ -70,7 +71,7 @@ class Control:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """One figure over `n` families, beside what it was `before`. `p_fall` and `p_rise` are one-sided."""
+    """One figure over `n` families, beside what it was `before`. `p_harm` is one-sided, and 1 if it did not fall."""
 
     n: int
     score: float
@@ -78,8 +79,7 @@ class Change:
     before: float
     change: float
     change_ci: tuple[float, float]
-    p_fall: float
-    p_rise: float
+    p_harm: float
     harmed: bool = False
 
 
@@ -310,22 +310,35 @@ def failures_of(arms: Mapping[str, Sequence[Rollout]]) -> dict[str, tuple[int, i
     return {name: (sum(own), len(own)) for name, own in failed.items()}
 
 
-def change_of(pairs: Sequence[Pair], figure: Callable[[Rollout], float] = lambda rollout: rollout.score) -> Change:
+def change_of(
+    pairs: Sequence[Pair],
+    figure: Callable[[Rollout], float] = lambda rollout: rollout.score,
+    *,
+    lower_is_better: bool = False,
+) -> Change:
     own = [pair[0] for pair in pairs]
     after, before = (np.array(by_family(own, [figure(pair[side]) for pair in pairs])) for side in (0, 1))
     difference, bounded = bootstrap((after - before).tolist()), (after - before) / max(1, abs(after - before).max())
-    chances = likelihood_p((-bounded).tolist()), likelihood_p(bounded.tolist())
     figures = float(after.mean()), score_interval(after.tolist()), float(before.mean())
-    return Change(len(after), *figures, difference.mean, difference.ci, *chances)
+    return Change(
+        len(after),
+        *figures,
+        difference.mean,
+        difference.ci,
+        likelihood_p((bounded if lower_is_better else -bounded).tolist()),
+    )
 
 
-def metric_changes(pairs: Sequence[Pair]) -> dict[str, Change]:
+def metric_changes(pairs: Sequence[Pair], *, lower_is_better: bool = False) -> dict[str, Change]:
     """Each on the trials at which both arms have it."""
     having: defaultdict[str, list[Pair]] = defaultdict(list)
     for own, other in pairs:
         for name in own.metrics.keys() & other.metrics.keys():
             having[name].append((own, other))
-    return {name: change_of(having[name], partial(_metric, name)) for name in sorted(having)}
+    return {
+        name: change_of(having[name], partial(_metric, name), lower_is_better=lower_is_better)
+        for name in sorted(having)
+    }
 
 
 def _metric(name: str, rollout: Rollout) -> float:

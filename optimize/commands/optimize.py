@@ -15,6 +15,7 @@ from optimize.commands.sweep.command import sweep
 from optimize.execute import execute, plan
 from optimize.job.config import Config, validate
 from optimize.job.experiment import prepare
+from optimize.state.events import PASSED
 from optimize.state.journal import first_config
 from optimize.views.terminal.console import console, say
 
@@ -59,6 +60,7 @@ def _default_job(models: Config) -> list[str]:
     settings = ["preset=meetings"]
     if models.model.provider == "local":
         settings.append("model.max_tokens=12")  # room for any right answer; the model is slow, and rambles
+        settings.append("gate.repeats=1")  # rounds would take it twice as long, and this gain needs none
     if models.reflector.provider == "local" and not models.search.proposer:
         settings.append("surface=examples")  # its rewrites are nonsense, which can win by luck beside good examples
     return settings
@@ -75,4 +77,4 @@ def _run(config: Config, arguments: Sequence[str]) -> int:
         say(to, DRY_RUN)
         return 0
     result = asyncio.run(execute(experiment, to, console(stderr=True)))
-    return NOT_PROMOTED if config.gate.require and result.verdict != "promoted" else 0
+    return NOT_PROMOTED if config.gate.require and result.verdict not in PASSED else 0

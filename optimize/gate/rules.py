@@ -1,36 +1,58 @@
-"""The rule that a lift must pass, and the verdict in plain words. Pure."""
+"""The rule that a lift must pass, and the verdict that follows. Pure."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
-from evaluators.measure.compare import BLIND, INCUMBENT, RANDOM, VOTE, Comparison, Control, Lift
+from evaluators.measure.compare import BEST, BLIND, INCUMBENT, RANDOM, VOTE, Comparison, Control, Lift
 from evaluators.measure.controls import MAX_ATTEMPTS
-from evaluators.measure.statistics import ZERO, families_needed
-from evaluators.settings import Settings
+from evaluators.measure.statistics import ZERO
+from evaluators.settings import Settings, one_or_many
 from evaluators.strategies.strategy import idle_warning
+from optimize.gate.wording import (
+    KEEP,
+    PLAIN_NAMES,
+    below_deployed,
+    figures,
+    moved,
+    plain_name,
+    shortfall,
+    what_would_settle,
+)
 from optimize.state.events import Decision, Look
-from optimize.state.ledger import FIRST_ALPHA
 
 MAX_LOST_SHARE = 0.05
-# A small sample can show next to no spread, which would promise too much of a few more tasks.
-LEAST_SPREAD = 0.2
-HOPELESS_TASKS = 100_000
+# They change what follows from a verdict, and not the verdict.
+BESIDE_THE_QUESTION = {"enabled", "require", "promote"}
 
-_PLAIN_NAMES = {
-    BLIND: "one attempt with your prompt",
-    RANDOM: "the same cost in retries",
-    VOTE: "a vote of the same cost",
-    INCUMBENT: "the incumbent at the same cost",
-}
+
+def _protected(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return [f"{column}:{value}" for column, values in given.items() for value in one_or_many(values)]
+    return ["classes"] * given if isinstance(given, bool) else one_or_many(given)
 
 
 class GateConfig(Settings):
     enabled: bool = True
-    require: bool = False  # exit 3 unless something is promoted
+    require: bool = False  # exit 3 unless the text passes
+    promote: bool = True  # if false, a text that passes is recorded as proven, and not put in use
+    goal: Literal["better", "cheaper"] = "better"
     min_lift: float = Field(0.0, ge=0, lt=1)
+    margin: float = Field(0.05, gt=0, le=0.5)  # the loss that still counts as no worse
+    min_saving: float = Field(0.2, ge=0, lt=1)
+    protect: Annotated[tuple[str, ...], BeforeValidator(_protected)] = ()
     max_attempts: int = Field(MAX_ATTEMPTS, ge=1)
-    repeats: int = Field(1, ge=1)  # of each test task; they are averaged, not counted
+    repeats: PositiveInt | Literal["auto"] = "auto"  # of each test task; they are averaged, not counted
+
+    @property
+    def fixed_repeats(self) -> int:
+        return 1 if self.repeats == "auto" else self.repeats
+
+    def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
+        """Release 1's default was one repeat, and its looks must keep their ids."""
+        return super().hashed(exclude) | {"repeats": self.fixed_repeats}
 
 
 def passes(lift: Lift, alpha: float, min_lift: float = 0.0) -> bool:
@@ -40,6 +62,13 @@ def passes(lift: Lift, alpha: float, min_lift: float = 0.0) -> bool:
 def beats(control: Control, alpha: float, min_lift: float = 0.0) -> bool:
     """The lift passes, and still does if the tasks lost in the candidate's own calls score 0 for it."""
     return all(passes(lift, alpha, min_lift) for lift in (control.lift, control.with_losses) if lift)
+
+
+def trails(comparison: Comparison, look: Look) -> bool:
+    """Whether the figures so far fall short of the claim, even if taken at face value."""
+    if comparison.saving and comparison.saving.share <= look.min_saving:
+        return True
+    return any((control.within or control.lift).mean <= 0 for control in comparison.controls.values())
 
 
 def hardest(first: Comparison, second: Comparison, alpha: float, min_lift: float) -> Comparison:
@@ -54,8 +83,15 @@ def hardest(first: Comparison, second: Comparison, alpha: float, min_lift: float
 
 
 def decide(comparison: Comparison | None, look: Look) -> Decision:
-    """Promote only if the rule holds against every control."""
-    decision = _obstacle(comparison, look) or _weigh(comparison, look)  # type: ignore[arg-type]
+    """Promote only if the rule holds against every control, and nothing that is protected was harmed."""
+    if comparison is None or comparison.lost > MAX_LOST_SHARE * len(look.tasks):
+        decision = _outage(comparison.lost if comparison else len(look.tasks), look)
+    elif look.margin is not None:
+        decision = _vetoed(_weigh_saving(comparison, look, look.margin), comparison)
+    else:
+        evolved = {key for key, text in look.finalist.evolved.items() if text}
+        obstacle = unmeasurable(comparison, evolved, look.max_attempts)
+        decision = obstacle or _vetoed(_weigh_lift(comparison, look), comparison)
     if comparison and not comparison.steered and (warning := idle_warning(look.finalist.strategy)):
         decision = replace(decision, reason=f"{decision.reason} The driver {look.finalist.strategy} {warning}")
     return replace(decision, look=look.number, alpha=look.alpha, comparison=comparison)
@@ -79,64 +115,74 @@ def unmeasurable(comparison: Comparison, evolved: set[str], max_attempts: int) -
     return None
 
 
-def _obstacle(comparison: Comparison | None, look: Look) -> Decision | None:
-    if comparison is None or comparison.lost > MAX_LOST_SHARE * len(look.tasks):
-        lost = comparison.lost if comparison else len(look.tasks)
-        return Decision(
-            "inconclusive",
-            f"Outages took {lost} of {len(look.tasks)} test tasks, which is over {MAX_LOST_SHARE:.0%}.",
-            "Run the same command again when the endpoint is well. It retries those tasks in the same look.",
-            final=False,
-        )
-    evolved = {key for key, text in look.finalist.evolved.items() if text}
-    return unmeasurable(comparison, evolved, look.max_attempts)
+def _outage(lost: int, look: Look) -> Decision:
+    return Decision(
+        "inconclusive",
+        f"Outages took {lost} of {len(look.tasks)} test tasks, which is over {MAX_LOST_SHARE:.0%}.",
+        "Run the same command again when the endpoint is well. It retries those tasks in the same look.",
+        final=False,
+    )
 
 
-def _weigh(comparison: Comparison, look: Look) -> Decision:
+def _weigh_lift(comparison: Comparison, look: Look) -> Decision:
     controls = comparison.controls
     failed = [name for name, control in controls.items() if not passes(control.lift, look.alpha, look.min_lift)]
     if failed:
         worst = min(failed, key=lambda name: (round(controls[name].lift.mean, 12), name not in (BLIND, RANDOM)))
-        lead = "Not shown to be better than" if BLIND in failed else "Better than your prompt, but not than"
-        lift = controls[worst].lift
-        reason = f"{lead} {_PLAIN_NAMES[worst]}: {_figures(lift)}. {_shortfall(lift, look)}"
-        return Decision("not_proven", reason.strip(), _what_would_settle(lift, look))
+        lift, worse = controls[worst].lift, controls[worst].lift.ci[1] < -ZERO
+        leads = ("Not shown to be better than", "Worse than")
+        lead = leads if BLIND in failed else [f"Better than your prompt, but {one} than" for one in ("not", "worse")]
+        reason = f"{lead[worse]} {plain_name(worst, controls[worst])}: {figures(lift)}. {shortfall(lift, look)}"
+        return Decision("not_proven", reason.strip(), what_would_settle(lift, comparison, look))
     if not all(beats(control, look.alpha, look.min_lift) for control in controls.values()):
         return Decision(
             "not_proven",
             "The lift does not hold once the tasks lost in the directive's own calls score 0 for it.",
             "See whether the text makes the model hang on hard tasks, or raise model.timeout; then use fresh tasks.",
         )
-    strongest = comparison.strongest
-    return Decision(
-        "promoted",
-        f"It beat every control on {comparison.n} sealed tasks. "
-        f"Against the strongest, {_PLAIN_NAMES[strongest]}: {_figures(controls[strongest].lift)}.",
-        f"Load it with directives.load({look.finalist.name!r}), and commit the promoted folder.",
+    strongest = controls[comparison.strongest]
+    reason = (
+        f"It beat every control on {comparison.n} sealed tasks. Against the strongest, "
+        f"{plain_name(comparison.strongest, strongest)}: {figures(strongest.lift)}.{below_deployed(comparison, look)}"
     )
+    return promoted(reason, look)
 
 
-def _figures(lift: Lift) -> str:
-    return f"lift {lift.mean:+.3f}, 95% interval {lift.ci[0]:+.3f} to {lift.ci[1]:+.3f}"
-
-
-def _shortfall(lift: Lift, look: Look) -> str:
-    """Said only where the interval alone would mislead."""
-    if lift.ci[0] <= ZERO:
-        return ""
-    if lift.mean < look.min_lift - ZERO:
-        return f"That is below gate.min_lift={look.min_lift:g}."
-    if lift.task_mean <= ZERO:
-        return "It gains on small families, but not over all tasks."
-    return f"But p = {lift.p:.2g}, and look {look.number} at these tasks needs at most {look.alpha:.2g}."
-
-
-def _what_would_settle(lift: Lift, look: Look) -> str:
-    needed = families_needed(lift.mean, FIRST_ALPHA, look.min_lift, max(lift.spread, LEAST_SPREAD))
-    if needed is None or needed > HOPELESS_TASKS or lift.task_mean <= ZERO:
-        return "Keep what you have. More tasks are unlikely to help; try a stronger reflector or another surface."
-    unit = "tasks" if lift.n == len(look.tasks) else "task families"
-    return (
-        f"If the true lift is {lift.mean:+.3f}, about {needed:,} fresh {unit} would show it four times in five. "
-        "Put the best text through `beatblind gate` with data.test=<their file>."
+def _weigh_saving(comparison: Comparison, look: Look, margin: float) -> Decision:
+    saving, names = comparison.saving, {INCUMBENT: "what is in use", BEST: PLAIN_NAMES[BEST]}
+    assert saving
+    share = f"{saving.share:.0%}, 95% interval {saving.ci[0]:.0%} to {saving.ci[1]:.0%}"
+    for name, control in comparison.controls.items():
+        assert control.within
+        if not passes(control.within, look.alpha):
+            other, is_worse = names.get(name, "the promoted version"), control.lift.ci[1] < -margin
+            lead = f"Worse than {other} by more than" if is_worse else f"Not shown to be as good as {other}, within"
+            reason = f"{lead} the margin of {margin:g}: {figures(control.lift, 'change')}. The saving is {share}."
+            return Decision("not_proven", reason, what_would_settle(control.within, comparison, look))
+    if saving.p > look.alpha:
+        reason = f"As good within {margin:g}, but not shown to save {look.min_saving:.0%}: the saving is {share}."
+        return Decision("not_proven", reason, "Shorten the text, lower k, or try a cheaper model.")
+    unit, amount = comparison.unit, saving.per_1000
+    saved = f"${amount:,.{2 if amount >= 0.1 else 4}f}" if unit == "usd" else f"{amount:,.0f} {unit}"
+    reason = (
+        f"It is cheaper, and no worse than what is in use by over {margin:g}, on {comparison.n} sealed tasks: "
+        f"{figures(comparison.controls[INCUMBENT].lift, 'change')}. It saves {share}: {saved} on 1,000 tasks."
     )
+    return promoted(reason, look)
+
+
+def promoted(reason: str, look: Look) -> Decision:
+    next_step = f"Load it with directives.load({look.finalist.name!r}), and commit the promoted folder."
+    return Decision("promoted", reason, next_step)
+
+
+def _vetoed(decision: Decision, comparison: Comparison) -> Decision:
+    harms = [f"{name} went {moved(change)}" for name, change in comparison.slices.items() if change.harmed]
+    if not harms:
+        calm = " No harm was detected where gate.protect looks." * bool(comparison.slices)
+        return replace(decision, reason=decision.reason + calm) if decision.verdict == "promoted" else decision
+    veto = f"Vetoed by gate.protect: {'; '.join(harms)}."
+    if decision.verdict != "promoted":
+        return replace(decision, reason=f"{decision.reason} {veto}", next_step=KEEP)
+    next_step = "Keep what you have. Say in search.goal what must not suffer, and search again."
+    return Decision("not_proven", f"{veto} Over all tasks it would have passed.", next_step)

@@ -82,6 +82,7 @@ class Config(Settings):
     model: ModelConfig
     analyst: ModelConfig
     reflector: ReflectorConfig
+    baseline: ModelConfig | None = None  # the model in use, where the text runs on another
 
     search: SearchConfig = SearchConfig()
     gate: GateConfig = GateConfig()
@@ -148,8 +149,20 @@ class Config(Settings):
             return reflector_of(model, own)
         return model.for_helper(own) if isinstance(own, Mapping) else own
 
+    @field_validator("baseline", mode="before")
+    @classmethod
+    def _like_the_model(cls, own: Any, info: ValidationInfo) -> Any:
+        model: ModelConfig | None = info.data.get("model")
+        return model and model.derive(own) if isinstance(own, Mapping) else own
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.baseline and self.worker.is_agent:
+            raise ValueError("baseline: an agent chooses its own model, so there is none to replace. Remove it")
+        if self.baseline and self.gate.goal != "cheaper":
+            raise ValueError("baseline: it names the model that a cheaper one should replace. Add gate.goal=cheaper")
+        if self.gate.goal == "cheaper" and self.gate.min_lift:
+            raise ValueError("gate.min_lift: a cheaper text need not be better. Use gate.margin and gate.min_saving")
         if both := [surface for surface in self.texts if surface in (*self.surface, "system")]:
             use = "base=" if both[0] == "system" else "seeds="
             raise ValueError(f"texts.{both[0]} is for texts that stay as they are. Give this one as {use}")

@@ -17,9 +17,11 @@ from evaluators.strategies.builtin import find_strategy
 from evaluators.tasks.splits import Splits, data_digest
 from evaluators.tasks.task import Example
 from evaluators.workers.references import code_digest
+from optimize.gate.protect import Protected, protected_by
+from optimize.gate.rules import BESIDE_THE_QUESTION
 from optimize.job.config import Config
 from optimize.job.data import load_splits
-from optimize.job.prices import require_prices
+from optimize.job.prices import price_of, require_prices
 from optimize.job.roles import NoModel
 from optimize.job.template import make_template, surfaces_shown
 from optimize.job.texts import TextReader, overlay, pin_promoted, promoted, starter_texts
@@ -88,6 +90,7 @@ class Experiment:
             "model.temperature": config.model.temperature,
             "check": _grader_identity(config.check),
             "judge": _grader_identity(config.judge),
+            **({"gate.goal": gate.goal} if (gate := config.gate).goal != "better" else {}),
             **({"search.proposer": code_digest(config.search.proposer)} if config.search.proposer else {}),
             **{
                 f"{role}.{setting}": value
@@ -102,18 +105,26 @@ class Experiment:
         directives = [*(replace(self.template, texts=seed.texts) for seed in self.seeds), *filter(None, [self.current])]
         used = {
             "model": not self.config.worker.is_agent,
+            "baseline": self.config.baseline is not None,
             "analyst": any(map(needs_analyst, directives)),
             "reflector": self.job == "optimize" and self.needs_writer and self.config.search.proposer is None,
         }
         judge = {"judge.model": self.config.judge_model} if self.config.judge.needs_model else {}
         return {**{role: getattr(self.config, role) for role in used if used[role]}, **judge}
 
+    @cached_property
+    def protected(self) -> Protected:
+        config = self.config
+        has_metrics = config.check.kind != "none" or bool(config.judge.function) or config.worker.kind != "chat"
+        has_metrics |= config.judge.kind not in ("exact", "numeric", "choice", "label")
+        return protected_by(config.gate.protect, self.examples, self.template.labels, has_metrics=has_metrics)
+
     @property
     def question(self) -> str:
         """All that a verdict rests on beside the finalist. To change any of it is to take another look."""
-        kept = ("base", "current", "check", "judge", "strategy", "worker", "model", "analyst")
+        kept = ("base", "current", "check", "judge", "strategy", "worker", "model", "analyst", "baseline")
         parts = {key: value for key, value in self.identity.items() if key.partition(".")[0] in kept}
-        return digest(parts, self.digests["test"], self.config.gate.hashed(exclude={"enabled", "require"}))
+        return digest(parts, self.digests["test"], self.config.gate.hashed(exclude=BESIDE_THE_QUESTION))
 
     @property
     def out(self) -> Path:
@@ -158,6 +169,11 @@ def prepare_as(kind: type[Kind], config: Config) -> Kind:
     for role, model in experiment.models.items():
         require_named(role, model)
     require_prices(config, experiment.models)
+    if config.baseline and (free := [key for key in ("model", "baseline") if not price_of(getattr(config, key))]):
+        raise InputError(
+            f"baseline: two models can be compared only in dollars. Add '{free[0]}.price=[in,out]', "
+            "in dollars for a million prompt and completion tokens."
+        )
     return experiment
 
 

@@ -1,18 +1,20 @@
 """The main job: search, then gate the finalist. `beatblind gate` is the same job with no search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 from directives.directive import Directive
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.tasks.task import Example
 from optimize.gate.rules import unmeasurable
-from optimize.job.plan import look_cost
+from optimize.job.plan import estimate, look_cost
+from optimize.job.reach import measured_reach
 from optimize.job.resume import adopt_search, keep_search, needs_search
 from optimize.job.runtime import Runtime
 from optimize.job.seeds import starting_seeds
@@ -22,7 +24,10 @@ from optimize.state.events import Decided, Decision, Event, Searched
 from optimize.state.journal import Journal
 from optimize.state.record import Record
 
-GateCost = Callable[[Amount, Amount], Amount]  # from the cost of a finalist's rollout, and of a blind attempt
+
+class GateCost(Protocol):
+    def __call__(self, rollout: Amount, blind: Amount, repeats: int | None = None, /) -> Amount:
+        """From the cost of a finalist's rollout, and of a blind attempt. With no `repeats`, what to set aside."""
 
 
 async def optimize(runtime: Runtime) -> Decision:
@@ -76,8 +81,10 @@ async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
         return Decision("ungated", f"The gate is off, so {state} and nothing is proven.", next_step, not record.look)
     if not record.look and (sealed := _no_finalist(searched, finalist, config.gate.max_attempts)):
         return sealed
-    cost = gate_cost(searched.best_cost, searched.blind_cost)
-    return await runtime.gate.run(finalist, _heldout(runtime), cost, provenance(runtime))
+    if not record.look and (heldout := searched.standings[searched.best].heldout):
+        runtime.journal.note(measured_reach(runtime, heldout))
+    cost = partial(gate_cost, searched.best_cost, searched.blind_cost)
+    return await runtime.gate.run(finalist, _heldout(runtime), cost(1), provenance(runtime), cost)
 
 
 async def _gate_given(runtime: Runtime) -> Decision:
@@ -86,7 +93,8 @@ async def _gate_given(runtime: Runtime) -> Decision:
     runtime.admit_given("c0", runtime.arm(finalist), seed.source)
     if not runtime.experiment.config.gate.enabled:
         return Decision("ungated", "The gate is off, so nothing was measured.", "Remove gate.enabled=false.")
-    return await runtime.gate.run(finalist, (), NOTHING, provenance(runtime))
+    cost = partial(look_cost(runtime), estimate(runtime, finalist), estimate(runtime, runtime.experiment.base))
+    return await runtime.gate.run(finalist, (), NOTHING, provenance(runtime), cost)
 
 
 async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
@@ -171,4 +179,5 @@ def provenance(runtime: Runtime) -> dict[str, Any]:
         "judge": runtime.experiment.config.judge.kind,
         "mlflow_run_id": tracked and tracked.run_id,
         "code_version": version("beatblind"),
+        **runtime.lineup.evidence(runtime.gate.opponents),
     }

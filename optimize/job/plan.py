@@ -8,26 +8,26 @@ from directives.compose import compose_messages, compose_system
 from directives.directive import Directive
 from directives.errors import InputError
 from directives.surfaces import placed
-from evaluators.measure.statistics import detectable_lift
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import Request, estimate_tokens
+from evaluators.models.meter import UNITS
 from evaluators.models.model import ASSUMED_REPLY_TOKENS
 from evaluators.scoring.sandbox.process import Sandbox
 from evaluators.strategies.builtin import find_strategy
 from evaluators.strategies.research.briefs import MAX_CHARACTERS
-from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
 from evaluators.workers.chat import ASSUMED_TURNS
 from evaluators.workers.trace import BYTES_PER_TOKEN
+from evaluators.workers.worker import Worker
 from optimize.gate.cost import LookCost
 from optimize.job.data import data_notes
 from optimize.job.experiment import Experiment
+from optimize.job.reach import with_reach
 from optimize.job.resume import needs_search
 from optimize.job.runtime import Runtime
 from optimize.search.examples.coverage import TURN_BYTES
 from optimize.search.examples.picker import most_examples
 from optimize.state.events import Look, Plan
-from optimize.state.ledger import alpha_of
 
 SAMPLED_TASKS = 200
 # Before any search, the finalist is taken to cost this much more than the dearest seed.
@@ -44,9 +44,9 @@ FEWEST_MEASURED_CALLS = 20
 ASSUMED_CODING_TRACE_TOKENS = 4000
 
 
-def make_plan(runtime: Runtime) -> Plan:
-    """Raises InputError if no result could pass the gate, for want of tasks or of budget."""
-    plan, spend = _assumed_plan(runtime), runtime.journal.record.accounts.spend
+def make_plan(runtime: Runtime, searches: int = 1) -> Plan:
+    """Raises InputError if no result could pass the gate, for want of tasks or of budget, which `searches` share."""
+    plan, spend = _assumed_plan(runtime, searches), runtime.journal.record.accounts.spend
     if spend.calls < FEWEST_MEASURED_CALLS or not spend.tokens:
         return replace(plan, basis=assumptions(runtime))
     # What was measured changes only the figures shown. Sizes and refusals never rest on it.
@@ -56,35 +56,26 @@ def make_plan(runtime: Runtime) -> Plan:
     return replace(plan, parts=parts, basis=basis)
 
 
-def _assumed_plan(runtime: Runtime) -> Plan:
+def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
     experiment, config, opened = runtime.experiment, runtime.experiment.config, runtime.journal.record.opened
     blind, rollout = estimate(runtime, experiment.base), dearest_seed(runtime)
     sizes = {name: len(examples) for name, examples in experiment.splits.named().items()}
     plan = Plan(sizes, {}, runtime.priced, notes=tuple(warnings(runtime)))
     gate: dict[str, Amount] = {}
+    call = _search_call(runtime, rollout)
     if config.gate.enabled:
-        if look := _own_look(runtime):
-            frozen = set(look.tasks)
-            examples, number = [one for one in experiment.splits.test if one.task.hash in frozen], look.number
-        else:
-            examples, number = runtime.gate.next_look()
-        families, alpha = count_families(examples), alpha_of(number)
-        lift = detectable_lift(families, alpha, config.gate.min_lift)
-        notes = plan.notes
-        if runtime.journal.record.look and not look:
-            notes += (f"This run has taken a look already. With these settings, any further test is look {number}.",)
-        if spoiled := sizes["test"] - len(examples):
-            notes += (f"{spoiled} test tasks are left out, because they once helped to choose a text of this name.",)
-        plan = replace(plan, families=families, look=number, alpha=alpha, detectable_lift=lift, notes=notes)
-        cost = look_cost(runtime)
-        finalist = rollout * ASSUMED_GROWTH if experiment.job == "optimize" else rollout
-        finalist = replace(finalist, calls=rollout.calls)
-        gate = {"controls": cost.controls(finalist, blind), "gate": (finalist + cost.grading) * cost.trials}
+        finalist = replace(rollout * ASSUMED_GROWTH, calls=rollout.calls) if experiment.job == "optimize" else rollout
+        cost, look = look_cost(runtime), _own_look(runtime)
+        searching = call * (config.search.max_calls * searches * (experiment.job == "optimize"))
+        fitting = (one for one in cost.choices if not config.budget.passed_by(searching + cost(finalist, blind, one)))
+        repeats = max(next(fitting, 1), cost.held_repeats(finalist, blind))
+        repeats = look.repeats // config.gate.fixed_repeats if look else repeats
+        plan = with_reach(plan, runtime, look, repeats)
+        gate = {"controls": cost.controls(finalist, blind, repeats), "gate": cost.own(finalist, repeats)}
         if not opened:  # a run that has begun is stopped by what it really spends, never by an estimate
             _require_budget(runtime, cost.trials, blind)
     if experiment.job == "gate":
         return replace(plan, parts=gate)
-    call = _search_call(runtime, rollout)
     share = sum(gate.values(), NOTHING)
     calls = min(config.search.max_calls, max(0, config.budget.room(share, call)))
     # Tokens and dollars are guessed, mostly too high, and a held-out split cut too small would mislead the search.
@@ -112,13 +103,27 @@ def _if_short(guess: Amount) -> Amount:
 
 
 def look_cost(runtime: Runtime) -> LookCost:
-    experiment, config = runtime.experiment, runtime.experiment.config.gate
-    trials = len(runtime.gate.ledger.unspoiled(experiment.splits.test)) * config.repeats
-    opened = runtime.journal.record.opened
+    experiment, config, gate = runtime.experiment, runtime.experiment.config.gate, runtime.gate
+    tasks, opened = len(gate.ledger.unspoiled(experiment.splits.test)), runtime.journal.record.opened
     heldout = opened.plan.sizes["heldout"] if opened else len(experiment.splits.heldout)
-    heldout = heldout if experiment.job == "optimize" else 0
-    has_incumbent = runtime.gate.incumbent() is not None
-    return LookCost(experiment.template, trials, heldout, config.max_attempts, has_incumbent, _grading(runtime))
+    incumbent, matched = gate.incumbent(), config.goal == "better"
+    arms = gate.opponents.deployed(incumbent, incumbent and gate.in_use()).values()
+    # A control's first attempts serve for what is deployed at k=1.
+    apart = [estimate(runtime, arm.directive, worker=arm.worker) for arm in arms if not matched or arm.directive.k > 1]
+    deployed, blind = sum(apart, NOTHING), estimate(runtime, experiment.base)
+    return LookCost(
+        experiment.template,
+        tasks * config.fixed_repeats,
+        heldout if experiment.job == "optimize" else 0,
+        config.max_attempts,
+        incumbent is not None or not matched,
+        _grading(runtime),
+        gate.choices(tasks),
+        experiment.config.budget,
+        Amount(*(getattr(deployed, unit) / (getattr(blind, unit) or 1) for unit in UNITS)),
+        deployed_once=matched and not gate.protected,
+        matched=matched,
+    )
 
 
 def heldout_in_use(runtime: Runtime, calls: float) -> int:
@@ -152,12 +157,12 @@ def _assumed_examples(runtime: Runtime) -> float:
     return min(search.example_bytes, count * each) / BYTES_PER_TOKEN
 
 
-def estimate(runtime: Runtime, directive: Directive, examples: float = 0) -> Amount:
+def estimate(runtime: Runtime, directive: Directive, examples: float = 0, worker: Worker | None = None) -> Amount:
     """One rollout that uses all of its k attempts, from the length of its texts and an assumed length of reply.
 
     `examples` is the fewest tokens to allow for those.
     """
-    texts, worker = directive.texts, runtime.base.worker
+    texts, worker = directive.texts, worker or runtime.base.worker
     lens = max((text for key, text in texts.items() if key.startswith("lenses/")), key=len, default="")
     prompt = _prompt_tokens(compose_system(texts, lens), runtime.experiment.examples)
     prompt += max(examples, sum(estimate_tokens(texts.get(surface, "")) for surface in placed("turns")))

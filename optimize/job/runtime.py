@@ -13,17 +13,18 @@ from evaluators.measure.engine import Engine
 from evaluators.measure.judging.judges import build_judge
 from evaluators.models.backend import Backend
 from evaluators.models.cache import ReplyCache
-from evaluators.models.config import ENDPOINT_FIELDS, ModelConfig
+from evaluators.models.config import ModelConfig
 from evaluators.models.gateway import Gateway
 from evaluators.models.meter import Meter
 from evaluators.models.model import Model, connect
 from evaluators.scoring.checks import build_check
 from evaluators.strategies.arm import Arm
 from evaluators.workers.build import build_worker
+from evaluators.workers.worker import Worker
 from optimize.gate.look import Gate
-from optimize.job.config import Config
-from optimize.job.experiment import Experiment, needs_analyst
-from optimize.job.prices import listing_in, require_price
+from optimize.job.experiment import Experiment
+from optimize.job.opponents import Lineup
+from optimize.job.prices import listing_in
 from optimize.state.events import Admitted, Proposed
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger
@@ -43,6 +44,7 @@ class Runtime:
     base: Arm
     models: dict[str, Model]  # by role
     gate: Gate
+    lineup: Lineup
 
     @property
     def meter(self) -> Meter:
@@ -75,10 +77,8 @@ async def open_runtime(
     configs = {
         "worker" if key == "model" else key.removesuffix(".model"): model for key, model in experiment.models.items()
     }
-    in_use = ledger.store.load(config.name) if ledger.store.versions(config.name) else None
-    promoted = [one for one in (in_use, experiment.current) if one and one.version and needs_analyst(one)]
-    analysts = {f"analyst of {one.name} v{one.version}": _analyst_of(one, config) for one in promoted}
-    configs |= analysts
+    lineup = Lineup.of(experiment, ledger.store)
+    configs |= lineup.models()
     if config.dry_run:  # it sends nothing, so it needs no key
         configs = {role: own.without_secrets() for role, own in configs.items()}
     models = {
@@ -89,28 +89,24 @@ async def open_runtime(
         for model in models.values():
             closing.push_async_callback(model.backend.close)
         closing.push_async_callback(gateway.finish)
-        worker = build_worker(config.worker, models.get("worker"), gateway)
-        closing.push_async_callback(worker.close)
-        base = Arm(experiment.base, worker, build_check(config.check, experiment.examples), models.get("analyst"))
+
+        def work(model: Model | None) -> Worker:
+            worker = build_worker(config.worker, model, gateway)
+            closing.push_async_callback(worker.close)
+            return worker
+
+        base = Arm(
+            experiment.base,
+            work(models.get("worker")),
+            build_check(config.check, experiment.examples),
+            models.get("analyst"),
+        )
         judge = build_judge(config.judge, experiment.examples, models.get("judge"))
         # Twice the slots, so that rollouts busy with a check or a retry leave none idle.
         engine = Engine(judge, 2 * config.concurrency, journal.record.rollouts, journal.emit)
         test, question = experiment.splits.test, experiment.question
-        theirs = {own.name: models[role] for role, own in analysts.items()}
-        gate = Gate(config.gate, base, experiment.current, test, question, ledger, engine, meter, journal, theirs)
-        yield Runtime(experiment, journal, gateway, engine, base, models, gate)
-
-
-def _analyst_of(promoted: Directive, config: Config) -> ModelConfig:
-    """The analyst that it was measured with, since a weaker one would weaken it as a control."""
-    stored, worker = promoted.settings["analyst"], promoted.settings["model"]
-    if stored["name"] == config.analyst.name:
-        analyst = config.analyst
-    else:
-        # One that shared the worker's endpoint moves with it.
-        moves = not config.worker.is_agent and all(stored[key] == worker.get(key) for key in ENDPOINT_FIELDS)
-        analyst = ModelConfig.model_validate(
-            stored | config.model.model_dump(include=ENDPOINT_FIELDS if moves else set())
+        opponents, protected = lineup.opponents(base, models, work), experiment.protected
+        gate = Gate(
+            config.gate, opponents, experiment.current, test, question, ledger, engine, meter, journal, protected
         )
-    require_price(config, "analyst", analyst)
-    return analyst
+        yield Runtime(experiment, journal, gateway, engine, base, models, gate, lineup)

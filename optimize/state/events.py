@@ -14,6 +14,7 @@ from evaluators.models.listings import Listing
 from optimize.state.findings import Findings
 
 Verdict = Literal["promoted", "proven", "not_proven", "inconclusive", "ungated"]
+PASSED = ("promoted", "proven")
 Origin = Literal["seed", "rewrite", "add", "distil", "drop", "swap", "reorder", "merge"]
 Limits = Mapping[str, float | None]  # each cap by its config key
 
@@ -43,6 +44,9 @@ class Plan:
     detectable_lift: float | None = None
     notes: tuple[str, ...] = ()
     basis: str = ""  # what the estimates rest on
+    repeats: int = 1  # the most that the look will have, in this many `rounds`
+    rounds: int = 1
+    goal: str = "better"
     # One task with its key, which a journal must not hold.
     reading: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False)
 
@@ -177,6 +181,7 @@ class Decision:
     alpha: float = 0.0
     comparison: Comparison | None = None
     version: int | None = None
+    provenance: Mapping[str, Any] = field(default_factory=dict)  # of a text that passed, for its evidence
 
 
 @dataclass(frozen=True)

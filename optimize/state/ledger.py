@@ -1,12 +1,13 @@
 """Which tasks each name has trained on and looked at. One file for each entry, so that git merges ledgers."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from directives.digest import digest
+from directives.directive import Directive
 from directives.errors import InputError
 from directives.names import check_name, is_name
 from directives.store import Store
@@ -18,12 +19,14 @@ from optimize.state.findings import Findings
 FORMAT = 1
 FOLDER = "_ledger"
 FIRST_ALPHA = 0.025
+# Where fewer of the ids that two sets of rows share have the same answer, the ids were given out again.
+SAME_ROWS = 0.9
 
 Entry = TypeVar("Entry", Look, Decision, Findings)
 
 
 def alpha_of(look: int) -> float:
-    """0.025 for the first look, and 0.025 / (j(j-1)) for look j after it: 5% over any number of looks."""
+    """0.025 for the first look, and 0.025 / (j(j-1)) for look j after it: 5% between two promotions."""
     return FIRST_ALPHA if look == 1 else FIRST_ALPHA / (look * (look - 1))
 
 
@@ -41,16 +44,43 @@ class Ledger:
         path = self.folder / f"used-{digest(hashes)[:16]}.json"
         if hashes and not path.exists():
             with self.store.locked():
-                write_json(path, {"tasks": hashes}, version=FORMAT)
+                write_json(path, {"tasks": hashes, "rows": row_marks(examples)}, version=FORMAT)
 
     def unspoiled(self, examples: Sequence[Example]) -> list[Example]:
         """Those whose family holds no task that was used to train or select."""
-        return unspoiled_by({task for entry in self._entries("used") for task in entry["tasks"]}, examples)
+        return unspoiled_by({task for entry in self._entries("used") for task in _seen(entry, examples)}, examples)
 
-    def next_look(self, tasks: Collection[str]) -> int:
-        """The number that a look at these task hashes would have."""
-        wanted = set(tasks)
-        return 1 + sum(not wanted.isdisjoint(entry["tasks"]) for entry in self._entries("look"))
+    def next_look(self, examples: Sequence[Example], model: str = "", finalist: Directive | None = None) -> int:
+        """The number that a look at these tasks would have.
+
+        Earlier looks count since the last promotion, on this model, if they saw over half of the tasks. One at the
+        same text counts if it saw any, or a text could be tried on ever more rows at no price.
+        """
+        hashes, newest, number = {example.task.hash for example in examples}, self.newest_version(), 1
+        for look in self.looks():
+            after = (look.in_use and look.in_use.version) or 0 if look.after is None else look.after
+            if after >= newest and (look.model == model or not (look.model and model)) and not self.is_void(look.id):
+                seen = len(hashes & _seen({"tasks": look.tasks, "rows": look.rows}, examples))
+                is_same = finalist and finalist.fingerprint == look.finalist.fingerprint
+                number += seen > (0 if is_same or look.of_study else len(hashes) / 2)
+        return number
+
+    def newest_version(self) -> int:
+        names = (name for name in self.store.names() if name.lower() == self.folder.name)
+        return max((version for name in names for version in self.store.versions(name)), default=0)
+
+    def looks(self) -> list[Look]:
+        """The oldest first."""
+        found = (self.look(path.stem.removeprefix("look-")) for path in self.folder.glob("look-*.json"))
+        return sorted(filter(None, found), key=lambda look: look.opened_at)
+
+    def void(self, look_id: str) -> None:
+        """The look ended before any score, so it does not count until it is recorded again."""
+        with self.store.locked():
+            write_json(self.folder / f"void-{look_id}.json", {}, version=FORMAT)
+
+    def is_void(self, look_id: str) -> bool:
+        return (self.folder / f"void-{look_id}.json").exists() and self.verdict(look_id) is None
 
     def study_looks(self) -> list[set[str]]:
         """The task hashes of each."""
@@ -70,6 +100,7 @@ class Ledger:
 
     def record_look(self, look: Look) -> None:
         self._write(look, f"look-{look.id}")
+        (self.folder / f"void-{look.id}.json").unlink(missing_ok=True)
 
     def record_verdict(self, look_id: str, decision: Decision) -> None:
         self._write(decision, f"verdict-{look_id}")
@@ -92,6 +123,26 @@ class Ledger:
         )
 
 
+def row_marks(examples: Sequence[Example]) -> dict[str, str]:
+    """A digest of each row's own id, with one of its answer. They tell a row whose prompt has been reworded."""
+    named = (one for one in examples if one.task.id != f"t-{one.task.hash[:10]}")
+    return {_mark(one): digest(_mark(one), one.key.answer)[:8] for one in named}
+
+
+def _mark(example: Example) -> str:
+    return digest(example.task.id.removeprefix("test/"))[:16]
+
+
+def _seen(entry: Mapping[str, Any], examples: Sequence[Example]) -> set[str]:
+    """The hashes of an entry's tasks, and the present hashes of its rows."""
+    then, hashes = entry.get("rows", {}), set(entry["tasks"])
+    now = row_marks(examples) if then else {}
+    shared = then.keys() & now.keys()
+    if not shared or sum(then[mark] == now[mark] for mark in shared) < SAME_ROWS * len(shared):
+        return hashes
+    return hashes | {example.task.hash for example in examples if _mark(example) in shared}
+
+
 def unspoiled_by(used: set[str], examples: Sequence[Example]) -> list[Example]:
     """Those whose family holds none of these task hashes."""
     # A family is named by the hash of one of its tasks, which may now lie in another split.
@@ -104,6 +155,8 @@ def ledgers(store: Store) -> list[Ledger]:
     return [Ledger(store, path.name) for path in sorted((store.root / FOLDER).glob("*/")) if is_name(path.name)]
 
 
-def looks_by_name(store: Store, tasks: Collection[str]) -> Counter[str]:
-    """The looks taken so far at any of these task hashes."""
-    return +Counter({ledger.folder.name: ledger.next_look(tasks) - 1 for ledger in ledgers(store)})
+def looks_by_name(store: Store, examples: Sequence[Example]) -> Counter[str]:
+    """The looks taken so far at any of these tasks."""
+    hashes = {example.task.hash for example in examples}
+    counts = {one.folder.name: sum(not hashes.isdisjoint(look.tasks) for look in one.looks()) for one in ledgers(store)}
+    return +Counter(counts)

@@ -11,7 +11,7 @@ from directives.directive import Directive
 from directives.stored import write_json, write_whole
 from evaluators.models.accounts import NOTHING
 from evaluators.models.usage import Usage
-from optimize.gate.promotion import control_figures, gate_figures
+from optimize.gate.promotion import change_figures, control_figures, gate_figures
 from optimize.state.events import Proposed, Standing, Verdict
 from optimize.state.record import Record
 from optimize.views.classes import class_figures
@@ -126,6 +126,7 @@ def candidate_figures(candidate: Proposed, standing: Standing | None) -> dict[st
     own = standing.heldout
     heldout = {"n": own.n, "score": own.score, "ci": own.ci, "partial": not standing.complete}
     lift = {"lift": own.lift.mean, "lift_ci": own.lift.ci, "against": own.strongest, "controls": control_figures(own)}
+    lift |= {"metrics": change_figures(own.metrics)} if own.metrics else {}
     cost = {"tokens": standing.tokens, "usd": standing.usd}
     seconds = dict(zip(("median", "p95"), standing.seconds, strict=True))
     return {**about, "texts": candidate.texts, "heldout": heldout | lift, "cost": cost, "seconds": seconds}

@@ -57,6 +57,8 @@ class StudyConfig(Config):
         study, worker = self.study, self.worker
         if not self.gate.enabled:
             raise ValueError("gate.enabled: a study is a look at its tasks, and cannot leave them sealed. Remove it")
+        if self.gate.goal != "better" or self.gate.protect:
+            raise ValueError("gate.goal, gate.protect: a study has rules of its own, in study.rule. Remove them")
         if study.models and worker.is_agent:
             raise ValueError("study.models: an agent chooses its own model. Freeze a study for each agent instead")
         acts = {"k": True, "worker.max_turns": worker.uses_tools, "model.max_tokens": not worker.is_agent}

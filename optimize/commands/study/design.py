@@ -19,6 +19,7 @@ from evaluators.settings import flatten, one_or_many
 from optimize.cli.overrides import validate_section
 from optimize.commands.study.config import StudyConfig, StudySettings
 from optimize.commands.study.scenarios import read_scenarios
+from optimize.gate.rules import BESIDE_THE_QUESTION
 from optimize.job.config import validate
 from optimize.job.experiment import Experiment, prepare
 from optimize.job.prices import require_prices
@@ -71,7 +72,7 @@ class Design:
             for key, value in _parts(condition.experiment).items()
             if value != first.get(key)
         }
-        gate = config.gate.hashed(exclude={"enabled", "require"})
+        gate = config.gate.hashed(exclude=BESIDE_THE_QUESTION)
         sections = {"gate": gate, "budget": config.budget.hashed(), "study": config.study.hashed()}
         # The settings of each model are among the parts already, with the retry rule apart.
         sections["study"]["models"] = [condition.label for condition in self.conditions]

@@ -13,7 +13,7 @@ from evaluators.workers.trace import render_task
 from optimize.cli.overrides import compose_config
 from optimize.commands.study.design import Design, design_study
 from optimize.commands.study.manifest import Manifest, drift, read_manifests
-from optimize.commands.study.measure import ARMS, STUDY, arm_name
+from optimize.commands.study.measure import ARMS, PILOT, arm_name
 from optimize.commands.study.review.key import Output, Outputs
 from optimize.job.config import Config, validate
 from optimize.job.data import read_examples
@@ -61,10 +61,11 @@ def finished_outputs(folder: Path) -> Outputs:
     if not (findings and findings.final and findings.conditions and record.rollouts):
         raise InputError(f"{folder} holds no finished study to review. See: beatblind study show {folder}")
     examples, outputs = _frozen_examples(folder, manifest), []
+    purpose = next(one.purpose for one in record.rollouts.values() if one.purpose != PILOT)
     for measured in findings.conditions:
         arms = {arm: record.candidates[arm_name(arm, measured.label)].arm for arm in ARMS}
         for example, repeat in product(examples, range(manifest.frozen["gate.repeats"])):
-            pair = {arm: record.rollouts[STUDY, own, example.task.id, repeat] for arm, own in arms.items()}
+            pair = {arm: record.rollouts[purpose, own, example.task.id, repeat] for arm, own in arms.items()}
             task = (example.task.id, example.family, repeat, render_task(example.task))
             outputs += [
                 Output(measured.label, arm, *task, one.chosen.attempt.output, one.score, example.key.answer)

@@ -17,7 +17,7 @@ from optimize.job.runtime import Runtime
 from optimize.state.events import Look
 from optimize.state.findings import Measured, Outcome, Ruling
 
-STUDY, PILOT = "study", "pilot"
+PILOT = "pilot"
 ARMS: tuple[Literal["directive", "baseline"], ...] = ("directive", "baseline")
 
 
@@ -39,17 +39,14 @@ async def measure(
     engine = replace(runtime.engine, given_up=set())
     gate, current = replace(runtime.gate, engine=engine), runtime.experiment.current
     look = replace(look, finalist=condition.directive, incumbent=current)
-    arms = [runtime.arm(condition.directive), gate.arm_of(current) if current else runtime.base]
+    arms = [runtime.arm(condition.directive), gate.opponents.arm_of(current) if current else runtime.base]
     for name, arm in zip((arm_name(one, condition.label) for one in ARMS), arms, strict=True):
         runtime.admit_given(name, arm, name)
     wants_lift = "lift" in settings.rule
-    # The arms take turns going first. How many more attempts the controls need is known only afterwards.
-    own, baseline, *_ = await engine.evaluate(
-        [*arms, *[runtime.base] * bool(current and wants_lift)], examples, purpose, range(look.repeats)
-    )
-    pairs = list(zip(own, baseline, strict=True))
     comparison = await gate.compare(look, examples, purpose) if wants_lift else None
-    rules = dict.fromkeys(settings.rule) if purpose == STUDY else ()
+    own, baseline = await engine.evaluate(arms, examples, purpose, range(look.repeats))
+    pairs = list(zip(own, baseline, strict=True))
+    rules = dict.fromkeys(settings.rule) if purpose != PILOT else ()
     rulings = tuple(_ruling(rule, pairs, comparison, look, examples, settings) for rule in rules)
     return replace(_figures(condition, pairs, comparison), rulings=rulings), pairs
 

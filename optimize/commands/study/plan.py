@@ -32,8 +32,8 @@ SCANNED_TASKS = 5000  # for near-duplicates, which only earn a note
 async def plan_study(design: Design, manifest: Manifest) -> Plan:
     config, hashes = design.config, [task.hash for task in manifest.tasks]
     ledger = Ledger(Store(), manifest.name)
-    look = ledger.look(manifest.look_id)
-    number = look.number if look else ledger.next_look(hashes)
+    look, examples = ledger.look(manifest.look_id), manifest.selection(design).tasks
+    number = look.number if look else ledger.next_look(examples)
     each, priced = dict[str, Amount](), True
     for condition in design.conditions:
         keyless = condition.experiment.config.model_copy(update={"dry_run": True})
@@ -45,7 +45,7 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
         notes.append(f"The estimate passes {cap}. If that runs out, the study stops as inconclusive.")
     notes += _near_duplicates(design, manifest)
-    for name in looks_by_name(Store(), hashes).keys() - {ledger.folder.name}:
+    for name in looks_by_name(Store(), examples).keys() - {ledger.folder.name}:
         notes.append(f"Some of these tasks were tested under the name {name}. Only name={name} counts those looks.")
     families, alpha = len({task.family for task in manifest.tasks}), alpha_of(number)
     sizes = {"train": len(manifest.pilot), "heldout": 0, "test": len(hashes)}
@@ -97,8 +97,10 @@ def _near_duplicates(design: Design, manifest: Manifest) -> list[str]:
 
 
 def _cost_of_a_task(runtime: Runtime, condition: Condition, tasks: int, design: Design) -> Amount:
-    experiment, repeats = runtime.experiment, design.config.gate.repeats
-    cost = replace(look_cost(runtime), trials=tasks * repeats, has_incumbent=experiment.current is not None)
+    experiment, repeats = runtime.experiment, design.config.gate.fixed_repeats
+    cost = replace(
+        look_cost(runtime), trials=tasks * repeats, choices=(1,), has_incumbent=experiment.current is not None
+    )
     own = estimate(runtime, condition.directive)
     if "lift" in design.config.study.rule:
         return cost(own, estimate(runtime, experiment.base)) * (1 / tasks)

@@ -12,7 +12,7 @@ from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
 from optimize.commands.study.design import Condition, Design
 from optimize.commands.study.manifest import Manifest
-from optimize.commands.study.measure import PILOT, STUDY, measure
+from optimize.commands.study.measure import PILOT, measure
 from optimize.commands.study.outcome import RESUME, conclude
 from optimize.commands.study.pilot import pilot_caps, projected, unmet
 from optimize.commands.study.reduction import Pair
@@ -90,16 +90,16 @@ class Study:
         return None
 
     async def _confirm(self, examples: Sequence[Example]) -> Findings:
-        config, hashes = self.design.config, [example.task.hash for example in examples]
+        config = self.design.config
         with self.ledger.store.locked():
             if not (look := self.ledger.look(self.manifest.look_id)):
-                look = self._look(examples, self.ledger.next_look(hashes))
+                look = self._look(examples, self.ledger.next_look(examples))
                 self.ledger.record_look(look)
-        others = dict(looks_by_name(self.ledger.store, hashes) - Counter([self.ledger.folder.name]))
+        others = dict(looks_by_name(self.ledger.store, examples) - Counter([self.ledger.folder.name]))
         begun = replace(UNFINISHED, look=look.number, alpha=look.alpha, pilot=self.findings.pilot, other_looks=others)
         self._report(begun)
         for condition in self.design.conditions:
-            measured, _ = await self._measure(condition, look, examples, STUDY)
+            measured, _ = await self._measure(condition, look, examples, look.purpose)
             self._report(replace(self.findings, conditions=(*self.findings.conditions, measured)))
         return conclude(self.findings, look, config.study.budget_of)
 
@@ -116,8 +116,10 @@ class Study:
 
     def _look(self, examples: Sequence[Example], number: int) -> Look:
         design = self.design
-        look = draft_look(self.manifest.look_id, design.conditions[0].directive, examples, number, design.config.gate)
-        return replace(look, incumbent=design.first.current, in_use=design.in_use, of_study=True)
+        look = draft_look(
+            self.manifest.look_id, design.conditions[0].directive, examples, number, design.config.gate, self.ledger
+        )
+        return replace(look, incumbent=design.first.current, in_use=design.in_use, of_study=True, model="")
 
     def _close(self, findings: Findings) -> Findings:
         """The first outcome of a look stands, whichever folder it was run in."""

@@ -13,6 +13,7 @@ from optimize.commands.sweep.jobs import SweepConfig
 from optimize.commands.sweep.multirun import open_launcher, read_jobs
 from optimize.commands.sweep.questions import naming
 from optimize.job.config import Config, validate
+from optimize.state.events import PASSED
 from optimize.views.terminal.console import console, say
 
 SECTIONS = ("sweep", "tune")
@@ -42,7 +43,7 @@ def sweep(composer: Composer, arguments: Sequence[str], *, only_show: bool) -> i
     if any(entry.error for answer in answers for entry in answer.entries):
         return FAILED
     required = any(config.gate.require for config in configs.values())
-    return NOT_PROMOTED if required and all(answer.verdict != "promoted" for answer in answers) else 0
+    return NOT_PROMOTED if required and all(answer.verdict not in PASSED for answer in answers) else 0
 
 
 def _config(label: str, given: dict[str, Any], jobs: int) -> Config:

@@ -44,14 +44,15 @@ class GateShare:
     pools: int
     held: Amount = NOTHING
 
-    def __call__(self, rollout: Amount, blind: Amount) -> Amount:
+    def __call__(self, rollout: Amount, blind: Amount, repeats: int | None = None) -> Amount:
         if self.cost is None:
             return NOTHING
-        return self.cost(rollout, blind) + self.cost.controls(rollout, blind) * (self.pools - 1)
+        repeats = repeats or self.cost.held_repeats(rollout, blind)
+        return self.cost(rollout, blind, repeats) + self.cost.controls(rollout, blind, repeats) * (self.pools - 1)
 
-    def shortfall(self, rollout: Amount, blind: Amount) -> Amount:
+    def shortfall(self, rollout: Amount, blind: Amount, repeats: int | None = None) -> Amount:
         """A job whose leader costs more than was foreseen keeps the rest back from its own share."""
-        need = self(rollout, blind)
+        need = self(rollout, blind, repeats or 1)
         return Amount(*(max(0, getattr(need, unit) - getattr(self.held, unit)) for unit in UNITS))
 
 
@@ -93,7 +94,7 @@ async def settle_shares(
     for label, experiment in question.experiments.items():
         with naming(label):
             async with open_runtime(_without_used(experiment, question), Journal(blank), None, connect) as runtime:
-                plans.append(make_plan(_as_at_the_look(runtime)))
+                plans.append(make_plan(_as_at_the_look(runtime), len(spent)))
     plan = max(plans, key=lambda one: _gate_estimate(one, pools).tokens)
     plan = replace(plan, parts={name: part * (pools if name == "controls" else 1) for name, part in plan.parts.items()})
     if spoiled := len(next(iter(question.experiments.values())).splits.test) - plan.sizes["test"]:

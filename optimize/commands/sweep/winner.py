@@ -61,7 +61,8 @@ async def gate_winner(
             )
         if rivals and winner.leads and winner.experiment.config.gate.enabled:
             journal.note(f"The gate also draws its controls under {' and '.join(rivals)}, and keeps the strongest.")
-        runtime = replace(runtime, gate=replace(runtime.gate, rivals=[other.base for other in others]))
+        opponents = replace(runtime.gate.opponents, rivals=[other.base for other in others])
+        runtime = replace(runtime, gate=replace(runtime.gate, opponents=opponents))
         return conclude(runtime, await gate_finalist(runtime, GateShare(look_cost(runtime), 1 + len(rivals))))
 
 

@@ -1,0 +1,28 @@
+"""Test tasks that stand in the text under test, and so would show only that the model can copy."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from os.path import commonprefix
+
+from evaluators.tasks.task import Example
+
+# Shorter prompts, such as "refund please", turn up in a text by chance.
+SHORTEST = 16
+
+
+def without_pasted(examples: Sequence[Example], texts: Mapping[str, str]) -> list[Example]:
+    """Their families go with them. Words that open or close every prompt need not have been pasted."""
+    text, prompts = f" {' '.join(_words(' '.join(texts.values())))} ", [_words(one.task.prompt) for one in examples]
+    start, end = len(commonprefix(prompts)), len(commonprefix([words[::-1] for words in prompts]))
+    pasted = set()
+    for example, words in zip(examples, prompts, strict=True):
+        for form in (" ".join(words), " ".join(words[start : len(words) - end])):
+            if len(form) >= SHORTEST and f" {form} " in text:
+                pasted.add(example.family)
+    return [example for example in examples if example.family not in pasted]
+
+
+def _words(text: str) -> list[str]:
+    """Case, spacing and punctuation change in pasting. Signs of arithmetic tell one task from another."""
+    folded = unicodedata.normalize("NFKC", text.replace("\\n", " ")).casefold()
+    return "".join(mark if mark.isalnum() or mark in "+*/<>=-" else " " for mark in folded).split()

@@ -1,0 +1,74 @@
+"""A verdict's reason and next step, in plain words. Pure."""
+
+from evaluators.measure.compare import BEST, BLIND, INCUMBENT, RANDOM, VOTE, Change, Comparison, Control, Lift
+from evaluators.measure.statistics import ZERO, families_needed
+from optimize.gate.rounds import is_steady
+from optimize.state.events import Look
+from optimize.state.ledger import FIRST_ALPHA
+
+# A small sample can show next to no spread, which would promise too much of a few more tasks.
+LEAST_SPREAD = 0.2
+HOPELESS_TASKS = 100_000
+SAME_COST = 0.05
+KEEP = "Keep what you have. More tasks are unlikely to help; try a stronger reflector or another surface."
+
+PLAIN_NAMES = {
+    BLIND: "one attempt with your prompt",
+    RANDOM: "the same cost in retries",
+    VOTE: "a vote of the same cost",
+    INCUMBENT: "the incumbent at the same cost",
+    BEST: "the best version so far",
+}
+_AT_ANOTHER_COST = {RANDOM: "retries", VOTE: "a vote", INCUMBENT: "the incumbent"}
+
+
+def plain_name(name: str, control: Control) -> str:
+    """One attempt may cost more than the text, and retries that stop at a pass may cost less."""
+    if name not in _AT_ANOTHER_COST or abs(control.cost_ratio - 1) <= SAME_COST:
+        return PLAIN_NAMES[name]
+    return f"{_AT_ANOTHER_COST[name]} at {control.cost_ratio:.2f} times its cost"
+
+
+def figures(lift: Lift, word: str = "lift") -> str:
+    return f"{word} {lift.mean:+.3f}, 95% interval {lift.ci[0]:+.3f} to {lift.ci[1]:+.3f}"
+
+
+def moved(change: Change) -> str:
+    low, high = change.change_ci
+    return f"from {change.before:.2f} to {change.score:.2f} (95% interval of the change {low:+.2f} to {high:+.2f})"
+
+
+def shortfall(lift: Lift, look: Look) -> str:
+    """Said only where the interval alone would mislead."""
+    if lift.ci[0] <= ZERO:
+        return ""
+    if lift.mean < look.min_lift - ZERO:
+        return f"That is below gate.min_lift={look.min_lift:g}."
+    if lift.task_mean <= ZERO:
+        return "It gains on small families, but not over all tasks."
+    return f"But p = {lift.p:.2g}, and look {look.number} at these tasks needs at most {look.alpha:.2g}."
+
+
+def what_would_settle(lift: Lift, comparison: Comparison, look: Look) -> str:
+    needed = families_needed(lift.mean, FIRST_ALPHA, look.min_lift, max(lift.spread, LEAST_SPREAD))
+    steady = "The model answers nearly alike each time, so only more rows can help, not repeats. " * is_steady(
+        comparison
+    )
+    if needed is None or needed > HOPELESS_TASKS or lift.task_mean <= ZERO:
+        return f"{steady}{KEEP}" if steady and lift.mean > ZERO else KEEP
+    unit = "tasks" if lift.n == comparison.n else "task families"
+    return (
+        f"{steady}If this result is true, about {needed:,} fresh {unit} would show it four times in five. "
+        "Add rows to the data, and put the best text through `beatblind gate`: the old test rows may count again."
+    )
+
+
+def below_deployed(comparison: Comparison, look: Look) -> str:
+    """An incumbent is beaten at equal cost, but it may be deployed with more attempts than that buys."""
+    change, deployed = comparison.in_use, look.in_use or look.incumbent
+    if not (change and deployed and change.change < -ZERO):
+        return ""
+    return (
+        f" But what is in use runs at k={deployed.k} and scores more: with this text in its place, "
+        f"your score falls {moved(change)}."
+    )
