@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from directives.errors import did_you_mean
-
 # In the system message of every attempt, as turns before its task, as the task's own message, before one attempt's
 # system message, between attempts, in a tool's schema, or wherever an agent puts it.
 Place = Literal["system", "turns", "user", "lens", "retry", "tool", "step"]
@@ -115,9 +113,3 @@ def in_order(texts: Mapping[str, str]) -> dict[str, str]:
 
 def placed(place: Place) -> list[str]:
     return [name for name, surface in SURFACES.items() if surface.place == place]
-
-
-def check_surface(name: str) -> str:
-    if name not in SURFACES:
-        raise ValueError(f'there is no surface "{name}".{did_you_mean(name, SURFACES)} Use {", ".join(SURFACES)}')
-    return name

@@ -1,22 +1,20 @@
 """`optimize.run`: the main job from Python."""
 
-import re
-from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
 from evaluators.blocking import wait_for
 from optimize.execute import execute, plan
-from optimize.job.config import Config, Inline, validate
+from optimize.job.config import Config, validate
 from optimize.job.experiment import Experiment, prepare
+from optimize.job.texts import source_of
 from optimize.state.events import Plan
 from optimize.views.result import Result
 from optimize.views.terminal.console import console
 
 __all__ = ["Result", "run"]
 
-_TEXT_SETTINGS = ("base", "seeds", "texts", "current", "directive")
-_REFERENCE = re.compile(r"(promoted|starter):\S+|\S+\.(md|txt)")
+_TEXT_SETTINGS = ("base", "template", "seeds", "texts", "current", "directive")
 
 
 def run(*, quiet: bool = False, **settings: Any) -> Result:
@@ -25,24 +23,17 @@ def run(*, quiet: bool = False, **settings: Any) -> Result:
     - `data` may be a path, a DataFrame or a list of records, or a dict with one of those as its `path`.
     - `check` and `judge` may be a function, or the name of a kind.
     - `worker` may be your own agent or an environment, and `strategy` your own async function.
-    - A string in `base`, `seeds`, `texts`, `current` or `directive` is the text itself, unless it is a bare file
-      name ending in .md or .txt, or starts with `promoted:` or `starter:`. A Path is always a file or a folder.
+    - A string in `base`, `template`, `seeds`, `texts`, `current` or `directive` is the text itself, unless it is a
+      path, or starts with `promoted:`, `starter:` or `prompts:/`. `{"text": ...}` is always the text itself.
+    - `base` may be a dict of a pipeline's prompts by name.
     - With `directive=`, that text is gated with no search.
     """
-    texts = {key: _inline(settings[key]) for key in _TEXT_SETTINGS if key in settings}
+    texts = {key: source_of(settings[key]) for key in _TEXT_SETTINGS if key in settings}
     experiment = prepare(validate(Config, {**settings, **texts}))
     to = None if quiet else console()
     if experiment.config.dry_run:
         return _dry_result(experiment, wait_for(plan(experiment, to)))
     return wait_for(execute(experiment, to, to))
-
-
-def _inline(given: Any) -> Any:
-    if isinstance(given, str):
-        return given if _REFERENCE.fullmatch(given) else Inline(text=given)
-    if isinstance(given, Mapping):
-        return {key: _inline(value) for key, value in given.items()}
-    return [_inline(value) for value in given] if isinstance(given, list | tuple) else given
 
 
 def _dry_result(experiment: Experiment, made: Plan) -> Result:

@@ -6,6 +6,7 @@ from functools import partial, reduce
 
 from directives.digest import digest
 from directives.directive import Directive
+from directives.surfaces import parts
 from evaluators.measure.compare import (
     BEST,
     INCUMBENT,
@@ -47,7 +48,10 @@ class Opponents:
 
     def arm_of(self, incumbent: Directive) -> Arm:
         analyst = self.analysts.get(incumbent.settings.get("analyst", {}).get("name"), self.base.analyst)
-        return replace(self.baseline or self.base, directive=incumbent, analyst=analyst)
+        # A pipeline that has gained a step since then cannot run without that step's prompt.
+        gained = {key: text for key, text in parts(self.base.directive.texts).items() if key not in incumbent.texts}
+        directive = replace(incumbent, texts={**incumbent.texts, **gained})
+        return replace(self.baseline or self.base, directive=directive, analyst=analyst)
 
     def deployed(self, incumbent: Directive | None, in_use: Directive | None) -> dict[str, Arm]:
         """Each at its own k."""

@@ -226,8 +226,8 @@ def _lost_rehearsal(trial: Comparison, look: Look) -> str:
     if not trails(replace(trial, controls=hopeful), look):
         return ""
     return (
-        f"On held-out data the best candidate saves {trial.saving.share:.0%} and changes the score by {lift.mean:+.3f}. "
-        "That could not pass, so the test stays sealed."
+        f"On held-out data the best candidate saves {trial.saving.share:.0%}, and changes the score by "
+        f"{lift.mean:+.3f}. That could not pass, so the test stays sealed."
     )
 
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 
 from evaluators.tasks.task import Example
 
@@ -13,13 +13,17 @@ SHORTEST = 16
 def without_pasted(examples: Sequence[Example], texts: Mapping[str, str]) -> list[Example]:
     """Their families go with them. Words that open or close every prompt need not have been pasted."""
     text, prompts = f" {' '.join(_words(' '.join(texts.values())))} ", [_words(one.task.prompt) for one in examples]
-    start, end = len(commonprefix(prompts)), len(commonprefix([words[::-1] for words in prompts]))
+    start, end = _shared(prompts), _shared([words[::-1] for words in prompts])
     pasted = set()
     for example, words in zip(examples, prompts, strict=True):
         for form in (" ".join(words), " ".join(words[start : len(words) - end])):
             if len(form) >= SHORTEST and f" {form} " in text:
                 pasted.add(example.family)
     return [example for example in examples if example.family not in pasted]
+
+
+def _shared(prompts: Sequence[Sequence[str]]) -> int:
+    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*prompts, strict=False))))
 
 
 def _words(text: str) -> list[str]:

@@ -20,7 +20,7 @@ def put_in_use(ledger: Ledger, look: Look, decision: Decision) -> Decision:
     return replace(
         decision,
         verdict="inconclusive",
-        reason="It beat its controls, but the version in use has changed since its look opened, and it never faced that.",
+        reason="It beat its controls, but the version in use has changed since, and it never faced that one.",
         next_step=f"Put the best text through `beatblind gate` with current=promoted:{look.finalist.name}.",
         version=None,
     )

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     Field,
@@ -23,7 +22,6 @@ from pydantic_core import ErrorDetails
 from directives.directive import Selector
 from directives.errors import InputError, did_you_mean
 from directives.names import check_name, to_name
-from directives.surfaces import check_surface
 from evaluators.measure.judging.judges import JudgeConfig
 from evaluators.models.command import ReflectorConfig
 from evaluators.models.config import ModelConfig
@@ -57,21 +55,22 @@ class Inline(Settings):
 
 # A file, a folder, `promoted:<name>`, `starter:<group>/<name>`, or text.
 TextSource = Annotated[str | Inline, BeforeValidator(_path_as_text)]
-Surface = Annotated[str, AfterValidator(check_surface)]
-TextsSource = TextSource | dict[Surface, TextSource]
+# In this order, so that {"text": ...} is a text and no prompt of that name.
+TextsSource = Annotated[TextSource | dict[str, TextSource], Field(union_mode="left_to_right")]
 
 
 class Config(Settings):
     name: str = ""  # default: the data file's
-    surface: tuple[Surface, ...] = Field(("system",), min_length=1)
+    surface: tuple[str, ...] = Field(("system",), min_length=1)  # default: each text of a base that has several
     strategy: str | None = None  # default: the one that the surface implies
     k: PositiveInt | None = None  # default: 1 for sample, 4 for diverse, else 3
     selector: Selector | None = None  # default: check if there is a check, else vote
     normalizer: Literal["text", "numeric", "choice", "json", "label", "math"] | None = None  # default: the judge's
 
-    base: TextSource | None = None
+    base: TextsSource | None = None
+    template: TextSource | None = None  # of the user message
     seeds: Annotated[tuple[TextsSource, ...], BeforeValidator(one_or_many)] | None = None
-    texts: dict[Surface, TextSource] = Field(default_factory=dict)  # used as they are, and not evolved
+    texts: dict[str, TextSource] = Field(default_factory=dict)  # used as they are, and not evolved
     current: TextsSource | None = None
     directive: TextsSource | None = None  # gated as it is, with no search
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from directives.digest import digest
 from directives.directive import Directive
 from directives.errors import InputError
-from directives.surfaces import SURFACES, surface_of, wording
+from directives.surfaces import kind_of
 from evaluators.models.config import ModelConfig
 from evaluators.scoring.functions import source_digest
 from evaluators.scoring.graders import GraderConfig
@@ -20,15 +20,14 @@ from evaluators.workers.references import code_digest
 from optimize.gate.protect import Protected, protected_by
 from optimize.gate.rules import BESIDE_THE_QUESTION
 from optimize.job.config import Config
-from optimize.job.data import load_splits
+from optimize.job.given import read_given
 from optimize.job.prices import price_of, require_prices
 from optimize.job.roles import NoModel
-from optimize.job.template import make_template, surfaces_shown
-from optimize.job.texts import TextReader, overlay, pin_promoted, promoted, starter_texts
 from optimize.search.config import Seed
 
 # What a model answers does not depend on these, so a resume may change them.
 _PATIENCE = {"api_key_env", "timeout", "retries", "provider"}
+_CHEAPER = ("goal", "margin", "min_saving")
 
 
 @dataclass(frozen=True)
@@ -48,17 +47,21 @@ class Experiment:
         return "optimize" if self.config.directive is None else "gate"
 
     @property
+    def searches_for_cheaper(self) -> bool:
+        return self.job == "optimize" and self.config.gate.goal == "cheaper"
+
+    @property
     def worker_name(self) -> str:
         """The model's, or the outside agent's."""
         return str(self.template.settings["model"]["name"])
 
     @property
     def needs_writer(self) -> bool:
-        return any(SURFACES[surface].is_written for surface in self.template.surfaces)
+        return any(kind_of(surface).is_written for surface in self.template.surfaces)
 
     @property
     def chooses_examples(self) -> bool:
-        return self.job == "optimize" and not all(SURFACES[surface].is_written for surface in self.template.surfaces)
+        return self.job == "optimize" and not all(kind_of(surface).is_written for surface in self.template.surfaces)
 
     @property
     def examples(self) -> list[Example]:
@@ -90,7 +93,7 @@ class Experiment:
             "model.temperature": config.model.temperature,
             "check": _grader_identity(config.check),
             "judge": _grader_identity(config.judge),
-            **({"gate.goal": gate.goal} if (gate := config.gate).goal != "better" else {}),
+            **({f"gate.{key}": getattr(config.gate, key) for key in _CHEAPER} if self.searches_for_cheaper else {}),
             **({"search.proposer": code_digest(config.search.proposer)} if config.search.proposer else {}),
             **{
                 f"{role}.{setting}": value
@@ -115,8 +118,8 @@ class Experiment:
     @cached_property
     def protected(self) -> Protected:
         config = self.config
-        has_metrics = config.check.kind != "none" or bool(config.judge.function) or config.worker.kind != "chat"
-        has_metrics |= config.judge.kind not in ("exact", "numeric", "choice", "label")
+        has_metrics = bool(config.check.function or config.judge.function or config.worker.kind != "model")
+        has_metrics |= "mlflow" in (config.check.kind, config.judge.kind)
         return protected_by(config.gate.protect, self.examples, self.template.labels, has_metrics=has_metrics)
 
     @property
@@ -140,32 +143,9 @@ def prepare(config: Config) -> Experiment:
 
 
 def prepare_as(kind: type[Kind], config: Config) -> Kind:
-    config = pin_promoted(config)
-    reader = TextReader()
-    template = make_template(config)
-    base_texts = {"system": reader.read(config.base, ["system"], "base").get("system", "") if config.base else ""}
-    standing = dict(base_texts)
-    for surface in find_strategy(template.strategy).uses:
-        standing |= starter_texts(surface, template.k, template.strategy) if surface not in config.surface else {}
-    for surface, source in config.texts.items():
-        standing = overlay(standing, reader.read({surface: source}, [surface], f"texts.{surface}"))
-    if config.directive is None:
-        seeds = reader.seeds(config.seeds, template, standing)
-    else:
-        texts = overlay(standing, reader.read(config.directive, config.surface, "directive"))
-        shown = surfaces_shown(config, find_strategy(template.strategy))
-        if idle := [surface for surface in map(surface_of, texts) if surface not in shown]:
-            raise InputError(f"directive: its {idle[0]} text would never reach a model. Add surface={idle[0]}.")
-        seeds = [Seed(config.directive if isinstance(config.directive, str) else "given text", texts)]
-    current = promoted(config.current)
-    if config.current and not current:
-        current = replace(template, texts=overlay(standing, reader.read(config.current, config.surface, "current")))
-    all_texts = [base_texts, *(seed.texts for seed in seeds), current.texts if current else {}]
-    splits, labels = load_splits(config, [text for texts in all_texts for text in wording(texts)])
-    template = replace(template, labels=labels, settings={**template.settings, "fixed": reader.fixed})
-    current = current and (replace(current, evidence={}) if current.version else replace(template, texts=current.texts))
-    base = replace(template, texts=base_texts, strategy="sample", k=1)
-    experiment = kind(config, splits, template, base, seeds, current, reader.fixed)
+    given = read_given(config)
+    config = given.config
+    experiment = kind(config, given.splits, given.template, given.base, given.seeds, given.current, given.fixed)
     for role, model in experiment.models.items():
         require_named(role, model)
     require_prices(config, experiment.models)

@@ -9,10 +9,11 @@ from itertools import islice
 from typing import Any, Protocol
 
 from directives.directive import Directive
+from evaluators.measure.compare import INCUMBENT
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.tasks.task import Example
-from optimize.gate.rules import unmeasurable
+from optimize.gate.rules import GateConfig, unmeasurable
 from optimize.job.plan import estimate, look_cost
 from optimize.job.reach import measured_reach
 from optimize.job.resume import adopt_search, keep_search, needs_search
@@ -20,6 +21,7 @@ from optimize.job.runtime import Runtime
 from optimize.job.seeds import starting_seeds
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.loop import search
+from optimize.search.thrift import Thrift
 from optimize.state.events import Decided, Decision, Event, Searched
 from optimize.state.journal import Journal
 from optimize.state.record import Record
@@ -74,14 +76,14 @@ async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
     record, config = runtime.journal.record, runtime.experiment.config
     searched = record.searched
     assert searched
-    finalist = replace(runtime.experiment.template, texts=record.candidates[searched.best].texts)
+    finalist = record.candidates[searched.best].directive(runtime.experiment.template)
     if not config.gate.enabled and (record.look is None or record.look_is_open):
         state = "its look stays unfinished" if record.look else "the test is sealed"
         next_step = "Run the same command with gate.enabled=true to test the best text."
         return Decision("ungated", f"The gate is off, so {state} and nothing is proven.", next_step, not record.look)
-    if not record.look and (sealed := _no_finalist(searched, finalist, config.gate.max_attempts)):
+    if not record.look and (sealed := _no_finalist(searched, finalist, config.gate)):
         return sealed
-    if not record.look and (heldout := searched.standings[searched.best].heldout):
+    if not record.look and config.gate.goal == "better" and (heldout := searched.standings[searched.best].heldout):
         runtime.journal.note(measured_reach(runtime, heldout))
     cost = partial(gate_cost, searched.best_cost, searched.blind_cost)
     return await runtime.gate.run(finalist, _heldout(runtime), cost(1), provenance(runtime), cost)
@@ -116,6 +118,7 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
         config.concurrency,
         config.seed,
         config.judge.grading(experiment.splits.train),
+        thrift=_thrift(runtime) if experiment.searches_for_cheaper else None,
     )
     # The probes come out of the search's calls, so that the endpoint never sees more than `search.max_calls`.
     runtime.meter.max_asked[PURPOSE] = config.search.max_calls - len(runtime.gateway.probes)
@@ -125,6 +128,12 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
     finally:
         runtime.meter.max_asked.clear()
         runtime.meter.set_aside = NOTHING
+
+
+def _thrift(runtime: Runtime) -> Thrift:
+    gate = runtime.gate
+    in_use = gate.opponents.deployed(gate.incumbent(), None)[INCUMBENT]
+    return Thrift(in_use, gate.config.margin, gate.config.min_saving, len(gate.test))
 
 
 def _or_earlier_verdict(decision: Decision, earlier: Record, journal: Journal) -> Decision:
@@ -139,7 +148,7 @@ def _or_earlier_verdict(decision: Decision, earlier: Record, journal: Journal) -
     return earlier.decision
 
 
-def _no_finalist(searched: Searched, finalist: Directive, max_attempts: int) -> Decision | None:
+def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) -> Decision | None:
     """Why the test stays sealed."""
     more = f"Raise {searched.bound_by} and run the same command again"
     standing = searched.standings.get(searched.best)
@@ -151,13 +160,14 @@ def _no_finalist(searched: Searched, finalist: Directive, max_attempts: int) -> 
         return None
     evolved = {key for key, text in finalist.evolved.items() if text}
     if evolved and evolved.isdisjoint(standing.heldout.texts_used):
-        return unmeasurable(standing.heldout, evolved, max_attempts)
+        return unmeasurable(standing.heldout, evolved, config.max_attempts)
     if searched.bound_by.startswith("budget") and len(searched.standings) == 1:
         reason = f"{searched.bound_by} ran out before any new text was scored, so the test stays sealed."
         return Decision("inconclusive", reason, f"{more}.", final=False)
+    claim = "led its strongest control" if config.goal == "better" else "was both cheap enough and within the margin"
     return Decision(
         "inconclusive",
-        "No candidate led its strongest control on held-out data, so the test stays sealed.",
+        f"No candidate {claim} on held-out data, so the test stays sealed.",
         f"{more}, or try a stronger reflector or another surface."
         if searched.bound_by
         else "Try other seeds, harder tasks, a stronger reflector or another surface.",

@@ -12,6 +12,7 @@ from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import Request, estimate_tokens
 from evaluators.models.meter import UNITS
 from evaluators.models.model import ASSUMED_REPLY_TOKENS
+from evaluators.scoring.graders import grader_notes
 from evaluators.scoring.sandbox.process import Sandbox
 from evaluators.strategies.builtin import find_strategy
 from evaluators.strategies.research.briefs import MAX_CHARACTERS
@@ -22,7 +23,9 @@ from evaluators.workers.worker import Worker
 from optimize.gate.cost import LookCost
 from optimize.job.data import data_notes
 from optimize.job.experiment import Experiment
+from optimize.job.prices import price_notes
 from optimize.job.reach import with_reach
+from optimize.job.reading import reading, reading_notes
 from optimize.job.resume import needs_search
 from optimize.job.runtime import Runtime
 from optimize.search.examples.coverage import TURN_BYTES
@@ -60,7 +63,7 @@ def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
     experiment, config, opened = runtime.experiment, runtime.experiment.config, runtime.journal.record.opened
     blind, rollout = estimate(runtime, experiment.base), dearest_seed(runtime)
     sizes = {name: len(examples) for name, examples in experiment.splits.named().items()}
-    plan = Plan(sizes, {}, runtime.priced, notes=tuple(warnings(runtime)))
+    plan = Plan(sizes, {}, runtime.priced, notes=tuple(warnings(runtime)), reading=reading(experiment))
     gate: dict[str, Amount] = {}
     call = _search_call(runtime, rollout)
     if config.gate.enabled:
@@ -245,7 +248,8 @@ def _beside(in_use: Directive, experiment: Experiment) -> list[str]:
 
 def warnings(runtime: Runtime) -> list[str]:
     experiment, config = runtime.experiment, runtime.experiment.config
-    notes = data_notes(config, experiment.splits)
+    notes = [*data_notes(config, experiment.splits), *reading_notes(experiment), *price_notes(runtime.models.values())]
+    notes += dict.fromkeys([*grader_notes(config.check, "check"), *grader_notes(config.judge, "judge")])
     if experiment.chooses_examples:
         notes.append("Some train rows will become examples: stored with the directive, and sent with every task.")
     if in_use := runtime.gate.in_use():

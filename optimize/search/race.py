@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 from evaluators.measure.rollout import Rollout, kept
 from evaluators.models.meter import BudgetError
@@ -64,7 +65,10 @@ class Race:
         unscreened = []
         for proposal in [*record.candidates.values(), *record.pending.values()]:
             parents = tuple(self.candidates[parent] for parent in proposal.parents)
-            candidate = Candidate(proposal, self._problem.template.running(texts=proposal.texts), parents)
+            template = self._problem.template
+            candidate = Candidate(
+                proposal, replace(template, directive=proposal.directive(template.directive)), parents
+            )
             training.keep(candidate, stored[proposal.arm])
             training.times_shown.update(proposal.shown)
             if proposal.id in record.pending:

@@ -1,7 +1,7 @@
 """What a journal records, beside calls and rollouts. These are stored: a field may be added only with a default."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -15,7 +15,7 @@ from optimize.state.findings import Findings
 
 Verdict = Literal["promoted", "proven", "not_proven", "inconclusive", "ungated"]
 PASSED = ("promoted", "proven")
-Origin = Literal["seed", "rewrite", "add", "distil", "drop", "swap", "reorder", "merge"]
+Origin = Literal["seed", "rewrite", "add", "distil", "drop", "swap", "reorder", "merge", "shorten", "lower"]
 Limits = Mapping[str, float | None]  # each cap by its config key
 
 
@@ -84,6 +84,10 @@ class Proposed:
     arm: str
     shown: tuple[str, ...] = ()
     source: str = ""  # of a seed: base, a starter's name or a file
+    k: int | None = None  # if it is lower than the template's
+
+    def directive(self, template: Directive) -> Directive:
+        return replace(template, texts=self.texts, k=self.k or template.k)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """A run's pairings, put together again from the rollouts that its comparisons name."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from math import isclose
 from statistics import fmean
 
@@ -30,7 +29,7 @@ def heldout_pairing(record: Record) -> Pairing | None:
     started, searched = record.started, record.searched
     if not (started and searched and (best := searched.standings.get(searched.best)) and best.heldout):
         return None
-    directive = replace(started.template, texts=record.candidates[searched.best].texts)
+    directive = record.candidates[searched.best].directive(started.template)
     return _pairing(record, directive, best.heldout, arms_of(record, PURPOSE, "heldout"))
 
 

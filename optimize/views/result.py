@@ -53,7 +53,7 @@ class Result:
 def result_of(record: Record, out: Path) -> Result:
     decision = record.decision
     assert record.started and decision
-    best = replace(record.started.template, texts=best_candidate(record).texts, version=decision.version)
+    best = replace(best_candidate(record).directive(record.started.template), version=decision.version)
     return Result(decision.verdict, decision.reason, decision.next_step, best, out, details(record))
 
 
@@ -119,7 +119,8 @@ def _usage(usage: Usage) -> dict[str, Any]:
 
 
 def candidate_figures(candidate: Proposed, standing: Standing | None) -> dict[str, Any]:
-    about = {"id": candidate.id, "parents": list(candidate.parents), "origin": candidate.origin}
+    about: dict[str, Any] = {"id": candidate.id, "parents": list(candidate.parents), "origin": candidate.origin}
+    about |= {"k": candidate.k} if candidate.k else {}
     about |= {"source": candidate.source} if candidate.source else {}
     if standing is None or standing.heldout is None:
         return {**about, "texts": candidate.texts, "heldout": None}

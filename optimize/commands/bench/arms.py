@@ -10,13 +10,14 @@ from pydantic import BeforeValidator, PositiveInt
 from directives.digest import digest
 from directives.directive import Directive
 from directives.errors import InputError
-from directives.surfaces import SURFACES, members, placed
+from directives.surfaces import SURFACES, in_order, kind_of, members, placed, surface_of
 from evaluators.models.config import ModelConfig
 from evaluators.scoring.functions import source_digest
 from evaluators.settings import Names, Settings, one_or_many
 from evaluators.strategies.builtin import find_strategy
 from evaluators.strategies.research.drivers import DRIVERS
 from evaluators.tasks.task import Example
+from optimize.job.base import read_base
 from optimize.job.config import Config, Inline, TextsSource
 from optimize.job.experiment import Experiment, needs_analyst, prepare_as
 from optimize.job.roles import NoModel
@@ -163,7 +164,7 @@ def _directive_arm(config: Config, source: TextsSource) -> tuple[str, Directive]
         assert current
         find_strategy(current.strategy)
         return f"{stored.name} v{stored.version}", current
-    surfaces = config.surface if "surface" in config.model_fields_set else _surfaces_in(source)
+    surfaces = config.surface if "surface" in config.model_fields_set else _surfaces_in(source, config)
     retries = not set(placed("retry")).isdisjoint(surfaces)
     uses = find_strategy(config.strategy).uses if config.strategy else ("refine",) * retries
     texts = {surface: own for surface, own in _texts_for(config, uses).items() if surface not in surfaces}
@@ -171,16 +172,17 @@ def _directive_arm(config: Config, source: TextsSource) -> tuple[str, Directive]
     return f"{label}@{directive.k}" if directive.k > 1 else label, directive
 
 
-def _surfaces_in(source: TextsSource) -> tuple[str, ...]:
+def _surfaces_in(source: TextsSource, config: Config) -> tuple[str, ...]:
     """A folder or a starter says what its texts are for. A plain file is a system text."""
     plain = [surface for surface in SURFACES if str(source).startswith(f"starter:{surface}")]
-    texts = TextReader().read(source, plain or ["system"], "bench.directives")
-    return tuple(surface for surface in SURFACES if members(texts, surface))
+    read_base(config, reader := TextReader())
+    texts = reader.read(source, plain or ["system"], "bench.directives")
+    return tuple(dict.fromkeys(map(surface_of, in_order(texts)))) or ("system",)
 
 
 def _texts_for(config: Config, uses: Sequence[str]) -> dict[str, Any]:
     return {
-        surface: source for surface, source in config.texts.items() if surface in uses or SURFACES[surface].is_standing
+        surface: source for surface, source in config.texts.items() if surface in uses or kind_of(surface).is_standing
     }
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from directives.digest import digest
 from directives.directive import Directive
 from directives.errors import BeatblindError, InputError
 from evaluators.measure.controls import REPEAT_SAMPLE, Controls
 from evaluators.measure.rollout import Rollout, kept
 from evaluators.measure.statistics import detectable_lift
+from evaluators.measure.turns import Turns
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.meter import BudgetError
 from evaluators.tasks.splits import count_families
@@ -18,6 +20,7 @@ from optimize.gate.cost import LookCost
 from optimize.job.main import record_use_when_paid
 from optimize.job.plan import estimate
 from optimize.job.prices import price_of
+from optimize.job.reading import reading
 from optimize.job.runtime import Runtime
 from optimize.state.events import Plan
 from optimize.state.ledger import FIRST_ALPHA, Ledger
@@ -33,10 +36,12 @@ async def run_bench(bench: Bench, runtime: Runtime) -> Scoreboard:
     record_use_when_paid(runtime, bench.tasks)
     for label, directive in bench.arms.items():
         runtime.admit_given(label, runtime.arm(directive), label)
-    board = None
+    purpose, engine = _purpose(bench, runtime), replace(runtime.engine, given_up=set())
+    controls = Controls(engine, runtime.base, (), purpose)
+    turns, board = Turns(engine, purpose, [runtime.arm(one) for one in bench.arms.values()], [controls]), None
     for size in _stages(bench):
         try:
-            board = await _measure(bench, runtime, bench.tasks[:size])
+            board = await _measure(bench, turns, controls, bench.tasks[:size])
         except BudgetError as error:
             if board is None:
                 raise
@@ -68,6 +73,11 @@ def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
         )
     lift = detectable_lift(count_families(bench.tasks), FIRST_ALPHA / max(1, len(bench.arms)))
     notes, basis = [*bench.notes], "The estimates assume that every attempt is used, and guess the length of replies."
+    if fresh := len(runtime.gate.ledger.unspoiled(bench.tasks)):
+        notes.append(
+            f"{fresh:,} of these tasks are new to the name {config.name}. Once they have helped to choose a text, "
+            "they can never be its test tasks. To keep them fresh, give them as data.test."
+        )
     if bench.arms:
         notes.append(f"A lone winner among these arms needs a lift of about {lift:.2f} to show, at 80% power.")
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
@@ -75,7 +85,7 @@ def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
     train = min(len(bench.splits.train), len(bench.tasks))
     sizes = {"train": train, "heldout": len(bench.tasks) - train, "test": 0}
     prices = [*map(price_of, bench.models.values()), *[config.worker.price] * config.worker.is_agent]
-    return Plan(sizes, parts, all(prices), notes=tuple(notes), basis=basis)
+    return Plan(sizes, parts, all(prices), notes=tuple(notes), basis=basis, reading=reading(bench))
 
 
 def was_steered(rollout: Rollout, directive: Directive, base: Directive) -> bool:
@@ -93,17 +103,29 @@ def _stages(bench: Bench) -> list[int]:
     return [*sizes, len(bench.tasks)]
 
 
-async def _measure(bench: Bench, runtime: Runtime, examples: Sequence[Example]) -> Scoreboard:
-    k, repeats = bench.template.k, range(bench.settings.repeats)
-    made = await runtime.engine.evaluate([runtime.arm(one) for one in bench.arms.values()], examples, PURPOSE, repeats)
-    controls = Controls(runtime.engine, runtime.base, examples, PURPOSE, repeats)
-    await controls.deepen(k)
+def _purpose(bench: Bench, runtime: Runtime) -> str:
+    """Other arms get fresh replies for all, or a new arm would meet controls from another day."""
+    if any(rollout.purpose == PURPOSE for rollout in runtime.journal.record.rollouts.values()):
+        return PURPOSE  # begun by release 1
+    return f"{PURPOSE}/{digest(sorted(runtime.arm(one).id for one in (bench.base, *bench.arms.values())))[:16]}"
+
+
+async def _measure(bench: Bench, turns: Turns, controls: Controls, examples: Sequence[Example]) -> Scoreboard:
+    k = bench.template.k
+
+    async def match(made: list[list[Rollout]]) -> list[list[Rollout]]:
+        await controls.deepen(k)
+        lost = {rollout.trial for rollouts in made for rollout in rollouts if rollout.lost}
+        # An arm keeps its own losses, because it must also win with those scored 0.
+        made = [[one for one in rollouts if one.lost or one.trial not in lost] for rollouts in made]
+        for directive, own in zip(bench.arms.values(), made, strict=True):
+            await controls.match(directive, own, max_attempts=bench.config.gate.max_attempts)
+        return made
+
+    made = await turns.take(examples, bench.settings.repeats, match)
     lost = {rollout.trial for rollouts in made for rollout in rollouts if rollout.lost}
     contenders = []
-    for (label, directive), rollouts in zip(bench.arms.items(), made, strict=True):
-        # An arm keeps its own losses, because it must also win with those scored 0.
-        own = [rollout for rollout in rollouts if rollout.lost or rollout.trial not in lost]
-        await controls.match(directive, own, max_attempts=bench.config.gate.max_attempts)
+    for (label, directive), own in zip(bench.arms.items(), made, strict=True):
         steered = frozenset(one.trial for one in kept(own) if was_steered(one, directive, bench.base))
         contenders.append(Contender(label, directive, own, steered))
     pool = controls.pool

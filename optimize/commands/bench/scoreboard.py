@@ -9,7 +9,7 @@ from directives.directive import Directive, Selector
 from evaluators.measure.compare import BLIND, RANDOM, VOTE, Control, Pairing, by_family, compare, paired_lift
 from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import CostUnit, Rollout, Trial, cost_unit, kept
-from evaluators.measure.statistics import bootstrap, q_values
+from evaluators.measure.statistics import q_values, score_interval
 from evaluators.models.usage import total
 from evaluators.strategies.strategy import idle_warning
 from optimize.gate.rules import beats
@@ -96,8 +96,8 @@ def build_scoreboard(
 def _row(
     label: str, kind: Literal["blind", "selector", "oracle"], rollouts: Sequence[Rollout], scores: Sequence[float]
 ) -> Row:
-    spread = bootstrap(by_family(rollouts, scores))
-    return Row(label, kind, len({rollout.task for rollout in rollouts}), spread.mean, spread.ci)
+    families = by_family(rollouts, scores)
+    return Row(label, kind, len({rollout.task for rollout in rollouts}), fmean(families), score_interval(families))
 
 
 def _selector_row(label: str, pool: Pool, firsts: Sequence[Rollout], selector: Selector, k: int, unit: CostUnit) -> Row:

@@ -103,7 +103,11 @@ def write_corpus(path: Path, corpus: Corpus, *, keys: bool) -> None:
     for entry in corpus.entries:
         example = corpus.examples[entry.id]
         task = {"family": example.family, "prompt": example.task.messages, "fields": example.task.fields}
-        key = {"answer": example.key.answer, "hidden": example.key.fields} if keys and corpus.has_keys else {}
+        key = (
+            {"answer": example.key.written or example.key.answer, "hidden": example.key.fields}
+            if keys and corpus.has_keys
+            else {}
+        )
         own = entry.model_dump(mode="json", exclude_defaults=True)
         lines.append(json.dumps({"format": FORMAT, "id": entry.id, "arm": entry.arm, **task, **key, **own}) + "\n")
     write_whole(path, "".join(lines))

@@ -20,8 +20,10 @@ from optimize.commands.replay.corpus import POOL, Corpus, Drawn, Entry, Recorded
 from optimize.job.config import Config, validate
 from optimize.job.experiment import Experiment, prepare
 from optimize.job.runtime import open_runtime
+from optimize.search.config import PURPOSE
 from optimize.state.journal import Journal, read_record
 from optimize.state.record import Record
+from optimize.views.pairings import look_pairing
 
 # They name files that may have changed since the run, and the journal has the texts themselves.
 _NO_TEXTS: dict[str, Any] = {"base": None, "seeds": None, "texts": {}, "current": None, "directive": {}}
@@ -45,6 +47,10 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
     splits = record.started.splits
     wanted = set(splits["test"] if test else [*splits["train"], *splits["heldout"]])
     rollouts = [rollout for rollout in record.rollouts.values() if rollout.task in wanted]
+    # Of several looks or benches in one journal, the last.
+    last = record.look.purpose if test and record.look else rollouts and rollouts[-1].purpose
+    is_search = not test and record.started.identity["job"] != "bench"
+    rollouts = [rollout for rollout in rollouts if rollout.purpose == (PURPOSE if is_search else last)]
     if not rollouts:
         remedy = "Remove corpus.test." if test else "Add corpus.test=true to use its attempts at the test tasks."
         raise InputError(f"{out} holds no attempts at its {'test' if test else 'train or held-out'} tasks. {remedy}")
@@ -56,6 +62,8 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
     draws, exchangeable = _pool(
         [one for one in rollouts if one.task in pooled], base, experiment.config.gate.max_attempts
     )
+    if test and (pairing := look_pairing(record)) and pairing.pool.leads:
+        draws = {trial: pairing.pool.row(trial) for trial in draws if pairing.pool.holds(trial)}
     arms = _arms(record)
     places = {arm: at for at, arm in enumerate(arms)}
     own = sorted((one for one in kept(rollouts) if one.arm in arms), key=lambda one: places[one.arm])
@@ -105,7 +113,7 @@ def _arms(record: Record) -> dict[str, list[tuple[str, Directive]]]:
     arms: dict[str, list[tuple[str, Directive]]] = {}
     for label, proposed in (record.candidates | record.pending).items():
         own = record.started.identity.get(f"{ARM_PREFIX}{label}", {})
-        directive = replace(record.started.template, texts=proposed.texts, **own)
+        directive = replace(proposed.directive(record.started.template), **own)
         arms.setdefault(proposed.arm, []).append((label, directive))
     return arms
 

@@ -20,6 +20,7 @@ from optimize.commands.study.manifest import Manifest
 from optimize.commands.study.scenarios import read_scenarios
 from optimize.commands.study.selection import fewest_families
 from optimize.job.plan import assumptions, estimate, look_cost, warnings
+from optimize.job.reading import reading
 from optimize.job.runtime import Runtime, open_runtime
 from optimize.state.events import Plan
 from optimize.state.journal import Journal
@@ -49,7 +50,9 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
         notes.append(f"Some of these tasks were tested under the name {name}. Only name={name} counts those looks.")
     families, alpha = len({task.family for task in manifest.tasks}), alpha_of(number)
     sizes = {"train": len(manifest.pilot), "heldout": 0, "test": len(hashes)}
-    return Plan(sizes, parts, priced, families, number, alpha, notes=tuple(notes), basis=basis)
+    return Plan(
+        sizes, parts, priced, families, number, alpha, notes=tuple(notes), basis=basis, reading=reading(design.first)
+    )
 
 
 def state_power(design: Design, manifest: Manifest, plan: Plan) -> list[str]:

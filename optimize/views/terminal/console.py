@@ -8,8 +8,11 @@ from optimize.views.text import printable
 
 PIPED_WIDTH = 120
 
+from optimize.views.terminal.streams import print_any_text
+
 
 def console(*, stderr: bool = False) -> Console:
+    print_any_text()
     made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not made.is_terminal and not made.is_jupyter:
         made.width = PIPED_WIDTH

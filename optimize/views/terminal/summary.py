@@ -6,15 +6,14 @@ from typing import Any
 
 from rich.console import Console
 
-from directives.directive import Directive
 from directives.store import Store
-from directives.surfaces import placed
 from evaluators.measure.compare import Comparison
 from optimize.state.record import Record
 from optimize.views.classes import show_classes
 from optimize.views.result import Result, best_candidate
 from optimize.views.terminal.console import say, table
 from optimize.views.text import diff, interval, spend_line
+from optimize.views.usage import lines_to_use
 
 MAX_DIFF_LINES = 60
 _COLOURS = {"promoted": "green", "not_proven": "yellow", "inconclusive": "yellow", "ungated": "cyan"}
@@ -50,16 +49,9 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     name, version = result.best.name, result.best.version
     in_use = Store().current(name)
     advice = "Commit the promoted folder, and load it with:" if in_use == version else f"v{in_use} is in use now."
-    pin = "" if in_use == version else f", version={version}"
     say(to, f"Promoted as {name} v{version}. {advice}", "bold")
-    say(to, "    import directives")
-    say(to, f'    directives.load("{name}"{pin}).{_way_to_use(result.best)}')
-
-
-def _way_to_use(directive: Directive) -> str:
-    if any(directive.texts.get(surface) for surface in placed("turns")):
-        return "messages(prompt)"
-    return "texts" if len(directive.evolved) > 1 else "text"
+    for line in lines_to_use(result.best, pinned=in_use != version):
+        say(to, f"    {line}")
 
 
 def show_controls(to: Console, comparison: Comparison) -> None:

@@ -15,6 +15,7 @@ from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import OutageError
 from evaluators.models.meter import Budget, BudgetError, Meter
 from evaluators.scoring.attempt import Score
+from optimize.gate.contest import Opponents
 from optimize.gate.look import Gate
 from optimize.gate.rules import GateConfig
 from optimize.state.journal import Journal
@@ -38,7 +39,7 @@ class Trial:
         meter = Meter(budget)
         meter.accounts.committed = Amount(10)
         self.gate = Gate(
-            GateConfig(**config), self.base, rival, test, question, self.ledger, engine, meter, self.journal
+            GateConfig(**config), Opponents(self.base), rival, test, question, self.ledger, engine, meter, self.journal
         )
 
     def directive(self, text):
@@ -122,7 +123,7 @@ def test_the_incumbent_gets_to_spend_the_finalists_cost_whatever_its_selector(ow
 
     trial = Trial(answer)
     rival = replace(trial.directive("a"), selector=own)
-    gate = replace(trial.gate, base=replace(trial.base, check=passes_all), current=rival)
+    gate = replace(trial.gate, opponents=Opponents(replace(trial.base, check=passes_all)), current=rival)
     decision = asyncio.run(gate.run(replace(trial.directive("b" * 23), selector=finalists), (), NOTHING, {}))
     incumbent = decision.comparison.controls["incumbent"]
     assert (decision.verdict, incumbent.score, incumbent.k) == ("not_proven", 1, pytest.approx(3))
