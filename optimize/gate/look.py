@@ -18,7 +18,7 @@ from evaluators.tasks.task import Example
 from optimize.gate.contest import Contest, Opponents, distinct
 from optimize.gate.pasted import without_pasted
 from optimize.gate.promotion import holds, put_in_use
-from optimize.gate.protect import Protected
+from optimize.gate.protect import Protected, UnknownMetricError
 from optimize.gate.rounds import plan_rounds, repeat_choices
 from optimize.gate.rules import GateConfig, passes, trails
 from optimize.state.events import PASSED, Decision, Look
@@ -103,8 +103,8 @@ class Gate:
         except BudgetError as error:
             spent = Decision("inconclusive", f"{error.cap} ran out during the gate.", _RAISE_IT, final=False)
             return replace(spent, look=look.number, alpha=look.alpha) if look else spent
-        except BeatblindError:
-            if look and is_new and not self._has_scores(look):
+        except BeatblindError as error:
+            if look and is_new and (isinstance(error, UnknownMetricError) or not self._has_scores(look)):
                 self.ledger.void(look.id)
             raise
         return self._close(look, decision) if decision.final else decision

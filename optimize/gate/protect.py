@@ -15,6 +15,10 @@ ALL_CLASSES = "classes"
 MOST_SLICES = 100
 
 
+class UnknownMetricError(InputError):
+    """It is found before any figure is shown, so it costs no look."""
+
+
 @dataclass(frozen=True)
 class Protected:
     """`slices` holds task ids. A metric whose name has a minus before it is better when lower."""
@@ -32,7 +36,7 @@ class Protected:
         for given in self.metrics:
             metrics = metric_changes(pairs, lower_is_better=given.startswith("-"))
             if (name := given.removeprefix("-")) not in metrics:
-                raise InputError(
+                raise UnknownMetricError(
                     f'gate.protect: "{name}" is no class or column, and no metric that the check or judge returned '
                     f"({', '.join(metrics) or 'none'}).{did_you_mean(name, list(metrics))} Correct it."
                 )

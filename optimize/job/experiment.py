@@ -119,7 +119,6 @@ class Experiment:
     def protected(self) -> Protected:
         config = self.config
         has_metrics = bool(config.check.function or config.judge.function or config.worker.kind != "model")
-        has_metrics |= "mlflow" in (config.check.kind, config.judge.kind)
         return protected_by(config.gate.protect, self.examples, self.template.labels, has_metrics=has_metrics)
 
     @property

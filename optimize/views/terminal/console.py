@@ -4,11 +4,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from optimize.views.terminal.streams import print_any_text
 from optimize.views.text import printable
 
 PIPED_WIDTH = 120
-
-from optimize.views.terminal.streams import print_any_text
 
 
 def console(*, stderr: bool = False) -> Console:

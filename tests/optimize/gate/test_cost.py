@@ -36,8 +36,8 @@ def test_depth_follows_dollars_if_there_are_any_and_calls_if_there_are_no_tokens
 
 def test_an_incumbent_and_a_judge_that_is_a_model_are_provided_for():
     cost = LookCost(Directive("d", {}, selector="vote"), 100, 30, 8, has_incumbent=True, grading=Amount(1, 7))
-    graded = 200 + 20 + 2.5 * 130
-    assert cost(Amount(1, 150), BLIND) == Amount(2, 157) * 100 + Amount(2, 107) * graded
+    graded = 200 + 20 + 2.5 * 130 + 2 * 30
+    assert cost(Amount(1, 150), BLIND) == Amount(2, 157) * 130 + Amount(2, 107) * graded
 
 
 def test_a_cheap_finalist_still_needs_one_attempt_of_each_control():

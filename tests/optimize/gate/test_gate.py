@@ -69,7 +69,7 @@ def test_a_win_is_frozen_recorded_and_promoted():
         2,
     )
     assert (trial.ledger.look(look.id), trial.ledger.verdict(look.id)) == (look, decision)
-    assert {brief.draw.purpose for _, brief in trial.worker.briefs} == {"look"}
+    assert {brief.draw.purpose for _, brief in trial.worker.briefs} == {f"look/{look.id}"}
     evidence = directives.load("d").evidence
     assert (evidence["lift"], evidence["model"], evidence["incumbent_version"]) == (1, "m", None)
     assert evidence["controls"]["random@k"] == {
@@ -158,13 +158,14 @@ def test_used_tasks_are_left_out_and_too_few_are_refused():
     assert trial.run("24").comparison.n == 15
     assert not {number for number, _ in trial.worker.briefs} & set(range(9))
     trial.ledger.record_use(TEST[:16])
-    with pytest.raises(InputError, match=r"4 independent tasks \(16 more were used.*fewer than 7 can pass look 2"):
+    with pytest.raises(InputError, match=r"4 independent tasks \(16 more were used.*fewer than 6 can pass look 1"):
         trial.run("23")
 
 
-def test_only_looks_at_overlapping_tasks_count():
+def test_only_looks_that_saw_over_half_of_the_tasks_count():
     Trial(test=TEST[:10]).run("01")
-    assert [Trial(test=test).run(text).look for test, text in ((TEST[10:], "02"), (TEST[9:], "03"))] == [1, 3]
+    later = (TEST[10:], "02"), (TEST[9:], "03"), (TEST, "04"), (TEST[1:16], "05")
+    assert [Trial(test=test).run(text).look for test, text in later] == [1, 2, 2, 3]
 
 
 @pytest.mark.parametrize(("calls", "verdict"), [(90, "promoted"), (91, "inconclusive")])
@@ -183,8 +184,10 @@ def test_the_base_or_the_incumbent_unchanged_is_not_tested(text):
 def test_the_finalist_must_lead_an_incumbent_on_heldout_tasks_first(current, verdict):
     trial = Trial(current=current)
     assert (trial.run("24", HELDOUT).verdict, len(entries("look"))) == (verdict, int(verdict == "promoted"))
-    heldout = {(brief.draw.purpose, brief.draw.repeat) for number, brief in trial.worker.briefs if number < 4}
-    assert heldout == ({("search", 0)} if current else set())
+    heldout = {
+        (brief.draw.purpose.partition("/")[0], brief.draw.repeat) for number, brief in trial.worker.briefs if number < 4
+    }
+    assert heldout == ({("rehearsal", 0)} if current else set())
 
 
 def test_a_budget_that_ends_before_the_look_spends_none():
@@ -203,10 +206,10 @@ def test_outages_on_the_heldout_tasks_do_not_block_the_look_and_those_on_the_tes
 def test_another_process_that_wins_the_race_decides():
     trial, other = Trial(), Trial()
     finalist = trial.directive("24")
-    look = other.gate._freeze(finalist)
-    assert (trial.gate._freeze(finalist), len(entries("look"))) == (look, 1)
+    look, _ = other.gate._freeze(finalist, None, lambda repeats: NOTHING)
+    assert (trial.gate._freeze(finalist, None, lambda repeats: NOTHING), len(entries("look"))) == ((look, False), 1)
     decision = other.run("24")
-    assert trial.gate._close(look, replace(decision, verdict="not_proven"), {}) == decision
+    assert trial.gate._close(look, replace(decision, verdict="not_proven")) == decision
 
 
 def test_a_kill_inside_a_promotion_is_finished_once():

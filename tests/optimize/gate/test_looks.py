@@ -51,7 +51,7 @@ def test_each_look_at_overlapping_tasks_is_stricter_and_fresh_tasks_or_another_n
     results = [
         gate(endpoint, "one"),
         gate(endpoint, "two"),
-        gate(endpoint, "three", first=99),
+        gate(endpoint, "three", first=49),
         gate(endpoint, "four", first=500),
         gate(endpoint, "five", name="other"),
         gate(endpoint, "six", name="ROUTER"),
