@@ -65,6 +65,19 @@ def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{DATABASE.absolute().as_posix()}"
 
 
+@contextmanager
+def tracking_at(uri: str) -> Iterator[None]:
+    """With no store named, MLflow's default and beatblind's differ. Inside, both use `uri`."""
+    if os.environ.get("MLFLOW_TRACKING_URI"):
+        yield
+        return
+    os.environ["MLFLOW_TRACKING_URI"] = uri
+    try:
+        yield
+    finally:
+        os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
 def registry_uri() -> str:
     """On Databricks, MLflow's own default is Unity Catalog."""
     return os.environ.get("MLFLOW_REGISTRY_URI") or re.sub("^databricks(?=$|://)", UNITY_CATALOG, tracking_uri())

@@ -5,15 +5,13 @@ Each input is a public column. `inputs` keeps them together and `expectations` i
 
 from __future__ import annotations
 
-import os
 import re
 import sys
-from collections.abc import Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from directives.errors import InputError, did_you_mean
-from directives.registry import OWN_TRACE, answering, require_store, tracking_uri, without_credentials
+from directives.registry import OWN_TRACE, answering, require_store, tracking_at, tracking_uri, without_credentials
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.files.headers import fold
 from evaluators.tasks.task import find_field
@@ -93,7 +91,8 @@ def _records_in(source: Any, data: DataConfig) -> list[Record] | None:
 def _fetch(uri: str) -> list[Record]:
     store = tracking_uri()
     require_store(store, InputError)
-    with answering(store, f"Check {uri}, MLFLOW_TRACKING_URI and the server."), _mlflow_pointed_at(store):
+    # A dataset loads its records from the process's own store, whichever client found it.
+    with answering(store, f"Check {uri}, MLFLOW_TRACKING_URI and the server."), tracking_at(store):
         if uri.startswith(DATASETS):
             return _fetch_dataset(uri.removeprefix(DATASETS))
         experiment, _, condition = uri.removeprefix(TRACES).partition("?")
@@ -135,18 +134,6 @@ def _fetch_traces(name: str, condition: str) -> list[Trace]:
 def _missing(kind: str, name: str, names: Sequence[str]) -> InputError:
     known = f" These exist: {', '.join(names)}.{did_you_mean(name, names)}" if names else ""
     return InputError(f'MLflow at {without_credentials(tracking_uri())} has no {kind} named "{name}".{known}')
-
-
-@contextmanager
-def _mlflow_pointed_at(store: str) -> Iterator[None]:
-    """A dataset loads its records from the process's own store, whichever client found it."""
-    before = os.environ.get("MLFLOW_TRACKING_URI")
-    os.environ["MLFLOW_TRACKING_URI"] = store
-    try:
-        yield
-    finally:
-        if not before:
-            del os.environ["MLFLOW_TRACKING_URI"]
 
 
 def _of_traces(traces: Sequence[Trace]) -> list[Record]:
