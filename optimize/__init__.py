@@ -1,13 +1,15 @@
 """Deciding: search for better texts, gate the finalist, and promote it only if it wins."""
 
+from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from optimize.api import Result, run
+    from optimize.mlflow_optimizer import BeatblindOptimizer
 
-__all__ = ["Result", "run"]
+__all__ = ["BeatblindOptimizer", "Result", "run"]
 
 
 def _require_ours(package: str, module: str) -> None:
@@ -26,6 +28,4 @@ def __getattr__(name: str) -> object:
     # Late, so that `beatblind --help` does not wait for NumPy.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from optimize import api
-
-    return getattr(api, name)
+    return getattr(import_module("optimize.mlflow_optimizer" if name == "BeatblindOptimizer" else "optimize.api"), name)

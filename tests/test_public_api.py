@@ -16,7 +16,7 @@ NAMES = {
     directives: "BeatblindError Directive InputError compose_strategies load",
     evaluators: "Answer Attempt Environment Key Run Score Shot Task ToolError Toolbox arun run strategy "
     "verifier_environment",
-    optimize: "Result run",
+    optimize: "BeatblindOptimizer Result run",
 }
 MODEL = "provider name base_url api_key_env temperature max_tokens context price timeout retries"
 KEYS = {
