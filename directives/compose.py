@@ -80,7 +80,7 @@ def template_fields(message: Message, fields: Mapping[str, Any]) -> Mapping[str,
     """`{{prompt}}` is the message's words, if no column has that name or that column holds the whole chat."""
     cell = fields.get(PROMPT, [])
     is_chat = isinstance(cell, list) or (isinstance(cell, str) and _CHAT.match(cell))
-    return {**fields, PROMPT: text_of(message)} if is_chat and text_of(message) else fields
+    return {**fields, PROMPT: text_of(message).strip()} if is_chat and text_of(message) else fields
 
 
 def example_turns(texts: Mapping[str, str], task: Sequence[Message]) -> list[Message]:

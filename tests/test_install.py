@@ -10,6 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from directives import Directive
+from directives.files import Document
+from directives.store import Store
 from tests.support.planted import EASY, overrides, planted, serving
 
 PROJECT = Path(__file__).parents[1]
@@ -35,6 +38,15 @@ def repository(tmp_path):
     return folder
 
 
+def assert_it_serves_with_no_dependency():
+    skill = Document("refunds", "Use when: it's asked 😀", "Pay.", "license: MIT\n").with_front_matter()
+    texts = {"system": "Route.", "skills/refunds": skill, "template": "Q: {{prompt}}", "lenses/one": "Think."}
+    light = Store().promote(Directive("light", texts | {"examples": '{"user": "Hi", "assistant": "0"}'}))
+    script = "import directives, json; print(json.dumps(directives.load('light').messages('Hello')))"
+    assert json.loads(run("env/bin/python", "-c", script)) == light.messages("Hello")
+    assert subprocess.run(["env/bin/python", "-c", "import yaml"], capture_output=True).returncode == 1
+
+
 @pytest.mark.usefixtures("mlruns")
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_main_job_runs_from_an_installed_package(source, repository, tmp_path):
@@ -46,6 +58,7 @@ def test_the_main_job_runs_from_an_installed_package(source, repository, tmp_pat
     venv.create("env")
     run(*pip, "--python", "env/bin/python", "install", "--no-deps", "--no-compile", target)
     shutil.rmtree(repository)
+    assert_it_serves_with_no_dependency()
     # The dependencies are borrowed. A folder named in a .pth file does not bring the editable install along.
     (packages,) = Path("env/lib").glob("*/site-packages")
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))

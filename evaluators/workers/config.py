@@ -139,7 +139,8 @@ class WorkerConfig(Settings):
 
     def identity(self) -> str:
         """Changes when the worker would behave otherwise. It raises InputError if its code cannot be used."""
-        code = [own for own in (self.function, self.environment, *self.tools) if own]
+        # The source of a Pydantic AI agent's class says nothing of the agent.
+        code = [own for own in (self.function, self.environment, *self.tools) if own and not is_pydantic_agent(own)]
         if isinstance(environment := self._find_environment(), FunctionEnvironment):
             code += environment.functions
         if self.is_agent:

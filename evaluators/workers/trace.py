@@ -19,7 +19,7 @@ def render_task(task: Task) -> str:
 
 def render_attempt(attempt: Attempt) -> str:
     """The tool calls with their results, then the whole reply."""
-    calls = map(_render_call, attempt.tool_calls)
+    calls = map(render_call, attempt.tool_calls)
     remarks = [turn for turn in own_turns(attempt)[:-1] if turn["role"] == "assistant" and text_of(turn)]
     return "\n".join(filter(None, [_render(remarks), *calls, attempt.output])) or "(no reply)"
 
@@ -39,7 +39,7 @@ def trim(text: str, size: int) -> str:
     return f"{data[:half].decode(errors='ignore')}\n[... trimmed ...]\n{data[-half:].decode(errors='ignore')}"
 
 
-def _render_call(call: ToolCall) -> str:
+def render_call(call: ToolCall) -> str:
     outcome = "" if call.result is None else f"\n[result] {call.result}"
     return f"[{'failed call' if call.failed else 'call'}] {call.name}({call.arguments}){outcome}"
 

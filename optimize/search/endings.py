@@ -7,6 +7,7 @@ from evaluators.models.accounts import Amount
 from optimize.search.breeding import NO_FAILURES
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.population import Candidate
+from optimize.search.zeros import nothing_scores
 from optimize.state.events import Led, Refused
 from optimize.state.record import Record
 
@@ -32,7 +33,7 @@ class Progress:
         self._refusals_in_a_row[outcome.kind] += 1
         if self._refusals_in_a_row.total() >= MOST_REFUSALS_IN_A_ROW:
             ((kind, _),) = self._refusals_in_a_row.most_common(1)
-            self.dead_end = (
+            self.dead_end = nothing_scores(self._problem) or (
                 "The train tasks showed no failure to learn from."
                 if kind == NO_FAILURES
                 else f"The last {MOST_REFUSALS_IN_A_ROW} proposals were all refused, mostly as: {kind}."
@@ -49,6 +50,7 @@ class Progress:
                 self.dead_end = f"{leader.id} is perfect on the held-out tasks, so no gain could be seen."
 
     def can_go_on(self) -> bool:
+        self.dead_end = self.dead_end or nothing_scores(self._problem)
         patience = self._problem.config.patience
         if patience and not self.dead_end and self._asked - self._asked_at_gain >= patience:
             self.dead_end = f"Held-out gains stalled for search.patience={patience} calls."

@@ -1,9 +1,12 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from directives.errors import InputError
 from directives.files import Document, parse, read_document, read_texts
+from directives.skills import read_skill
 
 SKILL = "---\nname: refunds\ndescription: At the café.\n---\nCheck the order.\n\n---\nThen pay {{sum}} or ${x}."
 READ = Document("refunds", "At the café.", "Check the order.\n\n---\nThen pay {{sum}} or ${x}.")
@@ -40,6 +43,27 @@ def test_text_with_no_front_matter_of_ours_stays_whole(text):
 def test_front_matter_survives_being_written(value):
     document = Document(value, value, "Body.")
     assert parse(document.with_front_matter()) == document
+
+
+FURTHER = (
+    "license: MIT\nallowed-tools: [Read, 'Bash(git:*)']\ndisable-model-invocation: no\nmetadata:\n  version: 1.10\n"
+)
+VALUES = st.lists(st.sampled_from([*"a :#'\"\n\\-é😀\t[{%|\r", "no", "---"]), max_size=6).map("".join)
+
+
+def test_a_skill_keeps_its_further_keys_as_typed():
+    Path("a.md").write_text(f"---\ndescription: Pays.\n{FURTHER}name: a\n---\nPay.")
+    assert read_texts(Path("a.md"), "skills") == {"skills/a": f"---\nname: a\ndescription: Pays.\n{FURTHER}---\n\nPay."}
+
+
+@given(VALUES, VALUES, st.sampled_from(["", FURTHER]))
+@settings(derandomize=True, deadline=None)
+def test_a_stored_skill_reads_the_same_with_no_yaml_parser(name, description, further):
+    text = Document(name, description, "Pay.\n---\nThen stop.", further).with_front_matter()
+    expected = parse(text, "a")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("directives.skills.parse", None)
+        assert read_skill(text, "a") == Document(expected.name, expected.description, expected.body)
 
 
 def test_a_folder_gives_its_texts_and_nothing_else():

@@ -151,10 +151,11 @@ def _trace(messages: Sequence[ModelMessage]) -> dict[str, list[Any]]:
     calls = []
     for part in (part for part in parts if part.part_kind == "tool-call"):
         answer = answers.pop(part.tool_call_id, None)
-        failed = bool(answer and (answer.part_kind == "retry-prompt" or getattr(answer, "outcome", "") == "failed"))
+        failed = bool(answer and getattr(answer, "outcome", "retried") in ("failed", "retried"))
         outcome = {"result": answer and answer.content, "failed": failed}
         calls.append({"id": part.tool_call_id, "name": part.tool_name, "arguments": part.args or {}, **outcome})
-    told = [f"It was told to try again: {part.content}" for part in answers.values()]
+    objections = [*answers.values(), *(part for part in parts if part.part_kind == "retry-feedback")]
+    told = [f"It was told to try again: {part.content}" for part in objections]
     # The agent's own come first, and a reflector sees them nowhere else.
     own = [part.content for part in parts if part.part_kind == "system-prompt"]
     own += [getattr(message, "instructions", None) or "" for message in messages[:1]]

@@ -5,7 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    AliasChoices,
+    AliasPath,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticSerializationError, to_json
 
 from evaluators.models.backend import Status, ToolCall
@@ -13,7 +22,7 @@ from evaluators.models.usage import Price, Usage
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.functions import UserCodeError
 from evaluators.workers.agents.pydantic_agent import Stopped, as_report
-from evaluators.workers.trace import trim
+from evaluators.workers.trace import render_call, trim
 
 MAX_RESULT_BYTES = 30_000
 # What a step was given mostly repeats the task, and must not crowd out what the steps made of it.
@@ -70,7 +79,7 @@ class _Called(BaseModel):
 
 
 class _Step(BaseModel):
-    """`name` is that of the prompt which the step ran."""
+    """`name` is that of the prompt which the step ran. A pair is a name and an output, which may be an SDK's reply."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -78,6 +87,15 @@ class _Step(BaseModel):
     input: Any = None
     output: Any = ""
     usage: Used | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_reply(cls, given: Any) -> Any:
+        if isinstance(given, tuple | list) and len(given) == 2:
+            given = {"name": given[0], "output": given[1]}
+        if not isinstance(given, Mapping) or not hasattr(reply := given.get("output"), "usage"):
+            return given
+        return {"usage": reply.usage, **given, "output": _said(reply)}  # type: ignore[union-attr]
 
 
 class _Report(BaseModel):
@@ -90,10 +108,17 @@ class _Report(BaseModel):
     usage: list[Used | None] = Field(default_factory=list)
     state: Any = None
 
-    @field_validator("steps", "trace", "tool_calls", "usage", mode="before")
+    @field_validator("trace", "tool_calls", "usage", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
         return [] if given is None else given if isinstance(given, list | tuple) else [given]
+
+    @field_validator("steps", mode="before")
+    @classmethod
+    def _by_name(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return [given] if given.keys() >= {"name", "output"} else list(given.items())
+        return given or []
 
     @field_validator("usage")
     @classmethod
@@ -115,7 +140,7 @@ def read_report(given: object, price: Price | None, what: str) -> Attempt:
         fault = error.errors()[0]
         raise UserCodeError(
             f'{what} gave a report with a bad "{fault["loc"][0]}": {fault["msg"].removeprefix("Value error, ")}. '
-            "A report holds output (text), and may hold steps (each with a name, and input, output and usage), "
+            "A report holds output (text), and may hold steps (each a prompt's name and what it gave), "
             "trace, tool_calls (each with a name), usage and state."
         ) from None
     output, state = as_text(report.output or ""), as_state(report.state, what)
@@ -126,7 +151,9 @@ def read_report(given: object, price: Price | None, what: str) -> Attempt:
         tuple(_tool_call(call, at) for at, call in enumerate(report.tool_calls, 1)),
         state=state,
         status=status or ("ok" if output.strip() or state is not None else "empty"),
-        usage=sum_usage([*report.usage, *(step.usage for step in report.steps if not report.usage)], price),
+        usage=sum_usage(
+            report.usage or [step.usage for step in report.steps if "usage" in step.model_fields_set], price
+        ),
     )
 
 
@@ -146,6 +173,18 @@ def as_state(value: object, what: str) -> Any:
         return json.loads(to_json(value, inf_nan_mode="null"))
     except PydanticSerializationError as error:
         raise UserCodeError(f"{what} gave a state that is not JSON ({error}). Use dicts, lists and text.") from None
+
+
+def _said(reply: Any) -> str:
+    """The words and the tool calls of an SDK's reply."""
+    if isinstance(report := as_report(reply), Mapping):
+        words, calls = report["output"], report["tool_calls"]
+    else:
+        message = reply.choices[0].message if getattr(reply, "choices", None) else reply
+        words = next((getattr(message, name) for name in ("output_text", "content") if hasattr(message, name)), reply)
+        calls = getattr(message, "tool_calls", None) or ()
+    called = (render_call(_tool_call(_Called.model_validate(call), 0)) for call in calls)
+    return "\n".join(filter(None, [*called, as_text(words or "")]))
 
 
 def _render_step(step: _Step) -> str:

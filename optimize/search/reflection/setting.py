@@ -43,7 +43,12 @@ def worker(problem: Problem, assignment: Assignment, room: int) -> str:
     directive = problem.template.directive
     model = directive.settings["model"]
     warmth = "" if model.get("temperature") is None else f", at temperature {model['temperature']:g}"
-    lines = [f"It is {model['name']}{warmth}."]
+    is_pipeline = any(kind_of(key).place == "step" for key in assignment.texts)
+    lines = [
+        "It is a pipeline: code that gives each text to one of its model calls."
+        if is_pipeline
+        else f"It is {model['name']}{warmth}."
+    ]
     if most := model.get("max_tokens"):
         lines.append(f"A reply is cut off at {most:,} tokens, and then scores 0.")
     if assignment.key == "analyst" and (analyst := directive.settings["analyst"]):

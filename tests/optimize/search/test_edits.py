@@ -92,3 +92,9 @@ def test_a_lens_is_worth_what_it_alone_solves_and_the_weakest_is_rewritten_most(
     parent.train |= {"both": rollout("xx", 0, 1.0), "wrong": rollout("xy", 0, 0.0), "revised": rollout("xyr", 2, 1.0)}
     assert +lens_gains(parent) == {"lenses/b": 900}
     assert sum(edit.key == "lenses/a" for edit in edits(parent)) > 320
+
+
+def test_a_rewritten_skill_keeps_its_further_keys_and_gains_none():
+    texts = {"skills/a": "---\nname: a\ndescription: Pays.\nlicense: MIT\n---\n\nPay."}
+    written = apply_edit(Edit("rewrite", "skills/a"), texts, "---\nname: a\nallowed-tools: Bash\n---\nPay now.")
+    assert written == {"skills/a": "---\nname: a\ndescription: Pays.\nlicense: MIT\n---\n\nPay now."}

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -112,3 +113,21 @@ def test_classes_and_templates_may_be_named():
     guards = Guards(2000, (), train, labels=["shipping"])
     assert refusal(guards, f"Choose billing or shipping. Tasks begin: {STORY}", shown=train) is None
     assert refusal(Guards(2000, (), train), "Choose shipping.", shown=train) == "copied"
+
+
+@pytest.mark.parametrize(
+    ("parent", "text", "refused"),
+    [
+        ("Answer {question}.", "Answer {question} as {{'a': 1}}.", False),
+        ("Answer {question}.", "Answer it.", True),
+        ("Answer {question}.", "Answer {question} in {language}.", True),
+        ("Answer {question}.", 'Answer {question} as {"a": 1}.', True),
+        ('Answer {question} as {"a": 1}.', 'Answer {question} as {"b": 2}.', False),
+        ("Answer $question for $5.", "Answer $question.", False),
+        ("Answer $question.", "Answer it.", True),
+        ("Answer.", 'Answer as {"a": 1}.', False),
+    ],
+)
+def test_a_step_keeps_what_its_pipeline_fills(parent, text, refused):
+    with pytest.raises(RefusalError, match="fills") if refused else nullcontext():
+        Guards(100, (), ()).check(text, parent, key="answer")
