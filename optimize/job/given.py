@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from directives.compose import PROMPT, columns_named
 from directives.directive import Directive
-from directives.errors import InputError, did_you_mean
-from directives.surfaces import kind_of, members, parts, surface_of
+from directives.errors import InputError
+from directives.surfaces import kind_of, members, surface_of
 from evaluators.strategies.builtin import find_strategy
 from evaluators.tasks.splits import Splits
 from optimize.job.base import never_shown, read_base
@@ -42,7 +42,7 @@ def read_given(typed: Config) -> Given:
     )
     current = promoted(config.current)
     if config.current and not current:
-        texts = _of_the_pipeline(reader.read(config.current, config.surface, "current"), reader.base, "current")
+        texts = reader.rival(config.current, config.surface, "current")
         current = replace(template, texts=overlay(standing, texts))
     all_texts = [reader.base, *(seed.texts for seed in seeds), current.texts if current else {}]
     columns = {name for texts in all_texts for name in columns_named(texts)}
@@ -72,17 +72,8 @@ def _standing(config: Config, template: Directive, reader: TextReader) -> dict[s
 
 def _to_gate(config: Config, template: Directive, standing: Mapping[str, str], reader: TextReader) -> Seed:
     assert config.directive is not None
-    given = _of_the_pipeline(reader.read(config.directive, config.surface, "directive"), reader.base, "directive")
+    given = reader.rival(config.directive, config.surface, "directive")
     texts, shown = overlay(standing, given), surfaces_shown(config, find_strategy(template.strategy))
     if idle := [surface_of(key) for key in texts if surface_of(key) not in shown and not kind_of(key).is_part]:
         raise InputError(f"directive: its {idle[0]} text would never reach a model. Add surface={idle[0]}.")
     return Seed(config.directive if isinstance(config.directive, str) else "given text", texts)
-
-
-def _of_the_pipeline(texts: dict[str, str], base: Mapping[str, str], setting: str) -> dict[str, str]:
-    if unknown := [key for key in parts(texts) if key not in base]:
-        raise InputError(
-            f'{setting}: it has a text "{unknown[0]}", and base has none of that name for the controls to run.'
-            f"{did_you_mean(unknown[0], base)} Give base each text of the pipeline as it is today."
-        )
-    return texts

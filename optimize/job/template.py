@@ -12,11 +12,10 @@ from evaluators.workers.references import stored_reference
 from optimize.job.config import Config
 from optimize.job.roles import NoModel
 
-NO_TEXTS: Mapping[str, str] = {}
 DEFAULT_K = {"sample": 1, "diverse": 4}
 
 
-def make_template(config: Config, base: Mapping[str, str] = NO_TEXTS) -> Directive:
+def make_template(config: Config, base: Mapping[str, str]) -> Directive:
     strategy = _strategy(config, base)
     k = config.k or DEFAULT_K.get(strategy, 3)
     config.worker.identity()  # finds a fault in its code now

@@ -22,7 +22,9 @@ from optimize.search.config import Seed
 from optimize.state.journal import first_config
 
 _FIXED = re.compile(r"<fixed>\n?(.*?)\n?</fixed>", re.DOTALL)
-_REFERENCE = re.compile(r"(promoted:|starter:|prompts:/)\S+|\S+\.(md|txt)|[\w.~:@-]*([/\\][\w.~@=-]*)+")
+_REFERENCE = re.compile(r"(promoted:|starter:|prompts:/)\S+|\S+\.(md|txt)")
+# A slash and one word, such as /no_think, is a command to a model.
+_PATH = re.compile(r"(?!/\w*\Z)[\w.~:@-]*([/\\][\w.~@=-]*)+")
 _VERDICT_FILE = "VERDICT.txt"  # in out/best
 
 
@@ -51,6 +53,18 @@ class TextReader:
         except InputError as error:
             raise InputError(f"{setting}: {error}") from error
 
+    def rival(self, source: TextsSource, surfaces: Sequence[str], setting: str) -> dict[str, str]:
+        """Texts to set against the base. A promoted seed may date from a pipeline with other steps."""
+        texts = self.read(source, surfaces, setting)
+        unknown = [key for key in parts(texts) if key not in self.base]
+        if unknown and not (setting == "seeds" and promoted(source)):
+            remedy = "Add surface=tools, or give" if kind_of(unknown[0]).place == "tool" else "Give"
+            raise InputError(
+                f'{setting}: it has a text "{unknown[0]}", and base has none of that name for the controls to run.'
+                f"{did_you_mean(unknown[0], self.base)} {remedy} base each text of the pipeline as it is today."
+            )
+        return texts
+
     def seeds(
         self, sources: Sequence[TextsSource] | None, template: Directive, standing: Mapping[str, str]
     ) -> list[Seed]:
@@ -66,7 +80,7 @@ class TextReader:
             found += chain.from_iterable(options.values())
         for source in sources or ():
             texts = {
-                key: text for key, text in self.read(source, surfaces, "seeds").items() if surface_of(key) in surfaces
+                key: text for key, text in self.rival(source, surfaces, "seeds").items() if surface_of(key) in surfaces
             }
             if not texts:
                 raise InputError(f"seeds: {source} holds no text for surface={'+'.join(surfaces)}. Name another.")
@@ -122,9 +136,15 @@ class TextReader:
 def source_of(given: Any) -> Any:
     """From Python a string is the text itself, unless it reads as the name of one. `{"text": ...}` is always a text."""
     if isinstance(given, str):
-        # A path with a typo must be refused, and not become the prompt.
-        is_named = _REFERENCE.fullmatch(given) or os.path.exists(os.path.expanduser(given))  # noqa: PTH110, PTH111
-        return given if is_named else Inline(text=given)
+        # Unlike Path, these raise nothing for a prompt that is too long to be a file's name.
+        if _REFERENCE.fullmatch(given) or os.path.exists(os.path.expanduser(given)):  # noqa: PTH110, PTH111
+            return given
+        if _PATH.fullmatch(given):
+            raise InputError(
+                f"{given} reads as a path, and does not exist from {Path.cwd()}. Check it. If it is the text, "
+                f'pass {{"text": "{given}"}}.'
+            )
+        return Inline(text=given)
     if isinstance(given, Mapping):
         return given if list(given) == ["text"] else {key: source_of(value) for key, value in given.items()}
     return [source_of(value) for value in given] if isinstance(given, list | tuple) else given
@@ -168,7 +188,7 @@ def pin_promoted(config: Config) -> Config:
         return f"{source}@{version}" if version else source  # an unknown name is reported where it is read
 
     settings = ("base", "seeds", "texts", "current", "directive", "template")
-    given = [key for key in settings if getattr(config, key, None)]
+    given = [key for key in settings if getattr(config, key)]
     return config.model_copy(update={key: pinned(getattr(config, key), before.get(key)) for key in given})
 
 

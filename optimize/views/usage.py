@@ -6,7 +6,7 @@ from typing import Any
 from directives.compose import PROMPT, columns_named, placeholders
 from directives.directive import Directive
 from directives.surfaces import kind_of
-from evaluators.strategies.builtin import find_strategy
+from evaluators.strategies.strategy import DEFINED
 
 _AGENTS = ("python", "command")
 
@@ -21,7 +21,8 @@ def lines_to_use(directive: Directive, *, pinned: bool = False) -> list[str]:
     if is_one_attempt and not columns_named(texts):
         if list(texts) == ["system"] and directive.surfaces == ("system",):
             return ["import directives", f"system_prompt = {loaded}.text"]
-        if worker.get("kind") in _AGENTS and all(map(_is_handed_as_it_is, texts)):
+        reads_by_name = any(kind_of(key).place in ("step", "retry") for key in texts)
+        if worker.get("kind") in _AGENTS and reads_by_name and all(map(_is_handed_as_it_is, texts)):
             return ["import directives", f"texts = {loaded}.texts  # what your agent was handed"]
     is_plain = worker.get("kind", "model") == "model" and not worker.get("tools")
     if is_one_attempt and is_plain:
@@ -56,7 +57,9 @@ def _lost_code(directive: Directive) -> list[str]:
             arguments.append(f"{section}={section}")
     if _is_lost(settings.get("worker", {}), "tools"):
         arguments.append('worker={"tools": tools}')
-    if ":" not in directive.strategy and not find_strategy(directive.strategy).is_built_in:
+    if ":" not in directive.strategy and not (
+        directive.strategy in DEFINED and DEFINED[directive.strategy].is_built_in
+    ):
         arguments.append(f"strategy={directive.strategy}")
     return arguments
 

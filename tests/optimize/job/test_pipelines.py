@@ -114,6 +114,7 @@ def test_of_a_runs_best_folder_a_model_still_takes_only_the_system_text_as_its_b
         ({"base": given({"route": "A.", "Route": "B."})}, "only in case"),
         ({"base": given({"refine": "Go."}), "strategy": "refine"}, "would not get this one"),
         ({"directive": given({"rout": "Go."})}, 'base has none of that name.*Did you mean "route"'),
+        ({"seeds": [given({"route": "Go.", "anser": "Go."})]}, 'seeds: it has a text "anser"'),
         ({"directive": {"text": "Go."}}, "one text cannot serve several"),
         ({"texts": given({"verify": "Go."})}, "the controls need this text too"),
         ({"worker": {"tools": [look_up]}, "base": None, "surface": "tools/lookup"}, 'Did you mean "look_up"'),

@@ -38,7 +38,9 @@ def test_a_path_that_leads_nowhere_never_becomes_the_prompt(source):
         planned(directive=source)
 
 
-@pytest.mark.parametrize("text", ["Answer yes/no.", "Read README.md", "Classify", "x" * 5000, "a/b\nc", "", "\0"])
+@pytest.mark.parametrize(
+    "text", ["Answer yes/no.", "Read README.md", "Classify", "/no_think", "x" * 5000, "a/b\nc", "", "\0"]
+)
 def test_any_other_string_is_the_text(text):
     assert planned(base=text) == {"system": text}
 

@@ -56,6 +56,13 @@ def test_it_gets_the_texts_beside_its_own_and_reports_its_usage_and_trace():
     assert '[call] look_up({"order": "O-2"})\n[result] shelf 14' in render_attempt(answer.kept.attempt)
 
 
+def test_one_agent_serves_several_runs_though_each_has_an_event_loop_of_its_own():
+    with ScriptedServer(lambda body: whole("shelf 14")) as server:
+        agent = agent_at(server.url)
+        answers = [evaluators.run(Directive("a", {}), "Where?", worker=agent).output for _ in range(3)]
+    assert (answers, len(server.requests)) == (["shelf 14"] * 3, 3)
+
+
 def test_structured_output_is_json():
     answer, _ = play([calling("final_result", shelf=14)], {}, output_type=Place)
     assert json.loads(answer.output) == {"shelf": 14}
