@@ -56,13 +56,10 @@ def from_mlflow(data: DataConfig, *, needs_answer: bool) -> DataConfig:
 
 def _records(source: Any, data: DataConfig, setting: str) -> list[Record] | None:
     """None for a source that is not MLflow's."""
-    if isinstance(source, str):
-        if not source.startswith((DATASETS, TRACES)):
-            return None
-        records = _fetch(source)
-    elif (records := _records_in(source, data)) is None:
+    if isinstance(source, str) and not source.startswith((DATASETS, TRACES)):
         return None
-    if not records:
+    records = _fetch(source) if isinstance(source, str) else _records_in(source, data)
+    if records == []:
         name = source if isinstance(source, str) else "the dataset"
         raise InputError(f"{setting}: {name} holds nothing that has inputs. Add to it, or name another.")
     return records

@@ -61,6 +61,8 @@ def show_classes(to: Console, figures: Mapping[str, Any]) -> None:
 
 
 def mistakes(recall: Mapping[str, Any]) -> str:
+    """As shares of the class, since a test may repeat each task, and counts of replies would exceed its tasks."""
     counts = sorted([*recall["confused_with"].items(), ("no class", recall["unread"])], key=lambda one: -one[1])
-    named = [f"{label} ({count})" for label, count in counts if count]
+    wrong = sum(count for _, count in counts)
+    named = [f"{label} ({count / wrong * (1 - recall['recall']):.0%})" for label, count in counts if count]
     return ", ".join(named[:MAX_CONFUSIONS_SHOWN]) + ", ..." * (len(named) > MAX_CONFUSIONS_SHOWN)

@@ -16,7 +16,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Locator, Page, expect, sync_playwright
+
+from optimize.views.mlflow.figures import candidate_headline
+from optimize.views.mlflow.saved_views import EVERYTHING, JOBS
 
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -36,22 +39,25 @@ def printed_link(folder: Path, name: str) -> Iterator[str]:
             server.send_signal(signal.SIGTERM)
 
 
+def cell(page: Page, row: object, tag: str) -> Locator:
+    return page.locator(f'.ag-row[row-index="{row}"] [col-id="tags.`{tag}`"]')
+
+
 def check_table(page: Page, link: str, best: dict) -> None:
     page.goto(link)
     row = page.locator(".ag-row", has_text=re.compile(rf"{best['id']} .*\(best\)")).first
     expect(row).to_be_visible()
-    figures = {"heldout_score": best["heldout"]["score"], "cost_tokens": best["cost"]["tokens"]}
-    figures |= dict(zip(("heldout_ci_low", "heldout_ci_high"), best["heldout"]["ci"], strict=True))
-    for metric, value in figures.items():
-        cell = page.locator(f'.ag-row[row-index="{row.get_attribute("row-index")}"] [col-id*="{metric}"]')
-        expect(cell).to_be_in_viewport(ratio=0.9)
-        assert abs(float(cell.inner_text().rstrip(".…")) - value) <= 0.01 * max(1, value), (metric, cell.inner_text())
+    for tag, value in candidate_headline(best).items():
+        shown = cell(page, row.get_attribute("row-index"), tag)
+        expect(shown).to_be_in_viewport(ratio=0.9)
+        expect(shown).to_have_text(value)
+    expect(cell(page, 0, "verdict")).to_have_text(re.compile(r"\w"))
 
 
 def check_comparison(page: Page) -> None:
     scores = []
     for index in (1, 2):
-        scores.append(float(page.locator(f'.ag-row[row-index="{index}"] [col-id*="heldout_score"]').inner_text()))
+        scores.append(float(cell(page, index, "score").inner_text()))
         page.locator(f'.ag-row[row-index="{index}"] input[type=checkbox]').first.check()
     page.get_by_role("button", name="Compare", exact=True).click()
     page.get_by_text("Visualizations", exact=True).click()  # folds the plot away
@@ -60,15 +66,15 @@ def check_comparison(page: Page) -> None:
     label = page.get_by_role("link", name="heldout_score", exact=True)
     label.scroll_into_view_if_needed()
     # Names and values are in separate grids, so the values are read where the eye would find them.
-    for cell, score in zip(texts.locator("td").all(), scores, strict=True):
-        point = [cell.bounding_box()["x"] + 20, label.bounding_box()["y"] + 5]
+    for column, score in zip(texts.locator("td").all(), scores, strict=True):
+        point = [column.bounding_box()["x"] + 20, label.bounding_box()["y"] + 5]
         shown = page.evaluate("([x, y]) => document.elementFromPoint(x, y).innerText", point)
-        assert abs(float(shown) - score) < 0.001, (shown, score)
+        assert abs(float(shown) - score) < 0.006, (shown, score)
 
 
 def check_jobs(page: Page, link: str) -> None:
-    page.goto(link.replace("=candidates", "=jobs"))
-    expect(page.locator('.ag-row[row-index="0"] [col-id*="heldout_score"]')).to_have_text(re.compile(r"\d"))
+    page.goto(link.replace(f"={EVERYTHING}", f"={JOBS}"))
+    expect(cell(page, 0, "score")).to_have_text(re.compile(r"\d"))
     expect(page.locator(".ag-row", has_text="(best)")).to_have_count(0)
 
 

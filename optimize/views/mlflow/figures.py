@@ -27,11 +27,9 @@ def gate_metrics(gate: Figures | None) -> Metrics:
         figures = {key: control[key] for key in ("k", "score", "cost_ratio", "lift", "p")}
         figures |= {"lift_ci_low": control["ci"][0], "lift_ci_high": control["ci"][1]}
         metrics |= {f"test/{name.replace('@', '_at_')}/{key}": value for key, value in figures.items()}
-    if saving := gate.get("saving"):
+    if saving := gate["saving"]:
         metrics |= {"test_saving": saving["share"], **_ends("test_saving_ci", saving["ci"])}
-    return (
-        metrics | change_metrics("test/metric", gate.get("metrics")) | change_metrics("test/slice", gate.get("slices"))
-    )
+    return metrics | change_metrics("test/metric", gate["metrics"]) | change_metrics("test/slice", gate["slices"])
 
 
 def change_metrics(group: str, changes: Mapping[str, Figures] | None) -> Metrics:
@@ -79,5 +77,5 @@ def _strongest(gate: Figures) -> Figures:
     return strongest
 
 
-def _ends(name: str, ci: tuple[float, float] | None) -> Metrics:
-    return {f"{name}_low": ci[0], f"{name}_high": ci[1]} if ci else {}
+def _ends(name: str, ci: tuple[float, float]) -> Metrics:
+    return {f"{name}_low": ci[0], f"{name}_high": ci[1]}

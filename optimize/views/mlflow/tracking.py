@@ -162,6 +162,7 @@ class Tracker:
         if run.info.status != "FINISHED":
             _log_files(run, {"diff.txt": diff(before, texts), **{f"texts/{key}.md": texts[key] for key in texts}})
         params = {key: self._started.identity.get(key) for key in _SHARED_WITH_CANDIDATES}
+        params |= {"k": candidate["k"]} if "k" in candidate else {}
         params |= {"origin": candidate["origin"], "parents": " ".join(parents), **flatten({"text": texts})}
         unset = {key: value for key, value in params.items() if key not in run.data.params}
         self._log(run.info.run_id, _candidate_metrics(candidate), unset, marks)

@@ -37,22 +37,24 @@ def test_recall_and_confusions_before_and_after(mlruns, command, split, share):
         done = beatblind(*command, *model, "base=base.md", "data.path=mail.json", "judge=label", "out=run")
     right = {"recall": 1, "confused_with": {}, "unread": 0}
     tech, sales = 16 // share, 8 // share
-    assert json.loads(Path("run/result.json").read_text())["by_class"] == {
+    result = json.loads(Path("run/result.json").read_text())
+    repeats = result["gate"]["repeats"] if result["gate"] else 1
+    assert result["by_class"] == {
         "split": split,
         "unjudged": 0,
         "classes": {
             "billing": {"tasks": 40 // share, "before": right, "after": right},
             "[red]tech": {
                 "tasks": tech,
-                "before": {**right, "recall": 0, "confused_with": {"billing": tech}},
+                "before": {**right, "recall": 0, "confused_with": {"billing": tech * repeats}},
                 "after": right,
             },
-            "sales": {"tasks": sales, "before": right, "after": {**right, "recall": 0, "unread": sales}},
+            "sales": {"tasks": sales, "before": right, "after": {**right, "recall": 0, "unread": sales * repeats}},
         },
     }
     table = " ".join(done.stdout.split())
-    assert f"after sales {sales} 1.00 0.00 -1.00 no class ({sales})" in table
-    assert f"[red]tech {tech} 0.00 1.00 +1.00 billing ({tech})" in table
+    assert f"after sales {sales} 1.00 0.00 -1.00 no class (100%)" in table
+    assert f"[red]tech {tech} 0.00 1.00 +1.00 billing (100%)" in table
     page = " ".join(re.sub("<[^>]*>", " ", Path("run/report.html").read_text()).split())
-    assert f"after sales {sales} 100% 0% -100 no class ({sales}) billing" in page
-    assert f"[red]tech {tech} 0% 100% +100 billing ({tech})" in page
+    assert f"after sales {sales} 100% 0% -100 no class (100%) billing" in page
+    assert f"[red]tech {tech} 0% 100% +100 billing (100%)" in page

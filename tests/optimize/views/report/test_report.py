@@ -75,6 +75,18 @@ def test_the_page_opens_with_the_score_before_and_after_and_shows_coinciding_con
     assert not re.search(r"blind\b|random@|vote@|alpha|@@", text.replace("beatblind", "").partition("Score on")[2])
 
 
+def test_a_cheaper_text_is_shown_beside_what_is_in_use_with_its_protected_groups():
+    endpoint = planted(kinds=1, ease=0, gain=9)
+    rows = [{**endpoint.world.task(number), "desk": "ab"[number % 2]} for number in range(170)]
+    texts = {"base": {"text": "RULE-0" + " and more" * 20}, "directive": {"text": "RULE-0"}}
+    gate = {"goal": "cheaper", "protect": "desk", "margin": 0.2}
+    record = record_of(endpoint, data={"path": rows}, gate=gate, **texts)
+    text, own = " ".join(Page(render(record)).text.split()), record.decision.comparison
+    assert f"from what is in use Cost{-own.saving.share:+.0%}" in text and "Is it as good?" in text
+    assert len(own.slices) == 2 and all(f"{name}{one.n} " in text for name, one in own.slices.items())
+    assert "retries gives" not in text and "Not shown" not in text
+
+
 def test_examples_are_shown_as_a_table_of_what_was_added_kept_and_dropped():
     old, kept, new = (WorkedExample(f"{word} {MARKUP}", word.upper()) for word in ("old", "kept", "new"))
     before, after = write_examples([old, kept]), write_examples([kept, new])
@@ -110,7 +122,11 @@ def test_text_from_users_and_models_stays_text_and_the_page_fetches_nothing():
     ids=["votes", "tagged retries", "early stops, an incumbent and repeats", "all pass at once"],
 )
 def test_the_controls_rebuilt_from_a_journal_are_those_of_the_gate(changes):
-    record = record_of(split=(3, 3, 24), directive={"text": "RULE-0 RULE-1" + " and more" * 8}, **changes)
+    given = {"split": (3, 3, 24), "directive": {"text": "RULE-0 RULE-1" + " and more" * 8}}
+    in_rounds = record_of(**given, **{**changes, "name": "rounds", "gate": {}})
+    assert in_rounds.decision.comparison.repeats > 1
+    assert figures(compare(look_pairing(in_rounds))) == pytest.approx(figures(in_rounds.decision.comparison))
+    record = record_of(**given, **{"gate": {"repeats": 1}, **changes})  # release 1 had no rounds
     assert figures(compare(look_pairing(record))) == pytest.approx(figures(record.decision.comparison))
     page = render(record)
     record.rollouts = dict(sorted(record.rollouts.items()))  # the order of the draws tells nothing
