@@ -99,6 +99,16 @@ class Store:
         self.use(name, version)
         return version
 
+    def add_audit(self, name: str, version: int, audit_id: str, figures: Mapping[str, Any]) -> None:
+        """Beside the version's folder, which never changes. One file for each, so that git merges them."""
+        with self.locked():
+            write_json(self.root / check_name(name) / "audits" / f"v{version}-{audit_id}.json", figures, version=FORMAT)
+
+    def audits(self, name: str, version: int) -> list[dict[str, Any]]:
+        """The oldest first."""
+        paths = (self.root / check_name(name) / "audits").glob(f"v{version}-*.json")
+        return sorted((read_json(path, version=FORMAT) for path in paths), key=lambda audit: audit["audited_at"])
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Excludes other writers of the store and of its ledger."""

@@ -4,6 +4,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from evaluators.blocking import wait_for
+from optimize.auditing import work
+from optimize.auditing.subject import prepare_audit
+from optimize.auditing.view import Audit
 from optimize.execute import execute, plan
 from optimize.job.config import Config, validate
 from optimize.job.experiment import Experiment, prepare
@@ -12,7 +15,7 @@ from optimize.state.events import Plan
 from optimize.views.result import Result
 from optimize.views.terminal.console import console
 
-__all__ = ["Result", "run"]
+__all__ = ["Result", "audit", "run"]
 
 _TEXT_SETTINGS = ("base", "template", "seeds", "texts", "current", "directive")
 
@@ -28,12 +31,27 @@ def run(*, quiet: bool = False, **settings: Any) -> Result:
     - `base` may be a dict of a pipeline's prompts by name.
     - With `directive=`, that text is gated with no search.
     """
-    texts = {key: source_of(settings[key]) for key in _TEXT_SETTINGS if key in settings}
-    experiment = prepare(validate(Config, {**settings, **texts}))
+    experiment = prepare(validate(Config, _with_sources(settings)))
     to = None if quiet else console()
     if experiment.config.dry_run:
         return _dry_result(experiment, wait_for(plan(experiment, to)))
     return wait_for(execute(experiment, to, to))
+
+
+def audit(*, quiet: bool = False, **settings: Any) -> Audit:
+    """Compare `directive` with the text in use or, without one, measure the promoted version again.
+
+    It takes the keys of `beatblind audit`, as `run` does. It promotes nothing, and spends no look.
+    """
+    subject, to = prepare_audit(_with_sources(settings)), None if quiet else console()
+    if subject.config.dry_run:
+        details = {"plan": asdict(wait_for(work.plan_audit(subject, to)))}
+        return Audit("unclear", "This was a dry run: no model was called.", False, subject.out, details)
+    return wait_for(work.audit(subject, to, to))
+
+
+def _with_sources(settings: dict[str, Any]) -> dict[str, Any]:
+    return settings | {key: source_of(settings[key]) for key in _TEXT_SETTINGS if key in settings}
 
 
 def _dry_result(experiment: Experiment, made: Plan) -> Result:

@@ -16,21 +16,21 @@ NAMES = {
     directives: "BeatblindError Directive InputError compose_strategies load",
     evaluators: "Answer Attempt Environment Key Run Score Shot Task ToolError Toolbox arun run strategy "
     "verifier_environment",
-    optimize: "BeatblindOptimizer Result run",
+    optimize: "BeatblindOptimizer Result audit run",
 }
-MODEL = "provider name base_url api_key_env temperature max_tokens context price timeout retries"
+MODEL = "provider name base_url api_key_env temperature max_tokens context price timeout retries api response_format function"
 KEYS = {
-    "": "name surface strategy k selector normalizer base seeds current directive concurrency seed out dry_run",
-    "data.": "kind path test prompt answer answer_pattern hidden id family decimal split split_seed",
+    "": "name surface strategy k selector normalizer base seeds current directive concurrency seed out dry_run template baseline",
+    "data.": "kind path test prompt answer answer_pattern hidden id family decimal split split_seed choices choices_key header encoding",
     "check.": "kind function timeout pattern schema command file reply tests column",
-    "judge.": "kind function timeout rubric tests column",
+    "judge.": "kind function timeout rubric tests column by_field literal_keys metric concurrency",
     "worker.": "kind tools environment function command max_turns timeout price attempt_tokens keeps_best version "
     "stream folder documents",
     "model.": MODEL,
     "analyst.": MODEL,
     "reflector.": f"{MODEL} command",
     "search.": "max_calls batch failures max_chars patience proposer goal reflection max_examples",
-    "gate.": "enabled require min_lift max_attempts repeats",
+    "gate.": "enabled require min_lift max_attempts repeats promote goal margin min_saving protect",
     "budget.": "calls tokens usd",
 }
 STUDY_KEYS = {
@@ -49,7 +49,7 @@ def test_public_names(package):
 
 
 def test_commands():
-    assert " ".join(COMMANDS) == "optimize gate bench replay study calibrate probe report promoted ui"
+    assert " ".join(COMMANDS) == "optimize gate audit bench replay study calibrate probe report promoted ui"
 
 
 @pytest.mark.parametrize(

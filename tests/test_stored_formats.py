@@ -70,10 +70,12 @@ def test_a_promoted_directive_loads_byte_for_byte(commands):
     assert (directive.text, directive.version, directive.evidence["look"]) == (GOOD, 1, 1)
 
 
-def test_the_cache_alone_repeats_a_gate(commands):
+def test_an_open_look_ends_under_its_own_rule_from_the_cache_alone(commands):
     stored = read("gate/result.json")["gate"]
-    for folder in ("gate", "promoted"):
+    for folder in ("gate", "promoted/given"):
         shutil.rmtree(folder)
+    (verdict,) = Path("promoted/_ledger/given").glob("verdict-*.json")
+    verdict.unlink()
     run(commands["gate/result.json"])
     assert_holds(read("gate/result.json")["gate"], stored, "gate")
 

@@ -63,6 +63,7 @@ class Control:
     with_losses: Lift | None = None
     odd: bool = False
     within: Lift | None = None
+    p_worse: float = 1.0
 
     @property
     def reaches_cost(self) -> bool:
@@ -136,6 +137,7 @@ class Comparison:
     metrics: dict[str, Change] = field(default_factory=dict)
     slices: dict[str, Change] = field(default_factory=dict)
     in_use: Change | None = None
+    in_use_cost_ratio: float = 0.0
     saving: Saving | None = None
 
     @property
@@ -183,15 +185,15 @@ class Ladder:
 class Pairing:
     """A candidate's rollouts beside its controls, on the trials that no arm lost.
 
-    A vote of two is worth one attempt, so a mix of votes of one and three can beat it at the same cost. If `odd`, a
-    control that is drawn deep enough is the harder of the two.
+    A vote of two is worth one attempt, so a mix of votes of one and three can beat it at the same cost. A control
+    that is drawn deep enough is the harder of the two. Work that began under `release_1` ends with its figures.
     """
 
     directive: Directive
     rollouts: Sequence[Rollout]
     pool: Pool
     incumbent: Incumbent | None = None
-    odd: bool = True
+    release_1: bool = False
 
     @cached_property
     def paired(self) -> list[Rollout]:
@@ -274,7 +276,7 @@ def compare(pairing: Pairing) -> Comparison | None:
         families=len(scores),
         lost=len({one.task for one in pairing.rollouts if one.lost or not pairing.has_controls(one.trial)}),
         score=fmean(scores),
-        ci=score_interval(scores),
+        ci=bootstrap(scores).ci if pairing.release_1 else score_interval(scores),
         cost=pairing.cost,
         unit=pairing.unit,
         controls=controls,
@@ -383,7 +385,7 @@ def _served(pairing: Pairing) -> Served:
 
 def _harder(pairing: Pairing, name: str) -> Control:
     plain = _control(pairing, pairing.ladders[name])
-    if not pairing.odd or name not in (VOTE, INCUMBENT) or plain.k % 2 == 1 or pairing.falls_short(name, odd=True):
+    if pairing.release_1 or name not in (VOTE, INCUMBENT) or plain.k % 2 == 1 or pairing.falls_short(name, odd=True):
         return plain
     odd = _control(pairing, pairing.ladder(name, odd=True))
     return replace(odd, odd=True) if odd.score > plain.score + ZERO else plain
@@ -403,6 +405,7 @@ def _control(pairing: Pairing, ladder: Ladder) -> Control:
         ladder.cost(pairing.trials, k) / pairing.cost if pairing.cost else 1.0,
         paired_lift(paired, differences),
         paired_lift([*paired, *lost], [*differences, *forfeits]) if lost else None,
+        p_worse=likelihood_p([-one for one in by_family(paired, differences)]),
     )
 
 

@@ -20,7 +20,7 @@ from evaluators.measure.compare import (
     paired_lift,
 )
 from evaluators.measure.rollout import CostUnit, Rollout, cost_unit, kept
-from evaluators.measure.statistics import bootstrap, score_interval
+from evaluators.measure.statistics import bootstrap, likelihood_p, score_interval
 from evaluators.models.usage import total
 
 
@@ -28,6 +28,12 @@ def pairs_of(own: Sequence[Rollout], other: Sequence[Rollout]) -> list[Pair]:
     """At the trials that neither lost."""
     others = {rollout.trial: rollout for rollout in kept(other)}
     return [(rollout, others[rollout.trial]) for rollout in kept(own) if rollout.trial in others]
+
+
+def cost_ratio(pairs: Sequence[Pair], unit: CostUnit) -> float:
+    """Of the other arm to the candidate."""
+    own, other = (sum(pair[side].cost(unit) for pair in pairs) for side in (0, 1))
+    return other / own if own else 1.0
 
 
 def head_to_head(
@@ -59,8 +65,6 @@ def head_to_head(
         repeats=len({rollout.repeat for rollout in whole}),
         noise=noise_of(whole, [other for _, other in pairs]),
         failures=failures_of({"directive": own, **others}),
-        metrics=metric_changes(pairs),
-        in_use=change_of(pairs),
         saving=_saving(pairs, unit, min_saving),
     )
 
@@ -74,13 +78,13 @@ def _control(
     known = {other.trial: other.score for other in kept(arm)}
     # A task lost in the candidate's own calls scores 0 for it.
     with_losses = [*differences, *(-known.get(rollout.trial, score) for rollout in lost)]
-    cost = sum(rollout.cost(unit) for rollout in whole)
     return Control(
         fmean(len(other.work.shots) for other in others),
         score,
-        sum(other.cost(unit) for other in others) / cost if cost else 1.0,
+        cost_ratio(pairs_of(whole, arm), unit),
         paired_lift(whole, differences),
         within=paired_lift([*whole, *lost], [(one + margin) / (1 - margin) for one in with_losses]),
+        p_worse=likelihood_p([-one for one in by_family(whole, differences)]),
     )
 
 

@@ -72,10 +72,16 @@ class Pool:
         if k > self.deepest(selector):
             raise ValueError(f"this pool cannot give {selector} over {k} attempts without bias")
         key = (trial, selector, k, unit)
+        if k == 1:  # no selector has a choice
+            key = (trial, "check", k, unit)
         if key not in self._outcomes:
             runs = [_until_stop(order[:k], selector) for order in self._orders(trial)]
             picks = [run[select([draw.chosen for draw in run], selector, keeps_best=self.keeps_best)] for run in runs]
-            cost = fmean(sum(draw.cost(unit) for draw in run) for run in runs)
+            # A first attempt that is borrowed as a retry finds its prompt in the endpoint's cache, as a retry would.
+            discount = max(draw.usage.replay_usd for draw in self.row(trial)) if self.borrowed and unit == "usd" else 0
+            cost = fmean(
+                sum(one.cost(unit) for one in run) - discount * min(len(run) - 1, self.borrowed) for run in runs
+            )
             self._outcomes[key] = ScoreAndCost(fmean(pick.score for pick in picks), cost)
         return self._outcomes[key]
 

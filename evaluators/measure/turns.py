@@ -20,7 +20,7 @@ class Turns:
     def __init__(
         self, engine: Engine, purpose: str, arms: Sequence[Arm], pools: Sequence[Controls], once: Sequence[Arm] = ()
     ) -> None:
-        self._engine, self._purpose, self._arms, self._pools, self._once = engine, purpose, arms, pools, once
+        self._engine, self.purpose, self._arms, self._pools, self._once = engine, purpose, arms, pools, once
         self._done: dict[str, int] = {}  # the repeats of each task
 
     async def take(
@@ -46,13 +46,13 @@ class Turns:
         self._done |= {example.task.id: repeats for example in examples}
         for pool in self._pools:
             await pool.gather()
-        return await self._engine.evaluate_trials(self._arms, trials, self._purpose)
+        return await self._engine.evaluate_trials(self._arms, trials, self.purpose)
 
     def _jobs(self, example: Example, repeats: int) -> list[Job]:
         done = self._done.get(example.task.id, 0)
         new = range(done, repeats)
         arms = [(arm, repeat) for repeat in new for arm in (*self._arms, *(() if repeat else self._once))]
-        jobs: list[Job] = [partial(self._engine.rollout, arm, example, repeat, self._purpose) for arm, repeat in arms]
+        jobs: list[Job] = [partial(self._engine.rollout, arm, example, repeat, self.purpose) for arm, repeat in arms]
         jobs += [job for pool in self._pools for job in pool.turns(example, new, range(done))]
-        Random(f"{self._purpose}/{example.task.hash}/{done}").shuffle(jobs)
+        Random(f"{self.purpose}/{example.task.hash}/{done}").shuffle(jobs)
         return jobs

@@ -33,7 +33,7 @@ COMMANDS = {
         f"""\
   beatblind optimize
   beatblind optimize name=router base=current.md data.path=tickets.csv surface=system+examples \\
-      {_ENDPOINT} 'model.price=[0.4,1.6]' budget.usd=10
+      {_ENDPOINT} budget.usd=10
   beatblind optimize -m surface=refine,lenses k=2,4 seed=0,1 dry_run=true""",
     ),
     "gate": Command(
@@ -43,13 +43,14 @@ COMMANDS = {
   beatblind gate name=router base=current.md directive=new.md data.path=tickets.csv \\
       {_ENDPOINT}""",
     ),
+    "audit": Command("audit:audit", "compare a text with the one in use, or measure that again, promoting nothing"),
     "bench": Command("bench.command:bench", "compare strategies and directives at matched cost, with the test sealed"),
     "replay": Command("replay.command:replay", "export a run's attempts, or re-score a corpus with no model call"),
     "study": Command("study.command:study", "freeze a design before any result is seen, then run it as frozen"),
     "calibrate": Command("calibrate.command:calibrate", "show that a grader tells shallow answers from deep ones"),
     "probe": Command("probe.command:probe", "test the endpoint, key, model name and tool calling"),
     "report": Command("report:report", "write a run's HTML report, and log the run to MLflow again"),
-    "promoted": Command("promoted:promoted", "list, show, diff, roll back or export promoted directives"),
+    "promoted": Command("promoted:promoted", "list, show, diff, use, roll back or export promoted directives"),
     "ui": Command("ui:ui", "open the MLflow UI on this folder's runs"),
 }
 
@@ -73,7 +74,7 @@ def command_help(name: str) -> str:
         f"Groups (group=option):\n{groups}\n\n"
         f"Examples:\n{COMMANDS[name].usage}\n\n{flags}\n\n"
         "Exit status: 0 for any verdict, 1 for a failure, 2 for bad input,\n"
-        "3 if gate.require=true and nothing was promoted."
+        "3 if gate.require=true and no text passed."
     )
 
 

@@ -56,6 +56,12 @@ class Composer:
     folder: Path | None
     primary: str
 
+    @property
+    def flags(self) -> list[str]:
+        """The arguments that ask for it."""
+        folder = [f"--config-dir={self.folder}"] if self.folder else []
+        return folder + [f"--config-name={self.primary}"] * (self.primary != PRIMARY)
+
     @cached_property
     def loader(self) -> ConfigLoader:
         path = create_config_search_path("pkg://optimize.conf")
@@ -91,7 +97,7 @@ class Composer:
             if value not in groups[bare]:
                 raise InputError(_no_such_option(bare, value, groups[bare]))
             return f"{bare}={value}" if bare in groups_in(shipped_folder()) else f"+{bare}={value}"
-        if bare in ("analyst", "reflector") and re.fullmatch(r"\w+", value):
+        if bare in ("analyst", "reflector", "baseline") and re.fullmatch(r"\w+", value):
             return f"++{bare}.provider={value}"
         return argument if bare.startswith(("~", "hydra")) else f"++{bare}={value}"
 

@@ -9,7 +9,9 @@ from hydra.types import RunMode
 
 from directives.errors import InputError
 from optimize.cli.main import NOT_PROMOTED
-from optimize.cli.overrides import compose_config, composing
+from optimize.cli.overrides import compose_config, composing, merged
+from optimize.cli.follow_up import follow_up
+from optimize.state.journal import read_record
 from optimize.cli.shown import DRY_RUN, searchable, show_config
 from optimize.commands.sweep.command import sweep
 from optimize.execute import execute, plan
@@ -32,7 +34,8 @@ def optimize(arguments: Sequence[str]) -> int:
         if "tune" in given:
             return sweep(composer, settings, only_show=SHOW in arguments)
         if _names_no_job(given):
-            given = composer.settings([*_default_job(validate(Config, given)), *settings])
+            defaults = _default_job(validate(Config, given))
+            given, arguments = composer.settings([*defaults, *settings]), merged(defaults, arguments)
     if "sweep" in given or hydra.sweeper.get("params") or any(one.startswith("hydra/launcher=") for one in settings):
         raise InputError("sweep.*, hydra.sweeper.params and hydra/launcher act only in a sweep. Add -m.")
     return _run(searchable(validate(Config, given)), arguments)
@@ -77,4 +80,6 @@ def _run(config: Config, arguments: Sequence[str]) -> int:
         say(to, DRY_RUN)
         return 0
     result = asyncio.run(execute(experiment, to, console(stderr=True)))
+    if command := follow_up(experiment.job, arguments, read_record(result.out), result.out):
+        say(to, f"    {command}")
     return NOT_PROMOTED if config.gate.require and result.verdict not in PASSED else 0

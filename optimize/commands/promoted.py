@@ -1,4 +1,4 @@
-"""`beatblind promoted list|show|diff|rollback|export`."""
+"""`beatblind promoted list|show|diff|use|rollback|export`."""
 
 import argparse
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from directives.directive import Directive
 from directives.errors import InputError
-from directives.registry import ALIAS, answering, registry_uri, sqlite_file
+from directives.registry import ALIAS, answering, prompt_name, registry_uri, sqlite_file
 from directives.store import EditedWarning, Store
 from directives.stored import write_whole
 from optimize.views.exports import as_json, as_skills, as_text
@@ -37,6 +37,7 @@ def _parser() -> argparse.ArgumentParser:
         (_list, "list every version, with its lift"),
         (_show, "show a version's evidence and texts"),
         (_diff, "compare two versions"),
+        (_use, "put in use a text that passed under gate.promote=false, or on another branch"),
         (_rollback, "put another version in use, and move the registry's alias"),
         (_export, "write a version as plain text, JSON or a SKILL.md folder"),
     ):
@@ -52,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
         (_diff, "new", "the one in use"),
     ):
         made[action].add_argument(name, nargs="?", type=_version, help=f"such as 3 or v3; default: {default}")
+    made[_use].add_argument("look", nargs="?", help="the id that its run printed; default: the one text that waits")
     made[_export].add_argument("--format", choices=("text", "json", "skill"), default="text")
     made[_export].add_argument("--to", type=Path, help="a file (default: standard output), or for skills a folder")
     made[_export].add_argument("--key", help="which text, such as system or skills/refunds; default: the evolved")
@@ -98,7 +100,11 @@ def _show(store: Store, given: argparse.Namespace) -> None:
             figures = (f"{own['k']:.1f}", f"{own['score']:.3f}", f"{own['lift']:+.3f}", interval(own["ci"]))
             rows.add_row(printable(name), *figures, f"{own['p']:.2g}")
         to.print(rows)
+        if saving := evidence.get("saving"):
+            say(to, f"It was proven cheaper, not better: within {evidence['margin']:g}, it saves {saving['share']:.0%}.")
         say(to, f"Test data: {evidence.get('data_hash')}    MLflow run: {evidence.get('mlflow_run_id') or 'none'}")
+    for audit in store.audits(given.name, directive.version or 0):
+        say(to, f"Audit of {audit['audited_at'][:10]} on {audit['model']}: {audit['outcome']}. {audit['reason']}")
     for key, text in directive.texts.items():
         say(to, f"\n{key}{' (evolved)' * (key in directive.evolved)}:", "bold")
         say(to, text or "(empty)")
@@ -119,15 +125,29 @@ def _diff(store: Store, given: argparse.Namespace) -> None:
         say(to, line, {"+": "green", "-": "red"}.get(line[:1], ""))
 
 
-def _rollback(store: Store, given: argparse.Namespace) -> None:
-    name, to = store.load(given.name, given.version).name, console()
+def _use(store: Store, given: argparse.Namespace) -> None:
+    # Late, because the other commands need none of their imports.
+    from optimize.gate.promotion import use_proven
+    from optimize.state.ledger import Ledger
+
+    if not Ledger(store, given.name).folder.is_dir():
+        raise InputError(f'{store.root} records no look under the name "{given.name}". Correct it, or add --root.')
     with store.locked():
-        version = store.roll_back(name, given.version)
-        say(to, f"{name} v{version} is now in use. Commit the promoted folder.")
-        if (database := sqlite_file(registry_uri())) and not database.exists():
-            say(to, "There is no MLflow store here, so no alias was moved. MLFLOW_TRACKING_URI names another.")
-        else:
-            _move_alias(store, name, version)
+        _now_in_use(store, given.name, use_proven(Ledger(store, given.name), given.look))
+
+
+def _rollback(store: Store, given: argparse.Namespace) -> None:
+    name = store.load(given.name, given.version).name
+    with store.locked():
+        _now_in_use(store, name, store.roll_back(name, given.version))
+
+
+def _now_in_use(store: Store, name: str, version: int) -> None:
+    say(console(), f"{name} v{version} is now in use. Commit the promoted folder.")
+    if (database := sqlite_file(registry_uri())) and not database.exists():
+        say(console(), "There is no MLflow store here, so no alias was moved. MLFLOW_TRACKING_URI names another.")
+    else:
+        _move_alias(store, name, version)
 
 
 def _move_alias(store: Store, name: str, version: int) -> None:
@@ -135,7 +155,7 @@ def _move_alias(store: Store, name: str, version: int) -> None:
 
     with answering(registry_uri(), f"To move the alias, run later: beatblind promoted rollback {name} {version}"):
         number = register(store, name, insist=True)
-    say(console(), f"prompts:/{name}@{ALIAS} is now prompts:/{name}/{number}.")
+    say(console(), f"prompts:/{prompt_name(name)}@{ALIAS} is now prompts:/{prompt_name(name)}/{number}.")
 
 
 def _export(store: Store, given: argparse.Namespace) -> None:

@@ -1,6 +1,6 @@
 """The finalist against all that it must beat, on some tasks, round by round."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
@@ -19,7 +19,7 @@ from evaluators.measure.compare import (
 )
 from evaluators.measure.controls import Controls
 from evaluators.measure.engine import Engine
-from evaluators.measure.head_to_head import head_to_head, pairs_of
+from evaluators.measure.head_to_head import cost_ratio, head_to_head, pairs_of
 from evaluators.measure.rollout import Rollout
 from evaluators.measure.turns import Turns
 from evaluators.models.model import Model
@@ -84,9 +84,16 @@ class Contest:
         self._turns = Turns(engine, purpose, [self._finalist, *always], self._pools, once)
 
     async def decide(self, examples: Sequence[Example]) -> Decision:
+        if not self._look.rounds:
+            return decide(await self._as_release_1(examples), self._look)
+        async for decision in self.rounds(examples):
+            if not _goes_on(decision, self._look):
+                break
+        return replace(decision, alpha=self._look.alpha)
+
+    async def rounds(self, examples: Sequence[Example]) -> AsyncIterator[Decision]:
+        """The verdict after each round if it were to stop there, with that round's share of alpha."""
         look = self._look
-        if not look.rounds:
-            return decide(await self._as_release_1(examples), look)
         order = sorted({example.family for example in examples}, key=partial(digest, look.id))
         places = {family: at for at, family in enumerate(order)}
         examples = sorted(examples, key=lambda example: places[example.family])
@@ -99,9 +106,9 @@ class Contest:
             decision = decide(_hardest(comparison, pairings, bar), bar)
             if decision.verdict == "promoted" and any(self._needs_odd_votes(one, bar) for one in pairings):
                 decision = decide(_hardest(*await take(odd=True), bar), bar)
-            if last or not _goes_on(decision, look):
-                break
-        return replace(decision, alpha=look.alpha)
+            yield decision
+            if last:
+                return
 
     async def _take(
         self, examples: Sequence[Example], repeats: int, leads: tuple[int, ...], *, odd: bool
@@ -122,7 +129,7 @@ class Contest:
         if comparison is None or not (pairs := pairs_of(own, others[0])):
             return comparison, pairings
         metrics, slices = metric_changes(pairs), self._protected.changes(pairs)
-        return replace(comparison, in_use=change_of(pairs), metrics=metrics, slices=slices), pairings
+        return replace(comparison, in_use=change_of(pairs), in_use_cost_ratio=cost_ratio(pairs, comparison.unit), metrics=metrics, slices=slices), pairings
 
     async def _match(self, own: Sequence[Rollout], *, odd: bool) -> list[Pairing]:
         finalist, most = self._look.finalist, self._look.max_attempts
@@ -158,7 +165,7 @@ class Contest:
         (own,) = await self._engine.evaluate([self._finalist], examples, self._purpose, repeats)
         bases = opponents.base, *opponents.rivals
         self._pools = [Controls(self._engine, base, examples, self._purpose, repeats) for base in bases]
-        pairings = [replace(one, odd=False) for one in await self._match(own, odd=False)]
+        pairings = [replace(one, release_1=True) for one in await self._match(own, odd=False)]
         return _hardest(compare(pairings[0]), pairings, self._look)
 
 

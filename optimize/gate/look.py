@@ -101,7 +101,7 @@ class Gate:
                 self.journal.emit(look)
             decision = self.ledger.verdict(look.id) or self._with_origin(await self._measure(look), provenance)
         except BudgetError as error:
-            spent = Decision("inconclusive", f"{error.cap} ran out during the gate.", _RAISE_IT, final=False)
+            spent = out_of_budget(f"{error.cap} ran out during the gate.", error.cap)
             return replace(spent, look=look.number, alpha=look.alpha) if look else spent
         except BeatblindError as error:
             if look and is_new and (isinstance(error, UnknownMetricError) or not self._has_scores(look)):
@@ -125,19 +125,19 @@ class Gate:
         for name, rival in () if self.opponents.baseline else (*base, *(("the incumbent", one) for one in incumbents)):
             if rival.fingerprint == finalist.fingerprint:
                 reason = f"The finalist is {name}, unchanged, so the test stays sealed."
-                again = f"To measure it again, as on a new model, use `beatblind audit name={finalist.name}`."
-                return Decision(
-                    "inconclusive", reason, again if rival.version else "Keep what you have, or try another text."
-                )
+                if rival.version:
+                    again = "To measure it again, as on a new model, audit it."
+                    return Decision("inconclusive", reason, again, follow_up="audit")
+                return Decision("inconclusive", reason, "Keep what you have, or try another text.", follow_up="search")
         if cap := self.meter.budget.passed_by(self.meter.accounts.committed + cost):
             reason = f"{cap} leaves too little for the gate (about {cost.calls:,.0f} calls), so the test stays sealed."
-            return Decision("inconclusive", reason, _RAISE_IT, final=False)
+            return out_of_budget(reason, cap)
         if heldout and (incumbents or is_cheaper):
             # Like a look, but at tasks that cost none. The replies that made the finalist win are not used again.
             rehearsal = replace(self._draft(finalist, heldout, 1), repeats=1, rounds=((len(heldout), 1),))
             trial = await self.compare(rehearsal, heldout, f"rehearsal/{rehearsal.id}")
             if trial and (reason := _lost_rehearsal(trial, rehearsal)):
-                return Decision("inconclusive", reason, "Keep it, or search again with more calls or another seed.")
+                return Decision("inconclusive", reason, "Keep it, or search again with more calls or another seed.", follow_up="search")
         return None
 
     def _freeze(self, finalist: Directive, known: Look | None, cost_of: CostOfRepeats) -> tuple[Look, bool]:
@@ -166,7 +166,7 @@ class Gate:
 
     def _draft(self, finalist: Directive, examples: Sequence[Example], number: int) -> Look:
         look = draft_look(self.look_id(finalist), finalist, examples, number, self.config, self.ledger)
-        return replace(look, incumbent=self.incumbent(), in_use=self.in_use())
+        return replace(look, incumbent=self.incumbent(), in_use=self.in_use(), base=self.opponents.base.directive.texts)
 
     def _has_scores(self, look: Look) -> bool:
         rollouts = self.journal.record.rollouts.values()
@@ -232,8 +232,10 @@ def _lost_rehearsal(trial: Comparison, look: Look) -> str:
 
 
 def _proven(decision: Decision, look: Look) -> Decision:
-    next_step = f"Nothing in use has changed. To put it in use: beatblind promoted use {look.finalist.name} {look.id}"
-    return replace(decision, verdict="proven", next_step=next_step, version=None)
+    next_step = "Nothing in use has changed. When you are ready, put it in use with `beatblind promoted use`."
+    return replace(decision, verdict="proven", next_step=next_step, version=None, follow_up="use")
 
 
-_RAISE_IT = "Raise it and run the same command again. Nothing paid for is bought twice."
+def out_of_budget(reason: str, cap: str) -> Decision:
+    next_step = "Raise it and run the same command again. Nothing paid for is bought twice."
+    return Decision("inconclusive", reason, next_step, final=False, follow_up=f"raise {cap.partition('=')[0]}")

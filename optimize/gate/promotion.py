@@ -8,7 +8,8 @@ from directives.directive import Directive
 from directives.store import Store
 from evaluators.measure.compare import Change, Comparison
 from optimize.gate.rules import promoted
-from optimize.state.events import Decision, Look
+from optimize.state.events import PASSED, Decision, Look
+from directives.errors import InputError
 from optimize.state.ledger import Ledger
 
 
@@ -16,14 +17,36 @@ def put_in_use(ledger: Ledger, look: Look, decision: Decision) -> Decision:
     """For a look that passed. The caller holds `store.locked()`."""
     assert decision.comparison
     if version := _promote(ledger.store, look, decision.comparison, decision.provenance):
-        return replace(decision, verdict="promoted", next_step=promoted("", look).next_step, version=version)
+        return replace(decision, verdict="promoted", next_step=promoted("", look).next_step, version=version, follow_up="")
     return replace(
         decision,
         verdict="inconclusive",
         reason="It beat its controls, but the version in use has changed since, and it never faced that one.",
         next_step=f"Put the best text through `beatblind gate` with current=promoted:{look.finalist.name}.",
         version=None,
+        follow_up="face",
     )
+
+
+def use_proven(ledger: Ledger, look_id: str | None) -> int:
+    """Promote a text whose look passed, and that the store lacks. The caller holds `store.locked()`."""
+    verdicts = ((look, ledger.verdict(look.id)) for look in ledger.looks() if look_id in (None, look.id))
+    passed = [(look, decision) for look, decision in verdicts if decision and decision.verdict in PASSED]
+    waiting = [(look, decision) for look, decision in passed if not holds(ledger.store, look, decision.version)]
+    if look_id and passed and not waiting:  # so that a job which runs at every merge may run twice
+        if (version := passed[0][1].version) and version == ledger.store.current(passed[0][0].finalist.name):
+            return version
+        raise InputError(f"That text is v{version}. To put it in use again: beatblind promoted rollback {passed[0][0].finalist.name} {version}")
+    waiting = [one for one in waiting if _faced_what_is_in_use(ledger.store, one[0])] or waiting[-1:]
+    if len(waiting) != 1:
+        ids = ", ".join(f"{look.id} ({look.opened_at})" for look, _ in waiting)
+        none = f"No text that passed {f'look {look_id}' if look_id else 'the gate'} waits in {ledger.folder}."
+        raise InputError(f"Several texts have passed. Name one: {ids}." if waiting else f"{none} Run beatblind gate first.")
+    look, decision = waiting[0][0], put_in_use(ledger, *waiting[0])
+    if decision.version is None:
+        raise InputError(f"{decision.reason} {decision.next_step}")
+    ledger.record_verdict(look.id, decision)
+    return decision.version
 
 
 def holds(store: Store, look: Look, version: int | None) -> bool:
@@ -42,7 +65,7 @@ def _promote(store: Store, look: Look, comparison: Comparison, provenance: Mappi
     if newest and holds(store, look, newest):
         store.use(name, newest)
         return newest
-    if _identity(store.load(name) if newest else None) != _identity(look.in_use):
+    if not _faced_what_is_in_use(store, look):
         return None
     evidence = {
         "lift": comparison.lift.mean,
@@ -58,8 +81,13 @@ def _promote(store: Store, look: Look, comparison: Comparison, provenance: Mappi
     return store.promote(replace(look.finalist, evidence=evidence)).version
 
 
-def _identity(directive: Directive | None) -> tuple[int | None, str] | None:
-    return directive and (directive.version, directive.fingerprint)
+def _faced_what_is_in_use(store: Store, look: Look) -> bool:
+    """By its texts too, since two branches may each have a version of one number."""
+    name, faced = look.finalist.name, look.in_use
+    if not (store.versions(name) and faced):
+        return not (store.versions(name) or faced)
+    in_use = store.load(name)
+    return (in_use.version, in_use.fingerprint) == (faced.version, faced.fingerprint)
 
 
 def gate_figures(comparison: Comparison, look: int, alpha: float) -> dict[str, Any]:

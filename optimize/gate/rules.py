@@ -19,7 +19,8 @@ from optimize.gate.wording import (
     moved,
     plain_name,
     shortfall,
-    what_would_settle,
+    not_proven,
+    harms,
 )
 from optimize.state.events import Decision, Look
 
@@ -121,6 +122,7 @@ def _outage(lost: int, look: Look) -> Decision:
         f"Outages took {lost} of {len(look.tasks)} test tasks, which is over {MAX_LOST_SHARE:.0%}.",
         "Run the same command again when the endpoint is well. It retries those tasks in the same look.",
         final=False,
+        follow_up="resume",
     )
 
 
@@ -133,7 +135,7 @@ def _weigh_lift(comparison: Comparison, look: Look) -> Decision:
         leads = ("Not shown to be better than", "Worse than")
         lead = leads if BLIND in failed else [f"Better than your prompt, but {one} than" for one in ("not", "worse")]
         reason = f"{lead[worse]} {plain_name(worst, controls[worst])}: {figures(lift)}. {shortfall(lift, look)}"
-        return Decision("not_proven", reason.strip(), what_would_settle(lift, comparison, look))
+        return not_proven(reason.strip(), lift, comparison, look)
     if not all(beats(control, look.alpha, look.min_lift) for control in controls.values()):
         return Decision(
             "not_proven",
@@ -158,10 +160,10 @@ def _weigh_saving(comparison: Comparison, look: Look, margin: float) -> Decision
             other, is_worse = names.get(name, "the promoted version"), control.lift.ci[1] < -margin
             lead = f"Worse than {other} by more than" if is_worse else f"Not shown to be as good as {other}, within"
             reason = f"{lead} the margin of {margin:g}: {figures(control.lift, 'change')}. The saving is {share}."
-            return Decision("not_proven", reason, what_would_settle(control.within, comparison, look))
+            return not_proven(reason, control.within, comparison, look)
     if saving.p > look.alpha:
         reason = f"As good within {margin:g}, but not shown to save {look.min_saving:.0%}: the saving is {share}."
-        return Decision("not_proven", reason, "Shorten the text, lower k, or try a cheaper model.")
+        return Decision("not_proven", reason, "Shorten the text, lower k, or try a cheaper model.", follow_up="search")
     unit, amount = comparison.unit, saving.per_1000
     saved = f"${amount:,.{2 if amount >= 0.1 else 4}f}" if unit == "usd" else f"{amount:,.0f} {unit}"
     reason = (
@@ -177,12 +179,11 @@ def promoted(reason: str, look: Look) -> Decision:
 
 
 def _vetoed(decision: Decision, comparison: Comparison) -> Decision:
-    harms = [f"{name} went {moved(change)}" for name, change in comparison.slices.items() if change.harmed]
-    if not harms:
+    if not harms(comparison):
         calm = " No harm was detected where gate.protect looks." * bool(comparison.slices)
         return replace(decision, reason=decision.reason + calm) if decision.verdict == "promoted" else decision
-    veto = f"Vetoed by gate.protect: {'; '.join(harms)}."
+    veto = f"Vetoed by gate.protect: {harms(comparison)}."
     if decision.verdict != "promoted":
-        return replace(decision, reason=f"{decision.reason} {veto}", next_step=KEEP)
+        return replace(decision, reason=f"{decision.reason} {veto}", next_step=KEEP, follow_up="search")
     next_step = "Keep what you have. Say in search.goal what must not suffer, and search again."
-    return Decision("not_proven", f"{veto} Over all tasks it would have passed.", next_step)
+    return Decision("not_proven", f"{veto} Over all tasks it would have passed.", next_step, follow_up="search")

@@ -3,7 +3,7 @@
 from evaluators.measure.compare import BEST, BLIND, INCUMBENT, RANDOM, VOTE, Change, Comparison, Control, Lift
 from evaluators.measure.statistics import ZERO, families_needed
 from optimize.gate.rounds import is_steady
-from optimize.state.events import Look
+from optimize.state.events import Decision, Look
 from optimize.state.ledger import FIRST_ALPHA
 
 # A small sample can show next to no spread, which would promise too much of a few more tasks.
@@ -49,18 +49,24 @@ def shortfall(lift: Lift, look: Look) -> str:
     return f"But p = {lift.p:.2g}, and look {look.number} at these tasks needs at most {look.alpha:.2g}."
 
 
-def what_would_settle(lift: Lift, comparison: Comparison, look: Look) -> str:
+def harms(comparison: Comparison) -> str:
+    return "; ".join(f"{name} went {moved(change)}" for name, change in comparison.slices.items() if change.harmed)
+
+
+def not_proven(reason: str, lift: Lift, comparison: Comparison, look: Look) -> Decision:
+    """With what would settle it."""
     needed = families_needed(lift.mean, FIRST_ALPHA, look.min_lift, max(lift.spread, LEAST_SPREAD))
     steady = "The model answers nearly alike each time, so only more rows can help, not repeats. " * is_steady(
         comparison
     )
     if needed is None or needed > HOPELESS_TASKS or lift.task_mean <= ZERO:
-        return f"{steady}{KEEP}" if steady and lift.mean > ZERO else KEEP
+        return Decision("not_proven", reason, f"{steady * (lift.mean > ZERO)}{KEEP}", follow_up="search")
     unit = "tasks" if lift.n == comparison.n else "task families"
-    return (
+    next_step = (
         f"{steady}If this result is true, about {needed:,} fresh {unit} would show it four times in five. "
         "Add rows to the data, and put the best text through `beatblind gate`: the old test rows may count again."
     )
+    return Decision("not_proven", reason, next_step, follow_up="retest")
 
 
 def below_deployed(comparison: Comparison, look: Look) -> str:

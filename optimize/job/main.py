@@ -80,7 +80,7 @@ async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
     if not config.gate.enabled and (record.look is None or record.look_is_open):
         state = "its look stays unfinished" if record.look else "the test is sealed"
         next_step = "Run the same command with gate.enabled=true to test the best text."
-        return Decision("ungated", f"The gate is off, so {state} and nothing is proven.", next_step, not record.look)
+        return Decision("ungated", f"The gate is off, so {state} and nothing is proven.", next_step, not record.look, follow_up="enable")
     if not record.look and (sealed := _no_finalist(searched, finalist, config.gate)):
         return sealed
     if not record.look and config.gate.goal == "better" and (heldout := searched.standings[searched.best].heldout):
@@ -94,7 +94,7 @@ async def _gate_given(runtime: Runtime) -> Decision:
     finalist = replace(runtime.experiment.template, texts=seed.texts)
     runtime.admit_given("c0", runtime.arm(finalist), seed.source)
     if not runtime.experiment.config.gate.enabled:
-        return Decision("ungated", "The gate is off, so nothing was measured.", "Remove gate.enabled=false.")
+        return Decision("ungated", "The gate is off, so nothing was measured.", "Remove gate.enabled=false.", follow_up="enable")
     cost = partial(look_cost(runtime), estimate(runtime, finalist), estimate(runtime, runtime.experiment.base))
     return await runtime.gate.run(finalist, (), NOTHING, provenance(runtime), cost)
 
@@ -151,10 +151,11 @@ def _or_earlier_verdict(decision: Decision, earlier: Record, journal: Journal) -
 def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) -> Decision | None:
     """Why the test stays sealed."""
     more = f"Raise {searched.bound_by} and run the same command again"
+    step = f"raise {searched.bound_by}" if searched.bound_by else "search"
     standing = searched.standings.get(searched.best)
     if standing is None or standing.heldout is None:
         return Decision(
-            "inconclusive", f"{searched.bound_by} ran out before any candidate was scored.", f"{more}.", False
+            "inconclusive", f"{searched.bound_by} ran out before any candidate was scored.", f"{more}.", False, follow_up=step
         )
     if searched.leads:
         return None
@@ -163,7 +164,7 @@ def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) ->
         return unmeasurable(standing.heldout, evolved, config.max_attempts)
     if searched.bound_by.startswith("budget") and len(searched.standings) == 1:
         reason = f"{searched.bound_by} ran out before any new text was scored, so the test stays sealed."
-        return Decision("inconclusive", reason, f"{more}.", final=False)
+        return Decision("inconclusive", reason, f"{more}.", final=False, follow_up=step)
     claim = "led its strongest control" if config.goal == "better" else "was both cheap enough and within the margin"
     return Decision(
         "inconclusive",
@@ -171,6 +172,7 @@ def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) ->
         f"{more}, or try a stronger reflector or another surface."
         if searched.bound_by
         else "Try other seeds, harder tasks, a stronger reflector or another surface.",
+        follow_up=step,
     )
 
 

@@ -7,7 +7,7 @@ from statistics import fmean
 from directives.compose import compose_messages, compose_system
 from directives.directive import Directive
 from directives.errors import InputError
-from directives.surfaces import placed
+from directives.surfaces import kind_of, placed
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import Request, estimate_tokens
 from evaluators.models.meter import UNITS
@@ -169,6 +169,7 @@ def estimate(runtime: Runtime, directive: Directive, examples: float = 0, worker
     lens = max((text for key, text in texts.items() if key.startswith("lenses/")), key=len, default="")
     prompt = _prompt_tokens(compose_system(texts, lens), runtime.experiment.examples)
     prompt += max(examples, sum(estimate_tokens(texts.get(surface, "")) for surface in placed("turns")))
+    prompt += sum(estimate_tokens(text) for key, text in texts.items() if key == "template" or kind_of(key).is_part)
     first = worker.estimate(prompt)
     if "refine" not in find_strategy(directive.strategy).uses:
         return first * directive.k

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from directives.digest import digest
 from directives.directive import Directive
 from evaluators.measure.compare import Comparison
 from evaluators.measure.rollout import Rollout
@@ -165,12 +166,16 @@ class Look:
     rows: Mapping[str, str] = field(default_factory=dict)  # see `ledger.row_marks`
     margin: float | None = None  # with `min_saving`, under gate.goal=cheaper
     min_saving: float = 0.0
+    base: Mapping[str, str] | None = None  # the texts of its controls
 
     @property
     def purpose(self) -> str:
         """It is part of each reply's cache key, so that every look draws fresh replies for every arm."""
-        kind = "study" if self.of_study else "look"
-        return f"{kind}/{self.id}" if self.rounds else kind
+        if not self.of_study:
+            return f"look/{self.id}" if self.rounds else "look"
+        # An amendment that changes no arm must not get a second throw of the dice.
+        arms = self.base, self.finalist.fingerprint, self.incumbent and self.incumbent.fingerprint
+        return f"study/{digest(arms)[:16]}" if self.rounds else "study"
 
 
 @dataclass(frozen=True)
@@ -186,6 +191,7 @@ class Decision:
     comparison: Comparison | None = None
     version: int | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)  # of a text that passed, for its evidence
+    follow_up: str = ""  # which command is the next step; see `cli.follow_up`
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from optimize.commands.bench.arms import DEFAULT_K, DEFAULT_STRATEGIES, Bench, B
 from optimize.commands.bench.measure import plan_bench, run_bench
 from optimize.commands.bench.scoreboard import Scoreboard
 from optimize.commands.bench.tracking import BenchTracker
-from optimize.commands.bench.view import FORMAT, progress_lines, scoreboard_figures, show_scoreboard, show_winners
+from optimize.commands.bench.view import FORMAT, scoreboard_figures, show_scoreboard, show_winners
+from optimize.views.terminal.progress import progress_lines
 from optimize.execute import plan, running
 from optimize.job.config import validate
 from optimize.state.events import Plan

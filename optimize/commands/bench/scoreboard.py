@@ -1,7 +1,8 @@
 """Many arms beside one pool: the table that `bench` and `replay` both make. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import fmean
 from typing import Literal
 
@@ -9,7 +10,7 @@ from directives.directive import Directive, Selector
 from evaluators.measure.compare import BLIND, RANDOM, VOTE, Control, Pairing, by_family, compare, paired_lift
 from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import CostUnit, Rollout, Trial, cost_unit, kept
-from evaluators.measure.statistics import q_values, score_interval
+from evaluators.measure.statistics import bootstrap, q_values, score_interval
 from evaluators.models.usage import total
 from evaluators.strategies.strategy import idle_warning
 from optimize.gate.rules import beats
@@ -70,16 +71,17 @@ class Scoreboard:
 
 
 def build_scoreboard(
-    pool: Pool, k: int, selectors: Mapping[str, Selector], contenders: Sequence[Contender], notes: Sequence[str] = ()
+    pool: Pool, k: int, selectors: Mapping[str, Selector], contenders: Sequence[Contender], notes: Sequence[str] = (), *, release_1: bool = False
 ) -> Scoreboard:
     """`selectors` maps a row's label to the selector that it applies to k attempts of the pool."""
     firsts = [draws[0] for draws in pool.draws.values()]
+    row_of = partial(_row, firsts, (lambda scores: bootstrap(scores).ci) if release_1 else score_interval)
     unit = cost_unit(pool.usage + total(rollout.usage for one in contenders for rollout in kept(one.rollouts)))
-    pooled = [_selector_row(label, pool, firsts, selector, k, unit) for label, selector in selectors.items()]
-    arms = {one.label: _arm_row(one, pool, unit) for one in contenders}
+    pooled = [_selector_row(row_of, label, pool, firsts, selector, k, unit) for label, selector in selectors.items()]
+    arms = {one.label: _arm_row(one, pool, unit, release_1) for one in contenders}
     blind = [pool.outcome(first.trial, "check", 1, unit) for first in firsts]
     rows = [
-        replace(_row(BLIND, "blind", firsts, [one.score for one in blind]), cost=fmean(one.cost for one in blind)),
+        replace(row_of(BLIND, "blind", [one.score for one in blind]), cost=fmean(one.cost for one in blind)),
         # More attempts nearly always beat one. Counted with the arms, that sure win would lower the bar for them.
         *_with_q(pooled),
         *_with_q([row for row in arms.values() if row]),
@@ -87,31 +89,31 @@ def build_scoreboard(
     solved = None
     if 1 < k <= pool.uncut:
         best = [pool.oracle(first.trial, k) for first in firsts]
-        rows.append(_row(f"oracle@{k}", "oracle", firsts, best))
+        rows.append(row_of(f"oracle@{k}", "oracle", best))
         solved = fmean(by_family([replace(first, family=first.task) for first in firsts], best)) * rows[0].n
     families = len({first.family for first in firsts})
     return Scoreboard(rows[0].n, families, k, unit, rows, solved, [*notes, *_caveats(arms, contenders)])
 
 
 def _row(
-    label: str, kind: Literal["blind", "selector", "oracle"], rollouts: Sequence[Rollout], scores: Sequence[float]
+    rollouts: Sequence[Rollout], interval: Callable[[Sequence[float]], tuple[float, float]], label: str, kind: Literal["blind", "selector", "oracle"], scores: Sequence[float]
 ) -> Row:
     families = by_family(rollouts, scores)
-    return Row(label, kind, len({rollout.task for rollout in rollouts}), fmean(families), score_interval(families))
+    return Row(label, kind, len({rollout.task for rollout in rollouts}), fmean(families), interval(families))
 
 
-def _selector_row(label: str, pool: Pool, firsts: Sequence[Rollout], selector: Selector, k: int, unit: CostUnit) -> Row:
+def _selector_row(row_of: Callable[..., Row], label: str, pool: Pool, firsts: Sequence[Rollout], selector: Selector, k: int, unit: CostUnit) -> Row:
     """It is itself a control, so it is held against one attempt: its lift is what compute alone buys."""
     own = [pool.outcome(first.trial, selector, k, unit) for first in firsts]
     blind = [pool.outcome(first.trial, "check", 1, unit) for first in firsts]
     lift = paired_lift(firsts, [one.score - other.score for one, other in zip(own, blind, strict=True)])
-    row, cost = _row(label, "selector", firsts, [one.score for one in own]), fmean(one.cost for one in own)
+    row, cost = row_of(label, "selector", [one.score for one in own]), fmean(one.cost for one in own)
     control = Control(1.0, row.score - lift.mean, fmean(one.cost for one in blind) / cost if cost else 1.0, lift)
     return replace(row, cost=cost, controls={BLIND: control}, against=BLIND, p=lift.p)
 
 
-def _arm_row(contender: Contender, pool: Pool, unit: CostUnit) -> Row | None:
-    pairing = Pairing(contender.directive, contender.rollouts, pool)
+def _arm_row(contender: Contender, pool: Pool, unit: CostUnit, release_1: bool) -> Row | None:
+    pairing = Pairing(contender.directive, contender.rollouts, pool, release_1=release_1)
     comparison = compare(pairing)
     if comparison is None:
         return None

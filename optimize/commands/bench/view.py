@@ -72,21 +72,6 @@ def scoreboard_figures(board: Scoreboard) -> dict[str, Any]:
     return {**asdict(board), "rows": rows}
 
 
-def progress_lines(to: Console, job: str, record: Record, plan: Plan) -> Callable[[Event], None]:
-    """A journal listener."""
-    due, planned = time.monotonic() + SECONDS_BETWEEN_LINES, sum(part.calls for part in plan.parts.values())
-
-    def listen(event: Event) -> None:
-        nonlocal due
-        if isinstance(event, Answered) and time.monotonic() >= due:
-            due, spend = time.monotonic() + SECONDS_BETWEEN_LINES, record.accounts.spend
-            spent = spend_line(spend.calls, spend.tokens, spend.usd)
-            with suppress(OSError, SystemExit):  # rich exits when a pipe closes
-                say(to, f"{job}: {spent}; the estimate is {planned:,.0f} calls")
-
-    return listen
-
-
 def _against(row: Row, ratio: float) -> list[str]:
     control = row.control
     if control is None or row.against is None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from directives.stored import write_json
 from evaluators.models.accounts import Amount
 from evaluators.tasks.splits import Splits
-from optimize.commands.bench.view import progress_lines
+from optimize.views.terminal.progress import progress_lines
 from optimize.commands.study.design import Design
 from optimize.commands.study.folder import spent_on_other_looks
 from optimize.commands.study.manifest import Manifest, question

@@ -43,6 +43,8 @@ async def measure(
     for name, arm in zip((arm_name(one, condition.label) for one in ARMS), arms, strict=True):
         runtime.admit_given(name, arm, name)
     wants_lift = "lift" in settings.rule
+    if not (look.rounds and wants_lift):  # otherwise the gate has them take turns with the controls
+        await engine.evaluate(arms, examples, purpose, range(look.repeats))
     comparison = await gate.compare(look, examples, purpose) if wants_lift else None
     own, baseline = await engine.evaluate(arms, examples, purpose, range(look.repeats))
     pairs = list(zip(own, baseline, strict=True))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from evaluators.measure.statistics import ZERO, families_needed
-from optimize.gate.rules import HOPELESS_TASKS, LEAST_SPREAD
+from optimize.gate.wording import HOPELESS_TASKS, LEAST_SPREAD
 from optimize.state.events import Look
 from optimize.state.findings import Findings, Measured, Outcome
 from optimize.state.ledger import FIRST_ALPHA

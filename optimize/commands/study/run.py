@@ -119,7 +119,12 @@ class Study:
         look = draft_look(
             self.manifest.look_id, design.conditions[0].directive, examples, number, design.config.gate, self.ledger
         )
-        return replace(look, incumbent=design.first.current, in_use=design.in_use, of_study=True, model="")
+        arms = {"incumbent": design.first.current, "in_use": design.in_use, "base": design.first.base.texts}
+        look = replace(look, **arms, of_study=True, model="")  # type: ignore[arg-type]
+        # The replies to these arms that release 1 paid for still serve.
+        released = (one for one in self.ledger.looks() if one.of_study and not one.rounds)
+        is_kept = any((one.finalist.fingerprint, one.incumbent) == (look.finalist.fingerprint, look.incumbent) for one in released)
+        return replace(look, rounds=()) if is_kept else look
 
     def _close(self, findings: Findings) -> Findings:
         """The first outcome of a look stands, whichever folder it was run in."""

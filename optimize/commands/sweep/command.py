@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from directives.errors import InputError
+from optimize.cli.follow_up import follow_up
 from optimize.cli.main import FAILED, NOT_PROMOTED
 from optimize.cli.overrides import Composer, validate_section
 from optimize.cli.shown import DRY_RUN, searchable, show_config
@@ -40,6 +41,11 @@ def sweep(composer: Composer, arguments: Sequence[str], *, only_show: bool) -> i
     if first.dry_run:
         say(to, DRY_RUN)
         return 0
+    for answer in answers:
+        if answer.winner and answer.record and tune is None:
+            typed, won = [*composer.flags, "-m", *arguments], jobs[answer.winner.label]
+            if command := follow_up("optimize", typed, answer.record, answer.question.out, won):
+                say(to, f"Next, for {answer.question.name}:\n    {command}")
     if any(entry.error for answer in answers for entry in answer.entries):
         return FAILED
     required = any(config.gate.require for config in configs.values())

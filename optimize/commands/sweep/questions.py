@@ -32,7 +32,12 @@ class Facet:
 
 
 _FACETS = (
-    Facet(lambda one: (one.config.model.name, one.config.model.base_url), [lambda config: config.model.name]),
+    # Models that are all tested against one baseline answer one question.
+    Facet(
+        lambda one: ((model := one.config.baseline or one.config.model).name, model.base_url),
+        [lambda config: (config.baseline or config.model).name],
+    ),
+    Facet(lambda one: one.config.gate.goal, [lambda config: config.gate.goal]),
     Facet(lambda one: one.identity["worker"], [lambda config: config.worker.name or config.worker.kind]),
     Facet(
         lambda one: one.digests,

@@ -80,7 +80,16 @@ def contenders(entries: Sequence[Entry], max_cost: float | None) -> list[Entry]:
 
 
 def choose_winner(entries: Sequence[Entry], max_cost: float | None) -> Entry | None:
-    """The best held-out score among jobs whose lift interval is above zero, else the best lift."""
+    """The best held-out score among jobs whose lift interval is above zero, else the best lift.
+
+    Under gate.goal=cheaper, the cheapest of those whose score is within half the margin of the best.
+    """
+    rivals = contenders(entries, max_cost)
+    if rivals and (gate := rivals[0].experiment.config.gate).goal == "cheaper":
+        scored = [entry.heldout for entry in rivals]
+        best = max((own.score for own in scored if own), default=0.0)
+        near = [(own.cost, at) for at, own in enumerate(scored) if own and own.score >= best - gate.margin / 2]
+        return rivals[min(near, default=(0, 0))[1]]
 
     def merit(entry: Entry) -> tuple[float, ...]:
         if (own := entry.heldout) is None:
@@ -88,7 +97,7 @@ def choose_winner(entries: Sequence[Entry], max_cost: float | None) -> Entry | N
         clear = own.lift.ci[0] > ZERO
         return clear, round(own.score if clear else own.lift.mean, 9), round(own.lift.mean, 9), -own.cost
 
-    return max(contenders(entries, max_cost), key=merit, default=None)
+    return max(rivals, key=merit, default=None)
 
 
 def fair_lift(score: float, cost: float, entries: Sequence[Entry]) -> float:
@@ -105,6 +114,8 @@ def control_setting(experiment: Experiment) -> str:
 def rivals_of(winner: Entry, entries: Sequence[Entry], untuned: Experiment | None = None) -> dict[str, Experiment]:
     """The other setting whose controls were strongest at the winner's cost, and the setting that tuning began with."""
     own, cost = winner.experiment, winner.heldout.cost if winner.heldout else 0.0
+    if own.config.gate.goal == "cheaper":  # it faces what is in use, whatever the settings
+        return {}
     taken = {control_setting(own)}
     rivals = {}
     if untuned and control_setting(untuned) not in taken:

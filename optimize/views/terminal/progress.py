@@ -1,6 +1,7 @@
 """What a run shows while it goes: its plan, then spend, time left and each new leader."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from rich.console import Console
@@ -14,18 +15,21 @@ from optimize.views.text import dollars, duration, spend_line
 
 SECONDS_BETWEEN_LINES = 15
 SECONDS_BETWEEN_FRAMES = 0.25
+_USES = {"train": "train (to learn from)", "heldout": "held-out (to compare)", "test": "test (sealed)"}
 
 
 def show_plan(to: Console, heading: str, plan: Plan) -> None:
     say(to, heading, "bold")
     sizes = plan.sizes
-    say(to, f"Tasks: {sizes['train']:,} train, {sizes['heldout']:,} held-out, {sizes['test']:,} test.")
+    parts = [f"{sizes[key]:,} {use}" for key, use in _USES.items() if sizes[key]]
+    say(to, f"Tasks: {', '.join(parts)}.")
     if plan.detectable_lift is not None:
-        say(
-            to,
-            f"The gate can detect a lift of about {plan.detectable_lift:.2f} or more, at 80% power "
-            f"({plan.families:,} independent test tasks, look {plan.look}, alpha {plan.alpha:.3g}).",
-        )
+        what = "prove a margin" if plan.goal == "cheaper" else "detect a gain"
+        line = f"The test can {what} of about {plan.detectable_lift:.2f} or more"
+        line += f", on {plan.families:,} independent tasks" * (plan.families != sizes["test"])
+        line += f". This is look {plan.look} at them, so the bar is higher" * (plan.look > 1)
+        line += f". It takes up to {plan.rounds} rounds, and stops once the answer is clear" * (plan.rounds > 1)
+        say(to, f"{line}.")
     show_estimates(to, plan)
 
 
@@ -41,6 +45,21 @@ def show_estimates(to: Console, plan: Plan) -> None:
         say(to, f"Note: {note}", "yellow")
 
 
+def progress_lines(to: Console, job: str, record: Record, plan: Plan) -> Callable[[Event], None]:
+    """A journal listener."""
+    due, planned = time.monotonic() + SECONDS_BETWEEN_LINES, sum(part.calls for part in plan.parts.values())
+
+    def listen(event: Event) -> None:
+        nonlocal due
+        if isinstance(event, Answered) and time.monotonic() >= due:
+            due, spend = time.monotonic() + SECONDS_BETWEEN_LINES, record.accounts.spend
+            spent = spend_line(spend.calls, spend.tokens, spend.usd)
+            with suppress(OSError, SystemExit):  # rich exits when a pipe closes
+                say(to, f"{job}: {spent}; the estimate is {planned:,.0f} calls")
+
+    return listen
+
+
 class ProgressView:
     """A journal listener: a live `bar` on a terminal, which its owner enters, and plain lines elsewhere."""
 
@@ -48,6 +67,7 @@ class ProgressView:
         self._to, self._record = to, record
         self._search = plan.parts.get("search", NOTHING).calls
         self._gate = sum(part.calls for part in plan.parts.values()) - self._search
+        self._leader = ""
         self._first_answer: tuple[float, float] | None = None
         self._next_update = time.monotonic() + (0 if to.is_terminal else SECONDS_BETWEEN_LINES)
         columns = (SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False))
@@ -59,13 +79,14 @@ class ProgressView:
             match event:
                 case Answered() | Reused() if time.monotonic() >= self._next_update or not self._first_answer:
                     self._update()
-                case Led():
+                case Led() if event.id != self._leader:
+                    self._leader = event.id
                     origin = self._record.candidates[event.id].source or "evolved"
                     say(self._to, f"New leader: {event.id} ({origin}), {event.score:.3f} on {event.n} held-out tasks.")
                 case Searched():
                     say(self._to, f"Search ended: {event.reason}")
                 case Look():
-                    say(self._to, f"Finalist frozen. Look {event.number} at {len(event.tasks):,} test tasks.")
+                    say(self._to, f"Testing the best text on {len(event.tasks):,} sealed tasks.")
                 case Noted():
                     say(self._to, f"Note: {event.text}", "yellow")
 

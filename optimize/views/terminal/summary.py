@@ -1,70 +1,131 @@
-"""The closing summary: the verdict and why, the controls, the text's diff, and how to use it."""
+"""The closing summary: what changed, the verdict, the text's diff, and what to do next. The report has the rest."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from rich.console import Console
 
 from directives.store import Store
-from evaluators.measure.compare import Comparison
+from evaluators.measure.compare import BLIND, INCUMBENT, RANDOM, VOTE, Comparison
+from optimize.gate.wording import moved
 from optimize.state.record import Record
-from optimize.views.classes import show_classes
+from optimize.views.report.words import distinct_controls, percent, points, span
 from optimize.views.result import Result, best_candidate
 from optimize.views.terminal.console import say, table
-from optimize.views.text import diff, interval, spend_line
+from optimize.views.text import diff, printable, spend_line
 from optimize.views.usage import lines_to_use
 
-MAX_DIFF_LINES = 60
-_COLOURS = {"promoted": "green", "not_proven": "yellow", "inconclusive": "yellow", "ungated": "cyan"}
+MAX_DIFF_LINES = 24
+MAX_FURTHER_LINES = 4
+_RIGHT_OR_WRONG = ("exact", "numeric", "choice", "label", "math")
+_COLOURS = {"promoted": "green", "proven": "green", "ungated": "cyan"}
+_ENDINGS = {"proven": "Proven, and not put in use.", "not_proven": "Not proven.", "ungated": "Not tested."}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
+_ARMS = {"directive": "the new text", "base": "your prompt", INCUMBENT: "the text in use"}
 
 
 def show_summary(to: Console, record: Record, result: Result) -> None:
-    assert record.decision and record.started
-    best = best_candidate(record)
-    standing = record.searched.standings.get(best.id) if record.searched else None
-    heldout, test = standing and standing.heldout, record.decision.comparison
+    assert record.decision
+    standing = record.searched.standings.get(best_candidate(record).id) if record.searched else None
+    test = record.decision.comparison
+    shown, colour = test or (standing and standing.heldout), _COLOURS.get(result.verdict, "yellow")
     say(to)
-    say(to, f"Verdict: {result.verdict}", f"bold {_COLOURS[result.verdict]}")
-    say(to, result.reason)
-    if shown := test or heldout:
+    if shown:
+        say(to, headline(record, result, shown), f"bold {colour}")
+    say(to, f"Verdict: {result.verdict}. {result.reason}", "" if shown else f"bold {colour}")
+    if shown:
         say(to)
-        say(to, f"On {shown.n:,} {'test' if test else 'held-out'} tasks, with cost matched in {shown.unit}:", "bold")
-        show_controls(to, shown)
-    if heldout:
-        advice = "quote the test figure" if test else "only a test figure is fit to quote"
-        say(to, f"Its held-out score, {heldout.score:.3f}, chose it and so is biased upward: {advice}.")
-    if classes := result.details.get("by_class"):
-        say(to)
-        show_classes(to, classes)
+        show_controls(to, shown, "test" if test else "held-out", _promoted_row(record) if not test else ())
+        show_further(to, shown)
+    if fallen := _fallen_classes(result.details.get("by_class")):
+        say(to, f"Recall fell for {fallen}. gate.protect=classes would veto proven harm.", "yellow")
     say(to)
     _show_text(to, record)
     say(to)
     show_spend(to, result.spend)
-    say(to, f"In {result.out}: report.html, result.json, and the text in best/. For every candidate: beatblind ui")
+    say(to, f"Details: {result.out / 'report.html'}    The text: {result.out / 'best'}    All candidates: beatblind ui")
     if result.verdict != "promoted":
-        say(to, f"Next: {result.next_step}")
+        say(to, f"Next: {result.next_step}", "bold")
         return
-    name, version = result.best.name, result.best.version
-    in_use = Store().current(name)
-    advice = "Commit the promoted folder, and load it with:" if in_use == version else f"v{in_use} is in use now."
-    say(to, f"Promoted as {name} v{version}. {advice}", "bold")
-    for line in lines_to_use(result.best, pinned=in_use != version):
+    in_use = Store().current(result.best.name)
+    pinned = in_use != result.best.version
+    say(to, f"v{in_use} is in use now. To load this one:" if pinned else "Next: commit the promoted folder, and use it:", "bold")
+    for line in lines_to_use(result.best, pinned=pinned):
         say(to, f"    {line}")
 
 
-def show_controls(to: Console, comparison: Comparison) -> None:
-    rows = table("Arm", "k", "score", "cost", "lift", "95% interval", "p")
-    rows.add_row("directive", "", f"{comparison.score:.3f}", "1.00x", style="bold")
-    for name, control in comparison.controls.items():
+def headline(record: Record, result: Result, shown: Comparison) -> str:
+    """From what is deployed today, which is the base prompt until something is promoted."""
+    assert record.opened and record.decision
+    controls, what = shown.controls, "Accuracy" if record.opened.config["judge"]["kind"] in _RIGHT_OR_WRONG else "Score"
+    first = controls.get(BLIND) or controls[INCUMBENT]
+    in_use = shown.in_use if INCUMBENT in controls else None
+    before, ratio = (in_use.before, shown.in_use_cost_ratio) if in_use else (first.score, first.cost_ratio)
+    line = f"{what} {percent(before)} -> {percent(shown.score)}" + (f", cost {1 / ratio - 1:+.0%}" if ratio else "")
+    line += "." if record.decision.comparison else " on held-out tasks, which chose the text and so flatter it."
+    if retries := [controls[name] for name in (RANDOM, VOTE) if name in controls and controls[name].k > 1]:
+        own = " with your base prompt" * bool(in_use)
+        line += f" The same cost in retries{own} gives {percent(max(one.score for one in retries))}."
+    promoted = f"Promoted as {result.best.name} v{result.best.version}."
+    return f"{line} {promoted if result.verdict == 'promoted' else _ENDINGS.get(result.verdict, 'Nothing is proven.')}"
+
+
+def control_rows(comparison: Comparison, split: str = "") -> list[list[str]]:
+    """The titles, the text, and each control that differs from the others. A gain is in points."""
+    rows = [[f"On {comparison.n:,} {split} tasks".replace("  ", " "), "score", "cost", "gain over it", "95% interval"]]
+    rows.append([_ARMS["directive"], f"{comparison.score:.1%}", "1.00x", "", ""])
+    for name, control in distinct_controls(comparison):
         lift = control.lift
-        figures = (f"{control.k:.1f}", f"{control.score:.3f}", f"{control.cost_ratio:.2f}x", f"{lift.mean:+.3f}")
-        rows.add_row(name, *figures, interval(lift.ci), f"{lift.p:.2g}")
-    rows.add_row("oracle (a ceiling)", f"{comparison.oracle_k:.1f}", f"{comparison.oracle:.3f}", style="dim")
+        rows.append([name, f"{control.score:.1%}", f"{control.cost_ratio:.2f}x", points(lift.mean), span(lift.ci)])
+    return rows
+
+
+def show_controls(to: Console, comparison: Comparison, split: str = "", more: tuple[str, ...] = ()) -> None:
+    titles, own, *others = control_rows(comparison, split)
+    rows = table(*titles)
+    rows.add_row(*own, style="bold")
+    for row in filter(None, (*others, more)):
+        rows.add_row(*row)
     to.print(rows)
+
+
+def further_lines(comparison: Comparison) -> list[str]:
+    """Failures, then what is protected with the worst first, then other metrics."""
+    lines = []
+    if any(failed for failed, _ in comparison.failures.values()):
+        counts = (f"{_ARMS.get(arm, arm)} {bad:,} of {made:,}" for arm, (bad, made) in comparison.failures.items())
+        lines.append(f"Empty, cut-off or refused replies, which score 0: {', '.join(counts)}.")
     if comparison.lost:
-        say(to, f"Outages took {comparison.lost} more tasks, which are left out of every arm.")
+        lines.append(f"Outages took {comparison.lost} tasks, which are left out for every text.")
+    for name, change in sorted(comparison.slices.items(), key=lambda one: one[1].p_harm):
+        lines.append(f"{'Harm' if change.harmed else 'No harm detected'} in {name}: {moved(change)}.")
+    shown = {name: change for name, change in comparison.metrics.items() if f'the metric "{name}"' not in comparison.slices}
+    return [*lines, *(f'The metric "{name}" went {moved(change)}.' for name, change in shown.items())]
+
+
+def show_further(to: Console, comparison: Comparison) -> None:
+    lines = further_lines(comparison)
+    for line in lines[:MAX_FURTHER_LINES]:
+        say(to, line)
+    if len(lines) > MAX_FURTHER_LINES:
+        say(to, f"... and {len(lines) - MAX_FURTHER_LINES} more such figures, in the files below.")
+
+
+def _promoted_row(record: Record) -> tuple[str, ...]:
+    """A search starts from the promoted version too, and so has a held-out score for it."""
+    standings = record.searched.standings if record.searched else {}
+    for name, standing in standings.items():
+        if (source := record.candidates[name].source).startswith("promoted:") and standing.heldout:
+            return f"{printable(source)}, on {standing.heldout.n:,} of them", f"{standing.heldout.score:.1%}"
+    return ()
+
+
+def _fallen_classes(figures: Mapping[str, Any] | None) -> str:
+    """A gain in the mean can hide them."""
+    recalls = {label: (own["before"]["recall"], own["after"]["recall"]) for label, own in (figures or {}).get("classes", {}).items()}
+    fallen = sorted((after - before, label) for label, (before, after) in recalls.items() if after < before - 0.05)
+    named = [f'"{label}" ({percent(recalls[label][0])} -> {percent(recalls[label][1])})' for _, label in fallen[:3]]
+    return ", ".join(named) + f" and {len(fallen) - 3} more" * (len(fallen) > 3)
 
 
 def _show_text(to: Console, record: Record) -> None:
@@ -75,13 +136,7 @@ def _show_text(to: Console, record: Record) -> None:
         root, steps = record.candidates[root.parents[0]], steps + 1
     if record.searched:
         made = f"evolved in {steps} step{'s' * (steps > 1)} from {root.source}" if steps else f"a seed ({root.source})"
-        refused = Counter(refusal.kind for refusal in record.refusals)
-        why = f" ({', '.join(f'{count} {kind}' for kind, count in refused.most_common())})" if refused else ""
-        say(to, f"The best text, {best.id}, is {made}{'' if steps else ', not evolved'}.", "bold")
-        say(
-            to,
-            f"{len(record.candidates)} candidates; {refused.total()} proposals refused{why}. {record.searched.reason}",
-        )
+        say(to, f"The best of {len(record.candidates)} candidates is {made}{'' if steps else ', not evolved'}:", "bold")
         if "reflector" in record.accounts.by_role and record.opened.config["reflector"]["provider"] == "local":
             say(to, "A model this small reflects poorly. For real gains, name a stronger one with reflector.*.")
     lines = diff(record.started.base.texts, best.texts).splitlines()

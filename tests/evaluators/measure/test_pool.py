@@ -1,6 +1,7 @@
 import pytest
 
 from evaluators.measure.pool import ScoreAndCost
+from evaluators.models.usage import Usage
 from tests.support.rollouts import pool_of, rollout
 
 TRIAL = ("a", 0)
@@ -17,6 +18,13 @@ def approximately(score, cost):
 def test_one_attempt_is_a_uniform_pick():
     pool = pool_of(*draws((0, 0, "x", 10), (1, 1, "y", 20), (0, 0, "z", 30)))
     assert pool.outcome(TRIAL, "check", 1, "tokens") == approximately(1 / 3, 20)
+
+
+def test_a_borrowed_first_attempt_gets_a_retrys_cache_discount():
+    usages = [Usage(1, 10, known_usd=1.0, priced_calls=1, replay_usd=saved) for saved in (0.0, 0.75, 0.75)]
+    pool = pool_of(*(rollout("a", 0, repeat=at, usage=usage) for at, usage in enumerate(usages)), leads=(0, 0, 0))
+    for repeat in range(3):
+        assert [pool.outcome(("a", repeat), "vote", k, "usd").cost for k in (1, 2, 3)] == [1, 1.25, 1.5]
 
 
 def test_check_stops_at_the_first_pass_and_pays_no_further():

@@ -1,0 +1,1 @@
+"""`beatblind audit`: measuring a text, with nothing promoted and no look spent."""

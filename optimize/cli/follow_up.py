@@ -1,0 +1,51 @@
+"""The next step after a verdict, as a command that works when pasted."""
+
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from optimize.cli.overrides import key_of, merged
+from optimize.state.record import Record
+
+_OF_A_SEARCH = ("seeds", "search", "reflector", "sweep", "tune", "hydra", "-m", "--multirun", "out", "directive")
+_PLAIN_VALUE = re.compile(r"[\w./@+-]+")
+
+
+def follow_up(command: str, arguments: Sequence[str], record: Record, out: Path, winner: Sequence[str] = ()) -> str:
+    """`arguments` are those that `command` ran with, and `winner` those of a sweep's winning job. It may be empty."""
+    decision, look, started, opened = record.decision, record.look, record.started, record.opened
+    assert decision and started and opened
+    name, (step, _, key) = started.base.name, decision.follow_up.partition(" ")
+    alone = merged(_without(merged(arguments, winner), _OF_A_SEARCH), [f"name={name}"])
+    best = [f"directive={_value(out / 'best')}", *([f"k={look.finalist.k}"] if look and look.finalist.k != started.template.k else [])]
+    match step:
+        case "resume":
+            words = [command, *arguments]
+        case "raise" if cap := record.limits.get(key):
+            words = [command, *merged(arguments, [f"{key}={cap * 2 if key == 'budget.usd' else round(cap * 2)}"])]
+        case "enable":
+            words = [command, *merged(arguments, ["gate.enabled=true"])]
+        case "search" if command == "optimize":
+            words = [command, *merged(_without(arguments, ["out"]), [f"seed={opened.config['seed'] + 1000}"])]
+        case "retest":
+            words = ["gate", *merged(alone, best)]
+        case "face":
+            words = ["gate", *merged(alone, [*best, f"current=promoted:{name}"])]
+        case "audit":
+            words = ["audit", *_without(alone, ["current"])]
+        case "use" if look:
+            words = ["promoted", "use", name, look.id]
+        case _:
+            return ""
+    return shlex.join(["beatblind", *words])
+
+
+def _without(arguments: Sequence[str], sections: Sequence[str]) -> list[str]:
+    return [one for one in arguments if re.split("[./]", key_of(one))[0] not in sections or "=" not in one and one[0] != "-"]
+
+
+def _value(path: Path) -> str:
+    """Hydra has a syntax of its own, inside the shell's."""
+    return str(path) if _PLAIN_VALUE.fullmatch(str(path)) else json.dumps(str(path), ensure_ascii=False)
