@@ -18,10 +18,15 @@ NAMES = {
     "verifier_environment",
     optimize: "BeatblindOptimizer Result audit run",
 }
-MODEL = "provider name base_url api_key_env temperature max_tokens context price timeout retries api response_format function"
+MODEL = (
+    "provider name base_url api_key_env temperature max_tokens context price timeout retries "
+    "api response_format function"
+)
 KEYS = {
-    "": "name surface strategy k selector normalizer base seeds current directive concurrency seed out dry_run template baseline",
-    "data.": "kind path test prompt answer answer_pattern hidden id family decimal split split_seed choices choices_key header encoding",
+    "": "name surface strategy k selector normalizer base seeds current directive concurrency seed out dry_run "
+    "template baseline",
+    "data.": "kind path test prompt answer answer_pattern hidden id family decimal split split_seed "
+    "choices choices_key header encoding",
     "check.": "kind function timeout pattern schema command file reply tests column",
     "judge.": "kind function timeout rubric tests column by_field literal_keys metric concurrency",
     "worker.": "kind tools environment function command max_turns timeout price attempt_tokens keeps_best version "

@@ -13,9 +13,7 @@ from evaluators.measure.compare import (
     Saving,
     Served,
     by_family,
-    change_of,
     failures_of,
-    metric_changes,
     noise_of,
     paired_lift,
 )

@@ -14,7 +14,10 @@ def outcome_of(comparison: Comparison, alpha: float, margin: float, *, again: bo
     name = comparison.strongest
     control = comparison.controls[name]
     names = {INCUMBENT: "what it replaced" if again else "what is in use", BEST: "the best version so far"}
-    other, shown = names.get(name, "the promoted version") if control.within else plain_name(name, control), figures(control.lift, "change")
+    other, shown = (
+        names.get(name, "the promoted version") if control.within else plain_name(name, control),
+        figures(control.lift, "change"),
+    )
     if harmed := harms(comparison):
         return "worse", f"It harms what gate.protect names: {harmed}."
     if all(beats(one, alpha) for one in comparison.controls.values()):

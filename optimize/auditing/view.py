@@ -11,7 +11,7 @@ from directives.stored import write_json, write_whole
 from evaluators.measure.compare import Comparison
 from optimize.auditing.outcome import Outcome
 from optimize.views.terminal.console import say
-from optimize.views.terminal.summary import control_rows, show_controls, show_further, show_spend, further_lines
+from optimize.views.terminal.summary import control_rows, further_lines, show_controls, show_further, show_spend
 from optimize.views.text import printable, spend_line
 
 FORMAT = 1

@@ -19,12 +19,17 @@ def follow_up(command: str, arguments: Sequence[str], record: Record, out: Path,
     assert decision and started and opened
     name, (step, _, key) = started.base.name, decision.follow_up.partition(" ")
     alone = merged(_without(merged(arguments, winner), _OF_A_SEARCH), [f"name={name}"])
-    best = [f"directive={_value(out / 'best')}", *([f"k={look.finalist.k}"] if look and look.finalist.k != started.template.k else [])]
+    best = [
+        f"directive={_value(out / 'best')}",
+        *([f"k={look.finalist.k}"] if look and look.finalist.k != started.template.k else []),
+    ]
     match step:
         case "resume":
             words = [command, *arguments]
         case "raise" if cap := record.limits.get(key):
             words = [command, *merged(arguments, [f"{key}={cap * 2 if key == 'budget.usd' else round(cap * 2)}"])]
+        case "plan":
+            words = [command, *merged(arguments, ["dry_run=true"])]
         case "enable":
             words = [command, *merged(arguments, ["gate.enabled=true"])]
         case "search" if command == "optimize":
@@ -43,7 +48,11 @@ def follow_up(command: str, arguments: Sequence[str], record: Record, out: Path,
 
 
 def _without(arguments: Sequence[str], sections: Sequence[str]) -> list[str]:
-    return [one for one in arguments if re.split("[./]", key_of(one))[0] not in sections or "=" not in one and one[0] != "-"]
+    return [
+        one
+        for one in arguments
+        if re.split("[./]", key_of(one))[0] not in sections or ("=" not in one and one[0] != "-")
+    ]
 
 
 def _value(path: Path) -> str:

@@ -8,17 +8,16 @@ from typing import Any
 from hydra.types import RunMode
 
 from directives.errors import InputError
+from optimize.cli.follow_up import follow_up
 from optimize.cli.main import NOT_PROMOTED
 from optimize.cli.overrides import compose_config, composing, merged
-from optimize.cli.follow_up import follow_up
-from optimize.state.journal import read_record
 from optimize.cli.shown import DRY_RUN, searchable, show_config
 from optimize.commands.sweep.command import sweep
 from optimize.execute import execute, plan
 from optimize.job.config import Config, validate
 from optimize.job.experiment import prepare
 from optimize.state.events import PASSED
-from optimize.state.journal import first_config
+from optimize.state.journal import first_config, read_record
 from optimize.views.terminal.console import console, say
 
 SHOW = "--cfg"

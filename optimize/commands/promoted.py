@@ -101,7 +101,9 @@ def _show(store: Store, given: argparse.Namespace) -> None:
             rows.add_row(printable(name), *figures, f"{own['p']:.2g}")
         to.print(rows)
         if saving := evidence.get("saving"):
-            say(to, f"It was proven cheaper, not better: within {evidence['margin']:g}, it saves {saving['share']:.0%}.")
+            say(
+                to, f"It was proven cheaper, not better: within {evidence['margin']:g}, it saves {saving['share']:.0%}."
+            )
         say(to, f"Test data: {evidence.get('data_hash')}    MLflow run: {evidence.get('mlflow_run_id') or 'none'}")
     for audit in store.audits(given.name, directive.version or 0):
         say(to, f"Audit of {audit['audited_at'][:10]} on {audit['model']}: {audit['outcome']}. {audit['reason']}")

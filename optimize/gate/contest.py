@@ -129,7 +129,13 @@ class Contest:
         if comparison is None or not (pairs := pairs_of(own, others[0])):
             return comparison, pairings
         metrics, slices = metric_changes(pairs), self._protected.changes(pairs)
-        return replace(comparison, in_use=change_of(pairs), in_use_cost_ratio=cost_ratio(pairs, comparison.unit), metrics=metrics, slices=slices), pairings
+        return replace(
+            comparison,
+            in_use=change_of(pairs),
+            in_use_cost_ratio=cost_ratio(pairs, comparison.unit),
+            metrics=metrics,
+            slices=slices,
+        ), pairings
 
     async def _match(self, own: Sequence[Rollout], *, odd: bool) -> list[Pairing]:
         finalist, most = self._look.finalist, self._look.max_attempts

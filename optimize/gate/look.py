@@ -137,7 +137,12 @@ class Gate:
             rehearsal = replace(self._draft(finalist, heldout, 1), repeats=1, rounds=((len(heldout), 1),))
             trial = await self.compare(rehearsal, heldout, f"rehearsal/{rehearsal.id}")
             if trial and (reason := _lost_rehearsal(trial, rehearsal)):
-                return Decision("inconclusive", reason, "Keep it, or search again with more calls or another seed.", follow_up="search")
+                return Decision(
+                    "inconclusive",
+                    reason,
+                    "Keep it, or search again with more calls or another seed.",
+                    follow_up="search",
+                )
         return None
 
     def _freeze(self, finalist: Directive, known: Look | None, cost_of: CostOfRepeats) -> tuple[Look, bool]:

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from directives.directive import Directive
+from directives.errors import InputError
 from directives.store import Store
 from evaluators.measure.compare import Change, Comparison
 from optimize.gate.rules import promoted
 from optimize.state.events import PASSED, Decision, Look
-from directives.errors import InputError
 from optimize.state.ledger import Ledger
 
 
@@ -17,7 +16,9 @@ def put_in_use(ledger: Ledger, look: Look, decision: Decision) -> Decision:
     """For a look that passed. The caller holds `store.locked()`."""
     assert decision.comparison
     if version := _promote(ledger.store, look, decision.comparison, decision.provenance):
-        return replace(decision, verdict="promoted", next_step=promoted("", look).next_step, version=version, follow_up="")
+        return replace(
+            decision, verdict="promoted", next_step=promoted("", look).next_step, version=version, follow_up=""
+        )
     return replace(
         decision,
         verdict="inconclusive",
@@ -34,14 +35,19 @@ def use_proven(ledger: Ledger, look_id: str | None) -> int:
     passed = [(look, decision) for look, decision in verdicts if decision and decision.verdict in PASSED]
     waiting = [(look, decision) for look, decision in passed if not holds(ledger.store, look, decision.version)]
     if look_id and passed and not waiting:  # so that a job which runs at every merge may run twice
-        if (version := passed[0][1].version) and version == ledger.store.current(passed[0][0].finalist.name):
+        name, version = passed[0][0].finalist.name, passed[0][1].version
+        if version and version == ledger.store.current(name):
             return version
-        raise InputError(f"That text is v{version}. To put it in use again: beatblind promoted rollback {passed[0][0].finalist.name} {version}")
+        raise InputError(
+            f"That text is v{version}. To put it in use again: beatblind promoted rollback {name} {version}"
+        )
     waiting = [one for one in waiting if _faced_what_is_in_use(ledger.store, one[0])] or waiting[-1:]
     if len(waiting) != 1:
         ids = ", ".join(f"{look.id} ({look.opened_at})" for look, _ in waiting)
         none = f"No text that passed {f'look {look_id}' if look_id else 'the gate'} waits in {ledger.folder}."
-        raise InputError(f"Several texts have passed. Name one: {ids}." if waiting else f"{none} Run beatblind gate first.")
+        raise InputError(
+            f"Several texts have passed. Name one: {ids}." if waiting else f"{none} Run beatblind gate first."
+        )
     look, decision = waiting[0][0], put_in_use(ledger, *waiting[0])
     if decision.version is None:
         raise InputError(f"{decision.reason} {decision.next_step}")

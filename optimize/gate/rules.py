@@ -16,11 +16,10 @@ from optimize.gate.wording import (
     PLAIN_NAMES,
     below_deployed,
     figures,
-    moved,
+    harms,
+    not_proven,
     plain_name,
     shortfall,
-    not_proven,
-    harms,
 )
 from optimize.state.events import Decision, Look
 

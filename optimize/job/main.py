@@ -80,7 +80,13 @@ async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
     if not config.gate.enabled and (record.look is None or record.look_is_open):
         state = "its look stays unfinished" if record.look else "the test is sealed"
         next_step = "Run the same command with gate.enabled=true to test the best text."
-        return Decision("ungated", f"The gate is off, so {state} and nothing is proven.", next_step, not record.look, follow_up="enable")
+        return Decision(
+            "ungated",
+            f"The gate is off, so {state} and nothing is proven.",
+            next_step,
+            not record.look,
+            follow_up="enable",
+        )
     if not record.look and (sealed := _no_finalist(searched, finalist, config.gate)):
         return sealed
     if not record.look and config.gate.goal == "better" and (heldout := searched.standings[searched.best].heldout):
@@ -94,7 +100,9 @@ async def _gate_given(runtime: Runtime) -> Decision:
     finalist = replace(runtime.experiment.template, texts=seed.texts)
     runtime.admit_given("c0", runtime.arm(finalist), seed.source)
     if not runtime.experiment.config.gate.enabled:
-        return Decision("ungated", "The gate is off, so nothing was measured.", "Remove gate.enabled=false.", follow_up="enable")
+        return Decision(
+            "ungated", "The gate is off, so nothing was measured.", "Remove gate.enabled=false.", follow_up="enable"
+        )
     cost = partial(look_cost(runtime), estimate(runtime, finalist), estimate(runtime, runtime.experiment.base))
     return await runtime.gate.run(finalist, (), NOTHING, provenance(runtime), cost)
 
@@ -155,7 +163,11 @@ def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) ->
     standing = searched.standings.get(searched.best)
     if standing is None or standing.heldout is None:
         return Decision(
-            "inconclusive", f"{searched.bound_by} ran out before any candidate was scored.", f"{more}.", False, follow_up=step
+            "inconclusive",
+            f"{searched.bound_by} ran out before any candidate was scored.",
+            f"{more}.",
+            False,
+            follow_up=step,
         )
     if searched.leads:
         return None
@@ -165,6 +177,14 @@ def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) ->
     if searched.bound_by.startswith("budget") and len(searched.standings) == 1:
         reason = f"{searched.bound_by} ran out before any new text was scored, so the test stays sealed."
         return Decision("inconclusive", reason, f"{more}.", final=False, follow_up=step)
+    if not standing.heldout.score and not searched.bound_by:
+        reason = "Even the best text scored 0 on held-out data, so the test stays sealed."
+        return Decision(
+            "inconclusive",
+            reason,
+            "Check data.answer and the judge: the plan shows how a key is read.",
+            follow_up="plan",
+        )
     claim = "led its strongest control" if config.goal == "better" else "was both cheap enough and within the margin"
     return Decision(
         "inconclusive",

@@ -94,8 +94,12 @@ def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
 
 
 def _own_look(runtime: Runtime) -> Look | None:
-    """The journal's look, if this command will end in it again."""
-    record = runtime.journal.record
+    """The look of the journal or the ledger, if this command will end in it again."""
+    record, experiment, gate = runtime.journal.record, runtime.experiment, runtime.gate
+    if experiment.job == "gate":
+        look = gate.ledger.look(gate.look_id(replace(experiment.template, texts=experiment.seeds[0].texts)))
+        if look and not gate.ledger.is_void(look.id):
+            return look
     if not record.look or runtime.gate.look_id(record.look.finalist) != record.look.id:
         return None
     return None if record.searched and needs_search(record, runtime.experiment.config.limits) else record.look

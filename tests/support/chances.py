@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -57,7 +58,8 @@ class Chances:
         if len(request.messages) == 1:
             return Reply("ok", Usage(1, 1, 1))
         text, tokens = self.reply(
-            request.messages[0]["content"].split()[0], int(request.messages[1]["content"].split()[1])
+            request.messages[0]["content"].split()[0],
+            int(re.search(r"\w+:? (\d+)", request.messages[1]["content"].split("]")[-1])[1]),
         )
         return Reply(text, Usage(1, tokens, 0), "ok" if text else "empty")
 

@@ -14,13 +14,13 @@ from optimize.commands.bench.measure import plan_bench, run_bench
 from optimize.commands.bench.scoreboard import Scoreboard
 from optimize.commands.bench.tracking import BenchTracker
 from optimize.commands.bench.view import FORMAT, scoreboard_figures, show_scoreboard, show_winners
-from optimize.views.terminal.progress import progress_lines
 from optimize.execute import plan, running
 from optimize.job.config import validate
 from optimize.state.events import Plan
 from optimize.state.record import Record
 from optimize.views.result import spend_figures
 from optimize.views.terminal.console import console, say
+from optimize.views.terminal.progress import progress_lines
 from optimize.views.text import spend_line
 from optimize.views.viewing import harmless, tracking
 

@@ -140,7 +140,9 @@ async def _measure(bench: Bench, turns: Turns, controls: Controls, examples: Seq
             "command retries them."
         )
     selectors = {f"selector@{k}": bench.template.selector} if k > 1 else {}
-    return build_scoreboard(replace(pool, draws=draws), k, selectors, contenders, notes, release_1=turns.purpose == PURPOSE)
+    return build_scoreboard(
+        replace(pool, draws=draws), k, selectors, contenders, notes, release_1=turns.purpose == PURPOSE
+    )
 
 
 def _cautions(bench: Bench, runtime: Runtime) -> list[str]:

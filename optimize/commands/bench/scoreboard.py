@@ -71,7 +71,13 @@ class Scoreboard:
 
 
 def build_scoreboard(
-    pool: Pool, k: int, selectors: Mapping[str, Selector], contenders: Sequence[Contender], notes: Sequence[str] = (), *, release_1: bool = False
+    pool: Pool,
+    k: int,
+    selectors: Mapping[str, Selector],
+    contenders: Sequence[Contender],
+    notes: Sequence[str] = (),
+    *,
+    release_1: bool = False,
 ) -> Scoreboard:
     """`selectors` maps a row's label to the selector that it applies to k attempts of the pool."""
     firsts = [draws[0] for draws in pool.draws.values()]
@@ -96,13 +102,25 @@ def build_scoreboard(
 
 
 def _row(
-    rollouts: Sequence[Rollout], interval: Callable[[Sequence[float]], tuple[float, float]], label: str, kind: Literal["blind", "selector", "oracle"], scores: Sequence[float]
+    rollouts: Sequence[Rollout],
+    interval: Callable[[Sequence[float]], tuple[float, float]],
+    label: str,
+    kind: Literal["blind", "selector", "oracle"],
+    scores: Sequence[float],
 ) -> Row:
     families = by_family(rollouts, scores)
     return Row(label, kind, len({rollout.task for rollout in rollouts}), fmean(families), interval(families))
 
 
-def _selector_row(row_of: Callable[..., Row], label: str, pool: Pool, firsts: Sequence[Rollout], selector: Selector, k: int, unit: CostUnit) -> Row:
+def _selector_row(
+    row_of: Callable[..., Row],
+    label: str,
+    pool: Pool,
+    firsts: Sequence[Rollout],
+    selector: Selector,
+    k: int,
+    unit: CostUnit,
+) -> Row:
     """It is itself a control, so it is held against one attempt: its lift is what compute alone buys."""
     own = [pool.outcome(first.trial, selector, k, unit) for first in firsts]
     blind = [pool.outcome(first.trial, "check", 1, unit) for first in firsts]

@@ -1,22 +1,16 @@
 """A scoreboard as a table in the terminal, and as JSON."""
 
 import textwrap
-import time
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from rich.console import Console
 
 from evaluators.measure.compare import BLIND
-from evaluators.models.accounts import Answered
 from optimize.commands.bench.scoreboard import Row, Scoreboard
-from optimize.state.events import Event, Plan
 from optimize.state.ledger import FIRST_ALPHA
-from optimize.state.record import Record
 from optimize.views.terminal.console import say, table
-from optimize.views.text import dollars, interval, printable, spend_line
+from optimize.views.text import dollars, interval, printable
 
 FORMAT = 1
 WIDTH = 100

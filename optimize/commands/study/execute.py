@@ -9,7 +9,6 @@ from pathlib import Path
 from directives.stored import write_json
 from evaluators.models.accounts import Amount
 from evaluators.tasks.splits import Splits
-from optimize.views.terminal.progress import progress_lines
 from optimize.commands.study.design import Design
 from optimize.commands.study.folder import spent_on_other_looks
 from optimize.commands.study.manifest import Manifest, question
@@ -22,6 +21,7 @@ from optimize.state.events import Event, Plan
 from optimize.state.findings import Findings
 from optimize.state.record import Record
 from optimize.views.terminal.console import console, say
+from optimize.views.terminal.progress import progress_lines
 from optimize.views.viewing import harmless, tracking
 
 

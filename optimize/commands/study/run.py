@@ -123,7 +123,9 @@ class Study:
         look = replace(look, **arms, of_study=True, model="")  # type: ignore[arg-type]
         # The replies to these arms that release 1 paid for still serve.
         released = (one for one in self.ledger.looks() if one.of_study and not one.rounds)
-        is_kept = any((one.finalist.fingerprint, one.incumbent) == (look.finalist.fingerprint, look.incumbent) for one in released)
+        is_kept = any(
+            (one.finalist.fingerprint, one.incumbent) == (look.finalist.fingerprint, look.incumbent) for one in released
+        )
         return replace(look, rounds=()) if is_kept else look
 
     def _close(self, findings: Findings) -> Findings:

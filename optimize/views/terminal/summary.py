@@ -49,7 +49,11 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
         return
     in_use = Store().current(result.best.name)
     pinned = in_use != result.best.version
-    say(to, f"v{in_use} is in use now. To load this one:" if pinned else "Next: commit the promoted folder, and use it:", "bold")
+    say(
+        to,
+        f"v{in_use} is in use now. To load this one:" if pinned else "Next: commit the promoted folder, and use it:",
+        "bold",
+    )
     for line in lines_to_use(result.best, pinned=pinned):
         say(to, f"    {line}")
 
@@ -99,7 +103,9 @@ def further_lines(comparison: Comparison) -> list[str]:
         lines.append(f"Outages took {comparison.lost} tasks, which are left out for every text.")
     for name, change in sorted(comparison.slices.items(), key=lambda one: one[1].p_harm):
         lines.append(f"{'Harm' if change.harmed else 'No harm detected'} in {name}: {moved(change)}.")
-    shown = {name: change for name, change in comparison.metrics.items() if f'the metric "{name}"' not in comparison.slices}
+    shown = {
+        name: change for name, change in comparison.metrics.items() if f'the metric "{name}"' not in comparison.slices
+    }
     return [*lines, *(f'The metric "{name}" went {moved(change)}.' for name, change in shown.items())]
 
 
@@ -122,7 +128,10 @@ def _promoted_row(record: Record) -> tuple[str, ...]:
 
 def _fallen_classes(figures: Mapping[str, Any] | None) -> str:
     """A gain in the mean can hide them."""
-    recalls = {label: (own["before"]["recall"], own["after"]["recall"]) for label, own in (figures or {}).get("classes", {}).items()}
+    recalls = {
+        label: (own["before"]["recall"], own["after"]["recall"])
+        for label, own in (figures or {}).get("classes", {}).items()
+    }
     fallen = sorted((after - before, label) for label, (before, after) in recalls.items() if after < before - 0.05)
     named = [f'"{label}" ({percent(recalls[label][0])} -> {percent(recalls[label][1])})' for _, label in fallen[:3]]
     return ", ".join(named) + f" and {len(fallen) - 3} more" * (len(fallen) > 3)
