@@ -66,7 +66,7 @@ def prepare_audit(given: Mapping[str, Any]) -> Subject:
     if typed.baseline and BEST not in promoted.evidence:
         raise InputError("baseline: this version was not promoted as cheaper than another model. Remove it.")
     look = ledger.look(str(promoted.evidence.get("look_id")))
-    known = look and look.base
+    known = look.base if look else None
     base = {"base": {key: Inline(text=text) for key, text in known.items()}} if known and any(known.values()) else {}
     goal = typed.gate.model_copy(update={"goal": "cheaper" if BEST in promoted.evidence else "better"})
     own = {**_like(promoted, {}), **base, **given, "gate": goal, "directive": f"promoted:{promoted.name}"}

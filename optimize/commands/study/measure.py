@@ -17,7 +17,7 @@ from optimize.job.runtime import Runtime
 from optimize.state.events import Look
 from optimize.state.findings import Measured, Outcome, Ruling
 
-PILOT = "pilot"
+STUDY, PILOT = "study", "pilot"
 ARMS: tuple[Literal["directive", "baseline"], ...] = ("directive", "baseline")
 
 

@@ -54,7 +54,7 @@ def tallies(record: Record, purpose: str) -> dict[str, dict[str, Any]]:
     """What became of each arm's rollouts, finished or not. An outage is counted even if a resume made up for it."""
     by_arm: defaultdict[str, list[Rollout]] = defaultdict(list)
     for rollout in record.rollouts.values():
-        if rollout.purpose == purpose:
+        if rollout.purpose.partition("/")[0] == purpose:
             by_arm[rollout.arm].append(rollout)
     named = {name: by_arm[candidate.arm] for name, candidate in record.candidates.items()}
     ids = {candidate.arm for candidate in record.candidates.values()}
