@@ -102,7 +102,10 @@ def test_they_go_through_optimize_run_as_they_are(mlflow, scorers):
     )
     assert (logged["test/metric/names_ticket/score"], logged["heldout/metric/names_ticket/score"]) == (1, 1)
     page = " ".join(re.sub("<[^>]*>", " ", (result.out / "report.html").read_text()).split())
-    assert f"names_ticket 16 1.00 1.00 {result.gate['metrics']['names_ticket']['ci'][0]:.3f} to 1.00 0 0 to 0" in page
+    assert (
+        f"names_ticket 16 1.00 1.00 {result.gate['metrics']['names_ticket']['ci'][0]:.2f} to 1.00 +0.00 +0.00 to +0.00"
+        in page
+    )
 
 
 def test_the_command_line_takes_them_by_name(mlflow):

@@ -8,10 +8,10 @@ ORDER, JOB_ORDER = "beatblind.order", "beatblind.job_order"
 KIND, STATUS = "beatblind.kind", "beatblind.status"
 EVERYTHING, JOBS = "results", "results-by-job"
 
-_NAME = "attributes.`Run Name`"
-_PINNED = {_NAME: 236, "runDateAndNestInfo": 40}  # of the date, which cannot be hidden, only its status icon
+# The date cannot be hidden, so it is narrowed.
+_PINNED = {"attributes.`Run Name`": 236, "runDateAndNestInfo": 70}
 # These must fit in a laptop's window, beside the panel that MLflow opens on a first visit.
-_WIDTHS = dict(zip(("verdict", *HEADLINE), (96, 66, 66, 116, 100, 130), strict=True))
+_WIDTHS = dict(zip(("verdict", *HEADLINE), (92, 64, 62, 114, 96, 126), strict=True))
 
 
 def order_key(started_ms: int, rank: int) -> str:
@@ -25,7 +25,11 @@ def order_key(started_ms: int, rank: int) -> str:
 def _view(name: str, condition: str, order: str, tags: dict[str, int]) -> str:
     widths = {f"tags.`{tag}`": width for tag, width in tags.items()}
     state = {"searchFilter": condition, "orderByKey": f"tags.`{order}`", "orderByAsc": False}
-    state |= {"selectedColumns": list(widths), "columnOrder": [_NAME, *widths], "columnWidths": {**_PINNED, **widths}}
+    state |= {
+        "selectedColumns": list(widths),
+        "columnOrder": [*_PINNED, *widths],
+        "columnWidths": {**_PINNED, **widths},
+    }
     return json.dumps({"name": name, "createdAt": 0, "state": json.dumps(state)})
 
 

@@ -65,8 +65,8 @@ def open_experiment(name: str) -> tuple[MlflowClient, str]:
                     raise
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
-        for key in VIEW_TAGS.keys() - experiment.tags.keys():
-            client.set_experiment_tag(experiment.experiment_id, key, VIEW_TAGS[key])
+        for key, view in VIEW_TAGS.items() - experiment.tags.items():
+            client.set_experiment_tag(experiment.experiment_id, key, view)
         return client, experiment.experiment_id
 
 

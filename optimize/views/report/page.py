@@ -115,7 +115,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    figures = (words.percent, words.points, words.span, words.figure, cost_of, text.spend_line)
+    figures = (words.percent, words.points, words.span, words.change_cells, cost_of, text.spend_line)
     environment.globals |= {
         one.__name__: one for one in (*figures, words.plain, charts.axis, edits, by_change, mistakes)
     }

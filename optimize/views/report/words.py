@@ -2,8 +2,9 @@
 
 from math import floor, isclose, log10
 
-from evaluators.measure.compare import BLIND, INCUMBENT, RANDOM, VOTE, Comparison, Control
-from optimize.gate.wording import plain_name
+from evaluators.measure.compare import BLIND, INCUMBENT, RANDOM, VOTE, Change, Comparison, Control
+from evaluators.measure.statistics import ZERO
+from optimize.gate.wording import SAME_COST, plain_name
 from optimize.views.costs import cost_of
 
 IN_USE = "what is in use"
@@ -27,12 +28,14 @@ def span(ci: tuple[float, float]) -> str:
     return " to ".join(map(points, ci))
 
 
-def figure(value: float, sign: str = "") -> str:
-    """Three digits that matter, since a metric may be a share or a count of words."""
-    if abs(value) < 1e-9:
-        return "0"
-    digits = max(0, min(6, 2 - floor(log10(abs(value)))))
-    return f"{value:{sign},.{digits}f}"
+def change_cells(change: Change, *, is_score: bool) -> list[str]:
+    """Before, after, its interval, the change and its interval. A metric may be a share or a count of words."""
+    largest = max(abs(change.before), abs(change.score))
+    digits = max(0, min(6, 2 - floor(log10(largest)))) if largest > ZERO else 0
+    level = percent if is_score else f"{{:,.{digits}f}}".format
+    step = points if is_score else f"{{:+,.{digits}f}}".format
+    levels = [level(change.before), level(change.score), " to ".join(map(level, change.ci))]
+    return [*levels, step(change.change), " to ".join(map(step, change.change_ci))]
 
 
 def distinct_controls(comparison: Comparison) -> list[tuple[str, Control]]:
@@ -57,11 +60,17 @@ def cards(comparison: Comparison, split: str) -> list[tuple[str, str, str]]:
         remark = f"now {cost}" if was == against else f"from {against}, to {cost}"
         shown.append(("Cost", f"{1 / first.cost_ratio - 1:+.0%}", remark))
     if retries := [controls[one] for one in (RANDOM, VOTE) if one in controls]:
-        best = max(retries, key=lambda one: one.score)
-        tried = f"{best.k:.1f} attempts with your prompt"
-        remark = "the new text costs too little to buy a retry" if _same(best, first) else tried
-        shown.append(("The same cost in retries gives", percent(best.score), remark))
+        shown.append(_retry_card(max(retries, key=lambda one: one.score), first))
     return shown
+
+
+def _retry_card(retries: Control, blind: Control) -> tuple[str, str, str]:
+    title, remark = "The same cost in retries gives", f"{retries.k:.1f} attempts with your prompt"
+    if retries.cost_ratio < 1 - SAME_COST:  # they stop at a pass, or the search could not pay for more
+        title, remark = "Retries give", f"{retries.k:.1f} attempts, at {retries.cost_ratio:.0%} of the cost"
+    elif _same(retries, blind):
+        remark = "the new text costs too little to buy a retry"
+    return title, percent(retries.score), remark
 
 
 def _same(one: Control, other: Control) -> bool:

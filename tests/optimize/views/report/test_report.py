@@ -75,6 +75,12 @@ def test_the_page_opens_with_the_score_before_and_after_and_shows_coinciding_con
     assert not re.search(r"blind\b|random@|vote@|alpha|@@", text.replace("beatblind", "").partition("Score on")[2])
 
 
+def test_retries_that_stop_short_of_the_cost_are_not_called_the_same_cost():
+    long = {"text": "RULE-0" + " and more" * 80}
+    text = Page(render(record_of(split=(3, 3, 24), gate={"max_attempts": 2}, directive=long))).text
+    assert "Retries give" in text and "retries gives" not in text and "too little" not in text
+
+
 def test_a_cheaper_text_is_shown_beside_what_is_in_use_with_its_protected_groups():
     endpoint = planted(kinds=1, ease=0, gain=9)
     rows = [{**endpoint.world.task(number), "desk": "ab"[number % 2]} for number in range(170)]
