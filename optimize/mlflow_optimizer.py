@@ -23,6 +23,7 @@ from evaluators.scoring.functions import UserCodeError
 from evaluators.tasks.task import Key, Task
 from evaluators.workers.agents.reports import as_text
 from optimize.api import Result, run
+from optimize.views.terminal.console import console, say
 
 Record = dict[str, Any]
 Evaluate = Callable[[dict[str, str], list[Record]], list[EvaluationResultRecord]]
@@ -81,7 +82,10 @@ class BeatblindOptimizer(BasePromptOptimizer):
         if enable_tracking and mlflow.active_run():
             said = {"verdict": result.verdict, "reason": result.reason, "run_id": result.details.get("mlflow_run_id")}
             mlflow.set_tags({f"beatblind.{name}": value for name, value in said.items() if value})
-        return _output(result, prompts)
+        output = _output(result, prompts)
+        if not given.get("quiet"):
+            say(console(), _closing(output, result), "bold")
+        return output
 
 
 class Prompts:
@@ -208,6 +212,17 @@ def _output(result: Result, prompts: Prompts) -> PromptOptimizerOutput:
     changed = {name: text for name, text in prompts.holding(result.best.texts).items() if text != prompts.given[name]}
     after = {name: own["score"] for name, own in metrics.items()}
     return PromptOptimizerOutput(changed, score, result.gate["score"], before, after)
+
+
+def _closing(output: PromptOptimizerOutput, result: Result) -> str:
+    if not output.optimized_prompts:
+        return "Nothing was proven, so MLflow registers no prompt."
+    unpriced = result.gate and result.gate["matched_on"] not in ("tokens", "usd")
+    return (
+        f"MLflow now registers a new version of: {', '.join(output.optimized_prompts)}. Under optimize_prompts, you "
+        "put it in use by moving your alias to it."
+        + (" The traces held no token counts, so a longer prompt was not charged for." if unpriced else "")
+    )
 
 
 @contextmanager

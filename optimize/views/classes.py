@@ -4,17 +4,12 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from rich.console import Console
-
 from evaluators.measure.classes import by_class, true_classes
 from optimize.search.config import PURPOSE
 from optimize.state.events import Proposed
 from optimize.state.record import Record
 from optimize.state.release_1 import arm_id
-from optimize.views.terminal.console import say, table
-from optimize.views.text import printable
 
-MAX_CLASSES_SHOWN = 20
 MAX_CONFUSIONS_SHOWN = 2
 
 
@@ -40,24 +35,6 @@ def class_figures(record: Record, best: Proposed) -> dict[str, Any] | None:
 def by_change(figures: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """The classes whose recall fell the most come first, since a gain in the mean can hide them."""
     return sorted(figures["classes"].items(), key=lambda one: one[1]["after"]["recall"] - one[1]["before"]["recall"])
-
-
-def show_classes(to: Console, figures: Mapping[str, Any]) -> None:
-    classes = by_change(figures)
-    split = "test" if figures["split"] == "test" else "held-out"
-    say(to, f"Recall on {split} tasks, before (one attempt with your base prompt) and after:", "bold")
-    rows = table("Class", "tasks", "before", "after", "change")
-    for title in ("taken for, before", "taken for, after"):
-        rows.add_column(title, overflow="fold")
-    for label, own in classes[:MAX_CLASSES_SHOWN]:
-        before, after = own["before"]["recall"], own["after"]["recall"]
-        cells = (label, f"{own['tasks']:,}", f"{before:.2f}", f"{after:.2f}", f"{after - before:+.2f}")
-        rows.add_row(*(printable(cell) for cell in (*cells, mistakes(own["before"]), mistakes(own["after"]))))
-    to.print(rows)
-    if len(classes) > MAX_CLASSES_SHOWN:
-        say(to, f"result.json has the other {len(classes) - MAX_CLASSES_SHOWN} classes.")
-    if figures["unjudged"]:
-        say(to, f"Tasks left out, because every reply to them was empty or cut off: {figures['unjudged']:,}.")
 
 
 def mistakes(recall: Mapping[str, Any]) -> str:

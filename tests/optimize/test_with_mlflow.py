@@ -121,7 +121,7 @@ def test_the_command_line_takes_them_by_name(mlflow):
     assert "traces:/Default?tags.env = 'prod' holds nothing" in " ".join(refused.stderr.split())
 
 
-def test_optimize_prompts_registers_a_proven_gain(mlflow, scorers):
+def test_optimize_prompts_registers_a_proven_gain(mlflow, scorers, capsys):
     endpoint = scripted(reflect, **GAIN)
     ours, theirs = optimize_prompts(mlflow, scorers, endpoint)
     (prompt,), gate = theirs.optimized_prompts, ours.result.gate
@@ -134,6 +134,7 @@ def test_optimize_prompts_registers_a_proven_gain(mlflow, scorers):
     assert len(endpoint.tickets_shown["reflector"]) <= SPLIT[0]
     assert ours.result.spend["calls"] == endpoint.calls.total() - 1  # MLflow tries predict_fn once itself
     assert [one.name for one in mlflow.genai.search_prompts()] == ["route"]
+    assert "MLflow now registers a new version of: route." in capsys.readouterr().out
     assert mlflow.last_active_run().data.tags["beatblind.verdict"] == "proven"
 
 

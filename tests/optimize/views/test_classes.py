@@ -52,9 +52,7 @@ def test_recall_and_confusions_before_and_after(mlruns, command, split, share):
             "sales": {"tasks": sales, "before": right, "after": {**right, "recall": 0, "unread": sales * repeats}},
         },
     }
-    table = " ".join(done.stdout.split())
-    assert f"after sales {sales} 1.00 0.00 -1.00 no class (100%)" in table
-    assert f"[red]tech {tech} 0.00 1.00 +1.00 billing (100%)" in table
+    assert '"sales" (100% -> 0%)' in " ".join(done.stdout.split())
     page = " ".join(re.sub("<[^>]*>", " ", Path("run/report.html").read_text()).split())
     assert f"after sales {sales} 100% 0% -100 no class (100%) billing" in page
     assert f"[red]tech {tech} 0% 100% +100 billing (100%)" in page

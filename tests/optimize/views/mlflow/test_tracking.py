@@ -1,4 +1,5 @@
 import json
+import math
 import signal
 import socket
 import subprocess
@@ -145,10 +146,14 @@ def test_a_run_that_fails_shows_what_it_has_and_a_resume_completes_the_same_runs
 
 
 def test_a_kill_in_the_middle_of_logging_leaves_no_twin_and_nothing_running(command, monkeypatch):
-    def die(*_):
-        raise SystemExit  # as with SIGKILL, no view gets to tidy up
+    class Killed(BaseException):
+        """As with SIGKILL, no view gets to tidy up."""
 
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+    def die(*_):
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr("optimize.views.mlflow.live.PAUSE_SECONDS", math.inf)  # so that it dies at the job's end
         patch.setattr("optimize.views.mlflow.tracking._log_files", die)
         beatblind(*command)
     assert [run.info.status for run in runs()] == ["RUNNING", "RUNNING"]
