@@ -102,7 +102,7 @@ def test_many_steps_at_once_are_not_taken_for_a_dead_end():
 
 def test_a_reflector_that_never_helps_is_not_given_the_whole_budget():
     endpoint = scripted(lambda request, number: "" if number % 5 else f"Text {number}.", ease=-30.0)
-    details = run(endpoint, 400, search={"batch": 2})
+    details = run(endpoint, 400, search={"batch": 2, "patience": 400})
     assert details["search"]["ended"] == "search.max_calls allows 36 proposals, and all were made."
     assert len(endpoint.world.requests) == 36
 

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import threading
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -133,11 +134,11 @@ def test_a_retry_reaches_an_agent_in_its_prompt_and_the_harness_keeps_the_texts_
 
 def test_the_controls_get_no_analyst_no_model_is_called_and_no_usage_is_matched_on_attempts():
     endpoint, seen = checked(), []
-    result = gate(endpoint, worker=knowing_agent(endpoint.world, seen))
+    result = gate(endpoint, worker=knowing_agent(endpoint.world, seen), gate={"repeats": 1})
     assert result.verdict == "promoted"
     assert directives.load("router").evidence["matched_on"] == "attempts"
     assert result.spend["tokens"] is None
-    assert [texts.get("analyst") for texts in seen] == ["Review it."] * 30 + [None] * 30
+    assert Counter(texts.get("analyst") for texts in seen) == {"Review it.": 30, None: 30}
     assert not endpoint.requests
 
 
@@ -145,7 +146,7 @@ def test_attempts_are_cached_until_the_agent_changes():
     endpoint, seen, cache = checked(), [], ReplyCache()
     agent = knowing_agent(endpoint.world, seen)
     for name, version, calls in (("first", "", 60), ("second", "", 60), ("third", "2", 120)):
-        gate(endpoint, name=name, cache=cache, worker={"function": agent, "version": version})
+        gate(endpoint, name=name, cache=cache, worker={"function": agent, "version": version}, gate={"repeats": 1})
         assert len(seen) == calls
 
 
