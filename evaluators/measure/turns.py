@@ -42,17 +42,18 @@ class Turns:
         trials = [(example, repeat) for example in examples for repeat in range(repeats)]
         for pool in self._pools:
             pool.widen(trials, leads)
-        await self._engine.each([job for example in examples for job in self._jobs(example, repeats)])
+        await self._engine.each([job for at, one in enumerate(examples) for job in self._jobs(one, repeats, at)])
         self._done |= {example.task.id: repeats for example in examples}
         for pool in self._pools:
             await pool.gather()
         return await self._engine.evaluate_trials(self._arms, trials, self.purpose)
 
-    def _jobs(self, example: Example, repeats: int) -> list[Job]:
+    def _jobs(self, example: Example, repeats: int, place: int) -> list[Job]:
+        """Each second task has the order of the one before it in reverse, so that no arm is earlier on the whole."""
         done = self._done.get(example.task.id, 0)
         new = range(done, repeats)
         arms = [(arm, repeat) for repeat in new for arm in (*self._arms, *(() if repeat else self._once))]
         jobs: list[Job] = [partial(self._engine.rollout, arm, example, repeat, self.purpose) for arm, repeat in arms]
         jobs += [job for pool in self._pools for job in pool.turns(example, new, range(done))]
-        Random(f"{self.purpose}/{example.task.hash}/{done}").shuffle(jobs)
-        return jobs
+        Random(f"{self.purpose}/{place // 2}/{done}").shuffle(jobs)
+        return jobs[::-1] if place % 2 else jobs

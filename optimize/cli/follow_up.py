@@ -34,6 +34,8 @@ def follow_up(command: str, arguments: Sequence[str], record: Record, out: Path,
             words = [command, *merged(arguments, ["gate.enabled=true"])]
         case "search" if command == "optimize":
             words = [command, *merged(_without(arguments, ["out"]), [f"seed={opened.config['seed'] + 1000}"])]
+        case "search" if all(started.splits.values()):
+            words = ["optimize", *merged(alone, [f"seeds=[{_value(out / 'best')}]"])]
         case "retest":
             words = ["gate", *merged(alone, best)]
         case "face":

@@ -59,4 +59,4 @@ def measured_reach(runtime: Runtime, heldout: Comparison) -> str:
     share = ASSUMED_NOISE_SHARE if heldout.noise is None else min(EQUAL_NOISE_SHARE, heldout.noise / spread**2)
     spread = spread_after(runtime.journal.record.opened.plan.repeats, spread, share)
     lift = detectable_lift(count_families(examples), alpha_of(number), config.min_lift, spread)
-    return f"Going by the held-out tasks, the test can detect a gain of about {lift:.2f}."
+    return f"Going by the held-out tasks, the test can detect a lift of about {lift:.2f}."

@@ -62,8 +62,16 @@ class Ledger:
             if after >= newest and (look.model == model or not (look.model and model)) and not self.is_void(look.id):
                 seen = len(hashes & _seen({"tasks": look.tasks, "rows": look.rows}, examples))
                 is_same = finalist and finalist.fingerprint == look.finalist.fingerprint
-                number += seen > (0 if is_same or look.of_study else len(hashes) / 2)
+                number += seen > (0 if is_same else len(hashes) / 2)
         return number
+
+    def looks_at(self, examples: Sequence[Example]) -> int:
+        """All that saw any of these tasks. A study promotes nothing, so it counts them all."""
+        hashes = {example.task.hash for example in examples}
+        seen = (
+            _seen({"tasks": one.tasks, "rows": one.rows}, examples) for one in self.looks() if not self.is_void(one.id)
+        )
+        return sum(not hashes.isdisjoint(own) for own in seen)
 
     def newest_version(self) -> int:
         names = (name for name in self.store.names() if name.lower() == self.folder.name)
@@ -157,6 +165,4 @@ def ledgers(store: Store) -> list[Ledger]:
 
 def looks_by_name(store: Store, examples: Sequence[Example]) -> Counter[str]:
     """The looks taken so far at any of these tasks."""
-    hashes = {example.task.hash for example in examples}
-    counts = {one.folder.name: sum(not hashes.isdisjoint(look.tasks) for look in one.looks()) for one in ledgers(store)}
-    return +Counter(counts)
+    return +Counter({ledger.folder.name: ledger.looks_at(examples) for ledger in ledgers(store)})

@@ -74,10 +74,7 @@ def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
     lift = detectable_lift(count_families(bench.tasks), FIRST_ALPHA / max(1, len(bench.arms)))
     notes, basis = [*bench.notes], "The estimates assume that every attempt is used, and guess the length of replies."
     if fresh := len(runtime.gate.ledger.unspoiled(bench.tasks)):
-        notes.append(
-            f"{fresh:,} of these tasks are new to the name {config.name}. Once they have helped to choose a text, "
-            "they can never be its test tasks. To keep them fresh, give them as data.test."
-        )
+        notes.append(f"{fresh:,} fresh tasks will count as used: they can never be test tasks of {config.name}.")
     if bench.arms:
         notes.append(f"A lone winner among these arms needs a lift of about {lift:.2f} to show, at 80% power.")
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):

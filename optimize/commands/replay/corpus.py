@@ -41,6 +41,7 @@ class Recorded(Settings):
     messages: tuple[dict[str, Any], ...] | None = None  # default: the output alone
     tool_calls: tuple[ToolCall, ...] = ()
     state: Any = None
+    late: bool = False  # drawn after the arms had had their turns, so it keeps its place in the order
 
 
 class Entry(Settings):

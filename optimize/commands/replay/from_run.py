@@ -141,7 +141,7 @@ def _pool_entries(draws: Mapping[Trial, Sequence[Rollout]], base: Arm, *, exchan
             uncut=uncut,
             exchangeable=exchangeable,
             keeps_best=base.worker.keeps_best,
-            attempts=tuple(_recorded(draw.chosen, draw.score) for draw in own),
+            attempts=tuple(_recorded(draw.chosen, draw.score, late=draw.late) for draw in own),
         )
 
 
@@ -167,7 +167,7 @@ def _entry(rollout: Rollout, label: str, directive: Directive, base: Arm) -> Ent
     )
 
 
-def _recorded(shot: Shot, grade: float | None) -> Recorded:
+def _recorded(shot: Shot, grade: float | None, *, late: bool = False) -> Recorded:
     attempt = shot.attempt
     messages = tuple(map(dict, attempt.messages))
     return Recorded(
@@ -183,4 +183,5 @@ def _recorded(shot: Shot, grade: float | None) -> Recorded:
         messages=None if messages == ({"role": "assistant", "content": attempt.output},) else messages,
         tool_calls=attempt.tool_calls,
         state=attempt.state,
+        late=late,
     )

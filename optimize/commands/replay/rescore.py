@@ -154,7 +154,9 @@ async def _grade(corpus: Corpus, config: ReplayConfig, attempts: Sequence[tuple[
         shot = shot if keeps_votes else replace(shot, answer=new.answer)
         grade = Score(recorded.grade or 0.0) if config.judge is None else rollout.grade
         grade = Score(shot.score) if config.judge and judge.kind == "none" else grade
-        rollouts.append(replace(rollout, arm=entry.arm, repeat=entry.repeat, work=Work((shot,), 0), grade=grade))
+        rollouts.append(
+            replace(rollout, arm=entry.arm, repeat=entry.repeat, work=Work((shot,), 0), grade=grade, late=recorded.late)
+        )
     return rollouts
 
 

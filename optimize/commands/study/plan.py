@@ -34,7 +34,7 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
     config, hashes = design.config, [task.hash for task in manifest.tasks]
     ledger = Ledger(Store(), manifest.name)
     look, examples = ledger.look(manifest.look_id), manifest.selection(design).tasks
-    number = look.number if look else ledger.next_look(examples)
+    number = look.number if look else 1 + ledger.looks_at(examples)
     each, priced = dict[str, Amount](), True
     for condition in design.conditions:
         keyless = condition.experiment.config.model_copy(update={"dry_run": True})

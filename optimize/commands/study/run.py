@@ -93,7 +93,7 @@ class Study:
         config = self.design.config
         with self.ledger.store.locked():
             if not (look := self.ledger.look(self.manifest.look_id)):
-                look = self._look(examples, self.ledger.next_look(examples))
+                look = self._look(examples, 1 + self.ledger.looks_at(examples))
                 self.ledger.record_look(look)
         others = dict(looks_by_name(self.ledger.store, examples) - Counter([self.ledger.folder.name]))
         begun = replace(UNFINISHED, look=look.number, alpha=look.alpha, pilot=self.findings.pilot, other_looks=others)

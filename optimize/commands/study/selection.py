@@ -47,7 +47,7 @@ def select_tasks(design: Design, earlier_pilot: Collection[str] = ()) -> Selecti
             f"data: this design keeps some tasks of an earlier study and drops {len(dropped)}. Choosing tasks once "
             "results exist can prove anything. Keep them all, or use only fresh ones."
         )
-    if len(main) < (fewest := fewest_families(design, alpha_of(ledger.next_look(_in_order(pool, main))))):
+    if len(main) < (fewest := fewest_families(design, alpha_of(1 + ledger.looks_at(_in_order(pool, main))))):
         if len(order) >= fewest and not piloted:
             raise InputError(
                 f"study.pilot.families: the pilot would leave {len(main)} of the {len(order)} families, and the study "

@@ -89,12 +89,10 @@ async def settle_shares(
     question: Question, root: Record, spent: Sequence[Amount], gone: Amount, pools: int, connect: Connect = connect
 ) -> Shares:
     """`spent` has an item for each job, and `gone` is what jobs that are no longer in the sweep have spent."""
-    plans, blank = [], Record()
-    blank.look = root.look  # nothing else that the sweep has done may move its shares
-    for label, experiment in question.experiments.items():
-        with naming(label):
-            async with open_runtime(_without_used(experiment, question), Journal(blank), None, connect) as runtime:
-                plans.append(make_plan(_as_at_the_look(runtime), len(spent)))
+    plans = await _plans(question, root, len(spent), connect)
+    used = sum(spent, gone)
+    if not root.look and any(question.budget.passed_by(used + _gate_estimate(one, pools)) for one in plans):
+        plans = await _plans(question, root, len(spent), connect, rounds=False)
     plan = max(plans, key=lambda one: _gate_estimate(one, pools).tokens)
     plan = replace(plan, parts={name: part * (pools if name == "controls" else 1) for name, part in plan.parts.items()})
     if spoiled := len(next(iter(question.experiments.values())).splits.test) - plan.sizes["test"]:
@@ -109,6 +107,20 @@ async def settle_shares(
         free = cap - max(held[unit], getattr(looked, unit)) - getattr(gone, unit)
         share[unit] = _even_share(free, [getattr(one, unit) for one in spent])
     return Shares(plan, portion(question.budget, Amount(**share)), Amount(**held), pools)
+
+
+async def _plans(question: Question, root: Record, jobs: int, connect: Connect, *, rounds: bool = True) -> list[Plan]:
+    """Without `rounds`, for a sweep whose jobs have already spent what those would take."""
+    plans, blank = [], Record()
+    blank.look = root.look  # nothing else that the sweep has done may move its shares
+    for label, experiment in question.experiments.items():
+        gate = experiment.config.gate
+        gate = gate if rounds else gate.model_copy(update={"repeats": gate.fixed_repeats})
+        own = replace(_without_used(experiment, question), config=experiment.config.model_copy(update={"gate": gate}))
+        with naming(label):
+            async with open_runtime(own, Journal(blank), None, connect) as runtime:
+                plans.append(make_plan(_as_at_the_look(runtime), jobs))
+    return plans
 
 
 async def make_job(

@@ -24,8 +24,8 @@ def show_plan(to: Console, heading: str, plan: Plan) -> None:
     parts = [f"{sizes[key]:,} {use}" for key, use in _USES.items() if sizes[key]]
     say(to, f"Tasks: {', '.join(parts)}.")
     if plan.detectable_lift is not None:
-        what = "prove a margin" if plan.goal == "cheaper" else "detect a gain"
-        line = f"The test can {what} of about {plan.detectable_lift:.2f} or more"
+        what = "prove a margin" if plan.goal == "cheaper" else "detect a lift"
+        line = f"The test can {what} of about {plan.detectable_lift:.2f} or more in the score"
         line += f", on {plan.families:,} independent tasks" * (plan.families != sizes["test"])
         line += f". This is look {plan.look} at them, so the bar is higher" * (plan.look > 1)
         line += f". It takes up to {plan.rounds} rounds, and stops once the answer is clear" * (plan.rounds > 1)

@@ -75,8 +75,8 @@ def headline(record: Record, result: Result, shown: Comparison) -> str:
 
 
 def control_rows(comparison: Comparison, split: str = "") -> list[list[str]]:
-    """The titles, the text, and each control that differs from the others. A gain is in points."""
-    rows = [[f"On {comparison.n:,} {split} tasks".replace("  ", " "), "score", "cost", "gain over it", "95% interval"]]
+    """The titles, the text, and each control that differs from the others. A lift is in points."""
+    rows = [[f"On {comparison.n:,} {split} tasks".replace("  ", " "), "score", "cost", "lift over it", "95% interval"]]
     rows.append([_ARMS["directive"], f"{comparison.score:.1%}", "1.00x", "", ""])
     for name, control in distinct_controls(comparison):
         lift = control.lift

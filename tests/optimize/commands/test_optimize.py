@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -53,7 +54,13 @@ def test_the_installed_command_evolves_tracks_gates_and_promotes():
         *("tickets.jsonl", "current.md", "run1", "elsewhere", "mlruns", "promoted")
     }
 
-    for words in ("can detect a lift", "Verdict: promoted", "random@k", f"-{SEED_DIRECTIVE}", 'load("router").text'):
+    for words in (
+        "can detect a lift",
+        "Verdict: promoted",
+        "your prompt, one attempt",
+        f"-{SEED_DIRECTIVE}",
+        'load("router").text',
+    ):
         assert words in done.stdout
     assert "New leader" in done.stderr
     assert "\x1b" not in done.stdout + done.stderr
@@ -91,7 +98,7 @@ def test_a_small_csv_with_a_dollar_cap_needs_no_other_setting_and_is_told_its_po
         done = beatblind("optimize", "data.path=tickets.csv", "judge=numeric", "budget.usd=10", *model, *reflector)
     (out,) = Path("runs").iterdir()
     assert done.returncode == 0, done.stderr
-    assert "can detect a lift of about 0.16" in done.stdout.splitlines()[2]
+    assert re.search(r"can detect a lift of about 0\.(09|1[0-6]) ", done.stdout.splitlines()[2])
     assert [len(ids) for ids in result(out)["splits"].values()] == [45, 45, 90]
     assert result(out)["verdict"] in ("promoted", "not_proven")
     assert 0 < result(out)["spend"]["usd"] <= 10

@@ -54,8 +54,13 @@ def test_a_skill_stays_in_its_folder_whatever_its_front_matter_says():
     beatblind("promoted", "export", "router", "--format", "skill", "--to", "a/b/c")
     beatblind("promoted", "export", "router", "--format", "skill", "--key", "system", "--description", "x\n---\ny")
     assert {path.as_posix(): vars(read_document(path)) for path in Path().rglob("SKILL.md")} == {
-        "a/b/c/re-funds/SKILL.md": {"name": "re-funds", "description": "Refunds: when", "body": "Check the order."},
-        "skills/router/SKILL.md": {"name": "router", "description": "x\n---\ny", "body": "Base."},
+        "a/b/c/re-funds/SKILL.md": {
+            "name": "re-funds",
+            "description": "Refunds: when",
+            "body": "Check the order.",
+            "further": "",
+        },
+        "skills/router/SKILL.md": {"name": "router", "description": "x\n---\ny", "body": "Base.", "further": ""},
     }
 
 

@@ -60,7 +60,8 @@ def test_the_gate_is_provided_for_before_the_jobs_and_past_spend_counts():
     assert fresh.held.calls >= 200
     assert fresh.share.calls == (2000 - fresh.held.calls) // 3
     extended = shares(jobs, [Amount(900), Amount(10), NOTHING], Amount(300), **shared)
-    assert extended.share.calls == (2000 - fresh.held.calls - 900 - 300) // 2
+    assert 200 <= extended.held.calls < fresh.held.calls  # no room is left for rounds
+    assert extended.share.calls == (2000 - extended.held.calls - 900 - 300) // 2
     with pytest.raises(InputError, match=r"budget\.calls leaves nothing"):
         shares(jobs, budget={"calls": 250})
 
