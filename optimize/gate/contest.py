@@ -25,8 +25,8 @@ from evaluators.measure.turns import Turns
 from evaluators.models.model import Model
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
-from optimize.gate.protect import Protected
-from optimize.gate.rounds import is_steady, leads_of, share_of_alpha
+from optimize.gate.protect import VETO_ALPHA, Protected
+from optimize.gate.rounds import EARLY_SHARE, is_steady, leads_of, share_of_alpha
 from optimize.gate.rules import beats, decide, hardest, trails
 from optimize.state.events import Decision, Look
 
@@ -198,4 +198,6 @@ def _goes_on(decision: Decision, look: Look) -> bool:
     if decision.verdict == "promoted":
         # Harm to a slice takes more attempts to show than a gain over all tasks does.
         return any(change.p_harm < 1 for change in comparison.slices.values())
-    return not trails(comparison, look) and not any(change.harmed for change in comparison.slices.values())
+    # A veto before the last round needs far more, or each round would be another chance of a false one.
+    clear = EARLY_SHARE * VETO_ALPHA / max(1, len(comparison.slices))
+    return not trails(comparison, look) and all(change.p_harm > clear for change in comparison.slices.values())

@@ -37,7 +37,11 @@ class LookCost:
 
     def __call__(self, rollout: Amount, blind: Amount, repeats: int | None = None) -> Amount:
         """From the mean cost of one rollout of the finalist, and of one blind attempt. By default, what to hold."""
-        repeats = repeats or self.held_repeats(rollout, blind)
+        if repeats is None:
+            repeats = self.held_repeats(rollout, blind)
+            # With few repeats to borrow from, a close call takes one more draw for the odd votes.
+            has_odd_draw = self.matched and repeats <= 2 and any(self.budget.hashed().values())
+            return self(rollout, blind, repeats) + (blind + self.grading) * (self.trials * has_odd_draw)
         return self.own(rollout, repeats) + self.controls(rollout, blind, repeats)
 
     def held_repeats(self, rollout: Amount, blind: Amount) -> int:

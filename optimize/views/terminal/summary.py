@@ -65,7 +65,9 @@ def headline(record: Record, result: Result, shown: Comparison) -> str:
     first = controls.get(BLIND) or controls[INCUMBENT]
     in_use = shown.in_use if INCUMBENT in controls else None
     before, ratio = (in_use.before, shown.in_use_cost_ratio) if in_use else (first.score, first.cost_ratio)
-    line = f"{what} {percent(before)} -> {percent(shown.score)}" + (f", cost {1 / ratio - 1:+.0%}" if ratio else "")
+    line = f"{what} {percent(before)} -> {percent(shown.score)}" + (
+        f", cost {1 / ratio - 1:+.0%}" if ratio and (shown.unit != "attempts" or ratio != 1) else ""
+    )
     line += "." if record.decision.comparison else " on held-out tasks, which chose the text and so flatter it."
     if retries := [controls[name] for name in (RANDOM, VOTE) if name in controls and controls[name].k > 1]:
         own = " with your base prompt" * bool(in_use)
@@ -76,7 +78,9 @@ def headline(record: Record, result: Result, shown: Comparison) -> str:
 
 def control_rows(comparison: Comparison, split: str = "") -> list[list[str]]:
     """The titles, the text, and each control that differs from the others. A lift is in points."""
-    rows = [[f"On {comparison.n:,} {split} tasks".replace("  ", " "), "score", "cost", "lift over it", "95% interval"]]
+    rows = [
+        [f"On {comparison.n:,} {split} tasks".replace("  ", " "), "score", "cost", "lift, in points", "95% interval"]
+    ]
     rows.append([_ARMS["directive"], f"{comparison.score:.1%}", "1.00x", "", ""])
     for name, control in distinct_controls(comparison):
         lift = control.lift
