@@ -80,6 +80,23 @@ def test_an_open_look_ends_under_its_own_rule_from_the_cache_alone(commands):
     assert_holds(read("gate/result.json")["gate"], stored, "gate")
 
 
+def test_an_audit_knows_the_base_of_a_released_version_on_another_model(commands):
+    given = [
+        one for one in commands["gate/result.json"][1:] if not one.startswith(("directive=", "out=", "model.name="))
+    ]
+    assert "test (sealed)" in run(["audit", *given, "model.name=newer", "dry_run=true"]).stdout
+    Path("other.md").write_text("Another text.")
+    other = beatblind(
+        "audit",
+        *(one for one in given if not one.startswith("base=")),
+        "model.name=newer",
+        "base=other.md",
+        "dry_run=true",
+    )
+    assert "test (sealed)" not in other.stdout
+    assert "base is not known to be the prompt" in other.stdout
+
+
 def test_a_corpus_replays(commands):
     assert "oracle@2" in run(["replay", "corpus.jsonl"]).stdout
 

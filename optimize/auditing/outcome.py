@@ -4,7 +4,7 @@ from typing import Literal
 
 from evaluators.measure.compare import BEST, INCUMBENT, Comparison, Control
 from optimize.gate.rules import beats, passes
-from optimize.gate.wording import figures, harms, plain_name
+from optimize.gate.wording import figures, harms, margin_of, plain_name
 
 Outcome = Literal["better", "no_worse", "unclear", "worse"]
 
@@ -24,10 +24,10 @@ def outcome_of(comparison: Comparison, alpha: float, margin: float, *, again: bo
         return "better", f"It {'still ' * again}beats {other}: {shown}."
     gone = "Its gain is no longer shown. " * (again and not control.within)
     if all(_is_within(one, alpha, margin) for one in comparison.controls.values()):
-        return "no_worse", f"{gone}It is no worse than {other} by over {margin:g}: {shown}."
+        return "no_worse", f"{gone}It is at most {margin_of(margin)} below {other}: {shown}."
     if control.lift.ci[1] < 0 and control.p_worse <= alpha:
         return "worse", f"It is worse than {other}: {shown}."
-    return "unclear", f"{gone}These tasks cannot tell whether it is within {margin:g} of {other}: {shown}."
+    return "unclear", f"{gone}These tasks cannot tell whether it is within {margin_of(margin)} of {other}: {shown}."
 
 
 def _is_within(control: Control, alpha: float, margin: float) -> bool:

@@ -35,7 +35,9 @@ def write_audit(audit: Audit, comparison: Comparison | None, change: str) -> Non
     details, spend = audit.details, audit.details["spend"]
     lines = [f"### {_literal(details['name'])}: {audit.outcome.replace('_', ' ')}", "", _literal(audit.reason), ""]
     if comparison:
-        title, *rows = [" | ".join(map(_literal, row)) for row in control_rows(comparison)]
+        title, *rows = [
+            " | ".join(map(_literal, row)) for row in control_rows(comparison, again=bool(details["version"]))
+        ]
         lines += [f"| {title} |", "| --- " + "| ---: " * title.count(" | ") + "|", *(f"| {row} |" for row in rows), ""]
         lines += [f"- {_literal(line)}" for line in further_lines(comparison)]
     lines += [f"- {_literal(note)}" for note in details["notes"]]
@@ -48,14 +50,18 @@ def write_audit(audit: Audit, comparison: Comparison | None, change: str) -> Non
 
 def show_audit(to: Console, audit: Audit, comparison: Comparison | None) -> None:
     say(to)
-    say(to, f"Outcome: {audit.outcome}", f"bold {_COLOURS[audit.outcome]}")
+    next_step = audit.details["next_step"]
+    colour = "yellow" if next_step and audit.outcome == "no_worse" else _COLOURS[audit.outcome]
+    say(to, f"Outcome: {audit.outcome}", f"bold {colour}")
     say(to, audit.reason)
     if comparison:
         say(to)
-        show_controls(to, comparison)
+        show_controls(to, comparison, again=bool(audit.details["version"]))
         show_further(to, comparison)
     show_spend(to, audit.details["spend"])
     say(to, f"Nothing was promoted. In {audit.out}: summary.md, for a pull request, and audit.json.")
+    if next_step:
+        say(to, f"Next: {next_step}", "bold")
 
 
 def _literal(text: str) -> str:

@@ -29,6 +29,8 @@ from optimize.views.result import spend_figures
 from optimize.views.terminal.progress import progress_lines
 from optimize.views.text import diff
 
+_AFTER_A_LOST_GAIN = "See whether your base prompt now serves as well, or search again on this model."
+
 
 async def audit(subject: Subject, to: Console | None, progress: Console | None) -> Audit:
     _make_room(subject)
@@ -37,7 +39,7 @@ async def audit(subject: Subject, to: Console | None, progress: Console | None) 
         record = runtime.journal.record
         if progress:
             runtime.journal.listeners.append(progress_lines(progress, "audit", record, made))
-        look, opponents = _setting(runtime, subject, made.repeats)
+        look, opponents = _as_a_look(runtime, subject, made.repeats), _opponents(runtime, subject)
         deployed = opponents.deployed(look.incumbent, look.in_use)[INCUMBENT]
         comparison: Comparison | None = None
         outcome: Outcome = "no_worse"
@@ -57,11 +59,11 @@ async def audit(subject: Subject, to: Console | None, progress: Console | None) 
             "notes": [*subject.notes, *record.notes],
         }
         if subject.again and subject.again.version:
-            kept = {**details, "base": subject.base.texts}
-            runtime.gate.ledger.store.add_audit(subject.config.name, subject.again.version, look.id, kept)
+            runtime.gate.ledger.store.add_audit(subject.config.name, subject.again.version, look.id, details)
     # What a version was promoted for is what it must still show.
     required = ("better",) if subject.again and look.margin is None else ("better", "no_worse")
     passed = outcome in required if subject.config.gate.require else outcome != "worse"
+    details["next_step"] = _AFTER_A_LOST_GAIN if subject.again and outcome not in required else ""
     result = Audit(outcome, reason, passed, subject.out, details)
     write_audit(result, comparison, "" if subject.again else diff(deployed.directive.texts, look.finalist.texts))
     if to:
@@ -75,18 +77,20 @@ async def plan_audit(subject: Subject, to: Console | None) -> Plan:
 
 def _plan(subject: Subject, runtime: Runtime) -> Plan:
     config, tasks = subject.config, len(subject.tasks)
-    cost = look_cost(replace(runtime, gate=replace(runtime.gate, unopposed=bool(subject.again))))
+    gate = replace(runtime.gate, opponents=_opponents(runtime, subject), unopposed=bool(subject.again))
+    cost = look_cost(replace(runtime, gate=gate))
     cost = replace(cost, trials=tasks * config.gate.fixed_repeats)
     own, blind = estimate(runtime, subject.directive), estimate(runtime, subject.base)
     fitting = (one for one in runtime.gate.choices(tasks) if not config.budget.passed_by(cost(own, blind, one)))
     repeats = next(fitting, 1)
     parts = {"the text": cost.own(own, repeats), "controls": cost.controls(own, blind, repeats)}
-    sizes = {"train": 0, "heldout": tasks * (not subject.stay_sealed), "test": tasks * subject.stay_sealed}
+    own_ids, splits = {one.task.id for one in subject.tasks}, subject.splits.named()
+    sizes = {name: sum(one.task.id in own_ids for one in split) for name, split in splits.items()}
     about = {"notes": (*subject.notes, *warnings(runtime)), "basis": assumptions(runtime), "reading": reading(subject)}
     return Plan(sizes, parts, runtime.priced, repeats=repeats, **about)  # type: ignore[arg-type]
 
 
-def _setting(runtime: Runtime, subject: Subject, repeats: int) -> tuple[Look, Opponents]:
+def _as_a_look(runtime: Runtime, subject: Subject, repeats: int) -> Look:
     """It is shaped like a look, and is never recorded as one. The journal's id keeps its replies fresh."""
     gate, tasks, started = runtime.gate, subject.tasks, runtime.journal.record.started
     assert started
@@ -94,9 +98,13 @@ def _setting(runtime: Runtime, subject: Subject, repeats: int) -> tuple[Look, Op
     look = replace(look, min_saving=0.0)
     if gate.config.repeats == "auto":
         look = replace(look, repeats=repeats, rounds=plan_rounds(len(tasks), count_families(tasks), repeats), auto=True)
-    if subject.again:
-        return look, replace(gate.opponents, baseline=gate.opponents.best, best=None)
-    return replace(look, incumbent=gate.incumbent()), replace(gate.opponents, best=None)
+    return look if subject.again else replace(look, incumbent=gate.incumbent())
+
+
+def _opponents(runtime: Runtime, subject: Subject) -> Opponents:
+    """A cheaper version is held to what it replaced, and a new text only to what is in use."""
+    opponents = runtime.gate.opponents
+    return replace(opponents, baseline=opponents.best if subject.again else opponents.baseline, best=None)
 
 
 async def _measure(

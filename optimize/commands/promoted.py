@@ -104,6 +104,8 @@ def _show(store: Store, given: argparse.Namespace) -> None:
             say(
                 to, f"It was proven cheaper, not better: within {evidence['margin']:g}, it saves {saving['share']:.0%}."
             )
+        if old := evidence.get("baseline"):
+            say(to, f"Call {evidence['model']} with it, in place of {old}.")
         say(to, f"Test data: {evidence.get('data_hash')}    MLflow run: {evidence.get('mlflow_run_id') or 'none'}")
     for audit in store.audits(given.name, directive.version or 0):
         say(to, f"Audit of {audit['audited_at'][:10]} on {audit['model']}: {audit['outcome']}. {audit['reason']}")
@@ -146,6 +148,8 @@ def _rollback(store: Store, given: argparse.Namespace) -> None:
 
 def _now_in_use(store: Store, name: str, version: int) -> None:
     say(console(), f"{name} v{version} is now in use. Commit the promoted folder.")
+    if old := (evidence := store.load(name, version).evidence).get("baseline"):
+        say(console(), f"Call {evidence['model']} with it, in place of {old}.")
     if (database := sqlite_file(registry_uri())) and not database.exists():
         say(console(), "There is no MLflow store here, so no alias was moved. MLFLOW_TRACKING_URI names another.")
     else:

@@ -30,6 +30,8 @@ def report(arguments: Sequence[str]) -> int:
         raise InputError(f"{given.out} holds a run that never began. Run its command again.")
     if record.started.identity["job"] == "bench":
         raise InputError(f"{given.out} holds a bench, which has no report. Its own command shows and logs it again.")
+    if record.started.identity["job"] == "audit":
+        raise InputError(f"{given.out} holds an audit. Its result is in summary.md and audit.json there.")
     if record.started.identity["job"] == "study":
         raise InputError(f"{given.out} holds a study. See it with: beatblind study show {given.out.parent}")
     with ExitStack() as stack:

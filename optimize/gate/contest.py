@@ -126,6 +126,8 @@ class Contest:
             others = await self._engine.evaluate(
                 [self._in_use], examples, self._purpose, range(1 if self._once else repeats)
             )
+            if self._once:  # its one rollout of a task stands beside each of the finalist's
+                others = [[replace(one, repeat=repeat) for one in others[0] for repeat in range(repeats)]]
         if comparison is None or not (pairs := pairs_of(own, others[0])):
             return comparison, pairings
         metrics, slices = metric_changes(pairs), self._protected.changes(pairs)

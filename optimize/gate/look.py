@@ -21,6 +21,7 @@ from optimize.gate.promotion import holds, put_in_use
 from optimize.gate.protect import Protected, UnknownMetricError
 from optimize.gate.rounds import plan_rounds, repeat_choices
 from optimize.gate.rules import GateConfig, passes, trails
+from optimize.gate.wording import points
 from optimize.state.events import PASSED, Decision, Look
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger, alpha_of, row_marks
@@ -52,6 +53,11 @@ class Gate:
         is_other = taken and taken.rounds and taken.auto != (self.config.repeats == "auto")
         return digest(look_id)[:16] if is_other else look_id
 
+    @property
+    def _model(self) -> str:
+        """Models that are tried against one baseline are tries at one claim, so their looks count together."""
+        return model_of((self.opponents.baseline or self.opponents.base).directive)
+
     def in_use(self) -> Directive | None:
         name, store = self.opponents.base.directive.name, self.ledger.store
         return replace(store.load(name), evidence={}) if store.versions(name) else None
@@ -62,7 +68,7 @@ class Gate:
     def next_look(self, finalist: Directive | None = None) -> tuple[list[Example], int]:
         """The tasks and the number of a look opened now. Raises if no result could pass it."""
         examples = without_pasted(self.ledger.unspoiled(self.test), finalist.texts if finalist else {})
-        number = self.ledger.next_look(examples, model_of(self.opponents.base.directive), finalist)
+        number = self.ledger.next_look(examples, self._model, finalist)
         families, alpha = count_families(examples), alpha_of(number)
         if smallest_passing_lift(families, alpha) > 1:
             spoiled = len(self.test) - len(examples)
@@ -136,7 +142,7 @@ class Gate:
             # Like a look, but at tasks that cost none. The replies that made the finalist win are not used again.
             rehearsal = replace(self._draft(finalist, heldout, 1), repeats=1, rounds=((len(heldout), 1),))
             trial = await self.compare(rehearsal, heldout, f"rehearsal/{rehearsal.id}")
-            if trial and (reason := _lost_rehearsal(trial, rehearsal)):
+            if trial and INCUMBENT in trial.controls and (reason := _lost_rehearsal(trial, rehearsal)):
                 return Decision(
                     "inconclusive",
                     reason,
@@ -171,7 +177,13 @@ class Gate:
 
     def _draft(self, finalist: Directive, examples: Sequence[Example], number: int) -> Look:
         look = draft_look(self.look_id(finalist), finalist, examples, number, self.config, self.ledger)
-        return replace(look, incumbent=self.incumbent(), in_use=self.in_use(), base=self.opponents.base.directive.texts)
+        return replace(
+            look,
+            incumbent=self.incumbent(),
+            in_use=self.in_use(),
+            base=self.opponents.base.directive.texts,
+            model=self._model,
+        )
 
     def _has_scores(self, look: Look) -> bool:
         rollouts = self.journal.record.rollouts.values()
@@ -184,8 +196,9 @@ class Gate:
         if decision.verdict != "promoted" or not (comparison := decision.comparison):
             return decision
         best = comparison.controls.get(BEST) or comparison.controls.get(INCUMBENT)
-        is_best = best is None or passes(best.lift, decision.alpha)
-        return replace(decision, provenance={key: own for key, own in provenance.items() if key != BEST or not is_best})
+        if best and BEST in provenance and passes(best.lift, decision.alpha):
+            provenance = {**provenance, BEST: {**provenance[BEST], "surpassed": True}}
+        return replace(decision, provenance=provenance)
 
     def _close(self, look: Look, decision: Decision) -> Decision:
         with self.ledger.store.locked():
@@ -196,6 +209,10 @@ class Gate:
             # A text that was overtaken still passed its own look, and may be put in use after a rollback.
             if decision != stored and not (stored and decision.verdict == "inconclusive"):
                 self.ledger.record_verdict(look.id, decision)
+            name, version = look.finalist.name, decision.version
+            if version and (in_use := self.ledger.store.current(name)) != version:
+                back = f"To return to it: beatblind promoted rollback {name} {version}"
+                return replace(decision, next_step=f"It is v{version}, but v{in_use} is in use now. {back}")
             return decision
 
 
@@ -224,7 +241,7 @@ def model_of(directive: Directive) -> str:
 def _lost_rehearsal(trial: Comparison, look: Look) -> str:
     lift = trial.controls[INCUMBENT].lift
     if trial.saving is None:
-        trailing = f"No candidate led the incumbent on held-out data ({lift.mean:+.3f}), so the test stays sealed."
+        trailing = f"No candidate led the incumbent on held-out data ({points(lift.mean)}), so the test stays sealed."
         return trailing if lift.mean <= 0 else ""
     # An equal text often trails by a margin on a few tasks, so only a clear loss counts.
     hopeful = {name: one for name, one in trial.controls.items() if one.within and one.within.ci[1] <= 0}
@@ -232,7 +249,7 @@ def _lost_rehearsal(trial: Comparison, look: Look) -> str:
         return ""
     return (
         f"On held-out data the best candidate saves {trial.saving.share:.0%}, and changes the score by "
-        f"{lift.mean:+.3f}. That could not pass, so the test stays sealed."
+        f"{points(lift.mean)}. That could not pass, so the test stays sealed."
     )
 
 

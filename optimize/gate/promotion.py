@@ -34,8 +34,8 @@ def use_proven(ledger: Ledger, look_id: str | None) -> int:
     verdicts = ((look, ledger.verdict(look.id)) for look in ledger.looks() if look_id in (None, look.id))
     passed = [(look, decision) for look, decision in verdicts if decision and decision.verdict in PASSED]
     waiting = [(look, decision) for look, decision in passed if not holds(ledger.store, look, decision.version)]
-    if look_id and passed and not waiting:  # so that a job which runs at every merge may run twice
-        name, version = passed[0][0].finalist.name, passed[0][1].version
+    if passed and not waiting:  # so that a job which runs at every merge may run twice
+        name, version = passed[-1][0].finalist.name, max(one.version or 0 for _, one in passed)
         if version and version == ledger.store.current(name):
             return version
         raise InputError(

@@ -13,6 +13,7 @@ from evaluators.tasks.task import Example, find_field
 VETO_ALPHA = 0.05  # over all that is protected
 ALL_CLASSES = "classes"
 MOST_SLICES = 100
+METRIC = "the metric"
 
 
 class UnknownMetricError(InputError):
@@ -40,7 +41,7 @@ class Protected:
                     f'gate.protect: "{name}" is no class or column, and no metric that the check or judge returned '
                     f"({', '.join(metrics) or 'none'}).{did_you_mean(name, list(metrics))} Correct it."
                 )
-            found[f'the metric "{name}"'] = metrics[name]
+            found[f'{METRIC} "{name}"'] = metrics[name]
         return {name: replace(one, harmed=one.p_harm <= VETO_ALPHA / len(found)) for name, one in found.items()}
 
 

@@ -12,11 +12,11 @@ from evaluators.measure.statistics import ZERO
 from evaluators.settings import Settings, one_or_many
 from evaluators.strategies.strategy import idle_warning
 from optimize.gate.wording import (
-    KEEP,
     PLAIN_NAMES,
     below_deployed,
     figures,
     harms,
+    margin_of,
     not_proven,
     plain_name,
     shortfall,
@@ -24,6 +24,7 @@ from optimize.gate.wording import (
 from optimize.state.events import Decision, Look
 
 MAX_LOST_SHARE = 0.05
+_AFTER_A_VETO = "Mend the text where it does harm, or say in search.goal what must not suffer and search again."
 # They change what follows from a verdict, and not the verdict.
 BESIDE_THE_QUESTION = {"enabled", "require", "promote"}
 
@@ -132,7 +133,7 @@ def _weigh_lift(comparison: Comparison, look: Look) -> Decision:
         worst = min(failed, key=lambda name: (round(controls[name].lift.mean, 12), name not in (BLIND, RANDOM)))
         lift, worse = controls[worst].lift, controls[worst].lift.ci[1] < -ZERO
         leads = ("Not shown to be better than", "Worse than")
-        lead = leads if BLIND in failed else [f"Better than your prompt, but {one} than" for one in ("not", "worse")]
+        lead = leads if BLIND in failed else [f"It beats your prompt, but is {one.lower()}" for one in leads]
         reason = f"{lead[worse]} {plain_name(worst, controls[worst])}: {figures(lift)}. {shortfall(lift, look)}"
         return not_proven(reason.strip(), lift, comparison, look)
     if not all(beats(control, look.alpha, look.min_lift) for control in controls.values()):
@@ -153,21 +154,29 @@ def _weigh_saving(comparison: Comparison, look: Look, margin: float) -> Decision
     saving, names = comparison.saving, {INCUMBENT: "what is in use", BEST: PLAIN_NAMES[BEST]}
     assert saving
     share = f"{saving.share:.0%}, 95% interval {saving.ci[0]:.0%} to {saving.ci[1]:.0%}"
+    dearer = "Shorten the text, lower k, or try a cheaper model."
+    if saving.share <= look.min_saving:
+        reason = f"It does not save {look.min_saving:.0%}: the saving is {share}."
+        return Decision("not_proven", reason, dearer, follow_up="search")
     for name, control in comparison.controls.items():
         assert control.within
         if not passes(control.within, look.alpha):
             other, is_worse = names.get(name, "the promoted version"), control.lift.ci[1] < -margin
             lead = f"Worse than {other} by more than" if is_worse else f"Not shown to be as good as {other}, within"
-            reason = f"{lead} the margin of {margin:g}: {figures(control.lift, 'change')}. The saving is {share}."
+            reason = (
+                f"{lead} the margin of {margin_of(margin)}: {figures(control.lift, 'change')}. The saving is {share}."
+            )
             return not_proven(reason, control.within, comparison, look)
     if saving.p > look.alpha:
-        reason = f"As good within {margin:g}, but not shown to save {look.min_saving:.0%}: the saving is {share}."
-        return Decision("not_proven", reason, "Shorten the text, lower k, or try a cheaper model.", follow_up="search")
+        reason = (
+            f"As good within {margin_of(margin)}, but not shown to save {look.min_saving:.0%}: the saving is {share}."
+        )
+        return Decision("not_proven", reason, dearer, follow_up="search")
     unit, amount = comparison.unit, saving.per_1000
     saved = f"${amount:,.{2 if amount >= 0.1 else 4}f}" if unit == "usd" else f"{amount:,.0f} {unit}"
     reason = (
-        f"It is cheaper, and no worse than what is in use by over {margin:g}, on {comparison.n} sealed tasks: "
-        f"{figures(comparison.controls[INCUMBENT].lift, 'change')}. It saves {share}: {saved} on 1,000 tasks."
+        f"It is cheaper, and at most {margin_of(margin)} below what is in use, on {comparison.n} sealed tasks: "
+        f"{figures(comparison.controls[INCUMBENT].lift, 'change')}. It saves {share}: {saved} for each 1,000 tasks."
     )
     return promoted(reason, look)
 
@@ -183,6 +192,5 @@ def _vetoed(decision: Decision, comparison: Comparison) -> Decision:
         return replace(decision, reason=decision.reason + calm) if decision.verdict == "promoted" else decision
     veto = f"Vetoed by gate.protect: {harms(comparison)}."
     if decision.verdict != "promoted":
-        return replace(decision, reason=f"{decision.reason} {veto}", next_step=KEEP, follow_up="search")
-    next_step = "Keep what you have. Say in search.goal what must not suffer, and search again."
-    return Decision("not_proven", f"{veto} Over all tasks it would have passed.", next_step, follow_up="search")
+        return replace(decision, reason=f"{decision.reason} {veto}", next_step=_AFTER_A_VETO, follow_up="search")
+    return Decision("not_proven", f"{veto} Over all tasks it would have passed.", _AFTER_A_VETO, follow_up="search")

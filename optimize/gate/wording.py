@@ -2,6 +2,7 @@
 
 from evaluators.measure.compare import BEST, BLIND, INCUMBENT, RANDOM, VOTE, Change, Comparison, Control, Lift
 from evaluators.measure.statistics import ZERO, families_needed
+from optimize.gate.protect import METRIC
 from optimize.gate.rounds import is_steady
 from optimize.state.events import Decision, Look
 from optimize.state.ledger import FIRST_ALPHA
@@ -10,16 +11,18 @@ from optimize.state.ledger import FIRST_ALPHA
 LEAST_SPREAD = 0.2
 HOPELESS_TASKS = 100_000
 SAME_COST = 0.05
-KEEP = "Keep what you have. More tasks are unlikely to help; try a stronger reflector or another surface."
+KEEP = (
+    "Keep what you have. More tasks are unlikely to help; try a stronger reflector or another surface, or search again."
+)
 
 PLAIN_NAMES = {
     BLIND: "one attempt with your prompt",
     RANDOM: "the same cost in retries",
     VOTE: "a vote of the same cost",
-    INCUMBENT: "the incumbent at the same cost",
+    INCUMBENT: "what is in use, at the same cost",
     BEST: "the best version so far",
 }
-_AT_ANOTHER_COST = {RANDOM: "retries", VOTE: "a vote", INCUMBENT: "the incumbent"}
+_AT_ANOTHER_COST = {RANDOM: "retries", VOTE: "a vote", INCUMBENT: "what is in use"}
 
 
 def plain_name(name: str, control: Control) -> str:
@@ -30,12 +33,23 @@ def plain_name(name: str, control: Control) -> str:
 
 
 def figures(lift: Lift, word: str = "lift") -> str:
-    return f"{word} {lift.mean:+.3f}, 95% interval {lift.ci[0]:+.3f} to {lift.ci[1]:+.3f}"
+    return f"{word} {points(lift.mean)}, 95% interval {100 * lift.ci[0]:+.1f} to {100 * lift.ci[1]:+.1f}"
 
 
-def moved(change: Change) -> str:
+def points(difference: float) -> str:
+    return f"{100 * difference:+.1f} points"
+
+
+def margin_of(margin: float) -> str:
+    return f"{100 * margin:g} points"
+
+
+def moved(change: Change, name: str = "") -> str:
+    """A score is a share. A metric may be any number."""
     low, high = change.change_ci
-    return f"from {change.before:.2f} to {change.score:.2f} (95% interval of the change {low:+.2f} to {high:+.2f})"
+    if name.startswith(METRIC):
+        return f"from {change.before:.3g} to {change.score:.3g} (95% interval of the change {low:+.3g} to {high:+.3g})"
+    return f"from {change.before:.0%} to {change.score:.0%} (95% interval {100 * low:+.0f} to {100 * high:+.0f} points)"
 
 
 def shortfall(lift: Lift, look: Look) -> str:
@@ -50,7 +64,9 @@ def shortfall(lift: Lift, look: Look) -> str:
 
 
 def harms(comparison: Comparison) -> str:
-    return "; ".join(f"{name} went {moved(change)}" for name, change in comparison.slices.items() if change.harmed)
+    return "; ".join(
+        f"{name} went {moved(change, name)}" for name, change in comparison.slices.items() if change.harmed
+    )
 
 
 def not_proven(reason: str, lift: Lift, comparison: Comparison, look: Look) -> Decision:

@@ -148,7 +148,8 @@ def prepare_as(kind: type[Kind], config: Config) -> Kind:
     for role, model in experiment.models.items():
         require_named(role, model)
     require_prices(config, experiment.models)
-    if config.baseline and (free := [key for key in ("model", "baseline") if not price_of(getattr(config, key))]):
+    is_other = config.baseline and config.baseline.identity != config.model.identity
+    if is_other and (free := [key for key in ("model", "baseline") if not price_of(getattr(config, key))]):
         raise InputError(
             f"baseline: two models can be compared only in dollars. Add '{free[0]}.price=[in,out]', "
             "in dollars for a million prompt and completion tokens."

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from directives.directive import Directive
+from directives.errors import InputError
 from directives.store import Store, from_manifest
 from evaluators.measure.compare import BEST
 from evaluators.models.config import ENDPOINT_FIELDS, ModelConfig
@@ -33,7 +34,10 @@ class Lineup:
     def of(experiment: Experiment, store: Store) -> "Lineup":
         name = experiment.config.name
         in_use = store.load(name) if store.versions(name) else None
-        if not (in_use and experiment.config.gate.goal == "cheaper" and (noted := in_use.evidence.get(BEST))):
+        _require_baseline(experiment, in_use)
+        noted = in_use and experiment.config.gate.goal == "cheaper" and in_use.evidence.get(BEST)
+        # One that proved better too is now the best itself. An audit still holds it to what it replaced.
+        if not (in_use and noted) or (noted.get("surpassed") and experiment.job != "audit"):
             return Lineup(experiment, in_use)
         own = noted["directive"]
         best = store.load(name, own) if isinstance(own, int) else from_manifest(own, own["texts"])
@@ -41,10 +45,12 @@ class Lineup:
 
     @property
     def baseline(self) -> ModelConfig | None:
-        """A version that has replaced the baseline runs on the model that it was proven on."""
+        """A version that was proven on `model` runs there, whatever it once replaced."""
         config, in_use = self.experiment.config, self.in_use
-        replaced = in_use and "baseline" in in_use.evidence and model_of(in_use) == config.model.name
-        return None if replaced else config.baseline
+        if not (config.baseline and in_use and model_of(in_use) == config.model.name):
+            return config.baseline
+        is_namesake = config.baseline.name == config.model.name  # as on two endpoints
+        return config.baseline if is_namesake and "baseline" not in in_use.evidence else None
 
     def models(self) -> dict[str, ModelConfig]:
         """By role, those that only opponents need."""
@@ -78,7 +84,20 @@ class Lineup:
         is_stored = best.version and best.name == self.experiment.config.name
         model = self.best_model or (self.baseline and self.baseline.model_dump(mode="json"))
         noted = {"directive": best.version if is_stored else asdict(replace(best, evidence={})), "model": model}
-        return {BEST: noted, **({"baseline": self.baseline.name} if self.baseline else {})}
+        replaced = self.baseline.name if self.baseline else self.in_use and self.in_use.evidence.get("baseline")
+        return {BEST: noted, **({"baseline": replaced} if replaced else {})}
+
+
+def _require_baseline(experiment: Experiment, in_use: Directive | None) -> None:
+    """Otherwise what is in use would run on the new model too, and to be as good would mean nothing."""
+    config = experiment.config
+    if experiment.job == "audit" or config.gate.goal != "cheaper" or config.baseline or config.worker.is_agent:
+        return
+    if in_use and (old := model_of(in_use)) not in ("", config.model.name):
+        raise InputError(
+            f'gate.goal: v{in_use.version} was promoted on "{old}", and this run is on "{config.model.name}". Add '
+            f"baseline.name={old} to compare with it there, or baseline.name={config.model.name} if it has moved."
+        )
 
 
 def _as_measured(role: str, stored: Mapping[str, Any], promoted: Directive, config: Config) -> ModelConfig:

@@ -32,8 +32,9 @@ def with_reach(plan: Plan, runtime: Runtime, look: Look | None, repeats: int) ->
         notes.append(f"{spoiled} test tasks are left out, because they once helped to choose a text of this name.")
     rounds = len(plan_rounds(len(examples), families, repeats)) if config.repeats == "auto" else 1
     bar, repeats = alpha * (LAST_SHARE if rounds > 1 else 1), repeats * config.fixed_repeats
+    useful = 1 if experiment.template.temperature == 0 else repeats
     if config.goal == "cheaper":
-        spread = spread_after(repeats, noise_share=EQUAL_NOISE_SHARE)
+        spread = spread_after(useful, noise_share=EQUAL_NOISE_SHARE)
         lift = detectable_lift(families, bar, 0, spread)
         if lift > config.margin:
             needed = families_needed(config.margin, bar, 0, spread_after(MOST_REPEATS, noise_share=EQUAL_NOISE_SHARE))
@@ -42,7 +43,7 @@ def with_reach(plan: Plan, runtime: Runtime, look: Look | None, repeats: int) ->
                 f"A margin of {config.margin:g} takes about {needed:,} tasks at {MOST_REPEATS} repeats."
             )
     else:
-        lift = detectable_lift(families, bar, config.min_lift, spread_after(repeats))
+        lift = detectable_lift(families, bar, config.min_lift, spread_after(useful))
     tested = {one.task.id for one in examples}
     sizes = {name: len(tested & tasks) for name, tasks in runtime.gate.protected.slices.items()}
     if small := [f"{name} has {size}" for name, size in sizes.items() if size < FEWEST_IN_A_SLICE]:

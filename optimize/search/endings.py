@@ -47,7 +47,7 @@ class Progress:
                 self._best_estimate, self._asked_at_gain = ranking[leader], self._asked
                 self.announce(leader)
             if len(leader.heldout) == tasks and leader.score >= 1:
-                self.dead_end = f"{leader.id} is perfect on the held-out tasks, so no gain could be seen."
+                self.dead_end = f"{leader.id} is perfect on the held-out tasks, so no further gain could be seen."
 
     def can_go_on(self) -> bool:
         self.dead_end = self.dead_end or nothing_scores(self._problem)

@@ -1,7 +1,7 @@
 """Which tasks each name has trained on and looked at. One file for each entry, so that git merges ledgers."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -132,9 +132,9 @@ class Ledger:
 
 
 def row_marks(examples: Sequence[Example]) -> dict[str, str]:
-    """A digest of each row's own id, with one of its answer. They tell a row whose prompt has been reworded."""
+    """By a digest of each row's own id: one of its answer, and its prompt's length. They tell a reworded row."""
     named = (one for one in examples if one.task.id != f"t-{one.task.hash[:10]}")
-    return {_mark(one): digest(_mark(one), one.key.answer)[:8] for one in named}
+    return {_mark(one): f"{digest(_mark(one), one.key.answer)[:8]} {len(one.task.prompt)}" for one in named}
 
 
 def _mark(example: Example) -> str:
@@ -144,11 +144,21 @@ def _mark(example: Example) -> str:
 def _seen(entry: Mapping[str, Any], examples: Sequence[Example]) -> set[str]:
     """The hashes of an entry's tasks, and the present hashes of its rows."""
     then, hashes = entry.get("rows", {}), set(entry["tasks"])
-    now = row_marks(examples) if then else {}
-    shared = then.keys() & now.keys()
-    if not shared or sum(then[mark] == now[mark] for mark in shared) < SAME_ROWS * len(shared):
+    if not (shared := [example for example in examples if then and _mark(example) in then]):
         return hashes
-    return hashes | {example.task.hash for example in examples if _mark(example) in shared}
+    now = row_marks(shared)
+    old, new = zip(*((then[mark].split(), own.split()) for mark, own in now.items()), strict=True)
+    # Answers that agree are evidence only if they vary, and so are lengths that all grew alike.
+    agree = sum(one[0] == other[0] for one, other in zip(old, new, strict=True)) >= SAME_ROWS * len(now)
+    grew_alike = _mostly_one(int(one[1]) - int(other[1]) for one, other in zip(old, new, strict=True))
+    by_length = grew_alike and not _mostly_one(length for _, length in new)
+    is_same = agree and (by_length or not _mostly_one(example.key.answer for example in shared))
+    return hashes | {example.task.hash for example in shared if is_same}
+
+
+def _mostly_one(values: Iterable[object]) -> bool:
+    counts = Counter(values)
+    return max(counts.values()) >= SAME_ROWS * counts.total()
 
 
 def unspoiled_by(used: set[str], examples: Sequence[Example]) -> list[Example]:

@@ -16,7 +16,7 @@ WIDTH = 100
 HELP = """\
 beatblind probe: test the endpoint, key, model name and tool calling.
 
-It makes at most two small calls to each distinct model among model, analyst, reflector and
+It makes at most three small calls to each distinct model among model, analyst, reflector and
 judge.model. It takes the keys of beatblind optimize, reads no data, and keeps no record.
 A reflector.command is run once.
 

@@ -44,6 +44,10 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
     record = read_record(out)
     if record.started is None or not record.rollouts:
         raise InputError(f"{out} holds no attempts yet. Let the run go on first.")
+    if record.started.identity["job"] == "audit" or (test and record.look and record.look.margin is not None):
+        raise InputError(
+            f"{out}: an audit, or a test of a cheaper text, has no pool of attempts to replay. Use a bench."
+        )
     splits = record.started.splits
     wanted = set(splits["test"] if test else [*splits["train"], *splits["heldout"]])
     rollouts = [rollout for rollout in record.rollouts.values() if rollout.task in wanted]

@@ -113,9 +113,13 @@ class Driver:
         return jobs, plan
 
     def _show_plan(self, question: Question, what: str, plan: Plan, shares: Shares) -> None:
-        model = next(iter(question.experiments.values())).template.settings["model"]["name"]
+        model = " and ".join(dict.fromkeys(one.worker_name for one in question.experiments.values()))
         show_plan(self.to, f"{question.name}: {what}, on {model}. Only the winner is gated.", plan)
-        if caps := [f"budget.{unit}={cap:g}" for unit, cap in shares.share.model_dump().items() if cap]:
+        if caps := [
+            f"budget.{unit}={cap:{'.3g' if unit == 'usd' else 'd'}}"
+            for unit, cap in shares.share.model_dump().items()
+            if cap
+        ]:
             say(self.to, f"With the gate's share set aside, each job has {' and '.join(caps)}.")
 
     def _answer(

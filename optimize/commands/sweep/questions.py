@@ -94,6 +94,7 @@ def pose_questions(configs: Mapping[str, Config], *more_identity: object) -> tup
             used[name] = [example for own in splits for example in (*own.train, *own.heldout)]
     questions = []
     for name, own in members.items():
+        _require_one_in_use([one.config for one in own.values()])
         budget = portion(first.budget, caps_of(first.budget) * (len(own) / len(configs)))
         blank = Question(name, root / name if len(members) > 1 else root, budget, {}, used[name])
         questions.append(replace(blank, experiments={label: blank.pose(one) for label, one in own.items()}))
@@ -123,6 +124,17 @@ def portion(whole: Budget, amount: Amount) -> Budget:
             "Raise it, make the test split smaller, or sweep fewer jobs."
         )
     return Budget(**{unit: caps[unit] for unit in UNITS if getattr(whole, unit)})
+
+
+def _require_one_in_use(configs: Sequence[Config]) -> None:
+    """Under gate.goal=cheaper, the job whose settings crippled what is in use would win."""
+    first, *others = ((one.baseline or one.model).hashed({"timeout", "retries"}) for one in configs)
+    differing = [key for other in others for key in {**first, **other} if first.get(key) != other.get(key)]
+    if differing and configs[0].gate.goal == "cheaper":
+        raise InputError(
+            f"model.{differing[0]}: what is in use must run alike in every job, and it inherits this setting. "
+            f"Add baseline.{differing[0]}=<the value in use>."
+        )
 
 
 def _prepare_all(configs: Mapping[str, Config]) -> dict[str, Experiment]:

@@ -24,8 +24,8 @@ def show_plan(to: Console, heading: str, plan: Plan) -> None:
     parts = [f"{sizes[key]:,} {use}" for key, use in _USES.items() if sizes[key]]
     say(to, f"Tasks: {', '.join(parts)}.")
     if plan.detectable_lift is not None:
-        what = "prove a margin" if plan.goal == "cheaper" else "detect a lift"
-        line = f"The test can {what} of about {plan.detectable_lift:.2f} or more in the score"
+        what = "show that an equal text loses at most" if plan.goal == "cheaper" else "detect a lift of"
+        line = f"The test can {what} about {plan.detectable_lift:.2f} ({100 * plan.detectable_lift:.0f} points)"
         line += f", on {plan.families:,} independent tasks" * (plan.families != sizes["test"])
         line += f". This is look {plan.look} at them, so the bar is higher" * (plan.look > 1)
         line += f". It takes up to {plan.rounds} rounds, and stops once the answer is clear" * (plan.rounds > 1)
@@ -82,7 +82,10 @@ class ProgressView:
                 case Led() if event.id != self._leader:
                     self._leader = event.id
                     origin = self._record.candidates[event.id].source or "evolved"
-                    say(self._to, f"New leader: {event.id} ({origin}), {event.score:.3f} on {event.n} held-out tasks.")
+                    say(
+                        self._to,
+                        f"New leader: {event.id} ({origin}), {event.score:.0%} on {event.n} held-out tasks so far.",
+                    )
                 case Searched():
                     say(self._to, f"Search ended: {event.reason}")
                 case Look():

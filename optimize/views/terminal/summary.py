@@ -7,7 +7,9 @@ from rich.console import Console
 
 from directives.store import Store
 from evaluators.measure.compare import BLIND, INCUMBENT, RANDOM, VOTE, Comparison
+from optimize.gate.protect import METRIC
 from optimize.gate.wording import moved
+from optimize.state.events import PASSED
 from optimize.state.record import Record
 from optimize.views.report.words import distinct_controls, percent, points, span
 from optimize.views.result import Result, best_candidate
@@ -21,7 +23,7 @@ _RIGHT_OR_WRONG = ("exact", "numeric", "choice", "label", "math")
 _COLOURS = {"promoted": "green", "proven": "green", "ungated": "cyan"}
 _ENDINGS = {"proven": "Proven, and not put in use.", "not_proven": "Not proven.", "ungated": "Not tested."}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
-_ARMS = {"directive": "the new text", "base": "your prompt", INCUMBENT: "the text in use"}
+_ARMS = {"directive": "the new text", "base": "your prompt", INCUMBENT: "what is in use"}
 
 
 def show_summary(to: Console, record: Record, result: Result) -> None:
@@ -44,6 +46,8 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     say(to)
     show_spend(to, result.spend)
     say(to, f"Details: {result.out / 'report.html'}    The text: {result.out / 'best'}    All candidates: beatblind ui")
+    if result.verdict in PASSED and (old := record.decision.provenance.get("baseline")):
+        say(to, f"It was proven on {record.decision.provenance['model']}. Call that model in place of {old}.", "bold")
     if result.verdict != "promoted":
         say(to, f"Next: {result.next_step}", "bold")
         return
@@ -66,30 +70,38 @@ def headline(record: Record, result: Result, shown: Comparison) -> str:
     in_use = shown.in_use if INCUMBENT in controls else None
     before, ratio = (in_use.before, shown.in_use_cost_ratio) if in_use else (first.score, first.cost_ratio)
     line = f"{what} {percent(before)} -> {percent(shown.score)}" + (
-        f", cost {1 / ratio - 1:+.0%}" if ratio and (shown.unit != "attempts" or ratio != 1) else ""
+        f", cost {_times(1 / ratio)}" if ratio and (shown.unit != "attempts" or ratio != 1) else ""
     )
     line += "." if record.decision.comparison else " on held-out tasks, which chose the text and so flatter it."
     if retries := [controls[name] for name in (RANDOM, VOTE) if name in controls and controls[name].k > 1]:
         own = " with your base prompt" * bool(in_use)
         line += f" The same cost in retries{own} gives {percent(max(one.score for one in retries))}."
+    if harmed := [name for name, change in shown.slices.items() if change.harmed]:
+        line += f" It harms {', '.join(harmed)}."
     promoted = f"Promoted as {result.best.name} v{result.best.version}."
     return f"{line} {promoted if result.verdict == 'promoted' else _ENDINGS.get(result.verdict, 'Nothing is proven.')}"
 
 
-def control_rows(comparison: Comparison, split: str = "") -> list[list[str]]:
-    """The titles, the text, and each control that differs from the others. A lift is in points."""
+def _times(ratio: float) -> str:
+    return f"{ratio - 1:+.0%}" if ratio < 3 else f"x{ratio:.1f}"
+
+
+def control_rows(comparison: Comparison, split: str = "", *, again: bool = False) -> list[list[str]]:
+    """The titles, the text, and each control that differs from the others. `again` is for a promoted version."""
     rows = [
         [f"On {comparison.n:,} {split} tasks".replace("  ", " "), "score", "cost", "lift, in points", "95% interval"]
     ]
-    rows.append([_ARMS["directive"], f"{comparison.score:.1%}", "1.00x", "", ""])
+    rows.append(["the promoted version" if again else _ARMS["directive"], f"{comparison.score:.1%}", "1.00x", "", ""])
     for name, control in distinct_controls(comparison):
-        lift = control.lift
+        lift, name = control.lift, "what it replaced" if again and control.within else name
         rows.append([name, f"{control.score:.1%}", f"{control.cost_ratio:.2f}x", points(lift.mean), span(lift.ci)])
     return rows
 
 
-def show_controls(to: Console, comparison: Comparison, split: str = "", more: tuple[str, ...] = ()) -> None:
-    titles, own, *others = control_rows(comparison, split)
+def show_controls(
+    to: Console, comparison: Comparison, split: str = "", more: tuple[str, ...] = (), *, again: bool = False
+) -> None:
+    titles, own, *others = control_rows(comparison, split, again=again)
     rows = table(*titles)
     rows.add_row(*own, style="bold")
     for row in filter(None, (*others, more)):
@@ -106,11 +118,12 @@ def further_lines(comparison: Comparison) -> list[str]:
     if comparison.lost:
         lines.append(f"Outages took {comparison.lost} tasks, which are left out for every text.")
     for name, change in sorted(comparison.slices.items(), key=lambda one: one[1].p_harm):
-        lines.append(f"{'Harm' if change.harmed else 'No harm detected'} in {name}: {moved(change)}.")
+        if not change.harmed:  # the verdict names those
+            lines.append(f"No harm detected in {name}: {moved(change, name)}.")
     shown = {
-        name: change for name, change in comparison.metrics.items() if f'the metric "{name}"' not in comparison.slices
+        name: change for name, change in comparison.metrics.items() if f'{METRIC} "{name}"' not in comparison.slices
     }
-    return [*lines, *(f'The metric "{name}" went {moved(change)}.' for name, change in shown.items())]
+    return [*lines, *(f'The metric "{name}" went {moved(change, METRIC)}.' for name, change in shown.items())]
 
 
 def show_further(to: Console, comparison: Comparison) -> None:
@@ -149,16 +162,19 @@ def _show_text(to: Console, record: Record) -> None:
         root, steps = record.candidates[root.parents[0]], steps + 1
     if record.searched:
         made = f"evolved in {steps} step{'s' * (steps > 1)} from {root.source}" if steps else f"a seed ({root.source})"
-        say(to, f"The best of {len(record.candidates)} candidates is {made}{'' if steps else ', not evolved'}:", "bold")
+        say(
+            to, f"The best of {len(record.candidates)} candidates was {made}{'' if steps else ', not evolved'}:", "bold"
+        )
         if "reflector" in record.accounts.by_role and record.opened.config["reflector"]["provider"] == "local":
             say(to, "A model this small reflects poorly. For real gains, name a stronger one with reflector.*.")
-    lines = diff(record.started.base.texts, best.texts).splitlines()
+    in_use = record.look and (record.look.in_use or record.look.incumbent)
+    lines = diff((in_use or record.started.base).texts, best.texts).splitlines()
     for line in lines[:MAX_DIFF_LINES]:
         say(to, f"  {line}", _DIFF_COLOURS.get(line[:1], ""))
     if len(lines) > MAX_DIFF_LINES:
         say(to, f"  ... and {len(lines) - MAX_DIFF_LINES} more lines")
     elif not lines:
-        say(to, "  (the same as your base prompt)")
+        say(to, f"  (the same text as {'what is in use' if in_use else 'your base prompt'})")
 
 
 def show_spend(to: Console, spend: Mapping[str, Any]) -> None:

@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import directives
 import optimize
+from directives.examples import WorkedExample, write_examples
 from directives.store import Store
 from tests.support.command import beatblind
 from tests.support.format_samples import without_tracking
@@ -66,12 +68,25 @@ def test_a_pull_request_fails_only_for_a_regression_and_changes_nothing(team):
     assert (stored(), sealed_shown(endpoint)) == (before, set())
 
 
+def test_one_file_replaces_one_text_and_the_others_stay(team):
+    _, audit = team
+    examples = write_examples([WorkedExample("Hello?", "Hello.")])
+    Store().promote(
+        replace(
+            directives.load("router"), texts={"system": GOOD, "examples": examples}, surfaces=("system", "examples")
+        )
+    )
+    assert "unchanged" in audit(text=GOOD)[1]["reason"]
+    assert beatblind("report", "audit").returncode == 2
+
+
 def test_no_setting_gives_a_new_text_a_free_look(team):
     endpoint, audit = team
     audit("data.split=[70,0,0]", text="Another.")
     Path("other.md").write_text("Another.")
     _, disguised = audit("base=other.md")
-    assert "base is not the prompt that v1 was measured against" in disguised["notes"][0]
+    assert "base is not known to be the prompt that v1 was measured against" in disguised["notes"][0]
+    assert "as it was promoted" in audit("k=3")[1]
     assert not sealed_shown(endpoint)
 
 

@@ -8,6 +8,8 @@ import pytest
 import directives
 from directives import InputError
 from directives.store import Store
+from optimize.commands.sweep.questions import pose_questions
+from optimize.job.config import Config, validate
 from tests.support.chances import BASE, NEW, Chances, flat
 from tests.support.command import beatblind
 from tests.support.planted import UNUSED_URL
@@ -22,8 +24,8 @@ def steady(wrong):
 @pytest.mark.parametrize(
     ("wrong", "tokens", "verdict", "words"),
     [
-        (0, 44, "promoted", "It saves 56%, 95% interval 56% to 56%: 56,000 tokens on 1,000 tasks"),
-        (0, 81, "not_proven", "not shown to save 20%"),
+        (0, 44, "promoted", "It saves 56%, 95% interval 56% to 56%: 56,000 tokens for each 1,000 tasks"),
+        (0, 81, "not_proven", "It does not save 20%"),
         (15, 44, "not_proven", "Not shown to be as good as what is in use"),
         (90, 44, "not_proven", "Worse than what is in use by more than the margin"),
     ],
@@ -54,12 +56,21 @@ def test_a_small_model_is_tested_against_the_large_one_in_use_and_so_is_its_succ
         small.gate(gate=CHEAPER, baseline={"name": "large"}, **models)
     result = small.gate(gate=CHEAPER, baseline={"name": "large", "price": (10, 10)}, **models)
     assert (result.verdict, small.asked[BASE, 0]) == ("promoted", 0)
-    assert "It saves 90%" in result.reason and "$0.90 on 1,000 tasks" in result.reason
+    assert "It saves 90%" in result.reason and "$0.90 for each 1,000 tasks" in result.reason
     assert directives.load("sim").evidence["baseline"] == "large"
     before = large.calls
     later = small.gate("short", gate=CHEAPER, **models)
     assert (later.best.version, later.gate["controls"].keys()) == (2, {"incumbent", "best"})
     assert large.calls > before
+    dearer = small.gate(gate={**CHEAPER, "repeats": 2}, baseline={"name": "large", "price": (10, 10)}, **models)
+    assert dearer.reason.startswith("It does not save 20%")
+
+
+def test_a_cheaper_model_is_not_compared_with_the_text_in_use_on_that_same_model():
+    chances = Chances(flat(20, base=0, new=1, short=1))
+    chances.gate()
+    with pytest.raises(InputError, match=r'promoted on "worker".*baseline\.name=worker'):
+        chances.gate("short", gate=CHEAPER, model={"name": "small", "base_url": UNUSED_URL})
 
 
 def fraud_case():
@@ -77,7 +88,7 @@ def test_harm_to_a_protected_slice_vetoes_a_gain(protect):
     chances, data = fraud_case()
     result = chances.gate(data=data, gate={"protect": protect})
     assert (result.verdict, Store().names()) == ("not_proven", [])
-    assert result.reason.lower().startswith('vetoed by gate.protect: topic "fraud" went from 0.')
+    assert result.reason.lower().startswith('vetoed by gate.protect: topic "fraud" went from ')
 
 
 def test_a_class_is_protected_by_its_name():
@@ -121,7 +132,8 @@ def test_a_proven_text_waits_until_it_is_put_in_use():
     assert (result.verdict, result.best.version, Store().names()) == ("proven", None, [])
     assert "sim v1 is now in use" in beatblind("promoted", "use", "sim").stdout
     assert (directives.load("sim").text, directives.load("sim").evidence["model"]) == (NEW, "worker")
-    assert "No text that passed the gate waits" in beatblind("promoted", "use", "sim").stderr
+    assert "sim v1 is now in use" in beatblind("promoted", "use", "sim").stdout
+    assert "No text that passed look typo waits" in beatblind("promoted", "use", "sim", "typo").stderr
 
 
 def test_of_two_branches_one_is_put_in_use_and_the_other_must_face_it():
@@ -134,3 +146,18 @@ def test_of_two_branches_one_is_put_in_use_and_the_other_must_face_it():
     refused = beatblind("promoted", "use", "sim", look)
     assert (refused.returncode, "never faced" in refused.stderr) == (2, True)
     assert chances.gate("theirs", current="promoted:sim").best.version == 2
+
+
+def test_small_models_against_one_baseline_are_one_question_and_its_looks_add_up():
+    chances, large = Chances(flat(20, base=0, new=0)), Chances(flat(20, base=1))
+    common = {"gate": CHEAPER, "baseline": {"name": "large", "price": (9, 9)}}
+    models = [{"name": name, "base_url": UNUSED_URL, "price": (1, 1)} for name in ("a", "b")]
+    assert [chances.gate(model=one, backends={"large": large}, **common).gate["look"] for one in models] == [1, 2]
+
+    def jobs():
+        return {one["name"]: validate(Config, chances.settings(model=one, **common)) for one in models}
+
+    assert len(pose_questions(jobs())[1]) == 1
+    models[1]["max_tokens"] = 50
+    with pytest.raises(InputError, match=r"Add baseline\.max_tokens"):
+        pose_questions(jobs())

@@ -151,15 +151,27 @@ def test_one_repeat_and_rounds_are_two_looks():
     assert asked == [1, 2, 1, 2]
 
 
-@pytest.mark.parametrize(("answer", "look", "tasks"), [("right", 2, 15), ("other", 1, 20)])
-def test_reworded_rows_are_known_by_their_ids_unless_those_were_given_out_again(answer, look, tasks):
-    chances, journal = Chances(flat(20, base=0.5, a=0.5, new=0.5)), Journal()
-    chances.gate("a", journal=journal)
+@pytest.mark.parametrize(
+    ("keys", "later_keys", "prompt", "look", "tasks"),
+    [
+        ("ab", "ab", "Ticket: {0}, all reworded", 2, 15),
+        ("a", "a", "Ticket: {0} {1}", 2, 15),
+        ("ab", "abc", "Ticket: {0} {1}", 1, 20),
+        ("a", "a", "Other {0}", 1, 20),
+    ],
+)
+def test_reworded_rows_are_known_by_their_ids_unless_those_were_given_out_again(keys, later_keys, prompt, look, tasks):
+    def data(keys, prompt):
+        rows = [
+            {"id": at, "prompt": prompt.format(at, "x" * at), "answer": keys[at % len(keys)]} for at in range(10, 30)
+        ]
+        return {"path": rows, "split": (0, 0, 20)}
 
-    Ledger(Store(), "sim").record_use(prepare(validate(Config, chances.settings())).splits.test[:5])
-    data = chances.settings()["data"]
-    rows = [{**row, "prompt": row["prompt"].replace("Task", "Ticket:"), "answer": answer} for row in data["path"]]
-    gate = chances.gate(data={**data, "path": rows}).gate
+    chances, before = Chances(flat(30, base=0.5, a=0.5, new=0.5)), data(keys, "Task {0} {1}")
+    chances.gate("a", data=before)
+    test = prepare(validate(Config, chances.settings(data=before))).splits.test
+    Ledger(Store(), "sim").record_use(sorted(test, key=lambda one: one.task.id)[:5])
+    gate = chances.gate(data=data(later_keys, prompt)).gate
     assert (gate["look"], gate["n"]) == (look, tasks)
 
 
@@ -201,7 +213,7 @@ def test_a_text_that_scores_less_than_the_dearer_one_in_use_says_so():
 def test_a_clear_loss_is_called_worse_and_a_dear_control_is_not_called_the_same_cost():
     chances = Chances(flat(60, base=0.3, old=0.9, new=0.1, short=0.6), {"short": 40})
     assert chances.gate().reason.startswith("Worse than one attempt")
-    assert "worse than the incumbent at 2.50 times its cost" in chances.gate("short", current={"text": "old"}).reason
+    assert "worse than what is in use at 2.50 times its cost" in chances.gate("short", current={"text": "old"}).reason
 
 
 def test_a_perfect_score_is_not_certain():

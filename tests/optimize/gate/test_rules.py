@@ -47,9 +47,9 @@ def test_a_win_against_every_control_is_promoted():
     ("name", "words"),
     [
         ("blind", "Not shown to be better than one attempt with your prompt"),
-        ("random@k", "Better than your prompt, but not than the same cost in retries"),
-        ("vote@cost", "but not than a vote of the same cost"),
-        ("incumbent", "but not than the incumbent"),
+        ("random@k", "It beats your prompt, but is not shown to be better than the same cost in retries"),
+        ("vote@cost", "not shown to be better than a vote of the same cost"),
+        ("incumbent", "not shown to be better than what is in use"),
     ],
 )
 def test_one_unbeaten_control_is_enough_to_refuse(name, words):
@@ -80,7 +80,7 @@ def test_a_win_must_hold_with_the_candidates_own_losses_scored_zero(stressed, ve
 
 def test_the_control_that_was_hardest_to_beat_is_the_one_named():
     decision = decide(comparison({"random@k": {"lift": NOISE}, "incumbent": {"lift": replace(NOISE, mean=-0.1)}}), LOOK)
-    assert decision.reason.endswith("the incumbent at the same cost: lift -0.100, 95% interval -0.050 to +0.150.")
+    assert decision.reason.endswith("what is in use, at the same cost: lift -10.0 points, 95% interval -5.0 to +15.0.")
     assert decision.next_step.startswith("Keep what you have")
 
 
