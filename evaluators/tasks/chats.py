@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from directives.compose import Message, paragraphs, text_of
 from directives.errors import InputError
 from directives.examples import INSTRUCTING_ROLES
 from evaluators.tasks.files.cells import as_text, unpacked
-from evaluators.tasks.task import to_messages
+from evaluators.tasks.task import ROLES, to_messages
 
-_CHAT_AS_TEXT = re.compile(r"""\s*+(?:\{\s*+["']messages["']\s*+:\s*+)?\[\s*+\{\s*+["'](role|content|from)["']""")
-_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
+_CHAT_AS_TEXT = re.compile(r"""\s*+(?:\{\s*+["']messages["']\s*+:\s*+)?\[\s*+\{\s*+["'](role|content|from|type)["']""")
+_OTHER_ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant"}
+_ROLES = {role: role for role in ROLES} | _OTHER_ROLES
 
 
 def read_chat(cell: Any, appended: str = "") -> tuple[tuple[Message, ...], str | None] | None:
@@ -31,7 +33,23 @@ def read_chat(cell: Any, appended: str = "") -> tuple[tuple[Message, ...], str |
     if appended:
         at = max(at for at, message in enumerate(messages) if message["role"] == "user")
         messages[at] = _extended(messages[at], appended)
-    return tuple(messages), (text_of(answers[0]) or as_text(answers[0].get("tool_calls"))) if answers else None
+    return tuple(messages), _said(answers[0]) if answers else None
+
+
+def final_answer_in(cell: Any) -> str | None:
+    """The last turn, if it is the assistant's, of a chat or of an object's `messages`."""
+    cell = unpacked(cell)
+    cell = cell.get("messages") if isinstance(cell, Mapping) and "messages" in cell else cell
+    turn = _in_openai_form(cell[-1] if isinstance(cell, list) and cell else cell)
+    if not turn or turn["role"] != "assistant":
+        return None
+    with suppress(InputError):
+        return _said(to_messages([{"role": "user", "content": "?"}, turn])[-1])
+    return None
+
+
+def _said(answer: Message) -> str:
+    return text_of(answer) or as_text(answer.get("tool_calls"))
 
 
 def _turns(cell: Any) -> list[Any] | None:
@@ -43,13 +61,27 @@ def _turns(cell: Any) -> list[Any] | None:
         cell = cell["messages"]
     if not isinstance(cell, list):
         return None
-    if any(isinstance(turn, Mapping) and "role" in turn for turn in cell):
-        return list(cell)
-    if all(isinstance(turn, Mapping) and {"from", "value"} <= turn.keys() for turn in cell):
-        roles = [_SHAREGPT_ROLES.get(str(turn["from"]), turn["from"]) for turn in cell]
-        if "user" in roles:
-            return [{"role": role, "content": turn["value"]} for role, turn in zip(roles, cell, strict=True)]
+    turns = [_in_openai_form(turn) for turn in cell]
+    has_roles = any(isinstance(turn, Mapping) and "role" in turn for turn in cell)
+    if has_roles or any(turn and turn["role"] == "user" for turn in turns):
+        return [turn or given for turn, given in zip(turns, cell, strict=True)]
     return None
+
+
+def _in_openai_form(turn: Any) -> Message | None:
+    """Of a turn in that form, or in ShareGPT's, LangChain's or Gemini's. None for anything else."""
+    match turn:
+        case {"role": role, "parts": [*parts]} if all(isinstance(one, Mapping) and "text" in one for one in parts):
+            turn = {"content": "".join(as_text(one["text"]) for one in parts)}
+        case {"role": role}:
+            pass
+        case {"from": role, "value": content} | {"type": role, "content": content}:
+            turn = {"content": content}
+        case {"type": role, "data": {"content": content}}:
+            turn = {"content": content}
+        case _:
+            return None
+    return {**turn, "role": known} if (known := _ROLES.get(str(role).lower())) else None
 
 
 def _extended(message: Message, text: str) -> Message:

@@ -19,7 +19,7 @@ def _name_of(source: Any) -> str | None:
 
 # A path; from Python also a DataFrame or a list of records.
 Source = Annotated[Any, BeforeValidator(_path_as_text), PlainSerializer(_name_of, when_used="json")]
-ChoicesKey = Literal["letter", "option", "from0", "from1"]
+ChoicesKey = Literal["letter", "option", "from0", "from1", "marks"]
 
 
 class DataConfig(Settings):

@@ -9,7 +9,7 @@ from typing import Any
 
 from directives.compose import Message, paragraphs
 from directives.errors import InputError
-from evaluators.tasks.chats import read_chat
+from evaluators.tasks.chats import final_answer_in, read_chat
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import demo_rows
 from evaluators.tasks.families import assign_families
@@ -41,6 +41,7 @@ def load_examples(
         config = config.model_copy(update={"choices": unnamed_choices(rows, config)})
     options = [options_of(row, config.choices) for row in rows]
     examples = [_example(row, own, config, needs_answer) for row, own in zip(rows, options, strict=True)]
+    _refuse_sent_keys(examples, config.prompt)
     if config.choices:
         examples = key_letters(examples, options, config.choices_key)
     main, test = _with_unique_ids(examples[: len(files[0])]), _with_unique_ids(examples[len(files[0]) :])
@@ -103,6 +104,17 @@ def _example(row: Row, options: Options, config: DataConfig, needs_answer: bool)
     task = Task(as_text(follow(row.cells, config.id or "id")).strip(), messages, public)
     key = Key(_answer(row, config, needs_answer, answer_turn), hidden, is_number=_is_number(row, config))
     return Example(task, key, family, row.place)
+
+
+def _refuse_sent_keys(examples: Sequence[Example], columns: Sequence[str]) -> None:
+    """A chat beside other columns or fields is sent whole. A chat to be graded ends with the key only in some rows."""
+    for column in columns if examples else ():
+        ends = ((final_answer_in(follow(one.task.fields, column)), one.key.answer) for one in examples)
+        if all(end and end.strip() == key.strip() for end, key in ends):
+            raise InputError(
+                f'{examples[0].place}: the chat in "{column}" ends with the key, which the model would be sent. '
+                f"Name the list of messages alone, as in data.prompt={column} or data.prompt={column}.messages."
+            )
 
 
 def _replaced(value: Any, old: Any, new: Any) -> Any:

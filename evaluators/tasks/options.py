@@ -18,6 +18,7 @@ _READINGS: dict[ChoicesKey, str] = {
     "option": "the text of an option",
     "from0": "a position counted from 0",
     "from1": "a position counted from 1",
+    "marks": "a 1 or a 0 for each option",
 }
 _OWN_LETTER = re.compile(r"\(?([A-Za-z])(?:\)|[.:]\s| \))\s*+(.+)", re.DOTALL)
 _BETWEEN_KEYS = re.compile(r"\s*+(?:[,;&|]|\band\b)\s*+|\s++")
@@ -112,6 +113,8 @@ def key_letters(examples: Sequence[Example], options: Sequence[Options], named: 
 
 def _letters(key: str, options: Options, reading: ChoicesKey) -> str | None:
     """As "B", or "A, C" if the key names several."""
+    if reading == "marks":
+        return _marked(unpacked(key), options)
     letters: dict[str, str] = {}
     for option in reversed(options):
         position = str(option.position + (reading == "from1"))
@@ -135,4 +138,12 @@ def _letters(key: str, options: Options, reading: ChoicesKey) -> str | None:
         is_run = reading == "letter" and key.isalpha() and key.isupper() and list(key) == sorted(set(key))
         parts = list(key) if is_run else list(filter(None, _BETWEEN_KEYS.split(key)))
     found = [find(part) for part in parts]
-    return ", ".join(sorted(set(filter(None, found)))) if found and all(found) else None
+    is_each_once = len(set(found)) == len(found)  # [1, 0, 0] is no list of positions
+    return ", ".join(sorted(filter(None, found))) if found and all(found) and is_each_once else None
+
+
+def _marked(marks: Any, options: Options) -> str | None:
+    """As in TruthfulQA's labels."""
+    if not isinstance(marks, list) or len(marks) != options[-1].position + 1 or any(one not in (0, 1) for one in marks):
+        return None
+    return ", ".join(option.letter for option in options if marks[option.position]) or None

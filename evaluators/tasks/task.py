@@ -9,6 +9,7 @@ from typing import Any
 from directives.compose import Message, text_of
 from directives.digest import digest
 from directives.errors import InputError
+from evaluators.tasks.files.cells import unpacked
 from evaluators.tasks.paths import follow
 
 HASH_VERSION = 1
@@ -47,6 +48,13 @@ class Key:
     fields: Mapping[str, Any] = field(default_factory=dict)
     written: str = ""
     is_number: bool = False  # the file stored it as one
+
+    @property
+    def shown(self) -> str:
+        """For a reflector. A list may be wanted whole, and its first item would teach a reply to leave out the rest."""
+        listed = unpacked(self.written)
+        is_list = isinstance(listed, list) and len(listed) > 1 and all(isinstance(one, str) for one in listed)
+        return self.written if is_list and self.answer in listed else self.answer
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from directives.errors import InputError
-from evaluators.tasks.files.cells import as_text, unpacked
+from evaluators.tasks.chats import final_answer_in
+from evaluators.tasks.files.cells import as_text, parse_json, unpacked
 from evaluators.tasks.task import Example, Key
 
 # Where MLflow, Hugging Face's data sets and chat formats keep the answer. TriviaQA has `value` and `aliases`.
 _ANSWER_FIELDS = ("expected_response", "answer", "answers")
 _ANSWER_BESIDE = {"text": "answer_start", "value": "aliases", "aliases": "value", "content": "role"}
+_SOLE_WRAPPERS = [["output"], ["expected"], ["reference"], ["ground_truth"]]  # LangSmith's CSV holds them as text
+_MARK = re.compile(r"correct|score|label|tags|rating", re.IGNORECASE)
 _NOT_ANSWERS = {"expected_facts", "guidelines", "expected_retrieved_context"}
 _HOLDS_ANSWER = re.compile(r"answer|expect|reference|target|truth|gold|correct|ideal|solution|response", re.IGNORECASE)
 # promptfoo's. In its own column, `__expected`, any such prefix is one.
@@ -40,6 +43,9 @@ class Keys:
         text = key.written or key.answer
         if self.literal:
             return [text]
+        said = final_answer_in(text)  # a chat's earlier turns are no answers
+        if said and (self.kind != "json" or (text.lstrip().startswith("[") and parse_json(said) is not None)):
+            text = said
         value = unpacked(text)
         if self.kind == "json":
             return [_json_key(text, value)]
@@ -53,7 +59,7 @@ class Keys:
         return [", ".join(answers)] if self.kind == "choice" else answers
 
     def plain(self, example: Example) -> Example:
-        """With the first accepted answer as the key's own, which is what examples and the reflector are shown."""
+        """With the first accepted answer as the key's own, which is what examples show."""
         key, first = example.key, self.of(example)[0]
         return example if first == key.answer else replace(example, key=replace(key, answer=first, written=key.answer))
 
@@ -61,18 +67,24 @@ class Keys:
         """Text that merely looks like a list or an object, such as [0, 1], may well be the answer itself."""
         if isinstance(value, Mapping):
             is_wrapping = len(value) == 1 or any(map(_HOLDS_ANSWER.search, value))
-            return self.kind in ("exact", "math") and not (is_stored and is_wrapping) and not _answer_fields(value)
+            is_sure = _answer_fields(value) or list(value) in _SOLE_WRAPPERS
+            return self.kind in ("exact", "math") and not (is_stored and is_wrapping) and not is_sure
         if not isinstance(value, list):
             return True
         if self.kind == "exact":
             has_text = any(isinstance(one, str) or (isinstance(one, Mapping) and _answer_fields(one)) for one in value)
-            return not (has_text or (is_stored and len(value) <= 1))
+            return not (has_text or (is_stored and len(value) == 1) or _marks(value))
         if self.kind in ("math", "numeric"):
             return not is_stored and not any(isinstance(one, str | Mapping) for one in value) and len(value) != 1
         return False
 
     def _inside(self, value: Any) -> list[str]:
         if isinstance(value, list):
+            if marks := _marks(value):
+                raise InputError(
+                    f'the key lists answers that differ in "{marks[0]}", so some may be wrong ones. Keep only the '
+                    "right ones, or grade with a function of your own and judge=python."
+                )
             return [answer for one in value for answer in self._inside(one)]
         if not isinstance(value, Mapping):
             return [as_text(value)]
@@ -100,6 +112,13 @@ class Keys:
 def _answer_fields(record: Mapping[str, Any]) -> list[str]:
     named = [name for name in _ANSWER_FIELDS if record.get(name) is not None]
     return named[:1] or [name for name, other in _ANSWER_BESIDE.items() if name in record and other in record]
+
+
+def _marks(listed: list[Any]) -> list[str]:
+    """The fields by which a list of answers may tell right from wrong."""
+    records = [one for one in listed if isinstance(one, Mapping) and (_answer_fields(one) or "output" in one)]
+    names = filter(_MARK.search, records[0] if records else ())
+    return [name for name in names if any(one.get(name) != records[0][name] for one in records)]
 
 
 def _json_key(text: str, value: Any) -> str:

@@ -1,11 +1,12 @@
 """The canonical answer in a model's reply. docs/answers.md lists the rules."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from directives.errors import InputError, did_you_mean
 from evaluators.models.reasoning import strip_reasoning
-from evaluators.scoring.answers.choices import normalize_choice, normalize_label
+from evaluators.scoring.answers.choices import LABEL_FIELDS, normalize_choice, normalize_label
 from evaluators.scoring.answers.final_answer import normalize_text
 from evaluators.scoring.answers.json_values import answer_in_json, extract_json, normalize_json
 from evaluators.scoring.answers.mathematics import normalize_math
@@ -22,6 +23,11 @@ _READERS: dict[str, Callable[[str], str | None]] = {
     "math": normalize_math,
 }
 NORMALIZERS = (*_READERS, "label")
+# Magistral and EXAONE think aloud in marks of their own. Only answers lose them, since an agent may parse <thought>.
+_THOUGHT = re.compile(r"\A\s*+(?:\[THINK\].*?\[/THINK\]|<thought>.*?</thought>)", re.DOTALL)
+_CONFIDENCE = re.compile(
+    r"(?<=\n)[ \t*_-]*+confidence(?: level| score)?[*_]*+:.{1,40}$|<confidence>[^<]*+</confidence>", re.I | re.M
+)
 
 
 def normalize(kind: str, text: str, labels: Sequence[str] = ()) -> str | None:
@@ -34,12 +40,12 @@ def normalize(kind: str, text: str, labels: Sequence[str] = ()) -> str | None:
 # A reply is read for the selector and again by the judge, and a key is read for every attempt at its task.
 @lru_cache(maxsize=1024)
 def _normalize(kind: str, text: str, labels: tuple[str, ...]) -> str | None:
-    text = strip_reasoning(text) if kind == "json" else answering_part(text)
+    text = strip_reasoning(text) if kind == "json" else answering_part(text, LABEL_FIELDS if labels else ())
     return normalize_label(text, labels) if kind == "label" else _READERS[kind](text)
 
 
-def answering_part(reply: str) -> str:
-    """The reply without its reasoning; of a reply in JSON, the field that answers."""
-    reply = strip_reasoning(reply)
-    field = answer_in_json(reply)
-    return reply if field is None else field
+def answering_part(reply: str, fields: Sequence[str] = ()) -> str:
+    """Without reasoning and confidence; of a reply in JSON, the field that answers, which may be in `fields`."""
+    reply = _THOUGHT.sub("", strip_reasoning(reply))
+    field = answer_in_json(reply, fields)
+    return (_CONFIDENCE.sub("", reply).rstrip() or reply) if field is None else field

@@ -36,10 +36,14 @@ _OPENING_LETTERS = re.compile(
     rf"(?!(?:{_AND}{_ITEM}){{0,25}},? (?:or|and|(?:is|are) (?:not|wrong|incorrect)|isn't)\b)"
     r"(?:(?<=[)\]])(?!\w)|(?=[.:;,]?+\s*+$|[.:;,]\s| [-\u2013\u2014(]| (?:because|since|are)\b))"
 )
+_OPTION_OF_LETTERS = re.compile(r"\A(\(?[A-Z]\)) [A-Z](?:,| and| &) [A-Z]\b.*")  # as in "(D) A and B"
 _RUN_OF_LETTERS = re.compile(r"(?=..)A?B?C?D?E?F?G?H?I?J?")
 _PLAIN_LIST = re.compile(r"""[(\[{]?(["']?[A-Za-z]["']?(?:, ?["']?[A-Za-z]["']?)++)[)\]}]?\.?""")
 _WEIGHING = re.compile(r"\b(?:wrong|incorrect)\b")
-_SEVERAL_STATED = re.compile(r"\b(?:correct|right|true) (?:option|choice|statement)s are:?\s*+", re.IGNORECASE)
+_OPTIONS_STATED = re.compile(
+    r"\b(?:(?:correct|right|true) (?:option|choice|statement)s are:?|(?:correct|best) (?:option|choice)s?:)\s*+", re.I
+)
+_ENDS_IN_BOLD = re.compile(r"\b(?:so|thus|therefore|hence)\b[ ,:]*+(?=\*\*\(?[A-J]\)?\*\*\.?\s*+\Z)", re.IGNORECASE)
 _OTHER_OPTION = re.compile(r"^\(?[A-Z]\)[^()]*? or \(?[A-Z]\)")
 _OPTION_LINE = re.compile(r"^[ \t*-]*+\(?([A-Za-z])[.):][ \t]++(\S.*)", re.MULTILINE)
 _PICKED_AFTER = re.compile(r"\)? is (?:the )?(?:correct|right|best|answer)\b")
@@ -49,15 +53,16 @@ _DENIED_BEFORE = re.compile(
 _DENIED_AFTER = re.compile(r"[)\"']? (?:is (?:not|wrong|incorrect)|isn't)\b")
 _REASON = re.compile(r"\b(?:because|since)\b|\. ")
 _CLAUSE_END = re.compile(r"[,.;:!]\s++| - |\s?[\u2013\u2014]\s?| \(|,? because |\n++")
-_FIELD = r"\b(?:label|class|classification|category|intent|sentiment|verdict)"
-_LABEL_FIELD = re.compile(rf"{_FIELD}[*\"]*+:([^\n,]*+)", re.IGNORECASE)
+LABEL_FIELDS = ("label", "class", "classification", "category", "intent", "sentiment", "verdict")
+_FIELD = rf"\b(?:{'|'.join(LABEL_FIELDS)})"
+_LABEL_FIELD = re.compile(rf"(?<!</){_FIELD}(?:[*\"]*+:[*\s]*+|>\s*+)([^\n,<]*+)", re.IGNORECASE)
 _LABEL_IS = re.compile(rf"{_FIELD} is ", re.IGNORECASE)
 _CONTEXT = 40  # characters before a mention that can change its meaning
 
 
 def normalize_choice(text: str) -> str | None:
     """The capital letter that the reply picks, or several as "A,C". Amid prose only A to J are taken for options."""
-    text = _SEVERAL_STATED.sub("answer is ", _without_boxed_values(text))
+    text = _ENDS_IN_BOLD.sub("answer is ", _OPTIONS_STATED.sub("answer is ", _without_boxed_values(text)))
     for index, part in enumerate(parts := list(likely_answers(text, _opening_letters))):
         part = _bare(part)
         is_stated = index < len(parts) - 1
@@ -96,7 +101,7 @@ def _opening_letters(answer: str) -> str | None:
         answer = re.sub("[\"']", "", listed[1]).upper()
     if _RUN_OF_LETTERS.fullmatch(run := answer.removesuffix(".")):
         return ",".join(run)
-    found = _OPENING_LETTERS.match(answer)
+    found = _OPENING_LETTERS.match(_OPTION_OF_LETTERS.sub(r"\1", answer))
     if not found or _offers_another(answer):
         return None
     below = options_in(answer) if "\n" in answer and not _WEIGHING.search(answer) else {}

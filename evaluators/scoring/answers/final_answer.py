@@ -16,7 +16,11 @@ _LABELLED = re.compile(
     r"|^####(?=[ \t]*+[-$]?\d[\d,./]*+(?<!\.)[ \t\r]*+$)",  # GSM8K's marker; before words it is a heading
     re.IGNORECASE | re.MULTILINE,
 )
-_IN_PROSE = re.compile(rf"\banswer(?:(?:s are|{_GAP}is|{_GAP}would be)\b(?:{_COLON})?|s?{_COLON})", re.IGNORECASE)
+_IN_PROSE = re.compile(
+    r"(?<!\bthis )(?<!\bthat )(?<!\bwrong )(?<!\bincorrect )"  # these speak of an answer, and state none
+    rf"\banswer(?:(?:s are|{_GAP}is|{_GAP}would be)\b(?:{_COLON})?|s?{_COLON})",
+    re.IGNORECASE,
+)
 _CONCLUSION = re.compile(
     rf"(?:^|(?<=[.!?] )|\b(?:so|thus|therefore|hence|wait|actually),? )[*_]*+the answer is\b(?:{_COLON})?",
     re.IGNORECASE | re.MULTILINE,
@@ -27,9 +31,16 @@ _REASON = re.compile(
     r"|\. (?=(?:It|This|That|The|He|She|They|There)\b.+ )|\u3002(?=.)"
     r"|,? because |, (?:since|as|which) |(?:;| since| as) (?=(?:it|this|that|they) )|, (?=(?:the|an?) \w++ \w)"
     r"|(?: - | ?[\u2013\u2014] ?| \()(?=[^\W\d]++ [^\W\d]++ \w)"
+    r"|(?<=[^\W\d]{2}|\*\*)!$| (?:\[\d{1,2}\]){1,9}\.?$"
+)
+_EXPLAINED = re.compile(
+    rf"\A\s*+(.++)\n[\s#*_]*+(?:explanation|reason(?:ing)?|rationale|justification)(?:{_COLON}|{_GAP}\r?\n)", re.I
 )
 SECOND_THOUGHT = re.compile(r"\W*+(?:no\W++)?(?:or|wait|actually|maybe|perhaps|alternatively|i mean)\b", re.IGNORECASE)
-_TAGGED = re.compile(r"<answer>((?:[^<]++|<(?!/?answer>))*+)</answer>", re.IGNORECASE)
+_TAG = r"(?:final[ _-]?)?answer>"
+_TAGGED = re.compile(
+    rf"(?:<{_TAG}|<\|begin_of_box\|>)((?:[^<]++|<(?!/?{_TAG}|\|\w+_of_box))*+)(?:</{_TAG}|<\|end_of_box\|>)", re.I
+)
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*+\{")
 _BRACE = re.compile(r"[{}]")
 _BOLD = re.compile(r"\*\*([^*\n]++)\*\*")
@@ -77,11 +88,17 @@ def boxes(text: str) -> Iterator[tuple[int, int, str]]:
 
 def without_reason(answer: str) -> str:
     """A stated answer up to where its explanation starts. One that goes on to a second guess stays whole."""
+    answer = _above_explanation(answer)
     bold = _BOLD.match(answer)
     if bold and re.match(r"[,.:;] (?!and\b)[^*]*+$", answer[bold.end() :]):
         return answer if SECOND_THOUGHT.match(answer, bold.end()) else bold[1]
     reason = _REASON.search(answer, 1)
     return answer[: reason.start()] if reason and not SECOND_THOUGHT.match(answer, reason.end()) else answer
+
+
+def _above_explanation(text: str) -> str:
+    """The first line, if the next is headed as its reason."""
+    return found[1] if (found := _EXPLAINED.match(text)) else text
 
 
 def likely_answers(text: str, fits: Callable[[str], object] = lambda _: False) -> Iterator[str]:
@@ -96,6 +113,8 @@ def normalize_text(text: str, *, keeps_reason: bool = False) -> str | None:
     stated = statement(text)
     if stated and stated.answer:
         text = stated.answer if keeps_reason or stated.is_box else without_reason(stated.answer)
+    elif not keeps_reason and (line := _above_explanation(text)) != text:
+        text = line
     elif blocks := fenced_blocks(text):
         text = blocks[-1].body
     return fold(undecorate(text)) or None

@@ -1,10 +1,13 @@
 """The JSON value in a reply, and one spelling for all values that are equal."""
 
+import ast
 import json
 import math
 import re
+import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from evaluators.models.reasoning import strip_reasoning
@@ -18,6 +21,7 @@ MAX_NESTING = 100
 _OPENING = re.compile(r"""\{\s*+(?:["'}\u201c]|//|\w++\s*+:)|\[\s*+(?:[-\d"'{\[\]]|true|false|null)""")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
 _SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+(?<=\d)|true|false|null')
+_BARE_WORD = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|\w++""")
 _HOLDS_RECORD = re.compile(r"[\[\s]*+\{\s*+[^}\s]")
 _ANSWER_FIELDS = ("finalanswer", "answer", "answers", "label", "choice", "result", "prediction", "value")
 _REASON_FIELD = re.compile(r"reason|explan|rationale|justif|thought|thinking|analysis|steps|evidence|^why$", re.I)
@@ -43,15 +47,16 @@ def normalize_json(text: str) -> str | None:
     return _canonical(value).encode("utf-8", "backslashreplace").decode()  # a lone surrogate stays an escape
 
 
-def answer_in_json(text: str) -> str | None:
+def answer_in_json(text: str, fields: Sequence[str] = ()) -> str | None:
     """What a reply in JSON answers: its field named so, else its values apart from reasons and confidence."""
     if "{" not in text:
         return None
     try:
         source = _locate(text)
-        value = _parse(source, str, str)
+        value = _parse_loosely(source)
     except ValueError:
         return None
+    value = value[0] if isinstance(value, list) and len(value) == 1 else value
     before, _, after = text.rpartition(source)
     # Prose may quote an object. It is the reply only if it stands on lines of its own, and no answer is stated below.
     is_apart = re.search(r"(?:^|[\n:`]|json)$", before.rstrip(" \t\r")[-4:]) and re.match(
@@ -63,17 +68,35 @@ def answer_in_json(text: str) -> str | None:
         return None
     while isinstance(value, dict):
         said = {name: own for name, own in value.items() if not _REASON_FIELD.search(name)}
-        claims = _named(value) or [own for name, own in said.items() if not _ASIDE_FIELD.search(name)]
-        claims = claims or list(said.values())
+        claims = _named(value) or _named(value, fields)
+        claims = claims or [own for name, own in said.items() if not _ASIDE_FIELD.search(name)] or list(said.values())
         if len(claims) != 1:
             return " ; ".join(map(_plain, claims)) or None
         (value,) = claims
     return _plain(value)
 
 
-def _named(record: dict[str, Any]) -> list[Any]:
+def _parse_loosely(source: str) -> Any:
+    """Only judge=json grades the form. A raw line break, a last comma or Python's quotes leave the answer plain."""
+    with suppress(ValueError):
+        return _parse(source, str, str)
+    if any(depth > MAX_NESTING for _, depth in _depths(source)):
+        raise ValueError("too deep")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            written = ast.literal_eval(_BARE_WORD.sub(_in_python, source.replace("\n", " ").replace("\r", "")))
+        return json.loads(json.dumps(written), parse_int=str, parse_float=str)
+    except (SyntaxError, TypeError, RecursionError, MemoryError) as error:
+        raise ValueError("not a literal") from error
+
+
+def _in_python(found: re.Match[str]) -> str:
+    return {"true": "True", "false": "False", "null": "None"}.get(found[0], found[0])
+
+
+def _named(record: dict[str, Any], names: Sequence[str] = _ANSWER_FIELDS) -> list[Any]:
     fields = {re.sub(r"[\W_]", "", name).lower(): own for name, own in record.items()}
-    return [fields[name] for name in _ANSWER_FIELDS if name in fields][:1]
+    return [fields[name] for name in names if name in fields][:1]
 
 
 def _plain(value: Any) -> str:

@@ -37,6 +37,7 @@ _REWRITES = [
         (r"\\[,;! ]|\u00a0|\u202f", " "),
         (r"\\(?=[$%])|\^\{?\\circ\}?", ""),
         (r"\\(?:times|cdot)", "x"),
+        (r"</?(?:b|strong|em|p|br|s)>", " "),
         (r"(?<=\d)(?=\\[dt]?frac)", " "),
         (r"(-?)\\[dt]?frac\{ ?(-?)([\d.,]++) ?\}\{ ?([\d.,]++) ?\}", r"\1\2\3/\4"),
         (r"\\[dt]?frac(\d)(\d)", r"\1/\2"),
@@ -62,15 +63,15 @@ _NUMBER = re.compile(
 _PIECE_BEFORE = re.compile(r"(?:sqrt ?[{(]?|\u221a\(?|frac\{|\}\{|\d[:/]|\d-\d\d-|\\pi ?/)$")
 _PIECE_AFTER = re.compile(r"\^|[:/]\d|-\d\d-\d| ?(?:\\pi|\u03c0|\\sqrt|\u221a)")
 _SPACED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?: \d{3})++(?![\d/])")
-_ASIDE = re.compile(r"\((?:[^()\n]*+)\)|<<[^<>\n]*+>>")
-_REASON = re.compile(r"\b(?:because|since|not)\b")
+_ASIDE = re.compile(r"\((?:[^()\n]*+)\)|<<[^<>\n]*+>>|(?<=[ .\]])\[\d{1,2}\]")
+_REASON = re.compile(r"\b(?:because|since|not)\b|, i\.e\.")
 _HEDGE = re.compile(r"\d[$* ]++or [-$* ]*+\d")
 _LEAD = re.compile(r"(?:[\s*_`$\"'~\u2248(\[]|\\[(\[]|about|approximately|exactly)*+")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d++)?")
 _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})++(?:,\d++)?")
 _WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2,}+")
 _WORDS_OF_PROSE = 3
-_UNIT_POWER = re.compile(r"(?<=[ms])\}?\^\{?-?[123]\}?|(?<=ft|in|yd|mi)\}?\^\{?[23]\}?")
+_UNIT_POWER = re.compile(r"(?<=[ms])\}?\^\{?-?[123]\}?|(?<=ft|in|yd|mi)\}?\^\{?[23]\}?|(?<=[A-Z])\}?_\{?\d\}?")
 # What is left once the first number has become #.
 _MATHEMATICS = re.compile(
     r"[\d^<>\u2264\u2265\u00b1\u221a\u03c0]|#[xyzinab](?![a-z])|#!|\S ?\+|# [-*] [a-z]\b|\b[a-z] ?[-*/] ?#|#/[xyzn]\b"
@@ -80,7 +81,7 @@ _MATHEMATICS = re.compile(
 
 def normalize_number(text: str) -> str | None:
     if stated := _statement(text):
-        if (stated.is_box or not _WORD.search(stated.answer)) and is_expression(stated.answer):
+        if (stated.is_box or not _WORD.search(stated.answer)) and is_expression(_unexclaimed(stated)):
             return None
         answer = _plain(stated.answer)
         if found := _in_statement(answer):
@@ -110,6 +111,11 @@ def is_expression(answer: str) -> bool:
         return False
     rest = f"{claim[: found.start()]}#{claim[found.end() :]}"
     return bool(_MATHEMATICS.search(rest) or ("," in found[0] and re.search(r"[(\[{] ?#", rest)))
+
+
+def _unexclaimed(stated: Statement) -> str:
+    """Outside a box or a formula, "18!" is seldom a factorial."""
+    return stated.answer if stated.is_box else stated.answer.rstrip("!* ")
 
 
 def _statement(text: str) -> Statement | None:

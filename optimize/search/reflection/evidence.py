@@ -59,7 +59,7 @@ def more_tasks(assignment: Assignment, room: int, rng: random.Random) -> str:
     rows, left = [], min(room, MOST_TASK_BYTES)
     shared = _shared_turns(sample)
     for example in [*(case.example for case in worst_first), *untried][:MOST_TASKS]:
-        row = {"task": trim(_task(example, assignment, shared), LONGEST_ROW), "expected": trim(example.key.answer, 300)}
+        row = {"task": trim(_task(example, assignment, shared), LONGEST_ROW), "expected": trim(example.key.shown, 300)}
         if case := tried.get(example.task.id):
             row["worker"] = "right" if case.rollout.score >= 1 else f"wrong: {_answer(case, 200)}"
         line = " | ".join(f"{name}: {' '.join(value.split())}" for name, value in row.items() if value)
@@ -127,4 +127,4 @@ def _trace(case: Case, assignment: Assignment, room: int) -> str:
         if at < len(work.critiques):
             parts.append(f"Analyst: {trim(work.critiques[at].text, share)}")
     verdict = f"## Verdict\nScore: {case.rollout.score:g} of 1. {trim(case.rollout.grade.feedback, room // 8)}".strip()
-    return "\n".join([*parts, verdict, *([f"Expected: {trim(key.answer, room // 8)}"] if key.answer else [])])
+    return "\n".join([*parts, verdict, *([f"Expected: {trim(key.shown, room // 8)}"] if key.answer else [])])

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import re
 from pathlib import Path
 
 import pandas
@@ -10,6 +11,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+import optimize
 from directives.errors import InputError
 from evaluators.measure.judging.judges import build_judge
 from evaluators.scoring.attempt import Attempt
@@ -17,6 +19,7 @@ from optimize.job.config import Config, validate
 from optimize.job.data import data_notes, read_examples
 from optimize.job.experiment import prepare
 from optimize.job.reading import reading, reading_notes
+from tests.support.scripted import ScriptedServer
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 FILES = FIXTURES / "files"
@@ -59,6 +62,61 @@ def test_replies_and_keys_are_read_as_a_person_would(case):
         assert case.get("refusal_ok") and "keys.jsonl, row 1" in str(error)
     else:
         assert score == case["right"]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{{'answer': '{}', 'confidence': 0.9, 'reason': 'not C or neutral'}}",
+        '{{"reasoning": "C, or\nneutral: 7", "answer": "{}", "sure": true, "confidence": 0.9,}}',
+        '[{{"answer": "{}", "confidence": 0.9}}]',
+        "<final_answer>{}</final_answer> C and neutral came 2nd.",
+        "C or neutral, 7. <|begin_of_box|>{}<|end_of_box|>",
+        "[THINK]The answer is C, or neutral, or 7.[/THINK]{}",
+        "{}\n**Confidence:** 95%",
+        "{}\n\nExplanation: C is neutral, by rule 7.",
+        "Answer:\n{}\nReason: C is neutral, by rule 7.",
+        "The answer is {} [1].",
+        "The answer is **{}**!",
+        "The answer is {}.\n\nI hope this answer is helpful!",
+    ],
+)
+@pytest.mark.parametrize(
+    ("judge", "key", "other"),
+    [("exact", "Oslo", "Bern"), ("numeric", "18", "19"), ("choice", "B", "D"), ("label", "good", "bad")],
+)
+def test_what_stands_around_an_answer_is_no_part_of_it(form, judge, key, other):
+    source = keyed(key, key, *([other, "neutral"] if judge == "label" else []))
+    assert scores(source, [form.format(key), form.format(other)], judge) == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("judge", "key", "reply"),
+    [
+        ("label", "bad", '{"category": "bad", "alternatives": ["good"]}'),
+        ("label", "bad", "<label>bad</label> though it starts good"),
+        ("label", "bad", "Label:\nbad\n\nThe good part is sarcasm."),
+        ("choice", "B", "Correct choice: B\nA is a city too."),
+        ("choice", "B", "- A: no\n- B: yes\n- C: no\n\nSo **B**."),
+        ("numeric", "18", "The answer is 18!"),
+        ("numeric", "18", "The answer is <b>18</b>"),
+        ("numeric", "18", "The answer is 18, i.e. 9 x 2"),
+        ("numeric", "18", r"\boxed{18 \text{ CO}_2}"),
+        ("choice", "D", "The answer is (D) A and B."),
+        ("choice", "D", "D) A, C"),
+        ("numeric", "0.9", "Confidence: 0.9"),
+        ("exact", "[1]", "The answer is [1]"),
+        ("exact", "5!", "The answer is 5!"),
+        ("exact", "Yes\nReason: it is", "Yes\nReason: it is"),
+    ],
+)
+def test_further_right_replies(judge, key, reply):
+    assert scores(keyed(key, *["good"] * (judge == "label")), [reply], judge) == [1]
+
+
+def test_the_reflector_is_shown_all_of_a_list_and_only_the_answer_of_an_object():
+    examples = load(keyed(["a", "b"], {"expected_response": "a"}))
+    assert [one.key.shown for one in examples] == ['["a", "b"]', "a"]
 
 
 SHAPES = [
@@ -110,6 +168,8 @@ def test_a_table_with_no_header_is_the_table_with_one():
         (["x", "y", "z"], ["Y", "z"], {}, ["B", "C"]),
         (["x", "y", "z"], [[0, 2], "1"], {}, ["A, C", "B"]),
         (["x", "y", "z"], ["AC", "(b)", "c, a"], {}, ["A, C", "B", "A, C"]),
+        (["x", "y", "z"], [[1, 0, 0], [0, 1, 1]], {}, ["A", "B, C"]),
+        (["x", "y"], [[1, 0], [0, 1]], {}, "data.choices_key=from0 or data.choices_key=marks"),
         (["A) x", "B) y"], ["B) y"], {}, ["B"]),
         (["x", "", "z"], ["C"], {}, ["B"]),
         ({"a": "x", "b": "y"}, ["b"], {}, ["B"]),
@@ -136,6 +196,10 @@ def test_a_key_names_its_option_in_one_way_for_the_whole_file(options, keys, dat
     [
         [{"role": "user", "content": "Q"}, {"role": "assistant", "content": [{"type": "text", "text": "Oslo"}]}],
         [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "Oslo"}],
+        [{"from": "Human", "value": "Q"}, {"from": "GPT", "value": "Oslo"}],
+        [{"type": "human", "content": "Q"}, {"type": "ai", "content": "Oslo"}],
+        json.dumps([{"type": "human", "data": {"content": "Q"}}, {"type": "ai", "data": {"content": "Oslo"}}]),
+        [{"role": "user", "parts": [{"text": "Q"}]}, {"role": "model", "parts": [{"text": "Oslo"}]}],
         {"messages": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "Oslo"}]},
     ],
 )
@@ -143,6 +207,16 @@ def test_a_final_assistant_turn_is_the_key_and_no_part_of_the_task(chat, judge):
     (one,) = load([{"prompt": chat}], judge)
     assert (one.task.messages, one.key.answer) == (({"role": "user", "content": "Q"},), "Oslo")
     assert "Oslo" not in repr(one.task)
+
+
+def test_a_chat_that_would_be_sent_with_its_key_is_refused_and_one_to_be_graded_is_not():
+    chat = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "Oslo"}]
+    rows = [{"note": "N", "chat": chat, "input": {"messages": chat, "tools": []}, "answer": "Oslo"}]
+    for prompt in ("input", ["note", "chat"]):
+        with pytest.raises(InputError, match=r"row 1: the chat in .* ends with the key"):
+            load(rows, prompt=prompt)
+    assert load(rows, prompt="input.messages")[0].task.prompt == "Q"
+    assert len(load([*rows, rows[0] | {"note": "M", "answer": "Bern"}], prompt=["note", "chat"])) == 2
 
 
 def test_a_chat_that_pandas_wrote_is_a_chat():
@@ -170,6 +244,12 @@ def test_what_lies_beside_a_nested_key_is_hidden_too():
         ("exact", "Hi. It is me.", "The answer is Hi. It is me.", "Hi"),
         ("exact", {"value": "Oslo", "aliases": ["Christiania"]}, "Christiania", "Bergen"),
         ("exact", [{"role": "assistant", "content": "Oslo"}], "Oslo", "assistant"),
+        ("exact", [{"role": "user", "content": "Bern?"}, {"role": "assistant", "content": "Oslo"}], "Oslo", "Bern?"),
+        ("exact", {"type": "ai", "content": [{"type": "text", "text": "Oslo"}]}, "Oslo", "ai"),
+        ("exact", '{"output": "Oslo"}', "Oslo", "output"),
+        ("exact", [], "[]", "none"),
+        ("json", [{"role": "assistant", "content": '{"a": 1}'}], '{"a": 1}', '{"a": 2}'),
+        ("json", {"role": "assistant", "content": "1"}, '{"role": "assistant", "content": "1"}', "1"),
         ({"kind": "exact", "literal_keys": True}, "['a', 'b']", "['a', 'b']", "a"),
         ("numeric", "She has 3 + 15 = 18 eggs in all.", "18", "15"),
         ("numeric", "18 km/h", "18", "1"),
@@ -193,6 +273,8 @@ def test_keys_of_every_form(judge, key, right, wrong):
     [
         ("exact", "not-contains: Oslo", "assertion"),
         ("exact", {"gold": "Oslo", "source": "atlas"}, "fields gold, source"),
+        ("exact", [{"answer": "Bern", "correct": False}, {"answer": "Oslo", "correct": True}], 'differ in "correct"'),
+        ("exact", [{"output": {"text": "Bern"}, "tags": []}, {"output": {"text": "Oslo"}, "tags": ["x"]}], '"tags"'),
         ("numeric", {"low": 1, "high": 2}, "fields low, high"),
         ("exact", {"expected_facts": ["It is cold."]}, "judge=rubric"),
         ("f1", {"text": [], "answer_start": []}, "holds no answer"),
@@ -247,6 +329,25 @@ def test_the_code_that_sets_tests_up_is_run():
     code = json.loads(source.read_text())["code"]
     for reply, score in ((code, 1), (code.replace("1 +", "2 +"), 0)):
         assert scores(source, [reply], "tests", prompt="text", answer="test_list") == [score]
+
+
+def test_each_task_that_the_reflector_sees_carries_the_column_that_the_prompt_names():
+    def answer(body):
+        return "no" if body["model"] == "worker" else "```\nDecide by {{policy}}\n```"
+
+    with ScriptedServer(answer) as server:
+        optimize.run(
+            data=FILES / "context_column.csv",
+            base=FILES / "context_prompt.md",
+            model=MODEL | {"base_url": server.url},
+            reflector={"name": "reflector"},
+            search={"max_calls": 60},
+            gate={"repeats": 1},
+            quiet=True,
+        )
+    requests = [str(one.body["messages"]) for one in server.requests if one.body["model"] == "reflector"]
+    shown = [(order, request) for request in requests for order in re.findall(r"May order (\d+) be", request)]
+    assert shown and all(f"Returns for order {order} are" in request for order, request in shown)
 
 
 def test_the_plan_shows_a_task_and_its_key():
