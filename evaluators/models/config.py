@@ -17,7 +17,7 @@ from directives.errors import InputError
 from evaluators.models.shapes import as_response_format, without_shape
 from evaluators.models.usage import Price
 from evaluators.settings import Settings
-from evaluators.workers.references import code_digest, short_name, stored_reference
+from evaluators.workers.references import addresses, code_digest, short_name, stored_reference
 
 Provider = Literal[
     "local", "openai", "anthropic", "gemini", "azure", "groq", "deepseek", "openrouter", "ollama", "vllm", "llamacpp",
@@ -156,13 +156,13 @@ class ModelConfig(Settings):
         return {**self.params, "response_format": self.response_format} if self.response_format else self.params
 
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
-        """Headers only let a request in, as the key does. A function counts by its source."""
+        """Headers only let a request in, as the key does. A function counts by its source and its URLs."""
         own = super().hashed({"headers_env", *(exclude or ())})
         return own | {"function": self._source()} if "function" in own else own
 
     def _source(self) -> str:
         try:
-            return code_digest(self.function)
+            return digest(code_digest(self.function), addresses(self.function))[:16]
         except InputError as error:  # which names the worker's setting
             raise InputError(f"model.function:{str(error).partition(':')[2]}") from error
 

@@ -50,11 +50,15 @@ def command_name(command: Sequence[str]) -> str:
 
 def command_digest(command: Sequence[str]) -> str:
     """Of the command and of the scripts that it names."""
+    contents = [hashlib.sha256(file.read_bytes()).hexdigest() for file in command_files(command)]
+    return digest(tuple(command), contents)[:16]
+
+
+def command_files(command: Sequence[str]) -> list[Path]:
     program, *arguments = map(Path, command)
     files = [program] if os.sep in command[0] else []
     files += [one for one in arguments if one.suffix.lower() in _SCRIPTS]
-    contents = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()]
-    return digest(tuple(command), contents)[:16]
+    return [file for file in files if file.is_file()]
 
 
 async def run_program(

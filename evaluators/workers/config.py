@@ -17,7 +17,7 @@ from pydantic import (
 from directives.digest import digest
 from directives.errors import InputError
 from evaluators.blocking import wait_for
-from evaluators.models.programs import Command, command_name
+from evaluators.models.programs import Command, command_files, command_name
 from evaluators.models.usage import Price
 from evaluators.scoring.functions import Function, describe, load_function, load_object
 from evaluators.settings import Settings
@@ -26,7 +26,7 @@ from evaluators.workers.agents.command import CommandAgent
 from evaluators.workers.agents.pydantic_agent import PydanticAgent, is_pydantic_agent
 from evaluators.workers.coding.agent import DIALECTS, CodingAgent, Stream
 from evaluators.workers.environments.environment import HOOKS, Environment, FunctionEnvironment
-from evaluators.workers.references import code_digest, short_name, stored_reference
+from evaluators.workers.references import code_digest, short_name, source_around, stored_reference
 from evaluators.workers.research.environment import Research
 
 # `path.py:name`; from Python also the thing itself.
@@ -152,6 +152,12 @@ class WorkerConfig(Settings):
             sources.append(environment.digest)
         settings = self.model_dump(include={"max_turns", "price", "keeps_best", "version"}, exclude_defaults=True)
         return f"{self.name or self.kind} {digest(sources, settings)[:16]}" if sources or settings else self.kind
+
+    def agent_source(self) -> str:
+        """The text of its scripts, or of its module, as far as that can be found."""
+        if self.command:
+            return "\n".join(file.read_text("utf-8", errors="replace") for file in command_files(self.command))
+        return source_around(_found(self.function, "worker.function"))
 
     def load_agent(self) -> Function:
         """A function of (task, texts), and of `temperature` if it has a parameter of that name."""

@@ -3,10 +3,16 @@
 import dis
 import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import PurePath
 
 from directives.digest import digest
 from evaluators.scoring.functions import load_object, reference_to, source_digest
+
+_MOST_STEPS = 5  # from a function to a helper, to an SDK's method, to its resource, to its client
+_LIBRARIES = {"site-packages", "dist-packages"}
 
 
 def stored_reference(given: object) -> str:
@@ -35,7 +41,53 @@ def code_digest(given: object) -> str:
     return digest(source_digest(given), plain)[:16]
 
 
-def _assigned(functions: Iterable[object]) -> set[str]:
+def source_around(function: object) -> str:
+    """The whole file, or notebook cell, that defines it."""
+    while isinstance(function, partial):
+        function = function.func
+    with suppress(OSError, TypeError):
+        own = function if inspect.isroutine(function) else type(function)
+        return "".join(inspect.findsource(inspect.unwrap(own))[0])
+    return ""
+
+
+def addresses(given: object) -> list[str]:
+    """The URLs in a function's variables and clients, but for those that it sets as it runs, which would move."""
+    found = load_object(given, "worker") if isinstance(given, str) else given
+    return sorted(set(_addresses(found, _MOST_STEPS)))
+
+
+def _addresses(value: object, steps: int) -> Iterator[str]:
+    if isinstance(value, str):
+        yield from [value] if value.startswith(("http://", "https://")) else []
+    elif steps and not (inspect.ismodule(value) or inspect.isclass(value)):
+        if inspect.getattr_static(value, "base_url", None):
+            yield str(value.base_url)  # type: ignore[attr-defined]
+        else:
+            yield from (url for one in _within_reach(value) for url in _addresses(one, steps - 1))
+
+
+def _within_reach(value: object) -> Iterable[object]:
+    if isinstance(value, partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if inspect.ismethod(value):
+        return [value.__self__]
+    if not inspect.isfunction(value):
+        changing = _assigned(method for name, method in vars(type(value)).items() if name != "__init__")
+        held = getattr(value, "__dict__", {}).items()
+        return [own for name, own in held if ("client" in name or "url" in name) and name not in changing]
+    if _LIBRARIES.isdisjoint(PurePath(value.__code__.co_filename).parts):
+        with suppress(ValueError):  # a variable around it has no value yet
+            outer = inspect.getclosurevars(value)
+            siblings = [one for one in value.__globals__.values() if inspect.isfunction(one)]
+            own = [value, *(one for one in siblings if one.__globals__ is value.__globals__)]
+            changing = _assigned(own, ("STORE_GLOBAL",)) | _assigned([value], ("STORE_DEREF",))
+            named = {**outer.globals, **outer.nonlocals}
+            return [*(one for name, one in named.items() if name not in changing), *(value.__defaults__ or ())]
+    return []
+
+
+def _assigned(functions: Iterable[object], storing: Collection[str] = ("STORE_ATTR", "STORE_DEREF")) -> set[str]:
     """The attributes and outer variables that the code changes as it runs."""
     steps = (step for one in functions if inspect.isfunction(one) for step in dis.get_instructions(one))
-    return {step.argval for step in steps if step.opname in ("STORE_ATTR", "STORE_DEREF")}
+    return {step.argval for step in steps if step.opname in storing}

@@ -1,15 +1,17 @@
 """What the controls run: the user's prompt, template, or whole pipeline, and which of its texts evolve."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
 from directives.compose import PROMPT, columns_named, placeholders
 from directives.errors import InputError, did_you_mean
+from directives.files import text_files
 from directives.registry import REGISTRY_SCHEME
 from directives.surfaces import SURFACES, in_order, kind_of, parts, surface_of
 from optimize.job.config import Config
-from optimize.job.texts import TextReader, promoted
+from optimize.job.texts import VERDICT_FILE, TextReader, promoted
 
 PLAIN_TEMPLATE = f"{{{{{PROMPT}}}}}"
 
@@ -36,9 +38,10 @@ def _given(config: Config, reader: TextReader) -> tuple[dict[str, str], tuple[st
     source = config.base
     if not source:
         return {}, ("system",)
-    folder = Path(source).expanduser() if isinstance(source, str) and Path(source).expanduser().is_dir() else None
-    # Beside a model's system.md, other files are notes.
-    any_name = config.worker.takes_prompts or not (folder and (folder / "system.md").exists())
+    folder = _folder(config)
+    any_name = not (folder and (folder / "system.md").exists()) or (
+        config.worker.takes_prompts and not notes_beside_system(config)
+    )
     texts = reader.read(source, ["system"], "base", any_name=any_name)
     is_whole, stored = isinstance(source, dict) or bool(parts(texts)), promoted(source)
     if not is_whole:
@@ -50,6 +53,24 @@ def _given(config: Config, reader: TextReader) -> tuple[dict[str, str], tuple[st
     given = [surface_of(key) for key, text in in_order(texts).items() if text or kind_of(key).is_part]
     evolving = given if is_whole or folder else [surface for surface in given if surface != "examples"][:1]
     return texts, tuple(dict.fromkeys(evolving)) or ("system",)
+
+
+def _folder(config: Config) -> Path | None:
+    path = Path(config.base).expanduser() if isinstance(config.base, str) else None
+    return path if path and path.is_dir() else None
+
+
+def notes_beside_system(config: Config) -> list[Path]:
+    """The files that an agent is not handed. Beside a system prompt they are notes, unless something asks for one."""
+    folder = _folder(config)
+    if not (folder and config.worker.takes_prompts and (folder / "system.md").is_file()):
+        return []
+    others = [file for file in text_files(folder) if file.parent == folder and file.stem not in SURFACES]
+    is_ours = (folder / VERDICT_FILE).exists() or not (folder / "system.md").stat().st_size
+    if is_ours or not others:
+        return []
+    asked = {*config.surface, *re.findall(r"""(?<=["'])[\w.-]++(?=["'])""", config.worker.agent_source())}
+    return others if asked.isdisjoint(file.stem for file in others) else []
 
 
 def _named_by(surface: str, texts: Mapping[str, str], config: Config) -> list[str]:

@@ -7,6 +7,7 @@ from directives.compose import Message, compose_opening, text_of
 from evaluators.measure.judging.judges import answer_judge
 from evaluators.tasks.files.cells import unpacked
 from evaluators.tasks.task import Example, find_field
+from optimize.job.base import notes_beside_system
 from optimize.job.experiment import Experiment
 
 MOST_LINES, MOST_CHARACTERS, MOST_MESSAGES = 12, 600, 6
@@ -38,6 +39,11 @@ def reading_notes(experiment: Experiment) -> Iterator[str]:
     config, examples = experiment.config, experiment.examples
     if config.base and not any(text.strip() for text in experiment.base.texts.values()):
         yield "base holds no text, so the controls run with no prompt. Check that it is the right file, and is saved."
+    if left := notes_beside_system(config):
+        yield (
+            f"base: {', '.join(file.name for file in left)} will not be read, since the folder has a system.md and "
+            "the agent's code names no other file there. If they are prompts, name one in surface=, or give a dict."
+        )
     if not (keys := config.judge.keys) or not examples:
         return
     if several := [one for one in examples if one.key.written and len(keys.of(one)) > 1]:
@@ -47,7 +53,7 @@ def reading_notes(experiment: Experiment) -> Iterator[str]:
             f"({several[0].place}, for one).{whole}"
         )
     if keys.kind == "exact" and not keys.literal:
-        objects = [one for one in examples if isinstance(unpacked(one.key.answer), dict)]
+        objects = [one for one in examples if _holds_object(unpacked(one.key.answer))]
         if objects:
             yield (
                 f"{len(objects):,} keys are objects, which judge=exact compares as text ({objects[0].place}, for "
@@ -58,6 +64,10 @@ def reading_notes(experiment: Experiment) -> Iterator[str]:
             "The keys name options by letter or position, but the prompts show no lettered options, so the model "
             "cannot know which is which. Name the options' columns in data.choices."
         )
+
+
+def _holds_object(key: object) -> bool:
+    return any(isinstance(one, dict) for one in (key if isinstance(key, list) else [key]))
 
 
 def _lacks_letters(experiment: Experiment, examples: Sequence[Example]) -> bool:

@@ -25,7 +25,9 @@ _FIXED = re.compile(r"<fixed>\n?(.*?)\n?</fixed>", re.DOTALL)
 _REFERENCE = re.compile(r"(promoted:|starter:|prompts:/)\S+|\S+\.(md|txt)")
 # A slash and one word, such as /no_think, is a command to a model.
 _PATH = re.compile(r"(?!/\w*\Z)[\w.~:@-]*([/\\][\w.~@=-]*)+")
-_VERDICT_FILE = "VERDICT.txt"  # in out/best
+_ALTERNATIVES = re.compile(r"[^\W_]++(?:/[^\W_]++)++[.:]?")  # as in yes/no
+_USUAL_FOLDERS = {"runs", "best", "out", "promoted", "prompt", "prompts"}
+VERDICT_FILE = "VERDICT.txt"  # in out/best
 
 
 class TextReader:
@@ -139,7 +141,7 @@ def source_of(given: Any) -> Any:
         # Unlike Path, these raise nothing for a prompt that is too long to be a file's name.
         if _REFERENCE.fullmatch(given) or os.path.exists(os.path.expanduser(given)):  # noqa: PTH110, PTH111
             return given
-        if _PATH.fullmatch(given):
+        if _PATH.fullmatch(given) and not _lists_alternatives(given):
             raise InputError(
                 f"{given} reads as a path, and does not exist from {Path.cwd()}. Check it. If it is the text, "
                 f'pass {{"text": "{given}"}}.'
@@ -148,6 +150,12 @@ def source_of(given: Any) -> Any:
     if isinstance(given, Mapping):
         return given if list(given) == ["text"] else {key: source_of(value) for key, value in given.items()}
     return [source_of(value) for value in given] if isinstance(given, list | tuple) else given
+
+
+def _lists_alternatives(given: str) -> bool:
+    words = given.split("/")
+    is_in_a_folder = os.path.isdir(words[0]) or not _USUAL_FOLDERS.isdisjoint(words)  # noqa: PTH112
+    return bool(_ALTERNATIVES.fullmatch(given)) and not is_in_a_folder
 
 
 def promoted(source: TextsSource | None) -> Directive | None:
@@ -240,7 +248,7 @@ def _read_layout(folder: Path, any_name: bool) -> dict[str, str]:
     files = text_files(folder) if any_name else []
     files += text_files(folder / "tools") if (folder / "tools").is_dir() else []
     for file in files:
-        if file.name == _VERDICT_FILE or file.parent not in (folder, folder / "tools"):
+        if file.name == VERDICT_FILE or file.parent not in (folder, folder / "tools"):
             continue
         key = file.relative_to(folder).with_suffix("").as_posix()
         try:

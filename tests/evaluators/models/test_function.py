@@ -78,3 +78,22 @@ def test_a_changed_function_is_another_model():
     assert all(one != other for one, other in zip(hashes("4"), hashes("5"), strict=True))
     with pytest.raises(InputError, match=r"^model\.function: there is no file missing\.py"):
         ModelConfig(function="missing.py:complete").hashed()
+
+
+def wrapping(client):
+    return lambda messages, **settings: client.chat.completions.create(messages=messages, **settings)
+
+
+@pytest.mark.parametrize("function_of", [lambda client: client.chat.completions.create, wrapping])
+def test_clients_that_differ_only_in_their_url_are_two_models(function_of):
+    clients = [openai.OpenAI(base_url=f"http://127.0.0.1:9/{path}", api_key="unused") for path in "aab"]
+    first, same, other = (ModelConfig(function=function_of(client)).identity for client in clients)
+    assert first == same != other
+
+
+def test_a_client_that_is_made_at_the_first_call_does_not_change_the_model():
+    made = "def make():\n    global url\n    url = 'http://127.0.0.1:9'\n"
+    Path("lazy.py").write_text(f"url = None\n{made}def complete(messages, **settings):\n    return make() or url\n")
+    config = ModelConfig(function="lazy.py:complete")
+    before = config.identity
+    assert (through(config.function).output, config.identity) == ("http://127.0.0.1:9", before)

@@ -11,6 +11,7 @@ import optimize
 from directives import InputError
 from optimize.job.config import Config, validate
 from optimize.job.experiment import prepare
+from optimize.job.reading import reading_notes
 from tests.support.command import beatblind
 from tests.support.planted import UNUSED_URL, scripted, settings, simulate
 from tests.support.planted_agents import InProcessTools, checked, look_up
@@ -101,6 +102,20 @@ def test_of_a_runs_best_folder_a_model_still_takes_only_the_system_text_as_its_b
     write_folder("best", {"system.md": "Route.", "refine.md": "Again.", "notes.md": "Mine."})
     experiment = prepared(base="best", worker=None)
     assert (experiment.base.texts, experiment.template.surfaces) == ({"system": "Route."}, ("system",))
+
+
+def test_beside_an_agents_system_prompt_files_are_notes_until_one_is_asked_for():
+    write_folder("old", {"system.md": "Route.", "todo.txt": "Mine.", "to do later.md": "Mine too."})
+    experiment = prepared(base="old")
+    assert (experiment.base.texts, experiment.out) == ({"system": "Route."}, prepared(base="old/system.md").out)
+    assert "to do later.md, todo.txt will not be read" in next(reading_notes(experiment))
+    write_folder("new", {"system.md": "Route.", "polish.md": "Shine."})
+    Path("agent.py").write_text("def blind(task, texts): return str(dict(texts))")
+    Path("reader.py").write_text("def read(task, texts): return texts['polish']")
+    blind = {"function": "agent.py:blind"}
+    assert list(prepared(base="new", worker=blind).base.texts) == ["system"]
+    for asked in ({"worker": blind, "surface": "polish"}, {"worker": {"function": "reader.py:read"}}):
+        assert prepared(base="new", **asked).base.texts == {"system": "Route.", "polish": "Shine."}
 
 
 @pytest.mark.parametrize(

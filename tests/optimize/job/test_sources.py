@@ -32,14 +32,28 @@ def test_a_string_that_names_a_file_or_a_folder_is_read(source):
     assert planned(directive=source) == planned(base=source) == {"system": "Route it."}
 
 
-@pytest.mark.parametrize("source", ["runs/x/bset", "runs\\x\\best", "~/no/such", "https://example.invalid/p", "a.md"])
+@pytest.mark.parametrize(
+    "source", ["runs/x/bset", "my_texts/v2", "runs\\x\\best", "~/no/such", "https://example.invalid/p", "a.md"]
+)
 def test_a_path_that_leads_nowhere_never_becomes_the_prompt(source):
     with pytest.raises(InputError, match="does not exist"):
         planned(directive=source)
 
 
 @pytest.mark.parametrize(
-    "text", ["Answer yes/no.", "Read README.md", "Classify", "/no_think", "x" * 5000, "a/b\nc", "", "\0"]
+    "text",
+    [
+        "Answer yes/no.",
+        "yes/no",
+        "good/bad/neutral.",
+        "Read README.md",
+        "Classify",
+        "/no_think",
+        "x" * 5000,
+        "a/b\nc",
+        "",
+        "\0",
+    ],
 )
 def test_any_other_string_is_the_text(text):
     assert planned(base=text) == {"system": text}
