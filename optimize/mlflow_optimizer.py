@@ -23,6 +23,7 @@ from evaluators.scoring.functions import UserCodeError
 from evaluators.tasks.task import Key, Task
 from evaluators.workers.agents.reports import as_text
 from optimize.api import Result, run
+from optimize.views.guest import hosted
 from optimize.views.terminal.console import console, say
 
 Record = dict[str, Any]
@@ -78,7 +79,8 @@ class BeatblindOptimizer(BasePromptOptimizer):
                 "judge": _scored,
                 "gate": {**given.get("gate", {}), "promote": False},  # the registry holds what is in use
             }
-            result = self.result = run(**settings)
+            with hosted(tracks=enable_tracking):
+                result = self.result = run(**settings)
         if enable_tracking and mlflow.active_run():
             said = {"verdict": result.verdict, "reason": result.reason, "run_id": result.details.get("mlflow_run_id")}
             mlflow.set_tags({f"beatblind.{name}": value for name, value in said.items() if value})

@@ -149,7 +149,7 @@ def _visible_tests(config: CheckConfig, task: Task, place: str) -> Suite:
 def _matching(grade: Callable[[Attempt], Score], config: CheckConfig) -> Check:
     """A check that matches the user's patterns, which may take years on an unlucky reply."""
     seconds = config.timeout if "timeout" in config.model_fields_set else MAX_PATTERN_SECONDS
-    turns = Turns(grade, "check", 1, seconds, adjustable=False)
+    turns = Turns(grade, "check", 1, seconds)
 
     async def check(task: Task, attempt: Attempt) -> Score:
         try:

@@ -97,7 +97,8 @@ def user_grader(config: GraderConfig, role: str, *parameters: str) -> Callable[.
     given = _loaded(config, setting)
     scorers = scorers_in(given, setting)
     function = grader_of(scorers, role, config.metric) if scorers else given
-    turns = Turns(load_function(function, setting, "task", *parameters), role, config.concurrency, config.timeout)
+    loaded = load_function(function, setting, "task", *parameters)
+    turns = Turns(loaded, role, config.concurrency, config.timeout, f"{role}.concurrency=8")
 
     async def grade(task: Task, *rest: object) -> Score:
         what = f"The {role}, on task {task.id},"

@@ -33,12 +33,13 @@ class Turns:
     """With a concurrency of 1 the function is called as its author would call it: on this thread, and alone.
 
     So it may use a module's SQLite connection, a fixed scratch file, `redirect_stdout`, `chdir` or `signal.alarm`.
+    `remedy` is the setting that lets its calls overlap, if there is one.
     """
 
-    def __init__(self, function: Function, role: str, concurrency: int, timeout: float, adjustable: bool = True):
+    def __init__(self, function: Function, role: str, concurrency: int, timeout: float, remedy: str = ""):
         self._function, self._role, self._timeout = function, role, timeout
         self._slots, self._alone = asyncio.Semaphore(concurrency), concurrency == 1
-        self._may_advise = adjustable and self._alone
+        self._remedy, self._may_advise = remedy, bool(remedy) and self._alone
         self._hang: HungError | None = None
         self._first_call: float | None = None
         self._busy = 0.0
@@ -69,7 +70,7 @@ class Turns:
             self._may_advise = False
             _ADVISE.get()(
                 f"Most of the time goes to your {role}, which is called for one reply at a time. If its calls share "
-                f"no file, connection or global state, add {role}.concurrency=8."
+                f"no file, connection or global state, add {self._remedy}."
             )
 
 

@@ -14,8 +14,10 @@ from evaluators.models.model import Model
 from evaluators.models.usage import NO_USAGE
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.functions import call_user
+from evaluators.scoring.turns import Turns
 from evaluators.tasks.task import Task
 from evaluators.workers.config import WorkerConfig
+from evaluators.workers.environments.environment import FunctionEnvironment
 from evaluators.workers.environments.session import Session
 from evaluators.workers.environments.tools import TOOL_NAME, parse_arguments
 from evaluators.workers.worker import Brief
@@ -30,6 +32,10 @@ class ChatWorker:
         self.environment = self._config.load_environment()
         self._under_way: set[asyncio.Future[None]] = set()
         self.keeps_best = self.environment is None or hasattr(self.environment, "restore")
+        self._turns = None
+        if isinstance(own := self.environment, FunctionEnvironment) and own.check:
+            remedy = "concurrency=8 to verifier_environment"
+            self._turns = Turns(own.check, "check", own.concurrency, self._config.timeout, remedy)
 
     @cached_property
     def identity(self) -> str:
@@ -49,7 +55,7 @@ class ChatWorker:
         try:
             async with Session(environment, task, self._config.timeout) as session:
                 attempt = await self._converse(task, brief, session)
-                score = await session.score(attempt)
+                score = await session.score(attempt, self._turns)
         finally:
             self._under_way.remove(ended)
             ended.set_result(None)

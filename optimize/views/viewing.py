@@ -10,6 +10,7 @@ from rich.console import Console
 
 from directives.registry import cause_of
 from optimize.state.journal import Journal
+from optimize.views.guest import HOST
 from optimize.views.mlflow.live import logging_live
 from optimize.views.mlflow.registration import register_promotion
 from optimize.views.mlflow.tracking import Tracker
@@ -76,6 +77,8 @@ def harmless(what: str) -> Iterator[None]:
 
 
 def track(journal: Journal, kind: type[Tracking]) -> Tracking | None:
+    if (host := HOST.get()) and not host.tracks:
+        return None
     tracker = None
     with harmless("MLflow"):
         tracker = kind(journal.record)

@@ -56,7 +56,7 @@ def dataset_for(mlflow, endpoint):
     return mlflow.genai.datasets.create_dataset("tickets", experiment_id="0").merge_records(rows)
 
 
-def optimize_prompts(mlflow, scorers, endpoint, fails_on="nothing", **gate):
+def optimize_prompts(mlflow, scorers, endpoint, fails_on="nothing", tracks=True, **gate):
     def predict(question):
         if fails_on in question:
             raise ConnectionError("the line is dead")
@@ -76,7 +76,12 @@ def optimize_prompts(mlflow, scorers, endpoint, fails_on="nothing", **gate):
         data, uris = dataset_for(mlflow, endpoint), ["prompts:/route/1"]
         predict = mlflow.trace(predict)
         return ours, mlflow.genai.optimize_prompts(
-            predict_fn=predict, train_data=data, prompt_uris=uris, optimizer=ours, scorers=scorers
+            predict_fn=predict,
+            train_data=data,
+            prompt_uris=uris,
+            optimizer=ours,
+            scorers=scorers,
+            enable_tracking=tracks,
         )
 
 
@@ -134,12 +139,15 @@ def test_optimize_prompts_registers_a_proven_gain(mlflow, scorers, capsys):
     assert len(endpoint.tickets_shown["reflector"]) <= SPLIT[0]
     assert ours.result.spend["calls"] == endpoint.calls.total() - 1  # MLflow tries predict_fn once itself
     assert [one.name for one in mlflow.genai.search_prompts()] == ["route"]
-    assert "MLflow now registers a new version of: route." in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "MLflow now registers a new version of: route." in printed
+    assert "promoted use" not in printed and "beatblind ui" not in printed
     assert mlflow.last_active_run().data.tags["beatblind.verdict"] == "proven"
 
 
 def test_optimize_prompts_registers_nothing_that_fails_the_gate(mlflow, scorers):
-    ours, theirs = optimize_prompts(mlflow, scorers, scripted(reflect, **GAIN), min_lift=0.6)
+    ours, theirs = optimize_prompts(mlflow, scorers, scripted(reflect, **GAIN), tracks=False, min_lift=0.6)
+    assert mlflow.search_runs(search_all_experiments=True, output_format="list") == []
     assert (ours.result.verdict, "RULE-0" in str(ours.result.best.texts)) == ("not_proven", True)
     assert (theirs.optimized_prompts, theirs.final_eval_score) == ([], theirs.initial_eval_score)
     assert len(mlflow.MlflowClient().search_prompt_versions("route")) == 1

@@ -9,6 +9,7 @@ from typing import Any, Self
 from evaluators.models.backend import ToolCall
 from evaluators.scoring.attempt import FAILURES, Attempt, Score
 from evaluators.scoring.functions import Lane, UserCodeError, call_user
+from evaluators.scoring.turns import Turns
 from evaluators.tasks.task import Task
 from evaluators.workers.agents.reports import as_state, as_text
 from evaluators.workers.environments.environment import Environment, FunctionEnvironment, Submitted
@@ -69,13 +70,15 @@ class Session:
             self.submitted, result = as_text(result.answer), "Submitted."
         return replace(call, result=trim(as_text(result), MAX_RESULT_BYTES))
 
-    async def score(self, attempt: Attempt) -> Score | None:
+    async def score(self, attempt: Attempt, turns: Turns | None) -> Score | None:
+        """With `turns`, the hook is a plain check, which has no session of its own to keep its calls apart."""
         environment = self._environment
         if environment is None or (isinstance(environment, FunctionEnvironment) and not environment.check):
             return None
         if attempt.status != "ok":
             return Score(0.0, FAILURES[attempt.status])
-        given = await self._hook("score", self._handle, attempt)
+        arguments = self._handle, attempt
+        given = await (turns.call(*arguments, what=self._named("score")) if turns else self._hook("score", *arguments))
         try:
             return Score.of(given)
         except (ValueError, TypeError) as error:

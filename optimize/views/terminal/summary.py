@@ -11,6 +11,7 @@ from optimize.gate.protect import METRIC
 from optimize.gate.wording import moved
 from optimize.state.events import PASSED
 from optimize.state.record import Record
+from optimize.views.guest import HOST
 from optimize.views.report.words import distinct_controls, percent, points, span
 from optimize.views.result import Result, best_candidate
 from optimize.views.terminal.console import say, table
@@ -45,9 +46,12 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     _show_text(to, record)
     say(to)
     show_spend(to, result.spend)
-    say(to, f"Details: {result.out / 'report.html'}    The text: {result.out / 'best'}    All candidates: beatblind ui")
+    files, host = f"Details: {result.out / 'report.html'}    The text: {result.out / 'best'}", HOST.get()
+    say(to, files if host else f"{files}    All candidates: beatblind ui")
     if result.verdict in PASSED and (old := record.decision.provenance.get("baseline")):
         say(to, f"It was proven on {record.decision.provenance['model']}. Call that model in place of {old}.", "bold")
+    if host and result.verdict == "proven":  # the host says how to put it in use
+        return
     if result.verdict != "promoted":
         say(to, f"Next: {result.next_step}", "bold")
         return

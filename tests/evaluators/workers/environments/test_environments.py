@@ -255,3 +255,15 @@ def test_what_cannot_be_a_tool_or_an_environment_is_refused_before_any_call():
         simulate(checked(), worker=type("Half", (), {"open": print}))
     with pytest.raises(InputError, match="the embedded model cannot call tools"):
         simulate(checked(), worker=Counter, model="local")
+
+
+@pytest.mark.parametrize(("concurrency", "on_this_thread"), [(1, True), (4, False)])
+def test_a_verifiers_check_is_called_as_any_check_is(concurrency, on_this_thread):
+    threads = []
+
+    def check(task, attempt):
+        threads.append(threading.current_thread())
+        return False
+
+    play(["9"] * 3, verifier_environment(check, concurrency=concurrency), k=3)
+    assert [thread is threading.current_thread() for thread in threads] == [on_this_thread] * 3
