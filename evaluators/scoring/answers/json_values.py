@@ -22,6 +22,8 @@ _OPENING = re.compile(r"""\{\s*+(?:["'}\u201c]|//|\w++\s*+:)|\[\s*+(?:[-\d"'{\[\
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
 _SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+(?<=\d)|true|false|null')
 _BARE_WORD = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|\w++""")
+# With one backslash, \frac would be a form feed and "rac".
+_LATEX_COMMAND = re.compile(r"(\\\\)|\\(?=[abfv][a-z]{2}|(?:times|text|theta|tan|tfrac|right|neq)(?![a-z]))")
 _HOLDS_RECORD = re.compile(r"[\[\s]*+\{\s*+[^}\s]")
 _ANSWER_FIELDS = ("finalanswer", "answer", "answers", "label", "choice", "result", "prediction", "value")
 _REASON_FIELD = re.compile(r"reason|explan|rationale|justif|thought|thinking|analysis|steps|evidence|^why$", re.I)
@@ -78,6 +80,7 @@ def answer_in_json(text: str, fields: Sequence[str] = ()) -> str | None:
 
 def _parse_loosely(source: str) -> Any:
     """Only judge=json grades the form. A raw line break, a last comma or Python's quotes leave the answer plain."""
+    source = _LATEX_COMMAND.sub(lambda found: found[1] or "\\\\", source)
     with suppress(ValueError):
         return _parse(source, str, str)
     if any(depth > MAX_NESTING for _, depth in _depths(source)):
