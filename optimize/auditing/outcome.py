@@ -13,7 +13,7 @@ def outcome_of(comparison: Comparison, alpha: float, margin: float, *, again: bo
     """Against the control that it fares worst with. `again` is for a promoted version, and not a new text."""
     name = comparison.strongest
     control = comparison.controls[name]
-    names = {INCUMBENT: "what it replaced" if again else "what is in use", BEST: "the best version so far"}
+    names = {INCUMBENT: "the best earlier version" if again else "what is in use", BEST: "the best version so far"}
     other, shown = (
         names.get(name, "the promoted version") if control.within else plain_name(name, control),
         figures(control.lift, "change"),

@@ -22,7 +22,9 @@ DROP_SHARE = 0.5
 def choose_economy(parent: Candidate, thrift: Thrift, rng: random.Random, fixed: Sequence[str]) -> Edit | None:
     """None if the parent should be made better instead. Texts are chosen by their length."""
     spare, directive = thrift.spare_chars(parent), parent.arm.directive
-    if thrift.saves_enough(parent) and spare >= 0 and rng.random() > FURTHER_SHARE:
+    # One that is only just cheap enough gets a cheaper child first. To cut it again would mostly give the same one.
+    has_room = spare >= 0 or any(thrift.ratio(child) < thrift.ratio(parent) for child in parent.children)
+    if thrift.saves_enough(parent) and has_room and rng.random() > FURTHER_SHARE:
         return None
     sizes = {key: max(FEWEST_CHARS, len(text)) for key, text in directive.evolved.items() if text or key == "system"}
     untried = [k for k in lower_ks(parent, thrift) if all(one.arm.directive.k != k for one in parent.children)]

@@ -97,7 +97,7 @@ def control_rows(comparison: Comparison, split: str = "", *, again: bool = False
     ]
     rows.append(["the promoted version" if again else _ARMS["directive"], f"{comparison.score:.1%}", "1.00x", "", ""])
     for name, control in distinct_controls(comparison):
-        lift, name = control.lift, "what it replaced" if again and control.within else name
+        lift, name = control.lift, "the best earlier version" if again and control.within else name
         rows.append([name, f"{control.score:.1%}", f"{control.cost_ratio:.2f}x", points(lift.mean), span(lift.ci)])
     return rows
 
