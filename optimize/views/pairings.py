@@ -1,6 +1,7 @@
 """A run's pairings, put together again from the rollouts that its comparisons name."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from math import isclose
 from statistics import fmean
 
@@ -37,7 +38,8 @@ def look_pairing(record: Record) -> Pairing | None:
     """Of the finalist. None unless it gives the very figures that the gate recorded."""
     if not (record.look and record.decision and (comparison := record.decision.comparison)):
         return None
-    return _pairing(record, record.look.finalist, comparison, arms_of(record, record.look.purpose, "test"))
+    pairing = _pairing(record, record.look.finalist, comparison, arms_of(record, record.look.purpose, "test"))
+    return pairing and replace(pairing, release_1=not record.look.rounds)
 
 
 def reproduces(pairing: Pairing, comparison: Comparison, name: str) -> bool:

@@ -30,6 +30,7 @@ def mlflow(mlruns, monkeypatch):
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
     monkeypatch.setenv("MLFLOW_GENAI_EVAL_MAX_WORKERS", "2")  # more would only queue for SQLite
+    mlflow.tracing.reset()  # or traces would go to the store of an earlier test
     mlflow.genai.register_prompt("route", CHAT)
     return mlflow
 

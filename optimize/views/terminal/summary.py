@@ -167,8 +167,10 @@ def _show_text(to: Console, record: Record) -> None:
     if record.searched:
         made = f"evolved in {steps} step{'s' * (steps > 1)} from {root.source}" if steps else f"a seed ({root.source})"
         say(
-            to, f"The best of {len(record.candidates)} candidates was {made}{'' if steps else ', not evolved'}:", "bold"
+            to, f"The best of {len(record.candidates)} candidates was {made}{'' if steps else ', not evolved'}.", "bold"
         )
+        if not record.look:
+            say(to, record.searched.reason)
         if "reflector" in record.accounts.by_role and record.opened.config["reflector"]["provider"] == "local":
             say(to, "A model this small reflects poorly. For real gains, name a stronger one with reflector.*.")
     in_use = record.look and (record.look.in_use or record.look.incumbent)

@@ -86,7 +86,7 @@ def test_the_ticket_desk_runs_with_one_command_and_its_judge_grades_the_final_st
             *("model=openai", f"model.base_url={server.url}", "model.name=clerk"),
         )
     assert "Verdict: promoted" in done.stdout, done.stderr
-    assert re.search(r"directive +1\.000", done.stdout)
+    assert re.search(r"the new text +100\.0%", done.stdout)
     assert "4 turns in each attempt" in done.stdout
     assert "near-duplicate" not in done.stdout
 

@@ -57,7 +57,7 @@ def test_the_installed_command_evolves_tracks_gates_and_promotes():
     for words in (
         "can detect a lift",
         "Verdict: promoted",
-        "your prompt, one attempt",
+        "one attempt",
         f"-{SEED_DIRECTIVE}",
         'load("router").text',
     ):

@@ -7,6 +7,7 @@ import pytest
 
 from directives.examples import WorkedExample, write_examples
 from evaluators.measure.compare import compare
+from optimize.gate.look import draft_look
 from optimize.state.events import Decided, Searched
 from optimize.state.journal import Journal, open_journal
 from optimize.views.pairings import heldout_pairing, look_pairing
@@ -127,12 +128,13 @@ def test_text_from_users_and_models_stays_text_and_the_page_fetches_nothing():
     ],
     ids=["votes", "tagged retries", "early stops, an incumbent and repeats", "all pass at once"],
 )
-def test_the_controls_rebuilt_from_a_journal_are_those_of_the_gate(changes):
+def test_the_controls_rebuilt_from_a_journal_are_those_of_the_gate(changes, monkeypatch):
     given = {"split": (3, 3, 24), "directive": {"text": "RULE-0 RULE-1" + " and more" * 8}}
     in_rounds = record_of(**given, **{**changes, "name": "rounds", "gate": {}})
     assert in_rounds.decision.comparison.repeats > 1
     assert figures(compare(look_pairing(in_rounds))) == pytest.approx(figures(in_rounds.decision.comparison))
-    record = record_of(**given, **{"gate": {"repeats": 1}, **changes})  # release 1 had no rounds
+    monkeypatch.setattr("optimize.gate.look.draft_look", lambda *given: replace(draft_look(*given), rounds=()))
+    record = record_of(**given, **{"gate": {"repeats": 1}, **changes})  # as release 1 took its looks
     assert figures(compare(look_pairing(record))) == pytest.approx(figures(record.decision.comparison))
     page = render(record)
     record.rollouts = dict(sorted(record.rollouts.items()))  # the order of the draws tells nothing
