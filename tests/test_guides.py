@@ -126,7 +126,11 @@ def read(name):
     return Path(name).read_text().strip()
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page",
+    [ROOT / "README.md", *sorted(ROOT.glob("docs/README.md")), *sorted(GUIDES.glob("*.md"))],
+    ids=lambda page: page.stem,
+)
 def test_links_lead_to_a_file_and_a_heading(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", BLOCK.sub("", page.read_text())):
         linked = page.parent / target if target else page
