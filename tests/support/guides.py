@@ -87,6 +87,12 @@ def _output(done, status):
     return done.stdout
 
 
+def _nearest(quoted, lines):
+    """The first word tells a table's rows apart, whatever their figures."""
+    alike = [line for line in lines if line.split()[:1] == quoted.split()[:1]]
+    return difflib.get_close_matches(quoted, alike or lines, n=1, cutoff=0)[0]
+
+
 def paste_afresh(path):
     page = path.read_text()
     with tempfile.TemporaryDirectory() as folder, serving(GuideEndpoint()) as url:
@@ -96,7 +102,7 @@ def paste_afresh(path):
     for step in steps:
         print(step.printed)
         lines = [line.rstrip() for line in step.printed.splitlines()]
-        nearest = [difflib.get_close_matches(line, lines, n=1, cutoff=0)[0] for line in step.shown.splitlines()]
+        nearest = [_nearest(line, lines) for line in step.shown.splitlines()]
         if nearest:
             page = page.replace(step.shown, "\n".join(nearest) + "\n")
     path.write_text(page)
