@@ -128,7 +128,7 @@ def read(name):
 
 @pytest.mark.parametrize(
     "page",
-    [ROOT / "README.md", *sorted(ROOT.glob("docs/README.md")), *sorted(GUIDES.glob("*.md"))],
+    [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))],
     ids=lambda page: page.stem,
 )
 def test_links_lead_to_a_file_and_a_heading(page):
