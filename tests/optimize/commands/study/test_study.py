@@ -235,7 +235,7 @@ def test_the_version_in_use_is_a_control_as_in_the_gate():
         shutil.rmtree("studies")
         Path("new.md").write_text("Be new!")
         result = study(server)
-        assert (result["outcome"], result["look"]) == ("not_proven", 3) and "incumbent" in result["reason"]
+        assert (result["outcome"], result["look"]) == ("not_proven", 3) and "what is in use" in result["reason"]
         amend("current=weak.md")
         assert run()["outcome"] == "not_proven"
 
