@@ -11,7 +11,7 @@ from tests.support.format_samples import without_tracking
 from tests.support.planted import EASY, overrides, planted, serving
 
 SMALL = (12, 12, 24)
-WORTHLESS = {"gain": 0, "harm": 0, "ease": -9}
+WORTHLESS = {"gain": 0, "harm": 0, "ease": -14}
 
 
 @pytest.fixture
@@ -43,10 +43,16 @@ def pasted(output):
     [
         (EASY, "optimize gate.enabled=false search.max_calls=100", "ungated", "gate.enabled=true", "Verdict: promoted"),
         (EASY, "gate directive=new.md gate.promote=false", "proven", "use", "router v1 is now in use"),
-        (EASY, "gate directive=new.md budget.calls=48", "inconclusive", "budget.calls=96", "Verdict: promoted"),
+        (
+            {**EASY, "gain": 24},
+            "gate directive=new.md budget.calls=48",
+            "inconclusive",
+            "budget.calls=96",
+            "Verdict: promoted",
+        ),
         (WORTHLESS, "optimize search.max_calls=60", "inconclusive", "search.max_calls=120", "Resuming run1"),
         (
-            {**EASY, "gain": 2},
+            {"kinds": 2, "ease": -12, "gain": 24},
             "gate directive=new.md gate.min_lift=0.01 'data.split=[0,0,6]' 'out=\"my run\"'",
             "not_proven",
             "gate",

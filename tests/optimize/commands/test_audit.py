@@ -19,8 +19,8 @@ SPLIT = (20, 20, 30)
 
 @pytest.fixture
 def team():
-    """Yields the endpoint, and a function that audits. GOOD is promoted: it scores 0.9, and the base 0.15."""
-    endpoint = planted(kinds=1, ease=-2, gain=4.5)
+    """Yields the endpoint, and a function that audits. GOOD is promoted: it scores 1, and the base 0."""
+    endpoint = planted(kinds=1, ease=-12, gain=24)
     with serving(endpoint) as url, without_tracking():
         common = [one for one in overrides(endpoint, url, SPLIT) if not one.startswith(("out", "seeds", "search"))]
         Path("good.md").write_text(GOOD)
@@ -60,7 +60,7 @@ def test_a_pull_request_fails_only_for_a_regression_and_changes_nothing(team):
     status, unchanged = audit(text=GOOD)
     assert (status, unchanged["outcome"], endpoint.calls.total()) == (0, "no_worse", calls)
     status, harmless = audit(text=f"{GOOD} Please.")
-    assert (status, harmless["outcome"] in ("no_worse", "unclear")) == (0, True)
+    assert (status, harmless["outcome"]) == (0, "unclear")  # 40 tasks are too few for the margin
     status, regression = audit(text="PLAYBOOK: ```\n<b>be brief</b>")
     assert (status, regression["outcome"], regression["figures"]["n"]) == (3, "worse", 40)
     comment = Path("audit/summary.md").read_text()
@@ -103,7 +103,7 @@ def test_tasks_given_outright_can_never_be_test_tasks(team):
 def test_the_promoted_version_is_measured_afresh_and_its_audits_are_listed(team):
     endpoint, audit = team
     assert audit()[1]["outcome"] == "better"
-    endpoint.world = planted(kinds=1, ease=9, gain=0).world  # the model has changed under its name
+    endpoint.world = planted(kinds=1, ease=12, gain=0).world  # the model has changed under its name
     status, figures = audit()
     assert (status, figures["outcome"], figures["version"]) == (0, "no_worse", 1)
     assert figures["reason"].startswith("Its gain is no longer shown")
@@ -113,7 +113,7 @@ def test_the_promoted_version_is_measured_afresh_and_its_audits_are_listed(team)
 
 
 def test_from_python_it_leaves_the_registry_alone(mlruns):
-    endpoint = planted(kinds=1, ease=-2, gain=4.5)
+    endpoint = planted(kinds=1, ease=-12, gain=24)
     with serving(endpoint) as url:
         common = settings(endpoint, SPLIT, url) | {"quiet": True}
         optimize.run(**common, directive=GOOD)
