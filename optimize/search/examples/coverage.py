@@ -1,5 +1,6 @@
 """Which examples stand best for the train tasks: a greedy choice, so that each task has a near example. Pure."""
 
+import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from directives.examples import WorkedExample
 
 TURN_BYTES = 40  # what a chat template adds to an example
 COMPARED_CHARS = 2000
+MOST_CLOSING, EXAMPLES_FOR_A_CLOSING_ONE = 3, 4
 
 
 class Coverage:
@@ -47,6 +49,12 @@ class Coverage:
             groups[self._classes.get(example)].append(example)
         places = {one: (at + rng.random()) / len(own) for own in groups.values() for at, one in enumerate(own)}
         return sorted(places, key=places.__getitem__)
+
+    def closed(self, examples: Sequence[WorkedExample]) -> list[WorkedExample]:
+        """Where answers are no classes, the most typical go last, since a small model copies from an odd last one."""
+        count = 0 if self._classes else min(MOST_CLOSING, len(examples) // EXAMPLES_FOR_A_CLOSING_ONE)
+        closing = self.choose(examples, count, math.inf)
+        return [*(one for one in examples if one not in closing), *reversed(closing)]
 
 
 def size_of(examples: Sequence[WorkedExample]) -> int:

@@ -65,13 +65,13 @@ class Picker:
             room *= each / (each + len(template.encode()))
         if held:
             failed = {case.example.task.id for case in assignment.tried if case.rollout.score < 1}
-            return write_examples(self._changed(assignment.edit, held, free, failed, coverage, room))
+            return write_examples(coverage.closed(self._changed(assignment.edit, held, free, failed, coverage, room)))
         largest = min(self._most, max(FIRST_COUNT, FOR_EACH_CLASS * len(self._labels)))
         count = math.ceil(largest / (1 + self._started[source]))
         self._started[source] += 1
         if not (first := coverage.choose(list(free.values()), count, room)):
             raise RefusalError(NO_EXAMPLES, "none fits search.max_chars, model.context and gate.max_attempts")
-        return write_examples(coverage.mixed(first, self._rng))
+        return write_examples(coverage.closed(coverage.mixed(first, self._rng)))
 
     def _changed(
         self,
@@ -82,7 +82,7 @@ class Picker:
         coverage: Coverage,
         room: float,
     ) -> list[WorkedExample]:
-        """New examples go last, so that an endpoint's cache of the earlier ones still serves."""
+        """New examples follow the old, so that an endpoint's cache of the earlier ones still serves."""
         if edit == "reorder":
             return coverage.mixed(held, self._rng)
         failures = [example for task, example in free.items() if task in failed]
