@@ -38,7 +38,7 @@ def serve(args: argparse.Namespace) -> None:
 
     from tests.benchmarks.real.llama import Llama
 
-    model, waiting, running = Llama(args.size), [], {}
+    model, waiting, running = Llama(args.size, args.int8), [], {}
 
     def admit() -> None:
         for key in dict.fromkeys(job[0] for job in waiting):
@@ -125,6 +125,7 @@ if __name__ == "__main__":
     parser.add_argument("command", choices=["serve", "next"])
     parser.add_argument("queue", nargs="?", type=Path)
     parser.add_argument("--size", choices=["135M", "360M", "1.7B"], default="1.7B")
+    parser.add_argument("--int8", action="store_true", help="multiply in 8 bits, on a processor with VNNI")
     parser.add_argument("--port", type=int, default=8471)
     parser.add_argument("--mail", type=Path, default=Path("mail"))
     parser.add_argument("--log", type=Path, help="append every request and reply to this file")

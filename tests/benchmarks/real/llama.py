@@ -10,7 +10,9 @@ from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
-END, KEPT_TOKENS = 2, 9000
+from tests.benchmarks.real.matrices import in_8_bits, in_16_bits
+
+END, KEPT_TOKENS, READ_AT_ONCE = 2, 30_000, 192
 
 
 def _no_tokens():
@@ -42,7 +44,7 @@ class Feed:
 
 
 class Llama:
-    def __init__(self, size):
+    def __init__(self, size, int8=False):
         files = ["config.json", "tokenizer.json", "model.safetensors"]
         folder = Path(snapshot_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", allow_patterns=files))
         config, weights = json.loads((folder / files[0]).read_text()), load_file(folder / files[2])
@@ -52,13 +54,10 @@ class Llama:
         speeds = config["rope_theta"] ** (-torch.arange(0, self.width, 2) / self.width)
         angles = torch.outer(torch.arange(8192.0), speeds).repeat(1, 2)
         self.cos, self.sin = angles.cos(), angles.sin()
-        self.has_bfloat16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+        self.attends_in = torch.bfloat16 if int8 else torch.float32
 
         def matrix(*parts):
-            if self.has_bfloat16:
-                return torch.ops.mkldnn._reorder_linear_weight(torch.cat(parts), None)
-            # Weights kept as float16 halve the memory that each pass reads. The sums are still float32.
-            return torch.ops.quantized.linear_prepack_fp16(torch.cat(parts).float(), None)
+            return (in_8_bits if int8 else in_16_bits)(torch.cat(parts))
 
         self.embedding, self.last_norm = weights["model.embed_tokens.weight"], weights["model.norm.weight"]
         self.head, self.layers = matrix(self.embedding), []
@@ -81,7 +80,7 @@ class Llama:
         state = (yield Feed(ids, positions, live.repeat_interleave(lengths), shared, memory))[lengths.cumsum(0) - 1]
         written = [[] for _ in prompts]
         for step in range(most):
-            logits = self._linear(self._norm(state, self.last_norm), self.head)
+            logits = self.head(self._norm(state, self.last_norm))
             new = torch.multinomial((logits / temperature).softmax(-1), 1)[:, 0] if temperature else logits.argmax(-1)
             for owner, token in zip(live.tolist(), new.tolist(), strict=True):
                 written[owner].append(token)
@@ -102,8 +101,9 @@ class Llama:
             nearest = max(self.prefixes, key=lambda kept: _shared(kept, ids), default=())
             known = _shared(nearest, ids)
             memory = self.prefixes[nearest].only(slice(known)) if known else Memory()
-            if len(rest := torch.tensor(ids[known:])):
-                yield Feed(rest, torch.arange(known, len(ids)), torch.zeros_like(rest), None, memory)
+            for start in range(known, len(ids), READ_AT_ONCE):
+                part = torch.tensor(ids[start : start + READ_AT_ONCE])
+                yield Feed(part, start + torch.arange(len(part)), torch.zeros_like(part), None, memory)
             while sum(map(len, self.prefixes)) > KEPT_TOKENS:
                 self.prefixes.popitem(last=False)
             self.prefixes[ids] = memory
@@ -121,11 +121,11 @@ class Llama:
             visible = (feed.owners[:, None] == memory.owners) & (feed.positions[:, None] >= memory.positions)
             hidden.append(~visible.repeat(self.heads // self.kv_heads, 1))
         for at, (norm1, qkv, out, norm2, gate_up, down) in enumerate(self.layers):
-            parts = self._linear(self._norm(state, norm1), qkv).split(sizes)
+            parts = qkv(self._norm(state, norm1)).split(sizes)
             mixed = [self._attend(at, *one) for one in zip(feeds, parts, hidden, strict=True)]
-            state = state + self._linear(torch.cat(mixed), out)
-            gate, up = self._linear(self._norm(state, norm2), gate_up).chunk(2, -1)
-            state = state + self._linear(torch.nn.functional.silu(gate) * up, down)
+            state = state + out(torch.cat(mixed))
+            gate, up = gate_up(self._norm(state, norm2)).chunk(2, -1)
+            state = state + down(torch.nn.functional.silu(gate) * up)
         return state.split(sizes)
 
     def _attend(self, at, feed, projected, hidden):
@@ -138,6 +138,7 @@ class Llama:
         heads = projected.view(count, -1, self.width).transpose(0, 1)
         q, k, v = heads.split([self.heads, self.kv_heads, self.kv_heads])
         q, k = (rotated(q) * self.width**-0.5).reshape(self.kv_heads, -1, self.width), rotated(k)
+        q, k, v = (one.to(self.attends_in) for one in (q, k, v))
         if at in layers:
             k, v = torch.cat([layers[at][0], k], 1), torch.cat([layers[at][1], v], 1)
         layers[at] = k, v.contiguous()
@@ -148,12 +149,7 @@ class Llama:
             mixed = attention[..., : keys.shape[1]] @ values + attention[..., keys.shape[1] :] @ v
         else:
             mixed = scores.softmax(-1) @ v
-        return mixed.reshape(self.heads, count, -1).transpose(0, 1).reshape(count, -1)
-
-    def _linear(self, x, matrix):
-        if self.has_bfloat16:
-            return torch.ops.mkldnn._linear_pointwise(x.bfloat16(), matrix, None, "none", [], "").float()
-        return torch.ops.quantized.linear_dynamic_fp16(x, matrix)
+        return mixed.reshape(self.heads, count, -1).transpose(0, 1).reshape(count, -1).float()
 
     def _norm(self, x, gain):
         return torch.nn.functional.rms_norm(x, x.shape[-1:], gain.float(), self.eps)

@@ -1,0 +1,40 @@
+"""A weight matrix, packed for the processor. Each function returns the product as a function of rows of float32."""
+
+from pathlib import Path
+
+import torch
+
+BLOCK = 64
+ROTATION = torch.ones(1, 1)
+while len(ROTATION) < BLOCK:
+    ROTATION = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / 2**0.5, ROTATION)
+
+
+def in_16_bits(weights):
+    if "avx512_bf16" in Path("/proc/cpuinfo").read_text():
+        packed = torch.ops.mkldnn._reorder_linear_weight(weights, None)
+        return lambda x: torch.ops.mkldnn._linear_pointwise(x.bfloat16(), packed, None, "none", [], "").float()
+    # Weights kept as float16 halve the memory that each pass reads. The sums are still float32.
+    packed = torch.ops.quantized.linear_prepack_fp16(weights.float(), None)
+    return lambda x: torch.ops.quantized.linear_dynamic_fp16(x, packed)
+
+
+def in_8_bits(weights):
+    """About twice as quick. It needs a processor with VNNI, without which the sums overflow."""
+    steps, scales = _rounded(weights.float())
+    packed = torch.ops.onednn.qlinear_prepack(steps.to(torch.int8), None)
+    scales, zeros = scales[:, 0], torch.zeros(len(weights), dtype=torch.long)
+
+    def times(x):
+        steps, own = _rounded(x)
+        given = steps.add_(128).to(torch.uint8), 1.0, 128, packed, scales, zeros
+        return torch.ops.onednn.qlinear_pointwise(*given, None, 1.0, 0, torch.float32, "none", [], "").mul_(own)
+
+    return times
+
+
+def _rounded(rows):
+    """Rotating both sides keeps their product, and spreads out the few huge values that would set a row's scale."""
+    rows = (rows.reshape(-1, BLOCK) @ ROTATION).view(rows.shape)
+    scales = rows.abs().amax(-1, keepdim=True) / 127
+    return rows.div_(scales).round_(), scales
