@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
@@ -46,9 +46,9 @@ class Feed:
 class Llama:
     def __init__(self, size, int8=False):
         files = ["config.json", "tokenizer.json", "model.safetensors"]
-        folder = Path(snapshot_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", allow_patterns=files))
-        config, weights = json.loads((folder / files[0]).read_text()), load_file(folder / files[2])
-        self.tokenizer = Tokenizer.from_file(str(folder / files[1]))
+        paths = [hf_hub_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", one) for one in files]
+        config, weights = json.loads(Path(paths[0]).read_text()), load_file(paths[2])
+        self.tokenizer = Tokenizer.from_file(paths[1])
         self.heads, self.kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
         self.width, self.eps = config["hidden_size"] // self.heads, config["rms_norm_eps"]
         speeds = config["rope_theta"] ** (-torch.arange(0, self.width, 2) / self.width)
