@@ -5,6 +5,7 @@ import json
 import math
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from ctranslate2 import specs
 from ctranslate2.specs.attention_spec import RotaryScalingType
 from filelock import FileLock
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RepositoryNotFoundError
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
@@ -67,10 +68,15 @@ def checkpoint(name: str) -> Path:
     if (local := Path(name).expanduser()).is_dir():
         return local
     try:
-        source = Path(snapshot_download(name, allow_patterns=[*_REQUIRED, *_OPTIONAL]))
+        # File by file: a snapshot needs a listing, which not every mirror has, and its threads outlive Ctrl-C.
+        source = Path(hf_hub_download(name, _REQUIRED[0])).parent
+        for file in _REQUIRED[1:]:
+            hf_hub_download(name, file, revision=source.name)
+        for file in _OPTIONAL:
+            with suppress(EntryNotFoundError):
+                hf_hub_download(name, file, revision=source.name)
         _checked_config(source)  # before gigabytes of weights that could not be used
         shards = _optional_json(source / _INDEX).get("weight_map", {"": "model.safetensors"})
-        # One by one: a snapshot downloads in a thread pool, and Python would wait for it after Ctrl-C.
         for shard in sorted(set(shards.values())):
             hf_hub_download(name, shard, revision=source.name)
     except (HFValidationError, RepositoryNotFoundError) as error:

@@ -1,4 +1,5 @@
 import asyncio
+import hashlib
 import json
 import os
 import signal
@@ -6,6 +7,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -244,6 +246,15 @@ def test_an_unfit_model_is_explained_and_leaves_nothing_behind(local_copy, tmp_p
     assert not [path for path in (tmp_path / "models").iterdir() if path.is_dir()]
 
 
+def run_against(handler, command, home):
+    with HTTPServer(("127.0.0.1", 0), handler) as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
+        own_hub = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(home), "HF_TOKEN": ""}
+        run = subprocess.run(command, env=os.environ | own_hub, capture_output=True, text=True, timeout=120)
+        hub.shutdown()
+    return run
+
+
 @pytest.mark.parametrize(("status", "cause"), [(404, "neither a folder nor a model"), (403, "could not be downloaded")])
 def test_a_model_that_the_hub_does_not_give_is_explained(tmp_path, status, cause):
     pytest.importorskip("ctranslate2")
@@ -255,14 +266,40 @@ def test_a_model_that_the_hub_does_not_give_is_explained(tmp_path, status, cause
                 self.send_header("X-Error-Code", "RepoNotFound")
             self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
-        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
-        own_hub = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path), "HF_TOKEN": ""}
-        command = program("nobody/nothing", tmp_path)
-        run = subprocess.run(command, env=os.environ | own_hub, capture_output=True, text=True, timeout=120)
-        hub.shutdown()
+        def do_HEAD(self):
+            self.do_GET()
+
+    run = run_against(Hub, program("nobody/nothing", tmp_path), tmp_path)
     assert "EndpointError" in run.stderr.splitlines()[-1]
     assert cause in run.stderr.splitlines()[-1]
+
+
+def test_a_mirror_that_lists_no_files_still_gives_the_model(tmp_path):
+    pytest.importorskip("ctranslate2")
+    files = dict.fromkeys(
+        ["generation_config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"], "{}"
+    )
+    files["config.json"] = '{"model_type": "llama"}'
+
+    class Mirror(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            name = self.path.rpartition("/")[2]
+            body = files.get(name, "").encode()
+            self.send_response(200 if body else 404)
+            digest = hashlib.sha256(body).hexdigest()
+            for header, value in {"X-Repo-Commit": "a" * 40, "ETag": digest, "Content-Length": len(body)}.items():
+                self.send_header(header, value)
+            self.end_headers()
+            return body
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+    listing = (
+        "from evaluators.models.embedded.convert import checkpoint; print(*checkpoint('a/b').iterdir(), sep='\\n')"
+    )
+    run = run_against(Mirror, [sys.executable, "-c", listing], tmp_path)
+    assert {Path(line).name: Path(line).read_text() for line in run.stdout.splitlines()} == files, run.stderr
 
 
 def test_tools_are_refused_before_anything_is_downloaded(tmp_path):
