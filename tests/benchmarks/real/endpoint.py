@@ -18,7 +18,6 @@ import asyncio
 import json
 import secrets
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +38,7 @@ def serve(args: argparse.Namespace) -> None:
 
     from tests.benchmarks.real.llama import Llama
 
-    # Each thread that uses torch gets helper threads, and with more of those than cores they sleep between operations.
-    thread = ThreadPoolExecutor(1)
-    model, waiting, running = thread.submit(Llama, args.size, args.int8).result(), [], {}
+    model, waiting, running = Llama(args.size, args.int8), [], {}
 
     def admit() -> None:
         for key in dict.fromkeys(job[0] for job in waiting):
@@ -68,7 +65,7 @@ def serve(args: argparse.Namespace) -> None:
         while True:
             await asyncio.sleep(0.005 if running else 0.05)
             admit()
-            for (*_, future), reply in await asyncio.wrap_future(thread.submit(advance)) if running else ():
+            for (*_, future), reply in await asyncio.to_thread(advance) if running else ():
                 if not future.done():
                     future.set_result(reply)
 
