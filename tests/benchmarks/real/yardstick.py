@@ -14,10 +14,12 @@ import tempfile
 from collections import defaultdict
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 
 from filelock import FileLock
+from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from directives.directive import Directive
@@ -99,8 +101,20 @@ async def search(cell):
         return texts, {"calls": record.accounts.spend.calls, "heldout": round(claimed, 3)}
 
 
+@cache
+def tokenizer_of(size):
+    return Tokenizer.from_file(hf_hub_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", "tokenizer.json"))
+
+
+def prompt_tokens(size, texts):
+    return len(tokenizer_of(size).encode(prefix_and_tail(Directive("any", texts).messages("?"))[0]).ids)
+
+
 def random_examples(cell, winner, draw):
-    """The base with random train rows: as many as the winner has or, if it has other texts, of as many tokens."""
+    """The base with random train rows: as many as the winner has or, if it has other texts, of as many tokens.
+
+    `winner` is its kept figures, so that the draws do not need the search's folder.
+    """
     experiment = prepare(validate(Config, cell.settings()))
     rows = random.Random(f"{cell.seed}/{draw}").sample(experiment.splits.train, len(experiment.splits.train))
     options = [
@@ -109,13 +123,8 @@ def random_examples(cell, winner, draw):
         for count in range(len(rows) + 1)
     ]
     if cell.tool == "examples":
-        return options[len(read_examples(winner.get("examples", "")))]
-    tokenizer = Tokenizer.from_pretrained(f"HuggingFaceTB/SmolLM2-{cell.given.size}-Instruct")
-
-    def tokens(texts):
-        return len(tokenizer.encode(prefix_and_tail(Directive("any", texts).messages("?"))[0]).ids)
-
-    return min(options, key=lambda texts: abs(tokens(texts) - tokens(winner)))
+        return options[winner["examples"]]
+    return min(options, key=lambda texts: abs(prompt_tokens(cell.given.size, texts) - winner["prompt_tokens"]))
 
 
 async def on_fresh_rows(cell, texts):
@@ -130,6 +139,7 @@ async def on_fresh_rows(cell, texts):
     return {
         "score": round(fmean(one.score for one in rollouts), 3),
         "tokens": round(fmean(one.usage.tokens for one in rollouts)),
+        "prompt_tokens": prompt_tokens(cell.given.size, texts),
         "examples": len(read_examples(texts.get("examples", ""))),
         "rows": "".join(str(int(one.score)) for one in rollouts),
     }
@@ -151,7 +161,7 @@ async def measure(cell):
         keep(cell.given.results, cell.name, figures | await on_fresh_rows(cell, texts))
     for draw in range(cell.given.draws if "examples" in cell.tool else 0):
         if (name := f"{cell.name}-random{draw}") not in kept_results(cell.given.results):
-            texts = random_examples(cell, (await search(cell))[0], draw)
+            texts = random_examples(cell, kept_results(cell.given.results)[cell.name], draw)
             keep(cell.given.results, name, await on_fresh_rows(cell, texts))
 
 
