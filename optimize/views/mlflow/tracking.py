@@ -82,7 +82,8 @@ class Tracker:
             tags = {"verdict": result.verdict, "reason": result.reason, "version": details["version"]}
             tags |= gate_headline(result.gate) if result.gate else {}
             self._log(run_id, gate_metrics(result.gate) | _spend_metrics(result.spend), tags=tags)
-            self._log_datasets()
+            digests = {split: own for split, own in self._started.digests.items() if self._started.splits[split]}
+            log_datasets(self._client, run_id, digests)
             self._client.log_artifact(run_id, str(result.out / "result.json"))
             self._client.log_artifacts(run_id, str(result.out / "best"), "best")
             self._log(run_id, tags={LOGGED: state})
@@ -169,16 +170,6 @@ class Tracker:
         if run.info.status != "FINISHED":
             self._client.set_terminated(run.info.run_id, "FINISHED")
 
-    def _log_datasets(self) -> None:
-        from mlflow.entities import Dataset, DatasetInput, InputTag
-
-        inputs = [
-            DatasetInput(Dataset(split, own, "code", '{"tags": {}}'), [InputTag("mlflow.data.context", split)])
-            for split, own in self._started.digests.items()
-            if self._started.splits[split]
-        ]
-        self._client.log_inputs(self.tracked.run_id, inputs)
-
     def _log(
         self,
         run_id: str,
@@ -212,6 +203,20 @@ def log_curve(client: MlflowClient, run_id: str, key: str, points: Iterable[tupl
     metrics = [Metric(key, score, _now(), step) for step, score in sorted(set(points) - logged)]
     for start in range(0, len(metrics), BATCH):
         client.log_batch(run_id, metrics[start : start + BATCH])
+
+
+def log_datasets(client: MlflowClient, run_id: str, digests: Mapping[str, str]) -> None:
+    from mlflow.entities import Dataset, DatasetInput, InputTag
+    from mlflow.exceptions import MlflowException
+
+    inputs = [
+        DatasetInput(Dataset(split, own, "code", '{"tags": {}}'), [InputTag("mlflow.data.context", split)])
+        for split, own in digests.items()
+    ]
+    try:
+        client.log_inputs(run_id, inputs)
+    except MlflowException:  # MLflow looks and then inserts, and another job of a sweep may insert in between
+        client.log_inputs(run_id, inputs)
 
 
 def _candidate_metrics(candidate: Mapping[str, Any]) -> Metrics:

@@ -4,16 +4,19 @@ import signal
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 import pytest
+from sqlalchemy import event
+from sqlalchemy.orm import Session
 
 import directives
 from optimize.state.journal import read_record
 from optimize.views.mlflow.saved_views import ORDER
-from optimize.views.mlflow.store import open_client
-from optimize.views.mlflow.tracking import CANDIDATE, PARENT, Tracker
+from optimize.views.mlflow.store import open_client, open_experiment
+from optimize.views.mlflow.tracking import CANDIDATE, PARENT, Tracker, log_datasets
 from tests.support.command import BEATBLIND, beatblind
 from tests.support.planted import overrides, planted, serving
 
@@ -205,3 +208,22 @@ def test_ui_makes_no_store_where_there_is_none():
     Path("mlruns/mlflow.db").unlink()
     done = beatblind("ui")
     assert (done.returncode, "does not exist yet" in done.stderr, Path("mlruns/mlflow.db").exists()) == (2, True, False)
+
+
+def test_two_jobs_that_end_together_both_log_their_shared_rows():
+    client, experiment = open_experiment("router")
+    ours, theirs = (client.create_run(experiment).info.run_id for _ in range(2))
+    digests, waiting = {"train": "abc"}, [theirs]
+
+    def overtake(*_):
+        if waiting:
+            with ThreadPoolExecutor() as pool:
+                pool.submit(log_datasets, client, waiting.pop(), digests).result()
+
+    event.listen(Session, "before_flush", overtake)
+    try:
+        log_datasets(client, ours, digests)
+    finally:
+        event.remove(Session, "before_flush", overtake)
+    for run_id in (ours, theirs):
+        assert [one.dataset.digest for one in client.get_run(run_id).inputs.dataset_inputs] == ["abc"]
