@@ -5,7 +5,6 @@ import json
 import math
 import shutil
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,12 @@ from ctranslate2 import specs
 from ctranslate2.specs.attention_spec import RotaryScalingType
 from filelock import FileLock
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RepositoryNotFoundError
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    HFValidationError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+)
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
@@ -73,8 +77,7 @@ def checkpoint(name: str) -> Path:
         for file in _REQUIRED[1:]:
             hf_hub_download(name, file, revision=source.name)
         for file in _OPTIONAL:
-            with suppress(EntryNotFoundError):
-                hf_hub_download(name, file, revision=source.name)
+            _download_if_published(name, file, source)
         _checked_config(source)  # before gigabytes of weights that could not be used
         shards = _optional_json(source / _INDEX).get("weight_map", {"": "model.safetensors"})
         for shard in sorted(set(shards.values())):
@@ -91,6 +94,18 @@ def checkpoint(name: str) -> Path:
             "Check the name and the network and run again, or set model.name to a folder that holds the model."
         ) from error
     return source
+
+
+def _download_if_published(name: str, file: str, source: Path) -> None:
+    try:
+        hf_hub_download(name, file, revision=source.name)
+    except LocalEntryNotFoundError as error:  # a failed request, or a mirror's bare 404
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        # Weights come last, so a cache that holds them has every file that exists, and serves offline.
+        if status != 404 and not any(source.glob("model*.safetensors")):
+            raise
+    except EntryNotFoundError:
+        pass
 
 
 def _download_errors() -> tuple[type[Exception], ...]:

@@ -274,18 +274,20 @@ def test_a_model_that_the_hub_does_not_give_is_explained(tmp_path, status, cause
     assert cause in run.stderr.splitlines()[-1]
 
 
-def test_a_mirror_that_lists_no_files_still_gives_the_model(tmp_path):
-    pytest.importorskip("ctranslate2")
-    files = dict.fromkeys(
-        ["generation_config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"], "{}"
-    )
-    files["config.json"] = '{"model_type": "llama"}'
+MIRRORED = {
+    "config.json": '{"model_type": "llama"}',
+    **dict.fromkeys(["generation_config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"], "{}"),
+}
+
+
+def fetch_from_mirror(home, failing=()):
+    """The files of the checkpoint, and the last line of any error."""
 
     class Mirror(BaseHTTPRequestHandler):
         def do_HEAD(self):
             name = self.path.rpartition("/")[2]
-            body = files.get(name, "").encode()
-            self.send_response(200 if body else 404)
+            body = MIRRORED.get(name, "").encode()
+            self.send_response(403 if name in failing else 200 if body else 404)
             digest = hashlib.sha256(body).hexdigest()
             for header, value in {"X-Repo-Commit": "a" * 40, "ETag": digest, "Content-Length": len(body)}.items():
                 self.send_header(header, value)
@@ -298,8 +300,30 @@ def test_a_mirror_that_lists_no_files_still_gives_the_model(tmp_path):
     listing = (
         "from evaluators.models.embedded.convert import checkpoint; print(*checkpoint('a/b').iterdir(), sep='\\n')"
     )
-    run = run_against(Mirror, [sys.executable, "-c", listing], tmp_path)
-    assert {Path(line).name: Path(line).read_text() for line in run.stdout.splitlines()} == files, run.stderr
+    run = run_against(Mirror, [sys.executable, "-c", listing], home)
+    files = {Path(line).name: Path(line).read_text() for line in run.stdout.splitlines()}
+    return files, run.stderr.strip().rpartition("\n")[2]
+
+
+def test_a_mirror_that_lists_no_files_still_gives_the_model(tmp_path):
+    pytest.importorskip("ctranslate2")
+    files, error = fetch_from_mirror(tmp_path)
+    assert files == MIRRORED, error
+
+
+def test_an_optional_file_that_fails_to_download_is_not_taken_as_absent(tmp_path):
+    pytest.importorskip("ctranslate2")
+    files, error = fetch_from_mirror(tmp_path, failing=["generation_config.json"])
+    assert not files
+    assert "could not be downloaded" in error
+    assert fetch_from_mirror(tmp_path)[0] == MIRRORED
+
+
+def test_a_downloaded_checkpoint_opens_when_the_hub_fails(tmp_path):
+    pytest.importorskip("ctranslate2")
+    fetch_from_mirror(tmp_path)
+    files, error = fetch_from_mirror(tmp_path, [*MIRRORED, "chat_template.jinja", "model.safetensors.index.json"])
+    assert files == MIRRORED, error
 
 
 def test_tools_are_refused_before_anything_is_downloaded(tmp_path):
