@@ -105,7 +105,8 @@ class ProgressView:
         spend = accounts.spend
         line = f"{'search' if searching else 'gate'}: {spend_line(spend.calls, spend.tokens, spend.usd)}"
         if left and done > done_before and now - began > 2:
-            line += f"; about {duration(left * (now - began) / (done - done_before))} left"
+            # The plan counts every attempt and every round, and most runs need fewer.
+            line += f"; up to about {duration(left * (now - began) / (done - done_before))} left"
         if self.bar and self._row is not None:
             self.bar.update(self._row, description=line, completed=done, total=done + left + 1)
         else:
