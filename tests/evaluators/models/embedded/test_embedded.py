@@ -19,7 +19,8 @@ from evaluators.models.embedded.backend import EmbeddedBackend
 from evaluators.models.usage import Usage
 from tests.support.embedded import small_model
 
-CAPITAL = "What is the capital of France?"
+# After "Paris." the model ties between stopping and going on, so that CPUs disagree. After "Rome." it clearly stops.
+CAPITAL = "What is the capital of Italy?"
 PROGRAM = """
 import asyncio, sys
 from pathlib import Path
@@ -114,16 +115,16 @@ def edit(path, **fields):
 
 def test_it_answers_and_counts_real_tokens(backend):
     (reply,) = answers(backend, ask(CAPITAL))
-    assert (reply.text, reply.status) == ("The capital of France is Paris.", "ok")
+    assert (reply.text, reply.status) == ("The capital of Italy is Rome.", "ok")
     assert reply.usage == Usage(calls=1, prompt_tokens=37, completion_tokens=8)
 
 
 def test_a_mixed_batch_gives_each_call_its_own_reply_and_limit(backend):
-    longer = ask("Tell me, what is the name of the capital of Italy?", max_tokens=9)
+    longer = ask("Tell me, what is the name of the capital of France?", max_tokens=9)
     short, whole, other, hot = answers(backend, ask(CAPITAL, max_tokens=3), ask(CAPITAL), longer, ask(CAPITAL, 2, 5))
     assert (short.text, short.status, short.usage.completion_tokens) == ("The capital of", "cut_off", 3)
-    assert whole.text == "The capital of France is Paris."
-    assert "Rome" in other.text
+    assert whole.text == "The capital of Italy is Rome."
+    assert "Paris" in other.text
     assert hot.usage.completion_tokens <= 5
 
 
@@ -195,7 +196,7 @@ def test_a_cancelled_call_leaves_its_neighbour_unharmed(backend):
 
     doomed, reply = asyncio.run(run())
     assert doomed.cancelled()
-    assert "Paris" in reply.text
+    assert "Rome" in reply.text
 
 
 def test_a_second_backend_loads_no_second_copy(backend, monkeypatch):
@@ -213,7 +214,7 @@ def test_a_prompt_beyond_the_context_overflows_and_one_near_it_is_cut_off(folder
 
 def test_content_parts_and_lone_surrogates_are_read(backend):
     (reply,) = answers(backend, ask([{"type": "text", "text": f"{CAPITAL}\ud800"}]))
-    assert "Paris" in reply.text
+    assert "Rome" in reply.text
 
 
 def test_a_local_folder_runs_under_its_own_template_in_a_sandbox(local_copy, tmp_path):
