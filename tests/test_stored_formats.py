@@ -9,6 +9,7 @@ import pytest
 import directives
 from tests.support.command import beatblind
 from tests.support.format_samples import GOOD, without_tracking
+from tests.support.planted import InProcess, planted
 
 SAMPLES = sorted((Path(__file__).parent / "fixtures" / "formats").iterdir())
 
@@ -111,3 +112,31 @@ def test_a_study_opens_and_runs_again_from_the_cache_once_the_upgrade_is_on_reco
     assert again["amendments"][-1]["changes"] == ["code changed"]
     for key in ("pilot", "conditions"):
         assert [(one["score"], one["ci"]) for one in again[key]] == [(one["score"], one["ci"]) for one in stored[key]]
+
+
+@pytest.mark.parametrize(
+    "folder", [folder for folder in SAMPLES if (folder / "cut_off.json").exists()], ids=lambda folder: folder.name
+)
+def test_a_run_that_was_cut_off_goes_on_and_buys_only_what_it_lacks(folder, monkeypatch):
+    shutil.copytree(folder, Path(), dirs_exist_ok=True)
+    endpoint = planted(kinds=1, gain=12, ease=-5, noise=0, forget=0)
+    monkeypatch.setattr("evaluators.models.http.HttpBackend", lambda config: InProcess(endpoint, config.name))
+    for command in read("cut_off.json"):
+        out = Path(command[-1].removeprefix("out="))
+        journal, calls = (out / "journal.jsonl").read_text(encoding="utf-8"), endpoint.calls.total()
+        with without_tracking():
+            run(command)
+        result = read(out / "result.json")
+        assert (result["verdict"], result["gate"]["look"]) == ("promoted", 1)
+        resumed = (out / "journal.jsonl").read_text(encoding="utf-8")
+        assert resumed.startswith(journal)
+        assert endpoint.calls.total() - calls == resumed.count('{"Answered"') - journal.count('{"Answered"')
+        assert not bought(journal) & bought(resumed.removeprefix(journal))
+
+
+def bought(journal):
+    """The cache keys of the calls that were answered."""
+    events = [json.loads(line) for line in journal.splitlines()]
+    answered = {event["Answered"]["call"] for event in events if "Answered" in event}
+    reserved = [event["Reserved"] for event in events if "Reserved" in event]
+    return {call["key"] for call in reserved if call["call"] in answered and call["key"]}
