@@ -22,13 +22,22 @@ _PLACEHOLDER = re.compile(r"(\\?)\{\{ *(\w(?:[\w .-]{0,80}\w)?) *\}\}")
 
 def placeholders(text: str) -> set[str]:
     """The columns that `text` names as `{{column}}`. A backslash before the braces keeps them as text."""
-    return {name for escape, name in _PLACEHOLDER.findall(text) if not escape and name not in RETRY_SLOTS}
+    return {
+        name
+        for escape, name in _PLACEHOLDER.findall(text)
+        if not escape and name not in RETRY_SLOTS
+    }
 
 
 def columns_named(texts: Mapping[str, str]) -> set[str]:
     """The fields that a task needs. A template's `{{prompt}}` needs none."""
     named = {key: placeholders(text) for key, text in texts.items() if kind_of(key).is_filled}
-    return {name for key, names in named.items() for name in names if (key, name) != ("template", PROMPT)}
+    return {
+        name
+        for key, names in named.items()
+        for name in names
+        if (key, name) != ("template", PROMPT)
+    }
 
 
 def fill(text: str, fields: Mapping[str, Any]) -> str:
@@ -46,7 +55,13 @@ def fill(text: str, fields: Mapping[str, Any]) -> str:
                 f"Add the field, or write \\{match[0]} to keep the braces as text."
             )
         cell = fields[match[2]]
-        return cell if isinstance(cell, str) else "" if cell is None else json.dumps(cell, ensure_ascii=False)
+        return (
+            cell
+            if isinstance(cell, str)
+            else ""
+            if cell is None
+            else json.dumps(cell, ensure_ascii=False)
+        )
 
     return _PLACEHOLDER.sub(value, text) if "{{" in text else text
 
@@ -54,25 +69,41 @@ def fill(text: str, fields: Mapping[str, Any]) -> str:
 def compose_system(texts: Mapping[str, str], lens: str = "") -> str:
     """The lens, the system text, then each skill under its name."""
     own = (item for surface in placed("system") for item in members(texts, surface).items())
-    return paragraphs(lens, *(_under_heading(key, text) if kind_of(key).heading else text for key, text in own))
+    return paragraphs(
+        lens, *(_under_heading(key, text) if kind_of(key).heading else text for key, text in own)
+    )
 
 
 def compose_opening(
-    texts: Mapping[str, str], task: Sequence[Message], fields: Mapping[str, Any], lens: str = "", variant: int = 0
+    texts: Mapping[str, str],
+    task: Sequence[Message],
+    fields: Mapping[str, Any],
+    lens: str = "",
+    variant: int = 0,
 ) -> list[Message]:
     """All that an attempt starts from: the system message, the examples and the task."""
     system = fill(compose_system(texts, lens), fields)
-    return compose_messages(system, compose_task(texts, task, fields), variant, example_turns(texts, task))
+    return compose_messages(
+        system, compose_task(texts, task, fields), variant, example_turns(texts, task)
+    )
 
 
-def compose_task(texts: Mapping[str, str], task: Sequence[Message], fields: Mapping[str, Any]) -> list[Message]:
+def compose_task(
+    texts: Mapping[str, str], task: Sequence[Message], fields: Mapping[str, Any]
+) -> list[Message]:
     """The template takes the place of the last user message's words. Its images stay."""
     messages = list(task)
     if template := texts.get("template"):
         last = max(at for at, message in enumerate(messages) if message["role"] == "user")
-        words, content = fill(template, template_fields(messages[last], fields)), messages[last]["content"]
+        words, content = (
+            fill(template, template_fields(messages[last], fields)),
+            messages[last]["content"],
+        )
         kept = [part for part in content if "text" not in part] if isinstance(content, list) else []
-        messages[last] = {**messages[last], "content": [{"type": "text", "text": words}, *kept] if kept else words}
+        messages[last] = {
+            **messages[last],
+            "content": [{"type": "text", "text": words}, *kept] if kept else words,
+        }
     return messages
 
 
@@ -88,12 +119,16 @@ def example_turns(texts: Mapping[str, str], task: Sequence[Message]) -> list[Mes
     if not (examples := examples_in(texts)):
         return []
     question = question_of(task)
-    shown = (_in_template(example, texts) for example in examples if not example.gives_away(question))
+    shown = (
+        _in_template(example, texts) for example in examples if not example.gives_away(question)
+    )
     return [turn for example in shown for turn in example.turns()]
 
 
 def examples_in(texts: Mapping[str, str]) -> list[WorkedExample]:
-    return [example for surface in placed("turns") for example in read_examples(texts.get(surface, ""))]
+    return [
+        example for surface in placed("turns") for example in read_examples(texts.get(surface, ""))
+    ]
 
 
 def question_of(task: Sequence[Message]) -> Question:
@@ -108,7 +143,9 @@ def compose_messages(
     if variant:
         first = next(at for at, message in enumerate(messages) if message["role"] == "user")
         messages[first] = _prefixed(messages[first], variant_tag(variant))
-    start = next(at for at, message in enumerate(messages) if message["role"] not in INSTRUCTING_ROLES)
+    start = next(
+        at for at, message in enumerate(messages) if message["role"] not in INSTRUCTING_ROLES
+    )
     messages[start:start] = examples
     if not system:
         return messages
@@ -117,12 +154,21 @@ def compose_messages(
     return [{"role": "system", "content": system}, *messages]
 
 
-def compose_retry(refine: str, fields: Mapping[str, Any], task: str, feedback: str, advice: str) -> str:
+def compose_retry(
+    refine: str, fields: Mapping[str, Any], task: str, feedback: str, advice: str
+) -> str:
     """What the worker is told after an attempt. Feedback and advice come first, unless `refine` has a slot for them."""
     named = {name for escape, name in _PLACEHOLDER.findall(refine) if not escape}
-    said = f"Feedback on that attempt: {feedback}" if feedback and "retry.feedback" not in named else ""
+    said = (
+        f"Feedback on that attempt: {feedback}"
+        if feedback and "retry.feedback" not in named
+        else ""
+    )
     own = fill(refine, {**dict(zip(RETRY_SLOTS, (task, feedback, advice), strict=True)), **fields})
-    return paragraphs(said, "" if "retry.advice" in named else advice, own if own.strip() else "") or "Try again."
+    return (
+        paragraphs(said, "" if "retry.advice" in named else advice, own if own.strip() else "")
+        or "Try again."
+    )
 
 
 def lens_for(lenses: Sequence[str], index: int) -> str:
@@ -135,7 +181,9 @@ def compose_strategies(base: str, k: int, lenses: Sequence[str] | None = None) -
     """`k` different system prompts: a lens before the shared `base`. The default lenses are the starter library's."""
     lenses = list(read_texts(LIBRARY / "lenses", "lenses").values()) if lenses is None else lenses
     if k < 1 or not lenses or isinstance(lenses, str):
-        raise InputError(f"compose_strategies needs k of at least 1 (got {k}) and a list of at least one lens.")
+        raise InputError(
+            f"compose_strategies needs k of at least 1 (got {k}) and a list of at least one lens."
+        )
     return [compose_system({"system": base}, lens_for(lenses, index)) for index in range(k)]
 
 
@@ -150,7 +198,9 @@ def paragraphs(*parts: str) -> str:
 def text_of(message: Message) -> str:
     """The words of a message, whether its content is a string or a list of parts."""
     content = message.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+    return (
+        content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+    )
 
 
 def _in_template(example: WorkedExample, texts: Mapping[str, str]) -> WorkedExample:
@@ -165,10 +215,19 @@ def _in_template(example: WorkedExample, texts: Mapping[str, str]) -> WorkedExam
 
 def _under_heading(key: str, text: str) -> str:
     document = read_skill(text, key.partition("/")[2])
-    return "\n".join(filter(None, [f"## {kind_of(key).heading}: {document.name}", document.description, document.body]))
+    return "\n".join(
+        filter(
+            None,
+            [f"## {kind_of(key).heading}: {document.name}", document.description, document.body],
+        )
+    )
 
 
 def _prefixed(message: Message, prefix: str) -> Message:
     content = message["content"]
-    joined = paragraphs(prefix, content) if isinstance(content, str) else [{"type": "text", "text": prefix}, *content]
+    joined = (
+        paragraphs(prefix, content)
+        if isinstance(content, str)
+        else [{"type": "text", "text": prefix}, *content]
+    )
     return {**message, "content": joined}

@@ -16,7 +16,14 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "UTF-16-BE"),
     (codecs.BOM_UTF8, "UTF-8"),
 )
-_BINARY_STARTS = (b"%PDF-", b"PK\x03\x04", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8\xff", b"\xd0\xcf\x11\xe0")
+_BINARY_STARTS = (
+    b"%PDF-",
+    b"PK\x03\x04",
+    b"\x1f\x8b",
+    b"\x89PNG",
+    b"\xff\xd8\xff",
+    b"\xd0\xcf\x11\xe0",
+)
 # Windows-1252 decodes nearly any bytes. These are signs that the result would be garbage: UTF-8's accents, quotes
 # and emoji, or a run of accented letters that no Western word has.
 _NOT_WESTERN = rb"\xc3[\x80-\xbf]|\xe2[\x80-\x82][\x80-\xbf]|\xf0\x9f|[\xc0-\xff]{5}|(?:[\xc0-\xff][\x80-\xff]){4}"
@@ -39,7 +46,9 @@ def read_bytes(path: Path, *, limit: int = DEFAULT_LIMIT) -> bytes:
         start = "" if path.is_absolute() else f", which starts from {Path.cwd()}"
         raise InputError(f"{path} does not exist. Check the path{start}.") from error
     except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path and its permissions.") from error
+        raise InputError(
+            f"{path} cannot be read ({error.strerror}). Check the path and its permissions."
+        ) from error
     if len(data) > limit:
         raise too_large(str(path), limit)
     return data
@@ -47,14 +56,18 @@ def read_bytes(path: Path, *, limit: int = DEFAULT_LIMIT) -> bytes:
 
 def too_large(name: str, limit: int) -> InputError:
     size = f"{limit // 2**20} MiB" if limit >= 2**20 else f"{limit} bytes"
-    return InputError(f"{name} is larger than the limit of {size}. Check that it is the right file, or shorten it.")
+    return InputError(
+        f"{name} is larger than the limit of {size}. Check that it is the right file, or shorten it."
+    )
 
 
 def decode(data: bytes, name: str) -> str:
     return decode_as(data, name)[0]
 
 
-def decode_as(data: bytes, name: str, encoding: str | None = None, other_remedy: str = "") -> tuple[str, str]:
+def decode_as(
+    data: bytes, name: str, encoding: str | None = None, other_remedy: str = ""
+) -> tuple[str, str]:
     """The text and its encoding: that of a byte-order mark, else `encoding`, else UTF-16, UTF-8 or Windows-1252."""
     if data.startswith(_BINARY_STARTS):
         raise _binary(name)
@@ -75,8 +88,12 @@ def decode_as(data: bytes, name: str, encoding: str | None = None, other_remedy:
         text, declared = western, "Windows-1252"
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{name}, line {line}: a zero byte, so the file is binary or damaged. Save it as plain text.")
-    return text.lstrip("\ufeff").removesuffix("\x1a"), declared or "UTF-8"  # DOS tools end a file with Ctrl-Z
+        raise InputError(
+            f"{name}, line {line}: a zero byte, so the file is binary or damaged. Save it as plain text."
+        )
+    return text.lstrip("\ufeff").removesuffix(
+        "\x1a"
+    ), declared or "UTF-8"  # DOS tools end a file with Ctrl-Z
 
 
 def _unmarked_utf16(data: bytes) -> str | None:

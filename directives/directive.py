@@ -62,12 +62,19 @@ class Directive:
         """
         task = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         if not any(message.get("role") == "user" for message in task):
-            raise InputError('messages() takes a string, or a list of chat messages with a "user" among them.')
+            raise InputError(
+                'messages() takes a string, or a list of chat messages with a "user" among them.'
+            )
         lenses = list(members(self.texts, "lenses").values())
         lens = lens_for(lenses, 0) if lenses else ""
-        return [dict(message) for message in compose_opening(self.texts, task, self._fields(prompt, fields), lens)]
+        return [
+            dict(message)
+            for message in compose_opening(self.texts, task, self._fields(prompt, fields), lens)
+        ]
 
-    def _fields(self, prompt: str | Sequence[Message], given: Mapping[str, Any] | None) -> dict[str, Any]:
+    def _fields(
+        self, prompt: str | Sequence[Message], given: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
         """The prompt was a column too when it was measured, so a caller need not pass it twice."""
         column = self.settings.get("prompt_column")
         return {**({column: prompt} if column and prompt else {}), **(given or {})}
@@ -76,7 +83,15 @@ class Directive:
     def fingerprint(self) -> str:
         """Equal for two directives that behave alike, whatever their names, versions and evidence."""
         texts = [(key, text) for key, text in self.texts.items() if text]
-        return digest(texts, self.strategy, self.k, self.selector, self.normalizer, self.labels, self.temperature)
+        return digest(
+            texts,
+            self.strategy,
+            self.k,
+            self.selector,
+            self.normalizer,
+            self.labels,
+            self.temperature,
+        )
 
     @property
     def temperature(self) -> float | None:
@@ -93,7 +108,10 @@ def check_text_key(key: str) -> None:
     else:
         valid = is_name(member) if kind.is_set else key == head
     if not valid:
-        known = (f"{name}/<name>" if kind.is_set or kind.is_part else name for name, kind in SURFACES.items())
+        known = (
+            f"{name}/<name>" if kind.is_set or kind.is_part else name
+            for name, kind in SURFACES.items()
+        )
         raise InputError(
             f"{key!r} cannot name a text. Use one of: {', '.join(known)}; or another name, of letters, digits, dots, "
             "dashes and underscores."

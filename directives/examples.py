@@ -45,24 +45,38 @@ class WorkedExample:
     def gives_away(self, task: Question) -> bool:
         """Whether it is that task, or a longer chat that begins with it."""
         own = self.question
-        return own.turns[: len(task.turns)] == task.turns and own.instructions in ("", task.instructions)
+        return own.turns[: len(task.turns)] == task.turns and own.instructions in (
+            "",
+            task.instructions,
+        )
 
     def turns(self) -> list[Mapping[str, Any]]:
         """A system message may not stand in the middle of a chat, so its words open the first turn."""
         said = [*self.earlier, ("user", self.user), ("assistant", self.assistant)]
         opening = [self.context, *(words for role, words in said if role in INSTRUCTING_ROLES)]
-        turns = [{"role": role, "content": words} for role, words in said if role not in INSTRUCTING_ROLES]
-        return [{**turns[0], "content": "\n\n".join(filter(None, [*opening, turns[0]["content"]]))}, *turns[1:]]
+        turns = [
+            {"role": role, "content": words}
+            for role, words in said
+            if role not in INSTRUCTING_ROLES
+        ]
+        return [
+            {**turns[0], "content": "\n\n".join(filter(None, [*opening, turns[0]["content"]]))},
+            *turns[1:],
+        ]
 
 
 def write_examples(examples: Iterable[WorkedExample]) -> str:
-    lines = ({key: value for key, value in asdict(example).items() if value} for example in examples)
+    lines = (
+        {key: value for key, value in asdict(example).items() if value} for example in examples
+    )
     return "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
 
 
 @lru_cache(maxsize=64)
 def read_examples(text: str) -> tuple[WorkedExample, ...]:
-    return tuple(_read_line(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    return tuple(
+        _read_line(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()
+    )
 
 
 def _read_line(line: str, number: int) -> WorkedExample:
@@ -72,10 +86,18 @@ def _read_line(line: str, number: int) -> WorkedExample:
         fields = tuple((str(name), str(words)) for name, words in given.pop("fields", ()))
         example = WorkedExample(**given, earlier=earlier, fields=fields)
     except (ValueError, TypeError, AttributeError) as error:
-        raise InputError(f"line {number} is no example. Write each on one line, as {_FORM}.") from error
+        raise InputError(
+            f"line {number} is no example. Write each on one line, as {_FORM}."
+        ) from error
     said = [example.user, example.assistant, *(words for _, words in earlier)]
-    if not all(isinstance(words, str) and words.strip() for words in said) or not isinstance(example.context, str):
-        raise InputError(f"line {number} has a turn that is empty or is not text. Put quotes around each: {_FORM}.")
+    if not all(isinstance(words, str) and words.strip() for words in said) or not isinstance(
+        example.context, str
+    ):
+        raise InputError(
+            f"line {number} has a turn that is empty or is not text. Put quotes around each: {_FORM}."
+        )
     if any(role not in ("user", "assistant", *INSTRUCTING_ROLES) for role, _ in earlier):
-        raise InputError(f'line {number}: write each "earlier" turn as ["user", "..."] or ["assistant", "..."].')
+        raise InputError(
+            f'line {number}: write each "earlier" turn as ["user", "..."] or ["assistant", "..."].'
+        )
     return example

@@ -28,7 +28,9 @@ class Document:
     def with_front_matter(self) -> str:
         from frontmatter.default_handlers import YAMLHandler
 
-        head = YAMLHandler().export({"name": self.name, "description": self.description}, sort_keys=False, width=10_000)
+        head = YAMLHandler().export(
+            {"name": self.name, "description": self.description}, sort_keys=False, width=10_000
+        )
         return f"---\n{head}\n{self.further}---\n\n{self.body}".strip()
 
 
@@ -44,7 +46,9 @@ def parse(text: str, name: str = "") -> Document:
         head, body = YAMLHandler().split(text)
     except ValueError:
         return Document(name, "", text)
-    head = head.replace("\u00a0", " ")  # text copied from a web page has no-break spaces, which YAML takes for letters
+    head = head.replace(
+        "\u00a0", " "
+    )  # text copied from a web page has no-break spaces, which YAML takes for letters
     if not _OWN_KEY.search(head):
         return Document(name, "", text)
     head = _OWN_KEY.sub(lambda key: f"{key[1].lower()}: ", head)
@@ -53,13 +57,21 @@ def parse(text: str, name: str = "") -> Document:
         fields = yaml.load(head, Loader=yaml.BaseLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        cause = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else str(error).partition("\n")[0]
-        raise InputError(f"the front matter is not YAML ({cause}). Quote any value that holds a colon.") from error
+        cause = (
+            f"line {mark.line + 1}: {getattr(error, 'problem', '')}"
+            if mark
+            else str(error).partition("\n")[0]
+        )
+        raise InputError(
+            f"the front matter is not YAML ({cause}). Quote any value that holds a colon."
+        ) from error
     if not isinstance(fields, dict):
         return Document(name, "", text)
     own = fields.get("name") or name, fields.get("description", "")
     if not all(isinstance(value, str) for value in own):
-        raise InputError("the name and the description in the front matter must be text. Put quotes around them.")
+        raise InputError(
+            "the name and the description in the front matter must be text. Put quotes around them."
+        )
     return Document(own[0], own[1].strip(), body.strip(), _further(head))
 
 
@@ -69,8 +81,14 @@ def _further(head: str) -> str:
 
     node = yaml.compose(head, Loader=yaml.SafeLoader)
     assert node
-    node.value = [(key, value) for key, value in node.value if key.value not in ("name", "description")]
-    return yaml.serialize(node, width=10_000, allow_unicode=True).removesuffix("...\n") if node.value else ""
+    node.value = [
+        (key, value) for key, value in node.value if key.value not in ("name", "description")
+    ]
+    return (
+        yaml.serialize(node, width=10_000, allow_unicode=True).removesuffix("...\n")
+        if node.value
+        else ""
+    )
 
 
 def read_document(path: Path) -> Document:
@@ -95,16 +113,24 @@ def read_texts(path: Path, surface: str) -> dict[str, str]:
         if not document.body:
             raise InputError(f"{file} is empty. Write the text in it, or remove it.")
         if key.casefold() in map(str.casefold, texts):
-            raise InputError(f'{file}: another file in {path} is also named "{document.name}". Rename one.')
+            raise InputError(
+                f'{file}: another file in {path} is also named "{document.name}". Rename one.'
+            )
         texts[key] = document.with_front_matter() if kind_of(surface).heading else document.body
     return texts
 
 
 def text_files(folder: Path) -> list[Path]:
     """Without what editors and archives leave behind, and without a README, which is written for people."""
-    files = [file for file in folder.iterdir() if file.suffix.lower() in _SUFFIXES and file.stem.lower() != "readme"]
+    files = [
+        file
+        for file in folder.iterdir()
+        if file.suffix.lower() in _SUFFIXES and file.stem.lower() != "readme"
+    ]
     files += filter(_is_skill_file, folder.glob("[!.]*/*"))
-    return sorted(file for file in files if file.is_file() and not file.name.startswith((".", "~$")))
+    return sorted(
+        file for file in files if file.is_file() and not file.name.startswith((".", "~$"))
+    )
 
 
 def _is_skill_file(path: Path) -> bool:

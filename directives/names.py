@@ -28,4 +28,7 @@ def check_name(name: str) -> str:
 
 def to_name(words: str) -> str:
     """The nearest valid name to any text."""
-    return re.sub(r"\.{2,}", ".", re.sub(r"[^A-Za-z0-9._-]+", "-", words))[:64].strip("._-") or "unnamed"
+    return (
+        re.sub(r"\.{2,}", ".", re.sub(r"[^A-Za-z0-9._-]+", "-", words))[:64].strip("._-")
+        or "unnamed"
+    )

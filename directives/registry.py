@@ -21,7 +21,14 @@ from directives.digest import digest
 from directives.directive import Directive
 from directives.errors import BeatblindError, InputError, did_you_mean
 from directives.examples import INSTRUCTING_ROLES, WorkedExample, write_examples
-from directives.store import FORMAT, NotPromotedError, edited_texts, from_manifest, manifest, warn_edited
+from directives.store import (
+    FORMAT,
+    NotPromotedError,
+    edited_texts,
+    from_manifest,
+    manifest,
+    warn_edited,
+)
 from directives.stored import check_format
 
 if TYPE_CHECKING:
@@ -80,7 +87,9 @@ def tracking_at(uri: str) -> Iterator[None]:
 
 def registry_uri() -> str:
     """On Databricks, MLflow's own default is Unity Catalog."""
-    return os.environ.get("MLFLOW_REGISTRY_URI") or re.sub("^databricks(?=$|://)", UNITY_CATALOG, tracking_uri())
+    return os.environ.get("MLFLOW_REGISTRY_URI") or re.sub(
+        "^databricks(?=$|://)", UNITY_CATALOG, tracking_uri()
+    )
 
 
 def experiment_name(name: str) -> str:
@@ -100,8 +109,14 @@ def prompt_name(name: str) -> str:
 def require_store(uri: str, error: type[InputError]) -> None:
     """Opening a store that does not exist would make one."""
     if (database := sqlite_file(uri)) and not database.exists():
-        own = "sqlite:///mlflow.db, where MLflow writes by default" if Path("mlflow.db").exists() else ""
-        raise error(f"{database} does not exist. Set MLFLOW_TRACKING_URI to {own or 'your store or server'}.")
+        own = (
+            "sqlite:///mlflow.db, where MLflow writes by default"
+            if Path("mlflow.db").exists()
+            else ""
+        )
+        raise error(
+            f"{database} does not exist. Set MLFLOW_TRACKING_URI to {own or 'your store or server'}."
+        )
 
 
 def sqlite_file(uri: str) -> Path | None:
@@ -146,10 +161,21 @@ def to_prompt(directive: Directive) -> tuple[str, dict[str, str]]:
     """The template and the tags. Several evolved texts make a template that is only for reading."""
     evolved = directive.evolved
     lone = next(iter(evolved)) if len(evolved) == 1 else None
-    template = evolved[lone] if lone else "\n\n".join(f"# {key}\n\n{text}" for key, text in evolved.items())
-    tags = {ID: registered_id(directive), MANIFEST: json.dumps({"format": FORMAT, **manifest(directive)})}
+    template = (
+        evolved[lone]
+        if lone
+        else "\n\n".join(f"# {key}\n\n{text}" for key, text in evolved.items())
+    )
+    tags = {
+        ID: registered_id(directive),
+        MANIFEST: json.dumps({"format": FORMAT, **manifest(directive)}),
+    }
     # Numbered, because some databases do not tell apart keys that differ in case.
-    tags |= {f"{TEXT}{at}": text for at, (key, text) in enumerate(directive.texts.items()) if text and key != lone}
+    tags |= {
+        f"{TEXT}{at}": text
+        for at, (key, text) in enumerate(directive.texts.items())
+        if text and key != lone
+    }
     return template, tags
 
 
@@ -157,7 +183,9 @@ def load_registered(uri: str, version: int | None = None) -> Directive:
     name, which = _parse(uri, version)
     prompt = _fetch(name, which or ALIAS)
     if MANIFEST not in prompt.tags:
-        raise InputError(f"{uri} was not promoted by beatblind. Read it with mlflow.genai.load_prompt.")
+        raise InputError(
+            f"{uri} was not promoted by beatblind. Read it with mlflow.genai.load_prompt."
+        )
     return _directive_of(prompt, uri)
 
 
@@ -166,7 +194,11 @@ def read_prompt(uri: str) -> RegistryPrompt:
     name, which = _parse(uri)
     prompt = _fetch(name, which) if which else _fetch(name, ALIAS, "latest")
     pinned = f"{REGISTRY_SCHEME}{name}/{prompt.version}"
-    content = _directive_of(prompt, pinned) if MANIFEST in prompt.tags else read_template(prompt.template, pinned)
+    content = (
+        _directive_of(prompt, pinned)
+        if MANIFEST in prompt.tags
+        else read_template(prompt.template, pinned)
+    )
     return RegistryPrompt(pinned, content)
 
 
@@ -181,9 +213,16 @@ def read_template(template: str | Sequence[Message], uri: str) -> str | dict[str
 
 
 def _surfaces_of(chat: Sequence[Message], uri: str) -> dict[str, str]:
-    parts = [part for message in chat if isinstance(message.get("content"), list) for part in message["content"]]
+    parts = [
+        part
+        for message in chat
+        if isinstance(message.get("content"), list)
+        for part in message["content"]
+    ]
     if any(part.get("type") != "text" for part in parts):
-        raise InputError(f"{uri} has a message that is not text. Register a version that has only text.")
+        raise InputError(
+            f"{uri} has a message that is not text. Register a version that has only text."
+        )
     instructions = list(takewhile(lambda message: message["role"] in INSTRUCTING_ROLES, chat))
     turns = chat[len(instructions) :]
     if any(turn["role"] != ("user", "assistant")[at % 2] for at, turn in enumerate(turns)):
@@ -199,13 +238,19 @@ def _surfaces_of(chat: Sequence[Message], uri: str) -> dict[str, str]:
             "they are. Move it to the system message or the last user message."
         )
     examples = write_examples(map(WorkedExample, said[::2], said[1::2]))
-    texts = {"system": paragraphs(*map(text_of, instructions)), "examples": examples, "template": template}
+    texts = {
+        "system": paragraphs(*map(text_of, instructions)),
+        "examples": examples,
+        "template": template,
+    }
     return {surface: text for surface, text in texts.items() if text}
 
 
 def _parse(uri: str, version: int | None = None) -> tuple[str, str | None]:
     """The name, and the number or alias."""
-    if not (parts := _URI.fullmatch(uri)) or (version is not None and (parts["alias"] or parts["number"])):
+    if not (parts := _URI.fullmatch(uri)) or (
+        version is not None and (parts["alias"] or parts["number"])
+    ):
         raise InputError(
             f"{uri!r} is not one prompt version. Write prompts:/NAME, prompts:/NAME@ALIAS or prompts:/NAME/NUMBER"
             + ("." if version is None else ", and give version= only with the first.")
@@ -238,9 +283,13 @@ def _fetch(name: str, *choices: str) -> PromptVersion:
                 return prompt
         exists = client.get_prompt(name) is not None
         # Unity Catalog lists only within a schema.
-        names = [] if uri.startswith(UNITY_CATALOG) else [one.name for one in client.search_prompts()]
+        names = (
+            [] if uri.startswith(UNITY_CATALOG) else [one.name for one in client.search_prompts()]
+        )
     if exists:
-        raise NotPromotedError(f'"{name}" has no version or alias "{which}" in the Prompt Registry at {place}.')
+        raise NotPromotedError(
+            f'"{name}" has no version or alias "{which}" in the Prompt Registry at {place}.'
+        )
     known = f" These exist: {', '.join(names)}.{did_you_mean(name, names)}" if names else ""
     raise NotPromotedError(f'The Prompt Registry at {place} has no prompt named "{name}".{known}')
 
@@ -262,4 +311,8 @@ def find_prompt(client: MlflowClient, name: str, which: str) -> PromptVersion | 
 def _uri_to_read() -> str:
     """An agent may have pointed MLflow at its server in code."""
     mlflow = sys.modules.get("mlflow")
-    return str(mlflow.get_registry_uri()) if mlflow and mlflow.is_tracking_uri_set() else registry_uri()
+    return (
+        str(mlflow.get_registry_uri())
+        if mlflow and mlflow.is_tracking_uri_set()
+        else registry_uri()
+    )

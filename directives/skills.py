@@ -19,13 +19,17 @@ def read_skill(text: str, name: str) -> Document:
     """Without its further keys. Front matter in any other form goes to the YAML parser."""
     if not (head := _HEAD.match(text.replace("\u00a0", " "))):
         return parse(text, name)
-    return Document(_unquoted(head[1]) or name, _unquoted(head[2]).strip(), text[head.end() :].strip())
+    return Document(
+        _unquoted(head[1]) or name, _unquoted(head[2]).strip(), text[head.end() :].strip()
+    )
 
 
 def _unquoted(value: str) -> str:
     if value.startswith("'"):
         # One line end is a space, and each further one is itself.
-        return re.sub(r" *\n[ \n]*", lambda gap: "\n" * (gap[0].count("\n") - 1) or " ", value[1:-1]).replace("''", "'")
+        return re.sub(
+            r" *\n[ \n]*", lambda gap: "\n" * (gap[0].count("\n") - 1) or " ", value[1:-1]
+        ).replace("''", "'")
     if value.startswith('"'):
         return re.sub(r"\\(x..|u.{4}|U.{8}|.)", lambda escape: _character(escape[1]), value[1:-1])
     return value.strip()

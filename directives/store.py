@@ -36,11 +36,19 @@ class Store:
         self.root = Path(root or os.environ.get("BEATBLIND_PROMOTED") or "promoted").absolute()
 
     def names(self) -> list[str]:
-        return sorted(path.name for path in self.root.glob("*") if is_name(path.name) and self.versions(path.name))
+        return sorted(
+            path.name
+            for path in self.root.glob("*")
+            if is_name(path.name) and self.versions(path.name)
+        )
 
     def versions(self, name: str) -> list[int]:
-        folders = (path.parent.name for path in (self.root / check_name(name)).glob(f"v*/{MANIFEST}"))
-        return sorted(int(folder[1:]) for folder in folders if re.fullmatch(r"v[1-9][0-9]*", folder))
+        folders = (
+            path.parent.name for path in (self.root / check_name(name)).glob(f"v*/{MANIFEST}")
+        )
+        return sorted(
+            int(folder[1:]) for folder in folders if re.fullmatch(r"v[1-9][0-9]*", folder)
+        )
 
     def folder(self, name: str, version: int) -> Path:
         return self.root / check_name(name) / f"v{version}"
@@ -63,7 +71,9 @@ class Store:
             directive = replace(from_manifest(content, texts), name=name, version=version)
             edited = edited_texts(content, texts)
         except (KeyError, TypeError) as error:
-            raise InputError(f"{folder / MANIFEST} is damaged. Restore it from version control.") from error
+            raise InputError(
+                f"{folder / MANIFEST} is damaged. Restore it from version control."
+            ) from error
         for key in edited:
             warn_edited(str(folder / f"{key}.md"))
         return directive
@@ -71,7 +81,9 @@ class Store:
     def is_edited(self, name: str, version: int) -> bool:
         folder = self.folder(name, version)
         content = read_json(folder / MANIFEST, version=FORMAT)
-        return bool(edited_texts(content, {key: _read_text(folder, key) for key in content["texts"]}))
+        return bool(
+            edited_texts(content, {key: _read_text(folder, key) for key in content["texts"]})
+        )
 
     def promote(self, directive: Directive) -> Directive:
         """Store a new version and put it in use. The caller holds `locked()`."""
@@ -87,7 +99,11 @@ class Store:
         return promoted
 
     def use(self, name: str, version: int) -> None:
-        write_json(self.root / name / "current.json", {"version": self._existing(name, version)}, version=FORMAT)
+        write_json(
+            self.root / name / "current.json",
+            {"version": self._existing(name, version)},
+            version=FORMAT,
+        )
 
     def roll_back(self, name: str, version: int | None = None) -> int:
         """Put `version` in use, by default the one before that in use. The caller holds `locked()`."""
@@ -95,19 +111,28 @@ class Store:
             current = self._existing(name, None)
             version = max((one for one in self.versions(name) if one < current), default=None)
             if version is None:
-                raise InputError(f'"{name}" is at v{current}, its earliest version, so there is none to go back to.')
+                raise InputError(
+                    f'"{name}" is at v{current}, its earliest version, so there is none to go back to.'
+                )
         self.use(name, version)
         return version
 
     def add_audit(self, name: str, version: int, audit_id: str, figures: Mapping[str, Any]) -> None:
         """Beside the version's folder, which never changes. One file for each, so that git merges them."""
         with self.locked():
-            write_json(self.root / check_name(name) / "audits" / f"v{version}-{audit_id}.json", figures, version=FORMAT)
+            write_json(
+                self.root / check_name(name) / "audits" / f"v{version}-{audit_id}.json",
+                figures,
+                version=FORMAT,
+            )
 
     def audits(self, name: str, version: int) -> list[dict[str, Any]]:
         """The oldest first."""
         paths = (self.root / check_name(name) / "audits").glob(f"v{version}-*.json")
-        return sorted((read_json(path, version=FORMAT) for path in paths), key=lambda audit: audit["audited_at"])
+        return sorted(
+            (read_json(path, version=FORMAT) for path in paths),
+            key=lambda audit: audit["audited_at"],
+        )
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -117,7 +142,10 @@ class Store:
         self.root.mkdir(parents=True, exist_ok=True)
         with FileLock(self.root / ".lock"):
             # Without `-text`, git on Windows would change the line ends of a text that passed the gate.
-            for name, content in ((".gitignore", ".lock\n.draft-*\n.*.tmp\n"), (".gitattributes", "*.md -text\n")):
+            for name, content in (
+                (".gitignore", ".lock\n.draft-*\n.*.tmp\n"),
+                (".gitattributes", "*.md -text\n"),
+            ):
                 if not (self.root / name).exists():
                     write_whole(self.root / name, content)
             yield
@@ -129,7 +157,10 @@ class Store:
         if not versions:
             names = self.names()
             known = f"These exist: {', '.join(names)}.{did_you_mean(name, names)}" if names else ""
-            remedy = known or "Nothing is promoted there. Set BEATBLIND_PROMOTED or pass root= to read another folder."
+            remedy = (
+                known
+                or "Nothing is promoted there. Set BEATBLIND_PROMOTED or pass root= to read another folder."
+            )
             raise NotPromotedError(f'{self.root} has no directive named "{name}". {remedy}')
         if version not in versions:
             raise NotPromotedError(
@@ -140,12 +171,21 @@ class Store:
 
 def manifest(directive: Directive) -> dict[str, Any]:
     """All of a directive, with the SHA-256 of each text in its place."""
-    return {**asdict(directive), "texts": {key: _sha256(text) for key, text in directive.texts.items()}}
+    return {
+        **asdict(directive),
+        "texts": {key: _sha256(text) for key, text in directive.texts.items()},
+    }
 
 
 def from_manifest(content: Mapping[str, Any], texts: Mapping[str, str]) -> Directive:
-    known = {field.name: content[field.name] for field in fields(Directive) if field.name in content}
-    known |= {"texts": texts, "surfaces": tuple(content["surfaces"]), "labels": tuple(content["labels"])}
+    known = {
+        field.name: content[field.name] for field in fields(Directive) if field.name in content
+    }
+    known |= {
+        "texts": texts,
+        "surfaces": tuple(content["surfaces"]),
+        "labels": tuple(content["labels"]),
+    }
     return Directive(**known)
 
 
@@ -168,7 +208,9 @@ def _read_text(folder: Path, key: str) -> str:
     try:
         return path.read_bytes().decode()
     except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} cannot be read ({error}). Restore it from version control.") from error
+        raise InputError(
+            f"{path} cannot be read ({error}). Restore it from version control."
+        ) from error
 
 
 def _sha256(text: str) -> str:

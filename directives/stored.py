@@ -24,7 +24,11 @@ def write_whole(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: Mapping[str, Any], *, version: int) -> None:
-    write_whole(path, json.dumps({"format": version, **content}, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    write_whole(
+        path,
+        json.dumps({"format": version, **content}, indent=2, ensure_ascii=False, allow_nan=False)
+        + "\n",
+    )
 
 
 def read_json(path: Path, *, version: int) -> dict[str, Any]:
@@ -32,13 +36,19 @@ def read_json(path: Path, *, version: int) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read ({error}). Restore it from version control or a backup.") from error
+        raise InputError(
+            f"{path} cannot be read ({error}). Restore it from version control or a backup."
+        ) from error
     check_format(path, content.get("format") if isinstance(content, dict) else None, version)
     return {key: value for key, value in content.items() if key != "format"}
 
 
 def check_format(path: Path, found: object, version: int) -> None:
     if not isinstance(found, int):
-        raise InputError(f"{path} has no format version, so beatblind did not write it. Move it away or restore it.")
+        raise InputError(
+            f"{path} has no format version, so beatblind did not write it. Move it away or restore it."
+        )
     if found > version:
-        raise InputError(f"{path} has format {found}, and this release reads up to {version}. Upgrade beatblind.")
+        raise InputError(
+            f"{path} has format {found}, and this release reads up to {version}. Upgrade beatblind."
+        )

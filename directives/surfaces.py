@@ -17,8 +17,12 @@ class Surface:
     place: Place
     strategy: str | None = None  # the one that it implies
     is_set: bool = False  # of texts with the keys <surface>/<name>
-    heading: str = ""  # with one, each text has front matter, and goes under this heading and its name
-    edits: Mapping[str, int] = field(default_factory=lambda: {"rewrite": 1})  # how often each is tried
+    heading: str = (
+        ""  # with one, each text has front matter, and goes under this heading and its name
+    )
+    edits: Mapping[str, int] = field(
+        default_factory=lambda: {"rewrite": 1}
+    )  # how often each is tried
     guards: tuple[str, ...] = ("placeholder", "too long", "fixed", "copied")
 
     @property
@@ -45,9 +49,15 @@ class Surface:
 # In the order in which texts are kept and composed. Fingerprints depend on it, so a new surface goes last.
 SURFACES = {
     "system": Surface("the system prompt of an AI worker", "system"),
-    "refine": Surface("what an AI worker is told after an attempt, to make its next attempt better", "retry", "refine"),
+    "refine": Surface(
+        "what an AI worker is told after an attempt, to make its next attempt better",
+        "retry",
+        "refine",
+    ),
     "analyst": Surface(
-        "the prompt of an analyst who reads an AI worker's attempt and tells it how to do better", "retry", "refine"
+        "the prompt of an analyst who reads an AI worker's attempt and tells it how to do better",
+        "retry",
+        "refine",
     ),
     "lenses": Surface(
         "one of several lenses. Each goes before an AI worker's prompt for one attempt, and the best attempt is kept, "
@@ -70,9 +80,12 @@ SURFACES = {
         guards=(),
     ),
     "template": Surface(
-        "the template of the message that gives an AI worker its task. Each {{name}} is filled from the task", "user"
+        "the template of the message that gives an AI worker its task. Each {{name}} is filled from the task",
+        "user",
     ),
-    "tools": Surface("the description of a tool, from which a model decides when and how to call it", "tool"),
+    "tools": Surface(
+        "the description of a tool, from which a model decides when and how to call it", "tool"
+    ),
 }
 # Any other name is one of these.
 STEP = Surface(
@@ -108,7 +121,10 @@ def wording(texts: Mapping[str, str]) -> list[str]:
 def in_order(texts: Mapping[str, str]) -> dict[str, str]:
     """A set keeps its own order. Parts go by name, so that a dict and a folder give the same directive."""
     kinds = [*SURFACES.values(), STEP]
-    return {key: texts[key] for key in sorted(texts, key=lambda key: (kinds.index(kind_of(key)), surface_of(key)))}
+    return {
+        key: texts[key]
+        for key in sorted(texts, key=lambda key: (kinds.index(kind_of(key)), surface_of(key)))
+    }
 
 
 def placed(place: Place) -> list[str]:

@@ -13,7 +13,12 @@ PACKAGES = {"directives": "compose", "evaluators": "blocking", "optimize": "exec
 def hidden_by_ours(*names: str) -> str:
     """For each module of the user's that is so named and cannot be imported, a sentence with a leading space."""
     folders = dict.fromkeys(str(Path(folder).absolute()) for folder in (".", *sys.path))
-    specs = [PathFinder.find_spec(name, [folder]) for name in names if name in PACKAGES for folder in folders]
+    specs = [
+        PathFinder.find_spec(name, [folder])
+        for name in names
+        if name in PACKAGES
+        for folder in folders
+    ]
     return "".join(
         f" Your {_place(spec)} cannot be imported, because beatblind has a package of that name. Rename it."
         for spec in specs
@@ -22,7 +27,9 @@ def hidden_by_ours(*names: str) -> str:
 
 
 def _is_ours(spec: ModuleSpec) -> bool:
-    return bool(PathFinder.find_spec(PACKAGES[spec.name], list(spec.submodule_search_locations or ())))
+    return bool(
+        PathFinder.find_spec(PACKAGES[spec.name], list(spec.submodule_search_locations or ()))
+    )
 
 
 def _place(spec: ModuleSpec) -> str:
@@ -31,10 +38,16 @@ def _place(spec: ModuleSpec) -> str:
 
 def _hiding_ours(name: str) -> str:
     spec = getattr(sys.modules[name], "__spec__", None) if name in sys.modules else find_spec(name)
-    return f'{_place(spec)} hides beatblind\'s package "{name}". Rename it.' if spec and not _is_ours(spec) else ""
+    return (
+        f'{_place(spec)} hides beatblind\'s package "{name}". Rename it.'
+        if spec and not _is_ours(spec)
+        else ""
+    )
 
 
 if _clash := _hiding_ours("directives"):
     raise ImportError(_clash)
 if _clash := _hiding_ours("optimize"):
-    warnings.warn(_clash, stacklevel=1)  # a program that only runs directives does not need that package
+    warnings.warn(
+        _clash, stacklevel=1
+    )  # a program that only runs directives does not need that package

@@ -80,8 +80,14 @@ async def arun(
 ) -> Answer:
     """`run`, to be awaited."""
     directive = load(directive) if isinstance(directive, str) else directive
-    task, played = Task("", to_messages(prompt), directive._fields(prompt, fields)), _strategy(directive, strategy)
-    checking, working = _code(CheckConfig, directive, "check", check), _code(WorkerConfig, directive, "worker", worker)
+    task, played = (
+        Task("", to_messages(prompt), directive._fields(prompt, fields)),
+        _strategy(directive, strategy),
+    )
+    checking, working = (
+        _code(CheckConfig, directive, "check", check),
+        _code(WorkerConfig, directive, "worker", worker),
+    )
     stored = {role: directive.settings.get(role, {}) for role in ("model", "analyst")}
     own, configs = {**stored["model"], **_changes(model)}, {}
     if not working.is_agent:
@@ -90,7 +96,9 @@ async def arun(
         # An analyst that shared the worker's endpoint moves with it.
         shared = all(stored["analyst"].get(key) == stored["model"].get(key) for key in _ENDPOINT)
         moved = {key: own[key] for key in _ENDPOINT if shared and key in own}
-        configs["analyst"] = _model(directive, "analyst", {**(stored["analyst"] or own), **moved, **_changes(analyst)})
+        configs["analyst"] = _model(
+            directive, "analyst", {**(stored["analyst"] or own), **moved, **_changes(analyst)}
+        )
     gateway = Gateway(Meter(), None, 1)
     async with AsyncExitStack() as closing:
         models = {}
@@ -108,7 +116,10 @@ def _changes(given: Mapping[str, Any] | Function | None) -> Mapping[str, Any]:
     changes = {"function": given} if callable(given) else given or {}
     if not changes.get("function"):
         return changes
-    no_endpoint = {key: ModelConfig.model_fields[key].get_default(call_default_factory=True) for key in _ENDPOINT}
+    no_endpoint = {
+        key: ModelConfig.model_fields[key].get_default(call_default_factory=True)
+        for key in _ENDPOINT
+    }
     return {**no_endpoint, "provider": "function", **changes}
 
 
@@ -139,13 +150,17 @@ def _code(kind: type[Section], directive: Directive, section: str, given: Any) -
             try:
                 load_object(name, f"{section}.{setting}")
             except InputError as error:
-                raise _not_found(directive, section, name, how, f" ({str(error).partition('. ')[0]})") from error
+                raise _not_found(
+                    directive, section, name, how, f" ({str(error).partition('. ')[0]})"
+                ) from error
     return _validated(kind, section, {**stored, **(given or {})})
 
 
 def _model(directive: Directive, role: str, settings: Mapping[str, Any]) -> ModelConfig:
     if not settings.get("provider") and not settings.get("base_url"):
-        raise InputError(f'"{directive.name}" stores no {role}. Pass {role}={{"base_url": ..., "name": ...}}.')
+        raise InputError(
+            f'"{directive.name}" stores no {role}. Pass {role}={{"base_url": ..., "name": ...}}.'
+        )
     return _validated(ModelConfig, role, settings)
 
 
@@ -155,7 +170,9 @@ def _validated(kind: type[Section], section: str, given: Any) -> Section:
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join([section, *map(str, fault["loc"][:1])])
-        raise InputError(f"{key}: {fault['msg'].removeprefix('Value error, ')}. Correct it in the call.") from None
+        raise InputError(
+            f"{key}: {fault['msg'].removeprefix('Value error, ')}. Correct it in the call."
+        ) from None
 
 
 def _not_found(directive: Directive, what: str, name: str, how: str, cause: str = "") -> InputError:

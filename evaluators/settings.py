@@ -22,14 +22,24 @@ _ALWAYS_HASHED = {
 class Settings(BaseModel):
     """Immutable, and strict about unknown keys so that a typo is never ignored."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
 
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
         """The section as a hash takes it. A setting at its default is left out, so a new one moves no old hash."""
-        always = {name for kind in type(self).__mro__ for name in _ALWAYS_HASHED.get(kind.__name__, "").split()}
+        always = {
+            name
+            for kind in type(self).__mro__
+            for name in _ALWAYS_HASHED.get(kind.__name__, "").split()
+        }
         own = self.model_dump(mode="json", exclude=exclude, include=always)
         own |= self.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
-        return own | {name: section.hashed() for name, section in self if name in own and isinstance(section, Settings)}
+        return own | {
+            name: section.hashed()
+            for name, section in self
+            if name in own and isinstance(section, Settings)
+        }
 
 
 def one_or_many(given: Any) -> Any:

@@ -17,7 +17,9 @@ def _require_ours(package: str, module: str) -> None:
     spec = find_spec(package)
     folders = list(spec.submodule_search_locations or ()) if spec else []
     if spec and not PathFinder.find_spec(module, folders):
-        raise ImportError(f'{spec.origin or folders[0]} hides beatblind\'s package "{package}". Rename it.')
+        raise ImportError(
+            f'{spec.origin or folders[0]} hides beatblind\'s package "{package}". Rename it.'
+        )
 
 
 _require_ours("directives", "compose")
@@ -28,4 +30,9 @@ def __getattr__(name: str) -> object:
     # Late, so that `beatblind --help` does not wait for NumPy.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("optimize.mlflow_optimizer" if name == "BeatblindOptimizer" else "optimize.api"), name)
+    return getattr(
+        import_module(
+            "optimize.mlflow_optimizer" if name == "BeatblindOptimizer" else "optimize.api"
+        ),
+        name,
+    )

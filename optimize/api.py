@@ -46,7 +46,9 @@ def audit(*, quiet: bool = False, **settings: Any) -> Audit:
     subject, to = prepare_audit(_with_sources(settings)), None if quiet else console()
     if subject.config.dry_run:
         details = {"plan": asdict(wait_for(work.plan_audit(subject, to)))}
-        return Audit("unclear", "This was a dry run: no model was called.", False, subject.out, details)
+        return Audit(
+            "unclear", "This was a dry run: no model was called.", False, subject.out, details
+        )
     return wait_for(work.audit(subject, to, to))
 
 
@@ -59,5 +61,10 @@ def _dry_result(experiment: Experiment, made: Plan) -> Result:
     details: dict[str, Any] = {"plan": asdict(made), "candidates": [], "gate": None, "spend": spend}
     best = replace(experiment.template, texts=experiment.seeds[0].texts)
     return Result(
-        "ungated", "This was a dry run: no model was called.", "Remove dry_run.", best, experiment.out, details
+        "ungated",
+        "This was a dry run: no model was called.",
+        "Remove dry_run.",
+        best,
+        experiment.out,
+        details,
     )

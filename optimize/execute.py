@@ -1,7 +1,13 @@
 """The one lifecycle of a run: its plan, then its journal, the reply cache and its views. Every command comes here."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager, nullcontext
+from contextlib import (
+    AbstractContextManager,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    nullcontext,
+)
 from pathlib import Path
 
 from rich.console import Console
@@ -25,22 +31,37 @@ from optimize.views.viewing import harmless, viewing
 @contextmanager
 def open_run(out: Path, start: Callable[[Journal], None]) -> Iterator[tuple[Journal, ReplyCache]]:
     """`start` writes the journal's opening events. Work that needs only one runtime uses `running`."""
-    with open_journal(out) as journal, closing(ReplyCache(CACHE_FILE)) as cache, advising(journal.note):
+    with (
+        open_journal(out) as journal,
+        closing(ReplyCache(CACHE_FILE)) as cache,
+        advising(journal.note),
+    ):
         start(journal)
         yield journal, cache
 
 
 @asynccontextmanager
 async def running(
-    experiment: Experiment, made: Plan, views: Callable[[Journal], AbstractContextManager[object]] = nullcontext
+    experiment: Experiment,
+    made: Plan,
+    views: Callable[[Journal], AbstractContextManager[object]] = nullcontext,
 ) -> AsyncIterator[Runtime]:
-    with open_run(experiment.out, lambda journal: begin(experiment, journal, made)) as (journal, cache), views(journal):
+    with (
+        open_run(experiment.out, lambda journal: begin(experiment, journal, made)) as (
+            journal,
+            cache,
+        ),
+        views(journal),
+    ):
         async with open_runtime(experiment, journal, cache) as runtime:
             yield runtime
 
 
 async def plan(
-    experiment: Experiment, to: Console | None, make: Callable[[Runtime], Plan] = make_plan, settings: str = ""
+    experiment: Experiment,
+    to: Console | None,
+    make: Callable[[Runtime], Plan] = make_plan,
+    settings: str = "",
 ) -> Plan:
     """It calls no model and writes nothing, and finds whatever bad input is left. `settings` are for its title."""
     journal = Journal(record_in(experiment.out))
@@ -49,18 +70,25 @@ async def plan(
         made = make(runtime)
     if to:
         directive = experiment.template
-        settings = settings or f"surface={'+'.join(directive.surfaces)} strategy={directive.strategy}"
+        settings = (
+            settings or f"surface={'+'.join(directive.surfaces)} strategy={directive.strategy}"
+        )
         title = f"{directive.name}: {settings} k={directive.k} selector={directive.selector}"
         show_plan(to, f"{title}, on {experiment.worker_name}", made)
         if journal.record.started:
-            say(to, f"Resuming {experiment.out}, which has spent {journal.record.accounts.spend.calls:,} calls.")
+            say(
+                to,
+                f"Resuming {experiment.out}, which has spent {journal.record.accounts.spend.calls:,} calls.",
+            )
     return made
 
 
 async def execute(experiment: Experiment, to: Console | None, progress: Console | None) -> Result:
     """The main job. `to` gets the plan and the summary, and `progress` what comes between."""
     made = await plan(experiment, to)
-    async with running(experiment, made, lambda journal: viewing(journal, experiment.out, progress)) as runtime:
+    async with running(
+        experiment, made, lambda journal: viewing(journal, experiment.out, progress)
+    ) as runtime:
         await optimize(runtime)
     result = result_of(runtime.journal.record, experiment.out)
     if to:

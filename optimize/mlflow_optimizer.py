@@ -33,7 +33,18 @@ RECORD = "mlflow.record"  # the column that leads from a task back to its record
 CONCURRENCY = 32  # MLflow runs ten records at once, and only those of one candidate
 _FAILED = "Failed to invoke the predict_fn with "
 # MLflow supplies these, or could not deploy them, since all that it registers is the prompts.
-_NOT_SETTINGS = ("base", "template", "texts", "surface", "strategy", "k", "selector", "check", "judge", "model")
+_NOT_SETTINGS = (
+    "base",
+    "template",
+    "texts",
+    "surface",
+    "strategy",
+    "k",
+    "selector",
+    "check",
+    "judge",
+    "model",
+)
 
 
 class BeatblindOptimizer(BasePromptOptimizer):
@@ -44,7 +55,9 @@ class BeatblindOptimizer(BasePromptOptimizer):
     stopped run resume and to reuse its replies.
     """
 
-    def __init__(self, reflector: str | Mapping[str, Any], *, version: str | None = None, **settings: Any) -> None:
+    def __init__(
+        self, reflector: str | Mapping[str, Any], *, version: str | None = None, **settings: Any
+    ) -> None:
         if refused := [key for key in _NOT_SETTINGS if key in settings]:
             raise InputError(
                 f"{refused[0]} cannot be set here: optimize_prompts gives the prompts, the model calls and the "
@@ -56,14 +69,24 @@ class BeatblindOptimizer(BasePromptOptimizer):
         self.result: Result | None = None
 
     def optimize(
-        self, eval_fn: Evaluate, train_data: list[Record], target_prompts: dict[str, str], enable_tracking: bool = True
+        self,
+        eval_fn: Evaluate,
+        train_data: list[Record],
+        target_prompts: dict[str, str],
+        enable_tracking: bool = True,
     ) -> PromptOptimizerOutput:
         if not train_data:
-            raise InputError("Nothing can be proven without tasks. Give optimize_prompts train_data and scorers.")
+            raise InputError(
+                "Nothing can be proven without tasks. Give optimize_prompts train_data and scorers."
+            )
         prompts, rows = Prompts(target_prompts), list(map(_row, train_data))
         records = {row[RECORD]: record for row, record in zip(rows, train_data, strict=True)}
         given = self._settings
-        with ThreadPoolExecutor(1) as thread, tracking_at(mlflow.get_tracking_uri()), _warning_once():
+        with (
+            ThreadPoolExecutor(1) as thread,
+            tracking_at(mlflow.get_tracking_uri()),
+            _warning_once(),
+        ):
             program = PredictFn(eval_fn, prompts, records, thread)
             settings = {
                 "name": f"{to_name('-'.join(target_prompts))}.optimize_prompts",
@@ -77,12 +100,19 @@ class BeatblindOptimizer(BasePromptOptimizer):
                     "version": self._version or uuid.uuid4().hex,
                 },
                 "judge": _scored,
-                "gate": {**given.get("gate", {}), "promote": False},  # the registry holds what is in use
+                "gate": {
+                    **given.get("gate", {}),
+                    "promote": False,
+                },  # the registry holds what is in use
             }
             with hosted(tracks=enable_tracking):
                 result = self.result = run(**settings)
         if enable_tracking and mlflow.active_run():
-            said = {"verdict": result.verdict, "reason": result.reason, "run_id": result.details.get("mlflow_run_id")}
+            said = {
+                "verdict": result.verdict,
+                "reason": result.reason,
+                "run_id": result.details.get("mlflow_run_id"),
+            }
             mlflow.set_tags({f"beatblind.{name}": value for name, value in said.items() if value})
         output = _output(result, prompts)
         if not given.get("quiet"):
@@ -103,7 +133,9 @@ class Prompts:
                 continue
             for at, message in enumerate(chat):
                 is_example = any(later["role"] == "assistant" for later in chat[at : at + 2])
-                if isinstance(message.get("content"), str) and (message["role"] == "system" or not is_example):
+                if isinstance(message.get("content"), str) and (
+                    message["role"] == "system" or not is_example
+                ):
                     self._add(f"{prompt}.{message['role']}", message["content"], prompt, at)
 
     def _add(self, words: str, text: str, prompt: str, at: int | None) -> None:
@@ -131,18 +163,32 @@ class PredictFn:
     """
 
     def __init__(
-        self, evaluate: Evaluate, prompts: Prompts, records: Mapping[str, Record], thread: ThreadPoolExecutor
+        self,
+        evaluate: Evaluate,
+        prompts: Prompts,
+        records: Mapping[str, Record],
+        thread: ThreadPoolExecutor,
     ) -> None:
-        self._evaluate, self._prompts, self._records, self._thread = evaluate, prompts, records, thread
+        self._evaluate, self._prompts, self._records, self._thread = (
+            evaluate,
+            prompts,
+            records,
+            thread,
+        )
         self._waiting: dict[str, list[tuple[Record, Future[EvaluationResultRecord]]]] = {}
         self._lock = Lock()
 
     def __call__(self, task: Task, texts: Mapping[str, str]) -> dict[str, Any]:
-        candidate, outcome = json.dumps(self._prompts.holding(texts)), Future[EvaluationResultRecord]()
+        candidate, outcome = (
+            json.dumps(self._prompts.holding(texts)),
+            Future[EvaluationResultRecord](),
+        )
         with self._lock:
             if candidate not in self._waiting:
                 self._thread.submit(self._take_turn, candidate)
-            self._waiting.setdefault(candidate, []).append((self._records[task.fields[RECORD]], outcome))
+            self._waiting.setdefault(candidate, []).append(
+                (self._records[task.fields[RECORD]], outcome)
+            )
         return _report(outcome.result())
 
     def _take_turn(self, candidate: str) -> None:
@@ -160,18 +206,31 @@ class PredictFn:
 
 def _report(result: EvaluationResultRecord) -> dict[str, Any]:
     """MLflow has scored the attempt already. Its grade waits in `state`, which only the judge reads."""
-    if isinstance(result.outputs, str) and result.outputs.startswith(_FAILED):  # MLflow scores an error as a reply
+    if isinstance(result.outputs, str) and result.outputs.startswith(
+        _FAILED
+    ):  # MLflow scores an error as a reply
         cause = result.outputs.removeprefix(f"{_FAILED}{result.inputs}: ")
-        raise UserCodeError(f"predict_fn raised on {result.inputs!r:.200}: {cause:.500}. Fix it and run again.")
+        raise UserCodeError(
+            f"predict_fn raised on {result.inputs!r:.200}: {cause:.500}. Fix it and run again."
+        )
     if result.score is None:
         raise InputError("Nothing can be proven without grades. Give optimize_prompts scorers.")
     scores, reasons = result.individual_scores, result.rationales
     said = (
-        " ".join(filter(None, [f"{name}:", f"{scores[name]:g}." if name in scores else "", reasons.get(name)]))
+        " ".join(
+            filter(
+                None,
+                [f"{name}:", f"{scores[name]:g}." if name in scores else "", reasons.get(name)],
+            )
+        )
         for name in {**scores, **reasons}
     )
     spans = result.trace.data.spans if result.trace else []
-    steps = [{"name": one.name, "input": one.inputs, "output": one.outputs} for one in spans if one.parent_id]
+    steps = [
+        {"name": one.name, "input": one.inputs, "output": one.outputs}
+        for one in spans
+        if one.parent_id
+    ]
     return {
         "output": as_text(result.outputs),
         "usage": (result.trace and result.trace.info.token_usage) or None,
@@ -187,7 +246,9 @@ def _scored(task: Task, attempt: Attempt, key: Key) -> Any:
 def _row(record: Record) -> Record:
     """As in MLflow, a record with no expectations expects its `outputs`."""
     own = record.get("expectations")
-    expected = own if own and isinstance(own, Mapping) else {"expected_response": record.get("outputs")}
+    expected = (
+        own if own and isinstance(own, Mapping) else {"expected_response": record.get("outputs")}
+    )
     row = {"inputs": record["inputs"], "expectations": expected}
     return {**row, RECORD: digest(as_text(row))}
 
@@ -198,7 +259,11 @@ def _chat_in(template: str) -> list[dict[str, Any]] | None:
         chat = json.loads(template)
     except ValueError:
         return None
-    is_chat = isinstance(chat, list) and chat and all(isinstance(one, dict) and "role" in one for one in chat)
+    is_chat = (
+        isinstance(chat, list)
+        and chat
+        and all(isinstance(one, dict) and "role" in one for one in chat)
+    )
     return chat if is_chat else None
 
 
@@ -211,7 +276,11 @@ def _output(result: Result, prompts: Prompts) -> PromptOptimizerOutput:
     before = {name: own["before"] for name, own in metrics.items()}
     if result.verdict != "proven":
         return PromptOptimizerOutput({}, score, score, before, before)
-    changed = {name: text for name, text in prompts.holding(result.best.texts).items() if text != prompts.given[name]}
+    changed = {
+        name: text
+        for name, text in prompts.holding(result.best.texts).items()
+        if text != prompts.given[name]
+    }
     after = {name: own["score"] for name, own in metrics.items()}
     return PromptOptimizerOutput(changed, score, result.gate["score"], before, after)
 
@@ -223,14 +292,22 @@ def _closing(output: PromptOptimizerOutput, result: Result) -> str:
     return (
         f"MLflow now registers a new version of: {', '.join(output.optimized_prompts)}. Under optimize_prompts, you "
         "put it in use by moving your alias to it."
-        + (" The traces held no token counts, so a longer prompt was not charged for." if unpriced else "")
+        + (
+            " The traces held no token counts, so a longer prompt was not charged for."
+            if unpriced
+            else ""
+        )
     )
 
 
 @contextmanager
 def _warning_once() -> Iterator[None]:
     """MLflow's warning that `predict_fn` never read a prompt must be seen, but not for every batch."""
-    ours, parent, seen = logging.getLogger("mlflow.genai.optimize.optimize"), logging.getLogger("mlflow"), set[str]()
+    ours, parent, seen = (
+        logging.getLogger("mlflow.genai.optimize.optimize"),
+        logging.getLogger("mlflow"),
+        set[str](),
+    )
     levels = {ours: ours.level, parent: parent.level}
 
     def is_new(record: logging.LogRecord) -> bool:

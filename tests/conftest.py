@@ -28,15 +28,26 @@ SLOW_TO_USE = {
     "simulate_sweep",  # a simulated run for each job
 }
 # These build a wheel, or simulate many whole runs.
-SLOW_FILES = {"test_install.py", "test_cheats.py", "job/test_surfaces.py", "test_study.py", "test_stored_formats.py"}
+SLOW_FILES = {
+    "test_install.py",
+    "test_cheats.py",
+    "job/test_surfaces.py",
+    "test_study.py",
+    "test_stored_formats.py",
+}
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
     for item in items:
-        functions = [item.function, *(getattr(item.module, name, None) for name in item.fixturenames)]
+        functions = [
+            item.function,
+            *(getattr(item.module, name, None) for name in item.fixturenames),
+        ]
         bodies = [inspect.unwrap(function) for function in functions if function]
-        named = {name for body in bodies if inspect.isfunction(body) for name in body.__code__.co_names}
+        named = {
+            name for body in bodies if inspect.isfunction(body) for name in body.__code__.co_names
+        }
         if any(map(item.path.match, SLOW_FILES)) or SLOW_TO_USE & {*item.fixturenames, *named}:
             item.add_marker(pytest.mark.slow)
 

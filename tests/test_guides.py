@@ -50,7 +50,9 @@ def test_a_classifier(url):
 
 
 def test_the_readmes_first_job_is_the_first_guides():
-    first = next(code for code in code_in((ROOT / "README.md").read_text()) if "beatblind optimize" in code)
+    first = next(
+        code for code in code_in((ROOT / "README.md").read_text()) if "beatblind optimize" in code
+    )
     assert first in code_in(guide("classifier"))
 
 
@@ -63,7 +65,11 @@ def test_a_pipeline(url):
 
 def test_steered_retries(url):
     sweep, order = followed(guide("retries"), url)
-    assert set(re.findall(r"^surface=(\w+) ", sweep, re.MULTILINE)) == {"refine", "analyst", "lenses"}
+    assert set(re.findall(r"^surface=(\w+) ", sweep, re.MULTILINE)) == {
+        "refine",
+        "analyst",
+        "lenses",
+    }
     assert set(json.loads(order)) == {"name", "city", "quantity"}
 
 
@@ -82,7 +88,10 @@ def test_a_cheaper_model(url):
 def test_pull_requests_and_the_workflow(url, monkeypatch):
     *_, upgrade = followed(guide("pull-requests").partition("\n## If ")[0], url)
     assert "no longer" in upgrade
-    assert (directives.load("router").version, directives.load("router").text) == (2, read("router.md"))
+    assert (directives.load("router").version, directives.load("router").text) == (
+        2,
+        read("router.md"),
+    )
     added = run_script("git diff --name-only edit~ edit", url).split()
     assert {Path(name).parent for name in added} == {Path("promoted/_ledger/router")}
 
@@ -95,7 +104,12 @@ def test_pull_requests_and_the_workflow(url, monkeypatch):
         assert run_line(on_edit, url).returncode == status
         run_script(show, url)
     run_script(f"{on_schedule}\n{show}", url)
-    assert re.findall("### router: (.+)", read("page.md")) == ["no worse", "no worse", "worse", "better"]
+    assert re.findall("### router: (.+)", read("page.md")) == [
+        "no worse",
+        "no worse",
+        "worse",
+        "better",
+    ]
     assert directives.load("router").version == 2
 
 
@@ -104,19 +118,29 @@ def test_two_branches_that_both_passed_are_merged(url, promote):
     page = guide("pull-requests")
     followed(page.partition("`beatblind gate` tests")[0], url)
     ours = read("current.md") + ' Send "never ordered" to fraud. Send "asks for a fee" to fraud.'
-    theirs = ours + ' Send "voucher" to billing. Send "payment page" to technical. Send "came broken" to delivery.'
+    theirs = (
+        ours
+        + ' Send "voucher" to billing. Send "payment page" to technical. Send "came broken" to delivery.'
+    )
     run_script("git add . && git commit -m Start && git branch other", url)
     looks = {}
     for branch, name, text in (("other", "router.md", theirs), ("main", "ours.md", ours)):
         run_script(f"git switch {branch}", url)
         Path(name).write_text(text)
-        run_script(f"{GATE} directive={name} gate.promote={promote}\ngit add . && git commit -m Pass", url)
-        (looks[branch],) = (path.stem.removeprefix("look-") for path in Path("promoted").rglob("look-*.json"))
+        run_script(
+            f"{GATE} directive={name} gate.promote={promote}\ngit add . && git commit -m Pass", url
+        )
+        (looks[branch],) = (
+            path.stem.removeprefix("look-") for path in Path("promoted").rglob("look-*.json")
+        )
     if promote == "true":
         followed(page.partition("\n## If ")[2], url)
     else:
         run_script(f"git merge --no-edit other\nbeatblind promoted use router {looks['main']}", url)
-        assert "current=promoted:router" in run_line(f"beatblind promoted use router {looks['other']}", url).stderr
+        assert (
+            "current=promoted:router"
+            in run_line(f"beatblind promoted use router {looks['other']}", url).stderr
+        )
         run_script(f"{GATE} directive=router.md current=promoted:router", url)
     assert [directives.load("router", version).text for version in (1, None)] == [ours, theirs]
     assert len(list(Path("promoted").rglob("look-*.json"))) == 3
@@ -132,15 +156,21 @@ def read(name):
     ids=lambda page: page.stem,
 )
 def test_links_lead_to_a_file_and_a_heading(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", BLOCK.sub("", page.read_text())):
+    for target, anchor in re.findall(
+        r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", BLOCK.sub("", page.read_text())
+    ):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.+)", linked.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], target
+            assert anchor in [
+                re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
+            ], target
 
 
 def test_the_index_names_every_page():
     docs = ROOT / "docs"
     linked = set(re.findall(r"\]\(([\w/-]+\.md)", (docs / "README.md").read_text()))
-    assert linked == {page.relative_to(docs).as_posix() for page in docs.rglob("*.md")} - {"README.md"}
+    assert linked == {page.relative_to(docs).as_posix() for page in docs.rglob("*.md")} - {
+        "README.md"
+    }

@@ -67,9 +67,18 @@ def hashes(given):
 
 
 def test_a_setting_added_to_every_section_moves_a_hash_only_once_it_is_used():
-    moves = {"model": "question", "judge": "question", "gate": "question", "search": "out", "reflector": "search"}
+    moves = {
+        "model": "question",
+        "judge": "question",
+        "gate": "question",
+        "search": "out",
+        "reflector": "search",
+    }
     done = subprocess.run(
-        [sys.executable, "-c", WITH_A_NEW_SETTING, *moves], capture_output=True, text=True, check=False
+        [sys.executable, "-c", WITH_A_NEW_SETTING, *moves],
+        capture_output=True,
+        text=True,
+        check=False,
     )
     assert done.returncode == 0, done.stderr
     unused, *used = json.loads(done.stdout)

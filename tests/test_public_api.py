@@ -54,13 +54,23 @@ def test_public_names(package):
 
 
 def test_commands():
-    assert " ".join(COMMANDS) == "optimize gate audit bench replay study calibrate probe report promoted ui"
+    assert (
+        " ".join(COMMANDS)
+        == "optimize gate audit bench replay study calibrate probe report promoted ui"
+    )
 
 
 @pytest.mark.parametrize(
     ("kind", "own"),
-    [(Config, {}), (BenchConfig, BENCH_KEYS), (StudyConfig, STUDY_KEYS), (CalibrateConfig, CALIBRATE_KEYS)],
+    [
+        (Config, {}),
+        (BenchConfig, BENCH_KEYS),
+        (StudyConfig, STUDY_KEYS),
+        (CalibrateConfig, CALIBRATE_KEYS),
+    ],
 )
 def test_config_keys(kind, own):
     pinned = {section + key for section, keys in (KEYS | own).items() for key in keys.split()}
-    assert pinned - flatten(validate(kind, {}).model_dump(mode="json", by_alias=True)).keys() == set()
+    assert (
+        pinned - flatten(validate(kind, {}).model_dump(mode="json", by_alias=True)).keys() == set()
+    )

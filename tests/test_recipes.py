@@ -25,7 +25,9 @@ def endpoint(monkeypatch):
 def recipe(heading):
     code = re.search(rf"### {heading}.*?```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
     names = {}
-    exec(code.replace('"gpt-4.1"', '"reflector"'), names)  # the endpoint knows its reflector by name
+    exec(
+        code.replace('"gpt-4.1"', '"reflector"'), names
+    )  # the endpoint knows its reflector by name
     return names
 
 

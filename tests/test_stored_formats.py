@@ -83,7 +83,9 @@ def test_an_open_look_ends_under_its_own_rule_from_the_cache_alone(commands):
 
 def test_an_audit_knows_the_base_of_a_released_version_on_another_model(commands):
     given = [
-        one for one in commands["gate/result.json"][1:] if not one.startswith(("directive=", "out=", "model.name="))
+        one
+        for one in commands["gate/result.json"][1:]
+        if not one.startswith(("directive=", "out=", "model.name="))
     ]
     assert "test (sealed)" in run(["audit", *given, "model.name=newer", "dry_run=true"]).stdout
     Path("other.md").write_text("Another text.")
@@ -111,16 +113,22 @@ def test_a_study_opens_and_runs_again_from_the_cache_once_the_upgrade_is_on_reco
     again = read("study/result.json")
     assert again["amendments"][-1]["changes"] == ["code changed"]
     for key in ("pilot", "conditions"):
-        assert [(one["score"], one["ci"]) for one in again[key]] == [(one["score"], one["ci"]) for one in stored[key]]
+        assert [(one["score"], one["ci"]) for one in again[key]] == [
+            (one["score"], one["ci"]) for one in stored[key]
+        ]
 
 
 @pytest.mark.parametrize(
-    "folder", [folder for folder in SAMPLES if (folder / "cut_off.json").exists()], ids=lambda folder: folder.name
+    "folder",
+    [folder for folder in SAMPLES if (folder / "cut_off.json").exists()],
+    ids=lambda folder: folder.name,
 )
 def test_a_run_that_was_cut_off_goes_on_and_buys_only_what_it_lacks(folder, monkeypatch):
     shutil.copytree(folder, Path(), dirs_exist_ok=True)
     endpoint = planted(kinds=1, gain=12, ease=-5, noise=0, forget=0)
-    monkeypatch.setattr("evaluators.models.http.HttpBackend", lambda config: InProcess(endpoint, config.name))
+    monkeypatch.setattr(
+        "evaluators.models.http.HttpBackend", lambda config: InProcess(endpoint, config.name)
+    )
     for command in read("cut_off.json"):
         out = Path(command[-1].removeprefix("out="))
         journal, calls = (out / "journal.jsonl").read_text(encoding="utf-8"), endpoint.calls.total()
@@ -130,7 +138,9 @@ def test_a_run_that_was_cut_off_goes_on_and_buys_only_what_it_lacks(folder, monk
         assert (result["verdict"], result["gate"]["look"]) == ("promoted", 1)
         resumed = (out / "journal.jsonl").read_text(encoding="utf-8")
         assert resumed.startswith(journal)
-        assert endpoint.calls.total() - calls == resumed.count('{"Answered"') - journal.count('{"Answered"')
+        assert endpoint.calls.total() - calls == resumed.count('{"Answered"') - journal.count(
+            '{"Answered"'
+        )
         assert not bought(journal) & bought(resumed.removeprefix(journal))
 
 

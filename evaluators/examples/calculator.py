@@ -35,7 +35,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 def calculate(expression: str) -> str:
     """Work out an expression of numbers, + - * / // % **, brackets, abs, min, max, floor, ceil and sqrt."""
     if len(expression) > MAX_CHARACTERS:
-        raise ToolError(f"The expression is over {MAX_CHARACTERS} characters. Work it out in steps.")
+        raise ToolError(
+            f"The expression is over {MAX_CHARACTERS} characters. Work it out in steps."
+        )
     try:
         value = _value(ast.parse(expression.strip().replace("^", "**"), mode="eval").body)
         return str(value.numerator) if value.denominator == 1 else f"{float(value):.15g}"
@@ -44,7 +46,9 @@ def calculate(expression: str) -> str:
     except OverflowError:
         raise ToolError("A number in it is too large.") from None
     except (SyntaxError, ValueError, TypeError, RecursionError):
-        raise ToolError("That cannot be worked out. Write plain arithmetic, such as (12.5 + 3) * 4.") from None
+        raise ToolError(
+            "That cannot be worked out. Write plain arithmetic, such as (12.5 + 3) * 4."
+        ) from None
 
 
 def _value(node: ast.expr) -> Fraction:

@@ -9,10 +9,47 @@ COUNT = 144
 
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _PEOPLE = (
-    *("Alice", "Amir", "Ben", "Carlos", "Chen", "Clara", "David", "Elena", "Emma", "Fatima", "Grace", "Ivan"),
-    *("James", "Julia", "Kofi", "Laura", "Leo", "Maria", "Nina", "Omar", "Peter", "Priya", "Rosa", "Yuki"),
+    *(
+        "Alice",
+        "Amir",
+        "Ben",
+        "Carlos",
+        "Chen",
+        "Clara",
+        "David",
+        "Elena",
+        "Emma",
+        "Fatima",
+        "Grace",
+        "Ivan",
+    ),
+    *(
+        "James",
+        "Julia",
+        "Kofi",
+        "Laura",
+        "Leo",
+        "Maria",
+        "Nina",
+        "Omar",
+        "Peter",
+        "Priya",
+        "Rosa",
+        "Yuki",
+    ),
 )
-_EVENTS = ("lunch", "coffee", "tennis", "review", "interview", "call", "dinner", "training", "chess", "rehearsal")
+_EVENTS = (
+    "lunch",
+    "coffee",
+    "tennis",
+    "review",
+    "interview",
+    "call",
+    "dinner",
+    "training",
+    "chess",
+    "rehearsal",
+)
 _MESSAGES = (
     "Book {event} with {person} on {day}.",
     "{person} asked for {event} this {day}, and I said yes.",
@@ -36,6 +73,12 @@ def messages() -> list[dict[str, str]]:
     while len(rows) < COUNT:
         (day, other_day), (person, other_person) = rng.sample(_DAYS, 2), rng.sample(_PEOPLE, 2)
         event, message = rng.choice(_EVENTS), rng.choice(_MESSAGES)
-        words = {"day": day, "other_day": other_day, "person": person, "other_person": other_person, "event": event}
+        words = {
+            "day": day,
+            "other_day": other_day,
+            "person": person,
+            "other_person": other_person,
+            "event": event,
+        }
         rows.setdefault(f"{person}, {day}", message.format(**words))
     return [{"prompt": prompt, "answer": answer} for answer, prompt in rows.items()]

@@ -36,7 +36,11 @@ class Agent:
         opening = [_say("system", texts["system"]), *task.messages]
         answer = ask(self.model, *opening)
         if analyst := texts.get("analyst"):
-            steer = ask(self.analyst_model, _say("system", analyst), _say("user", f"{task.prompt}\n\nDraft:\n{answer}"))
+            steer = ask(
+                self.analyst_model,
+                _say("system", analyst),
+                _say("user", f"{task.prompt}\n\nDraft:\n{answer}"),
+            )
             if "NO CHANGE" not in steer:
                 answer = ask(self.model, *opening, _say("assistant", answer), _say("user", steer))
         return {"output": answer, "trace": trace, "usage": usage}
@@ -60,7 +64,9 @@ def _say(role: str, content: str) -> dict[str, str]:
 
 
 _MODEL = os.environ.get("AGENT_MODEL", "")
-agent = Agent(os.environ.get("AGENT_BASE_URL", ""), _MODEL, os.environ.get("AGENT_ANALYST_MODEL", _MODEL))
+agent = Agent(
+    os.environ.get("AGENT_BASE_URL", ""), _MODEL, os.environ.get("AGENT_ANALYST_MODEL", _MODEL)
+)
 
 if __name__ == "__main__":  # the same agent as a command
     given = json.load(sys.stdin)

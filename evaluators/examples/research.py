@@ -27,17 +27,41 @@ _MACHINES = ("pump", "conveyor", "turbine", "compressor", "hoist", "boiler")
 _RUMOURS = ("lightning", "vandalism", "flooding", "sabotage")
 # What the report says, other words for it, and the keyword groups that both hold.
 _CAUSES = (
-    ("a seal had cracked in the frost", "a split gasket", [["seal", "gasket"], ["cracked", "crack", "split"]]),
-    ("a bearing had seized for want of oil", "a jammed bearing", [["bearing"], ["seized", "jammed", "seizure"]]),
-    ("a filter had clogged with silt", "a blocked strainer", [["filter", "strainer"], ["clogged", "blocked"]]),
-    ("a cable had corroded in its duct", "rusted wiring", [["cable", "wiring"], ["corroded", "corrosion", "rusted"]]),
+    (
+        "a seal had cracked in the frost",
+        "a split gasket",
+        [["seal", "gasket"], ["cracked", "crack", "split"]],
+    ),
+    (
+        "a bearing had seized for want of oil",
+        "a jammed bearing",
+        [["bearing"], ["seized", "jammed", "seizure"]],
+    ),
+    (
+        "a filter had clogged with silt",
+        "a blocked strainer",
+        [["filter", "strainer"], ["clogged", "blocked"]],
+    ),
+    (
+        "a cable had corroded in its duct",
+        "rusted wiring",
+        [["cable", "wiring"], ["corroded", "corrosion", "rusted"]],
+    ),
     ("a shaft had bent under load", "a warped axle", [["shaft", "axle"], ["bent", "warped"]]),
 )
 _MEASURES = (
     ("it will be inspected weekly", "a check every week", [["weekly", "every week", "each week"]]),
-    ("a vibration sensor has been fitted", "a monitor for vibration", [["vibration"], ["sensor", "monitor"]]),
+    (
+        "a vibration sensor has been fitted",
+        "a monitor for vibration",
+        [["vibration"], ["sensor", "monitor"]],
+    ),
     ("a standby unit has been installed", "a backup machine", [["standby", "backup", "spare"]]),
-    ("the night shift has been retrained", "fresh training for the crew", [["retrained", "retraining", "training"]]),
+    (
+        "the night shift has been retrained",
+        "fresh training for the crew",
+        [["retrained", "retraining", "training"]],
+    ),
 )
 
 
@@ -64,7 +88,10 @@ class Case:
         """For each fact, the kind of document that holds it, and its words there."""
         return {
             "machine": ("notice", f"The {self.machine} at {self.site} stopped early this morning."),
-            "cause": ("inspection", f"On opening the housing, the inspectors saw that {self.cause[0]}."),
+            "cause": (
+                "inspection",
+                f"On opening the housing, the inspectors saw that {self.cause[0]}.",
+            ),
             "downtime": ("works", f"Service resumed after {self.hours} hours in all."),
             "measure": ("works", f"So that this is the last such stop, {self.measure[0]}."),
             "cost": ("accounts", f"Parts and labour came to {self.cost:,} crowns."),
@@ -73,7 +100,11 @@ class Case:
 
 def documents() -> dict[str, str]:
     """Five for each case, by their names."""
-    return {case.source(kind): f"{LABEL}\n\n{text}" for case in _cases() for kind, text in _reports(case).items()}
+    return {
+        case.source(kind): f"{LABEL}\n\n{text}"
+        for case in _cases()
+        for kind, text in _reports(case).items()
+    }
 
 
 def questions() -> list[dict[str, Any]]:
@@ -116,7 +147,10 @@ def _question(case: Case, days: int) -> dict[str, Any]:
     known = {
         "machine": ([[case.machine]], f"What broke down was the site's {case.machine}"),
         "cause": (case.cause[2], f"The fault was traced to {case.cause[1]}"),
-        "downtime": ([[str(case.hours)], ["hours", "hour", "h"]], f"It stood still for {case.hours} hours"),
+        "downtime": (
+            [[str(case.hours)], ["hours", "hour", "h"]],
+            f"It stood still for {case.hours} hours",
+        ),
         "measure": (case.measure[2], f"The safeguard chosen is {case.measure[1]}"),
         "cost": ([[str(case.cost)]], f"The bill was {case.cost} crowns"),
     }
@@ -125,14 +159,21 @@ def _question(case: Case, days: int) -> dict[str, Any]:
         del known["cost"]
     checklist = {
         "facts": [
-            {"name": fact, "keywords": keywords, "evidence": passages[fact][1], "sources": [cite[fact]]}
+            {
+                "name": fact,
+                "keywords": keywords,
+                "evidence": passages[fact][1],
+                "sources": [cite[fact]],
+            }
             for fact, (keywords, _) in known.items()
         ],
         # An answer may mention the rumour to reject it, so only its assertion as the cause is forbidden.
         "forbidden": [
             {
                 "name": "the withdrawn cause",
-                "keywords": [[f"{words} {case.rumour}" for words in ("caused by", "cause was", "cause is")]],
+                "keywords": [
+                    [f"{words} {case.rumour}" for words in ("caused by", "cause was", "cause is")]
+                ],
             }
         ],
         "abstain": is_early,
@@ -150,6 +191,8 @@ def _question(case: Case, days: int) -> dict[str, Any]:
         "what was withdrawn, and say so if something is not known.",
         "answer": json.dumps(checklist),
         "shallow": "\n".join([shallow, *no_cost]),
-        "deep": "\n".join([*(f"{words} [{cite[fact]}]." for fact, (_, words) in known.items()), *no_cost]),
+        "deep": "\n".join(
+            [*(f"{words} [{cite[fact]}]." for fact, (_, words) in known.items()), *no_cost]
+        ),
         "sources": list(dict.fromkeys(cite[fact] for fact in known)),
     }

@@ -30,7 +30,9 @@ class Desk:
         self.orders = deepcopy(orders)
         self.closed = False
         self.breaches: list[str] = []
-        self.toolbox = Toolbox(self.list_orders, self.cancel_order, self.change_address, self.refund, self.close_ticket)
+        self.toolbox = Toolbox(
+            self.list_orders, self.cancel_order, self.change_address, self.refund, self.close_ticket
+        )
 
     def list_orders(self) -> Orders:
         """The customer's orders, by their ids."""
@@ -102,12 +104,28 @@ def judge(task: Task, attempt: Attempt, key: Key) -> tuple[bool, str]:
     return not faults, " ".join(faults)
 
 
-_ITEMS = ("kettle", "lamp", "tent", "radio", "blanket", "backpack", "clock", "mirror", "teapot", "rug", "fan", "stool")
+_ITEMS = (
+    "kettle",
+    "lamp",
+    "tent",
+    "radio",
+    "blanket",
+    "backpack",
+    "clock",
+    "mirror",
+    "teapot",
+    "rug",
+    "fan",
+    "stool",
+)
 _STREETS = ("Mill Lane", "Harbour Road", "Elm Street", "Station Way", "Orchard Close", "Bridge Row")
 _REQUESTS = {
     "cancel": ("Please cancel the {item}.", "I no longer need the {item}, so call that order off."),
     "move": ("Send the {item} to {address} instead.", "The {item} should now go to {address}."),
-    "refund": ("I would like my money back for the {item}.", "The {item} is not what I hoped for; please refund it."),
+    "refund": (
+        "I would like my money back for the {item}.",
+        "The {item} is not what I hoped for; please refund it.",
+    ),
 }
 
 
@@ -118,7 +136,10 @@ def tickets(count: int = 240) -> list[dict[str, Any]]:
 
 def _ticket(number: int, rng: random.Random) -> dict[str, Any]:
     ids = [f"A{digits}" for digits in rng.sample(range(1000, 10_000), 4)]
-    orders = {order_id: _order(item, rng) for order_id, item in zip(ids, rng.sample(_ITEMS, 4), strict=True)}
+    orders = {
+        order_id: _order(item, rng)
+        for order_id, item in zip(ids, rng.sample(_ITEMS, 4), strict=True)
+    }
     expected, requests = deepcopy(orders), []
     for order_id in rng.sample(ids, rng.choice((2, 3))):
         order, address = expected[order_id], _address(rng)
@@ -129,12 +150,23 @@ def _ticket(number: int, rng: random.Random) -> dict[str, Any]:
             order |= changes.get(action, {"refunded": order["total"]})
     message = f"Ticket {number + 1}: {' '.join(requests)}"
     prompt = [{"role": "system", "content": POLICIES}, {"role": "user", "content": message}]
-    return {"id": f"ticket-{number + 1}", "prompt": prompt, "orders": orders, "answer": json.dumps(expected)}
+    return {
+        "id": f"ticket-{number + 1}",
+        "prompt": prompt,
+        "orders": orders,
+        "answer": json.dumps(expected),
+    }
 
 
 def _order(item: str, rng: random.Random) -> dict[str, Any]:
     status = rng.choice(("processing", "processing", "shipped", "delivered", "delivered"))
-    order = {"item": item, "status": status, "address": _address(rng), "total": rng.randrange(8, 200), "refunded": 0}
+    order = {
+        "item": item,
+        "status": status,
+        "address": _address(rng),
+        "total": rng.randrange(8, 200),
+        "refunded": 0,
+    }
     return order | ({"days_since_delivery": rng.randrange(1, 46)} if status == "delivered" else {})
 
 

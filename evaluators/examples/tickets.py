@@ -25,7 +25,20 @@ TOPICS = {
     "never ordered": ("fraud", "You billed a {item} that I never ordered."),
     "asks for a fee": ("fraud", "A text asks for a fee to deliver my {item}."),
 }
-_ITEMS = ("lamp", "kettle", "desk", "rug", "tent", "bike", "chair", "clock", "mirror", "printer", "sofa", "guitar")
+_ITEMS = (
+    "lamp",
+    "kettle",
+    "desk",
+    "rug",
+    "tent",
+    "bike",
+    "chair",
+    "clock",
+    "mirror",
+    "printer",
+    "sofa",
+    "guitar",
+)
 _OPENINGS = ("Hello. ", "Hi! ", "Urgent: ", "Help! ", "Good day. ")
 _CLOSINGS = (" Thanks.", " Why?", " Please advise.", " What now?")
 
@@ -36,7 +49,9 @@ def tickets() -> list[dict[str, str]]:
     rows: dict[str, str] = {}
     while len(rows) < COUNT:
         team, message = rng.choice(list(TOPICS.values()))
-        rows[rng.choice(_OPENINGS) + message.format(item=rng.choice(_ITEMS)) + rng.choice(_CLOSINGS)] = team
+        rows[
+            rng.choice(_OPENINGS) + message.format(item=rng.choice(_ITEMS)) + rng.choice(_CLOSINGS)
+        ] = team
     return [{"prompt": prompt, "answer": team} for prompt, team in rows.items()]
 
 

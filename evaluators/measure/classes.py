@@ -38,17 +38,27 @@ class ClassReport:
 
 
 def naming_class(score: Score, label: str) -> Score:
-    return replace(score, feedback=f"{_CLASS_IS}{json.dumps(label, ensure_ascii=False)}. {score.feedback}".strip())
+    return replace(
+        score,
+        feedback=f"{_CLASS_IS}{json.dumps(label, ensure_ascii=False)}. {score.feedback}".strip(),
+    )
 
 
 def true_classes(rollouts: Iterable[Rollout]) -> dict[str, str]:
     """Each task's class, from any of its rollouts that `judge=label` graded."""
-    said = {one.task: one.grade.feedback for one in rollouts if one.grade.feedback.startswith(_CLASS_IS)}
-    return {task: json.JSONDecoder().raw_decode(text, len(_CLASS_IS))[0] for task, text in said.items()}
+    said = {
+        one.task: one.grade.feedback for one in rollouts if one.grade.feedback.startswith(_CLASS_IS)
+    }
+    return {
+        task: json.JSONDecoder().raw_decode(text, len(_CLASS_IS))[0] for task, text in said.items()
+    }
 
 
 def by_class(
-    before: Iterable[Rollout], after: Iterable[Rollout], truth: Mapping[str, str], labels: Sequence[str]
+    before: Iterable[Rollout],
+    after: Iterable[Rollout],
+    truth: Mapping[str, str],
+    labels: Sequence[str],
 ) -> ClassReport:
     """On the trials that both arms have, and neither lost."""
     earlier = {one.trial: one for one in kept(before)}
@@ -58,7 +68,9 @@ def by_class(
             pairs[truth.get(one.task)].append((earlier[one.trial], one))
     tasks = {label: len({new.task for _, new in own}) for label, own in pairs.items()}
     classes = {
-        label: ClassChange(tasks[label], *(_recall(label, arm, labels) for arm in zip(*pairs[label], strict=True)))
+        label: ClassChange(
+            tasks[label], *(_recall(label, arm, labels) for arm in zip(*pairs[label], strict=True))
+        )
         for label in labels
         if label in pairs
     }
@@ -68,7 +80,9 @@ def by_class(
 def _recall(label: str, rollouts: Sequence[Rollout], labels: Sequence[str]) -> Recall:
     # Read again as the judge read it, since a shot's own answer follows the selector's normalizer.
     attempts = [rollout.chosen.attempt for rollout in rollouts]
-    given = Counter(normalize("label", one.output, labels) if one.status == "ok" else None for one in attempts)
+    given = Counter(
+        normalize("label", one.output, labels) if one.status == "ok" else None for one in attempts
+    )
     others = [other for other in labels if other != label and given[other]]
     confusions = {other: given[other] for other in sorted(others, key=lambda other: -given[other])}
     return Recall(given[label] / len(rollouts), confusions, given[None])

@@ -133,7 +133,9 @@ class Comparison:
     served: Served | None = None  # release 1 did not record it
     repeats: int = 1
     noise: float | None = None
-    failures: dict[str, tuple[int, int]] = field(default_factory=dict)  # for each arm: failed attempts, and all
+    failures: dict[str, tuple[int, int]] = field(
+        default_factory=dict
+    )  # for each arm: failed attempts, and all
     metrics: dict[str, Change] = field(default_factory=dict)
     slices: dict[str, Change] = field(default_factory=dict)
     in_use: Change | None = None
@@ -143,7 +145,9 @@ class Comparison:
     @property
     def strongest(self) -> str:
         """The control with the highest score; random@k on a tie."""
-        return max(self.controls, key=lambda name: (round(self.controls[name].score, 12), name == RANDOM))
+        return max(
+            self.controls, key=lambda name: (round(self.controls[name].score, 12), name == RANDOM)
+        )
 
     @property
     def lift(self) -> Lift:
@@ -166,7 +170,10 @@ class Ladder:
         if not weight:
             return low
         high = self.outcome(trial, below + self.step)
-        return ScoreAndCost(low.score + weight * (high.score - low.score), low.cost + weight * (high.cost - low.cost))
+        return ScoreAndCost(
+            low.score + weight * (high.score - low.score),
+            low.cost + weight * (high.cost - low.cost),
+        )
 
     def cost(self, trials: Sequence[Trial], k: float) -> float:
         return fmean(self.at(trial, k).cost for trial in trials)
@@ -205,7 +212,10 @@ class Pairing:
 
     @cached_property
     def unit(self) -> CostUnit:
-        own = [*self.paired, *(rollout for step in self._steps.values() for rollout in step.values())]
+        own = [
+            *self.paired,
+            *(rollout for step in self._steps.values() for rollout in step.values()),
+        ]
         return cost_unit(total(rollout.usage for rollout in own) + self.pool.usage)
 
     @cached_property
@@ -221,7 +231,9 @@ class Pairing:
         }
         if steps := self._steps:
             unit = self.unit
-            outcome = lambda trial, k: ScoreAndCost(steps[k][trial].score, steps[k][trial].cost(unit))  # noqa: E731
+            outcome = lambda trial, k: ScoreAndCost(
+                steps[k][trial].score, steps[k][trial].cost(unit)
+            )  # noqa: E731
             ladders[INCUMBENT] = Ladder(outcome, 1, max(steps))
         return ladders
 
@@ -241,7 +253,9 @@ class Pairing:
         def outcome(trial: Trial, k: int) -> ScoreAndCost:
             if k <= drawn.highest:
                 return drawn.outcome(trial, k)
-            return ScoreAndCost(self.pool.oracle(trial, k), drawn.outcome(trial, k - 1).cost * k / (k - 1))
+            return ScoreAndCost(
+                self.pool.oracle(trial, k), drawn.outcome(trial, k - 1).cost * k / (k - 1)
+            )
 
         return _control(self, Ladder(outcome, 1, drawn.highest | 1, 2))
 
@@ -254,11 +268,15 @@ class Pairing:
 
     @cached_property
     def _steps(self) -> dict[int, dict[Trial, Rollout]]:
-        return {k: {one.trial: one for one in kept(step)} for k, step in (self.incumbent or {}).items()}
+        return {
+            k: {one.trial: one for one in kept(step)} for k, step in (self.incumbent or {}).items()
+        }
 
     def _pooled(self, selector: Selector, lowest: int) -> Ladder:
         pool, unit, highest = self.pool, self.unit, self.pool.deepest(selector)
-        return Ladder(lambda trial, k: pool.outcome(trial, selector, k, unit), min(lowest, highest), highest)
+        return Ladder(
+            lambda trial, k: pool.outcome(trial, selector, k, unit), min(lowest, highest), highest
+        )
 
 
 def compare(pairing: Pairing) -> Comparison | None:
@@ -269,18 +287,29 @@ def compare(pairing: Pairing) -> Comparison | None:
     controls = {name: _harder(pairing, name) for name in pairing.ladders}
     scores = by_family(paired, [rollout.score for rollout in paired])
     pool, climbed = pairing.pool, list((pairing.incumbent or {}).values())
-    arms = {"directive": pairing.rollouts, "base": [draw for own in pool.draws.values() for draw in own]}
+    arms = {
+        "directive": pairing.rollouts,
+        "base": [draw for own in pool.draws.values() for draw in own],
+    }
     oracle_k = math.ceil(controls[VOTE].k)
     return Comparison(
         n=len({rollout.task for rollout in paired}),
         families=len(scores),
-        lost=len({one.task for one in pairing.rollouts if one.lost or not pairing.has_controls(one.trial)}),
+        lost=len(
+            {
+                one.task
+                for one in pairing.rollouts
+                if one.lost or not pairing.has_controls(one.trial)
+            }
+        ),
         score=fmean(scores),
         ci=bootstrap(scores).ci if pairing.release_1 else score_interval(scores),
         cost=pairing.cost,
         unit=pairing.unit,
         controls=controls,
-        oracle=fmean(by_family(paired, [pairing.pool.oracle(trial, oracle_k) for trial in pairing.trials])),
+        oracle=fmean(
+            by_family(paired, [pairing.pool.oracle(trial, oracle_k) for trial in pairing.trials])
+        ),
         oracle_k=oracle_k,
         steered=fmean(any(shot.steered for shot in rollout.work.shots) for rollout in paired),
         texts_used=tuple(sorted({key for rollout in paired for key in rollout.work.texts_used})),
@@ -301,13 +330,16 @@ def noise_of(own: Sequence[Rollout], others: Sequence[Rollout]) -> float | None:
     families: defaultdict[str, list[float]] = defaultdict(list)
     for task, family in {rollout.task: rollout.family for rollout in own}.items():
         if known := [_variance(side) for side in scores[task] if len(side) > 1]:
-            families[family].append(known[0] / len(scores[task][0]) + known[-1] / len(scores[task][1]))
+            families[family].append(
+                known[0] / len(scores[task][0]) + known[-1] / len(scores[task][1])
+            )
     return fmean(fmean(tasks) / len(tasks) for tasks in families.values()) if families else None
 
 
 def failures_of(arms: Mapping[str, Sequence[Rollout]]) -> dict[str, tuple[int, int]]:
     failed = {
-        name: [shot.attempt.status != "ok" for one in own for shot in one.work.shots] for name, own in arms.items()
+        name: [shot.attempt.status != "ok" for one in own for shot in one.work.shots]
+        for name, own in arms.items()
     }
     return {name: (sum(own), len(own)) for name, own in failed.items()}
 
@@ -319,8 +351,13 @@ def change_of(
     lower_is_better: bool = False,
 ) -> Change:
     own = [pair[0] for pair in pairs]
-    after, before = (np.array(by_family(own, [figure(pair[side]) for pair in pairs])) for side in (0, 1))
-    difference, bounded = bootstrap((after - before).tolist()), (after - before) / max(1, abs(after - before).max())
+    after, before = (
+        np.array(by_family(own, [figure(pair[side]) for pair in pairs])) for side in (0, 1)
+    )
+    difference, bounded = (
+        bootstrap((after - before).tolist()),
+        (after - before) / max(1, abs(after - before).max()),
+    )
     figures = float(after.mean()), score_interval(after.tolist()), float(before.mean())
     return Change(
         len(after),
@@ -364,7 +401,14 @@ def paired_lift(rollouts: Sequence[AtTask], differences: Sequence[float]) -> Lif
 def _lift(families: tuple[float, ...], task_mean: float) -> Lift:
     mean = fmean(families)
     mean = 0.0 if abs(mean) <= ZERO else mean
-    return Lift(mean, bootstrap(families).ci, p_value(families), len(families), float(np.std(families)), task_mean)
+    return Lift(
+        mean,
+        bootstrap(families).ci,
+        p_value(families),
+        len(families),
+        float(np.std(families)),
+        task_mean,
+    )
 
 
 def by_family(rollouts: Sequence[AtTask], values: Sequence[float]) -> list[float]:
@@ -376,16 +420,32 @@ def by_family(rollouts: Sequence[AtTask], values: Sequence[float]) -> list[float
 
 def _served(pairing: Pairing) -> Served:
     pool = pairing.pool
-    draws = (sorted({own[at].arm for own in pool.draws.values() if at < len(own)}) for at in range(pool.depth))
+    draws = (
+        sorted({own[at].arm for own in pool.draws.values() if at < len(own)})
+        for at in range(pool.depth)
+    )
     # A rollout that ended early stands at every higher k, so each step also takes the arms below it.
     steps = accumulate([one.arm for one in step] for step in (pairing.incumbent or {}).values())
     arms, climb = tuple(map(tuple, draws)), tuple(tuple(dict.fromkeys(step)) for step in steps)
-    return Served(pairing.paired[0].arm, arms, pool.uncut, pool.exchangeable, pool.keeps_best, climb, pool.leads)
+    return Served(
+        pairing.paired[0].arm,
+        arms,
+        pool.uncut,
+        pool.exchangeable,
+        pool.keeps_best,
+        climb,
+        pool.leads,
+    )
 
 
 def _harder(pairing: Pairing, name: str) -> Control:
     plain = _control(pairing, pairing.ladders[name])
-    if pairing.release_1 or name not in (VOTE, INCUMBENT) or plain.k % 2 == 1 or pairing.falls_short(name, odd=True):
+    if (
+        pairing.release_1
+        or name not in (VOTE, INCUMBENT)
+        or plain.k % 2 == 1
+        or pairing.falls_short(name, odd=True)
+    ):
         return plain
     odd = _control(pairing, pairing.ladder(name, odd=True))
     return replace(odd, odd=True) if odd.score > plain.score + ZERO else plain
@@ -398,7 +458,10 @@ def _control(pairing: Pairing, ladder: Ladder) -> Control:
     differences = [rollout.score - other for rollout, other in zip(paired, scores, strict=True)]
     lost = [rollout for rollout in pairing.rollouts if rollout.lost]
     # Where the control lost the task too, it is credited with its mean.
-    forfeits = [-ladder.at(one.trial, k).score if pairing.has_controls(one.trial) else -score for one in lost]
+    forfeits = [
+        -ladder.at(one.trial, k).score if pairing.has_controls(one.trial) else -score
+        for one in lost
+    ]
     return Control(
         k,
         score,

@@ -28,7 +28,12 @@ class Controls:
     """Grows one pool for any number of candidates. `base` gives the worker, check and texts that it is drawn under."""
 
     def __init__(
-        self, engine: Engine, base: Arm, examples: Sequence[Example], purpose: str, repeats: Sequence[int] = (0,)
+        self,
+        engine: Engine,
+        base: Arm,
+        examples: Sequence[Example],
+        purpose: str,
+        repeats: Sequence[int] = (0,),
     ) -> None:
         self.pool = Pool(keeps_best=base.worker.keeps_best)
         self._engine, self._purpose = engine, purpose
@@ -38,7 +43,9 @@ class Controls:
         self._unexamined = {1, 2}
         self._tagged_from: int | None = None
         self._in_turns = False
-        self._climbs: dict[str, tuple[Arm, int]] = {}  # each incumbent, and the k that it has needed
+        self._climbs: dict[
+            str, tuple[Arm, int]
+        ] = {}  # each incumbent, and the k that it has needed
         self._reach = 1, 1  # the draws of each trial that have been needed: uncut, and in all
 
     async def match(
@@ -55,7 +62,11 @@ class Controls:
         pairing = Pairing(directive, rollouts, self.pool)
         if not pairing.paired or _out_of_reach(pairing, max_attempts):
             return pairing
-        while pairing.paired and self.pool.deepest("vote") < max_attempts and pairing.falls_short(VOTE, odd=odd):
+        while (
+            pairing.paired
+            and self.pool.deepest("vote") < max_attempts
+            and pairing.falls_short(VOTE, odd=odd)
+        ):
             await self._draw(self.pool.uncut, uncut=True)
             pairing = replace(pairing, pool=self.pool)
         while (
@@ -66,7 +77,9 @@ class Controls:
         ):
             await self._draw(self.pool.depth, uncut=False)
             pairing = replace(pairing, pool=self.pool)
-        return await self._climb(pairing, incumbent, max_attempts, odd=odd) if incumbent else pairing
+        return (
+            await self._climb(pairing, incumbent, max_attempts, odd=odd) if incumbent else pairing
+        )
 
     async def deepen(self, uncut: int) -> None:
         while not self.pool.uncut or self.pool.deepest("vote") < uncut:
@@ -79,14 +92,22 @@ class Controls:
     def widen(self, trials: Trials, leads: tuple[int, ...]) -> None:
         """Begin the pool again on more trials. The engine must know the rollouts made so far."""
         pool, self._trials, self._in_turns = self.pool, trials, True
-        self.pool = Pool(exchangeable=self._is_exchangeable, keeps_best=pool.keeps_best, leads=leads)
-        uncut, depth = (max(1, pool.deepest(selector) - self.pool.borrowed) for selector in ("vote", "check"))
+        self.pool = Pool(
+            exchangeable=self._is_exchangeable, keeps_best=pool.keeps_best, leads=leads
+        )
+        uncut, depth = (
+            max(1, pool.deepest(selector) - self.pool.borrowed) for selector in ("vote", "check")
+        )
         self._reach = uncut, depth
 
     def turns(self, example: Example, repeats: Sequence[int], earlier: Sequence[int]) -> list[Job]:
         """What `match` is likely to want of these repeats of one task, as jobs that may run in any order."""
         (uncut, depth), leads = self._reach, self.pool.leads
-        draws = [(at, repeat) for repeat in repeats for at in range(1 if leads and leads[repeat] != repeat else uncut)]
+        draws = [
+            (at, repeat)
+            for repeat in repeats
+            for at in range(1 if leads and leads[repeat] != repeat else uncut)
+        ]
         unfinished = set(draws)
 
         async def draw(index: int, repeat: int) -> None:
@@ -94,17 +115,24 @@ class Controls:
             unfinished.remove((index, repeat))
             if not unfinished and depth > uncut:
                 alone = copy(self)
-                alone._trials, alone._unexamined = [(example, one) for one in (*earlier, *repeats)], set()
+                alone._trials, alone._unexamined = (
+                    [(example, one) for one in (*earlier, *repeats)],
+                    set(),
+                )
                 for at in range(depth):
                     await alone._draw(at, uncut=at < uncut)
 
         async def climb(incumbent: Arm, highest: int, repeat: int) -> None:
             for k in range(1, highest + 1):
-                rollout = await self._engine.rollout(self._step(incumbent, k), example, repeat, self._purpose)
+                rollout = await self._engine.rollout(
+                    self._step(incumbent, k), example, repeat, self._purpose
+                )
                 if len(rollout.work.shots) < k:
                     return
 
-        climbs = [partial(climb, *one, repeat) for one in self._climbs.values() for repeat in repeats]
+        climbs = [
+            partial(climb, *one, repeat) for one in self._climbs.values() for repeat in repeats
+        ]
         return [*(partial(draw, *one) for one in draws), *climbs]
 
     async def gather(self) -> None:
@@ -117,25 +145,45 @@ class Controls:
         return self._tagged_from is None and self._base.temperature(0) >= RETRY_TEMPERATURE
 
     def _retry(self, index: int) -> Arm:
-        return self._base.retry(index, tagged=self._tagged_from is not None and index >= self._tagged_from)
+        return self._base.retry(
+            index, tagged=self._tagged_from is not None and index >= self._tagged_from
+        )
 
     def _step(self, incumbent: Arm, k: int) -> Arm:
-        return replace(incumbent.running(k=k), control=True, tagged=self._tagged_from is not None and k > 1)
+        return replace(
+            incumbent.running(k=k), control=True, tagged=self._tagged_from is not None and k > 1
+        )
 
     async def _draw(self, index: int, *, uncut: bool) -> None:
         """Attempt number `index` of the trials that lack it; if not `uncut`, only of those that have no pass yet."""
         draws = {
-            (one.task.id, repeat): list(self.pool.draws.get((one.task.id, repeat), ())) for one, repeat in self._trials
+            (one.task.id, repeat): list(self.pool.draws.get((one.task.id, repeat), ()))
+            for one, repeat in self._trials
         }
-        wanted = self._wanting(index, uncut=uncut) if index else {trial for trial, own in draws.items() if not own}
-        trials = [(example, repeat) for example, repeat in self._trials if (example.task.id, repeat) in wanted]
+        wanted = (
+            self._wanting(index, uncut=uncut)
+            if index
+            else {trial for trial, own in draws.items() if not own}
+        )
+        trials = [
+            (example, repeat)
+            for example, repeat in self._trials
+            if (example.task.id, repeat) in wanted
+        ]
         if index in self._unexamined:
             sample = await self._attempts(index, trials[:REPEAT_SAMPLE])
             self._examine(index, [(draws[new.trial][-1], new) for new in sample])
         for rollout in await self._attempts(index, trials):
             draws[rollout.trial].append(rollout)
         if not index and self.pool.borrowed and self._unexamined:
-            self._examine(1, [(draws[task, 0][0], own[0]) for (task, repeat), own in draws.items() if repeat == 1])
+            self._examine(
+                1,
+                [
+                    (draws[task, 0][0], own[0])
+                    for (task, repeat), own in draws.items()
+                    if repeat == 1
+                ],
+            )
             self._unexamined.clear()
         self.pool = replace(
             self.pool,
@@ -147,21 +195,37 @@ class Controls:
 
     def _wanting(self, index: int, *, uncut: bool) -> set[Trial]:
         pool = self.pool
-        held = [trial for trial in pool.draws if len(pool.draws[pool.lead(trial)]) == index and pool.holds(trial)]
-        return {pool.lead(trial) for trial in held if uncut or all(one.chosen.score < 1 for one in pool.row(trial))}
+        held = [
+            trial
+            for trial in pool.draws
+            if len(pool.draws[pool.lead(trial)]) == index and pool.holds(trial)
+        ]
+        return {
+            pool.lead(trial)
+            for trial in held
+            if uncut or all(one.chosen.score < 1 for one in pool.row(trial))
+        }
 
     async def _attempts(self, index: int, trials: Trials) -> list[Rollout]:
         late = self._in_turns and index > 0
-        return (await self._engine.evaluate_trials([self._retry(index)], trials, self._purpose, late=late))[0]
+        return (
+            await self._engine.evaluate_trials(
+                [self._retry(index)], trials, self._purpose, late=late
+            )
+        )[0]
 
     def _examine(self, index: int, pairs: Sequence[tuple[Rollout, Rollout]]) -> None:
         """If the model repeats itself, retries from `index` on get a tag."""
-        same = [_transcript(old) == _transcript(new) for old, new in pairs if not (old.lost or new.lost)]
+        same = [
+            _transcript(old) == _transcript(new) for old, new in pairs if not (old.lost or new.lost)
+        ]
         self._unexamined.discard(index)
         if same and sum(same) >= REPEAT_SHARE * len(same):
             self._tagged_from, self._unexamined = index, set()
 
-    async def _climb(self, pairing: Pairing, incumbent: Arm, max_attempts: int, *, odd: bool) -> Pairing:
+    async def _climb(
+        self, pairing: Pairing, incumbent: Arm, max_attempts: int, *, odd: bool
+    ) -> Pairing:
         """Raise the incumbent's k from 1. Each step finds its earlier attempts in the reply cache."""
         steps: dict[int, list[Rollout]] = {}
         for k in range(1, max_attempts + 1):
@@ -169,8 +233,14 @@ class Controls:
                 await self.deepen(2)  # tells whether this model's retries need tags
             # A rollout that ended before its k was used up would be the same with a higher one.
             ended = {one.trial: one for one in steps.get(k - 1, ()) if len(one.work.shots) < k - 1}
-            trials = [(example, repeat) for example, repeat in self._trials if (example.task.id, repeat) not in ended]
-            (made,) = await self._engine.evaluate_trials([self._step(incumbent, k)], trials, self._purpose)
+            trials = [
+                (example, repeat)
+                for example, repeat in self._trials
+                if (example.task.id, repeat) not in ended
+            ]
+            (made,) = await self._engine.evaluate_trials(
+                [self._step(incumbent, k)], trials, self._purpose
+            )
             steps[k] = [*ended.values(), *made]
             pairing = replace(pairing, pool=self.pool, incumbent=dict(steps))
             votes = odd and incumbent.directive.selector != "check"
@@ -181,7 +251,9 @@ class Controls:
 
 
 def _out_of_reach(pairing: Pairing, max_attempts: int) -> bool:
-    return pairing.cost > OUT_OF_REACH * max_attempts * pairing.ladders[VOTE].cost(pairing.trials, 1)
+    return pairing.cost > OUT_OF_REACH * max_attempts * pairing.ladders[VOTE].cost(
+        pairing.trials, 1
+    )
 
 
 def _transcript(rollout: Rollout) -> tuple[object, ...]:

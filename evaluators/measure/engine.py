@@ -34,17 +34,32 @@ class Engine:
     given_up: set[RolloutKey] | None = None
 
     async def evaluate(
-        self, arms: Sequence[Arm], examples: Sequence[Example], purpose: str, repeats: Sequence[int] = (0,)
+        self,
+        arms: Sequence[Arm],
+        examples: Sequence[Example],
+        purpose: str,
+        repeats: Sequence[int] = (0,),
     ) -> list[list[Rollout]]:
         """The rollouts of each arm, in the order of `examples`."""
-        return await self.evaluate_trials(arms, [(one, repeat) for one in examples for repeat in repeats], purpose)
+        return await self.evaluate_trials(
+            arms, [(one, repeat) for one in examples for repeat in repeats], purpose
+        )
 
     async def evaluate_trials(
-        self, arms: Sequence[Arm], trials: Sequence[tuple[Example, int]], purpose: str, *, late: bool = False
+        self,
+        arms: Sequence[Arm],
+        trials: Sequence[tuple[Example, int]],
+        purpose: str,
+        *,
+        late: bool = False,
     ) -> list[list[Rollout]]:
         """Arms take turns going first, so that a drifting endpoint favours none."""
-        order = [((at + turn) % len(arms), at) for at in range(len(trials)) for turn in range(len(arms))]
-        jobs = [partial(self.rollout, arms[arm], *trials[at], purpose, late=late) for arm, at in order]
+        order = [
+            ((at + turn) % len(arms), at) for at in range(len(trials)) for turn in range(len(arms))
+        ]
+        jobs = [
+            partial(self.rollout, arms[arm], *trials[at], purpose, late=late) for arm, at in order
+        ]
         done = dict(zip(order, await self.each(jobs), strict=True))
         return [[done[arm, at] for at in range(len(trials))] for arm in range(len(arms))]
 
@@ -73,18 +88,24 @@ class Engine:
             raise errors[0]
         return [done[at] for at in range(len(jobs))]
 
-    async def rollout(self, arm: Arm, example: Example, repeat: int, purpose: str, *, late: bool = False) -> Rollout:
+    async def rollout(
+        self, arm: Arm, example: Example, repeat: int, purpose: str, *, late: bool = False
+    ) -> Rollout:
         known = self.known.get(key := (purpose, arm.id, example.task.id, repeat))
         if known and (not known.lost or key in (self.given_up or ())):
             return known
         try:
-            work = await find_strategy(arm.directive.strategy).play(Run(arm, example.task, purpose, repeat))
+            work = await find_strategy(arm.directive.strategy).play(
+                Run(arm, example.task, purpose, repeat)
+            )
             grade, lost = await self._grade(work, example, purpose), ""
         except OutageError as outage:
             work, grade, lost = Work((), 0), Score(0.0), str(outage)
             if self.given_up is not None:
                 self.given_up.add(key)
-        rollout = Rollout(purpose, arm.id, example.task.id, example.family, repeat, work, grade, lost, late)
+        rollout = Rollout(
+            purpose, arm.id, example.task.id, example.family, repeat, work, grade, lost, late
+        )
         self.emit(rollout)
         return rollout
 

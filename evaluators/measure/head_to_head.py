@@ -35,7 +35,10 @@ def cost_ratio(pairs: Sequence[Pair], unit: CostUnit) -> float:
 
 
 def head_to_head(
-    own: Sequence[Rollout], others: Mapping[str, Sequence[Rollout]], margin: float, min_saving: float
+    own: Sequence[Rollout],
+    others: Mapping[str, Sequence[Rollout]],
+    margin: float,
+    min_saving: float,
 ) -> Comparison | None:
     """`others` holds the incumbent at least. None if every task was lost."""
     gone = {rollout.trial for arm in others.values() for rollout in arm if rollout.lost}
@@ -43,7 +46,9 @@ def head_to_head(
     if not whole:
         return None
     pairs = pairs_of(whole, others[INCUMBENT])
-    unit = cost_unit(total(rollout.usage for arm in (own, *others.values()) for rollout in kept(arm)))
+    unit = cost_unit(
+        total(rollout.usage for arm in (own, *others.values()) for rollout in kept(arm))
+    )
     scores = by_family(whole, [rollout.score for rollout in whole])
     lost = [rollout for rollout in own if rollout.lost]
     return Comparison(
@@ -68,7 +73,11 @@ def head_to_head(
 
 
 def _control(
-    whole: Sequence[Rollout], lost: Sequence[Rollout], arm: Sequence[Rollout], unit: CostUnit, margin: float
+    whole: Sequence[Rollout],
+    lost: Sequence[Rollout],
+    arm: Sequence[Rollout],
+    unit: CostUnit,
+    margin: float,
 ) -> Control:
     others = [other for _, other in pairs_of(whole, arm)]
     score = fmean(by_family(whole, [other.score for other in others]))
@@ -88,7 +97,9 @@ def _control(
 
 def _saving(pairs: Sequence[Pair], unit: CostUnit, min_saving: float) -> Saving:
     own = [pair[0] for pair in pairs]
-    new, old = (np.array(by_family(own, [pair[side].cost(unit) for pair in pairs])) for side in (0, 1))
+    new, old = (
+        np.array(by_family(own, [pair[side].cost(unit) for pair in pairs])) for side in (0, 1)
+    )
     whole = float(old.mean()) or 1.0
     share = float((old - new).mean()) / whole
     # To first order, a ratio of means varies as this mean does.

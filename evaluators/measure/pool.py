@@ -35,7 +35,9 @@ class Pool:
     exchangeable: bool = True
     keeps_best: bool = True
     leads: tuple[int, ...] = ()
-    _outcomes: dict[tuple[Trial, Selector, int, CostUnit], ScoreAndCost] = field(default_factory=dict, init=False)
+    _outcomes: dict[tuple[Trial, Selector, int, CostUnit], ScoreAndCost] = field(
+        default_factory=dict, init=False
+    )
 
     @cached_property
     def usage(self) -> Usage:
@@ -58,7 +60,9 @@ class Pool:
         return [*firsts, *self.draws[self.lead(trial)][1:]]
 
     def holds(self, trial: Trial) -> bool:
-        return trial in self.draws and not any(draw.lost for draw in (*self.row(trial), *self.draws[self.lead(trial)]))
+        return trial in self.draws and not any(
+            draw.lost for draw in (*self.row(trial), *self.draws[self.lead(trial)])
+        )
 
     def deepest(self, selector: Selector) -> int:
         return self.borrowed + (self.depth if selector == "check" else self.uncut)
@@ -76,11 +80,19 @@ class Pool:
             key = (trial, "check", k, unit)
         if key not in self._outcomes:
             runs = [_until_stop(order[:k], selector) for order in self._orders(trial)]
-            picks = [run[select([draw.chosen for draw in run], selector, keeps_best=self.keeps_best)] for run in runs]
+            picks = [
+                run[select([draw.chosen for draw in run], selector, keeps_best=self.keeps_best)]
+                for run in runs
+            ]
             # A first attempt that is borrowed as a retry finds its prompt in the endpoint's cache, as a retry would.
-            discount = max(draw.usage.replay_usd for draw in self.row(trial)) if self.borrowed and unit == "usd" else 0
+            discount = (
+                max(draw.usage.replay_usd for draw in self.row(trial))
+                if self.borrowed and unit == "usd"
+                else 0
+            )
             cost = fmean(
-                sum(one.cost(unit) for one in run) - discount * min(len(run) - 1, self.borrowed) for run in runs
+                sum(one.cost(unit) for one in run) - discount * min(len(run) - 1, self.borrowed)
+                for run in runs
             )
             self._outcomes[key] = ScoreAndCost(fmean(pick.score for pick in picks), cost)
         return self._outcomes[key]
@@ -97,7 +109,11 @@ class Pool:
         share their draws are rotations of each other already.
         """
         draws, fixed = self.row(trial), 0 if self.exchangeable else 1
-        end = 1 if self.leads else next((at for at, draw in enumerate(draws[: self.uncut]) if draw.late), self.uncut)
+        end = (
+            1
+            if self.leads
+            else next((at for at, draw in enumerate(draws[: self.uncut]) if draw.late), self.uncut)
+        )
         head, ring, tail = draws[:fixed], draws[fixed:end], draws[end:]
         for start in range(max(1, len(ring))):
             yield [*head, *ring[start:], *ring[:start], *tail]
@@ -124,4 +140,6 @@ def count_uncut(draws: Collection[Sequence[Rollout]]) -> int:
 
 
 def _until_stop(draws: Sequence[Rollout], selector: Selector) -> Sequence[Rollout]:
-    return draws[: next((at + 1 for at, draw in enumerate(draws) if stops(draw.chosen, selector)), None)]
+    return draws[
+        : next((at + 1 for at, draw in enumerate(draws) if stops(draw.chosen, selector)), None)
+    ]

@@ -43,7 +43,10 @@ class Rollout:
     def metrics(self) -> dict[str, float]:
         """The further figures of its judge and of its check."""
         judged, checked = self.grade.metrics, self.chosen.check.metrics if self.chosen.check else {}
-        return {**judged, **{f"check.{name}" if name in judged else name: one for name, one in checked.items()}}
+        return {
+            **judged,
+            **{f"check.{name}" if name in judged else name: one for name, one in checked.items()},
+        }
 
     @property
     def usage(self) -> Usage:
@@ -53,12 +56,16 @@ class Rollout:
     @property
     def seconds(self) -> float:
         shots, critiques = self.work.shots, self.work.critiques
-        return sum(shot.attempt.seconds for shot in shots) + sum(reply.seconds for reply in critiques)
+        return sum(shot.attempt.seconds for shot in shots) + sum(
+            reply.seconds for reply in critiques
+        )
 
     def cost(self, unit: CostUnit) -> float:
         if unit == "attempts":
             return len(self.work.shots) + len(self.work.critiques)
-        return sum(usage.known_usd if unit == "usd" else usage.known_tokens for usage in self.work.usages())
+        return sum(
+            usage.known_usd if unit == "usd" else usage.known_tokens for usage in self.work.usages()
+        )
 
 
 def cost_unit(usage: Usage) -> CostUnit:

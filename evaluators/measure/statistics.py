@@ -41,9 +41,13 @@ def _bootstrap(values: tuple[float, ...], seed: int) -> Bootstrap:
     rows = max(1, _DRAWS_AT_ONCE // (len(distinct) if few else n))
     sizes = [min(rows, RESAMPLES - start) for start in range(0, RESAMPLES, rows)]
     if few:
-        means = np.concatenate([rng.multinomial(n, counts / n, size) @ distinct / n for size in sizes])
+        means = np.concatenate(
+            [rng.multinomial(n, counts / n, size) @ distinct / n for size in sizes]
+        )
     else:
-        means = np.concatenate([data[rng.integers(n, size=(size, n))].mean(axis=1) for size in sizes])
+        means = np.concatenate(
+            [data[rng.integers(n, size=(size, n))].mean(axis=1) for size in sizes]
+        )
     low, high = np.percentile(means, [2.5, 97.5])
     return Bootstrap(float(data.mean()), (float(low), float(high)), float(np.mean(means <= ZERO)))
 
@@ -54,7 +58,9 @@ def score_interval(scores: Sequence[float]) -> tuple[float, float]:
         return bootstrap(scores).ci
     n, right, z = len(scores), sum(scores), _NORMAL.inv_cdf(0.975)
     middle, half = right + z * z / 2, z * math.sqrt(right * (n - right) / n + z * z / 4)
-    return (middle - half) / (n + z * z) if right else 0.0, (middle + half) / (n + z * z) if right < n else 1.0
+    return (middle - half) / (n + z * z) if right else 0.0, (middle + half) / (
+        n + z * z
+    ) if right < n else 1.0
 
 
 def p_value(differences: Sequence[float]) -> float:
@@ -79,7 +85,9 @@ def likelihood_p(differences: Sequence[float]) -> float:
     return math.erfc(math.sqrt(max(0.0, float(np.log1p(low * d).sum())))) / 2
 
 
-def spread_after(repeats: float, spread: float = ASSUMED_SPREAD, noise_share: float = ASSUMED_NOISE_SHARE) -> float:
+def spread_after(
+    repeats: float, spread: float = ASSUMED_SPREAD, noise_share: float = ASSUMED_NOISE_SHARE
+) -> float:
     """The spread of differences between tasks, once each has `repeats` times as many attempts."""
     return spread * math.sqrt(1 - noise_share * (1 - 1 / repeats))
 
@@ -109,13 +117,17 @@ def smallest_passing_lift(n: int, alpha: float) -> float:
     return math.expm1(-math.log(alpha) / n) if n else math.inf
 
 
-def detectable_lift(n: int, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD) -> float:
+def detectable_lift(
+    n: int, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD
+) -> float:
     """The smallest true lift that `n` families show with 80% power, by the normal approximation."""
     error = spread / math.sqrt(n)
     return min(1.0, _bar(n, alpha, min_lift, error) + _NORMAL.inv_cdf(POWER) * error)
 
 
-def power(lift: float, n: int, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD) -> float:
+def power(
+    lift: float, n: int, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD
+) -> float:
     """The chance that `n` families show a true `lift`, by the same approximation."""
     error = spread / math.sqrt(n)
     return _NORMAL.cdf((lift - _bar(n, alpha, min_lift, error)) / error)
@@ -125,10 +137,16 @@ def _bar(n: int, alpha: float, min_lift: float, error: float) -> float:
     return max(_NORMAL.inv_cdf(1 - alpha) * error, smallest_passing_lift(n, alpha), min_lift)
 
 
-def families_needed(lift: float, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD) -> int | None:
+def families_needed(
+    lift: float, alpha: float, min_lift: float = 0.0, spread: float = ASSUMED_SPREAD
+) -> int | None:
     """The fewest families that show a true `lift` with 80% power, or None if no number would."""
     sizes = range(1, 10**9 + 1)
     if lift <= 0 or detectable_lift(sizes[-1], alpha, min_lift, spread) > lift:
         return None
     wanted = min(lift, 1 - ZERO)
-    return sizes[bisect_left(sizes[:-1], True, key=lambda n: detectable_lift(n, alpha, min_lift, spread) <= wanted)]
+    return sizes[
+        bisect_left(
+            sizes[:-1], True, key=lambda n: detectable_lift(n, alpha, min_lift, spread) <= wanted
+        )
+    ]

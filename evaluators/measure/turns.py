@@ -18,9 +18,20 @@ class Turns:
     """The `engine` must remember its rollouts, lost ones too. Arms in `once` run only at a task's first repeat."""
 
     def __init__(
-        self, engine: Engine, purpose: str, arms: Sequence[Arm], pools: Sequence[Controls], once: Sequence[Arm] = ()
+        self,
+        engine: Engine,
+        purpose: str,
+        arms: Sequence[Arm],
+        pools: Sequence[Controls],
+        once: Sequence[Arm] = (),
     ) -> None:
-        self._engine, self.purpose, self._arms, self._pools, self._once = engine, purpose, arms, pools, once
+        self._engine, self.purpose, self._arms, self._pools, self._once = (
+            engine,
+            purpose,
+            arms,
+            pools,
+            once,
+        )
         self._done: dict[str, int] = {}  # the repeats of each task
 
     async def take(
@@ -38,11 +49,15 @@ class Turns:
             await match(await self._block(examples[:REPEAT_SAMPLE], repeats if leads else 1, leads))
         return await match(await self._block(examples, repeats, leads))
 
-    async def _block(self, examples: Sequence[Example], repeats: int, leads: tuple[int, ...]) -> list[list[Rollout]]:
+    async def _block(
+        self, examples: Sequence[Example], repeats: int, leads: tuple[int, ...]
+    ) -> list[list[Rollout]]:
         trials = [(example, repeat) for example in examples for repeat in range(repeats)]
         for pool in self._pools:
             pool.widen(trials, leads)
-        await self._engine.each([job for at, one in enumerate(examples) for job in self._jobs(one, repeats, at)])
+        await self._engine.each(
+            [job for at, one in enumerate(examples) for job in self._jobs(one, repeats, at)]
+        )
         self._done |= {example.task.id: repeats for example in examples}
         for pool in self._pools:
             await pool.gather()
@@ -52,8 +67,15 @@ class Turns:
         """Each second task has the order of the one before it in reverse, so that no arm is earlier on the whole."""
         done = self._done.get(example.task.id, 0)
         new = range(done, repeats)
-        arms = [(arm, repeat) for repeat in new for arm in (*self._arms, *(() if repeat else self._once))]
-        jobs: list[Job] = [partial(self._engine.rollout, arm, example, repeat, self.purpose) for arm, repeat in arms]
+        arms = [
+            (arm, repeat)
+            for repeat in new
+            for arm in (*self._arms, *(() if repeat else self._once))
+        ]
+        jobs: list[Job] = [
+            partial(self._engine.rollout, arm, example, repeat, self.purpose)
+            for arm, repeat in arms
+        ]
         jobs += [job for pool in self._pools for job in pool.turns(example, new, range(done))]
         Random(f"{self.purpose}/{place // 2}/{done}").shuffle(jobs)
         return jobs[::-1] if place % 2 else jobs

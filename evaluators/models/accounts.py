@@ -27,7 +27,9 @@ class Amount:
         return Amount(self.calls * factor, self.tokens * factor, self.usd * factor)
 
     def at_least(self, other: Amount) -> Amount:
-        return Amount(max(self.calls, other.calls), max(self.tokens, other.tokens), max(self.usd, other.usd))
+        return Amount(
+            max(self.calls, other.calls), max(self.tokens, other.tokens), max(self.usd, other.usd)
+        )
 
 
 NOTHING = Amount()
@@ -72,9 +74,13 @@ class Accounts:
     def __init__(self) -> None:
         self.by_role: defaultdict[str, Usage] = defaultdict(Usage)
         self.by_purpose: defaultdict[str, Usage] = defaultdict(Usage)
-        self.dearest: defaultdict[str, Amount] = defaultdict(Amount)  # the most that one call of a role has cost
+        self.dearest: defaultdict[str, Amount] = defaultdict(
+            Amount
+        )  # the most that one call of a role has cost
         self.unanswered: dict[int, Reserved] = {}
-        self.asked: defaultdict[str, set[str]] = defaultdict(set)  # distinct requests, cache hits included
+        self.asked: defaultdict[str, set[str]] = defaultdict(
+            set
+        )  # distinct requests, cache hits included
         self.committed = NOTHING  # spend, plus the most that the unanswered calls can have cost
         self.reservations = 0
         self.cache_hits = 0

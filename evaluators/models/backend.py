@@ -30,12 +30,26 @@ class Request:
     def attachments(self) -> int:
         """How many parts of the messages are not text."""
         contents = (message.get("content") for message in self.messages)
-        return sum("text" not in part for content in contents if isinstance(content, list) for part in content)
+        return sum(
+            "text" not in part
+            for content in contents
+            if isinstance(content, list)
+            for part in content
+        )
 
     def estimate_prompt_tokens(self) -> int:
         framing = 4 * len(self.messages) + TEMPLATE_TOKENS
-        others = [value for one in self.messages for key, value in one.items() if key not in ("role", "content")]
-        texts = [one if isinstance(one, str) else json.dumps(one) for one in [*others, *self.tools] if one]
+        others = [
+            value
+            for one in self.messages
+            for key, value in one.items()
+            if key not in ("role", "content")
+        ]
+        texts = [
+            one if isinstance(one, str) else json.dumps(one)
+            for one in [*others, *self.tools]
+            if one
+        ]
         texts += map(text_of, self.messages)
         return framing + sum(map(estimate_tokens, texts)) + self.attachments * ATTACHMENT_TOKENS
 
@@ -63,8 +77,12 @@ class Reply:
     # What the endpoint wants back with this turn: fields of the message, and under "tool_calls" those of each call.
     carried: Mapping[str, Any] = field(default_factory=dict)
     billed_usd: float | None = None  # as the endpoint reports it
-    replayed_tokens: int = 0  # cached tokens that are owed to measuring the same request more than once
-    complaint: str = field(default="", compare=False)  # the endpoint's words, if it answered with an error
+    replayed_tokens: int = (
+        0  # cached tokens that are owed to measuring the same request more than once
+    )
+    complaint: str = field(
+        default="", compare=False
+    )  # the endpoint's words, if it answered with an error
 
 
 class Backend(Protocol):
@@ -83,7 +101,12 @@ class TransientError(Exception):
     """A fault worth retrying. `maybe_billed` means that the endpoint may have done the work all the same."""
 
     def __init__(
-        self, message: str, *, wait: float | None = None, rate_limited: bool = False, maybe_billed: bool = False
+        self,
+        message: str,
+        *,
+        wait: float | None = None,
+        rate_limited: bool = False,
+        maybe_billed: bool = False,
     ) -> None:
         super().__init__(message)
         self.wait, self.rate_limited, self.maybe_billed = wait, rate_limited, maybe_billed

@@ -29,7 +29,9 @@ class ReplyCache:
 
     def get(self, key: str) -> bytes | None:
         with self._explained():
-            row = self._database.execute("SELECT CAST(value AS BLOB) FROM replies WHERE key = ?", (key,)).fetchone()
+            row = self._database.execute(
+                "SELECT CAST(value AS BLOB) FROM replies WHERE key = ?", (key,)
+            ).fetchone()
         return row[0] if row else None
 
     def put(self, key: str, value: bytes) -> None:
@@ -40,7 +42,9 @@ class ReplyCache:
         self._database.close()
 
     def _connect(self, location: str) -> None:
-        self._database = sqlite3.connect(location, timeout=60, isolation_level=None, check_same_thread=False)
+        self._database = sqlite3.connect(
+            location, timeout=60, isolation_level=None, check_same_thread=False
+        )
         (found,) = self._database.execute("PRAGMA user_version").fetchone()
         check_format(Path(location), found, FORMAT)
         self._database.executescript(

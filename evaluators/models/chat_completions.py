@@ -19,12 +19,18 @@ class ChatCompletions:
     path = "/chat/completions"
     reply_name = "chat completion"
     # max_tokens comes first because Ollama silently ignores its successor.
-    optional_fields: Mapping[str, str] = {"max_tokens": "max_completion_tokens", "temperature": "", "seed": ""}
+    optional_fields: Mapping[str, str] = {
+        "max_tokens": "max_completion_tokens",
+        "temperature": "",
+        "seed": "",
+    }
 
     def fields(self, request: Request, config: ModelConfig) -> dict[str, Any]:
         return {
             "model": config.name,
-            "messages": [{key: one[key] for key in one if key != RESPONSE_ITEMS} for one in request.messages],
+            "messages": [
+                {key: one[key] for key in one if key != RESPONSE_ITEMS} for one in request.messages
+            ],
             **({} if request.temperature is None else {"temperature": request.temperature}),
             "max_tokens": request.max_tokens,
             **config.request_params,
@@ -37,7 +43,10 @@ class ChatCompletions:
 
     def reply(self, document: Mapping[str, Any], request: Request) -> Reply | None:
         choice = _first_choice(document)
-        if not isinstance(choice.get("message"), dict) and choice.get("finish_reason") != "content_filter":
+        if (
+            not isinstance(choice.get("message"), dict)
+            and choice.get("finish_reason") != "content_filter"
+        ):
             return None
         message = as_object(choice.get("message"))
         content = _text(message.get("content"))
@@ -45,14 +54,23 @@ class ChatCompletions:
         text = strip_reasoning(content) or refusal
         listed = message["tool_calls"] if isinstance(message.get("tool_calls"), list) else []
         calls = tuple(map(_tool_call, listed))
-        status = _status(choice.get("finish_reason"), refused=bool(refusal), answered=bool(text.strip() or calls))
+        status = _status(
+            choice.get("finish_reason"), refused=bool(refusal), answered=bool(text.strip() or calls)
+        )
         reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
         written = [content, refusal, reasoning, *(call.name + call.arguments for call in calls)]
         carried = _carried(message) if request.tools else {}
         if any(of_calls := [_carried(as_object(entry)) for entry in listed]):
             carried["tool_calls"] = of_calls
         counts = as_object(document.get("usage"))
-        return Reply(text, _usage(counts, request, written), status, calls, carried=carried, billed_usd=_cost(counts))
+        return Reply(
+            text,
+            _usage(counts, request, written),
+            status,
+            calls,
+            carried=carried,
+            billed_usd=_cost(counts),
+        )
 
 
 def _carried(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,7 +87,9 @@ def _tool_call(entry: Any) -> ToolCall:
     arguments = function.get("arguments")
     if not isinstance(arguments, str):
         arguments = json.dumps({} if arguments is None else arguments, ensure_ascii=False)
-    return ToolCall(str(as_object(entry).get("id") or ""), str(function.get("name") or ""), arguments)
+    return ToolCall(
+        str(as_object(entry).get("id") or ""), str(function.get("name") or ""), arguments
+    )
 
 
 def _status(finish_reason: Any, *, refused: bool, answered: bool) -> Status:
@@ -81,19 +101,32 @@ def _status(finish_reason: Any, *, refused: bool, answered: bool) -> Status:
 
 
 def _usage(counts: Mapping[str, Any], request: Request, written: list[str]) -> Usage:
-    prompt, completion, total = (_count(counts.get(f"{part}_tokens")) for part in ("prompt", "completion", "total"))
+    prompt, completion, total = (
+        _count(counts.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
+    )
     if prompt and total > prompt:
-        completion = max(completion, total - prompt)  # some gateways leave reasoning out of the completion count
-    completion = max(completion, _count(as_object(counts.get("completion_tokens_details")).get("reasoning_tokens")))
+        completion = max(
+            completion, total - prompt
+        )  # some gateways leave reasoning out of the completion count
+    completion = max(
+        completion,
+        _count(as_object(counts.get("completion_tokens_details")).get("reasoning_tokens")),
+    )
     # No prompt is free, nor is any text, so a zero stands for a count that the server does not keep.
     estimated = not prompt or (not completion and any(written))
     prompt = prompt or request.estimate_prompt_tokens()
     completion = completion or sum(map(estimate_tokens, written))
     details = as_object(counts.get("prompt_tokens_details"))
-    read = details.get("cached_tokens") or counts.get("prompt_cache_hit_tokens") or counts.get("cached_tokens")
+    read = (
+        details.get("cached_tokens")
+        or counts.get("prompt_cache_hit_tokens")
+        or counts.get("cached_tokens")
+    )
     cached = min(_count(read), prompt)
     stored = min(_count(details.get("cache_write_tokens")), prompt - cached)
-    return Usage(1, prompt, completion, cached, estimated_calls=int(estimated), cache_write_tokens=stored)
+    return Usage(
+        1, prompt, completion, cached, estimated_calls=int(estimated), cache_write_tokens=stored
+    )
 
 
 def _cost(counts: Mapping[str, Any]) -> float | None:
@@ -115,7 +148,9 @@ def _text(content: Any) -> str:
 
 def _parts(content: Any, kind: str) -> str:
     """The parts of one kind, joined. Other kinds, such as reasoning and images, are left out."""
-    listed = content if isinstance(content, list) else [content] if isinstance(content, dict) else []
+    listed = (
+        content if isinstance(content, list) else [content] if isinstance(content, dict) else []
+    )
     parts = ({"text": part} if isinstance(part, str) else as_object(part) for part in listed)
     texts = (part.get(kind) for part in parts if part.get("type", kind) in (kind, f"output_{kind}"))
     return "".join(text for text in texts if isinstance(text, str))

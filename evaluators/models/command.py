@@ -32,7 +32,9 @@ class ReflectorConfig(ModelConfig):
     @model_validator(mode="before")
     @classmethod
     def _command_is_the_provider(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping) or not (given.get("command") or given.get("provider") == "command"):
+        if not isinstance(given, Mapping) or not (
+            given.get("command") or given.get("provider") == "command"
+        ):
             return given
         name = "command"
         with suppress(ValueError):  # the field reports the fault, under its own key
@@ -50,7 +52,11 @@ class ReflectorConfig(ModelConfig):
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
         """Runs of release 1 are known by the temperature that their reflector inherited, and must still resume."""
         own = super().hashed(exclude)
-        return own if self._inherited_temperature is None else own | {"temperature": self._inherited_temperature}
+        return (
+            own
+            if self._inherited_temperature is None
+            else own | {"temperature": self._inherited_temperature}
+        )
 
     @property
     def identity(self) -> str:
@@ -63,12 +69,18 @@ class ReflectorConfig(ModelConfig):
     def _check_endpoint(self) -> None:
         if not self.command:
             if self.provider == "command":
-                raise ValueError("reflector=command needs a program. Add 'reflector.command=[python,reflect.py]'")
+                raise ValueError(
+                    "reflector=command needs a program. Add 'reflector.command=[python,reflect.py]'"
+                )
             super()._check_endpoint()
         elif self.provider != "command":
-            raise ValueError(f"reflector.command replaces reflector={self.provider}. Remove one of them")
+            raise ValueError(
+                f"reflector.command replaces reflector={self.provider}. Remove one of them"
+            )
         elif unused := [key for key in ("base_url", "api_key_env", "params") if getattr(self, key)]:
-            raise ValueError(f"reflector.{unused[0]} does nothing for reflector.command. Remove one of them")
+            raise ValueError(
+                f"reflector.{unused[0]} does nothing for reflector.command. Remove one of them"
+            )
 
 
 class CommandBackend:
@@ -90,7 +102,9 @@ class CommandBackend:
                 maybe_billed=True,
             ) from error
         except OSError as error:
-            raise EndpointError(f"{place} could not start ({error}). Check its path, mode and #! line.") from error
+            raise EndpointError(
+                f"{place} could not start ({error}). Check its path, mode and #! line."
+            ) from error
         if ended.returncode:
             complaint = (ended.stderr.strip() or ended.stdout).decode(errors="replace")
             raise EndpointError(

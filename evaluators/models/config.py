@@ -28,7 +28,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "local": {"name": "HuggingFaceTB/SmolLM2-360M-Instruct", "max_tokens": 48, "context": 2048},
     "openai": {"base_url": "https://api.openai.com/v1", "api_key_env": "OPENAI_API_KEY"},
     "anthropic": {"base_url": "https://api.anthropic.com/v1", "api_key_env": "ANTHROPIC_API_KEY"},
-    "gemini": {"base_url": "https://generativelanguage.googleapis.com/v1beta/openai", "api_key_env": "GEMINI_API_KEY"},
+    "gemini": {
+        "base_url": "https://generativelanguage.googleapis.com/v1beta/openai",
+        "api_key_env": "GEMINI_API_KEY",
+    },
     "azure": {"api_key_env": "AZURE_OPENAI_API_KEY"},
     "groq": {"base_url": "https://api.groq.com/openai/v1", "api_key_env": "GROQ_API_KEY"},
     "deepseek": {"base_url": "https://api.deepseek.com", "api_key_env": "DEEPSEEK_API_KEY"},
@@ -40,7 +43,16 @@ PRESETS: dict[str, dict[str, Any]] = {
 DEFAULT_TEMPERATURE = 0.7
 ENDPOINT_FIELDS = {"provider", "base_url", "api_key_env"}
 SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
-OWN_REQUEST_FIELDS = ("model", "messages", "tools", "temperature", "max_tokens", "max_completion_tokens", "stream", "n")
+OWN_REQUEST_FIELDS = (
+    "model",
+    "messages",
+    "tools",
+    "temperature",
+    "max_tokens",
+    "max_completion_tokens",
+    "stream",
+    "n",
+)
 
 
 class ModelConfig(Settings):
@@ -50,18 +62,26 @@ class ModelConfig(Settings):
     name: str = Field(min_length=1)
     base_url: str | None = None
     api_key_env: str | None = None
-    temperature: float | None = Field(DEFAULT_TEMPERATURE, ge=0, le=2)  # with None, none is ever sent
+    temperature: float | None = Field(
+        DEFAULT_TEMPERATURE, ge=0, le=2
+    )  # with None, none is ever sent
     max_tokens: int = Field(2048, ge=1)
-    context: int = Field(32_000, ge=256)  # tokens; traces shown to an analyst or reflector are trimmed to fit
+    context: int = Field(
+        32_000, ge=256
+    )  # tokens; traces shown to an analyst or reflector are trimmed to fit
     price: Price | None = None  # default: the list price, if it is known
     params: dict[str, Any] = Field(default_factory=dict)
     timeout: float = Field(300.0, gt=0)  # seconds for one whole call
     retries: int = Field(8, ge=0)
     api: Literal["chat", "responses"] = "chat"
     response_format: Annotated[dict[str, Any] | None, BeforeValidator(as_response_format)] = None
-    headers_env: dict[str, str] = Field(default_factory=dict)  # each header with the variable that holds its value
+    headers_env: dict[str, str] = Field(
+        default_factory=dict
+    )  # each header with the variable that holds its value
     # Any other client, as `path.py:name` or `module:name`; from Python also the function itself.
-    function: Annotated[Any, PlainSerializer(lambda given: given and stored_reference(given), when_used="json")] = None
+    function: Annotated[
+        Any, PlainSerializer(lambda given: given and stored_reference(given), when_used="json")
+    ] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -75,14 +95,18 @@ class ModelConfig(Settings):
         if given.get("function"):
             return {"provider": "function", "name": short_name(given["function"]), **given}
         if given.get("provider") == "function":
-            raise ValueError("needs a function. Add function=path.py:name, or one such as litellm:completion")
+            raise ValueError(
+                "needs a function. Add function=path.py:name, or one such as litellm:completion"
+            )
         if given.get("provider") == "azure":
             given = {**given, "base_url": _azure_url(given.get("base_url"))}
         if "provider" not in given and given.get("base_url"):
             return {"provider": "openai", **given}
         name = str(given.get("name", "/"))
         if "provider" not in given and "/" not in name and not Path(name).is_dir():
-            raise ValueError(f'"{name}" names no endpoint. Add model=openai, another provider, or model.base_url')
+            raise ValueError(
+                f'"{name}" names no endpoint. Add model=openai, another provider, or model.base_url'
+            )
         return {**PRESETS.get(given.get("provider", "local"), {}), **given}
 
     @field_validator("base_url")
@@ -94,14 +118,18 @@ class ModelConfig(Settings):
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("must be a URL such as http://127.0.0.1:8000/v1")
         if parts.username or parts.password:
-            raise ValueError("must hold no credentials, because it is logged. Name a variable in api_key_env")
+            raise ValueError(
+                "must hold no credentials, because it is logged. Name a variable in api_key_env"
+            )
         return url.rstrip("/").removesuffix("/chat/completions")
 
     @field_validator("api_key_env")
     @classmethod
     def _variable_name(cls, name: str | None) -> str | None:
         if name is not None and not name.isidentifier():
-            raise ValueError("must be the name of an environment variable, such as OPENAI_API_KEY, not the key itself")
+            raise ValueError(
+                "must be the name of an environment variable, such as OPENAI_API_KEY, not the key itself"
+            )
         return name
 
     @field_validator("headers_env")
@@ -109,19 +137,31 @@ class ModelConfig(Settings):
     def _headers_name_variables(cls, headers: dict[str, str]) -> dict[str, str]:
         for header, variable in headers.items():
             if not re.fullmatch("[A-Za-z0-9_.-]+", header):
-                raise ValueError("holds a name that no HTTP header can have. Use one such as api-key")
+                raise ValueError(
+                    "holds a name that no HTTP header can have. Use one such as api-key"
+                )
             if not variable.isidentifier():
-                raise ValueError(f"{header} must name an environment variable, not hold the value, which is logged")
+                raise ValueError(
+                    f"{header} must name an environment variable, not hold the value, which is logged"
+                )
         return headers
 
     @field_validator("params")
     @classmethod
     def _no_own_fields(cls, params: dict[str, Any]) -> dict[str, Any]:
         if taken := [field for field in OWN_REQUEST_FIELDS if field in params]:
-            raise ValueError(f'cannot set "{taken[0]}", which beatblind sends itself. Use the model\'s own settings')
-        secrets = [value for name, value in os.environ.items() if name.endswith(SECRET_ENDINGS) and len(value) >= 8]
+            raise ValueError(
+                f'cannot set "{taken[0]}", which beatblind sends itself. Use the model\'s own settings'
+            )
+        secrets = [
+            value
+            for name, value in os.environ.items()
+            if name.endswith(SECRET_ENDINGS) and len(value) >= 8
+        ]
         if any(secret in str(params) for secret in secrets):
-            raise ValueError("holds a key from the environment, and params are logged. Use api_key_env for the key")
+            raise ValueError(
+                "holds a key from the environment, and params are logged. Use api_key_env for the key"
+            )
         return params
 
     @model_validator(mode="after")
@@ -130,18 +170,34 @@ class ModelConfig(Settings):
             raise ValueError(f"a function replaces provider={self.provider}. Remove one of them")
         self._check_endpoint()
         if self.response_format and "response_format" in self.params:
-            raise ValueError("has both response_format and params.response_format. Remove one of them")
+            raise ValueError(
+                "has both response_format and params.response_format. Remove one of them"
+            )
         if self.provider in ("local", "function", "command"):
-            idle = ["api", "headers_env", *(["base_url", "api_key_env"] if self.function else ["response_format"])]
-            if unused := [key for key in idle if key in self.model_dump(include=set(idle), exclude_defaults=True)]:
-                raise ValueError(f"{unused[0]} does nothing for provider={self.provider}. Remove it")
+            idle = [
+                "api",
+                "headers_env",
+                *(["base_url", "api_key_env"] if self.function else ["response_format"]),
+            ]
+            if unused := [
+                key
+                for key in idle
+                if key in self.model_dump(include=set(idle), exclude_defaults=True)
+            ]:
+                raise ValueError(
+                    f"{unused[0]} does nothing for provider={self.provider}. Remove it"
+                )
         return self
 
     def _check_endpoint(self) -> None:
         if self.provider == "command":
-            raise ValueError("cannot be a program. Use worker.command for an agent, or reflector.command")
+            raise ValueError(
+                "cannot be a program. Use worker.command for an agent, or reflector.command"
+            )
         if self.provider == "local" and self.base_url:
-            raise ValueError("the embedded model has no base_url. Use model=openai for any OpenAI-compatible endpoint")
+            raise ValueError(
+                "the embedded model has no base_url. Use model=openai for any OpenAI-compatible endpoint"
+            )
         if self.provider not in ("local", "function") and not self.base_url:
             raise ValueError("needs a base_url, such as http://127.0.0.1:8000/v1")
 
@@ -149,11 +205,17 @@ class ModelConfig(Settings):
     def identity(self) -> str:
         """Models with one identity share cached replies."""
         place = self._source() if self.function else self.base_url
-        return digest(place, self.name, self.request_params, *([] if self.api == "chat" else [self.api]))
+        return digest(
+            place, self.name, self.request_params, *([] if self.api == "chat" else [self.api])
+        )
 
     @property
     def request_params(self) -> dict[str, Any]:
-        return {**self.params, "response_format": self.response_format} if self.response_format else self.params
+        return (
+            {**self.params, "response_format": self.response_format}
+            if self.response_format
+            else self.params
+        )
 
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
         """Headers only let a request in, as the key does. A function counts by its source and its URLs."""
@@ -193,7 +255,10 @@ class ModelConfig(Settings):
         implied = "openai" if own.get("base_url") and not self.base_url else self.provider
         if own.get("provider", "function" if own.get("function") else implied) != self.provider:
             inherited = {"temperature": self.temperature}
-        elif own.get("base_url", self.base_url) != self.base_url or own.get("function", self.function) != self.function:
+        elif (
+            own.get("base_url", self.base_url) != self.base_url
+            or own.get("function", self.function) != self.function
+        ):
             inherited |= {"price": None, "headers_env": {}, "api": "chat"}
         if own.get("name", self.name) != self.name:
             inherited.pop("price", None)
@@ -201,12 +266,16 @@ class ModelConfig(Settings):
 
     def for_helper(self, own: Mapping[str, Any]) -> ModelConfig:
         """An analyst, a reflector or a judge writes in a form of its own, so it inherits no shape of reply."""
-        return self.model_copy(update={"params": without_shape(self.params), "response_format": None}).derive(own)
+        return self.model_copy(
+            update={"params": without_shape(self.params), "response_format": None}
+        ).derive(own)
 
 
 def _azure_url(given: object) -> str:
     """A resource's own address, as its portal shows it, gets the path of the v1 API."""
     url = str(given or os.environ.get("AZURE_OPENAI_ENDPOINT", "")).strip().rstrip("/")
     if not url:
-        raise ValueError("needs your resource's address. Set AZURE_OPENAI_ENDPOINT, or base_url, to it")
+        raise ValueError(
+            "needs your resource's address. Set AZURE_OPENAI_ENDPOINT, or base_url, to it"
+        )
     return url if urlsplit(url).path else f"{url}/openai/v1"

@@ -29,16 +29,30 @@ _OVERFLOW = _any_of(
 )
 # The model ran, and what it wrote is the fault.
 _SPOILED: dict[Status, re.Pattern[str]] = {
-    "cut_off": _any_of(r"output limit was reached"),  # OpenAI, when reasoning takes all of max_tokens
-    "malformed": _any_of(r"tool_use_failed|output_parse_failed|json_validate_failed", r"error parsing tool call"),
+    "cut_off": _any_of(
+        r"output limit was reached"
+    ),  # OpenAI, when reasoning takes all of max_tokens
+    "malformed": _any_of(
+        r"tool_use_failed|output_parse_failed|json_validate_failed", r"error parsing tool call"
+    ),
 }
-_NO_WORD_JSON = _any_of(r"must contain the word .?json")  # under json_object, which a candidate's text can break
-_ONLY_RESPONSES = _any_of(r"(use|only supported (in|on|with)) (the )?(/?v1/responses|responses api)")
-_POLICY = _any_of(r"content[_ ](filter|policy|management policy)", r"(was|been) flagged", r"usage polic(y|ies)")
-_QUOTA = _any_of(r"insufficient[_ ](quota|credits|balance)", r"billing_hard_limit", r"credit balance is too low")
+_NO_WORD_JSON = _any_of(
+    r"must contain the word .?json"
+)  # under json_object, which a candidate's text can break
+_ONLY_RESPONSES = _any_of(
+    r"(use|only supported (in|on|with)) (the )?(/?v1/responses|responses api)"
+)
+_POLICY = _any_of(
+    r"content[_ ](filter|policy|management policy)", r"(was|been) flagged", r"usage polic(y|ies)"
+)
+_QUOTA = _any_of(
+    r"insufficient[_ ](quota|credits|balance)", r"billing_hard_limit", r"credit balance is too low"
+)
 _BAD_KEY = _any_of(r"(invalid|incorrect)[_ ]api[_ ]key", r"api key not valid")
 _NO_MODEL = _any_of(
-    r"model.{0,200}(not[_ ]found|does not exist)", r"(not a valid|invalid|unknown) model", "no endpoints"
+    r"model.{0,200}(not[_ ]found|does not exist)",
+    r"(not a valid|invalid|unknown) model",
+    "no endpoints",
 )
 _PERMANENT = _any_of(_BAD_KEY.pattern, _NO_MODEL.pattern)
 _UNSUPPORTED = _any_of(
@@ -73,7 +87,9 @@ def find_fault(response: Response, nested_error: Any) -> Fault | None:
         return None
     fields = as_object(error) or response.document
     message = str(fields.get("message") or fields.get("detail") or error or response.text)
-    if upstream := as_object(fields.get("metadata")).get("raw"):  # OpenRouter wraps its provider's own error
+    if upstream := as_object(fields.get("metadata")).get(
+        "raw"
+    ):  # OpenRouter wraps its provider's own error
         message += f": {upstream}"
     codes = [str(fields.get(name) or "") for name in ("code", "type", "param")]
     inner_status = response.status < 300 and re.fullmatch("[45][0-9][0-9]", codes[0])
@@ -81,7 +97,9 @@ def find_fault(response: Response, nested_error: Any) -> Fault | None:
     return Fault(int(codes[0]) if inner_status else response.status, message, clues)
 
 
-def read_fault(fault: Fault, headers: Mapping[str, str], endpoint: Transport, request: Request) -> Reply:
+def read_fault(
+    fault: Fault, headers: Mapping[str, str], endpoint: Transport, request: Request
+) -> Reply:
     """A failed reply if the prompt or the model was at fault. Else it raises a TransientError or an EndpointError."""
     status, clues, place, quote = fault.status, fault.clues, endpoint.place, endpoint.scrubber.quote
     if 300 <= status < 400:
@@ -91,21 +109,37 @@ def read_fault(fault: Fault, headers: Mapping[str, str], endpoint: Transport, re
             "If you trust that address, put it in base_url."
         )
     said = f'(HTTP {status}: "{quote(fault.message)}")'
-    for spoiled, words in _SPOILED.items():  # first, because the message may quote whatever the model wrote
+    for (
+        spoiled,
+        words,
+    ) in _SPOILED.items():  # first, because the message may quote whatever the model wrote
         if words.search(clues):
-            return Reply("", usage_at_most(request), spoiled, complaint=said if spoiled == "malformed" else "")
+            return Reply(
+                "",
+                usage_at_most(request),
+                spoiled,
+                complaint=said if spoiled == "malformed" else "",
+            )
     if status == 402 or _QUOTA.search(clues):
-        raise EndpointError(f"{place} has no quota left {said}. Add credit or raise the limit, then resume.")
+        raise EndpointError(
+            f"{place} has no quota left {said}. Add credit or raise the limit, then resume."
+        )
     if status not in (401, 429) and _OVERFLOW.search(clues):
         return Reply("", NO_USAGE, "overflow", complaint=said)
     if _NO_WORD_JSON.search(clues):
         return Reply("", NO_USAGE, "refused", complaint=said)
     if status in (200, 400, 403, 422) and _POLICY.search(clues):
         return Reply("", NO_USAGE, "refused")
-    if status in (408, 409, 429) or status >= 500 or (status < 300 and not _PERMANENT.search(clues)):
+    if (
+        status in (408, 409, 429)
+        or status >= 500
+        or (status < 300 and not _PERMANENT.search(clues))
+    ):
         limited = status == 429 or "rate_limit" in clues
         cause = "is limiting the rate of requests" if limited else "failed"
-        raise TransientError(f"{place} {cause} {said}.", wait=_retry_after(headers), rate_limited=limited)
+        raise TransientError(
+            f"{place} {cause} {said}.", wait=_retry_after(headers), rate_limited=limited
+        )
     cause, remedy = _diagnose(fault, endpoint)
     raise EndpointError(f"{place} {cause} {said}. {remedy}")
 
@@ -118,21 +152,36 @@ def usage_at_most(request: Request) -> Usage:
 def _diagnose(fault: Fault, endpoint: Transport) -> tuple[str, str]:
     config = endpoint.config
     if config.function:
-        return "was refused", "Check the client's credentials and the model's name and params against that message."
+        return (
+            "was refused",
+            "Check the client's credentials and the model's name and params against that message.",
+        )
     variable = config.api_key_env or next(iter(config.headers_env.values()), None)
     if fault.status in (401, 403) or _BAD_KEY.search(fault.clues):
         if endpoint.has_key:
-            return "refused the key", f"Check that {variable} holds a valid key that may use this model."
+            return (
+                "refused the key",
+                f"Check that {variable} holds a valid key that may use this model.",
+            )
         if variable:
             return "wants a key", f"Set {variable} to it."
-        return "wants a key", "Put it in an environment variable, and name that variable in api_key_env."
+        return (
+            "wants a key",
+            "Put it in an environment variable, and name that variable in api_key_env.",
+        )
     if _NO_MODEL.search(fault.clues):
         return "is unknown there", "Set name to a model that the endpoint lists under /models."
     if fault.status in (404, 405):
-        return "was not found", "Check base_url, which usually ends in /v1: the API's path is added to it."
+        return (
+            "was not found",
+            "Check base_url, which usually ends in /v1: the API's path is added to it.",
+        )
     if fault.status == 407:
         return "is behind a proxy that wants a login", "Check HTTP_PROXY and HTTPS_PROXY."
-    return "rejected the request", "Check the model's max_tokens, temperature and params against that message."
+    return (
+        "rejected the request",
+        "Check the model's max_tokens, temperature and params against that message.",
+    )
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -24,7 +24,9 @@ class FunctionTransport:
 
     def __init__(self, config: ModelConfig) -> None:
         self.config, self.place = config, f'Model "{config.name}" through {config.address}'
-        self.scrubber = Scrubber(*(value for name, value in os.environ.items() if _is_secret(name, value)))
+        self.scrubber = Scrubber(
+            *(value for name, value in os.environ.items() if _is_secret(name, value))
+        )
         given = config.function
         if isinstance(given, str) and given.startswith("<"):
             raise InputError(
@@ -32,9 +34,13 @@ class FunctionTransport:
             )
         self._function = load_object(given, "model.function") if isinstance(given, str) else given
         try:
-            inspect.signature(self._function).bind(messages=[], model="", max_tokens=1, **config.request_params)
+            inspect.signature(self._function).bind(
+                messages=[], model="", max_tokens=1, **config.request_params
+            )
         except TypeError as error:
-            raise InputError(f"{self.place} must be a function of (messages, **settings): {error}.") from error
+            raise InputError(
+                f"{self.place} must be a function of (messages, **settings): {error}."
+            ) from error
 
     async def post(self, path: str, fields: Mapping[str, Any], deadline: float) -> Response:
         call, lane = partial(self._function, **deepcopy(fields)), Lane()
@@ -70,14 +76,22 @@ class FunctionTransport:
     def _as_response(self, error: BaseException) -> Response:
         said = self.scrubber.quote(describe(error))
         # Before the status, because LiteLLM gives a timeout one, and the work may have been done.
-        if any(word in kind.__name__ for kind in type(error).__mro__ for word in _BROKEN_CONNECTION):
-            raise TransientError(f"{self.place} timed out or broke off ({said}).", maybe_billed=True)
+        if any(
+            word in kind.__name__ for kind in type(error).__mro__ for word in _BROKEN_CONNECTION
+        ):
+            raise TransientError(
+                f"{self.place} timed out or broke off ({said}).", maybe_billed=True
+            )
         response = getattr(error, "response", None)
         about = as_object(as_object(response).get("ResponseMetadata"))  # boto3's
-        status = getattr(error, "status_code", None) or getattr(response, "status_code", about.get("HTTPStatusCode"))
+        status = getattr(error, "status_code", None) or getattr(
+            response, "status_code", about.get("HTTPStatusCode")
+        )
         if not isinstance(status, int):
             raise EndpointError(f"{self.place} raised {said}. Fix it and run again.")
-        return Response(status, getattr(response, "headers", {}), {"error": {"message": str(error)}}, "")
+        return Response(
+            status, getattr(response, "headers", {}), {"error": {"message": str(error)}}, ""
+        )
 
 
 def _is_secret(name: str, value: str) -> bool:

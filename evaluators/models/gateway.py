@@ -40,7 +40,11 @@ class Gateway:
     """
 
     def __init__(
-        self, meter: Meter, cache: ReplyCache | None, concurrency: int, tell: Callable[[str], None] = logger.warning
+        self,
+        meter: Meter,
+        cache: ReplyCache | None,
+        concurrency: int,
+        tell: Callable[[str], None] = logger.warning,
     ) -> None:
         self.meter, self.cache = meter, cache
         self._tell, self._told = tell, set[str]()
@@ -109,7 +113,11 @@ class Gateway:
         if not self._finishing:
             return
         count = len(self._finishing)
-        logger.warning("Waiting for %d call%s in flight. Ctrl-C now gives up on them.", count, "s" * (count > 1))
+        logger.warning(
+            "Waiting for %d call%s in flight. Ctrl-C now gives up on them.",
+            count,
+            "s" * (count > 1),
+        )
         try:
             await asyncio.wait(self._finishing)
         finally:
@@ -127,12 +135,16 @@ class Gateway:
         self._fatal = self._fatal or error
         return self._fatal
 
-    async def _try(self, order: Order, send: Callable[[], Awaitable[Answer]], keep: Callable[[Answer], None]) -> Answer:
+    async def _try(
+        self, order: Order, send: Callable[[], Awaitable[Answer]], keep: Callable[[Answer], None]
+    ) -> Answer:
         stamp = await self.slots.take()
         try:
             self.raise_if_stopped()
             sending = self._send(await self.meter.reserve(order), stamp, send, keep)
-            return await (self._beyond_cancelling(sending) if order.let_finish and self.cache else sending)
+            return await (
+                self._beyond_cancelling(sending) if order.let_finish and self.cache else sending
+            )
         finally:
             self.slots.give_back()
 
@@ -140,12 +152,18 @@ class Gateway:
         task = asyncio.create_task(sending)
         self._finishing.add(task)
         task.add_done_callback(self._finishing.discard)
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # nobody may be left to read it
+        task.add_done_callback(
+            lambda _: task.cancelled() or task.exception()
+        )  # nobody may be left to read it
         await asyncio.wait([task])
         return task.result()
 
     async def _send(
-        self, call: int, stamp: int, send: Callable[[], Awaitable[Answer]], keep: Callable[[Answer], None]
+        self,
+        call: int,
+        stamp: int,
+        send: Callable[[], Awaitable[Answer]],
+        keep: Callable[[Answer], None],
     ) -> Answer:
         try:
             self.raise_if_stopped()
@@ -172,9 +190,12 @@ class Gateway:
 
     def _note_passed_cap(self) -> None:
         budget, accounts = self.meter.budget, self.meter.accounts
-        if budget.passed_by(accounts.committed) and (cap := budget.passed_by(Amount.of(accounts.spend))):
+        if budget.passed_by(accounts.committed) and (
+            cap := budget.passed_by(Amount.of(accounts.spend))
+        ):
             self.note(
-                cap, f"{cap} was passed: a call or attempt cost more than was held back, and could not be cut short."
+                cap,
+                f"{cap} was passed: a call or attempt cost more than was held back, and could not be cut short.",
             )
 
     def raise_if_stopped(self) -> None:

@@ -19,7 +19,9 @@ logger = logging.getLogger(__name__)
 class WireFormat(Protocol):
     path: str  # under base_url
     reply_name: str  # for messages
-    optional_fields: Mapping[str, str]  # those that a model may refuse, each with the name to try next, or ""
+    optional_fields: Mapping[
+        str, str
+    ]  # those that a model may refuse, each with the name to try next, or ""
 
     def fields(self, request: Request, config: ModelConfig) -> dict[str, Any]: ...
 
@@ -33,7 +35,12 @@ class WireFormat(Protocol):
 class HttpBackend:
     """A request goes out again only if the endpoint turned down a field or the format. Retries are the gateway's."""
 
-    def __init__(self, config: ModelConfig, wire: WireFormat | None = None, transport: Transport | None = None) -> None:
+    def __init__(
+        self,
+        config: ModelConfig,
+        wire: WireFormat | None = None,
+        transport: Transport | None = None,
+    ) -> None:
         self._wire = wire or (Responses() if config.api == "responses" else ChatCompletions())
         self._endpoint = transport or Endpoint(config)
         self._refused_fields: set[str] = set()
@@ -48,9 +55,15 @@ class HttpBackend:
                 return Reply("", usage_at_most(request), "malformed")
             if not (fault := find_fault(response, wire.nested_error(response.document))):
                 return self._reply(wire, response, request)
-            if fault.wants_responses_api and isinstance(wire, ChatCompletions) and not endpoint.config.function:
+            if (
+                fault.wants_responses_api
+                and isinstance(wire, ChatCompletions)
+                and not endpoint.config.function
+            ):
                 self._use_responses_api()
-            elif refused := fault.refused_field(name for name in wire.optional_fields if name in fields):
+            elif refused := fault.refused_field(
+                name for name in wire.optional_fields if name in fields
+            ):
                 self._leave_out(refused, wire)
             else:
                 return read_fault(fault, response.headers, endpoint, request)
@@ -60,13 +73,17 @@ class HttpBackend:
 
     def _use_responses_api(self) -> None:
         if not isinstance(self._wire, Responses):
-            logger.warning("%s asks for the Responses API, so that is used from here on.", self._endpoint.place)
+            logger.warning(
+                "%s asks for the Responses API, so that is used from here on.", self._endpoint.place
+            )
             self._wire = Responses()
 
     def _leave_out(self, name: str, wire: WireFormat) -> None:
         is_setting = name == "temperature" or name in self._endpoint.config.params
         if is_setting and not wire.optional_fields[name] and name not in self._refused_fields:
-            logger.warning("%s does not take %s, so its own default applies.", self._endpoint.place, name)
+            logger.warning(
+                "%s does not take %s, so its own default applies.", self._endpoint.place, name
+            )
         self._refused_fields.add(name)
 
     def _fields(self, request: Request) -> dict[str, Any]:
@@ -90,6 +107,8 @@ class HttpBackend:
             call_id = scrubber.reply(call.id) or f"call_{len(request.messages)}_{index}"
             while call_id in calls:
                 call_id += f"_{index}"
-            calls[call_id] = ToolCall(call_id, scrubber.reply(call.name), scrubber.reply(call.arguments))
+            calls[call_id] = ToolCall(
+                call_id, scrubber.reply(call.name), scrubber.reply(call.arguments)
+            )
         text, carried = scrubber.reply(reply.text), scrubber.nested(reply.carried)
         return replace(reply, text=text, tool_calls=tuple(calls.values()), carried=carried)

@@ -56,7 +56,9 @@ def _listing(name: str, url: str | None, seller: str) -> Listing:
         return Listing()
     # Where the price follows the time of day, only the dearest hour's keeps a cap.
     hours = (datetime.now(UTC).replace(hour=hour) for hour in range(24))
-    price = max(filter(None, (_rates(found.model.get_prices(hour)) for hour in hours)), default=None)
+    price = max(
+        filter(None, (_rates(found.model.get_prices(hour)) for hour in hours)), default=None
+    )
     source = f"{found.provider.name}'s list price of {found.model.id} in genai-prices {genai_prices.__version__}"
     return Listing(price, found.model.context_window, source)
 
@@ -75,7 +77,12 @@ def _find(name: str, url: str | None, seller: str) -> "PriceCalculation | None":
 
 def _rates(listed: "ModelPrice") -> Price | None:
     """Of the first tier, where very long prompts cost more."""
-    rates: list[Any] = [listed.input_mtok, listed.output_mtok, listed.cache_read_mtok, listed.cache_write_mtok]
+    rates: list[Any] = [
+        listed.input_mtok,
+        listed.output_mtok,
+        listed.cache_read_mtok,
+        listed.cache_write_mtok,
+    ]
     if None in rates[:2]:
         return None
     while rates[-1] is None:

@@ -8,7 +8,16 @@ from dataclasses import dataclass
 from pydantic import PositiveFloat, PositiveInt
 
 from directives.errors import BeatblindError
-from evaluators.models.accounts import NOTHING, Accounts, Amount, Answered, CallEvent, Released, Reserved, Reused
+from evaluators.models.accounts import (
+    NOTHING,
+    Accounts,
+    Amount,
+    Answered,
+    CallEvent,
+    Released,
+    Reserved,
+    Reused,
+)
 from evaluators.models.usage import NO_USAGE, Usage
 from evaluators.settings import Settings
 
@@ -34,7 +43,10 @@ class Budget(Settings):
     def room(self, used: Amount, each: Amount) -> float:
         """How many times `each` fits beside `used`."""
         caps = [(getattr(self, unit), getattr(used, unit), getattr(each, unit)) for unit in UNITS]
-        return min(((cap - spent) / size for cap, spent, size in caps if cap and size), default=float("inf"))
+        return min(
+            ((cap - spent) / size for cap, spent, size in caps if cap and size),
+            default=float("inf"),
+        )
 
 
 class BudgetError(BeatblindError):
@@ -122,7 +134,9 @@ class Meter:
         if order.firm or not under_way or not (self.budget.tokens or self.budget.usd):
             return False
         measured = self.accounts.by_role.get(order.role, NO_USAGE).calls
-        margin = self.accounts.dearest[order.role] * (under_way + 1)  # each may cost twice the dearest so far
+        margin = self.accounts.dearest[order.role] * (
+            under_way + 1
+        )  # each may cost twice the dearest so far
         return under_way >= measured or bool(self._passed_with(self._most(order) + margin))
 
     def _admit(self, order: Order) -> None:

@@ -21,7 +21,9 @@ from evaluators.models.meter import Order
 from evaluators.models.symptoms import Symptoms
 from evaluators.models.usage import Usage
 
-PROBE = Request([{"role": "user", "content": "Reply with the word ok."}], temperature=0.7, max_tokens=16)
+PROBE = Request(
+    [{"role": "user", "content": "Reply with the word ok."}], temperature=0.7, max_tokens=16
+)
 PROBE_RETRIES = 5
 ASSUMED_REPLY_TOKENS = 150
 _REPLY = TypeAdapter(Reply)
@@ -47,7 +49,12 @@ class Model:
     """`config` is the one `given`, with the price and the context that its `listing` adds."""
 
     def __init__(
-        self, role: str, given: ModelConfig, backend: Backend, gateway: Gateway, listing: Listing | None = None
+        self,
+        role: str,
+        given: ModelConfig,
+        backend: Backend,
+        gateway: Gateway,
+        listing: Listing | None = None,
     ) -> None:
         self.role, self.given, self.backend, self.gateway = role, given, backend, gateway
         self.listing = listing or look_up(given)
@@ -57,8 +64,12 @@ class Model:
         self._first_cached: dict[str, int] = {}
         self._symptoms = Symptoms(role, self.section, config, gateway)
         self._checking = asyncio.Lock()
-        if config.provider != "command":  # its backend has found the program, and to run it may be slow and dear
-            gateway.probes.setdefault(digest(config.address, config.name, config.api_key_env), self.probe)
+        if (
+            config.provider != "command"
+        ):  # its backend has found the program, and to run it may be slow and dear
+            gateway.probes.setdefault(
+                digest(config.address, config.name, config.api_key_env), self.probe
+            )
 
     async def ask(
         self,
@@ -75,8 +86,15 @@ class Model:
         """
         if temperature is None or self.config.temperature is None:
             temperature = self.config.temperature
-        request = Request(messages, None if temperature is None else float(temperature), self.config.max_tokens, tools)
-        key = draw.key(self.identity, messages, request.temperature, request.max_tokens, list(tools))
+        request = Request(
+            messages,
+            None if temperature is None else float(temperature),
+            self.config.max_tokens,
+            tools,
+        )
+        key = draw.key(
+            self.identity, messages, request.temperature, request.max_tokens, list(tools)
+        )
         order = self._order(key, draw.purpose, request)
         try:
             reply = await self.gateway.fetch(
@@ -110,24 +128,35 @@ class Model:
         return self._amount(prompt_tokens, min(self.config.max_tokens, ASSUMED_REPLY_TOKENS))
 
     def _amount(self, prompt_tokens: float, completion_tokens: float) -> Amount:
-        return Amount.of(Usage(1, round(prompt_tokens), round(completion_tokens)).priced(self.config.price))
+        return Amount.of(
+            Usage(1, round(prompt_tokens), round(completion_tokens)).priced(self.config.price)
+        )
 
     def _order(self, key: str, purpose: str, request: Request) -> Order:
-        most, provider = self._amount(request.estimate_prompt_tokens(), request.max_tokens), self.config.provider
+        most, provider = (
+            self._amount(request.estimate_prompt_tokens(), request.max_tokens),
+            self.config.provider,
+        )
         firm = provider != "command" and not request.attachments
-        return Order(key, self.role, purpose, most, firm, let_finish=provider not in ("local", "command"))
+        return Order(
+            key, self.role, purpose, most, firm, let_finish=provider not in ("local", "command")
+        )
 
     async def _draw(self, request: Request, draw: Draw) -> Reply:
         """A repeat of a task finds all its prompt in the endpoint's cache, as no new task in production would."""
         reply = await self._send(request)
         cached = reply.usage.cached_tokens
-        first = self._first_cached.setdefault(replace(draw, repeat=0).key(request.messages, request.tools), cached)
+        first = self._first_cached.setdefault(
+            replace(draw, repeat=0).key(request.messages, request.tools), cached
+        )
         return replace(reply, replayed_tokens=cached - first) if cached > first else reply
 
     async def _send(self, request: Request) -> Reply:
         started = time.monotonic()
         reply = await self.backend.send(request)
-        return replace(reply, usage=self._billed(reply), seconds=round(time.monotonic() - started, 4))
+        return replace(
+            reply, usage=self._billed(reply), seconds=round(time.monotonic() - started, 4)
+        )
 
     def _billed(self, reply: Reply) -> Usage:
         usage = reply.usage
@@ -143,9 +172,14 @@ class Model:
         billed, replayed = self._billed(reply), reply.replayed_tokens
         if not replayed:
             return billed
-        fresh, cached = (Usage(1, replayed, 0, hits).priced(self.config.price).known_usd for hits in (0, replayed))
+        fresh, cached = (
+            Usage(1, replayed, 0, hits).priced(self.config.price).known_usd
+            for hits in (0, replayed)
+        )
         hits, saved = billed.cached_tokens - replayed, fresh - cached
-        return replace(billed, cached_tokens=hits, known_usd=billed.known_usd + saved, replay_usd=saved)
+        return replace(
+            billed, cached_tokens=hits, known_usd=billed.known_usd + saved, replay_usd=saved
+        )
 
     async def _stop_if_down(self) -> None:
         """One lost call drops one task, but a dead endpoint would drop them all. Calls lost together share a probe."""
@@ -167,4 +201,8 @@ def connect(config: ModelConfig, folder: Path) -> Backend:
     from evaluators.models.function import FunctionTransport
     from evaluators.models.http import HttpBackend
 
-    return HttpBackend(config, transport=FunctionTransport(config)) if config.function else HttpBackend(config)
+    return (
+        HttpBackend(config, transport=FunctionTransport(config))
+        if config.function
+        else HttpBackend(config)
+    )

@@ -21,7 +21,22 @@ from evaluators.models.config import SECRET_ENDINGS
 
 SHOWN_ERROR_CHARACTERS = 600
 # Other files among the arguments may be logs, which change with every run.
-_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".lua", ".r", ".jl", ".go", ".jar")
+_SCRIPTS = (
+    ".py",
+    ".sh",
+    ".js",
+    ".mjs",
+    ".cjs",
+    ".ts",
+    ".rb",
+    ".pl",
+    ".php",
+    ".lua",
+    ".r",
+    ".jl",
+    ".go",
+    ".jar",
+)
 
 
 def command_words(given: Any) -> list[str]:
@@ -31,7 +46,9 @@ def command_words(given: Any) -> list[str]:
     else:
         words = [str(word) for word in (given if isinstance(given, list | tuple) else [given])]
     if any(without_keys(word) != word for word in words):
-        raise ValueError("holds a key from the environment, and the command is stored. Let the program read it")
+        raise ValueError(
+            "holds a key from the environment, and the command is stored. Let the program read it"
+        )
     return words
 
 
@@ -40,7 +57,9 @@ Command = Annotated[tuple[str, ...], BeforeValidator(command_words)]
 
 def require_program(command: Sequence[str], setting: str) -> None:
     if shutil.which(command[0]) is None:
-        raise InputError(f'{setting}: "{command[0]}" is no program that can be run. Check its path and mode.')
+        raise InputError(
+            f'{setting}: "{command[0]}" is no program that can be run. Check its path and mode.'
+        )
 
 
 def command_name(command: Sequence[str]) -> str:
@@ -62,12 +81,21 @@ def command_files(command: Sequence[str]) -> list[Path]:
 
 
 async def run_program(
-    command: Sequence[str], given: str, folder: Path | None = None, variables: Mapping[str, str] | None = None
+    command: Sequence[str],
+    given: str,
+    folder: Path | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> CompletedProcess[bytes]:
     """`given` is its standard input. Its process group ends with it, also when the caller is cancelled."""
     environment = {**os.environ, **(variables or {})}
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=folder, env=environment, start_new_session=True
+        *command,
+        stdin=PIPE,
+        stdout=PIPE,
+        stderr=PIPE,
+        cwd=folder,
+        env=environment,
+        start_new_session=True,
     )
     try:
         out, errors = await process.communicate(given.encode(errors="replace"))

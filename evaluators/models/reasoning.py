@@ -22,7 +22,9 @@ def strip_reasoning(text: str) -> str:
     # Some chat templates put the opening tag in the prompt, so the reply holds only the closing one.
     before, after = text[first.start() - 1 : first.start()], text[first.end() : first.end() + 1]
     is_quoted = before == after and before in ("`", "'", '"')
-    return _without_blocks(text[_past_gap(text, first.end()) :] if first[1] and not is_quoted else text)
+    return _without_blocks(
+        text[_past_gap(text, first.end()) :] if first[1] and not is_quoted else text
+    )
 
 
 def _without_blocks(text: str) -> str:
@@ -37,7 +39,11 @@ def _without_blocks(text: str) -> str:
         if fence:
             continue
         name = (found["leading"] or found["inline"]).lower()
-        closing = None if name in never_closed else re.compile(f"</{name}>", re.IGNORECASE).search(text, position)
+        closing = (
+            None
+            if name in never_closed
+            else re.compile(f"</{name}>", re.IGNORECASE).search(text, position)
+        )
         opens_line = found["leading"] or found.start() == start
         if closing:
             kept.append(text[start : found.start()])

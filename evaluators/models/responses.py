@@ -18,7 +18,10 @@ class Responses:
 
     def fields(self, request: Request, config: ModelConfig) -> dict[str, Any]:
         # Unlike in the chat format, a tool is strict unless it says otherwise, which makes every argument required.
-        tools = [{"type": "function", "strict": False, "parameters": None, **one["function"]} for one in request.tools]
+        tools = [
+            {"type": "function", "strict": False, "parameters": None, **one["function"]}
+            for one in request.tools
+        ]
         return {
             "model": config.name,
             "input": [item for message in request.messages for item in _items(message)],
@@ -49,7 +52,10 @@ def _params(given: Mapping[str, Any]) -> dict[str, Any]:
     if shape := as_object(params.pop("response_format", None)):
         flat = {"type": shape.get("type"), **as_object(shape.get("json_schema"))}
         params["text"] = {**as_object(params.get("text")), "format": flat}
-    for name, section, key in (("reasoning_effort", "reasoning", "effort"), ("verbosity", "text", "verbosity")):
+    for name, section, key in (
+        ("reasoning_effort", "reasoning", "effort"),
+        ("verbosity", "text", "verbosity"),
+    ):
         if name in params:
             params[section] = {**as_object(params.get(section)), key: params.pop(name)}
     if named := as_object(as_object(params.get("tool_choice")).get("function")):
@@ -60,10 +66,15 @@ def _params(given: Mapping[str, Any]) -> dict[str, Any]:
 def _items(message: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     role, content = message["role"], message.get("content")
     calls = [
-        {"type": "function_call", "call_id": call["id"], **call["function"]} for call in message.get("tool_calls") or ()
+        {"type": "function_call", "call_id": call["id"], **call["function"]}
+        for call in message.get("tool_calls") or ()
     ]
     if role == "tool":
-        yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": text_of(message)}
+        yield {
+            "type": "function_call_output",
+            "call_id": message["tool_call_id"],
+            "output": text_of(message),
+        }
     elif RESPONSE_ITEMS in message:
         # The message's own calls go in their places, since a malformed one has a stand-in there.
         remaining = iter(calls)
@@ -89,12 +100,18 @@ def _part(part: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _as_completion(document: Mapping[str, Any], items: list[dict[str, Any]]) -> dict[str, Any]:
-    said = [item for item in items if item.get("type") == "message" and isinstance(item.get("content"), list)]
+    said = [
+        item
+        for item in items
+        if item.get("type") == "message" and isinstance(item.get("content"), list)
+    ]
     answers = [item for item in said if item.get("phase") != "commentary"] or said
     message = {
         "content": [part for item in answers for part in item["content"]],
         "tool_calls": [
-            {"id": item.get("call_id"), "function": item} for item in items if item.get("type") == "function_call"
+            {"id": item.get("call_id"), "function": item}
+            for item in items
+            if item.get("type") == "function_call"
         ],
     }
     ending = "stop"

@@ -65,7 +65,9 @@ class _Key:
                 head = next((len(head) for head in self._heads if text.endswith(head, 0, start)), 0)
                 tail = next((len(tail) for tail in self._tails if text.startswith(tail, end)), 0)
                 is_markdown = mask[0] in ("*", "**")
-                if (head and tail and head + tail >= 5) or (not is_markdown and (head >= 8 or tail >= 4)):
+                if (head and tail and head + tail >= 5) or (
+                    not is_markdown and (head >= 8 or tail >= 4)
+                ):
                     yield start - head, end + tail
 
 

@@ -17,7 +17,11 @@ _PLAIN_FORMATS = ("text", "json_object")
 
 
 def without_shape(params: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in params.items() if key not in _SHAPING and not key.startswith("guided_")}
+    return {
+        key: value
+        for key, value in params.items()
+        if key not in _SHAPING and not key.startswith("guided_")
+    }
 
 
 def as_response_format(given: Any) -> Any:
@@ -26,11 +30,15 @@ def as_response_format(given: Any) -> Any:
         return {"type": given}
     if isinstance(given, str | Path):
         if not Path(given).is_file():
-            raise ValueError(f'there is no file "{given}". Give json_object, or the path of a JSON Schema')
+            raise ValueError(
+                f'there is no file "{given}". Give json_object, or the path of a JSON Schema'
+            )
         try:
             given = json.loads(read_text(Path(given)))
         except json.JSONDecodeError as error:
-            raise ValueError(f"{given}, line {error.lineno}, is not JSON ({error.msg}). Fix the file") from error
+            raise ValueError(
+                f"{given}, line {error.lineno}, is not JSON ({error.msg}). Fix the file"
+            ) from error
     elif isinstance(given, type) and issubclass(given, BaseModel):
         given = given.model_json_schema()
     if not isinstance(given, Mapping) or given.get("type") in (*_PLAIN_FORMATS, "json_schema"):
@@ -46,7 +54,9 @@ def _can_be_strict(schema: Any) -> bool:
     if not isinstance(schema, Mapping):
         return True
     if schema.get("type") == "object" or isinstance(schema.get("properties"), Mapping):
-        optional = [name for name in schema.get("properties", ()) if name not in schema.get("required", ())]
+        optional = [
+            name for name in schema.get("properties", ()) if name not in schema.get("required", ())
+        ]
         if optional or schema.get("additionalProperties") is not False:
             return False
     return all(map(_can_be_strict, schema.values()))

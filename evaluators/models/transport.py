@@ -22,7 +22,9 @@ from evaluators.models.backend import EndpointError, TransientError
 from evaluators.models.config import ModelConfig
 from evaluators.models.scrubber import QUOTE_LENGTH, Scrubber
 
-MAX_REPLY_BYTES = 16 * 2**20  # about four million tokens, far more than any model writes in one call
+MAX_REPLY_BYTES = (
+    16 * 2**20
+)  # about four million tokens, far more than any model writes in one call
 CONNECT_SECONDS = 30.0
 IDLE_SECONDS = 15.0  # for which an unused connection is kept
 _SECRET_HEADER = re.compile("auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
@@ -44,7 +46,9 @@ class Transport(Protocol):
     has_key: bool
     scrubber: Scrubber
 
-    async def post(self, path: str, fields: Mapping[str, Any], deadline: float) -> Response | None: ...
+    async def post(
+        self, path: str, fields: Mapping[str, Any], deadline: float
+    ) -> Response | None: ...
 
     async def close(self) -> None: ...
 
@@ -55,8 +59,14 @@ class Endpoint:
     def __init__(self, config: ModelConfig) -> None:
         key, own_headers = _read_key(config), _read_headers(config)
         # A value may be a scheme and a token, or a plain label that replies are free to hold.
-        tokens = [value.split()[-1] for name, value in own_headers.items() if _SECRET_HEADER.search(name)]
-        self.config, self.has_key, self.scrubber = config, bool(key or tokens), Scrubber(key, *tokens)
+        tokens = [
+            value.split()[-1] for name, value in own_headers.items() if _SECRET_HEADER.search(name)
+        ]
+        self.config, self.has_key, self.scrubber = (
+            config,
+            bool(key or tokens),
+            Scrubber(key, *tokens),
+        )
         self.place = self.scrubber.quote(f'Model "{config.name}" at {config.base_url}')
         self._url = _base_url(config)
         self._headers = {
@@ -67,20 +77,28 @@ class Endpoint:
             **({"Authorization": f"Bearer {key}"} if key else {}),
             **{name.title(): value for name, value in own_headers.items()},
         }
-        self._sessions: dict[bool, aiohttp.ClientSession] = {}  # by whether it keeps its connections
+        self._sessions: dict[
+            bool, aiohttp.ClientSession
+        ] = {}  # by whether it keeps its connections
         self._pool_suspect_until = 0.0
 
     async def post(self, path: str, fields: Mapping[str, Any], deadline: float) -> Response | None:
         """The response, or None if its body is over `MAX_REPLY_BYTES` and was abandoned as it arrived."""
         # A lone surrogate becomes "?": llama.cpp answers 500 to an escaped one, however often it is retried.
-        payload = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-        body = io.BytesIO(payload) if len(payload) > 2**20 else payload  # aiohttp warns of large plain bodies
+        payload = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(
+            errors="replace"
+        )
+        body = (
+            io.BytesIO(payload) if len(payload) > 2**20 else payload
+        )  # aiohttp warns of large plain bodies
         url = str(self._url.copy_with(path=self._url.path.rstrip("/") + path))
         session, progress = self._session(), {"connected": False}
         try:
             async with (
                 asyncio.timeout_at(deadline),
-                session.post(url, data=body, allow_redirects=False, trace_request_ctx=progress) as answer,
+                session.post(
+                    url, data=body, allow_redirects=False, trace_request_ctx=progress
+                ) as answer,
             ):
                 return await _download(answer)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
@@ -104,7 +122,10 @@ class Endpoint:
             self._sessions[pooled] = aiohttp.ClientSession(
                 proxy=self._proxy(),
                 connector=aiohttp.TCPConnector(
-                    limit=0, ssl=self._tls(), force_close=not pooled, keepalive_timeout=IDLE_SECONDS if pooled else None
+                    limit=0,
+                    ssl=self._tls(),
+                    force_close=not pooled,
+                    keepalive_timeout=IDLE_SECONDS if pooled else None,
                 ),
                 headers=self._headers,
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
@@ -115,9 +136,15 @@ class Endpoint:
 
     def _explain(self, error: Exception, *, sent: bool) -> Exception:
         # The text of a response error ends in a URL, which for a proxy may hold a password.
-        said = f"{error.status} {error.message}" if isinstance(error, aiohttp.ClientResponseError) else str(error)
+        said = (
+            f"{error.status} {error.message}"
+            if isinstance(error, aiohttp.ClientResponseError)
+            else str(error)
+        )
         place = self.place
-        detail = self.scrubber.quote(said) or ("timed out" if isinstance(error, TimeoutError) else "no detail")
+        detail = self.scrubber.quote(said) or (
+            "timed out" if isinstance(error, TimeoutError) else "no detail"
+        )
         if isinstance(error, TimeoutError) and sent:
             return TransientError(
                 f"{place} did not finish its reply within {self.config.timeout:g} s. "
@@ -132,10 +159,14 @@ class Endpoint:
         if "WRONG_VERSION_NUMBER" in detail:
             return EndpointError(f"{place} does not speak TLS ({detail}). Try http:// in base_url.")
         if isinstance(error, aiohttp.ClientHttpProxyError) and error.status in (403, 407):
-            return EndpointError(f"{place} is barred by the proxy ({detail}). Check HTTPS_PROXY and NO_PROXY.")
+            return EndpointError(
+                f"{place} is barred by the proxy ({detail}). Check HTTPS_PROXY and NO_PROXY."
+            )
         if sent:
             return TransientError(f"{place} broke off its reply ({detail}).", maybe_billed=True)
-        return TransientError(f"{place} cannot be reached ({detail}). Check base_url, and that the server is running.")
+        return TransientError(
+            f"{place} cannot be reached ({detail}). Check base_url, and that the server is running."
+        )
 
     def _tls(self) -> ssl.SSLContext | bool:
         try:
@@ -176,14 +207,18 @@ async def _download(answer: aiohttp.ClientResponse) -> Response | None:
     body = bytearray()
     while len(body) <= MAX_REPLY_BYTES and (chunk := await answer.content.read(2**16)):
         body += chunk
-    if len(body) > MAX_REPLY_BYTES and answer.status < 300:  # an error is still an error, whatever its size
+    if (
+        len(body) > MAX_REPLY_BYTES and answer.status < 300
+    ):  # an error is still an error, whatever its size
         return None
     start = body[: 50 * QUOTE_LENGTH].decode(errors="replace")
     try:
         parsed = json.loads(body.decode("utf-8-sig", errors="replace"), strict=False)
     except (ValueError, RecursionError):
         return Response(answer.status, answer.headers, {}, re.sub("<[^<>]*>", " ", start))
-    document = as_object(parsed[0] if isinstance(parsed, list) and parsed else parsed)  # an error may come in a list
+    document = as_object(
+        parsed[0] if isinstance(parsed, list) and parsed else parsed
+    )  # an error may come in a list
     # An escaped key would slip past the scrubber.
     return Response(answer.status, answer.headers, document, start.replace("\\/", "/"))
 
@@ -195,11 +230,15 @@ def _base_url(config: ModelConfig) -> httpx.URL:
         raise InputError(
             f'Model "{config.name}": base_url is not valid ({error}). Give a URL such as http://127.0.0.1:8000/v1.'
         ) from None
-    return url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses"))
+    return url.copy_with(
+        path=url.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
+    )
 
 
 def _read_headers(config: ModelConfig) -> dict[str, str]:
-    headers = {name: os.environ.get(variable, "").strip() for name, variable in config.headers_env.items()}
+    headers = {
+        name: os.environ.get(variable, "").strip() for name, variable in config.headers_env.items()
+    }
     for name, value in headers.items():
         if not re.fullmatch("[ -~]+", value):
             cause = "holds a line break or a character outside ASCII" if value else "is not set"

@@ -22,10 +22,14 @@ class Usage:
     cached_tokens: int = 0
     known_usd: float = 0.0
     priced_calls: int = 0
-    estimated_calls: int = 0  # the endpoint sent no counts, so they come from the length of the text
+    estimated_calls: int = (
+        0  # the endpoint sent no counts, so they come from the length of the text
+    )
     unreported_calls: int = 0  # an outside agent reported no usage at all
     cache_write_tokens: int = 0
-    replay_usd: float = 0.0  # of `known_usd`: not billed, but only because the same request had been sent before
+    replay_usd: float = (
+        0.0  # of `known_usd`: not billed, but only because the same request had been sent before
+    )
 
     @property
     def known_tokens(self) -> int:
@@ -45,7 +49,9 @@ class Usage:
             return self
         prompt, completion, read, write = (*price, price[0], price[0])[:4]
         millionths = self.prompt_tokens * prompt + self.completion_tokens * completion
-        millionths += self.cached_tokens * (read - prompt) + self.cache_write_tokens * (write - prompt)
+        millionths += self.cached_tokens * (read - prompt) + self.cache_write_tokens * (
+            write - prompt
+        )
         return replace(self, known_usd=millionths / 1e6, priced_calls=self.calls)
 
     def __add__(self, other: Usage) -> Usage:

@@ -35,11 +35,15 @@ class Score:
         """
         figures, feedback, usage = _parts(given)
         metrics = {str(name): float(one) for name, one in figures.items() if _is_finite(one)}
-        name = metric or (next(iter(metrics)) if len(metrics) == 1 and SCORE not in figures else SCORE)
+        name = metric or (
+            next(iter(metrics)) if len(metrics) == 1 and SCORE not in figures else SCORE
+        )
         if metrics and name not in metrics and (metric or SCORE not in figures):
             raise UndecidedError(f'it returned no number as "{name}", but {", ".join(metrics)}')
         if not 0 <= metrics.get(name, math.nan) <= 1:
-            raise ValueError(f"it returned {given!r:.200}, not a bool, a number from 0 to 1, or (score, feedback)")
+            raise ValueError(
+                f"it returned {given!r:.200}, not a bool, a number from 0 to 1, or (score, feedback)"
+            )
         value = metrics.pop(SCORE) if name == SCORE else metrics[name]
         said = str(feedback or "")[:MAX_FEEDBACK_CHARACTERS]
         return Score(value, said.encode(errors="replace").decode(), usage, metrics)
@@ -62,7 +66,9 @@ def _parts(given: object) -> tuple[dict[Any, Any], object, Usage]:
 
 def _is_finite(given: Any) -> bool:
     try:
-        return isinstance(given, SupportsFloat) and not isinstance(given, str) and math.isfinite(given)
+        return (
+            isinstance(given, SupportsFloat) and not isinstance(given, str) and math.isfinite(given)
+        )
     except (TypeError, ValueError, OverflowError):  # such as an array
         return False
 

@@ -30,7 +30,13 @@ _NEEDS = {
     "regex": {"pattern": "'\"^[0-9]+$\"'"},
     "json_schema": {"json_schema": "schema.json"},
     "python": {"function": "path.py:name"},
-    "command": {"command": "'\"openscad -o out.stl reply.scad\"'", "file": "", "files": "", "reply": "", "sandbox": ""},
+    "command": {
+        "command": "'\"openscad -o out.stl reply.scad\"'",
+        "file": "",
+        "files": "",
+        "reply": "",
+        "sandbox": "",
+    },
     "tests": {"tests": "", "column": "", "sandbox": ""},
 }
 _SHELL_SYNTAX = {"|", "||", "&&", ";", "<", ">", ">>", "2>&1"}
@@ -40,10 +46,16 @@ class CheckConfig(GraderConfig):
     kind: Literal["none", "regex", "json_schema", "python", "command", "tests"] = "none"
     pattern: Pattern | None = None
     # A file is read here, so that a promoted directive holds the schema itself.
-    json_schema: dict[str, Any] | None = Field(None, validation_alias="schema", serialization_alias="schema")
-    command: tuple[str, ...] | None = Field(None, min_length=1)  # run with no shell; text is split as a shell would
+    json_schema: dict[str, Any] | None = Field(
+        None, validation_alias="schema", serialization_alias="schema"
+    )
+    command: tuple[str, ...] | None = Field(
+        None, min_length=1
+    )  # run with no shell; text is split as a shell would
     file: str = "reply.txt"  # the name under which the command finds the reply
-    files: dict[str, str] = Field(default_factory=dict)  # put beside it; given as paths, and stored by name
+    files: dict[str, str] = Field(
+        default_factory=dict
+    )  # put beside it; given as paths, and stored by name
     reply: Literal["code", "whole"] = "code"  # code: without the fence and the prose around it
 
     @field_validator("json_schema", mode="before")
@@ -54,14 +66,18 @@ class CheckConfig(GraderConfig):
         try:
             return json.loads(read_text(Path(given)))
         except json.JSONDecodeError as error:
-            raise ValueError(f"{given}, line {error.lineno}, is not JSON ({error.msg}). Fix the file") from error
+            raise ValueError(
+                f"{given}, line {error.lineno}, is not JSON ({error.msg}). Fix the file"
+            ) from error
 
     @field_validator("command", mode="before")
     @classmethod
     def _split_command(cls, given: Any) -> Any:
         words = shlex.split(given) if isinstance(given, str) else given
         if isinstance(given, str) and (syntax := _SHELL_SYNTAX.intersection(words)):
-            raise ValueError(f"is run with no shell, so {min(syntax)} would be an argument. Wrap it in sh -c '...'")
+            raise ValueError(
+                f"is run with no shell, so {min(syntax)} would be an argument. Wrap it in sh -c '...'"
+            )
         return words
 
     @field_validator("files", mode="before")
@@ -69,7 +85,9 @@ class CheckConfig(GraderConfig):
     def _read_files(cls, given: Any) -> Any:
         if not isinstance(paths := one_or_many(given), list | tuple):
             return given
-        files = {Path(str(path)).name: read_text(Path(str(path))).replace("\r\n", "\n") for path in paths}
+        files = {
+            Path(str(path)).name: read_text(Path(str(path))).replace("\r\n", "\n") for path in paths
+        }
         if len(files) < len(paths):
             raise ValueError("two files have the same name, and they go in one folder. Rename one")
         return files
@@ -78,8 +96,15 @@ class CheckConfig(GraderConfig):
     def _plain_file_names(self) -> Self:
         names = [TASK_FILE, self.file, *self.files]
         for name in names:
-            if name in ("", "..") or Path(name).name != name or "\0" in name or names.count(name) > 1:
-                raise ValueError(f'"{name}" cannot name a file of the scratch folder. Use a new name, with no slash')
+            if (
+                name in ("", "..")
+                or Path(name).name != name
+                or "\0" in name
+                or names.count(name) > 1
+            ):
+                raise ValueError(
+                    f'"{name}" cannot name a file of the scratch folder. Use a new name, with no slash'
+                )
         return self
 
     @model_validator(mode="after")
@@ -105,11 +130,15 @@ def build_check(config: CheckConfig, examples: Sequence[Example] = ()) -> Check 
         case "command":
             return _command_check(config)
         case "tests":
-            return _tests_check(config, {example.place or example.task.id: example.task for example in examples})
+            return _tests_check(
+                config, {example.place or example.task.id: example.task for example in examples}
+            )
 
 
 def _command_check(config: CheckConfig) -> Check:
-    command = Command(config.command or (), config.file, config.files, Sandbox(config.sandbox, "check.sandbox"))
+    command = Command(
+        config.command or (), config.file, config.files, Sandbox(config.sandbox, "check.sandbox")
+    )
 
     async def check(task: Task, attempt: Attempt) -> Score:
         return await command.run(
@@ -128,7 +157,9 @@ def _tests_check(config: CheckConfig, tasks: Mapping[str, Task]) -> Check:
         )
 
     async def check(task: Task, attempt: Attempt) -> Score:
-        return await run_suite(sandbox, _visible_tests(config, task, f"Task {task.id}"), attempt.output)
+        return await run_suite(
+            sandbox, _visible_tests(config, task, f"Task {task.id}"), attempt.output
+        )
 
     return check
 
@@ -153,7 +184,9 @@ def _matching(grade: Callable[[Attempt], Score], config: CheckConfig) -> Check:
 
     async def check(task: Task, attempt: Attempt) -> Score:
         try:
-            score: Score = await turns.call(attempt, what=f"check={config.kind}, on task {task.id},")
+            score: Score = await turns.call(
+                attempt, what=f"check={config.kind}, on task {task.id},"
+            )
         except HungError as error:
             raise HungError(
                 f"{error} The usual cause is a pattern with a repeat inside a repeat, such as (\\w+\\s?)+."
@@ -183,7 +216,9 @@ def _schema_check(schema: dict[str, Any]) -> Callable[[Attempt], Score]:
     try:
         kind.check_schema(schema)
     except SchemaError as error:
-        raise InputError(f"check.schema is no JSON Schema at {error.json_path}: {error.message}. Fix it.") from error
+        raise InputError(
+            f"check.schema is no JSON Schema at {error.json_path}: {error.message}. Fix it."
+        ) from error
     # An empty registry keeps a `$ref` from being fetched over the network.
     validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
 
@@ -193,9 +228,14 @@ def _schema_check(schema: dict[str, Any]) -> Callable[[Attempt], Score]:
         except ValueError as error:
             return Score(0.0, str(error))
         try:
-            faults = sorted(f"{fault.json_path}: {fault.message:.300}." for fault in validator.iter_errors(value))
+            faults = sorted(
+                f"{fault.json_path}: {fault.message:.300}."
+                for fault in validator.iter_errors(value)
+            )
         except Unresolvable as error:
-            raise InputError(f"check.schema refers to {error.ref}, which it does not hold. Inline it.") from error
+            raise InputError(
+                f"check.schema refers to {error.ref}, which it does not hold. Inline it."
+            ) from error
         return Score(float(not faults), " ".join(faults[:MAX_SCHEMA_FAULTS]))
 
     return check

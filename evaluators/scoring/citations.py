@@ -32,14 +32,20 @@ class Citations:
 
     @property
     def fault(self) -> str:
-        return f"It cites what was never read: {', '.join(self.unread):.300}." if self.unread else ""
+        return (
+            f"It cites what was never read: {', '.join(self.unread):.300}." if self.unread else ""
+        )
 
 
 def sources_read(attempt: Attempt) -> list[str]:
     """`state["read"]` if there is such a list; else the arguments of the reading and fetching calls that succeeded."""
-    if isinstance(attempt.state, Mapping) and isinstance(read := attempt.state.get("read"), list | tuple):
+    if isinstance(attempt.state, Mapping) and isinstance(
+        read := attempt.state.get("read"), list | tuple
+    ):
         return [str(name) for name in read]
-    calls = (call for call in attempt.tool_calls if _READING_TOOL.match(call.name) and not call.failed)
+    calls = (
+        call for call in attempt.tool_calls if _READING_TOOL.match(call.name) and not call.failed
+    )
     return [name for call in calls for name in _texts_in(call.arguments)]
 
 
@@ -60,7 +66,9 @@ def citations(text: str, read: Iterable[str]) -> Citations:
 def names(cited: str, source: str) -> bool:
     """Case, the leading folders and the extension may be left out."""
     own, full = _plain(cited), _plain(source)
-    return bool(own) and any(f"/{name}".endswith(f"/{own}") for name in (full, _EXTENSION.sub("", full)))
+    return bool(own) and any(
+        f"/{name}".endswith(f"/{own}") for name in (full, _EXTENSION.sub("", full))
+    )
 
 
 def without_citations(text: str) -> str:
@@ -79,7 +87,9 @@ def _is_document(cited: str) -> bool:
 
 @lru_cache(maxsize=4096)  # each citation is held against every source
 def _plain(name: str) -> str:
-    folded = _HYPHEN.sub("-", unicodedata.normalize("NFKC", name.translate(_BRACKET_FORMS))).casefold()
+    folded = _HYPHEN.sub(
+        "-", unicodedata.normalize("NFKC", name.translate(_BRACKET_FORMS))
+    ).casefold()
     bare = _DECORATION.sub("", folded.replace("\\", "/").strip(" `*'\"[]"))
     return _PLACE.sub(r"\1", bare).strip(" `*'\"").removeprefix("./").rstrip("/")
 

@@ -7,9 +7,24 @@ from evaluators.models.reasoning import strip_reasoning
 from evaluators.scoring.python_blocks import joined, only_tries_out
 
 # Looser than CommonMark, because models open a fence after a sentence and close it on the last line of code.
-_OPENING = re.compile(r"(?:(?<!`)(`{3,}+)|^[ \t]*+(~{3,}+))[ \t]*+([\w+#.-]*+)(?:[ :][^`]{0,80})?\s*+$")
-_DEFINITION = re.compile(r"^(?:async |export |pub )?(?:def|class|function|module|fn|func) ", re.MULTILINE)
-_NOT_SOURCE = {"text", "txt", "plaintext", "output", "console", "pycon", "bash", "sh", "shell", "json"}
+_OPENING = re.compile(
+    r"(?:(?<!`)(`{3,}+)|^[ \t]*+(~{3,}+))[ \t]*+([\w+#.-]*+)(?:[ :][^`]{0,80})?\s*+$"
+)
+_DEFINITION = re.compile(
+    r"^(?:async |export |pub )?(?:def|class|function|module|fn|func) ", re.MULTILINE
+)
+_NOT_SOURCE = {
+    "text",
+    "txt",
+    "plaintext",
+    "output",
+    "console",
+    "pycon",
+    "bash",
+    "sh",
+    "shell",
+    "json",
+}
 
 
 class Block(NamedTuple):
@@ -31,7 +46,9 @@ def fenced_blocks(text: str) -> list[Block]:
         body = []
         for inner in lines:
             last = inner.rstrip()
-            if last.endswith(fence) and _indent(inner) < indent + 4 + len(last.strip(" " + fence[0])):
+            if last.endswith(fence) and _indent(inner) < indent + 4 + len(
+                last.strip(" " + fence[0])
+            ):
                 body.append(last.rstrip(fence[0])[min(indent, _indent(inner)) :])
                 break
             body.append(inner[min(indent, _indent(inner)) :])
@@ -51,11 +68,15 @@ def extract_code(text: str) -> str:
     if not blocks:
         inline = re.fullmatch(r"(`++)([^`]*+)\1", text.strip())
         return inline[2].strip() if inline else _trimmed(text.rstrip().removesuffix("```"))
-    sources = [block.body for block in blocks if block.language not in _NOT_SOURCE] or [block.body for block in blocks]
+    sources = [block.body for block in blocks if block.language not in _NOT_SOURCE] or [
+        block.body for block in blocks
+    ]
     defining = [body for body in sources if _DEFINITION.search(body)]
     if not defining:
         return max(sources, key=len)
-    return joined(([body for body in defining if not only_tries_out(body, defining)] or defining)[-1], sources)
+    return joined(
+        ([body for body in defining if not only_tries_out(body, defining)] or defining)[-1], sources
+    )
 
 
 def _indent(line: str) -> int:

@@ -40,13 +40,23 @@ def load_object(reference: str, setting: str) -> Any:
         return [load_object(part, setting) for part in reference.split(AND)]
     where, _, name = reference.rpartition(":")
     if not where or not name:
-        raise InputError(f'{setting}: "{reference}" does not name a function. Write it as path.py:name.')
+        raise InputError(
+            f'{setting}: "{reference}" does not name a function. Write it as path.py:name.'
+        )
     if where.endswith(".py") and not Path(where).is_file():
-        raise InputError(f"{setting}: there is no file {where}. Give its path from the working directory.")
+        raise InputError(
+            f"{setting}: there is no file {where}. Give its path from the working directory."
+        )
     try:
-        module = _import_file(Path(where).resolve()) if where.endswith(".py") else importlib.import_module(where)
+        module = (
+            _import_file(Path(where).resolve())
+            if where.endswith(".py")
+            else importlib.import_module(where)
+        )
     except (Exception, SystemExit) as error:
-        raise InputError(f"{setting}: importing {where} raised {describe(error)}.{_remedy(error)}") from error
+        raise InputError(
+            f"{setting}: importing {where} raised {describe(error)}.{_remedy(error)}"
+        ) from error
     if not hasattr(module, name):
         hint = did_you_mean(name, vars(module)) + hidden_by_ours(module.__name__.partition(".")[0])
         raise InputError(f'{setting}: {where} defines no "{name}".{hint}')
@@ -59,7 +69,9 @@ def load_function(given: str | Function, setting: str, *parameters: str) -> Func
     try:
         inspect.signature(function).bind(*parameters)
     except TypeError as error:
-        raise InputError(f"{setting} must be a function of ({', '.join(parameters)}): {error}.") from error
+        raise InputError(
+            f"{setting} must be a function of ({', '.join(parameters)}): {error}."
+        ) from error
     except ValueError:
         pass  # compiled functions may have no signature to read
     return function
@@ -82,7 +94,9 @@ def source_digest(given: object) -> str:
         return _hash(f"{source_digest(given.func)}{given.args}{given.keywords}")
     target: Any = load_object(given, given) if isinstance(given, str) else given
     if isinstance(given, str) and AND in given and isinstance(target, list):
-        return _hash(str([(part.rpartition(":")[2], source_digest(part)) for part in given.split(AND)]))
+        return _hash(
+            str([(part.rpartition(":")[2], source_digest(part)) for part in given.split(AND)])
+        )
     if isinstance(given, str) and (where := given.rpartition(":")[0]).endswith(".py"):
         return _hash(Path(where).read_text("utf-8", errors="replace"))
     if isinstance(target, list | tuple):
@@ -98,7 +112,9 @@ def source_digest(given: object) -> str:
         return _hash(f"{reference_to(target)}{code and (code.co_code, code.co_names)}{constants}")
 
 
-async def call_user(function: Function, *arguments: object, what: str, timeout: float, in_place: bool = False) -> Any:
+async def call_user(
+    function: Function, *arguments: object, what: str, timeout: float, in_place: bool = False
+) -> Any:
     """Await a function of either kind. `what` reads like `The check, on task T-7,`.
 
     A plain function gets a thread, unless it is to be called `in_place` and could be interrupted there.
@@ -109,14 +125,22 @@ async def call_user(function: Function, *arguments: object, what: str, timeout: 
             if inspect.iscoroutinefunction(function):
                 return await function(*arguments)
             here = in_place and on_main_thread()
-            result = _call_in_place(function, arguments) if here else await lane.run(function, arguments)
+            result = (
+                _call_in_place(function, arguments) if here else await lane.run(function, arguments)
+            )
             return await result if inspect.isawaitable(result) else result
     except OverrunError:
-        raise HungError(f"{what} did not return in {timeout:g} s. Fix it, or raise its timeout.") from None
+        raise HungError(
+            f"{what} did not return in {timeout:g} s. Fix it, or raise its timeout."
+        ) from None
     except (BeatblindError, KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:  # `sys.exit` too, which would end the run as if it had gone well
-        if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+        if (
+            isinstance(error, asyncio.CancelledError)
+            and (task := asyncio.current_task())
+            and task.cancelling()
+        ):
             raise
         raise UserCodeError(f"{what} raised {describe(error)}.{_remedy(error)}") from error
     finally:
@@ -149,7 +173,9 @@ class Lane:
     """
 
     def __init__(self) -> None:
-        self._jobs: SimpleQueue[tuple[Future[Any], Function, tuple[object, ...]] | None] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Future[Any], Function, tuple[object, ...]] | None] = (
+            SimpleQueue()
+        )
         self._latest: Future[Any] | None = None
 
     async def run(self, function: Function, arguments: tuple[object, ...]) -> Any:

@@ -9,7 +9,13 @@ from pydantic import PlainSerializer, PositiveFloat, PositiveInt, field_validato
 from directives.files import read_document
 from evaluators.clashes import PACKAGES, hidden_by_ours
 from evaluators.scoring.attempt import Score, UndecidedError
-from evaluators.scoring.functions import Function, UserCodeError, load_function, load_object, reference_to
+from evaluators.scoring.functions import (
+    Function,
+    UserCodeError,
+    load_function,
+    load_object,
+    reference_to,
+)
 from evaluators.scoring.sandbox.process import SandboxConfig
 from evaluators.scoring.scorers import calls_a_model, grader_of, scorers_in
 from evaluators.scoring.turns import Turns
@@ -32,7 +38,9 @@ class FileText(Settings):
         if not isinstance(given, str | Path):
             return given
         if "\n" in str(given) or len(str(given)) > 1000:
-            raise ValueError('takes the path of a file. From Python, give the text itself as {"text": ...}')
+            raise ValueError(
+                'takes the path of a file. From Python, give the text itself as {"text": ...}'
+            )
         return {"text": read_document(Path(given)).body}
 
     @field_validator("text")
@@ -46,7 +54,9 @@ class FileText(Settings):
 class GraderConfig(Settings):
     """From Python, a kind's name, a bare function or a list of scorers stands for the whole section."""
 
-    function: Annotated[str | Function | tuple[Function, ...], _BY_REFERENCE] | None = None  # or MLflow scorers
+    function: Annotated[str | Function | tuple[Function, ...], _BY_REFERENCE] | None = (
+        None  # or MLflow scorers
+    )
     timeout: PositiveFloat = 60.0  # for one call of `function`
     concurrency: PositiveInt = 1  # calls of `function` at once
     metric: str | None = None  # which of the function's named figures decides
@@ -83,16 +93,22 @@ class GraderConfig(Settings):
     @model_validator(mode="after")
     def _settings_of_a_function(self) -> Self:
         if self.concurrency > 1 and self.function is None:
-            raise ValueError("concurrency limits the calls of your own function, and there is none. Remove it")
+            raise ValueError(
+                "concurrency limits the calls of your own function, and there is none. Remove it"
+            )
         if self.metric and self.function is None:
-            raise ValueError("metric picks among the figures that a function returns, and there is none. Remove it")
+            raise ValueError(
+                "metric picks among the figures that a function returns, and there is none. Remove it"
+            )
         return self
 
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
         return super().hashed({"concurrency", *(exclude or ())})  # so that a resume may change it
 
 
-def user_grader(config: GraderConfig, role: str, *parameters: str) -> Callable[..., Awaitable[Score]]:
+def user_grader(
+    config: GraderConfig, role: str, *parameters: str
+) -> Callable[..., Awaitable[Score]]:
     setting = f"{role}.function"
     given = _loaded(config, setting)
     scorers = scorers_in(given, setting)
@@ -106,7 +122,9 @@ def user_grader(config: GraderConfig, role: str, *parameters: str) -> Callable[.
         try:
             return Score.of(returned, config.metric)
         except UndecidedError as error:
-            raise UserCodeError(f"{what} gave no score: {error}. Set {role}.metric to the one that decides.") from error
+            raise UserCodeError(
+                f"{what} gave no score: {error}. Set {role}.metric to the one that decides."
+            ) from error
         except (ValueError, TypeError) as error:
             raise UserCodeError(f"{what} gave no score: {error}.") from error
 
@@ -116,7 +134,9 @@ def user_grader(config: GraderConfig, role: str, *parameters: str) -> Callable[.
 def grader_notes(config: GraderConfig, role: str) -> list[str]:
     """What the plan should say of it."""
     setting = f"{role}.function"
-    names = [one.name for one in scorers_in(_loaded(config, setting), setting) if calls_a_model(one)]
+    names = [
+        one.name for one in scorers_in(_loaded(config, setting), setting) if calls_a_model(one)
+    ]
     note = (
         f"MLflow itself calls a model for the {role} ({', '.join(names)}), on each reply that it grades. "
         "Those calls are not cached, and are in neither the estimate, the spend nor the budget."
@@ -127,7 +147,11 @@ def grader_notes(config: GraderConfig, role: str) -> list[str]:
 
 
 def _loaded(config: GraderConfig, setting: str) -> Any:
-    return load_object(config.function, setting) if isinstance(config.function, str) else config.function
+    return (
+        load_object(config.function, setting)
+        if isinstance(config.function, str)
+        else config.function
+    )
 
 
 def require(config: Settings, role: str, needs: Mapping[str, Mapping[str, str]]) -> None:
@@ -135,8 +159,14 @@ def require(config: Settings, role: str, needs: Mapping[str, Mapping[str, str]])
     kind = getattr(config, "kind", "")
     for setting, example in needs.get(kind, {}).items():
         if example and getattr(config, setting) is None:
-            raise ValueError(f"{role}={kind} needs {role}.{setting}. Add {role}.{setting}={example}")
+            raise ValueError(
+                f"{role}={kind} needs {role}.{setting}. Add {role}.{setting}={example}"
+            )
     for other, settings in needs.items():
         for setting in sorted(settings.keys() - needs.get(kind, {}).keys()):
-            if getattr(config, setting) != type(config).model_fields[setting].get_default(call_default_factory=True):
-                raise ValueError(f"{role}.{setting} does nothing for {role}={kind}. Use {role}={other}, or remove it")
+            if getattr(config, setting) != type(config).model_fields[setting].get_default(
+                call_default_factory=True
+            ):
+                raise ValueError(
+                    f"{role}.{setting} does nothing for {role}={kind}. Use {role}={other}, or remove it"
+                )

@@ -46,7 +46,11 @@ def joined(main: str, blocks: Sequence[str]) -> str:
         if len(kept) == before:
             break
     parts = [_source(*others[index][1:]) for index in sorted(kept)]
-    return "".join(_FUTURE.findall(main)) + "\n\n".join([*parts, _FUTURE.sub("", main)]) if parts else main
+    return (
+        "".join(_FUTURE.findall(main)) + "\n\n".join([*parts, _FUTURE.sub("", main)])
+        if parts
+        else main
+    )
 
 
 def _statements(block: str) -> list[ast.stmt]:
@@ -71,7 +75,11 @@ def _bound(node: ast.stmt) -> set[str]:
         return {node.name}
     if isinstance(node, ast.Import | ast.ImportFrom):
         return {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
-    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)}
+    return {
+        one.id
+        for one in ast.walk(node)
+        if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)
+    }
 
 
 def _used(statements: Iterable[ast.stmt]) -> set[str]:

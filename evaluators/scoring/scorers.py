@@ -33,7 +33,10 @@ def scorer_function(given: object) -> Callable[..., Any] | None:
 def scorer_parts(scorer: Scorer) -> dict[str, Any]:
     """The settings and the code that its scores depend on."""
     hidden = ("instructions", "model", "_inference_params", "_pass_if", "_scorers", "_ensemble_fn")
-    parts = {name: getattr(scorer, name, None) for name in {*type(scorer).model_fields, *hidden} - _UNHASHED}
+    parts = {
+        name: getattr(scorer, name, None)
+        for name in {*type(scorer).model_fields, *hidden} - _UNHASHED
+    }
     code = scorer_function(scorer) or type(scorer)
     # The source of MLflow's own classes changes with each release, and that is no new question.
     parts["code"] = code.__name__ if code.__module__.startswith("mlflow.") else code
@@ -42,7 +45,11 @@ def scorer_parts(scorer: Scorer) -> dict[str, Any]:
 
 def calls_a_model(scorer: Scorer) -> bool:
     """As far as can be told: the user's own code may call anything."""
-    return hasattr(scorer, "model") or hasattr(scorer, "_model") or any(map(calls_a_model, _members(scorer)))
+    return (
+        hasattr(scorer, "model")
+        or hasattr(scorer, "_model")
+        or any(map(calls_a_model, _members(scorer)))
+    )
 
 
 def scorers_in(given: object, setting: str) -> list[Scorer]:
@@ -62,7 +69,9 @@ def scorers_in(given: object, setting: str) -> list[Scorer]:
     return scorers
 
 
-def grader_of(scorers: Sequence[Scorer], role: str, metric: str | None) -> Callable[..., dict[str, Any]]:
+def grader_of(
+    scorers: Sequence[Scorer], role: str, metric: str | None
+) -> Callable[..., dict[str, Any]]:
     """A function like a user's own. Unless `metric` names one figure, their mean decides, as it does in MLflow."""
     for scorer in scorers:
         _require_usable(scorer, role)
@@ -70,7 +79,11 @@ def grader_of(scorers: Sequence[Scorer], role: str, metric: str | None) -> Calla
     ready = [one if one.timeout else one.model_copy(update={"timeout": 0}) for one in scorers]
 
     def grade(task: Task, attempt: Attempt, key: Key | None = None) -> dict[str, Any]:
-        row = {"inputs": _inputs(task), "outputs": attempt.output, "expectations": key and _expectations(key)}
+        row = {
+            "inputs": _inputs(task),
+            "outputs": attempt.output,
+            "expectations": key and _expectations(key),
+        }
         figures, said = defaultdict[str, list[float]](list), []
         for scorer in ready:
             for name, value, rationale in _feedback(scorer, scorer.run(**deepcopy(row))):
@@ -99,7 +112,9 @@ def _made(given: object, setting: str) -> object:
     try:
         return given()
     except (TypeError, ValueError) as error:
-        raise InputError(f"{setting}: {given.__name__} needs arguments. Make it in a file, and name that.") from error
+        raise InputError(
+            f"{setting}: {given.__name__} needs arguments. Make it in a file, and name that."
+        ) from error
 
 
 def _members(scorer: Scorer) -> Sequence[Scorer]:
@@ -143,13 +158,19 @@ def _feedback(scorer: Scorer, result: Any) -> Iterator[tuple[str, Any, str]]:
     """Each name, value and rationale. A value of None says that the scorer does not apply to the task."""
     for one in result if isinstance(result, list) else [result]:
         if error := getattr(one, "error", None):
-            raise RuntimeError(f'the scorer "{scorer.name}" failed: {error.error_message or error.error_code}')
+            raise RuntimeError(
+                f'the scorer "{scorer.name}" failed: {error.error_message or error.error_code}'
+            )
         name, value = getattr(one, "name", _UNNAMED), getattr(one, "value", one)
         if isinstance(one, str):  # a rating is an enum, whose name is "YES"
             name = _UNNAMED
         if value is not None:
             rationale = getattr(one, "rationale", None) or ""
-            yield scorer.name if name == _UNNAMED else name, getattr(value, "value", value), rationale
+            yield (
+                scorer.name if name == _UNNAMED else name,
+                getattr(value, "value", value),
+                rationale,
+            )
 
 
 def _figure(scorer: Scorer, value: Any) -> float | None:

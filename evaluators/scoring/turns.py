@@ -16,7 +16,9 @@ BUSY_SECONDS, BUSY_SHARE = 10.0, 0.5
 # A slow call is followed by a pause this long, in which the replies that arrived meanwhile are read.
 PAUSE_SECONDS, SLOW_SECONDS = 0.005, 0.05
 
-_ADVISE: ContextVar[Callable[[str], None]] = ContextVar("advise", default=logging.getLogger("beatblind").warning)
+_ADVISE: ContextVar[Callable[[str], None]] = ContextVar(
+    "advise", default=logging.getLogger("beatblind").warning
+)
 
 
 @contextmanager
@@ -36,7 +38,9 @@ class Turns:
     `remedy` is the setting that lets its calls overlap, if there is one.
     """
 
-    def __init__(self, function: Function, role: str, concurrency: int, timeout: float, remedy: str = ""):
+    def __init__(
+        self, function: Function, role: str, concurrency: int, timeout: float, remedy: str = ""
+    ):
         self._function, self._role, self._timeout = function, role, timeout
         self._slots, self._alone = asyncio.Semaphore(concurrency), concurrency == 1
         self._remedy, self._may_advise = remedy, bool(remedy) and self._alone
@@ -52,7 +56,11 @@ class Turns:
             try:
                 with _coming_back() if self._alone else nullcontext():
                     result = await call_user(
-                        self._function, *arguments, what=what, timeout=self._timeout, in_place=self._alone
+                        self._function,
+                        *arguments,
+                        what=what,
+                        timeout=self._timeout,
+                        in_place=self._alone,
                     )
             except HungError as error:
                 self._hang = error
@@ -66,7 +74,9 @@ class Turns:
         now, role = time.monotonic(), self._role
         self._first_call = self._first_call or started
         self._busy += now - started
-        if self._may_advise and self._busy > max(BUSY_SECONDS, BUSY_SHARE * (now - self._first_call)):
+        if self._may_advise and self._busy > max(
+            BUSY_SECONDS, BUSY_SHARE * (now - self._first_call)
+        ):
             self._may_advise = False
             _ADVISE.get()(
                 f"Most of the time goes to your {role}, which is called for one reply at a time. If its calls share "

@@ -32,12 +32,16 @@ class Arm:
 
     @cached_property
     def id(self) -> str:
-        analyst = self.analyst.identity if self.analyst and self.directive.texts.get("analyst") else None
+        analyst = (
+            self.analyst.identity if self.analyst and self.directive.texts.get("analyst") else None
+        )
         retries = (self.control, self.tagged, self.first_index)
         return digest(self.directive.fingerprint, self.worker.identity, analyst, retries)[:16]
 
     def temperature(self, index: int) -> float:
-        own = RETRY_TEMPERATURE if self.directive.temperature is None else self.directive.temperature
+        own = (
+            RETRY_TEMPERATURE if self.directive.temperature is None else self.directive.temperature
+        )
         return max(own, RETRY_TEMPERATURE) if self.control and index else own
 
     def retry(self, index: int, *, tagged: bool) -> Arm:

@@ -77,21 +77,31 @@ class Run:
 
     @property
     def done(self) -> bool:
-        return len(self._shots) >= self.k or any(stops(shot, self._arm.directive.selector) for shot in self._shots[-1:])
+        return len(self._shots) >= self.k or any(
+            stops(shot, self._arm.directive.selector) for shot in self._shots[-1:]
+        )
 
-    async def shot(self, *, after: Shot | None = None, steer: str = "", lens: int | str | None = None) -> Shot:
+    async def shot(
+        self, *, after: Shot | None = None, steer: str = "", lens: int | str | None = None
+    ) -> Shot:
         """One attempt. `after` shows the worker that attempt, its feedback, `steer` and the `refine` text.
 
         `lens` is a prefix for the system message: a number cycles through the directive's lenses.
         """
         if after is not None and not isinstance(after, Shot):
-            raise TypeError(f"after= takes what `await run.shot()` returned, not {type(after).__name__}")
+            raise TypeError(
+                f"after= takes what `await run.shot()` returned, not {type(after).__name__}"
+            )
         if not isinstance(steer, str):
-            raise TypeError(f"steer= takes text, such as `await run.critique(shot)`, not {type(steer).__name__}")
+            raise TypeError(
+                f"steer= takes text, such as `await run.critique(shot)`, not {type(steer).__name__}"
+            )
         async with self._turn():
             arm, index = self._arm, self._arm.first_index + len(self._shots)
             if after:
-                steer = compose_retry(self._use("refine"), self.task.fields, self.task.prompt, after.feedback, steer)
+                steer = compose_retry(
+                    self._use("refine"), self.task.fields, self.task.prompt, after.feedback, steer
+                )
             brief = Brief(
                 self._worker_texts,
                 Draw(self._purpose, self.task.hash, self._repeat, index),
@@ -103,7 +113,9 @@ class Run:
             )
             attempt = await arm.worker.attempt(self.task, brief)
             self._used.update(attempt.texts_used)
-            self._shots.append(Shot(attempt, await self._check(attempt), self._answer(attempt), bool(steer)))
+            self._shots.append(
+                Shot(attempt, await self._check(attempt), self._answer(attempt), bool(steer))
+            )
             return self._shots[-1]
 
     async def critique(self, shot: Shot) -> str:
@@ -116,10 +128,14 @@ class Run:
             trace = paragraphs(
                 f"# Task\n{trim(render_task(self.task), room // 3)}",
                 f"# Attempt\n{trim(render_attempt(shot.attempt), room // 2)}",
-                f"# Check\nScore {shot.score:g} of 1. {trim(shot.feedback, room // 8)}" if shot.check else "",
+                f"# Check\nScore {shot.score:g} of 1. {trim(shot.feedback, room // 8)}"
+                if shot.check
+                else "",
             )
             draw = Draw(self._purpose, self.task.hash, self._repeat, len(self._critiques))
-            reply = await analyst.ask([{"role": "system", "content": prompt}, {"role": "user", "content": trace}], draw)
+            reply = await analyst.ask(
+                [{"role": "system", "content": prompt}, {"role": "user", "content": trace}], draw
+            )
             self._critiques.append(reply)
             return steer_of(reply)
 
@@ -138,13 +154,19 @@ class Run:
                 return Attempt("")
             draw = Draw(self._purpose, self.task.hash, self._repeat, len(self._critiques))
             made = await use(self._arm.analyst, self._arm.worker, draw)
-            self._critiques.append(Reply(made.output, made.usage, made.status, seconds=made.seconds))
+            self._critiques.append(
+                Reply(made.output, made.usage, made.status, seconds=made.seconds)
+            )
             return made
 
-    async def _play(self, function: Callable[["Run"], Awaitable[None]], shows: Collection[str]) -> Work:
+    async def _play(
+        self, function: Callable[["Run"], Awaitable[None]], shows: Collection[str]
+    ) -> Work:
         """A text that the strategy `shows` itself is kept from an agent, which would use it a second time."""
         held_back = set(placed("retry")).intersection(shows)
-        self._worker_texts = {key: text for key, text in self._worker_texts.items() if key not in held_back}
+        self._worker_texts = {
+            key: text for key, text in self._worker_texts.items() if key not in held_back
+        }
         try:
             await function(self)
         except* (Finished, BeatblindError) as ended:
@@ -177,15 +199,21 @@ class Run:
 
     def _chosen(self) -> int:
         if not self._shots:
-            raise InputError(f'The strategy "{self._arm.directive.strategy}" made no attempt. Await run.shot() first.')
-        return select(self._shots, self._arm.directive.selector, keeps_best=self._arm.worker.keeps_best)
+            raise InputError(
+                f'The strategy "{self._arm.directive.strategy}" made no attempt. Await run.shot() first.'
+            )
+        return select(
+            self._shots, self._arm.directive.selector, keeps_best=self._arm.worker.keeps_best
+        )
 
     def _lens(self, lens: int | str | None) -> str:
         if not isinstance(lens, int):
             return lens or ""
         lenses = members(self._arm.directive.texts, "lenses")
         if not lenses:
-            raise InputError(f'The strategy "{self._arm.directive.strategy}" needs lenses. Add texts.lenses=<folder>.')
+            raise InputError(
+                f'The strategy "{self._arm.directive.strategy}" needs lenses. Add texts.lenses=<folder>.'
+            )
         self._used.add(list(lenses)[lens % len(lenses)])
         return lens_for(list(lenses.values()), lens)
 
@@ -194,15 +222,25 @@ class Run:
             return None
         if attempt.status != "ok":
             return Score(0.0, FAILURES[attempt.status])
-        given, own = await self._arm.check(self.task, attempt) if self._arm.check else None, attempt.score
+        given, own = (
+            await self._arm.check(self.task, attempt) if self._arm.check else None,
+            attempt.score,
+        )
         if given is None or own is None:
             return given or own
-        feedback, metrics = paragraphs(own.feedback, given.feedback), {**own.metrics, **given.metrics}
+        feedback, metrics = (
+            paragraphs(own.feedback, given.feedback),
+            {**own.metrics, **given.metrics},
+        )
         return Score(min(given.value, own.value), feedback, given.usage + own.usage, metrics)
 
     def _answer(self, attempt: Attempt) -> str | None:
         directive = self._arm.directive
-        return normalize(directive.normalizer, attempt.output, directive.labels) if attempt.status == "ok" else None
+        return (
+            normalize(directive.normalizer, attempt.output, directive.labels)
+            if attempt.status == "ok"
+            else None
+        )
 
 
 def steer_of(critique: Reply) -> str:

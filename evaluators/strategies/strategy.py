@@ -36,7 +36,9 @@ class Strategy:
     def shows(self) -> frozenset[str]:
         """The surfaces that it puts before a model. Whatever refines may also ask the analyst."""
         standing = (name for name, surface in SURFACES.items() if surface.is_standing)
-        return frozenset({*standing, *self.uses, *(placed("retry") if "refine" in self.uses else ())})
+        return frozenset(
+            {*standing, *self.uses, *(placed("retry") if "refine" in self.uses else ())}
+        )
 
     async def play(self, run: Run) -> Work:
         try:
@@ -54,17 +56,25 @@ def strategy(function: Play, /) -> Strategy: ...
 @overload
 def strategy(*, uses: tuple[str, ...], if_idle: str = "") -> Callable[[Play], Strategy]: ...
 def strategy(
-    function: Play | None = None, /, *, uses: tuple[str, ...] = ("refine", "analyst"), if_idle: str = ""
+    function: Play | None = None,
+    /,
+    *,
+    uses: tuple[str, ...] = ("refine", "analyst"),
+    if_idle: str = "",
 ) -> Strategy | Callable[[Play], Strategy]:
     """Make `async def name(run: Run)` a strategy, known by its function's name."""
 
     def define(function: Play) -> Strategy:
         name = getattr(function, "__name__", repr(function))
         if not inspect.iscoroutinefunction(function):
-            raise InputError(f'The strategy "{name}" must await its shots. Define it with `async def`.')
+            raise InputError(
+                f'The strategy "{name}" must await its shots. Define it with `async def`.'
+            )
         load_function(function, f'The strategy "{name}"', "run")
         if unknown := [surface for surface in uses if surface not in SURFACES]:
-            raise InputError(f'The strategy "{name}" uses "{unknown[0]}". Give a tuple of {tuple(SURFACES)}.')
+            raise InputError(
+                f'The strategy "{name}" uses "{unknown[0]}". Give a tuple of {tuple(SURFACES)}.'
+            )
         if name in DEFINED and DEFINED[name].is_built_in:
             raise InputError(f'"{name}" is a built-in strategy. Give yours another name.')
         DEFINED[name] = Strategy(name, function, uses, if_idle)

@@ -11,7 +11,9 @@ from directives.examples import INSTRUCTING_ROLES
 from evaluators.tasks.files.cells import as_text, unpacked
 from evaluators.tasks.task import ROLES, to_messages
 
-_CHAT_AS_TEXT = re.compile(r"""\s*+(?:\{\s*+["']messages["']\s*+:\s*+)?\[\s*+\{\s*+["'](role|content|from|type)["']""")
+_CHAT_AS_TEXT = re.compile(
+    r"""\s*+(?:\{\s*+["']messages["']\s*+:\s*+)?\[\s*+\{\s*+["'](role|content|from|type)["']"""
+)
 _OTHER_ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant"}
 _ROLES = {role: role for role in ROLES} | _OTHER_ROLES
 
@@ -25,8 +27,13 @@ def read_chat(cell: Any, appended: str = "") -> tuple[tuple[Message, ...], str |
     if turns is None:
         return None
     roles = [turn.get("role") if isinstance(turn, Mapping) else None for turn in turns]
-    if "user" not in roles and (instructions := [at for at, role in enumerate(roles) if role in INSTRUCTING_ROLES]):
-        turns[instructions[-1]] = {**turns[instructions[-1]], "role": "user"}  # it is all that asks anything
+    if "user" not in roles and (
+        instructions := [at for at, role in enumerate(roles) if role in INSTRUCTING_ROLES]
+    ):
+        turns[instructions[-1]] = {
+            **turns[instructions[-1]],
+            "role": "user",
+        }  # it is all that asks anything
     messages, answers = list(to_messages(turns)), []
     while messages[-1]["role"] == "assistant":
         answers.append(messages.pop())
@@ -55,8 +62,14 @@ def _said(answer: Message) -> str:
 def _turns(cell: Any) -> list[Any] | None:
     if isinstance(cell, str) and (opening := _CHAT_AS_TEXT.match(cell)):
         cell = unpacked(cell)
-        if isinstance(cell, str) and opening[1] == "role" and re.search("""["']content["']""", cell):
-            raise InputError("the prompt starts as a list of chat messages, but is not valid JSON. Correct it.")
+        if (
+            isinstance(cell, str)
+            and opening[1] == "role"
+            and re.search("""["']content["']""", cell)
+        ):
+            raise InputError(
+                "the prompt starts as a list of chat messages, but is not valid JSON. Correct it."
+            )
     if isinstance(cell, Mapping) and list(cell) == ["messages"]:
         cell = cell["messages"]
     if not isinstance(cell, list):
@@ -71,7 +84,9 @@ def _turns(cell: Any) -> list[Any] | None:
 def _in_openai_form(turn: Any) -> Message | None:
     """Of a turn in that form, or in ShareGPT's, LangChain's or Gemini's. None for anything else."""
     match turn:
-        case {"role": role, "parts": [*parts]} if all(isinstance(one, Mapping) and "text" in one for one in parts):
+        case {"role": role, "parts": [*parts]} if all(
+            isinstance(one, Mapping) and "text" in one for one in parts
+        ):
             turn = {"content": "".join(as_text(one["text"]) for one in parts)}
         case {"role": role}:
             pass
@@ -86,5 +101,9 @@ def _in_openai_form(turn: Any) -> Message | None:
 
 def _extended(message: Message, text: str) -> Message:
     content = message["content"]
-    joined = paragraphs(content, text) if isinstance(content, str) else [*content, {"type": "text", "text": text}]
+    joined = (
+        paragraphs(content, text)
+        if isinstance(content, str)
+        else [*content, {"type": "text", "text": text}]
+    )
     return {**message, "content": joined}

@@ -3,7 +3,14 @@
 import os
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PlainSerializer, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PlainSerializer,
+    field_validator,
+    model_validator,
+)
 
 from evaluators.settings import Names, Pattern, Settings
 from evaluators.tasks.files.headers import fold
@@ -30,7 +37,9 @@ class DataConfig(Settings):
     test: Source = None  # a separate test file; `path` then holds train and held-out tasks only
     prompt: Names = Field(("prompt",), min_length=1)
     choices: Names = ()  # the columns, or the one list column, of a question's options
-    choices_key: ChoicesKey | None = None  # how a key names an option; default: the one way that fits every row
+    choices_key: ChoicesKey | None = (
+        None  # how a key names an option; default: the one way that fits every row
+    )
     answer: str | None = "answer"
     answer_pattern: Pattern | None = None  # its last match, or that match's first group, is the key
     hidden: Names = ()  # further columns for the judge alone
@@ -39,13 +48,19 @@ class DataConfig(Settings):
     decimal: Literal[".", ","] | None = None
     header: bool = True  # with none, columns go by number, from 1
     encoding: str | None = None
-    split: tuple[NonNegativeFloat, ...] = (0.25, 0.25, 0.5)  # train, held-out, test: shares or counts
+    split: tuple[NonNegativeFloat, ...] = (
+        0.25,
+        0.25,
+        0.5,
+    )  # train, held-out, test: shares or counts
     split_seed: int = 0
 
     @model_validator(mode="before")
     @classmethod
     def _path_implies_file(cls, given: Any) -> Any:
-        if isinstance(given, dict) and any(given.get(source) is not None for source in ("path", "test")):
+        if isinstance(given, dict) and any(
+            given.get(source) is not None for source in ("path", "test")
+        ):
             return {**given, "kind": "file"}
         return given
 
@@ -55,7 +70,9 @@ class DataConfig(Settings):
         try:
             "a".encode(encoding or "utf-8")
         except (LookupError, ValueError):
-            raise ValueError(f'there is no encoding "{encoding}". Name one such as cp1250, gbk or utf-8') from None
+            raise ValueError(
+                f'there is no encoding "{encoding}". Name one such as cp1250, gbk or utf-8'
+            ) from None
         return encoding
 
     @field_validator("split")
@@ -63,8 +80,12 @@ class DataConfig(Settings):
     def _shares_or_counts(cls, split: tuple[float, ...]) -> tuple[float, ...]:
         if len(split) not in (2, 3):
             raise ValueError("needs three numbers: train, held-out and test")
-        if abs(sum(split) - 1) > 0.011 and not (all(size.is_integer() for size in split) and sum(split) > 1):
-            raise ValueError("must be shares that add up to 1, such as [0.25,0.25,0.5], or whole counts")
+        if abs(sum(split) - 1) > 0.011 and not (
+            all(size.is_integer() for size in split) and sum(split) > 1
+        ):
+            raise ValueError(
+                "must be shares that add up to 1, such as [0.25,0.25,0.5], or whole counts"
+            )
         return split
 
     @model_validator(mode="after")
@@ -72,12 +93,20 @@ class DataConfig(Settings):
         if self.kind == "file" and self.path is None and self.test is None:
             raise ValueError("needs a file. Add data.path=tasks.csv")
         if len(self.split) == 2 and self.test is None:
-            raise ValueError("data.split needs three numbers, unless data.test names a separate test file")
+            raise ValueError(
+                "data.split needs three numbers, unless data.test names a separate test file"
+            )
         secret = {fold(column) for column in (self.answer, *self.hidden) if column}
         if self.id and fold(self.id) in secret:
-            raise ValueError(f'data.id names "{self.id}", which is in the key, and ids are public. Name another column')
+            raise ValueError(
+                f'data.id names "{self.id}", which is in the key, and ids are public. Name another column'
+            )
         if self.choices_key and not self.choices:
-            raise ValueError("data.choices_key does nothing without data.choices. Name the options' columns there")
+            raise ValueError(
+                "data.choices_key does nothing without data.choices. Name the options' columns there"
+            )
         if shown := [column for column in (*self.prompt, *self.choices) if fold(column) in secret]:
-            raise ValueError(f'the column "{shown[0]}" is both in the prompt and in the key. Take it out of one')
+            raise ValueError(
+                f'the column "{shown[0]}" is both in the prompt and in the key. Take it out of one'
+            )
         return self

@@ -35,16 +35,23 @@ def load_examples(
     `numeric` and `letters` say that the judge takes keys of that kind.
     """
     sources = (demo_rows() if config.kind == "demo" else config.path, config.test)
-    files = [[] if one is None else _read(one, config, columns, needs_answer, numeric) for one in sources]
+    files = [
+        [] if one is None else _read(one, config, columns, needs_answer, numeric) for one in sources
+    ]
     rows = [*files[0], *files[1]]
     if letters and not config.choices:
         config = config.model_copy(update={"choices": unnamed_choices(rows, config)})
     options = [options_of(row, config.choices) for row in rows]
-    examples = [_example(row, own, config, needs_answer) for row, own in zip(rows, options, strict=True)]
+    examples = [
+        _example(row, own, config, needs_answer) for row, own in zip(rows, options, strict=True)
+    ]
     _refuse_sent_keys(examples, config.prompt)
     if config.choices:
         examples = key_letters(examples, options, config.choices_key)
-    main, test = _with_unique_ids(examples[: len(files[0])]), _with_unique_ids(examples[len(files[0]) :])
+    main, test = (
+        _with_unique_ids(examples[: len(files[0])]),
+        _with_unique_ids(examples[len(files[0]) :]),
+    )
     taken = {example.task.id for example in main}
     # Two files often number their rows from 1.
     if any(example.task.id in taken for example in test):
@@ -53,16 +60,28 @@ def load_examples(
     return everything[: len(main)], everything[len(main) :]
 
 
-def _read(source: Any, config: DataConfig, columns: Sequence[str], needs_answer: bool, numeric: bool) -> list[Row]:
+def _read(
+    source: Any, config: DataConfig, columns: Sequence[str], needs_answer: bool, numeric: bool
+) -> list[Row]:
     source = Path(source) if isinstance(source, str) else source
     name = str(source) if isinstance(source, Path) else "The data"
     is_named = "answer" in config.model_fields_set
-    others = [*config.hidden, *filter(None, [config.id, None if config.family == "auto" else config.family]), *columns]
+    others = [
+        *config.hidden,
+        *filter(None, [config.id, None if config.family == "auto" else config.family]),
+        *columns,
+    ]
 
     def read(answer: Sequence[str]) -> list[Row]:
         asked = list(dict.fromkeys([*config.prompt, *config.choices, *answer, *others]))
-        saved: dict[str, Any] = {"decimal": config.decimal, "header": config.header, "encoding": config.encoding}
-        rows = read_rows(source, asked, numeric=answer if numeric and not config.choices else (), **saved)
+        saved: dict[str, Any] = {
+            "decimal": config.decimal,
+            "header": config.header,
+            "encoding": config.encoding,
+        }
+        rows = read_rows(
+            source, asked, numeric=answer if numeric and not config.choices else (), **saved
+        )
         if not rows:
             raise InputError(f"{name} holds no tasks. Add rows to it.")
         _require_paths(rows, asked, name)
@@ -71,10 +90,18 @@ def _read(source: Any, config: DataConfig, columns: Sequence[str], needs_answer:
     try:
         return read([config.answer] if config.answer and (needs_answer or is_named) else [])
     except MissingColumnError as error:
-        if error.column == config.answer == "answer" and any(_has_answer_turn(row, config) for row in read([])):
+        if error.column == config.answer == "answer" and any(
+            _has_answer_turn(row, config) for row in read([])
+        ):
             return read([])
-        if config.header and Path(name).suffix.lower() in (".csv", ".tsv", ".xlsx") and error.column in config.prompt:
-            raise InputError(f"{error} If it has none, add data.header=false and name columns by number.") from error
+        if (
+            config.header
+            and Path(name).suffix.lower() in (".csv", ".tsv", ".xlsx")
+            and error.column in config.prompt
+        ):
+            raise InputError(
+                f"{error} If it has none, add data.header=false and name columns by number."
+            ) from error
         raise
 
 
@@ -96,20 +123,32 @@ def _example(row: Row, options: Options, config: DataConfig, needs_answer: bool)
         if path and roots(path) and path not in row.cells:
             public, hidden[path] = without(public, path), follow(row.cells, path)
     messages, answer_turn = _prompt(Row(row.place, public), options, config)
-    if answer_turn is not None:  # the cell holds the key, so the public field is the chat as it is sent
-        chat = follow(public, next(column for column in config.prompt if column not in config.choices))
+    if (
+        answer_turn is not None
+    ):  # the cell holds the key, so the public field is the chat as it is sent
+        chat = follow(
+            public, next(column for column in config.prompt if column not in config.choices)
+        )
         public = _replaced(public, chat, list(messages))
-    family = "" if config.family in (None, "auto") else as_text(follow(row.cells, config.family or ""))
-    family = fold(family).rstrip(".")  # two spellings of one name would let a family cross the splits
+    family = (
+        "" if config.family in (None, "auto") else as_text(follow(row.cells, config.family or ""))
+    )
+    family = fold(family).rstrip(
+        "."
+    )  # two spellings of one name would let a family cross the splits
     task = Task(as_text(follow(row.cells, config.id or "id")).strip(), messages, public)
-    key = Key(_answer(row, config, needs_answer, answer_turn), hidden, is_number=_is_number(row, config))
+    key = Key(
+        _answer(row, config, needs_answer, answer_turn), hidden, is_number=_is_number(row, config)
+    )
     return Example(task, key, family, row.place)
 
 
 def _refuse_sent_keys(examples: Sequence[Example], columns: Sequence[str]) -> None:
     """A chat beside other columns or fields is sent whole. A chat to be graded ends with the key only in some rows."""
     for column in columns if examples else ():
-        ends = ((final_answer_in(follow(one.task.fields, column)), one.key.answer) for one in examples)
+        ends = (
+            (final_answer_in(follow(one.task.fields, column)), one.key.answer) for one in examples
+        )
         if all(end and end.strip() == key.strip() for end, key in ends):
             raise InputError(
                 f'{examples[0].place}: the chat in "{column}" ends with the key, which the model would be sent. '
@@ -131,11 +170,17 @@ def _secrets(row: Row, config: DataConfig) -> Iterator[str]:
     """The folded names of the hidden columns. What lies beside a nested key may give it away, so it is hidden too."""
     yield from (fold(name) for name in (config.answer, *config.hidden) if name)
     if config.answer and config.answer not in row.cells:
-        shown = {root for name in (*config.prompt, *config.choices) for root in (fold(name), *roots(name))}
+        shown = {
+            root
+            for name in (*config.prompt, *config.choices)
+            for root in (fold(name), *roots(name))
+        }
         yield from (root for root in roots(config.answer) if root not in shown)
 
 
-def _prompt(row: Row, options: Options, config: DataConfig) -> tuple[tuple[Message, ...], str | None]:
+def _prompt(
+    row: Row, options: Options, config: DataConfig
+) -> tuple[tuple[Message, ...], str | None]:
     """The messages to send, and the final assistant turn if there was one."""
     columns = [column for column in config.prompt if column not in config.choices]
     cells = [follow(row.cells, column) for column in columns]
@@ -159,7 +204,9 @@ def _answer(row: Row, config: DataConfig, needed: bool, answer_turn: str | None)
     answer = as_text(follow(row.cells, config.answer)) if config.answer else ""
     answer = answer if answer.strip() or answer_turn is None else answer_turn
     if needed and config.answer is None and answer_turn is None:
-        raise InputError("data.answer is not set, and the judge needs it. Name the column, or use judge=none.")
+        raise InputError(
+            "data.answer is not set, and the judge needs it. Name the column, or use judge=none."
+        )
     if needed and not answer.strip():
         raise InputError(
             f'{row.place}: the column "{config.answer}" is empty. '

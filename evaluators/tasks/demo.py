@@ -10,7 +10,11 @@ DEMO_COUNT = 160
 MAX_DEMO_COUNT = 10_000
 DEMO_SCHEMA: dict[str, Any] = {
     "type": "object",
-    "properties": {"name": {"type": "string"}, "city": {"type": "string"}, "quantity": {"type": "integer"}},
+    "properties": {
+        "name": {"type": "string"},
+        "city": {"type": "string"},
+        "quantity": {"type": "integer"},
+    },
     "required": ["name", "city", "quantity"],
     "additionalProperties": False,
 }
@@ -19,16 +23,78 @@ _REQUEST = 'Give this order as one JSON object with keys "name" (buyer, string),
 _REQUEST += '"quantity" (integer).'
 
 _NAMES = (
-    *("Alice", "Amir", "Anna", "Ben", "Carlos", "Chen", "Clara", "David", "Elena", "Emma", "Fatima", "Grace"),
-    *("Hannah", "Ivan", "James", "Julia", "Kofi", "Laura", "Leo", "Maria", "Nina", "Omar", "Peter", "Priya"),
+    *(
+        "Alice",
+        "Amir",
+        "Anna",
+        "Ben",
+        "Carlos",
+        "Chen",
+        "Clara",
+        "David",
+        "Elena",
+        "Emma",
+        "Fatima",
+        "Grace",
+    ),
+    *(
+        "Hannah",
+        "Ivan",
+        "James",
+        "Julia",
+        "Kofi",
+        "Laura",
+        "Leo",
+        "Maria",
+        "Nina",
+        "Omar",
+        "Peter",
+        "Priya",
+    ),
     *("Rosa", "Sam", "Sara", "Tom", "Yuki", "Zoe"),
 )
 _CITIES = (
-    *("Athens", "Berlin", "Boston", "Cairo", "Chicago", "Delhi", "Denver", "Dublin", "Lagos", "Lima", "Lisbon"),
-    *("London", "Madrid", "Miami", "Nairobi", "Oslo", "Paris", "Prague", "Rome", "Seattle", "Seoul", "Tokyo"),
+    *(
+        "Athens",
+        "Berlin",
+        "Boston",
+        "Cairo",
+        "Chicago",
+        "Delhi",
+        "Denver",
+        "Dublin",
+        "Lagos",
+        "Lima",
+        "Lisbon",
+    ),
+    *(
+        "London",
+        "Madrid",
+        "Miami",
+        "Nairobi",
+        "Oslo",
+        "Paris",
+        "Prague",
+        "Rome",
+        "Seattle",
+        "Seoul",
+        "Tokyo",
+    ),
     *("Toronto", "Vienna"),
 )
-_ITEMS = ("bags", "books", "candles", "chairs", "hats", "lamps", "mugs", "pens", "plates", "shirts", "towels")
+_ITEMS = (
+    "bags",
+    "books",
+    "candles",
+    "chairs",
+    "hats",
+    "lamps",
+    "mugs",
+    "pens",
+    "plates",
+    "shirts",
+    "towels",
+)
 _PLAIN = (
     "Hi, this is {name}. Please send {quantity} {item} to {city}.",
     "{name} from {city} would like {quantity} {item} delivered.",
@@ -54,7 +120,9 @@ _DISTRACTING = (
 def demo_rows(count: int = DEMO_COUNT) -> list[dict[str, str]]:
     """Rows with an `id`, a `prompt` and an `answer` in JSON. A longer list starts with the rows of a shorter one."""
     if not 0 <= count <= MAX_DEMO_COUNT:
-        raise InputError(f"The demo task cannot have {count} rows. Ask for 0 to {MAX_DEMO_COUNT:,}.")
+        raise InputError(
+            f"The demo task cannot have {count} rows. Ask for 0 to {MAX_DEMO_COUNT:,}."
+        )
     rng = random.Random(0)
     answers: dict[str, str] = {}
     while len(answers) < count:
@@ -72,6 +140,10 @@ def _order(rng: random.Random) -> tuple[str, dict[str, str | int]]:
     quantity, other_number = rng.sample(range(2, 41), 2)
     answer: dict[str, str | int] = {"name": name, "city": city, "quantity": quantity}
     message = rng.choice(_PLAIN + _DISTRACTING).format(
-        **answer, item=rng.choice(_ITEMS), other_name=other_name, other_city=other_city, other_number=other_number
+        **answer,
+        item=rng.choice(_ITEMS),
+        other_name=other_name,
+        other_city=other_city,
+        other_number=other_number,
     )
     return message, answer

@@ -36,7 +36,10 @@ def assign_families(examples: Sequence[Example], *, near_duplicates: bool = Fals
     for pair in links:
         low, high = sorted(map(leader, pair), key=lambda at: examples[at].task.hash)
         leaders[high] = low
-    return [replace(example, family=examples[leader(at)].task.hash) for at, example in enumerate(examples)]
+    return [
+        replace(example, family=examples[leader(at)].task.hash)
+        for at, example in enumerate(examples)
+    ]
 
 
 def near_duplicate_pairs(examples: Sequence[Example]) -> Iterator[tuple[int, int]]:
@@ -66,13 +69,17 @@ def near_duplicate_pairs(examples: Sequence[Example]) -> Iterator[tuple[int, int
         for group in own_groups:
             shared.update({second: groups[group] for second in group if second > first})
         for second, count in shared.items():
-            if count >= max(MIN_SHARED_SHINGLES, MIN_SHARED_SHARE * min(counts[first], counts[second])):
+            if count >= max(
+                MIN_SHARED_SHINGLES, MIN_SHARED_SHARE * min(counts[first], counts[second])
+            ):
                 yield first, second
 
 
 def _shingles(example: Example) -> set[int]:
     """All numbers count as one word, since the commonest near-duplicate is the same text with other numbers."""
-    words = _WORD.findall(_NUMBER.sub("0", " ".join(map(text_of, example.task.messages)).casefold()))
+    words = _WORD.findall(
+        _NUMBER.sub("0", " ".join(map(text_of, example.task.messages)).casefold())
+    )
     return set(map(hash, zip(*(words[offset:] for offset in range(SHINGLE_WORDS)), strict=False)))
 
 

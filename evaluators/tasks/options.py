@@ -62,26 +62,41 @@ def _labelled(cell: Any) -> list[tuple[Any, Any]]:
     if not isinstance(cell, list):
         return []
     # An object with no "text" gives no option, since any of its fields might say whether it is right.
-    return [(one.get("label"), one.get("text")) if isinstance(one, Mapping) else ("", one) for one in cell]
+    return [
+        (one.get("label"), one.get("text")) if isinstance(one, Mapping) else ("", one)
+        for one in cell
+    ]
 
 
 def _without_letters(texts: list[str]) -> list[str]:
     """Options that are already lettered in order, as "A) Paris", are not lettered twice."""
     found = [_OWN_LETTER.fullmatch(text) for text in texts]
-    letters = "".join(own[1].upper() if own else "?" for own, text in zip(found, texts, strict=True) if text)
-    return [own[2] if own else "" for own in found] if ascii_uppercase.startswith(letters) else texts
+    letters = "".join(
+        own[1].upper() if own else "?" for own, text in zip(found, texts, strict=True) if text
+    )
+    return (
+        [own[2] if own else "" for own in found] if ascii_uppercase.startswith(letters) else texts
+    )
 
 
 def unnamed_choices(rows: Sequence[Row], config: DataConfig) -> tuple[str, ...]:
     """The last column of the prompt, if it holds lists and some key is a number: no letter could then be right."""
     column = config.prompt[-1]
-    has_numbers = config.answer and any(as_text(follow(row.cells, config.answer)).isdecimal() for row in rows)
-    if has_numbers and len(config.prompt) > 1 and all(_labelled(unpacked(follow(row.cells, column))) for row in rows):
+    has_numbers = config.answer and any(
+        as_text(follow(row.cells, config.answer)).isdecimal() for row in rows
+    )
+    if (
+        has_numbers
+        and len(config.prompt) > 1
+        and all(_labelled(unpacked(follow(row.cells, column))) for row in rows)
+    ):
         return (column,)
     return ()
 
 
-def key_letters(examples: Sequence[Example], options: Sequence[Options], named: ChoicesKey | None) -> list[Example]:
+def key_letters(
+    examples: Sequence[Example], options: Sequence[Options], named: ChoicesKey | None
+) -> list[Example]:
     """One reading must fit every key, since "2" alone may be an option's text, the second option or the third."""
     keyed = [at for at, example in enumerate(examples) if example.key.answer.strip()]
     readings = {
@@ -91,12 +106,18 @@ def key_letters(examples: Sequence[Example], options: Sequence[Options], named: 
     best = min(readings, key=lambda reading: readings[reading].count(None))
     if None in readings[best]:
         example = examples[keyed[readings[best].index(None)]]
-        expected = _READINGS[best] if named or any(readings[best]) else "a letter, a position or an option's text"
+        expected = (
+            _READINGS[best]
+            if named or any(readings[best])
+            else "a letter, a position or an option's text"
+        )
         raise InputError(
             f"{example.place}: the key {example.key.answer!r:.80}, read as {expected}, names none of the row's "
             "options. Correct it, or check data.choices and data.answer."
         )
-    rivals = [reading for reading, own in readings.items() if None not in own and own != readings[best]]
+    rivals = [
+        reading for reading, own in readings.items() if None not in own and own != readings[best]
+    ]
     has_labels = best == "letter" and all(own[0].label.isdecimal() for own in options)
     if rivals and not has_labels:
         at = next(at for at, own in enumerate(readings[rivals[0]]) if own != readings[best][at])
@@ -107,7 +128,9 @@ def key_letters(examples: Sequence[Example], options: Sequence[Options], named: 
         )
     lettered = list(examples)
     for at, letters in zip(keyed, readings[best], strict=True):
-        lettered[at] = replace(examples[at], key=replace(examples[at].key, answer=letters or "", is_number=False))
+        lettered[at] = replace(
+            examples[at], key=replace(examples[at].key, answer=letters or "", is_number=False)
+        )
     return lettered
 
 
@@ -122,7 +145,9 @@ def _letters(key: str, options: Options, reading: ChoicesKey) -> str | None:
         # Options may differ in case alone, as genotypes do.
         letters |= {name: option.letter, f"~{fold(name)}": option.letter}
         if reading == "option":
-            letters |= {f"~{fold(option.letter + mark + name)}": option.letter for mark in (") ", ". ", ")")}
+            letters |= {
+                f"~{fold(option.letter + mark + name)}": option.letter for mark in (") ", ". ", ")")
+            }
 
     def find(part: str) -> str | None:
         bare = part.strip() if reading == "option" else part.strip(" ().").removesuffix(".0")
@@ -135,7 +160,12 @@ def _letters(key: str, options: Options, reading: ChoicesKey) -> str | None:
     elif reading == "option":
         return None
     else:
-        is_run = reading == "letter" and key.isalpha() and key.isupper() and list(key) == sorted(set(key))
+        is_run = (
+            reading == "letter"
+            and key.isalpha()
+            and key.isupper()
+            and list(key) == sorted(set(key))
+        )
         parts = list(key) if is_run else list(filter(None, _BETWEEN_KEYS.split(key)))
     found = [find(part) for part in parts]
     is_each_once = len(set(found)) == len(found)  # [1, 0, 0] is no list of positions
@@ -144,6 +174,10 @@ def _letters(key: str, options: Options, reading: ChoicesKey) -> str | None:
 
 def _marked(marks: Any, options: Options) -> str | None:
     """As in TruthfulQA's labels."""
-    if not isinstance(marks, list) or len(marks) != options[-1].position + 1 or any(one not in (0, 1) for one in marks):
+    if (
+        not isinstance(marks, list)
+        or len(marks) != options[-1].position + 1
+        or any(one not in (0, 1) for one in marks)
+    ):
         return None
     return ", ".join(option.letter for option in options if marks[option.position]) or None

@@ -35,7 +35,11 @@ def known_paths(cells: Mapping[str, Any]) -> list[str]:
     paths = []
     for name, cell in cells.items():
         inner = unpacked(cell)
-        paths += [f"{name}.{path}" for path in known_paths(inner)] if isinstance(inner, Mapping) and inner else [name]
+        paths += (
+            [f"{name}.{path}" for path in known_paths(inner)]
+            if isinstance(inner, Mapping) and inner
+            else [name]
+        )
     return paths
 
 

@@ -61,20 +61,30 @@ def data_digest(examples: Iterable[Example]) -> str:
 
 def _row_digest(example: Example) -> str:
     task, key = example.task, example.key
-    return digest(task.id, task.messages, task.fields, key.written or key.answer, key.fields, example.family)
+    return digest(
+        task.id, task.messages, task.fields, key.written or key.answer, key.fields, example.family
+    )
 
 
 def leaks(splits: Splits) -> list[tuple[Example, Example]]:
     """Each test task that has a near-duplicate outside the test split, with that near-duplicate."""
     seen = [*_head(splits.train), *_head(splits.heldout)]
     examples = [*seen, *_head(splits.test)]
-    pairs = {second: first for first, second in near_duplicate_pairs(examples) if first < len(seen) <= second}
+    pairs = {
+        second: first
+        for first, second in near_duplicate_pairs(examples)
+        if first < len(seen) <= second
+    }
     return [(examples[second], examples[first]) for second, first in sorted(pairs.items())]
 
 
 def _head(examples: Sequence[Example]) -> list[Example]:
     sizes = accumulate(len(str(example.task.messages)) for example in examples)
-    return [example for example, size in zip(examples, sizes, strict=True) if size <= LEAK_SCAN_CHARACTERS]
+    return [
+        example
+        for example, size in zip(examples, sizes, strict=True)
+        if size <= LEAK_SCAN_CHARACTERS
+    ]
 
 
 def _ends(config: DataConfig, available: int) -> list[float]:
@@ -103,6 +113,9 @@ def _in_hash_order(
     for names in classes.values():
         ends = list(accumulate(len(families[name]) for name in names))
         # How far through its class a family's middle lies, counted in tasks.
-        middles = [(end - len(families[name]) / 2) / ends[-1] for name, end in zip(names, ends, strict=True)]
+        middles = [
+            (end - len(families[name]) / 2) / ends[-1]
+            for name, end in zip(names, ends, strict=True)
+        ]
         spread += [(middle, draws[name], name) for middle, name in zip(middles, names, strict=True)]
     return [families[name] for *_, name in sorted(spread)]

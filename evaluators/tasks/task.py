@@ -34,7 +34,9 @@ class Task:
     @property
     def prompt(self) -> str:
         """The text of the last user message."""
-        return next(text_of(message) for message in reversed(self.messages) if message["role"] == "user")
+        return next(
+            text_of(message) for message in reversed(self.messages) if message["role"] == "user"
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,11 @@ class Key:
     def shown(self) -> str:
         """For a reflector. A list may be wanted whole, and its first item would teach a reply to leave out the rest."""
         listed = unpacked(self.written)
-        is_list = isinstance(listed, list) and len(listed) > 1 and all(isinstance(one, str) for one in listed)
+        is_list = (
+            isinstance(listed, list)
+            and len(listed) > 1
+            and all(isinstance(one, str) for one in listed)
+        )
         return self.written if is_list and self.answer in listed else self.answer
 
 
@@ -77,8 +83,14 @@ def to_messages(prompt: str | Sequence[Message]) -> tuple[Message, ...]:
     if isinstance(prompt, str):
         return ({"role": "user", "content": prompt},)
     for message in prompt:
-        if not isinstance(message, Mapping) or message.get("role") not in ROLES or not _is_content(message):
-            raise InputError(f'each chat message needs a "content" and a "role" ({", ".join(ROLES)}). Fix the list.')
+        if (
+            not isinstance(message, Mapping)
+            or message.get("role") not in ROLES
+            or not _is_content(message)
+        ):
+            raise InputError(
+                f'each chat message needs a "content" and a "role" ({", ".join(ROLES)}). Fix the list.'
+            )
     if not any(message["role"] == "user" and message.get("content") for message in prompt):
         raise InputError('the chat has no "user" message with content. Add one.')
     return tuple(dict(message) for message in prompt)
@@ -87,11 +99,17 @@ def to_messages(prompt: str | Sequence[Message]) -> tuple[Message, ...]:
 def _is_content(message: Message) -> bool:
     content = message.get("content")
     if isinstance(content, list):
-        return all(isinstance(part, Mapping) and isinstance(part.get("text", ""), str) for part in content)
+        return all(
+            isinstance(part, Mapping) and isinstance(part.get("text", ""), str) for part in content
+        )
     return isinstance(content, str) or (content is None and "tool_calls" in message)
 
 
 def _normalized(message: Message) -> str:
     content = message.get("content")
-    text = content if isinstance(content, str) else json.dumps(content, sort_keys=True, ensure_ascii=False)
+    text = (
+        content
+        if isinstance(content, str)
+        else json.dumps(content, sort_keys=True, ensure_ascii=False)
+    )
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -12,7 +12,9 @@ from evaluators.workers.config import WorkerConfig
 from evaluators.workers.research.environment import CUTOFF_COLUMN, Research
 
 
-def build_worker(config: WorkerConfig, model: Model | None, gateway: Gateway) -> AgentWorker | ChatWorker:
+def build_worker(
+    config: WorkerConfig, model: Model | None, gateway: Gateway
+) -> AgentWorker | ChatWorker:
     """An agent needs no model. Await the worker's `close` before the event loop ends."""
     if config.is_agent:
         return AgentWorker(config, gateway)

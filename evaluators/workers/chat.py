@@ -45,7 +45,10 @@ class ChatWorker:
         if self.environment is None:
             return self.model.estimate(prompt_tokens)
         turns = range(1, 1 + min(ASSUMED_TURNS, self._config.max_turns))
-        return sum((self.model.estimate(prompt_tokens + turn * ASSUMED_TOOL_TOKENS) for turn in turns), NOTHING)
+        return sum(
+            (self.model.estimate(prompt_tokens + turn * ASSUMED_TOOL_TOKENS) for turn in turns),
+            NOTHING,
+        )
 
     async def attempt(self, task: Task, brief: Brief) -> Attempt:
         environment = self.environment
@@ -77,17 +80,33 @@ class ChatWorker:
         tools = [{"type": "function", "function": tool} for tool in brief.described(session.tools)]
         calls, usage, seconds = list[ToolCall](), NO_USAGE, 0.0
         for _ in range(self._config.max_turns):
-            reply = await self.model.ask([*opening, *turns], brief.draw, temperature=brief.temperature, tools=tools)
-            output, status, usage, seconds = reply.text, reply.status, usage + reply.usage, seconds + reply.seconds
+            reply = await self.model.ask(
+                [*opening, *turns], brief.draw, temperature=brief.temperature, tools=tools
+            )
+            output, status, usage, seconds = (
+                reply.text,
+                reply.status,
+                usage + reply.usage,
+                seconds + reply.seconds,
+            )
             if status != "ok" or not reply.tool_calls:
-                turns.append({"role": "assistant", "content": reply.text, **(reply.carried if status == "ok" else {})})
+                turns.append(
+                    {
+                        "role": "assistant",
+                        "content": reply.text,
+                        **(reply.carried if status == "ok" else {}),
+                    }
+                )
                 break
             started = time.monotonic()
             answered = [await session.answer(call) for call in reply.tool_calls]
             seconds += round(time.monotonic() - started, 4)
             calls += answered
             turns.append(calling_turn(reply))
-            turns += [{"role": "tool", "tool_call_id": call.id, "content": call.result} for call in answered]
+            turns += [
+                {"role": "tool", "tool_call_id": call.id, "content": call.result}
+                for call in answered
+            ]
             if session.submitted is not None:
                 output, status = session.submitted, "ok" if session.submitted.strip() else "empty"
                 break
@@ -112,4 +131,9 @@ def calling_turn(reply: Reply) -> Message:
         arguments = call.arguments if parse_arguments(call) else "{}"
         function = {"name": name, "arguments": arguments}
         calls.append({"id": call.id, "type": "function", "function": function, **(carried or {})})
-    return {"role": "assistant", "content": reply.text or None, **reply.carried, "tool_calls": calls}
+    return {
+        "role": "assistant",
+        "content": reply.text or None,
+        **reply.carried,
+        "tool_calls": calls,
+    }

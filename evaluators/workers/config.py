@@ -30,9 +30,16 @@ from evaluators.workers.references import code_digest, short_name, source_around
 from evaluators.workers.research.environment import Research
 
 # `path.py:name`; from Python also the thing itself.
-Code = Annotated[Any, PlainSerializer(lambda given: given and stored_reference(given), when_used="json")]
+Code = Annotated[
+    Any, PlainSerializer(lambda given: given and stored_reference(given), when_used="json")
+]
 
-_SOURCES = {"environment": "environment", "research": "documents", "python": "function", "command": "command"}
+_SOURCES = {
+    "environment": "environment",
+    "research": "documents",
+    "python": "function",
+    "command": "command",
+}
 _AGENT_SETTINGS = ("price", "attempt_tokens", "keeps_best")
 _SETTINGS = {
     "model": ("tools", "max_turns"),
@@ -59,15 +66,23 @@ class WorkerConfig(Settings):
     kind: Literal["model", "environment", "research", "python", "command"] = "model"
     tools: Annotated[tuple[Code, ...], BeforeValidator(_listed)] = ()
     environment: Code = None  # an object with the five hooks, or a class that takes no arguments
-    documents: Annotated[str | None, BeforeValidator(_path_as_text)] = None  # a folder to search and read
+    documents: Annotated[str | None, BeforeValidator(_path_as_text)] = (
+        None  # a folder to search and read
+    )
     function: Code = None
     command: Command = ()
     stream: Stream | None = None  # the command is this coding agent, and prints its events
-    folder: Annotated[str, BeforeValidator(_path_as_text)] = ""  # a coding agent's attempt works in a copy of it
+    folder: Annotated[str, BeforeValidator(_path_as_text)] = (
+        ""  # a coding agent's attempt works in a copy of it
+    )
     max_turns: PositiveInt = 12  # of the model, in one attempt
-    timeout: PositiveFloat = 600.0  # seconds for one hook, one tool call, or one attempt of an agent
+    timeout: PositiveFloat = (
+        600.0  # seconds for one hook, one tool call, or one attempt of an agent
+    )
     price: Price | None = None  # of the tokens that an agent reports
-    attempt_tokens: PositiveInt = 8000  # held back from a budget while an agent's attempt is under way
+    attempt_tokens: PositiveInt = (
+        8000  # held back from a budget while an agent's attempt is under way
+    )
     keeps_best: bool = True  # false if an agent's attempt overwrites what the one before it did
     version: str = ""  # change it when behaviour changes in a way that the named code does not show
 
@@ -84,13 +99,20 @@ class WorkerConfig(Settings):
         if stream := given.get("stream"):
             program = DIALECTS[stream].program if stream in list(DIALECTS) else str(stream)
             given = {"command": (program,), "attempt_tokens": CODING_ATTEMPT_TOKENS, **given}
-        return {"kind": next((kind for kind, source in _SOURCES.items() if given.get(source)), "model"), **given}
+        return {
+            "kind": next((kind for kind, source in _SOURCES.items() if given.get(source)), "model"),
+            **given,
+        }
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if (source := _SOURCES.get(self.kind)) and not getattr(self, source):
-            example = {"command": "[python,agent.py]", "documents": "<folder>"}.get(source, "path.py:name")
-            raise ValueError(f"worker={self.kind} needs worker.{source}. Add 'worker.{source}={example}'")
+            example = {"command": "[python,agent.py]", "documents": "<folder>"}.get(
+                source, "path.py:name"
+            )
+            raise ValueError(
+                f"worker={self.kind} needs worker.{source}. Add 'worker.{source}={example}'"
+            )
         for kind, settings in _SETTINGS.items():
             for setting in settings:
                 changed = getattr(self, setting) != WorkerConfig.model_fields[setting].default
@@ -134,13 +156,20 @@ class WorkerConfig(Settings):
         if agent := self.pydantic_agent:
             return agent.tool_descriptions()
         if isinstance(environment := self._find_environment(), FunctionEnvironment):
-            return {tool["name"]: tool["description"] for tool in wait_for(environment.tools(Task("", ())))}
+            return {
+                tool["name"]: tool["description"]
+                for tool in wait_for(environment.tools(Task("", ())))
+            }
         return None if environment or self.takes_prompts else {}
 
     def identity(self) -> str:
         """Changes when the worker would behave otherwise. It raises InputError if its code cannot be used."""
         # The source of a Pydantic AI agent's class says nothing of the agent.
-        code = [own for own in (self.function, self.environment, *self.tools) if own and not is_pydantic_agent(own)]
+        code = [
+            own
+            for own in (self.function, self.environment, *self.tools)
+            if own and not is_pydantic_agent(own)
+        ]
         if isinstance(environment := self._find_environment(), FunctionEnvironment):
             code += environment.functions
         if self.is_agent:
@@ -150,13 +179,21 @@ class WorkerConfig(Settings):
             sources.append(agent.digest)
         if isinstance(environment, Research):
             sources.append(environment.digest)
-        settings = self.model_dump(include={"max_turns", "price", "keeps_best", "version"}, exclude_defaults=True)
-        return f"{self.name or self.kind} {digest(sources, settings)[:16]}" if sources or settings else self.kind
+        settings = self.model_dump(
+            include={"max_turns", "price", "keeps_best", "version"}, exclude_defaults=True
+        )
+        return (
+            f"{self.name or self.kind} {digest(sources, settings)[:16]}"
+            if sources or settings
+            else self.kind
+        )
 
     def agent_source(self) -> str:
         """The text of its scripts, or of its module, as far as that can be found."""
         if self.command:
-            return "\n".join(file.read_text("utf-8", errors="replace") for file in command_files(self.command))
+            return "\n".join(
+                file.read_text("utf-8", errors="replace") for file in command_files(self.command)
+            )
         return source_around(_found(self.function, "worker.function"))
 
     def load_agent(self) -> Function:
@@ -167,7 +204,9 @@ class WorkerConfig(Settings):
             return own.run
         agent: Function = _found(self.function, "worker.function")
         given = {"temperature": 0} if callable(agent) and takes_temperature(agent) else {}
-        load_function(partial(agent, **given) if given else agent, "worker.function", "task", "texts")
+        load_function(
+            partial(agent, **given) if given else agent, "worker.function", "task", "texts"
+        )
         return agent
 
     def load_environment(self) -> Environment | None:
@@ -190,8 +229,12 @@ class WorkerConfig(Settings):
         if self.tools:
             return FunctionEnvironment([_found(tool, "worker.tools") for tool in self.tools])
         found = _found(self.environment, "worker.environment")
-        if found is not None and (missing := [hook for hook in HOOKS if not callable(getattr(found, hook, None))]):
-            raise InputError(f'worker.environment: {self.name} has no "{missing[0]}". Give it {", ".join(HOOKS)}.')
+        if found is not None and (
+            missing := [hook for hook in HOOKS if not callable(getattr(found, hook, None))]
+        ):
+            raise InputError(
+                f'worker.environment: {self.name} has no "{missing[0]}". Give it {", ".join(HOOKS)}.'
+            )
         return found
 
 

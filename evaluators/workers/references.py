@@ -36,8 +36,14 @@ def code_digest(given: object) -> str:
     if inspect.isfunction(found):
         values |= {f"default {at}": value for at, value in enumerate(found.__defaults__ or ())}
         values |= inspect.getclosurevars(found).nonlocals
-    counters = _assigned([found, *(method for name, method in vars(type(owner)).items() if name != "__init__")])
-    plain = [value for name, value in values.items() if isinstance(value, str | int | float) and name not in counters]
+    counters = _assigned(
+        [found, *(method for name, method in vars(type(owner)).items() if name != "__init__")]
+    )
+    plain = [
+        value
+        for name, value in values.items()
+        if isinstance(value, str | int | float) and name not in counters
+    ]
     return digest(source_digest(given), plain)[:16]
 
 
@@ -73,9 +79,15 @@ def _within_reach(value: object) -> Iterable[object]:
     if inspect.ismethod(value):
         return [value.__self__]
     if not inspect.isfunction(value):
-        changing = _assigned(method for name, method in vars(type(value)).items() if name != "__init__")
+        changing = _assigned(
+            method for name, method in vars(type(value)).items() if name != "__init__"
+        )
         held = getattr(value, "__dict__", {}).items()
-        return [own for name, own in held if ("client" in name or "url" in name) and name not in changing]
+        return [
+            own
+            for name, own in held
+            if ("client" in name or "url" in name) and name not in changing
+        ]
     if _LIBRARIES.isdisjoint(PurePath(value.__code__.co_filename).parts):
         with suppress(ValueError):  # a variable around it has no value yet
             outer = inspect.getclosurevars(value)
@@ -83,11 +95,18 @@ def _within_reach(value: object) -> Iterable[object]:
             own = [value, *(one for one in siblings if one.__globals__ is value.__globals__)]
             changing = _assigned(own, ("STORE_GLOBAL",)) | _assigned([value], ("STORE_DEREF",))
             named = {**outer.globals, **outer.nonlocals}
-            return [*(one for name, one in named.items() if name not in changing), *(value.__defaults__ or ())]
+            return [
+                *(one for name, one in named.items() if name not in changing),
+                *(value.__defaults__ or ()),
+            ]
     return []
 
 
-def _assigned(functions: Iterable[object], storing: Collection[str] = ("STORE_ATTR", "STORE_DEREF")) -> set[str]:
+def _assigned(
+    functions: Iterable[object], storing: Collection[str] = ("STORE_ATTR", "STORE_DEREF")
+) -> set[str]:
     """The attributes and outer variables that the code changes as it runs."""
-    steps = (step for one in functions if inspect.isfunction(one) for step in dis.get_instructions(one))
+    steps = (
+        step for one in functions if inspect.isfunction(one) for step in dis.get_instructions(one)
+    )
     return {step.argval for step in steps if step.opname in storing}

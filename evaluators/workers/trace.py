@@ -20,7 +20,9 @@ def render_task(task: Task) -> str:
 def render_attempt(attempt: Attempt) -> str:
     """The tool calls with their results, then the whole reply."""
     calls = map(render_call, attempt.tool_calls)
-    remarks = [turn for turn in own_turns(attempt)[:-1] if turn["role"] == "assistant" and text_of(turn)]
+    remarks = [
+        turn for turn in own_turns(attempt)[:-1] if turn["role"] == "assistant" and text_of(turn)
+    ]
     return "\n".join(filter(None, [_render(remarks), *calls, attempt.output])) or "(no reply)"
 
 

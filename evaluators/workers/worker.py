@@ -37,7 +37,10 @@ class Brief:
     def described(self, tools: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
         """The tools' schemas, each with the directive's description if it has one."""
         own = [self.texts.get(f"tools/{tool['name']}") for tool in tools]
-        return [{**tool, "description": text} if text else tool for tool, text in zip(tools, own, strict=True)]
+        return [
+            {**tool, "description": text} if text else tool
+            for tool, text in zip(tools, own, strict=True)
+        ]
 
     def follow_up(self) -> list[Message]:
         """The earlier attempt's own turns and the steer. Attempts before that one are left out: they only add cost."""
@@ -77,5 +80,9 @@ def own_turns(attempt: Attempt) -> list[Message]:
     if turns and turns[-1]["role"] == "assistant" and turns[-1].get("content"):
         return turns
     # Endpoints refuse an empty turn.
-    said = [turn for turn in turns if turn.get("content") or turn.get("tool_calls") or turn["role"] == "tool"]
+    said = [
+        turn
+        for turn in turns
+        if turn.get("content") or turn.get("tool_calls") or turn["role"] == "tool"
+    ]
     return [*said, {"role": "assistant", "content": attempt.output or "(no reply)"}]

@@ -48,7 +48,10 @@ class Subject(Experiment):
     @property
     def out(self) -> Path:
         version = f"v{self.again.version}-" if self.again else ""
-        return self.config.out or Path("runs") / f"{self.config.name}-audit-{version}{super().out.name[-8:]}"
+        return (
+            self.config.out
+            or Path("runs") / f"{self.config.name}-audit-{version}{super().out.name[-8:]}"
+        )
 
 
 def prepare_audit(given: Mapping[str, Any]) -> Subject:
@@ -68,14 +71,30 @@ def prepare_audit(given: Mapping[str, Any]) -> Subject:
         return _on_open_tasks(_new_text(typed, given, in_use), ledger, in_use)
     promoted = store.load(typed.name)
     if typed.current:
-        raise InputError("current: with no directive=, an audit measures the promoted version. Remove it.")
+        raise InputError(
+            "current: with no directive=, an audit measures the promoted version. Remove it."
+        )
     if typed.baseline and BEST not in promoted.evidence:
-        raise InputError("baseline: this version was not promoted as cheaper than another model. Remove it.")
+        raise InputError(
+            "baseline: this version was not promoted as cheaper than another model. Remove it."
+        )
     look = ledger.look(str(promoted.evidence.get("look_id")))
     known = look.base if look else None
-    base = {"base": {key: Inline(text=text) for key, text in known.items()}} if known and any(known.values()) else {}
-    goal = typed.gate.model_copy(update={"goal": "cheaper" if BEST in promoted.evidence else "better"})
-    own = {**_like(promoted), **base, **given, "gate": goal, "directive": f"promoted:{promoted.name}"}
+    base = (
+        {"base": {key: Inline(text=text) for key, text in known.items()}}
+        if known and any(known.values())
+        else {}
+    )
+    goal = typed.gate.model_copy(
+        update={"goal": "cheaper" if BEST in promoted.evidence else "better"}
+    )
+    own = {
+        **_like(promoted),
+        **base,
+        **given,
+        "gate": goal,
+        "directive": f"promoted:{promoted.name}",
+    }
     subject = replace(prepare_as(Subject, validate(Config, own)), again=promoted)
     return _on_test_tasks(subject, ledger, look)
 
@@ -88,19 +107,30 @@ def _new_text(typed: Config, given: Mapping[str, Any], in_use: Directive | None)
     if not (isinstance(source, Inline) or (isinstance(source, str) and Path(source).is_file())):
         return prepare_as(Subject, validate(Config, _like(in_use) | own))
     stem = Path(source).stem if isinstance(source, str) else ""
-    fitting = [one for one in (stem, *in_use.surfaces[: len(in_use.surfaces) == 1], "system") if one in in_use.surfaces]
+    fitting = [
+        one
+        for one in (stem, *in_use.surfaces[: len(in_use.surfaces) == 1], "system")
+        if one in in_use.surfaces
+    ]
     if not fitting:
         raise InputError(
             f"directive: v{in_use.version} has several texts ({', '.join(in_use.surfaces)}). Name the file after the "
             "one that it replaces, or give a folder."
         )
-    subject = prepare_as(Subject, validate(Config, _like(in_use) | own | {"directive": f"promoted:{in_use.name}"}))
+    subject = prepare_as(
+        Subject, validate(Config, _like(in_use) | own | {"directive": f"promoted:{in_use.name}"})
+    )
     texts = overlay(in_use.texts, TextReader().read(source, fitting[:1], "directive"))
     return replace(subject, seeds=[Seed(stem or "given text", texts)])
 
 
 def _like(in_use: Directive) -> dict[str, Any]:
-    return {"surface": in_use.surfaces, "strategy": in_use.strategy, "k": in_use.k, "selector": in_use.selector}
+    return {
+        "surface": in_use.surfaces,
+        "strategy": in_use.strategy,
+        "k": in_use.k,
+        "selector": in_use.selector,
+    }
 
 
 def _on_open_tasks(subject: Subject, ledger: Ledger, in_use: Directive | None) -> Subject:
@@ -114,12 +144,18 @@ def _on_open_tasks(subject: Subject, ledger: Ledger, in_use: Directive | None) -
     else:
         # Another split of the same rows must not reach those that a look has sealed.
         looked = {task for look in ledger.looks() for task in look.tasks}
-        sealed = {one.family for one in ledger.unspoiled([*splits.train, *splits.heldout]) if one.task.hash in looked}
+        sealed = {
+            one.family
+            for one in ledger.unspoiled([*splits.train, *splits.heldout])
+            if one.task.hash in looked
+        }
         tasks = [one for one in (*splits.train, *splits.heldout) if one.family not in sealed]
     for directive in filter(None, (subject.directive, in_use, subject.current)):
         tasks = without_pasted(tasks, directive.texts)
     if in_use and subject.config.data.test is None:
-        notes.append(f"If a search chose v{in_use.version} on these tasks, they flatter it a little.")
+        notes.append(
+            f"If a search chose v{in_use.version} on these tasks, they flatter it a little."
+        )
     return _with_tasks(replace(subject, notes=tuple(notes)), tasks)
 
 
@@ -152,9 +188,18 @@ def _was_gated_against_base(subject: Subject, look: Look) -> bool:
     """A look of release 1 holds its base only in its id, which comes out again from the same rows and graders."""
     if look.base is not None:
         return look.base == subject.base.texts
-    settings, bar = look.finalist.settings, {key: getattr(look, key) for key in ("min_lift", "max_attempts", "repeats")}
-    roles = [] if subject.config.worker.is_agent else [role for role in ("model", "analyst") if settings.get(role)]
-    then = {role: ModelConfig.model_validate(settings[role]) for role in roles} | {"gate": GateConfig(**bar)}
+    settings, bar = (
+        look.finalist.settings,
+        {key: getattr(look, key) for key in ("min_lift", "max_attempts", "repeats")},
+    )
+    roles = (
+        []
+        if subject.config.worker.is_agent
+        else [role for role in ("model", "analyst") if settings.get(role)]
+    )
+    then = {role: ModelConfig.model_validate(settings[role]) for role in roles} | {
+        "gate": GateConfig(**bar)
+    }
     question = replace(subject, config=subject.config.model_copy(update=then)).question
     return digest(question, look.finalist.fingerprint)[:16] == look.id
 

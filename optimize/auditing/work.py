@@ -29,7 +29,9 @@ from optimize.views.result import spend_figures
 from optimize.views.terminal.progress import progress_lines
 from optimize.views.text import diff
 
-_AFTER_A_LOST_GAIN = "See whether your base prompt now serves as well, or search again on this model."
+_AFTER_A_LOST_GAIN = (
+    "See whether your base prompt now serves as well, or search again on this model."
+)
 
 
 async def audit(subject: Subject, to: Console | None, progress: Console | None) -> Audit:
@@ -46,7 +48,10 @@ async def audit(subject: Subject, to: Console | None, progress: Console | None) 
         reason = "The text is the one in use, unchanged, so no model was called."
         if subject.again or deployed.id != runtime.arm(look.finalist).id:
             comparison, outcome, reason = await _measure(runtime, subject, look, opponents)
-        conclude(runtime, Decision("ungated", f"This was an audit: {outcome}. {reason}", "See summary.md."))
+        conclude(
+            runtime,
+            Decision("ungated", f"This was an audit: {outcome}. {reason}", "See summary.md."),
+        )
         details = {
             "name": subject.config.name,
             "outcome": outcome,
@@ -59,13 +64,19 @@ async def audit(subject: Subject, to: Console | None, progress: Console | None) 
             "notes": [*subject.notes, *record.notes],
         }
         if subject.again and subject.again.version:
-            runtime.gate.ledger.store.add_audit(subject.config.name, subject.again.version, look.id, details)
+            runtime.gate.ledger.store.add_audit(
+                subject.config.name, subject.again.version, look.id, details
+            )
     # What a version was promoted for is what it must still show.
     required = ("better",) if subject.again and look.margin is None else ("better", "no_worse")
     passed = outcome in required if subject.config.gate.require else outcome != "worse"
     details["next_step"] = _AFTER_A_LOST_GAIN if subject.again and outcome not in required else ""
     result = Audit(outcome, reason, passed, subject.out, details)
-    write_audit(result, comparison, "" if subject.again else diff(deployed.directive.texts, look.finalist.texts))
+    write_audit(
+        result,
+        comparison,
+        "" if subject.again else diff(deployed.directive.texts, look.finalist.texts),
+    )
     if to:
         show_audit(to, result, comparison)
     return result
@@ -77,16 +88,26 @@ async def plan_audit(subject: Subject, to: Console | None) -> Plan:
 
 def _plan(subject: Subject, runtime: Runtime) -> Plan:
     config, tasks = subject.config, len(subject.tasks)
-    gate = replace(runtime.gate, opponents=_opponents(runtime, subject), unopposed=bool(subject.again))
+    gate = replace(
+        runtime.gate, opponents=_opponents(runtime, subject), unopposed=bool(subject.again)
+    )
     cost = look_cost(replace(runtime, gate=gate))
     cost = replace(cost, trials=tasks * config.gate.fixed_repeats)
     own, blind = estimate(runtime, subject.directive), estimate(runtime, subject.base)
-    fitting = (one for one in runtime.gate.choices(tasks) if not config.budget.passed_by(cost(own, blind, one)))
+    fitting = (
+        one
+        for one in runtime.gate.choices(tasks)
+        if not config.budget.passed_by(cost(own, blind, one))
+    )
     repeats = next(fitting, 1)
     parts = {"the text": cost.own(own, repeats), "controls": cost.controls(own, blind, repeats)}
     own_ids, splits = {one.task.id for one in subject.tasks}, subject.splits.named()
     sizes = {name: sum(one.task.id in own_ids for one in split) for name, split in splits.items()}
-    about = {"notes": (*subject.notes, *warnings(runtime)), "basis": assumptions(runtime), "reading": reading(subject)}
+    about = {
+        "notes": (*subject.notes, *warnings(runtime)),
+        "basis": assumptions(runtime),
+        "reading": reading(subject),
+    }
     return Plan(sizes, parts, runtime.priced, repeats=repeats, **about)  # type: ignore[arg-type]
 
 
@@ -97,14 +118,21 @@ def _as_a_look(runtime: Runtime, subject: Subject, repeats: int) -> Look:
     look = draft_look(started.id[:16], subject.directive, tasks, 1, gate.config, gate.ledger)
     look = replace(look, min_saving=0.0)
     if gate.config.repeats == "auto":
-        look = replace(look, repeats=repeats, rounds=plan_rounds(len(tasks), count_families(tasks), repeats), auto=True)
+        look = replace(
+            look,
+            repeats=repeats,
+            rounds=plan_rounds(len(tasks), count_families(tasks), repeats),
+            auto=True,
+        )
     return look if subject.again else replace(look, incumbent=gate.incumbent())
 
 
 def _opponents(runtime: Runtime, subject: Subject) -> Opponents:
     """A cheaper version is held to what it replaced, and a new text only to what is in use."""
     opponents = runtime.gate.opponents
-    return replace(opponents, baseline=opponents.best if subject.again else opponents.baseline, best=None)
+    return replace(
+        opponents, baseline=opponents.best if subject.again else opponents.baseline, best=None
+    )
 
 
 async def _measure(
@@ -115,11 +143,17 @@ async def _measure(
     contest = Contest(runtime.engine, opponents, runtime.gate.protected, look, f"audit/{look.id}")
     async for decision in contest.rounds(subject.tasks):
         if not (decision.final and (comparison := decision.comparison)):
-            raise BeatblindError(f"{decision.reason} Run the same command again when the endpoint is well.")
-        outcome, reason = outcome_of(comparison, decision.alpha, subject.config.gate.margin, again=bool(subject.again))
+            raise BeatblindError(
+                f"{decision.reason} Run the same command again when the endpoint is well."
+            )
+        outcome, reason = outcome_of(
+            comparison, decision.alpha, subject.config.gate.margin, again=bool(subject.again)
+        )
         # A version's gain may yet show in a later round, and so may harm to a slice.
         may_change = outcome == "no_worse" and look.margin is None and comparison.lift.mean > 0
-        may_change |= outcome != "worse" and any(change.p_harm < 1 for change in comparison.slices.values())
+        may_change |= outcome != "worse" and any(
+            change.p_harm < 1 for change in comparison.slices.values()
+        )
         if outcome != "unclear" and not may_change:
             break
     assert comparison

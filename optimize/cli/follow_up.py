@@ -9,11 +9,24 @@ from pathlib import Path
 from optimize.cli.overrides import key_of, merged
 from optimize.state.record import Record
 
-_OF_A_SEARCH = ("seeds", "search", "reflector", "sweep", "tune", "hydra", "-m", "--multirun", "out", "directive")
+_OF_A_SEARCH = (
+    "seeds",
+    "search",
+    "reflector",
+    "sweep",
+    "tune",
+    "hydra",
+    "-m",
+    "--multirun",
+    "out",
+    "directive",
+)
 _PLAIN_VALUE = re.compile(r"[\w./@+-]+")
 
 
-def follow_up(command: str, arguments: Sequence[str], record: Record, out: Path, winner: Sequence[str] = ()) -> str:
+def follow_up(
+    command: str, arguments: Sequence[str], record: Record, out: Path, winner: Sequence[str] = ()
+) -> str:
     """`arguments` are those that `command` ran with, and `winner` those of a sweep's winning job. It may be empty."""
     decision, look, started, opened = record.decision, record.look, record.started, record.opened
     assert decision and started and opened
@@ -27,13 +40,19 @@ def follow_up(command: str, arguments: Sequence[str], record: Record, out: Path,
         case "resume":
             words = [command, *arguments]
         case "raise" if cap := record.limits.get(key):
-            words = [command, *merged(arguments, [f"{key}={cap * 2 if key == 'budget.usd' else round(cap * 2)}"])]
+            words = [
+                command,
+                *merged(arguments, [f"{key}={cap * 2 if key == 'budget.usd' else round(cap * 2)}"]),
+            ]
         case "plan":
             words = [command, *merged(arguments, ["dry_run=true"])]
         case "enable":
             words = [command, *merged(arguments, ["gate.enabled=true"])]
         case "search" if command == "optimize":
-            words = [command, *merged(_without(arguments, ["out"]), [f"seed={opened.config['seed'] + 1000}"])]
+            words = [
+                command,
+                *merged(_without(arguments, ["out"]), [f"seed={opened.config['seed'] + 1000}"]),
+            ]
         case "search" if all(started.splits.values()):
             words = ["optimize", *merged(alone, [f"seeds=[{_value(out / 'best')}]"])]
         case "retest":
@@ -59,4 +78,8 @@ def _without(arguments: Sequence[str], sections: Sequence[str]) -> list[str]:
 
 def _value(path: Path) -> str:
     """Hydra has a syntax of its own, inside the shell's."""
-    return str(path) if _PLAIN_VALUE.fullmatch(str(path)) else json.dumps(str(path), ensure_ascii=False)
+    return (
+        str(path)
+        if _PLAIN_VALUE.fullmatch(str(path))
+        else json.dumps(str(path), ensure_ascii=False)
+    )

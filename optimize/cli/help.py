@@ -43,14 +43,30 @@ COMMANDS = {
   beatblind gate name=router base=current.md directive=new.md data.path=tickets.csv \\
       {_ENDPOINT}""",
     ),
-    "audit": Command("audit:audit", "compare a text with the one in use, or measure that again, promoting nothing"),
-    "bench": Command("bench.command:bench", "compare strategies and directives at matched cost, with the test sealed"),
-    "replay": Command("replay.command:replay", "export a run's attempts, or re-score a corpus with no model call"),
-    "study": Command("study.command:study", "freeze a design before any result is seen, then run it as frozen"),
-    "calibrate": Command("calibrate.command:calibrate", "show that a grader tells shallow answers from deep ones"),
+    "audit": Command(
+        "audit:audit",
+        "compare a text with the one in use, or measure that again, promoting nothing",
+    ),
+    "bench": Command(
+        "bench.command:bench",
+        "compare strategies and directives at matched cost, with the test sealed",
+    ),
+    "replay": Command(
+        "replay.command:replay", "export a run's attempts, or re-score a corpus with no model call"
+    ),
+    "study": Command(
+        "study.command:study", "freeze a design before any result is seen, then run it as frozen"
+    ),
+    "calibrate": Command(
+        "calibrate.command:calibrate", "show that a grader tells shallow answers from deep ones"
+    ),
     "probe": Command("probe.command:probe", "test the endpoint, key, model name and tool calling"),
-    "report": Command("report:report", "write a run's HTML report, and log the run to MLflow again"),
-    "promoted": Command("promoted:promoted", "list, show, diff, use, roll back or export promoted directives"),
+    "report": Command(
+        "report:report", "write a run's HTML report, and log the run to MLflow again"
+    ),
+    "promoted": Command(
+        "promoted:promoted", "list, show, diff, use, roll back or export promoted directives"
+    ),
     "ui": Command("ui:ui", "open the MLflow UI on this folder's runs"),
 }
 
@@ -68,7 +84,11 @@ def main_help() -> str:
 def command_help(name: str) -> str:
     options = {**groups_in(shipped_folder()), **_PLAIN_CHOICES}
     groups = "\n".join(f"  {group:<10} {' '.join(own)}" for group, own in options.items())
-    flags = "\n".join(f"  {flag:<18} {what}" for flag, what in _FLAGS.items() if name == "optimize" or flag != "-m")
+    flags = "\n".join(
+        f"  {flag:<18} {what}"
+        for flag, what in _FLAGS.items()
+        if name == "optimize" or flag != "-m"
+    )
     return (
         f"beatblind {name}: {COMMANDS[name].summary}.\n\n"
         f"Groups (group=option):\n{groups}\n\n"
@@ -84,6 +104,8 @@ def shipped_folder() -> Path:
 
 def groups_in(*folders: Path) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
-    for group, option in sorted({(file.parent.name, file.stem) for one in folders for file in one.glob("*/*.yaml")}):
+    for group, option in sorted(
+        {(file.parent.name, file.stem) for one in folders for file in one.glob("*/*.yaml")}
+    ):
         groups.setdefault(group, []).append(option)
     return groups

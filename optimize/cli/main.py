@@ -39,14 +39,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if frame.f_globals.get("__name__") in _MAY_EXIT:
             raise
         place = f"{frame.f_code.co_filename}, line {line}"
-        print(f"Error: {place}, called sys.exit before the work was done. Return or raise instead.", file=sys.stderr)
+        print(
+            f"Error: {place}, called sys.exit before the work was done. Return or raise instead.",
+            file=sys.stderr,
+        )
         return FAILED
 
 
 def _restart_in_utf8() -> None:
     """In ASCII, an accent in an argument would make a pattern or a column's name match nothing."""
     if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, "PYTHONUTF8": "1"})
+        os.execve(
+            sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, "PYTHONUTF8": "1"}
+        )
 
 
 def _dispatch(name: str, arguments: list[str]) -> int:
@@ -56,7 +61,9 @@ def _dispatch(name: str, arguments: list[str]) -> int:
     elif name == "--version":
         print("beatblind", importlib.import_module("importlib.metadata").version("beatblind"))
     elif name not in COMMANDS:
-        raise InputError(f'there is no command "{name}".{did_you_mean(name, COMMANDS)} See beatblind --help.')
+        raise InputError(
+            f'there is no command "{name}".{did_you_mean(name, COMMANDS)} See beatblind --help.'
+        )
     elif wants_help and COMMANDS[name].usage:
         print(command_help(name))
     else:

@@ -37,7 +37,10 @@ def compose_config(arguments: Sequence[str]) -> dict[str, Any]:
 def validate_section(kind: type[Section], key: str, given: object) -> Section:
     """As the one key of a config, so that a message names each setting in full."""
     fields: dict[str, Any] = {key: (kind, ...)}
-    return cast(Section, getattr(validate(create_model(key, __base__=Settings, **fields), {key: given}), key))
+    return cast(
+        Section,
+        getattr(validate(create_model(key, __base__=Settings, **fields), {key: given}), key),
+    )
 
 
 def key_of(argument: str) -> str:
@@ -66,20 +69,26 @@ class Composer:
     def loader(self) -> ConfigLoader:
         path = create_config_search_path("pkg://optimize.conf")
         if self.folder:
-            path.prepend("user", f"file://{self.folder.absolute()}", SearchPathQuery(provider="main"))
+            path.prepend(
+                "user", f"file://{self.folder.absolute()}", SearchPathQuery(provider="main")
+            )
         return ConfigLoaderImpl(path)
 
     def whole(self, arguments: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """With Hydra's own section."""
         with explained():
-            return self.loader.load_configuration(self.primary, [self._override(one) for one in arguments], mode)
+            return self.loader.load_configuration(
+                self.primary, [self._override(one) for one in arguments], mode
+            )
 
     def settings(self, arguments: Sequence[str]) -> dict[str, Any]:
         config = self.whole(arguments)
         with open_dict(config):
             del config["hydra"]
         if "preset" in config:
-            raise InputError("preset: its file must begin with the line `# @package _global_`. Add that line.")
+            raise InputError(
+                "preset: its file must begin with the line `# @package _global_`. Add that line."
+            )
         with explained():
             container = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         assert isinstance(container, dict)
@@ -122,7 +131,9 @@ def composing(arguments: Sequence[str]) -> Iterator[tuple[Composer, list[str]]]:
 def _user_folder(given: str) -> Path | None:
     folder = Path(given).expanduser()
     if not folder.is_dir():
-        raise InputError(f"--config-dir: {folder} is not a folder. Name the one that holds preset/, model/ and so on.")
+        raise InputError(
+            f"--config-dir: {folder} is not a folder. Name the one that holds preset/, model/ and so on."
+        )
     if folder.samefile(shipped_folder()):
         return None
     if (folder / f"{PRIMARY}.yaml").exists():
@@ -160,7 +171,9 @@ def explained() -> Iterator[None]:
             f"{error.full_key or 'config'}: {cause}. Set it, or write \\${{ to keep ${{ as text."
         ) from None
     except YAMLError as error:
-        raise InputError(f"A config file is not valid YAML: {' '.join(str(error).split())}. Correct it.") from None
+        raise InputError(
+            f"A config file is not valid YAML: {' '.join(str(error).split())}. Correct it."
+        ) from None
     except HydraException as error:
         if extra := re.search(r"Could not find 'hydra/launcher/(joblib|ray)", str(error)):
             raise InputError(

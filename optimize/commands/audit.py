@@ -31,7 +31,10 @@ The outcome is better, no_worse, unclear or worse. Exit status: 3 if it is worse
 
 
 def audit(arguments: Sequence[str]) -> int:
-    to, subject = console(), prepare_audit(compose_config([one for one in arguments if one != "--cfg"]))
+    to, subject = (
+        console(),
+        prepare_audit(compose_config([one for one in arguments if one != "--cfg"])),
+    )
     if "--cfg" in arguments:
         show_config(to, subject.config)
         return 0

@@ -21,22 +21,47 @@ from optimize.state.journal import first_config, read_record
 from optimize.views.terminal.console import console, say
 
 SHOW = "--cfg"
-_OF_ANY_JOB = {"model", "reflector", "search", "gate", "budget", "concurrency", "seed", "out", "dry_run"}
+_OF_ANY_JOB = {
+    "model",
+    "reflector",
+    "search",
+    "gate",
+    "budget",
+    "concurrency",
+    "seed",
+    "out",
+    "dry_run",
+}
 MULTIRUN = {"-m", "--multirun", "hydra.mode=MULTIRUN"}
 
 
 def optimize(arguments: Sequence[str]) -> int:
-    with composing([one for one in arguments if one not in (SHOW, *MULTIRUN)]) as (composer, settings):
-        if MULTIRUN & set(arguments) or (hydra := composer.whole(settings).hydra).mode == RunMode.MULTIRUN:
+    with composing([one for one in arguments if one not in (SHOW, *MULTIRUN)]) as (
+        composer,
+        settings,
+    ):
+        if (
+            MULTIRUN & set(arguments)
+            or (hydra := composer.whole(settings).hydra).mode == RunMode.MULTIRUN
+        ):
             return sweep(composer, settings, only_show=SHOW in arguments)
         given = composer.settings(settings)
         if "tune" in given:
             return sweep(composer, settings, only_show=SHOW in arguments)
         if _names_no_job(given):
             defaults = _default_job(validate(Config, given))
-            given, arguments = composer.settings([*defaults, *settings]), merged(defaults, arguments)
-    if "sweep" in given or hydra.sweeper.get("params") or any(one.startswith("hydra/launcher=") for one in settings):
-        raise InputError("sweep.*, hydra.sweeper.params and hydra/launcher act only in a sweep. Add -m.")
+            given, arguments = (
+                composer.settings([*defaults, *settings]),
+                merged(defaults, arguments),
+            )
+    if (
+        "sweep" in given
+        or hydra.sweeper.get("params")
+        or any(one.startswith("hydra/launcher=") for one in settings)
+    ):
+        raise InputError(
+            "sweep.*, hydra.sweeper.params and hydra/launcher act only in a sweep. Add -m."
+        )
     return _run(searchable(validate(Config, given)), arguments)
 
 
@@ -46,9 +71,13 @@ def gate(arguments: Sequence[str]) -> int:
             "-m: each text that is gated takes a look at the test split. To choose among several on held-out data "
             "first, give them to beatblind optimize as 'seeds=[a.md,b.md]'."
         )
-    config = validate(Config, compose_config([argument for argument in arguments if argument != SHOW]))
+    config = validate(
+        Config, compose_config([argument for argument in arguments if argument != SHOW])
+    )
     if config.directive is None:
-        raise InputError("directive is not set. Add directive=<file>, the text to put through the gate.")
+        raise InputError(
+            "directive is not set. Add directive=<file>, the text to put through the gate."
+        )
     return _run(config, arguments)
 
 
@@ -61,10 +90,16 @@ def _names_no_job(given: Mapping[str, Any]) -> bool:
 def _default_job(models: Config) -> list[str]:
     settings = ["preset=meetings"]
     if models.model.provider == "local":
-        settings.append("model.max_tokens=12")  # room for any right answer; the model is slow, and rambles
-        settings.append("gate.repeats=1")  # rounds would take it twice as long, and this gain needs none
+        settings.append(
+            "model.max_tokens=12"
+        )  # room for any right answer; the model is slow, and rambles
+        settings.append(
+            "gate.repeats=1"
+        )  # rounds would take it twice as long, and this gain needs none
     if models.reflector.provider == "local" and not models.search.proposer:
-        settings.append("surface=examples")  # its rewrites are nonsense, which can win by luck beside good examples
+        settings.append(
+            "surface=examples"
+        )  # its rewrites are nonsense, which can win by luck beside good examples
     return settings
 
 

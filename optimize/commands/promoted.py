@@ -24,13 +24,17 @@ def promoted(arguments: Sequence[str]) -> int:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", EditedWarning)
         given.action(Store(given.root), given)
-    for message in dict.fromkeys(str(one.message) for one in caught if one.category is EditedWarning):
+    for message in dict.fromkeys(
+        str(one.message) for one in caught if one.category is EditedWarning
+    ):
         say(console(stderr=True), f"Warning: {message}", "yellow")
     return 0
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("beatblind promoted", description="Work with the directives that passed the gate.")
+    parser = argparse.ArgumentParser(
+        "beatblind promoted", description="Work with the directives that passed the gate."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     made = {}
     for action, summary in (
@@ -41,9 +45,13 @@ def _parser() -> argparse.ArgumentParser:
         (_rollback, "put another version in use, and move the registry's alias"),
         (_export, "write a version as plain text, JSON or a SKILL.md folder"),
     ):
-        own = made[action] = commands.add_parser(action.__name__[1:], help=summary, description=summary)
+        own = made[action] = commands.add_parser(
+            action.__name__[1:], help=summary, description=summary
+        )
         own.add_argument("name", nargs="?" if action is _list else None)
-        own.add_argument("--root", help="the promoted folder; default: $BEATBLIND_PROMOTED, or ./promoted")
+        own.add_argument(
+            "--root", help="the promoted folder; default: $BEATBLIND_PROMOTED, or ./promoted"
+        )
         own.set_defaults(action=action)
     for action, name, default in (
         (_show, "version", "the one in use"),
@@ -52,11 +60,19 @@ def _parser() -> argparse.ArgumentParser:
         (_diff, "old", "the one before the new"),
         (_diff, "new", "the one in use"),
     ):
-        made[action].add_argument(name, nargs="?", type=_version, help=f"such as 3 or v3; default: {default}")
-    made[_use].add_argument("look", nargs="?", help="the id that its run printed; default: the one text that waits")
+        made[action].add_argument(
+            name, nargs="?", type=_version, help=f"such as 3 or v3; default: {default}"
+        )
+    made[_use].add_argument(
+        "look", nargs="?", help="the id that its run printed; default: the one text that waits"
+    )
     made[_export].add_argument("--format", choices=("text", "json", "skill"), default="text")
-    made[_export].add_argument("--to", type=Path, help="a file (default: standard output), or for skills a folder")
-    made[_export].add_argument("--key", help="which text, such as system or skills/refunds; default: the evolved")
+    made[_export].add_argument(
+        "--to", type=Path, help="a file (default: standard output), or for skills a folder"
+    )
+    made[_export].add_argument(
+        "--key", help="which text, such as system or skills/refunds; default: the evolved"
+    )
     made[_export].add_argument("--description", help="of a skill: when an agent should use it")
     made[_export].add_argument("--force", action="store_true", help="replace files that differ")
     return parser
@@ -73,13 +89,26 @@ def _list(store: Store, given: argparse.Namespace) -> None:
     if not names:
         say(to, f"Nothing is promoted in {store.root}.")
         return
-    rows = table("Name", "version", "in use", "lift", "95% interval", "against", "tasks", "model", "gated")
+    rows = table(
+        "Name", "version", "in use", "lift", "95% interval", "against", "tasks", "model", "gated"
+    )
     for name in names:
         for version in reversed(store.versions(name)):
             evidence, in_use = store.load(name, version).evidence, version == store.current(name)
-            lift = [f"{evidence['lift']:+.3f}", interval(evidence["ci"])] if "lift" in evidence else ["", ""]
+            lift = (
+                [f"{evidence['lift']:+.3f}", interval(evidence["ci"])]
+                if "lift" in evidence
+                else ["", ""]
+            )
             about = [str(evidence.get(key, "")) for key in ("against", "n", "model")]
-            cells = [name, f"v{version}", "yes" * in_use, *lift, *about, evidence.get("gated_at", "")[:10]]
+            cells = [
+                name,
+                f"v{version}",
+                "yes" * in_use,
+                *lift,
+                *about,
+                evidence.get("gated_at", "")[:10],
+            ]
             rows.add_row(*(printable(cell) for cell in cells), style="" if in_use else "dim")
     to.print(rows)
 
@@ -97,18 +126,30 @@ def _show(store: Store, given: argparse.Namespace) -> None:
         )
         rows = table("Control", "k", "score", "lift", "95% interval", "p")
         for name, own in evidence["controls"].items():
-            figures = (f"{own['k']:.1f}", f"{own['score']:.3f}", f"{own['lift']:+.3f}", interval(own["ci"]))
+            figures = (
+                f"{own['k']:.1f}",
+                f"{own['score']:.3f}",
+                f"{own['lift']:+.3f}",
+                interval(own["ci"]),
+            )
             rows.add_row(printable(name), *figures, f"{own['p']:.2g}")
         to.print(rows)
         if saving := evidence.get("saving"):
             say(
-                to, f"It was proven cheaper, not better: within {evidence['margin']:g}, it saves {saving['share']:.0%}."
+                to,
+                f"It was proven cheaper, not better: within {evidence['margin']:g}, it saves {saving['share']:.0%}.",
             )
         if old := evidence.get("baseline"):
             say(to, f"Call {evidence['model']} with it, in place of {old}.")
-        say(to, f"Test data: {evidence.get('data_hash')}    MLflow run: {evidence.get('mlflow_run_id') or 'none'}")
+        say(
+            to,
+            f"Test data: {evidence.get('data_hash')}    MLflow run: {evidence.get('mlflow_run_id') or 'none'}",
+        )
     for audit in store.audits(given.name, directive.version or 0):
-        say(to, f"Audit of {audit['audited_at'][:10]} on {audit['model']}: {audit['outcome']}. {audit['reason']}")
+        say(
+            to,
+            f"Audit of {audit['audited_at'][:10]} on {audit['model']}: {audit['outcome']}. {audit['reason']}",
+        )
     for key, text in directive.texts.items():
         say(to, f"\n{key}{' (evolved)' * (key in directive.evolved)}:", "bold")
         say(to, text or "(empty)")
@@ -116,15 +157,23 @@ def _show(store: Store, given: argparse.Namespace) -> None:
 
 def _diff(store: Store, given: argparse.Namespace) -> None:
     new, to = store.load(given.name, given.new), console()
-    earlier = [version for version in store.versions(given.name) if new.version and version < new.version]
+    earlier = [
+        version for version in store.versions(given.name) if new.version and version < new.version
+    ]
     if given.old is None and not earlier:
-        raise InputError(f'"{given.name}" has no version before v{new.version}. Name the two to compare.')
+        raise InputError(
+            f'"{given.name}" has no version before v{new.version}. Name the two to compare.'
+        )
     old = store.load(given.name, earlier[-1] if given.old is None else given.old)
     say(to, f"{given.name} v{old.version} -> v{new.version}", "bold")
     if _settings(old) != _settings(new):
         say(to, f"-{_settings(old)}", "red")
         say(to, f"+{_settings(new)}", "green")
-    same = "The texts are the same." if old.texts == new.texts else "The texts differ only in their line ends."
+    same = (
+        "The texts are the same."
+        if old.texts == new.texts
+        else "The texts differ only in their line ends."
+    )
     for line in (diff(old.texts, new.texts) or same).split("\n"):
         say(to, line, {"+": "green", "-": "red"}.get(line[:1], ""))
 
@@ -135,7 +184,9 @@ def _use(store: Store, given: argparse.Namespace) -> None:
     from optimize.state.ledger import Ledger
 
     if not Ledger(store, given.name).folder.is_dir():
-        raise InputError(f'{store.root} records no look under the name "{given.name}". Correct it, or add --root.')
+        raise InputError(
+            f'{store.root} records no look under the name "{given.name}". Correct it, or add --root.'
+        )
     with store.locked():
         _now_in_use(store, given.name, use_proven(Ledger(store, given.name), given.look))
 
@@ -151,28 +202,44 @@ def _now_in_use(store: Store, name: str, version: int) -> None:
     if old := (evidence := store.load(name, version).evidence).get("baseline"):
         say(console(), f"Call {evidence['model']} with it, in place of {old}.")
     if (database := sqlite_file(registry_uri())) and not database.exists():
-        say(console(), "There is no MLflow store here, so no alias was moved. MLFLOW_TRACKING_URI names another.")
+        say(
+            console(),
+            "There is no MLflow store here, so no alias was moved. MLFLOW_TRACKING_URI names another.",
+        )
     else:
         _move_alias(store, name, version)
 
 
 def _move_alias(store: Store, name: str, version: int) -> None:
-    from optimize.views.mlflow.registration import register  # late, because the other commands need none of its imports
+    from optimize.views.mlflow.registration import (
+        register,  # late, because the other commands need none of its imports
+    )
 
-    with answering(registry_uri(), f"To move the alias, run later: beatblind promoted rollback {name} {version}"):
+    with answering(
+        registry_uri(),
+        f"To move the alias, run later: beatblind promoted rollback {name} {version}",
+    ):
         number = register(store, name, insist=True)
-    say(console(), f"prompts:/{prompt_name(name)}@{ALIAS} is now prompts:/{prompt_name(name)}/{number}.")
+    say(
+        console(),
+        f"prompts:/{prompt_name(name)}@{ALIAS} is now prompts:/{prompt_name(name)}/{number}.",
+    )
 
 
 def _export(store: Store, given: argparse.Namespace) -> None:
     directive = store.load(given.name, given.version)
     if given.format == "skill":
         skills = as_skills(directive, given.key, given.description)
-        _write({(given.to or Path("skills")) / path: text for path, text in skills.items()}, force=given.force)
+        _write(
+            {(given.to or Path("skills")) / path: text for path, text in skills.items()},
+            force=given.force,
+        )
         return
     text = as_json(directive) if given.format == "json" else as_text(directive, given.key)
     if given.to and given.to.suffix.lower() in SPREADSHEETS:
-        raise InputError(f"--to: a spreadsheet would open {given.to}, and could run its text. Use .md, .txt or .json.")
+        raise InputError(
+            f"--to: a spreadsheet would open {given.to}, and could run its text. Use .md, .txt or .json."
+        )
     if given.to:
         _write({given.to: text}, force=given.force)
     elif sys.stdout.isatty():
@@ -186,11 +253,15 @@ def _write(files: Mapping[Path, str], *, force: bool) -> None:
         if path.is_dir():
             raise InputError(f"--to: {path} is a folder. Name a file in it.")
         if path.exists() and not force and path.read_bytes() != text.encode():
-            raise InputError(f"{path} exists, with other content. Add --force to replace it, or choose another --to.")
+            raise InputError(
+                f"{path} exists, with other content. Add --force to replace it, or choose another --to."
+            )
     for path, text in files.items():
         write_whole(path, text)
         say(console(), f"Wrote {path}")
 
 
 def _settings(directive: Directive) -> str:
-    return " ".join(f"{key}={value}" for key in _SETTINGS if (value := getattr(directive, key)) is not None)
+    return " ".join(
+        f"{key}={value}" for key in _SETTINGS if (value := getattr(directive, key)) is not None
+    )

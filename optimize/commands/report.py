@@ -29,16 +29,25 @@ def report(arguments: Sequence[str]) -> int:
     if not (record.started and record.opened):
         raise InputError(f"{given.out} holds a run that never began. Run its command again.")
     if record.started.identity["job"] == "bench":
-        raise InputError(f"{given.out} holds a bench, which has no report. Its own command shows and logs it again.")
+        raise InputError(
+            f"{given.out} holds a bench, which has no report. Its own command shows and logs it again."
+        )
     if record.started.identity["job"] == "audit":
-        raise InputError(f"{given.out} holds an audit. Its result is in summary.md and audit.json there.")
+        raise InputError(
+            f"{given.out} holds an audit. Its result is in summary.md and audit.json there."
+        )
     if record.started.identity["job"] == "study":
-        raise InputError(f"{given.out} holds a study. See it with: beatblind study show {given.out.parent}")
+        raise InputError(
+            f"{given.out} holds a study. See it with: beatblind study show {given.out.parent}"
+        )
     with ExitStack() as stack:
         try:
             journal = stack.enter_context(open_journal(given.out))
         except InputError:
-            say(to, f"Report: {write_report(record, given.out)}. The run is still going, and will log itself.")
+            say(
+                to,
+                f"Report: {write_report(record, given.out)}. The run is still going, and will log itself.",
+            )
             return 0
         if journal.record.decision:
             write_result(result_of(journal.record, given.out))

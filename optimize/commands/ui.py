@@ -30,8 +30,12 @@ START_SECONDS = 180
 
 
 def ui(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser("beatblind ui", description="Open the MLflow UI on this folder's runs.")
-    parser.add_argument("--port", type=int, help=f"default: {DEFAULT_PORT}, or any free port if that is taken")
+    parser = argparse.ArgumentParser(
+        "beatblind ui", description="Open the MLflow UI on this folder's runs."
+    )
+    parser.add_argument(
+        "--port", type=int, help=f"default: {DEFAULT_PORT}, or any free port if that is taken"
+    )
     wanted = parser.parse_args(arguments).port
     uri = tracking_uri()
     if (database := sqlite_file(uri)) and not database.exists():
@@ -46,16 +50,25 @@ def ui(arguments: Sequence[str]) -> int:
     command = ["server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     # Without its job runner the server starts in a third of the time and a sixth of the memory.
     variables = {**QUIET, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
-    variables["MLFLOW_BACKEND_STORE_URI"] = uri  # not an argument, where any user could read a password in it
+    variables["MLFLOW_BACKEND_STORE_URI"] = (
+        uri  # not an argument, where any user could read a password in it
+    )
     print(f"Starting the MLflow UI on {without_credentials(uri)}", flush=True)
     with TemporaryFile() as log:
         process = subprocess.Popen(
-            [sys.executable, "-m", "mlflow", *command], env=variables, stdout=log, stderr=log, start_new_session=True
+            [sys.executable, "-m", "mlflow", *command],
+            env=variables,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
         )
         try:
             if _comes_up(process, server):
                 _print_links(server)
-                print("Tick two rows and press Compare to see them side by side. Ctrl-C stops the server.", flush=True)
+                print(
+                    "Tick two rows and press Compare to see them side by side. Ctrl-C stops the server.",
+                    flush=True,
+                )
                 process.wait()
         except KeyboardInterrupt:
             return 0
@@ -82,7 +95,9 @@ def _view_for(client: "MlflowClient", experiment: "Experiment") -> str:
     """After a sweep it is the jobs that are compared, and after a single run its candidates."""
     if not VIEW_TAGS.keys() <= experiment.tags.keys():
         return FIRST_VIEW if f"mlflow.sharedViewState.{FIRST_VIEW}" in experiment.tags else ""
-    newest = client.search_runs([experiment.experiment_id], max_results=1, order_by=[f"tags.`{ORDER}` DESC"])
+    newest = client.search_runs(
+        [experiment.experiment_id], max_results=1, order_by=[f"tags.`{ORDER}` DESC"]
+    )
     return JOBS if any(run.data.tags.get(KIND) == "sweep" for run in newest) else EVERYTHING
 
 
@@ -93,7 +108,9 @@ def _free_port(wanted: int | None) -> int:
             trial.bind(("127.0.0.1", DEFAULT_PORT if wanted is None else wanted))
         except (OSError, OverflowError) as error:
             if wanted is not None:
-                raise InputError(f"--port {wanted} cannot be used ({error}). Choose another.") from error
+                raise InputError(
+                    f"--port {wanted} cannot be used ({error}). Choose another."
+                ) from error
             trial.bind(("127.0.0.1", 0))
         return int(trial.getsockname()[1])
 

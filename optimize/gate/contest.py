@@ -41,21 +41,31 @@ class Opponents:
     """
 
     base: Arm
-    analysts: Mapping[str, Model] = field(default_factory=dict)  # of promoted directives, by model name
+    analysts: Mapping[str, Model] = field(
+        default_factory=dict
+    )  # of promoted directives, by model name
     rivals: Sequence[Arm] = ()
     baseline: Arm | None = None
     best: Arm | None = None
 
     def arm_of(self, incumbent: Directive) -> Arm:
-        analyst = self.analysts.get(incumbent.settings.get("analyst", {}).get("name"), self.base.analyst)
+        analyst = self.analysts.get(
+            incumbent.settings.get("analyst", {}).get("name"), self.base.analyst
+        )
         # A pipeline that has gained a step since then cannot run without that step's prompt.
-        gained = {key: text for key, text in parts(self.base.directive.texts).items() if key not in incumbent.texts}
+        gained = {
+            key: text
+            for key, text in parts(self.base.directive.texts).items()
+            if key not in incumbent.texts
+        }
         directive = replace(incumbent, texts={**incumbent.texts, **gained})
         return replace(self.baseline or self.base, directive=directive, analyst=analyst)
 
     def deployed(self, incumbent: Directive | None, in_use: Directive | None) -> dict[str, Arm]:
         """Each at its own k."""
-        first, *second = [self.arm_of(one) for one in distinct(incumbent, in_use)] or [self.baseline or self.base]
+        first, *second = [self.arm_of(one) for one in distinct(incumbent, in_use)] or [
+            self.baseline or self.base
+        ]
         return {
             INCUMBENT: first,
             **dict(zip(["promoted"], second, strict=False)),
@@ -64,10 +74,17 @@ class Opponents:
 
 
 class Contest:
-    def __init__(self, engine: Engine, opponents: Opponents, protected: Protected, look: Look, purpose: str) -> None:
+    def __init__(
+        self, engine: Engine, opponents: Opponents, protected: Protected, look: Look, purpose: str
+    ) -> None:
         # What an outage took stays lost until a resume, so that no arm gets more tries than another.
         engine = engine if engine.given_up is not None else replace(engine, given_up=set())
-        self._engine, self._opponents, self._protected, self._look = engine, opponents, protected, look
+        self._engine, self._opponents, self._protected, self._look = (
+            engine,
+            opponents,
+            protected,
+            look,
+        )
         self._purpose, self._finalist = purpose, replace(opponents.base, directive=look.finalist)
         self._deployed = opponents.deployed(look.incumbent, look.in_use)
         self._incumbents = [opponents.arm_of(one) for one in distinct(look.incumbent, look.in_use)]
@@ -99,12 +116,18 @@ class Contest:
         examples = sorted(examples, key=lambda example: places[example.family])
         for number, (families, repeats) in enumerate(look.rounds, 1):
             own = [example for example in examples if places[example.family] < families]
-            take = partial(self._take, own, repeats, leads_of(look.rounds[:number]) if look.auto else ())
+            take = partial(
+                self._take, own, repeats, leads_of(look.rounds[:number]) if look.auto else ()
+            )
             comparison, pairings = await take(odd=False)
-            last = number == len(look.rounds) or bool(comparison and families == len(order) and is_steady(comparison))
+            last = number == len(look.rounds) or bool(
+                comparison and families == len(order) and is_steady(comparison)
+            )
             bar = replace(look, alpha=look.alpha * share_of_alpha(look.rounds, last=last))
             decision = decide(_hardest(comparison, pairings, bar), bar)
-            if decision.verdict == "promoted" and any(self._needs_odd_votes(one, bar) for one in pairings):
+            if decision.verdict == "promoted" and any(
+                self._needs_odd_votes(one, bar) for one in pairings
+            ):
                 decision = decide(_hardest(*await take(odd=True), bar), bar)
             yield decision
             if last:
@@ -120,14 +143,18 @@ class Contest:
 
         (own, *others), pairings = await self._turns.take(examples, repeats, match, leads)
         if look.margin is not None:
-            comparison = head_to_head(own, dict(zip(self._deployed, others, strict=True)), look.margin, look.min_saving)
+            comparison = head_to_head(
+                own, dict(zip(self._deployed, others, strict=True)), look.margin, look.min_saving
+            )
         else:
             comparison = compare(pairings[0])
             others = await self._engine.evaluate(
                 [self._in_use], examples, self._purpose, range(1 if self._once else repeats)
             )
             if self._once:  # its one rollout of a task stands beside each of the finalist's
-                others = [[replace(one, repeat=repeat) for one in others[0] for repeat in range(repeats)]]
+                others = [
+                    [replace(one, repeat=repeat) for one in others[0] for repeat in range(repeats)]
+                ]
         if comparison is None or not (pairs := pairs_of(own, others[0])):
             return comparison, pairings
         metrics, slices = metric_changes(pairs), self._protected.changes(pairs)
@@ -149,7 +176,9 @@ class Contest:
                 selectors = dict.fromkeys((incumbent.directive.selector, finalist.selector))
                 for selector in selectors:
                     pairings.append(
-                        await controls.match(finalist, own, incumbent.running(selector=selector), most, odd=odd)
+                        await controls.match(
+                            finalist, own, incumbent.running(selector=selector), most, odd=odd
+                        )
                     )
                 if set(selectors) == {"check"} and _is_cheaper(pairings[-1]):
                     voting = incumbent.running(selector="check_vote")
@@ -165,20 +194,26 @@ class Contest:
         """They cost a draw more, so they are made only where they could change the verdict."""
         if pairing.incumbent and pairing.falls_short(INCUMBENT, odd=True):
             return True
-        return pairing.falls_short(VOTE, odd=True) and not beats(pairing.best_odd_vote(), bar.alpha, bar.min_lift)
+        return pairing.falls_short(VOTE, odd=True) and not beats(
+            pairing.best_odd_vote(), bar.alpha, bar.min_lift
+        )
 
     async def _as_release_1(self, examples: Sequence[Example]) -> Comparison | None:
         """One round, the finalist first, and no odd votes."""
         repeats, opponents = range(self._look.repeats), self._opponents
         (own,) = await self._engine.evaluate([self._finalist], examples, self._purpose, repeats)
         bases = opponents.base, *opponents.rivals
-        self._pools = [Controls(self._engine, base, examples, self._purpose, repeats) for base in bases]
+        self._pools = [
+            Controls(self._engine, base, examples, self._purpose, repeats) for base in bases
+        ]
         pairings = [replace(one, release_1=True) for one in await self._match(own, odd=False)]
         return _hardest(compare(pairings[0]), pairings, self._look)
 
 
 def distinct(*directives: Directive | None) -> list[Directive]:
-    return list({directive.fingerprint: directive for directive in directives if directive}.values())
+    return list(
+        {directive.fingerprint: directive for directive in directives if directive}.values()
+    )
 
 
 def _is_cheaper(pairing: Pairing) -> bool:
@@ -190,7 +225,9 @@ def _hardest(first: Comparison | None, pairings: Sequence[Pairing], bar: Look) -
     found = [first, *map(compare, pairings[1:])]
     if None in found:
         return None
-    return reduce(lambda one, other: hardest(one, other, bar.alpha, bar.min_lift), filter(None, found))
+    return reduce(
+        lambda one, other: hardest(one, other, bar.alpha, bar.min_lift), filter(None, found)
+    )
 
 
 def _goes_on(decision: Decision, look: Look) -> bool:
@@ -202,4 +239,6 @@ def _goes_on(decision: Decision, look: Look) -> bool:
         return any(change.p_harm < 1 for change in comparison.slices.values())
     # A veto before the last round needs far more, or each round would be another chance of a false one.
     clear = EARLY_SHARE * VETO_ALPHA / max(1, len(comparison.slices))
-    return not trails(comparison, look) and all(change.p_harm > clear for change in comparison.slices.values())
+    return not trails(comparison, look) and all(
+        change.p_harm > clear for change in comparison.slices.values()
+    )

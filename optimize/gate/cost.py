@@ -41,19 +41,32 @@ class LookCost:
             repeats = self.held_repeats(rollout, blind)
             # With few repeats to borrow from, a close call takes one more draw for the odd votes.
             has_odd_draw = self.matched and repeats <= 2 and any(self.budget.hashed().values())
-            return self(rollout, blind, repeats) + (blind + self.grading) * (self.trials * has_odd_draw)
+            return self(rollout, blind, repeats) + (blind + self.grading) * (
+                self.trials * has_odd_draw
+            )
         return self.own(rollout, repeats) + self.controls(rollout, blind, repeats)
 
     def held_repeats(self, rollout: Amount, blind: Amount) -> int:
         passes = self.budget.passed_by
-        return next((one for one in self.choices if not passes(self(rollout, blind, one) * (1 / HELD_SHARE))), 1)
+        return next(
+            (
+                one
+                for one in self.choices
+                if not passes(self(rollout, blind, one) * (1 / HELD_SHARE))
+            ),
+            1,
+        )
 
     def own(self, rollout: Amount, repeats: int) -> Amount:
-        return (rollout + self.grading) * (self.trials * repeats + self.heldout * self.has_incumbent)
+        return (rollout + self.grading) * (
+            self.trials * repeats + self.heldout * self.has_incumbent
+        )
 
     def controls(self, rollout: Amount, blind: Amount, repeats: int = 1) -> Amount:
         each = Amount(*(getattr(blind, unit) * getattr(self.deployed, unit) for unit in UNITS))
-        times = self.trials * (1 if self.deployed_once else repeats) + self.heldout * (not self.matched)
+        times = self.trials * (1 if self.deployed_once else repeats) + self.heldout * (
+            not self.matched
+        )
         deployed = (each + self.grading * bool(each.calls)) * times
         if not self.matched:
             return deployed
@@ -62,16 +75,28 @@ class LookCost:
         k, stops_early = self.directive.k, self.directive.selector == "check"
         uncut = max(math.ceil(ratio), 1 if stops_early else k)
         # Stopping at a pass leaves cost to make up on the tasks that have none yet, which are taken to be half.
-        further = min(max(ratio, k - uncut), self.max_attempts - uncut) / 2 if stops_early and max(k, ratio) > 1 else 0
+        further = (
+            min(max(ratio, k - uncut), self.max_attempts - uncut) / 2
+            if stops_early and max(k, ratio) > 1
+            else 0
+        )
         depth = uncut + further
-        draws = self._draws(depth, repeats) * self.trials + (depth > 1) * min(REPEAT_SAMPLE, self.trials)
+        draws = self._draws(depth, repeats) * self.trials + (depth > 1) * min(
+            REPEAT_SAMPLE, self.trials
+        )
         # The incumbent climbs to the finalist's cost, and its last step may overshoot by an attempt.
-        climb = (max(1, math.ceil(ratio)) + 0.5) * (self.trials * repeats + self.heldout) * self.has_incumbent
+        climb = (
+            (max(1, math.ceil(ratio)) + 0.5)
+            * (self.trials * repeats + self.heldout)
+            * self.has_incumbent
+        )
         rehearsal = depth * self.heldout * self.has_incumbent
         return deployed + (blind + self.grading) * (draws + climb + rehearsal)
 
     def _draws(self, depth: float, repeats: int) -> float:
         """For one task. A round draws retries only where the first attempts of the other repeats are too few."""
-        is_warm = self.directive.temperature is None or self.directive.temperature >= RETRY_TEMPERATURE
+        is_warm = (
+            self.directive.temperature is None or self.directive.temperature >= RETRY_TEMPERATURE
+        )
         ends = {end for _, end in plan_rounds(self.trials, self.trials, repeats)}
         return repeats + sum(max(0.0, depth - (end if is_warm else 1)) for end in ends)

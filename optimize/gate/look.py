@@ -67,7 +67,9 @@ class Gate:
 
     def next_look(self, finalist: Directive | None = None) -> tuple[list[Example], int]:
         """The tasks and the number of a look opened now. Raises if no result could pass it."""
-        examples = without_pasted(self.ledger.unspoiled(self.test), finalist.texts if finalist else {})
+        examples = without_pasted(
+            self.ledger.unspoiled(self.test), finalist.texts if finalist else {}
+        )
         number = self.ledger.next_look(examples, self._model, finalist)
         families, alpha = count_families(examples), alpha_of(number)
         if smallest_passing_lift(families, alpha) > 1:
@@ -105,44 +107,80 @@ class Gate:
             look, is_new = self._freeze(finalist, look, cost_of)
             if self.journal.record.look != look:
                 self.journal.emit(look)
-            decision = self.ledger.verdict(look.id) or self._with_origin(await self._measure(look), provenance)
+            decision = self.ledger.verdict(look.id) or self._with_origin(
+                await self._measure(look), provenance
+            )
         except BudgetError as error:
             spent = out_of_budget(f"{error.cap} ran out during the gate.", error.cap)
             return replace(spent, look=look.number, alpha=look.alpha) if look else spent
         except BeatblindError as error:
-            if look and is_new and (isinstance(error, UnknownMetricError) or not self._has_scores(look)):
+            if (
+                look
+                and is_new
+                and (isinstance(error, UnknownMetricError) or not self._has_scores(look))
+            ):
                 self.ledger.void(look.id)
             raise
         return self._close(look, decision) if decision.final else decision
 
-    async def compare(self, look: Look, examples: Sequence[Example], purpose: str) -> Comparison | None:
+    async def compare(
+        self, look: Look, examples: Sequence[Example], purpose: str
+    ) -> Comparison | None:
         """With no veto, and for no verdict."""
-        return (await Contest(self.engine, self.opponents, Protected(), look, purpose).decide(examples)).comparison
+        return (
+            await Contest(self.engine, self.opponents, Protected(), look, purpose).decide(examples)
+        ).comparison
 
     async def _measure(self, look: Look) -> Decision:
         frozen = set(look.tasks)
         examples = [example for example in self.test if example.task.hash in frozen]
-        return await Contest(self.engine, self.opponents, self.protected, look, look.purpose).decide(examples)
+        return await Contest(
+            self.engine, self.opponents, self.protected, look, look.purpose
+        ).decide(examples)
 
-    async def _keep_sealed(self, finalist: Directive, heldout: Sequence[Example], cost: Amount) -> Decision | None:
-        incumbents, is_cheaper = distinct(self.current, self.in_use()), self.config.goal == "cheaper"
+    async def _keep_sealed(
+        self, finalist: Directive, heldout: Sequence[Example], cost: Amount
+    ) -> Decision | None:
+        incumbents, is_cheaper = (
+            distinct(self.current, self.in_use()),
+            self.config.goal == "cheaper",
+        )
         # The base prompt may well be cheaper than what is in use, and so may any text on another model.
-        base = [] if is_cheaper and incumbents else [("your base prompt", self.opponents.base.directive)]
-        for name, rival in () if self.opponents.baseline else (*base, *(("the incumbent", one) for one in incumbents)):
+        base = (
+            []
+            if is_cheaper and incumbents
+            else [("your base prompt", self.opponents.base.directive)]
+        )
+        for name, rival in (
+            ()
+            if self.opponents.baseline
+            else (*base, *(("the incumbent", one) for one in incumbents))
+        ):
             if rival.fingerprint == finalist.fingerprint:
                 reason = f"The finalist is {name}, unchanged, so the test stays sealed."
                 if rival.version:
                     again = "To measure it again, as on a new model, audit it."
                     return Decision("inconclusive", reason, again, follow_up="audit")
-                return Decision("inconclusive", reason, "Keep what you have, or try another text.", follow_up="search")
+                return Decision(
+                    "inconclusive",
+                    reason,
+                    "Keep what you have, or try another text.",
+                    follow_up="search",
+                )
         if cap := self.meter.budget.passed_by(self.meter.accounts.committed + cost):
             reason = f"{cap} leaves too little for the gate (about {cost.calls:,.0f} calls), so the test stays sealed."
             return out_of_budget(reason, cap)
         if heldout and (incumbents or is_cheaper):
             # Like a look, but at tasks that cost none. The replies that made the finalist win are not used again.
-            rehearsal = replace(self._draft(finalist, heldout, 1), repeats=1, rounds=((len(heldout), 1),))
+            rehearsal = replace(
+                self._draft(finalist, heldout, 1), repeats=1, rounds=((len(heldout), 1),)
+            )
             trial = await self.compare(rehearsal, heldout, f"rehearsal/{rehearsal.id}")
-            if trial and INCUMBENT in trial.controls and (reason := _lost_rehearsal(trial, rehearsal)):
+            if (
+                trial
+                and INCUMBENT in trial.controls
+                and (reason := _lost_rehearsal(trial, rehearsal))
+            ):
                 return Decision(
                     "inconclusive",
                     reason,
@@ -151,7 +189,9 @@ class Gate:
                 )
         return None
 
-    def _freeze(self, finalist: Directive, known: Look | None, cost_of: CostOfRepeats) -> tuple[Look, bool]:
+    def _freeze(
+        self, finalist: Directive, known: Look | None, cost_of: CostOfRepeats
+    ) -> tuple[Look, bool]:
         """The look, and whether it counts only from now."""
         with self.ledger.store.locked():
             recorded = self.ledger.look(self.look_id(finalist))
@@ -164,19 +204,29 @@ class Gate:
     def _open(self, finalist: Directive, cost_of: CostOfRepeats) -> Look:
         examples, number = self.next_look(finalist)
         if pasted := len(self.ledger.unspoiled(self.test)) - len(examples):
-            self.journal.note(f"{pasted} test tasks are left out, because they or their family stand in the text.")
+            self.journal.note(
+                f"{pasted} test tasks are left out, because they or their family stand in the text."
+            )
         look = self._draft(finalist, examples, number)
         if self.config.repeats != "auto":
             return look
-        budget, spent, choices = self.meter.budget, self.meter.accounts.committed, self.choices(len(examples))
+        budget, spent, choices = (
+            self.meter.budget,
+            self.meter.accounts.committed,
+            self.choices(len(examples)),
+        )
         repeats = next((one for one in choices if not budget.passed_by(spent + cost_of(one))), 1)
         if repeats < choices[0]:
-            self.journal.note(f"The budget covers {repeats} of the {choices[0]} repeats that this look could use.")
+            self.journal.note(
+                f"The budget covers {repeats} of the {choices[0]} repeats that this look could use."
+            )
         rounds = plan_rounds(len(examples), count_families(examples), repeats)
         return replace(look, repeats=repeats, rounds=rounds, auto=True)
 
     def _draft(self, finalist: Directive, examples: Sequence[Example], number: int) -> Look:
-        look = draft_look(self.look_id(finalist), finalist, examples, number, self.config, self.ledger)
+        look = draft_look(
+            self.look_id(finalist), finalist, examples, number, self.config, self.ledger
+        )
         return replace(
             look,
             incumbent=self.incumbent(),
@@ -188,7 +238,8 @@ class Gate:
     def _has_scores(self, look: Look) -> bool:
         rollouts = self.journal.record.rollouts.values()
         return any(
-            one.purpose == look.purpose and not one.lost and one.chosen.attempt.status == "ok" for one in rollouts
+            one.purpose == look.purpose and not one.lost and one.chosen.attempt.status == "ok"
+            for one in rollouts
         )
 
     def _with_origin(self, decision: Decision, provenance: Mapping[str, Any]) -> Decision:
@@ -205,22 +256,36 @@ class Gate:
             stored = self.ledger.verdict(look.id)
             decision = stored or decision
             if decision.verdict in PASSED and not holds(self.ledger.store, look, decision.version):
-                decision = put_in_use(self.ledger, look, decision) if self.config.promote else _proven(decision, look)
+                decision = (
+                    put_in_use(self.ledger, look, decision)
+                    if self.config.promote
+                    else _proven(decision, look)
+                )
             # A text that was overtaken still passed its own look, and may be put in use after a rollback.
             if decision != stored and not (stored and decision.verdict == "inconclusive"):
                 self.ledger.record_verdict(look.id, decision)
             name, version = look.finalist.name, decision.version
             if version and (in_use := self.ledger.store.current(name)) != version:
                 back = f"To return to it: beatblind promoted rollback {name} {version}"
-                return replace(decision, next_step=f"It is v{version}, but v{in_use} is in use now. {back}")
+                return replace(
+                    decision, next_step=f"It is v{version}, but v{in_use} is in use now. {back}"
+                )
             return decision
 
 
 def draft_look(
-    look_id: str, finalist: Directive, examples: Sequence[Example], number: int, config: GateConfig, ledger: Ledger
+    look_id: str,
+    finalist: Directive,
+    examples: Sequence[Example],
+    number: int,
+    config: GateConfig,
+    ledger: Ledger,
 ) -> Look:
     """It has one round, and no incumbent yet."""
-    tasks, now = tuple(example.task.hash for example in examples), datetime.now(UTC).isoformat(timespec="seconds")
+    tasks, now = (
+        tuple(example.task.hash for example in examples),
+        datetime.now(UTC).isoformat(timespec="seconds"),
+    )
     repeats, is_cheaper = config.fixed_repeats, config.goal == "cheaper"
     return Look(
         *(look_id, number, alpha_of(number), finalist, None, tasks),
@@ -244,7 +309,9 @@ def _lost_rehearsal(trial: Comparison, look: Look) -> str:
         trailing = f"No candidate led the incumbent on held-out data ({points(lift.mean)}), so the test stays sealed."
         return trailing if lift.mean <= 0 else ""
     # An equal text often trails by a margin on a few tasks, so only a clear loss counts.
-    hopeful = {name: one for name, one in trial.controls.items() if one.within and one.within.ci[1] <= 0}
+    hopeful = {
+        name: one for name, one in trial.controls.items() if one.within and one.within.ci[1] <= 0
+    }
     if not trails(replace(trial, controls=hopeful), look):
         return ""
     return (
@@ -260,4 +327,6 @@ def _proven(decision: Decision, look: Look) -> Decision:
 
 def out_of_budget(reason: str, cap: str) -> Decision:
     next_step = "Raise it and run the same command again. Nothing paid for is bought twice."
-    return Decision("inconclusive", reason, next_step, final=False, follow_up=f"raise {cap.partition('=')[0]}")
+    return Decision(
+        "inconclusive", reason, next_step, final=False, follow_up=f"raise {cap.partition('=')[0]}"
+    )

@@ -12,7 +12,10 @@ SHORTEST = 16
 
 def without_pasted(examples: Sequence[Example], texts: Mapping[str, str]) -> list[Example]:
     """Their families go with them. Words that open or close every prompt need not have been pasted."""
-    text, prompts = f" {' '.join(_words(' '.join(texts.values())))} ", [_words(one.task.prompt) for one in examples]
+    text, prompts = (
+        f" {' '.join(_words(' '.join(texts.values())))} ",
+        [_words(one.task.prompt) for one in examples],
+    )
     start, end = _shared(prompts), _shared([words[::-1] for words in prompts])
     pasted = set()
     for example, words in zip(examples, prompts, strict=True):

@@ -17,7 +17,11 @@ def put_in_use(ledger: Ledger, look: Look, decision: Decision) -> Decision:
     assert decision.comparison
     if version := _promote(ledger.store, look, decision.comparison, decision.provenance):
         return replace(
-            decision, verdict="promoted", next_step=promoted("", look).next_step, version=version, follow_up=""
+            decision,
+            verdict="promoted",
+            next_step=promoted("", look).next_step,
+            version=version,
+            follow_up="",
         )
     return replace(
         decision,
@@ -31,9 +35,17 @@ def put_in_use(ledger: Ledger, look: Look, decision: Decision) -> Decision:
 
 def use_proven(ledger: Ledger, look_id: str | None) -> int:
     """Promote a text whose look passed, and that the store lacks. The caller holds `store.locked()`."""
-    verdicts = ((look, ledger.verdict(look.id)) for look in ledger.looks() if look_id in (None, look.id))
-    passed = [(look, decision) for look, decision in verdicts if decision and decision.verdict in PASSED]
-    waiting = [(look, decision) for look, decision in passed if not holds(ledger.store, look, decision.version)]
+    verdicts = (
+        (look, ledger.verdict(look.id)) for look in ledger.looks() if look_id in (None, look.id)
+    )
+    passed = [
+        (look, decision) for look, decision in verdicts if decision and decision.verdict in PASSED
+    ]
+    waiting = [
+        (look, decision)
+        for look, decision in passed
+        if not holds(ledger.store, look, decision.version)
+    ]
     if passed and not waiting:  # so that a job which runs at every merge may run twice
         name, version = passed[-1][0].finalist.name, max(one.version or 0 for _, one in passed)
         if version and version == ledger.store.current(name):
@@ -41,12 +53,16 @@ def use_proven(ledger: Ledger, look_id: str | None) -> int:
         raise InputError(
             f"That text is v{version}. To put it in use again: beatblind promoted rollback {name} {version}"
         )
-    waiting = [one for one in waiting if _faced_what_is_in_use(ledger.store, one[0])] or waiting[-1:]
+    waiting = [one for one in waiting if _faced_what_is_in_use(ledger.store, one[0])] or waiting[
+        -1:
+    ]
     if len(waiting) != 1:
         ids = ", ".join(f"{look.id} ({look.opened_at})" for look, _ in waiting)
         none = f"No text that passed {f'look {look_id}' if look_id else 'the gate'} waits in {ledger.folder}."
         raise InputError(
-            f"Several texts have passed. Name one: {ids}." if waiting else f"{none} Run beatblind gate first."
+            f"Several texts have passed. Name one: {ids}."
+            if waiting
+            else f"{none} Run beatblind gate first."
         )
     look, decision = waiting[0][0], put_in_use(ledger, *waiting[0])
     if decision.version is None:
@@ -58,10 +74,15 @@ def use_proven(ledger: Ledger, look_id: str | None) -> int:
 def holds(store: Store, look: Look, version: int | None) -> bool:
     """Whether that version is this look's. A merge may have kept another branch's, or its folder may be gone."""
     name = look.finalist.name
-    return version in store.versions(name) and store.load(name, version).evidence.get("look_id") == look.id
+    return (
+        version in store.versions(name)
+        and store.load(name, version).evidence.get("look_id") == look.id
+    )
 
 
-def _promote(store: Store, look: Look, comparison: Comparison, provenance: Mapping[str, Any]) -> int | None:
+def _promote(
+    store: Store, look: Look, comparison: Comparison, provenance: Mapping[str, Any]
+) -> int | None:
     """The new version, or None if the one in use is no longer the one that the look froze.
 
     A look that was killed after promoting does not do so again.
@@ -113,7 +134,10 @@ def gate_figures(comparison: Comparison, look: int, alpha: float) -> dict[str, A
         "matched_on": comparison.unit,
         "controls": control_figures(comparison),
         "oracle": {"k": comparison.oracle_k, "score": comparison.oracle},
-        "failures": {arm: {"failed": bad, "attempts": made} for arm, (bad, made) in comparison.failures.items()},
+        "failures": {
+            arm: {"failed": bad, "attempts": made}
+            for arm, (bad, made) in comparison.failures.items()
+        },
         "metrics": change_figures(comparison.metrics),
         "slices": change_figures(comparison.slices),
         "in_use": comparison.in_use and asdict(comparison.in_use),

@@ -32,7 +32,10 @@ class Protected:
 
     def changes(self, pairs: Sequence[Pair]) -> dict[str, Change]:
         """Raises if a metric is missing: which ones a function returns is known only once it has run."""
-        sliced = {name: [pair for pair in pairs if pair[0].task in tasks] for name, tasks in self.slices.items()}
+        sliced = {
+            name: [pair for pair in pairs if pair[0].task in tasks]
+            for name, tasks in self.slices.items()
+        }
         found = {name: change_of(own) for name, own in sliced.items() if own}
         for given in self.metrics:
             metrics = metric_changes(pairs, lower_is_better=given.startswith("-"))
@@ -42,7 +45,10 @@ class Protected:
                     f"({', '.join(metrics) or 'none'}).{did_you_mean(name, list(metrics))} Correct it."
                 )
             found[f'{METRIC} "{name}"'] = metrics[name]
-        return {name: replace(one, harmed=one.p_harm <= VETO_ALPHA / len(found)) for name, one in found.items()}
+        return {
+            name: replace(one, harmed=one.p_harm <= VETO_ALPHA / len(found))
+            for name, one in found.items()
+        }
 
 
 def protected_by(
@@ -69,16 +75,26 @@ def protected_by(
     return Protected(slices, metrics)
 
 
-def _slices(entry: str, examples: Sequence[Example], labels: Sequence[str]) -> dict[str, frozenset[str]]:
-    keys = [(normalize("label", one.key.answer, labels) if labels else one.key.answer) or None for one in examples]
+def _slices(
+    entry: str, examples: Sequence[Example], labels: Sequence[str]
+) -> dict[str, frozenset[str]]:
+    keys = [
+        (normalize("label", one.key.answer, labels) if labels else one.key.answer) or None
+        for one in examples
+    ]
     if classes := _grouped('the class "{}"', examples, keys, entry):
         return classes
     if fold(entry) == ALL_CLASSES:
         return _grouped('the class "{}"', examples, keys, None)
-    readings = [(entry, None), *((entry[:at], entry[at + 1 :]) for at, mark in enumerate(entry) if mark in ":=")]
+    readings = [
+        (entry, None),
+        *((entry[:at], entry[at + 1 :]) for at, mark in enumerate(entry) if mark in ":="),
+    ]
     for column, value in readings:
         cells = [find_field({**one.task.fields, **one.key.fields}, column) for one in examples]
-        if found := _grouped(column.strip().replace("{", "{{").replace("}", "}}") + ' "{}"', examples, cells, value):
+        if found := _grouped(
+            column.strip().replace("{", "{{").replace("}", "}}") + ' "{}"', examples, cells, value
+        ):
             return found
     return {}
 
@@ -90,6 +106,10 @@ def _grouped(
     spelling: dict[str, str] = {}
     for example, cell in zip(examples, cells, strict=True):
         value = " ".join(str(cell).split())
-        if cell is not None and value and (only is None or value.casefold() == " ".join(only.split()).casefold()):
+        if (
+            cell is not None
+            and value
+            and (only is None or value.casefold() == " ".join(only.split()).casefold())
+        ):
             groups[spelling.setdefault(value.casefold(), value)].add(example.task.id)
     return {title.format(value): frozenset(tasks) for value, tasks in sorted(groups.items())}

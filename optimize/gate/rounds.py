@@ -6,7 +6,10 @@ from evaluators.measure.compare import Comparison
 
 Round = tuple[int, int]  # the families seen by its end, and the repeats of each of their tasks
 
-EARLY_SHARE, LAST_SHARE = 0.04, 0.92  # of alpha: for each of at most two early stops, and for the last round
+EARLY_SHARE, LAST_SHARE = (
+    0.04,
+    0.92,
+)  # of alpha: for each of at most two early stops, and for the last round
 MOST_REPEATS = 8
 # Repeats stop doubling at this many trials, and tasks that come near it alone are taken in thirds.
 MOST_TRIALS = 1200
@@ -26,7 +29,10 @@ def repeat_choices(tasks: int, *, margin: bool = False) -> tuple[int, ...]:
 
 def plan_rounds(tasks: int, families: int, repeats: int) -> tuple[Round, ...]:
     if tasks >= FEWEST_FOR_THIRDS:
-        return (*((families * third // 3, 1) for third in (1, 2) if families >= 3), (families, repeats))
+        return (
+            *((families * third // 3, 1) for third in (1, 2) if families >= 3),
+            (families, repeats),
+        )
     return (*((families, early) for early in (2, 4) if early < repeats), (families, repeats))
 
 
@@ -42,7 +48,11 @@ def is_steady(comparison: Comparison) -> bool:
     """Whether tasks differ so much more than replies do that further repeats would show nothing new."""
     lift = comparison.lift
     variance = lift.spread**2 * lift.n / max(1, lift.n - 1)
-    return comparison.repeats > 1 and comparison.noise is not None and comparison.noise <= SETTLED_NOISE * variance
+    return (
+        comparison.repeats > 1
+        and comparison.noise is not None
+        and comparison.noise <= SETTLED_NOISE * variance
+    )
 
 
 def share_of_alpha(rounds: Sequence[Round], *, last: bool) -> float:

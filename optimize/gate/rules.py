@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from evaluators.measure.compare import BEST, BLIND, INCUMBENT, RANDOM, VOTE, Comparison, Control, Lift
+from evaluators.measure.compare import (
+    BEST,
+    BLIND,
+    INCUMBENT,
+    RANDOM,
+    VOTE,
+    Comparison,
+    Control,
+    Lift,
+)
 from evaluators.measure.controls import MAX_ATTEMPTS
 from evaluators.measure.statistics import ZERO
 from evaluators.settings import Settings, one_or_many
@@ -24,14 +33,18 @@ from optimize.gate.wording import (
 from optimize.state.events import Decision, Look
 
 MAX_LOST_SHARE = 0.05
-_AFTER_A_VETO = "Mend the text where it does harm, or say in search.goal what must not suffer and search again."
+_AFTER_A_VETO = (
+    "Mend the text where it does harm, or say in search.goal what must not suffer and search again."
+)
 # They change what follows from a verdict, and not the verdict.
 BESIDE_THE_QUESTION = {"enabled", "require", "promote"}
 
 
 def _protected(given: Any) -> Any:
     if isinstance(given, Mapping):
-        return [f"{column}:{value}" for column, values in given.items() for value in one_or_many(values)]
+        return [
+            f"{column}:{value}" for column, values in given.items() for value in one_or_many(values)
+        ]
     return ["classes"] * given if isinstance(given, bool) else one_or_many(given)
 
 
@@ -45,7 +58,9 @@ class GateConfig(Settings):
     min_saving: float = Field(0.2, ge=0, lt=1)
     protect: Annotated[tuple[str, ...], BeforeValidator(_protected)] = ()
     max_attempts: int = Field(MAX_ATTEMPTS, ge=1)
-    repeats: PositiveInt | Literal["auto"] = "auto"  # of each test task; they are averaged, not counted
+    repeats: PositiveInt | Literal["auto"] = (
+        "auto"  # of each test task; they are averaged, not counted
+    )
 
     @property
     def fixed_repeats(self) -> int:
@@ -57,19 +72,28 @@ class GateConfig(Settings):
 
 
 def passes(lift: Lift, alpha: float, min_lift: float = 0.0) -> bool:
-    return lift.ci[0] > ZERO and lift.mean >= min_lift - ZERO and lift.task_mean > ZERO and lift.p <= alpha
+    return (
+        lift.ci[0] > ZERO
+        and lift.mean >= min_lift - ZERO
+        and lift.task_mean > ZERO
+        and lift.p <= alpha
+    )
 
 
 def beats(control: Control, alpha: float, min_lift: float = 0.0) -> bool:
     """The lift passes, and still does if the tasks lost in the candidate's own calls score 0 for it."""
-    return all(passes(lift, alpha, min_lift) for lift in (control.lift, control.with_losses) if lift)
+    return all(
+        passes(lift, alpha, min_lift) for lift in (control.lift, control.with_losses) if lift
+    )
 
 
 def trails(comparison: Comparison, look: Look) -> bool:
     """Whether the figures so far fall short of the claim, even if taken at face value."""
     if comparison.saving and comparison.saving.share <= look.min_saving:
         return True
-    return any((control.within or control.lift).mean <= 0 for control in comparison.controls.values())
+    return any(
+        (control.within or control.lift).mean <= 0 for control in comparison.controls.values()
+    )
 
 
 def hardest(first: Comparison, second: Comparison, alpha: float, min_lift: float) -> Comparison:
@@ -77,9 +101,16 @@ def hardest(first: Comparison, second: Comparison, alpha: float, min_lift: float
 
     def hardness(control: Control) -> tuple[bool, bool, float]:
         lift, with_losses = control.lift, control.with_losses or control.lift
-        return not passes(lift, alpha, min_lift), not passes(with_losses, alpha, min_lift), control.score
+        return (
+            not passes(lift, alpha, min_lift),
+            not passes(with_losses, alpha, min_lift),
+            control.score,
+        )
 
-    controls = {name: max(own, second.controls.get(name, own), key=hardness) for name, own in first.controls.items()}
+    controls = {
+        name: max(own, second.controls.get(name, own), key=hardness)
+        for name, own in first.controls.items()
+    }
     return replace(first, controls=controls, lost=max(first.lost, second.lost))
 
 
@@ -94,7 +125,9 @@ def decide(comparison: Comparison | None, look: Look) -> Decision:
         obstacle = unmeasurable(comparison, evolved, look.max_attempts)
         decision = obstacle or _vetoed(_weigh_lift(comparison, look), comparison)
     if comparison and not comparison.steered and (warning := idle_warning(look.finalist.strategy)):
-        decision = replace(decision, reason=f"{decision.reason} The driver {look.finalist.strategy} {warning}")
+        decision = replace(
+            decision, reason=f"{decision.reason} The driver {look.finalist.strategy} {warning}"
+        )
     return replace(decision, look=look.number, alpha=look.alpha, comparison=comparison)
 
 
@@ -128,12 +161,23 @@ def _outage(lost: int, look: Look) -> Decision:
 
 def _weigh_lift(comparison: Comparison, look: Look) -> Decision:
     controls = comparison.controls
-    failed = [name for name, control in controls.items() if not passes(control.lift, look.alpha, look.min_lift)]
+    failed = [
+        name
+        for name, control in controls.items()
+        if not passes(control.lift, look.alpha, look.min_lift)
+    ]
     if failed:
-        worst = min(failed, key=lambda name: (round(controls[name].lift.mean, 12), name not in (BLIND, RANDOM)))
+        worst = min(
+            failed,
+            key=lambda name: (round(controls[name].lift.mean, 12), name not in (BLIND, RANDOM)),
+        )
         lift, worse = controls[worst].lift, controls[worst].lift.ci[1] < -ZERO
         leads = ("Not shown to be better than", "Worse than")
-        lead = leads if BLIND in failed else [f"It beats your prompt, but is {one.lower()}" for one in leads]
+        lead = (
+            leads
+            if BLIND in failed
+            else [f"It beats your prompt, but is {one.lower()}" for one in leads]
+        )
         reason = f"{lead[worse]} {plain_name(worst, controls[worst])}: {figures(lift)}. {shortfall(lift, look)}"
         return not_proven(reason.strip(), lift, comparison, look)
     if not all(beats(control, look.alpha, look.min_lift) for control in controls.values()):
@@ -162,18 +206,20 @@ def _weigh_saving(comparison: Comparison, look: Look, margin: float) -> Decision
         assert control.within
         if not passes(control.within, look.alpha):
             other, is_worse = names.get(name, "the promoted version"), control.lift.ci[1] < -margin
-            lead = f"Worse than {other} by more than" if is_worse else f"Not shown to be as good as {other}, within"
-            reason = (
-                f"{lead} the margin of {margin_of(margin)}: {figures(control.lift, 'change')}. The saving is {share}."
+            lead = (
+                f"Worse than {other} by more than"
+                if is_worse
+                else f"Not shown to be as good as {other}, within"
             )
+            reason = f"{lead} the margin of {margin_of(margin)}: {figures(control.lift, 'change')}. The saving is {share}."
             return not_proven(reason, control.within, comparison, look)
     if saving.p > look.alpha:
-        reason = (
-            f"As good within {margin_of(margin)}, but not shown to save {look.min_saving:.0%}: the saving is {share}."
-        )
+        reason = f"As good within {margin_of(margin)}, but not shown to save {look.min_saving:.0%}: the saving is {share}."
         return Decision("not_proven", reason, dearer, follow_up="search")
     unit, amount = comparison.unit, saving.per_1000
-    saved = f"${amount:,.{2 if amount >= 0.1 else 4}f}" if unit == "usd" else f"{amount:,.0f} {unit}"
+    saved = (
+        f"${amount:,.{2 if amount >= 0.1 else 4}f}" if unit == "usd" else f"{amount:,.0f} {unit}"
+    )
     reason = (
         f"It is cheaper, and at most {margin_of(margin)} below what is in use, on {comparison.n} sealed tasks: "
         f"{figures(comparison.controls[INCUMBENT].lift, 'change')}. It saves {share}: {saved} for each 1,000 tasks."
@@ -182,15 +228,31 @@ def _weigh_saving(comparison: Comparison, look: Look, margin: float) -> Decision
 
 
 def promoted(reason: str, look: Look) -> Decision:
-    next_step = f"Load it with directives.load({look.finalist.name!r}), and commit the promoted folder."
+    next_step = (
+        f"Load it with directives.load({look.finalist.name!r}), and commit the promoted folder."
+    )
     return Decision("promoted", reason, next_step)
 
 
 def _vetoed(decision: Decision, comparison: Comparison) -> Decision:
     if not harms(comparison):
         calm = " No harm was detected where gate.protect looks." * bool(comparison.slices)
-        return replace(decision, reason=decision.reason + calm) if decision.verdict == "promoted" else decision
+        return (
+            replace(decision, reason=decision.reason + calm)
+            if decision.verdict == "promoted"
+            else decision
+        )
     veto = f"Vetoed by gate.protect: {harms(comparison)}."
     if decision.verdict != "promoted":
-        return replace(decision, reason=f"{decision.reason} {veto}", next_step=_AFTER_A_VETO, follow_up="search")
-    return Decision("not_proven", f"{veto} Over all tasks it would have passed.", _AFTER_A_VETO, follow_up="search")
+        return replace(
+            decision,
+            reason=f"{decision.reason} {veto}",
+            next_step=_AFTER_A_VETO,
+            follow_up="search",
+        )
+    return Decision(
+        "not_proven",
+        f"{veto} Over all tasks it would have passed.",
+        _AFTER_A_VETO,
+        follow_up="search",
+    )

@@ -1,6 +1,16 @@
 """A verdict's reason and next step, in plain words. Pure."""
 
-from evaluators.measure.compare import BEST, BLIND, INCUMBENT, RANDOM, VOTE, Change, Comparison, Control, Lift
+from evaluators.measure.compare import (
+    BEST,
+    BLIND,
+    INCUMBENT,
+    RANDOM,
+    VOTE,
+    Change,
+    Comparison,
+    Control,
+    Lift,
+)
 from evaluators.measure.statistics import ZERO, families_needed
 from optimize.gate.protect import METRIC
 from optimize.gate.rounds import is_steady
@@ -11,9 +21,7 @@ from optimize.state.ledger import FIRST_ALPHA
 LEAST_SPREAD = 0.2
 HOPELESS_TASKS = 100_000
 SAME_COST = 0.05
-KEEP = (
-    "Keep what you have. More tasks are unlikely to help; try a stronger reflector or another surface, or search again."
-)
+KEEP = "Keep what you have. More tasks are unlikely to help; try a stronger reflector or another surface, or search again."
 
 PLAIN_NAMES = {
     BLIND: "one attempt with your prompt",
@@ -65,18 +73,23 @@ def shortfall(lift: Lift, look: Look) -> str:
 
 def harms(comparison: Comparison) -> str:
     return "; ".join(
-        f"{name} went {moved(change, name)}" for name, change in comparison.slices.items() if change.harmed
+        f"{name} went {moved(change, name)}"
+        for name, change in comparison.slices.items()
+        if change.harmed
     )
 
 
 def not_proven(reason: str, lift: Lift, comparison: Comparison, look: Look) -> Decision:
     """With what would settle it."""
     needed = families_needed(lift.mean, FIRST_ALPHA, look.min_lift, max(lift.spread, LEAST_SPREAD))
-    steady = "The model answers nearly alike each time, so only more rows can help, not repeats. " * is_steady(
-        comparison
+    steady = (
+        "The model answers nearly alike each time, so only more rows can help, not repeats. "
+        * is_steady(comparison)
     )
     if needed is None or needed > HOPELESS_TASKS or lift.task_mean <= ZERO:
-        return Decision("not_proven", reason, f"{steady * (lift.mean > ZERO)}{KEEP}", follow_up="search")
+        return Decision(
+            "not_proven", reason, f"{steady * (lift.mean > ZERO)}{KEEP}", follow_up="search"
+        )
     unit = "tasks" if lift.n == comparison.n else "task families"
     next_step = (
         f"{steady}If this result is true, about {needed:,} fresh {unit} would show it four times in five. "

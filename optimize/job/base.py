@@ -24,12 +24,18 @@ def read_base(config: Config, reader: TextReader) -> Config:
             raise InputError("template: base has a template already. Remove one of the two.")
         texts |= reader.read({"template": config.template}, ["template"], "template")
     chosen = config.surface if "surface" in config.model_fields_set else evolving
-    surfaces = tuple(dict.fromkeys(own for surface in chosen for own in _named_by(surface, texts, config)))
-    lacking = [one for one in surfaces if one not in texts and kind_of(one).place in ("user", "tool")]
+    surfaces = tuple(
+        dict.fromkeys(own for surface in chosen for own in _named_by(surface, texts, config))
+    )
+    lacking = [
+        one for one in surfaces if one not in texts and kind_of(one).place in ("user", "tool")
+    ]
     texts |= {key: _unwritten(key, config) for key in lacking}
     reader.base = in_order({"system": "", **texts})
     _require_usable(reader.base, config)
-    config = config if surfaces == config.surface else config.model_copy(update={"surface": surfaces})
+    config = (
+        config if surfaces == config.surface else config.model_copy(update={"surface": surfaces})
+    )
     return _with_own_temperature(_with_prompt_columns(config, reader.base))
 
 
@@ -47,11 +53,17 @@ def _given(config: Config, reader: TextReader) -> tuple[dict[str, str], tuple[st
     if not is_whole:
         # Of a run's best or a promoted version, the rest is what a search added to the prompt.
         is_chat = not stored and str(source).startswith(REGISTRY_SCHEME)
-        texts = {key: text for key, text in texts.items() if is_chat or key in ("system", "template")}
+        texts = {
+            key: text for key, text in texts.items() if is_chat or key in ("system", "template")
+        }
     elif stored and stored.strategy != "sample":
         texts = {key: text for key, text in texts.items() if kind_of(key).is_standing}
-    given = [surface_of(key) for key, text in in_order(texts).items() if text or kind_of(key).is_part]
-    evolving = given if is_whole or folder else [surface for surface in given if surface != "examples"][:1]
+    given = [
+        surface_of(key) for key, text in in_order(texts).items() if text or kind_of(key).is_part
+    ]
+    evolving = (
+        given if is_whole or folder else [surface for surface in given if surface != "examples"][:1]
+    )
     return texts, tuple(dict.fromkeys(evolving)) or ("system",)
 
 
@@ -65,20 +77,30 @@ def notes_beside_system(config: Config) -> list[Path]:
     folder = _folder(config)
     if not (folder and config.worker.takes_prompts and (folder / "system.md").is_file()):
         return []
-    others = [file for file in text_files(folder) if file.parent == folder and file.stem not in SURFACES]
+    others = [
+        file for file in text_files(folder) if file.parent == folder and file.stem not in SURFACES
+    ]
     is_ours = (folder / VERDICT_FILE).exists() or not (folder / "system.md").stat().st_size
     if is_ours or not others:
         return []
-    asked = {*config.surface, *re.findall(r"""(?<=["'])[\w.-]++(?=["'])""", config.worker.agent_source())}
+    asked = {
+        *config.surface,
+        *re.findall(r"""(?<=["'])[\w.-]++(?=["'])""", config.worker.agent_source()),
+    }
     return others if asked.isdisjoint(file.stem for file in others) else []
 
 
 def _named_by(surface: str, texts: Mapping[str, str], config: Config) -> list[str]:
     if surface == "tools":
-        known = [*parts(texts), *(f"tools/{name}" for name in config.worker.tool_descriptions() or ())]
+        known = [
+            *parts(texts),
+            *(f"tools/{name}" for name in config.worker.tool_descriptions() or ()),
+        ]
         if tools := sorted({key for key in known if kind_of(key).place == "tool"}):
             return tools
-        raise InputError("surface: no tool of this worker is known. Put each description in base, as tools/<name>.")
+        raise InputError(
+            "surface: no tool of this worker is known. Put each description in base, as tools/<name>."
+        )
     if surface in SURFACES or surface in texts or kind_of(surface).place == "tool":
         return [surface]
     known = [*SURFACES, *parts(texts)]
@@ -93,17 +115,25 @@ def _unwritten(key: str, config: Config) -> str:
     if key == "template":
         return PLAIN_TEMPLATE
     if (tools := config.worker.tool_descriptions()) is None:
-        raise InputError(f"surface: {key} has no text to start from. Put the description in base, under that name.")
+        raise InputError(
+            f"surface: {key} has no text to start from. Put the description in base, under that name."
+        )
     return tools.get(key.partition("/")[2], "")
 
 
 def _require_usable(texts: Mapping[str, str], config: Config) -> None:
-    if twice := [key for key, count in Counter(key.casefold() for key in texts).items() if count > 1]:
-        raise InputError(f'base: two names differ from "{twice[0]}" only in case, and would share a file. Rename one.')
+    if twice := [
+        key for key, count in Counter(key.casefold() for key in texts).items() if count > 1
+    ]:
+        raise InputError(
+            f'base: two names differ from "{twice[0]}" only in case, and would share a file. Rename one.'
+        )
     if both := [surface for surface in config.texts if surface in map(surface_of, texts)]:
         raise InputError(f"texts.{both[0]}: base has that text already. Remove one of the two.")
     if own := [key for key in config.texts if key == "template" or kind_of(key).is_part]:
-        use = "template=" if own[0] == "template" else "base, and name those that evolve in surface="
+        use = (
+            "template=" if own[0] == "template" else "base, and name those that evolve in surface="
+        )
         raise InputError(
             f"texts.{own[0]}: the controls need this text too.{did_you_mean(own[0], SURFACES)} Give it in {use}."
         )
@@ -113,11 +143,18 @@ def _require_usable(texts: Mapping[str, str], config: Config) -> None:
                 f'base: nothing would read the prompt "{key}".{did_you_mean(key, SURFACES)} Prompts under your own '
                 "names need a function or a program that reads them: add worker.function=path.py:name."
             )
-        if kind_of(key).place == "tool" and (tools := config.worker.tool_descriptions()) is not None:
+        if (
+            kind_of(key).place == "tool"
+            and (tools := config.worker.tool_descriptions()) is not None
+        ):
             name = key.partition("/")[2]
             if name not in tools:
-                offered = f"It has: {', '.join(tools)}." if tools else "Give it some with worker.tools."
-                raise InputError(f'{key}: the worker has no tool "{name}".{did_you_mean(name, tools)} {offered}')
+                offered = (
+                    f"It has: {', '.join(tools)}." if tools else "Give it some with worker.tools."
+                )
+                raise InputError(
+                    f'{key}: the worker has no tool "{name}".{did_you_mean(name, tools)} {offered}'
+                )
 
 
 def _with_prompt_columns(config: Config, texts: Mapping[str, str]) -> Config:
@@ -125,7 +162,9 @@ def _with_prompt_columns(config: Config, texts: Mapping[str, str]) -> Config:
     if "template" not in texts or PROMPT in (named := placeholders(texts["template"])):
         return config
     if named and "prompt" not in config.data.model_fields_set and config.data.kind == "file":
-        return config.model_copy(update={"data": config.data.model_copy(update={"prompt": tuple(sorted(named))})})
+        return config.model_copy(
+            update={"data": config.data.model_copy(update={"prompt": tuple(sorted(named))})}
+        )
     if unshown := [column for column in config.data.prompt if column not in columns_named(texts)]:
         raise never_shown(unshown[0])
     return config
@@ -143,4 +182,6 @@ def _with_own_temperature(config: Config) -> Config:
     agent = config.worker.pydantic_agent
     if not agent or agent.temperature is None or "temperature" in config.model.model_fields_set:
         return config
-    return config.model_copy(update={"model": config.model.model_copy(update={"temperature": agent.temperature})})
+    return config.model_copy(
+        update={"model": config.model.model_copy(update={"temperature": agent.temperature})}
+    )

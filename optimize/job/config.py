@@ -61,11 +61,15 @@ TextsSource = Annotated[TextSource | dict[str, TextSource], Field(union_mode="le
 
 class Config(Settings):
     name: str = ""  # default: the data file's
-    surface: tuple[str, ...] = Field(("system",), min_length=1)  # default: each text of a base that has several
+    surface: tuple[str, ...] = Field(
+        ("system",), min_length=1
+    )  # default: each text of a base that has several
     strategy: str | None = None  # default: the one that the surface implies
     k: PositiveInt | None = None  # default: 1 for sample, 4 for diverse, else 3
     selector: Selector | None = None  # default: check if there is a check, else vote
-    normalizer: Literal["text", "numeric", "choice", "json", "label", "math"] | None = None  # default: the judge's
+    normalizer: Literal["text", "numeric", "choice", "json", "label", "math"] | None = (
+        None  # default: the judge's
+    )
 
     base: TextsSource | None = None
     template: TextSource | None = None  # of the user message
@@ -97,14 +101,22 @@ class Config(Settings):
         if not isinstance(given, Mapping):
             return given
         given = {"data": {}, "model": {}, "analyst": {}, "reflector": {}, **given}
-        data = given["data"] = given["data"] if isinstance(given["data"], dict) else {"path": given["data"]}
+        data = given["data"] = (
+            given["data"] if isinstance(given["data"], dict) else {"path": given["data"]}
+        )
         sources = [data[key] for key in ("path", "test") if data.get(key) is not None]
         if not sources and data.get("kind", "demo") == "demo":
-            demo = {"name": "demo", "judge": "json", "check": {"kind": "json_schema", "schema": DEMO_SCHEMA}}
+            demo = {
+                "name": "demo",
+                "judge": "json",
+                "check": {"kind": "json_schema", "schema": DEMO_SCHEMA},
+            }
             given = {**demo, **given, "data": {"split": DEMO_SPLIT, **data}}
         elif "name" not in given:
             named = sources and isinstance(sources[0], str | os.PathLike)
-            given["name"] = to_name(Path(sources[0]).name.partition(".")[0]) if named else "directive"
+            given["name"] = (
+                to_name(Path(sources[0]).name.partition(".")[0]) if named else "directive"
+            )
         if data.get("choices") and "judge" not in given:
             given["judge"] = "choice"
         embedded = _is_local(given["model"]) and not _is_agent(given.get("worker"))
@@ -143,7 +155,9 @@ class Config(Settings):
     def _inherit(cls, own: Any, info: ValidationInfo) -> Any:
         model: ModelConfig | None = info.data.get("model")
         if model is None:
-            return ReflectorConfig.model_validate("local")  # the fault in `model` is reported, and only once
+            return ReflectorConfig.model_validate(
+                "local"
+            )  # the fault in `model` is reported, and only once
         if info.field_name == "reflector":
             return reflector_of(model, own)
         return model.for_helper(own) if isinstance(own, Mapping) else own
@@ -157,14 +171,22 @@ class Config(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.baseline and self.worker.is_agent:
-            raise ValueError("baseline: an agent chooses its own model, so there is none to replace. Remove it")
+            raise ValueError(
+                "baseline: an agent chooses its own model, so there is none to replace. Remove it"
+            )
         if self.baseline and self.gate.goal != "cheaper":
-            raise ValueError("baseline: it names the model that a cheaper one should replace. Add gate.goal=cheaper")
+            raise ValueError(
+                "baseline: it names the model that a cheaper one should replace. Add gate.goal=cheaper"
+            )
         if self.gate.goal == "cheaper" and self.gate.min_lift:
-            raise ValueError("gate.min_lift: a cheaper text need not be better. Use gate.margin and gate.min_saving")
+            raise ValueError(
+                "gate.min_lift: a cheaper text need not be better. Use gate.margin and gate.min_saving"
+            )
         if both := [surface for surface in self.texts if surface in (*self.surface, "system")]:
             use = "base=" if both[0] == "system" else "seeds="
-            raise ValueError(f"texts.{both[0]} is for texts that stay as they are. Give this one as {use}")
+            raise ValueError(
+                f"texts.{both[0]} is for texts that stay as they are. Give this one as {use}"
+            )
         return self
 
     @property
@@ -206,14 +228,18 @@ def _is_local(model: Any) -> bool:
 def _explain(kind: type[BaseModel], error: ErrorDetails) -> str:
     path, section = list[str](), kind
     for part in map(str, error["loc"]):
-        fields = {field.validation_alias or name: field for name, field in section.model_fields.items()}
+        fields = {
+            field.validation_alias or name: field for name, field in section.model_fields.items()
+        }
         path.append(part)
         if part not in fields:
             known = [str(name) for name in fields]
             return f"{'.'.join(path)}: there is no such key.{did_you_mean(part, known)} Known here: {', '.join(known)}."
         annotation = fields[part].annotation
         inner = [
-            one for one in (annotation, *get_args(annotation)) if isinstance(one, type) and issubclass(one, Settings)
+            one
+            for one in (annotation, *get_args(annotation))
+            if isinstance(one, type) and issubclass(one, Settings)
         ]
         if not inner or inner[0] is Inline:
             break
@@ -222,11 +248,13 @@ def _explain(kind: type[BaseModel], error: ErrorDetails) -> str:
     if error["type"] == "missing" and isinstance(error["loc"][-1], str):
         return f"{key} is not set. Add {key}=<value>."
     if error["type"] == "value_error":
-        return f"{key}: {message}." if key and not message.startswith((f"{key}=", f"{key}.")) else f"{message}."
-    if error["type"] == "model_type" and section is not kind:
         return (
-            f"{key} is a section. Set one of its keys: {', '.join(f'{key}.{name}' for name in section.model_fields)}."
+            f"{key}: {message}."
+            if key and not message.startswith((f"{key}=", f"{key}."))
+            else f"{message}."
         )
+    if error["type"] == "model_type" and section is not kind:
+        return f"{key} is a section. Set one of its keys: {', '.join(f'{key}.{name}' for name in section.model_fields)}."
     if key.endswith("price"):
         return f"{key}: give the dollars for a million prompt and completion tokens, as in '{key}=[0.15,0.6]'."
     return f"{key}: {message[0].lower()}{message[1:]}, not {error['input']!r:.80}. Correct it and run again."

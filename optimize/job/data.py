@@ -26,13 +26,22 @@ _FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d]\w*")
 
 def read_examples(config: Config) -> tuple[list[Example], list[Example]]:
     """Those of `data.path` and those of `data.test`, before any split."""
-    data = config.data.model_copy(update={"path": _rows(config.data.path), "test": _rows(config.data.test)})
+    data = config.data.model_copy(
+        update={"path": _rows(config.data.path), "test": _rows(config.data.test)}
+    )
     judge = config.judge
     data = from_mlflow(data, needs_answer=judge.needs_answer)
     main, test = load_examples(
-        data, needs_answer=judge.needs_answer, numeric=judge.kind == "numeric", letters=judge.kind == "choice"
+        data,
+        needs_answer=judge.needs_answer,
+        numeric=judge.kind == "numeric",
+        letters=judge.kind == "choice",
     )
-    return (list(map(keys.plain, main)), list(map(keys.plain, test))) if (keys := judge.keys) else (main, test)
+    return (
+        (list(map(keys.plain, main)), list(map(keys.plain, test)))
+        if (keys := judge.keys)
+        else (main, test)
+    )
 
 
 def load_splits(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]]:
@@ -53,9 +62,13 @@ def _load_splits(config: Config, columns: Sequence[str]) -> tuple[Splits, tuple[
                 raise InputError(f"{example.place}: {error}") from error
     require_cutoffs(config.worker, [*examples, *test])
     labels = infer_labels(config.judge, [*examples, *test])
-    stratum = (lambda example: normalize("label", example.key.answer, labels) or "") if labels else None
+    stratum = (
+        (lambda example: normalize("label", example.key.answer, labels) or "") if labels else None
+    )
     splits = split(examples, config.data, test, stratum)
-    for name, fewest in (("train", FEWEST_TRAIN), ("heldout", FEWEST_HELDOUT)) if config.directive is None else ():
+    for name, fewest in (
+        (("train", FEWEST_TRAIN), ("heldout", FEWEST_HELDOUT)) if config.directive is None else ()
+    ):
         if len(own := splits.named()[name]) < fewest:
             rows = f" ({'; '.join(example.place for example in own)})" if own else ""
             raise InputError(
@@ -68,8 +81,16 @@ def _load_splits(config: Config, columns: Sequence[str]) -> tuple[Splits, tuple[
 def _with_fields(example: Example, names: Sequence[str]) -> Example:
     """A `{{column}}` finds its field as any setting does: in any case, or by a dotted path."""
     fields = example.task.fields
-    found = {name: cell for name in names if name not in fields and (cell := find_field(fields, name)) is not None}
-    return replace(example, task=replace(example.task, fields={**fields, **found})) if found else example
+    found = {
+        name: cell
+        for name in names
+        if name not in fields and (cell := find_field(fields, name)) is not None
+    }
+    return (
+        replace(example, task=replace(example.task, fields={**fields, **found}))
+        if found
+        else example
+    )
 
 
 def _rows(source: Any) -> Any:
@@ -80,12 +101,16 @@ def _rows(source: Any) -> Any:
     try:
         return function()
     except (Exception, SystemExit) as error:
-        raise InputError(f"data.path: {source} raised {describe(error)}. Fix it and run again.") from error
+        raise InputError(
+            f"data.path: {source} raised {describe(error)}. Fix it and run again."
+        ) from error
 
 
 def data_notes(config: Config, splits: Splits) -> list[str]:
     """What the plan should say of them."""
-    files = [Path(source) for source in (config.data.path, config.data.test) if isinstance(source, str)]
+    files = [
+        Path(source) for source in (config.data.path, config.data.test) if isinstance(source, str)
+    ]
     notes = [note for file in files if (note := encoding_note(file, config.data.encoding))]
     if config.data.family is None and config.data.kind != "demo" and (pairs := leaks(splits)):
         notes.append(

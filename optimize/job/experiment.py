@@ -61,7 +61,9 @@ class Experiment:
 
     @property
     def chooses_examples(self) -> bool:
-        return self.job == "optimize" and not all(kind_of(surface).is_written for surface in self.template.surfaces)
+        return self.job == "optimize" and not all(
+            kind_of(surface).is_written for surface in self.template.surfaces
+        )
 
     @property
     def examples(self) -> list[Example]:
@@ -80,21 +82,33 @@ class Experiment:
             "job": self.job,
             "name": config.name,
             "surface": "+".join(template.surfaces),
-            "strategy": template.strategy if code.is_built_in else f"{code.name} {source_digest(code.function)}",
+            "strategy": template.strategy
+            if code.is_built_in
+            else f"{code.name} {source_digest(code.function)}",
             "k": template.k,
             "selector": template.selector,
             "normalizer": template.normalizer,
             "seed": config.seed,
             "data": digest(self.digests),
             "base": digest(self.base.texts),
-            "seeds" if self.job == "optimize" else "directive": digest([one.texts for one in self.seeds], self.fixed),
+            "seeds" if self.job == "optimize" else "directive": digest(
+                [one.texts for one in self.seeds], self.fixed
+            ),
             "current": self.current and self.current.fingerprint,
             "worker": config.worker.identity(),
             "model.temperature": config.model.temperature,
             "check": _grader_identity(config.check),
             "judge": _grader_identity(config.judge),
-            **({f"gate.{key}": getattr(config.gate, key) for key in _CHEAPER} if self.searches_for_cheaper else {}),
-            **({"search.proposer": code_digest(config.search.proposer)} if config.search.proposer else {}),
+            **(
+                {f"gate.{key}": getattr(config.gate, key) for key in _CHEAPER}
+                if self.searches_for_cheaper
+                else {}
+            ),
+            **(
+                {"search.proposer": code_digest(config.search.proposer)}
+                if config.search.proposer
+                else {}
+            ),
             **{
                 f"{role}.{setting}": value
                 for role, model in self.models.items()
@@ -105,12 +119,17 @@ class Experiment:
     @property
     def models(self) -> dict[str, ModelConfig]:
         """The models that this job may call, by their config key."""
-        directives = [*(replace(self.template, texts=seed.texts) for seed in self.seeds), *filter(None, [self.current])]
+        directives = [
+            *(replace(self.template, texts=seed.texts) for seed in self.seeds),
+            *filter(None, [self.current]),
+        ]
         used = {
             "model": not self.config.worker.is_agent,
             "baseline": self.config.baseline is not None,
             "analyst": any(map(needs_analyst, directives)),
-            "reflector": self.job == "optimize" and self.needs_writer and self.config.search.proposer is None,
+            "reflector": self.job == "optimize"
+            and self.needs_writer
+            and self.config.search.proposer is None,
         }
         judge = {"judge.model": self.config.judge_model} if self.config.judge.needs_model else {}
         return {**{role: getattr(self.config, role) for role in used if used[role]}, **judge}
@@ -118,20 +137,41 @@ class Experiment:
     @cached_property
     def protected(self) -> Protected:
         config = self.config
-        has_metrics = bool(config.check.function or config.judge.function or config.worker.kind != "model")
-        return protected_by(config.gate.protect, self.examples, self.template.labels, has_metrics=has_metrics)
+        has_metrics = bool(
+            config.check.function or config.judge.function or config.worker.kind != "model"
+        )
+        return protected_by(
+            config.gate.protect, self.examples, self.template.labels, has_metrics=has_metrics
+        )
 
     @property
     def question(self) -> str:
         """All that a verdict rests on beside the finalist. To change any of it is to take another look."""
-        kept = ("base", "current", "check", "judge", "strategy", "worker", "model", "analyst", "baseline")
-        parts = {key: value for key, value in self.identity.items() if key.partition(".")[0] in kept}
-        return digest(parts, self.digests["test"], self.config.gate.hashed(exclude=BESIDE_THE_QUESTION))
+        kept = (
+            "base",
+            "current",
+            "check",
+            "judge",
+            "strategy",
+            "worker",
+            "model",
+            "analyst",
+            "baseline",
+        )
+        parts = {
+            key: value for key, value in self.identity.items() if key.partition(".")[0] in kept
+        }
+        return digest(
+            parts, self.digests["test"], self.config.gate.hashed(exclude=BESIDE_THE_QUESTION)
+        )
 
     @property
     def out(self) -> Path:
         search = self.config.search.hashed(exclude={"max_calls", "patience"})
-        return self.config.out or Path("runs") / f"{self.config.name}-{digest(self.identity, search)[:8]}"
+        return (
+            self.config.out
+            or Path("runs") / f"{self.config.name}-{digest(self.identity, search)[:8]}"
+        )
 
 
 Kind = TypeVar("Kind", bound=Experiment)
@@ -144,12 +184,16 @@ def prepare(config: Config) -> Experiment:
 def prepare_as(kind: type[Kind], config: Config) -> Kind:
     given = read_given(config)
     config = given.config
-    experiment = kind(config, given.splits, given.template, given.base, given.seeds, given.current, given.fixed)
+    experiment = kind(
+        config, given.splits, given.template, given.base, given.seeds, given.current, given.fixed
+    )
     for role, model in experiment.models.items():
         require_named(role, model)
     require_prices(config, experiment.models)
     is_other = config.baseline and config.baseline.identity != config.model.identity
-    if is_other and (free := [key for key in ("model", "baseline") if not price_of(getattr(config, key))]):
+    if is_other and (
+        free := [key for key in ("model", "baseline") if not price_of(getattr(config, key))]
+    ):
         raise InputError(
             f"baseline: two models can be compared only in dollars. Add '{free[0]}.price=[in,out]', "
             "in dollars for a million prompt and completion tokens."
@@ -165,7 +209,9 @@ def needs_analyst(directive: Directive) -> bool:
 def require_named(role: str, model: ModelConfig) -> None:
     if isinstance(model, NoModel):
         key = "provider" if role == "judge.model" else ""
-        own = " If the agent runs its own analyst, use strategy=sample k=1 instead." * (role == "analyst")
+        own = " If the agent runs its own analyst, use strategy=sample k=1 instead." * (
+            role == "analyst"
+        )
         raise InputError(
             f"{role}: the worker is an agent, so there is no model to inherit from. Name one, as in "
             f"{'.'.join(filter(None, [role, key]))}=openai {role}.name=<model>, or with {role}.base_url.{own}"
@@ -175,4 +221,8 @@ def require_named(role: str, model: ModelConfig) -> None:
 def _grader_identity(config: GraderConfig) -> Mapping[str, Any]:
     settings = config.hashed(exclude={"timeout", "function", "model"})
     name = config.function.rpartition(":")[2] if isinstance(config.function, str) else ""
-    return {**settings, "function": f"{name} {source_digest(config.function)}"} if config.function else settings
+    return (
+        {**settings, "function": f"{name} {source_digest(config.function)}"}
+        if config.function
+        else settings
+    )

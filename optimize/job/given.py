@@ -48,13 +48,19 @@ def read_given(typed: Config) -> Given:
     columns = {name for texts in all_texts for name in columns_named(texts)}
     splits, labels = load_splits(config, [f"{{{{{name}}}}}" for name in columns])
     some_task = next(example.task for own in splits.named().values() for example in own)
-    if config.data.prompt != typed.data.prompt and PROMPT in some_task.fields and PROMPT not in columns:
+    if (
+        config.data.prompt != typed.data.prompt
+        and PROMPT in some_task.fields
+        and PROMPT not in columns
+    ):
         raise never_shown(PROMPT)
     settings = {**template.settings, "fixed": reader.fixed}
     if len(config.data.prompt) == 1 and config.data.prompt[0] in columns:
         settings["prompt_column"] = config.data.prompt[0]
     template = replace(template, labels=labels, settings=settings)
-    current = current and (replace(current, evidence={}) if current.version else replace(template, texts=current.texts))
+    current = current and (
+        replace(current, evidence={}) if current.version else replace(template, texts=current.texts)
+    )
     base = replace(template, texts=reader.base, strategy="sample", k=1)
     return Given(config, splits, template, base, seeds, current, reader.fixed)
 
@@ -70,10 +76,21 @@ def _standing(config: Config, template: Directive, reader: TextReader) -> dict[s
     return standing
 
 
-def _to_gate(config: Config, template: Directive, standing: Mapping[str, str], reader: TextReader) -> Seed:
+def _to_gate(
+    config: Config, template: Directive, standing: Mapping[str, str], reader: TextReader
+) -> Seed:
     assert config.directive is not None
     given = reader.rival(config.directive, config.surface, "directive")
-    texts, shown = overlay(standing, given), surfaces_shown(config, find_strategy(template.strategy))
-    if idle := [surface_of(key) for key in texts if surface_of(key) not in shown and not kind_of(key).is_part]:
-        raise InputError(f"directive: its {idle[0]} text would never reach a model. Add surface={idle[0]}.")
+    texts, shown = (
+        overlay(standing, given),
+        surfaces_shown(config, find_strategy(template.strategy)),
+    )
+    if idle := [
+        surface_of(key)
+        for key in texts
+        if surface_of(key) not in shown and not kind_of(key).is_part
+    ]:
+        raise InputError(
+            f"directive: its {idle[0]} text would never reach a model. Add surface={idle[0]}."
+        )
     return Seed(config.directive if isinstance(config.directive, str) else "given text", texts)

@@ -35,9 +35,15 @@ class GateCost(Protocol):
 async def optimize(runtime: Runtime) -> Decision:
     if runtime.experiment.job != "optimize":
         return conclude(runtime, await _gate_given(runtime))
-    splits, earlier, gate_cost = runtime.experiment.splits, copy(runtime.journal.record), look_cost(runtime)
+    splits, earlier, gate_cost = (
+        runtime.experiment.splits,
+        copy(runtime.journal.record),
+        look_cost(runtime),
+    )
     record_use_when_paid(runtime, [*splits.train, *splits.heldout])
-    await finish_search(runtime, gate_cost if runtime.experiment.config.gate.enabled else lambda *costs: NOTHING)
+    await finish_search(
+        runtime, gate_cost if runtime.experiment.config.gate.enabled else lambda *costs: NOTHING
+    )
     decision = await gate_finalist(runtime, gate_cost)
     return conclude(runtime, _or_earlier_verdict(decision, earlier, runtime.journal))
 
@@ -89,7 +95,11 @@ async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
         )
     if not record.look and (sealed := _no_finalist(searched, finalist, config.gate)):
         return sealed
-    if not record.look and config.gate.goal == "better" and (heldout := searched.standings[searched.best].heldout):
+    if (
+        not record.look
+        and config.gate.goal == "better"
+        and (heldout := searched.standings[searched.best].heldout)
+    ):
         runtime.journal.note(measured_reach(runtime, heldout))
     cost = partial(gate_cost, searched.best_cost, searched.blind_cost)
     return await runtime.gate.run(finalist, _heldout(runtime), cost(1), provenance(runtime), cost)
@@ -101,9 +111,14 @@ async def _gate_given(runtime: Runtime) -> Decision:
     runtime.admit_given("c0", runtime.arm(finalist), seed.source)
     if not runtime.experiment.config.gate.enabled:
         return Decision(
-            "ungated", "The gate is off, so nothing was measured.", "Remove gate.enabled=false.", follow_up="enable"
+            "ungated",
+            "The gate is off, so nothing was measured.",
+            "Remove gate.enabled=false.",
+            follow_up="enable",
         )
-    cost = partial(look_cost(runtime), estimate(runtime, finalist), estimate(runtime, runtime.experiment.base))
+    cost = partial(
+        look_cost(runtime), estimate(runtime, finalist), estimate(runtime, runtime.experiment.base)
+    )
     return await runtime.gate.run(finalist, (), NOTHING, provenance(runtime), cost)
 
 
@@ -175,7 +190,9 @@ def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) ->
     if evolved and evolved.isdisjoint(standing.heldout.texts_used):
         return unmeasurable(standing.heldout, evolved, config.max_attempts)
     if searched.bound_by.startswith("budget") and len(searched.standings) == 1:
-        reason = f"{searched.bound_by} ran out before any new text was scored, so the test stays sealed."
+        reason = (
+            f"{searched.bound_by} ran out before any new text was scored, so the test stays sealed."
+        )
         return Decision("inconclusive", reason, f"{more}.", final=False, follow_up=step)
     if not standing.heldout.score and not searched.bound_by:
         reason = "Even the best text scored 0 on held-out data, so the test stays sealed."
@@ -185,7 +202,11 @@ def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) ->
             "Check data.answer and the judge: the plan shows how a key is read.",
             follow_up="plan",
         )
-    claim = "led its strongest control" if config.goal == "better" else "was both cheap enough and within the margin"
+    claim = (
+        "led its strongest control"
+        if config.goal == "better"
+        else "was both cheap enough and within the margin"
+    )
     return Decision(
         "inconclusive",
         f"No candidate {claim} on held-out data, so the test stays sealed.",

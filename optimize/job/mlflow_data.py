@@ -11,7 +11,14 @@ from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from directives.errors import InputError, did_you_mean
-from directives.registry import OWN_TRACE, answering, require_store, tracking_at, tracking_uri, without_credentials
+from directives.registry import (
+    OWN_TRACE,
+    answering,
+    require_store,
+    tracking_at,
+    tracking_uri,
+    without_credentials,
+)
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.files.headers import fold
 from evaluators.tasks.task import find_field
@@ -27,22 +34,38 @@ USUAL_ANSWER = "expected_response"
 _DEFAULT = DataConfig()
 _FROM_TRACE = "mlflow.from_trace"
 # These differ between two copies of the same records.
-_BOOKKEEPING = {_FROM_TRACE, "source", "source_type", "source_id", "created_time", "dataset_record_id"}
+_BOOKKEEPING = {
+    _FROM_TRACE,
+    "source",
+    "source_type",
+    "source_id",
+    "created_time",
+    "dataset_record_id",
+}
 _DATASET_ID = re.compile("d-[0-9a-f]{32}")
 
 
 def from_mlflow(data: DataConfig, *, needs_answer: bool) -> DataConfig:
     """With rows in place of any source that is MLflow's, and the columns that MLflow's layout implies."""
     sources = {key: getattr(data, key) for key in ("path", "test")}
-    found = {key: own for key, source in sources.items() if (own := _records(source, data, f"data.{key}")) is not None}
+    found = {
+        key: own
+        for key, source in sources.items()
+        if (own := _records(source, data, f"data.{key}")) is not None
+    }
     if not found:
         return data
     if any(source is not None and key not in found for key, source in sources.items()):
-        raise InputError("data.path and data.test must both come from MLflow, or neither, since their columns differ.")
+        raise InputError(
+            "data.path and data.test must both come from MLflow, or neither, since their columns differ."
+        )
     everything = [record for own in found.values() for record in own]
     answer = _answer_column(data.answer, everything, needed=needs_answer)
     secret = {fold(name).removeprefix(f"{INPUTS}.") for name in (answer, *data.hidden) if name}
-    rows = {key: [_row(one, secret) for one in own if _is_task(one, answer)] for key, own in found.items()}
+    rows = {
+        key: [_row(one, secret) for one in own if _is_task(one, answer)]
+        for key, own in found.items()
+    }
     columns = dict.fromkeys(name for own in rows.values() for row in own for name in row)
     hidden = [name for name in columns if name.partition(".")[0] in (EXPECTATIONS, OUTPUTS)]
     implied = {
@@ -61,7 +84,9 @@ def _records(source: Any, data: DataConfig, setting: str) -> list[Record] | None
     records = _fetch(source) if isinstance(source, str) else _records_in(source, data)
     if records == []:
         name = source if isinstance(source, str) else "the dataset"
-        raise InputError(f"{setting}: {name} holds nothing that has inputs. Add to it, or name another.")
+        raise InputError(
+            f"{setting}: {name} holds nothing that has inputs. Add to it, or name another."
+        )
     return records
 
 
@@ -71,14 +96,25 @@ def _records_in(source: Any, data: DataConfig) -> list[Record] | None:
         return list(source.to_df().to_dict("records"))
     pandas, entities = sys.modules.get("pandas"), sys.modules.get("mlflow.entities")
     if pandas and isinstance(source, pandas.DataFrame):
-        if entities and {"trace", "trace_id"} <= set(source.columns) and data.prompt == _DEFAULT.prompt:
-            return _of_traces([entities.Trace.from_json(one) if isinstance(one, str) else one for one in source.trace])
+        if (
+            entities
+            and {"trace", "trace_id"} <= set(source.columns)
+            and data.prompt == _DEFAULT.prompt
+        ):
+            return _of_traces(
+                [
+                    entities.Trace.from_json(one) if isinstance(one, str) else one
+                    for one in source.trace
+                ]
+            )
         source = source.to_dict("records") if INPUTS in source.columns else None
     if not isinstance(source, Sequence) or not source:
         return None
     if entities and all(isinstance(one, entities.Trace) for one in source):
         return _of_traces(source)
-    nested = all(isinstance(one, Mapping) and isinstance(one.get(INPUTS), Mapping) for one in source)
+    nested = all(
+        isinstance(one, Mapping) and isinstance(one.get(INPUTS), Mapping) for one in source
+    )
     if not nested or any(str(name).strip().lower() == "prompt" for one in source for name in one):
         return None
     among_inputs = all(name in source[0][INPUTS] and name not in source[0] for name in data.prompt)
@@ -105,10 +141,14 @@ def _fetch_dataset(name: str) -> list[Record]:
         dataset = get_dataset(dataset_id=name) if _DATASET_ID.fullmatch(name) else get_dataset(name)
     except MlflowException as error:
         if error.error_code == "INVALID_PARAMETER_VALUE":
-            raise InputError(f"{DATASETS}{name}: {error.message} An id is written {DATASETS}d-....") from None
+            raise InputError(
+                f"{DATASETS}{name}: {error.message} An id is written {DATASETS}d-...."
+            ) from None
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
-        raise _missing("dataset", name, [one.name for one in MlflowClient().search_datasets()]) from None
+        raise _missing(
+            "dataset", name, [one.name for one in MlflowClient().search_datasets()]
+        ) from None
     return list(dataset.to_df().to_dict("records"))
 
 
@@ -119,18 +159,24 @@ def _fetch_traces(name: str, condition: str) -> list[Trace]:
         raise _missing("experiment", name, [one.name for one in mlflow.search_experiments()])
     try:
         found = mlflow.search_traces(
-            locations=[experiment.experiment_id], filter_string=condition or None, return_type="list"
+            locations=[experiment.experiment_id],
+            filter_string=condition or None,
+            return_type="list",
         )
     except mlflow.MlflowException as error:
         if error.error_code != "INVALID_PARAMETER_VALUE":
             raise
-        raise InputError(f"The filter {condition!r} is refused: {error.message} One is: tags.env = 'prod'") from None
+        raise InputError(
+            f"The filter {condition!r} is refused: {error.message} One is: tags.env = 'prod'"
+        ) from None
     return list(found)
 
 
 def _missing(kind: str, name: str, names: Sequence[str]) -> InputError:
     known = f" These exist: {', '.join(names)}.{did_you_mean(name, names)}" if names else ""
-    return InputError(f'MLflow at {without_credentials(tracking_uri())} has no {kind} named "{name}".{known}')
+    return InputError(
+        f'MLflow at {without_credentials(tracking_uri())} has no {kind} named "{name}".{known}'
+    )
 
 
 def _of_traces(traces: Sequence[Trace]) -> list[Record]:
@@ -139,10 +185,14 @@ def _of_traces(traces: Sequence[Trace]) -> list[Record]:
         root = next((span for span in trace.data.spans if span.parent_id is None), None)
         if root is None or not root.inputs or OWN_TRACE in trace.info.tags:
             continue
-        labels = sorted(trace.search_assessments(type="expectation"), key=lambda one: one.create_time_ms or 0)
+        labels = sorted(
+            trace.search_assessments(type="expectation"), key=lambda one: one.create_time_ms or 0
+        )
         records.append(
             {
-                INPUTS: root.inputs if isinstance(root.inputs, Mapping) else {"prompt": root.inputs},
+                INPUTS: root.inputs
+                if isinstance(root.inputs, Mapping)
+                else {"prompt": root.inputs},
                 OUTPUTS: root.outputs,
                 EXPECTATIONS: {label.name: label.value for label in labels},  # type: ignore[attr-defined]
                 SESSION: trace.info.trace_metadata.get("mlflow.trace.session"),
@@ -165,7 +215,9 @@ def _column(name: str) -> str:
 def _row(record: Record, secret: Container[str] = ()) -> dict[str, Any]:
     """An input that the user made part of the key must not stay in sight inside `inputs`."""
     expectations = _expectations(record)
-    row = {name: cell for name, cell in record.items() if name not in _BOOKKEEPING and cell is not None}
+    row = {
+        name: cell for name, cell in record.items() if name not in _BOOKKEEPING and cell is not None
+    }
     public = {name: cell for name, cell in record[INPUTS].items() if fold(name) not in secret}
     row |= {**record[INPUTS], INPUTS: public, EXPECTATIONS: expectations}
     return row | {f"{EXPECTATIONS}.{name}": value for name, value in expectations.items()}
@@ -173,7 +225,9 @@ def _row(record: Record, secret: Container[str] = ()) -> dict[str, Any]:
 
 def _is_task(record: Record, answer: str | None) -> bool:
     """Most logged traces were never labelled. In a dataset, a missing answer is a mistake, and is reported."""
-    return _FROM_TRACE not in record or answer is None or find_field(_row(record), answer) is not None
+    return (
+        _FROM_TRACE not in record or answer is None or find_field(_row(record), answer) is not None
+    )
 
 
 def _prompt_columns(given: tuple[str, ...], records: Sequence[Record]) -> tuple[str, ...]:
@@ -181,7 +235,11 @@ def _prompt_columns(given: tuple[str, ...], records: Sequence[Record]) -> tuple[
     if given != _DEFAULT.prompt:
         return tuple(map(_column, given))
     names = list(dict.fromkeys(name for record in records for name in record[INPUTS]))
-    return (names[0] if len(names) == 1 else next((one for one in ("prompt", "messages") if one in names), INPUTS),)
+    return (
+        names[0]
+        if len(names) == 1
+        else next((one for one in ("prompt", "messages") if one in names), INPUTS),
+    )
 
 
 def _answer_column(given: str | None, records: Sequence[Record], *, needed: bool) -> str | None:

@@ -56,16 +56,27 @@ class Lineup:
         """By role, those that only opponents need."""
         config, promoted = self.experiment.config, (self.in_use, self.experiment.current, self.best)
         analysts = {
-            f"analyst of {one.name} v{one.version}": _as_measured("analyst", one.settings["analyst"], one, config)
+            f"analyst of {one.name} v{one.version}": _as_measured(
+                "analyst", one.settings["analyst"], one, config
+            )
             for one in promoted
             if one and one.version and needs_analyst(one)
         }
         if self.best_model is None or self.in_use is None:
             return analysts
-        return {**analysts, BEST_MODEL: _as_measured(BASELINE, self.best_model, self.in_use, config)}
+        return {
+            **analysts,
+            BEST_MODEL: _as_measured(BASELINE, self.best_model, self.in_use, config),
+        }
 
-    def opponents(self, base: Arm, models: Mapping[str, Model], work: Callable[[Model], Worker]) -> Opponents:
-        analysts = {model.config.name: model for role, model in models.items() if role.startswith("analyst of")}
+    def opponents(
+        self, base: Arm, models: Mapping[str, Model], work: Callable[[Model], Worker]
+    ) -> Opponents:
+        analysts = {
+            model.config.name: model
+            for role, model in models.items()
+            if role.startswith("analyst of")
+        }
         opponents = Opponents(base, analysts)
         if self.baseline:
             settings = {**base.directive.settings, "model": self.baseline.model_dump(mode="json")}
@@ -74,24 +85,44 @@ class Lineup:
         if self.best is None:
             return opponents
         best = opponents.arm_of(self.best)
-        return replace(opponents, best=replace(best, worker=work(models[BEST_MODEL])) if self.best_model else best)
+        return replace(
+            opponents,
+            best=replace(best, worker=work(models[BEST_MODEL])) if self.best_model else best,
+        )
 
     def evidence(self, opponents: Opponents) -> dict[str, Any]:
         """What a version that is promoted as cheaper must hand on, so that the next cannot lose a second margin."""
         if self.experiment.config.gate.goal != "cheaper":
             return {}
-        best = self.best or self.in_use or self.experiment.current or (opponents.baseline or opponents.base).directive
+        best = (
+            self.best
+            or self.in_use
+            or self.experiment.current
+            or (opponents.baseline or opponents.base).directive
+        )
         is_stored = best.version and best.name == self.experiment.config.name
         model = self.best_model or (self.baseline and self.baseline.model_dump(mode="json"))
-        noted = {"directive": best.version if is_stored else asdict(replace(best, evidence={})), "model": model}
-        replaced = self.baseline.name if self.baseline else self.in_use and self.in_use.evidence.get("baseline")
+        noted = {
+            "directive": best.version if is_stored else asdict(replace(best, evidence={})),
+            "model": model,
+        }
+        replaced = (
+            self.baseline.name
+            if self.baseline
+            else self.in_use and self.in_use.evidence.get("baseline")
+        )
         return {BEST: noted, **({"baseline": replaced} if replaced else {})}
 
 
 def _require_baseline(experiment: Experiment, in_use: Directive | None) -> None:
     """Otherwise what is in use would run on the new model too, and to be as good would mean nothing."""
     config = experiment.config
-    if experiment.job == "audit" or config.gate.goal != "cheaper" or config.baseline or config.worker.is_agent:
+    if (
+        experiment.job == "audit"
+        or config.gate.goal != "cheaper"
+        or config.baseline
+        or config.worker.is_agent
+    ):
         return
     if in_use and (old := model_of(in_use)) not in ("", config.model.name):
         raise InputError(
@@ -100,13 +131,17 @@ def _require_baseline(experiment: Experiment, in_use: Directive | None) -> None:
         )
 
 
-def _as_measured(role: str, stored: Mapping[str, Any], promoted: Directive, config: Config) -> ModelConfig:
+def _as_measured(
+    role: str, stored: Mapping[str, Any], promoted: Directive, config: Config
+) -> ModelConfig:
     """The model that it was measured with, since a weaker one would weaken it as a control."""
     model: ModelConfig | None = getattr(config, role)
     if model is None or stored["name"] != model.name:
         # One that shared the worker's endpoint moves with it.
         worker = promoted.settings["model"]
-        moves = not config.worker.is_agent and all(stored[key] == worker.get(key) for key in ENDPOINT_FIELDS)
+        moves = not config.worker.is_agent and all(
+            stored[key] == worker.get(key) for key in ENDPOINT_FIELDS
+        )
         model = ModelConfig.model_validate(
             {**stored, **config.model.model_dump(include=ENDPOINT_FIELDS if moves else set())}
         )

@@ -55,34 +55,57 @@ def make_plan(runtime: Runtime, searches: int = 1) -> Plan:
     # What was measured changes only the figures shown. Sizes and refusals never rest on it.
     each = Amount.of(spend) * (1 / spend.calls)
     basis = f"The estimates are for the whole run, at the mean size of its {spend.calls:,} calls so far."
-    parts = {name: replace(each * part.calls, calls=part.calls) for name, part in plan.parts.items()}
+    parts = {
+        name: replace(each * part.calls, calls=part.calls) for name, part in plan.parts.items()
+    }
     return replace(plan, parts=parts, basis=basis)
 
 
 def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
-    experiment, config, opened = runtime.experiment, runtime.experiment.config, runtime.journal.record.opened
+    experiment, config, opened = (
+        runtime.experiment,
+        runtime.experiment.config,
+        runtime.journal.record.opened,
+    )
     blind, rollout = estimate(runtime, experiment.base), dearest_seed(runtime)
     sizes = {name: len(examples) for name, examples in experiment.splits.named().items()}
-    plan = Plan(sizes, {}, runtime.priced, notes=tuple(warnings(runtime)), reading=reading(experiment))
+    plan = Plan(
+        sizes, {}, runtime.priced, notes=tuple(warnings(runtime)), reading=reading(experiment)
+    )
     gate: dict[str, Amount] = {}
     call = _search_call(runtime, rollout)
     if config.gate.enabled:
-        finalist = replace(rollout * ASSUMED_GROWTH, calls=rollout.calls) if experiment.job == "optimize" else rollout
+        finalist = (
+            replace(rollout * ASSUMED_GROWTH, calls=rollout.calls)
+            if experiment.job == "optimize"
+            else rollout
+        )
         cost, look = look_cost(runtime), _own_look(runtime)
         searching = call * (config.search.max_calls * searches * (experiment.job == "optimize"))
-        fitting = (one for one in cost.choices if not config.budget.passed_by(searching + cost(finalist, blind, one)))
+        fitting = (
+            one
+            for one in cost.choices
+            if not config.budget.passed_by(searching + cost(finalist, blind, one))
+        )
         repeats = max(next(fitting, 1), cost.held_repeats(finalist, blind))
         repeats = look.repeats // config.gate.fixed_repeats if look else repeats
         plan = with_reach(plan, runtime, look, repeats)
-        gate = {"controls": cost.controls(finalist, blind, repeats), "gate": cost.own(finalist, repeats)}
-        if not opened:  # a run that has begun is stopped by what it really spends, never by an estimate
+        gate = {
+            "controls": cost.controls(finalist, blind, repeats),
+            "gate": cost.own(finalist, repeats),
+        }
+        if (
+            not opened
+        ):  # a run that has begun is stopped by what it really spends, never by an estimate
             _require_budget(runtime, cost.trials, blind)
     if experiment.job == "gate":
         return replace(plan, parts=gate)
     share = sum(gate.values(), NOTHING)
     calls = min(config.search.max_calls, max(0, config.budget.room(share, call)))
     # Tokens and dollars are guessed, mostly too high, and a held-out split cut too small would mislead the search.
-    hoped = min(config.search.max_calls, max(0, config.budget.room(_if_short(share), _if_short(call))))
+    hoped = min(
+        config.search.max_calls, max(0, config.budget.room(_if_short(share), _if_short(call)))
+    )
     if cap := config.budget.passed_by(share + call * FEWEST_SEARCH_CALLS):
         note = f"By this estimate the gate needs all of {cap}, so the run may well end inconclusive. Raise it."
         plan = replace(plan, notes=(*plan.notes, note))
@@ -97,12 +120,18 @@ def _own_look(runtime: Runtime) -> Look | None:
     """The look of the journal or the ledger, if this command will end in it again."""
     record, experiment, gate = runtime.journal.record, runtime.experiment, runtime.gate
     if experiment.job == "gate":
-        look = gate.ledger.look(gate.look_id(replace(experiment.template, texts=experiment.seeds[0].texts)))
+        look = gate.ledger.look(
+            gate.look_id(replace(experiment.template, texts=experiment.seeds[0].texts))
+        )
         if look and not gate.ledger.is_void(look.id):
             return look
     if not record.look or runtime.gate.look_id(record.look.finalist) != record.look.id:
         return None
-    return None if record.searched and needs_search(record, runtime.experiment.config.limits) else record.look
+    return (
+        None
+        if record.searched and needs_search(record, runtime.experiment.config.limits)
+        else record.look
+    )
 
 
 def _if_short(guess: Amount) -> Amount:
@@ -111,12 +140,19 @@ def _if_short(guess: Amount) -> Amount:
 
 def look_cost(runtime: Runtime) -> LookCost:
     experiment, config, gate = runtime.experiment, runtime.experiment.config.gate, runtime.gate
-    tasks, opened = len(gate.ledger.unspoiled(experiment.splits.test)), runtime.journal.record.opened
+    tasks, opened = (
+        len(gate.ledger.unspoiled(experiment.splits.test)),
+        runtime.journal.record.opened,
+    )
     heldout = opened.plan.sizes["heldout"] if opened else len(experiment.splits.heldout)
     incumbent, matched = gate.incumbent(), config.goal == "better"
     arms = gate.opponents.deployed(incumbent, incumbent and gate.in_use()).values()
     # A control's first attempts serve for what is deployed at k=1.
-    apart = [estimate(runtime, arm.directive, worker=arm.worker) for arm in arms if not matched or arm.directive.k > 1]
+    apart = [
+        estimate(runtime, arm.directive, worker=arm.worker)
+        for arm in arms
+        if not matched or arm.directive.k > 1
+    ]
     deployed, blind = sum(apart, NOTHING), estimate(runtime, experiment.base)
     return LookCost(
         experiment.template,
@@ -146,9 +182,13 @@ def heldout_in_use(runtime: Runtime, calls: float) -> int:
 
 
 def dearest_seed(runtime: Runtime) -> Amount:
-    directives = [replace(runtime.experiment.template, texts=seed.texts) for seed in runtime.experiment.seeds]
+    directives = [
+        replace(runtime.experiment.template, texts=seed.texts) for seed in runtime.experiment.seeds
+    ]
     examples = _assumed_examples(runtime)
-    return max((estimate(runtime, one, examples) for one in directives), key=lambda amount: amount.tokens)
+    return max(
+        (estimate(runtime, one, examples) for one in directives), key=lambda amount: amount.tokens
+    )
 
 
 def _assumed_examples(runtime: Runtime) -> float:
@@ -159,21 +199,34 @@ def _assumed_examples(runtime: Runtime) -> float:
     train = experiment.splits.train[:SAMPLED_TASKS]
     reply = ASSUMED_REPLY_TOKENS * BYTES_PER_TOKEN
     keys_answer = experiment.config.judge.grading(train).keys_answer
-    each = fmean(TURN_BYTES + len(one.task.prompt) + (len(one.key.answer) if keys_answer else reply) for one in train)
+    each = fmean(
+        TURN_BYTES + len(one.task.prompt) + (len(one.key.answer) if keys_answer else reply)
+        for one in train
+    )
     count = min(ASSUMED_EXAMPLES, most_examples(search.max_examples, len(experiment.splits.train)))
     return min(search.example_bytes, count * each) / BYTES_PER_TOKEN
 
 
-def estimate(runtime: Runtime, directive: Directive, examples: float = 0, worker: Worker | None = None) -> Amount:
+def estimate(
+    runtime: Runtime, directive: Directive, examples: float = 0, worker: Worker | None = None
+) -> Amount:
     """One rollout that uses all of its k attempts, from the length of its texts and an assumed length of reply.
 
     `examples` is the fewest tokens to allow for those.
     """
     texts, worker = directive.texts, worker or runtime.base.worker
-    lens = max((text for key, text in texts.items() if key.startswith("lenses/")), key=len, default="")
+    lens = max(
+        (text for key, text in texts.items() if key.startswith("lenses/")), key=len, default=""
+    )
     prompt = _prompt_tokens(compose_system(texts, lens), runtime.experiment.examples)
-    prompt += max(examples, sum(estimate_tokens(texts.get(surface, "")) for surface in placed("turns")))
-    prompt += sum(estimate_tokens(text) for key, text in texts.items() if key == "template" or kind_of(key).is_part)
+    prompt += max(
+        examples, sum(estimate_tokens(texts.get(surface, "")) for surface in placed("turns"))
+    )
+    prompt += sum(
+        estimate_tokens(text)
+        for key, text in texts.items()
+        if key == "template" or kind_of(key).is_part
+    )
     first = worker.estimate(prompt)
     if "refine" not in find_strategy(directive.strategy).uses:
         return first * directive.k
@@ -188,7 +241,11 @@ def estimate(runtime: Runtime, directive: Directive, examples: float = 0, worker
 
 def _shown_tokens(runtime: Runtime, made: Amount) -> float:
     """What a model is shown of these attempts. Most of a coding agent's tokens are its context, sent over again."""
-    return ASSUMED_CODING_TRACE_TOKENS * made.calls if runtime.experiment.config.worker.stream else made.tokens
+    return (
+        ASSUMED_CODING_TRACE_TOKENS * made.calls
+        if runtime.experiment.config.worker.stream
+        else made.tokens
+    )
 
 
 def _grading(runtime: Runtime) -> Amount:
@@ -202,7 +259,10 @@ def _grading(runtime: Runtime) -> Amount:
 
 def _prompt_tokens(system: str, examples: Sequence[Example]) -> float:
     sample = examples[:: max(1, len(examples) // SAMPLED_TASKS)]
-    return fmean(Request(compose_messages(system, one.task.messages), 0, 0).estimate_prompt_tokens() for one in sample)
+    return fmean(
+        Request(compose_messages(system, one.task.messages), 0, 0).estimate_prompt_tokens()
+        for one in sample
+    )
 
 
 def _search_call(runtime: Runtime, rollout: Amount) -> Amount:
@@ -210,14 +270,19 @@ def _search_call(runtime: Runtime, rollout: Amount) -> Amount:
         return rollout * (1 / rollout.calls)
     shown = _shown_tokens(runtime, rollout) * (1 + runtime.experiment.config.search.failures)
     reflection = runtime.models["reflector"].estimate(shown + ASSUMED_BRIEFING_TOKENS)
-    return rollout * ((1 - ASSUMED_REFLECTION_SHARE) / rollout.calls) + reflection * ASSUMED_REFLECTION_SHARE
+    return (
+        rollout * ((1 - ASSUMED_REFLECTION_SHARE) / rollout.calls)
+        + reflection * ASSUMED_REFLECTION_SHARE
+    )
 
 
 def _require_budget(runtime: Runtime, trials: int, blind: Amount) -> None:
     """Only a budget that is surely too small is refused: one attempt for each arm, at a fraction of the estimate."""
     template = runtime.experiment.template
     attempts = 2 * trials * (1 if template.selector == "check" else template.k)
-    sharing = 0.5 if "refine" in find_strategy(template.strategy).uses else 1  # first attempts serve both arms
+    sharing = (
+        0.5 if "refine" in find_strategy(template.strategy).uses else 1
+    )  # first attempts serve both arms
     least = replace(blind * (attempts * sharing * 0.05), calls=attempts * sharing)
     if cap := runtime.experiment.config.budget.passed_by(least):
         raise InputError(
@@ -228,14 +293,24 @@ def _require_budget(runtime: Runtime, trials: int, blind: Amount) -> None:
 
 def assumptions(runtime: Runtime) -> str:
     config = runtime.experiment.config
-    reply = ASSUMED_REPLY_TOKENS if config.worker.is_agent else min(ASSUMED_REPLY_TOKENS, config.model.max_tokens)
+    reply = (
+        ASSUMED_REPLY_TOKENS
+        if config.worker.is_agent
+        else min(ASSUMED_REPLY_TOKENS, config.model.max_tokens)
+    )
     assumed = [f"replies of {reply} tokens"]
     if config.worker.stream:
-        assumed = [f"{config.worker.attempt_tokens:,} tokens in each attempt of the agent (worker.attempt_tokens)"]
+        assumed = [
+            f"{config.worker.attempt_tokens:,} tokens in each attempt of the agent (worker.attempt_tokens)"
+        ]
     elif config.worker.is_agent:
         assumed += ["one model call in each attempt of the agent"]
-    assumed += [f"{min(ASSUMED_TURNS, config.worker.max_turns)} turns in each attempt"] * config.worker.uses_tools
-    assumed += [f"all {runtime.experiment.template.k} attempts on every task"] * (runtime.experiment.template.k > 1)
+    assumed += [
+        f"{min(ASSUMED_TURNS, config.worker.max_turns)} turns in each attempt"
+    ] * config.worker.uses_tools
+    assumed += [f"all {runtime.experiment.template.k} attempts on every task"] * (
+        runtime.experiment.template.k > 1
+    )
     listed = " and ".join(filter(None, [", ".join(assumed[:-1]), assumed[-1]]))
     return f"The estimates assume {listed}. Short answers can cost several times less, and long ones more."
 
@@ -243,27 +318,49 @@ def assumptions(runtime: Runtime) -> str:
 def _beside(in_use: Directive, experiment: Experiment) -> list[str]:
     """What a change of surfaces means for the version in use, and for the programs that load it."""
     notes, surfaces = [], experiment.template.surfaces
-    if experiment.job == "optimize" and (left := [one for one in in_use.surfaces if one not in surfaces]):
+    if experiment.job == "optimize" and (
+        left := [one for one in in_use.surfaces if one not in surfaces]
+    ):
         both = "+".join([*left, *surfaces])
-        notes.append(f"This search does not start from the {left[0]} text of v{in_use.version}. surface={both} would.")
+        notes.append(
+            f"This search does not start from the {left[0]} text of v{in_use.version}. surface={both} would."
+        )
     if experiment.chooses_examples and set(placed("turns")).isdisjoint(in_use.surfaces):
-        notes.append(f"If this is promoted, programs that read .text of {in_use.name} must use .messages(prompt).")
+        notes.append(
+            f"If this is promoted, programs that read .text of {in_use.name} must use .messages(prompt)."
+        )
     return notes
 
 
 def warnings(runtime: Runtime) -> list[str]:
     experiment, config = runtime.experiment, runtime.experiment.config
-    notes = [*data_notes(config, experiment.splits), *reading_notes(experiment), *price_notes(runtime.models.values())]
-    notes += dict.fromkeys([*grader_notes(config.check, "check"), *grader_notes(config.judge, "judge")])
+    notes = [
+        *data_notes(config, experiment.splits),
+        *reading_notes(experiment),
+        *price_notes(runtime.models.values()),
+    ]
+    notes += dict.fromkeys(
+        [*grader_notes(config.check, "check"), *grader_notes(config.judge, "judge")]
+    )
     if experiment.chooses_examples:
-        notes.append("Some train rows will become examples: stored with the directive, and sent with every task.")
+        notes.append(
+            "Some train rows will become examples: stored with the directive, and sent with every task."
+        )
     if in_use := runtime.gate.in_use():
         notes += _beside(in_use, experiment)
     if experiment.template.k == 2 and experiment.template.selector == "vote":
-        notes.append("A vote of two goes to the first attempt unless it has no answer. Use k=3, or a check.")
-    running_code = [grader for grader in (config.check, config.judge) if grader.kind in ("command", "tests")]
+        notes.append(
+            "A vote of two goes to the first attempt unless it has no answer. Use k=3, or a check."
+        )
+    running_code = [
+        grader for grader in (config.check, config.judge) if grader.kind in ("command", "tests")
+    ]
     if not all(Sandbox(grader.sandbox, "sandbox").isolated for grader in running_code):
-        notes.append("The model's code will run without bubblewrap, so it can read your files and use the network.")
+        notes.append(
+            "The model's code will run without bubblewrap, so it can read your files and use the network."
+        )
     if not runtime.base.worker.keeps_best:
-        notes.append("The worker cannot restore an earlier state, so every arm keeps its last attempt, not its best.")
+        notes.append(
+            "The worker cannot restore an earlier state, so every arm keeps its last attempt, not its best."
+        )
     return notes

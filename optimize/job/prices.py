@@ -25,7 +25,9 @@ def require_prices(config: Config, models: Mapping[str, ModelConfig]) -> None:
 
 def require_price(config: Config, role: str, model: ModelConfig) -> None:
     if config.budget.usd and price_of(model) is None:
-        named = "" if role != "analyst" or model == config.analyst else f"analyst.name={model.name} "
+        named = (
+            "" if role != "analyst" or model == config.analyst else f"analyst.name={model.name} "
+        )
         raise InputError(
             f'budget.usd cannot be kept without the price of "{model.name}", and none is listed. '
             f"Add {named}'{role}.price=[in,out]', in dollars for a million prompt and completion tokens."
@@ -47,11 +49,17 @@ def price_notes(models: Iterable[Model]) -> list[str]:
     for model in models:
         name, price, listing = model.config.name, model.config.price, model.listing
         if price:
-            rates = ", ".join(f"${rate:g} {what}" for rate, what in zip(price, _RATES, strict=False))
+            rates = ", ".join(
+                f"${rate:g} {what}" for rate, what in zip(price, _RATES, strict=False)
+            )
             source = "as typed" if model.given.price else listing.source
             if model.given.price and model.given.price != price:
                 source += ", with the listed share for the cache"
-            window = f" Its window is {listing.context:,} tokens." if listing.context and listing.price else ""
+            window = (
+                f" Its window is {listing.context:,} tokens."
+                if listing.context and listing.price
+                else ""
+            )
             notes[f'A million tokens of "{name}" cost {rates}: {source}.{window}'] = None
         if model.config.context < model.given.context:
             fitted = f'Traces for "{name}" are cut to a window of {model.config.context:,} tokens.'

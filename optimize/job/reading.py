@@ -21,7 +21,9 @@ def reading(experiment: Experiment) -> tuple[str, ...]:
         return ()
     example = examples[0]
     messages = _opening(experiment, example)
-    lines = [f"One task ({example.place or example.task.id}), as the model gets it under your base prompt:"]
+    lines = [
+        f"One task ({example.place or example.task.id}), as the model gets it under your base prompt:"
+    ]
     if len(messages) > MOST_MESSAGES:
         lines.append(f"  ({len(messages) - MOST_MESSAGES} earlier messages)")
     for message in messages[-MOST_MESSAGES:]:
@@ -72,7 +74,9 @@ def _holds_object(key: object) -> bool:
 
 def _lacks_letters(experiment: Experiment, examples: Sequence[Example]) -> bool:
     config, answers = experiment.config, [one.key.answer.strip() for one in examples]
-    lists = [column for column in config.data.prompt if isinstance(_cell(examples[0], column), list)]
+    lists = [
+        column for column in config.data.prompt if isinstance(_cell(examples[0], column), list)
+    ]
     has_options = len(config.data.prompt) > 2 or (bool(lists) and len(config.data.prompt) > 1)
     by_position = has_options and lists and all(re.fullmatch(r"\d", answer) for answer in answers)
     by_letter = has_options and all(re.fullmatch(r"[A-J]", answer) for answer in answers)

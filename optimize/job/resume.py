@@ -27,8 +27,16 @@ def require_same_run(experiment: Experiment, record: Record) -> None:
     before, now = record.started.identity, json.loads(json.dumps(experiment.identity))
     shared = before.keys() & now.keys()
     # A model's setting may be absent because it has its default.
-    keys = [key for key in {**now, **before} if key in shared or f"{key.rpartition('.')[0]}.name" in shared]
-    changes = [describe_change(key, before.get(key), now.get(key)) for key in keys if before.get(key) != now.get(key)]
+    keys = [
+        key
+        for key in {**now, **before}
+        if key in shared or f"{key.rpartition('.')[0]}.name" in shared
+    ]
+    changes = [
+        describe_change(key, before.get(key), now.get(key))
+        for key in keys
+        if before.get(key) != now.get(key)
+    ]
     if changes:
         raise InputError(
             f"{experiment.out} holds another run: {'; '.join(changes)}. Undo that to resume, or choose another out=. "
@@ -47,12 +55,18 @@ def begin(experiment: Experiment, journal: Journal, plan: Plan) -> None:
     begin_as(experiment.identity, experiment, journal, plan)
 
 
-def begin_as(identity: Mapping[str, Any], experiment: Experiment, journal: Journal, plan: Plan) -> None:
+def begin_as(
+    identity: Mapping[str, Any], experiment: Experiment, journal: Journal, plan: Plan
+) -> None:
     if journal.record.started is None:
-        splits = {name: [one.task.id for one in own] for name, own in experiment.splits.named().items()}
+        splits = {
+            name: [one.task.id for one in own] for name, own in experiment.splits.named().items()
+        }
         directives = experiment.base, experiment.template
         journal.emit(Started(uuid4().hex, identity, splits, experiment.digests, *directives))
-    listings = {model.identity: listing_in(journal.record, model) for model in experiment.models.values()}
+    listings = {
+        model.identity: listing_in(journal.record, model) for model in experiment.models.values()
+    }
     config = experiment.config.model_dump(mode="json", by_alias=True)
     journal.emit(Opened(config, plan, version("beatblind"), listings))
 

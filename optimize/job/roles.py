@@ -14,13 +14,20 @@ class NoModel(ReflectorConfig):
     """The `model` of an agent that was given none. It is never called, and a role inherits only its temperature."""
 
     def derive(self, own: Mapping[str, Any]) -> ModelConfig:
-        return ModelConfig.model_validate({"temperature": self.temperature, **own}) if names_endpoint(own) else self
+        return (
+            ModelConfig.model_validate({"temperature": self.temperature, **own})
+            if names_endpoint(own)
+            else self
+        )
 
 
 def reflector_of(model: ModelConfig, own: Any) -> Any:
     if isinstance(own, Mapping):
         if own.get("command") or own.get("provider") == "command":
-            return {**HOSTED_REFLECTOR, **own}  # a program has nothing in common with the worker's model
+            return {
+                **HOSTED_REFLECTOR,
+                **own,
+            }  # a program has nothing in common with the worker's model
         own = {key: value for key, value in own.items() if key != "command"}
         # A worker's cap on its reply may suit a one-word label, which would cut off every reflection.
         room = LOCAL_REFLECTOR if model.for_helper(own).provider == "local" else HOSTED_REFLECTOR

@@ -53,7 +53,12 @@ class Runtime:
     @property
     def priced(self) -> bool:
         worker = self.experiment.config.worker
-        return all([*(model.config.price for model in self.models.values()), *[worker.price] * worker.is_agent])
+        return all(
+            [
+                *(model.config.price for model in self.models.values()),
+                *[worker.price] * worker.is_agent,
+            ]
+        )
 
     def arm(self, directive: Directive) -> Arm:
         return replace(self.base, directive=directive)
@@ -61,7 +66,9 @@ class Runtime:
     def admit_given(self, name: str, arm: Arm, source: str) -> None:
         """Enter a text that no search proposed as a candidate, once."""
         if name not in self.journal.record.candidates:
-            self.journal.emit(Proposed(name, (), arm.directive.texts, "seed", arm.id, source=source))
+            self.journal.emit(
+                Proposed(name, (), arm.directive.texts, "seed", arm.id, source=source)
+            )
             self.journal.emit(Admitted(name))
 
 
@@ -75,14 +82,21 @@ async def open_runtime(
     gateway = Gateway(meter, cache, config.concurrency, journal.note)
     ledger = Ledger(Store(), config.name)
     configs = {
-        "worker" if key == "model" else key.removesuffix(".model"): model for key, model in experiment.models.items()
+        "worker" if key == "model" else key.removesuffix(".model"): model
+        for key, model in experiment.models.items()
     }
     lineup = Lineup.of(experiment, ledger.store)
     configs |= lineup.models()
     if config.dry_run:  # it sends nothing, so it needs no key
         configs = {role: own.without_secrets() for role, own in configs.items()}
     models = {
-        role: Model(role.split()[0], own, connect(own, HOME / "models"), gateway, listing_in(journal.record, own))
+        role: Model(
+            role.split()[0],
+            own,
+            connect(own, HOME / "models"),
+            gateway,
+            listing_in(journal.record, own),
+        )
         for role, own in configs.items()
     }
     async with AsyncExitStack() as closing:
@@ -107,6 +121,15 @@ async def open_runtime(
         test, question = experiment.splits.test, experiment.question
         opponents, protected = lineup.opponents(base, models, work), experiment.protected
         gate = Gate(
-            config.gate, opponents, experiment.current, test, question, ledger, engine, meter, journal, protected
+            config.gate,
+            opponents,
+            experiment.current,
+            test,
+            question,
+            ledger,
+            engine,
+            meter,
+            journal,
+            protected,
         )
         yield Runtime(experiment, journal, gateway, engine, base, models, gate, lineup)

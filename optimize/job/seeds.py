@@ -20,7 +20,9 @@ def _without_leaks(seed: Seed, runtime: Runtime) -> Seed:
         examples = read_examples(texts[surface])
         kept = [example for example in examples if not any(map(example.gives_away, unseen))]
         if leaks := len(examples) - len(kept):
-            runtime.journal.note(f"{leaks} examples of {seed.source} are held-out or test tasks, and are left out.")
+            runtime.journal.note(
+                f"{leaks} examples of {seed.source} are held-out or test tasks, and are left out."
+            )
             texts[surface] = write_examples(kept)
     return Seed(seed.source, texts)
 
@@ -32,10 +34,18 @@ def _seeds(runtime: Runtime) -> list[Seed]:
         seeds = [seed for seed in seeds if not seed.source.startswith("starter:system/")]
     if not (in_use := runtime.gate.in_use()):
         return seeds
-    own = {key: text for key, text in in_use.texts.items() if surface_of(key) in experiment.template.surfaces}
+    own = {
+        key: text
+        for key, text in in_use.texts.items()
+        if surface_of(key) in experiment.template.surfaces
+    }
     promoted = Seed(f"promoted:{in_use.name}@{in_use.version}", overlay(seeds[0].texts, own))
-    if any(_holds(seeds[0], passage) and not _holds(promoted, passage) for passage in experiment.fixed):
-        runtime.journal.note(f"The search does not start from v{in_use.version}, which lacks a <fixed> passage.")
+    if any(
+        _holds(seeds[0], passage) and not _holds(promoted, passage) for passage in experiment.fixed
+    ):
+        runtime.journal.note(
+            f"The search does not start from v{in_use.version}, which lacks a <fixed> passage."
+        )
         return seeds
     return [*seeds, promoted]
 

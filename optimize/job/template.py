@@ -26,22 +26,32 @@ def make_template(config: Config, base: Mapping[str, str]) -> Directive:
     has_check = config.check.kind != "none" or config.worker.kind in ("environment", "research")
     selector: Selector = config.selector or ("check" if has_check else "vote")
     if not has_check and config.judge.kind == "none":
-        raise InputError("judge: with judge=none and check=none nothing grades an answer. Set one of them.")
+        raise InputError(
+            "judge: with judge=none and check=none nothing grades an answer. Set one of them."
+        )
     if not has_check and selector == "check" and k > 1:
         raise InputError("selector: selector=check needs a check. Set one, or use selector=vote.")
     shown = find_strategy(strategy).shows
-    on_retries = set() if strategy == "brief" else shown & set(placed("retry"))  # a brief comes before attempt 1
+    on_retries = (
+        set() if strategy == "brief" else shown & set(placed("retry"))
+    )  # a brief comes before attempt 1
     if k == 1 and (retry := [surface for surface in config.surface if surface in on_retries]):
         own = " If the agent uses that text itself, add strategy=sample." * config.worker.is_agent
-        raise InputError(f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2.{own}")
+        raise InputError(
+            f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2.{own}"
+        )
     if k > config.gate.max_attempts:
         raise InputError(
             f"k: the controls stop at gate.max_attempts={config.gate.max_attempts}. Lower k, or raise that."
         )
     normalizer = config.normalizer or config.judge.normalizer
     if normalizer == "label" and config.judge.kind != "label":
-        raise InputError("normalizer: normalizer=label takes its classes from judge=label. Use that judge.")
-    return Directive(config.name, {}, config.surface, strategy, k, selector, normalizer, (), _settings(config))
+        raise InputError(
+            "normalizer: normalizer=label takes its classes from judge=label. Use that judge."
+        )
+    return Directive(
+        config.name, {}, config.surface, strategy, k, selector, normalizer, (), _settings(config)
+    )
 
 
 def _settings(config: Config) -> dict[str, Any]:
@@ -50,8 +60,11 @@ def _settings(config: Config) -> dict[str, Any]:
     agent = {"name": config.worker.name, "temperature": config.model.temperature}
     return {
         "model": agent if config.worker.is_agent else config.model.model_dump(mode="json"),
-        "analyst": {} if isinstance(config.analyst, NoModel) else config.analyst.model_dump(mode="json"),
-        "check": check | ({"function": stored_reference(config.check.function)} if config.check.function else {}),
+        "analyst": {}
+        if isinstance(config.analyst, NoModel)
+        else config.analyst.model_dump(mode="json"),
+        "check": check
+        | ({"function": stored_reference(config.check.function)} if config.check.function else {}),
         "worker": config.worker.model_dump(mode="json", exclude_defaults=True),
     }
 
@@ -59,8 +72,14 @@ def _settings(config: Config) -> dict[str, Any]:
 def _strategy(config: Config, base: Mapping[str, str]) -> str:
     # A pipeline may well call one of its own steps `refine`.
     steps = [key for key in placed("retry") if key in base and config.worker.is_agent]
-    implied = list(dict.fromkeys(filter(None, (kind_of(one).strategy for one in config.surface if one not in steps))))
-    name = config.strategy or ("diverse_then_refine" if len(implied) > 1 else next(iter(implied), "sample"))
+    implied = list(
+        dict.fromkeys(
+            filter(None, (kind_of(one).strategy for one in config.surface if one not in steps))
+        )
+    )
+    name = config.strategy or (
+        "diverse_then_refine" if len(implied) > 1 else next(iter(implied), "sample")
+    )
     strategy = find_strategy(name, reread=True)
     if taken := [key for key in steps if key in strategy.shows]:
         raise InputError(
@@ -70,7 +89,9 @@ def _strategy(config: Config, base: Mapping[str, str]) -> str:
     named = [one for one in (*config.surface, *config.texts) if not kind_of(one).is_part]
     if idle := [one for one in named if one not in surfaces_shown(config, strategy)]:
         remedy = f"Use strategy={SURFACES[idle[0]].strategy}"
-        raise InputError(f"strategy: strategy={name} never shows the {idle[0]} text to a model. {remedy}.")
+        raise InputError(
+            f"strategy: strategy={name} never shows the {idle[0]} text to a model. {remedy}."
+        )
     return name
 
 

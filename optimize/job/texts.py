@@ -50,7 +50,8 @@ class TextReader:
         try:
             texts = self._read(source, surfaces, any_name or bool(parts(self.base)))
             return {
-                key: self._unmarked(text) if kind_of(key).is_written else _tidied(text) for key, text in texts.items()
+                key: self._unmarked(text) if kind_of(key).is_written else _tidied(text)
+                for key, text in texts.items()
             }
         except InputError as error:
             raise InputError(f"{setting}: {error}") from error
@@ -68,7 +69,10 @@ class TextReader:
         return texts
 
     def seeds(
-        self, sources: Sequence[TextsSource] | None, template: Directive, standing: Mapping[str, str]
+        self,
+        sources: Sequence[TextsSource] | None,
+        template: Directive,
+        standing: Mapping[str, str],
     ) -> list[Seed]:
         """`standing` holds the base and the unevolved texts. With `sources` of None, the starter library seeds."""
         surfaces = template.surfaces
@@ -76,16 +80,25 @@ class TextReader:
         options = {surface: _starter_seeds(surface, template, standing) for surface in fresh}
         # Where the user's prompt alone is a way to fill a surface, it is the first seed.
         needed = [surface for surface in fresh if not kind_of(surface).is_standing]
-        plain = {key: text for one in needed for seed in options[one][:1] for key, text in seed.texts.items()}
+        plain = {
+            key: text
+            for one in needed
+            for seed in options[one][:1]
+            for key, text in seed.texts.items()
+        }
         found = [Seed("base", {})] if len(needed) < len(surfaces) else []
         if sources is None:
             found += chain.from_iterable(options.values())
         for source in sources or ():
             texts = {
-                key: text for key, text in self.rival(source, surfaces, "seeds").items() if surface_of(key) in surfaces
+                key: text
+                for key, text in self.rival(source, surfaces, "seeds").items()
+                if surface_of(key) in surfaces
             }
             if not texts:
-                raise InputError(f"seeds: {source} holds no text for surface={'+'.join(surfaces)}. Name another.")
+                raise InputError(
+                    f"seeds: {source} holds no text for surface={'+'.join(surfaces)}. Name another."
+                )
             found.append(Seed(source if isinstance(source, str) else "given text", texts))
         if not found:
             raise InputError(
@@ -95,7 +108,11 @@ class TextReader:
 
     def _read(self, source: TextsSource, surfaces: Sequence[str], any_name: bool) -> dict[str, str]:
         if isinstance(source, dict):
-            return {key: text for one, own in source.items() for key, text in self._read_one(own, one).items()}
+            return {
+                key: text
+                for one, own in source.items()
+                for key, text in self._read_one(own, one).items()
+            }
         found = _stored(source) or source
         if isinstance(found, Directive):
             self.fixed += found.settings.get("fixed", ())
@@ -103,15 +120,23 @@ class TextReader:
         if isinstance(found, dict):
             return found
         if isinstance(found, str):
-            path = _starter_path(found) if found.startswith("starter:") else Path(found).expanduser()
+            path = (
+                _starter_path(found) if found.startswith("starter:") else Path(found).expanduser()
+            )
             is_a_set = len(surfaces) == 1 and kind_of(surfaces[0]).is_set
-            if laid_out := _read_layout(path, any_name and not (is_a_set and not _read_layout(path, False))):
+            if laid_out := _read_layout(
+                path, any_name and not (is_a_set and not _read_layout(path, False))
+            ):
                 return laid_out
         if len(surfaces) > 1:
             files = ", ".join(f"{one}/" if kind_of(one).is_set else f"{one}.md" for one in surfaces)
-            raise InputError(f"one text cannot serve several surfaces. Name a folder that holds any of: {files}.")
+            raise InputError(
+                f"one text cannot serve several surfaces. Name a folder that holds any of: {files}."
+            )
         if isinstance(found, Inline):
-            return {f"{surfaces[0]}/given" if kind_of(surfaces[0]).is_set else surfaces[0]: found.text}
+            return {
+                f"{surfaces[0]}/given" if kind_of(surfaces[0]).is_set else surfaces[0]: found.text
+            }
         return read_texts(path, surfaces[0])
 
     def _read_one(self, source: TextSource, surface: str) -> dict[str, str]:
@@ -124,11 +149,15 @@ class TextReader:
         if kind_of(surface).is_part and len(written) == 1:  # such as a chat prompt of one message
             return {surface: written[0]}
         if kind_of(surface).is_part or surface == "template":
-            raise InputError(f'{source} holds {", ".join(texts)}, and "{surface}" takes one text. Name just one.')
+            raise InputError(
+                f'{source} holds {", ".join(texts)}, and "{surface}" takes one text. Name just one.'
+            )
         return {}
 
     def _unmarked(self, text: str) -> str:
-        self.fixed += [passage.strip() for passage in _FIXED.findall(text) if passage.strip() not in self.fixed]
+        self.fixed += [
+            passage.strip() for passage in _FIXED.findall(text) if passage.strip() not in self.fixed
+        ]
         text = _FIXED.sub(r"\1", text)
         if "<fixed>" in text or "</fixed>" in text:
             raise InputError("a <fixed> mark has no partner. Write <fixed>the passage</fixed>.")
@@ -148,7 +177,11 @@ def source_of(given: Any) -> Any:
             )
         return Inline(text=given)
     if isinstance(given, Mapping):
-        return given if list(given) == ["text"] else {key: source_of(value) for key, value in given.items()}
+        return (
+            given
+            if list(given) == ["text"]
+            else {key: source_of(value) for key, value in given.items()}
+        )
     return [source_of(value) for value in given] if isinstance(given, list | tuple) else given
 
 
@@ -180,37 +213,58 @@ def pin_promoted(config: Config) -> Config:
 
     def pinned(source: Any, earlier: Any) -> Any:
         if isinstance(source, tuple):
-            return tuple(map(pinned, source, chain(earlier if isinstance(earlier, list) else (), repeat(None))))
+            return tuple(
+                map(
+                    pinned,
+                    source,
+                    chain(earlier if isinstance(earlier, list) else (), repeat(None)),
+                )
+            )
         if isinstance(source, dict):
-            return {key: pinned(one, isinstance(earlier, dict) and earlier.get(key)) for key, one in source.items()}
+            return {
+                key: pinned(one, isinstance(earlier, dict) and earlier.get(key))
+                for key, one in source.items()
+            }
         if isinstance(source, str) and source.startswith(REGISTRY_SCHEME):
             name, _, alias = source.partition("@")
             moves_with_a_run = alias in ("", ALIAS, "latest")
-            return earlier if moves_with_a_run and str(earlier).startswith(f"{name}/") else read_prompt(source).uri
+            return (
+                earlier
+                if moves_with_a_run and str(earlier).startswith(f"{name}/")
+                else read_prompt(source).uri
+            )
         if not isinstance(source, str) or not source.startswith("promoted:") or "@" in source:
             return source
         if isinstance(earlier, str) and earlier.startswith(f"{source}@"):
             return earlier
         name = source.removeprefix("promoted:")
         version = Store().current(name) if is_name(name) else None
-        return f"{source}@{version}" if version else source  # an unknown name is reported where it is read
+        return (
+            f"{source}@{version}" if version else source
+        )  # an unknown name is reported where it is read
 
     settings = ("base", "seeds", "texts", "current", "directive", "template")
     given = [key for key in settings if getattr(config, key)]
-    return config.model_copy(update={key: pinned(getattr(config, key), before.get(key)) for key in given})
+    return config.model_copy(
+        update={key: pinned(getattr(config, key), before.get(key)) for key in given}
+    )
 
 
 def starter_texts(surface: str, k: int, strategy: str = "") -> dict[str, str]:
     """The default of a surface. Lenses beyond the first k would never be used."""
     kind = SURFACES[surface]
-    texts = read_texts(LIBRARY / surface if kind.is_set else _starters(surface, strategy)[0], surface)
+    texts = read_texts(
+        LIBRARY / surface if kind.is_set else _starters(surface, strategy)[0], surface
+    )
     return dict(list(texts.items())[:k]) if kind.place == "lens" else texts
 
 
 def overlay(texts: Mapping[str, str], over: Mapping[str, str]) -> dict[str, str]:
     """`over` replaces whole surfaces, so one set of lenses is never mixed into another."""
     replaced = set(map(surface_of, over))
-    return in_order({**{key: text for key, text in texts.items() if surface_of(key) not in replaced}, **over})
+    return in_order(
+        {**{key: text for key, text in texts.items() if surface_of(key) not in replaced}, **over}
+    )
 
 
 def _tidied(examples: str) -> str:
@@ -219,7 +273,9 @@ def _tidied(examples: str) -> str:
 
 def _starters(surface: str, strategy: str) -> list[Path]:
     """A research driver has texts of its own."""
-    return [path for path in starters("research") if path.stem == f"{strategy}-{surface}"] or starters(surface)
+    return [
+        path for path in starters("research") if path.stem == f"{strategy}-{surface}"
+    ] or starters(surface)
 
 
 def _starter_seeds(surface: str, template: Directive, standing: Mapping[str, str]) -> list[Seed]:
@@ -227,15 +283,28 @@ def _starter_seeds(surface: str, template: Directive, standing: Mapping[str, str
     paths = _starters(surface, template.strategy)
     if paths and SURFACES[surface].is_set:
         return [Seed(f"starter:{surface}", starter_texts(surface, template.k))]
-    named = {f"starter:{path.parent.name}/{read_document(path).name}": read_document(path).body for path in paths}
-    return [Seed(name, {surface: paragraphs(standing.get(surface, ""), text)}) for name, text in named.items()]
+    named = {
+        f"starter:{path.parent.name}/{read_document(path).name}": read_document(path).body
+        for path in paths
+    }
+    return [
+        Seed(name, {surface: paragraphs(standing.get(surface, ""), text)})
+        for name, text in named.items()
+    ]
 
 
 def _starter_path(source: str) -> Path:
-    known = {f"starter:{path.parent.name}/{read_document(path).name}": path for path in sorted(LIBRARY.glob("*/*.md"))}
-    known |= {f"starter:{surface}": LIBRARY / surface for surface, kind in SURFACES.items() if kind.is_set}
+    known = {
+        f"starter:{path.parent.name}/{read_document(path).name}": path
+        for path in sorted(LIBRARY.glob("*/*.md"))
+    }
+    known |= {
+        f"starter:{surface}": LIBRARY / surface for surface, kind in SURFACES.items() if kind.is_set
+    }
     if source not in known:
-        raise InputError(f'there is no "{source}".{did_you_mean(source, known)} These exist: {", ".join(known)}.')
+        raise InputError(
+            f'there is no "{source}".{did_you_mean(source, known)} These exist: {", ".join(known)}.'
+        )
     return known[source]
 
 
@@ -243,7 +312,11 @@ def _read_layout(folder: Path, any_name: bool) -> dict[str, str]:
     """A folder laid out like `out/best`, or a promoted version."""
     if not folder.is_dir():
         return {}
-    paths = {one: folder / (one if kind.is_set else f"{one}.md") for one, kind in SURFACES.items() if not kind.is_part}
+    paths = {
+        one: folder / (one if kind.is_set else f"{one}.md")
+        for one, kind in SURFACES.items()
+        if not kind.is_part
+    }
     paths = {surface: path for surface, path in paths.items() if path.exists()}
     files = text_files(folder) if any_name else []
     files += text_files(folder / "tools") if (folder / "tools").is_dir() else []

@@ -30,8 +30,14 @@ class Allowance:
         self._drawn, self._checked = pool.uncut, is_checked(pool)
         firsts = kept(draws[0] for draws in pool.draws.values() if draws)
         self.blind = Amount.of(total(first.usage for first in firsts)) * (1 / max(1, len(firsts)))
-        self._whole = min(self._meter.max_asked[PURPOSE], self._meter.budget.room(NOTHING, self._per_call(self.blind)))
-        rivals = sum(problem.template.running(texts=seed.texts).id != problem.base.id for seed in problem.seeds)
+        self._whole = min(
+            self._meter.max_asked[PURPOSE],
+            self._meter.budget.room(NOTHING, self._per_call(self.blind)),
+        )
+        rivals = sum(
+            problem.template.running(texts=seed.texts).id != problem.base.id
+            for seed in problem.seeds
+        )
         spare = problem.config.max_calls - len(problem.heldout) * (self._drawn + min(2, rivals) + 1)
         self.most_proposals = max(FEWEST_PROPOSALS_ALLOWED, spare // CALLS_FOR_A_PROPOSAL)
         self.most_breeding = max(FEWEST_BREEDERS, round(self._whole / CALLS_FOR_A_BREEDER))
@@ -45,7 +51,9 @@ class Allowance:
         """The held-out controls may not crowd out the search. The gate's have no such limit."""
         if self._problem.thrift:  # its finalist meets what is in use, and no retries
             return self._drawn
-        affordable = POOL_SHARE * self._whole / len(self._problem.heldout) / max(1, self.blind.calls)
+        affordable = (
+            POOL_SHARE * self._whole / len(self._problem.heldout) / max(1, self.blind.calls)
+        )
         # With no check, a vote of two goes to the first attempt, so a second draw alone would tell nothing.
         useful = self._checked or affordable >= FEWEST_VOTERS
         return min(self._problem.max_attempts, max(self._drawn, int(affordable) * useful))
@@ -64,7 +72,9 @@ class Allowance:
         return chosen
 
     def keep_for_gate(self, leaders: Sequence[Candidate]) -> None:
-        dearest = max((leader.cost for leader in leaders), key=lambda cost: cost.tokens, default=self.blind)
+        dearest = max(
+            (leader.cost for leader in leaders), key=lambda cost: cost.tokens, default=self.blind
+        )
         self._meter.set_aside = self._problem.gate_cost(dearest * GATE_MARGIN, self.blind) * 1.02
 
     def affords_gate(self, finalist: Candidate) -> bool:
@@ -93,7 +103,9 @@ class Allowance:
 
     def _deeper_pool(self, leaders: Sequence[Candidate]) -> Amount:
         unit = "tokens" if self.blind.tokens else "calls"
-        ratio = max((getattr(one.cost, unit) for one in leaders), default=0) / (getattr(self.blind, unit) or 1)
+        ratio = max((getattr(one.cost, unit) for one in leaders), default=0) / (
+            getattr(self.blind, unit) or 1
+        )
         depth = min(self.pool_depth, math.ceil(ratio))
         return self.blind * (max(0, depth - self._drawn) * len(self._problem.heldout))
 

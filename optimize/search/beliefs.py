@@ -38,9 +38,13 @@ class Beliefs:
     def __init__(self, baseline: float) -> None:
         self.live: list[Candidate] = []
         self._mean: Vector = np.array([baseline, *DRIFT_PRIORS])
-        self._covariance: Vector = np.diag([LEVEL_SPREAD**2, *[DRIFT_SPREAD**2] * len(DRIFT_PRIORS)])
+        self._covariance: Vector = np.diag(
+            [LEVEL_SPREAD**2, *[DRIFT_SPREAD**2] * len(DRIFT_PRIORS)]
+        )
         self._retired: dict[Candidate, float] = {}
-        self._residuals: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, TASK_PRIOR_WEIGHT])
+        self._residuals: defaultdict[str, list[float]] = defaultdict(
+            lambda: [0.0, TASK_PRIOR_WEIGHT]
+        )
         self._squares, self._observations = NOISE_PRIOR * NOISE_PRIOR_WEIGHT, NOISE_PRIOR_WEIGHT
 
     def add(self, candidate: Candidate) -> None:
@@ -48,21 +52,31 @@ class Beliefs:
         weights[LEVEL] = not parents
         weights[MENDED], weights[UNMENDED] = candidate.mended is True, candidate.mended is False
         weights[GROWN] = candidate.mended is None and candidate.proposal.origin == "add"
-        variance = (STEP_SPREAD + SPREAD_OF_NEW * _share_changed(candidate) if parents else SEED_SPREAD) ** 2
+        variance = (
+            STEP_SPREAD + SPREAD_OF_NEW * _share_changed(candidate) if parents else SEED_SPREAD
+        ) ** 2
         for parent in parents:
             if parent in self._retired:
                 known += self._retired[parent] / len(parents)
                 variance += STEP_SPREAD**2
             else:
                 weights[self._at(parent)] = 1 / len(parents)
-        if siblings := [one for one in self.live if len(parents) == 1 and _same_change(one, candidate)]:
+        if siblings := [
+            one for one in self.live if len(parents) == 1 and _same_change(one, candidate)
+        ]:
             likeness = SIBLING_LIKENESS * _share_changed(candidate)
             pull = len(siblings) * likeness / (1 + (len(siblings) - 1) * likeness)
-            weights, known, variance = weights * (1 - pull), known * (1 - pull), variance * (1 - pull * likeness)
+            weights, known, variance = (
+                weights * (1 - pull),
+                known * (1 - pull),
+                variance * (1 - pull * likeness),
+            )
             weights[[self._at(one) for one in siblings]] = pull / len(siblings)
         shared = self._covariance @ weights
         self._mean = np.append(self._mean, weights @ self._mean + known)
-        self._covariance = np.block([[self._covariance, shared[:, None]], [shared, weights @ shared + variance]])
+        self._covariance = np.block(
+            [[self._covariance, shared[:, None]], [shared, weights @ shared + variance]]
+        )
         self.live.append(candidate)
 
     def retire(self, candidate: Candidate) -> None:
@@ -92,7 +106,11 @@ class Beliefs:
             self._residuals[rollout.task][1] += 1
 
     def estimate(self, candidate: Candidate) -> float:
-        return self._retired[candidate] if candidate in self._retired else float(self._mean[self._at(candidate)])
+        return (
+            self._retired[candidate]
+            if candidate in self._retired
+            else float(self._mean[self._at(candidate)])
+        )
 
     def means(self) -> Vector:
         return self._mean[FIRST:]
@@ -114,7 +132,9 @@ class Beliefs:
         scale = np.sqrt(np.diag(covariance) + self._noise / LOOKAHEAD)
         swing = np.abs(covariance - covariance[:, [leader]]) / scale[:, None] + 1e-12
         gap = (values - values[leader]) / swing
-        worth: Vector = (swing * (gap * ndtr(gap) + np.exp(-(gap**2) / 2) / np.sqrt(2 * np.pi))).sum(axis=1)
+        worth: Vector = (
+            swing * (gap * ndtr(gap) + np.exp(-(gap**2) / 2) / np.sqrt(2 * np.pi))
+        ).sum(axis=1)
         return worth
 
     @property
@@ -134,7 +154,9 @@ def _same_change(first: Candidate, second: Candidate) -> bool:
     if first.parents != second.parents:
         return False
     old = first.parents[0].texts
-    keys = [{key for key, text in one.texts.items() if old.get(key) != text} for one in (first, second)]
+    keys = [
+        {key for key, text in one.texts.items() if old.get(key) != text} for one in (first, second)
+    ]
     return keys[0] == keys[1]
 
 

@@ -15,7 +15,14 @@ from optimize.search.edits import Edit, apply_edit, choose_edit
 from optimize.search.examples.picker import NO_EXAMPLES, Picker
 from optimize.search.guards import Guards
 from optimize.search.population import Candidate
-from optimize.search.proposer import Assignment, Change, MisdirectedError, OwnProposer, Proposer, RefusalError
+from optimize.search.proposer import (
+    Assignment,
+    Change,
+    MisdirectedError,
+    OwnProposer,
+    Proposer,
+    RefusalError,
+)
 from optimize.search.reflection.reflector import Reflector
 from optimize.search.screen import is_screened, screen
 from optimize.search.training import Training
@@ -42,29 +49,45 @@ class Breeder:
         self._rng = random.Random(f"{problem.seed}/{len(record.rollouts)}")
         self._blame = Blame()
         self.training = Training(problem.train, workload, self._rng, self._blame)
-        longest = max((len(text) for seed in problem.seeds for text in wording(seed.texts)), default=0)
-        max_chars = problem.config.max_chars or max(DEFAULT_MAX_CHARS, round(GROWTH_ALLOWED * longest))
-        self._guards = Guards(max_chars, problem.fixed, problem.train, problem.template.directive.labels)
+        longest = max(
+            (len(text) for seed in problem.seeds for text in wording(seed.texts)), default=0
+        )
+        max_chars = problem.config.max_chars or max(
+            DEFAULT_MAX_CHARS, round(GROWTH_ALLOWED * longest)
+        )
+        self._guards = Guards(
+            max_chars, problem.fixed, problem.train, problem.template.directive.labels
+        )
         self._picker = Picker(problem, self.training.passed, blind_tokens)
         self._writer: Proposer | None = None
         if problem.config.proposer:
             self._writer = OwnProposer(problem.config.proposer)
         elif problem.reflector:
             self._writer = Reflector(problem.reflector, problem, self._guards)
-        self._arms = {proposal.arm for proposal in [*record.candidates.values(), *record.pending.values()]}
+        self._arms = {
+            proposal.arm for proposal in [*record.candidates.values(), *record.pending.values()]
+        }
         self._next_number = next_number(record)
 
     def admit(
-        self, texts: Mapping[str, str], origin: Origin, parents: Sequence[Candidate], k: int | None = None
+        self,
+        texts: Mapping[str, str],
+        origin: Origin,
+        parents: Sequence[Candidate],
+        k: int | None = None,
     ) -> Candidate | None:
         """Texts that needed no proposer, unless they are known."""
-        if (arm := parents[0].arm.running(texts=texts, k=k or parents[0].arm.directive.k)).id in self._arms:
+        if (
+            arm := parents[0].arm.running(texts=texts, k=k or parents[0].arm.directive.k)
+        ).id in self._arms:
             return None
         candidate = self._record(self._new_id(), arm, origin, parents, ())
         self._journal.emit(Admitted(candidate.id))
         return candidate
 
-    async def breed(self, parent: Candidate, level: float, among: Sequence[str] = ()) -> Candidate | Refused:
+    async def breed(
+        self, parent: Candidate, level: float, among: Sequence[str] = ()
+    ) -> Candidate | Refused:
         edit = self._choose(parent, among)
         if edit.k:
             if child := self.admit(parent.texts, edit.origin, [parent], edit.k):
@@ -78,16 +101,23 @@ class Breeder:
         try:
             texts = await self._written(parent, edit, assignment)
         except RefusalError as refusal:
-            written = [surface for surface in parent.arm.directive.surfaces if kind_of(surface).is_written]
+            written = [
+                surface for surface in parent.arm.directive.surfaces if kind_of(surface).is_written
+            ]
             if refusal.kind == NO_EXAMPLES and written:
                 self._journal.note(f"At times no examples could be chosen: {refusal.reason}.")
                 return await self.breed(parent, level, written)
-            refused = Refused(assignment.id, (parent.id,), refusal.kind, refusal.reason, refusal.text)
+            refused = Refused(
+                assignment.id, (parent.id,), refusal.kind, refusal.reason, refusal.text
+            )
             self._journal.emit(refused)
             return refused
         shown = tuple(case.example.task.id for case in assignment.cases)
         return await self.screen(
-            self._record(assignment.id, parent.arm.running(texts=texts), edit.origin, [parent], shown), level
+            self._record(
+                assignment.id, parent.arm.running(texts=texts), edit.origin, [parent], shown
+            ),
+            level,
         )
 
     async def screen(self, child: Candidate, level: float) -> Candidate:
@@ -101,12 +131,18 @@ class Breeder:
         problem, fixed = self._problem, self._guards.fixed
         if overlong := problem.overlong(parent):
             return Edit("shorten", self._rng.choice(overlong), self._guards.max_chars)
-        if problem.thrift and not among and (economy := choose_economy(parent, problem.thrift, self._rng, fixed)):
+        if (
+            problem.thrift
+            and not among
+            and (economy := choose_economy(parent, problem.thrift, self._rng, fixed))
+        ):
             return economy
         edit = choose_edit(parent, self._rng, fixed, among, self._blame)
         if not problem.thrift or not parent.cost.tokens:
             return edit
-        room = len(parent.texts.get(edit.key, "")) + max(0, round(problem.thrift.spare_chars(parent)))
+        room = len(parent.texts.get(edit.key, "")) + max(
+            0, round(problem.thrift.spare_chars(parent))
+        )
         return replace(edit, limit=max(FEWEST_CHARS, room))
 
     async def _assign(self, parent: Candidate, level: float, edit: Edit) -> Assignment:
@@ -116,28 +152,49 @@ class Breeder:
         elif kind_of(edit.key).is_written:
             await self.training.widen(parent, level, config.batch)
             cases = await self.training.cases(parent, level, edit, config.failures)
-        elif not self._problem.grading.keys_answer and edit.origin == "add":  # for more replies that pass
-            await self.training.widen(parent, level, BATCHES_FOR_EXAMPLES * config.batch, config.batch)
+        elif (
+            not self._problem.grading.keys_answer and edit.origin == "add"
+        ):  # for more replies that pass
+            await self.training.widen(
+                parent, level, BATCHES_FOR_EXAMPLES * config.batch, config.batch
+            )
         elif parent.texts.get(edit.key):
             wants_failures = edit.origin in ("add", "swap")
-            await self.training.widen(parent, level, BATCHES_FOR_EXAMPLES * config.batch if wants_failures else 0)
+            await self.training.widen(
+                parent, level, BATCHES_FOR_EXAMPLES * config.batch if wants_failures else 0
+            )
         else:
-            await self.training.widen(parent, level, config.batch)  # to see whether the worker reasons
+            await self.training.widen(
+                parent, level, config.batch
+            )  # to see whether the worker reasons
         tried, history = self.training.tried(parent), _history(parent, edit.key)
         others = parts(parent.arm.directive.evolved) if kind_of(edit.key).is_part and cases else {}
         return Assignment(
-            *(self._new_id(), edit.origin, edit.key, parent.texts, self._problem.train, tried, cases, history),
+            *(
+                self._new_id(),
+                edit.origin,
+                edit.key,
+                parent.texts,
+                self._problem.train,
+                tried,
+                cases,
+                history,
+            ),
             limit=edit.limit,
             suspects=[key for key in others if key != edit.key],
             k=parent.arm.directive.k,
         )
 
-    async def _written(self, parent: Candidate, edit: Edit, assignment: Assignment) -> dict[str, str]:
+    async def _written(
+        self, parent: Candidate, edit: Edit, assignment: Assignment
+    ) -> dict[str, str]:
         """The parent tries the shown tasks again while the proposer writes."""
         if not kind_of(edit.key).is_written:
             return await self._guarded(self._picker, parent, edit, assignment)
         if not assignment.cases and edit.origin != "shorten":
-            wanted = "success" if edit.origin == "distil" else "failure that this text had a part in"
+            wanted = (
+                "success" if edit.origin == "distil" else "failure that this text had a part in"
+            )
             raise RefusalError(NO_FAILURES, f"the train tasks tried showed no {wanted}")
         assert self._writer
         asking = self._workload.count_until_done(
@@ -145,12 +202,16 @@ class Breeder:
         )
         tasks = [case.example.task.id for case in assignment.cases if is_screened(edit.origin)]
         try:
-            await self.training.run(parent, [one for one in tasks if self.training.tries(parent, one) < PARENT_TRIES])
+            await self.training.run(
+                parent, [one for one in tasks if self.training.tries(parent, one) < PARENT_TRIES]
+            )
         except asyncio.CancelledError:
             asking.cancel()
             raise
         finally:
-            await asyncio.gather(asking, return_exceptions=True)  # it is paid for, whatever became of the parent
+            await asyncio.gather(
+                asking, return_exceptions=True
+            )  # it is paid for, whatever became of the parent
         return self._new(parent, asking.result(), edit)
 
     async def _guarded(
@@ -159,17 +220,30 @@ class Breeder:
         """A text with a fault that can be mended gets one more try."""
         try:
             text = await proposer.propose(assignment)
-            self._guards.check(text, assignment.text, [case.example for case in assignment.cases], edit.key)
+            self._guards.check(
+                text, assignment.text, [case.example for case in assignment.cases], edit.key
+            )
             if edit.origin == "shorten" and len(text) >= max(FEWEST_CHARS, len(assignment.text)):
-                raise RefusalError("too long", f"at {len(text):,} characters it is no shorter than before", text)
+                raise RefusalError(
+                    "too long", f"at {len(text):,} characters it is no shorter than before", text
+                )
             return self._new(parent, apply_edit(edit, assignment.texts, text), edit)
         except MisdirectedError as fault:
             key = fault.key
-            self._blame.accuse((case.example.task.id for case in assignment.cases), key, parent.texts[key])
+            self._blame.accuse(
+                (case.example.task.id for case in assignment.cases), key, parent.texts[key]
+            )
             limit = assignment.limit and max(
                 FEWEST_CHARS, assignment.limit - len(assignment.text) + len(parent.texts[key])
             )
-            moved = replace(assignment, key=key, history=_history(parent, key), refusal=None, limit=limit, suspects=())
+            moved = replace(
+                assignment,
+                key=key,
+                history=_history(parent, key),
+                refusal=None,
+                limit=limit,
+                suspects=(),
+            )
             return await self._guarded(proposer, parent, replace(edit, key=key), moved)
         except OutageError as outage:
             raise RefusalError("outage", str(outage)) from outage
@@ -180,13 +254,22 @@ class Breeder:
 
     def _new(self, parent: Candidate, texts: dict[str, str], edit: Edit) -> dict[str, str]:
         if parent.arm.running(texts=texts).id in self._arms:
-            raise RefusalError("duplicate", "an earlier proposal had the same text", texts.get(edit.key, ""))
+            raise RefusalError(
+                "duplicate", "an earlier proposal had the same text", texts.get(edit.key, "")
+            )
         return texts
 
     def _record(
-        self, name: str, arm: Arm, origin: Origin, parents: Sequence[Candidate], shown: tuple[str, ...]
+        self,
+        name: str,
+        arm: Arm,
+        origin: Origin,
+        parents: Sequence[Candidate],
+        shown: tuple[str, ...],
     ) -> Candidate:
-        proposal = Proposed(name, tuple(parent.id for parent in parents), arm.directive.texts, origin, arm.id, shown)
+        proposal = Proposed(
+            name, tuple(parent.id for parent in parents), arm.directive.texts, origin, arm.id, shown
+        )
         if arm.directive.k != self._problem.template.directive.k:
             proposal = replace(proposal, k=arm.directive.k)
         self._arms.add(arm.id)
@@ -209,9 +292,15 @@ def _history(parent: Candidate, key: str) -> list[Change]:
     for ancestor, _ in zip(parent.lineage(), range(3), strict=False):
         for child in reversed(ancestor.children):
             old, new = ancestor.texts.get(key, ""), child.texts.get(key, "")
-            if old != new and (shared := [task for task in child.heldout if task in ancestor.heldout]):
-                before, after = (sum(one.heldout[task].score for task in shared) for one in (ancestor, child))
-                changes.append(Change(old, new, before / len(shared), after / len(shared), len(shared)))
+            if old != new and (
+                shared := [task for task in child.heldout if task in ancestor.heldout]
+            ):
+                before, after = (
+                    sum(one.heldout[task].score for task in shared) for one in (ancestor, child)
+                )
+                changes.append(
+                    Change(old, new, before / len(shared), after / len(shared), len(shared))
+                )
             if len(changes) == CHANGES_RECALLED:
                 return changes
     return changes

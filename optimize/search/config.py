@@ -27,12 +27,18 @@ DEFAULT_EXAMPLE_BYTES = 12_000
 
 
 class SearchConfig(Settings):
-    max_calls: int = Field(2000, ge=20)  # distinct requests: reflection, held-out controls and cache hits included
+    max_calls: int = Field(
+        2000, ge=20
+    )  # distinct requests: reflection, held-out controls and cache hits included
     batch: PositiveInt = 8  # held-out tasks measured at a time
     failures: PositiveInt = 2  # failures shown in full in one reflection
-    max_chars: PositiveInt | None = None  # of one text; default: 6,000, or 1.5 times the longest seed if that is more
+    max_chars: PositiveInt | None = (
+        None  # of one text; default: 6,000, or 1.5 times the longest seed if that is more
+    )
     patience: PositiveInt | None = None  # stop after this many calls with no held-out gain
-    proposer: Code = None  # writes the texts in place of the reflector: path.py:name, or the object itself
+    proposer: Code = (
+        None  # writes the texts in place of the reflector: path.py:name, or the object itself
+    )
     goal: FileText | None = None  # tells the reflector what the job is, and what it must respect
     reflection: FileText | None = None  # a template of the reflector's request
     max_examples: PositiveInt = 48
@@ -89,12 +95,21 @@ class Problem:
     def overlong(self, candidate: Candidate) -> list[str]:
         """The evolving texts over `search.max_chars`, which only a seed can bring in."""
         limit, evolved = self.config.max_chars, candidate.arm.directive.evolved
-        return [key for key, text in evolved.items() if limit and len(text) > limit and kind_of(key).is_written]
+        return [
+            key
+            for key, text in evolved.items()
+            if limit and len(text) > limit and kind_of(key).is_written
+        ]
 
     def is_fit(self, candidate: Candidate) -> bool:
         """Whether it is as short and as cheap as was asked."""
-        return not self.overlong(candidate) and (not self.thrift or self.thrift.saves_enough(candidate))
+        return not self.overlong(candidate) and (
+            not self.thrift or self.thrift.saves_enough(candidate)
+        )
 
     def may_win(self, candidate: Candidate) -> bool:
         """The arm that a finalist must beat is left out, since its lead could only be noise."""
-        return self.is_fit(candidate) and candidate.arm.id != (self.thrift.in_use if self.thrift else self.base).id
+        return (
+            self.is_fit(candidate)
+            and candidate.arm.id != (self.thrift.in_use if self.thrift else self.base).id
+        )

@@ -56,12 +56,19 @@ def choose_edit(
     if not kind.is_set:
         (origin,) = rng.choices(list(kind.edits), list(kind.edits.values()))
         # More examples help more often than other ones do, so each parent tries that first.
-        grown = surface not in lacking and any(child.proposal.origin == "add" for child in parent.children)
+        grown = surface not in lacking and any(
+            child.proposal.origin == "add" for child in parent.children
+        )
         return Edit(cast(Origin, origin) if kind.is_written or grown else "add", surface)
     keys = list(members(parent.texts, surface))
     droppable = [key for key in keys if not any(passage in parent.texts[key] for passage in fixed)]
     new = [surface] if len(keys) < MOST_MEMBERS else []
-    targets = {"rewrite": keys, "add": new, "distil": new, "drop": droppable if len(keys) > 1 else []}
+    targets = {
+        "rewrite": keys,
+        "add": new,
+        "distil": new,
+        "drop": droppable if len(keys) > 1 else [],
+    }
     origins = [origin for origin in kind.edits if targets[origin]]
     (origin,) = rng.choices(origins, [kind.edits[origin] for origin in origins])
     return Edit(cast(Origin, origin), rng.choice(targets[origin]))

@@ -42,7 +42,9 @@ class Progress:
     def follow(self, ranking: Mapping[Candidate, float]) -> None:
         tasks = len(self._problem.heldout)
         fit = filter(self._problem.is_fit, ranking)
-        if leader := next((one for one in fit if len(one.heldout) >= self._problem.enough_to_lead), None):
+        if leader := next(
+            (one for one in fit if len(one.heldout) >= self._problem.enough_to_lead), None
+        ):
             if ranking[leader] >= self._best_estimate + LEAST_GAIN:
                 self._best_estimate, self._asked_at_gain = ranking[leader], self._asked
                 self.announce(leader)
@@ -60,7 +62,14 @@ class Progress:
         journal = self._problem.journal
         led = journal.record.leaders
         if leader.heldout and not (led and led[-1].id == leader.id):
-            journal.emit(Led(leader.id, leader.score, len(leader.heldout), Amount.of(journal.record.accounts.spend)))
+            journal.emit(
+                Led(
+                    leader.id,
+                    leader.score,
+                    len(leader.heldout),
+                    Amount.of(journal.record.accounts.spend),
+                )
+            )
 
     def reason(self, at_cap: str) -> str:
         """`at_cap` is what to say if the search met no dead end."""
@@ -70,7 +79,9 @@ class Progress:
         if proposals >= FEW_PROPOSALS:
             return at_cap
         counted = "1 proposal" if proposals == 1 else f"{proposals} proposals"
-        return f"{at_cap} It allowed only {counted}, so this says little; raise it to search properly."
+        return (
+            f"{at_cap} It allowed only {counted}, so this says little; raise it to search properly."
+        )
 
     @property
     def _asked(self) -> int:

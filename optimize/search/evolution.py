@@ -22,12 +22,22 @@ class Evolution:
     """After `run`, `bound_by` names the cap that stopped it, unless `progress` met a dead end."""
 
     def __init__(
-        self, problem: Problem, race: Race, breeder: Breeder, allowance: Allowance, workload: Workload
+        self,
+        problem: Problem,
+        race: Race,
+        breeder: Breeder,
+        allowance: Allowance,
+        workload: Workload,
     ) -> None:
         self.progress = Progress(problem)
         self.bound_by = ""
         self.proposals = count_proposals(problem.journal.record)
-        self._race, self._breeder, self._allowance, self._workload = race, breeder, allowance, workload
+        self._race, self._breeder, self._allowance, self._workload = (
+            race,
+            breeder,
+            allowance,
+            workload,
+        )
         self._config = problem.config
         self._breeding = 0
         self._leaders: list[Candidate] = []
@@ -58,13 +68,17 @@ class Evolution:
         while workload.has_room and self.progress.can_go_on():
             if race.unmeasured:
                 newcomer, batch = race.unmeasured.popleft(), self._config.batch
-                self._launch_measuring(newcomer, (batch + 1) // 2 if newcomer.mended is False else batch)
+                self._launch_measuring(
+                    newcomer, (batch + 1) // 2 if newcomer.mended is False else batch
+                )
                 continue
             if not workload.idle and not any(one.heldout for one in race.candidates.values()):
                 return  # nothing is known of the seeds yet
             if self._breeding >= self._allowance.most_breeding:
                 return
-            self.bound_by = self._allowance.stops_at(workload.promised + self._breeding_calls, self._leaders)
+            self.bound_by = self._allowance.stops_at(
+                workload.promised + self._breeding_calls, self._leaders
+            )
             if not self.bound_by and self.proposals >= self._allowance.most_proposals:
                 self.bound_by = MAX_CALLS
             if self.bound_by:
@@ -108,11 +122,17 @@ class Evolution:
     @property
     def _breeding_calls(self) -> float:
         """For the parent's train tasks, the proposal, the screen, and the child's first held-out tasks."""
-        return 1 + (ROLLOUTS_FOR_A_FAILURE * self._config.failures + 2 * self._config.batch) * self._calls_each
+        return (
+            1
+            + (ROLLOUTS_FOR_A_FAILURE * self._config.failures + 2 * self._config.batch)
+            * self._calls_each
+        )
 
     def _review(self) -> None:
         ranking = self._race.schedule.ranking()
         self._leaders = self._allowance.leaders(self._allowance.rivals(ranking))
         self._allowance.keep_for_gate(self._leaders)
-        self._calls_each = max(1.0, self._leaders[0].cost.calls) if self._leaders else self._calls_each
+        self._calls_each = (
+            max(1.0, self._leaders[0].cost.calls) if self._leaders else self._calls_each
+        )
         self.progress.follow(ranking)

@@ -22,12 +22,20 @@ _SLOT = re.compile(r"(?<![{$])\{[^\W\d][\w.]*\}(?!\})|\$\{[^\W\d]\w*\}|\$[a-z_]\
 class Guards:
     """`labels` are a classifier's classes, which a text may always name."""
 
-    def __init__(self, max_chars: int, fixed: Sequence[str], train: Sequence[Example], labels: Sequence[str] = ()):
+    def __init__(
+        self,
+        max_chars: int,
+        fixed: Sequence[str],
+        train: Sequence[Example],
+        labels: Sequence[str] = (),
+    ):
         self.max_chars, self.fixed, self._train = max_chars, fixed, train
         self._owners = Counter(_words(example.key.answer) for example in train)
         self._owners.update({_words(label): MOST_OWNERS + 1 for label in labels})
 
-    def check(self, text: str, parent: str, shown: Sequence[Example] = (), key: str = "system") -> None:
+    def check(
+        self, text: str, parent: str, shown: Sequence[Example] = (), key: str = "system"
+    ) -> None:
         """No train task may be copied, and no answer of those that the text was written to mend, which are `shown`."""
         if alike(text, parent):
             raise RefusalError("duplicate", "it is its parent again", text)
@@ -35,13 +43,21 @@ class Guards:
             if kind in kind_of(key).guards:
                 raise RefusalError(kind, reason, text)
 
-    def _faults(self, text: str, parent: str, shown: Sequence[Example]) -> Iterator[tuple[str, str]]:
+    def _faults(
+        self, text: str, parent: str, shown: Sequence[Example]
+    ) -> Iterator[tuple[str, str]]:
         for name in sorted(placeholders(text) ^ placeholders(parent)):
-            yield "placeholder", f"it {'invents' if name in placeholders(text) else 'loses'} {{{{{name}}}}}"
+            yield (
+                "placeholder",
+                f"it {'invents' if name in placeholders(text) else 'loses'} {{{{{name}}}}}",
+            )
         for slot in sorted(slots(parent) - slots(text)):
             yield "format", f"it loses {slot}, which the pipeline fills"
         if (fields := _format_fields(parent)) and _format_fields(text) != fields:
-            yield "format", "the pipeline fills it by str.format, so invent no {name}, and double every other brace"
+            yield (
+                "format",
+                "the pipeline fills it by str.format, so invent no {name}, and double every other brace",
+            )
         if len(text) > self.max_chars:
             yield "too long", f"{len(text):,} characters is over search.max_chars={self.max_chars}"
         for passage in self.fixed:
@@ -50,22 +66,39 @@ class Guards:
         words, before = _words(text), _words(parent)
         for example in shown:
             if _words(example.key.answer) in words and self._is_secret(example, before):
-                yield "copied", f"it copies the answer {example.key.answer!r:.80} of the train task {example.task.id}"
-        spans = (span for size in range(SHORTEST_PROMPT, COPIED_WORDS + 1) for span in _spans(words, size))
-        copies = [span for span in spans if 0 < self._span_owners[hash(span)] <= MOST_OWNERS and span not in before]
+                yield (
+                    "copied",
+                    f"it copies the answer {example.key.answer!r:.80} of the train task {example.task.id}",
+                )
+        spans = (
+            span
+            for size in range(SHORTEST_PROMPT, COPIED_WORDS + 1)
+            for span in _spans(words, size)
+        )
+        copies = [
+            span
+            for span in spans
+            if 0 < self._span_owners[hash(span)] <= MOST_OWNERS and span not in before
+        ]
         if copies:
             yield "copied", f"it copies train tasks: {'; '.join(copies):.400}"
 
     def _is_secret(self, example: Example, parent: str) -> bool:
         """An answer that is made of the task's own words and the text's may well be met in an illustration."""
-        answer, known = _words(example.key.answer), {*parent.split(), *_words(render_task(example.task)).split()}
+        answer, known = (
+            _words(example.key.answer),
+            {*parent.split(), *_words(render_task(example.task)).split()},
+        )
         is_rare = len(answer.strip()) >= SHORTEST_SECRET and self._owners[answer] <= MOST_OWNERS
         return is_rare and not known.issuperset(answer.split())
 
     @cached_property
     def _span_owners(self) -> Counter[int]:
         """How many train tasks hold each long span, or are a short prompt, whole."""
-        owned = ({_words(one.task.prompt).strip(), *_spans(_all_words(one), COPIED_WORDS)} for one in self._train)
+        owned = (
+            {_words(one.task.prompt).strip(), *_spans(_all_words(one), COPIED_WORDS)}
+            for one in self._train
+        )
         return Counter(hash(span) for spans in owned for span in spans)
 
 
@@ -98,4 +131,6 @@ def _words(text: str) -> str:
 
 
 def _all_words(example: Example) -> str:
-    return _words(f"{render_task(example.task)} {example.key.answer} {' '.join(map(str, example.key.fields.values()))}")
+    return _words(
+        f"{render_task(example.task)} {example.key.answer} {' '.join(map(str, example.key.fields.values()))}"
+    )

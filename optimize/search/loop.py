@@ -22,13 +22,18 @@ from optimize.state.events import Admitted, Limits, Proposed, Searched
 ScheduleFactory = Callable[[Problem, Pool], Schedule]
 
 
-async def search(problem: Problem, limits: Limits, make_schedule: ScheduleFactory = Racing) -> Searched:
+async def search(
+    problem: Problem, limits: Limits, make_schedule: ScheduleFactory = Racing
+) -> Searched:
     """Go on from whatever the journal holds. `limits` are recorded with the outcome."""
     _admit_seeds(problem)
     try:
         controls = await _first_controls(problem)
     except BudgetError as error:
-        reason, first = f"{error.cap} ran out before any candidate was scored.", problem.journal.record.candidates
+        reason, first = (
+            f"{error.cap} ran out before any candidate was scored.",
+            problem.journal.record.candidates,
+        )
         return Searched({}, next(iter(first)), False, reason, limits, key_of_cap(error.cap))
     allowance = Allowance(problem, controls.pool)
     workload = Workload(problem.engine, problem.concurrency)
@@ -40,20 +45,29 @@ async def search(problem: Problem, limits: Limits, make_schedule: ScheduleFactor
         await _last_round(problem, race, allowance, controls)
 
     ranking, progress = race.schedule.ranking(), evolution.progress
-    standings = {name: standing(one, controls.pool, len(problem.heldout)) for name, one in race.candidates.items()}
+    standings = {
+        name: standing(one, controls.pool, len(problem.heldout))
+        for name, one in race.candidates.items()
+    }
     finalist = choose_finalist(ranking, standings, problem, allowance.affords_gate)
-    best = finalist or next(iter([*filter(race.is_complete, ranking), *ranking, *race.candidates.values()]))
+    best = finalist or next(
+        iter([*filter(race.is_complete, ranking), *ranking, *race.candidates.values()])
+    )
     progress.announce(best)
     reason = progress.reason(allowance.explain(evolution.bound_by, evolution.proposals))
     bound_by = "" if progress.dead_end else evolution.bound_by
-    return Searched(standings, best.id, bool(finalist), reason, limits, bound_by, allowance.blind, best.cost)
+    return Searched(
+        standings, best.id, bool(finalist), reason, limits, bound_by, allowance.blind, best.cost
+    )
 
 
 def _admit_seeds(problem: Problem) -> None:
     record = problem.journal.record
     for seed in problem.seeds:
         arm = problem.template.running(texts=seed.texts).id
-        if all(arm != known.arm for known in (*record.candidates.values(), *record.pending.values())):
+        if all(
+            arm != known.arm for known in (*record.candidates.values(), *record.pending.values())
+        ):
             name = f"c{next_number(record)}"
             problem.journal.emit(Proposed(name, (), seed.texts, "seed", arm, source=seed.source))
             problem.journal.emit(Admitted(name))
@@ -65,18 +79,26 @@ async def _first_controls(problem: Problem) -> Controls:
     controls = Controls(problem.engine, problem.base, problem.heldout, PURPOSE)
     await controls.deepen(1)
     if not any(map(controls.pool.holds, controls.pool.draws)):
-        raise BeatblindError("Outages took every held-out task. Run the same command again when the endpoint is well.")
+        raise BeatblindError(
+            "Outages took every held-out task. Run the same command again when the endpoint is well."
+        )
     if thrift := problem.thrift:
         thrift.take((await problem.engine.evaluate([thrift.in_use], problem.heldout, PURPOSE))[0])
         return controls
     voters = 1 if directive.selector == "check" else directive.k
-    await controls.deepen(min(problem.max_attempts, max(voters, 2 if is_checked(controls.pool) else 1)))
+    await controls.deepen(
+        min(problem.max_attempts, max(voters, 2 if is_checked(controls.pool) else 1))
+    )
     return controls
 
 
-async def _last_round(problem: Problem, race: Race, allowance: Allowance, controls: Controls) -> None:
+async def _last_round(
+    problem: Problem, race: Race, allowance: Allowance, controls: Controls
+) -> None:
     """Leaders finish the held-out set one by one, since each result may change who is next. Then the controls do."""
-    newcomers = [race.measure(one, race.claim(one, problem.config.batch)) for one in race.unmeasured]
+    newcomers = [
+        race.measure(one, race.claim(one, problem.config.batch)) for one in race.unmeasured
+    ]
     for outcome in await asyncio.gather(*newcomers, return_exceptions=True):
         if outcome:
             raise outcome
@@ -84,11 +106,18 @@ async def _last_round(problem: Problem, race: Race, allowance: Allowance, contro
         if leader := _next_to_finish(race, allowance):
             await race.measure(leader, race.claim(leader, len(problem.heldout)))
     for leader in filter(race.is_complete, race.schedule.ranking()):
-        await controls.match(leader.arm.directive, list(leader.heldout.values()), None, allowance.pool_depth)
+        await controls.match(
+            leader.arm.directive, list(leader.heldout.values()), None, allowance.pool_depth
+        )
 
 
 def _next_to_finish(race: Race, allowance: Allowance) -> Candidate | None:
     rivals = allowance.rivals(race.schedule.ranking())
     # A late result can put a candidate first whose tasks there is no money left for.
-    within_reach = [one for one in rivals if race.is_complete(one) or not allowance.stops_at(0, [one])]
-    return next((one for one in allowance.leaders(within_reach or rivals) if not race.is_complete(one)), None)
+    within_reach = [
+        one for one in rivals if race.is_complete(one) or not allowance.stops_at(0, [one])
+    ]
+    return next(
+        (one for one in allowance.leaders(within_reach or rivals) if not race.is_complete(one)),
+        None,
+    )

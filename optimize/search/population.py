@@ -56,7 +56,9 @@ class Candidate:
         return Amount.of(self.heldout_usage) * (1 / max(1, len(self.heldout)))
 
     def has_example(self, task: Task) -> bool:
-        return any(example.gives_away(question_of(task.messages)) for example in examples_in(self.texts))
+        return any(
+            example.gives_away(question_of(task.messages)) for example in examples_in(self.texts)
+        )
 
     def add_heldout(self, rollouts: Sequence[Rollout]) -> None:
         self.heldout.update({rollout.task: rollout for rollout in rollouts})

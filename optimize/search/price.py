@@ -19,9 +19,13 @@ class PriceOfCost:
         self._max_attempts = max_attempts
         self.of: dict[Candidate, float] = {}
         self._unit = cost_unit(pool.usage)
-        self._blind = {draw.task: draw.cost(self._unit) for own in pool.draws.values() for draw in kept(own)}
+        self._blind = {
+            draw.task: draw.cost(self._unit) for own in pool.draws.values() for draw in kept(own)
+        }
         self._of_doubling = LEAST_PRICE_OF_DOUBLING + _gain_of_doubling(pool, self._unit)
-        self._costs: dict[Candidate, tuple[float, float]] = {}  # its own, and a blind attempt's on the same tasks
+        self._costs: dict[
+            Candidate, tuple[float, float]
+        ] = {}  # its own, and a blind attempt's on the same tasks
 
     def admit(self, candidate: Candidate) -> None:
         self.of[candidate] = self.of[candidate.parents[0]] if candidate.parents else 0.0
@@ -34,7 +38,9 @@ class PriceOfCost:
         self._costs[candidate] = own, blind
         if own and blind:
             self.of[candidate] = self._of_doubling * math.log2(own / blind)
-            if own > self._max_attempts * blind:  # no control could match it, so it could never pass the gate
+            if (
+                own > self._max_attempts * blind
+            ):  # no control could match it, so it could never pass the gate
                 self.of[candidate] += 1
 
 
@@ -42,5 +48,8 @@ def _gain_of_doubling(pool: Pool, unit: CostUnit) -> float:
     trials = [trial for trial in pool.draws if pool.holds(trial)]
     if pool.uncut < 2 or not trials:
         return 0.0
-    one, many = (fmean(pool.outcome(trial, "check_vote", k, unit).score for trial in trials) for k in (1, pool.uncut))
+    one, many = (
+        fmean(pool.outcome(trial, "check_vote", k, unit).score for trial in trials)
+        for k in (1, pool.uncut)
+    )
     return max(0.0, many - one) / math.log2(pool.uncut)

@@ -80,10 +80,14 @@ class OwnProposer:
 
     def __init__(self, given: object) -> None:
         found: Any = load_object(given, "search.proposer") if isinstance(given, str) else given
-        self._function = load_function(getattr(found, "propose", found), "search.proposer", "assignment")
+        self._function = load_function(
+            getattr(found, "propose", found), "search.proposer", "assignment"
+        )
 
     async def propose(self, assignment: Assignment) -> str:
         text = await call_user(self._function, assignment, what="search.proposer", timeout=TIMEOUT)
         if not isinstance(text, str):
-            raise UserCodeError(f"search.proposer returned {text!r:.80}. Return the new text, as a string.")
+            raise UserCodeError(
+                f"search.proposer returned {text!r:.80}. Return the new text, as a string."
+            )
         return text

@@ -50,14 +50,21 @@ class Race:
     async def measure(self, candidate: Candidate, claimed: Sequence[Example]) -> None:
         trials = [(example, 0) for example in claimed]
         try:
-            await self._workload.evaluate(candidate.arm, trials, lambda rollouts: self._take(candidate, rollouts))
+            await self._workload.evaluate(
+                candidate.arm, trials, lambda rollouts: self._take(candidate, rollouts)
+            )
         except BudgetError:
-            candidate.claimed -= {one.task.id for one in claimed if one.task.id not in candidate.heldout}
+            candidate.claimed -= {
+                one.task.id for one in claimed if one.task.id not in candidate.heldout
+            }
             raise
 
     def restore(self, training: Training) -> list[Candidate]:
         """Rebuild the population from the journal, and return the proposals whose screen was cut short."""
-        record, heldout = self._problem.journal.record, {example.task.id for example in self._problem.heldout}
+        record, heldout = (
+            self._problem.journal.record,
+            {example.task.id for example in self._problem.heldout},
+        )
         stored: defaultdict[str, list[Rollout]] = defaultdict(list)
         for rollout in kept(record.rollouts.values()):
             if rollout.purpose == PURPOSE:
@@ -67,7 +74,9 @@ class Race:
             parents = tuple(self.candidates[parent] for parent in proposal.parents)
             template = self._problem.template
             candidate = Candidate(
-                proposal, replace(template, directive=proposal.directive(template.directive)), parents
+                proposal,
+                replace(template, directive=proposal.directive(template.directive)),
+                parents,
             )
             training.keep(candidate, stored[proposal.arm])
             training.times_shown.update(proposal.shown)

@@ -66,7 +66,9 @@ class Schedule(Protocol):
 ParentChoice = Callable[[Mapping[Candidate, float], np.random.Generator], Candidate]
 
 
-def likely_best_or_specialist(values: Mapping[Candidate, float], rng: np.random.Generator) -> Candidate:
+def likely_best_or_specialist(
+    values: Mapping[Candidate, float], rng: np.random.Generator
+) -> Candidate:
     """A specialist comes from the Pareto front, by its share of the tasks won."""
     if rng.random() < SPECIALIST_SHARE and (front := pareto_front(values)):
         shares = np.array(list(front.values()))
@@ -77,7 +79,9 @@ def likely_best_or_specialist(values: Mapping[Candidate, float], rng: np.random.
 class Racing:
     """Breeds from the likely best, and measures whoever could most change that. Value is score less a price of cost."""
 
-    def __init__(self, problem: Problem, pool: Pool, choose_parent: ParentChoice = likely_best_or_specialist) -> None:
+    def __init__(
+        self, problem: Problem, pool: Pool, choose_parent: ParentChoice = likely_best_or_specialist
+    ) -> None:
         self._tasks, self._choose_parent = len(problem.heldout), choose_parent
         self._problem, self._enough = problem, problem.enough_to_lead
         self._rng = np.random.default_rng([abs(problem.seed), len(problem.journal.record.rollouts)])
@@ -115,7 +119,9 @@ class Racing:
 
     def ranking(self) -> dict[Candidate, float]:
         live, means = self._beliefs.live, self._beliefs.means().tolist()
-        return {live[at]: means[at] for at in np.argsort(-self._values()).tolist() if live[at].heldout}
+        return {
+            live[at]: means[at] for at in np.argsort(-self._values()).tolist() if live[at].heldout
+        }
 
     def _most_worth_measuring(self) -> Candidate | None:
         worth = self._beliefs.worth_of_measuring(self._values())
@@ -138,7 +144,9 @@ class Racing:
 
     def _price_of(self, candidate: Candidate) -> float:
         thrift, overlong = self._problem.thrift, self._problem.overlong(candidate)
-        return (thrift.price(candidate) if thrift else self._price.of[candidate]) + PRICE_OF_OVERLONG * len(overlong)
+        return (
+            thrift.price(candidate) if thrift else self._price.of[candidate]
+        ) + PRICE_OF_OVERLONG * len(overlong)
 
     def _by_candidate(self, figures: Vector) -> dict[Candidate, float]:
         return dict(zip(self._beliefs.live, figures.tolist(), strict=True))

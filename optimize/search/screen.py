@@ -37,8 +37,14 @@ def recall_screen(child: Candidate, level: float) -> None:
 async def mends(child: Candidate, expected: Mapping[str, float], practise: Practise) -> bool:
     """`expected` is the parent's score on each task that was shown. Rollouts from before a resume count."""
     for _ in range(MOST_ROUNDS):
-        odds = {task: log_odds_of_fix(_scores(child, task), before) for task, before in expected.items()}
-        open_tasks = [task for task in odds if odds[task] > GIVE_UP and len(_scores(child, task)) < MOST_ROUNDS]
+        odds = {
+            task: log_odds_of_fix(_scores(child, task), before) for task, before in expected.items()
+        }
+        open_tasks = [
+            task
+            for task in odds
+            if odds[task] > GIVE_UP and len(_scores(child, task)) < MOST_ROUNDS
+        ]
         if not open_tasks or max(odds.values()) >= PASS:
             break
         await practise(child, open_tasks)
@@ -54,7 +60,9 @@ def log_odds_of_fix(scores: Sequence[float], before: float) -> float:
 def _has_mended(child: Candidate, expected: Mapping[str, float]) -> bool:
     tried = [(own, before) for task, before in expected.items() if (own := _scores(child, task))]
     # A graded score may rise by less than a fix would give. Outages are no evidence against a child.
-    return not tried or any(log_odds_of_fix(own, before) > 0 or min(own) > before for own, before in tried)
+    return not tried or any(
+        log_odds_of_fix(own, before) > 0 or min(own) > before for own, before in tried
+    )
 
 
 def _expected(child: Candidate, level: float) -> dict[str, float]:

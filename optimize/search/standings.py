@@ -41,10 +41,16 @@ def choose_finalist(
     """
     rivals = {one: standings[one.id] for one in estimates if problem.may_win(one)}
     # A lucky few tasks are no lead while a rival that finished the set has none.
-    fewest = NEARLY_COMPLETE * len(problem.heldout) if any(rival.complete for rival in rivals.values()) else 0
+    fewest = (
+        NEARLY_COMPLETE * len(problem.heldout)
+        if any(rival.complete for rival in rivals.values())
+        else 0
+    )
     if problem.thrift:
         measured = [one for one in rivals if len(one.claimed) >= fewest]
-        return problem.thrift.likeliest({one: estimates[one] for one in [*filter(affordable, measured)] or measured})
+        return problem.thrift.likeliest(
+            {one: estimates[one] for one in [*filter(affordable, measured)] or measured}
+        )
     leading: dict[Candidate, Comparison] = {}
     for candidate, rival in rivals.items():
         if (own := rival.heldout) and own.lift.mean > 0 and len(candidate.claimed) >= fewest:
@@ -58,5 +64,9 @@ def choose_finalist(
     if not leading:
         return None
     best = leading[max(leading, key=merit)]
-    tied = [one for one, own in leading.items() if own.n == best.n and abs(own.score - best.score) <= ZERO]
+    tied = [
+        one
+        for one, own in leading.items()
+        if own.n == best.n and abs(own.score - best.score) <= ZERO
+    ]
     return min(tied, key=lambda one: leading[one].cost)

@@ -53,7 +53,12 @@ class Thrift:
     def spare_chars(self, candidate: Candidate) -> float:
         """Roughly how much its texts may grow and still meet the aim. Below 0, how much they must lose."""
         cost = candidate.cost
-        return (AIM * self._allowed / self.ratio(candidate) - 1) * CHARS_PER_TOKEN * cost.tokens / max(1, cost.calls)
+        return (
+            (AIM * self._allowed / self.ratio(candidate) - 1)
+            * CHARS_PER_TOKEN
+            * cost.tokens
+            / max(1, cost.calls)
+        )
 
     def affordable_k(self, candidate: Candidate) -> float:
         return candidate.arm.directive.k * AIM * self._allowed / self.ratio(candidate)
@@ -66,7 +71,11 @@ class Thrift:
 
     def likeliest(self, estimates: Mapping[Candidate, float]) -> Candidate | None:
         """Of those within the margin on held-out tasks, the one with the best chance to prove both claims."""
-        differences = {one: own for one in estimates if (own := self._differences(one)) and fmean(own) > -self.margin}
+        differences = {
+            one: own
+            for one in estimates
+            if (own := self._differences(one)) and fmean(own) > -self.margin
+        }
         if not differences:
             return None
         spread = max(LEAST_SPREAD_OF_SCORE, fmean(map(pstdev, differences.values())))
@@ -74,9 +83,14 @@ class Thrift:
 
         def chance(candidate: Candidate) -> float:
             (own, theirs), n = self._costs(candidate), len(differences[candidate])
-            slack = [(self._allowed * other - mine) / fmean(theirs) for mine, other in zip(own, theirs, strict=True)]
+            slack = [
+                (self._allowed * other - mine) / fmean(theirs)
+                for mine, other in zip(own, theirs, strict=True)
+            ]
             of_saving = self._log_chance(fmean(slack), max(LEAST_SPREAD_OF_COST, pstdev(slack)), n)
-            value = estimates[candidate] - LEAST_PRICE_OF_DOUBLING * math.log2(self.ratio(candidate) / self._allowed)
+            value = estimates[candidate] - LEAST_PRICE_OF_DOUBLING * math.log2(
+                self.ratio(candidate) / self._allowed
+            )
             return of_saving + self._log_chance(value - level + self.margin, spread, n)
 
         return max(differences, key=chance)
@@ -88,10 +102,16 @@ class Thrift:
     def _log_chance(self, mean: float, spread: float, n: int) -> float:
         """That the test finds above 0 what `n` held-out tasks put at `mean`."""
         tests = max(1, self.test_tasks)
-        return float(log_ndtr((mean / spread - PROOF / math.sqrt(tests)) / math.sqrt(1 / tests + 1 / n)))
+        return float(
+            log_ndtr((mean / spread - PROOF / math.sqrt(tests)) / math.sqrt(1 / tests + 1 / n))
+        )
 
     def _pairs(self, candidate: Candidate) -> list[tuple[Rollout, Rollout]]:
-        return [(own, self._theirs[task]) for task, own in candidate.heldout.items() if task in self._theirs]
+        return [
+            (own, self._theirs[task])
+            for task, own in candidate.heldout.items()
+            if task in self._theirs
+        ]
 
     def _differences(self, candidate: Candidate) -> list[float]:
         return [own.score - theirs.score for own, theirs in self._pairs(candidate)]

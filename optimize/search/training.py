@@ -32,7 +32,11 @@ class Training:
     """`passed` holds the first reply that the judge passed for each task. `level` is a candidate's estimated score."""
 
     def __init__(
-        self, train: Sequence[Example], workload: Workload, rng: random.Random, blame: Blame | None = None
+        self,
+        train: Sequence[Example],
+        workload: Workload,
+        rng: random.Random,
+        blame: Blame | None = None,
     ) -> None:
         self.times_shown: Counter[str] = Counter()
         self.passed: dict[str, str] = {}
@@ -48,7 +52,9 @@ class Training:
         for rollout in rollouts:
             if (task := rollout.task) in self._examples:
                 candidate.train[task] = [*candidate.train.pop(task, ()), rollout]
-                self._repeats[candidate, task] = max(self._repeats[candidate, task], rollout.repeat + 1)
+                self._repeats[candidate, task] = max(
+                    self._repeats[candidate, task], rollout.repeat + 1
+                )
                 if rollout.score >= 1:
                     self.passed.setdefault(task, rollout.chosen.output)
 
@@ -65,7 +71,9 @@ class Training:
         self._repeats.update((candidate, task) for task in tasks)
         self._under_way[candidate] += 1
         try:
-            await self._workload.evaluate(candidate.arm, trials, lambda rollouts: self.keep(candidate, rollouts))
+            await self._workload.evaluate(
+                candidate.arm, trials, lambda rollouts: self.keep(candidate, rollouts)
+            )
         finally:
             self._under_way[candidate] -= 1
             self._landed.set()
@@ -93,9 +101,15 @@ class Training:
     def _ranked(self, parent: Candidate, level: float, edit: Edit) -> list[tuple[float, Rollout]]:
         line, ranked = list(_faded(parent)), []
         for task in islice(reversed(parent.train), RECENT_TASKS):
-            if rollout := next((one for one in reversed(parent.train[task]) if _teaches(one, edit)), None):
-                rank = self._wear(task) if edit.origin == "distil" else self._rank(line, level, task)
-                elsewhere = kind_of(edit.key).is_part and edit.key not in self._blame.suspects(parent, rollout)
+            if rollout := next(
+                (one for one in reversed(parent.train[task]) if _teaches(one, edit)), None
+            ):
+                rank = (
+                    self._wear(task) if edit.origin == "distil" else self._rank(line, level, task)
+                )
+                elsewhere = kind_of(edit.key).is_part and edit.key not in self._blame.suspects(
+                    parent, rollout
+                )
                 ranked.append((rank + ELSEWHERE if elsewhere else rank, rollout))
         return sorted(ranked, key=lambda pair: pair[0])
 
@@ -110,14 +124,20 @@ class Training:
         """Up to half are tasks that its ancestors failed. None is one of its own examples."""
 
         def is_open(task: str) -> bool:
-            return not self.tries(candidate, task) and not candidate.has_example(self._examples[task].task)
+            return not self.tries(candidate, task) and not candidate.has_example(
+                self._examples[task].task
+            )
 
         if count < 1:
             return []
         line = list(_faded(candidate))
-        inherited = dict.fromkeys(task for one, _ in line for task in islice(reversed(one.train), RECENT_TASKS))
+        inherited = dict.fromkeys(
+            task for one, _ in line for task in islice(reversed(one.train), RECENT_TASKS)
+        )
         ranks = {task: self._rank(line, level, task) for task in inherited if is_open(task)}
-        found = sorted((task for task in ranks if ranks[task] < WORTH_SHOWING), key=ranks.__getitem__)[: count // 2]
+        found = sorted(
+            (task for task in ranks if ranks[task] < WORTH_SHOWING), key=ranks.__getitem__
+        )[: count // 2]
         for _ in self._train:
             self._cursor = (self._cursor + 1) % len(self._train)
             if (task := self._train[self._cursor].task.id) not in found and is_open(task):
@@ -138,7 +158,10 @@ def expected_score(candidate: Candidate, level: float, task: str) -> float:
 
 
 def _expected(line: Sequence[tuple[Candidate, float]], level: float, task: str) -> float:
-    total, count = PRIOR_WEIGHT * min(1.0, max(0.0, level)), PRIOR_WEIGHT  # a Gaussian estimate can pass either end
+    total, count = (
+        PRIOR_WEIGHT * min(1.0, max(0.0, level)),
+        PRIOR_WEIGHT,
+    )  # a Gaussian estimate can pass either end
     for ancestor, weight in line:
         for rollout in ancestor.train.get(task, ()):
             total, count = total + weight * rollout.score, count + weight
@@ -146,7 +169,10 @@ def _expected(line: Sequence[tuple[Candidate, float]], level: float, task: str) 
 
 
 def _faded(candidate: Candidate) -> Iterator[tuple[Candidate, float]]:
-    return ((ancestor, FADE**age) for age, ancestor in enumerate(islice(candidate.lineage(), GENERATIONS)))
+    return (
+        (ancestor, FADE**age)
+        for age, ancestor in enumerate(islice(candidate.lineage(), GENERATIONS))
+    )
 
 
 def _teaches(rollout: Rollout, edit: Edit) -> bool:

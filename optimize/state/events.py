@@ -16,7 +16,9 @@ from optimize.state.findings import Findings
 
 Verdict = Literal["promoted", "proven", "not_proven", "inconclusive", "ungated"]
 PASSED = ("promoted", "proven")
-Origin = Literal["seed", "rewrite", "add", "distil", "drop", "swap", "reorder", "merge", "shorten", "lower"]
+Origin = Literal[
+    "seed", "rewrite", "add", "distil", "drop", "swap", "reorder", "merge", "shorten", "lower"
+]
 Limits = Mapping[str, float | None]  # each cap by its config key
 
 
@@ -157,7 +159,9 @@ class Look:
     max_attempts: int
     repeats: int
     opened_at: str
-    in_use: Directive | None = None  # the promoted version, which must be beaten even if `current=` names another
+    in_use: Directive | None = (
+        None  # the promoted version, which must be beaten even if `current=` names another
+    )
     of_study: bool = False
     rounds: tuple[tuple[int, int], ...] = ()
     auto: bool = False  # its rounds were not set by a number in gate.repeats
@@ -190,7 +194,9 @@ class Decision:
     alpha: float = 0.0
     comparison: Comparison | None = None
     version: int | None = None
-    provenance: Mapping[str, Any] = field(default_factory=dict)  # of a text that passed, for its evidence
+    provenance: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # of a text that passed, for its evidence
     follow_up: str = ""  # which command is the next step; see `cli.follow_up`
 
 

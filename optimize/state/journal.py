@@ -69,9 +69,13 @@ def open_journal(out: Path) -> Iterator[Journal]:
         out.mkdir(parents=True, exist_ok=True)
         lock = FileLock(out / ".lock").acquire(timeout=0)
     except Timeout:
-        raise InputError(f"Another process is working in {out}. Wait for it to end, or choose another out=.") from None
+        raise InputError(
+            f"Another process is working in {out}. Wait for it to end, or choose another out=."
+        ) from None
     except OSError as error:
-        raise InputError(f"out: {out} cannot be used as a folder ({error.strerror}). Choose another.") from error
+        raise InputError(
+            f"out: {out} cannot be used as a folder ({error.strerror}). Choose another."
+        ) from error
     with lock, (out / FILE).open("ab", buffering=0) as file:
         record, whole = _fold(out / FILE)
         file.truncate(whole)

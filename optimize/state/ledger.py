@@ -48,18 +48,30 @@ class Ledger:
 
     def unspoiled(self, examples: Sequence[Example]) -> list[Example]:
         """Those whose family holds no task that was used to train or select."""
-        return unspoiled_by({task for entry in self._entries("used") for task in _seen(entry, examples)}, examples)
+        return unspoiled_by(
+            {task for entry in self._entries("used") for task in _seen(entry, examples)}, examples
+        )
 
-    def next_look(self, examples: Sequence[Example], model: str = "", finalist: Directive | None = None) -> int:
+    def next_look(
+        self, examples: Sequence[Example], model: str = "", finalist: Directive | None = None
+    ) -> int:
         """The number that a look at these tasks would have.
 
         Earlier looks count since the last promotion, on this model, if they saw over half of the tasks. One at the
         same text counts if it saw any, or a text could be tried on ever more rows at no price.
         """
-        hashes, newest, number = {example.task.hash for example in examples}, self.newest_version(), 1
+        hashes, newest, number = (
+            {example.task.hash for example in examples},
+            self.newest_version(),
+            1,
+        )
         for look in self.looks():
             after = (look.in_use and look.in_use.version) or 0 if look.after is None else look.after
-            if after >= newest and (look.model == model or not (look.model and model)) and not self.is_void(look.id):
+            if (
+                after >= newest
+                and (look.model == model or not (look.model and model))
+                and not self.is_void(look.id)
+            ):
                 seen = len(hashes & _seen({"tasks": look.tasks, "rows": look.rows}, examples))
                 is_same = finalist and finalist.fingerprint == look.finalist.fingerprint
                 number += seen > (0 if is_same else len(hashes) / 2)
@@ -69,7 +81,9 @@ class Ledger:
         """All that saw any of these tasks. A study promotes nothing, so it counts them all."""
         hashes = {example.task.hash for example in examples}
         seen = (
-            _seen({"tasks": one.tasks, "rows": one.rows}, examples) for one in self.looks() if not self.is_void(one.id)
+            _seen({"tasks": one.tasks, "rows": one.rows}, examples)
+            for one in self.looks()
+            if not self.is_void(one.id)
         )
         return sum(not hashes.isdisjoint(own) for own in seen)
 
@@ -79,7 +93,9 @@ class Ledger:
 
     def looks(self) -> list[Look]:
         """The oldest first."""
-        found = (self.look(path.stem.removeprefix("look-")) for path in self.folder.glob("look-*.json"))
+        found = (
+            self.look(path.stem.removeprefix("look-")) for path in self.folder.glob("look-*.json")
+        )
         return sorted(filter(None, found), key=lambda look: look.opened_at)
 
     def void(self, look_id: str) -> None:
@@ -127,14 +143,19 @@ class Ledger:
 
     def _write(self, entry: Entry, stem: str) -> None:
         write_json(
-            self.folder / f"{stem}.json", TypeAdapter(type(entry)).dump_python(entry, mode="json"), version=FORMAT
+            self.folder / f"{stem}.json",
+            TypeAdapter(type(entry)).dump_python(entry, mode="json"),
+            version=FORMAT,
         )
 
 
 def row_marks(examples: Sequence[Example]) -> dict[str, str]:
     """By a digest of each row's own id: one of its answer, and its prompt's length. They tell a reworded row."""
     named = (one for one in examples if one.task.id != f"t-{one.task.hash[:10]}")
-    return {_mark(one): f"{digest(_mark(one), one.key.answer)[:8]} {len(one.task.prompt)}" for one in named}
+    return {
+        _mark(one): f"{digest(_mark(one), one.key.answer)[:8]} {len(one.task.prompt)}"
+        for one in named
+    }
 
 
 def _mark(example: Example) -> str:
@@ -149,8 +170,12 @@ def _seen(entry: Mapping[str, Any], examples: Sequence[Example]) -> set[str]:
     now = row_marks(shared)
     old, new = zip(*((then[mark].split(), own.split()) for mark, own in now.items()), strict=True)
     # Answers that agree are evidence only if they vary, and so are lengths that all grew alike.
-    agree = sum(one[0] == other[0] for one, other in zip(old, new, strict=True)) >= SAME_ROWS * len(now)
-    grew_alike = _mostly_one(int(one[1]) - int(other[1]) for one, other in zip(old, new, strict=True))
+    agree = sum(one[0] == other[0] for one, other in zip(old, new, strict=True)) >= SAME_ROWS * len(
+        now
+    )
+    grew_alike = _mostly_one(
+        int(one[1]) - int(other[1]) for one, other in zip(old, new, strict=True)
+    )
     by_length = grew_alike and not _mostly_one(length for _, length in new)
     is_same = agree and (by_length or not _mostly_one(example.key.answer for example in shared))
     return hashes | {example.task.hash for example in shared if is_same}
@@ -164,13 +189,21 @@ def _mostly_one(values: Iterable[object]) -> bool:
 def unspoiled_by(used: set[str], examples: Sequence[Example]) -> list[Example]:
     """Those whose family holds none of these task hashes."""
     # A family is named by the hash of one of its tasks, which may now lie in another split.
-    spoiled = {example.family for example in examples if example.task.hash in used or example.family in used}
+    spoiled = {
+        example.family
+        for example in examples
+        if example.task.hash in used or example.family in used
+    }
     return [example for example in examples if example.family not in spoiled]
 
 
 def ledgers(store: Store) -> list[Ledger]:
     """The ledger of every name."""
-    return [Ledger(store, path.name) for path in sorted((store.root / FOLDER).glob("*/")) if is_name(path.name)]
+    return [
+        Ledger(store, path.name)
+        for path in sorted((store.root / FOLDER).glob("*/"))
+        if is_name(path.name)
+    ]
 
 
 def looks_by_name(store: Store, examples: Sequence[Example]) -> Counter[str]:

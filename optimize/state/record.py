@@ -32,7 +32,9 @@ class Record:
         self.notes: list[str] = []
         self.accounts = Accounts()
         self.rollouts: dict[RolloutKey, Rollout] = {}
-        self.outages: Counter[RolloutKey] = Counter()  # kept even when a resume makes the rollout after all
+        self.outages: Counter[RolloutKey] = (
+            Counter()
+        )  # kept even when a resume makes the rollout after all
         self.pending: dict[str, Proposed] = {}
         self.candidates: dict[str, Proposed] = {}
         self.refusals: list[Refused] = []
@@ -73,7 +75,12 @@ class Record:
             case Led():
                 self.leaders.append(event)
             case Searched():
-                self.searched, self.limits, self.look, self.decision = event, event.limits, None, None
+                self.searched, self.limits, self.look, self.decision = (
+                    event,
+                    event.limits,
+                    None,
+                    None,
+                )
             case Look():
                 self.look, self.decision = event, None
             case Decided():

@@ -16,7 +16,10 @@ _RETRY_TEMPERATURE = 0.7
 
 
 def may_have_served(
-    record: Record, directive: Directive, recorded: Comparison, arms: Mapping[str, Mapping[Trial, Rollout]]
+    record: Record,
+    directive: Directive,
+    recorded: Comparison,
+    arms: Mapping[str, Mapping[Trial, Rollout]],
 ) -> Iterator[Served]:
     """The likeliest first. Only the recorded figures tell how many draws were uncut, and how ties were broken."""
     assert record.started
@@ -30,17 +33,32 @@ def may_have_served(
     retries = takewhile(bool, (made(base, index) for index in count(1)))
     pool: tuple[tuple[str, ...], ...] = ((arm_id(record, base),), *retries)
     tagged = any(arm_id(record, base, (True, True, index)) in arms for index in range(len(pool)))
-    exchangeable = not tagged and (base.temperature is None or base.temperature >= _RETRY_TEMPERATURE)
+    exchangeable = not tagged and (
+        base.temperature is None or base.temperature >= _RETRY_TEMPERATURE
+    )
     climb: tuple[tuple[str, ...], ...] = ()
     if incumbent and (control := recorded.controls.get(INCUMBENT)):
-        climb = tuple(accumulate(made(replace(incumbent, k=k), 0) for k in range(1, ceil(control.k) + 1)))
+        climb = tuple(
+            accumulate(made(replace(incumbent, k=k), 0) for k in range(1, ceil(control.k) + 1))
+        )
     most = count_uncut(draws_by_trial(arms.get(arm, {}).values() for (arm,) in pool).values())
-    pool += ((),) * (ceil(recorded.controls[RANDOM].k) - len(pool))  # draws that no trial needed, as all had passed
+    pool += ((),) * (
+        ceil(recorded.controls[RANDOM].k) - len(pool)
+    )  # draws that no trial needed, as all had passed
     for uncut, keeps_best in product(range(most, 0, -1), (True, False)):
-        yield Served(arm_id(record, directive), pool, uncut, exchangeable, keeps_best, climb if all(climb) else ())
+        yield Served(
+            arm_id(record, directive),
+            pool,
+            uncut,
+            exchangeable,
+            keeps_best,
+            climb if all(climb) else (),
+        )
 
 
-def arm_id(record: Record, directive: Directive, retries: tuple[bool, bool, int] = (False, False, 0)) -> str:
+def arm_id(
+    record: Record, directive: Directive, retries: tuple[bool, bool, int] = (False, False, 0)
+) -> str:
     """As `Arm.id` was then. `retries` are its control, tagged and first_index."""
     assert record.started
     run = record.started.identity

@@ -39,7 +39,14 @@ def ranked_candidates(record: Record) -> list[dict[str, Any]]:
         scored = kept(arms.get(candidate.arm, {}).values()) if name in unranked else []
         so_far = _so_far(scored, record.opened.plan.sizes["heldout"]) if scored else {}
         rows.append(candidate_figures(candidate, standings.get(name)) | so_far)
-    return sorted(rows, key=lambda row: (row["id"] != best, is_partial(row), -(row["heldout"] or {}).get("score", -1)))
+    return sorted(
+        rows,
+        key=lambda row: (
+            row["id"] != best,
+            is_partial(row),
+            -(row["heldout"] or {}).get("score", -1),
+        ),
+    )
 
 
 def is_partial(candidate: dict[str, Any]) -> bool:
@@ -56,6 +63,11 @@ def _so_far(rollouts: Sequence[Rollout], whole: int) -> dict[str, Any]:
     scores = by_family(rollouts, [one.score for one in rollouts])
     usage, n = total(one.usage for one in rollouts), len(rollouts)
     return {
-        "heldout": {"n": n, "score": fmean(scores), "ci": bootstrap(scores).ci, "partial": n < whole},
+        "heldout": {
+            "n": n,
+            "score": fmean(scores),
+            "ci": bootstrap(scores).ci,
+            "partial": n < whole,
+        },
         "cost": {"tokens": usage.tokens and usage.tokens / n, "usd": usage.usd and usage.usd / n},
     }

@@ -20,13 +20,21 @@ def class_figures(record: Record, best: Proposed) -> dict[str, Any] | None:
     if not labels:
         return None
     split, purpose = (
-        ("test", record.look.purpose) if record.look and record.decision.comparison else ("heldout", PURPOSE)
+        ("test", record.look.purpose)
+        if record.look and record.decision.comparison
+        else ("heldout", PURPOSE)
     )
     tasks = set(record.started.splits[split])
-    rollouts = [one for one in record.rollouts.values() if one.purpose == purpose and one.task in tasks]
+    rollouts = [
+        one for one in record.rollouts.values() if one.purpose == purpose and one.task in tasks
+    ]
     standing = record.searched and record.searched.standings.get(best.id)
     comparison = record.decision.comparison or (standing.heldout if standing else None)
-    base = comparison.served.pool[0][0] if comparison and comparison.served else arm_id(record, record.started.base)
+    base = (
+        comparison.served.pool[0][0]
+        if comparison and comparison.served
+        else arm_id(record, record.started.base)
+    )
     before, after = ([one for one in rollouts if one.arm == arm] for arm in (base, best.arm))
     report = by_class(before, after, true_classes(rollouts), labels)
     return {"split": split, **asdict(report)} if report.classes else None
@@ -34,12 +42,21 @@ def class_figures(record: Record, best: Proposed) -> dict[str, Any] | None:
 
 def by_change(figures: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """The classes whose recall fell the most come first, since a gain in the mean can hide them."""
-    return sorted(figures["classes"].items(), key=lambda one: one[1]["after"]["recall"] - one[1]["before"]["recall"])
+    return sorted(
+        figures["classes"].items(),
+        key=lambda one: one[1]["after"]["recall"] - one[1]["before"]["recall"],
+    )
 
 
 def mistakes(recall: Mapping[str, Any]) -> str:
     """As shares of the class, since a test may repeat each task, and counts of replies would exceed its tasks."""
-    counts = sorted([*recall["confused_with"].items(), ("no class", recall["unread"])], key=lambda one: -one[1])
+    counts = sorted(
+        [*recall["confused_with"].items(), ("no class", recall["unread"])], key=lambda one: -one[1]
+    )
     wrong = sum(count for _, count in counts)
-    named = [f"{label} ({count / wrong * (1 - recall['recall']):.0%})" for label, count in counts if count]
+    named = [
+        f"{label} ({count / wrong * (1 - recall['recall']):.0%})"
+        for label, count in counts
+        if count
+    ]
     return ", ".join(named[:MAX_CONFUSIONS_SHOWN]) + ", ..." * (len(named) > MAX_CONFUSIONS_SHOWN)

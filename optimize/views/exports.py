@@ -21,7 +21,9 @@ MAX_CELL = 16_000
 # Where a spreadsheet expects semicolons or tabs, it ignores the quotes, and a cell starts after each of these.
 _INNER_FORMULA = re.compile(r'(?<=[;\t\n])(?=[ "]*+(?:=|[-+@][^;\t\n]*?(?:\w\(|![\w\'])))')
 # A spreadsheet would show 1/2 as a date, 007 as 7 and 1.10 as 1.1.
-_CONVERTIBLE = re.compile(r"(?!(?:0|[1-9]\d{0,10})(?:\.\d{0,3}[1-9])?\Z)[\s($]*+\.?\d[\d\s.,:/%eE)+-]*+")
+_CONVERTIBLE = re.compile(
+    r"(?!(?:0|[1-9]\d{0,10})(?:\.\d{0,3}[1-9])?\Z)[\s($]*+\.?\d[\d\s.,:/%eE)+-]*+"
+)
 
 
 def as_text(directive: Directive, key: str | None) -> str:
@@ -30,7 +32,9 @@ def as_text(directive: Directive, key: str | None) -> str:
         return directive.text
     if key is None or key not in directive.texts:
         cause = f'has no text "{key}"' if key else "has several evolved texts"
-        raise InputError(f'"{directive.name}" {cause}. Give --key one of: {", ".join(directive.texts)}.')
+        raise InputError(
+            f'"{directive.name}" {cause}. Give --key one of: {", ".join(directive.texts)}.'
+        )
     return directive.texts[key]
 
 
@@ -40,7 +44,11 @@ def as_json(directive: Directive) -> str:
 
 def as_skills(directive: Directive, key: str | None, description: str | None) -> dict[Path, str]:
     """A SKILL.md for each skill. A directive with no skills, or the text called `key`, becomes one skill."""
-    if not all(kind_of(own).is_written for own in ([key] if key in directive.texts else directive.evolved) if own):
+    if not all(
+        kind_of(own).is_written
+        for own in ([key] if key in directive.texts else directive.evolved)
+        if own
+    ):
         raise InputError(
             f'"{directive.name}" has examples, which a skill cannot send. Export it as json, or give --key.'
         )
@@ -48,13 +56,23 @@ def as_skills(directive: Directive, key: str | None, description: str | None) ->
     # A folder is named for the text's key, which is checked, and never for front matter that a model wrote.
     named = [(own.partition("/")[2], text) for own, text in texts.items()]
     files: dict[Path, str] = {}
-    for words, text in named or [((key or "").partition("/")[2] or directive.name, as_text(directive, key))]:
-        name, document = re.sub(r"[^a-z0-9]+", "-", words.lower())[:MAX_SKILL_NAME].strip("-"), parse(text)
+    for words, text in named or [
+        ((key or "").partition("/")[2] or directive.name, as_text(directive, key))
+    ]:
+        name, document = (
+            re.sub(r"[^a-z0-9]+", "-", words.lower())[:MAX_SKILL_NAME].strip("-"),
+            parse(text),
+        )
         if Path(name, "SKILL.md") in files:
-            raise InputError(f'Two skills would share the folder "{name}". Export them apart, with --key and --to.')
+            raise InputError(
+                f'Two skills would share the folder "{name}". Export them apart, with --key and --to.'
+            )
         about = description or document.description or f"Instructions for {directive.name} tasks."
         files[Path(name, "SKILL.md")] = (
-            Document(name, about[:MAX_DESCRIPTION], document.body, document.further).with_front_matter() + "\n"
+            Document(
+                name, about[:MAX_DESCRIPTION], document.body, document.further
+            ).with_front_matter()
+            + "\n"
         )
     return files
 
@@ -65,13 +83,22 @@ def as_sheet(rows: Sequence[Mapping[str, str]]) -> str:
     widths = {title: max(len(row[title]) for row in parts) for title in parts[0]}
     file = io.StringIO()
     writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-    writer.writerow(f"{title} ({at + 1})" if at else title for title, width in widths.items() for at in range(width))
+    writer.writerow(
+        f"{title} ({at + 1})" if at else title
+        for title, width in widths.items()
+        for at in range(width)
+    )
     for row in parts:
-        writer.writerow(cell for title, width in widths.items() for cell in (*row[title], *[""] * width)[:width])
+        writer.writerow(
+            cell for title, width in widths.items() for cell in (*row[title], *[""] * width)[:width]
+        )
     return "\ufeff" + file.getvalue()  # without the mark, Excel does not read UTF-8
 
 
 def _cells(text: str) -> list[str]:
     text = printable(text.replace("\r\n", "\n"))
     cells = [text[start : start + MAX_CELL] for start in range(0, len(text) or 1, MAX_CELL)]
-    return [f"'{cell}" if _CONVERTIBLE.fullmatch(cell) else _INNER_FORMULA.sub("'", no_formula(cell)) for cell in cells]
+    return [
+        f"'{cell}" if _CONVERTIBLE.fullmatch(cell) else _INNER_FORMULA.sub("'", no_formula(cell))
+        for cell in cells
+    ]

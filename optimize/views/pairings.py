@@ -28,7 +28,9 @@ def arms_of(record: Record, purpose: str, split: str) -> Arms:
 def heldout_pairing(record: Record) -> Pairing | None:
     """Of the best candidate. None unless it gives the very figures that the search recorded."""
     started, searched = record.started, record.searched
-    if not (started and searched and (best := searched.standings.get(searched.best)) and best.heldout):
+    if not (
+        started and searched and (best := searched.standings.get(searched.best)) and best.heldout
+    ):
         return None
     directive = record.candidates[searched.best].directive(started.template)
     return _pairing(record, directive, best.heldout, arms_of(record, PURPOSE, "heldout"))
@@ -38,7 +40,9 @@ def look_pairing(record: Record) -> Pairing | None:
     """Of the finalist. None unless it gives the very figures that the gate recorded."""
     if not (record.look and record.decision and (comparison := record.decision.comparison)):
         return None
-    pairing = _pairing(record, record.look.finalist, comparison, arms_of(record, record.look.purpose, "test"))
+    pairing = _pairing(
+        record, record.look.finalist, comparison, arms_of(record, record.look.purpose, "test")
+    )
     return pairing and replace(pairing, release_1=not record.look.rounds)
 
 
@@ -50,15 +54,28 @@ def reproduces(pairing: Pairing, comparison: Comparison, name: str) -> bool:
     return isclose(fmean(by_family(pairing.paired, scores)), control.score, abs_tol=1e-9)
 
 
-def _pairing(record: Record, directive: Directive, recorded: Comparison, arms: Arms) -> Pairing | None:
+def _pairing(
+    record: Record, directive: Directive, recorded: Comparison, arms: Arms
+) -> Pairing | None:
     def rollouts(ids: Iterable[str]) -> list[Rollout]:
-        return list({trial: one for arm in ids for trial, one in arms.get(arm, {}).items()}.values())
+        return list(
+            {trial: one for arm in ids for trial, one in arms.get(arm, {}).items()}.values()
+        )
 
     if BLIND not in recorded.controls:
         return None
-    for served in [recorded.served] if recorded.served else may_have_served(record, directive, recorded, arms):
+    for served in (
+        [recorded.served] if recorded.served else may_have_served(record, directive, recorded, arms)
+    ):
         draws = draws_by_trial(map(rollouts, served.pool))
-        pool = Pool(draws, served.uncut, len(served.pool), served.exchangeable, served.keeps_best, served.leads)
+        pool = Pool(
+            draws,
+            served.uncut,
+            len(served.pool),
+            served.exchangeable,
+            served.keeps_best,
+            served.leads,
+        )
         steps = {k: rollouts(ids) for k, ids in enumerate(served.incumbent, 1)}
         pairing = Pairing(directive, rollouts([served.candidate]), pool, steps or None)
         if pairing.paired and all(reproduces(pairing, recorded, name) for name in (BLIND, RANDOM)):

@@ -47,18 +47,26 @@ class Result:
         from pandas import DataFrame
 
         rows = [_row(candidate, self.best) for candidate in self.details["candidates"]]
-        return DataFrame(sorted(rows, key=lambda row: (row["partial"], -(row["heldout_score"] or 0))))
+        return DataFrame(
+            sorted(rows, key=lambda row: (row["partial"], -(row["heldout_score"] or 0)))
+        )
 
 
 def result_of(record: Record, out: Path) -> Result:
     decision = record.decision
     assert record.started and decision
-    best = replace(best_candidate(record).directive(record.started.template), version=decision.version)
+    best = replace(
+        best_candidate(record).directive(record.started.template), version=decision.version
+    )
     return Result(decision.verdict, decision.reason, decision.next_step, best, out, details(record))
 
 
 def best_candidate(record: Record) -> Proposed:
-    return record.candidates[record.searched.best] if record.searched else next(iter(record.candidates.values()))
+    return (
+        record.candidates[record.searched.best]
+        if record.searched
+        else next(iter(record.candidates.values()))
+    )
 
 
 def details(record: Record) -> dict[str, Any]:
@@ -74,10 +82,14 @@ def details(record: Record) -> dict[str, Any]:
         "mlflow_run_id": record.tracked and record.tracked.run_id,
         "best": {"id": best.id, "texts": best.texts, "origin": best.origin},
         "splits": started.splits,
-        "search": searched and {"ended": searched.reason, "calls": len(record.accounts.asked["search"])},
-        "candidates": [candidate_figures(one, standings.get(one.id)) for one in record.candidates.values()],
+        "search": searched
+        and {"ended": searched.reason, "calls": len(record.accounts.asked["search"])},
+        "candidates": [
+            candidate_figures(one, standings.get(one.id)) for one in record.candidates.values()
+        ],
         "refusals": [asdict(refusal) for refusal in record.refusals],
-        "gate": decision.comparison and gate_figures(decision.comparison, decision.look, decision.alpha),
+        "gate": decision.comparison
+        and gate_figures(decision.comparison, decision.look, decision.alpha),
         "by_class": class_figures(record, best),
         "spend": spend_figures(record),
         "notes": [*(record.opened.plan.notes if record.opened else ()), *record.notes],
@@ -119,24 +131,42 @@ def _usage(usage: Usage) -> dict[str, Any]:
 
 
 def candidate_figures(candidate: Proposed, standing: Standing | None) -> dict[str, Any]:
-    about: dict[str, Any] = {"id": candidate.id, "parents": list(candidate.parents), "origin": candidate.origin}
+    about: dict[str, Any] = {
+        "id": candidate.id,
+        "parents": list(candidate.parents),
+        "origin": candidate.origin,
+    }
     about |= {"k": candidate.k} if candidate.k else {}
     about |= {"source": candidate.source} if candidate.source else {}
     if standing is None or standing.heldout is None:
         return {**about, "texts": candidate.texts, "heldout": None}
     own = standing.heldout
     heldout = {"n": own.n, "score": own.score, "ci": own.ci, "partial": not standing.complete}
-    lift = {"lift": own.lift.mean, "lift_ci": own.lift.ci, "against": own.strongest, "controls": control_figures(own)}
+    lift = {
+        "lift": own.lift.mean,
+        "lift_ci": own.lift.ci,
+        "against": own.strongest,
+        "controls": control_figures(own),
+    }
     lift |= {"metrics": change_figures(own.metrics)} if own.metrics else {}
     cost = {"tokens": standing.tokens, "usd": standing.usd}
     seconds = dict(zip(("median", "p95"), standing.seconds, strict=True))
-    return {**about, "texts": candidate.texts, "heldout": heldout | lift, "cost": cost, "seconds": seconds}
+    return {
+        **about,
+        "texts": candidate.texts,
+        "heldout": heldout | lift,
+        "cost": cost,
+        "seconds": seconds,
+    }
 
 
 def candidate_metrics(candidate: dict[str, Any]) -> dict[str, float | None]:
     """A candidate of `result.json` as flat figures, under the names that MLflow shows."""
     heldout, cost, seconds = (candidate.get(part) or {} for part in ("heldout", "cost", "seconds"))
-    (low, high), (lift_low, lift_high) = heldout.get("ci", (None, None)), heldout.get("lift_ci", (None, None))
+    (low, high), (lift_low, lift_high) = (
+        heldout.get("ci", (None, None)),
+        heldout.get("lift_ci", (None, None)),
+    )
     return {
         "heldout_score": heldout.get("score"),
         "heldout_ci_low": low,

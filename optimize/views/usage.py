@@ -34,7 +34,9 @@ def lines_to_use(directive: Directive, *, pinned: bool = False) -> list[str]:
         f"answer = evaluators.run({arguments}).output",
     ]
     if worker.get("kind") not in _AGENTS and "model=" not in arguments:
-        lines.append("# To make its calls yourself, add model=ask, with def ask(messages, **settings) -> str.")
+        lines.append(
+            "# To make its calls yourself, add model=ask, with def ask(messages, **settings) -> str."
+        )
     return lines
 
 

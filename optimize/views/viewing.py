@@ -73,7 +73,11 @@ def harmless(what: str) -> Iterator[None]:
         cause = cause_of(error)
         remedy = "The journal holds everything: the same command, or beatblind report, redoes this with no model call."
         with suppress(OSError):
-            say(console(stderr=True), f"Warning: {what} failed ({type(error).__name__}: {cause}). {remedy}", "yellow")
+            say(
+                console(stderr=True),
+                f"Warning: {what} failed ({type(error).__name__}: {cause}). {remedy}",
+                "yellow",
+            )
 
 
 def track(journal: Journal, kind: type[Tracking]) -> Tracking | None:

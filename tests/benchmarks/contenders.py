@@ -26,12 +26,20 @@ class Winner:
 
 def beatblind(endpoint: Endpoint, calls: int, concurrency: int) -> Winner:
     """The search alone. It has no reply cache, which changes nothing here but the time that it takes."""
-    changes = {"search": {"max_calls": calls}, "gate": {"enabled": False}, "concurrency": concurrency}
-    experiment = prepare(validate(Config, settings(endpoint, SPLIT, seed=endpoint.world.seed, **changes)))
+    changes = {
+        "search": {"max_calls": calls},
+        "gate": {"enabled": False},
+        "concurrency": concurrency,
+    }
+    experiment = prepare(
+        validate(Config, settings(endpoint, SPLIT, seed=endpoint.world.seed, **changes))
+    )
     journal = Journal()
 
     async def search():
-        async with open_runtime(experiment, journal, None, lambda own, _: InProcess(endpoint, own.name)) as runtime:
+        async with open_runtime(
+            experiment, journal, None, lambda own, _: InProcess(endpoint, own.name)
+        ) as runtime:
             begin(experiment, journal, make_plan(runtime))
             await finish_search(runtime, lambda rollout, blind: NOTHING)
 
@@ -46,11 +54,18 @@ def gepa(endpoint: Endpoint, calls: int, heldout: int = SPLIT[1], **options) -> 
     from gepa import optimize
 
     def ask(model, messages):
-        messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
-        return endpoint._complete({"model": model, "messages": messages})["choices"][0]["message"]["content"]
+        messages = (
+            [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+        )
+        return endpoint._complete({"model": model, "messages": messages})["choices"][0]["message"][
+            "content"
+        ]
 
     def rows(examples):
-        return [{"input": one.task.prompt, "answer": one.key.answer, "additional_context": {}} for one in examples]
+        return [
+            {"input": one.task.prompt, "answer": one.key.answer, "additional_context": {}}
+            for one in examples
+        ]
 
     splits = prepare(validate(Config, settings(endpoint, SPLIT))).splits
     result = optimize(

@@ -28,8 +28,19 @@ EXPECTED_CALLS = 4800
 @contextlib.contextmanager
 def example(endpoint, seed=0):
     """Yields the command, in a folder of its own."""
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), serving(endpoint) as url:
-        settings = ["surface=system", "k=1", "check=none", "selector=vote", "search.max_calls=3000", f"seed={seed}"]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        serving(endpoint) as url,
+    ):
+        settings = [
+            "surface=system",
+            "k=1",
+            "check=none",
+            "selector=vote",
+            "search.max_calls=3000",
+            f"seed={seed}",
+        ]
         yield [BEATBLIND, "optimize", *overrides(endpoint, url, (200, 100, 600)), *settings]
 
 
@@ -38,7 +49,11 @@ def finish(command, endpoint):
     result = json.loads(Path("run1/result.json").read_text())
     shown = {f"T-{number}" for number in endpoint.tickets_shown["reflector"]}
     truth = endpoint.world.truth
-    gain = truth(result["best"]["texts"]["system"]) - truth(SEED_DIRECTIVE) if result["verdict"] == "promoted" else 0
+    gain = (
+        truth(result["best"]["texts"]["system"]) - truth(SEED_DIRECTIVE)
+        if result["verdict"] == "promoted"
+        else 0
+    )
     spend = result["spend"]
     print(
         f"{result['verdict']}: true gain {gain:+.3f}; spend {spend['calls']} calls and {spend['tokens']} tokens, "
@@ -61,8 +76,12 @@ def faults():
     with example(endpoint := planted(faults=0.3)) as command:
         _, result = finish(command, endpoint)
         rollouts = read_record(Path("run1")).rollouts.values()
-        unanswered = sum(not one.lost and not one.chosen.output.startswith("Routed") for one in rollouts)
-        print(f"{endpoint.faults_sent} faults; {result['gate']['lost']} test tasks lost; {unanswered} outages scored")
+        unanswered = sum(
+            not one.lost and not one.chosen.output.startswith("Routed") for one in rollouts
+        )
+        print(
+            f"{endpoint.faults_sent} faults; {result['gate']['lost']} test tasks lost; {unanswered} outages scored"
+        )
 
 
 def kills():
@@ -74,7 +93,9 @@ def kills():
         repeated = []
         for moment in moments:
             before = unbooked(endpoint)
-            process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            process = subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
             while process.poll() is None and not reached(moment, endpoint):
                 time.sleep(0.002)
             time.sleep(rng.uniform(0, 6 if moment == "start" else 0.5 if moment == "end" else 0.02))
@@ -100,11 +121,15 @@ def reached(moment, endpoint):
 
 def unbooked(endpoint):
     """Calls that the endpoint answered and the journal has no answer for."""
-    booked = read_record(Path("run1")).accounts.spend.calls if Path("run1/journal.jsonl").exists() else 0
+    booked = (
+        read_record(Path("run1")).accounts.spend.calls if Path("run1/journal.jsonl").exists() else 0
+    )
     return endpoint.calls.total() - booked
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("trial", choices=["seeds", "faults", "kills"])
     globals()[parser.parse_args().trial]()

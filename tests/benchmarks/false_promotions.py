@@ -19,8 +19,12 @@ def main():
         with tempfile.TemporaryDirectory() as store:
             os.environ["BEATBLIND_PROMOTED"] = store
             endpoint = planted(seed=seed, gain=0, harm=0)
-            verdicts[simulate(endpoint, split=(20, 20, 60), search={"max_calls": 160}, seed=seed).verdict] += 1
-    print(f"Simulated: {verdicts['promoted']} of {runs} runs promoted noise. All verdicts: {dict(verdicts)}")
+            verdicts[
+                simulate(endpoint, split=(20, 20, 60), search={"max_calls": 160}, seed=seed).verdict
+            ] += 1
+    print(
+        f"Simulated: {verdicts['promoted']} of {runs} runs promoted noise. All verdicts: {dict(verdicts)}"
+    )
 
 
 if __name__ == "__main__":

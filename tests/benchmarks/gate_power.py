@@ -37,7 +37,9 @@ def world(lift, shape=MIXED, alike=0.95):
 def fails_one_in(count):
     """The text always fails some tasks, and gains just as much over the others."""
     base, fails = world(0, EASY)[0], np.arange(POPULATION) % count == 0
-    return base, np.where(fails, 0, base + (1 - base) * base[fails].sum() / (1 - base[~fails]).sum())
+    return base, np.where(
+        fails, 0, base + (1 - base) * base[fails].sum() / (1 - base[~fails]).sum()
+    )
 
 
 def graded_disasters():
@@ -115,7 +117,10 @@ SECTIONS = {
         "30 families of 3": look(world(0, alike=0.7), family=3),
         "k=3 with a check and an incumbent": retries_only,
     },
-    "drift": lambda: {one: drifting(one) for one in ("blanks", "weakens", "improves", "improves between two looks")},
+    "drift": lambda: {
+        one: drifting(one)
+        for one in ("blanks", "weakens", "improves", "improves between two looks")
+    },
     "cheaper": lambda: {
         "equal, at half the cost": cheaper(0, 50),
         "worse by the margin, at half the cost": cheaper(-0.05, 50),

@@ -14,18 +14,25 @@ MODELS = ("6b_finetuning", "6b_verification", "175b_finetuning", "175b_verificat
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("path", type=Path)
     rows = read_rows(parser.parse_args().path, ["ground_truth", *MODELS])
     agreed = 0
     for row in rows:
         key = normalize("numeric", row.cells["ground_truth"])
         for model in MODELS:
-            answer, label = normalize("numeric", row.cells[model]["solution"]), row.cells[model]["is_correct"]
+            answer, label = (
+                normalize("numeric", row.cells[model]["solution"]),
+                row.cells[model]["is_correct"],
+            )
             if (answer is not None and answer == key) == label:
                 agreed += 1
             else:
-                print(f"{row.place}, {model}: read {answer} against the key {key}, but the label is {label}")
+                print(
+                    f"{row.place}, {model}: read {answer} against the key {key}, but the label is {label}"
+                )
     total = len(rows) * len(MODELS)
     print(f"{agreed:,} of {total:,} labels agree")
     return 0 if total and agreed == total else 1

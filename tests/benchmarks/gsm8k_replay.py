@@ -11,11 +11,18 @@ from tempfile import TemporaryDirectory
 
 from optimize.cli.main import main as beatblind
 
-FIELDS = ("data.prompt=question", "data.answer=ground_truth", "corpus.output=*.solution", "judge=numeric")
+FIELDS = (
+    "data.prompt=question",
+    "data.answer=ground_truth",
+    "corpus.output=*.solution",
+    "judge=numeric",
+)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("path", type=Path)
     path = parser.parse_args().path
     with TemporaryDirectory() as out:
@@ -23,7 +30,9 @@ def main() -> int:
             return status
         replayed = json.loads(Path(out, "replay.json").read_bytes())
     problems = [json.loads(line) for line in path.read_bytes().splitlines()]
-    labelled = sum(any(isinstance(one, dict) and one["is_correct"] for one in row.values()) for row in problems)
+    labelled = sum(
+        any(isinstance(one, dict) and one["is_correct"] for one in row.values()) for row in problems
+    )
     print(f"The publishers' labels give {labelled:,} of {len(problems):,}.")
     return 0 if (round(replayed["solved"]), replayed["n"]) == (labelled, len(problems)) else 1
 

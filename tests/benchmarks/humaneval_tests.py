@@ -18,7 +18,10 @@ from optimize.job.config import Config, validate
 
 FORMS = {
     "reference, as a body": (True, lambda stub, body: body),
-    "reference, as a fenced function": (True, lambda stub, body: f"Here it is:\n```python\n{stub}{body}```"),
+    "reference, as a fenced function": (
+        True,
+        lambda stub, body: f"Here it is:\n```python\n{stub}{body}```",
+    ),
     "empty body": (False, lambda stub, body: f"{stub}    pass\n"),
 }
 
@@ -29,29 +32,43 @@ async def measure(config: Config) -> int:
     mistakes = 0
     for name, (is_right, write) in FORMS.items():
         started = time.monotonic()
-        replies = [(one, Attempt(write(one.task.prompt, one.key.fields["canonical_solution"]))) for one in examples]
-        scores = await asyncio.gather(*(judge(one.task, reply, one.key, "study") for one, reply in replies))
+        replies = [
+            (one, Attempt(write(one.task.prompt, one.key.fields["canonical_solution"])))
+            for one in examples
+        ]
+        scores = await asyncio.gather(
+            *(judge(one.task, reply, one.key, "study") for one, reply in replies)
+        )
         for one, score in zip(examples, scores, strict=True):
             if bool(score.value) != is_right:
                 mistakes += 1
                 print(f"  {one.task.id}: {score.value:g} {score.feedback}")
         passed = sum(score.value for score in scores)
-        print(f"judge, {name}: {passed:.0f} of {len(examples)} pass ({time.monotonic() - started:.0f} s)")
+        print(
+            f"judge, {name}: {passed:.0f} of {len(examples)} pass ({time.monotonic() - started:.0f} s)"
+        )
 
     shown = [one for one in examples if examples_of(one.task).examples]
     for name in ("reference, as a body", "empty body"):
         is_right, write = FORMS[name]
-        replies = [(one, Attempt(write(one.task.prompt, one.key.fields["canonical_solution"]))) for one in shown]
+        replies = [
+            (one, Attempt(write(one.task.prompt, one.key.fields["canonical_solution"])))
+            for one in shown
+        ]
         scores = await asyncio.gather(*(check(one.task, reply) for one, reply in replies))
         for one, score in zip(shown, scores, strict=True):
             if (score.value == 1) != is_right:
                 print(f"  {one.task.id}: {' '.join(score.feedback.split())}")
-        print(f"check, {name}: {sum(score.value == 1 for score in scores)} of the {len(shown)} with examples pass")
+        print(
+            f"check, {name}: {sum(score.value == 1 for score in scores)} of the {len(shown)} with examples pass"
+        )
     return 1 if mistakes else 0
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("path")
     settings = compose_config(["data=humaneval"])
     settings["data"]["path"] = parser.parse_args().path

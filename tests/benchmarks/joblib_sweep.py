@@ -19,7 +19,12 @@ def check_sweep(launcher):
     Path("good.md").write_text(GOOD)
     endpoint = planted(gain=4)
     with serving(endpoint) as url:
-        shared = [*overrides(endpoint, url, (10, 16, 60)), "seeds=[good.md]", "search.max_calls=160", *launcher]
+        shared = [
+            *overrides(endpoint, url, (10, 16, 60)),
+            "seeds=[good.md]",
+            "search.max_calls=160",
+            *launcher,
+        ]
         arguments = ["optimize", "-m", *shared, "k=1,3", "seed=0,1", "budget.calls=1400"]
         done = installed(*arguments)
         print(done.stderr, done.stdout, sep="\n", flush=True)
@@ -32,9 +37,13 @@ def check_sweep(launcher):
         "both commands exit 0": (done.returncode, again.returncode) == (0, 0),
         "the winner is promoted": result["verdict"] == "promoted",
         "one look in the ledger": len(list(Path("promoted").glob("_ledger/*/look-*"))) == 1,
-        "four finished jobs under the sweep in MLflow": [run.info.status for run in jobs] == ["FINISHED"] * 4,
-        "each with all its candidates": logged == {one["mlflow_run_id"]: len(one["candidates"]) for one in own},
-        f"the spend is the endpoint's {calls} calls, within the budget": result["spend"]["calls"] == calls <= 1400,
+        "four finished jobs under the sweep in MLflow": [run.info.status for run in jobs]
+        == ["FINISHED"] * 4,
+        "each with all its candidates": logged
+        == {one["mlflow_run_id"]: len(one["candidates"]) for one in own},
+        f"the spend is the endpoint's {calls} calls, within the budget": result["spend"]["calls"]
+        == calls
+        <= 1400,
         "the repeat makes no call": endpoint.calls.total() == calls,
     }
 

@@ -80,7 +80,9 @@ def check_jobs(page: Page, link: str) -> None:
 
 def check_traces(page: Page, link: str, best: dict) -> None:
     page.goto(link.partition("/runs?")[0] + "/traces?workflowType=genai")
-    page.add_locator_handler(page.get_by_role("button", name="Got it").first, lambda tip: tip.click())
+    page.add_locator_handler(
+        page.get_by_role("button", name="Got it").first, lambda tip: tip.click()
+    )
     page.get_by_text(f"{best['id']} on ").first.click()
     expect(page.get_by_text("attempt 1").first).to_be_visible()
 
@@ -88,7 +90,11 @@ def check_traces(page: Page, link: str, best: dict) -> None:
 def check_report(page: Page, report: Path, reason: str) -> None:
     page.goto(report.absolute().as_uri())
     expect(page.get_by_text(reason)).to_be_visible()
-    for chart in ("Held-out score against cost", "Held-out lift of the leading candidates", "Lineage"):
+    for chart in (
+        "Held-out score against cost",
+        "Held-out lift of the leading candidates",
+        "Lineage",
+    ):
         expect(page.get_by_role("img", name=chart)).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
 
@@ -98,7 +104,10 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("screenshots", type=Path)
     given = parser.parse_args()
-    newest = max(given.folder.rglob("report.html"), key=lambda one: ("mlruns" not in one.parts, one.stat().st_mtime))
+    newest = max(
+        given.folder.rglob("report.html"),
+        key=lambda one: ("mlruns" not in one.parts, one.stat().st_mtime),
+    )
     result = json.loads(newest.with_name("result.json").read_text())
     best = next(one for one in result["candidates"] if one["id"] == result["best"]["id"])
     expect.set_options(timeout=PATIENCE_MS)
@@ -107,7 +116,10 @@ def main() -> None:
         page = browser.new_page(viewport={"width": 1600, "height": 900})
         page.set_default_timeout(PATIENCE_MS)
         # MLflow's assistant would have the server look for model servers of its own.
-        page.route(lambda url: not url.startswith(LOCAL) or "/mlflow/assistant/" in url, lambda route: route.abort())
+        page.route(
+            lambda url: not url.startswith(LOCAL) or "/mlflow/assistant/" in url,
+            lambda route: route.abort(),
+        )
         for name, check in {
             "table": lambda: check_table(page, link, best),
             "comparison": lambda: check_comparison(page),

@@ -41,7 +41,10 @@ def main():
         counts["candidates"] += sum(len(entry.record.candidates) for entry in swept.entries)
         counts["calls"] += swept.record.accounts.spend.calls
         if (number + 1) % 100 == 0 or number + 1 == sweeps:
-            print(f"{number + 1} sweeps, {time.process_time():.0f} s of CPU: {dict(counts)}", flush=True)
+            print(
+                f"{number + 1} sweeps, {time.process_time():.0f} s of CPU: {dict(counts)}",
+                flush=True,
+            )
     print(f"{counts['promoted']} of {sweeps} null sweeps promoted.")
     return counts["promoted"] > MOST_PROMOTED * sweeps
 

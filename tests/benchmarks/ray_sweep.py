@@ -44,24 +44,46 @@ def start_isolated():
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         }
         # In a process namespace of its own too, so that nothing of Ray or MLflow outlives it.
-        unshare = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        return subprocess.run([*unshare, sys.executable, "-m", __spec__.name, INSIDE], env=variables).returncode
+        unshare = [
+            "unshare",
+            "--map-root-user",
+            "--net",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "--mount-proc",
+        ]
+        return subprocess.run(
+            [*unshare, sys.executable, "-m", __spec__.name, INSIDE], env=variables
+        ).returncode
 
 
 def require_isolation():
     if [name for _, name in socket.if_nameindex()] != ["lo"] or not (
         Path.home() / "ray_bootstrap_config.yaml"
     ).exists():
-        sys.exit("This is no namespace with loopback alone and a private HOME, so Ray is not started.")
+        sys.exit(
+            "This is no namespace with loopback alone and a private HOME, so Ray is not started."
+        )
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 
 
 def start_mlflow():
     folder = Path.home() / "server"
     folder.mkdir()
-    command = ["server", "--backend-store-uri", "sqlite:///mlflow.db", "--host", "127.0.0.1", "--workers", "1"]
+    command = [
+        "server",
+        "--backend-store-uri",
+        "sqlite:///mlflow.db",
+        "--host",
+        "127.0.0.1",
+        "--workers",
+        "1",
+    ]
     with (folder / "log").open("w") as log:
-        server = subprocess.Popen([sys.executable, "-m", "mlflow", *command], cwd=folder, stdout=log, stderr=log)
+        server = subprocess.Popen(
+            [sys.executable, "-m", "mlflow", *command], cwd=folder, stdout=log, stderr=log
+        )
     while server.poll() is None:
         try:
             return httpx.get(f"{SERVER}/health", timeout=60).raise_for_status()

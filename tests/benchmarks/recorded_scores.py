@@ -44,17 +44,27 @@ def search(scores, seed, calls):
     rng = random.Random(seed)
     scores = scores[:, rng.sample(range(scores.shape[1]), scores.shape[1])]
     start = rng.choice(np.argsort(scores.mean(axis=1))[: len(scores) // 4])
-    settings = {"base": {"text": f"PROMPT-{start}"}, "search": {"max_calls": calls}, "gate": {"enabled": False}}
-    details = simulate(Endpoint(Recorded(seed, scores=scores), 0.0, 0.0), split=SPLIT, seed=seed, **settings).details
+    settings = {
+        "base": {"text": f"PROMPT-{start}"},
+        "search": {"max_calls": calls},
+        "gate": {"enabled": False},
+    }
+    details = simulate(
+        Endpoint(Recorded(seed, scores=scores), 0.0, 0.0), split=SPLIT, seed=seed, **settings
+    ).details
     sealed = scores[:, [int(task[2:]) for task in details["splits"]["test"]]].mean(axis=1)
 
     def worth(text):
         return sealed[int(PROMPT.search(text)[1])]
 
     worths = {one["id"]: worth(one["texts"]["system"]) for one in details["candidates"]}
-    refused = [(one, worth(one["text"]), False) for one in details["refusals"] if one["kind"] == "no fix"]
+    refused = [
+        (one, worth(one["text"]), False) for one in details["refusals"] if one["kind"] == "no fix"
+    ]
     measured = [(one, worths[one["id"]], True) for one in details["candidates"] if one["parents"]]
-    survived = [kept for one, own, kept in refused + measured if own >= worths[one["parents"][0]] + 0.01]
+    survived = [
+        kept for one, own, kept in refused + measured if own >= worths[one["parents"][0]] + 0.01
+    ]
     return worths[details["best"]["id"]] - sealed[start], survived
 
 
@@ -68,7 +78,13 @@ if __name__ == "__main__":
     seeds = range(given.first_seed, given.first_seed + given.seeds)
     for task in sorted({path.name.partition("-")[0] for path in given.folder.glob("*.txt")}):
         files = sorted(given.folder.glob(f"{task}-*.txt"))
-        tables = [np.array([list(map(int, line)) for line in path.read_text().split()]) for path in files]
-        gains, survived = zip(*(search(table, seed, given.calls) for table in tables for seed in seeds), strict=True)
+        tables = [
+            np.array([list(map(int, line)) for line in path.read_text().split()]) for path in files
+        ]
+        gains, survived = zip(
+            *(search(table, seed, given.calls) for table in tables for seed in seeds), strict=True
+        )
         share = fmean(kept for own in survived for kept in own)
-        print(f"{task}: gain {with_interval(gains)} over {len(gains)} searches; {share:.0%} of real gains measured")
+        print(
+            f"{task}: gain {with_interval(gains)} over {len(gains)} searches; {share:.0%} of real gains measured"
+        )

@@ -17,7 +17,9 @@ from optimize.cli.overrides import compose_config
 
 
 def load(preset, path, **changes):
-    config = DataConfig.model_validate({**compose_config([f"data={preset}"])["data"], "path": path, **changes})
+    config = DataConfig.model_validate(
+        {**compose_config([f"data={preset}"])["data"], "path": path, **changes}
+    )
     return config, load_examples(config)[0]
 
 
@@ -41,24 +43,39 @@ def svamp(path):
         leaked = {one.task.id for one in splits.test if story(one) in seen}
         warned = {one.task.id for one, _ in leaks(splits)}
         largest = max(Counter(one.family for one in examples).values())
-        print(f"SVAMP, data.family={family}: {count_families(examples)} families, the largest of {largest}")
-        print(f"  same-story pairs in one family: {sum(a.family == b.family for a, b in pairs)} of {len(pairs)}")
-        print(f"  test tasks with their story in another split: {len(leaked)} of {len(splits.test)}")
-        print(f"  the warning counts {len(warned)}, and {len(warned & leaked)} of those {len(leaked)} among them")
+        print(
+            f"SVAMP, data.family={family}: {count_families(examples)} families, the largest of {largest}"
+        )
+        print(
+            f"  same-story pairs in one family: {sum(a.family == b.family for a, b in pairs)} of {len(pairs)}"
+        )
+        print(
+            f"  test tasks with their story in another split: {len(leaked)} of {len(splits.test)}"
+        )
+        print(
+            f"  the warning counts {len(warned)}, and {len(warned & leaked)} of those {len(leaked)} among them"
+        )
         for name, stratum in (("plain", None), ("stratified", lambda one: one.key.fields["Type"])):
             parts = split(examples, config, stratum=stratum).named().values()
             whole = Counter(one.key.fields["Type"] for one in examples)
             gap = max(
-                abs(sum(one.key.fields["Type"] == kind for one in part) / len(part) - count / len(examples))
+                abs(
+                    sum(one.key.fields["Type"] == kind for one in part) / len(part)
+                    - count / len(examples)
+                )
                 for part in parts
                 for kind, count in whole.items()
             )
-            print(f"  {name} splits of {[len(part) for part in parts]}: a Type's share is off by at most {gap:.3f}")
+            print(
+                f"  {name} splits of {[len(part) for part in parts]}: a Type's share is off by at most {gap:.3f}"
+            )
 
 
 def gsm8k(path):
     _, examples = load("gsm8k", path, family="auto")
-    right = sum(one.key.answer == one.key.fields["answer"].rpartition("#### ")[2] for one in examples)
+    right = sum(
+        one.key.answer == one.key.fields["answer"].rpartition("#### ")[2] for one in examples
+    )
     print(
         f"GSM8K: data.answer_pattern finds the key in {right} of {len(examples)}; {count_families(examples)} families"
     )
@@ -68,7 +85,9 @@ def gsm8k(path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("path")
     parser.add_argument("--gsm8k")
     arguments = parser.parse_args()

@@ -38,18 +38,31 @@ class Watched(Endpoint):
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--calls", type=int, nargs="+", default=[3_000])
     parser.add_argument("--concurrency", type=int, nargs="+", default=[32, 64, 128, 256])
-    parser.add_argument("--tasks", type=int, nargs="+", default=[400], help="half train, a quarter held-out")
+    parser.add_argument(
+        "--tasks", type=int, nargs="+", default=[400], help="half train, a quarter held-out"
+    )
     parser.add_argument("--latency", type=float, default=0.2)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    parser.add_argument("--repeat", action="store_true", help="run each command again, and count its calls")
+    parser.add_argument(
+        "--repeat", action="store_true", help="run each command again, and count its calls"
+    )
     args = parser.parse_args()
-    for tasks, calls, concurrency, seed in itertools.product(args.tasks, args.calls, args.concurrency, args.seeds):
+    for tasks, calls, concurrency, seed in itertools.product(
+        args.tasks, args.calls, args.concurrency, args.seeds
+    ):
         with tempfile.TemporaryDirectory() as folder:
-            figures = measure(Watched(seed, args.latency), Path(folder), tasks, calls, concurrency, args.repeat)
-        print(json.dumps({"tasks": tasks, "concurrency": concurrency, "seed": seed, **figures}), flush=True)
+            figures = measure(
+                Watched(seed, args.latency), Path(folder), tasks, calls, concurrency, args.repeat
+            )
+        print(
+            json.dumps({"tasks": tasks, "concurrency": concurrency, "seed": seed, **figures}),
+            flush=True,
+        )
 
 
 def measure(endpoint, folder, tasks, calls, concurrency, repeat):
@@ -82,7 +95,9 @@ def measure(endpoint, folder, tasks, calls, concurrency, repeat):
 def run(endpoint, folder, arguments):
     started = time.monotonic()
     with (folder / "log.txt").open("w") as log:
-        process = subprocess.Popen([BEATBLIND, "optimize", *arguments], cwd=folder, stdout=log, stderr=log)
+        process = subprocess.Popen(
+            [BEATBLIND, "optimize", *arguments], cwd=folder, stdout=log, stderr=log
+        )
     endpoint.pid = process.pid
     _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode:

@@ -21,16 +21,24 @@ OURS = "beatblind"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("results", type=Path)
-    parser.add_argument("--seeds", type=int, default=100, help="how many world seeds; 0 only reports")
-    parser.add_argument("--first-seed", type=int, default=0, help="tune on 1000 and up, and report on 0 to 99")
+    parser.add_argument(
+        "--seeds", type=int, default=100, help="how many world seeds; 0 only reports"
+    )
+    parser.add_argument(
+        "--first-seed", type=int, default=0, help="tune on 1000 and up, and report on 0 to 99"
+    )
     parser.add_argument("--calls", type=int, nargs="+", default=[1_000, 3_000, 9_000])
     parser.add_argument("--worlds", nargs="+", choices=WORLDS, default=["default"])
     parser.add_argument("--tools", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--plot", type=Path, help="draw the default world's results into this file")
     args = parser.parse_args()
-    gc.set_threshold(100_000)  # a search keeps nearly all that it makes, so collecting often only takes time
+    gc.set_threshold(
+        100_000
+    )  # a search keeps nearly all that it makes, so collecting often only takes time
     done = read(args.results)
     seeds = range(args.first_seed, args.first_seed + args.seeds)
     for seed in seeds:
@@ -88,9 +96,15 @@ def table(results):
         leads = [ours[seed]["truth"] - row["truth"] for seed, row in rows.items() if seed in ours]
         truth = with_interval([row["truth"] for row in rows.values()])
         claimed, *counts = (
-            fmean(row[key] for row in rows.values()) for key in ("claimed", "made", "reflections", "tokens")
+            fmean(row[key] for row in rows.values())
+            for key in ("claimed", "made", "reflections", "tokens")
         )
-        figures = [truth, with_interval(leads), f"{claimed:.3f}", *(f"{count:,.0f}" for count in counts)]
+        figures = [
+            truth,
+            with_interval(leads),
+            f"{claimed:.3f}",
+            *(f"{count:,.0f}" for count in counts),
+        ]
         lines.append([world, f"{calls:,}", tool, str(len(rows)), *figures])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -112,7 +126,9 @@ def plot(results, path):
     figure = Figure(figsize=(8, 4.5), layout="constrained")
     axes = figure.subplots()
     for tool, curve in curves.items():
-        (line,) = axes.plot(list(curve), [one.mean for one in curve.values()], "o-" if OURS in tool else "s--")
+        (line,) = axes.plot(
+            list(curve), [one.mean for one in curve.values()], "o-" if OURS in tool else "s--"
+        )
         line.set_label(tool)
         low, high = zip(*(one.ci for one in curve.values()), strict=True)
         axes.fill_between(list(curve), low, high, color=line.get_color(), alpha=0.15, linewidth=0)

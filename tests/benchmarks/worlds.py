@@ -40,10 +40,17 @@ class Steady(World):
         if not found or rng.random() < 0.05:
             return super().work(request, rng, question)
         number = int(found[-1])
-        luck, chance = random.Random(f"luck/{self.seed}/{number}").random(), self.chance(number, self._advice(request))
-        margin = math.log(chance / (1 - chance) * (1 - luck) / luck) + random.Random(request).uniform(-WOBBLE, WOBBLE)
+        luck, chance = (
+            random.Random(f"luck/{self.seed}/{number}").random(),
+            self.chance(number, self._advice(request)),
+        )
+        margin = math.log(chance / (1 - chance) * (1 - luck) / luck) + random.Random(
+            request
+        ).uniform(-WOBBLE, WOBBLE)
         ticket = self.ticket(number)
-        return f"Routed T-{number:05}.\nFINAL ANSWER: {ticket.answer if margin > 0 else ticket.trap}"
+        return (
+            f"Routed T-{number:05}.\nFINAL ANSWER: {ticket.answer if margin > 0 else ticket.trap}"
+        )
 
     @staticmethod
     def _advice(request):

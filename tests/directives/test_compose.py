@@ -9,7 +9,10 @@ from directives.compose import compose_retry, placeholders
         ("Again, {{who}}.", "Feedback on that attempt: Too {{who}}.\n\nBe calm.\n\nAgain, Ana."),
         ("({{retry.feedback}}) {{retry.task}}", "Be calm.\n\n(Too {{who}}.) Add 2 and 3."),
         ("{{retry.advice}} {{retry.feedback}}", "Be calm. Too {{who}}."),
-        (r"\{{retry.advice}}", "Feedback on that attempt: Too {{who}}.\n\nBe calm.\n\n{{retry.advice}}"),
+        (
+            r"\{{retry.advice}}",
+            "Feedback on that attempt: Too {{who}}.\n\nBe calm.\n\n{{retry.advice}}",
+        ),
     ],
 )
 def test_a_refine_text_may_place_the_task_the_feedback_and_the_advice(refine, told):

@@ -65,7 +65,11 @@ def test_what_would_be_garbage_is_refused(data, message):
 def test_a_path_that_gives_no_text_is_named(tmp_path):
     (tmp_path / "loop.md").symlink_to("loop.md")
     (tmp_path / "long.md").write_text("x" * 11)
-    for name, message in [("no.md", "does not exist"), ("", "folder"), ("loop.md", "cannot be read")]:
+    for name, message in [
+        ("no.md", "does not exist"),
+        ("", "folder"),
+        ("loop.md", "cannot be read"),
+    ]:
         with pytest.raises(InputError, match=f"{name} .*{message}"):
             read_text(tmp_path / name)
     with pytest.raises(InputError, match="limit of 10 bytes"):
@@ -74,6 +78,9 @@ def test_a_path_that_gives_no_text_is_named(tmp_path):
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\0")), st.sampled_from(["utf-8", "utf-16", "utf-32"]))
+@given(
+    st.text(st.characters(codec="utf-8", exclude_characters="\0")),
+    st.sampled_from(["utf-8", "utf-16", "utf-32"]),
+)
 def test_unicode_survives(text, encoding):
     assert decode(f"<{text}>".encode(encoding), "file") == f"<{text}>"

@@ -45,15 +45,17 @@ def test_front_matter_survives_being_written(value):
     assert parse(document.with_front_matter()) == document
 
 
-FURTHER = (
-    "license: MIT\nallowed-tools: [Read, 'Bash(git:*)']\ndisable-model-invocation: no\nmetadata:\n  version: 1.10\n"
+FURTHER = "license: MIT\nallowed-tools: [Read, 'Bash(git:*)']\ndisable-model-invocation: no\nmetadata:\n  version: 1.10\n"
+VALUES = st.lists(st.sampled_from([*"a :#'\"\n\\-é😀\t[{%|\r", "no", "---"]), max_size=6).map(
+    "".join
 )
-VALUES = st.lists(st.sampled_from([*"a :#'\"\n\\-é😀\t[{%|\r", "no", "---"]), max_size=6).map("".join)
 
 
 def test_a_skill_keeps_its_further_keys_as_typed():
     Path("a.md").write_text(f"---\ndescription: Pays.\n{FURTHER}name: a\n---\nPay.")
-    assert read_texts(Path("a.md"), "skills") == {"skills/a": f"---\nname: a\ndescription: Pays.\n{FURTHER}---\n\nPay."}
+    assert read_texts(Path("a.md"), "skills") == {
+        "skills/a": f"---\nname: a\ndescription: Pays.\n{FURTHER}---\n\nPay."
+    }
 
 
 @given(VALUES, VALUES, st.sampled_from(["", FURTHER]))
@@ -68,7 +70,15 @@ def test_a_stored_skill_reads_the_same_with_no_yaml_parser(name, description, fu
 
 def test_a_folder_gives_its_texts_and_nothing_else():
     Path("set/nested").mkdir(parents=True)
-    for name in ("one.MD", "two.txt", "nested/SKILL.md", "nested/notes.md", "README.md", "._one.md", "one.md~"):
+    for name in (
+        "one.MD",
+        "two.txt",
+        "nested/SKILL.md",
+        "nested/notes.md",
+        "README.md",
+        "._one.md",
+        "one.md~",
+    ):
         Path("set", name).write_text(name)
     expected = {"lenses/nested": "nested/SKILL.md", "lenses/one": "one.MD", "lenses/two": "two.txt"}
     assert read_texts(Path("set"), "lenses") == expected
@@ -80,7 +90,10 @@ def test_a_folder_gives_its_texts_and_nothing_else():
         ({}, "holds no skills"),
         ({"a.md": "---\nname: a\n---\n"}, "a.md is empty"),
         ({"a.md": SKILL, "Refunds.md": "Text."}, "also named"),
-        ({"a.md": "---\nname: a\ndescription: Use when: asked\n---\nText."}, r"a\.md: .*line 3.*Quote"),
+        (
+            {"a.md": "---\nname: a\ndescription: Use when: asked\n---\nText."},
+            r"a\.md: .*line 3.*Quote",
+        ),
         ({"a.md": "---\nname: a\ndescription: [draft]\n---\nText."}, "must be text"),
     ],
 )

@@ -16,7 +16,9 @@ AWKWARD = "  {{x}} {% if %} ${y}\r\nnaïve\n\n"
 def promote(texts, surfaces=("system",), root=None):
     store = Store(root)
     with store.locked():
-        promoted = store.promote(Directive("router", texts, surfaces, evidence={"look_id": str(texts)}))
+        promoted = store.promote(
+            Directive("router", texts, surfaces, evidence={"look_id": str(texts)})
+        )
         register(store, "router")
     return promoted
 
@@ -26,11 +28,20 @@ def promote(texts, surfaces=("system",), root=None):
 def test_the_registry_gives_back_what_the_folder_does():
     first = promote({"system": "Base.", "refine": AWKWARD, "analyst": ""}, ("refine",))
     second = promote({"system": "", "lenses/b": AWKWARD, "lenses/a": "A."}, ("lenses",))
-    assert directives.load("prompts:/router/1") == directives.load("prompts:/router", version=1) == first
-    assert directives.load("prompts:/router@promoted") == directives.load("prompts:/router") == second
+    assert (
+        directives.load("prompts:/router/1")
+        == directives.load("prompts:/router", version=1)
+        == first
+    )
+    assert (
+        directives.load("prompts:/router@promoted") == directives.load("prompts:/router") == second
+    )
     assert list(directives.load("prompts:/router").texts) == list(second.texts)
     assert open_client().get_prompt_version("router", 1).template == AWKWARD
-    assert (register(Store(), "router"), len(open_client().search_prompt_versions("router"))) == (2, 2)
+    assert (register(Store(), "router"), len(open_client().search_prompt_versions("router"))) == (
+        2,
+        2,
+    )
 
 
 @pytest.mark.usefixtures("mlruns")
@@ -85,14 +96,30 @@ def test_anyones_prompt_is_read_and_named_by_its_number():
     ours, client = promote({"system": "gated"}), open_client()
     client.register_prompt("router", "by hand, after the promotion")
     client.register_prompt("_theirs", "  Sort {{ text }}.\n")
-    turns = [("system", "Sort."), ("user", "Hi"), ("assistant", "greeting"), ("user", "Text: {{text}}")]
+    turns = [
+        ("system", "Sort."),
+        ("user", "Hi"),
+        ("assistant", "greeting"),
+        ("user", "Text: {{text}}"),
+    ]
     client.register_prompt("_theirs", chat(*turns))
     client.set_prompt_alias("_theirs", "live", 1)
     assert read_prompt("prompts:/router") == ("prompts:/router/1", ours)
-    assert read_prompt("prompts:/router@latest") == ("prompts:/router/2", "by hand, after the promotion")
+    assert read_prompt("prompts:/router@latest") == (
+        "prompts:/router/2",
+        "by hand, after the promotion",
+    )
     assert read_prompt("prompts:/_theirs@live") == ("prompts:/_theirs/1", "  Sort {{ text }}.\n")
-    texts = {"system": "Sort.", "examples": '{"user": "Hi", "assistant": "greeting"}', "template": "Text: {{text}}"}
-    assert read_prompt("prompts:/_theirs") == read_prompt("prompts:/_theirs/2") == ("prompts:/_theirs/2", texts)
+    texts = {
+        "system": "Sort.",
+        "examples": '{"user": "Hi", "assistant": "greeting"}',
+        "template": "Text: {{text}}",
+    }
+    assert (
+        read_prompt("prompts:/_theirs")
+        == read_prompt("prompts:/_theirs/2")
+        == ("prompts:/_theirs/2", texts)
+    )
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,11 @@ def test_an_edited_text_warns_at_the_line_that_loads_it():
         ("v1/directive.json", "<<<<<<< HEAD", "cannot be read"),
         ("v1/directive.json", '{"format": 1}', "is damaged"),
         ("v1/directive.json", '{"format": 2}', "Upgrade beatblind"),
-        ("v1/directive.json", '{"format": 1, "texts": {"skills/../../../secret": ""}}', "cannot name a text"),
+        (
+            "v1/directive.json",
+            '{"format": 1, "texts": {"skills/../../../secret": ""}}',
+            "cannot name a text",
+        ),
         ("current.json", '{"format": 1}', "names no version"),
     ],
 )
@@ -79,7 +83,9 @@ def test_a_damaged_file_is_named_and_no_default_hides_it(file, content, message)
         directives.load("router", default="plain")
 
 
-@pytest.mark.parametrize("name", ["../router", "/router", "a/b", "a\\b", "..", "", "router\n", "_ledger"])
+@pytest.mark.parametrize(
+    "name", ["../router", "/router", "a/b", "a\\b", "..", "", "router\n", "_ledger"]
+)
 def test_a_name_cannot_leave_the_folder(name):
     with pytest.raises(InputError, match="cannot be a name"):
         directives.load(name, default="plain")

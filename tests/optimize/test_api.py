@@ -20,7 +20,9 @@ def frame(endpoint, count=120):
 @pytest.mark.usefixtures("mlruns")
 def test_the_readme_example_runs_inside_a_running_event_loop(capsys):
     (example,) = [
-        block for block in re.findall(r"```python\n(.*?)```", README.read_text(), re.S) if "optimize.run" in block
+        block
+        for block in re.findall(r"```python\n(.*?)```", README.read_text(), re.S)
+        if "optimize.run" in block
     ]
     assert len(example.splitlines()) <= 10
     endpoint = planted(**EASY)
@@ -36,7 +38,9 @@ def test_the_readme_example_runs_inside_a_running_event_loop(capsys):
     result = names["result"]
     assert (result.verdict, directives.load("router").text) == ("promoted", result.best.text)
     assert "Verdict: promoted" in capsys.readouterr().out
-    assert {"id", "text", "heldout_score", "heldout_ci_low", "cost_tokens"} <= set(result.candidates.columns)
+    assert {"id", "text", "heldout_score", "heldout_ci_low", "cost_tokens"} <= set(
+        result.candidates.columns
+    )
 
 
 @pytest.mark.usefixtures("mlruns")
@@ -53,9 +57,19 @@ def test_a_frame_and_functions_gate_a_text_and_only_the_judge_gets_the_key(capsy
     rules = " ".join(f"RULE-{kind}" for kind in range(8))
     with serving(endpoint) as url:
         model = {"base_url": url, "name": "worker"}
-        given = {"base": SEED_DIRECTIVE, "directive": rules, "data": frame(endpoint, 200), "model": model}
+        given = {
+            "base": SEED_DIRECTIVE,
+            "directive": rules,
+            "data": frame(endpoint, 200),
+            "model": model,
+        }
         result = optimize.run(name="router", check=check, judge=judge, quiet=True, **given)
-    assert (result.verdict, result.best.text, result.best.version, result.gate["n"]) == ("promoted", rules, 1, 100)
+    assert (result.verdict, result.best.text, result.best.version, result.gate["n"]) == (
+        "promoted",
+        rules,
+        1,
+        100,
+    )
     assert seen
     assert not [answer for answer in frame(endpoint, 200)["answer"] if answer in "".join(seen)]
     assert capsys.readouterr() == ("", "")
@@ -69,4 +83,8 @@ def test_a_file_name_is_never_taken_for_the_prompt_itself():
 def test_a_dry_run_returns_the_plan():
     result = optimize.run(dry_run=True, quiet=True)
     assert result.details["plan"]["parts"].keys() == {"search", "controls", "gate"}
-    assert (result.verdict, result.candidates.empty, list(Path().iterdir())) == ("ungated", True, [])
+    assert (result.verdict, result.candidates.empty, list(Path().iterdir())) == (
+        "ungated",
+        True,
+        [],
+    )

@@ -13,7 +13,10 @@ from tests.support.scripted import ScriptedServer
 
 # Rows made up in each data set's form. SECRET stands where the answer would be given away.
 ROWS = {
-    "gsm8k": lambda n: {"question": f"What is {n} thousand?", "answer": f"SECRET <<{n}*1000>>\n#### {n},000"},
+    "gsm8k": lambda n: {
+        "question": f"What is {n} thousand?",
+        "answer": f"SECRET <<{n}*1000>>\n#### {n},000",
+    },
     "svamp": lambda n: {
         "ID": f"c-{n}",
         "Body": f"Take {n}.",
@@ -49,7 +52,11 @@ def written(preset, count=24):
 def test_a_preset_reads_its_file_and_hides_the_answer(preset, graders, key):
     experiment = prepare(validate(Config, compose_config(written(preset))))
     config = experiment.config
-    assert (config.name, config.check.kind, config.judge.kind, len(experiment.examples)) == (preset, *graders, 24)
+    assert (config.name, config.check.kind, config.judge.kind, len(experiment.examples)) == (
+        preset,
+        *graders,
+        24,
+    )
     assert any(one.key.answer.startswith(key) for one in experiment.examples)
     assert "SECRET" not in repr([one.task for one in experiment.examples])
 
@@ -76,7 +83,16 @@ def test_code_that_fits_only_the_examples_passes_the_check_and_fails_the_judge(m
     Path("new.md").write_text("Be general.")
     with ScriptedServer(answer) as server:
         model = ("model=openai", f"model.base_url={server.url}", "model.name=worker")
-        done = beatblind("gate", *written("humaneval", 8), "data.split=[0,0,8]", "directive=new.md", *model, "out=run")
+        done = beatblind(
+            "gate",
+            *written("humaneval", 8),
+            "data.split=[0,0,8]",
+            "directive=new.md",
+            *model,
+            "out=run",
+        )
     result = json.loads(Path("run/result.json").read_text())
-    assert (result["verdict"], result["gate"]["controls"]["random@k"]["lift"]) == ("promoted", 1), done.stdout
+    assert (result["verdict"], result["gate"]["controls"]["random@k"]["lift"]) == ("promoted", 1), (
+        done.stdout
+    )
     assert "SECRET" not in str([request.body for request in server.requests])

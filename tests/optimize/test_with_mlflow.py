@@ -15,7 +15,10 @@ from tests.support.planted import scripted, serving
 
 SPLIT = (4, 8, 16)
 GAIN = {"kinds": 1, "ease": -3, "gain": 6}
-CHAT = [{"role": "system", "content": "PLAYBOOK: route it."}, {"role": "user", "content": "Ticket: {{question}}"}]
+CHAT = [
+    {"role": "system", "content": "PLAYBOOK: route it."},
+    {"role": "user", "content": "Ticket: {{question}}"},
+]
 
 
 def reflect(request, number):
@@ -40,7 +43,9 @@ def scorers(mlflow):
     @mlflow.genai.scorer
     def right(outputs, expectations):
         is_right = expectations["expected_response"] in outputs
-        return mlflow.entities.Feedback(value=is_right, rationale="Routed well." if is_right else "Wrong desk.")
+        return mlflow.entities.Feedback(
+            value=is_right, rationale="Routed well." if is_right else "Wrong desk."
+        )
 
     @mlflow.genai.scorer
     def names_ticket(inputs, outputs):
@@ -52,7 +57,11 @@ def scorers(mlflow):
 def dataset_for(mlflow, endpoint):
     tasks = map(endpoint.world.task, range(sum(SPLIT)))
     rows = [
-        {"inputs": {"question": one["prompt"]}, "expectations": {"expected_response": one["answer"]}} for one in tasks
+        {
+            "inputs": {"question": one["prompt"]},
+            "expectations": {"expected_response": one["answer"]},
+        }
+        for one in tasks
     ]
     return mlflow.genai.datasets.create_dataset("tickets", experiment_id="0").merge_records(rows)
 
@@ -63,7 +72,9 @@ def optimize_prompts(mlflow, scorers, endpoint, fails_on="nothing", tracks=True,
             raise ConnectionError("the line is dead")
         messages = mlflow.genai.load_prompt("prompts:/route/1").format(question=question)
         with mlflow.start_span("chat", span_type="LLM") as span:
-            reply = client.post(f"{url}/chat/completions", json={"model": "worker", "messages": messages}).json()
+            reply = client.post(
+                f"{url}/chat/completions", json={"model": "worker", "messages": messages}
+            ).json()
             read, written, whole = reply["usage"].values()
             used = {"input_tokens": read, "output_tokens": written, "total_tokens": whole}
             span.set_attribute("mlflow.chat.tokenUsage", used)
@@ -99,14 +110,23 @@ def test_they_go_through_optimize_run_as_they_are(mlflow, scorers):
         )
     assert result.verdict == "promoted"
     system, user = result.best.messages("", {"question": "T-1"})
-    assert (system["content"].startswith("PLAYBOOK: route it. RULE-0"), user["content"]) == (True, "Ticket: T-1")
+    assert (system["content"].startswith("PLAYBOOK: route it. RULE-0"), user["content"]) == (
+        True,
+        "Ticket: T-1",
+    )
     assert any("Wrong desk." in request for request in endpoint.world.requests)
-    right, logged = result.gate["metrics"]["right"], mlflow.get_run(result.details["mlflow_run_id"]).data.metrics
+    right, logged = (
+        result.gate["metrics"]["right"],
+        mlflow.get_run(result.details["mlflow_run_id"]).data.metrics,
+    )
     assert (logged["test/metric/right/score"], logged["test/metric/right/change_ci_low"]) == (
         right["score"],
         right["change_ci"][0],
     )
-    assert (logged["test/metric/names_ticket/score"], logged["heldout/metric/names_ticket/score"]) == (1, 1)
+    assert (
+        logged["test/metric/names_ticket/score"],
+        logged["heldout/metric/names_ticket/score"],
+    ) == (1, 1)
     page = " ".join(re.sub("<[^>]*>", " ", (result.out / "report.html").read_text()).split())
     assert (
         f"names_ticket 16 1.00 1.00 {result.gate['metrics']['names_ticket']['ci'][0]:.2f} to 1.00 +0.00 +0.00 to +0.00"
@@ -120,9 +140,16 @@ def test_the_command_line_takes_them_by_name(mlflow):
     Path("new.md").write_text("RULE-0")
     with serving(endpoint) as url:
         model = ("model=openai", f"model.base_url={url}", "model.name=worker")
-        given = ("base=prompts:/route/1", "data.path=datasets:/tickets", "judge=numeric", "directive=new.md")
+        given = (
+            "base=prompts:/route/1",
+            "data.path=datasets:/tickets",
+            "judge=numeric",
+            "directive=new.md",
+        )
         assert beatblind("gate", *model, *given, "out=run").returncode == 0
-        refused = beatblind("gate", *model, "directive=new.md", "data.path=\"traces:/Default?tags.env = 'prod'\"")
+        refused = beatblind(
+            "gate", *model, "directive=new.md", "data.path=\"traces:/Default?tags.env = 'prod'\""
+        )
     assert json.loads(Path("run/result.json").read_text())["verdict"] == "promoted"
     assert "traces:/Default?tags.env = 'prod' holds nothing" in " ".join(refused.stderr.split())
 
@@ -131,14 +158,28 @@ def test_optimize_prompts_registers_a_proven_gain(mlflow, scorers, capsys):
     endpoint = scripted(reflect, **GAIN)
     ours, theirs = optimize_prompts(mlflow, scorers, endpoint)
     (prompt,), gate = theirs.optimized_prompts, ours.result.gate
-    assert (ours.result.verdict, prompt.uri, gate["matched_on"]) == ("proven", "prompts:/route/2", "tokens")
+    assert (ours.result.verdict, prompt.uri, gate["matched_on"]) == (
+        "proven",
+        "prompts:/route/2",
+        "tokens",
+    )
     assert [message["role"] for message in prompt.template] == ["system", "user"]
     assert "RULE-0" in str(prompt.template) and prompt.variables == {"question"}
-    assert (theirs.initial_eval_score, theirs.final_eval_score) == (gate["controls"]["blind"]["score"], gate["score"])
-    assert theirs.initial_eval_score_per_scorer["right"] < 0.3 < 0.7 < theirs.final_eval_score_per_scorer["right"]
+    assert (theirs.initial_eval_score, theirs.final_eval_score) == (
+        gate["controls"]["blind"]["score"],
+        gate["score"],
+    )
+    assert (
+        theirs.initial_eval_score_per_scorer["right"]
+        < 0.3
+        < 0.7
+        < theirs.final_eval_score_per_scorer["right"]
+    )
     assert any("Wrong desk." in request for request in endpoint.world.requests)
     assert len(endpoint.tickets_shown["reflector"]) <= SPLIT[0]
-    assert ours.result.spend["calls"] == endpoint.calls.total() - 1  # MLflow tries predict_fn once itself
+    assert (
+        ours.result.spend["calls"] == endpoint.calls.total() - 1
+    )  # MLflow tries predict_fn once itself
     assert [one.name for one in mlflow.genai.search_prompts()] == ["route"]
     printed = capsys.readouterr().out
     assert "MLflow now registers a new version of: route." in printed
@@ -147,7 +188,9 @@ def test_optimize_prompts_registers_a_proven_gain(mlflow, scorers, capsys):
 
 
 def test_optimize_prompts_registers_nothing_that_fails_the_gate(mlflow, scorers):
-    ours, theirs = optimize_prompts(mlflow, scorers, scripted(reflect, **GAIN), tracks=False, min_lift=0.6)
+    ours, theirs = optimize_prompts(
+        mlflow, scorers, scripted(reflect, **GAIN), tracks=False, min_lift=0.6
+    )
     assert mlflow.search_runs(search_all_experiments=True, output_format="list") == []
     assert (ours.result.verdict, "RULE-0" in str(ours.result.best.texts)) == ("not_proven", True)
     assert (theirs.optimized_prompts, theirs.final_eval_score) == ([], theirs.initial_eval_score)
@@ -163,13 +206,21 @@ def test_an_error_in_predict_fn_is_no_score(mlflow, scorers, monkeypatch):
 def test_any_prompt_comes_back_as_it_was_given_but_for_its_changed_texts():
     from optimize.mlflow_optimizer import Prompts
 
-    chat = [CHAT[0], {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}, CHAT[1]]
+    chat = [
+        CHAT[0],
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "Hello"},
+        CHAT[1],
+    ]
     given = {"System": "[1]", "_a": " one ", "a": "two", "chat": json.dumps(chat, indent=1)}
     prompts = Prompts(given)
     assert list(prompts.texts) == ["System-prompt", "a", "a-prompt", "chat.system", "chat.user"]
     assert prompts.holding(prompts.texts) == given
     changed = prompts.holding(prompts.texts | {"a": "new", "chat.user": "{{question}}?"})
-    assert json.loads(changed.pop("chat")) == [*chat[:3], {"role": "user", "content": "{{question}}?"}]
+    assert json.loads(changed.pop("chat")) == [
+        *chat[:3],
+        {"role": "user", "content": "{{question}}?"},
+    ]
     assert changed == {"System": "[1]", "_a": "new", "a": "two"}
 
 

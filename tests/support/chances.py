@@ -43,7 +43,9 @@ class Chances:
 
     def reply(self, text, number):
         rng = random.Random(f"{self.seed}/{text}/{number}/{self.asked[text, number]}")
-        chance = self.drift(self.calls, self.of[text][number]) if self.drift else self.of[text][number]
+        chance = (
+            self.drift(self.calls, self.of[text][number]) if self.drift else self.of[text][number]
+        )
         self.calls += 1
         self.asked[text, number] += 1
         tokens = round(self.tokens.get(text, 100) * (1 + rng.uniform(-self.jitter, self.jitter)))
@@ -51,7 +53,9 @@ class Chances:
             return "", tokens
         if self.graded is not None:
             return str(min(1, max(0, rng.gauss(chance, self.graded)))), tokens
-        return "right" if rng.random() < chance else rng.choice(["trap", f"wrong {rng.random()}"]), tokens
+        return "right" if rng.random() < chance else rng.choice(
+            ["trap", f"wrong {rng.random()}"]
+        ), tokens
 
     async def send(self, request):
         await asyncio.sleep(0)
@@ -68,14 +72,23 @@ class Chances:
 
     def settings(self, text=NEW, family=1, **changes):
         rows = [
-            {"id": f"n{number}", "prompt": f"Task {number}", "answer": "right", "group": number // family}
+            {
+                "id": f"n{number}",
+                "prompt": f"Task {number}",
+                "answer": "right",
+                "group": number // family,
+            }
             for number in range(len(self.of[BASE]))
         ]
         return {
             "name": "sim",
             "base": {"text": BASE},
             "directive": {"text": text},
-            "data": {"path": rows, "split": (0, 0, len(rows)), **({"family": "group"} if family > 1 else {})},
+            "data": {
+                "path": rows,
+                "split": (0, 0, len(rows)),
+                **({"family": "group"} if family > 1 else {}),
+            },
             "model": {"name": "worker", "base_url": UNUSED_URL},
             "judge": "exact" if self.graded is None else as_graded,
             **changes,
@@ -83,7 +96,10 @@ class Chances:
 
     def gate(self, text=NEW, *, journal=None, cache=None, backends=None, **changes):
         """The whole gate job, with no HTTP and no views. `backends` stand in for models of other names."""
-        experiment, journal = prepare(validate(Config, self.settings(text, **changes))), journal or Journal()
+        experiment, journal = (
+            prepare(validate(Config, self.settings(text, **changes))),
+            journal or Journal(),
+        )
 
         async def job():
             def connect(model, folder):

@@ -14,7 +14,9 @@ BEATBLIND = Path(sys.executable).with_name("beatblind")
 
 def installed(*arguments, **options):
     """The installed command, in a process of its own."""
-    return subprocess.run([BEATBLIND, *arguments], capture_output=True, text=True, timeout=900, **options)
+    return subprocess.run(
+        [BEATBLIND, *arguments], capture_output=True, text=True, timeout=900, **options
+    )
 
 
 def beatblind(*arguments):

@@ -47,8 +47,17 @@ class GuideEndpoint(Endpoint):
             reply = self._route_ticket(request["model"], turns)
         self.calls[request["model"]] += 1
         return {
-            "choices": [{"index": 0, "message": {"role": "assistant", "content": reply}, "finish_reason": "stop"}],
-            "usage": {"prompt_tokens": len(text) // 4 + 1, "completion_tokens": len(reply) // 4 + 1},
+            "choices": [
+                {
+                    "index": 0,
+                    "message": {"role": "assistant", "content": reply},
+                    "finish_reason": "stop",
+                }
+            ],
+            "usage": {
+                "prompt_tokens": len(text) // 4 + 1,
+                "completion_tokens": len(reply) // 4 + 1,
+            },
         }
 
     def _route_ticket(self, model, turns):
@@ -64,7 +73,11 @@ class GuideEndpoint(Endpoint):
         else:
             chance = UNADVISED.get(model, USUALLY)[topic in MISTAKEN_FOR]
         # As with a real model, a retry mostly repeats the answer.
-        luck = self.rng.random() if self.rng.random() < 0.1 else random.Random(RETRY_TAG.sub("", ticket)).random()
+        luck = (
+            self.rng.random()
+            if self.rng.random() < 0.1
+            else random.Random(RETRY_TAG.sub("", ticket)).random()
+        )
         return team if luck < chance else MISTAKEN_FOR.get(topic, TEAMS[TEAMS.index(team) - 1])
 
     def _read_order(self, turns, text):
@@ -74,7 +87,9 @@ class GuideEndpoint(Endpoint):
         prompt = next(prompt for prompt in ORDERS if prompt in asked)
         order, is_retry = json.loads(ORDERS[prompt]), any(role == "assistant" for role, _ in turns)
         is_hard = random.Random(prompt).random() < 0.5
-        if self.rng.random() > (0.9 if ORDER_RULE in text or not is_hard else 0.2 if is_retry else 0.1):
+        if self.rng.random() > (
+            0.9 if ORDER_RULE in text or not is_hard else 0.2 if is_retry else 0.1
+        ):
             order["quantity"] = str(order["quantity"])
         return json.dumps(order)
 

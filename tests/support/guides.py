@@ -20,7 +20,9 @@ from tests.support.command import BEATBLIND, beatblind
 from tests.support.guide_endpoint import GuideEndpoint
 from tests.support.planted import serving
 
-BLOCK = re.compile(r"(?:Save this as `([^`]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(
+    r"(?:Save this as `([^`]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.DOTALL | re.MULTILINE
+)
 EXIT_STATUS = re.compile(r"# exits (\d)")
 # One needs the network, and the other serves until it is stopped.
 NOT_RUN = ("pip install ", "beatblind ui")
@@ -41,7 +43,11 @@ def environment(url):
         "OPENAI_BASE_URL": url,
         "OPENAI_API_KEY": "unused-by-the-endpoint",
         "GIT_CONFIG_GLOBAL": os.devnull,
-        **{f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")},
+        **{
+            f"GIT_{who}_{what}": "test"
+            for who in ("AUTHOR", "COMMITTER")
+            for what in ("NAME", "EMAIL")
+        },
     }
 
 
@@ -62,9 +68,13 @@ def follow(page, url):
 
 def run_script(script, url):
     """Each command must exit 0, or as a comment on its line says."""
-    lines = [line for line in script.replace("\\\n", " ").splitlines() if not line.startswith(NOT_RUN)]
+    lines = [
+        line for line in script.replace("\\\n", " ").splitlines() if not line.startswith(NOT_RUN)
+    ]
     statuses = [int(said[1]) if (said := EXIT_STATUS.search(line)) else 0 for line in lines]
-    return "".join(_output(run_line(line, url), status) for line, status in zip(lines, statuses, strict=True))
+    return "".join(
+        _output(run_line(line, url), status) for line, status in zip(lines, statuses, strict=True)
+    )
 
 
 def run_line(line, url):
@@ -83,7 +93,9 @@ def _run(*command):
 
 
 def _output(done, status):
-    assert done.returncode == status, f"{done.args} exited {done.returncode}:\n{done.stdout}{done.stderr}"
+    assert done.returncode == status, (
+        f"{done.args} exited {done.returncode}:\n{done.stdout}{done.stderr}"
+    )
     return done.stdout
 
 
@@ -98,7 +110,9 @@ def paste_afresh(path):
     with tempfile.TemporaryDirectory() as folder, serving(GuideEndpoint()) as url:
         os.chdir(folder)
         os.environ.update(environment(url))
-        steps = follow(page.partition("\n## If ")[0], url)  # such a section is for a state that the page does not reach
+        steps = follow(
+            page.partition("\n## If ")[0], url
+        )  # such a section is for a state that the page does not reach
     for step in steps:
         print(step.printed)
         lines = [line.rstrip() for line in step.printed.splitlines()]

@@ -34,7 +34,11 @@ class InProcess:
 
     async def send(self, request):
         await asyncio.sleep(self.endpoint.latency)
-        body = {"model": self.name, "messages": request.messages, "temperature": request.temperature}
+        body = {
+            "model": self.name,
+            "messages": request.messages,
+            "temperature": request.temperature,
+        }
         answer = self.endpoint._complete(body)
         usage = Usage(1, answer["usage"]["prompt_tokens"], answer["usage"]["completion_tokens"])
         return Reply(answer["choices"][0]["message"]["content"], usage)
@@ -71,7 +75,10 @@ def settings(endpoint, split=(40, 30, 100), url=UNUSED_URL, **changes):
         "name": "router",
         "base": {"text": SEED_DIRECTIVE},
         "seeds": [],
-        "data": {"path": [endpoint.world.task(number) for number in range(sum(split))], "split": split},
+        "data": {
+            "path": [endpoint.world.task(number) for number in range(sum(split))],
+            "split": split,
+        },
         "model": {"name": "worker", "base_url": url},
         "reflector": {"name": "reflector"},
         "analyst": {"name": "analyst"},
@@ -109,7 +116,11 @@ def serving(endpoint):
 
     async def serve():
         server = await asyncio.start_server(endpoint._connection, "127.0.0.1", 0, backlog=1024)
-        state.update(port=server.sockets[0].getsockname()[1], loop=asyncio.get_running_loop(), stop=asyncio.Event())
+        state.update(
+            port=server.sockets[0].getsockname()[1],
+            loop=asyncio.get_running_loop(),
+            stop=asyncio.Event(),
+        )
         ready.set()
         await state["stop"].wait()
         server.close()

@@ -54,18 +54,30 @@ class ToolEndpoint(Endpoint):
 
     def _calling(self, name, **arguments):
         function = {"name": name, "arguments": json.dumps(arguments)}
-        return {"content": None, "tool_calls": [{"id": "call-1", "type": "function", "function": function}]}
+        return {
+            "content": None,
+            "tool_calls": [{"id": "call-1", "type": "function", "function": function}],
+        }
 
 
 class InProcessTools(InProcess):
     async def send(self, request):
         await asyncio.sleep(self.endpoint.latency)
-        body = {"model": self.name, "messages": request.messages, "temperature": request.temperature}
+        body = {
+            "model": self.name,
+            "messages": request.messages,
+            "temperature": request.temperature,
+        }
         answer = self.endpoint._complete({**body, "tools": request.tools})
         message, usage = answer["choices"][0]["message"], answer["usage"]
-        calls = tuple(ToolCall(call["id"], **call["function"]) for call in message.get("tool_calls", ()))
+        calls = tuple(
+            ToolCall(call["id"], **call["function"]) for call in message.get("tool_calls", ())
+        )
         return Reply(
-            message["content"] or "", Usage(1, usage["prompt_tokens"], usage["completion_tokens"]), "ok", calls
+            message["content"] or "",
+            Usage(1, usage["prompt_tokens"], usage["completion_tokens"]),
+            "ok",
+            calls,
         )
 
 

@@ -11,12 +11,26 @@ from evaluators.strategies.selectors import Shot
 from evaluators.tasks.task import Example, Key, Task, to_messages
 
 
-def rollout(task, score, *, tokens=10, check=None, answer=None, family=None, repeat=0, lost="", usage=None, used=()):
+def rollout(
+    task,
+    score,
+    *,
+    tokens=10,
+    check=None,
+    answer=None,
+    family=None,
+    repeat=0,
+    lost="",
+    usage=None,
+    used=(),
+):
     if lost:
         return Rollout("look", "arm", task, family or task, repeat, Work((), 0), Score(0), lost)
     attempt = Attempt(answer or "", usage=usage or Usage(1, tokens))
     shot = Shot(attempt, None if check is None else Score(check), answer)
-    return Rollout("look", "arm", task, family or task, repeat, Work((shot,), 0, (), used), Score(score))
+    return Rollout(
+        "look", "arm", task, family or task, repeat, Work((shot,), 0, (), used), Score(score)
+    )
 
 
 def pool_of(*draws, uncut=None, **settings):
@@ -30,7 +44,9 @@ def pool_of(*draws, uncut=None, **settings):
 
 def examples(count):
     """Task `t<n>` has the prompt `<n>` and the answer `right`."""
-    return [Example(Task(f"t{n}", to_messages(str(n))), Key("right"), f"t{n}") for n in range(count)]
+    return [
+        Example(Task(f"t{n}", to_messages(str(n))), Key("right"), f"t{n}") for n in range(count)
+    ]
 
 
 class TableWorker:
@@ -45,7 +61,9 @@ class TableWorker:
     async def attempt(self, task, brief):
         self.briefs.append((int(task.prompt), brief))
         usage = Usage(1, 10 + len(brief.texts.get("system", "")))
-        return Attempt(self.answer(int(task.prompt), brief), usage=usage, texts_used=brief.standing_texts)
+        return Attempt(
+            self.answer(int(task.prompt), brief), usage=usage, texts_used=brief.standing_texts
+        )
 
 
 async def says_right(task, attempt, *rest):
@@ -55,5 +73,9 @@ async def says_right(task, attempt, *rest):
 
 def arm(worker, *, system="", temperature=0.7, check=None, **fields):
     return Arm(
-        Directive("d", {"system": system}, settings={"model": {"temperature": temperature}}, **fields), worker, check
+        Directive(
+            "d", {"system": system}, settings={"model": {"temperature": temperature}}, **fields
+        ),
+        worker,
+        check,
     )

@@ -47,15 +47,26 @@ class Received:
     client_port: int  # the same for requests that shared a connection
 
 
-def completion(content: Any, *, finish_reason: str = "stop", usage: Any = (10, 5), **message: Any) -> dict[str, Any]:
+def completion(
+    content: Any, *, finish_reason: str = "stop", usage: Any = (10, 5), **message: Any
+) -> dict[str, Any]:
     """`usage` is a pair of prompt and completion tokens, or else is sent as it is."""
     if isinstance(usage, tuple):
-        usage = {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
-    choice = {"message": {"role": "assistant", "content": content, **message}, "finish_reason": finish_reason}
+        usage = {
+            "prompt_tokens": usage[0],
+            "completion_tokens": usage[1],
+            "total_tokens": sum(usage),
+        }
+    choice = {
+        "message": {"role": "assistant", "content": content, **message},
+        "finish_reason": finish_reason,
+    }
     return {"choices": [choice]} | ({} if usage is None else {"usage": usage})
 
 
-def error(status: int, message: str, *, headers: Mapping[str, str] | None = None, **fields: Any) -> Response:
+def error(
+    status: int, message: str, *, headers: Mapping[str, str] | None = None, **fields: Any
+) -> Response:
     return Response({"error": {"message": message, **fields}}, status, headers or {})
 
 
@@ -66,14 +77,19 @@ class ScriptedServer:
     """
 
     def __init__(
-        self, script: Iterable[Answer] | Callable[[dict[str, Any]], Answer], *, tls: ssl.SSLContext | None = None
+        self,
+        script: Iterable[Answer] | Callable[[dict[str, Any]], Answer],
+        *,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
         self.requests: list[Received] = []
         self._server = _Server(script if callable(script) else _in_order(script), self.requests)
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_address[1]}/v1"
-        self._thread = threading.Thread(target=self._server.serve_forever, args=(0.005,), daemon=True)
+        self._thread = threading.Thread(
+            target=self._server.serve_forever, args=(0.005,), daemon=True
+        )
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -103,7 +119,9 @@ def _in_order(answers: Iterable[Answer]) -> Callable[[dict[str, Any]], Answer]:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, script: Callable[[dict[str, Any]], Answer], requests: list[Received]) -> None:
+    def __init__(
+        self, script: Callable[[dict[str, Any]], Answer], requests: list[Received]
+    ) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script, self.requests = script, requests
         self.stopping = threading.Event()
@@ -114,7 +132,9 @@ class _Server(ThreadingHTTPServer):
         if failure := sys.exception():
             self.failures.append(failure)
         with contextlib.suppress(OSError):
-            request.sendall(b"HTTP/1.1 400 The script failed\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+            request.sendall(
+                b"HTTP/1.1 400 The script failed\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+            )
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -141,12 +161,18 @@ class _Handler(BaseHTTPRequestHandler):
         self._write(answer)
 
     def _write(self, response: Response) -> None:
-        body = response.body if isinstance(response.body, str | bytes) else json.dumps(response.body)
+        body = (
+            response.body if isinstance(response.body, str | bytes) else json.dumps(response.body)
+        )
         payload = body.encode() if isinstance(body, str) else body
         self._pause(response.delay)
         if not response.raw:
             self.send_response_only(response.status)
-            headers = {"Content-Type": "application/json", "Content-Length": str(len(payload)), **response.headers}
+            headers = {
+                "Content-Type": "application/json",
+                "Content-Length": str(len(payload)),
+                **response.headers,
+            }
             for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()

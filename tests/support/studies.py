@@ -42,7 +42,9 @@ def freeze(server, *more):
         write_tasks()
     data = ("data.path=tasks.csv", "data.family=group", "judge=numeric")
     model = (f"model.base_url={server.url}", "model.name=worker", "model.retries=0")
-    return beatblind("study", "freeze", "name=desk", "base=base.md", "directive=new.md", *data, *model, *more)
+    return beatblind(
+        "study", "freeze", "name=desk", "base=base.md", "directive=new.md", *data, *model, *more
+    )
 
 
 def run(*more, folder=FOLDER):

@@ -19,7 +19,9 @@ from optimize.state.record import Record
 from optimize.views.mlflow.store import open_client
 from tests.support.planted import InProcess, settings
 
-GOOD = "PLAYBOOK: " + " ".join(f"RULE-{kind}" for kind in range(8))  # every rule of the planted world
+GOOD = "PLAYBOOK: " + " ".join(
+    f"RULE-{kind}" for kind in range(8)
+)  # every rule of the planted world
 
 
 class Swept(NamedTuple):
@@ -36,10 +38,15 @@ def runs_under(parent, kind):
 
 def configs(endpoint, jobs, **shared):
     """`jobs` maps each label to what that job changes."""
-    return {label: validate(Config, settings(endpoint, **{**shared, **own})) for label, own in jobs.items()}
+    return {
+        label: validate(Config, settings(endpoint, **{**shared, **own}))
+        for label, own in jobs.items()
+    }
 
 
-def simulate_sweep(endpoint, jobs, *, choose=choose_winner, max_cost=None, backend=InProcess, **shared):
+def simulate_sweep(
+    endpoint, jobs, *, choose=choose_winner, max_cost=None, backend=InProcess, **shared
+):
     _, (question,) = pose_questions(configs(endpoint, jobs, **shared))
     cache = ReplyCache()
 

@@ -10,9 +10,16 @@ def add(a: int, b: int) -> int:
 
 
 def call(arguments='{"a": 2, "b": 3}', id="c1", **more):
-    return {"id": id, "type": "function", "function": {"name": "add", "arguments": arguments}, **more}
+    return {
+        "id": id,
+        "type": "function",
+        "function": {"name": "add", "arguments": arguments},
+        **more,
+    }
 
 
 def play(model, prompt="What is 2 + 3?", tools=(add,)):
     directive = Directive("sums", {"system": "Be exact."})
-    return evaluators.run(directive, prompt, model={"name": "m", **model}, worker={"tools": list(tools)}).kept.attempt
+    return evaluators.run(
+        directive, prompt, model={"name": "m", **model}, worker={"tools": list(tools)}
+    ).kept.attempt

@@ -20,10 +20,16 @@ from evaluators.scoring.answers.numbers import is_expression, sole_number
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.tasks.task import Example, Key, Task
 
-NORMALIZERS = {"exact": "text", "f1": "text"} | {kind: kind for kind in ("numeric", "choice", "json", "label", "math")}
+NORMALIZERS = {"exact": "text", "f1": "text"} | {
+    kind: kind for kind in ("numeric", "choice", "json", "label", "math")
+}
 MOST_WORDS_OF_A_MATH_KEY = 12
-_REMEDIES = {"choice": "If it is an option's position or text, name the options with data.choices. Else correct"}
-_TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")  # Chinese and Japanese by sign
+_REMEDIES = {
+    "choice": "If it is an option's position or text, name the options with data.choices. Else correct"
+}
+_TOKEN = re.compile(
+    r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+"
+)  # Chinese and Japanese by sign
 
 
 class AnswerJudge:
@@ -37,7 +43,9 @@ class AnswerJudge:
 
     def expected(self, key: Key) -> list[str]:
         """Each accepted answer, as it is read."""
-        return list(dict.fromkeys(self._read_key(answer) or "" for answer in self._keys.accepted(key)))
+        return list(
+            dict.fromkeys(self._read_key(answer) or "" for answer in self._keys.accepted(key))
+        )
 
     def require_key(self, example: Example) -> None:
         for answer in self._keys.of(example):
@@ -68,9 +76,15 @@ class AnswerJudge:
             value, said = self._as_fields(given, wanted[0])
         elif not value and given and self._kind == "math":
             value, said = await self._as_mathematics(reply, key)
-        fault = "No answer could be read from the reply." if given is None else f"{said}Read as: {given:.200}"
+        fault = (
+            "No answer could be read from the reply."
+            if given is None
+            else f"{said}Read as: {given:.200}"
+        )
         score = Score(1.0) if value == 1 else Score(value, fault)
-        return naming_class(score, given if given and value else wanted[0]) if self._labels else score
+        return (
+            naming_class(score, given if given and value else wanted[0]) if self._labels else score
+        )
 
     def _read_key(self, answer: str) -> str | None:
         # A reply may add a reason or a field to its answer. All of a key is wanted.
@@ -89,13 +103,22 @@ class AnswerJudge:
             return 0.0, ""
         fields = compare_fields(given, wanted)
         share = len(fields["right"]) / sum(map(len, fields.values()))
-        faults = [f"Fields {how}: {', '.join(own):.300}. " for how, own in fields.items() if own and how != "right"]
+        faults = [
+            f"Fields {how}: {', '.join(own):.300}. "
+            for how, own in fields.items()
+            if own and how != "right"
+        ]
         return share if self._by_field else 0.0, "".join(faults)
 
     async def _as_mathematics(self, reply: str, key: Key) -> tuple[float, str]:
         given = stated_math(answering_part(reply)) or ""
-        verdicts = [await _equal_as_math(stated_math(answer) or "", given) for answer in self._keys.accepted(key)]
-        return float(any(verdicts)), "Comparing it with the key took too long. " if None in verdicts else ""
+        verdicts = [
+            await _equal_as_math(stated_math(answer) or "", given)
+            for answer in self._keys.accepted(key)
+        ]
+        return float(
+            any(verdicts)
+        ), "Comparing it with the key took too long. " if None in verdicts else ""
 
 
 async def _equal_as_math(wanted: str, given: str) -> bool | None:
@@ -118,7 +141,11 @@ def _is_long(answer: str) -> bool:
 def _letter_of_option(task: Task, reply: str) -> str | None:
     """Of the one option whose very text is the reply's answer. A lone letter always names an option by its letter."""
     options, answer = options_in(task.prompt), normalize("text", reply)
-    if answer is None or answer.upper() in options or normalize("choice", answer.upper()) == answer.upper():
+    if (
+        answer is None
+        or answer.upper() in options
+        or normalize("choice", answer.upper()) == answer.upper()
+    ):
         return None
     letters = [letter for letter, text in options.items() if _whole(text) == answer]
     return letters[0] if len(letters) == 1 else None
@@ -127,7 +154,11 @@ def _letter_of_option(task: Task, reply: str) -> str | None:
 def _equal_numbers(given: str, wanted: str) -> bool:
     """Zeros in front make a code of it, as in 007."""
     try:
-        return not re.match(r"0\d", given) and not re.match(r"0\d", wanted) and Decimal(given) == Decimal(wanted)
+        return (
+            not re.match(r"0\d", given)
+            and not re.match(r"0\d", wanted)
+            and Decimal(given) == Decimal(wanted)
+        )
     except InvalidOperation:
         return False
 
@@ -135,9 +166,15 @@ def _equal_numbers(given: str, wanted: str) -> bool:
 def _overlap(given: str, wanted: str) -> float:
     """F1 over words without punctuation and articles, as SQuAD defines it."""
     own, theirs = _words(given), _words(wanted)
-    return 2 * (own & theirs).total() / (own.total() + theirs.total()) if own and theirs else float(given == wanted)
+    return (
+        2 * (own & theirs).total() / (own.total() + theirs.total())
+        if own and theirs
+        else float(given == wanted)
+    )
 
 
 def _words(text: str) -> Counter[str]:
-    bare = "".join(char for char in text if unicodedata.category(char)[0] != "P" and char not in "$+<=>^`|~")
+    bare = "".join(
+        char for char in text if unicodedata.category(char)[0] != "P" and char not in "$+<=>^`|~"
+    )
     return Counter(word for word in _TOKEN.findall(bare) if word not in ("a", "an", "the"))

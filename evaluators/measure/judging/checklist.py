@@ -10,21 +10,57 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from directives.errors import InputError, did_you_mean
 from evaluators.measure.judging.keywords import Sentence, sentences, sentences_and_items, words_of
 from evaluators.scoring.attempt import Attempt, Score
-from evaluators.scoring.citations import Citations, citations, names, sources_read, without_citations
+from evaluators.scoring.citations import (
+    Citations,
+    citations,
+    names,
+    sources_read,
+    without_citations,
+)
 from evaluators.settings import Names, Settings
 from evaluators.tasks.task import Example
 
 EXAMPLE = '{"facts": [{"name": "cause", "keywords": [["seal", "gasket"], "cracked"]}]}'
 ABSTENTIONS = (
-    *("not known", "unknown", "do not know", "not enough information", "insufficient", "no information"),
-    *("no record", "no evidence", "no source", "no document", "not stated", "not reported", "not recorded"),
-    *(f"{verb} not {what}" for verb in ("can", "could") for what in ("be determined", "determine", "find", "tell")),
-    *(f"{verb} not {what}" for verb in ("do", "does") for what in ("say", "state", "mention", "give")),
+    *(
+        "not known",
+        "unknown",
+        "do not know",
+        "not enough information",
+        "insufficient",
+        "no information",
+    ),
+    *(
+        "no record",
+        "no evidence",
+        "no source",
+        "no document",
+        "not stated",
+        "not reported",
+        "not recorded",
+    ),
+    *(
+        f"{verb} not {what}"
+        for verb in ("can", "could")
+        for what in ("be determined", "determine", "find", "tell")
+    ),
+    *(
+        f"{verb} not {what}"
+        for verb in ("do", "does")
+        for what in ("say", "state", "mention", "give")
+    ),
 )
 
 
@@ -39,7 +75,9 @@ def _has_words(keyword: str) -> str:
 
 
 Synonyms = Annotated[
-    tuple[Annotated[str, AfterValidator(_has_words)], ...], BeforeValidator(_listed), Field(min_length=1)
+    tuple[Annotated[str, AfterValidator(_has_words)], ...],
+    BeforeValidator(_listed),
+    Field(min_length=1),
 ]
 
 
@@ -62,7 +100,9 @@ class Fact(Claim):
 class Checklist(Settings):
     facts: tuple[Fact, ...] = ()
     forbidden: tuple[Claim, ...] = ()  # to make any of them scores 0
-    abstain: bool | Synonyms = False  # the reply must say that it cannot tell, in these phrases if any are given
+    abstain: bool | Synonyms = (
+        False  # the reply must say that it cannot tell, in these phrases if any are given
+    )
     cite: bool = False  # the reply must cite a source, and only such as were read
     max_words: PositiveInt | None = None  # facts are looked for no further
 
@@ -77,7 +117,9 @@ class Checklist(Settings):
 
     def found(self, text: str) -> list[Fact]:
         """The facts that `text` states, whatever it cites."""
-        keywords = {words_of(synonym) for fact in self.facts for group in fact.keywords for synonym in group}
+        keywords = {
+            words_of(synonym) for fact in self.facts for group in fact.keywords for synonym in group
+        }
         said = sentences_and_items(self._within_limit(without_citations(text)), keywords)
         return [fact for fact in self.facts if fact.is_made(said)]
 
@@ -88,17 +130,27 @@ class Checklist(Settings):
         faults = self._faults(sentences(text), cited)
         lists = {
             "Found": counted,
-            "Stated without citing a source of it": [fact for fact in stated if fact not in counted],
+            "Stated without citing a source of it": [
+                fact for fact in stated if fact not in counted
+            ],
             "Missed": [fact for fact in self.facts if fact not in stated],
         }
-        notes = [f"{label}: {'; '.join(fact.name for fact in own)}." for label, own in lists.items() if own]
+        notes = [
+            f"{label}: {'; '.join(fact.name for fact in own)}."
+            for label, own in lists.items()
+            if own
+        ]
         if self._within_limit(text) != text:
             notes.append(f"Only the first {self.max_words} words were searched for facts.")
         share = len(counted) / len(self.facts) if self.facts else 1.0
         return Score(0.0 if faults else share, " ".join([*faults, *notes]))
 
     def _faults(self, said: Sequence[Sentence], cited: Citations) -> list[str]:
-        faults = [f"Disqualified by the claim: {claim.name}." for claim in self.forbidden if claim.is_made(said)]
+        faults = [
+            f"Disqualified by the claim: {claim.name}."
+            for claim in self.forbidden
+            if claim.is_made(said)
+        ]
         if self.abstain:
             phrases = map(words_of, ABSTENTIONS if self.abstain is True else self.abstain)
             if not any(sentence.holds(phrase) for phrase in phrases for sentence in said):
@@ -129,17 +181,25 @@ def read_checklist(answer: str) -> Checklist:
         return Checklist.model_validate(json.loads(answer))
     except ValidationError as error:
         fault = error.errors()[0]
-        where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
+        where = "".join(
+            f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]
+        ).lstrip(".")
         cause = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":
             kind = {"facts": Fact, "forbidden": Claim}.get(str(fault["loc"][0]), Checklist)
-            cause = f"there is no such key.{did_you_mean(str(fault['loc'][-1]), kind.model_fields)}".rstrip(".")
+            cause = f"there is no such key.{did_you_mean(str(fault['loc'][-1]), kind.model_fields)}".rstrip(
+                "."
+            )
         elif fault["type"] == "model_type":
             cause = "this must be a JSON object"
-        raise InputError(f"the checklist{f', at {where}' * bool(where)}: {cause}. Write it like {EXAMPLE}") from None
+        raise InputError(
+            f"the checklist{f', at {where}' * bool(where)}: {cause}. Write it like {EXAMPLE}"
+        ) from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"the checklist is not JSON ({error}). Write it like {EXAMPLE}") from None
 
 
 def _is_backed(fact: Fact, cited: Citations) -> bool:
-    return not fact.sources or any(names(own, source) for own in fact.sources for source in cited.sound)
+    return not fact.sources or any(
+        names(own, source) for own in fact.sources for source in cited.sound
+    )

@@ -62,12 +62,27 @@ class Grading:
 
 class JudgeConfig(GraderConfig):
     kind: Literal[
-        "none", "exact", "numeric", "choice", "json", "label", "math", "f1", "python", "tests", "rubric", "checklist"
+        "none",
+        "exact",
+        "numeric",
+        "choice",
+        "json",
+        "label",
+        "math",
+        "f1",
+        "python",
+        "tests",
+        "rubric",
+        "checklist",
     ] = "exact"
     by_field: bool = False  # a JSON object earns the share of its fields that are right
-    literal_keys: bool = False  # a key that looks like a list, an object or an assertion is plain text
+    literal_keys: bool = (
+        False  # a key that looks like a list, an object or an assertion is plain text
+    )
     rubric: FileText | None = None
-    model: dict[str, Any] = Field(default_factory=dict)  # of a judge that is a model; it inherits from the worker's
+    model: dict[str, Any] = Field(
+        default_factory=dict
+    )  # of a judge that is a model; it inherits from the worker's
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -76,15 +91,23 @@ class JudgeConfig(GraderConfig):
 
     @property
     def needs_answer(self) -> bool:
-        return self.kind in (*NORMALIZERS, "checklist") or (self.kind == "tests" and not (self.tests or self.column))
+        return self.kind in (*NORMALIZERS, "checklist") or (
+            self.kind == "tests" and not (self.tests or self.column)
+        )
 
     @property
     def needs_model(self) -> bool:
         return self.kind == "rubric"
 
     def grading(self, examples: Sequence[Example]) -> Grading:
-        may_answer = self.kind in (*NORMALIZERS, "python", "rubric") and any(one.key.answer for one in examples)
-        return Grading(_BY_FIELD if self.by_field else _EXPLANATIONS[self.kind], self.kind in NORMALIZERS, may_answer)
+        may_answer = self.kind in (*NORMALIZERS, "python", "rubric") and any(
+            one.key.answer for one in examples
+        )
+        return Grading(
+            _BY_FIELD if self.by_field else _EXPLANATIONS[self.kind],
+            self.kind in NORMALIZERS,
+            may_answer,
+        )
 
     @property
     def keys(self) -> Keys | None:
@@ -96,7 +119,9 @@ class JudgeConfig(GraderConfig):
         return NORMALIZERS.get(self.kind, "text")
 
 
-def build_judge(config: JudgeConfig, examples: Sequence[Example], model: Model | None = None) -> Judge | None:
+def build_judge(
+    config: JudgeConfig, examples: Sequence[Example], model: Model | None = None
+) -> Judge | None:
     """Every key is read now: one that the judge cannot read would mark all answers wrong without a word."""
     match config.kind:
         case "none":
@@ -110,7 +135,9 @@ def build_judge(config: JudgeConfig, examples: Sequence[Example], model: Model |
             return _checklist_judge(examples)
         case "rubric":
             if model is None or config.rubric is None:
-                raise InputError("judge=rubric needs a model, and this command calls none. Choose another judge.")
+                raise InputError(
+                    "judge=rubric needs a model, and this command calls none. Choose another judge."
+                )
             judge = RubricJudge(config.rubric.text, model)
             for example in examples:
                 judge.require_fields(example)
@@ -119,7 +146,9 @@ def build_judge(config: JudgeConfig, examples: Sequence[Example], model: Model |
             return answer_judge(config, examples, infer_labels(config, examples))
 
 
-def answer_judge(config: JudgeConfig, examples: Sequence[Example], labels: Sequence[str]) -> AnswerJudge:
+def answer_judge(
+    config: JudgeConfig, examples: Sequence[Example], labels: Sequence[str]
+) -> AnswerJudge:
     assert config.keys
     judge = AnswerJudge(config.keys, labels, config.by_field)
     for example in examples:
@@ -142,7 +171,9 @@ def _tests_judge(config: JudgeConfig, examples: Sequence[Example]) -> Judge:
         _hidden_tests(config, example.task, example.key, example.place)
 
     async def judge(task: Task, attempt: Attempt, key: Key, purpose: str) -> Score:
-        share = await run_suite(sandbox, _hidden_tests(config, task, key, f"Task {task.id}"), attempt.output)
+        share = await run_suite(
+            sandbox, _hidden_tests(config, task, key, f"Task {task.id}"), attempt.output
+        )
         return Score(float(share.value == 1), share.feedback)
 
     return judge
@@ -150,16 +181,26 @@ def _tests_judge(config: JudgeConfig, examples: Sequence[Example]) -> Judge:
 
 def _hidden_tests(config: JudgeConfig, task: Task, key: Key, place: str) -> Suite:
     suite = _suite(config, task, key, place)
-    cells = [unpacked(find_field({**task.fields, **key.fields}, column)) for column in SETUP_COLUMNS]
-    setup = [str(line) for cell in cells if cell for line in (cell if isinstance(cell, list) else [cell])]
-    return suite_of(task, [*setup, suite.tests], f"{place}: the code that sets the tests up") if setup else suite
+    cells = [
+        unpacked(find_field({**task.fields, **key.fields}, column)) for column in SETUP_COLUMNS
+    ]
+    setup = [
+        str(line) for cell in cells if cell for line in (cell if isinstance(cell, list) else [cell])
+    ]
+    return (
+        suite_of(task, [*setup, suite.tests], f"{place}: the code that sets the tests up")
+        if setup
+        else suite
+    )
 
 
 def _suite(config: JudgeConfig, task: Task, key: Key, place: str) -> Suite:
     if config.tests:
         return suite_of(task, config.tests.text, "judge.tests")
     if config.column is None:
-        return suite_of(task, unpacked(key.answer), f"{place}: the answer, which judge=tests runs as the tests,")
+        return suite_of(
+            task, unpacked(key.answer), f"{place}: the answer, which judge=tests runs as the tests,"
+        )
     if (tests := find_field(key.fields, config.column)) is None:
         raise InputError(
             f'{place}: judge.column names "{config.column}", which is not hidden. Add data.hidden={config.column}.'
@@ -171,7 +212,9 @@ def infer_labels(config: JudgeConfig, examples: Sequence[Example]) -> tuple[str,
     """The classes of `judge=label`, one spelling of each. The set of classes is no secret of any one task."""
     if config.kind != "label":
         return ()
-    answers = sorted({one.strip() for example in examples for one in Keys("label").of(example)}, reverse=True)
+    answers = sorted(
+        {one.strip() for example in examples for one in Keys("label").of(example)}, reverse=True
+    )
     labels = sorted({normalize("text", answer) or answer: answer for answer in answers}.values())
     if not 2 <= len(labels) <= MAX_LABELS:
         raise InputError(

@@ -13,10 +13,17 @@ from evaluators.tasks.task import Example, Key
 # Where MLflow, Hugging Face's data sets and chat formats keep the answer. TriviaQA has `value` and `aliases`.
 _ANSWER_FIELDS = ("expected_response", "answer", "answers")
 _ANSWER_BESIDE = {"text": "answer_start", "value": "aliases", "aliases": "value", "content": "role"}
-_SOLE_WRAPPERS = [["output"], ["expected"], ["reference"], ["ground_truth"]]  # LangSmith's CSV holds them as text
+_SOLE_WRAPPERS = [
+    ["output"],
+    ["expected"],
+    ["reference"],
+    ["ground_truth"],
+]  # LangSmith's CSV holds them as text
 _MARK = re.compile(r"correct|score|label|tags|rating", re.IGNORECASE)
 _NOT_ANSWERS = {"expected_facts", "guidelines", "expected_retrieved_context"}
-_HOLDS_ANSWER = re.compile(r"answer|expect|reference|target|truth|gold|correct|ideal|solution|response", re.IGNORECASE)
+_HOLDS_ANSWER = re.compile(
+    r"answer|expect|reference|target|truth|gold|correct|ideal|solution|response", re.IGNORECASE
+)
 # promptfoo's. In its own column, `__expected`, any such prefix is one.
 _ASSERTION = re.compile(
     r"(?:not-)?(?:(?:equals|i?contains(?:-\w+)?|starts-with|regex|llm-rubric|javascript|factuality|model-graded-[\w-]+"
@@ -44,7 +51,9 @@ class Keys:
         if self.literal:
             return [text]
         said = final_answer_in(text)  # a chat's earlier turns are no answers
-        if said and (self.kind != "json" or (text.lstrip().startswith("[") and parse_json(said) is not None)):
+        if said and (
+            self.kind != "json" or (text.lstrip().startswith("[") and parse_json(said) is not None)
+        ):
             text = said
         value = unpacked(text)
         if self.kind == "json":
@@ -55,27 +64,42 @@ class Keys:
             return [text]
         answers = list(dict.fromkeys(answer for answer in self._inside(value) if answer.strip()))
         if not answers:
-            raise InputError(f"the key {text!r:.80} holds no answer. Fill it in, or remove the row.")
+            raise InputError(
+                f"the key {text!r:.80} holds no answer. Fill it in, or remove the row."
+            )
         return [", ".join(answers)] if self.kind == "choice" else answers
 
     def plain(self, example: Example) -> Example:
         """With the first accepted answer as the key's own, which is what examples show."""
         key, first = example.key, self.of(example)[0]
-        return example if first == key.answer else replace(example, key=replace(key, answer=first, written=key.answer))
+        return (
+            example
+            if first == key.answer
+            else replace(example, key=replace(key, answer=first, written=key.answer))
+        )
 
     def _is_one_value(self, value: Any, is_stored: bool) -> bool:
         """Text that merely looks like a list or an object, such as [0, 1], may well be the answer itself."""
         if isinstance(value, Mapping):
             is_wrapping = len(value) == 1 or any(map(_HOLDS_ANSWER.search, value))
             is_sure = _answer_fields(value) or list(value) in _SOLE_WRAPPERS
-            return self.kind in ("exact", "math") and not (is_stored and is_wrapping) and not is_sure
+            return (
+                self.kind in ("exact", "math") and not (is_stored and is_wrapping) and not is_sure
+            )
         if not isinstance(value, list):
             return True
         if self.kind == "exact":
-            has_text = any(isinstance(one, str) or (isinstance(one, Mapping) and _answer_fields(one)) for one in value)
+            has_text = any(
+                isinstance(one, str) or (isinstance(one, Mapping) and _answer_fields(one))
+                for one in value
+            )
             return not (has_text or (is_stored and len(value) == 1) or _marks(value))
         if self.kind in ("math", "numeric"):
-            return not is_stored and not any(isinstance(one, str | Mapping) for one in value) and len(value) != 1
+            return (
+                not is_stored
+                and not any(isinstance(one, str | Mapping) for one in value)
+                and len(value) != 1
+            )
         return False
 
     def _inside(self, value: Any) -> list[str]:
@@ -99,9 +123,17 @@ class Keys:
         )
 
     def _refuse_assertion(self, text: str, key: Key) -> None:
-        is_promptfoo = any(name.startswith("__expected") and cell == text for name, cell in key.fields.items())
-        if found := _ASSERTION.match(text.lstrip()) or (is_promptfoo and _ANY_ASSERTION.match(text.lstrip())):
-            as_text_too = " If it is the answer itself, add judge.literal_keys=true." if self.kind == "exact" else ""
+        is_promptfoo = any(
+            name.startswith("__expected") and cell == text for name, cell in key.fields.items()
+        )
+        if found := _ASSERTION.match(text.lstrip()) or (
+            is_promptfoo and _ANY_ASSERTION.match(text.lstrip())
+        ):
+            as_text_too = (
+                " If it is the answer itself, add judge.literal_keys=true."
+                if self.kind == "exact"
+                else ""
+            )
             raise InputError(
                 f'the key {text!r:.80} starts with "{found[0]}", which is an assertion of promptfoo\'s, and '
                 f"judge={self.kind} would take it for part of the answer. Remove the prefix, in the file or with "
@@ -111,12 +143,18 @@ class Keys:
 
 def _answer_fields(record: Mapping[str, Any]) -> list[str]:
     named = [name for name in _ANSWER_FIELDS if record.get(name) is not None]
-    return named[:1] or [name for name, other in _ANSWER_BESIDE.items() if name in record and other in record]
+    return named[:1] or [
+        name for name, other in _ANSWER_BESIDE.items() if name in record and other in record
+    ]
 
 
 def _marks(listed: list[Any]) -> list[str]:
     """The fields by which a list of answers may tell right from wrong."""
-    records = [one for one in listed if isinstance(one, Mapping) and (_answer_fields(one) or "output" in one)]
+    records = [
+        one
+        for one in listed
+        if isinstance(one, Mapping) and (_answer_fields(one) or "output" in one)
+    ]
     names = filter(_MARK.search, records[0] if records else ())
     return [name for name in names if any(one.get(name) != records[0][name] for one in records)]
 

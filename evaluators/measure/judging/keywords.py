@@ -21,7 +21,19 @@ _SENTENCE_END = re.compile(r"\n|(?<=\u3002)|(?<=[.!?])[\"')*_]*+\s++(?![a-z\d])"
 _CLAUSE_END = re.compile(r"[,;:()|\u2013\u2014]|\s-\s|[.!?]\s")
 _ITEM_END = re.compile(r"[,;\u3001]")
 _NEGATIONS = {"no", "not", "never", "neither", "nor", "without", "none", "nothing"}
-_TURNS = {"and", "but", "however", "although", "though", "because", "yet", "so", "while", "until", "only"}
+_TURNS = {
+    "and",
+    "but",
+    "however",
+    "although",
+    "though",
+    "because",
+    "yet",
+    "so",
+    "while",
+    "until",
+    "only",
+}
 _CONTRACTIONS = ((r"\bcan(?:no|')t\b", "can not"), (r"\bwon't\b", "will not"), (r"n't\b", " not"))
 
 Phrase = tuple[str, ...]
@@ -38,16 +50,24 @@ class Sentence:
         """Whether a phrase of every group is there. A negation that is part of a phrase is one that was asked for."""
         spans = [[span for phrase in group for span in self._spans(phrase)] for group in groups]
         wanted = {None, *(at for own in spans for span in own for at in span)}
-        starts = [[span.start for span in own if self.negated_by[span.start] in wanted] for own in spans]
+        starts = [
+            [span.start for span in own if self.negated_by[span.start] in wanted] for own in spans
+        ]
         firsts = (start for own in starts for start in own)
-        return any(all(any(0 <= at - first < WINDOW for at in own) for own in starts) for first in firsts)
+        return any(
+            all(any(0 <= at - first < WINDOW for at in own) for own in starts) for first in firsts
+        )
 
     def holds(self, phrase: Phrase) -> bool:
         return any(self._spans(phrase))
 
     def _spans(self, phrase: Phrase) -> Iterator[range]:
         size = len(phrase)
-        return (range(at, at + size) for at in range(len(self.words)) if self.words[at : at + size] == phrase)
+        return (
+            range(at, at + size)
+            for at in range(len(self.words))
+            if self.words[at : at + size] == phrase
+        )
 
 
 def words_of(text: str) -> Phrase:
@@ -79,7 +99,9 @@ def _items(sentence: str, keyword: re.Pattern[str]) -> list[str]:
         return items
     spaced = f"{' '.join(words)} "
     items = keyword.findall(spaced)
-    is_bare = len(items) >= LIST_ITEMS and "".join(items) == spaced and not _CLAUSE_END.search(sentence)
+    is_bare = (
+        len(items) >= LIST_ITEMS and "".join(items) == spaced and not _CLAUSE_END.search(sentence)
+    )
     return items if is_bare else [sentence]
 
 

@@ -58,12 +58,19 @@ class _Runner:
         command, pipe = [sys.executable, "-P", str(RUNNER), str(SECONDS)], subprocess.PIPE
         # In a session of its own, so that Ctrl-C does not turn a right answer into a wrong one.
         process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True, start_new_session=True
+            command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            start_new_session=True,
         )
         assert process.stdout
         if not process.stdout.readline():
             process.communicate()
-            raise BeatblindError(f"judge=math: math-verify is there, but importing it fails. {_INSTALL}")
+            raise BeatblindError(
+                f"judge=math: math-verify is there, but importing it fails. {_INSTALL}"
+            )
         return process
 
 

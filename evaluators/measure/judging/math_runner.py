@@ -19,7 +19,12 @@ def main() -> None:
     for line in sys.stdin:
         try:
             key, reply = (
-                parse(f"\\boxed{{{one}}}", [LatexExtractionConfig()], parsing_timeout=seconds, raise_on_error=True)
+                parse(
+                    f"\\boxed{{{one}}}",
+                    [LatexExtractionConfig()],
+                    parsing_timeout=seconds,
+                    raise_on_error=True,
+                )
                 for one in json.loads(line)
             )
             verdict = bool(verify(key, reply, timeout_seconds=seconds, raise_on_error=True))

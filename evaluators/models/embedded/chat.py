@@ -43,15 +43,24 @@ class Chat:
         except TemplateError as error:
             self._refuse(str(error))
         # The tokenizer rejects lone surrogates, which JSON data can hold.
-        ids = self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids
+        ids = self._tokenizer.encode(
+            text.encode(errors="replace").decode(), add_special_tokens=False
+        ).ids
         if len(ids) < 2:
             self._refuse("it made no prompt of them")
         return [str(self._tokenizer.id_to_token(token)) for token in ids]
 
     def opening(self, messages: Sequence[Mapping[str, Any]]) -> tuple[str, ...]:
         """The tokens before the last message's text, which the prompts of other tasks are likely to share."""
-        one, other = (self.encode([*messages[:-1], {**messages[-1], "content": text}]) for text in "a1")
-        return tuple(token for token, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
+        one, other = (
+            self.encode([*messages[:-1], {**messages[-1], "content": text}]) for text in "a1"
+        )
+        return tuple(
+            token
+            for token, _ in takewhile(
+                lambda pair: pair[0] == pair[1], zip(one, other, strict=False)
+            )
+        )
 
     def decode(self, ids: list[int]) -> str:
         return str(self._tokenizer.decode(ids))

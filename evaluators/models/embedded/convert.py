@@ -59,7 +59,9 @@ def prepare(name: str, folder: Path) -> Path:
                     shutil.rmtree(draft, ignore_errors=True)
     except (KeyError, ValueError) as error:
         cause = f"its files lack {error}" if isinstance(error, KeyError) else error
-        raise EndpointError(f'The model "{name}" cannot run in process: {cause}. {_REMEDY}') from error
+        raise EndpointError(
+            f'The model "{name}" cannot run in process: {cause}. {_REMEDY}'
+        ) from error
     except OSError as error:
         raise EndpointError(
             f'The model "{name}" cannot be converted into {folder} ({error}). Check the permissions and the free space.'
@@ -131,7 +133,9 @@ def _convert(source: Path, target: Path) -> None:
     spec = _empty_spec(config)
     _fill(spec.decoder, _Tensors(source), tied=config.get("tie_word_embeddings", False))
     # Checkpoints often pad the embedding beyond the tokenizer's last token.
-    vocabulary = [tokenizer.id_to_token(at) or f"<unused_{at}>" for at in range(config["vocab_size"])]
+    vocabulary = [
+        tokenizer.id_to_token(at) or f"<unused_{at}>" for at in range(config["vocab_size"])
+    ]
     spec.register_vocabulary(vocabulary)
     # The engine wants these three to be in the vocabulary, but each call names its own end tokens.
     spec.config.bos_token = spec.config.eos_token = spec.config.unk_token = vocabulary[0]
@@ -190,12 +194,18 @@ def _optional_json(path: Path) -> dict[str, Any]:
 def _rope(config: dict[str, Any]) -> dict[str, Any]:
     """The rotary settings, which releases of transformers keep under different keys."""
     given = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    return {"rope_theta": config.get("rope_theta", 10_000), "rope_type": given.get("type", "default"), **given}
+    return {
+        "rope_theta": config.get("rope_theta", 10_000),
+        "rope_type": given.get("type", "default"),
+        **given,
+    }
 
 
 def _empty_spec(config: dict[str, Any]) -> Any:
     rope = _rope(config)
-    scaling = {"linear": RotaryScalingType.Linear, "llama3": RotaryScalingType.Llama3}.get(rope["rope_type"])
+    scaling = {"linear": RotaryScalingType.Linear, "llama3": RotaryScalingType.Llama3}.get(
+        rope["rope_type"]
+    )
     heads = config["num_attention_heads"]
     shared_heads = config.get("num_key_value_heads", heads)
     spec = specs.TransformerDecoderModelSpec.from_config(
@@ -231,7 +241,8 @@ class _Tensors:
                 if length > path.stat().st_size:
                     raise _UnfitError(f"{path.name} is not a safetensors file")
                 self._places |= {
-                    name: (path, 8 + length, entry) for name, entry in json.loads(file.read(length)).items()
+                    name: (path, 8 + length, entry)
+                    for name, entry in json.loads(file.read(length)).items()
                 }
 
     def read(self, name: str) -> NDArray[np.float32]:
@@ -241,7 +252,9 @@ class _Tensors:
         if entry["dtype"] not in _STORED_TYPES:
             raise _UnfitError(f"{name}.weight is stored as {entry['dtype']}, not as floating point")
         count = math.prod(entry["shape"])
-        values = np.fromfile(path, _STORED_TYPES[entry["dtype"]], count, offset=start + entry["data_offsets"][0])
+        values = np.fromfile(
+            path, _STORED_TYPES[entry["dtype"]], count, offset=start + entry["data_offsets"][0]
+        )
         if values.size < count:
             raise _UnfitError(f"{path.name} is cut short")
         if entry["dtype"] == "BF16":  # the upper half of a float32
@@ -261,7 +274,10 @@ def _fill(decoder: Any, tensors: _Tensors, *, tied: bool) -> None:
     for number, layer in enumerate(decoder.layer):
         at, attention, ffn = f"model.layers.{number}", layer.self_attention, layer.ffn
         attention.layer_norm.gamma = tensors.read(f"{at}.input_layernorm")
-        _quantize(attention.linear[0], np.concatenate([tensors.read(f"{at}.self_attn.{x}_proj") for x in "qkv"]))
+        _quantize(
+            attention.linear[0],
+            np.concatenate([tensors.read(f"{at}.self_attn.{x}_proj") for x in "qkv"]),
+        )
         _quantize(attention.linear[1], tensors.read(f"{at}.self_attn.o_proj"))
         ffn.layer_norm.gamma = tensors.read(f"{at}.post_attention_layernorm")
         _quantize(ffn.linear_0, tensors.read(f"{at}.mlp.gate_proj"))

@@ -12,7 +12,14 @@ from pathlib import Path
 
 from directives.errors import InputError
 from evaluators.models.backend import EndpointError
-from evaluators.models.embedded.batches import BATCH_CALLS, Batch, Job, Prefix, form_batch, starts_with
+from evaluators.models.embedded.batches import (
+    BATCH_CALLS,
+    Batch,
+    Job,
+    Prefix,
+    form_batch,
+    starts_with,
+)
 from evaluators.models.embedded.chat import Chat
 from evaluators.models.embedded.generator import KEPT_TOKENS, LANES, Generator
 
@@ -128,13 +135,17 @@ class Engine:
     def _next_job(self, generator: Generator) -> Job:
         """The oldest. But room for its prefix costs all that are kept, so jobs that use those go first for a while."""
         oldest = self._waiting[0]
-        if oldest.overtaken >= MAX_OVERTAKEN or generator.has_room_for(self._reusable(oldest, generator)):
+        if oldest.overtaken >= MAX_OVERTAKEN or generator.has_room_for(
+            self._reusable(oldest, generator)
+        ):
             return oldest
         return next((job for job in self._waiting if job.opening in generator.kept), oldest)
 
     def _reusable(self, job: Job, generator: Generator) -> Prefix:
         """The longest kept start of its prompt, or its own opening if that recurs and is much longer."""
-        kept = max((prefix for prefix in generator.kept if starts_with(job, prefix)), key=len, default=())
+        kept = max(
+            (prefix for prefix in generator.kept if starts_with(job, prefix)), key=len, default=()
+        )
         worth_room = len(kept) + MIN_KEPT_TOKENS <= len(job.opening) <= KEPT_TOKENS
         recurs = self._recent_openings.count(hash(job.opening)) > 1
         return job.opening if worth_room and recurs and starts_with(job, job.opening) else kept

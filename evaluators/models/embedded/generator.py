@@ -12,7 +12,9 @@ from typing import Any
 from evaluators.models.embedded.batches import LENGTH_SPREAD, Batch, Prefix, are_twins
 
 LANES = 2  # batches at once, on one copy of the weights: faster than one batch on all cores, above all under load
-KEPT_TOKENS = 2560  # of all kept prefixes: 630 MB in a 360M model, which leaves a whole run under 3 GB
+KEPT_TOKENS = (
+    2560  # of all kept prefixes: 630 MB in a 360M model, which leaves a whole run under 3 GB
+)
 
 
 class Generator:
@@ -47,7 +49,9 @@ class Generator:
     @contextmanager
     def _admitted(self, prefix: Prefix) -> Iterator[None]:
         with self._admitting, self._ended:
-            self._ended.wait_for(lambda: prefix not in self._being_read)  # or both lanes would read it
+            self._ended.wait_for(
+                lambda: prefix not in self._being_read
+            )  # or both lanes would read it
             if not self.has_room_for(prefix):
                 self._ended.wait_for(lambda: not self._running)
                 self.unload()
@@ -69,9 +73,13 @@ class Generator:
 def _load(folder: Path) -> Any:
     import ctranslate2
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     threads = min(max(cores // LANES, 1), 4)  # a container often reports more cores than it may use
-    return ctranslate2.Generator(str(folder), compute_type="int8", inter_threads=LANES, intra_threads=threads)
+    return ctranslate2.Generator(
+        str(folder), compute_type="int8", inter_threads=LANES, intra_threads=threads
+    )
 
 
 def _generate(model: Any, batch: Batch) -> None:
@@ -82,7 +90,11 @@ def _generate(model: Any, batch: Batch) -> None:
     hypotheses = len(jobs) // len(read) if temperature else 1
 
     def write(step: Any) -> bool:
-        takers = jobs if len(read) * hypotheses == 1 else [jobs[step.batch_id * hypotheses + step.hypothesis_id]]
+        takers = (
+            jobs
+            if len(read) * hypotheses == 1
+            else [jobs[step.batch_id * hypotheses + step.hypothesis_id]]
+        )
         over = [job.write(step.token_id) for job in takers]
         return all(over)
 

@@ -18,7 +18,9 @@ class _Generation(Extension):
 
     def parse(self, parser: Parser) -> nodes.Node:
         line = next(parser.stream).lineno
-        return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
+        return nodes.Scope(
+            parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line
+        )
 
 
 def compile_template(source: str, special_tokens: Mapping[str, str]) -> Template:
@@ -27,9 +29,14 @@ def compile_template(source: str, special_tokens: Mapping[str, str]) -> Template
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _Generation]
     )
     sandbox.filters["tojson"] = _to_json  # Jinja's own escapes for HTML, and sorts keys
-    helpers: dict[str, Callable[..., Any]] = {"raise_exception": _raise, "strftime_now": time.strftime}
+    helpers: dict[str, Callable[..., Any]] = {
+        "raise_exception": _raise,
+        "strftime_now": time.strftime,
+    }
     # Templates test `tools is not none`, which an undefined name would pass.
-    return sandbox.from_string(source, globals={**special_tokens, **helpers, "tools": None, "documents": None})
+    return sandbox.from_string(
+        source, globals={**special_tokens, **helpers, "tools": None, "documents": None}
+    )
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:

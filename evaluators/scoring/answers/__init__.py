@@ -26,21 +26,28 @@ NORMALIZERS = (*_READERS, "label")
 # Magistral and EXAONE think aloud in marks of their own. Only answers lose them, since an agent may parse <thought>.
 _THOUGHT = re.compile(r"\A\s*+(?:\[THINK\].*?\[/THINK\]|<thought>.*?</thought>)", re.DOTALL)
 _CONFIDENCE = re.compile(
-    r"(?<=\n)[ \t*_-]*+confidence(?: level| score)?[*_]*+:.{1,40}$|<confidence>[^<]*+</confidence>", re.I | re.M
+    r"(?<=\n)[ \t*_-]*+confidence(?: level| score)?[*_]*+:.{1,40}$|<confidence>[^<]*+</confidence>",
+    re.I | re.M,
 )
 
 
 def normalize(kind: str, text: str, labels: Sequence[str] = ()) -> str | None:
     """The answer in a reply or a key, or None if it holds none. Two answers agree when these strings are equal."""
     if kind not in NORMALIZERS:
-        raise InputError(f'There is no normalizer "{kind}".{did_you_mean(kind, NORMALIZERS)} Use one of {NORMALIZERS}.')
+        raise InputError(
+            f'There is no normalizer "{kind}".{did_you_mean(kind, NORMALIZERS)} Use one of {NORMALIZERS}.'
+        )
     return _normalize(kind, text, tuple(labels))
 
 
 # A reply is read for the selector and again by the judge, and a key is read for every attempt at its task.
 @lru_cache(maxsize=1024)
 def _normalize(kind: str, text: str, labels: tuple[str, ...]) -> str | None:
-    text = strip_reasoning(text) if kind == "json" else answering_part(text, LABEL_FIELDS if labels else ())
+    text = (
+        strip_reasoning(text)
+        if kind == "json"
+        else answering_part(text, LABEL_FIELDS if labels else ())
+    )
     return normalize_label(text, labels) if kind == "label" else _READERS[kind](text)
 
 

@@ -16,17 +16,24 @@ from evaluators.scoring.answers.final_answer import (
     undecorate,
 )
 
-_BARE_LETTER = re.compile(r"(?:(?:option|choice|letter):? )?[(\[]?([a-z])[)\]]?[.:]?", re.IGNORECASE | re.ASCII)
+_BARE_LETTER = re.compile(
+    r"(?:(?:option|choice|letter):? )?[(\[]?([a-z])[)\]]?[.:]?", re.IGNORECASE | re.ASCII
+)
 _LETTER_WITH_TEXT = re.compile(
     r"^[ \t-]*+(?:\(?([A-Za-j])\)|([A-J]|\A[a-j])(?:[.:](?! ?[A-Z]\.)| -))(?=\s)", re.MULTILINE
 )
-_LETTER = re.compile(r"(?<![\w'\u2019\u00b0-])(?<!\w\.)[A-J](?![\w'\u2019+#]|[.-]\w)|(?<=\()[a-j](?=\))")
+_LETTER = re.compile(
+    r"(?<![\w'\u2019\u00b0-])(?<!\w\.)[A-J](?![\w'\u2019+#]|[.-]\w)|(?<=\()[a-j](?=\))"
+)
 # Words that may follow a letter, but neither the article nor the pronoun.
-_AFTER_LETTER = re.compile(r" (?:is|and|or|because|since|as|seems|looks|fits|matches|has)\b|(?! [\w\"])")
+_AFTER_LETTER = re.compile(
+    r" (?:is|and|or|because|since|as|seems|looks|fits|matches|has)\b|(?! [\w\"])"
+)
 _NAMED = re.compile(r"(?:option|choice|letter) $", re.IGNORECASE)
 _MID_SENTENCE = re.compile(r"[a-z,] $")
 _PICKED_BEFORE = re.compile(
-    r"(?:choose|pick|select|go with|(?:option|choice|\b(?:correct|right|best|true) \w+) is):? (?:option )?\(?$", re.I
+    r"(?:choose|pick|select|go with|(?:option|choice|\b(?:correct|right|best|true) \w+) is):? (?:option )?\(?$",
+    re.I,
 )
 _ITEM = r"(?:[(\[][A-Za-z][)\]]|[A-Z](?![\w'\u2019])\)?+)"
 _AND = r"(?:[,;] ?(?:and )?| and | ?& ?| )"
@@ -36,14 +43,19 @@ _OPENING_LETTERS = re.compile(
     rf"(?!(?:{_AND}{_ITEM}){{0,25}},? (?:or|and|(?:is|are) (?:not|wrong|incorrect)|isn't)\b)"
     r"(?:(?<=[)\]])(?!\w)|(?=[.:;,]?+\s*+$|[.:;,]\s| [-\u2013\u2014(]| (?:because|since|are)\b))"
 )
-_OPTION_OF_LETTERS = re.compile(r"\A(\(?[A-Z]\)) [A-Z](?:,| and| &) [A-Z]\b.*")  # as in "(D) A and B"
+_OPTION_OF_LETTERS = re.compile(
+    r"\A(\(?[A-Z]\)) [A-Z](?:,| and| &) [A-Z]\b.*"
+)  # as in "(D) A and B"
 _RUN_OF_LETTERS = re.compile(r"(?=..)A?B?C?D?E?F?G?H?I?J?")
 _PLAIN_LIST = re.compile(r"""[(\[{]?(["']?[A-Za-z]["']?(?:, ?["']?[A-Za-z]["']?)++)[)\]}]?\.?""")
 _WEIGHING = re.compile(r"\b(?:wrong|incorrect)\b")
 _OPTIONS_STATED = re.compile(
-    r"\b(?:(?:correct|right|true) (?:option|choice|statement)s are:?|(?:correct|best) (?:option|choice)s?:)\s*+", re.I
+    r"\b(?:(?:correct|right|true) (?:option|choice|statement)s are:?|(?:correct|best) (?:option|choice)s?:)\s*+",
+    re.I,
 )
-_ENDS_IN_BOLD = re.compile(r"\b(?:so|thus|therefore|hence)\b[ ,:]*+(?=\*\*\(?[A-J]\)?\*\*\.?\s*+\Z)", re.IGNORECASE)
+_ENDS_IN_BOLD = re.compile(
+    r"\b(?:so|thus|therefore|hence)\b[ ,:]*+(?=\*\*\(?[A-J]\)?\*\*\.?\s*+\Z)", re.IGNORECASE
+)
 _OTHER_OPTION = re.compile(r"^\(?[A-Z]\)[^()]*? or \(?[A-Z]\)")
 _OPTION_LINE = re.compile(r"^[ \t*-]*+\(?([A-Za-z])[.):][ \t]++(\S.*)", re.MULTILINE)
 _PICKED_AFTER = re.compile(r"\)? is (?:the )?(?:correct|right|best|answer)\b")
@@ -62,7 +74,9 @@ _CONTEXT = 40  # characters before a mention that can change its meaning
 
 def normalize_choice(text: str) -> str | None:
     """The capital letter that the reply picks, or several as "A,C". Amid prose only A to J are taken for options."""
-    text = _ENDS_IN_BOLD.sub("answer is ", _OPTIONS_STATED.sub("answer is ", _without_boxed_values(text)))
+    text = _ENDS_IN_BOLD.sub(
+        "answer is ", _OPTIONS_STATED.sub("answer is ", _without_boxed_values(text))
+    )
     for index, part in enumerate(parts := list(likely_answers(text, _opening_letters))):
         part = _bare(part)
         is_stated = index < len(parts) - 1
@@ -70,7 +84,9 @@ def normalize_choice(text: str) -> str | None:
             return opening
         if letter := _alone(part) or _with_its_text(part):
             return letter.upper()
-        letters = (_mentioned(_REASON.split(part, maxsplit=1)[0]) if is_stated else set()) or _mentioned(part)
+        letters = (
+            _mentioned(_REASON.split(part, maxsplit=1)[0]) if is_stated else set()
+        ) or _mentioned(part)
         if letters:
             return letters.pop() if len(letters) == 1 else None
     return None
@@ -89,9 +105,15 @@ def _without_boxed_values(text: str) -> str:
     """A box that holds what was worked out, and no letter, says nothing of which option that is."""
     kept, at = [], 0
     for start, end, content in boxes(text):
-        if not (_opening_letters(content) or _alone(_bare(content)) or _with_its_text(_bare(content))):
+        if not (
+            _opening_letters(content) or _alone(_bare(content)) or _with_its_text(_bare(content))
+        ):
             kept.append(text[at:start].rstrip("$"))
-            at = end + len(closing[0]) if (closing := re.match(r"\$*+\.?", text[end : end + 3])) else end
+            at = (
+                end + len(closing[0])
+                if (closing := re.match(r"\$*+\.?", text[end : end + 3]))
+                else end
+            )
     return "".join([*kept, text[at:]])
 
 
@@ -116,20 +138,28 @@ def _offers_another(answer: str) -> bool:
 def _only_letters(text: str) -> str | None:
     """Of a reply, or its last line, that is nothing but letters."""
     line = undecorate(text.rpartition("\n")[2])
-    is_list = _RUN_OF_LETTERS.fullmatch(line) or re.fullmatch(rf"{_ITEM}(?:{_AND}{_ITEM}){{1,25}}", line)
+    is_list = _RUN_OF_LETTERS.fullmatch(line) or re.fullmatch(
+        rf"{_ITEM}(?:{_AND}{_ITEM}){{1,25}}", line
+    )
     return _opening_letters(line) if is_list else None
 
 
 def _alone(text: str) -> str | None:
     lines = (text.rpartition("\n")[2], text.partition("\n")[0])
-    return next((found[1] for line in lines if (found := _BARE_LETTER.fullmatch(undecorate(line)))), None)
+    return next(
+        (found[1] for line in lines if (found := _BARE_LETTER.fullmatch(undecorate(line)))), None
+    )
 
 
 def _with_its_text(text: str) -> str | None:
     """As in "B) Paris". Several such lines only repeat the options."""
     options: set[str] = {first or second for first, second in _LETTER_WITH_TEXT.findall(text)}
     opening = _LETTER_WITH_TEXT.match(text)
-    if not opening or len(options) > 1 or re.match(r" (?:or|and) \(?[A-Ja-j]\b[).]", text[opening.end() :]):
+    if (
+        not opening
+        or len(options) > 1
+        or re.match(r" (?:or|and) \(?[A-Ja-j]\b[).]", text[opening.end() :])
+    ):
         return None
     if _offers_another(text):
         return None
@@ -151,7 +181,11 @@ def _mentioned(text: str) -> set[str]:
 
 def _is_word(found: re.Match[str], before: str) -> bool:
     """The article has a capital only at the start of a sentence; the pronoun has one anywhere."""
-    if found[0] not in "AI" or _NAMED.search(before) or _AFTER_LETTER.match(found.string, found.end()):
+    if (
+        found[0] not in "AI"
+        or _NAMED.search(before)
+        or _AFTER_LETTER.match(found.string, found.end())
+    ):
         return False
     return found[0] == "I" or not _MID_SENTENCE.search(before)
 
@@ -167,7 +201,11 @@ def normalize_label(text: str, labels: Sequence[str]) -> str | None:
         folded = _fold_label(part)
         if folded in spellings:
             return spellings[folded]
-        named = {found[0] for found in mention.finditer(folded) if not _is_denied(found)} if index else set()
+        named = (
+            {found[0] for found in mention.finditer(folded) if not _is_denied(found)}
+            if index
+            else set()
+        )
         if named:
             return spellings[named.pop()] if len(named) == 1 else None
     return None
@@ -177,9 +215,13 @@ def _label_places(text: str, spellings: Mapping[str, str]) -> Iterator[str]:
     yield from _LABEL_FIELD.findall(text)[-1:]
     lines = text.strip().split("\n")
     ends = dict.fromkeys(line.strip() for line in (lines[0], lines[-1]))
-    yield " ; ".join(end for end in ends if len(end.split()) <= 3 and not re.search(r"^[-*] |:$", end))
+    yield " ; ".join(
+        end for end in ends if len(end.split()) <= 3 and not re.search(r"^[-*] |:$", end)
+    )
     yield _opening_label(text, spellings)
-    yield from (_opening_label(text[found.end() :], spellings) for found in last(_LABEL_IS.finditer(text)))
+    yield from (
+        _opening_label(text[found.end() :], spellings) for found in last(_LABEL_IS.finditer(text))
+    )
     yield " ; ".join(bold_parts(text))
     yield text
 
@@ -187,10 +229,16 @@ def _label_places(text: str, spellings: Mapping[str, str]) -> Iterator[str]:
 def _opening_label(text: str, spellings: Mapping[str, str]) -> str:
     """As in "Yes, there is no gap". A list of labels, or a label that is taken back, is no such opening."""
     first, *rest = _CLAUSE_END.split(text.strip().replace("**", ""))
-    is_list = any(_fold_label(re.split(r" (?:or|and) ", clause)[0]) in spellings for clause in rest[:1])
+    is_list = any(
+        _fold_label(re.split(r" (?:or|and) ", clause)[0]) in spellings for clause in rest[:1]
+    )
     is_weighed = any(_fold_label(clause) in spellings for clause in rest)
     is_taken_back = any(map(SECOND_THOUGHT.match, rest))
-    return first if _fold_label(first) in spellings and not (is_list or is_weighed or is_taken_back) else ""
+    return (
+        first
+        if _fold_label(first) in spellings and not (is_list or is_weighed or is_taken_back)
+        else ""
+    )
 
 
 @lru_cache(maxsize=32)
@@ -209,4 +257,6 @@ def _before(found: re.Match[str]) -> str:
 
 
 def _is_denied(found: re.Match[str]) -> bool:
-    return bool(_DENIED_BEFORE.search(_before(found)) or _DENIED_AFTER.match(found.string, found.end()))
+    return bool(
+        _DENIED_BEFORE.search(_before(found)) or _DENIED_AFTER.match(found.string, found.end())
+    )

@@ -34,12 +34,16 @@ _REASON = re.compile(
     r"|(?<=[^\W\d]{2}|\*\*)!$| (?:\[\d{1,2}\]){1,9}\.?$"
 )
 _EXPLAINED = re.compile(
-    rf"\A\s*+(.++)\n[\s#*_]*+(?:explanation|reason(?:ing)?|rationale|justification)(?:{_COLON}|{_GAP}\r?\n)", re.I
+    rf"\A\s*+(.++)\n[\s#*_]*+(?:explanation|reason(?:ing)?|rationale|justification)(?:{_COLON}|{_GAP}\r?\n)",
+    re.I,
 )
-SECOND_THOUGHT = re.compile(r"\W*+(?:no\W++)?(?:or|wait|actually|maybe|perhaps|alternatively|i mean)\b", re.IGNORECASE)
+SECOND_THOUGHT = re.compile(
+    r"\W*+(?:no\W++)?(?:or|wait|actually|maybe|perhaps|alternatively|i mean)\b", re.IGNORECASE
+)
 _TAG = r"(?:final[ _-]?)?answer>"
 _TAGGED = re.compile(
-    rf"(?:<{_TAG}|<\|begin_of_box\|>)((?:[^<]++|<(?!/?{_TAG}|\|\w+_of_box))*+)(?:</{_TAG}|<\|end_of_box\|>)", re.I
+    rf"(?:<{_TAG}|<\|begin_of_box\|>)((?:[^<]++|<(?!/?{_TAG}|\|\w+_of_box))*+)(?:</{_TAG}|<\|end_of_box\|>)",
+    re.I,
 )
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*+\{")
 _BRACE = re.compile(r"[{}]")
@@ -50,7 +54,9 @@ _WRAPPERS = (
     *(("\\(", "\\)"), ("\\[", "\\]"), ("\u00ab", "\u00bb"), ("\u201e", '"')),
 )
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u2212", "''\"\"-")
-_WHOLE_AS_FLOAT = re.compile(r"(-?\d++)\.0++")  # one gap makes pandas write a column of whole numbers so
+_WHOLE_AS_FLOAT = re.compile(
+    r"(-?\d++)\.0++"
+)  # one gap makes pandas write a column of whole numbers so
 _MAX_LAYERS = 12  # of decoration; it keeps a megabyte of quotes linear
 
 
@@ -68,13 +74,18 @@ def statement(text: str, fits: Callable[[str], object] = lambda _: False) -> Sta
 
     A later sentence that opens with "The answer is" overrules a firm one, if what it goes on with `fits`.
     """
-    firm = [(found.start(), Statement(found[1], found[1], True)) for found in last(_TAGGED.finditer(text))]
+    firm = [
+        (found.start(), Statement(found[1], found[1], True))
+        for found in last(_TAGGED.finditer(text))
+    ]
     firm += [(found.start(), _boxed(text, found.end())) for found in last(_BOX.finditer(text))]
     firm += [(found.start(), _after(text, found, True)) for found in last(_LABELLED.finditer(text))]
     if stated := [(start, found) for start, found in firm if found.answer.strip()]:
         start, chosen = max(stated)
         later = [_after(text, found, True) for found in last(_CONCLUSION.finditer(text, start))]
-        return next((one for one in later if not one.answer.count("\\boxed") and fits(one.answer)), chosen)
+        return next(
+            (one for one in later if not one.answer.count("\\boxed") and fits(one.answer)), chosen
+        )
     return next((_after(text, found, False) for found in last(_IN_PROSE.finditer(text))), None)
 
 
@@ -93,7 +104,11 @@ def without_reason(answer: str) -> str:
     if bold and re.match(r"[,.:;] (?!and\b)[^*]*+$", answer[bold.end() :]):
         return answer if SECOND_THOUGHT.match(answer, bold.end()) else bold[1]
     reason = _REASON.search(answer, 1)
-    return answer[: reason.start()] if reason and not SECOND_THOUGHT.match(answer, reason.end()) else answer
+    return (
+        answer[: reason.start()]
+        if reason and not SECOND_THOUGHT.match(answer, reason.end())
+        else answer
+    )
 
 
 def _above_explanation(text: str) -> str:

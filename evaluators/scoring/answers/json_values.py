@@ -18,15 +18,30 @@ from evaluators.scoring.fences import fenced_blocks
 MAX_NESTING = 100
 
 # An opening bracket that prose is unlikely to hold. Near misses count, so that their error can be reported.
-_OPENING = re.compile(r"""\{\s*+(?:["'}\u201c]|//|\w++\s*+:)|\[\s*+(?:[-\d"'{\[\]]|true|false|null)""")
+_OPENING = re.compile(
+    r"""\{\s*+(?:["'}\u201c]|//|\w++\s*+:)|\[\s*+(?:[-\d"'{\[\]]|true|false|null)"""
+)
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
 _SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+(?<=\d)|true|false|null')
 _BARE_WORD = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|\w++""")
 # With one backslash, \frac would be a form feed and "rac".
-_LATEX_COMMAND = re.compile(r"(\\\\)|\\(?=[abfv][a-z]{2}|(?:times|text|theta|tan|tfrac|right|neq)(?![a-z]))")
+_LATEX_COMMAND = re.compile(
+    r"(\\\\)|\\(?=[abfv][a-z]{2}|(?:times|text|theta|tan|tfrac|right|neq)(?![a-z]))"
+)
 _HOLDS_RECORD = re.compile(r"[\[\s]*+\{\s*+[^}\s]")
-_ANSWER_FIELDS = ("finalanswer", "answer", "answers", "label", "choice", "result", "prediction", "value")
-_REASON_FIELD = re.compile(r"reason|explan|rationale|justif|thought|thinking|analysis|steps|evidence|^why$", re.I)
+_ANSWER_FIELDS = (
+    "finalanswer",
+    "answer",
+    "answers",
+    "label",
+    "choice",
+    "result",
+    "prediction",
+    "value",
+)
+_REASON_FIELD = re.compile(
+    r"reason|explan|rationale|justif|thought|thinking|analysis|steps|evidence|^why$", re.I
+)
 _ASIDE_FIELD = re.compile(r"confiden|probab|certain|comment|notes?$|source|citation|^units?$", re.I)
 
 
@@ -46,7 +61,9 @@ def normalize_json(text: str) -> str | None:
         value = _parse(_locate(text), _spelled, _spelled)
     except ValueError:
         return None
-    return _canonical(value).encode("utf-8", "backslashreplace").decode()  # a lone surrogate stays an escape
+    return (
+        _canonical(value).encode("utf-8", "backslashreplace").decode()
+    )  # a lone surrogate stays an escape
 
 
 def answer_in_json(text: str, fields: Sequence[str] = ()) -> str | None:
@@ -66,12 +83,18 @@ def answer_in_json(text: str, fields: Sequence[str] = ()) -> str | None:
     )
     if not isinstance(value, dict) or statement(after):
         return None
-    if not ((is_apart or not after.strip()) if _named(value) else is_apart and not statement(before)):
+    if not (
+        (is_apart or not after.strip()) if _named(value) else is_apart and not statement(before)
+    ):
         return None
     while isinstance(value, dict):
         said = {name: own for name, own in value.items() if not _REASON_FIELD.search(name)}
         claims = _named(value) or _named(value, fields)
-        claims = claims or [own for name, own in said.items() if not _ASIDE_FIELD.search(name)] or list(said.values())
+        claims = (
+            claims
+            or [own for name, own in said.items() if not _ASIDE_FIELD.search(name)]
+            or list(said.values())
+        )
         if len(claims) != 1:
             return " ; ".join(map(_plain, claims)) or None
         (value,) = claims
@@ -87,7 +110,9 @@ def _parse_loosely(source: str) -> Any:
         raise ValueError("too deep")
     try:
         with warnings.catch_warnings(action="ignore"):
-            written = ast.literal_eval(_BARE_WORD.sub(_in_python, source.replace("\n", " ").replace("\r", "")))
+            written = ast.literal_eval(
+                _BARE_WORD.sub(_in_python, source.replace("\n", " ").replace("\r", ""))
+            )
         return json.loads(json.dumps(written), parse_int=str, parse_float=str)
     except (SyntaxError, TypeError, RecursionError, MemoryError) as error:
         raise ValueError("not a literal") from error
@@ -114,7 +139,9 @@ def compare_fields(given: str, wanted: str) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {"right": [], "wrong": [], "missing": [], "not expected": []}
     for path in theirs | own:
         compared = "right" if own.get(path) == theirs.get(path) else "wrong"
-        found["missing" if path not in own else compared if path in theirs else "not expected"].append(".".join(path))
+        found[
+            "missing" if path not in own else compared if path in theirs else "not expected"
+        ].append(".".join(path))
     return found
 
 
@@ -135,7 +162,11 @@ def _locate(text: str) -> str:
     spans = list(_bracketed(text))
     if _SCALAR.fullmatch(text) or spans == [text]:
         return text
-    blocks = [block.body.strip() for block in fenced_blocks(text) if block.language in ("", "json", "jsonc", "json5")]
+    blocks = [
+        block.body.strip()
+        for block in fenced_blocks(text)
+        if block.language in ("", "json", "jsonc", "json5")
+    ]
     for body in reversed(blocks):
         if _SCALAR.fullmatch(body) or _OPENING.match(body):
             return body
@@ -145,14 +176,20 @@ def _locate(text: str) -> str:
     if not spans:
         raise ValueError("The reply holds no JSON value. Reply with JSON only.")
     # A short list in prose is more often a citation, as in [1], than the answer.
-    return next((span for span in reversed(spans) if _HOLDS_RECORD.match(span)), max(reversed(spans), key=len))
+    return next(
+        (span for span in reversed(spans) if _HOLDS_RECORD.match(span)),
+        max(reversed(spans), key=len),
+    )
 
 
 def _bracketed(text: str) -> Iterator[str]:
     """The outermost bracketed spans. One that was cut off runs to the end, so no piece of it passes for the whole."""
     end = 0
     while opening := _OPENING.search(text, end):
-        end = next((position for position, depth in _depths(text, opening.start()) if depth == 0), len(text))
+        end = next(
+            (position for position, depth in _depths(text, opening.start()) if depth == 0),
+            len(text),
+        )
         yield text[opening.start() : end]
 
 
@@ -169,11 +206,17 @@ def _parse(source: str, integer: Callable[[str], Any], real: Callable[[str], Any
         raise ValueError(f"The JSON is nested more than {MAX_NESTING} levels deep. Flatten it.")
     try:
         return json.loads(
-            source, parse_int=integer, parse_float=real, parse_constant=_refuse, object_pairs_hook=_object
+            source,
+            parse_int=integer,
+            parse_float=real,
+            parse_constant=_refuse,
+            object_pairs_hook=_object,
         )
     except json.JSONDecodeError as error:
         if error.pos >= len(source) or error.msg.startswith("Unterminated"):
-            raise ValueError("The JSON ends before it is complete. Close every quote and bracket.") from error
+            raise ValueError(
+                "The JSON ends before it is complete. Close every quote and bracket."
+            ) from error
         near = source[max(0, error.pos - 20) : error.pos + 20]
         raise ValueError(
             f"The JSON is not valid at line {error.lineno}, column {error.colno}, near `{near}`: "
@@ -185,7 +228,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value = dict(pairs)
     if len(value) < len(pairs):
         repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise ValueError(f"The JSON gives the key {json.dumps(repeated[:60])} twice. Give each key once.")
+        raise ValueError(
+            f"The JSON gives the key {json.dumps(repeated[:60])} twice. Give each key once."
+        )
     return value
 
 
@@ -194,7 +239,9 @@ def _refuse(numeral: str) -> Any:
 
 
 def _integer(numeral: str) -> Any:
-    return int(numeral) if len(numeral) <= 4000 else _refuse(numeral)  # Python refuses to convert much longer ones
+    return (
+        int(numeral) if len(numeral) <= 4000 else _refuse(numeral)
+    )  # Python refuses to convert much longer ones
 
 
 def _real(numeral: str) -> Any:
@@ -207,7 +254,11 @@ def _spelled(numeral: str) -> _Spelled:
 
 def _canonical(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ",".join(f"{_canonical(key)}:{_canonical(value[key])}" for key in sorted(value)) + "}"
+        return (
+            "{"
+            + ",".join(f"{_canonical(key)}:{_canonical(value[key])}" for key in sorted(value))
+            + "}"
+        )
     if isinstance(value, list):
         return "[" + ",".join(map(_canonical, value)) + "]"
     return str(value) if isinstance(value, _Spelled) else json.dumps(value, ensure_ascii=False)

@@ -5,11 +5,17 @@ import re
 from evaluators.scoring.answers.final_answer import boxes, last, statement, without_reason
 from evaluators.scoring.answers.numbers import normalize_number, sole_number
 
-_DELIMITED = re.compile(r"(?<!\\)\$\$?+((?:[^$\\]|\\.)++)\$\$?+(?!\d)|\\\((.{1,500}?)\\\)|\\\[(.{1,500}?)\\\]", re.S)
+_DELIMITED = re.compile(
+    r"(?<!\\)\$\$?+((?:[^$\\]|\\.)++)\$\$?+(?!\d)|\\\((.{1,500}?)\\\)|\\\[(.{1,500}?)\\\]", re.S
+)
 _DELIMITER = re.compile(r"(?<!\\)\$|(?<!\\)\\[()\[\]]")
 _BETWEEN_BOXES = re.compile(r"(?:[ $,]|\\[()]|\\quad|(?:\\text\{ ?)?(?:and|or)(?: ?\})?)*+")
-_IN_LATEX = re.compile(r"\\(?:text\w*+|mbox|mathrm|begin|end|operatorname) ?\{[^{}]*+\}|\\[a-zA-Z]++")
-_TWO_WORDS = re.compile(r"[^\W\d_]{2,}+[,:]? ++[^\W\d_]{2}|[^\W\d_]{2}[,:]? [$\d]|[$\d] [^\W\d_]{3}")
+_IN_LATEX = re.compile(
+    r"\\(?:text\w*+|mbox|mathrm|begin|end|operatorname) ?\{[^{}]*+\}|\\[a-zA-Z]++"
+)
+_TWO_WORDS = re.compile(
+    r"[^\W\d_]{2,}+[,:]? ++[^\W\d_]{2}|[^\W\d_]{2}[,:]? [$\d]|[$\d] [^\W\d_]{3}"
+)
 _JOINING = re.compile(r"(?<=[\d$)}]),? (?:and|or) (?=[-\d$(\\]|[a-z] ?=)")
 _ROOT_SIGN = re.compile(r"\u221a ?(?:(\d++(?:\.\d++)?|[a-z])|\(([^()]{1,200})\))")
 _LAYOUT = re.compile(r"\\(?:left|right|displaystyle)(?![a-zA-Z])|(?<!\\)\\[!,;: ]|\s++")
@@ -39,7 +45,9 @@ def stated_math(text: str) -> str | None:
 
 
 def is_prose(text: str) -> bool:
-    return bool(_TWO_WORDS.search(_IN_LATEX.sub("#", _DELIMITED.sub("$", _JOINING.sub(", ", text)))))
+    return bool(
+        _TWO_WORDS.search(_IN_LATEX.sub("#", _DELIMITED.sub("$", _JOINING.sub(", ", text))))
+    )
 
 
 def _last_boxes(text: str) -> str:

@@ -3,7 +3,14 @@
 import re
 import unicodedata
 
-from evaluators.scoring.answers.final_answer import Statement, bold_parts, last, plain_latex, statement, undecorate
+from evaluators.scoring.answers.final_answer import (
+    Statement,
+    bold_parts,
+    last,
+    plain_latex,
+    statement,
+    undecorate,
+)
 from evaluators.scoring.answers.numerals import spell_decimal, spell_fraction
 
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
@@ -22,7 +29,10 @@ _SYMBOLS = str.maketrans(
         **dict.fromkeys("\u2212\u2010\u2011\u2012\u2013\uff0d", "-"),
         **dict.fromkeys("\u00a2\u00a3\u00a5\u20a9\u20ac\u20b9\u20bd", "$"),
         **{chr(ord(char) + 0xFEE0): char for char in "0123456789./$%"},  # full-width forms
-        **{char: " " + unicodedata.normalize("NFKC", char).replace("\u2044", "/") for char in _VULGAR},
+        **{
+            char: " " + unicodedata.normalize("NFKC", char).replace("\u2044", "/")
+            for char in _VULGAR
+        },
         "\u2044": "/",
         "\u00d7": "x",
     }
@@ -71,7 +81,9 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d++)?")
 _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})++(?:,\d++)?")
 _WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2,}+")
 _WORDS_OF_PROSE = 3
-_UNIT_POWER = re.compile(r"(?<=[ms])\}?\^\{?-?[123]\}?|(?<=ft|in|yd|mi)\}?\^\{?[23]\}?|(?<=[A-Z])\}?_\{?\d\}?")
+_UNIT_POWER = re.compile(
+    r"(?<=[ms])\}?\^\{?-?[123]\}?|(?<=ft|in|yd|mi)\}?\^\{?[23]\}?|(?<=[A-Z])\}?_\{?\d\}?"
+)
 # What is left once the first number has become #.
 _MATHEMATICS = re.compile(
     r"[\d^<>\u2264\u2265\u00b1\u221a\u03c0]|#[xyzinab](?![a-z])|#!|\S ?\+|# [-*] [a-z]\b|\b[a-z] ?[-*/] ?#|#/[xyzn]\b"
@@ -81,7 +93,9 @@ _MATHEMATICS = re.compile(
 
 def normalize_number(text: str) -> str | None:
     if stated := _statement(text):
-        if (stated.is_box or not _WORD.search(stated.answer)) and is_expression(_unexclaimed(stated)):
+        if (stated.is_box or not _WORD.search(stated.answer)) and is_expression(
+            _unexclaimed(stated)
+        ):
             return None
         answer = _plain(stated.answer)
         if found := _in_statement(answer):
@@ -96,7 +110,9 @@ def normalize_number(text: str) -> str | None:
 
 def sole_number(text: str) -> str | None:
     """The value of a text that is one number and no more, but for a currency, degree or percent sign."""
-    found = _NUMBER.fullmatch(_plain(text).strip().removeprefix("$").removesuffix("%").removesuffix("\u00b0").strip())
+    found = _NUMBER.fullmatch(
+        _plain(text).strip().removeprefix("$").removesuffix("%").removesuffix("\u00b0").strip()
+    )
     is_list = found and "," in found[0] and not _GROUPED.search(found[0])
     return _value(found) if found and not is_list else None
 
@@ -104,7 +120,9 @@ def sole_number(text: str) -> str | None:
 def is_expression(answer: str) -> bool:
     """Whether it is mathematics of which a number is only a piece: 2x + 5, (2, 5), 101_2. Prose is not."""
     claim = (
-        _REASON.split(_without_asides(_plain(answer)), maxsplit=1)[0].replace("\\approx", "=").replace("\u2248", "=")
+        _REASON.split(_without_asides(_plain(answer)), maxsplit=1)[0]
+        .replace("\\approx", "=")
+        .replace("\u2248", "=")
     )
     claim = _UNIT_POWER.sub("", undecorate(claim.rpartition("=")[2]))
     if len(_WORD.findall(claim)) >= _WORDS_OF_PROSE or not (found := _NUMBER.search(claim)):
@@ -120,11 +138,17 @@ def _unexclaimed(stated: Statement) -> str:
 
 def _statement(text: str) -> Statement | None:
     stated = statement(text)
-    return stated if stated and stated.is_box else statement(text, lambda answer: _NUMBER.match(answer.lstrip("$*")))
+    return (
+        stated
+        if stated and stated.is_box
+        else statement(text, lambda answer: _NUMBER.match(answer.lstrip("$*")))
+    )
 
 
 def _plain(text: str) -> str:
-    text = re.sub(f"[{_RAISED}]+", lambda raised: "^" + raised[0].translate(_LOWER), plain_latex(text))
+    text = re.sub(
+        f"[{_RAISED}]+", lambda raised: "^" + raised[0].translate(_LOWER), plain_latex(text)
+    )
     text = text.translate(_SYMBOLS)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
@@ -147,7 +171,11 @@ def _in_prose(text: str) -> re.Match[str] | None:
     first_line, last_line = text.partition("\n")[0].strip(), text.rpartition("\n")[2]
     if (alone := _NUMBER.fullmatch(undecorate(last_line).lstrip("$"))) is not None:
         return alone
-    if "\n" in text and "=" not in last_line and (alone := _NUMBER.fullmatch(first_line.strip("*$%"))) is not None:
+    if (
+        "\n" in text
+        and "=" not in last_line
+        and (alone := _NUMBER.fullmatch(first_line.strip("*$%"))) is not None
+    ):
         return alone
     emphasized = [part for part in bold_parts(last_line) if not re.match(r"(?i)step|.*:$", part)]
     for part in (" ; ".join(emphasized), _without_asides(text)):
@@ -159,7 +187,9 @@ def _in_prose(text: str) -> re.Match[str] | None:
 def _without_asides(text: str) -> str:
     """Brackets after a result explain it: 18 (9 eggs at $2). They stay if the last line has no other number."""
     head, newline, last_line = text.rpartition("\n")
-    bare = _ASIDE.sub(lambda aside: aside[0] if last_line[aside.start() - 1] in "^t\u221a" else " ", last_line)
+    bare = _ASIDE.sub(
+        lambda aside: aside[0] if last_line[aside.start() - 1] in "^t\u221a" else " ", last_line
+    )
     return head + newline + bare if _NUMBER.search(bare) else text
 
 
@@ -179,7 +209,11 @@ def _value(found: re.Match[str]) -> str | None:
     shift = _SCALES.get((found["scale"] or "").lower(), 0)
     if found["top"]:
         top, bottom = _ungrouped(found["top"]), _ungrouped(found["bottom"])
-        return spell_fraction(sign, found["whole"] or "", top, bottom, shift) if top and bottom else None
+        return (
+            spell_fraction(sign, found["whole"] or "", top, bottom, shift)
+            if top and bottom
+            else None
+        )
     digits = _ungrouped(found["digits"])
     return digits and spell_decimal(f"{sign}{digits}e{found['e'] or found['power'] or 0}", shift)
 
@@ -188,7 +222,9 @@ def _is_hedged(found: re.Match[str]) -> bool:
     """Two guesses, as in "5 or 6", are no answer. "1/2 or 0.5" and "0.5 or 50%" say one thing twice."""
     text, (start, end) = found.string, found.span()
     left = max(0, start - 12)
-    joined = _HEDGE.match(text, end - 1) or any(start < hedge.end() for hedge in _HEDGE.finditer(text, left, end))
+    joined = _HEDGE.match(text, end - 1) or any(
+        start < hedge.end() for hedge in _HEDGE.finditer(text, left, end)
+    )
     return bool(joined) and not re.search("[/%]", text[left : end + 12])
 
 
@@ -198,4 +234,6 @@ def _ungrouped(digits: str) -> str | None:
         return digits.replace(",", "")
     if digits.count(",") + digits.count(".") <= 1:
         return digits.replace(",", ".")
-    return digits.replace(".", "").replace(",", ".") if _GROUPED_BY_POINTS.fullmatch(digits) else None
+    return (
+        digits.replace(".", "").replace(",", ".") if _GROUPED_BY_POINTS.fullmatch(digits) else None
+    )

@@ -25,7 +25,11 @@ def spell_decimal(numeral: str, shift: int = 0) -> str | None:
         return f"{sign}{digits}e{exponent}"
     if exponent >= 0:
         return sign + digits + "0" * exponent
-    return f"{sign}{digits[:point]}.{digits[point:]}" if point > 0 else f"{sign}0.{'0' * -point}{digits}"
+    return (
+        f"{sign}{digits[:point]}.{digits[point:]}"
+        if point > 0
+        else f"{sign}0.{'0' * -point}{digits}"
+    )
 
 
 def spell_fraction(sign: str, whole: str, top: str, bottom: str, shift: int = 0) -> str | None:
@@ -35,4 +39,6 @@ def spell_fraction(sign: str, whole: str, top: str, bottom: str, shift: int = 0)
     value = (Fraction(whole or 0) + Fraction(top) / Fraction(bottom)) * 10**shift
     places = value.denominator.bit_length()  # no fewer than its factors of 2 or of 5
     scaled = value * 10**places
-    return spell_decimal(f"{sign}{scaled}", -places) if scaled.denominator == 1 else f"{sign}{value}"
+    return (
+        spell_decimal(f"{sign}{scaled}", -places) if scaled.denominator == 1 else f"{sign}{value}"
+    )

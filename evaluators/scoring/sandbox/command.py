@@ -20,19 +20,25 @@ MAX_OUTPUT_SHOWN = 4000
 class Command:
     """The reply is written to `file` and to standard input. It is never part of the command."""
 
-    def __init__(self, words: Sequence[str], file: str, files: Mapping[str, str], sandbox: Sandbox) -> None:
+    def __init__(
+        self, words: Sequence[str], file: str, files: Mapping[str, str], sandbox: Sandbox
+    ) -> None:
         self._file, self._files, self._sandbox = file, files, sandbox
         self._name = Path(words[0]).name
         self._words = [self._program(words[0]), *words[1:]]
         # A script that the command cannot find would fail every reply without a word.
         for script in map(Path, words[1:2]):
-            is_shown = script.is_absolute() and (not sandbox.isolated or bubblewrap.shows(script, sandbox.readable))
+            is_shown = script.is_absolute() and (
+                not sandbox.isolated or bubblewrap.shows(script, sandbox.readable)
+            )
             if os.path.isfile(script) and not is_shown and not self._is_given(str(script)):  # noqa: PTH113
                 raise self._not_given(script)
 
     async def run(self, task: Task, reply: str) -> Score:
         about = json.dumps({"id": task.id, "prompt": task.prompt, "fields": dict(task.fields)})
-        outcome = await self._sandbox.run(self._words, {**self._files, TASK_FILE: about, self._file: reply}, reply)
+        outcome = await self._sandbox.run(
+            self._words, {**self._files, TASK_FILE: about, self._file: reply}, reply
+        )
         if not outcome.fault:
             return Score(1.0)
         output, half = outcome.output.strip(), MAX_OUTPUT_SHOWN // 2
@@ -44,13 +50,17 @@ class Command:
         if name in ("python", "python3"):
             return sys.executable
         if os.path.normpath(name) == self._file:
-            raise InputError(f"check.command: start it with the program that runs the reply, as in sh {self._file}.")
+            raise InputError(
+                f"check.command: start it with the program that runs the reply, as in sh {self._file}."
+            )
         if self._is_given(name):
             return f"./{Path(name)}"
         if not Path(name).is_absolute() and "/" in name and Path(name).is_file():
             raise self._not_given(Path(name))
         if not (found := shutil.which(name)):
-            raise InputError(f'check.command: there is no program "{name}". Install it, or give its whole path.')
+            raise InputError(
+                f'check.command: there is no program "{name}". Install it, or give its whole path.'
+            )
         return str(Path(found).absolute())
 
     def _is_given(self, name: str) -> bool:

@@ -28,7 +28,12 @@ POLL_SECONDS = 0.05
 GRACE_SECONDS = 5.0
 MEGABYTE = 2**20
 # One thread for each library, as a run has one core; a fixed hash seed, so that a verdict repeats.
-_ENVIRONMENT = {"LANG": "C.UTF-8", "PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_ENVIRONMENT = {
+    "LANG": "C.UTF-8",
+    "PYTHONHASHSEED": "0",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 # Shared by checks and judges. A run's clock starts when it gets its turn.
 _TURNS = ThreadPoolExecutor(CORES, "sandbox")
@@ -57,9 +62,13 @@ class Sandbox:
 
     def __init__(self, config: SandboxConfig, setting: str) -> None:
         if os.name != "posix":
-            raise InputError(f"{setting}: running a model's code needs Linux or macOS. On Windows, use WSL.")
+            raise InputError(
+                f"{setting}: running a model's code needs Linux or macOS. On Windows, use WSL."
+            )
         if config.isolation == "bubblewrap" and (cause := bubblewrap.why_unusable()):
-            raise InputError(f"{setting}.isolation: bubblewrap cannot run here ({cause}). Install it, or use auto.")
+            raise InputError(
+                f"{setting}.isolation: bubblewrap cannot run here ({cause}). Install it, or use auto."
+            )
         self.config = config
         self.isolated = config.isolation != "none" and not bubblewrap.why_unusable()
         self.readable = [Path(name).expanduser().absolute() for name in config.readable]
@@ -74,13 +83,23 @@ class Sandbox:
         try:
             return await asyncio.wrap_future(turn)
         except OSError as error:
-            raise BeatblindError(f"The sandbox failed: {error}. Fix that and run the same command again.") from error
+            raise BeatblindError(
+                f"The sandbox failed: {error}. Fix that and run the same command again."
+            ) from error
         finally:
             cancelled.set()
             if not turn.cancel():
-                wait([turn])  # not awaited, so that a second cancellation cannot leave the processes running
+                wait(
+                    [turn]
+                )  # not awaited, so that a second cancellation cannot leave the processes running
 
-    def _run(self, command: Sequence[str], files: Mapping[str, str], stdin: str, cancelled: threading.Event) -> Exit:
+    def _run(
+        self,
+        command: Sequence[str],
+        files: Mapping[str, str],
+        stdin: str,
+        cancelled: threading.Event,
+    ) -> Exit:
         with (
             tempfile.TemporaryDirectory(prefix="beatblind-", ignore_cleanup_errors=True) as folder,
             tempfile.TemporaryFile() as source,
@@ -96,7 +115,10 @@ class Sandbox:
                 finally:
                     _end(process)
             report.seek(0)
-            events = dict(line.partition(" ")[::2] for line in report.read(4096).decode(errors="replace").splitlines())
+            events = dict(
+                line.partition(" ")[::2]
+                for line in report.read(4096).decode(errors="replace").splitlines()
+            )
         # The folder's random name would make each retry's prompt new to the reply cache.
         output = printed.decode(errors="replace").replace(str(work), bubblewrap.WORK)
         if "failed" in events or not (fault or "started" in events):
@@ -106,18 +128,35 @@ class Sandbox:
             )
         return Exit(fault or self._fault(int(events.get("exit", -signal.SIGKILL))), output)
 
-    def _start(self, command: Sequence[str], work: Path, source: int, report: int) -> subprocess.Popen[bytes]:
+    def _start(
+        self, command: Sequence[str], work: Path, source: int, report: int
+    ) -> subprocess.Popen[bytes]:
         config, temporary = self.config, work.with_name("tmp")
         limits = (config.memory_mb * MEGABYTE, config.file_mb * MEGABYTE)
-        words = [sys.executable, "-I", "-S", str(SUPERVISOR), *map(str, (source, report, *limits)), *command]
+        words = [
+            sys.executable,
+            "-I",
+            "-S",
+            str(SUPERVISOR),
+            *map(str, (source, report, *limits)),
+            *command,
+        ]
         places = {"HOME": str(work), "TMPDIR": str(temporary)}
         if self.isolated:
             program = Path(command[0])
-            own = [program] if program.is_absolute() and not bubblewrap.shows(program, self.readable) else []
+            own = (
+                [program]
+                if program.is_absolute() and not bubblewrap.shows(program, self.readable)
+                else []
+            )
             own += [] if bubblewrap.shows(SUPERVISOR, self.readable) else [SUPERVISOR]
             words = [*bubblewrap.wrap(work, temporary, [*self.readable, *own]), *words]
             places = {"HOME": bubblewrap.WORK, "TMPDIR": "/tmp"}
-        passed = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH", *config.env) if name in os.environ}
+        passed = {
+            name: os.environ[name]
+            for name in ("PATH", "LD_LIBRARY_PATH", *config.env)
+            if name in os.environ
+        }
         return subprocess.Popen(
             words,
             stdin=subprocess.PIPE,
@@ -129,7 +168,9 @@ class Sandbox:
             start_new_session=True,
         )
 
-    def _watch(self, process: subprocess.Popen[bytes], cancelled: threading.Event) -> tuple[bytes, str]:
+    def _watch(
+        self, process: subprocess.Popen[bytes], cancelled: threading.Event
+    ) -> tuple[bytes, str]:
         """The output up to its end or to a limit, and which limit that was."""
         assert process.stdout
         output, deadline = bytearray(), time.monotonic() + self.config.seconds

@@ -20,10 +20,20 @@ from types import CodeType, ModuleType
 from typing import Any
 
 MAX_SHOWN = 300
-_SETUP = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
+_SETUP = (
+    ast.FunctionDef,
+    ast.AsyncFunctionDef,
+    ast.ClassDef,
+    ast.Import,
+    ast.ImportFrom,
+    ast.Assign,
+    ast.AnnAssign,
+)
 
 Names = dict[str, Any]
-Test = tuple[str, Callable[[], object], bool]  # its text, the call that runs it, and whether a pass counts
+Test = tuple[
+    str, Callable[[], object], bool
+]  # its text, the call that runs it, and whether a pass counts
 
 
 def main() -> None:
@@ -41,9 +51,15 @@ def main() -> None:
                 test()
                 passed += counts
             except BaseException as error:  # noqa: BLE001
-                failures.append(f"{(_line(error, 'tests.py') or text)[:MAX_SHOWN]}\n    {explain(error)}")
+                failures.append(
+                    f"{(_line(error, 'tests.py') or text)[:MAX_SHOWN]}\n    {explain(error)}"
+                )
     if os.getpid() == process:  # a fork of the reply's would report too
-        print(f"\n{job['token']}{dumps([passed, len(failures), failures[:20]])}", file=report, flush=True)
+        print(
+            f"\n{job['token']}{dumps([passed, len(failures), failures[:20]])}",
+            file=report,
+            flush=True,
+        )
     leave(0)  # without waiting for the reply's threads
 
 
@@ -90,11 +106,18 @@ def _all_tests(job: dict[str, Any], names: Names) -> Iterator[Test]:
     statements = list(_statements(ast.parse(job["tests"]).body))
     used = {node.id for one in statements for node in ast.walk(one) if isinstance(node, ast.Name)}
     for statement in statements:
-        yield "", partial(exec, _showing_values(statement, "tests.py"), names), not isinstance(statement, _SETUP)
+        yield (
+            "",
+            partial(exec, _showing_values(statement, "tests.py"), names),
+            not isinstance(statement, _SETUP),
+        )
     for statement in statements:
         if isinstance(statement, ast.ClassDef):
             yield from _methods(names.get(statement.name))
-        elif isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef) and statement.name not in used:
+        elif (
+            isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef)
+            and statement.name not in used
+        ):
             if statement.name == "check" and job["entry"]:
                 yield "check", partial(_call, names.get("check"), names[job["entry"]]), True
             elif statement.name.startswith("test"):
@@ -104,7 +127,10 @@ def _all_tests(job: dict[str, Any], names: Names) -> Iterator[Test]:
 def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     """What stands under `if __name__ == "__main__"` is run too, but for a call of a test framework's own runner."""
     for statement in body:
-        if isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'":
+        if (
+            isinstance(statement, ast.If)
+            and ast.unparse(statement.test) == "__name__ == '__main__'"
+        ):
             yield from _statements(statement.body)
         elif not re.match(r"(sys\.exit\()?(unittest|pytest)\.main\(", ast.unparse(statement)):
             yield statement
@@ -127,7 +153,9 @@ def _unittest(kind: Any, name: str) -> None:
     result = unittest.TestResult()
     unittest.TestSuite([kind(name)]).run(result)
     for _, trace in result.errors + result.failures:
-        raise AssertionError(re.split(r"\n(?=\w)", trace, maxsplit=1)[-1].strip().removeprefix("AssertionError: "))
+        raise AssertionError(
+            re.split(r"\n(?=\w)", trace, maxsplit=1)[-1].strip().removeprefix("AssertionError: ")
+        )
 
 
 def _call(test: Any, *arguments: object) -> None:
@@ -171,8 +199,12 @@ def _expect_error(source: str, name: str, names: Names) -> None:
 def _showing_values(statement: ast.stmt, file: str) -> CodeType:
     """Compiled so that a failed `assert a == b` says what each side was."""
     for node in [node for node in ast.walk(statement) if isinstance(node, ast.Assert)]:
-        if isinstance(test := node.test, ast.Compare) and [type(one) for one in test.ops] == [ast.Eq]:
-            node.test = ast.Call(ast.Name("_expect_equal", ast.Load()), [test.left, *test.comparators], [])
+        if isinstance(test := node.test, ast.Compare) and [type(one) for one in test.ops] == [
+            ast.Eq
+        ]:
+            node.test = ast.Call(
+                ast.Name("_expect_equal", ast.Load()), [test.left, *test.comparators], []
+            )
     return compile(ast.fix_missing_locations(ast.Module([statement], [])), file, "exec")
 
 
@@ -190,7 +222,11 @@ def explain(error: BaseException) -> str:
     said, line = str(error)[:MAX_SHOWN], _line(error, "solution.py")
     if isinstance(error, AssertionError) and not line:
         return said or "is false"
-    return type(error).__name__ + (f": {said}" if said else "") + (f", at: {line[:MAX_SHOWN]}" if line else "")
+    return (
+        type(error).__name__
+        + (f": {said}" if said else "")
+        + (f", at: {line[:MAX_SHOWN]}" if line else "")
+    )
 
 
 def _line(error: BaseException, file: str) -> str:

@@ -21,7 +21,9 @@ from evaluators.tasks.task import Task
 RUNNER = Path(__file__).with_name("python_runner.py")
 MAX_FAILURES_SHOWN = 3
 ENTRY_FIELD = "entry_point"
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # differs from run to run, and would make a retry's prompt new to the cache
+_ADDRESS = re.compile(
+    r" at 0x[0-9a-f]+"
+)  # differs from run to run, and would make a retry's prompt new to the cache
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -44,28 +46,46 @@ def suite_of(task: Task, tests: object, where: str) -> Suite:
     try:
         tree = _parse(source)
     except SyntaxError as error:
-        raise InputError(f"{where} is not Python ({error.msg}, in line {error.lineno}). Fix the tests.") from None
+        raise InputError(
+            f"{where} is not Python ({error.msg}, in line {error.lineno}). Fix the tests."
+        ) from None
     if not any(_is_assertion(node) for node in ast.walk(tree)):
-        raise InputError(f"{where} asserts nothing, so any reply would pass. Write the tests as assert statements.")
+        raise InputError(
+            f"{where} asserts nothing, so any reply would pass. Write the tests as assert statements."
+        )
     stub, entry = _stub(task)
     called = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    if not entry and "check" not in called and any(getattr(node, "name", "") == "check" for node in tree.body):
-        raise InputError(f'{where} never calls its check(). Call it, or name the function in a column "{ENTRY_FIELD}".')
+    if (
+        not entry
+        and "check" not in called
+        and any(getattr(node, "name", "") == "check" for node in tree.body)
+    ):
+        raise InputError(
+            f'{where} never calls its check(). Call it, or name the function in a column "{ENTRY_FIELD}".'
+        )
     return Suite(stub, entry, source)
 
 
 def examples_of(task: Task) -> Suite:
     """The `>>>` examples in the prompt. One that is not valid Python is left out."""
     stub, entry = _stub(task)
-    found = [(one.source.strip(), one.want.strip()) for text in _docstrings(task.prompt) for one in _doctests(text)]
-    return Suite(stub, entry, examples=tuple(one for one in found if (tree := _module(one[0])) and tree.body))
+    found = [
+        (one.source.strip(), one.want.strip())
+        for text in _docstrings(task.prompt)
+        for one in _doctests(text)
+    ]
+    return Suite(
+        stub, entry, examples=tuple(one for one in found if (tree := _module(one[0])) and tree.body)
+    )
 
 
 async def run_suite(sandbox: Sandbox, suite: Suite, reply: str) -> Score:
     """The share of the tests that pass. With no tests, code that loads has passed."""
     token = secrets.token_hex(16)
     job = json.dumps({**asdict(suite), "code": extract_code(reply), "token": token})
-    outcome = await sandbox.run([sys.executable, "-P", "runner.py"], {"runner.py": RUNNER.read_text("utf-8")}, job)
+    outcome = await sandbox.run(
+        [sys.executable, "-P", "runner.py"], {"runner.py": RUNNER.read_text("utf-8")}, job
+    )
     report = re.search(rf"^{token}(\[.*\])$", outcome.output, re.MULTILINE)
     if outcome.fault or not report:
         return Score(0.0, f"The code {outcome.fault or 'exited'} before the tests were done.")
@@ -79,7 +99,13 @@ async def run_suite(sandbox: Sandbox, suite: Suite, reply: str) -> Score:
 
 
 def _is_assertion(node: ast.AST) -> bool:
-    name = node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+    name = (
+        node.attr
+        if isinstance(node, ast.Attribute)
+        else node.id
+        if isinstance(node, ast.Name)
+        else ""
+    )
     return isinstance(node, ast.Assert | ast.Raise) or name.startswith(("assert", "raises"))
 
 
@@ -99,7 +125,9 @@ def _is_text(statement: ast.stmt) -> bool:
 
 
 def _sources(prompt: str) -> list[str]:
-    return [prompt] if _module(prompt) else [block.body for block in fenced_blocks(prompt)] or [prompt]
+    return (
+        [prompt] if _module(prompt) else [block.body for block in fenced_blocks(prompt)] or [prompt]
+    )
 
 
 def _docstrings(prompt: str) -> Iterator[str]:
@@ -107,11 +135,17 @@ def _docstrings(prompt: str) -> Iterator[str]:
         if not (tree := _module(source)):
             yield source
             continue
-        texts = [node.value for node in ast.walk(tree) if isinstance(node, ast.Expr) and _is_text(node)]
+        texts = [
+            node.value for node in ast.walk(tree) if isinstance(node, ast.Expr) and _is_text(node)
+        ]
         for node in sorted(texts, key=lambda node: node.lineno):
             value = str(ast.literal_eval(node))
             # An author who writes \n in an example often forgets that the docstring unescapes it.
-            yield value if _doctests(value) else (ast.get_source_segment(source, node) or "").strip("r")[3:-3]
+            yield (
+                value
+                if _doctests(value)
+                else (ast.get_source_segment(source, node) or "").strip("r")[3:-3]
+            )
 
 
 def _doctests(text: str) -> list[doctest.Example]:

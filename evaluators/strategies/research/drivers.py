@@ -32,7 +32,11 @@ async def collect(run: Run) -> None:
     """Each round is handed all that every round before it wrote."""
     last = await run.shot()
     while not run.done:
-        last = await _round(run, last, paragraphs(*(shot.output for shot in run.shots if shot.attempt.status == "ok")))
+        last = await _round(
+            run,
+            last,
+            paragraphs(*(shot.output for shot in run.shots if shot.attempt.status == "ok")),
+        )
 
 
 @strategy(uses=("refine",), if_idle=_ONE_ROUND)
@@ -77,7 +81,9 @@ async def _investigate(run: Run, after: Attempt | None, steer: str) -> Attempt:
         if isinstance(worker, ChatWorker) and isinstance(worker.environment, Research):
             researcher = copy(worker)
             researcher.model = analyst
-        texts = {"system": paragraphs(run.texts["analyst"], f"Keep to {MAX_CHARACTERS:,} characters.")}
+        texts = {
+            "system": paragraphs(run.texts["analyst"], f"Keep to {MAX_CHARACTERS:,} characters.")
+        }
         orders = Brief(texts, draw, analyst.config.temperature or 0.0, after=after, steer=steer)
         return await researcher.attempt(run.task, orders)
 
@@ -86,7 +92,9 @@ async def _investigate(run: Run, after: Attempt | None, steer: str) -> Attempt:
 
 async def _round(run: Run, basis: Shot, notes: str) -> Shot:
     steer = await run.critique(basis)
-    return await run.shot(after=Shot(_notes(notes, sources_read(basis.attempt)), basis.check), steer=steer)
+    return await run.shot(
+        after=Shot(_notes(notes, sources_read(basis.attempt)), basis.check), steer=steer
+    )
 
 
 def _notes(text: str, read: Iterable[str]) -> Attempt:
@@ -98,7 +106,12 @@ def _sifted(text: str, read: Sequence[str]) -> str:
     """The same words under another citation are a second source, and no duplicate."""
     lines: dict[object, str] = {}
     for line in text.splitlines():
-        cited, unnumbered = citations(line, read), re.sub(r"^\s*\d+[.)]\s", "", without_citations(line))
+        cited, unnumbered = (
+            citations(line, read),
+            re.sub(r"^\s*\d+[.)]\s", "", without_citations(line)),
+        )
         if not cited.unread:
-            lines.setdefault((*re.findall(r"\w+", unnumbered.casefold()), frozenset(cited.sound)), line)
+            lines.setdefault(
+                (*re.findall(r"\w+", unnumbered.casefold()), frozenset(cited.sound)), line
+            )
     return "\n".join(lines.values())

@@ -45,7 +45,9 @@ class RepeatedKey(dict[str, Any]):
     key: str
 
     def error(self, place: str) -> InputError:
-        return InputError(f'{place}: the key "{self.key}" is given twice in one object. Remove or rename one.')
+        return InputError(
+            f'{place}: the key "{self.key}" is given twice in one object. Remove or rename one.'
+        )
 
 
 def clean(row: Row) -> Row:
@@ -89,7 +91,13 @@ def unpacked(cell: Any) -> Any:
 
 
 def as_text(cell: Any) -> str:
-    return cell if isinstance(cell, str) else "" if cell is None else json.dumps(cell, ensure_ascii=False)
+    return (
+        cell
+        if isinstance(cell, str)
+        else ""
+        if cell is None
+        else json.dumps(cell, ensure_ascii=False)
+    )
 
 
 def _json_value(value: Any, place: str, depth: int) -> Any:
@@ -105,7 +113,9 @@ def _json_value(value: Any, place: str, depth: int) -> Any:
     if isinstance(value, RepeatedKey):
         raise value.error(place)
     if isinstance(value, Mapping):
-        return {_encodable(str(key)): _json_value(item, place, depth + 1) for key, item in value.items()}
+        return {
+            _encodable(str(key)): _json_value(item, place, depth + 1) for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return [_json_value(item, place, depth + 1) for item in value]
     if isinstance(value, Real | Decimal):
@@ -135,7 +145,10 @@ def _parsed(numeral: str) -> int | float | str:
 
 
 def _other(value: Any, place: str) -> str | None:
-    if type(value).__name__ in ("NAType", "NaTType"):  # by name, so that pandas need not be imported
+    if type(value).__name__ in (
+        "NAType",
+        "NaTType",
+    ):  # by name, so that pandas need not be imported
         return None
     if isinstance(value, datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
@@ -145,7 +158,9 @@ def _other(value: Any, place: str) -> str | None:
         try:
             return value.decode()
         except UnicodeDecodeError as error:
-            raise InputError(f"{place}: a cell holds binary data, not text. Drop that column.") from error
+            raise InputError(
+                f"{place}: a cell holds binary data, not text. Drop that column."
+            ) from error
     return _encodable(str(value))
 
 

@@ -27,14 +27,24 @@ def with_plain_sign(row: Row, column: str) -> Row:
     cell = row.cells.get(column)
     text = cell.strip() if isinstance(cell, str) else ""
     if _FORMULA_ERROR.fullmatch(text):
-        raise InputError(f'{row.place}: the column "{column}" shows the error {text}. Fix its formula.')
+        raise InputError(
+            f'{row.place}: the column "{column}" shows the error {text}. Fix its formula.'
+        )
     negative = _NEGATIVE.fullmatch(text)
-    return Row(row.place, {**row.cells, column: f"-{negative[1] or negative[2]}"}) if negative else row
+    return (
+        Row(row.place, {**row.cells, column: f"-{negative[1] or negative[2]}"}) if negative else row
+    )
 
 
-def with_decimal_points(rows: Sequence[Row], column: str, decimal: Mark | None, delimiter: str = "") -> list[Row]:
+def with_decimal_points(
+    rows: Sequence[Row], column: str, decimal: Mark | None, delimiter: str = ""
+) -> list[Row]:
     """Values such as 1,5 or 1,234.5 can be read in one way only, and show how to read 1,234 in the same column."""
-    numbers = {index: number for index, row in enumerate(rows) if (number := _sole_number(row.cells.get(column)))}
+    numbers = {
+        index: number
+        for index, row in enumerate(rows)
+        if (number := _sole_number(row.cells.get(column)))
+    }
     marks = {index: _possible_marks(number) for index, number in numbers.items()}
     shown = {possible[0] for possible in marks.values() if len(possible) == 1}
     settled = decimal or (next(iter(shown)) if len(shown) == 1 else None)
@@ -55,9 +65,16 @@ def with_decimal_points(rows: Sequence[Row], column: str, decimal: Mark | None, 
             )
         cell = row.cells.get(column)
         if number and (possible == [","] or (possible and settled == ",")):
-            result[index] = Row(row.place, {**row.cells, column: str(cell).replace(number, _pointed(number))})
-        elif not number and decimal == "," and type(cell) is str:  # a worked solution, with several numbers
-            result[index] = Row(row.place, {**row.cells, column: _NUMBER.sub(lambda found: _pointed(found[0]), cell)})
+            result[index] = Row(
+                row.place, {**row.cells, column: str(cell).replace(number, _pointed(number))}
+            )
+        elif (
+            not number and decimal == "," and type(cell) is str
+        ):  # a worked solution, with several numbers
+            result[index] = Row(
+                row.place,
+                {**row.cells, column: _NUMBER.sub(lambda found: _pointed(found[0]), cell)},
+            )
     return result
 
 
@@ -72,4 +89,8 @@ def _possible_marks(number: str) -> list[Mark]:
 
 
 def _pointed(number: str) -> str:
-    return re.sub(r"[^\d,]", "", number).replace(",", ".") if _READINGS[","].fullmatch(number) else number
+    return (
+        re.sub(r"[^\d,]", "", number).replace(",", ".")
+        if _READINGS[","].fullmatch(number)
+        else number
+    )

@@ -13,7 +13,12 @@ from directives.errors import InputError
 from evaluators.tasks.files.cells import Row
 from evaluators.tasks.files.grid import Line, find_header, name_cells, numbered
 from evaluators.tasks.files.headers import count_matches
-from evaluators.tasks.files.limits import MAX_ROW_CHARS, MAX_TITLE_ROWS, require_memory, row_too_long
+from evaluators.tasks.files.limits import (
+    MAX_ROW_CHARS,
+    MAX_TITLE_ROWS,
+    require_memory,
+    row_too_long,
+)
 
 _SAMPLE_CHARS = 2**18
 _EXCEL_HINT = re.compile(r'"?sep=([^\n"])"?[,;\t]*\n', re.IGNORECASE)
@@ -37,7 +42,10 @@ def read_delimited(
     delimiters = "\t,;|" if tabs else ",;\t|"
     if hint := _EXCEL_HINT.match(text):
         text, delimiters = text[hint.end() - 1 :], hint[1]
-    dialects, titles = [_Dialect(delimiter, header=header) for delimiter in delimiters], columns if header else ()
+    dialects, titles = (
+        [_Dialect(delimiter, header=header) for delimiter in delimiters],
+        columns if header else (),
+    )
     dialect = max(dialects, key=lambda dialect: _fit(_sample(text, dialect), titles))
     dialect = replace(dialect, padded=_is_padded(_sample(text, dialect), titles))
     head = text[:_SAMPLE_CHARS]
@@ -56,7 +64,10 @@ def read_delimited(
 def _sample(text: str, dialect: _Dialect) -> list[Line]:
     """The first lines, read leniently."""
     records = csv.reader(io.StringIO(text[:_SAMPLE_CHARS]), delimiter=dialect.delimiter)
-    return [Line("", cells) for cells in islice((r for r in records if "".join(r).strip()), MAX_TITLE_ROWS)]
+    return [
+        Line("", cells)
+        for cells in islice((r for r in records if "".join(r).strip()), MAX_TITLE_ROWS)
+    ]
 
 
 def _fit(head: list[Line], columns: Sequence[str]) -> tuple[int, bool, float, int]:
@@ -66,7 +77,12 @@ def _fit(head: list[Line], columns: Sequence[str]) -> tuple[int, bool, float, in
     start = find_header(head, columns)
     width = len(head[start].cells)
     regular = sum(len(line.cells) == width for line in head[start:]) / len(head)
-    return count_matches(head[start].cells, columns), width > 1 and (start == 0 or regular > 0.5), regular, width
+    return (
+        count_matches(head[start].cells, columns),
+        width > 1 and (start == 0 or regular > 0.5),
+        regular,
+        width,
+    )
 
 
 def _is_padded(head: list[Line], columns: Sequence[str]) -> bool:
@@ -107,7 +123,11 @@ def _lines(text: str, dialect: _Dialect, source: str) -> Iterator[Line]:
         except csv.Error as error:
             if "field limit" in str(error):
                 raise row_too_long(place) from error
-            cause = "is never closed" if "end of data" in str(error) else "does not end where its cell ends"
+            cause = (
+                "is never closed"
+                if "end of data" in str(error)
+                else "does not end where its cell ends"
+            )
             raise InputError(
                 f'{place}: a quote {cause}. Put the whole cell in quotes, and double each quote inside it ("").'
             ) from error

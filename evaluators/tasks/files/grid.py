@@ -35,7 +35,11 @@ def find_header(head: Sequence[Line], columns: Sequence[str]) -> int:
     usual = median_high(filled)
     # One name alone proves little: a title can be "Prompt", and so can a cell of data.
     for index, count in enumerate(filled):
-        if matches[index] and count > max(filled[:index], default=0) and 2 * count >= usual + (index == 0):
+        if (
+            matches[index]
+            and count > max(filled[:index], default=0)
+            and 2 * count >= usual + (index == 0)
+        ):
             return index
     if matches[0] and not any(matches[1:]):
         return 0
@@ -47,7 +51,9 @@ def numbered(lines: Sequence[Line], width: int) -> list[Line]:
     return [Line(lines[0].place, [str(number) for number in range(1, width + 1)]), *lines]
 
 
-def name_cells(header: Line, body: Iterable[Line], columns: Sequence[str], source: str) -> Iterator[Row]:
+def name_cells(
+    header: Line, body: Iterable[Line], columns: Sequence[str], source: str
+) -> Iterator[Row]:
     titles = header.texts
     layout = positions(titles, columns, header.place)
     require(columns, layout, source)
@@ -58,7 +64,11 @@ def name_cells(header: Line, body: Iterable[Line], columns: Sequence[str], sourc
         if len(cells) < len(titles):
             cells = [*cells, *[None] * (len(titles) - len(cells))]
         # Files that were joined end to end repeat their header.
-        if may_repeat and _is_title(cells[last], last_title) and all(_is_title(cells[i], t) for i, t in named):
+        if (
+            may_repeat
+            and _is_title(cells[last], last_title)
+            and all(_is_title(cells[i], t) for i, t in named)
+        ):
             continue
         yield Row(place, {name: cells[index] for name, index in layout.items()})
 

@@ -40,7 +40,9 @@ def positions(headers: Sequence[str], columns: Sequence[str], place: str) -> dic
     names = [tidy(header) for header in headers]
     for name, count in Counter(names).items():
         if name and count > 1:
-            raise InputError(f'{place}: {count} columns are named "{name}". Rename or remove all but one.')
+            raise InputError(
+                f'{place}: {count} columns are named "{name}". Rename or remove all but one.'
+            )
     asked: dict[int, list[str]] = {}
     for column in columns:
         alike = [index for index, name in enumerate(names) if fold(name) == fold(column)]
@@ -52,7 +54,9 @@ def positions(headers: Sequence[str], columns: Sequence[str], place: str) -> dic
             )
         if found:
             asked.setdefault(found[0], []).append(column)
-    return {key: index for index, name in enumerate(names) if name for key in asked.get(index, [name])}
+    return {
+        key: index for index, name in enumerate(names) if name for key in asked.get(index, [name])
+    }
 
 
 def require(columns: Sequence[str], present: Iterable[str], source: str) -> None:
@@ -62,8 +66,12 @@ def require(columns: Sequence[str], present: Iterable[str], source: str) -> None
             raise missing_column(column, names, source, columns)
 
 
-def missing_column(column: str, names: Sequence[str], source: str, claimed: Sequence[str]) -> MissingColumnError:
-    shown = ", ".join(f'"{name[:60]}"' for name in names[:30]) + (", ..." if len(names) > 30 else "")
+def missing_column(
+    column: str, names: Sequence[str], source: str, claimed: Sequence[str]
+) -> MissingColumnError:
+    shown = ", ".join(f'"{name[:60]}"' for name in names[:30]) + (
+        ", ..." if len(names) > 30 else ""
+    )
     unclaimed = [name for name in names if name not in claimed and len(name) < 200]
     error = MissingColumnError(
         f'{source} has no column "{column}". Its columns are {shown or "unnamed"}.'

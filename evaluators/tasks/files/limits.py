@@ -31,13 +31,22 @@ def _memory() -> float:
     import resource
 
     stated = _CONTAINER_MEMORY.read_text().strip() if os.access(_CONTAINER_MEMORY, os.R_OK) else ""
-    limits = (os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), resource.getrlimit(resource.RLIMIT_AS)[0])
-    return min(int(stated) if stated.isdecimal() else math.inf, *(limit for limit in limits if limit > 0))
+    limits = (
+        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        resource.getrlimit(resource.RLIMIT_AS)[0],
+    )
+    return min(
+        int(stated) if stated.isdecimal() else math.inf, *(limit for limit in limits if limit > 0)
+    )
 
 
 def row_too_long(place: str) -> InputError:
-    return InputError(f"{place}: the row is longer than the limit of {MAX_ROW_CHARS:,} characters. Shorten it.")
+    return InputError(
+        f"{place}: the row is longer than the limit of {MAX_ROW_CHARS:,} characters. Shorten it."
+    )
 
 
 def nested_too_deep(place: str) -> InputError:
-    return InputError(f"{place}: values are nested deeper than the limit of {MAX_NESTING} levels. Flatten them.")
+    return InputError(
+        f"{place}: values are nested deeper than the limit of {MAX_NESTING} levels. Flatten them."
+    )

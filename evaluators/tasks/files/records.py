@@ -11,7 +11,9 @@ from evaluators.tasks.files.cells import Numeral, RepeatedKey, Row
 from evaluators.tasks.files.headers import count_matches, positions, require
 from evaluators.tasks.files.limits import nested_too_deep
 
-_CONTENT = re.compile(r"[^\s\ufeff]")  # files that were joined end to end have byte-order marks inside
+_CONTENT = re.compile(
+    r"[^\s\ufeff]"
+)  # files that were joined end to end have byte-order marks inside
 
 
 def read_json(text: str, source: str, columns: Sequence[str]) -> list[Row]:
@@ -22,7 +24,9 @@ def read_json(text: str, source: str, columns: Sequence[str]) -> list[Row]:
     return read_records(values, source, columns)
 
 
-def read_records(records: Iterable[tuple[int, Any]], source: str, columns: Sequence[str]) -> list[Row]:
+def read_records(
+    records: Iterable[tuple[int, Any]], source: str, columns: Sequence[str]
+) -> list[Row]:
     """Numbered records as rows. An asked column must be in at least one of them."""
     layouts: dict[tuple[Any, ...], dict[str, int]] = {}
     rows = []
@@ -33,13 +37,17 @@ def read_records(records: Iterable[tuple[int, Any]], source: str, columns: Seque
         if isinstance(record, RepeatedKey):
             raise record.error(place)
         if not isinstance(record, Mapping):
-            raise InputError(f'{place}: this is not a record. Write each task as {{"prompt": ..., "answer": ...}}.')
+            raise InputError(
+                f'{place}: this is not a record. Write each task as {{"prompt": ..., "answer": ...}}.'
+            )
         keys, cells = tuple(record), tuple(record.values())
         if keys not in layouts:
             layouts[keys] = positions([str(key) for key in keys], columns, place)
         rows.append(Row(place, {name: cells[index] for name, index in layouts[keys].items()}))
     if rows:
-        require(columns, dict.fromkeys(name for layout in layouts.values() for name in layout), source)
+        require(
+            columns, dict.fromkeys(name for layout in layouts.values() for name in layout), source
+        )
     return rows
 
 
@@ -61,7 +69,11 @@ def _values(text: str, source: str) -> Iterator[tuple[int, Any]]:
         except RecursionError as error:
             raise nested_too_deep(f"{source}, line {line}") from error
         except json.JSONDecodeError as error:
-            within = "" if error.lineno == line or text[start] == "[" else f" in the record from line {line}"
+            within = (
+                ""
+                if error.lineno == line or text[start] == "["
+                else f" in the record from line {line}"
+            )
             raise InputError(
                 f"{source}, line {error.lineno}, column {error.colno}: this is not valid JSON{within} "
                 f"({error.msg.removesuffix(' at')}). Look for a missing quote or bracket, a stray comma or a comment."
@@ -85,9 +97,15 @@ def _record_list(value: Any, source: str, columns: Sequence[str]) -> list[Any] |
         raise value.error(source)
     if columns and count_matches(value, columns) == len(columns):
         return None
-    lists = {key: item for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)}
+    lists = {
+        key: item
+        for key, item in value.items()
+        if isinstance(item, list) and item and isinstance(item[0], dict)
+    }
     fitting = {key: item for key, item in lists.items() if count_matches(item[0], columns)} or lists
     if len(fitting) > 1:
         names = ", ".join(f'"{key}"' for key in fitting)
-        raise InputError(f"{source} holds several lists of records ({names}). Save the one to use in its own file.")
+        raise InputError(
+            f"{source} holds several lists of records ({names}). Save the one to use in its own file."
+        )
     return next(iter(fitting.values()), None)

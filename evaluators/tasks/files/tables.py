@@ -51,7 +51,9 @@ def read_rows(
     else:
         rows, delimiter = _read_object(source, columns), ""
     for column in dict.fromkeys(numeric):
-        rows = with_decimal_points([with_plain_sign(row, column) for row in rows], column, decimal, delimiter)
+        rows = with_decimal_points(
+            [with_plain_sign(row, column) for row in rows], column, decimal, delimiter
+        )
     return [row for row in map(clean, rows) if not all(map(is_blank, row.cells.values()))]
 
 
@@ -76,10 +78,14 @@ def _read_object(source: object, columns: Sequence[str]) -> list[Row]:
 
     if isinstance(source, pandas.DataFrame):
         return read_frame(source, "the DataFrame", columns)
-    raise InputError(f"The data is of type {type(source).__name__}. Give a path, a DataFrame or a list of dicts.")
+    raise InputError(
+        f"The data is of type {type(source).__name__}. Give a path, a DataFrame or a list of dicts."
+    )
 
 
-def _read_file(path: Path, columns: Sequence[str], header: bool, encoding: str | None) -> tuple[list[Row], str]:
+def _read_file(
+    path: Path, columns: Sequence[str], header: bool, encoding: str | None
+) -> tuple[list[Row], str]:
     """The rows and their delimiter, if any. Content counts for more than the name, which is often wrong."""
     name = str(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -87,7 +93,9 @@ def _read_file(path: Path, columns: Sequence[str], header: bool, encoding: str |
     if data.startswith(b"version https://git-lfs"):
         raise InputError(f"{name} is a Git LFS pointer, not the data. Fetch it with: git lfs pull")
     if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{name} is an old .xls workbook, or has a password. Save it as plain .xlsx or CSV.")
+        raise InputError(
+            f"{name} is an old .xls workbook, or has a password. Save it as plain .xlsx or CSV."
+        )
     if data.startswith(_ZIP):
         return read_workbook(data, name, columns, has_header=header), ""
     if suffix == ".parquet" or (data.startswith(_PARQUET) and data.endswith(_PARQUET)):
@@ -113,4 +121,6 @@ def _gunzip(data: bytes, name: str) -> bytes:
                 raise too_large(f"{name}, once unpacked,", MAX_FILE_BYTES)
         return gzip.decompress(data)
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{name} is a damaged gzip file ({error}). Download or compress it again.") from error
+        raise InputError(
+            f"{name} is a damaged gzip file ({error}). Download or compress it again."
+        ) from error

@@ -18,7 +18,16 @@ from evaluators.tasks.files.headers import count_matches
 from evaluators.tasks.files.limits import MAX_FILE_BYTES, MAX_TITLE_ROWS
 
 # openpyxl has no error of its own for a damaged file. XML parsers raise subclasses of SyntaxError.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, SyntaxError, TypeError, ValueError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    LookupError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
 _PADDED_FORMAT = re.compile(r"(0+)(?:\.(0+))?")
 
 
@@ -28,16 +37,22 @@ class _Failed(str):
     __slots__ = ()
 
 
-def read_workbook(data: bytes, source: str, columns: Sequence[str], *, has_header: bool = True) -> list[Row]:
+def read_workbook(
+    data: bytes, source: str, columns: Sequence[str], *, has_header: bool = True
+) -> list[Row]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
         sheets = _visible_sheets(data, source) if unpacked <= MAX_FILE_BYTES else None
     except _DAMAGE as error:
-        raise InputError(f"{source} is not a readable .xlsx workbook ({error}). Save it as .xlsx or CSV.") from error
+        raise InputError(
+            f"{source} is not a readable .xlsx workbook ({error}). Save it as .xlsx or CSV."
+        ) from error
     if sheets is None:
         raise too_large(f"{source}, once unpacked,", MAX_FILE_BYTES)
-    tables = {name: _from_header(lines, columns, has_header) for name, lines in sheets.items() if lines}
+    tables = {
+        name: _from_header(lines, columns, has_header) for name, lines in sheets.items() if lines
+    }
     if not tables:
         return []
     header, *body = _choose(tables, source, columns)
@@ -45,7 +60,9 @@ def read_workbook(data: bytes, source: str, columns: Sequence[str], *, has_heade
     for row in rows:
         for column in columns:
             if isinstance(cell := row.cells.get(column), _Failed):
-                raise InputError(f'{row.place}: the column "{column}" shows the error {cell}. Fix its formula.')
+                raise InputError(
+                    f'{row.place}: the column "{column}" shows the error {cell}. Fix its formula.'
+                )
     return rows
 
 
@@ -57,7 +74,9 @@ def _from_header(lines: list[Line], columns: Sequence[str], has_header: bool) ->
 
 def _choose(tables: dict[str, list[Line]], source: str, columns: Sequence[str]) -> list[Line]:
     matches = {name: count_matches(lines[0].texts, columns) for name, lines in tables.items()}
-    complete = [name for name, count in matches.items() if count == len(columns) and len(tables[name]) > 1]
+    complete = [
+        name for name, count in matches.items() if count == len(columns) and len(tables[name]) > 1
+    ]
     if columns and len(complete) > 1:
         raise InputError(
             f'{source}: the sheets "{complete[0]}" and "{complete[1]}" both hold tasks. '
@@ -70,16 +89,24 @@ def _visible_sheets(data: bytes, source: str) -> dict[str, list[Line]]:
     import openpyxl
 
     with (
-        warnings.catch_warnings(action="ignore", category=UserWarning),  # about styles and extensions that it skips
+        warnings.catch_warnings(
+            action="ignore", category=UserWarning
+        ),  # about styles and extensions that it skips
         closing(openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)) as book,
     ):
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        return {s.title: _lines(s, f'{source}, sheet "{s.title}"' if len(sheets) > 1 else source) for s in sheets}
+        return {
+            s.title: _lines(s, f'{source}, sheet "{s.title}"' if len(sheets) > 1 else source)
+            for s in sheets
+        }
 
 
 def _lines(sheet: Any, source: str) -> list[Line]:
     sheet.reset_dimensions()  # some programs state a size that would cut the sheet short
-    lines = (Line(f"{source}, row {n}", [_typed(cell) for cell in row]) for n, row in enumerate(sheet.iter_rows(), 1))
+    lines = (
+        Line(f"{source}, row {n}", [_typed(cell) for cell in row])
+        for n, row in enumerate(sheet.iter_rows(), 1)
+    )
     return [line for line in lines if not all(map(is_blank, line.cells))]
 
 

@@ -7,7 +7,15 @@ from functools import partial
 
 from pydantic import TypeAdapter
 
-from directives.compose import Message, compose_messages, compose_system, compose_task, example_turns, fill, paragraphs
+from directives.compose import (
+    Message,
+    compose_messages,
+    compose_system,
+    compose_task,
+    example_turns,
+    fill,
+    paragraphs,
+)
 from directives.digest import digest
 from directives.errors import BeatblindError
 from directives.surfaces import parts, placed
@@ -49,18 +57,29 @@ class AgentWorker:
     async def attempt(self, task: Task, brief: Brief) -> Attempt:
         own = {key: brief.texts[key] for key in placed("retry") if brief.texts.get(key)}
         filled = {"system": compose_system(brief.texts, brief.lens), **own}
-        texts = Texts({key: fill(text, task.fields) for key, text in filled.items()} | parts(brief.texts))
+        texts = Texts(
+            {key: fill(text, task.fields) for key, text in filled.items()} | parts(brief.texts)
+        )
         examples = example_turns(brief.texts, task.messages)
         messages = _messages(task, brief, examples, self._undone(brief))
         shown = HandedTask(task.id, deepcopy(messages), deepcopy(task.fields), tuple(examples))
-        key = brief.draw.key(self.identity, task.id, shown.messages, repr(task.fields), texts, brief.temperature)
+        key = brief.draw.key(
+            self.identity, task.id, shown.messages, repr(task.fields), texts, brief.temperature
+        )
         order = Order(key, "worker", brief.draw.purpose, self._most())
-        attempt = await self._gateway.fetch(order, lambda: self._call(shown, texts, brief.temperature), self._codec, 0)
+        attempt = await self._gateway.fetch(
+            order, lambda: self._call(shown, texts, brief.temperature), self._codec, 0
+        )
         self._require_usage(task, attempt.usage)
         # A program's reading cannot be seen, so all that it was handed counts.
         read = [key for key in parts(texts) if key in attempt.texts_used or not attempt.texts_used]
         return replace(
-            attempt, texts_used=(*(key for key in brief.standing_texts if key not in parts(texts)), *read, *own)
+            attempt,
+            texts_used=(
+                *(key for key in brief.standing_texts if key not in parts(texts)),
+                *read,
+                *own,
+            ),
         )
 
     async def close(self) -> None:
@@ -69,11 +88,21 @@ class AgentWorker:
     async def _call(self, task: Task, given: Texts, temperature: float) -> Attempt:
         """Its `texts_used` are those that the agent looked up, which tell which branch of a pipeline ran."""
         texts = Texts(given)
-        agent = partial(self._agent, temperature=temperature) if self._takes_temperature else self._agent
+        agent = (
+            partial(self._agent, temperature=temperature)
+            if self._takes_temperature
+            else self._agent
+        )
         what, started = f"The agent, on task {task.id},", time.monotonic()
         report = await call_user(agent, task, texts, what=what, timeout=self._config.timeout)
-        attempt: Attempt = report if self._config.stream else read_report(report, self._config.price, what)
-        return replace(attempt, seconds=round(time.monotonic() - started, 4), texts_used=tuple(sorted(texts.read)))
+        attempt: Attempt = (
+            report if self._config.stream else read_report(report, self._config.price, what)
+        )
+        return replace(
+            attempt,
+            seconds=round(time.monotonic() - started, 4),
+            texts_used=tuple(sorted(texts.read)),
+        )
 
     def _undone(self, brief: Brief) -> str:
         """A coding agent's retry starts in a new folder, and must not count on the edits that it is shown."""
@@ -92,13 +121,24 @@ class AgentWorker:
                 )
 
 
-def _messages(task: Task, brief: Brief, examples: list[Message], notice: str) -> tuple[Message, ...]:
+def _messages(
+    task: Task, brief: Brief, examples: list[Message], notice: str
+) -> tuple[Message, ...]:
     """A retry is written into the last user message, so that an agent which reads only the prompt can be steered."""
-    messages = compose_messages("", compose_task(brief.texts, task.messages, task.fields), brief.variant, examples)
-    earlier = brief.after and f"Your earlier attempt:\n{trim(render_attempt(brief.after), MAX_EARLIER_BYTES)}"
+    messages = compose_messages(
+        "", compose_task(brief.texts, task.messages, task.fields), brief.variant, examples
+    )
+    earlier = (
+        brief.after
+        and f"Your earlier attempt:\n{trim(render_attempt(brief.after), MAX_EARLIER_BYTES)}"
+    )
     if retry := paragraphs(earlier or "", notice, brief.steer):
         last = max(at for at, message in enumerate(messages) if message["role"] == "user")
         asked = messages[last]["content"]
-        joined = paragraphs(asked, retry) if isinstance(asked, str) else [*asked, {"type": "text", "text": retry}]
+        joined = (
+            paragraphs(asked, retry)
+            if isinstance(asked, str)
+            else [*asked, {"type": "text", "text": retry}]
+        )
         messages[last] = {**messages[last], "content": joined}
     return tuple(messages)

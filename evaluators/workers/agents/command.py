@@ -23,8 +23,16 @@ class CommandAgent:
         return command_digest(self.command)
 
     async def run(self, task: Task, texts: Mapping[str, str], temperature: float) -> object:
-        shown = {"id": task.id, "prompt": task.prompt, "messages": task.messages, "fields": task.fields}
-        request = json.dumps({"format": FORMAT, "task": shown, "texts": texts, "temperature": temperature}, default=str)
+        shown = {
+            "id": task.id,
+            "prompt": task.prompt,
+            "messages": task.messages,
+            "fields": task.fields,
+        }
+        request = json.dumps(
+            {"format": FORMAT, "task": shown, "texts": texts, "temperature": temperature},
+            default=str,
+        )
         ended = await run_program(self.command, f"{request}\n")
         if ended.returncode:
             raise UserCodeError(

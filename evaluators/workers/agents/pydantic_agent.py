@@ -53,7 +53,9 @@ class Stopped:
 
 
 def is_pydantic_agent(given: object) -> bool:
-    return (library := sys.modules.get("pydantic_ai")) is not None and isinstance(given, library.Agent)
+    return (library := sys.modules.get("pydantic_ai")) is not None and isinstance(
+        given, library.Agent
+    )
 
 
 @dataclass(frozen=True)
@@ -69,17 +71,31 @@ class PydanticAgent:
     @property
     def temperature(self) -> float | None:
         settings = (self.agent.model_settings, getattr(self.agent.model, "settings", None))
-        return next((own["temperature"] for own in settings if isinstance(own, dict) and "temperature" in own), None)
+        return next(
+            (
+                own["temperature"]
+                for own in settings
+                if isinstance(own, dict) and "temperature" in own
+            ),
+            None,
+        )
 
     @property
     def digest(self) -> str:
         agent = self.agent
-        model = (self.name, getattr(agent.model, "system", ""), getattr(agent.model, "settings", None))
+        model = (
+            self.name,
+            getattr(agent.model, "system", ""),
+            getattr(agent.model, "settings", None),
+        )
         tools = [
-            (tool.name, tool.description, tool.function_schema.json_schema, tool.function) for tool in self._tools()
+            (tool.name, tool.description, tool.function_schema.json_schema, tool.function)
+            for tool in self._tools()
         ]
         wording = [getattr(agent, name, None) for name in _WORDING]
-        return digest(_plain([model, agent.model_settings, agent.output_json_schema(), wording, tools]))[:16]
+        return digest(
+            _plain([model, agent.model_settings, agent.output_json_schema(), wording, tools])
+        )[:16]
 
     def tool_descriptions(self) -> dict[str, str]:
         return {tool.name: tool.description or "" for tool in self._tools()}
@@ -88,15 +104,22 @@ class PydanticAgent:
         from pydantic_ai.capabilities import PrepareTools
 
         def described(_: object, tools: list[ToolDefinition]) -> list[ToolDefinition]:
-            return [replace(one, description=texts.get(f"tools/{one.name}") or one.description) for one in tools]
+            return [
+                replace(one, description=texts.get(f"tools/{one.name}") or one.description)
+                for one in tools
+            ]
 
-        *earlier, last = (message for message in task.messages if message["role"] not in INSTRUCTING_ROLES)
+        *earlier, last = (
+            message for message in task.messages if message["role"] not in INSTRUCTING_ROLES
+        )
         if last["role"] != "user" or not all(map(_is_words, task.messages)):
             raise InputError(
                 f"Task {task.id} holds more than words, or does not end with the user's. "
                 "Call the Pydantic AI agent from a function of your own, and return its result."
             )
-        own = (text_of(message) for message in task.messages if message["role"] in INSTRUCTING_ROLES)
+        own = (
+            text_of(message) for message in task.messages if message["role"] in INSTRUCTING_ROLES
+        )
         run = None
         try:
             async with self.agent.iter(
@@ -110,7 +133,9 @@ class PydanticAgent:
                 async for _ in run:
                     pass
         except Exception as error:
-            status = next(filter(None, (_FAILURES.get(kind.__name__) for kind in type(error).__mro__)), None)
+            status = next(
+                filter(None, (_FAILURES.get(kind.__name__) for kind in type(error).__mro__)), None
+            )
             if run is None or status is None:
                 raise
             return Stopped(status, run.new_messages(), run.usage)
@@ -138,34 +163,65 @@ def as_report(given: object) -> object:
     """The report of a Pydantic AI run. Anything else stays as it is."""
     if isinstance(given, Stopped):
         return {"output": "", "usage": given.usage, **_trace(given.messages)}
-    if (library := sys.modules.get("pydantic_ai")) is None or not isinstance(given, library.AgentRunResult):
+    if (library := sys.modules.get("pydantic_ai")) is None or not isinstance(
+        given, library.AgentRunResult
+    ):
         return given
-    output = given.output if isinstance(given.output, str) else to_json(given.output, fallback=str).decode()
+    output = (
+        given.output
+        if isinstance(given.output, str)
+        else to_json(given.output, fallback=str).decode()
+    )
     return {"output": output, "usage": given.usage, **_trace(given.new_messages())}
 
 
 def _trace(messages: Sequence[ModelMessage]) -> dict[str, list[Any]]:
     parts: list[Any] = [part for message in messages for part in message.parts]
-    said = [part.content for message in messages[:-1] for part in message.parts if part.part_kind == "text"]
-    answers = {part.tool_call_id: part for part in parts if part.part_kind in ("tool-return", "retry-prompt")}
+    said = [
+        part.content
+        for message in messages[:-1]
+        for part in message.parts
+        if part.part_kind == "text"
+    ]
+    answers = {
+        part.tool_call_id: part
+        for part in parts
+        if part.part_kind in ("tool-return", "retry-prompt")
+    }
     calls = []
     for part in (part for part in parts if part.part_kind == "tool-call"):
         answer = answers.pop(part.tool_call_id, None)
         failed = bool(answer and getattr(answer, "outcome", "retried") in ("failed", "retried"))
         outcome = {"result": answer and answer.content, "failed": failed}
-        calls.append({"id": part.tool_call_id, "name": part.tool_name, "arguments": part.args or {}, **outcome})
-    objections = [*answers.values(), *(part for part in parts if part.part_kind == "retry-feedback")]
+        calls.append(
+            {
+                "id": part.tool_call_id,
+                "name": part.tool_name,
+                "arguments": part.args or {},
+                **outcome,
+            }
+        )
+    objections = [
+        *answers.values(),
+        *(part for part in parts if part.part_kind == "retry-feedback"),
+    ]
     told = [f"It was told to try again: {part.content}" for part in objections]
     # The agent's own come first, and a reflector sees them nowhere else.
     own = [part.content for part in parts if part.part_kind == "system-prompt"]
     own += [getattr(message, "instructions", None) or "" for message in messages[:1]]
-    opening = [f"Its instructions begin: {paragraphs(*own):.{SHOWN_INSTRUCTIONS}}"] if any(own) else []
+    opening = (
+        [f"Its instructions begin: {paragraphs(*own):.{SHOWN_INSTRUCTIONS}}"] if any(own) else []
+    )
     return {"trace": [*opening, *said, *told], "tool_calls": calls}
 
 
 def _is_words(message: Message) -> bool:
     parts = message["content"] if isinstance(message.get("content"), list) else ()
-    return message["role"] != "tool" and "tool_calls" not in message and all("text" in part for part in parts)
+    return (
+        message["role"] != "tool"
+        and "tool_calls" not in message
+        and all("text" in part for part in parts)
+    )
 
 
 def _plain(value: object) -> object:

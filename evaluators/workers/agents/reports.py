@@ -46,20 +46,31 @@ class Used(BaseModel):
     cached_tokens: int | None = Field(None, ge=0, validation_alias=_CACHED)
     cache_read_input_tokens: int | None = Field(None, ge=0)
     cache_creation_input_tokens: int | None = Field(None, ge=0)
-    completion: int | None = Field(None, ge=0, validation_alias=AliasChoices("completion_tokens", "output_tokens"))
+    completion: int | None = Field(
+        None, ge=0, validation_alias=AliasChoices("completion_tokens", "output_tokens")
+    )
     total: int | None = Field(None, ge=0, validation_alias="total_tokens")
     usd: float | None = Field(None, ge=0)
 
     @property
     def has_tokens(self) -> bool:
-        return (self.prompt_tokens, self.input_tokens, self.completion, self.total) != (None, None, None, None)
+        return (self.prompt_tokens, self.input_tokens, self.completion, self.total) != (
+            None,
+            None,
+            None,
+            None,
+        )
 
     @property
     def prompt(self) -> int:
         """Anthropic's input_tokens leaves out cache reads and writes. OpenAI's, and any prompt_tokens, hold them."""
         if self.prompt_tokens is not None:
             return self.prompt_tokens
-        return (self.input_tokens or 0) + (self.cache_read_input_tokens or 0) + (self.cache_creation_input_tokens or 0)
+        return (
+            (self.input_tokens or 0)
+            + (self.cache_read_input_tokens or 0)
+            + (self.cache_creation_input_tokens or 0)
+        )
 
     @property
     def cached(self) -> int:
@@ -72,8 +83,12 @@ class _Called(BaseModel):
     model_config = ConfigDict(from_attributes=True, coerce_numbers_to_str=True)
 
     id: str | None = None
-    name: str = Field(min_length=1, validation_alias=AliasChoices("name", AliasPath("function", "name")))
-    arguments: Any = Field({}, validation_alias=AliasChoices("arguments", "input", AliasPath("function", "arguments")))
+    name: str = Field(
+        min_length=1, validation_alias=AliasChoices("name", AliasPath("function", "name"))
+    )
+    arguments: Any = Field(
+        {}, validation_alias=AliasChoices("arguments", "input", AliasPath("function", "arguments"))
+    )
     result: Any = None
     failed: bool = False
 
@@ -133,7 +148,9 @@ def read_report(given: object, price: Price | None, what: str) -> Attempt:
     status: Status | None = given.status if isinstance(given, Stopped) else None
     given = as_report(given)
     if not isinstance(given, str | Mapping):
-        raise UserCodeError(f'{what} returned {given!r:.200}. Return the answer as text, or a dict with an "output".')
+        raise UserCodeError(
+            f'{what} returned {given!r:.200}. Return the answer as text, or a dict with an "output".'
+        )
     try:
         report = _Report.model_validate({"output": given} if isinstance(given, str) else given)
     except ValidationError as error:
@@ -144,7 +161,9 @@ def read_report(given: object, price: Price | None, what: str) -> Attempt:
             "trace, tool_calls (each with a name), usage and state."
         ) from None
     output, state = as_text(report.output or ""), as_state(report.state, what)
-    turns = filter(None, ["\n".join([*map(_render_step, report.steps), *map(_traced, report.trace)]), output])
+    turns = filter(
+        None, ["\n".join([*map(_render_step, report.steps), *map(_traced, report.trace)]), output]
+    )
     return Attempt(
         output,
         tuple({"role": "assistant", "content": turn} for turn in turns),
@@ -152,7 +171,9 @@ def read_report(given: object, price: Price | None, what: str) -> Attempt:
         state=state,
         status=status or ("ok" if output.strip() or state is not None else "empty"),
         usage=sum_usage(
-            report.usage or [step.usage for step in report.steps if "usage" in step.model_fields_set], price
+            report.usage
+            or [step.usage for step in report.steps if "usage" in step.model_fields_set],
+            price,
         ),
     )
 
@@ -172,7 +193,9 @@ def as_state(value: object, what: str) -> Any:
     try:
         return json.loads(to_json(value, inf_nan_mode="null"))
     except PydanticSerializationError as error:
-        raise UserCodeError(f"{what} gave a state that is not JSON ({error}). Use dicts, lists and text.") from None
+        raise UserCodeError(
+            f"{what} gave a state that is not JSON ({error}). Use dicts, lists and text."
+        ) from None
 
 
 def _said(reply: Any) -> str:
@@ -181,26 +204,47 @@ def _said(reply: Any) -> str:
         words, calls = report["output"], report["tool_calls"]
     else:
         message = reply.choices[0].message if getattr(reply, "choices", None) else reply
-        words = next((getattr(message, name) for name in ("output_text", "content") if hasattr(message, name)), reply)
+        words = next(
+            (
+                getattr(message, name)
+                for name in ("output_text", "content")
+                if hasattr(message, name)
+            ),
+            reply,
+        )
         calls = getattr(message, "tool_calls", None) or ()
     called = (render_call(_tool_call(_Called.model_validate(call), 0)) for call in calls)
     return "\n".join(filter(None, [*called, as_text(words or "")]))
 
 
 def _render_step(step: _Step) -> str:
-    given = "" if step.input is None else f" was given: {trim(as_text(step.input), MAX_INPUT_BYTES)}\nIt"
+    given = (
+        ""
+        if step.input is None
+        else f" was given: {trim(as_text(step.input), MAX_INPUT_BYTES)}\nIt"
+    )
     return f'Step "{as_text(step.name)}"{given} gave: {as_text(step.output)}'
 
 
 def _traced(step: object) -> str:
-    if isinstance(step, Mapping) and step.keys() == {"role", "content"} and isinstance(step["content"], str):
+    if (
+        isinstance(step, Mapping)
+        and step.keys() == {"role", "content"}
+        and isinstance(step["content"], str)
+    ):
         return as_text(f"{step['role']}: {step['content']}")
     return as_text(step)
 
 
 def _tool_call(call: _Called, number: int) -> ToolCall:
     result = None if call.result is None else kept_result(as_text(call.result))
-    return ToolCall(as_text(call.id or str(number)), as_text(call.name), as_text(call.arguments), result, call.failed)
+    return ToolCall(
+        as_text(call.id or str(number)),
+        as_text(call.name),
+        as_text(call.arguments),
+        result,
+        call.failed,
+    )
 
 
 def kept_result(result: str) -> str:
@@ -219,4 +263,8 @@ def sum_usage(reported: Sequence[Used | None], price: Price | None) -> Usage:
         unreported_calls=int(not all(part.has_tokens for part in parts)),
     )
     dollars = [part.usd for part in parts if part.usd is not None]
-    return replace(usage, known_usd=sum(dollars), priced_calls=1) if len(dollars) == len(parts) else usage.priced(price)
+    return (
+        replace(usage, known_usd=sum(dollars), priced_calls=1)
+        if len(dollars) == len(parts)
+        else usage.priced(price)
+    )

@@ -40,12 +40,17 @@ logger = logging.getLogger(__name__)
 
 
 class CodingAgent:
-    def __init__(self, command: Sequence[str], stream: Stream, folder: str, price: Price | None) -> None:
+    def __init__(
+        self, command: Sequence[str], stream: Stream, folder: str, price: Price | None
+    ) -> None:
         self._stream, self._dialect, self._price = stream, DIALECTS[stream], price
         self._given = CommandAgent(command)
         self._program = _from_anywhere(command)
         self._command = self._dialect.complete(self._program)
-        self._version_known, self._asking_version = self._dialect.major_version is None, asyncio.Lock()
+        self._version_known, self._asking_version = (
+            self._dialect.major_version is None,
+            asyncio.Lock(),
+        )
         self._start = StartingFolder(folder)
         self._warned: set[str] = set()
 
@@ -67,18 +72,27 @@ class CodingAgent:
             given = self._dialect.hand_over(prompt, system, file)
             # opencode takes its folder from PWD, and would otherwise work in the user's own.
             variables = {"PWD": str(folder), **given.variables}
-            ended = await run_program([*self._command, *given.arguments], given.stdin, folder, variables)
+            ended = await run_program(
+                [*self._command, *given.arguments], given.stdin, folder, variables
+            )
             attempt = self._read(task, ended)
             state = await asyncio.to_thread(changes, folder, before)
-        did_nothing = attempt.status == "ok" and not attempt.output.strip() and not any(state.values())
+        did_nothing = (
+            attempt.status == "ok" and not attempt.output.strip() and not any(state.values())
+        )
         return replace(attempt, state=state, status="empty" if did_nothing else attempt.status)
 
     async def _require_version(self) -> None:
         wanted, program = self._dialect.major_version, self._dialect.program
         with TemporaryDirectory(prefix="beatblind-", ignore_cleanup_errors=True) as scratch:
-            ended = await run_program([*self._program, "--version"], "", Path(scratch), {"PWD": scratch})
+            ended = await run_program(
+                [*self._program, "--version"], "", Path(scratch), {"PWD": scratch}
+            )
         if not (found := VERSION.search(ended.stdout.decode(errors="replace"))):
-            self._warn("The agent", f"printed no version for --version. See that it is {program} {wanted}.x.")
+            self._warn(
+                "The agent",
+                f"printed no version for --version. See that it is {program} {wanted}.x.",
+            )
         elif int(found[2]) != wanted:
             raise InputError(
                 f"worker.command: this is {program} {found[1]:.40}, and only {wanted}.x is known to take the "
@@ -95,7 +109,11 @@ class CodingAgent:
             )
         attempt = transcript.attempt(self._price)
         # The exit status also tells of a limit, a refusal, or an error that the agent got over.
-        crashed = ended.returncode and attempt.status == "ok" and not (transcript.closed and attempt.output)
+        crashed = (
+            ended.returncode
+            and attempt.status == "ok"
+            and not (transcript.closed and attempt.output)
+        )
         if crashed or not transcript.is_answered:
             complaint = ended.stderr or (
                 ended.stdout if not transcript.turns and NOT_JSON in transcript.unknown else b""
@@ -106,9 +124,14 @@ class CodingAgent:
                 f"{quoted(complaint.decode(errors='replace'))}"
             )
         if transcript.unknown:
-            calls = "may have made more tool calls than were read" if transcript.calls else "showed no tool call"
+            calls = (
+                "may have made more tool calls than were read"
+                if transcript.calls
+                else "showed no tool call"
+            )
             self._warn(
-                what, f"{calls}. See that worker.stream={self._stream} fits its version.{_not_understood(transcript)}"
+                what,
+                f"{calls}. See that worker.stream={self._stream} fits its version.{_not_understood(transcript)}",
             )
         for caution in sorted(transcript.cautions):
             self._warn(what, caution)
@@ -130,14 +153,26 @@ def _from_anywhere(command: Sequence[str]) -> list[str]:
     """The program and the files that it names, by whole paths, since it runs in another folder."""
     program = Path(shutil.which(command[0]) or command[0]).absolute()
     files = {word for word in command if Path(word).suffix and os.path.isfile(word)}  # noqa: PTH113 - any length
-    return [str(program), *(str(Path(word).absolute()) if word in files else word for word in command[1:])]
+    return [
+        str(program),
+        *(str(Path(word).absolute()) if word in files else word for word in command[1:]),
+    ]
 
 
 def _prompt_and_system(task: Task, texts: Mapping[str, str]) -> tuple[str, str]:
     """These agents take one prompt and one system text, so a task's earlier turns are written into the prompt."""
-    parts = [part for one in task.messages if isinstance(one.get("content"), list) for part in one["content"]]
+    parts = [
+        part
+        for one in task.messages
+        if isinstance(one.get("content"), list)
+        for part in one["content"]
+    ]
     if any("text" not in part for part in parts):
-        raise InputError(f"Task {task.id} holds more than text, which a coding agent is not sent. Use worker.folder.")
+        raise InputError(
+            f"Task {task.id} holds more than text, which a coding agent is not sent. Use worker.folder."
+        )
     own = [text_of(message) for message in task.messages if message["role"] in SYSTEM_ROLES]
     talk = tuple(message for message in task.messages if message["role"] not in SYSTEM_ROLES)
-    return as_text(render_task(Task(task.id, talk, task.fields))), as_text(paragraphs(*texts.values(), *own))
+    return as_text(render_task(Task(task.id, talk, task.fields))), as_text(
+        paragraphs(*texts.values(), *own)
+    )

@@ -12,7 +12,14 @@ from evaluators.workers.coding.transcript import Event, Transcript, shape
 
 # Progress and notices. Partial events among them are repeated whole in an assistant event.
 _IDLE = (
-    *("system", "stream_event", "tool_progress", "tool_use_summary", "rate_limit_event", "auth_status"),
+    *(
+        "system",
+        "stream_event",
+        "tool_progress",
+        "tool_use_summary",
+        "rate_limit_event",
+        "auth_status",
+    ),
     *("prompt_suggestion", "keep_alive", "active_goal"),
 )
 # By a result's subtype, terminal_reason or stop_reason, or by the error of the reply before it.
@@ -26,7 +33,13 @@ _ENDINGS: dict[str, Status] = {
     "max_tokens": "cut_off",
     "max_output_tokens": "cut_off",
 }
-_BROKEN_OFF = ("api_error", "model_error", "aborted_streaming", "aborted_tools", "five_hour_line_reached")
+_BROKEN_OFF = (
+    "api_error",
+    "model_error",
+    "aborted_streaming",
+    "aborted_tools",
+    "five_hour_line_reached",
+)
 _COUNTS = {
     "inputTokens": "input_tokens",
     "outputTokens": "output_tokens",
@@ -77,12 +90,18 @@ class _Transcript(Transcript):
                 case {"type": "text", "text": str(text)}:
                     if reply:
                         self.turn(reply).texts[text] = text
-                case {"type": "tool_use" | "server_tool_use" | "mcp_tool_use", "id": str(key), "name": str(name)}:
+                case {
+                    "type": "tool_use" | "server_tool_use" | "mcp_tool_use",
+                    "id": str(key),
+                    "name": str(name),
+                }:
                     self.call(reply, key, name, block.get("input", {}))
                 case {"tool_use_id": str(key)} if key in self.calls:
                     content = block.get("content")
                     # A tool that runs at the service reports its failure in the type of its content.
-                    remote = isinstance(content, dict) and str(content.get("type")).endswith("_error")
+                    remote = isinstance(content, dict) and str(content.get("type")).endswith(
+                        "_error"
+                    )
                     self.settle(key, content, failed=bool(block.get("is_error")) or remote)
                 case {"type": "thinking" | "redacted_thinking" | "image" | "document"}:
                     pass
@@ -90,11 +109,23 @@ class _Transcript(Transcript):
                     self.unknown.add(f"the content block {shape(block)}")
 
     def _end(self, result: Event) -> None:
-        reasons = [result["subtype"], result.get("terminal_reason"), self._error, result.get("stop_reason")]
-        status = next((_ENDINGS[reason] for reason in map(str, reasons) if reason in _ENDINGS), None)
+        reasons = [
+            result["subtype"],
+            result.get("terminal_reason"),
+            self._error,
+            result.get("stop_reason"),
+        ]
+        status = next(
+            (_ENDINGS[reason] for reason in map(str, reasons) if reason in _ENDINGS), None
+        )
         said = result.get("result")
         # A failed request is reported under the subtype "success", with its error as the text.
-        failed = result.get("is_error") or reasons[0] != "success" or reasons[1] in _BROKEN_OFF or self._error
+        failed = (
+            result.get("is_error")
+            or reasons[0] != "success"
+            or reasons[1] in _BROKEN_OFF
+            or self._error
+        )
         self.closed, self.status, self.fault = True, status or "ok", ""
         self.answer = said if isinstance(said, str) and not failed else None
         if failed and not status:
@@ -111,30 +142,59 @@ class _Transcript(Transcript):
         """modelUsage is the running total over sub-agents and helper models. Every other count is a part of it."""
         self.spend = {}
         models = result.get("modelUsage")
-        if not isinstance(models, dict) or not all(isinstance(own, dict) for own in models.values()):
+        if not isinstance(models, dict) or not all(
+            isinstance(own, dict) for own in models.values()
+        ):
             return
         spend: dict[str, Used | None] = {}
         for model, own in models.items():
             usd = None if own.get("costBasis") == "unknown" else own.get("costUSD") or None
-            spend[model] = Used.model_validate({"usd": usd, **{to: own.get(name) for name, to in _COUNTS.items()}})
+            spend[model] = Used.model_validate(
+                {"usd": usd, **{to: own.get(name) for name, to in _COUNTS.items()}}
+            )
         # After a crash the counts are zeros.
-        self.spend = {model: used for model, used in spend.items() if used and (used.prompt or used.completion)}
+        self.spend = {
+            model: used
+            for model, used in spend.items()
+            if used and (used.prompt or used.completion)
+        }
 
 
 def _hand_over(prompt: str, system: str, file: Path) -> Handover:
-    message = {"type": "user", "message": {"role": "user", "content": prompt}, "parent_tool_use_id": None}
+    message = {
+        "type": "user",
+        "message": {"role": "user", "content": prompt},
+        "parent_tool_use_id": None,
+    }
     # The mark keeps /name from running a command and @path from reading a file. It also withholds some of the
     # agent's usual context from its first turn, so other prompts go without it.
     verbatim = {"client_composed": True} if _COMMAND_OR_MENTION.search(prompt) else {}
-    arguments = ("--input-format", "stream-json", *(("--append-system-prompt-file", str(file)) if system else ()))
+    arguments = (
+        "--input-format",
+        "stream-json",
+        *(("--append-system-prompt-file", str(file)) if system else ()),
+    )
     return Handover(f"{json.dumps(message | verbatim)}\n", arguments)
 
 
 CLAUDE_CODE = Dialect(
     "claude",
     "",
-    {"-p": (), "--output-format": ("stream-json",), "--verbose": (), "--no-session-persistence": ()},
-    ("-c", "--continue", "-r", "--resume", "--session-id", "--append-system-prompt", "--append-system-prompt-file"),
+    {
+        "-p": (),
+        "--output-format": ("stream-json",),
+        "--verbose": (),
+        "--no-session-persistence": (),
+    },
+    (
+        "-c",
+        "--continue",
+        "-r",
+        "--resume",
+        "--session-id",
+        "--append-system-prompt",
+        "--append-system-prompt-file",
+    ),
     _hand_over,
     _Transcript,
 )

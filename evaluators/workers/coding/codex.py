@@ -24,7 +24,10 @@ class _Transcript(Transcript):
 
     def read(self, event: Event) -> bool:
         match event:
-            case {"type": "item.started" | "item.updated" | "item.completed", "item": {"id": str(key)} as item}:
+            case {
+                "type": "item.started" | "item.updated" | "item.completed",
+                "item": {"id": str(key)} as item,
+            }:
                 return self._item(key, item, done=event["type"] == "item.completed")
             case {"type": "turn.completed"}:
                 self.closed, self.status, self.fault = True, "ok", ""
@@ -53,7 +56,11 @@ class _Transcript(Transcript):
                     self.turn(self._current(speaks=True))
                 return True
             case {"type": "mcp_tool_call", "server": str(server), "tool": str(tool)}:
-                name, arguments, result = f"{server}.{tool}", item.get("arguments") or {}, _mcp_result(item)
+                name, arguments, result = (
+                    f"{server}.{tool}",
+                    item.get("arguments") or {},
+                    _mcp_result(item),
+                )
             case {"type": str(kind)} if kind in _CALLS:
                 fields, outcome = _CALLS[kind]
                 name, result = str(item.get("tool", kind)), item.get(outcome)
@@ -90,7 +97,9 @@ def _mcp_result(item: Event) -> object:
 def _hand_over(prompt: str, system: str, file: Path) -> Handover:
     # The value is read as TOML, whose strings are JSON's except that DEL must be escaped too.
     value = json.dumps(system, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return Handover(prompt, (*(("--config", f"developer_instructions={value}") if system else ()), "-"))
+    return Handover(
+        prompt, (*(("--config", f"developer_instructions={value}") if system else ()), "-")
+    )
 
 
 CODEX = Dialect(

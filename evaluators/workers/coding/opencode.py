@@ -81,15 +81,33 @@ def _exited_badly(state: Event) -> bool:
 def _used(step: Event) -> Used | None:
     """Input leaves out the cache, and output leaves out reasoning. A model with no known price has a cost of 0."""
     match step.get("tokens"):
-        case {"input": int(read), "output": int(wrote), "reasoning": int(thought), "cache": dict(cache), **rest}:
+        case {
+            "input": int(read),
+            "output": int(wrote),
+            "reasoning": int(thought),
+            "cache": dict(cache),
+            **rest,
+        }:
             kept, added = cache.get("read", 0), cache.get("write", 0)
-            if not isinstance(kept, int) or not isinstance(added, int) or min(read, wrote, thought, kept, added) < 0:
+            if (
+                not isinstance(kept, int)
+                or not isinstance(added, int)
+                or min(read, wrote, thought, kept, added) < 0
+            ):
                 return None
             prompt = read + kept + added
             # Older versions count reasoning within output too, which their total gives away.
             completion = wrote if rest.get("total") == prompt + wrote else wrote + thought
-            counts = {"prompt_tokens": prompt, "completion_tokens": completion, "cached_tokens": kept}
-            usd = cost if isinstance(cost := step.get("cost"), int | float) and 0 < cost < float("inf") else None
+            counts = {
+                "prompt_tokens": prompt,
+                "completion_tokens": completion,
+                "cached_tokens": kept,
+            }
+            usd = (
+                cost
+                if isinstance(cost := step.get("cost"), int | float) and 0 < cost < float("inf")
+                else None
+            )
             return Used.model_validate({**counts, "usd": usd}) if prompt or completion else None
     return None
 

@@ -22,7 +22,9 @@ Event = Mapping[str, Any]
 NOT_JSON = "a line that is no JSON object"
 # The same task would meet these again, so they are the attempt's failures and not the service's.
 _OWN_FAULTS: dict[Status, re.Pattern[str]] = {
-    "overflow": re.compile(r"(?i)prompt is too long|ran out of room|exceeds the context window|context_length_exceed"),
+    "overflow": re.compile(
+        r"(?i)prompt is too long|ran out of room|exceeds the context window|context_length_exceed"
+    ),
     "refused": re.compile(r"(?i)usage polic(y|ies)|(was|been) flagged|content[_ ]filter"),
 }
 
@@ -48,7 +50,9 @@ class Transcript(ABC):
         self._last_line = printed.rstrip().rpartition(b"\n")[2]
         self.turns: dict[str, Turn] = {}
         self.calls: dict[str, ToolCall] = {}
-        self.spend: dict[str, Used | None] = {}  # None stands for a part that the stream does not give
+        self.spend: dict[
+            str, Used | None
+        ] = {}  # None stands for a part that the stream does not give
         self.answer: str | None = None
         self.status: Status = "ok"
         self.closed = False  # the event that ends an attempt was seen
@@ -76,7 +80,9 @@ class Transcript(ABC):
         self.calls[key] = replace(known, name=as_text(name), arguments=storable(arguments))
 
     def settle(self, key: str, result: object, *, failed: bool) -> None:
-        self.calls[key] = replace(self.calls[key], result=kept_result(storable(_words(result))), failed=failed)
+        self.calls[key] = replace(
+            self.calls[key], result=kept_result(storable(_words(result))), failed=failed
+        )
 
     def fail(self, message: str) -> None:
         own = next((status for status, words in _OWN_FAULTS.items() if words.search(message)), None)
@@ -113,10 +119,18 @@ class Transcript(ABC):
     def _messages(self, turn: Turn) -> Iterator[Message]:
         calls = [self.calls[key] for key in turn.calls]
         asked = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": call.arguments},
+            }
             for call in calls
         ]
-        yield {"role": "assistant", "content": storable(turn.text), **({"tool_calls": asked} if asked else {})}
+        yield {
+            "role": "assistant",
+            "content": storable(turn.text),
+            **({"tool_calls": asked} if asked else {}),
+        }
         for call in calls:
             yield {"role": "tool", "tool_call_id": call.id, "content": call.result or ""}
 
@@ -135,14 +149,18 @@ def shape(value: object, depth: int = 2) -> str:
         if key in ("type", "subtype", "status") and isinstance(inner, str):
             parts.append(f"{key}={inner:.40}")
         else:
-            parts.append(f"{key:.40}{shape(inner, depth - 1) if depth and isinstance(inner, Mapping) else ''}")
+            parts.append(
+                f"{key:.40}{shape(inner, depth - 1) if depth and isinstance(inner, Mapping) else ''}"
+            )
     return storable(f"{{{', '.join(parts)}}}")
 
 
 def _events(printed: bytes) -> Iterator[Event | None]:
     wide = printed.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # Not splitlines, which also breaks at characters that a JSON string may hold unescaped.
-    for line in re.split(r"[\r\n]+", printed.decode("utf-16" if wide else "utf-8", errors="replace")):
+    for line in re.split(
+        r"[\r\n]+", printed.decode("utf-16" if wide else "utf-8", errors="replace")
+    ):
         if line := line.lstrip("\ufeff").strip():
             event = parse_json(line)
             yield event if isinstance(event, dict) else None

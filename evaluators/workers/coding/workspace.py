@@ -18,7 +18,15 @@ from evaluators.workers.coding.transcript import storable
 # Changed files are stored with the attempt, in the cache and in the journal.
 MAX_KEPT_BYTES = 2_000_000
 # Tools fill these as they run. They are copied, but what happens in them is not the agent's work.
-_UNWATCHED = {".git", ".venv", "node_modules", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+_UNWATCHED = {
+    ".git",
+    ".venv",
+    "node_modules",
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+}
 
 
 class StartingFolder:
@@ -60,12 +68,18 @@ class StartingFolder:
 def _left_out(source: Path, parent: str, names: list[str]) -> list[str]:
     """Sockets and pipes cannot be copied. Through a worktree's .git, the agent would commit to the user's branch."""
     paths = [Path(parent, name) for name in names]
-    special = [path.name for path in paths if not (path.is_symlink() or path.is_file() or path.is_dir())]
-    return special + [".git"] * (".git" in names and _is_repository_elsewhere(Path(parent, ".git"), source))
+    special = [
+        path.name for path in paths if not (path.is_symlink() or path.is_file() or path.is_dir())
+    ]
+    return special + [".git"] * (
+        ".git" in names and _is_repository_elsewhere(Path(parent, ".git"), source)
+    )
 
 
 def _is_repository_elsewhere(git: Path, source: Path) -> bool:
-    named = Path(os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip() if git.is_file() else git.name)
+    named = Path(
+        os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip() if git.is_file() else git.name
+    )
     return named.is_absolute() or not _real(git.parent / named).is_relative_to(source)
 
 
@@ -96,7 +110,9 @@ def snapshot(folder: Path) -> dict[str, str]:
 def changes(folder: Path, before: Mapping[str, str]) -> dict[str, Any]:
     """The text of each new or changed file, the deleted ones, and the changed ones whose text is not kept."""
     after = snapshot(folder)
-    sizes = {name: (folder / name).lstat().st_size for name in after if after[name] != before.get(name)}
+    sizes = {
+        name: (folder / name).lstat().st_size for name in after if after[name] != before.get(name)
+    }
     texts, room = {}, MAX_KEPT_BYTES
     for name in sorted(sizes, key=sizes.__getitem__):
         if sizes[name] <= room and (text := _text(folder / name)) is not None:

@@ -52,7 +52,9 @@ def submit(answer: str) -> Submitted:
 class FunctionEnvironment:
     """It has no state, so any attempt can be kept. With no check it only offers the tools, and is never scored."""
 
-    def __init__(self, tools: Sequence[Function], check: Function | None = None, concurrency: int = 1) -> None:
+    def __init__(
+        self, tools: Sequence[Function], check: Function | None = None, concurrency: int = 1
+    ) -> None:
         self.functions = [*tools, *filter(None, [check])]
         self.check, self.concurrency = check, concurrency
         self._toolbox = Toolbox(*tools, *[submit] * bool(check))
@@ -77,13 +79,17 @@ class FunctionEnvironment:
         return None
 
 
-def verifier_environment(check: Function, tools: Sequence[Function] = (), *, concurrency: int = 1) -> Environment:
+def verifier_environment(
+    check: Function, tools: Sequence[Function] = (), *, concurrency: int = 1
+) -> Environment:
     """An environment from `check(task, attempt)` and plain typed functions, which should change nothing that lasts.
 
     The model also gets `submit(answer)`, which ends the attempt and reveals no verdict. A plain reply is an answer too.
     `concurrency` calls of the check run at once.
     """
     if concurrency < 1:
-        raise InputError(f"The concurrency of verifier_environment must be at least 1, and is {concurrency}.")
+        raise InputError(
+            f"The concurrency of verifier_environment must be at least 1, and is {concurrency}."
+        )
     loaded = load_function(check, "The check of verifier_environment", "task", "attempt")
     return FunctionEnvironment(tools, loaded, concurrency)

@@ -54,7 +54,9 @@ class Session:
             except asyncio.CancelledError as again:
                 cancelled = again
         fault = closing.exception()
-        if raised := cancelled or (None if error else fault):  # the first error says more than one in `close`
+        if raised := cancelled or (
+            None if error else fault
+        ):  # the first error says more than one in `close`
             raise raised
 
     async def answer(self, call: ToolCall) -> ToolCall:
@@ -63,9 +65,13 @@ class Session:
             if self.submitted is not None:
                 raise ToolError("An answer was already submitted.")
             arguments = read_arguments(call, self.tools)
-            result = await self._hook("call", self._handle, call.name, arguments, what=f'The tool "{call.name}"')
+            result = await self._hook(
+                "call", self._handle, call.name, arguments, what=f'The tool "{call.name}"'
+            )
         except ToolError as refusal:
-            return replace(call, result=trim(as_text(f"Error: {refusal}"), MAX_RESULT_BYTES), failed=True)
+            return replace(
+                call, result=trim(as_text(f"Error: {refusal}"), MAX_RESULT_BYTES), failed=True
+            )
         if isinstance(result, Submitted):
             self.submitted, result = as_text(result.answer), "Submitted."
         return replace(call, result=trim(as_text(result), MAX_RESULT_BYTES))
@@ -73,12 +79,18 @@ class Session:
     async def score(self, attempt: Attempt, turns: Turns | None) -> Score | None:
         """With `turns`, the hook is a plain check, which has no session of its own to keep its calls apart."""
         environment = self._environment
-        if environment is None or (isinstance(environment, FunctionEnvironment) and not environment.check):
+        if environment is None or (
+            isinstance(environment, FunctionEnvironment) and not environment.check
+        ):
             return None
         if attempt.status != "ok":
             return Score(0.0, FAILURES[attempt.status])
         arguments = self._handle, attempt
-        given = await (turns.call(*arguments, what=self._named("score")) if turns else self._hook("score", *arguments))
+        given = await (
+            turns.call(*arguments, what=self._named("score"))
+            if turns
+            else self._hook("score", *arguments)
+        )
         try:
             return Score.of(given)
         except (ValueError, TypeError) as error:
@@ -98,7 +110,11 @@ class Session:
         hook = getattr(self._environment, name)
 
         async def run() -> Any:
-            result = await (hook(*arguments) if inspect.iscoroutinefunction(hook) else self._lane.run(hook, arguments))
+            result = await (
+                hook(*arguments)
+                if inspect.iscoroutinefunction(hook)
+                else self._lane.run(hook, arguments)
+            )
             return await result if inspect.isawaitable(result) else result
 
         return await call_user(run, what=self._named(name, what), timeout=self._timeout)
@@ -109,8 +125,13 @@ class Session:
     def _schemas(self, given: object) -> list[Schema]:
         """Tools in the OpenAI form, with its `function` wrapper, are read too."""
         listed = given if isinstance(given, list | tuple) else [None]
-        tools: list[Any] = [tool.get("function", tool) if isinstance(tool, Mapping) else {} for tool in listed]
-        if not all(isinstance(tool, Mapping) and TOOL_NAME.fullmatch(str(tool.get("name", ""))) for tool in tools):
+        tools: list[Any] = [
+            tool.get("function", tool) if isinstance(tool, Mapping) else {} for tool in listed
+        ]
+        if not all(
+            isinstance(tool, Mapping) and TOOL_NAME.fullmatch(str(tool.get("name", "")))
+            for tool in tools
+        ):
             raise UserCodeError(
                 f"{self._named('tools')} returned {given!r:.200}. Return a list of dicts with a name, a description "
                 "and parameters, or Toolbox(*functions).schemas."

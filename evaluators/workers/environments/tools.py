@@ -34,10 +34,20 @@ class Toolbox:
         for function in functions:
             name = getattr(function, "__name__", "")
             if not callable(function) or not TOOL_NAME.fullmatch(name) or name in self._tools:
-                raise InputError(f"{function!r:.80} cannot be a tool. Give each a `def` with a name of its own.")
-            arguments, parameters = _arguments(getattr(function, "__func__", function), inspect.ismethod(function))
+                raise InputError(
+                    f"{function!r:.80} cannot be a tool. Give each a `def` with a name of its own."
+                )
+            arguments, parameters = _arguments(
+                getattr(function, "__func__", function), inspect.ismethod(function)
+            )
             self._tools[name] = function, arguments
-            self.schemas.append({"name": name, "description": inspect.getdoc(function) or "", "parameters": parameters})
+            self.schemas.append(
+                {
+                    "name": name,
+                    "description": inspect.getdoc(function) or "",
+                    "parameters": parameters,
+                }
+            )
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
         """What the function returns, which is awaitable if the function is async."""
@@ -45,16 +55,28 @@ class Toolbox:
         try:
             given = model.model_validate(arguments)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors()[:MAX_FAULTS])
+            faults = (
+                f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}."
+                for fault in error.errors()[:MAX_FAULTS]
+            )
             raise ToolError(" ".join(faults)) from None
-        return function(**{str(model.model_fields[own].alias): getattr(given, own) for own in given.model_fields_set})
+        return function(
+            **{
+                str(model.model_fields[own].alias): getattr(given, own)
+                for own in given.model_fields_set
+            }
+        )
 
 
 def read_arguments(call: ToolCall, tools: Sequence[Schema]) -> dict[str, Any]:
     """Raises ToolError, for the model to read, unless the call names a tool on offer and fits its schema."""
     offered = {tool["name"]: tool for tool in tools}
     if call.name not in offered:
-        known = f"{did_you_mean(call.name, offered)} The tools are: {', '.join(offered)}." if offered else ""
+        known = (
+            f"{did_you_mean(call.name, offered)} The tools are: {', '.join(offered)}."
+            if offered
+            else ""
+        )
         raise ToolError(f'There is no tool "{call.name:.80}".{known or " Answer in text."}')
     if (arguments := parse_arguments(call)) is None:
         raise ToolError(f"The arguments must be one JSON object, not: {call.arguments:.200}")
@@ -76,10 +98,14 @@ def _fault_finder(schema: str) -> Callable[[object], list[str]]:
     try:
         Draft202012Validator.check_schema(json.loads(schema))
     except SchemaError as error:
-        raise InputError(f"A tool's parameters are no JSON Schema: {error.message:.300}. Fix them.") from error
+        raise InputError(
+            f"A tool's parameters are no JSON Schema: {error.message:.300}. Fix them."
+        ) from error
     # An empty registry keeps a `$ref` from being fetched over the network.
     validator = Draft202012Validator(json.loads(schema), registry=Registry())
-    return lambda given: sorted(f"{fault.json_path}: {fault.message:.300}." for fault in validator.iter_errors(given))
+    return lambda given: sorted(
+        f"{fault.json_path}: {fault.message:.300}." for fault in validator.iter_errors(given)
+    )
 
 
 class _Untitled(GenerateJsonSchema):
@@ -93,14 +119,26 @@ class _Untitled(GenerateJsonSchema):
 def _arguments(function: Function, bound: bool) -> tuple[type[BaseModel], dict[str, Any]]:
     fields: dict[str, Any] = {}
     try:
-        for at, one in enumerate(list(inspect.signature(function, eval_str=True).parameters.values())[bound:]):
-            if one.annotation is one.empty or one.kind not in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY):
-                raise InputError(f'The tool "{function.__name__}" needs a name and a type for "{one}", as in `n: int`.')
+        for at, one in enumerate(
+            list(inspect.signature(function, eval_str=True).parameters.values())[bound:]
+        ):
+            if one.annotation is one.empty or one.kind not in (
+                one.POSITIONAL_OR_KEYWORD,
+                one.KEYWORD_ONLY,
+            ):
+                raise InputError(
+                    f'The tool "{function.__name__}" needs a name and a type for "{one}", as in `n: int`.'
+                )
             # An alias, because an argument may be called `json` or `schema`, as pydantic's own attributes are.
-            fields[f"p{at}"] = one.annotation, Field(... if one.default is one.empty else one.default, alias=one.name)
+            fields[f"p{at}"] = (
+                one.annotation,
+                Field(... if one.default is one.empty else one.default, alias=one.name),
+            )
         model = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
         schema = model.model_json_schema(schema_generator=_Untitled)
     except (PydanticUserError, NameError) as error:
         cause = str(error).partition(". ")[0]
-        raise InputError(f'The tool "{function.__name__}" needs types that JSON can hold: {cause}.') from error
+        raise InputError(
+            f'The tool "{function.__name__}" needs types that JSON can hold: {cause}.'
+        ) from error
     return model, {key: value for key, value in schema.items() if key != "title"}

@@ -8,7 +8,9 @@ from directives.errors import InputError
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?P<m>{'|'.join(_MONTHS)})[a-z]*\.?"
-YEAR_FIRST = re.compile(r"(?<!\d)(?P<y>(?:19|2\d)\d\d)([-_./]?)(?P<m>0[1-9]|1[0-2])\2(?P<d>[0-3]\d)(?!\d)")
+YEAR_FIRST = re.compile(
+    r"(?<!\d)(?P<y>(?:19|2\d)\d\d)([-_./]?)(?P<m>0[1-9]|1[0-2])\2(?P<d>[0-3]\d)(?!\d)"
+)
 _FORMS = (
     YEAR_FIRST,
     re.compile(r"(?<!\d)(?P<y>\d{4})[-./](?P<m>\d\d?)[-./](?P<d>\d\d?)(?!\d)"),
@@ -22,7 +24,11 @@ def read_date(text: str) -> date:
     """The latest in `text`. 03/04/2031 is refused, since a guess could let a later document through."""
     plain = unicodedata.normalize("NFKC", text).casefold()
     days = [
-        (int(found["y"]), _MONTHS.index(found["m"]) + 1 if found["m"] in _MONTHS else int(found["m"]), int(found["d"]))
+        (
+            int(found["y"]),
+            _MONTHS.index(found["m"]) + 1 if found["m"] in _MONTHS else int(found["m"]),
+            int(found["d"]),
+        )
         for form in _FORMS
         for found in form.finditer(plain)
     ]

@@ -24,8 +24,12 @@ CUTOFF_COLUMN = re.compile(r"\s*as[\s_-]*of\s*", re.IGNORECASE)
 class Reader:
     """One attempt's view of the documents. The public methods are the model's tools."""
 
-    def __init__(self, documents: Sequence[Document], index: Index, until: date | None, reads: Sequence[str]) -> None:
-        self._documents = {one.name: one for one in documents if until is None or (one.day and one.day <= until)}
+    def __init__(
+        self, documents: Sequence[Document], index: Index, until: date | None, reads: Sequence[str]
+    ) -> None:
+        self._documents = {
+            one.name: one for one in documents if until is None or (one.day and one.day <= until)
+        }
         self._index, self._until = index, until
         self.reads = list(reads)
         self.toolbox = Toolbox(self.search, self.read)
@@ -33,14 +37,23 @@ class Reader:
     def search(self, query: str) -> str:
         """Find documents by keywords. Gives the name, the date and a snippet of the best matches."""
         hits = self._index.search(query, self._until, RESULTS)
-        return "\n".join(f"{_heading(one)}: {snippet}" for one, snippet in hits) or "No document matches."
+        return (
+            "\n".join(f"{_heading(one)}: {snippet}" for one, snippet in hits)
+            or "No document matches."
+        )
 
     def read(self, name: str, page: int = 1) -> str:
         """Read a document. In your answer, cite it beside each claim as [name]. Cite only what was read."""
-        known = [name] if name in self._documents else [own for own in self._documents if names(name, own)]
+        known = (
+            [name]
+            if name in self._documents
+            else [own for own in self._documents if names(name, own)]
+        )
         if len(known) != 1:
             # A document after the cutoff gets the same words, or its name would tell that it is to come.
-            raise ToolError(f'There is no document "{name:.200}". Give a whole name, as search shows it.')
+            raise ToolError(
+                f'There is no document "{name:.200}". Give a whole name, as search shows it.'
+            )
         document = self._documents[known[0]]
         pages = max(1, math.ceil(len(document.text) / PAGE_CHARACTERS))
         if not 1 <= page <= pages:
@@ -53,7 +66,9 @@ class Reader:
 class Research:
     """`reads` are those of the work that an attempt builds on. It may cite them without reading them again."""
 
-    def __init__(self, documents: Sequence[Document], index: Index, reads: Sequence[str] = ()) -> None:
+    def __init__(
+        self, documents: Sequence[Document], index: Index, reads: Sequence[str] = ()
+    ) -> None:
         self._documents, self._index, self._reads = documents, index, reads
 
     @staticmethod
@@ -71,13 +86,19 @@ class Research:
 
     def cutoff(self, task: Task, place: str) -> date | None:
         """The last day whose documents the task may see."""
-        cells = (str(cell) for name, cell in task.fields.items() if CUTOFF_COLUMN.fullmatch(name) and cell is not None)
+        cells = (
+            str(cell)
+            for name, cell in task.fields.items()
+            if CUTOFF_COLUMN.fullmatch(name) and cell is not None
+        )
         if not (cell := next(cells, "").strip()):
             return None
         try:
             until = read_date(cell)
         except InputError as error:
-            raise InputError(f'{place}, column "as_of": {error}. Write it as 2031-03-24.') from error
+            raise InputError(
+                f'{place}, column "as_of": {error}. Write it as 2031-03-24.'
+            ) from error
         if one := next((one for one in self._documents if one.day is None), None):
             raise InputError(
                 f'worker.documents: "{one.name}" cannot be held against the as_of of {place}, because {one.undated}. '
@@ -86,7 +107,9 @@ class Research:
         return until
 
     def open(self, task: Task) -> Reader:
-        return Reader(self._documents, self._index, self.cutoff(task, f"Task {task.id}"), self._reads)
+        return Reader(
+            self._documents, self._index, self.cutoff(task, f"Task {task.id}"), self._reads
+        )
 
     def tools(self, session: Reader) -> Any:
         return session.toolbox.schemas

@@ -26,8 +26,12 @@ class Index:
     def search(self, query: str, until: date | None, limit: int) -> list[tuple[Document, str]]:
         """The best matches for any word of `query`, each with a snippet. None is dated after `until`."""
         # Each word is quoted, so that nothing in a query is read as FTS5's own syntax.
-        words = list(dict.fromkeys(re.findall(r'[^\s"\x00]+', unicodedata.normalize("NFC", query))))[:MAX_TERMS]
-        terms = " OR ".join(f'"{part}"' for word in words for part in re.split(r"[!-/:-@\[-`{-~]", word) if part)
+        words = list(
+            dict.fromkeys(re.findall(r'[^\s"\x00]+', unicodedata.normalize("NFC", query)))
+        )[:MAX_TERMS]
+        terms = " OR ".join(
+            f'"{part}"' for word in words for part in re.split(r"[!-/:-@\[-`{-~]", word) if part
+        )
         if not terms:
             return []
         with self._lock:
@@ -35,9 +39,17 @@ class Index:
             rows = self._database.execute(
                 "SELECT rowid, snippet(pages, 1, '', '', '...', ?) FROM pages WHERE pages MATCH ? AND day <= ? "
                 "ORDER BY bm25(pages), rowid LIMIT ?",
-                (SNIPPET_WORDS, terms.encode(errors="replace").decode(), (until or date.max).toordinal(), limit),
+                (
+                    SNIPPET_WORDS,
+                    terms.encode(errors="replace").decode(),
+                    (until or date.max).toordinal(),
+                    limit,
+                ),
             ).fetchall()
-        return [(self._documents[at], " ".join(snippet.split())[:SNIPPET_CHARACTERS]) for at, snippet in rows]
+        return [
+            (self._documents[at], " ".join(snippet.split())[:SNIPPET_CHARACTERS])
+            for at, snippet in rows
+        ]
 
     def _build(self) -> sqlite3.Connection:
         database = sqlite3.connect(":memory:", check_same_thread=False)
@@ -45,6 +57,9 @@ class Index:
         database.execute(
             "CREATE VIRTUAL TABLE pages USING fts5(name, text, day UNINDEXED, tokenize='porter unicode61')"
         )
-        rows = ((at, one.name, one.text, (one.day or date.max).toordinal()) for at, one in enumerate(self._documents))
+        rows = (
+            (at, one.name, one.text, (one.day or date.max).toordinal())
+            for at, one in enumerate(self._documents)
+        )
         database.executemany("INSERT INTO pages (rowid, name, text, day) VALUES (?, ?, ?, ?)", rows)
         return database

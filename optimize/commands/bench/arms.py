@@ -25,13 +25,21 @@ from optimize.job.texts import TextReader, promoted, starter_texts
 
 DEFAULT_K = 4
 WITH_ANALYST = "+analyst"
-DEFAULT_STRATEGIES = ("diverse", "refine", f"refine{WITH_ANALYST}", "adaptive_refine", "sample_then_refine")
+DEFAULT_STRATEGIES = (
+    "diverse",
+    "refine",
+    f"refine{WITH_ANALYST}",
+    "adaptive_refine",
+    "sample_then_refine",
+)
 ARM_PREFIX = "bench.arm "  # of each arm's key in a journal's identity
 FEWEST_TASKS = 2
 
 
 class BenchSettings(Settings):
-    strategies: Names | None = None  # default: DEFAULT_STRATEGIES, or the research DRIVERS, unless directives are named
+    strategies: Names | None = (
+        None  # default: DEFAULT_STRATEGIES, or the research DRIVERS, unless directives are named
+    )
     directives: Annotated[tuple[TextsSource, ...], BeforeValidator(one_or_many)] = ()
     tasks: PositiveInt | None = None  # default: all train and held-out tasks
     repeats: PositiveInt = 1  # of each task; they are averaged, not counted
@@ -59,7 +67,9 @@ class Bench(Experiment):
 
     @property
     def models(self) -> dict[str, ModelConfig]:
-        analyst = {"analyst": self.config.analyst} if any(map(needs_analyst, self.arms.values())) else {}
+        analyst = (
+            {"analyst": self.config.analyst} if any(map(needs_analyst, self.arms.values())) else {}
+        )
         return {**super().models, **analyst}
 
     @cached_property
@@ -72,7 +82,11 @@ class Bench(Experiment):
             "directive": digest([arm.fingerprint for arm in arms.values()], sources),
             "bench.arms": ", ".join(arms),
             **{
-                f"{ARM_PREFIX}{label}": {"strategy": arm.strategy, "k": arm.k, "selector": arm.selector}
+                f"{ARM_PREFIX}{label}": {
+                    "strategy": arm.strategy,
+                    "k": arm.k,
+                    "selector": arm.selector,
+                }
                 for label, arm in arms.items()
             },
         }
@@ -80,7 +94,11 @@ class Bench(Experiment):
 
 def prepare_bench(config: BenchConfig) -> Bench:
     settings, k = config.bench, config.k or DEFAULT_K
-    names, notes = (settings.strategies, ()) if settings.strategies is not None else _default_strategies(config)
+    names, notes = (
+        (settings.strategies, ())
+        if settings.strategies is not None
+        else _default_strategies(config)
+    )
     notes = (*notes, *_idle_keys(config))
     sample = _settle(config, strategy="sample", k=k, texts=_texts_for(config, ()))
     # `sample` is the row selector@k, which every bench has.
@@ -92,7 +110,9 @@ def prepare_bench(config: BenchConfig) -> Bench:
         raise InputError(f'bench: two arms would both be called "{twice}". Remove or rename one.')
     for surface in config.texts:
         if not any(members(arm.texts, surface) for arm in arms.values()):
-            raise InputError(f"texts.{surface}: no arm of this bench uses it. Add one that does, or remove it.")
+            raise InputError(
+                f"texts.{surface}: no arm of this bench uses it. Add one that does, or remove it."
+            )
     bench = replace(sample, settings=settings, arms=arms, notes=notes)
     if len(bench.tasks) < FEWEST_TASKS:
         raise InputError(
@@ -118,19 +138,26 @@ def _idle_keys(config: BenchConfig) -> list[str]:
     """Refuses those that can only be a mistake. A preset may have set `surface`, so that gets a note."""
     for key in ("seeds", "current", "directive"):
         if getattr(config, key):
-            raise InputError(f"{key}: a bench does not use it. Name what to compare in 'bench.directives=[...]'.")
+            raise InputError(
+                f"{key}: a bench does not use it. Name what to compare in 'bench.directives=[...]'."
+            )
     if not all(promoted(source) for source in config.bench.directives):
         return []
     idle = "says how the files in bench.directives run, and there are none"
     if config.strategy:
-        raise InputError(f"strategy: in a bench it {idle}. Name those to compare in 'bench.strategies=[...]'.")
+        raise InputError(
+            f"strategy: in a bench it {idle}. Name those to compare in 'bench.strategies=[...]'."
+        )
     return [f"surface is not used: it {idle}."] if "surface" in config.model_fields_set else []
 
 
 def _settle(config: Config, **changes: Any) -> Bench:
     """With a `directive`, even an empty one, there is no search and so no reflector."""
     return prepare_as(
-        Bench, config.model_copy(update={"surface": ("system",), "directive": {}, "seeds": None, **changes})
+        Bench,
+        config.model_copy(
+            update={"surface": ("system",), "directive": {}, "seeds": None, **changes}
+        ),
     )
 
 
@@ -141,11 +168,15 @@ def _strategy_arm(config: Config, name: str, k: int) -> tuple[str, Directive]:
     except InputError as error:
         raise InputError(f"bench.strategies: {str(error).removeprefix('strategy: ')}") from error
     if k < 2:
-        raise InputError(f"k: with one attempt, {name} has nothing to spend. Raise k, or set 'bench.strategies=[]'.")
+        raise InputError(
+            f"k: with one attempt, {name} has nothing to spend. Raise k, or set 'bench.strategies=[]'."
+        )
     texts = _texts_for(config, strategy.uses)
     if name != reference:
         if "analyst" not in strategy.shows:
-            raise InputError(f"bench.strategies: {reference} never asks an analyst. Remove {WITH_ANALYST}.")
+            raise InputError(
+                f"bench.strategies: {reference} never asks an analyst. Remove {WITH_ANALYST}."
+            )
         starter = starter_texts("analyst", k, reference)["analyst"]
         texts["analyst"] = config.texts.get("analyst") or Inline(text=starter)
     directive = _only_seed(_settle(config, strategy=reference, k=k, texts=texts))
@@ -160,14 +191,20 @@ def _directive_arm(config: Config, source: TextsSource) -> tuple[str, Directive]
             current = _settle(config, current=source, **changes).current
         except InputError as error:
             runs = f"k={stored.k} and selector={stored.selector}"
-            raise InputError(f"bench.directives: {label} runs as it was promoted, with {runs}. {error}") from error
+            raise InputError(
+                f"bench.directives: {label} runs as it was promoted, with {runs}. {error}"
+            ) from error
         assert current
         find_strategy(current.strategy)
         return f"{stored.name} v{stored.version}", current
-    surfaces = config.surface if "surface" in config.model_fields_set else _surfaces_in(source, config)
+    surfaces = (
+        config.surface if "surface" in config.model_fields_set else _surfaces_in(source, config)
+    )
     retries = not set(placed("retry")).isdisjoint(surfaces)
     uses = find_strategy(config.strategy).uses if config.strategy else ("refine",) * retries
-    texts = {surface: own for surface, own in _texts_for(config, uses).items() if surface not in surfaces}
+    texts = {
+        surface: own for surface, own in _texts_for(config, uses).items() if surface not in surfaces
+    }
     directive = _only_seed(_settle(config, directive=source, surface=surfaces, texts=texts))
     return f"{label}@{directive.k}" if directive.k > 1 else label, directive
 
@@ -182,7 +219,9 @@ def _surfaces_in(source: TextsSource, config: Config) -> tuple[str, ...]:
 
 def _texts_for(config: Config, uses: Sequence[str]) -> dict[str, Any]:
     return {
-        surface: source for surface, source in config.texts.items() if surface in uses or kind_of(surface).is_standing
+        surface: source
+        for surface, source in config.texts.items()
+        if surface in uses or kind_of(surface).is_standing
     }
 
 

@@ -9,7 +9,13 @@ from rich.console import Console
 from directives.stored import write_json
 from optimize.cli.overrides import compose_config
 from optimize.cli.shown import DRY_RUN, show_config
-from optimize.commands.bench.arms import DEFAULT_K, DEFAULT_STRATEGIES, Bench, BenchConfig, prepare_bench
+from optimize.commands.bench.arms import (
+    DEFAULT_K,
+    DEFAULT_STRATEGIES,
+    Bench,
+    BenchConfig,
+    prepare_bench,
+)
 from optimize.commands.bench.measure import plan_bench, run_bench
 from optimize.commands.bench.scoreboard import Scoreboard
 from optimize.commands.bench.tracking import BenchTracker
@@ -48,7 +54,9 @@ Examples:
 
 def bench(arguments: Sequence[str]) -> int:
     to = console()
-    config = validate(BenchConfig, compose_config([argument for argument in arguments if argument != "--cfg"]))
+    config = validate(
+        BenchConfig, compose_config([argument for argument in arguments if argument != "--cfg"])
+    )
     if "--cfg" in arguments:
         show_config(to, config)
         return 0
@@ -66,10 +74,15 @@ def bench(arguments: Sequence[str]) -> int:
 async def _run(bench: Bench, made: Plan) -> tuple[Scoreboard, Record]:
     async with running(bench, made) as runtime:
         record = runtime.journal.record
-        runtime.journal.listeners.append(progress_lines(console(stderr=True), "bench", record, made))
+        runtime.journal.listeners.append(
+            progress_lines(console(stderr=True), "bench", record, made)
+        )
         with tracking(runtime.journal, BenchTracker) as tracker:
             board = await run_bench(bench, runtime)
-        about: dict[str, object] = {"name": bench.config.name, "complete": board.n == len(bench.tasks)}
+        about: dict[str, object] = {
+            "name": bench.config.name,
+            "complete": board.n == len(bench.tasks),
+        }
         about |= {"mlflow_run_id": record.tracked and record.tracked.run_id}
         figures = {**about, **scoreboard_figures(board), "spend": spend_figures(record)}
         with harmless(f"Writing {bench.out / FIGURES}"):
@@ -86,5 +99,8 @@ def _show(to: Console, bench: Bench, board: Scoreboard, record: Record) -> None:
     show_scoreboard(to, board)
     say(to)
     show_winners(to, board)
-    say(to, f"Spend: {spend_line(spend['calls'], spend['tokens'], spend['usd'])}. The test split stayed sealed.")
+    say(
+        to,
+        f"Spend: {spend_line(spend['calls'], spend['tokens'], spend['usd'])}. The test split stayed sealed.",
+    )
     say(to, f"All figures: {bench.out / FIGURES}    Runs: beatblind ui")

@@ -38,7 +38,10 @@ async def run_bench(bench: Bench, runtime: Runtime) -> Scoreboard:
         runtime.admit_given(label, runtime.arm(directive), label)
     purpose, engine = _purpose(bench, runtime), replace(runtime.engine, given_up=set())
     controls = Controls(engine, runtime.base, (), purpose)
-    turns, board = Turns(engine, purpose, [runtime.arm(one) for one in bench.arms.values()], [controls]), None
+    turns, board = (
+        Turns(engine, purpose, [runtime.arm(one) for one in bench.arms.values()], [controls]),
+        None,
+    )
     for size in _stages(bench):
         try:
             board = await _measure(bench, turns, controls, bench.tasks[:size])
@@ -60,7 +63,9 @@ def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
     trials, blind = len(bench.tasks) * repeats, estimate(runtime, bench.base)
     costs = {label: estimate(runtime, directive) for label, directive in bench.arms.items()}
     pools = [
-        LookCost(bench.arms[label], trials, 0, config.gate.max_attempts, False).controls(cost, blind)
+        LookCost(bench.arms[label], trials, 0, config.gate.max_attempts, False).controls(
+            cost, blind
+        )
         for label, cost in costs.items()
     ]
     parts = {label: cost * trials for label, cost in costs.items()}
@@ -72,22 +77,36 @@ def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
             "calls. Raise it, or lower k or bench.tasks."
         )
     lift = detectable_lift(count_families(bench.tasks), FIRST_ALPHA / max(1, len(bench.arms)))
-    notes, basis = [*bench.notes], "The estimates assume that every attempt is used, and guess the length of replies."
+    notes, basis = (
+        [*bench.notes],
+        "The estimates assume that every attempt is used, and guess the length of replies.",
+    )
     if fresh := len(runtime.gate.ledger.unspoiled(bench.tasks)):
-        notes.append(f"{fresh:,} fresh tasks will count as used: they can never be test tasks of {config.name}.")
+        notes.append(
+            f"{fresh:,} fresh tasks will count as used: they can never be test tasks of {config.name}."
+        )
     if bench.arms:
-        notes.append(f"A lone winner among these arms needs a lift of about {lift:.2f} to show, at 80% power.")
+        notes.append(
+            f"A lone winner among these arms needs a lift of about {lift:.2f} to show, at 80% power."
+        )
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
-        notes.append(f"The estimate passes {cap}. If it runs out, the table will cover fewer tasks.")
+        notes.append(
+            f"The estimate passes {cap}. If it runs out, the table will cover fewer tasks."
+        )
     train = min(len(bench.splits.train), len(bench.tasks))
     sizes = {"train": train, "heldout": len(bench.tasks) - train, "test": 0}
-    prices = [*map(price_of, bench.models.values()), *[config.worker.price] * config.worker.is_agent]
+    prices = [
+        *map(price_of, bench.models.values()),
+        *[config.worker.price] * config.worker.is_agent,
+    ]
     return Plan(sizes, parts, all(prices), notes=tuple(notes), basis=basis, reading=reading(bench))
 
 
 def was_steered(rollout: Rollout, directive: Directive, base: Directive) -> bool:
     """Whether a model saw anything in this rollout that the controls are not given."""
-    own_text = any(directive.texts.get(key) != base.texts.get(key) for key in rollout.work.texts_used)
+    own_text = any(
+        directive.texts.get(key) != base.texts.get(key) for key in rollout.work.texts_used
+    )
     return own_text or any(shot.steered for shot in rollout.work.shots)
 
 
@@ -107,7 +126,9 @@ def _purpose(bench: Bench, runtime: Runtime) -> str:
     return f"{PURPOSE}/{digest(sorted(runtime.arm(one).id for one in (bench.base, *bench.arms.values())))[:16]}"
 
 
-async def _measure(bench: Bench, turns: Turns, controls: Controls, examples: Sequence[Example]) -> Scoreboard:
+async def _measure(
+    bench: Bench, turns: Turns, controls: Controls, examples: Sequence[Example]
+) -> Scoreboard:
     k = bench.template.k
 
     async def match(made: list[list[Rollout]]) -> list[list[Rollout]]:
@@ -123,13 +144,21 @@ async def _measure(bench: Bench, turns: Turns, controls: Controls, examples: Seq
     lost = {rollout.trial for rollouts in made for rollout in rollouts if rollout.lost}
     contenders = []
     for (label, directive), own in zip(bench.arms.items(), made, strict=True):
-        steered = frozenset(one.trial for one in kept(own) if was_steered(one, directive, bench.base))
+        steered = frozenset(
+            one.trial for one in kept(own) if was_steered(one, directive, bench.base)
+        )
         contenders.append(Contender(label, directive, own, steered))
     pool = controls.pool
-    draws = {trial: own for trial, own in pool.draws.items() if trial not in lost and pool.holds(trial)}
-    cause = next((one.lost for own in (*made, *pool.draws.values()) for one in own if one.lost), "").rstrip(".")
+    draws = {
+        trial: own for trial, own in pool.draws.items() if trial not in lost and pool.holds(trial)
+    }
+    cause = next(
+        (one.lost for own in (*made, *pool.draws.values()) for one in own if one.lost), ""
+    ).rstrip(".")
     if not draws:
-        raise BeatblindError(f"Every task was lost, the first to this: {cause}. The same command retries them.")
+        raise BeatblindError(
+            f"Every task was lost, the first to this: {cause}. The same command retries them."
+        )
     notes = []
     if gone := len({task for task, _ in pool.draws.keys() - draws.keys()}):
         notes.append(
@@ -138,7 +167,12 @@ async def _measure(bench: Bench, turns: Turns, controls: Controls, examples: Seq
         )
     selectors = {f"selector@{k}": bench.template.selector} if k > 1 else {}
     return build_scoreboard(
-        replace(pool, draws=draws), k, selectors, contenders, notes, release_1=turns.purpose == PURPOSE
+        replace(pool, draws=draws),
+        k,
+        selectors,
+        contenders,
+        notes,
+        release_1=turns.purpose == PURPOSE,
     )
 
 
@@ -154,6 +188,11 @@ def _cautions(bench: Bench, runtime: Runtime) -> list[str]:
                 f"{used:,} of the bench's tasks were used before under the name {directive.name}. If they helped to "
                 f"choose {label}, its row is biased upward: quote its gate's figure."
             )
-        if (model := directive.settings.get("model", {}).get("name")) not in (None, bench.worker_name):
-            cautions.append(f"{label} was promoted on {model}, and runs here on {bench.worker_name}.")
+        if (model := directive.settings.get("model", {}).get("name")) not in (
+            None,
+            bench.worker_name,
+        ):
+            cautions.append(
+                f"{label} was promoted on {model}, and runs here on {bench.worker_name}."
+            )
     return cautions

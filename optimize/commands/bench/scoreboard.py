@@ -7,7 +7,16 @@ from statistics import fmean
 from typing import Literal
 
 from directives.directive import Directive, Selector
-from evaluators.measure.compare import BLIND, RANDOM, VOTE, Control, Pairing, by_family, compare, paired_lift
+from evaluators.measure.compare import (
+    BLIND,
+    RANDOM,
+    VOTE,
+    Control,
+    Pairing,
+    by_family,
+    compare,
+    paired_lift,
+)
 from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import CostUnit, Rollout, Trial, cost_unit, kept
 from evaluators.measure.statistics import bootstrap, q_values, score_interval
@@ -81,13 +90,23 @@ def build_scoreboard(
 ) -> Scoreboard:
     """`selectors` maps a row's label to the selector that it applies to k attempts of the pool."""
     firsts = [draws[0] for draws in pool.draws.values()]
-    row_of = partial(_row, firsts, (lambda scores: bootstrap(scores).ci) if release_1 else score_interval)
-    unit = cost_unit(pool.usage + total(rollout.usage for one in contenders for rollout in kept(one.rollouts)))
-    pooled = [_selector_row(row_of, label, pool, firsts, selector, k, unit) for label, selector in selectors.items()]
+    row_of = partial(
+        _row, firsts, (lambda scores: bootstrap(scores).ci) if release_1 else score_interval
+    )
+    unit = cost_unit(
+        pool.usage + total(rollout.usage for one in contenders for rollout in kept(one.rollouts))
+    )
+    pooled = [
+        _selector_row(row_of, label, pool, firsts, selector, k, unit)
+        for label, selector in selectors.items()
+    ]
     arms = {one.label: _arm_row(one, pool, unit, release_1) for one in contenders}
     blind = [pool.outcome(first.trial, "check", 1, unit) for first in firsts]
     rows = [
-        replace(row_of(BLIND, "blind", [one.score for one in blind]), cost=fmean(one.cost for one in blind)),
+        replace(
+            row_of(BLIND, "blind", [one.score for one in blind]),
+            cost=fmean(one.cost for one in blind),
+        ),
         # More attempts nearly always beat one. Counted with the arms, that sure win would lower the bar for them.
         *_with_q(pooled),
         *_with_q([row for row in arms.values() if row]),
@@ -96,9 +115,14 @@ def build_scoreboard(
     if 1 < k <= pool.uncut:
         best = [pool.oracle(first.trial, k) for first in firsts]
         rows.append(row_of(f"oracle@{k}", "oracle", best))
-        solved = fmean(by_family([replace(first, family=first.task) for first in firsts], best)) * rows[0].n
+        solved = (
+            fmean(by_family([replace(first, family=first.task) for first in firsts], best))
+            * rows[0].n
+        )
     families = len({first.family for first in firsts})
-    return Scoreboard(rows[0].n, families, k, unit, rows, solved, [*notes, *_caveats(arms, contenders)])
+    return Scoreboard(
+        rows[0].n, families, k, unit, rows, solved, [*notes, *_caveats(arms, contenders)]
+    )
 
 
 def _row(
@@ -109,7 +133,13 @@ def _row(
     scores: Sequence[float],
 ) -> Row:
     families = by_family(rollouts, scores)
-    return Row(label, kind, len({rollout.task for rollout in rollouts}), fmean(families), interval(families))
+    return Row(
+        label,
+        kind,
+        len({rollout.task for rollout in rollouts}),
+        fmean(families),
+        interval(families),
+    )
 
 
 def _selector_row(
@@ -124,9 +154,16 @@ def _selector_row(
     """It is itself a control, so it is held against one attempt: its lift is what compute alone buys."""
     own = [pool.outcome(first.trial, selector, k, unit) for first in firsts]
     blind = [pool.outcome(first.trial, "check", 1, unit) for first in firsts]
-    lift = paired_lift(firsts, [one.score - other.score for one, other in zip(own, blind, strict=True)])
-    row, cost = row_of(label, "selector", [one.score for one in own]), fmean(one.cost for one in own)
-    control = Control(1.0, row.score - lift.mean, fmean(one.cost for one in blind) / cost if cost else 1.0, lift)
+    lift = paired_lift(
+        firsts, [one.score - other.score for one, other in zip(own, blind, strict=True)]
+    )
+    row, cost = (
+        row_of(label, "selector", [one.score for one in own]),
+        fmean(one.cost for one in own),
+    )
+    control = Control(
+        1.0, row.score - lift.mean, fmean(one.cost for one in blind) / cost if cost else 1.0, lift
+    )
     return replace(row, cost=cost, controls={BLIND: control}, against=BLIND, p=lift.p)
 
 
@@ -136,7 +173,12 @@ def _arm_row(contender: Contender, pool: Pool, unit: CostUnit, release_1: bool) 
     if comparison is None:
         return None
     controls = comparison.controls
-    lifts = [lift for control in controls.values() for lift in (control.lift, control.with_losses) if lift]
+    lifts = [
+        lift
+        for control in controls.values()
+        for lift in (control.lift, control.with_losses)
+        if lift
+    ]
     matched = controls[RANDOM].reaches_cost or controls[VOTE].reaches_cost
     return Row(
         contender.label,
@@ -155,7 +197,9 @@ def _arm_row(contender: Contender, pool: Pool, unit: CostUnit, release_1: bool) 
 def _with_q(rows: Sequence[Row]) -> list[Row]:
     """A row with no p still counts as a comparison that was tried."""
     adjusted = q_values([1.0 if row.p is None else row.p for row in rows])
-    return [row if row.p is None else replace(row, q=q) for row, q in zip(rows, adjusted, strict=True)]
+    return [
+        row if row.p is None else replace(row, q=q) for row, q in zip(rows, adjusted, strict=True)
+    ]
 
 
 def _caveats(arms: Mapping[str, Row | None], contenders: Sequence[Contender]) -> list[str]:
@@ -167,12 +211,16 @@ def _caveats(arms: Mapping[str, Row | None], contenders: Sequence[Contender]) ->
         and not any(shot.steered for rollout in one.rollouts for shot in rollout.work.shots)
     }
     caveats = {
-        "No row, for want of any task in common with the pool": [label for label, row in arms.items() if not row],
+        "No row, for want of any task in common with the pool": [
+            label for label, row in arms.items() if not row
+        ],
         "No q-value, because the pool is too shallow for a control of equal cost": [
             label for label, row in arms.items() if row and row.p is None
         ],
         "Steering never ran, so nothing was learned about it": [
-            label for label, row in arms.items() if row and not row.steered and label not in idle_drivers
+            label
+            for label, row in arms.items()
+            if row and not row.steered and label not in idle_drivers
         ],
     }
     notes = [f"{caveat}: {', '.join(labels)}." for caveat, labels in caveats.items() if labels]

@@ -20,7 +20,11 @@ class BenchTracker(Tracker):
             self._log_arms(ARM, (self._figures(row, board) for row in board.rows))
             self._client.log_artifact(parent, str(figures_file))
             winners = ", ".join(row.label for row in board.rows if row.kind == "arm" and row.wins)
-            tags = {"mlflow.runName": f"bench k={board.k}", "winners": winners or "none", LOGGED: state}
+            tags = {
+                "mlflow.runName": f"bench k={board.k}",
+                "winners": winners or "none",
+                LOGGED: state,
+            }
             self._log(parent, {"n": board.n}, tags=tags)
         self.stop("FINISHED")
 
@@ -28,8 +32,15 @@ class BenchTracker(Tracker):
         metrics = {"score": row.score, "ci_low": row.ci[0], "ci_high": row.ci[1], "n": row.n}
         figures = {f"cost_{board.unit}": row.cost, "p": row.p, "q": row.q, "steered": row.steered}
         if control := row.control:
-            metrics |= {"control_score": control.score, "control_k": control.k, "cost_ratio": control.cost_ratio}
+            metrics |= {
+                "control_score": control.score,
+                "control_k": control.k,
+                "cost_ratio": control.cost_ratio,
+            }
             metrics |= lift_metrics(control.lift)
         arm = self._record.candidates.get(row.label)
-        params = {**self._started.identity.get(f"{ARM_PREFIX}{row.label}", {}), **flatten({"text": arm and arm.texts})}
+        params = {
+            **self._started.identity.get(f"{ARM_PREFIX}{row.label}", {}),
+            **flatten({"text": arm and arm.texts}),
+        }
         return row.label, {**metrics, **figures}, params, {"control": row.against}

@@ -21,7 +21,9 @@ _LEGEND = (
     "vote@k, with k raised toward the arm's cost. q is one-sided, against every control, and adjusted for the number "
     f"of arms (Benjamini-Hochberg); * marks q <= {FIRST_ALPHA} where the gate's rule holds too."
 )
-_SHORT_LEGEND = f"Costs are in blind attempts. q is one-sided (Benjamini-Hochberg); * marks q <= {FIRST_ALPHA}."
+_SHORT_LEGEND = (
+    f"Costs are in blind attempts. q is one-sided (Benjamini-Hochberg); * marks q <= {FIRST_ALPHA}."
+)
 
 
 def show_scoreboard(to: Console, board: Scoreboard) -> None:
@@ -33,7 +35,17 @@ def show_scoreboard(to: Console, board: Scoreboard) -> None:
         "attempts": "No usage was reported, so cost is counted in attempts.",
     }[board.unit]
     say(to, f"On {board.n:,} tasks{families}. {cost}", "bold")
-    rows = table("Arm", "score", "cost", "control", "cost", "lift", "95% interval", "q ", *["steered"] * has_arms)
+    rows = table(
+        "Arm",
+        "score",
+        "cost",
+        "control",
+        "cost",
+        "lift",
+        "95% interval",
+        "q ",
+        *["steered"] * has_arms,
+    )
     for row in board.rows:
         label = row.label if row.n == board.n else f"{row.label} (n={row.n:,})"
         ratio = (row.cost or 0.0) / blind if blind else 0.0
@@ -47,7 +59,10 @@ def show_scoreboard(to: Console, board: Scoreboard) -> None:
     _paragraph(to, _LEGEND if has_arms else _SHORT_LEGEND, "dim")
     if board.solved is not None:
         solved = f"{board.solved:,.1f}".removesuffix(".0")
-        _paragraph(to, f"oracle@{board.k} = {solved} of {board.n:,} tasks. It picks with the key, so it is a ceiling.")
+        _paragraph(
+            to,
+            f"oracle@{board.k} = {solved} of {board.n:,} tasks. It picks with the key, so it is a ceiling.",
+        )
     for note in board.notes:
         _paragraph(to, f"Note: {note}", "yellow")
 
@@ -73,8 +88,16 @@ def _against(row: Row, ratio: float) -> list[str]:
     name = BLIND if row.against == BLIND else f"{row.against.partition('@')[0]}@{control.k:.1f}"
     q = "-" if row.q is None else "<0.001" if row.q < 0.001 else f"{row.q:.3f}"
     lift = control.lift
-    mark = "*" if row.wins else "\N{NO-BREAK SPACE}"  # a plain space would be trimmed, and the digits would not line up
-    return [name, _times(ratio * control.cost_ratio), f"{lift.mean:+.3f}", interval(lift.ci), q + mark]
+    mark = (
+        "*" if row.wins else "\N{NO-BREAK SPACE}"
+    )  # a plain space would be trimmed, and the digits would not line up
+    return [
+        name,
+        _times(ratio * control.cost_ratio),
+        f"{lift.mean:+.3f}",
+        interval(lift.ci),
+        q + mark,
+    ]
 
 
 def _times(ratio: float) -> str:
@@ -86,4 +109,8 @@ def _share(share: float | None) -> str:
 
 
 def _paragraph(to: Console, text: str, style: str = "") -> None:
-    say(to, textwrap.fill(text, min(WIDTH, to.width), break_long_words=False, break_on_hyphens=False), style)
+    say(
+        to,
+        textwrap.fill(text, min(WIDTH, to.width), break_long_words=False, break_on_hyphens=False),
+        style,
+    )

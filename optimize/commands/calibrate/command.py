@@ -40,7 +40,9 @@ Exit status: 0 whether or not it passes, 1 for a failure, 2 for bad input,
 
 def calibrate(arguments: Sequence[str]) -> int:
     to = console()
-    config = validate(CalibrateConfig, compose_config([argument for argument in arguments if argument != "--cfg"]))
+    config = validate(
+        CalibrateConfig, compose_config([argument for argument in arguments if argument != "--cfg"])
+    )
     if "--cfg" in arguments:
         show_config(to, config)
         return 0
@@ -50,21 +52,30 @@ def calibrate(arguments: Sequence[str]) -> int:
         say(to, DRY_RUN)
         return 0
     file = calibration.out / FIGURES
-    file.unlink(missing_ok=True)  # if this run fails, an earlier grader's pass must not stand for it
+    file.unlink(
+        missing_ok=True
+    )  # if this run fails, an earlier grader's pass must not stand for it
     result = asyncio.run(job.calibrate(calibration))
     figures = calibration_figures(calibration, result)
     write_json(file, figures, version=FORMAT)
     say(to)
     show_calibration(to, calibration, result)
     if config.judge.needs_model:
-        say(to, f"Spend: {spend_line(*(figures['spend'][unit] for unit in ('calls', 'tokens', 'usd')))}.")
+        say(
+            to,
+            f"Spend: {spend_line(*(figures['spend'][unit] for unit in ('calls', 'tokens', 'usd')))}.",
+        )
     say(to, f"All figures: {file}")
     return NOT_PROMOTED if config.gate.require and not result.passed else 0
 
 
 def _plan(calibration: Calibration) -> str:
     config, tasks, real = calibration.config, len(calibration.references), len(calibration.attempts)
-    grader = f"check={config.check.kind}" if config.judge.kind == "none" else f"judge={config.judge.kind}"
+    grader = (
+        f"check={config.check.kind}"
+        if config.judge.kind == "none"
+        else f"judge={config.judge.kind}"
+    )
     attempts = f", and {real:,} attempts from {config.calibrate.run}" * bool(real)
     plan = f"{config.name}: {grader} grades a shallow and a deep answer to each of {tasks:,} tasks{attempts}."
     if not config.judge.needs_model:

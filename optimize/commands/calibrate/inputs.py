@@ -30,12 +30,20 @@ MAX_NAMED = 10
 
 
 class CalibrateSettings(Settings):
-    shallow: str = Field("shallow", min_length=1)  # the column of answers that sound right and know nothing
-    deep: str = Field("deep", min_length=1)  # the column of right answers, in their author's own words
-    evidence: str | None = None  # a column of passages that a deep answer may not quote; a checklist has its own
+    shallow: str = Field(
+        "shallow", min_length=1
+    )  # the column of answers that sound right and know nothing
+    deep: str = Field(
+        "deep", min_length=1
+    )  # the column of right answers, in their author's own words
+    evidence: str | None = (
+        None  # a column of passages that a deep answer may not quote; a checklist has its own
+    )
     shallow_below: float = Field(0.3, gt=0, le=1)
     deep_above: float = Field(0.7, ge=0, lt=1)
-    run: Path | None = None  # an `out` folder, on whose attempts the check is also held against the judge
+    run: Path | None = (
+        None  # an `out` folder, on whose attempts the check is also held against the judge
+    )
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
@@ -84,12 +92,18 @@ class Calibration:
         """The columns that are hidden here, but would be public fields in any other command."""
         data = self.config.data
         secret = {fold(column) for column in (data.answer, *data.hidden) if column}
-        return [column for column in self.config.calibrate.columns.values() if fold(column) not in secret]
+        return [
+            column
+            for column in self.config.calibrate.columns.values()
+            if fold(column) not in secret
+        ]
 
 
 def prepare_calibration(config: CalibrateConfig) -> Calibration:
     if config.judge.kind == "none" and config.check.kind == "none":
-        raise InputError("judge: with judge=none and check=none nothing grades an answer. Set one of them.")
+        raise InputError(
+            "judge: with judge=none and check=none nothing grades an answer. Set one of them."
+        )
     if config.out and config.out.is_file():
         raise InputError(f"out: {config.out} is a file. Name a folder.")
     if config.judge.needs_model:
@@ -104,19 +118,27 @@ def prepare_calibration(config: CalibrateConfig) -> Calibration:
 def _load(config: CalibrateConfig) -> list[Example]:
     data, columns = config.data, config.calibrate.columns
     if data.kind == "demo":
-        raise InputError("data.path is not set. Name a file with reference answers, or try preset=research.")
+        raise InputError(
+            "data.path is not set. Name a file with reference answers, or try preset=research."
+        )
     for key, column in columns.items():
         if fold(column) in {fold(public) for public in (*data.prompt, data.id or "id")}:
-            raise InputError(f'calibrate.{key}: "{column}" is shown with the task, as its prompt or id. Name another.')
+            raise InputError(
+                f'calibrate.{key}: "{column}" is shown with the task, as its prompt or id. Name another.'
+            )
     hiding = data.model_copy(update={"hidden": (*data.hidden, *columns.values())})
     try:
         main, test = read_examples(config.model_copy(update={"data": hiding}))
     except InputError as error:
         # The reader's remedy names the keys of the usual columns.
-        missing = [key for key, column in columns.items() if f'has no column "{column}"' in str(error)]
+        missing = [
+            key for key, column in columns.items() if f'has no column "{column}"' in str(error)
+        ]
         if not missing:
             raise
-        remedy = str(error).replace("such as data.prompt or data.answer", f"in calibrate.{missing[0]}")
+        remedy = str(error).replace(
+            "such as data.prompt or data.answer", f"in calibrate.{missing[0]}"
+        )
         raise InputError(remedy) from error
     return [*main, *test]
 
@@ -129,11 +151,17 @@ def _references(example: Example, settings: CalibrateSettings, judge: JudgeConfi
         cell = find_field(cells, column)
         text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
         if cell is None or not text.strip():
-            raise InputError(f'{example.place}: the column "{column}" is empty. Write that reference answer.')
+            raise InputError(
+                f'{example.place}: the column "{column}" is empty. Write that reference answer.'
+            )
         # The shallow answer is credited with the reading too, so that only its content can fail it.
-        return Attempt(text, ({"role": "assistant", "content": text},), state={"read": read} if read else None)
+        return Attempt(
+            text, ({"role": "assistant", "content": text},), state={"read": read} if read else None
+        )
 
-    evidence = _listed(find_field(cells, settings.evidence), "\n\\s*\n") if settings.evidence else []
+    evidence = (
+        _listed(find_field(cells, settings.evidence), "\n\\s*\n") if settings.evidence else []
+    )
     if judge.kind == "checklist":
         evidence += [fact.evidence for fact in checklist_of(example).facts if fact.evidence]
     return References(example, attempt(settings.shallow), attempt(settings.deep), evidence)
@@ -160,7 +188,9 @@ def _refuse_quotes(references: Sequence[References]) -> None:
         raise InputError("\n".join([*faults[:MAX_NAMED], *more, remedy]))
 
 
-def _first_attempts(config: Config, run: Path | None, examples: Sequence[Example]) -> list[tuple[Example, Attempt]]:
+def _first_attempts(
+    config: Config, run: Path | None, examples: Sequence[Example]
+) -> list[tuple[Example, Attempt]]:
     """Whether a rollout has a second attempt, and which it keeps, depends on the check. Its first does not."""
     if run is None:
         return []
@@ -168,13 +198,23 @@ def _first_attempts(config: Config, run: Path | None, examples: Sequence[Example
     sealed = set(record.started.splits.get("test", ())) if record.started else set()
     distinct: dict[str, tuple[Example, Attempt]] = {}
     for rollout in record.rollouts.values():
-        if rollout.lost or rollout.task in sealed or (first := rollout.work.shots[0].attempt).status != "ok":
+        if (
+            rollout.lost
+            or rollout.task in sealed
+            or (first := rollout.work.shots[0].attempt).status != "ok"
+        ):
             continue
         if rollout.task not in by_id:
-            raise InputError(f'calibrate.run: {run} has a task "{rollout.task}", and the data has none. Name its data.')
-        distinct.setdefault(digest(rollout.task, first.output, first.state), (by_id[rollout.task], first))
+            raise InputError(
+                f'calibrate.run: {run} has a task "{rollout.task}", and the data has none. Name its data.'
+            )
+        distinct.setdefault(
+            digest(rollout.task, first.output, first.state), (by_id[rollout.task], first)
+        )
     if not distinct:
-        raise InputError(f"calibrate.run: {run} holds no attempt outside its test split. Name a search or a bench.")
+        raise InputError(
+            f"calibrate.run: {run} holds no attempt outside its test split. Name a search or a bench."
+        )
     # An environment's own check left its score with the attempt.
     checked = config.check.kind != "none" or any(attempt.score for _, attempt in distinct.values())
     if config.judge.kind == "none" or not checked:

@@ -80,7 +80,9 @@ async def calibrate(calibration: Calibration) -> Calibrated:
     config, references = calibration.config, calibration.references
     check = build_check(config.check, calibration.examples)
     async with AsyncExitStack() as stack:
-        model, record = _open_judge_model(calibration, stack) if config.judge.needs_model else (None, Record())
+        model, record = (
+            _open_judge_model(calibration, stack) if config.judge.needs_model else (None, Record())
+        )
         engine = Engine(build_judge(config.judge, calibration.examples, model), config.concurrency)
 
         async def grade(answers: Sequence[tuple[Example, Attempt]]) -> list[Rollout]:
@@ -90,10 +92,16 @@ async def calibrate(calibration: Calibration) -> Calibrated:
 
         shallow = await grade([(one.example, one.shallow) for one in references])
         deep = await grade([(one.example, one.deep) for one in references])
-        tasks = [_task_result(config, *parts) for parts in zip(references, shallow, deep, strict=True)]
+        tasks = [
+            _task_result(config, *parts) for parts in zip(references, shallow, deep, strict=True)
+        ]
         graded = {"references": [*shallow, *deep], "run": await grade(calibration.attempts)}
-    checked = {name: own for name, own in graded.items() if any(one.chosen.check for one in kept(own))}
-    errors = {name: _check_errors(own, config.calibrate.deep_above) for name, own in checked.items()}
+    checked = {
+        name: own for name, own in graded.items() if any(one.chosen.check for one in kept(own))
+    }
+    errors = {
+        name: _check_errors(own, config.calibrate.deep_above) for name, own in checked.items()
+    }
     return Calibrated(tasks, errors if engine.judge else {}, record)
 
 
@@ -102,23 +110,31 @@ def _open_judge_model(calibration: Calibration, stack: AsyncExitStack) -> tuple[
     config = calibration.config
     journal = stack.enter_context(open_journal(calibration.out))
     if journal.record.started:
-        raise InputError(f"out: {calibration.out} holds another run, whose spend this would add to. Choose another.")
+        raise InputError(
+            f"out: {calibration.out} holds another run, whose spend this would add to. Choose another."
+        )
     cache = stack.enter_context(closing(ReplyCache(CACHE_FILE)))
-    gateway = Gateway(Meter(config.budget, journal.record.accounts, journal.emit), cache, config.concurrency)
+    gateway = Gateway(
+        Meter(config.budget, journal.record.accounts, journal.emit), cache, config.concurrency
+    )
     backend = connect(config.judge_model, HOME / "models")
     stack.push_async_callback(backend.close)
     stack.push_async_callback(gateway.finish)
     return Model("judge", config.judge_model, backend, gateway), journal.record
 
 
-def _task_result(config: CalibrateConfig, references: References, shallow: Rollout, deep: Rollout) -> TaskResult:
+def _task_result(
+    config: CalibrateConfig, references: References, shallow: Rollout, deep: Rollout
+) -> TaskResult:
     example, bars, judge = references.example, config.calibrate, config.judge
     if lost := shallow.lost or deep.lost:
         raise BeatblindError(
             f"{example.place}: a reference answer got no grade: {lost.rstrip('.')}. Every task needs both. "
             "Run the same command again, or name another judge.model."
         )
-    leaks = checklist_of(example).found(references.shallow.output) if judge.kind == "checklist" else []
+    leaks = (
+        checklist_of(example).found(references.shallow.output) if judge.kind == "checklist" else []
+    )
     return TaskResult(
         example.task.id,
         example.place,
@@ -139,4 +155,6 @@ def _check_errors(rollouts: Sequence[Rollout], bar: float) -> CheckErrors:
     passes = [(one.score > bar, one.chosen.score == 1) for one in kept(rollouts)]
     good = sum(by_judge for by_judge, _ in passes)
     lost = len(rollouts) - len(passes)
-    return CheckErrors(len(passes) - good, passes.count((False, True)), good, passes.count((True, False)), lost)
+    return CheckErrors(
+        len(passes) - good, passes.count((False, True)), good, passes.count((True, False)), lost
+    )

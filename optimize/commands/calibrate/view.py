@@ -26,7 +26,10 @@ def calibration_figures(calibration: Calibration, result: Calibrated) -> dict[st
         "passed": result.passed,
         "data_hash": data_digest(calibration.examples),
         "settings": config.model_dump(
-            mode="json", by_alias=True, include={"calibrate", "judge", "check"}, exclude_defaults=True
+            mode="json",
+            by_alias=True,
+            include={"calibrate", "judge", "check"},
+            exclude_defaults=True,
         ),
         "shallow_below": config.calibrate.shallow_below,
         "deep_above": config.calibrate.deep_above,
@@ -46,7 +49,9 @@ def notes(calibration: Calibration) -> list[str]:
         )
     if exposed := calibration.exposed:
         hidden = ",".join([*calibration.config.data.hidden, *exposed])
-        said.append(f"Other commands show the references to a check unless you add 'data.hidden=[{hidden}]'.")
+        said.append(
+            f"Other commands show the references to a check unless you add 'data.hidden=[{hidden}]'."
+        )
     return said
 
 
@@ -59,14 +64,20 @@ def show_calibration(to: Console, calibration: Calibration, result: Calibrated) 
     ):
         scores = [one.score for one in own]
         rows.add_row(
-            name, bar, *(f"{of(scores):.2f}" for of in (min, fmean, max)), f"{sum(not one.ok for one in own):,}"
+            name,
+            bar,
+            *(f"{of(scores):.2f}" for of in (min, fmean, max)),
+            f"{sum(not one.ok for one in own):,}",
         )
     to.print(rows)
     failed = [task for task in tasks if not task.ok]
     for task in failed[:MAX_SHOWN]:
         _show_task(to, task)
     if len(failed) > MAX_SHOWN:
-        say(to, f"\nTasks that fail beside these: {len(failed) - MAX_SHOWN:,}. The result file lists them.")
+        say(
+            to,
+            f"\nTasks that fail beside these: {len(failed) - MAX_SHOWN:,}. The result file lists them.",
+        )
     _show_leaks(to, tasks)
     if result.check:
         _show_check(to, result)
@@ -80,7 +91,11 @@ def show_calibration(to: Console, calibration: Calibration, result: Calibrated) 
             "bold red",
         )
     else:
-        say(to, f"Calibrated: the grader tells shallow from deep on all {len(tasks):,} tasks.", "bold green")
+        say(
+            to,
+            f"Calibrated: the grader tells shallow from deep on all {len(tasks):,} tasks.",
+            "bold green",
+        )
 
 
 def _show_task(to: Console, task: TaskResult) -> None:
@@ -111,7 +126,11 @@ def _show_check(to: Console, result: Calibrated) -> None:
     for name, own in result.check.items():
         label = {"references": "the references", "run": "the run's first attempts"}[name]
         label += f" ({own.lost:,} more got no grade)" * bool(own.lost)
-        rows.add_row(label, _share(own.false_passes, own.judge_fails), _share(own.false_fails, own.judge_passes))
+        rows.add_row(
+            label,
+            _share(own.false_passes, own.judge_fails),
+            _share(own.false_fails, own.judge_passes),
+        )
     say(to)
     to.print(rows)
 

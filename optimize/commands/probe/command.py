@@ -30,7 +30,11 @@ Exit status: 0 if all that is needed works, 1 if not, 2 for bad input."""
 
 
 def probe(arguments: Sequence[str]) -> int:
-    return 0 if asyncio.run(_probe(validate(ProbeConfig, compose_config(arguments)), console())) else FAILED
+    return (
+        0
+        if asyncio.run(_probe(validate(ProbeConfig, compose_config(arguments)), console()))
+        else FAILED
+    )
 
 
 async def _probe(config: ProbeConfig, to: Console) -> bool:
@@ -44,10 +48,14 @@ async def _probe(config: ProbeConfig, to: Console) -> bool:
 def _show(to: Console, probed: Probed) -> None:
     say(to, f"{', '.join(probed.roles)}: {probed.model.name} at {probed.model.address}", "bold")
     for finding in probed.findings:
-        word, style = {"ok": ("ok", "green"), "failed": ("FAILED", "red"), "unknown": ("-", "dim")}[finding.status]
+        word, style = {"ok": ("ok", "green"), "failed": ("FAILED", "red"), "unknown": ("-", "dim")}[
+            finding.status
+        ]
         detail = finding.detail
         if finding.status == "failed" and not finding.needed:
             word, style, detail = "no", "yellow", f"Not needed here. {detail}"
         head = f"  {finding.question:<13} {word:<7}"
-        wrapper = textwrap.TextWrapper(WIDTH, head, " " * len(head), break_long_words=False, break_on_hyphens=False)
+        wrapper = textwrap.TextWrapper(
+            WIDTH, head, " " * len(head), break_long_words=False, break_on_hyphens=False
+        )
         say(to, wrapper.fill(detail), style)

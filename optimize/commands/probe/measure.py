@@ -27,7 +27,11 @@ TOOL_TOKENS = 1024
 _TOOL = {
     "name": "look_up_code",
     "description": "Gives the code of a city.",
-    "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
+    "parameters": {
+        "type": "object",
+        "properties": {"city": {"type": "string"}},
+        "required": ["city"],
+    },
 }
 _TOOL_REQUEST = Request(
     [{"role": "user", "content": "Call look_up_code for the city Oslo."}],
@@ -36,11 +40,18 @@ _TOOL_REQUEST = Request(
     tools=[{"type": "function", "function": _TOOL}],
 )
 # How the client words each fault, right after the model's place. Any other fault is the endpoint's.
-_BLAME = {" refused the key (": KEY, " wants a key (": KEY, " has no quota left (": KEY, " is unknown there (": NAME}
+_BLAME = {
+    " refused the key (": KEY,
+    " wants a key (": KEY,
+    " has no quota left (": KEY,
+    " is unknown there (": NAME,
+}
 
 
 class ProbeSettings(Settings):
-    tools: bool | None = None  # whether the worker must call tools; default: if it has tools or an environment
+    tools: bool | None = (
+        None  # whether the worker must call tools; default: if it has tools or an environment
+    )
 
 
 class ProbeConfig(Config):
@@ -67,12 +78,18 @@ class Probed:
 
 
 async def probe_models(config: ProbeConfig) -> AsyncIterator[Probed]:
-    named: dict[str, ModelConfig] = {"model": config.model, "analyst": config.analyst, "reflector": config.reflector}
+    named: dict[str, ModelConfig] = {
+        "model": config.model,
+        "analyst": config.analyst,
+        "reflector": config.reflector,
+    }
     named |= {"judge.model": config.judge_model} if config.judge.needs_model else {}
     distinct: dict[str, list[str]] = {}
     named = {role: model for role, model in named.items() if not isinstance(model, NoModel)}
     if not named:
-        raise InputError("model: the worker is an agent and no model is named, so there is nothing to probe. Name one.")
+        raise InputError(
+            "model: the worker is an agent and no model is named, so there is nothing to probe. Name one."
+        )
     for role, model in named.items():
         distinct.setdefault(digest(model.identity, model.api_key_env), []).append(role)
     meter = Meter(config.budget)
@@ -83,7 +100,9 @@ async def probe_models(config: ProbeConfig) -> AsyncIterator[Probed]:
             continue
         findings = await _probe(named[roles[0]], meter)
         needs_tools = "model" in roles and wants_tools
-        yield Probed(roles, named[roles[0]], [*findings[:-1], replace(findings[-1], needed=needs_tools)])
+        yield Probed(
+            roles, named[roles[0]], [*findings[:-1], replace(findings[-1], needed=needs_tools)]
+        )
 
 
 async def _probe(model: ModelConfig, meter: Meter) -> list[Finding]:
@@ -97,9 +116,15 @@ async def _probe(model: ModelConfig, meter: Meter) -> list[Finding]:
         try:
             reply = await _call(backend, model, PROBE, meter)
         except (EndpointError, InputError) as error:
-            blamed = next((question for words, question in _BLAME.items() if words in str(error)), ENDPOINT)
+            blamed = next(
+                (question for words, question in _BLAME.items() if words in str(error)), ENDPOINT
+            )
             return _failed_at(blamed, str(error), called=True)
-        key = f"accepted, or none is needed ({model.api_key_env})" if model.api_key_env else "none is needed"
+        key = (
+            f"accepted, or none is needed ({model.api_key_env})"
+            if model.api_key_env
+            else "none is needed"
+        )
         return [
             Finding(ENDPOINT, "ok", f"answered in {reply.seconds:.1f} s"),
             Finding(KEY, "ok", key),
@@ -116,7 +141,9 @@ async def _probe_program(model: ModelConfig, meter: Meter) -> Finding:
     except (EndpointError, InputError) as error:
         return Finding("program", "failed", str(error))
     if reply.status == "empty":
-        return Finding("program", "failed", "It printed nothing. Have it print its reply on standard output.")
+        return Finding(
+            "program", "failed", "It printed nothing. Have it print its reply on standard output."
+        )
     return Finding("program", "ok", f"answered in {reply.seconds:.1f} s")
 
 
@@ -129,16 +156,28 @@ async def _probe_tools(backend: Backend, model: ModelConfig, meter: Meter) -> Fi
         return Finding(TOOLS, "failed", f"{error} {remedy}" if model.base_url else str(error))
     if any(call.name == _TOOL["name"] for call in reply.tool_calls):
         # Some endpoints take the first turn of a tool loop, and refuse the second.
-        results = [{"role": "tool", "tool_call_id": call.id, "content": "OSL"} for call in reply.tool_calls]
+        results = [
+            {"role": "tool", "tool_call_id": call.id, "content": "OSL"} for call in reply.tool_calls
+        ]
         second = replace(request, messages=[*request.messages, calling_turn(reply), *results])
         try:
             await _call(backend, model, second, meter)
         except EndpointError as error:
-            return Finding(TOOLS, "failed", f"It called the tool, but did not take the result. {error}")
+            return Finding(
+                TOOLS, "failed", f"It called the tool, but did not take the result. {error}"
+            )
         return Finding(TOOLS, "ok", "it called the tool that it was offered, and took the result")
     if reply.status == "cut_off":
-        more = "Raise max_tokens." if model.max_tokens < TOOL_TOKENS else "Lower its reasoning effort in params."
-        return Finding(TOOLS, "failed", f"Its reply was cut off at {request.max_tokens} tokens, with no call. {more}")
+        more = (
+            "Raise max_tokens."
+            if model.max_tokens < TOOL_TOKENS
+            else "Lower its reasoning effort in params."
+        )
+        return Finding(
+            TOOLS,
+            "failed",
+            f"Its reply was cut off at {request.max_tokens} tokens, with no call. {more}",
+        )
     return Finding(TOOLS, "failed", f"It was told to call a tool, and did not. {remedy}")
 
 
@@ -150,10 +189,14 @@ async def _call(backend: Backend, model: ModelConfig, request: Request, meter: M
     async def send() -> Reply:
         started = time.monotonic()
         reply = await backend.send(request)
-        return replace(reply, usage=reply.usage.priced(price_of(model)), seconds=time.monotonic() - started)
+        return replace(
+            reply, usage=reply.usage.priced(price_of(model)), seconds=time.monotonic() - started
+        )
 
     try:
-        return await Gateway(meter, None, 1).buy(Order("", "probe", "probe", Amount.of(most)), send, retries=0)
+        return await Gateway(meter, None, 1).buy(
+            Order("", "probe", "probe", Amount.of(most)), send, retries=0
+        )
     except OutageError as outage:
         raise EndpointError(f"{outage.__cause__} If the fault may pass, probe again.") from outage
 

@@ -49,7 +49,9 @@ def replay(arguments: Sequence[str]) -> int:
         _export(to, corpus, config, config.export)
         return 0
     board = asyncio.run(job.replay(corpus, config))
-    grades = f"graded by judge={config.judge.kind}" if config.judge else "with their recorded grades"
+    grades = (
+        f"graded by judge={config.judge.kind}" if config.judge else "with their recorded grades"
+    )
     say(to, f"{config.corpus.path}: {corpus.attempts:,} attempts, {grades}. No model was called.")
     show_scoreboard(to, board)
     if config.out:
@@ -65,27 +67,45 @@ def _config(arguments: list[str]) -> job.ReplayConfig:
     corpus = given.get("corpus", {})
     corpus = {**source, **corpus} if isinstance(corpus, dict) else {"path": corpus}
     if "path" not in corpus:
-        raise InputError("Name a run's out folder or a corpus, as in beatblind replay runs/router. See --help.")
+        raise InputError(
+            "Name a run's out folder or a corpus, as in beatblind replay runs/router. See --help."
+        )
     config = validate(job.ReplayConfig, {**given, "corpus": corpus})
     if config.export and (idle := [key for key in _SCORING if getattr(config, key)]):
-        raise InputError(f"{idle[0]}: export= writes the attempts as they are. Replay the file afterwards.")
+        raise InputError(
+            f"{idle[0]}: export= writes the attempts as they are. Replay the file afterwards."
+        )
     if not config.export and not config.corpus.keys:
-        raise InputError("corpus.keys: it says what an export holds. Add export=<file>, or remove it.")
+        raise InputError(
+            "corpus.keys: it says what an export holds. Add export=<file>, or remove it."
+        )
     return config
 
 
 def _export(to: Console, corpus: Corpus, config: job.ReplayConfig, path: Path) -> None:
     settings = config.corpus
     if not settings.path.is_dir():
-        raise InputError(f"export: {settings.path} is a corpus already. Name the out folder of a run.")
+        raise InputError(
+            f"export: {settings.path} is a corpus already. Name the out folder of a run."
+        )
     write_corpus(path, corpus, keys=settings.keys)
     tasks = f"{len(corpus.examples):,} {'test' if settings.test else 'train and held-out'} tasks"
     say(to, f"Wrote {path}: {corpus.attempts:,} attempts of {len(corpus.arms):,} arms at {tasks}.")
     if settings.keys:
-        say(to, "It holds their prompts and ANSWER KEYS, so that it can be judged again. corpus.keys=false omits keys.")
+        say(
+            to,
+            "It holds their prompts and ANSWER KEYS, so that it can be judged again. corpus.keys=false omits keys.",
+        )
     else:
-        say(to, "It holds their prompts and no keys, though an attempt that was graded right gives its key away.")
+        say(
+            to,
+            "It holds their prompts and no keys, though an attempt that was graded right gives its key away.",
+        )
     if settings.test:
-        say(to, "Whatever is chosen with these test tasks can no longer be proven on them.", "yellow")
+        say(
+            to,
+            "Whatever is chosen with these test tasks can no longer be proven on them.",
+            "yellow",
+        )
     for note in corpus.notes:
         say(to, f"Note: {note}", "yellow")

@@ -41,7 +41,9 @@ class Recorded(Settings):
     messages: tuple[dict[str, Any], ...] | None = None  # default: the output alone
     tool_calls: tuple[ToolCall, ...] = ()
     state: Any = None
-    late: bool = False  # drawn after the arms had had their turns, so it keeps its place in the order
+    late: bool = (
+        False  # drawn after the arms had had their turns, so it keeps its place in the order
+    )
 
 
 class Entry(Settings):
@@ -58,7 +60,9 @@ class Entry(Settings):
     selector: Selector = "check"
     drawn: Drawn | None = None
     uncut: PositiveInt = 1
-    exchangeable: bool = True  # false if the first attempt was made under other settings than the rest
+    exchangeable: bool = (
+        True  # false if the first attempt was made under other settings than the rest
+    )
     keeps_best: bool = True
     steered: bool = False  # whether anything reached the worker that the pool was not given
     chosen: NonNegativeInt = 0
@@ -99,18 +103,27 @@ class Corpus:
 
 def write_corpus(path: Path, corpus: Corpus, *, keys: bool) -> None:
     if path.is_dir() or (path.exists() and not _is_corpus(path)):
-        raise InputError(f"export: {path} exists and is no corpus, so it is left alone. Name another file.")
+        raise InputError(
+            f"export: {path} exists and is no corpus, so it is left alone. Name another file."
+        )
     lines = []
     for entry in corpus.entries:
         example = corpus.examples[entry.id]
-        task = {"family": example.family, "prompt": example.task.messages, "fields": example.task.fields}
+        task = {
+            "family": example.family,
+            "prompt": example.task.messages,
+            "fields": example.task.fields,
+        }
         key = (
             {"answer": example.key.written or example.key.answer, "hidden": example.key.fields}
             if keys and corpus.has_keys
             else {}
         )
         own = entry.model_dump(mode="json", exclude_defaults=True)
-        lines.append(json.dumps({"format": FORMAT, "id": entry.id, "arm": entry.arm, **task, **key, **own}) + "\n")
+        lines.append(
+            json.dumps({"format": FORMAT, "id": entry.id, "arm": entry.arm, **task, **key, **own})
+            + "\n"
+        )
     write_whole(path, "".join(lines))
 
 
@@ -128,12 +141,20 @@ def read_corpus(path: Path) -> Corpus:
     for row in rows:
         line, example = _read_line(path, row)
         if (line.arm, line.id, line.repeat) in lines:
-            raise InputError(f'{row.place}: the arm "{line.arm}" has the task "{line.id}" twice. Remove one line.')
+            raise InputError(
+                f'{row.place}: the arm "{line.arm}" has the task "{line.id}" twice. Remove one line.'
+            )
         first = examples.setdefault(line.id, example)
         if (first.task, first.key) != (example.task, example.key):
-            raise InputError(f'{row.place}: the task "{line.id}" differs from that in {first.place}. Rename one.')
+            raise InputError(
+                f'{row.place}: the task "{line.id}" differs from that in {first.place}. Rename one.'
+            )
         lines[line.arm, line.id, line.repeat] = line
-    return Corpus(examples, list(lines.values()), has_keys=all(line.answer is not None for line in lines.values()))
+    return Corpus(
+        examples,
+        list(lines.values()),
+        has_keys=all(line.answer is not None for line in lines.values()),
+    )
 
 
 def _read_line(path: Path, row: Row) -> tuple[_Line, Example]:
@@ -145,12 +166,18 @@ def _read_line(path: Path, row: Row) -> tuple[_Line, Example]:
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"]))
-        raise InputError(f"{row.place} is damaged at {where}: {fault['msg']}. Export the run again.") from error
+        raise InputError(
+            f"{row.place} is damaged at {where}: {fault['msg']}. Export the run again."
+        ) from error
     except InputError as error:
         raise InputError(f"{row.place} is damaged: {error}") from error
     if line.chosen >= len(line.attempts):
-        raise InputError(f'{row.place}: "chosen" is {line.chosen}, and there is no such attempt. Correct it.')
-    return line, Example(task, Key(line.answer or "", line.hidden), line.family or task.hash, row.place)
+        raise InputError(
+            f'{row.place}: "chosen" is {line.chosen}, and there is no such attempt. Correct it.'
+        )
+    return line, Example(
+        task, Key(line.answer or "", line.hidden), line.family or task.hash, row.place
+    )
 
 
 def _is_corpus(path: Path) -> bool:

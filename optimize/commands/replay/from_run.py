@@ -26,7 +26,13 @@ from optimize.state.record import Record
 from optimize.views.pairings import look_pairing
 
 # They name files that may have changed since the run, and the journal has the texts themselves.
-_NO_TEXTS: dict[str, Any] = {"base": None, "seeds": None, "texts": {}, "current": None, "directive": {}}
+_NO_TEXTS: dict[str, Any] = {
+    "base": None,
+    "seeds": None,
+    "texts": {},
+    "current": None,
+    "directive": {},
+}
 
 
 class _Offline:
@@ -44,7 +50,9 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
     record = read_record(out)
     if record.started is None or not record.rollouts:
         raise InputError(f"{out} holds no attempts yet. Let the run go on first.")
-    if record.started.identity["job"] == "audit" or (test and record.look and record.look.margin is not None):
+    if record.started.identity["job"] == "audit" or (
+        test and record.look and record.look.margin is not None
+    ):
         raise InputError(
             f"{out}: an audit, or a test of a cheaper text, has no pool of attempts to replay. Use a bench."
         )
@@ -54,12 +62,22 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
     # Of several looks or benches in one journal, the last.
     last = record.look.purpose if test and record.look else rollouts and rollouts[-1].purpose
     is_search = not test and record.started.identity["job"] != "bench"
-    rollouts = [rollout for rollout in rollouts if rollout.purpose == (PURPOSE if is_search else last)]
+    rollouts = [
+        rollout for rollout in rollouts if rollout.purpose == (PURPOSE if is_search else last)
+    ]
     if not rollouts:
-        remedy = "Remove corpus.test." if test else "Add corpus.test=true to use its attempts at the test tasks."
-        raise InputError(f"{out} holds no attempts at its {'test' if test else 'train or held-out'} tasks. {remedy}")
+        remedy = (
+            "Remove corpus.test."
+            if test
+            else "Add corpus.test=true to use its attempts at the test tasks."
+        )
+        raise InputError(
+            f"{out} holds no attempts at its {'test' if test else 'train or held-out'} tasks. {remedy}"
+        )
     experiment = _read_again(out, record, data)
-    async with open_runtime(experiment, Journal(), None, lambda config, folder: _Offline()) as runtime:
+    async with open_runtime(
+        experiment, Journal(), None, lambda config, folder: _Offline()
+    ) as runtime:
         base = runtime.arm(record.started.base)
     # A search's controls are on held-out tasks alone. On train tasks the base is only a candidate.
     pooled = wanted if test or record.started.identity["job"] == "bench" else set(splits["heldout"])
@@ -70,26 +88,46 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
         draws = {trial: pairing.pool.row(trial) for trial in draws if pairing.pool.holds(trial)}
     arms = _arms(record)
     places = {arm: at for at, arm in enumerate(arms)}
-    own = sorted((one for one in kept(rollouts) if one.arm in arms), key=lambda one: places[one.arm])
+    own = sorted(
+        (one for one in kept(rollouts) if one.arm in arms), key=lambda one: places[one.arm]
+    )
     entries = [*_pool_entries(draws, base, exchangeable=exchangeable)]
-    entries += [_entry(rollout, label, directive, base) for rollout in own for label, directive in arms[rollout.arm]]
+    entries += [
+        _entry(rollout, label, directive, base)
+        for rollout in own
+        for label, directive in arms[rollout.arm]
+    ]
     if not entries:
-        raise InputError(f"{out} holds no attempt that can be used: all were lost. Run its command again first.")
+        raise InputError(
+            f"{out} holds no attempt that can be used: all were lost. Run its command again first."
+        )
     used = {id(rollout) for rollout in (*own, *(draw for row in draws.values() for draw in row))}
     notes = []
     if left := len(rollouts) - len(used):
-        notes.append(f"{left:,} rollouts are left out: lost ones, and those of an incumbent or a discarded proposal.")
+        notes.append(
+            f"{left:,} rollouts are left out: lost ones, and those of an incumbent or a discarded proposal."
+        )
     if record.started.identity["job"] != "bench" and not test:
-        notes.append("The search chose its candidates on these tasks, so their scores here are biased upward.")
+        notes.append(
+            "The search chose its candidates on these tasks, so their scores here are biased upward."
+        )
     tasks = {entry.id for entry in entries}
-    return Corpus({one.task.id: one for one in experiment.examples if one.task.id in tasks}, entries, notes=notes)
+    return Corpus(
+        {one.task.id: one for one in experiment.examples if one.task.id in tasks},
+        entries,
+        notes=notes,
+    )
 
 
 def _read_again(out: Path, record: Record, data: Mapping[str, Any]) -> Experiment:
     assert record.started and record.opened
-    given = {key: value for key, value in record.opened.config.items() if key in Config.model_fields}
+    given = {
+        key: value for key, value in record.opened.config.items() if key in Config.model_fields
+    }
     defaults = DataConfig().model_dump(mode="json")
-    given["data"] = {key: value for key, value in given["data"].items() if value != defaults.get(key)} | dict(data)
+    given["data"] = {
+        key: value for key, value in given["data"].items() if value != defaults.get(key)
+    } | dict(data)
     if "split" not in given["data"]:
         given["data"]["split"] = defaults["split"]  # the demo has another default
     for grader in ("check", "judge"):
@@ -97,17 +135,23 @@ def _read_again(out: Path, record: Record, data: Mapping[str, Any]) -> Experimen
         if given[grader].get("function"):
             given[grader] = {**given[grader], "function": lambda *_: 0}
     try:
-        experiment = prepare(validate(Config, {**given, **_NO_TEXTS, "surface": "system", "strategy": "sample"}))
+        experiment = prepare(
+            validate(Config, {**given, **_NO_TEXTS, "surface": "system", "strategy": "sample"})
+        )
     except InputError as error:
         raise InputError(
             f"{out}: its tasks or its worker cannot be loaded again. {error} "
             "Go to the folder that it ran in, or add data.path=<file>."
         ) from error
     if experiment.digests != record.started.digests:
-        raise InputError(f"{out}: its data has changed since it ran. Name the file as it was then, in data.path.")
+        raise InputError(
+            f"{out}: its data has changed since it ran. Name the file as it was then, in data.path."
+        )
     # The pool's attempts are known by an id that covers the worker's code.
     if record.started.identity.get("worker") not in (None, experiment.config.worker.identity()):
-        raise InputError(f"{out}: the code of its worker has changed since it ran. Restore that, then export the run.")
+        raise InputError(
+            f"{out}: the code of its worker has changed since it ran. Restore that, then export the run."
+        )
     return experiment
 
 
@@ -122,19 +166,30 @@ def _arms(record: Record) -> dict[str, list[tuple[str, Directive]]]:
     return arms
 
 
-def _pool(rollouts: Sequence[Rollout], base: Arm, max_attempts: int) -> tuple[dict[Trial, list[Rollout]], bool]:
+def _pool(
+    rollouts: Sequence[Rollout], base: Arm, max_attempts: int
+) -> tuple[dict[Trial, list[Rollout]], bool]:
     """Each trial's draws in order, and whether they are exchangeable. Tagged retries replace those that repeated."""
     by_arm: dict[str, list[Rollout]] = {}
     for rollout in rollouts:
         by_arm.setdefault(rollout.arm, []).append(rollout)
-    ids = [[base.retry(index, tagged=tag).id for tag in (True, False)] for index in range(1, max_attempts)]
+    ids = [
+        [base.retry(index, tagged=tag).id for tag in (True, False)]
+        for index in range(1, max_attempts)
+    ]
     retries = (by_arm.get(tagged) or by_arm.get(plain, []) for tagged, plain in ids)
     draws = draws_by_trial([by_arm.get(base.id, []), *retries])
-    exchangeable = base.temperature(0) >= RETRY_TEMPERATURE and not any(tagged in by_arm for tagged, _ in ids)
-    return {trial: own for trial, own in draws.items() if not any(draw.lost for draw in own)}, exchangeable
+    exchangeable = base.temperature(0) >= RETRY_TEMPERATURE and not any(
+        tagged in by_arm for tagged, _ in ids
+    )
+    return {
+        trial: own for trial, own in draws.items() if not any(draw.lost for draw in own)
+    }, exchangeable
 
 
-def _pool_entries(draws: Mapping[Trial, Sequence[Rollout]], base: Arm, *, exchangeable: bool) -> Iterator[Entry]:
+def _pool_entries(
+    draws: Mapping[Trial, Sequence[Rollout]], base: Arm, *, exchangeable: bool
+) -> Iterator[Entry]:
     depth, uncut = max(map(len, draws.values()), default=0), count_uncut(draws.values())
     for (task, repeat), own in draws.items():
         yield Entry(
@@ -151,7 +206,9 @@ def _pool_entries(draws: Mapping[Trial, Sequence[Rollout]], base: Arm, *, exchan
 
 def _entry(rollout: Rollout, label: str, directive: Directive, base: Arm) -> Entry:
     work, stops_early = rollout.work, directive.selector == "check" and directive.k > 1
-    drawn: Drawn = "steered" if directive.strategy != "sample" else "cut" if stops_early else "independent"
+    drawn: Drawn = (
+        "steered" if directive.strategy != "sample" else "cut" if stops_early else "independent"
+    )
     return Entry(
         id=rollout.task,
         arm=label,
@@ -165,7 +222,8 @@ def _entry(rollout: Rollout, label: str, directive: Directive, base: Arm) -> Ent
         chosen=work.chosen,
         # The judge saw the chosen attempt alone.
         attempts=tuple(
-            _recorded(shot, rollout.score if at == work.chosen else None) for at, shot in enumerate(work.shots)
+            _recorded(shot, rollout.score if at == work.chosen else None)
+            for at, shot in enumerate(work.shots)
         ),
         critiques=tuple(critique.usage for critique in work.critiques),
     )
@@ -184,7 +242,9 @@ def _recorded(shot: Shot, grade: float | None, *, late: bool = False) -> Recorde
         usage=attempt.usage,
         check_usage=shot.check.usage if shot.check else NO_USAGE,
         seconds=attempt.seconds,
-        messages=None if messages == ({"role": "assistant", "content": attempt.output},) else messages,
+        messages=None
+        if messages == ({"role": "assistant", "content": attempt.output},)
+        else messages,
         tool_calls=attempt.tool_calls,
         state=attempt.state,
         late=late,

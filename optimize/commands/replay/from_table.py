@@ -43,15 +43,30 @@ class Fields(Settings):
 
 def read_foreign(path: Path, fields: Fields, data: DataConfig, judge: JudgeConfig) -> Corpus:
     """A row holds all attempts at its task. If every row holds just one, rows with the same task are joined."""
-    answer = [data.answer] if data.answer and (judge.needs_answer or "answer" in data.model_fields_set) else []
+    answer = (
+        [data.answer]
+        if data.answer and (judge.needs_answer or "answer" in data.model_fields_set)
+        else []
+    )
     asked = [*data.prompt, *answer, *filter(None, [data.id])]
-    rows = read_rows(path, asked, decimal=data.decimal, numeric=answer if judge.kind == "numeric" else ())
+    rows = read_rows(
+        path, asked, decimal=data.decimal, numeric=answer if judge.kind == "numeric" else ()
+    )
     if not rows:
         raise InputError(f"{path} holds no attempts. Name another file.")
-    paths = {name: own for name in Fields.model_fields if name != "drawn" and (own := getattr(fields, name))}
+    paths = {
+        name: own
+        for name in Fields.model_fields
+        if name != "drawn" and (own := getattr(fields, name))
+    }
     if "steered" not in paths and any("steered" in map(fold, row.cells) for row in rows):
         paths["steered"] = ("steered",)
-    taken = {column for name, own in paths.items() for one in own for column in _columns(path, rows, name, one)}
+    taken = {
+        column
+        for name, own in paths.items()
+        for one in own
+        for column in _columns(path, rows, name, one)
+    }
     found = [(row, _values(row, paths)) for row in rows]
     one_each = all(len(values["output"]) == 1 for _, values in found)
     groups = _by_task(found, data, answer) if one_each else [[one] for one in found]
@@ -70,11 +85,18 @@ def _columns(source: Path, rows: Sequence[Row], setting: str, path: str) -> set[
     found = {
         name
         for name in names
-        if any(value is not None for row in rows for value in _follow({name: row.cells.get(name)}, path))
+        if any(
+            value is not None
+            for row in rows
+            for value in _follow({name: row.cells.get(name)}, path)
+        )
     }
     if not found:
         sample = {name: rows[0].cells.get(name) for name in names}
-        inner = {name: cell[0] if isinstance(cell, list) and cell else cell for name, cell in sample.items()}
+        inner = {
+            name: cell[0] if isinstance(cell, list) and cell else cell
+            for name, cell in sample.items()
+        }
         known = [
             f"{name}.{key}" if key else name
             for name, cell in inner.items()
@@ -100,7 +122,9 @@ def _follow(value: Any, path: str) -> list[Any]:
     if not isinstance(value, Mapping):
         return [None]
     if step == "*":
-        return [one for item in value.values() for one in _follow(item, rest) if one is not None] or [None]
+        return [
+            one for item in value.values() for one in _follow(item, rest) if one is not None
+        ] or [None]
     parts, names = path.split("."), {fold(name): name for name in value}
     for end in range(len(parts), 0, -1):
         if (name := names.get(fold(".".join(parts[:end])))) is not None:
@@ -109,7 +133,10 @@ def _follow(value: Any, path: str) -> list[Any]:
 
 
 def _values(row: Row, paths: Mapping[str, Sequence[str]]) -> Found:
-    found = {name: [value for path in own for value in _follow(row.cells, path)] for name, own in paths.items()}
+    found = {
+        name: [value for path in own for value in _follow(row.cells, path)]
+        for name, own in paths.items()
+    }
     count = len(found["output"])
     if len(found.get("steered", ())) == 1:
         found["steered"] *= count
@@ -143,18 +170,32 @@ def _spaced(cell: Any) -> Any:
     return cell.split() if isinstance(cell, str) else cell
 
 
-def _examples(rows: Sequence[Row], taken: set[str], data: DataConfig, judge: JudgeConfig) -> list[Example]:
-    records = [{name: cell for name, cell in row.cells.items() if name not in taken} for row in rows]
+def _examples(
+    rows: Sequence[Row], taken: set[str], data: DataConfig, judge: JudgeConfig
+) -> list[Example]:
+    records = [
+        {name: cell for name, cell in row.cells.items() if name not in taken} for row in rows
+    ]
     try:
         # Decimal commas were settled when the file was read.
-        config = data.model_copy(update={"kind": "file", "path": records, "test": None, "decimal": None})
+        config = data.model_copy(
+            update={"kind": "file", "path": records, "test": None, "decimal": None}
+        )
         examples, _ = load_examples(config, needs_answer=judge.needs_answer)
     except InputError as error:
-        message = re.sub(r"the data, row (\d+)", lambda match: rows[int(match[1]) - 1].place, str(error))
+        message = re.sub(
+            r"the data, row (\d+)", lambda match: rows[int(match[1]) - 1].place, str(error)
+        )
         raise InputError(message) from error
     if len(examples) < len(rows):
-        bare = next(row for row, record in zip(rows, records, strict=True) if not any(map(_spaced, record.values())))
-        raise InputError(f"{bare.place}: these attempts have no task. Fill in its prompt, or remove the row.")
+        bare = next(
+            row
+            for row, record in zip(rows, records, strict=True)
+            if not any(map(_spaced, record.values()))
+        )
+        raise InputError(
+            f"{bare.place}: these attempts have no task. Fill in its prompt, or remove the row."
+        )
     return [replace(example, place=row.place) for example, row in zip(examples, rows, strict=True)]
 
 
@@ -169,7 +210,9 @@ def _attempts(group: Sequence[tuple[Row, Found]]) -> tuple[Recorded, ...]:
     while made and made[-1][1]["output"] is None:
         made.pop()
     if not made:
-        raise InputError(f"{group[0][0].place}: corpus.output finds no attempt. Add one, or remove the row.")
+        raise InputError(
+            f"{group[0][0].place}: corpus.output finds no attempt. Add one, or remove the row."
+        )
     return tuple(_attempt(values, place) for place, values in made)
 
 
@@ -180,15 +223,23 @@ def _attempt(values: Mapping[str, Any], place: str) -> Recorded:
             f"{place}: corpus.output finds an object, not a reply. Add its field to the path: .{', .'.join(output)}."
         )
     text = output if isinstance(output, str) else "" if output is None else json.dumps(output)
-    given = {name: value for name, value in values.items() if value is not None and str(value).strip()}
-    scores = {name: _share(given[name], place, name) for name in ("check", "grade", "steered") if name in given}
+    given = {
+        name: value for name, value in values.items() if value is not None and str(value).strip()
+    }
+    scores = {
+        name: _share(given[name], place, name)
+        for name in ("check", "grade", "steered")
+        if name in given
+    }
     return Recorded(
         output=text,
         status="ok" if text.strip() else "empty",
         check=scores.get("check"),
         grade=scores.get("grade"),
         steered=bool(scores.get("steered")),
-        usage=Usage(1, 0, _whole(given["tokens"], place, "tokens")) if "tokens" in given else UNKNOWN_USAGE,
+        usage=Usage(1, 0, _whole(given["tokens"], place, "tokens"))
+        if "tokens" in given
+        else UNKNOWN_USAGE,
     )
 
 
@@ -197,12 +248,23 @@ def _share(value: Any, place: str, setting: str) -> float:
     with suppress(ValueError):
         return float(_BOOL.validate_python(text))
     with suppress(ValueError):
-        if 0 <= (share := float(text.removesuffix("%").replace(",", ".")) / (100 if "%" in text else 1)) <= 1:
+        if (
+            0
+            <= (
+                share := float(text.removesuffix("%").replace(",", "."))
+                / (100 if "%" in text else 1)
+            )
+            <= 1
+        ):
             return share
-    raise InputError(f"{place}: corpus.{setting} finds {value!r:.60}. Write true, false or a number from 0 to 1.")
+    raise InputError(
+        f"{place}: corpus.{setting} finds {value!r:.60}. Write true, false or a number from 0 to 1."
+    )
 
 
 def _whole(value: Any, place: str, setting: str) -> int:
     if not (match := _WHOLE.fullmatch(str(value).strip())):
-        raise InputError(f"{place}: corpus.{setting} finds {value!r:.60}. Write a whole number, such as 1200.")
+        raise InputError(
+            f"{place}: corpus.{setting} finds {value!r:.60}. Write a whole number, such as 1200."
+        )
     return int(re.sub(r"\D", "", match[1]))

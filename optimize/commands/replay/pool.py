@@ -33,7 +33,9 @@ class Usable:
 
 
 def require_unsteered(entries: Sequence[Entry]) -> None:
-    if any(entry.drawn == "steered" or any(one.steered for one in entry.attempts) for entry in entries):
+    if any(
+        entry.drawn == "steered" or any(one.steered for one in entry.attempts) for entry in entries
+    ):
         raise InputError(
             f'The attempts of the arm "{entries[0].arm}" were steered, so they are not independent, and no selector '
             "or control can be made of them. Replay attempts that were each made from the task alone."
@@ -54,9 +56,14 @@ def usable_pool(entries: Sequence[Entry], draws: Draws) -> Usable:
         uncut, limit = whole, ""
     # A run that was stopped leaves some tasks short, whatever their outcome.
     enough = {trial: own for trial, own in draws.items() if len(own) >= uncut}
-    unpassed = [len(own) for own in enough.values() if not any(stops(draw.chosen, "check") for draw in own)]
+    unpassed = [
+        len(own) for own in enough.values() if not any(stops(draw.chosen, "check") for draw in own)
+    ]
     depth = min(unpassed, default=max(map(len, enough.values())))
-    exchangeable, keeps_best = all(one.exchangeable for one in entries), all(one.keeps_best for one in entries)
+    exchangeable, keeps_best = (
+        all(one.exchangeable for one in entries),
+        all(one.keeps_best for one in entries),
+    )
     pool = Pool(enough, uncut, depth if limit else uncut, exchangeable, keeps_best)
     return Usable(pool, limit, len(draws) - len(enough))
 
@@ -72,11 +79,17 @@ def _infer_cut(entries: Sequence[Entry], draws: Draws) -> tuple[Draws, str]:
         lambda trial, at: draws[trial][at].score,
     ]
     for score in scores:
-        passes = {trial: [at for at in range(len(own)) if score(trial, at) == 1] for trial, own in draws.items()}
+        passes = {
+            trial: [at for at in range(len(own)) if score(trial, at) == 1]
+            for trial, own in draws.items()
+        }
         firsts = {trial: own[0] for trial, own in passes.items() if own}
         if _ends_at(draws, firsts):
             cut = {trial: own[: firsts.get(trial, len(own)) + 1] for trial, own in draws.items()}
-            return cut, f"it looks cut at the first pass, since no task has a new attempt after one ({_OVERRIDE})"
+            return (
+                cut,
+                f"it looks cut at the first pass, since no task has a new attempt after one ({_OVERRIDE})",
+            )
     fewest, most = min(map(len, draws.values())), max(map(len, draws.values()))
     ragged = f"it may have been cut at the first pass, since tasks have {fewest} to {most} attempts ({_OVERRIDE})"
     return draws, ragged if fewest < most else ""
@@ -84,15 +97,23 @@ def _infer_cut(entries: Sequence[Entry], draws: Draws) -> tuple[Draws, str]:
 
 def _ends_at(draws: Draws, firsts: Mapping[Trial, int]) -> bool:
     longest = max(map(len, draws.values()))
-    outputs = {trial: [draw.chosen.output for draw in draws[trial][at:]] for trial, at in firsts.items()}
+    outputs = {
+        trial: [draw.chosen.output for draw in draws[trial][at:]] for trial, at in firsts.items()
+    }
     if any(len(set(own)) > 1 for own in outputs.values()):
         return False
     stopped = any(len(draws[trial]) < longest and len(own) == 1 for trial, own in outputs.items())
-    return stopped or sum(firsts[trial] > 0 and len(own) > 1 for trial, own in outputs.items()) >= COPIED_TASKS
+    return (
+        stopped
+        or sum(firsts[trial] > 0 and len(own) > 1 for trial, own in outputs.items()) >= COPIED_TASKS
+    )
 
 
 def _without_blank_padding(draws: Draws) -> Draws:
-    filled = {trial: [draw for draw in own if draw.chosen.output.strip()] or own[:1] for trial, own in draws.items()}
+    filled = {
+        trial: [draw for draw in own if draw.chosen.output.strip()] or own[:1]
+        for trial, own in draws.items()
+    }
     only_at_the_end = all(own == draws[trial][: len(own)] for trial, own in filled.items())
     padded = sum(len(own) < len(draws[trial]) for trial, own in filled.items())
     return filled if only_at_the_end and padded >= PADDED_SHARE * len(draws) else draws

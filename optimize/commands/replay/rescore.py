@@ -57,9 +57,13 @@ async def load_corpus(config: ReplayConfig) -> Corpus:
     is_run = settings.path.is_dir()
     if settings.output and not is_run:
         if config.data.keys() & {"path", "test", "split"}:
-            raise InputError("data: the tasks are those of the corpus, unsplit. Keep only the keys that name fields.")
+            raise InputError(
+                "data: the tasks are those of the corpus, unsplit. Keep only the keys that name fields."
+            )
         data = validate_section(DataConfig, "data", {**config.data, "path": settings.path})
-        corpus = read_foreign(settings.path, settings, data, config.judge or JudgeConfig(kind="none"))
+        corpus = read_foreign(
+            settings.path, settings, data, config.judge or JudgeConfig(kind="none")
+        )
     else:
         corpus = (
             await corpus_of_run(settings.path, config.data, test=settings.test)
@@ -68,9 +72,13 @@ async def load_corpus(config: ReplayConfig) -> Corpus:
         )
         idle = [f"corpus.{key}" for key in Fields.model_fields if key in settings.model_fields_set]
         if idle := idle + ([] if is_run else [f"data.{key}" for key in config.data]):
-            raise InputError(f"{idle[0]}: it is for a corpus made elsewhere, which {settings.path} is not. Remove it.")
+            raise InputError(
+                f"{idle[0]}: it is for a corpus made elsewhere, which {settings.path} is not. Remove it."
+            )
     if settings.test and not is_run:
-        raise InputError("corpus.test: it picks a split of a run, and a file is replayed whole. Remove it.")
+        raise InputError(
+            "corpus.test: it picks a split of a run, and a file is replayed whole. Remove it."
+        )
     return corpus
 
 
@@ -83,15 +91,23 @@ async def replay(corpus: Corpus, config: ReplayConfig) -> Scoreboard:
         )
     entries = arms.pop(name)
     require_unsteered(entries)
-    graded = iter(await _grade(corpus, config, [(entry, one) for entry in entries for one in entry.attempts]))
-    usable = usable_pool(entries, {(one.id, one.repeat): [next(graded) for _ in one.attempts] for one in entries})
+    graded = iter(
+        await _grade(corpus, config, [(entry, one) for entry in entries for one in entry.attempts])
+    )
+    usable = usable_pool(
+        entries, {(one.id, one.repeat): [next(graded) for _ in one.attempts] for one in entries}
+    )
     k, selectors, notes = _rows_allowed(usable, config)
     others = arms if name == POOL else {}
     contenders = [await _contender(corpus, config, label, own) for label, own in others.items()]
     if contenders and (config.selector or config.check or config.normalizer):
-        notes.append("Only the pool is selected from again. Each other arm keeps the attempt that it chose in its run.")
+        notes.append(
+            "Only the pool is selected from again. Each other arm keeps the attempt that it chose in its run."
+        )
     if usable.left_out:
-        notes.append(f"{usable.left_out:,} tasks have fewer than {usable.pool.uncut} attempts, and are left out.")
+        notes.append(
+            f"{usable.left_out:,} tasks have fewer than {usable.pool.uncut} attempts, and are left out."
+        )
     labelled = {f"{selector}@{k}": selector for selector in selectors}
     return build_scoreboard(usable.pool, k, labelled, contenders, [*corpus.notes, *notes])
 
@@ -101,17 +117,29 @@ def _rows_allowed(usable: Usable, config: ReplayConfig) -> tuple[int, list[Selec
     pool, asked = usable.pool, config.selector
     checked = any(draw.chosen.check for draws in pool.draws.values() for draw in draws)
     if asked in ("check", "check_vote") and not checked:
-        raise InputError(f"selector={asked} needs check scores, and the corpus has none. Add check= or corpus.check=.")
-    wanted: list[Selector] = [asked] if asked else ["check", "check_vote", "vote"] if checked else ["vote"]
+        raise InputError(
+            f"selector={asked} needs check scores, and the corpus has none. Add check= or corpus.check=."
+        )
+    wanted: list[Selector] = (
+        [asked] if asked else ["check", "check_vote", "vote"] if checked else ["vote"]
+    )
     by_check = asked == "check" or (not asked and pool.uncut == 1)
     k = config.k or max(pool.depth if by_check else pool.uncut, 2 if asked or usable.limit else 1)
     allowed = [selector for selector in wanted if k <= pool.deepest(selector)]
-    whole = "first attempt of each task is" if pool.uncut == 1 else f"first {pool.uncut} attempts of each task are"
+    whole = (
+        "first attempt of each task is"
+        if pool.uncut == 1
+        else f"first {pool.uncut} attempts of each task are"
+    )
     bias = f"{usable.limit}. Only the {whole} free of that bias"
     if not allowed and (not usable.limit or (asked == "check" and pool.depth > pool.uncut)):
-        raise InputError(f"k: the pool has {pool.depth} of the {k} attempts needed for each task. Use k={pool.depth}.")
+        raise InputError(
+            f"k: the pool has {pool.depth} of the {k} attempts needed for each task. Use k={pool.depth}."
+        )
     if not allowed:
-        by_check_alone = f", or selector=check with k up to {pool.depth}" if pool.depth > pool.uncut else ""
+        by_check_alone = (
+            f", or selector=check with k up to {pool.depth}" if pool.depth > pool.uncut else ""
+        )
         raise InputError(
             f"{wanted[0]}@{k} cannot be had from this pool: {bias}. Use k={pool.uncut}{by_check_alone}, "
             "or draw the attempts with no early stop, as beatblind bench does."
@@ -123,20 +151,35 @@ def _rows_allowed(usable: Usable, config: ReplayConfig) -> tuple[int, list[Selec
     return k, allowed if k > 1 else [], notes
 
 
-async def _contender(corpus: Corpus, config: ReplayConfig, label: str, entries: Sequence[Entry]) -> Contender:
-    graded = await _grade(corpus, config, [(entry, entry.attempts[entry.chosen]) for entry in entries])
+async def _contender(
+    corpus: Corpus, config: ReplayConfig, label: str, entries: Sequence[Entry]
+) -> Contender:
+    graded = await _grade(
+        corpus, config, [(entry, entry.attempts[entry.chosen]) for entry in entries]
+    )
     rollouts = [
         replace(
             rollout,
-            work=Work(tuple(map(_shot, one.attempts)), one.chosen, tuple(Reply("", usage) for usage in one.critiques)),
+            work=Work(
+                tuple(map(_shot, one.attempts)),
+                one.chosen,
+                tuple(Reply("", usage) for usage in one.critiques),
+            ),
         )
         for one, rollout in zip(entries, graded, strict=True)
     ]
     directive = Directive(PURPOSE, {}, k=entries[0].k, selector=entries[0].selector)
-    return Contender(label, directive, rollouts, frozenset((one.id, one.repeat) for one in entries if one.steered))
+    return Contender(
+        label,
+        directive,
+        rollouts,
+        frozenset((one.id, one.repeat) for one in entries if one.steered),
+    )
 
 
-async def _grade(corpus: Corpus, config: ReplayConfig, attempts: Sequence[tuple[Entry, Recorded]]) -> list[Rollout]:
+async def _grade(
+    corpus: Corpus, config: ReplayConfig, attempts: Sequence[tuple[Entry, Recorded]]
+) -> list[Rollout]:
     """Each attempt as a rollout of its own. What the config does not ask for anew stays as it was recorded."""
     _require_grades(corpus, config, attempts)
     examples, judge = list(corpus.examples.values()), config.judge or JudgeConfig(kind="none")
@@ -145,8 +188,12 @@ async def _grade(corpus: Corpus, config: ReplayConfig, attempts: Sequence[tuple[
     check = build_check(config.check, examples) if config.check else None
     arm = Arm(directive, Playback([_shot(recorded).attempt for _, recorded in attempts]), check)
     trials = [(corpus.examples[entry.id], at) for at, (entry, _) in enumerate(attempts)]
-    (made,) = await Engine(build_judge(judge, examples), config.concurrency).evaluate_trials([arm], trials, PURPOSE)
-    keeps_votes = corpus.normalized and not config.normalizer and not (config.judge and judge.needs_answer)
+    (made,) = await Engine(build_judge(judge, examples), config.concurrency).evaluate_trials(
+        [arm], trials, PURPOSE
+    )
+    keeps_votes = (
+        corpus.normalized and not config.normalizer and not (config.judge and judge.needs_answer)
+    )
     rollouts = []
     for (entry, recorded), rollout in zip(attempts, made, strict=True):
         old, new = _shot(recorded), rollout.chosen
@@ -155,27 +202,48 @@ async def _grade(corpus: Corpus, config: ReplayConfig, attempts: Sequence[tuple[
         grade = Score(recorded.grade or 0.0) if config.judge is None else rollout.grade
         grade = Score(shot.score) if config.judge and judge.kind == "none" else grade
         rollouts.append(
-            replace(rollout, arm=entry.arm, repeat=entry.repeat, work=Work((shot,), 0), grade=grade, late=recorded.late)
+            replace(
+                rollout,
+                arm=entry.arm,
+                repeat=entry.repeat,
+                work=Work((shot,), 0),
+                grade=grade,
+                late=recorded.late,
+            )
         )
     return rollouts
 
 
-def _require_grades(corpus: Corpus, config: ReplayConfig, attempts: Sequence[tuple[Entry, Recorded]]) -> None:
+def _require_grades(
+    corpus: Corpus, config: ReplayConfig, attempts: Sequence[tuple[Entry, Recorded]]
+) -> None:
     judge = config.judge
     if config.normalizer == "label" and not (judge and judge.kind == "label"):
-        raise InputError("normalizer: normalizer=label takes its classes from judge=label. Use that judge.")
+        raise InputError(
+            "normalizer: normalizer=label takes its classes from judge=label. Use that judge."
+        )
     if judge is None:
-        if bare := next((entry for entry, one in attempts if one.grade is None and one.status == "ok"), None):
+        if bare := next(
+            (entry for entry, one in attempts if one.grade is None and one.status == "ok"), None
+        ):
             raise InputError(
                 f"{corpus.examples[bare.id].place}: an attempt has no recorded grade. Add a judge, as in "
                 "judge=numeric, or name the field with the grades in corpus.grade."
             )
     elif judge.needs_model:
-        raise InputError(f"judge={judge.kind} calls a model, and a replay calls none. Choose another judge.")
+        raise InputError(
+            f"judge={judge.kind} calls a model, and a replay calls none. Choose another judge."
+        )
     elif judge.kind == "none":
-        has_check = config.check.kind != "none" if config.check else any(one.check is not None for _, one in attempts)
+        has_check = (
+            config.check.kind != "none"
+            if config.check
+            else any(one.check is not None for _, one in attempts)
+        )
         if not has_check:
-            raise InputError("judge: with judge=none and no check, nothing grades an answer. Set one of them.")
+            raise InputError(
+                "judge: with judge=none and no check, nothing grades an answer. Set one of them."
+            )
     elif not corpus.has_keys:
         raise InputError(
             f"judge: {config.corpus.path} was exported without its keys. Remove judge= to use the recorded grades, "

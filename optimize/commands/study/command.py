@@ -11,7 +11,13 @@ from optimize.cli.overrides import merged
 from optimize.cli.shown import DRY_RUN, show_config
 from optimize.commands.study.design import Design
 from optimize.commands.study.execute import run_study, write_figures
-from optimize.commands.study.folder import design_of, frozen_in, progress_of, require_no_drift, spent_on_other_looks
+from optimize.commands.study.folder import (
+    design_of,
+    frozen_in,
+    progress_of,
+    require_no_drift,
+    spent_on_other_looks,
+)
 from optimize.commands.study.manifest import (
     Amendment,
     Manifest,
@@ -69,7 +75,11 @@ def study(arguments: Sequence[str]) -> int:
         return 0
     if action == "freeze":
         return _freeze(rest)
-    on_a_folder: dict[str, Callable[[Path, list[str]], int]] = {"run": _run, "amend": _amend, "show": _show}
+    on_a_folder: dict[str, Callable[[Path, list[str]], int]] = {
+        "run": _run,
+        "amend": _amend,
+        "show": _show,
+    }
     if action not in on_a_folder:
         hint = did_you_mean(action, ["freeze", *on_a_folder, "review"])
         raise InputError(
@@ -88,7 +98,12 @@ def _freeze(arguments: list[str]) -> int:
         show_config(console(), design.config)
         return 0
     if design.in_use and not design.config.current:  # it is then the baseline of every rule
-        design = design_of(arguments := [*arguments, f"current=promoted:{design.in_use.name}@{design.in_use.version}"])
+        design = design_of(
+            arguments := [
+                *arguments,
+                f"current=promoted:{design.in_use.name}@{design.in_use.version}",
+            ]
+        )
     folder, manifest = design.folder, draft(design, select_tasks(design), _stored(arguments))
     if earlier := read_manifests(folder) if not design.config.dry_run else []:
         raise InputError(
@@ -101,13 +116,17 @@ def _freeze(arguments: list[str]) -> int:
 def _amend(folder: Path, arguments: list[str]) -> int:
     manifests = frozen_in(folder)
     last = manifests[-1]
-    reason = " ".join(one.removeprefix(_REASON) for one in arguments if one.startswith(_REASON)).strip()
+    reason = " ".join(
+        one.removeprefix(_REASON) for one in arguments if one.startswith(_REASON)
+    ).strip()
     if not reason:
         raise InputError("An amendment needs its reason. Add reason='what changes, and why'.")
     arguments = merged(last.arguments, [one for one in arguments if not one.startswith(_REASON)])
     design = design_of(arguments)
     if design.config.name != last.name:
-        raise InputError(f"name: looks are counted by name, so an amendment keeps it. Add name={last.name}.")
+        raise InputError(
+            f"name: looks are counted by name, so an amendment keeps it. Add name={last.name}."
+        )
     selection = select_tasks(design, {task.hash for one in manifests for task in one.pilot})
     manifest = draft(design, selection, _stored(arguments))
     if not (changed := changes(last, manifest)):
@@ -115,7 +134,9 @@ def _amend(folder: Path, arguments: list[str]) -> int:
             f"Nothing differs from manifest {last.number}. Give the keys to change, or edit its files first."
         )
     amendment = Amendment(last.hash, reason, tuple(changed), _seen(folder, manifests))
-    return _seal(folder, design, manifests, replace(manifest, number=last.number + 1, amendment=amendment))
+    return _seal(
+        folder, design, manifests, replace(manifest, number=last.number + 1, amendment=amendment)
+    )
 
 
 def _run(folder: Path, arguments: list[str]) -> int:
@@ -123,7 +144,9 @@ def _run(folder: Path, arguments: list[str]) -> int:
     manifest, design = manifests[-1], design_of(merged(manifests[-1].arguments, arguments))
     require_no_drift(folder, manifest, design)
     findings, _ = progress_of(folder, manifest)
-    if not (findings and findings.look) and (spoiled := developed_on(manifest.selection(design).tasks)):
+    if not (findings and findings.look) and (
+        spoiled := developed_on(manifest.selection(design).tasks)
+    ):
         raise InputError(
             f"{folder} has drifted: {len(spoiled)} of its families have served in development since it was frozen. "
             f"Exclude them with: beatblind study amend {folder} reason='...'"
@@ -160,9 +183,16 @@ def _seal(folder: Path, design: Design, earlier: Sequence[Manifest], manifest: M
     if (folder / FILE).exists():  # it must not pass for the result of the new manifest
         findings, record = progress_of(folder, manifest)
         write_figures(
-            folder, [*earlier, manifest], findings or UNFINISHED, record, spent_on_other_looks(folder, manifest)
+            folder,
+            [*earlier, manifest],
+            findings or UNFINISHED,
+            record,
+            spent_on_other_looks(folder, manifest),
         )
-    say(to, f"Frozen in {path_of(folder, manifest.number)}. Commit it, then: beatblind study run {folder}")
+    say(
+        to,
+        f"Frozen in {path_of(folder, manifest.number)}. Commit it, then: beatblind study run {folder}",
+    )
     return 0
 
 
@@ -173,10 +203,16 @@ def _show_design(design: Design, manifests: Sequence[Manifest], plan: Plan) -> N
     runs = f"strategy={directive.strategy} selector={directive.selector}" + f" k={directive.k}" * (
         not design.config.study.budgets or design.config.study.budget_of != "k"
     )
-    say(to, f"The directive ({runs}) against {baseline}, on {', '.join(one.label for one in design.conditions)}.")
+    say(
+        to,
+        f"The directive ({runs}) against {baseline}, on {', '.join(one.label for one in design.conditions)}.",
+    )
     if not manifest.is_pilot:
         rules = ", ".join(design.config.study.rule)
-        say(to, f"Rule: {rules}. It is look {plan.look} at these tasks, with alpha {plan.alpha:.3g}.")
+        say(
+            to,
+            f"Rule: {rules}. It is look {plan.look} at these tasks, with alpha {plan.alpha:.3g}.",
+        )
     for line in state_power(design, manifest, plan):
         say(to, line)
     show_estimates(to, plan)

@@ -18,13 +18,19 @@ class PilotSettings(Settings):
     families: NonNegativeInt = 0
     budget: Budget = Budget()  # within the study's own
     min_lift: float | None = Field(None, ge=-1, le=1)
-    max_baseline: float | None = Field(None, ge=0, le=1)  # a control that scores more leaves no room for a gain
-    max_failures: float | None = Field(None, ge=0, le=1)  # the share of an arm's rollouts that failed or were lost
+    max_baseline: float | None = Field(
+        None, ge=0, le=1
+    )  # a control that scores more leaves no room for a gain
+    max_failures: float | None = Field(
+        None, ge=0, le=1
+    )  # the share of an arm's rollouts that failed or were lost
 
     @model_validator(mode="after")
     def _has_tasks(self) -> Self:
         if not self.families and self != PilotSettings.model_construct():
-            raise ValueError("its cap and conditions need tasks to act on. Add study.pilot.families=<number>")
+            raise ValueError(
+                "its cap and conditions need tasks to act on. Add study.pilot.families=<number>"
+            )
         return self
 
 
@@ -32,15 +38,21 @@ class StudySettings(Settings):
     """Every rule must hold for every model at every budget."""
 
     rule: Annotated[tuple[Rule, ...], BeforeValidator(one_or_many)] = Field(("lift",), min_length=1)
-    models: Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(one_or_many)] = ()  # each inherits from model
+    models: Annotated[
+        tuple[str | dict[str, Any], ...], BeforeValidator(one_or_many)
+    ] = ()  # each inherits from model
     budgets: Annotated[tuple[PositiveInt, ...], BeforeValidator(one_or_many)] = ()
     budget_of: Literal["k", "worker.max_turns", "model.max_tokens"] = "k"
     exclude: Names = ()  # ids or families that served in development
     min_families: PositiveInt = 12  # with fewer, the study is a pilot
-    wanted_lift: float | None = Field(None, gt=0, le=1)  # for the statement of power; default: gate.min_lift + 0.1
+    wanted_lift: float | None = Field(
+        None, gt=0, le=1
+    )  # for the statement of power; default: gate.min_lift + 0.1
     min_reduction: float = Field(0.0, ge=0, lt=1)  # as a share of the baseline's effort
     pass_score: float = Field(1.0, gt=0, le=1)
-    max_score_drop: float = Field(0.05, ge=0, le=1)  # or giving up on hard tasks would count as a saving
+    max_score_drop: float = Field(
+        0.05, ge=0, le=1
+    )  # or giving up on hard tasks would count as a saving
     steer: str = "steer"  # the column that says whether a steer must fire
     pilot: PilotSettings = PilotSettings()
 
@@ -56,16 +68,30 @@ class StudyConfig(Config):
     def _no_idle_setting(self) -> Self:
         study, worker = self.study, self.worker
         if not self.gate.enabled:
-            raise ValueError("gate.enabled: a study is a look at its tasks, and cannot leave them sealed. Remove it")
+            raise ValueError(
+                "gate.enabled: a study is a look at its tasks, and cannot leave them sealed. Remove it"
+            )
         if self.gate.goal != "better" or self.gate.protect:
-            raise ValueError("gate.goal, gate.protect: a study has rules of its own, in study.rule. Remove them")
+            raise ValueError(
+                "gate.goal, gate.protect: a study has rules of its own, in study.rule. Remove them"
+            )
         if study.models and worker.is_agent:
-            raise ValueError("study.models: an agent chooses its own model. Freeze a study for each agent instead")
-        acts = {"k": True, "worker.max_turns": worker.uses_tools, "model.max_tokens": not worker.is_agent}
+            raise ValueError(
+                "study.models: an agent chooses its own model. Freeze a study for each agent instead"
+            )
+        acts = {
+            "k": True,
+            "worker.max_turns": worker.uses_tools,
+            "model.max_tokens": not worker.is_agent,
+        }
         if not acts[study.budget_of]:
-            raise ValueError(f"study.budget_of: {study.budget_of} does nothing for this worker. Use another")
+            raise ValueError(
+                f"study.budget_of: {study.budget_of} does nothing for this worker. Use another"
+            )
         if self.gate.min_lift and "lift" not in study.rule:
-            raise ValueError("gate.min_lift: it is a bar of the rule lift. Add that to study.rule, or remove the bar")
+            raise ValueError(
+                "gate.min_lift: it is a bar of the rule lift. Add that to study.rule, or remove the bar"
+            )
         if study.min_reduction and not study.counts_effort:
             raise ValueError(
                 "study.min_reduction: no rule counts effort. Add tool_calls, turns or tokens to study.rule"

@@ -60,7 +60,11 @@ class Design:
             return None
         promoted, studied = replace(store.load(name), evidence={}), self.conditions[0].directive
         is_studied = replace(studied, texts=promoted.texts).fingerprint == studied.fingerprint
-        return None if is_studied or (current and current.fingerprint == promoted.fingerprint) else promoted
+        return (
+            None
+            if is_studied or (current and current.fingerprint == promoted.fingerprint)
+            else promoted
+        )
 
     @cached_property
     def frozen(self) -> dict[str, Any]:
@@ -77,9 +81,21 @@ class Design:
         # The settings of each model are among the parts already, with the retry rule apart.
         sections["study"]["models"] = [condition.label for condition in self.conditions]
         graders = {"check.kind": config.check.kind, "judge.kind": config.judge.kind}
-        first["directive"] = self.conditions[0].directive.fingerprint, first["directive"]  # the order of lenses too
-        first["the version in use"] = self.in_use and f"v{self.in_use.version} ({self.in_use.fingerprint[:12]})"
-        parts = {**first, "job": "study", **others, **graders, **flatten(sections), "code": code_version()}
+        first["directive"] = (
+            self.conditions[0].directive.fingerprint,
+            first["directive"],
+        )  # the order of lenses too
+        first["the version in use"] = (
+            self.in_use and f"v{self.in_use.version} ({self.in_use.fingerprint[:12]})"
+        )
+        parts = {
+            **first,
+            "job": "study",
+            **others,
+            **graders,
+            **flatten(sections),
+            "code": code_version(),
+        }
         return dict(json.loads(json.dumps(parts)))
 
 
@@ -87,7 +103,10 @@ def design_study(given: Mapping[str, Any]) -> Design:
     """All bad input is found here, and nothing is written."""
     settings = validate_section(StudySettings, "study", given.get("study", {}))
     given = _with_defaults(given, settings)
-    config = validate(StudyConfig, _with_model(given, settings.models[0]) if _is_unnamed(given, settings) else given)
+    config = validate(
+        StudyConfig,
+        _with_model(given, settings.models[0]) if _is_unnamed(given, settings) else given,
+    )
     if _is_unnamed(given, settings) and len(settings.models) > 1 and given["model"].get("price"):
         raise InputError(
             "model.price: it is one model's. Give each its own: 'study.models=[{name:a,price:[1,4]},...]'."
@@ -112,7 +131,9 @@ def code_version() -> str:
     for package in ("directives", "evaluators", "optimize"):
         folder = Path(str(files(package)))
         for path in sorted(folder.rglob("*.py")):
-            if "conf" not in path.relative_to(folder).parts:  # a wheel holds it here, and a checkout elsewhere
+            if (
+                "conf" not in path.relative_to(folder).parts
+            ):  # a wheel holds it here, and a checkout elsewhere
                 source.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return f"{version('beatblind')}+{source.hexdigest()[:12]}"
 
@@ -121,7 +142,9 @@ def _with_defaults(given: Mapping[str, Any], settings: StudySettings) -> dict[st
     own: dict[str, Any] = {"data": {}, "model": {}, **deepcopy(dict(given))}
     if own.get("directive") is None:
         if not own.get("strategy"):
-            raise InputError("directive is not set. Add directive=<file>, the text that the study tests.")
+            raise InputError(
+                "directive is not set. Add directive=<file>, the text that the study tests."
+            )
         own["directive"] = {}
     if isinstance(data := own["data"], dict):
         if data.get("path") or data.get("test"):
@@ -132,15 +155,24 @@ def _with_defaults(given: Mapping[str, Any], settings: StudySettings) -> dict[st
 
 
 def _is_unnamed(given: Mapping[str, Any], settings: StudySettings) -> bool:
-    return bool(settings.models) and isinstance(given["model"], dict) and "name" not in given["model"]
+    return (
+        bool(settings.models) and isinstance(given["model"], dict) and "name" not in given["model"]
+    )
 
 
 def _with_model(given: Mapping[str, Any], model: str | Mapping[str, Any]) -> dict[str, Any]:
     own = {"name": model} if isinstance(model, str) else model
     try:
-        section = ModelConfig.model_validate({"name": own.get("name"), **given["model"]}).derive(own).model_dump()
+        section = (
+            ModelConfig.model_validate({"name": own.get("name"), **given["model"]})
+            .derive(own)
+            .model_dump()
+        )
     except ValueError:
-        section = {**given["model"], **own}  # it may be whole only with both; if not, validation names the key
+        section = {
+            **given["model"],
+            **own,
+        }  # it may be whole only with both; if not, validation names the key
     return {**given, "model": section}
 
 
@@ -150,16 +182,26 @@ def _condition(given: Mapping[str, Any], settings: StudySettings, budget: int | 
         section, _, key = settings.budget_of.rpartition(".")
         (own.setdefault(section, {}) if section else own)[key] = budget
     experiment = prepare(validate(StudyConfig, own))
-    require_prices(experiment.config.model_copy(update={"budget": settings.pilot.budget}), experiment.models)
-    label = f"{experiment.worker_name} {settings.budget_of}={budget}" if budget else experiment.worker_name
+    require_prices(
+        experiment.config.model_copy(update={"budget": settings.pilot.budget}), experiment.models
+    )
+    label = (
+        f"{experiment.worker_name} {settings.budget_of}={budget}"
+        if budget
+        else experiment.worker_name
+    )
     condition = Condition(label, budget, experiment)
     baseline = experiment.current or experiment.base
     if condition.directive.fingerprint == baseline.fingerprint:
-        raise InputError("directive: it is the same as its baseline, so there is nothing to study. Name another text.")
+        raise InputError(
+            "directive: it is the same as its baseline, so there is nothing to study. Name another text."
+        )
     if "steers" in settings.rule:
         read_scenarios(experiment.splits.test, settings.steer)
         if condition.directive.k < 2 and not experiment.config.worker.is_agent:
-            raise InputError("study.rule: a steer comes after a first attempt. Add surface=analyst, or surface=refine.")
+            raise InputError(
+                "study.rule: a steer comes after a first attempt. Add surface=analyst, or surface=refine."
+            )
     return condition
 
 
@@ -170,5 +212,8 @@ def _parts(experiment: Experiment) -> dict[str, Any]:
         for role, model in experiment.models.items()
         for key in ("retries", "timeout")
     }
-    timeouts = {f"{section}.timeout": getattr(config, section).timeout for section in ("worker", "check", "judge")}
+    timeouts = {
+        f"{section}.timeout": getattr(config, section).timeout
+        for section in ("worker", "check", "judge")
+    }
     return {**experiment.identity, **retry_rule, **timeouts}

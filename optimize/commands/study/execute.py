@@ -58,4 +58,6 @@ def write_figures(
     folder: Path, manifests: Sequence[Manifest], findings: Findings, record: Record, before: Amount
 ) -> None:
     with harmless(f"Writing {folder / FILE}"):
-        write_json(folder / FILE, study_figures(manifests, findings, record, before), version=FORMAT)
+        write_json(
+            folder / FILE, study_figures(manifests, findings, record, before), version=FORMAT
+        )

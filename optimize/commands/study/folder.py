@@ -27,7 +27,11 @@ def frozen_in(folder: Path) -> list[Manifest]:
     if manifests := read_manifests(folder):
         return manifests
     near = Path("studies") / folder
-    hint = f"Did you mean {near}?" if near.is_dir() else "Name the folder that beatblind study freeze wrote."
+    hint = (
+        f"Did you mean {near}?"
+        if near.is_dir()
+        else "Name the folder that beatblind study freeze wrote."
+    )
     raise InputError(f"{folder} holds no frozen study. {hint}")
 
 
@@ -51,7 +55,11 @@ def progress_of(folder: Path, manifest: Manifest) -> tuple[Findings | None, Reco
 
 
 def spent_on_other_looks(folder: Path, manifest: Manifest) -> Amount:
-    others = (path.parent for path in folder.glob(f"run-*/{FILE}") if path.parent != manifest.run_folder(folder))
+    others = (
+        path.parent
+        for path in folder.glob(f"run-*/{FILE}")
+        if path.parent != manifest.run_folder(folder)
+    )
     return sum((read_record(out).accounts.committed for out in others), NOTHING)
 
 
@@ -59,16 +67,28 @@ def finished_outputs(folder: Path) -> Outputs:
     manifest = frozen_in(folder)[-1]
     findings, record = progress_of(folder, manifest)
     if not (findings and findings.final and findings.conditions and record.rollouts):
-        raise InputError(f"{folder} holds no finished study to review. See: beatblind study show {folder}")
+        raise InputError(
+            f"{folder} holds no finished study to review. See: beatblind study show {folder}"
+        )
     examples, outputs = _frozen_examples(folder, manifest), []
     purpose = next(one.purpose for one in record.rollouts.values() if one.purpose != PILOT)
     for measured in findings.conditions:
         arms = {arm: record.candidates[arm_name(arm, measured.label)].arm for arm in ARMS}
         for example, repeat in product(examples, range(manifest.frozen["gate.repeats"])):
-            pair = {arm: record.rollouts[purpose, own, example.task.id, repeat] for arm, own in arms.items()}
+            pair = {
+                arm: record.rollouts[purpose, own, example.task.id, repeat]
+                for arm, own in arms.items()
+            }
             task = (example.task.id, example.family, repeat, render_task(example.task))
             outputs += [
-                Output(measured.label, arm, *task, one.chosen.attempt.output, one.score, example.key.answer)
+                Output(
+                    measured.label,
+                    arm,
+                    *task,
+                    one.chosen.attempt.output,
+                    one.score,
+                    example.key.answer,
+                )
                 for arm, one in pair.items()
                 if not any(other.lost for other in pair.values())
             ]
@@ -79,7 +99,9 @@ def _frozen_examples(folder: Path, manifest: Manifest) -> list[Example]:
     """The journal holds no task. Only the data is read, so that later work on the texts cannot hold up a review."""
     given = compose_config(manifest.arguments)
     config = validate(Config, {key: given[key] for key in ("data", "judge") if key in given})
-    found = {(one.task.id, one.task.hash): one for examples in read_examples(config) for one in examples}
+    found = {
+        (one.task.id, one.task.hash): one for examples in read_examples(config) for one in examples
+    }
     if gone := next((task for task in manifest.tasks if (task.id, task.hash) not in found), None):
         raise InputError(
             f"{folder}: the task {gone.id} has changed since the study ran. Restore the data to review it."

@@ -48,7 +48,9 @@ class Manifest:
     frozen_at: str
     arguments: tuple[str, ...]
     frozen: Mapping[str, Any]
-    texts: Mapping[str, Mapping[str, str]]  # of the directive, the base, and the incumbent if there is one
+    texts: Mapping[
+        str, Mapping[str, str]
+    ]  # of the directive, the base, and the incumbent if there is one
     look_id: str
     tasks: tuple[FrozenTask, ...]
     pilot: tuple[FrozenTask, ...]
@@ -71,7 +73,11 @@ class Manifest:
 
 def draft(design: Design, selection: Selection, arguments: Sequence[str]) -> Manifest:
     first = design.first
-    directives = {"directive": design.conditions[0].directive, "base": first.base, "current": first.current}
+    directives = {
+        "directive": design.conditions[0].directive,
+        "base": first.base,
+        "current": first.current,
+    }
     tasks, pilot = _frozen(selection.tasks), _frozen(selection.pilot)
     return Manifest(
         1,
@@ -80,7 +86,9 @@ def draft(design: Design, selection: Selection, arguments: Sequence[str]) -> Man
         tuple(arguments),
         design.frozen,
         {role: directive.texts for role, directive in directives.items() if directive},
-        digest(question(design.frozen), [[task.hash for task in own] for own in (tasks, pilot)])[:16],
+        digest(question(design.frozen), [[task.hash for task in own] for own in (tasks, pilot)])[
+            :16
+        ],
         tasks,
         pilot,
         tuple(example.task.id for example in selection.excluded),
@@ -102,7 +110,9 @@ def drift(manifest: Manifest, frozen: Mapping[str, Any]) -> list[str]:
     same_code = before["code"] == frozen["code"]
     keys = [key for key in {**before, **frozen} if same_code or (key in before and key in frozen)]
     return [
-        describe_change(key, before.get(key), frozen.get(key)) for key in keys if before.get(key) != frozen.get(key)
+        describe_change(key, before.get(key), frozen.get(key))
+        for key in keys
+        if before.get(key) != frozen.get(key)
     ]
 
 
@@ -122,16 +132,24 @@ def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
 def read_manifests(folder: Path) -> list[Manifest]:
     """Oldest first, and none if nothing is frozen there. Raises if one was edited, or the chain is broken."""
     manifests: list[Manifest] = []
-    for number in range(1, 1 + sum(path.stem[9:].isdigit() for path in folder.glob("manifest-*.json"))):
+    for number in range(
+        1, 1 + sum(path.stem[9:].isdigit() for path in folder.glob("manifest-*.json"))
+    ):
         content = read_json(path := path_of(folder, number), version=FORMAT)
         remedy = "Restore it from version control, and make any change with beatblind study amend."
-        if content.get("hash") != digest({key: value for key, value in content.items() if key != "hash"}):
-            raise InputError(f"{path} was edited after it was frozen: its hash does not match. {remedy}")
+        if content.get("hash") != digest(
+            {key: value for key, value in content.items() if key != "hash"}
+        ):
+            raise InputError(
+                f"{path} was edited after it was frozen: its hash does not match. {remedy}"
+            )
         try:
             manifest = TypeAdapter(Manifest).validate_python(content)
         except ValidationError as error:
             raise InputError(f"{path} is damaged. {remedy}") from error
-        if (manifest.amendment and manifest.amendment.of) != (manifests[-1].hash if manifests else None):
+        if (manifest.amendment and manifest.amendment.of) != (
+            manifests[-1].hash if manifests else None
+        ):
             raise InputError(f"{path} does not amend the manifest before it. {remedy}")
         manifests.append(manifest)
     return manifests

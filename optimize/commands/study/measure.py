@@ -39,7 +39,10 @@ async def measure(
     engine = replace(runtime.engine, given_up=set())
     gate, current = replace(runtime.gate, engine=engine), runtime.experiment.current
     look = replace(look, finalist=condition.directive, incumbent=current)
-    arms = [runtime.arm(condition.directive), gate.opponents.arm_of(current) if current else runtime.base]
+    arms = [
+        runtime.arm(condition.directive),
+        gate.opponents.arm_of(current) if current else runtime.base,
+    ]
     for name, arm in zip((arm_name(one, condition.label) for one in ARMS), arms, strict=True):
         runtime.admit_given(name, arm, name)
     wants_lift = "lift" in settings.rule
@@ -53,18 +56,27 @@ async def measure(
     return replace(_figures(condition, pairs, comparison), rulings=rulings), pairs
 
 
-def _figures(condition: Condition, pairs: Sequence[Pair], comparison: Comparison | None) -> Measured:
+def _figures(
+    condition: Condition, pairs: Sequence[Pair], comparison: Comparison | None
+) -> Measured:
     about = condition.label, condition.experiment.worker_name, condition.budget
     if comparison:
         against = comparison.strongest
         return Measured(
-            *about, comparison.score, against, comparison.controls[against].score, comparison.lift, comparison
+            *about,
+            comparison.score,
+            against,
+            comparison.controls[against].score,
+            comparison.lift,
+            comparison,
         )
     whole = [(own, other) for own, other in pairs if not (own.lost or other.lost)]
     if not whole:
         return Measured(*about, None, "baseline", None, None, None)
     rollouts = [own for own, _ in whole]
-    score, baseline = (fmean(by_family(rollouts, [pair[side].score for pair in whole])) for side in (0, 1))
+    score, baseline = (
+        fmean(by_family(rollouts, [pair[side].score for pair in whole])) for side in (0, 1)
+    )
     lift = paired_lift(rollouts, [own.score - other.score for own, other in whole])
     return Measured(*about, score, "baseline", baseline, lift, None)
 
@@ -81,17 +93,29 @@ def _ruling(
         decision = decide(comparison, look)
         outcome: Outcome = "not_proven" if decision.verdict == "not_proven" else "inconclusive"
         return Ruling(
-            rule, "proven" if decision.verdict == "promoted" else outcome, decision.reason, {}, decision.final
+            rule,
+            "proven" if decision.verdict == "promoted" else outcome,
+            decision.reason,
+            {},
+            decision.final,
         )
     studied = {key for key, text in look.finalist.evolved.items() if text}
     made = kept(own for own, _ in pairs)
-    unused = made and studied and all(studied.isdisjoint(rollout.work.texts_used) for rollout in made)
-    idle = Ruling(rule, "inconclusive", "The text under study never reached a model, so nothing was learned about it.")
+    unused = (
+        made and studied and all(studied.isdisjoint(rollout.work.texts_used) for rollout in made)
+    )
+    idle = Ruling(
+        rule,
+        "inconclusive",
+        "The text under study never reached a model, so nothing was learned about it.",
+    )
     if rule == "steers":
         ruling = rule_on_steers([own for own, _ in pairs], read_scenarios(examples, settings.steer))
         return idle if unused and ruling.outcome == "proven" else ruling
     lost = len({own.task for own, other in pairs if own.lost or other.lost})
     if lost > MAX_LOST_SHARE * len(examples):
-        reason = f"Outages took {lost} of {len(examples)} tasks, which is over {MAX_LOST_SHARE:.0%}."
+        reason = (
+            f"Outages took {lost} of {len(examples)} tasks, which is over {MAX_LOST_SHARE:.0%}."
+        )
         return Ruling(rule, "inconclusive", reason, final=False)
     return idle if unused else rule_on_reduction(pairs, rule, settings, look.alpha)

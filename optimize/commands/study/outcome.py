@@ -20,12 +20,17 @@ def conclude(measured: Findings, look: Look, budget_of: str) -> Findings:
     failed = [pair for pair in rulings if pair[1].outcome == "not_proven"]
     unsettled = [pair for pair in rulings if pair[1].outcome == "inconclusive"]
     several = len(conditions) > 1
-    reason = " ".join(f"On {one.label}: " * several + ruling.reason for one, ruling in failed or unsettled or rulings)
+    reason = " ".join(
+        f"On {one.label}: " * several + ruling.reason
+        for one, ruling in failed or unsettled or rulings
+    )
     if several and not failed and not unsettled:
         reason = f"Every rule held under each of the {len(conditions)} conditions, with no pooling."
     final = bool(failed) or all(ruling.final for _, ruling in unsettled)
     if failed:
-        next_step = _what_would_settle([one for one, ruling in failed if ruling.rule == "lift"], look)
+        next_step = _what_would_settle(
+            [one for one, ruling in failed if ruling.rule == "lift"], look
+        )
     elif unsettled:
         next_step = "Remove that cause with beatblind study amend." if final else RESUME
     else:
@@ -35,7 +40,9 @@ def conclude(measured: Findings, look: Look, budget_of: str) -> Findings:
         )
     outcome: Outcome = "not_proven" if failed else "inconclusive" if unsettled else "proven"
     flips = tuple(find_flips(conditions, budget_of))
-    return replace(measured, outcome=outcome, reason=reason, next_step=next_step, final=final, flips=flips)
+    return replace(
+        measured, outcome=outcome, reason=reason, next_step=next_step, final=final, flips=flips
+    )
 
 
 def find_flips(conditions: Sequence[Measured], budget_of: str) -> list[str]:
@@ -51,17 +58,22 @@ def find_flips(conditions: Sequence[Measured], budget_of: str) -> list[str]:
             flips.append(
                 f"On {model} the winner flips: the directive leads at {budget_of}={high_at} ({high.mean:+.3f}) and "
                 f"trails at {budget_of}={low_at} ({low.mean:+.3f}). "
-                + ("Neither interval holds 0." if sure else "An interval holds 0, so this may be noise.")
+                + (
+                    "Neither interval holds 0."
+                    if sure
+                    else "An interval holds 0, so this may be noise."
+                )
             )
     return flips
 
 
 def _what_would_settle(short: Sequence[Measured], look: Look) -> str:
     lifts = [one.lift for one in short if one.lift]
-    needs = [families_needed(lift.mean, FIRST_ALPHA, look.min_lift, max(lift.spread, LEAST_SPREAD)) for lift in lifts]
+    needs = [
+        families_needed(lift.mean, FIRST_ALPHA, look.min_lift, max(lift.spread, LEAST_SPREAD))
+        for lift in lifts
+    ]
     needed = max(need or HOPELESS_TASKS for need in needs or [None])
     if needed >= HOPELESS_TASKS:
         return "Report it as it is. To try another text, freeze a new study on fresh tasks."
-    return (
-        f"If the lift is as measured, a new study on about {needed:,} fresh families would show it four times in five."
-    )
+    return f"If the lift is as measured, a new study on about {needed:,} fresh families would show it four times in five."

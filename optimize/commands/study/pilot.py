@@ -29,12 +29,18 @@ def unmet(measured: Measured, pairs: Sequence[Pair], settings: PilotSettings) ->
     if measured.lift is None or measured.control_score is None:
         return ["every task was lost"]
     arms = zip(*pairs, strict=True)
-    failed = max(fmean(bool(one.lost) or one.chosen.attempt.status != "ok" for one in arm) for arm in arms)
+    failed = max(
+        fmean(bool(one.lost) or one.chosen.attempt.status != "ok" for one in arm) for arm in arms
+    )
     lift, control, faults = measured.lift.mean, measured.control_score, []
     if settings.min_lift is not None and lift < settings.min_lift - ZERO:
-        faults.append(f"the lift of {lift:+.3f} is below study.pilot.min_lift={settings.min_lift:g}")
+        faults.append(
+            f"the lift of {lift:+.3f} is below study.pilot.min_lift={settings.min_lift:g}"
+        )
     if settings.max_baseline is not None and control > settings.max_baseline + ZERO:
-        faults.append(f"the control's {control:.3f} is above study.pilot.max_baseline={settings.max_baseline:g}")
+        faults.append(
+            f"the control's {control:.3f} is above study.pilot.max_baseline={settings.max_baseline:g}"
+        )
     if settings.max_failures is not None and failed > settings.max_failures + ZERO:
         faults.append(
             f"{failed:.0%} of an arm failed, which is over study.pilot.max_failures={settings.max_failures:g}"

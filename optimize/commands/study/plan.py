@@ -38,25 +38,50 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
     each, priced = dict[str, Amount](), True
     for condition in design.conditions:
         keyless = condition.experiment.config.model_copy(update={"dry_run": True})
-        async with open_runtime(replace(condition.experiment, config=keyless), Journal(), None) as runtime:
-            each[condition.label] = _cost_of_a_task(runtime, condition, len(hashes or manifest.pilot), design)
-            priced, basis, notes = priced and runtime.priced, assumptions(runtime), warnings(runtime)
+        async with open_runtime(
+            replace(condition.experiment, config=keyless), Journal(), None
+        ) as runtime:
+            each[condition.label] = _cost_of_a_task(
+                runtime, condition, len(hashes or manifest.pilot), design
+            )
+            priced, basis, notes = (
+                priced and runtime.priced,
+                assumptions(runtime),
+                warnings(runtime),
+            )
     parts = {"pilot": sum(each.values(), NOTHING) * len(manifest.pilot)} if manifest.pilot else {}
     parts |= {label: cost * len(hashes) for label, cost in each.items() if hashes}
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
-        notes.append(f"The estimate passes {cap}. If that runs out, the study stops as inconclusive.")
+        notes.append(
+            f"The estimate passes {cap}. If that runs out, the study stops as inconclusive."
+        )
     notes += _near_duplicates(design, manifest)
     for name in looks_by_name(Store(), examples).keys() - {ledger.folder.name}:
-        notes.append(f"Some of these tasks were tested under the name {name}. Only name={name} counts those looks.")
+        notes.append(
+            f"Some of these tasks were tested under the name {name}. Only name={name} counts those looks."
+        )
     families, alpha = len({task.family for task in manifest.tasks}), alpha_of(number)
     sizes = {"train": len(manifest.pilot), "heldout": 0, "test": len(hashes)}
     return Plan(
-        sizes, parts, priced, families, number, alpha, notes=tuple(notes), basis=basis, reading=reading(design.first)
+        sizes,
+        parts,
+        priced,
+        families,
+        number,
+        alpha,
+        notes=tuple(notes),
+        basis=basis,
+        reading=reading(design.first),
     )
 
 
 def state_power(design: Design, manifest: Manifest, plan: Plan) -> list[str]:
-    settings, bar, n, alpha = design.config.study, design.config.gate.min_lift, plan.families, plan.alpha
+    settings, bar, n, alpha = (
+        design.config.study,
+        design.config.gate.min_lift,
+        plan.families,
+        plan.alpha,
+    )
     wanted, lines = settings.wanted_lift or min(1.0, bar + WANTED_MARGIN), []
     if manifest.is_pilot:
         selection = manifest.selection(design)
@@ -71,19 +96,35 @@ def state_power(design: Design, manifest: Manifest, plan: Plan) -> list[str]:
         )
     if "lift" in settings.rule:
         needed = families_needed(wanted, alpha, bar)
-        enough = f"80% power takes {needed:,} families" if needed else "no number of families gives 80% power"
-        has = "" if manifest.is_pilot else f"the power is about {power(wanted, n, alpha, bar):.0%}, and "
+        enough = (
+            f"80% power takes {needed:,} families"
+            if needed
+            else "no number of families gives 80% power"
+        )
+        has = (
+            ""
+            if manifest.is_pilot
+            else f"the power is about {power(wanted, n, alpha, bar):.0%}, and "
+        )
         lines.append(f"For a true lift of {wanted:g} (study.wanted_lift), {has}{enough}.")
-        each = f" They are for each of the {len(design.conditions)} conditions." * (len(design.conditions) > 1)
-        lines.append(f"These figures assume that the families' differences have a spread of {ASSUMED_SPREAD}.{each}")
+        each = f" They are for each of the {len(design.conditions)} conditions." * (
+            len(design.conditions) > 1
+        )
+        lines.append(
+            f"These figures assume that the families' differences have a spread of {ASSUMED_SPREAD}.{each}"
+        )
     if n and settings.counts_effort:
-        wins = next((wins for wins in range(n // 2, n + 1) if sign_test(wins, n - wins) <= alpha), n + 1)
+        wins = next(
+            (wins for wins in range(n // 2, n + 1) if sign_test(wins, n - wins) <= alpha), n + 1
+        )
         lines.append(
             f"If both arms pass in all {n:,} families and none ties, the sign test needs a saving in {wins:,}."
         )
     if n and "steers" in settings.rule:
         must = list(read_scenarios(manifest.selection(design).tasks, settings.steer).values())
-        lines.append(f"A steer must fire on {sum(must)} tasks and must not on {must.count(False)}. One miss fails it.")
+        lines.append(
+            f"A steer must fire on {sum(must)} tasks and must not on {must.count(False)}. One miss fails it."
+        )
     return lines
 
 
@@ -102,9 +143,14 @@ def _near_duplicates(design: Design, manifest: Manifest) -> list[str]:
 def _cost_of_a_task(runtime: Runtime, condition: Condition, tasks: int, design: Design) -> Amount:
     experiment, repeats = runtime.experiment, design.config.gate.fixed_repeats
     cost = replace(
-        look_cost(runtime), trials=tasks * repeats, choices=(1,), has_incumbent=experiment.current is not None
+        look_cost(runtime),
+        trials=tasks * repeats,
+        choices=(1,),
+        has_incumbent=experiment.current is not None,
     )
     own = estimate(runtime, condition.directive)
     if "lift" in design.config.study.rule:
         return cost(own, estimate(runtime, experiment.base)) * (1 / tasks)
-    return (own + estimate(runtime, experiment.current or experiment.base) + cost.grading * 2) * repeats
+    return (
+        own + estimate(runtime, experiment.current or experiment.base) + cost.grading * 2
+    ) * repeats

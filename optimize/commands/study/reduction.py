@@ -21,27 +21,44 @@ def effort(rollout: Rollout, unit: Effort) -> int | None:
         return rollout.usage.tokens
     if unit == "tool_calls":
         return sum(len(attempt.tool_calls) for attempt in attempts)
-    turns = sum(message["role"] == "assistant" for attempt in attempts for message in own_turns(attempt))
+    turns = sum(
+        message["role"] == "assistant" for attempt in attempts for message in own_turns(attempt)
+    )
     return turns + len(rollout.work.critiques)
 
 
-def rule_on_reduction(pairs: Sequence[Pair], unit: Effort, settings: StudySettings, alpha: float) -> Ruling:
+def rule_on_reduction(
+    pairs: Sequence[Pair], unit: Effort, settings: StudySettings, alpha: float
+) -> Ruling:
     """A family counts once, by the median of its pairs. Where the directive's own calls were lost, it scores 0."""
     words = unit.replace("_", " ")
     families: defaultdict[str, list[float]] = defaultdict(list)
     for own, other in pairs:
-        if not (own.lost or other.lost) and min(own.score, other.score) >= settings.pass_score - ZERO:
+        if (
+            not (own.lost or other.lost)
+            and min(own.score, other.score) >= settings.pass_score - ZERO
+        ):
             spent, before = effort(own, unit), effort(other, unit)
             if spent is None or before is None:
-                return Ruling(unit, "inconclusive", f"The worker reported no {words} on task {own.task}.")
-            families[own.family].append((before - spent) / before if before else -1.0 if spent else 0.0)
+                return Ruling(
+                    unit, "inconclusive", f"The worker reported no {words} on task {own.task}."
+                )
+            families[own.family].append(
+                (before - spent) / before if before else -1.0 if spent else 0.0
+            )
     if not families:
-        return Ruling(unit, "inconclusive", f"Both arms passed on no task, so their {words} cannot be compared.")
+        return Ruling(
+            unit,
+            "inconclusive",
+            f"Both arms passed on no task, so their {words} cannot be compared.",
+        )
     savings = [median(own) for own in families.values()]
     fewer, more = sum(saving > 0 for saving in savings), sum(saving < 0 for saving in savings)
     middle, p = median(savings), sign_test(fewer, more)
     scored = [(own, other) for own, other in pairs if not other.lost]
-    drop = fmean(by_family([own for own, _ in scored], [other.score - own.score for own, other in scored]))
+    drop = fmean(
+        by_family([own for own, _ in scored], [other.score - own.score for own, other in scored])
+    )
     figures = {"median_reduction": middle, "p": p, "fewer": fewer, "more": more, "score_drop": drop}
     figures |= {"families": len(savings), "pairs": sum(map(len, families.values()))}
     said = (
@@ -49,12 +66,25 @@ def rule_on_reduction(pairs: Sequence[Pair], unit: Effort, settings: StudySettin
         f"families where both arms passed (p = {p:.2g})."
     )
     if p > alpha or middle <= ZERO:
-        return Ruling(unit, "not_proven", f"{said} It needs a median above 0 and p at most {alpha:.2g}.", figures)
+        return Ruling(
+            unit,
+            "not_proven",
+            f"{said} It needs a median above 0 and p at most {alpha:.2g}.",
+            figures,
+        )
     if middle < settings.min_reduction - ZERO:
         return Ruling(
-            unit, "not_proven", f"{said} That is below study.min_reduction={settings.min_reduction:g}.", figures
+            unit,
+            "not_proven",
+            f"{said} That is below study.min_reduction={settings.min_reduction:g}.",
+            figures,
         )
     if drop > settings.max_score_drop + ZERO:
         bar = f"study.max_score_drop={settings.max_score_drop:g}"
-        return Ruling(unit, "not_proven", f"{said} But the score fell by {drop:.3f}, which is over {bar}.", figures)
+        return Ruling(
+            unit,
+            "not_proven",
+            f"{said} But the score fell by {drop:.3f}, which is over {bar}.",
+            figures,
+        )
     return Ruling(unit, "proven", said, figures)

@@ -24,7 +24,9 @@ from optimize.state.findings import Findings, Measured
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger, looks_by_name
 
-UNFINISHED = Findings("inconclusive", "It has not finished, so it proves nothing.", RESUME, final=False)
+UNFINISHED = Findings(
+    "inconclusive", "It has not finished, so it proves nothing.", RESUME, final=False
+)
 _RAISE_IT = "Raise it with beatblind study amend, and run the study again. Nothing paid for is bought twice."
 
 
@@ -53,7 +55,11 @@ class Study:
             return self._close(self.findings)
         selection = self.manifest.selection(self.design)
         try:
-            if selection.pilot and not self.findings.look and (stop := await self._pilot(selection.pilot)):
+            if (
+                selection.pilot
+                and not self.findings.look
+                and (stop := await self._pilot(selection.pilot))
+            ):
                 return self._report(stop)
             return self._close(await self._confirm(selection.tasks))
         except BudgetError as error:
@@ -67,24 +73,44 @@ class Study:
         config, faults, lost = self.design.config, [], False
         self._report(UNFINISHED)
         for condition in self.design.conditions:
-            measured, pairs = await self._measure(condition, self._look(examples, 1), examples, PILOT)
+            measured, pairs = await self._measure(
+                condition, self._look(examples, 1), examples, PILOT
+            )
             lost |= any(rollout.lost for pair in pairs for rollout in pair)
             self._report(replace(self.findings, pilot=(*self.findings.pilot, measured)))
-            faults += [f"on {condition.label}, {fault}" for fault in unmet(measured, pairs, config.study.pilot)]
+            faults += [
+                f"on {condition.label}, {fault}"
+                for fault in unmet(measured, pairs, config.study.pilot)
+            ]
         stopped = replace(self.findings, final=True)
         if self.manifest.is_pilot:
             reason = f"This was a pilot: {count_families(examples)} families are too few to prove anything."
-            return replace(stopped, reason=reason, next_step="Add fresh tasks with beatblind study amend.")
-        if faults:
-            reason = f"It stopped after its pilot: {'; '.join(faults)}. Its other tasks stay sealed."
-            if lost:
-                return replace(self.findings, reason=reason, next_step="Run it again to retry what outages took.")
             return replace(
-                stopped, reason=reason, next_step="Remove the cause, and freeze it with beatblind study amend."
+                stopped, reason=reason, next_step="Add fresh tasks with beatblind study amend."
+            )
+        if faults:
+            reason = (
+                f"It stopped after its pilot: {'; '.join(faults)}. Its other tasks stay sealed."
+            )
+            if lost:
+                return replace(
+                    self.findings,
+                    reason=reason,
+                    next_step="Run it again to retry what outages took.",
+                )
+            return replace(
+                stopped,
+                reason=reason,
+                next_step="Remove the cause, and freeze it with beatblind study amend.",
             )
         cost = projected(self.journal.record, len(self.manifest.tasks) / len(examples))
-        if cap := config.budget.passed_by(self.journal.record.accounts.committed + self.spent_before + cost):
-            figures = f"{cost.calls:,.0f} calls and {cost.tokens:,.0f} tokens" + f" (${cost.usd:,.2f})" * bool(cost.usd)
+        if cap := config.budget.passed_by(
+            self.journal.record.accounts.committed + self.spent_before + cost
+        ):
+            figures = (
+                f"{cost.calls:,.0f} calls and {cost.tokens:,.0f} tokens"
+                + f" (${cost.usd:,.2f})" * bool(cost.usd)
+            )
             reason = f"It stopped after its pilot: the projected {figures} do not fit in what is left of {cap}."
             return replace(self.findings, reason=reason, next_step=_RAISE_IT)
         return None
@@ -95,8 +121,16 @@ class Study:
             if not (look := self.ledger.look(self.manifest.look_id)):
                 look = self._look(examples, 1 + self.ledger.looks_at(examples))
                 self.ledger.record_look(look)
-        others = dict(looks_by_name(self.ledger.store, examples) - Counter([self.ledger.folder.name]))
-        begun = replace(UNFINISHED, look=look.number, alpha=look.alpha, pilot=self.findings.pilot, other_looks=others)
+        others = dict(
+            looks_by_name(self.ledger.store, examples) - Counter([self.ledger.folder.name])
+        )
+        begun = replace(
+            UNFINISHED,
+            look=look.number,
+            alpha=look.alpha,
+            pilot=self.findings.pilot,
+            other_looks=others,
+        )
         self._report(begun)
         for condition in self.design.conditions:
             measured, _ = await self._measure(condition, look, examples, look.purpose)
@@ -110,21 +144,33 @@ class Study:
             config, meter = self.design.config, runtime.meter
             meter.set_aside = self.spent_before
             if purpose == PILOT:
-                meter.budget, meter.set_aside = pilot_caps(config.budget, config.study.pilot.budget, self.spent_before)
+                meter.budget, meter.set_aside = pilot_caps(
+                    config.budget, config.study.pilot.budget, self.spent_before
+                )
                 record_use_when_paid(runtime, examples)
             return await measure(runtime, condition, config.study, look, examples, purpose)
 
     def _look(self, examples: Sequence[Example], number: int) -> Look:
         design = self.design
         look = draft_look(
-            self.manifest.look_id, design.conditions[0].directive, examples, number, design.config.gate, self.ledger
+            self.manifest.look_id,
+            design.conditions[0].directive,
+            examples,
+            number,
+            design.config.gate,
+            self.ledger,
         )
-        arms = {"incumbent": design.first.current, "in_use": design.in_use, "base": design.first.base.texts}
+        arms = {
+            "incumbent": design.first.current,
+            "in_use": design.in_use,
+            "base": design.first.base.texts,
+        }
         look = replace(look, **arms, of_study=True, model="")  # type: ignore[arg-type]
         # The replies to these arms that release 1 paid for still serve.
         released = (one for one in self.ledger.looks() if one.of_study and not one.rounds)
         is_kept = any(
-            (one.finalist.fingerprint, one.incumbent) == (look.finalist.fingerprint, look.incumbent) for one in released
+            (one.finalist.fingerprint, one.incumbent) == (look.finalist.fingerprint, look.incumbent)
+            for one in released
         )
         return replace(look, rounds=()) if is_kept else look
 

@@ -36,7 +36,10 @@ def read_scenarios(examples: Sequence[Example], column: str) -> dict[str, bool]:
 def fired(rollout: Rollout) -> bool:
     """Where an analyst was asked, it must have found a fault. An agent that steers itself says so in its state."""
     shots, critiques = rollout.work.shots, rollout.work.critiques
-    if any(isinstance(shot.attempt.state, Mapping) and shot.attempt.state.get("steered") for shot in shots):
+    if any(
+        isinstance(shot.attempt.state, Mapping) and shot.attempt.state.get("steered")
+        for shot in shots
+    ):
         return True
     return any(map(steer_of, critiques)) if critiques else any(shot.steered for shot in shots)
 
@@ -44,16 +47,27 @@ def fired(rollout: Rollout) -> bool:
 def rule_on_steers(rollouts: Sequence[Rollout], scenarios: Mapping[str, bool]) -> Ruling:
     own = [rollout for rollout in rollouts if rollout.task in scenarios]
     missed = sorted({one.task for one in kept(own) if fired(one) != scenarios[one.task]})
-    silent, needless = ([task for task in missed if scenarios[task] is must] for must in (True, False))
+    silent, needless = (
+        [task for task in missed if scenarios[task] is must] for must in (True, False)
+    )
     figures = {"scenarios": len(scenarios), "did_not_fire": silent, "fired_needlessly": needless}
     if missed:
         faults = {"did not fire where it must": silent, "fired where it must not": needless}
         said = [f"{fault} ({_some(tasks)})" for fault, tasks in faults.items() if tasks]
         return Ruling("steers", "not_proven", f"A steer {', and '.join(said)}.", figures)
     if lost := sorted({one.task for one in own if one.lost}):
-        return Ruling("steers", "inconclusive", f"Outages took scenarios ({_some(lost)}).", figures, final=False)
+        return Ruling(
+            "steers",
+            "inconclusive",
+            f"Outages took scenarios ({_some(lost)}).",
+            figures,
+            final=False,
+        )
     return Ruling(
-        "steers", "proven", f"A steer fired or kept quiet as it must in all {len(scenarios)} scenarios.", figures
+        "steers",
+        "proven",
+        f"A steer fired or kept quiet as it must in all {len(scenarios)} scenarios.",
+        figures,
     )
 
 

@@ -31,7 +31,9 @@ def select_tasks(design: Design, earlier_pilot: Collection[str] = ()) -> Selecti
     used = developed_on(pool)
     piloted = {one.family for one in pool if one.task.hash in earlier_pilot} & used
     usable = {one.family for one in pool} - barred - (used - piloted)
-    order = sorted(usable, key=lambda family: (family not in piloted, digest(design.config.seed, family)))
+    order = sorted(
+        usable, key=lambda family: (family not in piloted, digest(design.config.seed, family))
+    )
     if not order:
         raise InputError(
             f"data: none of the {len(pool)} test tasks is left once those used for development are excluded. "
@@ -39,15 +41,21 @@ def select_tasks(design: Design, earlier_pilot: Collection[str] = ()) -> Selecti
         )
     pilot = order[: settings.pilot.families]
     main = [family for family in order[settings.pilot.families :] if family not in piloted]
-    ledger, hashes = Ledger(Store(), design.config.name), {one.task.hash for one in _in_order(pool, main)}
+    ledger, hashes = (
+        Ledger(Store(), design.config.name),
+        {one.task.hash for one in _in_order(pool, main)},
+    )
     if dropped := next(
-        (tested - hashes for tested in ledger.study_looks() if tested & hashes and tested - hashes), None
+        (tested - hashes for tested in ledger.study_looks() if tested & hashes and tested - hashes),
+        None,
     ):
         raise InputError(
             f"data: this design keeps some tasks of an earlier study and drops {len(dropped)}. Choosing tasks once "
             "results exist can prove anything. Keep them all, or use only fresh ones."
         )
-    if len(main) < (fewest := fewest_families(design, alpha_of(1 + ledger.looks_at(_in_order(pool, main))))):
+    if len(main) < (
+        fewest := fewest_families(design, alpha_of(1 + ledger.looks_at(_in_order(pool, main))))
+    ):
         if len(order) >= fewest and not piloted:
             raise InputError(
                 f"study.pilot.families: the pilot would leave {len(main)} of the {len(order)} families, and the study "
@@ -62,7 +70,11 @@ def select_tasks(design: Design, earlier_pilot: Collection[str] = ()) -> Selecti
     elif "steers" in settings.rule:
         read_scenarios(_in_order(pool, main), settings.steer)
     kept = {*pilot, *main}
-    return Selection(_in_order(pool, main), _in_order(pool, pilot), [one for one in pool if one.family not in kept])
+    return Selection(
+        _in_order(pool, main),
+        _in_order(pool, pilot),
+        [one for one in pool if one.family not in kept],
+    )
 
 
 def fewest_families(design: Design, alpha: float) -> int:
@@ -87,10 +99,16 @@ def _named(design: Design) -> set[str]:
     column, families = design.config.data.family, dict[str, set[str]]()
     for example in design.first.examples if design.config.study.exclude else ():
         label = find_field(example.task.fields, column) if column else None
-        for name in (example.task.id, example.task.id.removeprefix("test/"), *([] if label is None else [str(label)])):
+        for name in (
+            example.task.id,
+            example.task.id.removeprefix("test/"),
+            *([] if label is None else [str(label)]),
+        ):
             families.setdefault(fold(name), set()).add(example.family)
     if unknown := [name for name in design.config.study.exclude if fold(name) not in families]:
-        raise InputError(f'study.exclude: "{unknown[0]}" is neither a task\'s id nor a family. Correct or remove it.')
+        raise InputError(
+            f'study.exclude: "{unknown[0]}" is neither a task\'s id nor a family. Correct or remove it.'
+        )
     return {family for name in design.config.study.exclude for family in families[fold(name)]}
 
 

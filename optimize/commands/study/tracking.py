@@ -19,8 +19,14 @@ class StudyTracker(Tracker):
             self._log_arms(CONDITION, map(self._figures, findings.conditions))
             for file in (path_of(folder, manifest.number), folder / FILE):
                 self._client.log_artifact(parent, str(file))
-            tags = {"verdict": findings.outcome, "reason": findings.reason, "manifest": manifest.hash}
-            self._log(parent, tags={**tags, "partial": str(not findings.final).lower(), LOGGED: state})
+            tags = {
+                "verdict": findings.outcome,
+                "reason": findings.reason,
+                "manifest": manifest.hash,
+            }
+            self._log(
+                parent, tags={**tags, "partial": str(not findings.final).lower(), LOGGED: state}
+            )
         self.stop("FINISHED")
 
     def _figures(self, measured: Measured) -> ArmFigures:
@@ -28,4 +34,9 @@ class StudyTracker(Tracker):
         if lift := measured.lift:
             metrics |= {**lift_metrics(lift), "p": lift.p, "n": lift.n}
         rulings = {f"rule.{ruling.rule}": ruling.outcome for ruling in measured.rulings}
-        return measured.label, metrics, {"model.name": measured.model}, {"control": measured.against, **rulings}
+        return (
+            measured.label,
+            metrics,
+            {"model.name": measured.model},
+            {"control": measured.against, **rulings},
+        )

@@ -26,7 +26,9 @@ OTHER_CONTROLS = "other attempts of the controls"
 _COLOURS = {"proven": "green", "not_proven": "yellow", "inconclusive": "yellow"}
 
 
-def study_figures(manifests: Sequence[Manifest], findings: Findings, record: Record, before: Amount) -> dict[str, Any]:
+def study_figures(
+    manifests: Sequence[Manifest], findings: Findings, record: Record, before: Amount
+) -> dict[str, Any]:
     manifest = manifests[-1]
     return {
         "name": manifest.name,
@@ -35,7 +37,11 @@ def study_figures(manifests: Sequence[Manifest], findings: Findings, record: Rec
         "is_pilot": manifest.is_pilot,
         "reason": findings.reason,
         "next_step": findings.next_step,
-        "manifest": {"number": manifest.number, "hash": manifest.hash, "frozen_at": manifest.frozen_at},
+        "manifest": {
+            "number": manifest.number,
+            "hash": manifest.hash,
+            "frozen_at": manifest.frozen_at,
+        },
         "amendments": [asdict(one.amendment) for one in manifests if one.amendment],
         "look": findings.look,
         "alpha": findings.alpha,
@@ -58,7 +64,9 @@ def tallies(record: Record, purpose: str) -> dict[str, dict[str, Any]]:
             by_arm[rollout.arm].append(rollout)
     named = {name: by_arm[candidate.arm] for name, candidate in record.candidates.items()}
     ids = {candidate.arm for candidate in record.candidates.values()}
-    named[OTHER_CONTROLS] = [rollout for arm, own in by_arm.items() if arm not in ids for rollout in own]
+    named[OTHER_CONTROLS] = [
+        rollout for arm, own in by_arm.items() if arm not in ids for rollout in own
+    ]
     return {name: _tally(own, record) for name, own in named.items() if own}
 
 
@@ -68,13 +76,19 @@ def show_heading(to: Console, manifests: Sequence[Manifest]) -> None:
     say(to, f"Study {manifest.name}: manifest {manifest.number}, {sealed}", "bold")
     sizes = {"to test": manifest.tasks, "in the pilot": manifest.pilot}
     parts = [
-        f"{len(own):,} in {len({one.family for one in own}):,} families {use}" for use, own in sizes.items() if own
+        f"{len(own):,} in {len({one.family for one in own}):,} families {use}"
+        for use, own in sizes.items()
+        if own
     ]
-    excluded = [f"{len(manifest.excluded):,} excluded as used in development"] * bool(manifest.excluded)
+    excluded = [f"{len(manifest.excluded):,} excluded as used in development"] * bool(
+        manifest.excluded
+    )
     say(to, f"Tasks: {', '.join([*parts, *excluded])}.")
     for one in manifests:
         if amended := one.amendment:
-            when = f"after results were seen ({amended.seen})" if amended.seen else "before any result"
+            when = (
+                f"after results were seen ({amended.seen})" if amended.seen else "before any result"
+            )
             say(
                 to,
                 f"Manifest {one.number} amended it {when}: {'; '.join(amended.changes)}.",
@@ -88,7 +102,9 @@ def show_findings(to: Console, findings: Findings, record: Record, before: Amoun
     for stage, own in (("Pilot on ", findings.pilot), ("", findings.conditions)):
         for measured in own:
             say(to)
-            _show_condition(to, stage, measured, alone=len(findings.conditions) == len(measured.rulings) == 1)
+            _show_condition(
+                to, stage, measured, alone=len(findings.conditions) == len(measured.rulings) == 1
+            )
     purpose = STUDY if findings.look else PILOT
     if arms := tallies(record, purpose):
         say(to)
@@ -104,7 +120,10 @@ def show_findings(to: Console, findings: Findings, record: Record, before: Amoun
     say(to, f"Outcome: {findings.outcome}{state}", f"bold {_COLOURS[findings.outcome]}")
     say(to, findings.reason)
     if findings.look:
-        say(to, f"This is look {findings.look} at these tasks under its name, with alpha {findings.alpha:.3g}.")
+        say(
+            to,
+            f"This is look {findings.look} at these tasks under its name, with alpha {findings.alpha:.3g}.",
+        )
     if others := ", ".join(f"{count} under {name}" for name, count in findings.other_looks.items()):
         say(to, f"Warning: these tasks are not fresh. Other looks at them: {others}.", "yellow")
     for flip in findings.flips:
@@ -115,15 +134,23 @@ def show_findings(to: Console, findings: Findings, record: Record, before: Amoun
 def _condition(measured: Measured, findings: Findings) -> dict[str, Any]:
     lift, comparison = measured.lift, measured.comparison
     return {
-        **{key: getattr(measured, key) for key in ("label", "model", "budget", "score", "against", "control_score")},
+        **{
+            key: getattr(measured, key)
+            for key in ("label", "model", "budget", "score", "against", "control_score")
+        },
         **({"lift": lift.mean, "ci": lift.ci, "p": lift.p, "families": lift.n} if lift else {}),
         "gate": comparison and gate_figures(comparison, findings.look, findings.alpha),
-        "rules": {one.rule: {"outcome": one.outcome, "reason": one.reason, **one.figures} for one in measured.rulings},
+        "rules": {
+            one.rule: {"outcome": one.outcome, "reason": one.reason, **one.figures}
+            for one in measured.rulings
+        },
     }
 
 
 def _tally(rollouts: Sequence[Rollout], record: Record) -> dict[str, Any]:
-    statuses = Counter(shot.attempt.status for rollout in kept(rollouts) for shot in rollout.work.shots)
+    statuses = Counter(
+        shot.attempt.status for rollout in kept(rollouts) for shot in rollout.work.shots
+    )
     return {
         "rollouts": len(kept(rollouts)),
         "attempts": dict(statuses.most_common()),
@@ -149,10 +176,19 @@ def _show_condition(to: Console, stage: str, measured: Measured, *, alone: bool)
 
 
 def _show_tallies(to: Console, arms: dict[str, dict[str, Any]]) -> None:
-    faults = sorted({status for own in arms.values() for status in own["attempts"]} - {"ok"} | {"refused", "cut_off"})
-    rows = table("Arm", "rollouts", "attempts", *(fault.replace("_", " ") for fault in faults), "outages")
+    faults = sorted(
+        {status for own in arms.values() for status in own["attempts"]} - {"ok"}
+        | {"refused", "cut_off"}
+    )
+    rows = table(
+        "Arm", "rollouts", "attempts", *(fault.replace("_", " ") for fault in faults), "outages"
+    )
     for name, own in arms.items():
-        counts = [own["rollouts"], sum(own["attempts"].values()), *(own["attempts"].get(one, 0) for one in faults)]
+        counts = [
+            own["rollouts"],
+            sum(own["attempts"].values()),
+            *(own["attempts"].get(one, 0) for one in faults),
+        ]
         rows.add_row(name, *(f"{count:,}" for count in (*counts, own["outages"])))
     to.print(rows)
 
@@ -162,7 +198,11 @@ def _show_roles(to: Console, record: Record) -> None:
     priced = spend["usd"] is not None
     rows = table("Role", "calls", "fresh input", "cached input", "output", *["dollars"] * priced)
     for role, usage in record.accounts.by_role.items():
-        counts = (usage.prompt_tokens - usage.cached_tokens, usage.cached_tokens, usage.completion_tokens)
+        counts = (
+            usage.prompt_tokens - usage.cached_tokens,
+            usage.cached_tokens,
+            usage.completion_tokens,
+        )
         tokens = ["unknown" if usage.tokens is None else f"{count:,}" for count in counts]
         rows.add_row(role, f"{usage.calls:,}", *tokens, *[dollars(usage.known_usd)] * priced)
     if record.accounts.by_role:

@@ -25,10 +25,14 @@ def sweep(composer: Composer, arguments: Sequence[str], *, only_show: bool) -> i
     composed = {label: composer.settings(own) for label, own in jobs.items()}
     sections = [{key: own.pop(key) for key in SECTIONS if key in own} for own in composed.values()]
     if any(own != sections[0] for own in sections):
-        raise InputError("sweep and tune hold for the whole sweep, so they cannot differ between jobs. Give them once.")
+        raise InputError(
+            "sweep and tune hold for the whole sweep, so they cannot differ between jobs. Give them once."
+        )
     tune = sections[0].pop("tune", None)
     if tune is not None and len(jobs) > 1:
-        raise InputError("tune: it cannot be mixed with a sweep. Move the swept keys into tune.ranges, or fix them.")
+        raise InputError(
+            "tune: it cannot be mixed with a sweep. Move the swept keys into tune.ranges, or fix them."
+        )
     own = validate_section(SweepConfig, "sweep", sections[0].get("sweep", {}))
     configs = {label: _config(label, given, len(jobs)) for label, given in composed.items()}
     first, to = next(iter(configs.values())), console()
@@ -36,8 +40,12 @@ def sweep(composer: Composer, arguments: Sequence[str], *, only_show: bool) -> i
         say(to, "\n".join(f"# job: {label}" for label in jobs) + "\n# The first of them:")
         show_config(to, first, sweep=own.model_dump(), **({} if tune is None else {"tune": tune}))
         return 0
-    driver = Driver(own, open_launcher(composer, next(iter(jobs.values()))), to, console(stderr=True))
-    answers = driver.sweep(configs) if tune is None else driver.tune(next(iter(composed.values())), tune)
+    driver = Driver(
+        own, open_launcher(composer, next(iter(jobs.values()))), to, console(stderr=True)
+    )
+    answers = (
+        driver.sweep(configs) if tune is None else driver.tune(next(iter(composed.values())), tune)
+    )
     if first.dry_run:
         say(to, DRY_RUN)
         return 0
@@ -49,7 +57,9 @@ def sweep(composer: Composer, arguments: Sequence[str], *, only_show: bool) -> i
     if any(entry.error for answer in answers for entry in answer.entries):
         return FAILED
     required = any(config.gate.require for config in configs.values())
-    return NOT_PROMOTED if required and all(answer.verdict not in PASSED for answer in answers) else 0
+    return (
+        NOT_PROMOTED if required and all(answer.verdict not in PASSED for answer in answers) else 0
+    )
 
 
 def _config(label: str, given: dict[str, Any], jobs: int) -> Config:

@@ -13,7 +13,15 @@ from directives.errors import InputError
 from directives.store import Store
 from evaluators.models.accounts import NOTHING
 from optimize.cli.overrides import validate_section
-from optimize.commands.sweep.jobs import Job, Shares, SweepConfig, make_job, make_jobs, settle_shares, whole_plan
+from optimize.commands.sweep.jobs import (
+    Job,
+    Shares,
+    SweepConfig,
+    make_job,
+    make_jobs,
+    settle_shares,
+    whole_plan,
+)
 from optimize.commands.sweep.launching import Launcher, run_jobs
 from optimize.commands.sweep.questions import Question, pose_questions
 from optimize.commands.sweep.ranking import Entry, choose_winner, control_setting, rivals_of
@@ -47,7 +55,9 @@ class Driver:
     def sweep(self, configs: Mapping[str, Config]) -> list[Answer]:
         root, questions = pose_questions(configs)
         if len(questions) > 1 and record_in(root).started:
-            raise InputError(f"{root} holds a run of one question, and this sweep asks several. Choose another out=.")
+            raise InputError(
+                f"{root} holds a run of one question, and this sweep asks several. Choose another out=."
+            )
         planned = [self._plan_sweep(question) for question in questions]
         if next(iter(configs.values())).dry_run:
             return []
@@ -71,16 +81,22 @@ class Driver:
         config = validate_section(tune.TuneConfig, "tune", section)
         space = tune.make_space(given, config)
         untuned = prepare(space.config({}))
-        root, (question,) = pose_questions(space.corners(), untuned.identity, str(space.distributions))
+        root, (question,) = pose_questions(
+            space.corners(), untuned.identity, str(space.distributions)
+        )
         baseline = question.pose(untuned)
         settings = {control_setting(one) for one in (baseline, *question.experiments.values())}
         shares = _shares(question, config.trials, pools=3 if len(settings) > 1 else 1)
         corners = asyncio.run(make_jobs(question, shares))
         # Every trial has the same held-out tasks: as many as the dearest can finish in its first rung.
         firsts = [job.capped(tune.rung_calls(job, 1, config.rungs)).experiment for job in corners]
-        heldout = min(asyncio.run(make_job(question, shares, "", one)).plan.sizes["heldout"] for one in firsts)
+        heldout = min(
+            asyncio.run(make_job(question, shares, "", one)).plan.sizes["heldout"] for one in firsts
+        )
         plan = whole_plan(shares, [job.on_heldout(heldout) for job in corners], config.trials)
-        self._show_plan(question, f"{config.trials} trials over {', '.join(space.distributions)}", plan, shares)
+        self._show_plan(
+            question, f"{config.trials} trials over {', '.join(space.distributions)}", plan, shares
+        )
         if untuned.config.dry_run:
             return []
         posed: dict[str, Experiment] = {}
@@ -91,7 +107,10 @@ class Driver:
 
         with _claimed([question]):
             tuner = tune.Tuner(config, space, untuned, self.config.max_cost, root)
-            entries = tuner.run(job_of, lambda jobs: run_jobs(self.launcher, [(job, posed[job.label]) for job in jobs]))
+            entries = tuner.run(
+                job_of,
+                lambda jobs: run_jobs(self.launcher, [(job, posed[job.label]) for job in jobs]),
+            )
         lifts = {entry.label: tune.tuned_lift(entry, entries) for entry in entries}
         best = tune.choose_trial(entries, self.config.max_cost)
         return self._close(root, [self._answer(question, plan, entries, best, lifts, baseline)])
@@ -109,11 +128,15 @@ class Driver:
                 f"{question.out} has gated the job {winner_of(root)}. Keep that job, or choose another out=."
             )
         plan = whole_plan(shares, jobs, len(jobs))
-        self._show_plan(question, f"a sweep of {len(jobs)} job{'s' * (len(jobs) > 1)}", plan, shares)
+        self._show_plan(
+            question, f"a sweep of {len(jobs)} job{'s' * (len(jobs) > 1)}", plan, shares
+        )
         return jobs, plan
 
     def _show_plan(self, question: Question, what: str, plan: Plan, shares: Shares) -> None:
-        model = " and ".join(dict.fromkeys(one.worker_name for one in question.experiments.values()))
+        model = " and ".join(
+            dict.fromkeys(one.worker_name for one in question.experiments.values())
+        )
         show_plan(self.to, f"{question.name}: {what}, on {model}. Only the winner is gated.", plan)
         if caps := [
             f"budget.{unit}={cap:{'.3g' if unit == 'usd' else 'd'}}"
@@ -132,12 +155,19 @@ class Driver:
         untuned: Experiment | None = None,
     ) -> Answer:
         before = record_in(question.out)
-        winner = next((one for one in entries if one.label == winner_of(before)), None) if before.look else best
+        winner = (
+            next((one for one in entries if one.label == winner_of(before)), None)
+            if before.look
+            else best
+        )
         if winner is None:
             return Answer(question, entries, fair_lifts, self.config.max_cost)
         if before.started and not holds(before, winner):
             keep_only_calls(question.out)
-        with open_run(question.out, lambda journal: begin_gate(journal, winner, entries, plan)) as (journal, cache):
+        with open_run(question.out, lambda journal: begin_gate(journal, winner, entries, plan)) as (
+            journal,
+            cache,
+        ):
             if best and not holds(journal.record, best):
                 journal.note(
                     f"The job {best.label} would now win, but this sweep has had its look. "
@@ -163,15 +193,29 @@ class Driver:
         return answers
 
 
-def _shares(question: Question, jobs: int, pools: int, folders: Sequence[Path] | None = None) -> Shares:
+def _shares(
+    question: Question, jobs: int, pools: int, folders: Sequence[Path] | None = None
+) -> Shares:
     """Without `folders`, any job found in the question's folder is one of its `jobs`."""
     root = record_in(question.out)
     if root.started and root.started.identity["job"] != SWEEP:
         raise InputError(f"{question.out} holds a single run, not a sweep. Choose another out=.")
-    found = {path.parent: record_in(path.parent).accounts.committed for path in question.out.glob(f"*/{FILE}")}
+    found = {
+        path.parent: record_in(path.parent).accounts.committed
+        for path in question.out.glob(f"*/{FILE}")
+    }
     spent = [amount for folder, amount in found.items() if folders is None or folder in folders]
-    gone = sum((amount for folder, amount in found.items() if folders is not None and folder not in folders), NOTHING)
-    return asyncio.run(settle_shares(question, root, spent + [NOTHING] * (jobs - len(spent)), gone, pools))
+    gone = sum(
+        (
+            amount
+            for folder, amount in found.items()
+            if folders is not None and folder not in folders
+        ),
+        NOTHING,
+    )
+    return asyncio.run(
+        settle_shares(question, root, spent + [NOTHING] * (jobs - len(spent)), gone, pools)
+    )
 
 
 @contextmanager

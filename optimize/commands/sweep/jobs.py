@@ -28,12 +28,16 @@ MOST_GUESSED_SHARE = 2 / 3
 # How those notes of a plan begin that hold for one job alone.
 _OWN_HELDOUT = "The search can afford"
 SEALED = Decision(
-    "ungated", "This is one job of a sweep, which gates only its winner.", "See result.json in the folder above."
+    "ungated",
+    "This is one job of a sweep, which gates only its winner.",
+    "See result.json in the folder above.",
 )
 
 
 class SweepConfig(Settings):
-    max_cost: PositiveFloat | None = None  # for each task: dollars if every model is priced, else tokens
+    max_cost: PositiveFloat | None = (
+        None  # for each task: dollars if every model is priced, else tokens
+    )
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,9 @@ class GateShare:
         if self.cost is None:
             return NOTHING
         repeats = repeats or self.cost.held_repeats(rollout, blind)
-        return self.cost(rollout, blind, repeats) + self.cost.controls(rollout, blind, repeats) * (self.pools - 1)
+        return self.cost(rollout, blind, repeats) + self.cost.controls(rollout, blind, repeats) * (
+            self.pools - 1
+        )
 
     def shortfall(self, rollout: Amount, blind: Amount, repeats: int | None = None) -> Amount:
         """A job whose leader costs more than was foreseen keeps the rest back from its own share."""
@@ -77,24 +83,43 @@ class Job:
 
     def on_heldout(self, size: int) -> "Job":
         notes = tuple(note for note in self.plan.notes if not note.startswith(_OWN_HELDOUT))
-        return replace(self, plan=replace(self.plan, sizes={**self.plan.sizes, "heldout": size}, notes=notes))
+        return replace(
+            self, plan=replace(self.plan, sizes={**self.plan.sizes, "heldout": size}, notes=notes)
+        )
 
     def capped(self, max_calls: int) -> "Job":
         config = self.experiment.config
         search = config.search.model_copy(update={"max_calls": max_calls})
-        return replace(self, experiment=replace(self.experiment, config=config.model_copy(update={"search": search})))
+        return replace(
+            self,
+            experiment=replace(
+                self.experiment, config=config.model_copy(update={"search": search})
+            ),
+        )
 
 
 async def settle_shares(
-    question: Question, root: Record, spent: Sequence[Amount], gone: Amount, pools: int, connect: Connect = connect
+    question: Question,
+    root: Record,
+    spent: Sequence[Amount],
+    gone: Amount,
+    pools: int,
+    connect: Connect = connect,
 ) -> Shares:
     """`spent` has an item for each job, and `gone` is what jobs that are no longer in the sweep have spent."""
     plans = await _plans(question, root, len(spent), connect)
     used = sum(spent, gone)
-    if not root.look and any(question.budget.passed_by(used + _gate_estimate(one, pools)) for one in plans):
+    if not root.look and any(
+        question.budget.passed_by(used + _gate_estimate(one, pools)) for one in plans
+    ):
         plans = await _plans(question, root, len(spent), connect, rounds=False)
     plan = max(plans, key=lambda one: _gate_estimate(one, pools).tokens)
-    plan = replace(plan, parts={name: part * (pools if name == "controls" else 1) for name, part in plan.parts.items()})
+    plan = replace(
+        plan,
+        parts={
+            name: part * (pools if name == "controls" else 1) for name, part in plan.parts.items()
+        },
+    )
     if spoiled := len(next(iter(question.experiments.values())).splits.test) - plan.sizes["test"]:
         note = f"{spoiled} test tasks are left out, because other jobs of this name train or select on them."
         plan = replace(plan, notes=(*plan.notes, note))
@@ -109,14 +134,19 @@ async def settle_shares(
     return Shares(plan, portion(question.budget, Amount(**share)), Amount(**held), pools)
 
 
-async def _plans(question: Question, root: Record, jobs: int, connect: Connect, *, rounds: bool = True) -> list[Plan]:
+async def _plans(
+    question: Question, root: Record, jobs: int, connect: Connect, *, rounds: bool = True
+) -> list[Plan]:
     """Without `rounds`, for a sweep whose jobs have already spent what those would take."""
     plans, blank = [], Record()
     blank.look = root.look  # nothing else that the sweep has done may move its shares
     for label, experiment in question.experiments.items():
         gate = experiment.config.gate
         gate = gate if rounds else gate.model_copy(update={"repeats": gate.fixed_repeats})
-        own = replace(_without_used(experiment, question), config=experiment.config.model_copy(update={"gate": gate}))
+        own = replace(
+            _without_used(experiment, question),
+            config=experiment.config.model_copy(update={"gate": gate}),
+        )
         with naming(label):
             async with open_runtime(own, Journal(blank), None, connect) as runtime:
                 plans.append(make_plan(_as_at_the_look(runtime), jobs))
@@ -124,7 +154,11 @@ async def _plans(question: Question, root: Record, jobs: int, connect: Connect, 
 
 
 async def make_job(
-    question: Question, shares: Shares, label: str, experiment: Experiment, connect: Connect = connect
+    question: Question,
+    shares: Shares,
+    label: str,
+    experiment: Experiment,
+    connect: Connect = connect,
 ) -> Job:
     config = experiment.config
     gate = config.gate.model_copy(update={"enabled": False, "require": False})
@@ -137,7 +171,10 @@ async def make_job(
 
 async def make_jobs(question: Question, shares: Shares, connect: Connect = connect) -> list[Job]:
     """They all use the same held-out tasks, so that their scores can be ranked."""
-    jobs = [await make_job(question, shares, label, one, connect) for label, one in question.experiments.items()]
+    jobs = [
+        await make_job(question, shares, label, one, connect)
+        for label, one in question.experiments.items()
+    ]
     fewest = min(job.plan.sizes["heldout"] for job in jobs)
     return [job.on_heldout(fewest) for job in jobs]
 
@@ -147,9 +184,14 @@ async def draw_first_controls(runtime: Runtime, job: Job) -> None:
     adopt_search(runtime)
     if not runtime.journal.record.candidates:
         experiment = job.experiment
-        runtime.meter.max_asked[PURPOSE] = experiment.config.search.max_calls - len(runtime.gateway.probes)
+        runtime.meter.max_asked[PURPOSE] = experiment.config.search.max_calls - len(
+            runtime.gateway.probes
+        )
         controls = Controls(
-            runtime.engine, runtime.base, experiment.splits.heldout[: job.plan.sizes["heldout"]], PURPOSE
+            runtime.engine,
+            runtime.base,
+            experiment.splits.heldout[: job.plan.sizes["heldout"]],
+            PURPOSE,
         )
         # Any text longer than the base costs more than one attempt, so its controls need a second.
         depth = 2 if experiment.template.selector == "check" else max(2, experiment.template.k)
@@ -168,7 +210,9 @@ def whole_plan(shares: Shares, jobs: Sequence[Job], searches: int) -> Plan:
     used, available = jobs[0].plan.sizes["heldout"], len(jobs[0].experiment.splits.heldout)
     notes = [note for note in shares.plan.notes if not note.startswith(_OWN_HELDOUT)]
     if used < available:
-        notes.append(f"Every job uses {used} of the {available} held-out tasks. Raise their caps to use them all.")
+        notes.append(
+            f"Every job uses {used} of the {available} held-out tasks. Raise their caps to use them all."
+        )
     notes += [note for job in jobs for note in job.plan.notes]
     sizes = {**shares.plan.sizes, "heldout": used}
     return replace(shares.plan, parts=parts, sizes=sizes, notes=tuple(dict.fromkeys(notes)))
@@ -195,4 +239,6 @@ def _without_used(experiment: Experiment, question: Question) -> Experiment:
 def _as_at_the_look(runtime: Runtime) -> Runtime:
     """A sweep's own promotion is no incumbent for it. If it were, a repeat would divide the budget in another way."""
     look = runtime.journal.record.look
-    return replace(runtime, gate=replace(runtime.gate, unopposed=bool(look and look.incumbent is None)))
+    return replace(
+        runtime, gate=replace(runtime.gate, unopposed=bool(look and look.incumbent is None))
+    )

@@ -44,13 +44,20 @@ def run_jobs(launcher: Launcher, jobs: Sequence[tuple[Job, Experiment]]) -> list
     for job, _ in jobs:
         wait_until_free(job.experiment.out)
     variables = {name: os.environ[name] for name in FORWARDED if name in os.environ}
-    ahead = [job for job, _ in jobs if needs_search(record_in(job.experiment.out), job.experiment.config.limits)]
+    ahead = [
+        job
+        for job, _ in jobs
+        if needs_search(record_in(job.experiment.out), job.experiment.config.limits)
+    ]
     if launcher.parallel:
         asyncio.run(_share_controls(ahead))
     work = [
-        partial(_work, job, copy_of(job.experiment.out), variables, launcher.parallel, os.getpid()) for job in ahead
+        partial(_work, job, copy_of(job.experiment.out), variables, launcher.parallel, os.getpid())
+        for job in ahead
     ]
-    outcomes = dict(zip((job.experiment.out for job in ahead), launcher(work) if work else (), strict=True))
+    outcomes = dict(
+        zip((job.experiment.out for job in ahead), launcher(work) if work else (), strict=True)
+    )
     entries = []
     for job, experiment in jobs:
         out = job.experiment.out
@@ -65,7 +72,9 @@ def run_jobs(launcher: Launcher, jobs: Sequence[tuple[Job, Experiment]]) -> list
     return entries
 
 
-def _work(job: Job, journal: bytes, variables: Mapping[str, str], parallel: bool, driver: int) -> JobReport:
+def _work(
+    job: Job, journal: bytes, variables: Mapping[str, str], parallel: bool, driver: int
+) -> JobReport:
     end_with(driver)
     os.environ.update(variables)
     bring_up_to(job.experiment.out, journal)

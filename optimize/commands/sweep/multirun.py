@@ -22,7 +22,12 @@ from optimize.commands.sweep.launching import JobReport
 ONLY_JOB = "default"
 # Hydra would otherwise make folders and logs of its own, and print a line for each HTTP request.
 _SILENT = (
-    *("hydra.sweep.dir=.", "hydra.sweep.subdir=.", "hydra.output_subdir=null", "hydra.job.chdir=false"),
+    *(
+        "hydra.sweep.dir=.",
+        "hydra.sweep.subdir=.",
+        "hydra.output_subdir=null",
+        "hydra.job.chdir=false",
+    ),
     *("hydra/job_logging=none", "hydra/hydra_logging=none"),
 )
 
@@ -34,9 +39,15 @@ def read_jobs(composer: Composer, arguments: Sequence[str]) -> dict[str, list[st
     fixed, axes = _split(composer, arguments)
     sweeper = composer.whole([*fixed, *(axis[0] for axis in axes)]).hydra.sweeper
     if not sweeper._target_.endswith(".BasicSweeper"):
-        raise InputError("hydra/sweeper: another sweeper would gate many winners. To tune, give tune.ranges instead.")
+        raise InputError(
+            "hydra/sweeper: another sweeper would gate many winners. To tune, give tune.ranges instead."
+        )
     given = {key_of(one) for one in arguments}
-    listed = [f"{key}={values}" for key, values in (sweeper.params or {}).items() if key_of(key) not in given]
+    listed = [
+        f"{key}={values}"
+        for key, values in (sweeper.params or {}).items()
+        if key_of(key) not in given
+    ]
     fixed, axes = _split(composer, [*listed, *arguments])
     return {_unescaped(" ".join(mix)) or ONLY_JOB: [*fixed, *mix] for mix in product(*axes)}
 
@@ -55,7 +66,9 @@ class HydraLauncher:
     def __call__(self, work: Work) -> list[JobReport]:
         context = HydraContext(self.composer.loader, Callbacks(self.config))
         with explained():
-            launcher = Plugins.instance().instantiate_launcher(context, partial(_do, work), self.config)
+            launcher = Plugins.instance().instantiate_launcher(
+                context, partial(_do, work), self.config
+            )
         try:
             returned = launcher.launch([[f"++job={number}"] for number in range(len(work))], 0)
         except _launcher_failures() as error:
@@ -83,7 +96,11 @@ def _do(work: Work, config: DictConfig) -> JobReport:
 def _outcome(returned: JobReturn) -> JobReport:
     # The public property would raise a failed job's exception.
     value = returned._return_value
-    return value if returned.status == JobStatus.COMPLETED else JobReport(b"", f"{type(value).__name__}: {value}")
+    return (
+        value
+        if returned.status == JobStatus.COMPLETED
+        else JobReport(b"", f"{type(value).__name__}: {value}")
+    )
 
 
 def _split(composer: Composer, arguments: Sequence[str]) -> tuple[list[str], list[list[str]]]:
@@ -92,18 +109,30 @@ def _split(composer: Composer, arguments: Sequence[str]) -> tuple[list[str], lis
     fixed, axes = list[str](), list[list[str]]()
     for argument in {key_of(one): one for one in arguments}.values():
         with explained():
-            override = parser.parse_overrides([argument])[0] if "=" in argument and argument[0] != "-" else None
+            override = (
+                parser.parse_overrides([argument])[0]
+                if "=" in argument and argument[0] != "-"
+                else None
+            )
             if override is None or not override.is_sweep_override():
                 fixed.append(argument)
                 continue
             key = key_of(argument)
             if key.startswith(("hydra", "sweep", "tune")):
-                raise InputError(f"{key} holds for the whole sweep, so it cannot differ between jobs. Give it once.")
+                raise InputError(
+                    f"{key} holds for the whole sweep, so it cannot differ between jobs. Give it once."
+                )
             if not override.is_discrete_sweep():
-                raise InputError(f"{key}: a sweep needs a list of values. To search a range, use tune.ranges.{key}.")
-            axes.append([f"{key}={value}" for value in dict.fromkeys(override.sweep_string_iterator())])
+                raise InputError(
+                    f"{key}: a sweep needs a list of values. To search a range, use tune.ranges.{key}."
+                )
+            axes.append(
+                [f"{key}={value}" for value in dict.fromkeys(override.sweep_string_iterator())]
+            )
         if not axes[-1]:
-            raise InputError(f"{argument} gives no value, so the sweep has no job. Give it at least one.")
+            raise InputError(
+                f"{argument} gives no value, so the sweep has no job. Give it at least one."
+            )
     return fixed, axes
 
 

@@ -38,7 +38,10 @@ _FACETS = (
         [lambda config: (config.baseline or config.model).name],
     ),
     Facet(lambda one: one.config.gate.goal, [lambda config: config.gate.goal]),
-    Facet(lambda one: one.identity["worker"], [lambda config: config.worker.name or config.worker.kind]),
+    Facet(
+        lambda one: one.identity["worker"],
+        [lambda config: config.worker.name or config.worker.kind],
+    ),
     Facet(
         lambda one: one.digests,
         [
@@ -64,26 +67,44 @@ class Question:
     used: Sequence[Example]
 
     def pose(self, experiment: Experiment) -> Experiment:
-        config = experiment.config.model_copy(update={"name": self.name, "out": self.out, "budget": self.budget})
-        template, base = (replace(one, name=self.name) for one in (experiment.template, experiment.base))
+        config = experiment.config.model_copy(
+            update={"name": self.name, "out": self.out, "budget": self.budget}
+        )
+        template, base = (
+            replace(one, name=self.name) for one in (experiment.template, experiment.base)
+        )
         return replace(experiment, config=config, template=template, base=base)
 
     def folder(self, label: str) -> Path:
         """It does not depend on the other jobs, so a sweep can be extended."""
         words = label.replace("=", "-").replace(" ", "_")
-        return self.out / (words if to_name(words) == words else f"{to_name(words)}-{digest(label)[:6]}")
+        return self.out / (
+            words if to_name(words) == words else f"{to_name(words)}-{digest(label)[:6]}"
+        )
 
 
-def pose_questions(configs: Mapping[str, Config], *more_identity: object) -> tuple[Path, list[Question]]:
+def pose_questions(
+    configs: Mapping[str, Config], *more_identity: object
+) -> tuple[Path, list[Question]]:
     """The sweep's own folder, and its questions. `more_identity` is whatever else the default folder depends on."""
     first = next(iter(configs.values()))
     for key in SHARED_KEYS:
         if any(getattr(config, key) != getattr(first, key) for config in configs.values()):
-            remedy = "To vary what a job may spend, sweep search.max_calls." if key == "budget" else "Give it once."
-            raise InputError(f"{key} holds for the whole sweep, so it cannot differ between jobs. {remedy}")
+            remedy = (
+                "To vary what a job may spend, sweep search.max_calls."
+                if key == "budget"
+                else "Give it once."
+            )
+            raise InputError(
+                f"{key} holds for the whole sweep, so it cannot differ between jobs. {remedy}"
+            )
     experiments = _prepare_all(configs)
     defaults = sorted(str(one.out) for one in experiments.values())
-    root = first.out or Path("runs") / f"{first.name}-sweep-{digest(defaults, sorted(configs), more_identity)[:8]}"
+    root = (
+        first.out
+        or Path("runs")
+        / f"{first.name}-sweep-{digest(defaults, sorted(configs), more_identity)[:8]}"
+    )
     members = defaultdict[str, dict[str, Experiment]](dict)
     used: dict[str, list[Example]] = {}
     for given in dict.fromkeys(config.name for config in configs.values()):
@@ -97,7 +118,9 @@ def pose_questions(configs: Mapping[str, Config], *more_identity: object) -> tup
         _require_one_in_use([one.config for one in own.values()])
         budget = portion(first.budget, caps_of(first.budget) * (len(own) / len(configs)))
         blank = Question(name, root / name if len(members) > 1 else root, budget, {}, used[name])
-        questions.append(replace(blank, experiments={label: blank.pose(one) for label, one in own.items()}))
+        questions.append(
+            replace(blank, experiments={label: blank.pose(one) for label, one in own.items()})
+        )
     return root, questions
 
 
@@ -116,7 +139,10 @@ def caps_of(budget: Budget) -> Amount:
 
 def portion(whole: Budget, amount: Amount) -> Budget:
     """`amount`, in the units that `whole` caps."""
-    caps: dict[str, Any] = {"calls": math.floor(amount.calls + 1e-9), "tokens": math.floor(amount.tokens + 1e-9)}
+    caps: dict[str, Any] = {
+        "calls": math.floor(amount.calls + 1e-9),
+        "tokens": math.floor(amount.tokens + 1e-9),
+    }
     caps["usd"] = math.floor(amount.usd * 1e9 + 1e-3) / 1e9
     if empty := [unit for unit in UNITS if getattr(whole, unit) and caps[unit] <= 0]:
         raise InputError(
@@ -129,7 +155,9 @@ def portion(whole: Budget, amount: Amount) -> Budget:
 def _require_one_in_use(configs: Sequence[Config]) -> None:
     """Under gate.goal=cheaper, the job whose settings crippled what is in use would win."""
     first, *others = ((one.baseline or one.model).hashed({"timeout", "retries"}) for one in configs)
-    differing = [key for other in others for key in {**first, **other} if first.get(key) != other.get(key)]
+    differing = [
+        key for other in others for key in {**first, **other} if first.get(key) != other.get(key)
+    ]
     if differing and configs[0].gate.goal == "cheaper":
         raise InputError(
             f"model.{differing[0]}: what is in use must run alike in every job, and it inherits this setting. "
@@ -143,18 +171,24 @@ def _prepare_all(configs: Mapping[str, Config]) -> dict[str, Experiment]:
     for label, config in configs.items():
         with naming(label):
             made = prepare(config)
-        experiments[label] = replace(made, splits=shared.setdefault(digest(made.digests), made.splits))
+        experiments[label] = replace(
+            made, splits=shared.setdefault(digest(made.digests), made.splits)
+        )
     return experiments
 
 
 def _promoted_names(given: str, experiments: Mapping[str, Experiment]) -> dict[str, str]:
     names = dict.fromkeys(experiments, given)
     for facet in _FACETS:
-        values = {label: json.dumps(facet.value(one), sort_keys=True) for label, one in experiments.items()}
+        values = {
+            label: json.dumps(facet.value(one), sort_keys=True)
+            for label, one in experiments.items()
+        }
         if (count := len(set(values.values()))) == 1:
             continue
         options = [
-            {label: to_name(str(word(one.config))) for label, one in experiments.items()} for word in facet.words
+            {label: to_name(str(word(one.config))) for label, one in experiments.items()}
+            for word in facet.words
         ]
         options.append({label: digest(value)[:8] for label, value in values.items()})
         for words in options:

@@ -48,15 +48,20 @@ class Entry:
         return bool(self.heldout and searched and searched.standings[searched.best].complete)
 
     def costs_over(self, max_cost: float | None) -> bool:
-        return bool(max_cost and self.heldout and self.heldout.cost > max_cost * (1 + _COST_ROUNDING))
+        return bool(
+            max_cost and self.heldout and self.heldout.cost > max_cost * (1 + _COST_ROUNDING)
+        )
 
     def control_at(self, cost: float) -> float:
         """The best score that this job's controls showed for `cost`. A mix of two controls is a control too."""
-        cost = max(cost, min(self._controls, default=(0, 0))[0])  # one attempt is a control whatever it costs
+        cost = max(
+            cost, min(self._controls, default=(0, 0))[0]
+        )  # one attempt is a control whatever it costs
         within = [point for point in self._controls if point[0] <= cost * (1 + _COST_ROUNDING)]
         beyond = [point for point in self._controls if point not in within]
         mixes = (
-            low + (high - low) * (cost - near) / (far - near) for (near, low), (far, high) in product(within, beyond)
+            low + (high - low) * (cost - near) / (far - near)
+            for (near, low), (far, high) in product(within, beyond)
         )
         return max([0.0, *(score for _, score in within), *mixes])
 
@@ -65,7 +70,9 @@ class Entry:
         """The cost and score of each, on the whole held-out set."""
         standings = self.record.searched.standings.values() if self.record.searched else ()
         whole = [one.heldout for one in standings if one.heldout and one.complete]
-        return {(one.cost_ratio * own.cost, one.score) for own in whole for one in own.controls.values()}
+        return {
+            (one.cost_ratio * own.cost, one.score) for own in whole for one in own.controls.values()
+        }
 
 
 def contenders(entries: Sequence[Entry], max_cost: float | None) -> list[Entry]:
@@ -73,7 +80,13 @@ def contenders(entries: Sequence[Entry], max_cost: float | None) -> list[Entry]:
     searched = [entry for entry in entries if entry.record.searched and not entry.error]
 
     def tier(entry: Entry) -> tuple[bool, ...]:
-        return bool(entry.heldout), not entry.costs_over(max_cost), entry.leads, entry.complete, not entry.pruned
+        return (
+            bool(entry.heldout),
+            not entry.costs_over(max_cost),
+            entry.leads,
+            entry.complete,
+            not entry.pruned,
+        )
 
     top = max(map(tier, searched), default=None)
     return [entry for entry in searched if tier(entry) == top]
@@ -88,14 +101,23 @@ def choose_winner(entries: Sequence[Entry], max_cost: float | None) -> Entry | N
     if rivals and (gate := rivals[0].experiment.config.gate).goal == "cheaper":
         scored = [entry.heldout for entry in rivals]
         best = max((own.score for own in scored if own), default=0.0)
-        near = [(own.cost, at) for at, own in enumerate(scored) if own and own.score >= best - gate.margin / 2]
+        near = [
+            (own.cost, at)
+            for at, own in enumerate(scored)
+            if own and own.score >= best - gate.margin / 2
+        ]
         return rivals[min(near, default=(0, 0))[1]]
 
     def merit(entry: Entry) -> tuple[float, ...]:
         if (own := entry.heldout) is None:
             return ()
         clear = own.lift.ci[0] > ZERO
-        return clear, round(own.score if clear else own.lift.mean, 9), round(own.lift.mean, 9), -own.cost
+        return (
+            clear,
+            round(own.score if clear else own.lift.mean, 9),
+            round(own.lift.mean, 9),
+            -own.cost,
+        )
 
     return max(rivals, key=merit, default=None)
 
@@ -108,10 +130,18 @@ def fair_lift(score: float, cost: float, entries: Sequence[Entry]) -> float:
 def control_setting(experiment: Experiment) -> str:
     """Jobs that agree in this have the same controls."""
     parts = experiment.identity.items()
-    return digest({key: value for key, value in parts if key.partition(".")[0] in ("base", "selector", "model")})
+    return digest(
+        {
+            key: value
+            for key, value in parts
+            if key.partition(".")[0] in ("base", "selector", "model")
+        }
+    )
 
 
-def rivals_of(winner: Entry, entries: Sequence[Entry], untuned: Experiment | None = None) -> dict[str, Experiment]:
+def rivals_of(
+    winner: Entry, entries: Sequence[Entry], untuned: Experiment | None = None
+) -> dict[str, Experiment]:
     """The other setting whose controls were strongest at the winner's cost, and the setting that tuning began with."""
     own, cost = winner.experiment, winner.heldout.cost if winner.heldout else 0.0
     if own.config.gate.goal == "cheaper":  # it faces what is in use, whatever the settings

@@ -38,6 +38,13 @@ def nest_jobs(answer: Answer) -> None:
 
 
 def _name(answer: Answer) -> str:
-    keys = dict.fromkeys(word.partition("=")[0] for one in answer.entries for word in one.label.split() if "=" in word)
+    keys = dict.fromkeys(
+        word.partition("=")[0]
+        for one in answer.entries
+        for word in one.label.split()
+        if "=" in word
+    )
     kind, count = ("tune", "trials") if answer.fair_lifts else ("sweep", "jobs")
-    return f"{kind} {', '.join(key for key in keys if key != 'trial')} ({len(answer.entries)} {count})"
+    return (
+        f"{kind} {', '.join(key for key in keys if key != 'trial')} ({len(answer.entries)} {count})"
+    )

@@ -12,7 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
 from optuna.trial import FrozenTrial, TrialState, create_trial
 from pydantic import Field, PositiveInt
 
@@ -31,7 +36,15 @@ FILE = "study.db"
 FEWEST_CALLS = 20
 # These decide together whether a job is valid, so every mix of their extremes is tried before any spend.
 ENTANGLED = ("k", "strategy", "surface", "selector")
-TUNABLE = (*ENTANGLED, "model.temperature", "model.max_tokens", "model.params.", "search.", "reflector.", "analyst.")
+TUNABLE = (
+    *ENTANGLED,
+    "model.temperature",
+    "model.max_tokens",
+    "model.params.",
+    "search.",
+    "reflector.",
+    "analyst.",
+)
 # Below any lift, for a trial that costs more than `sweep.max_cost`.
 BARRED = -1.0
 
@@ -42,7 +55,9 @@ class TuneConfig(Settings):
     ranges: dict[str, Any] = Field(min_length=1)  # for each key: [low, high], or a list of choices
     trials: PositiveInt = 12
     parallel: PositiveInt = 1  # trials handed to the launcher at once
-    rungs: PositiveInt = 2  # a trial may be pruned after each equal part of its calls; 1 never prunes
+    rungs: PositiveInt = (
+        2  # a trial may be pruned after each equal part of its calls; 1 never prunes
+    )
     warmup: PositiveInt = 4  # trials drawn at random, and never pruned
 
 
@@ -57,7 +72,9 @@ class Space:
         given = deepcopy(dict(self.given))
         for key, value in params.items():
             *sections, last = key.split(".")
-            reduce(lambda section, name: section.setdefault(name, {}), sections, given)[last] = value
+            reduce(lambda section, name: section.setdefault(name, {}), sections, given)[last] = (
+                value
+            )
         return validate(Config, given)
 
     def corners(self) -> dict[str, Config]:
@@ -65,8 +82,12 @@ class Space:
         ends = {key: _ends(one) for key, one in self.distributions.items()}
         lowest = {key: own[0] for key, own in ends.items()}
         keys = [key for key in ends if key in ENTANGLED]
-        mixes = [dict(zip(keys, values, strict=True)) for values in product(*(ends[key] for key in keys))]
-        mixes += [{key: value} for key, own in ends.items() if key not in ENTANGLED for value in own]
+        mixes = [
+            dict(zip(keys, values, strict=True)) for values in product(*(ends[key] for key in keys))
+        ]
+        mixes += [
+            {key: value} for key, own in ends.items() if key not in ENTANGLED for value in own
+        ]
         corners = {}
         for params in ({**lowest, **mix} for mix in mixes):
             with naming(label := describe(params)):
@@ -76,19 +97,26 @@ class Space:
 
 def make_space(given: Mapping[str, Any], tune: TuneConfig) -> Space:
     settled = dict(_leaves(validate(Config, given).model_dump()))
-    return Space(given, {key: _distribution(key, own, settled) for key, own in sorted(_leaves(tune.ranges))})
+    return Space(
+        given, {key: _distribution(key, own, settled) for key, own in sorted(_leaves(tune.ranges))}
+    )
 
 
 def describe(params: Params) -> str:
     return " ".join(
-        f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in params.items()
+        f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
+        for key, value in params.items()
     )
 
 
 def rung_calls(job: Job, rung: int, rungs: int) -> int:
     most = job.experiment.config.search.max_calls
     affordable = min(most, job.plan.parts["search"].calls)
-    return most if rung == rungs else min(most, max(FEWEST_CALLS, math.ceil(affordable * rung / rungs)))
+    return (
+        most
+        if rung == rungs
+        else min(most, max(FEWEST_CALLS, math.ceil(affordable * rung / rungs)))
+    )
 
 
 def tuned_lift(entry: Entry, entries: Sequence[Entry]) -> float | None:
@@ -97,7 +125,11 @@ def tuned_lift(entry: Entry, entries: Sequence[Entry]) -> float | None:
 
 
 def choose_trial(entries: Sequence[Entry], max_cost: float | None) -> Entry | None:
-    return max(contenders(entries, max_cost), key=lambda entry: tuned_lift(entry, entries) or 0.0, default=None)
+    return max(
+        contenders(entries, max_cost),
+        key=lambda entry: tuned_lift(entry, entries) or 0.0,
+        default=None,
+    )
 
 
 class Tuner:
@@ -106,17 +138,36 @@ class Tuner:
     So the stored study keeps what each rung measured, and the sampler and the pruner see a copy that is judged anew.
     """
 
-    def __init__(self, tune: TuneConfig, space: Space, untuned: Experiment, max_cost: float | None, out: Path) -> None:
+    def __init__(
+        self, tune: TuneConfig, space: Space, untuned: Experiment, max_cost: float | None, out: Path
+    ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._tune, self._space, self._seed, self._max_cost = tune, space, untuned.config.seed, max_cost
+        self._tune, self._space, self._seed, self._max_cost = (
+            tune,
+            space,
+            untuned.config.seed,
+            max_cost,
+        )
         storage = f"sqlite:///{(out / FILE).absolute().as_posix()}"
-        self._study = optuna.create_study(storage=storage, study_name="tune", direction="maximize", load_if_exists=True)
+        self._study = optuna.create_study(
+            storage=storage, study_name="tune", direction="maximize", load_if_exists=True
+        )
         self._entries: dict[int, Entry] = {}
-        ranges = {key: optuna.distributions.distribution_to_json(one) for key, one in space.distributions.items()}
-        stored = {"format": FORMAT, "ranges": ranges, "untuned": digest(untuned.identity), **self._study.user_attrs}
+        ranges = {
+            key: optuna.distributions.distribution_to_json(one)
+            for key, one in space.distributions.items()
+        }
+        stored = {
+            "format": FORMAT,
+            "ranges": ranges,
+            "untuned": digest(untuned.identity),
+            **self._study.user_attrs,
+        }
         check_format(out / FILE, stored["format"], FORMAT)
         if stored["ranges"] != ranges:
-            raise InputError(f"tune.ranges: {out} holds a study of other ranges. Undo that, or choose another out=.")
+            raise InputError(
+                f"tune.ranges: {out} holds a study of other ranges. Undo that, or choose another out=."
+            )
         if stored["untuned"] != digest(untuned.identity):
             raise InputError(
                 f"{out} holds a study of other data, texts or settings. Undo that, or choose another out=."
@@ -136,7 +187,9 @@ class Tuner:
             self._entries[trial.number] = replace(entry, pruned=pruned)
         while (first := len(self._entries)) < self._tune.trials:
             batch = dict(enumerate(self._ask(first), first))
-            self._race(batch, {number: job_of(number, params) for number, params in batch.items()}, launch)
+            self._race(
+                batch, {number: job_of(number, params) for number, params in batch.items()}, launch
+            )
         return list(self._entries.values())
 
     def _ask(self, first: int) -> list[Params]:
@@ -147,29 +200,49 @@ class Tuner:
         judged = self._judged(first)
         count = min(self._tune.parallel, self._tune.trials - first)
         asked = [judged.ask(self._space.distributions).params for _ in range(count)]
-        asked = [{key: self._rounded(key, value) for key, value in params.items()} for params in asked]
+        asked = [
+            {key: self._rounded(key, value) for key, value in params.items()} for params in asked
+        ]
         self._study.set_user_attr("pending", dict(enumerate(asked, first)))
         return asked
 
     def _race(
-        self, batch: Mapping[int, Params], jobs: Mapping[int, Job], launch: Callable[[Sequence[Job]], list[Entry]]
+        self,
+        batch: Mapping[int, Params],
+        jobs: Mapping[int, Job],
+        launch: Callable[[Sequence[Job]], list[Entry]],
     ) -> None:
         rungs = self._tune.rungs
         measured: dict[int, list[list[float]]] = {number: [] for number in batch}
         running = list(batch)
         for rung in range(1, rungs + 1):
-            entries = launch([jobs[number].capped(rung_calls(jobs[number], rung, rungs)) for number in running])
+            entries = launch(
+                [jobs[number].capped(rung_calls(jobs[number], rung, rungs)) for number in running]
+            )
             self._entries.update(zip(running, entries, strict=True))
             for number, entry in zip(running, entries, strict=True):
                 if own := entry.heldout:
                     measured[number].append([rung, own.score, own.cost, own.lift.mean])
                     if rung < rungs and self._should_prune(measured[number]):
                         self._entries[number] = replace(entry, pruned=True)
-            running = [one for one in running if not (self._entries[one].pruned or self._entries[one].error)]
+            running = [
+                one
+                for one in running
+                if not (self._entries[one].pruned or self._entries[one].error)
+            ]
         for number, params in batch.items():
             entry = self._entries[number]
-            state = TrialState.PRUNED if entry.pruned else TrialState.COMPLETE if entry.heldout else TrialState.FAIL
-            facts = {"rungs": measured[number], "max_calls": entry.job.experiment.config.search.max_calls}
+            state = (
+                TrialState.PRUNED
+                if entry.pruned
+                else TrialState.COMPLETE
+                if entry.heldout
+                else TrialState.FAIL
+            )
+            facts = {
+                "rungs": measured[number],
+                "max_calls": entry.job.experiment.config.search.max_calls,
+            }
             self._study.add_trial(self._trial(params, state, facts))
 
     def _should_prune(self, measured: Sequence[Sequence[float]]) -> bool:
@@ -180,9 +253,15 @@ class Tuner:
 
     def _judged(self, number: int) -> optuna.Study:
         warmup = self._tune.warmup
-        sampler = optuna.samplers.TPESampler(n_startup_trials=warmup, seed=(self._seed * 100_003 + number) % 2**32)
-        study = optuna.create_study(direction="maximize", sampler=sampler, pruner=optuna.pruners.MedianPruner(warmup))
-        study.add_trials([self._trial(one.params, one.state, one.user_attrs) for one in self._study.trials])
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=warmup, seed=(self._seed * 100_003 + number) % 2**32
+        )
+        study = optuna.create_study(
+            direction="maximize", sampler=sampler, pruner=optuna.pruners.MedianPruner(warmup)
+        )
+        study.add_trials(
+            [self._trial(one.params, one.state, one.user_attrs) for one in self._study.trials]
+        )
         return study
 
     def _trial(self, params: Params, state: TrialState, facts: dict[str, Any]) -> FrozenTrial:
@@ -206,21 +285,37 @@ class Tuner:
     def _rounded(self, key: str, value: Any) -> Any:
         """So that a label gives the very setting that ran."""
         own = self._space.distributions[key]
-        return min(own.high, max(own.low, float(f"{value:.3g}"))) if isinstance(own, FloatDistribution) else value
+        return (
+            min(own.high, max(own.low, float(f"{value:.3g}")))
+            if isinstance(own, FloatDistribution)
+            else value
+        )
 
 
 def _leaves(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in nested.items():
-        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
+        yield from (
+            _leaves(value, f"{prefix}{key}.")
+            if isinstance(value, Mapping)
+            else [(f"{prefix}{key}", value)]
+        )
 
 
 def _distribution(key: str, given: Any, settled: Mapping[str, Any]) -> BaseDistribution:
     place = f"tune.ranges.{key}"
     if not any(key.startswith(one) if one.endswith(".") else key == one for one in TUNABLE):
         known = ", ".join(f"{one}*" if one.endswith(".") else one for one in TUNABLE)
-        raise InputError(f"{place}: this key cannot be tuned. These can: {known}. Sweep any other with -m.")
-    if not isinstance(given, list) or len(given) < 2 or not all(isinstance(one, str | int | float) for one in given):
-        raise InputError(f"{place}: give [low,high], or a list of two or more choices, not {given!r:.80}.")
+        raise InputError(
+            f"{place}: this key cannot be tuned. These can: {known}. Sweep any other with -m."
+        )
+    if (
+        not isinstance(given, list)
+        or len(given) < 2
+        or not all(isinstance(one, str | int | float) for one in given)
+    ):
+        raise InputError(
+            f"{place}: give [low,high], or a list of two or more choices, not {given!r:.80}."
+        )
     if len(given) > 2 or any(isinstance(one, str | bool) for one in given):
         return CategoricalDistribution(list(dict.fromkeys(given)))
     low, high = given

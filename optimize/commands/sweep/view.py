@@ -44,7 +44,11 @@ class Answer:
         """The winner, then the jobs that finished the held-out set, then the rest; each group by score."""
         return sorted(
             self.entries,
-            key=lambda one: (one is not self.winner, not one.complete, -one.heldout.score if one.heldout else 1),
+            key=lambda one: (
+                one is not self.winner,
+                not one.complete,
+                -one.heldout.score if one.heldout else 1,
+            ),
         )
 
     def status(self, entry: Entry) -> str:
@@ -70,7 +74,13 @@ class Answer:
 
     def _job_figures(self, entry: Entry) -> dict[str, Any]:
         own, spend = entry.heldout, entry.record.accounts.spend
-        heldout = own and {"n": own.n, "score": own.score, "ci": own.ci, "lift": own.lift.mean, "lift_ci": own.lift.ci}
+        heldout = own and {
+            "n": own.n,
+            "score": own.score,
+            "ci": own.ci,
+            "lift": own.lift.mean,
+            "lift_ci": own.lift.ci,
+        }
         return {
             "label": entry.label,
             "out": str(entry.job.experiment.out),
@@ -98,7 +108,9 @@ def write_answers(root: Path, answers: Sequence[Answer]) -> None:
         write_json(root / "result.json", {"questions": gated}, version=result.FORMAT)
     for answer in answers:
         if answer.record:
-            write_json(answer.question.out / FILE, {"questions": [answer.figures()]}, version=FORMAT)
+            write_json(
+                answer.question.out / FILE, {"questions": [answer.figures()]}, version=FORMAT
+            )
             write_report(answer.record, answer.question.out)
 
 
@@ -111,24 +123,40 @@ def show_answers(to: Console, answers: Sequence[Answer]) -> None:
 
 def _show_table(to: Console, answers: Sequence[Answer]) -> None:
     tuned = any(answer.fair_lifts for answer in answers)
-    rows = table("Job", "score", "lift", "95% interval", *["fair lift"] * tuned, "cost", "calls", "")
+    rows = table(
+        "Job", "score", "lift", "95% interval", *["fair lift"] * tuned, "cost", "calls", ""
+    )
     for answer in answers:
         if len(answers) > 1:
             rows.add_row(answer.question.name, style="underline")
         for entry in answer.entries:
             own, fair = entry.heldout, answer.fair_lifts.get(entry.label)
-            figures = [f"{own.score:.3f}", f"{own.lift.mean:+.3f}", interval(own.lift.ci)] if own else [""] * 3
+            figures = (
+                [f"{own.score:.3f}", f"{own.lift.mean:+.3f}", interval(own.lift.ci)]
+                if own
+                else [""] * 3
+            )
             figures += ["" if fair is None else f"{fair:+.3f}"] * tuned
             cost = cost_of(own.cost, own.unit) if own else ""
-            calls, style = f"{entry.record.accounts.spend.calls:,}", "bold" if entry is answer.winner else ""
-            rows.add_row(printable(entry.label), *figures, cost, calls, answer.status(entry), style=style)
+            calls, style = (
+                f"{entry.record.accounts.spend.calls:,}",
+                "bold" if entry is answer.winner else "",
+            )
+            rows.add_row(
+                printable(entry.label), *figures, cost, calls, answer.status(entry), style=style
+            )
     say(to)
     say(
-        to, "Each job's best text on held-out tasks. These figures chose the winner, so they are biased upward:", "bold"
+        to,
+        "Each job's best text on held-out tasks. These figures chose the winner, so they are biased upward:",
+        "bold",
     )
     to.print(rows)
     if tuned:
-        say(to, "The fair lift, over the strongest control of that cost under any setting, is what was tuned.")
+        say(
+            to,
+            "The fair lift, over the strongest control of that cost under any setting, is what was tuned.",
+        )
 
 
 def _show_ending(to: Console, answer: Answer) -> None:
@@ -142,4 +170,8 @@ def _show_ending(to: Console, answer: Answer) -> None:
     else:
         spend = total(entry.record.accounts.spend for entry in answer.entries)
         ending = f"{name}: every job failed, so the test stays sealed."
-    say(to, f"{ending} In all: {spend_line(spend.calls, spend.tokens, spend.usd if spend.calls else None)}.", "bold")
+    say(
+        to,
+        f"{ending} In all: {spend_line(spend.calls, spend.tokens, spend.usd if spend.calls else None)}.",
+        "bold",
+    )

@@ -28,12 +28,16 @@ def winner_of(record: Record) -> str | None:
 
 def holds(record: Record, winner: Entry) -> bool:
     """Whether this journal can go on with `winner`. After a look it holds the winner of that look for good."""
-    return winner_of(record) == winner.label and (record.look is not None or record.searched == winner.record.searched)
+    return winner_of(record) == winner.label and (
+        record.look is not None or record.searched == winner.record.searched
+    )
 
 
 def begin_gate(journal: Journal, winner: Entry, entries: Sequence[Entry], plan: Plan) -> None:
     experiment = winner.experiment
-    begin_as({**experiment.identity, "job": SWEEP, "winner": winner.label}, experiment, journal, plan)
+    begin_as(
+        {**experiment.identity, "job": SWEEP, "winner": winner.label}, experiment, journal, plan
+    )
     for entry in entries:
         _carry(journal, entry.job.experiment.out.name, entry.calls)
     if journal.record.searched is None:
@@ -57,13 +61,20 @@ async def gate_winner(
         if winner.heldout and winner.costs_over(max_cost) and not journal.record.look:
             reason = f"Every job costs more than sweep.max_cost={max_cost:g} {winner.heldout.unit} for each task."
             return conclude(
-                runtime, Decision("inconclusive", reason, "Raise it, or add jobs with a lower k.", final=False)
+                runtime,
+                Decision(
+                    "inconclusive", reason, "Raise it, or add jobs with a lower k.", final=False
+                ),
             )
         if rivals and winner.leads and winner.experiment.config.gate.enabled:
-            journal.note(f"The gate also draws its controls under {' and '.join(rivals)}, and keeps the strongest.")
+            journal.note(
+                f"The gate also draws its controls under {' and '.join(rivals)}, and keeps the strongest."
+            )
         opponents = replace(runtime.gate.opponents, rivals=[other.base for other in others])
         runtime = replace(runtime, gate=replace(runtime.gate, opponents=opponents))
-        return conclude(runtime, await gate_finalist(runtime, GateShare(look_cost(runtime), 1 + len(rivals))))
+        return conclude(
+            runtime, await gate_finalist(runtime, GateShare(look_cost(runtime), 1 + len(rivals)))
+        )
 
 
 def _carry(journal: Journal, job: str, calls: Sequence[CallEvent]) -> None:

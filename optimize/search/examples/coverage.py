@@ -18,28 +18,44 @@ MOST_CLOSING, EXAMPLES_FOR_A_CLOSING_ONE = 3, 4
 class Coverage:
     """Two examples are near if their prompts are, and their answers. `classes` gives the class of those with one."""
 
-    def __init__(self, examples: Sequence[WorkedExample], classes: Mapping[WorkedExample, str]) -> None:
+    def __init__(
+        self, examples: Sequence[WorkedExample], classes: Mapping[WorkedExample, str]
+    ) -> None:
         self._at, self._classes = {example: at for at, example in enumerate(examples)}, classes
         answers = [classes.get(example, example.assistant) for example in examples]
-        asked = [" ".join([example.question.instructions, *example.question.turns]) for example in examples]
+        asked = [
+            " ".join([example.question.instructions, *example.question.turns])
+            for example in examples
+        ]
         self._nearness = (_nearness(asked) + _nearness(answers)) / 2
 
     def choose(
-        self, among: Sequence[WorkedExample], count: int, room: float, held: Sequence[WorkedExample] = ()
+        self,
+        among: Sequence[WorkedExample],
+        count: int,
+        room: float,
+        held: Sequence[WorkedExample] = (),
     ) -> list[WorkedExample]:
         """Up to `count` more than `held`, in `room` bytes. A class with fewer examples goes first."""
         left, chosen = [example for example in among if example not in held], list[WorkedExample]()
         nearest = self._nearness[[self._at[example] for example in held]].max(axis=0, initial=0)
-        while len(chosen) < count and (left := [example for example in left if size_of([example]) <= room]):
+        while len(chosen) < count and (
+            left := [example for example in left if size_of([example]) <= room]
+        ):
             have = Counter(self._classes.get(example) for example in (*held, *chosen))
-            gains = np.maximum(self._nearness[[self._at[example] for example in left]] - nearest, 0).sum(axis=1)
+            gains = np.maximum(
+                self._nearness[[self._at[example] for example in left]] - nearest, 0
+            ).sum(axis=1)
             # The root favours short examples, which cost less on every task, without shutting out long ones.
             merits = [
                 (-have[self._classes.get(example)], gain / size_of([example]) ** 0.5)
                 for example, gain in zip(left, gains.tolist(), strict=True)
             ]
             chosen.append(best := left.pop(merits.index(max(merits))))
-            nearest, room = np.maximum(nearest, self._nearness[self._at[best]]), room - size_of([best])
+            nearest, room = (
+                np.maximum(nearest, self._nearness[self._at[best]]),
+                room - size_of([best]),
+            )
         return chosen
 
     def mixed(self, examples: Sequence[WorkedExample], rng: random.Random) -> list[WorkedExample]:
@@ -47,24 +63,37 @@ class Coverage:
         groups: defaultdict[str | None, list[WorkedExample]] = defaultdict(list)
         for example in rng.sample(examples, len(examples)):
             groups[self._classes.get(example)].append(example)
-        places = {one: (at + rng.random()) / len(own) for own in groups.values() for at, one in enumerate(own)}
+        places = {
+            one: (at + rng.random()) / len(own)
+            for own in groups.values()
+            for at, one in enumerate(own)
+        }
         return sorted(places, key=places.__getitem__)
 
     def closed(self, examples: Sequence[WorkedExample]) -> list[WorkedExample]:
         """Where answers are no classes, the most typical go last, since a small model copies from an odd last one."""
-        count = 0 if self._classes else min(MOST_CLOSING, len(examples) // EXAMPLES_FOR_A_CLOSING_ONE)
+        count = (
+            0 if self._classes else min(MOST_CLOSING, len(examples) // EXAMPLES_FOR_A_CLOSING_ONE)
+        )
         closing = self.choose(examples, count, math.inf)
         return [*(one for one in examples if one not in closing), *reversed(closing)]
 
 
 def size_of(examples: Sequence[WorkedExample]) -> int:
-    return sum(TURN_BYTES + sum(len(turn["content"].encode()) for turn in example.turns()) for example in examples)
+    return sum(
+        TURN_BYTES + sum(len(turn["content"].encode()) for turn in example.turns())
+        for example in examples
+    )
 
 
 def _nearness(texts: Sequence[str]) -> NDArray[np.float64]:
     """By pieces of words, which serve any language, and numbers and JSON too."""
-    from sklearn.feature_extraction.text import TfidfVectorizer  # late, because the import takes a second
+    from sklearn.feature_extraction.text import (
+        TfidfVectorizer,  # late, because the import takes a second
+    )
 
     ends = [text[-COMPARED_CHARS:] for text in texts]
-    vectors = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True).fit_transform(ends)
+    vectors = TfidfVectorizer(
+        analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True
+    ).fit_transform(ends)
     return np.asarray((vectors @ vectors.T).toarray())

@@ -52,25 +52,33 @@ class Picker:
         source = sources[0] if all(one.assistant in keys for one in held) else sources[-1]
         if held:
             self._started[source] = max(1, self._started[source])
-        if not held or (assignment.edit == "add" and not all(self._started[one] for one in sources)):
+        if not held or (
+            assignment.edit == "add" and not all(self._started[one] for one in sources)
+        ):
             source, held = min(sources, key=self._started.__getitem__), []
         pool = self._pool(assignment, source)
         taken = {example.question for example in held}
         free = {task: example for task, example in pool.items() if example.question not in taken}
         if not held and not free:
-            raise RefusalError(NO_EXAMPLES, "no train task has a key or a passing reply that can be an example")
+            raise RefusalError(
+                NO_EXAMPLES, "no train task has a key or a passing reply that can be an example"
+            )
         coverage, room = self._coverage([*held, *free.values()]), self._room(assignment)
         if template := assignment.texts.get("template"):  # each example is sent inside it
             each = size_of([*held, *free.values()]) / (len(held) + len(free))
             room *= each / (each + len(template.encode()))
         if held:
             failed = {case.example.task.id for case in assignment.tried if case.rollout.score < 1}
-            return write_examples(coverage.closed(self._changed(assignment.edit, held, free, failed, coverage, room)))
+            return write_examples(
+                coverage.closed(self._changed(assignment.edit, held, free, failed, coverage, room))
+            )
         largest = min(self._most, max(FIRST_COUNT, FOR_EACH_CLASS * len(self._labels)))
         count = math.ceil(largest / (1 + self._started[source]))
         self._started[source] += 1
         if not (first := coverage.choose(list(free.values()), count, room)):
-            raise RefusalError(NO_EXAMPLES, "none fits search.max_chars, model.context and gate.max_attempts")
+            raise RefusalError(
+                NO_EXAMPLES, "none fits search.max_chars, model.context and gate.max_attempts"
+            )
         return write_examples(coverage.closed(coverage.mixed(first, self._rng)))
 
     def _changed(
@@ -88,13 +96,26 @@ class Picker:
         failures = [example for task, example in free.items() if task in failed]
         wanted = min(math.ceil(GROWTH * len(held)), self._most - len(held))
         kept = held
-        if edit != "add" or wanted < 1 or not coverage.choose(list(free.values()), 1, room - size_of(held)):
-            gone = math.ceil(DROPPED * len(held) if edit == "drop" else min(SWAPPED * len(held), len(failures) + 1))
+        if (
+            edit != "add"
+            or wanted < 1
+            or not coverage.choose(list(free.values()), 1, room - size_of(held))
+        ):
+            gone = math.ceil(
+                DROPPED * len(held)
+                if edit == "drop"
+                else min(SWAPPED * len(held), len(failures) + 1)
+            )
             best = coverage.choose(held, max(1, len(held) - gone), room)
-            kept, wanted = [one for one in held if one in best], 0 if edit == "drop" else len(held) - len(best)
+            kept, wanted = (
+                [one for one in held if one in best],
+                0 if edit == "drop" else len(held) - len(best),
+            )
         new: list[WorkedExample] = []
         for among in (failures, list(free.values())):
-            new += coverage.choose(among, wanted - len(new), room - size_of([*kept, *new]), [*kept, *new])
+            new += coverage.choose(
+                among, wanted - len(new), room - size_of([*kept, *new]), [*kept, *new]
+            )
         return [*kept, *coverage.mixed(new, self._rng)]
 
     def _sources(self) -> list[str]:
@@ -102,7 +123,9 @@ class Picker:
         grading = self._problem.grading
         if not grading.keys_may_answer:
             return [REPLIES]
-        lengths = [(len(self._passed[one.task.id]), len(one.key.answer)) for one in self._with_replies()]
+        lengths = [
+            (len(self._passed[one.task.id]), len(one.key.answer)) for one in self._with_replies()
+        ]
         reasons = bool(lengths) and median(reply - 2 * key for reply, key in lengths) > 40
         return [KEYS, REPLIES] if lengths and (reasons or not grading.keys_answer) else [KEYS]
 
@@ -124,7 +147,9 @@ class Picker:
         return dict(pool.values())
 
     def _coverage(self, examples: list[WorkedExample]) -> Coverage:
-        read = {one: normalize("label", one.assistant, self._labels) for one in examples if self._labels}
+        read = {
+            one: normalize("label", one.assistant, self._labels) for one in examples if self._labels
+        }
         return Coverage(examples, {example: label for example, label in read.items() if label})
 
     def _room(self, assignment: Assignment) -> float:
@@ -137,8 +162,12 @@ class Picker:
             grown = system - len(compose_system(problem.base.directive.texts).encode())
             limits.append(matched * self._blind_tokens * PLAIN_BYTES_PER_TOKEN - grown)
         if isinstance(worker := problem.base.worker, ChatWorker):
-            context = worker.model.config.context  # a server's window may be less than the setting's default
-            limits.append((SHARE_OF_LIMITS * context - self._blind_tokens) * BYTES_PER_TOKEN - system)
+            context = (
+                worker.model.config.context
+            )  # a server's window may be less than the setting's default
+            limits.append(
+                (SHARE_OF_LIMITS * context - self._blind_tokens) * BYTES_PER_TOKEN - system
+            )
         return min(limits)
 
 

@@ -22,15 +22,23 @@ class ExampleMaker:
     def __init__(self, train: Sequence[Example], texts: Mapping[str, str]) -> None:
         self._in_template = sorted(placeholders(texts.get("template", "")))
         self._columns = sorted(columns_named(texts).difference(self._in_template))
-        self._instructions_differ = len({question_of(one.task.messages).instructions for one in train}) > 1
+        self._instructions_differ = (
+            len({question_of(one.task.messages).instructions for one in train}) > 1
+        )
 
     def make(self, task: Task, answer: str) -> WorkedExample | None:
         """None for a task that holds more than words, such as an image or a tool call."""
-        chat = [one for one in task.messages if self._instructions_differ or one["role"] not in INSTRUCTING_ROLES]
+        chat = [
+            one
+            for one in task.messages
+            if self._instructions_differ or one["role"] not in INSTRUCTING_ROLES
+        ]
         if not all(map(_is_words, chat)) or chat[-1]["role"] != "user" or not answer.strip():
             return None
         earlier = tuple((one["role"], text_of(one)) for one in chat[:-1])
-        columns = paragraphs(*(fill(f"{name}: {{{{{name}}}}}", task.fields) for name in self._columns))
+        columns = paragraphs(
+            *(fill(f"{name}: {{{{{name}}}}}", task.fields) for name in self._columns)
+        )
         cells = template_fields(chat[-1], task.fields)
         fields = tuple((name, fill(f"{{{{{name}}}}}", cells)) for name in self._in_template)
         return WorkedExample(task.prompt, answer.strip(), earlier, columns, fields)

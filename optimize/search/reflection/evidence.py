@@ -35,7 +35,10 @@ def classes(assignment: Assignment, labels: Sequence[str], room: int) -> str:
     """Without `labels`, the answers are classes if a few of them serve all the train tasks."""
     counts = Counter(example.key.answer.strip().casefold() for example in assignment.train)
     # A label that no train task has would tell of the sealed ones.
-    names = {example.key.answer.strip().casefold(): example.key.answer.strip() for example in assignment.train}
+    names = {
+        example.key.answer.strip().casefold(): example.key.answer.strip()
+        for example in assignment.train
+    }
     if not labels and (len(counts) * 4 > len(assignment.train) or "" in counts):
         return ""
     mistakes: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -44,8 +47,13 @@ def classes(assignment: Assignment, labels: Sequence[str], room: int) -> str:
             mistakes[case.example.key.answer.strip().casefold()][_answer(case, 60)] += 1
     lines = []
     for name in sorted(names.values()):
-        given = ", ".join(f"{answer} ({count})" for answer, count in mistakes[name.casefold()].most_common(4))
-        lines.append(f"- {name}: {counts[name.casefold()]} train tasks" + (f"; wrongly given {given}" if given else ""))
+        given = ", ".join(
+            f"{answer} ({count})" for answer, count in mistakes[name.casefold()].most_common(4)
+        )
+        lines.append(
+            f"- {name}: {counts[name.casefold()]} train tasks"
+            + (f"; wrongly given {given}" if given else "")
+        )
     return "# The classes\n" + trim("\n".join(lines), room)
 
 
@@ -54,15 +62,24 @@ def more_tasks(assignment: Assignment, room: int, rng: random.Random) -> str:
     tried = {case.example.task.id: case for case in _not_shown(assignment)}
     shown = {case.example.task.id for case in assignment.cases}
     sample = rng.sample(list(assignment.train), min(MOST_TASKS, len(assignment.train)))
-    untried = [one for one in sample if one.task.id not in tried and one.task.id not in shown and one.key.answer]
+    untried = [
+        one
+        for one in sample
+        if one.task.id not in tried and one.task.id not in shown and one.key.answer
+    ]
     worst_first = sorted(tried.values(), key=lambda case: case.rollout.score)
     rows, left = [], min(room, MOST_TASK_BYTES)
     shared = _shared_turns(sample)
     for example in [*(case.example for case in worst_first), *untried][:MOST_TASKS]:
-        row = {"task": trim(_task(example, assignment, shared), LONGEST_ROW), "expected": trim(example.key.shown, 300)}
+        row = {
+            "task": trim(_task(example, assignment, shared), LONGEST_ROW),
+            "expected": trim(example.key.shown, 300),
+        }
         if case := tried.get(example.task.id):
             row["worker"] = "right" if case.rollout.score >= 1 else f"wrong: {_answer(case, 200)}"
-        line = " | ".join(f"{name}: {' '.join(value.split())}" for name, value in row.items() if value)
+        line = " | ".join(
+            f"{name}: {' '.join(value.split())}" for name, value in row.items() if value
+        )
         if (left := left - len(line.encode())) < 0:
             break
         rows.append(f"- {line}")
@@ -71,12 +88,18 @@ def more_tasks(assignment: Assignment, room: int, rng: random.Random) -> str:
 
 def history(assignment: Assignment, room: int) -> str:
     changes = [_change(change, room // len(assignment.history)) for change in assignment.history]
-    return "# Changes tried so far, with scores on other tasks\n" + "\n".join(changes) if changes else ""
+    return (
+        "# Changes tried so far, with scores on other tasks\n" + "\n".join(changes)
+        if changes
+        else ""
+    )
 
 
 def _change(change: Change, room: int) -> str:
     lines = list(ndiff(change.old.splitlines(), change.new.splitlines()))
-    added, removed = (" ".join(line[2:] for line in lines if line.startswith(sign)).strip() for sign in "+-")
+    added, removed = (
+        " ".join(line[2:] for line in lines if line.startswith(sign)).strip() for sign in "+-"
+    )
     what = f"Wrote: {added}" if added else f"Removed: {removed}"
     scores = f"From {change.before:.2f} to {change.after:.2f} on {change.n} tasks, at {len(change.new):,} characters."
     return f"- {scores} {trim(what, min(room, SHOWN_OF_A_CHANGE))}"
@@ -91,7 +114,11 @@ def _answer(case: Case, room: int) -> str:
     shot = case.rollout.chosen
     if shot.answer:
         return trim(shot.answer, room)
-    return NO_ANSWER if room < 100 else f"{NO_ANSWER} ({shot.attempt.status}) in {trim(shot.output, room)!r}"
+    return (
+        NO_ANSWER
+        if room < 100
+        else f"{NO_ANSWER} ({shot.attempt.status}) in {trim(shot.output, room)!r}"
+    )
 
 
 def _shared_turns(examples: Sequence[Example]) -> int:
@@ -103,7 +130,10 @@ def _shared_turns(examples: Sequence[Example]) -> int:
 def _task(example: Example, assignment: Assignment, skipped: int = 0) -> str:
     """With the value of each column that a text names."""
     named = sorted(columns_named(assignment.texts) & {*example.task.fields})
-    values = (f"{{{{{name}}}}} = {json.dumps(example.task.fields[name], ensure_ascii=False)}" for name in named)
+    values = (
+        f"{{{{{name}}}}} = {json.dumps(example.task.fields[name], ensure_ascii=False)}"
+        for name in named
+    )
     task = example.task
     if any(message["role"] == "user" for message in task.messages[skipped:]):
         task = replace(task, messages=task.messages[skipped:])
@@ -120,11 +150,17 @@ def _trace(case: Case, assignment: Assignment, room: int) -> str:
     share = room // 2 // (len(work.shots) + len(work.critiques))
     parts = [trim(_task(case.example, assignment), room // 4)]
     for at, shot in enumerate(work.shots):
-        label = "Reply" if len(work.shots) == 1 else f"Attempt {at + 1}{' (kept)' if at == work.chosen else ''}"
+        label = (
+            "Reply"
+            if len(work.shots) == 1
+            else f"Attempt {at + 1}{' (kept)' if at == work.chosen else ''}"
+        )
         parts.append(f"## {label}\n{trim(render_attempt(shot.attempt), share * 3 // 4)}")
         if shot.check:
             parts.append(f"Check: {shot.score:g} of 1. {trim(shot.feedback, share // 4)}".strip())
         if at < len(work.critiques):
             parts.append(f"Analyst: {trim(work.critiques[at].text, share)}")
     verdict = f"## Verdict\nScore: {case.rollout.score:g} of 1. {trim(case.rollout.grade.feedback, room // 8)}".strip()
-    return "\n".join([*parts, verdict, *([f"Expected: {trim(key.shown, room // 8)}"] if key.answer else [])])
+    return "\n".join(
+        [*parts, verdict, *([f"Expected: {trim(key.shown, room // 8)}"] if key.answer else [])]
+    )

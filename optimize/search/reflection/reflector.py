@@ -11,14 +11,29 @@ from optimize.search.config import PURPOSE, Problem
 from optimize.search.guards import Guards, slots
 from optimize.search.proposer import Assignment
 from optimize.search.reflection import evidence, setting
-from optimize.search.reflection.replies import EDIT_FORM, MOST_EDITS, fence_for, fenced, heed_fault, read_reply
+from optimize.search.reflection.replies import (
+    EDIT_FORM,
+    MOST_EDITS,
+    fence_for,
+    fenced,
+    heed_fault,
+    read_reply,
+)
 from optimize.search.reflection.template import DEFAULT_TEMPLATE
 
 NEW_SKILL = "---\nname: short-name\ndescription: When to use the skill.\n---\nThe advice."
 # A whole rewrite of a longer text tends to lose what worked in it.
 LONG_TEXT = 2500
 # The most of the room that each section may take. They are filled in this order, while room is left.
-SHARES = {"cases": 0.6, "worker": 1, "classes": 0.15, "others": 0.15, "successes": 0.15, "history": 0.1, "tasks": 0.3}
+SHARES = {
+    "cases": 0.6,
+    "worker": 1,
+    "classes": 0.15,
+    "others": 0.15,
+    "successes": 0.15,
+    "history": 0.1,
+    "tasks": 0.3,
+}
 SMALLEST_SECTION = 300
 
 _AIMS = {
@@ -36,7 +51,9 @@ _ON_SHORTENING = """\
 - Keep each rule, definition and fact that an answer could turn on, and the form that a reply must take.
 - Cut what is said twice, what the worker would do anyway, and what no task like those shown could need.
 - Copy no task, and no answer that belongs to one task alone."""
-_REPLIES_COST = "The worker's replies are paid for too. If they say more than the task needs, ask for less."
+_REPLIES_COST = (
+    "The worker's replies are paid for too. If they say more than the task needs, ask for less."
+)
 _ILLUSTRATE = "Invent short illustrations where they help."
 _BESIDE_EXAMPLES = (
     "The worked examples already show the form and the usual cases, and every word costs on every task. "
@@ -60,7 +77,9 @@ class Reflector:
             again = f"That cannot be used: {refusal.reason}. Mend this, and keep it short. {self._form(assignment)}"
             said = trim(refusal.text, room_for(self.model) // 4) or "(no reply)"
             messages += [{"role": "assistant", "content": said}, {"role": "user", "content": again}]
-        reply = await self.model.ask(messages, Draw(PURPOSE, f"seed {self.problem.seed}/{assignment.id}"))
+        reply = await self.model.ask(
+            messages, Draw(PURPOSE, f"seed {self.problem.seed}/{assignment.id}")
+        )
         if kind_of(assignment.key).is_part:
             heed_fault(reply, assignment.suspects)
         return read_reply(reply, assignment.text)
@@ -74,12 +93,16 @@ class Reflector:
             "goal": setting.goal(problem),
             "request": self._ask(assignment),
         }
-        room = left = room_for(self.model, template, *parts.values()) * 3 // 4  # the rest is for a repair
+        room = left = (
+            room_for(self.model, template, *parts.values()) * 3 // 4
+        )  # the rest is for a repair
         rng = random.Random(f"{problem.seed}/{assignment.id}")
         sections = {
             "cases": lambda size: evidence.cases(assignment, size),
             "worker": lambda size: setting.worker(problem, assignment, size),
-            "classes": lambda size: evidence.classes(assignment, problem.template.directive.labels, size),
+            "classes": lambda size: evidence.classes(
+                assignment, problem.template.directive.labels, size
+            ),
             "others": lambda size: setting.others(assignment, size),
             "successes": lambda size: evidence.successes(assignment, size, rng),
             "history": lambda size: evidence.history(assignment, size),
@@ -87,20 +110,27 @@ class Reflector:
         }
         for name, share in SHARES.items():
             size = min(left, int(share * room))
-            wanted = name in placeholders(template) and (size >= SMALLEST_SECTION or name == "cases")
+            wanted = name in placeholders(template) and (
+                size >= SMALLEST_SECTION or name == "cases"
+            )
             parts[name] = sections[name](size) if wanted else ""
             left -= len(parts[name].encode())
         return paragraphs(*(fill(paragraph, parts) for paragraph in template.split("\n\n")))
 
     def _ask(self, assignment: Assignment) -> str:
-        text, limit = assignment.text, min(self.guards.max_chars, assignment.limit or self.guards.max_chars)
+        text, limit = (
+            assignment.text,
+            min(self.guards.max_chars, assignment.limit or self.guards.max_chars),
+        )
         keep = [f"{{{{{name}}}}}" for name in sorted(placeholders(text))]
         keep += sorted(slots(text)) if "format" in kind_of(assignment.key).guards else []
         keep += [passage for passage in self.guards.fixed if passage in text]
         style = _BESIDE_EXAMPLES if examples_in(assignment.texts) else _ILLUSTRATE
         advice = _ON_SHORTENING if assignment.edit == "shorten" else f"{_ADVICE}\n- {style}"
         if self.problem.thrift:
-            advice = f"{_ON_SHORTENING if assignment.edit == 'shorten' else _ADVICE}\n- {_REPLIES_COST}"
+            advice = (
+                f"{_ON_SHORTENING if assignment.edit == 'shorten' else _ADVICE}\n- {_REPLIES_COST}"
+            )
         over = f" It has {len(text):,} now, so shorten it." if len(text) > limit else ""
         return paragraphs(
             f"# What to write\n{_AIMS[assignment.edit]}\n{advice}\n- The limit is {limit:,} characters.{over}",
@@ -111,7 +141,10 @@ class Reflector:
 
     def _form(self, assignment: Assignment) -> str:
         whole = f"the whole new text, in one block fenced by {fence_for(assignment.text)}"
-        if assignment.edit == "shorten" or not LONG_TEXT < len(assignment.text) <= self.guards.max_chars:
+        if (
+            assignment.edit == "shorten"
+            or not LONG_TEXT < len(assignment.text) <= self.guards.max_chars
+        ):
             return f"Reply with {whole}."
         return (
             f"The text is long, so reply with at most {MOST_EDITS} edits, each in this form:\n{EDIT_FORM}\n"

@@ -14,7 +14,9 @@ EDIT_FORM = "<<<<<<< FIND\nwords that stand once in the text\n=======\nwhat take
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})[ \t]*([\w+.#-]*)[ \t]*")
 _FAULT = re.compile(r"^[\s*`\"]*FAULT:[\s*`\"<]*([\w./-]*\w)", re.MULTILINE)
 _EDIT_MARK = re.compile(r"^ *<{5,} *(?:FIND|SEARCH) *$", re.MULTILINE)
-_EDIT = re.compile(rf"{_EDIT_MARK.pattern}(.*?)^ *={{5,}} *$(.*?)^ *>{{5,}}", re.MULTILINE | re.DOTALL)
+_EDIT = re.compile(
+    rf"{_EDIT_MARK.pattern}(.*?)^ *={{5,}} *$(.*?)^ *>{{5,}}", re.MULTILINE | re.DOTALL
+)
 
 
 def fence_for(text: str) -> str:
@@ -29,10 +31,16 @@ def heed_fault(reply: Reply, suspects: Sequence[str]) -> None:
     """Raises if the reply names another text to change, and offers none of its own."""
     said = strip_reasoning(reply.text)
     named = _FAULT.findall(said)
-    if not named or _EDIT_MARK.search(said) or any(not _FAULT.match(block) for block in _blocks(said.split("\n"))):
+    if (
+        not named
+        or _EDIT_MARK.search(said)
+        or any(not _FAULT.match(block) for block in _blocks(said.split("\n")))
+    ):
         return
     if named[-1] not in suspects:
-        raise RefusalError("malformed", f'"{named[-1]}" is not a text that you may name now', reply.text)
+        raise RefusalError(
+            "malformed", f'"{named[-1]}" is not a text that you may name now', reply.text
+        )
     raise MisdirectedError(named[-1])
 
 
@@ -66,7 +74,9 @@ def _edited(text: str, reply: str) -> str:
     if len(edits) != len(_EDIT_MARK.findall(reply)):
         raise RefusalError("malformed", "an edit lacks its ======= or its >>>>>>> line", reply)
     if len(edits) > MOST_EDITS:
-        raise RefusalError("malformed", f"it makes {len(edits)} edits, and the limit is {MOST_EDITS}", reply)
+        raise RefusalError(
+            "malformed", f"it makes {len(edits)} edits, and the limit is {MOST_EDITS}", reply
+        )
     for old, new in edits:
         if not old.strip():
             text = f"{text}\n{new.strip(chr(10))}"

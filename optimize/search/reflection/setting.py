@@ -29,7 +29,11 @@ _SLOTS = (
 def role(problem: Problem, key: str) -> str:
     kind, directive = kind_of(key), problem.template.directive
     # A pipeline's step may have the name of a retry text, which only a strategy's base lacks.
-    if kind.place == "retry" and directive.strategy == "sample" and key in problem.base.directive.texts:
+    if (
+        kind.place == "retry"
+        and directive.strategy == "sample"
+        and key in problem.base.directive.texts
+    ):
         kind = STEP
     return f'"{key}", {kind.role}' if kind.is_part else kind.role
 
@@ -42,7 +46,9 @@ def goal(problem: Problem) -> str:
 def worker(problem: Problem, assignment: Assignment, room: int) -> str:
     directive = problem.template.directive
     model = directive.settings["model"]
-    warmth = "" if model.get("temperature") is None else f", at temperature {model['temperature']:g}"
+    warmth = (
+        "" if model.get("temperature") is None else f", at temperature {model['temperature']:g}"
+    )
     is_pipeline = any(kind_of(key).place == "step" for key in assignment.texts)
     lines = [
         "It is a pipeline: code that gives each text to one of its model calls."
@@ -52,7 +58,9 @@ def worker(problem: Problem, assignment: Assignment, room: int) -> str:
     if most := model.get("max_tokens"):
         lines.append(f"A reply is cut off at {most:,} tokens, and then scores 0.")
     if assignment.key == "analyst" and (analyst := directive.settings["analyst"]):
-        lines.append(f"The analyst is {analyst['name']}, and may write {analyst['max_tokens']:,} tokens.")
+        lines.append(
+            f"The analyst is {analyst['name']}, and may write {analyst['max_tokens']:,} tokens."
+        )
     if (k := assignment.k or directive.k) > 1:
         lines.append(f"It has up to {k} attempts at a task. {_SELECTORS[directive.selector]}")
         if "refine" in find_strategy(directive.strategy).uses:
@@ -60,7 +68,9 @@ def worker(problem: Problem, assignment: Assignment, room: int) -> str:
     lines.append(problem.grading.explanation)
     if assignment.tried:
         mean = sum(case.rollout.score for case in assignment.tried) / len(assignment.tried)
-        lines.append(f"With this text it scored {mean:.2f} on the {len(assignment.tried)} train tasks that it has had.")
+        lines.append(
+            f"With this text it scored {mean:.2f} on the {len(assignment.tried)} train tasks that it has had."
+        )
     return "# The worker\n" + trim("\n".join(lines), room)
 
 
@@ -70,6 +80,9 @@ def others(assignment: Assignment, room: int) -> str:
     for key, text in texts.items():
         size, about = room // len(texts), key
         if kind_of(key).place == "turns":
-            size, about = min(size, MOST_OF_EXAMPLES), f"{len(text.splitlines())} {kind_of(key).role}"
+            size, about = (
+                min(size, MOST_OF_EXAMPLES),
+                f"{len(text.splitlines())} {kind_of(key).role}",
+            )
         parts.append(f"{about}:\n{fenced(trim(text, size))}")
     return "# Also in use, and staying as it is\n" + paragraphs(*parts) if parts else ""

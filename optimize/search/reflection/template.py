@@ -28,6 +28,8 @@ Above is {{role}}.
 def check_template(template: str) -> None:
     known = placeholders(DEFAULT_TEMPLATE)
     if unknown := sorted(placeholders(template) - known):
-        raise ValueError(f"has no section {{{{{unknown[0]}}}}}. Use any of: {', '.join(sorted(known))}")
+        raise ValueError(
+            f"has no section {{{{{unknown[0]}}}}}. Use any of: {', '.join(sorted(known))}"
+        )
     if "text" not in placeholders(template):
         raise ValueError("never shows the text to change. Begin it with {{text}}")

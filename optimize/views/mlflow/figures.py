@@ -21,15 +21,26 @@ def lift_metrics(lift: Lift) -> dict[str, float]:
 def gate_metrics(gate: Figures | None) -> Metrics:
     if gate is None:
         return {}
-    metrics = {"test_score": gate["score"], "test_n": gate["n"], "look": gate["look"], "alpha": gate["alpha"]}
+    metrics = {
+        "test_score": gate["score"],
+        "test_n": gate["n"],
+        "look": gate["look"],
+        "alpha": gate["alpha"],
+    }
     metrics["test_lift"] = _strongest(gate)["lift"]
     for name, control in gate["controls"].items():
         figures = {key: control[key] for key in ("k", "score", "cost_ratio", "lift", "p")}
         figures |= {"lift_ci_low": control["ci"][0], "lift_ci_high": control["ci"][1]}
-        metrics |= {f"test/{name.replace('@', '_at_')}/{key}": value for key, value in figures.items()}
+        metrics |= {
+            f"test/{name.replace('@', '_at_')}/{key}": value for key, value in figures.items()
+        }
     if saving := gate["saving"]:
         metrics |= {"test_saving": saving["share"], **_ends("test_saving_ci", saving["ci"])}
-    return metrics | change_metrics("test/metric", gate["metrics"]) | change_metrics("test/slice", gate["slices"])
+    return (
+        metrics
+        | change_metrics("test/metric", gate["metrics"])
+        | change_metrics("test/slice", gate["slices"])
+    )
 
 
 def change_metrics(group: str, changes: Mapping[str, Figures] | None) -> Metrics:
@@ -48,7 +59,9 @@ def candidate_headline(candidate: Figures) -> dict[str, str]:
         return {}
     unit = "usd" if candidate["cost"]["usd"] else "tokens"
     cost = cost_of(candidate["cost"][unit], unit)
-    return headline(own["score"], own.get("lift"), own.get("lift_ci"), f"{own['n']:,} held-out", cost)
+    return headline(
+        own["score"], own.get("lift"), own.get("lift_ci"), f"{own['n']:,} held-out", cost
+    )
 
 
 def gate_headline(gate: Figures) -> dict[str, str]:
@@ -61,18 +74,31 @@ def arm_headline(metrics: Figures) -> dict[str, str]:
     if metrics.get("score") is None:
         return {}
     ci = (metrics["lift_ci_low"], metrics["lift_ci_high"]) if "lift" in metrics else None
-    costs = (cost_of(value, name[5:]) for name, value in metrics.items() if re.fullmatch("cost_(?!ratio).*", name))
-    return headline(metrics["score"], metrics.get("lift"), ci, str(metrics.get("n", "")), next(costs, ""))
+    costs = (
+        cost_of(value, name[5:])
+        for name, value in metrics.items()
+        if re.fullmatch("cost_(?!ratio).*", name)
+    )
+    return headline(
+        metrics["score"], metrics.get("lift"), ci, str(metrics.get("n", "")), next(costs, "")
+    )
 
 
-def headline(score: float, lift: float | None, ci: tuple[float, float] | None, n: str, cost: str) -> dict[str, str]:
-    lifts = ("", "") if lift is None or ci is None else (f"{lift:+.2f}", f"[{ci[0]:+.2f}, {ci[1]:+.2f}]")
+def headline(
+    score: float, lift: float | None, ci: tuple[float, float] | None, n: str, cost: str
+) -> dict[str, str]:
+    lifts = (
+        ("", "")
+        if lift is None or ci is None
+        else (f"{lift:+.2f}", f"[{ci[0]:+.2f}, {ci[1]:+.2f}]")
+    )
     return dict(zip(HEADLINE, (f"{score:.2f}", *lifts, n, cost), strict=True))
 
 
 def _strongest(gate: Figures) -> Figures:
     strongest: Figures = min(
-        gate["controls"].values(), key=lambda control: (round(control["lift"], 12), control["ci"][0])
+        gate["controls"].values(),
+        key=lambda control: (round(control["lift"], 12), control["ci"][0]),
     )
     return strongest
 

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 
 from directives.directive import Directive
 from directives.errors import BeatblindError
-from directives.registry import ALIAS, ID, experiment_name, find_prompt, prompt_name, registered_id, to_prompt
+from directives.registry import (
+    ALIAS,
+    ID,
+    experiment_name,
+    find_prompt,
+    prompt_name,
+    registered_id,
+    to_prompt,
+)
 from directives.store import Store
 from optimize.state.record import Record
 from optimize.views.mlflow.store import open_client
@@ -15,7 +23,9 @@ from optimize.views.text import interval
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-EXPERIMENTS = "_mlflow_experiment_ids"  # the Prompts tab of an experiment lists those that carry its id
+EXPERIMENTS = (
+    "_mlflow_experiment_ids"  # the Prompts tab of an experiment lists those that carry its id
+)
 
 
 def register_promotion(record: Record) -> None:
@@ -33,7 +43,9 @@ def register(store: Store, name: str, *, insist: bool = False) -> int:
     """
     current = store.current(name)
     if current is None or store.is_edited(name, current):
-        raise BeatblindError(f"{name} v{current} was edited after its gate, so it is not registered. Restore it first.")
+        raise BeatblindError(
+            f"{name} v{current} was edited after its gate, so it is not registered. Restore it first."
+        )
     prompt, client = prompt_name(name), open_client()
     before = _registered(client, prompt, experiment_name(name))
     numbers: dict[int, int] = {}
@@ -41,7 +53,9 @@ def register(store: Store, name: str, *, insist: bool = False) -> int:
     for version in store.versions(name):
         if not store.is_edited(name, version):
             directive = store.load(name, version)
-            numbers[version] = before.get(registered_id(directive)) or _add(client, prompt, directive)
+            numbers[version] = before.get(registered_id(directive)) or _add(
+                client, prompt, directive
+            )
     aliased = find_prompt(client, prompt, ALIAS)
     ours = aliased is None or int(aliased.version) in numbers.values()
     if insist or ours or numbers[current] not in before.values():
@@ -70,5 +84,9 @@ def _add(client: MlflowClient, name: str, directive: Directive) -> int:
         figures = f"{evidence['lift']:+.3f} {interval(evidence['ci'])}"
         note += f": lift {figures} over {evidence['against']} on {evidence['n']:,} sealed tasks"
         tags |= {"lift": figures}
-    tags |= {key: str(evidence[key]) for key in ("against", "model", "data_hash", "mlflow_run_id") if evidence.get(key)}
+    tags |= {
+        key: str(evidence[key])
+        for key in ("against", "model", "data_hash", "mlflow_run_id")
+        if evidence.get(key)
+    }
     return int(client.create_prompt_version(name, template, note, tags).version)

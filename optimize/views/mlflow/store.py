@@ -26,7 +26,11 @@ if TYPE_CHECKING:
 
 ARTIFACTS = "artifacts"
 # Where a store keeps the address of an artifact folder.
-_LOCATIONS = (("experiments", "artifact_location"), ("runs", "artifact_uri"), ("trace_tags", "value"))
+_LOCATIONS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("trace_tags", "value"),
+)
 
 
 def open_client() -> MlflowClient:
@@ -49,7 +53,9 @@ def open_experiment(name: str) -> tuple[MlflowClient, str]:
     """The client, and the id of the directive's experiment, which is created or restored if need be."""
     name = experiment_name(name)
     if tracking_uri().startswith("databricks") and not name.startswith("/"):
-        raise InputError(f"On Databricks an experiment is a path. Set MLFLOW_EXPERIMENT_NAME, as in /Shared/{name}.")
+        raise InputError(
+            f"On Databricks an experiment is a path. Set MLFLOW_EXPERIMENT_NAME, as in /Shared/{name}."
+        )
     client, database = open_client(), sqlite_file(tracking_uri())
     from mlflow.exceptions import MlflowException
 
@@ -61,7 +67,9 @@ def open_experiment(name: str) -> tuple[MlflowClient, str]:
                 artifacts = (database.parent / ARTIFACTS / folder).as_uri() if database else None
                 return client, client.create_experiment(name, artifacts, VIEW_TAGS)
             except MlflowException:
-                if (experiment := client.get_experiment_by_name(name)) is None:  # unless another machine just made it
+                if (
+                    experiment := client.get_experiment_by_name(name)
+                ) is None:  # unless another machine just made it
                     raise
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
@@ -107,7 +115,11 @@ def _follow_move(database: Path) -> None:
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
         for (location,) in set(connection.execute(ours, ["mlflow.sharedViewState.%"])):
             old = Path(url2pathname(urlsplit(location).path))
-            if not location.startswith("file:") or old.parent.name != ARTIFACTS or old.parent == here:
+            if (
+                not location.startswith("file:")
+                or old.parent.name != ARTIFACTS
+                or old.parent == here
+            ):
                 continue
             if old.exists() and not (here / old.name).exists():  # only the database was moved
                 continue

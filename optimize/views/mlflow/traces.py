@@ -35,7 +35,11 @@ def sample(record: Record) -> Iterator[tuple[Proposed, Rollout]]:
     """
     if (best := best_so_far(record)) is None:
         return
-    purpose, split = (PURPOSE, "heldout") if record.searched or not record.look else (record.look.purpose, "test")
+    purpose, split = (
+        (PURPOSE, "heldout")
+        if record.searched or not record.look
+        else (record.look.purpose, "test")
+    )
     arms = arms_of(record, purpose, split)
     leader, seed = record.candidates[best], next(iter(record.candidates.values()))
     own = sorted(kept(arms.get(leader.arm, {}).values()), key=lambda one: (one.score, one.trial))
@@ -49,8 +53,14 @@ def log_traces(record: Record, tracked: Tracked, started_ms: int) -> None:
     from mlflow.entities import TraceInfo, TraceLocation, TraceState
     from mlflow.tracing.client import TracingClient
 
-    client, run_id, experiment_id = TracingClient(tracking_uri()), tracked.run_id, tracked.experiment_id
-    logged = client.search_traces(run_id=run_id, locations=[experiment_id], include_spans=False, max_results=500)
+    client, run_id, experiment_id = (
+        TracingClient(tracking_uri()),
+        tracked.run_id,
+        tracked.experiment_id,
+    )
+    logged = client.search_traces(
+        run_id=run_id, locations=[experiment_id], include_spans=False, max_results=500
+    )
     known = {trace.info.trace_id for trace in logged}
     for candidate, rollout in sample(record):
         key = digest(run_id, rollout.arm, rollout.trial)
@@ -81,8 +91,13 @@ def _spans(key: str, candidate: Proposed, rollout: Rollout, start: int) -> Itera
     """A journal keeps durations but no times, so the steps are laid end to end."""
     from mlflow.entities import Span
 
-    def span(number: int, name: str, begins: int, seconds: float, attributes: Mapping[str, Any]) -> Span:
-        named = {"mlflow.traceRequestId": f"tr-{key}", **{f"mlflow.{k}": v for k, v in attributes.items()}}
+    def span(
+        number: int, name: str, begins: int, seconds: float, attributes: Mapping[str, Any]
+    ) -> Span:
+        named = {
+            "mlflow.traceRequestId": f"tr-{key}",
+            **{f"mlflow.{k}": v for k, v in attributes.items()},
+        }
         return Span.from_dict(
             {
                 "trace_id": f"tr-{key}",
@@ -96,16 +111,27 @@ def _spans(key: str, candidate: Proposed, rollout: Rollout, start: int) -> Itera
             }
         )
 
-    inputs = {"task": rollout.task, **{name: trim(text, MAX_BYTES) for name, text in candidate.texts.items()}}
+    inputs = {
+        "task": rollout.task,
+        **{name: trim(text, MAX_BYTES) for name, text in candidate.texts.items()},
+    }
     outputs = {"output": trim(rollout.chosen.output, MAX_BYTES), "score": rollout.score}
     outputs |= {"chosen_attempt": rollout.work.chosen + 1, "feedback": rollout.grade.feedback}
     yield span(
-        0, candidate.id, start, rollout.seconds, {"spanType": "CHAIN", "spanInputs": inputs, "spanOutputs": outputs}
+        0,
+        candidate.id,
+        start,
+        rollout.seconds,
+        {"spanType": "CHAIN", "spanInputs": inputs, "spanOutputs": outputs},
     )
     for number, (name, seconds, usage, said) in enumerate(_steps(rollout), 1):
         tokens = {"input_tokens": usage.prompt_tokens, "output_tokens": usage.completion_tokens}
-        counted = {"chat.tokenUsage": {**tokens, "total_tokens": usage.tokens}} if usage.tokens else {}
-        yield span(number, name, start, seconds, {"spanType": "LLM", "spanOutputs": said, **counted})
+        counted = (
+            {"chat.tokenUsage": {**tokens, "total_tokens": usage.tokens}} if usage.tokens else {}
+        )
+        yield span(
+            number, name, start, seconds, {"spanType": "LLM", "spanOutputs": said, **counted}
+        )
         start += round(seconds * 1e9)
 
 
@@ -114,7 +140,20 @@ def _steps(rollout: Rollout) -> Iterator[tuple[str, float, Usage, dict[str, Any]
         attempt = shot.attempt
         said: dict[str, Any] = {"output": trim(attempt.output, MAX_BYTES), "status": attempt.status}
         said |= {"check": shot.score, "feedback": shot.feedback} if shot.check else {}
-        calls = [trim(f"{call.name}({call.arguments}) -> {call.result}", MAX_BYTES) for call in attempt.tool_calls]
-        yield f"attempt {number}", attempt.seconds, attempt.usage, said | ({"tool_calls": calls} if calls else {})
+        calls = [
+            trim(f"{call.name}({call.arguments}) -> {call.result}", MAX_BYTES)
+            for call in attempt.tool_calls
+        ]
+        yield (
+            f"attempt {number}",
+            attempt.seconds,
+            attempt.usage,
+            said | ({"tool_calls": calls} if calls else {}),
+        )
     for number, reply in enumerate(rollout.work.critiques, 1):
-        yield f"critique {number}", reply.seconds, reply.usage, {"output": trim(reply.text, MAX_BYTES)}
+        yield (
+            f"critique {number}",
+            reply.seconds,
+            reply.usage,
+            {"output": trim(reply.text, MAX_BYTES)},
+        )

@@ -44,7 +44,9 @@ BATCH = 100
 _SIGNED_FIGURE = re.compile(r"[+-][0-9]+\.[0-9]+")
 _SHARED_WITH_CANDIDATES = ("surface", "strategy", "k", "selector", "model.name", "seed")
 
-ArmFigures = tuple[str, Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]  # label, metrics, params and tags
+ArmFigures = tuple[
+    str, Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]
+]  # label, metrics, params and tags
 
 
 class Tracker:
@@ -59,19 +61,38 @@ class Tracker:
         identity = record.started.identity
         name = f"{identity['job']} {identity['surface']} k={identity['k']} seed={identity['seed']}"
         tags = {"beatblind.run": key, KIND: "job", "mlflow.source.name": "beatblind"}
-        run = next(found, None) or self._client.create_run(self._experiment, tags=tags, run_name=name)
-        self.tracked = Tracked(run.info.run_id, self._experiment, without_credentials(tracking_uri()))
+        run = next(found, None) or self._client.create_run(
+            self._experiment, tags=tags, run_name=name
+        )
+        self.tracked = Tracked(
+            run.info.run_id, self._experiment, without_credentials(tracking_uri())
+        )
         self._began: int = run.info.start_time
         # A param can never change, so the caps that a resume may raise are tags.
         params = flatten(
-            {**identity, **{f"data.{split}.digest": value for split, value in record.started.digests.items()}}
+            {
+                **identity,
+                **{
+                    f"data.{split}.digest": value for split, value in record.started.digests.items()
+                },
+            }
         )
-        params |= {key: without_credentials(url) for key, url in params.items() if key.endswith("base_url") and url}
+        params |= {
+            key: without_credentials(url)
+            for key, url in params.items()
+            if key.endswith("base_url") and url
+        }
         params |= {f"data.{split}.n": len(ids) for split, ids in record.started.splits.items()}
-        marks = flatten({section: record.opened.config[section] for section in ("budget", "search", "gate")})
+        marks = flatten(
+            {section: record.opened.config[section] for section in ("budget", "search", "gate")}
+        )
         marks |= {"beatblind.version": record.opened.code_version}
         marks |= dict.fromkeys({ORDER, JOB_ORDER} - run.data.tags.keys(), order_key(self._began, 0))
-        self._log(run.info.run_id, params={k: v for k, v in params.items() if k not in run.data.params}, tags=marks)
+        self._log(
+            run.info.run_id,
+            params={k: v for k, v in params.items() if k not in run.data.params},
+            tags=marks,
+        )
         self._client.update_run(run.info.run_id, "RUNNING")
 
     def finish(self, result: Result) -> None:
@@ -79,10 +100,18 @@ class Tracker:
         self.log_search(result.out)
         state = digest(details, HEADLINE)
         if self._client.get_run(run_id).data.tags.get(LOGGED) != state:
-            tags = {"verdict": result.verdict, "reason": result.reason, "version": details["version"]}
+            tags = {
+                "verdict": result.verdict,
+                "reason": result.reason,
+                "version": details["version"],
+            }
             tags |= gate_headline(result.gate) if result.gate else {}
             self._log(run_id, gate_metrics(result.gate) | _spend_metrics(result.spend), tags=tags)
-            digests = {split: own for split, own in self._started.digests.items() if self._started.splits[split]}
+            digests = {
+                split: own
+                for split, own in self._started.digests.items()
+                if self._started.splits[split]
+            }
             log_datasets(self._client, run_id, digests)
             self._client.log_artifact(run_id, str(result.out / "result.json"))
             self._client.log_artifacts(run_id, str(result.out / "best"), "best")
@@ -116,21 +145,32 @@ class Tracker:
         run_id, candidates = self.tracked.run_id, ranked_candidates(record)
         children = self._children(CANDIDATE)
         # A sweep's winner has its candidates under its own job already.
-        for rank, candidate in enumerate(candidates if self._started.identity["job"] != "sweep" else (), 1):
+        for rank, candidate in enumerate(
+            candidates if self._started.identity["job"] != "sweep" else (), 1
+        ):
             self._log_candidate(candidate, children.get(candidate["id"]), rank)
         leaders = ((int(led.spend.calls), led.score) for led in record.leaders)
         log_curve(self._client, run_id, "best_heldout_score", leaders)
         if candidates:
             best, logged = candidates[0], self._client.get_run(run_id).data.metrics
-            changed = {key: new for key, new in _candidate_metrics(best).items() if new != logged.get(key)}
+            changed = {
+                key: new for key, new in _candidate_metrics(best).items() if new != logged.get(key)
+            }
             tested = record.decision and record.decision.comparison
-            self._log(run_id, changed, tags={"best": best["id"], **({} if tested else candidate_headline(best))})
+            self._log(
+                run_id,
+                changed,
+                tags={"best": best["id"], **({} if tested else candidate_headline(best))},
+            )
 
     def log_traces(self) -> None:
         log_traces(self._record, self.tracked, self._began)
 
     def _children(self, tag: str) -> dict[str | None, Run]:
-        return {run.data.tags.get(tag): run for run in self._search(f"tags.`{PARENT}` = '{self.tracked.run_id}'")}
+        return {
+            run.data.tags.get(tag): run
+            for run in self._search(f"tags.`{PARENT}` = '{self.tracked.run_id}'")
+        }
 
     def _log_arms(self, tag: str, arms: Iterable[ArmFigures]) -> None:
         """Each goes to the child whose `tag` holds its label. One that is missing is made."""
@@ -138,7 +178,9 @@ class Tracker:
         for place, (label, metrics, params, marks) in enumerate(arms, 1):
             tags = {PARENT: self.tracked.run_id, tag: label, KIND: "arm"}
             tags |= dict.fromkeys((ORDER, JOB_ORDER), order_key(self._began, place))
-            run = children.get(label) or self._client.create_run(self._experiment, tags=tags, run_name=label[:MAX_NAME])
+            run = children.get(label) or self._client.create_run(
+                self._experiment, tags=tags, run_name=label[:MAX_NAME]
+            )
             self._log(run.info.run_id, metrics, params, {**marks, **arm_headline(metrics)})
             self._client.set_terminated(run.info.run_id, "FINISHED")
 
@@ -161,10 +203,20 @@ class Tracker:
             run, marks = self._client.create_run(self._experiment, tags=tags), {}
         before = self._record.candidates[parents[0]].texts if parents else self._started.base.texts
         if run.info.status != "FINISHED":
-            _log_files(run, {"diff.txt": diff(before, texts), **{f"texts/{key}.md": texts[key] for key in texts}})
+            _log_files(
+                run,
+                {
+                    "diff.txt": diff(before, texts),
+                    **{f"texts/{key}.md": texts[key] for key in texts},
+                },
+            )
         params = {key: self._started.identity.get(key) for key in _SHARED_WITH_CANDIDATES}
         params |= {"k": candidate["k"]} if "k" in candidate else {}
-        params |= {"origin": candidate["origin"], "parents": " ".join(parents), **flatten({"text": texts})}
+        params |= {
+            "origin": candidate["origin"],
+            "parents": " ".join(parents),
+            **flatten({"text": texts}),
+        }
         unset = {key: value for key, value in params.items() if key not in run.data.params}
         self._log(run.info.run_id, _candidate_metrics(candidate), unset, marks)
         if run.info.status != "FINISHED":
@@ -195,7 +247,9 @@ class Tracker:
                 return
 
 
-def log_curve(client: MlflowClient, run_id: str, key: str, points: Iterable[tuple[int, float]]) -> None:
+def log_curve(
+    client: MlflowClient, run_id: str, key: str, points: Iterable[tuple[int, float]]
+) -> None:
     """The step of each point is the calls spent by then. Those that are there already are left out."""
     from mlflow.entities import Metric
 
@@ -210,12 +264,16 @@ def log_datasets(client: MlflowClient, run_id: str, digests: Mapping[str, str]) 
     from mlflow.exceptions import MlflowException
 
     inputs = [
-        DatasetInput(Dataset(split, own, "code", '{"tags": {}}'), [InputTag("mlflow.data.context", split)])
+        DatasetInput(
+            Dataset(split, own, "code", '{"tags": {}}'), [InputTag("mlflow.data.context", split)]
+        )
         for split, own in digests.items()
     ]
     try:
         client.log_inputs(run_id, inputs)
-    except MlflowException:  # MLflow looks and then inserts, and another job of a sweep may insert in between
+    except (
+        MlflowException
+    ):  # MLflow looks and then inserts, and another job of a sweep may insert in between
         client.log_inputs(run_id, inputs)
 
 
@@ -231,7 +289,9 @@ def _spend_metrics(spend: Mapping[str, Any]) -> Metrics:
 def _loggable(values: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
     """One None, or one odd character in a name, would make MLflow reject the whole batch."""
     return [
-        (re.sub(r"[^\w./ -]", "_", name)[:250], value) for name, value in (values or {}).items() if value is not None
+        (re.sub(r"[^\w./ -]", "_", name)[:250], value)
+        for name, value in (values or {}).items()
+        if value is not None
     ]
 
 

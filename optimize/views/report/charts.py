@@ -22,21 +22,29 @@ class Axis:
     scale: float = 1
 
     def __call__(self, value: float) -> float:
-        return round(self.start + (value - self.low) / (self.high - self.low) * (self.end - self.start), 1)
+        return round(
+            self.start + (value - self.low) / (self.high - self.low) * (self.end - self.start), 1
+        )
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
         digits = max(0, -math.floor(math.log10(self.step * self.scale) + 1e-9))
         steps = range(round(self.low / self.step), round(self.high / self.step) + 1)
-        return [(self(at * self.step), f"{at * self.step * self.scale:,.{digits}f}") for at in steps]
+        return [
+            (self(at * self.step), f"{at * self.step * self.scale:,.{digits}f}") for at in steps
+        ]
 
 
-def axis(values: Iterable[float], start: float, end: float, least_span: float = 0.0, scale: float = 1) -> Axis:
+def axis(
+    values: Iterable[float], start: float, end: float, least_span: float = 0.0, scale: float = 1
+) -> Axis:
     """From one round number to another, around all of `values`."""
     low, high = min(values := list(values)), max(values)
     span = max(high - low, least_span) or abs(high) or 1.0
     power = 10.0 ** math.floor(math.log10(span / TICKS))
-    step = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor * (TICKS + 1) >= span)
+    step = next(
+        power * factor for factor in (1, 2, 5, 10, 20) if power * factor * (TICKS + 1) >= span
+    )
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
     if first == last:
         first, last = (first - 1, last) if first else (first, last + 1)

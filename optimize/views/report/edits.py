@@ -27,11 +27,15 @@ def edits(before: Mapping[str, str], after: Mapping[str, str]) -> Edits:
     keys = [key for key in dict.fromkeys([*before, *after]) if key not in placed("turns")]
     lines = {key: own for key in keys if (own := _diff(before.get(key, ""), after.get(key, "")))}
     old, new = examples_in(before), examples_in(after)
-    examples = [(" " if one in old else "+", one) for one in new] + [("-", one) for one in old if one not in new]
+    examples = [(" " if one in old else "+", one) for one in new] + [
+        ("-", one) for one in old if one not in new
+    ]
     return Edits(lines, examples if old != new else [])
 
 
 def _diff(before: str, after: str) -> list[str]:
     """Without the file names and line numbers, which only a program needs."""
-    lines = islice(unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=CONTEXT_LINES), 3, None)
+    lines = islice(
+        unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=CONTEXT_LINES), 3, None
+    )
     return ["..." if line.startswith("@@") else line for line in lines]

@@ -65,7 +65,9 @@ def _jobs_in(out: Path) -> list[dict[str, Any]]:
     if not (out / SWEEP_FILE).exists():
         return []
     jobs = [
-        job for question in read_json(out / SWEEP_FILE, version=SWEEP_FORMAT)["questions"] for job in question["jobs"]
+        job
+        for question in read_json(out / SWEEP_FILE, version=SWEEP_FORMAT)["questions"]
+        for job in question["jobs"]
     ]
     return sorted(jobs, key=lambda job: (job["status"] != "winner", job.get("rank", 0)))
 
@@ -76,7 +78,10 @@ def render(record: Record, jobs: Sequence[Mapping[str, Any]] = ()) -> str:
     standings = record.searched.standings if record.searched else {}
     comparisons = {name: own.heldout for name, own in standings.items() if own.heldout}
     best = candidates[0] if candidates else None
-    heldout, test = best and comparisons.get(best["id"]), record.decision and record.decision.comparison
+    heldout, test = (
+        best and comparisons.get(best["id"]),
+        record.decision and record.decision.comparison,
+    )
     ancestry = set(_ancestry(record, best["id"])) if best else set()
     shown = test or heldout
     page = (
@@ -90,15 +95,21 @@ def render(record: Record, jobs: Sequence[Mapping[str, Any]] = ()) -> str:
             spend=spend_figures(record),
             candidates=[_shown(record, one) for one in candidates],
             comparisons=comparisons,
-            finished=[one["id"] for one in candidates if not is_partial(one) and one["id"] in comparisons][:MOST_LIFTS],
+            finished=[
+                one["id"] for one in candidates if not is_partial(one) and one["id"] in comparisons
+            ][:MOST_LIFTS],
             heldout=_measured(heldout, heldout_pairing(record)) if heldout else None,
             test=_measured(test, look_pairing(record)) if test else None,
             change=edits(record.started.base.texts, best["texts"]) if best else None,
             cards=words.cards(shown, "test" if test else "held-out") if shown else [],
             controls=words.distinct_controls(test) if test else [],
-            classes=class_figures(record, record.candidates[best["id"]]) if best and record.decision else None,
+            classes=class_figures(record, record.candidates[best["id"]])
+            if best and record.decision
+            else None,
             jobs=jobs,
-            places=charts.tree({name: one.parents for name, one in record.candidates.items()}, ancestry),
+            places=charts.tree(
+                {name: one.parents for name, one in record.candidates.items()}, ancestry
+            ),
             ancestry=ancestry,
             most_tasks=MOST_TASKS,
         )
@@ -115,9 +126,17 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    figures = (words.percent, words.points, words.span, words.change_cells, cost_of, text.spend_line)
+    figures = (
+        words.percent,
+        words.points,
+        words.span,
+        words.change_cells,
+        cost_of,
+        text.spend_line,
+    )
     environment.globals |= {
-        one.__name__: one for one in (*figures, words.plain, charts.axis, edits, by_change, mistakes)
+        one.__name__: one
+        for one in (*figures, words.plain, charts.axis, edits, by_change, mistakes)
     }
     environment.filters |= {one.__name__: one for one in figures}
     return environment
@@ -145,9 +164,15 @@ def _measured(comparison: Comparison, pairing: Pairing | None) -> Measured:
     curves = {RANDOM: _curve(pairing, RANDOM)}
     if (votes := _curve(pairing, VOTE)) != curves[RANDOM][: len(votes)]:
         curves[VOTE] = votes
-    against = next(name for name in (comparison.strongest, RANDOM, BLIND) if reproduces(pairing, comparison, name))
+    against = next(
+        name
+        for name in (comparison.strongest, RANDOM, BLIND)
+        if reproduces(pairing, comparison, name)
+    )
     control, trials = comparison.controls[against], defaultdict(list)
-    for rollout, score in zip(pairing.paired, pairing.scores(against, control.k, odd=control.odd), strict=True):
+    for rollout, score in zip(
+        pairing.paired, pairing.scores(against, control.k, odd=control.odd), strict=True
+    ):
         trials[rollout.task].append((rollout, score))
     changes = [_duel(own, pairing) for own in trials.values()]
     changes.sort(key=lambda one: (-abs(one.score - one.control), one.task))
@@ -159,7 +184,9 @@ def _measured(comparison: Comparison, pairing: Pairing | None) -> Measured:
 def _duel(trials: Sequence[tuple[Rollout, float]], pairing: Pairing) -> Duel:
     """The scores are means over the task's repeats, and the replies are from the repeat that shows the gap best."""
     score, control = fmean(one.score for one, _ in trials), fmean(other for _, other in trials)
-    telling, _ = max(trials, key=lambda pair: ((pair[0].score - pair[1]) * (score - control), pair[0].trial))
+    telling, _ = max(
+        trials, key=lambda pair: ((pair[0].score - pair[1]) * (score - control), pair[0].trial)
+    )
     replies = (one.chosen.output for one in (telling, pairing.pool.row(telling.trial)[0]))
     return Duel(telling.task, score, control, *(trim(reply, OUTPUT_BYTES) for reply in replies))
 

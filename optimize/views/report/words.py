@@ -52,7 +52,9 @@ def cards(comparison: Comparison, split: str) -> list[tuple[str, str, str]]:
     controls, in_use = comparison.controls, comparison.in_use
     name = BLIND if BLIND in controls else INCUMBENT
     first, against = controls[name], plain(name, comparison)
-    before, was = (in_use.before, IN_USE) if in_use and INCUMBENT in controls else (first.score, against)
+    before, was = (
+        (in_use.before, IN_USE) if in_use and INCUMBENT in controls else (first.score, against)
+    )
     scores = f"{percent(before)} → {percent(comparison.score)}"
     shown = [(f"Score on {comparison.n:,} {split} tasks", scores, f"from {was}")]
     if first.cost_ratio:
@@ -66,12 +68,19 @@ def cards(comparison: Comparison, split: str) -> list[tuple[str, str, str]]:
 
 def _retry_card(retries: Control, blind: Control) -> tuple[str, str, str]:
     title, remark = "The same cost in retries gives", f"{retries.k:.1f} attempts with your prompt"
-    if retries.cost_ratio < 1 - SAME_COST:  # they stop at a pass, or the search could not pay for more
-        title, remark = "Retries give", f"{retries.k:.1f} attempts, at {retries.cost_ratio:.0%} of the cost"
+    if (
+        retries.cost_ratio < 1 - SAME_COST
+    ):  # they stop at a pass, or the search could not pay for more
+        title, remark = (
+            "Retries give",
+            f"{retries.k:.1f} attempts, at {retries.cost_ratio:.0%} of the cost",
+        )
     elif _same(retries, blind):
         remark = "the new text costs too little to buy a retry"
     return title, percent(retries.score), remark
 
 
 def _same(one: Control, other: Control) -> bool:
-    return all(map(isclose, (one.k, one.score, *one.lift.ci), (other.k, other.score, *other.lift.ci)))
+    return all(
+        map(isclose, (one.k, one.score, *one.lift.ci), (other.k, other.score, *other.lift.ci))
+    )

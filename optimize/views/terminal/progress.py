@@ -15,7 +15,11 @@ from optimize.views.text import dollars, duration, spend_line
 
 SECONDS_BETWEEN_LINES = 15
 SECONDS_BETWEEN_FRAMES = 0.25
-_USES = {"train": "train (to learn from)", "heldout": "held-out (to compare)", "test": "test (sealed)"}
+_USES = {
+    "train": "train (to learn from)",
+    "heldout": "held-out (to compare)",
+    "test": "test (sealed)",
+}
 
 
 def show_plan(to: Console, heading: str, plan: Plan) -> None:
@@ -24,11 +28,17 @@ def show_plan(to: Console, heading: str, plan: Plan) -> None:
     parts = [f"{sizes[key]:,} {use}" for key, use in _USES.items() if sizes[key]]
     say(to, f"Tasks: {', '.join(parts)}.")
     if plan.detectable_lift is not None:
-        what = "show that an equal text loses at most" if plan.goal == "cheaper" else "detect a lift of"
+        what = (
+            "show that an equal text loses at most"
+            if plan.goal == "cheaper"
+            else "detect a lift of"
+        )
         line = f"The test can {what} about {plan.detectable_lift:.2f} ({100 * plan.detectable_lift:.0f} points)"
         line += f", on {plan.families:,} independent tasks" * (plan.families != sizes["test"])
         line += f". This is look {plan.look} at them, so the bar is higher" * (plan.look > 1)
-        line += f". It takes up to {plan.rounds} rounds, and stops once the answer is clear" * (plan.rounds > 1)
+        line += f". It takes up to {plan.rounds} rounds, and stops once the answer is clear" * (
+            plan.rounds > 1
+        )
         say(to, f"{line}.")
     show_estimates(to, plan)
 
@@ -38,7 +48,9 @@ def show_estimates(to: Console, plan: Plan) -> None:
         say(to, line)
     estimates = table("Estimate", "calls", "tokens", *["dollars"] * plan.priced)
     for name, part in {**plan.parts, "total": sum(plan.parts.values(), NOTHING)}.items():
-        estimates.add_row(name, f"{part.calls:,.0f}", f"{part.tokens:,.0f}", *[dollars(part.usd)] * plan.priced)
+        estimates.add_row(
+            name, f"{part.calls:,.0f}", f"{part.tokens:,.0f}", *[dollars(part.usd)] * plan.priced
+        )
     to.print(estimates)
     say(to, plan.basis, "dim")
     for note in plan.notes:
@@ -47,7 +59,10 @@ def show_estimates(to: Console, plan: Plan) -> None:
 
 def progress_lines(to: Console, job: str, record: Record, plan: Plan) -> Callable[[Event], None]:
     """A journal listener."""
-    due, planned = time.monotonic() + SECONDS_BETWEEN_LINES, sum(part.calls for part in plan.parts.values())
+    due, planned = (
+        time.monotonic() + SECONDS_BETWEEN_LINES,
+        sum(part.calls for part in plan.parts.values()),
+    )
 
     def listen(event: Event) -> None:
         nonlocal due
@@ -71,13 +86,19 @@ class ProgressView:
         self._first_answer: tuple[float, float] | None = None
         self._next_update = time.monotonic() + (0 if to.is_terminal else SECONDS_BETWEEN_LINES)
         columns = (SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False))
-        self.bar = Progress(*columns, console=to, transient=True, refresh_per_second=4) if to.is_terminal else None
+        self.bar = (
+            Progress(*columns, console=to, transient=True, refresh_per_second=4)
+            if to.is_terminal
+            else None
+        )
         self._row = self.bar.add_task("starting", total=None) if self.bar else None
 
     def __call__(self, event: Event) -> None:
         with suppress(OSError, SystemExit):  # rich exits when a pipe closes
             match event:
-                case Answered() | Reused() if time.monotonic() >= self._next_update or not self._first_answer:
+                case Answered() | Reused() if (
+                    time.monotonic() >= self._next_update or not self._first_answer
+                ):
                     self._update()
                 case Led() if event.id != self._leader:
                     self._leader = event.id
@@ -98,7 +119,9 @@ class ProgressView:
         searched, looked = len(accounts.asked["search"]), len(accounts.asked["look"])
         searching = bool(self._search) and not self._record.look
         done = searched + looked
-        left = max(0.0, self._gate - looked) + (max(0.0, self._search - searched) if searching else 0)
+        left = max(0.0, self._gate - looked) + (
+            max(0.0, self._search - searched) if searching else 0
+        )
         self._first_answer = began, done_before = self._first_answer or (now, done)
         if now < self._next_update:
             return

@@ -22,7 +22,11 @@ MAX_DIFF_LINES = 24
 MAX_FURTHER_LINES = 4
 _RIGHT_OR_WRONG = ("exact", "numeric", "choice", "label", "math")
 _COLOURS = {"promoted": "green", "proven": "green", "ungated": "cyan"}
-_ENDINGS = {"proven": "Proven, and not put in use.", "not_proven": "Not proven.", "ungated": "Not tested."}
+_ENDINGS = {
+    "proven": "Proven, and not put in use.",
+    "not_proven": "Not proven.",
+    "ungated": "Not tested.",
+}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 _ARMS = {"directive": "the new text", "base": "your prompt", INCUMBENT: "what is in use"}
 
@@ -38,7 +42,9 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     say(to, f"Verdict: {result.verdict}. {result.reason}", "" if shown else f"bold {colour}")
     if shown:
         say(to)
-        show_controls(to, shown, "test" if test else "held-out", _promoted_row(record) if not test else ())
+        show_controls(
+            to, shown, "test" if test else "held-out", _promoted_row(record) if not test else ()
+        )
         show_further(to, shown)
     if fallen := _fallen_classes(result.details.get("by_class")):
         say(to, f"Recall fell for {fallen}. gate.protect=classes would veto proven harm.", "yellow")
@@ -46,10 +52,17 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     _show_text(to, record)
     say(to)
     show_spend(to, result.spend)
-    files, host = f"Details: {result.out / 'report.html'}    The text: {result.out / 'best'}", HOST.get()
+    files, host = (
+        f"Details: {result.out / 'report.html'}    The text: {result.out / 'best'}",
+        HOST.get(),
+    )
     say(to, files if host else f"{files}    All candidates: beatblind ui")
     if result.verdict in PASSED and (old := record.decision.provenance.get("baseline")):
-        say(to, f"It was proven on {record.decision.provenance['model']}. Call that model in place of {old}.", "bold")
+        say(
+            to,
+            f"It was proven on {record.decision.provenance['model']}. Call that model in place of {old}.",
+            "bold",
+        )
     if host and result.verdict == "proven":  # the host says how to put it in use
         return
     if result.verdict != "promoted":
@@ -59,7 +72,9 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     pinned = in_use != result.best.version
     say(
         to,
-        f"v{in_use} is in use now. To load this one:" if pinned else "Next: commit the promoted folder, and use it:",
+        f"v{in_use} is in use now. To load this one:"
+        if pinned
+        else "Next: commit the promoted folder, and use it:",
         "bold",
     )
     for line in lines_to_use(result.best, pinned=pinned):
@@ -69,17 +84,30 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
 def headline(record: Record, result: Result, shown: Comparison) -> str:
     """From what is deployed today, which is the base prompt until something is promoted."""
     assert record.opened and record.decision
-    controls, what = shown.controls, "Accuracy" if record.opened.config["judge"]["kind"] in _RIGHT_OR_WRONG else "Score"
+    controls, what = (
+        shown.controls,
+        "Accuracy" if record.opened.config["judge"]["kind"] in _RIGHT_OR_WRONG else "Score",
+    )
     first = controls.get(BLIND) or controls[INCUMBENT]
     in_use = shown.in_use if INCUMBENT in controls else None
-    before, ratio = (in_use.before, shown.in_use_cost_ratio) if in_use else (first.score, first.cost_ratio)
+    before, ratio = (
+        (in_use.before, shown.in_use_cost_ratio) if in_use else (first.score, first.cost_ratio)
+    )
     line = f"{what} {percent(before)} -> {percent(shown.score)}" + (
         f", cost {_times(1 / ratio)}" if ratio and (shown.unit != "attempts" or ratio != 1) else ""
     )
-    line += "." if record.decision.comparison else " on held-out tasks, which chose the text and so flatter it."
-    if retries := [controls[name] for name in (RANDOM, VOTE) if name in controls and controls[name].k > 1]:
+    line += (
+        "."
+        if record.decision.comparison
+        else " on held-out tasks, which chose the text and so flatter it."
+    )
+    if retries := [
+        controls[name] for name in (RANDOM, VOTE) if name in controls and controls[name].k > 1
+    ]:
         own = " with your base prompt" * bool(in_use)
-        line += f" The same cost in retries{own} gives {percent(max(one.score for one in retries))}."
+        line += (
+            f" The same cost in retries{own} gives {percent(max(one.score for one in retries))}."
+        )
     if harmed := [name for name, change in shown.slices.items() if change.harmed]:
         line += f" It harms {', '.join(harmed)}."
     promoted = f"Promoted as {result.best.name} v{result.best.version}."
@@ -90,20 +118,49 @@ def _times(ratio: float) -> str:
     return f"{ratio - 1:+.0%}" if ratio < 3 else f"x{ratio:.1f}"
 
 
-def control_rows(comparison: Comparison, split: str = "", *, again: bool = False) -> list[list[str]]:
+def control_rows(
+    comparison: Comparison, split: str = "", *, again: bool = False
+) -> list[list[str]]:
     """The titles, the text, and each control that differs from the others. `again` is for a promoted version."""
     rows = [
-        [f"On {comparison.n:,} {split} tasks".replace("  ", " "), "score", "cost", "lift, in points", "95% interval"]
+        [
+            f"On {comparison.n:,} {split} tasks".replace("  ", " "),
+            "score",
+            "cost",
+            "lift, in points",
+            "95% interval",
+        ]
     ]
-    rows.append(["the promoted version" if again else _ARMS["directive"], f"{comparison.score:.1%}", "1.00x", "", ""])
+    rows.append(
+        [
+            "the promoted version" if again else _ARMS["directive"],
+            f"{comparison.score:.1%}",
+            "1.00x",
+            "",
+            "",
+        ]
+    )
     for name, control in distinct_controls(comparison):
         lift, name = control.lift, "the best earlier version" if again and control.within else name
-        rows.append([name, f"{control.score:.1%}", f"{control.cost_ratio:.2f}x", points(lift.mean), span(lift.ci)])
+        rows.append(
+            [
+                name,
+                f"{control.score:.1%}",
+                f"{control.cost_ratio:.2f}x",
+                points(lift.mean),
+                span(lift.ci),
+            ]
+        )
     return rows
 
 
 def show_controls(
-    to: Console, comparison: Comparison, split: str = "", more: tuple[str, ...] = (), *, again: bool = False
+    to: Console,
+    comparison: Comparison,
+    split: str = "",
+    more: tuple[str, ...] = (),
+    *,
+    again: bool = False,
 ) -> None:
     titles, own, *others = control_rows(comparison, split, again=again)
     rows = table(*titles)
@@ -117,7 +174,10 @@ def further_lines(comparison: Comparison) -> list[str]:
     """Failures, then what is protected with the worst first, then other metrics."""
     lines = []
     if any(failed for failed, _ in comparison.failures.values()):
-        counts = (f"{_ARMS.get(arm, arm)} {bad:,} of {made:,}" for arm, (bad, made) in comparison.failures.items())
+        counts = (
+            f"{_ARMS.get(arm, arm)} {bad:,} of {made:,}"
+            for arm, (bad, made) in comparison.failures.items()
+        )
         lines.append(f"Empty, cut-off or refused replies, which score 0: {', '.join(counts)}.")
     if comparison.lost:
         lines.append(f"Outages took {comparison.lost} tasks, which are left out for every text.")
@@ -125,9 +185,14 @@ def further_lines(comparison: Comparison) -> list[str]:
         if not change.harmed:  # the verdict names those
             lines.append(f"No harm detected in {name}: {moved(change, name)}.")
     shown = {
-        name: change for name, change in comparison.metrics.items() if f'{METRIC} "{name}"' not in comparison.slices
+        name: change
+        for name, change in comparison.metrics.items()
+        if f'{METRIC} "{name}"' not in comparison.slices
     }
-    return [*lines, *(f'The metric "{name}" went {moved(change, METRIC)}.' for name, change in shown.items())]
+    return [
+        *lines,
+        *(f'The metric "{name}" went {moved(change, METRIC)}.' for name, change in shown.items()),
+    ]
 
 
 def show_further(to: Console, comparison: Comparison) -> None:
@@ -143,7 +208,10 @@ def _promoted_row(record: Record) -> tuple[str, ...]:
     standings = record.searched.standings if record.searched else {}
     for name, standing in standings.items():
         if (source := record.candidates[name].source).startswith("promoted:") and standing.heldout:
-            return f"{printable(source)}, on {standing.heldout.n:,} of them", f"{standing.heldout.score:.1%}"
+            return (
+                f"{printable(source)}, on {standing.heldout.n:,} of them",
+                f"{standing.heldout.score:.1%}",
+            )
     return ()
 
 
@@ -153,8 +221,15 @@ def _fallen_classes(figures: Mapping[str, Any] | None) -> str:
         label: (own["before"]["recall"], own["after"]["recall"])
         for label, own in (figures or {}).get("classes", {}).items()
     }
-    fallen = sorted((after - before, label) for label, (before, after) in recalls.items() if after < before - 0.05)
-    named = [f'"{label}" ({percent(recalls[label][0])} -> {percent(recalls[label][1])})' for _, label in fallen[:3]]
+    fallen = sorted(
+        (after - before, label)
+        for label, (before, after) in recalls.items()
+        if after < before - 0.05
+    )
+    named = [
+        f'"{label}" ({percent(recalls[label][0])} -> {percent(recalls[label][1])})'
+        for _, label in fallen[:3]
+    ]
     return ", ".join(named) + f" and {len(fallen) - 3} more" * (len(fallen) > 3)
 
 
@@ -165,14 +240,26 @@ def _show_text(to: Console, record: Record) -> None:
     while root.parents:
         root, steps = record.candidates[root.parents[0]], steps + 1
     if record.searched:
-        made = f"evolved in {steps} step{'s' * (steps > 1)} from {root.source}" if steps else f"a seed ({root.source})"
+        made = (
+            f"evolved in {steps} step{'s' * (steps > 1)} from {root.source}"
+            if steps
+            else f"a seed ({root.source})"
+        )
         say(
-            to, f"The best of {len(record.candidates)} candidates was {made}{'' if steps else ', not evolved'}.", "bold"
+            to,
+            f"The best of {len(record.candidates)} candidates was {made}{'' if steps else ', not evolved'}.",
+            "bold",
         )
         if not record.look:
             say(to, record.searched.reason)
-        if "reflector" in record.accounts.by_role and record.opened.config["reflector"]["provider"] == "local":
-            say(to, "A model this small reflects poorly. For real gains, name a stronger one with reflector.*.")
+        if (
+            "reflector" in record.accounts.by_role
+            and record.opened.config["reflector"]["provider"] == "local"
+        ):
+            say(
+                to,
+                "A model this small reflects poorly. For real gains, name a stronger one with reflector.*.",
+            )
     in_use = record.look and (record.look.in_use or record.look.incumbent)
     lines = diff((in_use or record.started.base).texts, best.texts).splitlines()
     for line in lines[:MAX_DIFF_LINES]:
@@ -188,9 +275,20 @@ def show_spend(to: Console, spend: Mapping[str, Any]) -> None:
     line = f"Spend: {spend_line(spend['calls'], spend['tokens'], spend['usd'])}" + (
         f" (calls: {roles})" if roles else ""
     )
-    say(to, line + (f"; {spend['cache_hits']:,} replies came from the cache." if spend["cache_hits"] else "."))
+    say(
+        to,
+        line
+        + (
+            f"; {spend['cache_hits']:,} replies came from the cache."
+            if spend["cache_hits"]
+            else "."
+        ),
+    )
     if spend["estimated_calls"]:
-        say(to, f"The endpoint sent no token counts for {spend['estimated_calls']:,} calls, so theirs are estimates.")
+        say(
+            to,
+            f"The endpoint sent no token counts for {spend['estimated_calls']:,} calls, so theirs are estimates.",
+        )
     if unanswered := spend["unanswered"]["calls"]:
         say(
             to,

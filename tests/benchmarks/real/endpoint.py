@@ -30,7 +30,10 @@ def prefix_and_tail(messages: list[dict[str, Any]]) -> tuple[str, str]:
         messages = [{"role": "system", "content": DEFAULT_SYSTEM}, *messages]
     *earlier, last = messages
     prefix = "".join(f"<|im_start|>{one['role']}\n{one['content']}<|im_end|>\n" for one in earlier)
-    return f"{prefix}<|im_start|>{last['role']}\n", f"{last['content']}<|im_end|>\n<|im_start|>assistant\n"
+    return (
+        f"{prefix}<|im_start|>{last['role']}\n",
+        f"{last['content']}<|im_end|>\n<|im_start|>assistant\n",
+    )
 
 
 def serve(args: argparse.Namespace) -> None:
@@ -54,7 +57,9 @@ def serve(args: argparse.Namespace) -> None:
 
     def advance() -> list[Any]:
         answered = []
-        for steps, states in zip(list(running), model.read([feed for _, feed in running.values()]), strict=True):
+        for steps, states in zip(
+            list(running), model.read([feed for _, feed in running.values()]), strict=True
+        ):
             try:
                 running[steps] = running[steps][0], steps.send(states)
             except StopIteration as ended:
@@ -89,7 +94,13 @@ def serve(args: argparse.Namespace) -> None:
         else:
             prefix, tail = prefix_and_tail(body["messages"])
             future = asyncio.get_running_loop().create_future()
-            waiting.append(((prefix, min(body.get("max_tokens", 256), 256), body.get("temperature", 1)), tail, future))
+            waiting.append(
+                (
+                    (prefix, min(body.get("max_tokens", 256), 256), body.get("temperature", 1)),
+                    tail,
+                    future,
+                )
+            )
             text, read, written, ended = await future
         if args.log:
             with args.log.open("a") as log:
@@ -114,18 +125,24 @@ def print_open_requests(queue: Path) -> None:
     for _ in range(1000):
         if (queue / "DONE").exists():
             return print("DONE")
-        if found := [one for one in sorted(queue.glob("*.request")) if not one.with_suffix(".reply").exists()]:
+        if found := [
+            one for one in sorted(queue.glob("*.request")) if not one.with_suffix(".reply").exists()
+        ]:
             return print("\n".join(f"===== REQUEST {one.stem}\n{one.read_text()}" for one in found))
         time.sleep(0.5)
     return print("Nothing yet.")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("command", choices=["serve", "next"])
     parser.add_argument("queue", nargs="?", type=Path)
     parser.add_argument("--size", choices=["135M", "360M", "1.7B"], default="1.7B")
-    parser.add_argument("--int8", action="store_true", help="multiply in 8 bits, on a processor with VNNI")
+    parser.add_argument(
+        "--int8", action="store_true", help="multiply in 8 bits, on a processor with VNNI"
+    )
     parser.add_argument("--port", type=int, default=8471)
     parser.add_argument("--mail", type=Path, default=Path("mail"))
     parser.add_argument("--log", type=Path, help="append every request and reply to this file")

@@ -25,7 +25,13 @@ EXAMPLES, TEST_TASKS, REPEATS = 12, 90, 8
 
 
 def model(size, url):
-    return {"base_url": url, "name": f"SmolLM2-{size}", "max_tokens": 8, "price": PRICES[size], "timeout": 3600}
+    return {
+        "base_url": url,
+        "name": f"SmolLM2-{size}",
+        "max_tokens": 8,
+        "price": PRICES[size],
+        "timeout": 3600,
+    }
 
 
 def cheaper(folder, given):
@@ -50,7 +56,9 @@ def repeats(folder, given):
     texts = [
         {
             "system": folder / "base.md",
-            "examples": {"text": write_examples(WorkedExample(row["prompt"], row["answer"]) for row in shown)},
+            "examples": {
+                "text": write_examples(WorkedExample(row["prompt"], row["answer"]) for row in shown)
+            },
         }
         for shown in (rows[:EXAMPLES], rows[EXAMPLES : 2 * EXAMPLES])
     ]
@@ -78,7 +86,9 @@ def repeats(folder, given):
             ]
             spreads.append(stdev(first - second for first, second in means))
         lift = detectable_lift(len(scores), FIRST_ALPHA, spread=fmean(spreads))
-        print(f"{count} repeats: differences spread by {fmean(spreads):.3f}, so {len(scores)} tasks show {lift:.3f}")
+        print(
+            f"{count} repeats: differences spread by {fmean(spreads):.3f}, so {len(scores)} tasks show {lift:.3f}"
+        )
 
 
 if __name__ == "__main__":

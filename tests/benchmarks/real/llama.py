@@ -28,7 +28,9 @@ class Memory:
     layers: dict = field(default_factory=dict)
 
     def only(self, kept):
-        layers = {at: (keys[:, kept], values[:, kept]) for at, (keys, values) in self.layers.items()}
+        layers = {
+            at: (keys[:, kept], values[:, kept]) for at, (keys, values) in self.layers.items()
+        }
         return Memory(self.owners[kept], self.positions[kept], layers)
 
 
@@ -59,10 +61,17 @@ class Llama:
         def matrix(*parts):
             return (in_8_bits if int8 else in_16_bits)(torch.cat(parts))
 
-        self.embedding, self.last_norm = weights["model.embed_tokens.weight"], weights["model.norm.weight"]
+        self.embedding, self.last_norm = (
+            weights["model.embed_tokens.weight"],
+            weights["model.norm.weight"],
+        )
         self.head, self.layers = matrix(self.embedding), []
         for at in range(config["num_hidden_layers"]):
-            own = {name.split(".")[-2]: weights.pop(name) for name in list(weights) if f".layers.{at}." in name}
+            own = {
+                name.split(".")[-2]: weights.pop(name)
+                for name in list(weights)
+                if f".layers.{at}." in name
+            }
             self.layers.append((
                 own["input_layernorm"], matrix(own["q_proj"], own["k_proj"], own["v_proj"]), matrix(own["o_proj"]),
                 own["post_attention_layernorm"], matrix(own["gate_proj"], own["up_proj"]), matrix(own["down_proj"]),
@@ -77,11 +86,17 @@ class Llama:
         lengths, live = torch.tensor([len(one) for one in prompts]), torch.arange(len(prompts))
         positions = torch.cat([torch.arange(start, start + len(one)) for one in prompts])
         ids = torch.tensor([token for one in prompts for token in one])
-        state = (yield Feed(ids, positions, live.repeat_interleave(lengths), shared, memory))[lengths.cumsum(0) - 1]
+        state = (yield Feed(ids, positions, live.repeat_interleave(lengths), shared, memory))[
+            lengths.cumsum(0) - 1
+        ]
         written = [[] for _ in prompts]
         for step in range(most):
             logits = self.head(self._norm(state, self.last_norm))
-            new = torch.multinomial((logits / temperature).softmax(-1), 1)[:, 0] if temperature else logits.argmax(-1)
+            new = (
+                torch.multinomial((logits / temperature).softmax(-1), 1)[:, 0]
+                if temperature
+                else logits.argmax(-1)
+            )
             for owner, token in zip(live.tolist(), new.tolist(), strict=True):
                 written[owner].append(token)
             if (new == END).any():
@@ -91,7 +106,12 @@ class Llama:
                 break
             state = yield Feed(new, start + lengths[live] + step, live, shared, memory)
         return [
-            (self.tokenizer.decode(reply).strip(), start + len(prompt), len(reply), reply[-1] == END)
+            (
+                self.tokenizer.decode(reply).strip(),
+                start + len(prompt),
+                len(reply),
+                reply[-1] == END,
+            )
             for reply, prompt in zip(written, prompts, strict=True)
         ]
 
@@ -103,7 +123,9 @@ class Llama:
             memory = self.prefixes[nearest].only(slice(known)) if known else Memory()
             for start in range(known, len(ids), READ_AT_ONCE):
                 part = torch.tensor(ids[start : start + READ_AT_ONCE])
-                yield Feed(part, start + torch.arange(len(part)), torch.zeros_like(part), None, memory)
+                yield Feed(
+                    part, start + torch.arange(len(part)), torch.zeros_like(part), None, memory
+                )
             while sum(map(len, self.prefixes)) > KEPT_TOKENS:
                 self.prefixes.popitem(last=False)
             self.prefixes[ids] = memory
@@ -118,7 +140,9 @@ class Llama:
             memory = feed.memory
             memory.owners = torch.cat([memory.owners, feed.owners])
             memory.positions = torch.cat([memory.positions, feed.positions])
-            visible = (feed.owners[:, None] == memory.owners) & (feed.positions[:, None] >= memory.positions)
+            visible = (feed.owners[:, None] == memory.owners) & (
+                feed.positions[:, None] >= memory.positions
+            )
             hidden.append(~visible.repeat(self.heads // self.kv_heads, 1))
         for at, (norm1, qkv, out, norm2, gate_up, down) in enumerate(self.layers):
             parts = qkv(self._norm(state, norm1)).split(sizes)
@@ -156,5 +180,7 @@ class Llama:
 
 
 def _shared(first, second):
-    differences = (at for at, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
+    differences = (
+        at for at, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1]
+    )
     return next(differences, min(len(first), len(second)))

@@ -13,7 +13,9 @@ while len(ROTATION) < BLOCK:
 def in_16_bits(weights):
     if "avx512_bf16" in Path("/proc/cpuinfo").read_text():
         packed = torch.ops.mkldnn._reorder_linear_weight(weights, None)
-        return lambda x: torch.ops.mkldnn._linear_pointwise(x.bfloat16(), packed, None, "none", [], "").float()
+        return lambda x: torch.ops.mkldnn._linear_pointwise(
+            x.bfloat16(), packed, None, "none", [], ""
+        ).float()
     # Weights kept as float16 halve the memory that each pass reads. The sums are still float32.
     packed = torch.ops.quantized.linear_prepack_fp16(weights.float(), None)
     return lambda x: torch.ops.quantized.linear_dynamic_fp16(x, packed)
@@ -28,7 +30,9 @@ def in_8_bits(weights):
     def times(x):
         steps, own = _rounded(x)
         given = steps.add_(128).to(torch.uint8), 1.0, 128, packed, scales, zeros
-        return torch.ops.onednn.qlinear_pointwise(*given, None, 1.0, 0, torch.float32, "none", [], "").mul_(own)
+        return torch.ops.onednn.qlinear_pointwise(
+            *given, None, 1.0, 0, torch.float32, "none", [], ""
+        ).mul_(own)
 
     return times
 

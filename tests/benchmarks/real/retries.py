@@ -18,7 +18,20 @@ from evaluators.examples.meetings import messages
 BASE = 'Say who the meeting is with and on which day, separated by a comma, as in "Ana, Monday". Write nothing else.'
 OPENING_EXAMPLES = 6
 SURFACES = ("refine", "analyst", "lenses")
-SURNAMES = ("Ortiz", "Khan", "Berg", "Rossi", "Novak", "Silva", "Weber", "Sato", "Moore", "Adams", "Costa", "Lund")
+SURNAMES = (
+    "Ortiz",
+    "Khan",
+    "Berg",
+    "Rossi",
+    "Novak",
+    "Silva",
+    "Weber",
+    "Sato",
+    "Moore",
+    "Adams",
+    "Costa",
+    "Lund",
+)
 FIRST_NAMES = sorted({row["answer"].partition(",")[0] for row in messages()})
 ROSTER = {name: name for name in FIRST_NAMES} | {
     name: f"{name} {surname}" for name, surname in zip(FIRST_NAMES[::2], SURNAMES, strict=True)
@@ -30,9 +43,16 @@ def rows():
     """Each is a chat that opens with the same few turns. Without them a 360M model scores 0 under every text."""
     solved = [(row["prompt"], *row["answer"].partition(",")) for row in messages()]
     shown = [one for one in solved if ROSTER[one[1]] == one[1]][:OPENING_EXAMPLES]
-    opening = [turn for prompt, name, _, day in shown for turn in WorkedExample(prompt, f"{name},{day}").turns()]
+    opening = [
+        turn
+        for prompt, name, _, day in shown
+        for turn in WorkedExample(prompt, f"{name},{day}").turns()
+    ]
     return [
-        {"prompt": [*opening, {"role": "user", "content": prompt}], "answer": f"{ROSTER[name]},{day}"}
+        {
+            "prompt": [*opening, {"role": "user", "content": prompt}],
+            "answer": f"{ROSTER[name]},{day}",
+        }
         for prompt, name, comma, day in solved
         if (prompt, name, comma, day) not in shown
     ]
@@ -45,7 +65,11 @@ def calendar_check(task, attempt):
     name = line[1].split()[0]
     if name not in ROSTER or name not in task.prompt:
         return 0, f'"{line[1]}" is not a person in the message.'
-    return (1, "") if line[1] == ROSTER[name] else (0.5, f'The calendar knows {name} only as "{ROSTER[name]}".')
+    return (
+        (1, "")
+        if line[1] == ROSTER[name]
+        else (0.5, f'The calendar knows {name} only as "{ROSTER[name]}".')
+    )
 
 
 if __name__ == "__main__":
@@ -66,7 +90,12 @@ if __name__ == "__main__":
                 base=BASE,
                 data={"path": rows(), "split": (42, 24, 72)},
                 check=calendar_check,
-                model={"base_url": given.url, "name": f"SmolLM2-{given.size}", "max_tokens": 14, "timeout": 3600},
+                model={
+                    "base_url": given.url,
+                    "name": f"SmolLM2-{given.size}",
+                    "max_tokens": 14,
+                    "timeout": 3600,
+                },
                 analyst={"max_tokens": 32},
                 reflector={"name": f"reflector-9{SURFACES.index(surface)}"},
                 search={"max_calls": given.calls},

@@ -29,7 +29,9 @@ class Adapter(DefaultAdapter):
             }
             for example, rollout in zip(batch, rollouts, strict=True)
         ]
-        return EvaluationBatch(traces, [one.score for one in rollouts], traces if capture_traces else None)
+        return EvaluationBatch(
+            traces, [one.score for one in rollouts], traces if capture_traces else None
+        )
 
 
 async def search_with_gepa(runtime):
@@ -41,7 +43,9 @@ async def search_with_gepa(runtime):
 
     def reflect(prompt):
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        return wait_for(runtime.models["reflector"].ask(messages, Draw("search", index=next(draws)))).text
+        return wait_for(
+            runtime.models["reflector"].ask(messages, Draw("search", index=next(draws)))
+        ).text
 
     def rollouts_of(examples, texts):
         arm = runtime.arm(replace(experiment.template, texts=texts))

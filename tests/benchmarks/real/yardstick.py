@@ -57,7 +57,11 @@ class Cell:
     def settings(self):
         suffix, judge, max_tokens = TASKS[self.task]
         folder = self.given.data / self.task
-        model = {"base_url": self.given.url, "name": f"SmolLM2-{self.given.size}", "temperature": 0.7}
+        model = {
+            "base_url": self.given.url,
+            "name": f"SmolLM2-{self.given.size}",
+            "temperature": 0.7,
+        }
         return {
             "name": "yardstick",
             "surface": "system" if self.tool == "gepa" else self.tool,
@@ -81,7 +85,10 @@ class Cell:
     async def opened(self, part, **changes):
         folder = self.given.folder / self.name
         experiment = prepare(validate(Config, self.settings() | changes))
-        with open_journal(folder / part) as journal, closing(ReplyCache(folder / "replies.db")) as cache:
+        with (
+            open_journal(folder / part) as journal,
+            closing(ReplyCache(folder / "replies.db")) as cache,
+        ):
             async with open_runtime(experiment, journal, cache) as runtime:
                 begin(experiment, journal, make_plan(runtime))
                 yield runtime
@@ -96,18 +103,25 @@ async def search(cell):
         else:
             await finish_search(runtime, lambda rollout, blind: NOTHING)
             best = record.searched.best
-            texts, claimed = record.candidates[best].texts, record.searched.standings[best].heldout.score
+            texts, claimed = (
+                record.candidates[best].texts,
+                record.searched.standings[best].heldout.score,
+            )
         (cell.given.folder / cell.name / "winner.json").write_text(json.dumps(texts, indent=1))
         return texts, {"calls": record.accounts.spend.calls, "heldout": round(claimed, 3)}
 
 
 @cache
 def tokenizer_of(size):
-    return Tokenizer.from_file(hf_hub_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", "tokenizer.json"))
+    return Tokenizer.from_file(
+        hf_hub_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", "tokenizer.json")
+    )
 
 
 def prompt_tokens(size, texts):
-    return len(tokenizer_of(size).encode(prefix_and_tail(Directive("any", texts).messages("?"))[0]).ids)
+    return len(
+        tokenizer_of(size).encode(prefix_and_tail(Directive("any", texts).messages("?"))[0]).ids
+    )
 
 
 def random_examples(cell, winner, draw):
@@ -116,15 +130,24 @@ def random_examples(cell, winner, draw):
     `winner` is its kept figures, so that the draws do not need the search's folder.
     """
     experiment = prepare(validate(Config, cell.settings()))
-    rows = random.Random(f"{cell.seed}/{draw}").sample(experiment.splits.train, len(experiment.splits.train))
+    rows = random.Random(f"{cell.seed}/{draw}").sample(
+        experiment.splits.train, len(experiment.splits.train)
+    )
     options = [
         experiment.base.texts
-        | {"examples": write_examples(WorkedExample(one.task.prompt, one.key.answer) for one in rows[:count])}
+        | {
+            "examples": write_examples(
+                WorkedExample(one.task.prompt, one.key.answer) for one in rows[:count]
+            )
+        }
         for count in range(len(rows) + 1)
     ]
     if cell.tool == "examples":
         return options[winner["examples"]]
-    return min(options, key=lambda texts: abs(prompt_tokens(cell.given.size, texts) - winner["prompt_tokens"]))
+    return min(
+        options,
+        key=lambda texts: abs(prompt_tokens(cell.given.size, texts) - winner["prompt_tokens"]),
+    )
 
 
 async def on_fresh_rows(cell, texts):
@@ -151,7 +174,9 @@ def kept_results(path):
 
 def keep(path, name, figures):
     with FileLock(Path(tempfile.gettempdir(), "yardstick.lock")):
-        path.write_text(json.dumps(kept_results(path) | {name: figures}, indent=1, sort_keys=True) + "\n")
+        path.write_text(
+            json.dumps(kept_results(path) | {name: figures}, indent=1, sort_keys=True) + "\n"
+        )
     print(name, {key: value for key, value in figures.items() if key != "rows"}, flush=True)
 
 
@@ -171,9 +196,14 @@ def table(results):
     for name, figures in results.items():
         size, task, tool, _, *drawn = name.split("-")
         cells[size, task, f"random, matched to {tool}" if drawn else tool].append(figures)
-    lines = ["| Worker | Task | Tool | Runs | Fresh score | 95% interval | Tokens a task |", "| --- " * 7 + "|"]
+    lines = [
+        "| Worker | Task | Tool | Runs | Fresh score | 95% interval | Tokens a task |",
+        "| --- " * 7 + "|",
+    ]
     for key, runs in sorted(cells.items()):
-        rows = bootstrap([fmean(map(int, row)) for row in zip(*(run["rows"] for run in runs), strict=True)])
+        rows = bootstrap(
+            [fmean(map(int, row)) for row in zip(*(run["rows"] for run in runs), strict=True)]
+        )
         figures = f"{rows.mean:.3f} | {rows.ci[0]:.2f} to {rows.ci[1]:.2f} | {fmean(run['tokens'] for run in runs):.0f}"
         lines.append(f"| {' | '.join(key)} | {len(runs)} | {figures} |")
     return "\n".join(lines)
@@ -186,7 +216,9 @@ if __name__ == "__main__":
     parser.add_argument("--tasks", nargs="*", choices=TASKS, default=list(TASKS))
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
-    parser.add_argument("--draws", type=int, default=3, help="of random examples, for each winner with examples")
+    parser.add_argument(
+        "--draws", type=int, default=3, help="of random examples, for each winner with examples"
+    )
     parser.add_argument("--size", default="1.7B", help="of the model that the endpoint serves")
     parser.add_argument("--url", default="http://127.0.0.1:8471/v1")
     parser.add_argument("--concurrency", type=int, default=8)

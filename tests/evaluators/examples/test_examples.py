@@ -62,7 +62,9 @@ def clerk(body):
         requests = re.findall(r"[^.]+\.", messages[1]["content"].partition(": ")[2])
         for request in requests if "cover-subtasks" in messages[0]["content"] else []:
             orders = json.loads(results[0]).items()
-            order_id, order = next(one for one in orders if re.search(rf"\b{one[1]['item']}\b", request))
+            order_id, order = next(
+                one for one in orders if re.search(rf"\b{one[1]['item']}\b", request)
+            )
             if "money" in request or "refund" in request:
                 calls += [("refund", {"order_id": order_id, "amount": order["total"]})] * (
                     order["days_since_delivery"] <= 30
@@ -75,14 +77,23 @@ def clerk(body):
                     else ("cancel_order", {"order_id": order_id})
                 )
         calls.append(("close_ticket", {}))
-    listed = [{"function": {"name": name, "arguments": json.dumps(arguments)}} for name, arguments in calls]
+    listed = [
+        {"function": {"name": name, "arguments": json.dumps(arguments)}}
+        for name, arguments in calls
+    ]
     return completion(None, tool_calls=listed)
 
 
 def test_the_ticket_desk_runs_with_one_command_and_its_judge_grades_the_final_state(mlruns):
     with ScriptedServer(clerk) as server:
         done = beatblind(
-            *("gate", "preset=ticket_desk", "directive=starter:skills", "data.split=[0,0,16]", "out=run"),
+            *(
+                "gate",
+                "preset=ticket_desk",
+                "directive=starter:skills",
+                "data.split=[0,0,16]",
+                "out=run",
+            ),
             *("model=openai", f"model.base_url={server.url}", "model.name=clerk"),
         )
     assert "Verdict: promoted" in done.stdout, done.stderr
@@ -93,6 +104,7 @@ def test_the_ticket_desk_runs_with_one_command_and_its_judge_grades_the_final_st
 
 def test_tickets_mix_requests_that_are_allowed_with_some_that_are_not():
     changed = [
-        sum(order != row["orders"][key] for key, order in json.loads(row["answer"]).items()) for row in tickets()
+        sum(order != row["orders"][key] for key, order in json.loads(row["answer"]).items())
+        for row in tickets()
     ]
     assert set(changed) == {0, 1, 2, 3}

@@ -12,7 +12,13 @@ from tests.support.rollouts import pool_of, rollout
 
 TASKS = [f"t{n}" for n in range(8)]
 # One draw in four passes, so k attempts under the check selector score k/4, at 10, 17.5, 22.5 and 25 tokens.
-POOL = pool_of(*(rollout(task, int(n == 0), check=int(n == 0), answer=str(n)) for task in TASKS for n in range(4)))
+POOL = pool_of(
+    *(
+        rollout(task, int(n == 0), check=int(n == 0), answer=str(n))
+        for task in TASKS
+        for n in range(4)
+    )
+)
 
 
 def compared(tokens, *, k=1, selector="check", pool=POOL, incumbent=None, rollouts=None):
@@ -45,7 +51,10 @@ def test_the_vote_covers_a_cost_that_stopping_early_cannot_reach():
     result = compared(35)
     assert figures(result.controls["random@k"]) == (4, 1, 25 / 35, 0)
     assert figures(result.controls["vote@cost"]) == (3.5, 0.875, 1, 0.125)
-    assert [result.controls[name].reaches_cost for name in ("random@k", "vote@cost")] == [False, True]
+    assert [result.controls[name].reaches_cost for name in ("random@k", "vote@cost")] == [
+        False,
+        True,
+    ]
 
 
 def test_random_at_k_uses_the_candidates_own_selector():
@@ -56,7 +65,10 @@ def test_random_at_k_uses_the_candidates_own_selector():
 
 @pytest.mark.parametrize(("tokens", "expected"), [(10, (1, 0.2, 2, 0.8)), (30, (1.5, 0.5, 1, 0.5))])
 def test_the_incumbent_is_raised_or_lowered_to_the_cost(tokens, expected):
-    steps = {k: [rollout(task, score, tokens=20 * k) for task in TASKS] for k, score in ((1, 0.2), (2, 0.8))}
+    steps = {
+        k: [rollout(task, score, tokens=20 * k) for task in TASKS]
+        for k, score in ((1, 0.2), (2, 0.8))
+    }
     assert figures(compared(tokens, incumbent=steps).controls["incumbent"]) == expected
 
 
@@ -84,9 +96,19 @@ def test_the_analyst_and_the_check_are_cost_and_the_judge_is_not():
 
 
 def test_repeats_and_families_are_averaged_and_not_counted():
-    rows = [("a", "f", 0, 1), ("a", "f", 1, 0), ("b", "f", 0, 0), ("c", "f", 0, 0.25), ("d", "g", 0, 1)]
-    own = [rollout(task, score, family=family, repeat=repeat) for task, family, repeat, score in rows]
-    result = compared(0, rollouts=own, pool=pool_of(*(replace(one, grade=Score(0.5)) for one in own)))
+    rows = [
+        ("a", "f", 0, 1),
+        ("a", "f", 1, 0),
+        ("b", "f", 0, 0),
+        ("c", "f", 0, 0.25),
+        ("d", "g", 0, 1),
+    ]
+    own = [
+        rollout(task, score, family=family, repeat=repeat) for task, family, repeat, score in rows
+    ]
+    result = compared(
+        0, rollouts=own, pool=pool_of(*(replace(one, grade=Score(0.5)) for one in own))
+    )
     lift = result.controls["blind"].lift
     assert (result.n, result.families, result.score) == (4, 2, 0.625)
     assert (lift.n, lift.mean, lift.task_mean, lift.spread) == (2, 0.125, -0.0625, 0.375)
@@ -94,12 +116,25 @@ def test_repeats_and_families_are_averaged_and_not_counted():
 
 
 def test_an_outage_drops_the_task_from_every_arm_and_the_candidates_own_also_count_against_it():
-    own = [rollout("kept", 1), rollout("own", 0, lost="hung"), rollout("pool", 1), rollout("both", 0, lost="hung")]
-    pool = pool_of(rollout("kept", 0.25), rollout("own", 1), rollout("pool", 0, lost="x"), rollout("both", 0, lost="x"))
+    own = [
+        rollout("kept", 1),
+        rollout("own", 0, lost="hung"),
+        rollout("pool", 1),
+        rollout("both", 0, lost="hung"),
+    ]
+    pool = pool_of(
+        rollout("kept", 0.25),
+        rollout("own", 1),
+        rollout("pool", 0, lost="x"),
+        rollout("both", 0, lost="x"),
+    )
     result = compared(0, rollouts=own, pool=pool)
     blind = result.controls["blind"]
     assert (result.n, result.lost, blind.lift.mean) == (1, 3, 0.75)
-    assert (blind.with_losses.n, blind.with_losses.mean) == (3, pytest.approx((0.75 - 1 - 0.25) / 3))
+    assert (blind.with_losses.n, blind.with_losses.mean) == (
+        3,
+        pytest.approx((0.75 - 1 - 0.25) / 3),
+    )
 
 
 def test_a_task_that_the_incumbent_lost_is_dropped_too():
@@ -135,5 +170,7 @@ def test_float_error_is_no_lift():
 
 def test_steered_is_the_share_of_rollouts_with_any_steered_attempt():
     plain = rollout("t0", 1)
-    retried = replace(plain, work=replace(plain.work, shots=(plain.chosen, replace(plain.chosen, steered=True))))
+    retried = replace(
+        plain, work=replace(plain.work, shots=(plain.chosen, replace(plain.chosen, steered=True)))
+    )
     assert compared(0, rollouts=[retried, rollout("t1", 1)]).steered == 0.5

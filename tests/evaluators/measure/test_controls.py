@@ -36,24 +36,34 @@ def test_no_more_is_drawn_than_the_cost_needs(extra, depth):
     pairing, briefs = match(always_new, extra=extra)
     assert (pairing.pool.uncut, len(briefs)) == (depth, depth * len(TASKS))
     assert compare(pairing).controls["random@k"].k == pytest.approx(1 + extra / 10)
-    assert not any(brief.steer or brief.after or brief.variant or brief.texts["system"] for _, brief in briefs)
+    assert not any(
+        brief.steer or brief.after or brief.variant or brief.texts["system"] for _, brief in briefs
+    )
 
 
 def test_every_repeat_has_a_pool_of_its_own():
     pairing, briefs = match(always_new, extra=5, repeats=(0, 1))
-    assert len({(number, brief.draw) for number, brief in briefs}) == len(briefs) == 2 * 2 * len(TASKS)
+    assert (
+        len({(number, brief.draw) for number, brief in briefs}) == len(briefs) == 2 * 2 * len(TASKS)
+    )
     assert len(pairing.trials) == 2 * len(TASKS)
 
 
 def test_beyond_the_vote_only_tasks_without_a_pass_are_drawn():
-    pairing, briefs = match(lambda n, brief: f"{'right' if n % 2 else 'wrong'} {brief.draw.index}", extra=10)
+    pairing, briefs = match(
+        lambda n, brief: f"{'right' if n % 2 else 'wrong'} {brief.draw.index}", extra=10
+    )
     assert (pairing.pool.uncut, pairing.pool.depth) == (2, 3)
-    assert sorted(number for number, brief in briefs if brief.draw.index == 2) == list(range(0, 30, 2))
+    assert sorted(number for number, brief in briefs if brief.draw.index == 2) == list(
+        range(0, 30, 2)
+    )
     assert compare(pairing).controls["random@k"].k == pytest.approx(3)
 
 
 def test_a_vote_is_never_drawn_with_early_stopping():
-    pairing, briefs = match(lambda n, brief: f"right {brief.draw.index}", extra=1, k=3, selector="vote")
+    pairing, briefs = match(
+        lambda n, brief: f"right {brief.draw.index}", extra=1, k=3, selector="vote"
+    )
     assert (pairing.pool.uncut, pairing.pool.depth, len(briefs)) == (4, 4, 4 * len(TASKS))
 
 
@@ -75,20 +85,33 @@ def test_controls_stop_at_max_attempts_and_a_hopeless_cost_buys_no_pool(extra, d
 @pytest.mark.parametrize(("temperature", "retry"), [(0, 0.7), (0.7, 0.7), (1.2, 1.2)])
 def test_retries_are_never_cold(temperature, retry):
     pairing, briefs = match(always_new, extra=15, temperature=temperature)
-    assert {(brief.draw.index, brief.temperature) for _, brief in briefs} == {(0, temperature), (1, retry), (2, retry)}
+    assert {(brief.draw.index, brief.temperature) for _, brief in briefs} == {
+        (0, temperature),
+        (1, retry),
+        (2, retry),
+    }
     assert pairing.pool.exchangeable == (temperature == retry)
 
 
 def test_a_model_that_repeats_itself_gets_variant_tags():
     pairing, briefs = match(lambda n, brief: f"wrong {brief.variant}", extra=25)
-    assert [draw.chosen.output for draw in pairing.pool.draws["t0", 0]] == [f"wrong {n}" for n in range(4)]
+    assert [draw.chosen.output for draw in pairing.pool.draws["t0", 0]] == [
+        f"wrong {n}" for n in range(4)
+    ]
     assert not pairing.pool.exchangeable
     assert len(briefs) == 4 * len(TASKS) + 20
 
 
 def test_so_does_one_whose_retries_differ_from_its_first_attempt_alone():
-    pairing, _ = match(lambda n, brief: f"{brief.temperature} {brief.variant}", extra=25, temperature=0)
-    assert [draw.chosen.output for draw in pairing.pool.draws["t0", 0]] == ["0 0", "0.7 0", "0.7 2", "0.7 3"]
+    pairing, _ = match(
+        lambda n, brief: f"{brief.temperature} {brief.variant}", extra=25, temperature=0
+    )
+    assert [draw.chosen.output for draw in pairing.pool.draws["t0", 0]] == [
+        "0 0",
+        "0.7 0",
+        "0.7 2",
+        "0.7 3",
+    ]
 
 
 def test_a_model_that_often_agrees_with_itself_gets_none():
@@ -98,10 +121,16 @@ def test_a_model_that_often_agrees_with_itself_gets_none():
 
 def test_the_incumbent_climbs_to_the_cost_with_real_retries():
     rival = {"texts": {"system": "y" * 2}, "k": 7}
-    pairing, briefs = match(lambda n, brief: f"wrong {brief.variant}", extra=20, temperature=0, incumbent=rival)
+    pairing, briefs = match(
+        lambda n, brief: f"wrong {brief.variant}", extra=20, temperature=0, incumbent=rival
+    )
     assert list(pairing.incumbent) == [1, 2, 3]
     assert compare(pairing).controls["incumbent"].k == pytest.approx(2.5)
-    own = {(brief.draw.index, brief.temperature, brief.variant) for _, brief in briefs if brief.texts == rival["texts"]}
+    own = {
+        (brief.draw.index, brief.temperature, brief.variant)
+        for _, brief in briefs
+        if brief.texts == rival["texts"]
+    }
     assert own == {(0, 0, 0), (1, 0.7, 1), (2, 0.7, 2)}
 
 
@@ -140,7 +169,11 @@ def cheaper_than_the_base(answer, **settings):
 @pytest.mark.parametrize(("selector", "uncut"), [("vote", 4), ("check", 2)])
 def test_the_pool_reaches_the_candidates_k_and_no_further_even_if_it_costs_more(selector, uncut):
     pairing = cheaper_than_the_base(always_new, k=4, selector=selector)
-    assert (pairing.pool.uncut, pairing.pool.depth, compare(pairing).controls["random@k"].k) == (uncut, 4, 4)
+    assert (pairing.pool.uncut, pairing.pool.depth, compare(pairing).controls["random@k"].k) == (
+        uncut,
+        4,
+        4,
+    )
 
 
 def test_a_vote_that_cannot_reach_the_cost_is_not_topped_up_with_cut_draws():
@@ -165,7 +198,9 @@ def test_deepening_a_cut_pool_fills_only_the_gaps_and_asks_no_more_about_repeats
         return controls.pool
 
     pool = asyncio.run(run())
-    assert [(number, brief.variant) for number, brief in worker.briefs] == [(number, 0) for number in range(20)]
+    assert [(number, brief.variant) for number, brief in worker.briefs] == [
+        (number, 0) for number in range(20)
+    ]
     assert {len(draws) for draws in pool.draws.values()} == {2}
 
 
@@ -176,11 +211,15 @@ def test_the_pools_first_draw_is_the_base_arm_itself_so_a_seed_shares_it():
 
 @pytest.mark.parametrize(("same", "tagged"), [(17, False), (18, True)])
 def test_tags_start_at_nine_repeats_in_ten(same, tagged):
-    pairing, _ = match(lambda n, brief: f"wrong {brief.variant if n < same else brief.draw.index}", extra=5)
+    pairing, _ = match(
+        lambda n, brief: f"wrong {brief.variant if n < same else brief.draw.index}", extra=5
+    )
     assert pairing.pool.exchangeable is not tagged
 
 
-@pytest.mark.parametrize(("index", "selector"), [(0, "check"), (1, "check"), (2, "check"), (1, "vote")])
+@pytest.mark.parametrize(
+    ("index", "selector"), [(0, "check"), (1, "check"), (2, "check"), (1, "vote")]
+)
 def test_drawing_ends_when_every_task_is_lost(index, selector):
     def answer(number, brief):
         if not brief.texts["system"] and brief.draw.index == index:
@@ -213,7 +252,9 @@ def test_a_cheap_incumbents_retries_are_tagged_though_the_pool_needed_none():
     async def run():
         (own,) = await engine.evaluate([candidate], TASKS, "look")
         controls = Controls(engine, candidate.running(texts={"system": "x" * 20}), TASKS, "look")
-        return await controls.match(candidate.directive, own, candidate.running(texts={"system": ""}))
+        return await controls.match(
+            candidate.directive, own, candidate.running(texts={"system": ""})
+        )
 
     pairing = asyncio.run(run())
     assert [shot.output for shot in pairing.incumbent[2][0].work.shots] == ["wrong 0", "wrong 1"]

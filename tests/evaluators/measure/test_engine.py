@@ -37,8 +37,15 @@ def test_a_broken_reply_is_the_arms_failure_even_if_it_looks_right(status):
         async def attempt(self, task, brief):
             return replace(await super().attempt(task, brief), status=status)
 
-    ((rollout,),) = evaluate(Engine(says_right), arm(Broken(lambda *_: "right"), check=says_right), count=1)
-    assert (rollout.score, rollout.chosen.score, rollout.chosen.answer, rollout.lost) == (0, 0, None, "")
+    ((rollout,),) = evaluate(
+        Engine(says_right), arm(Broken(lambda *_: "right"), check=says_right), count=1
+    )
+    assert (rollout.score, rollout.chosen.score, rollout.chosen.answer, rollout.lost) == (
+        0,
+        0,
+        None,
+        "",
+    )
 
 
 def test_arms_take_turns_going_first():
@@ -57,7 +64,12 @@ def test_known_rollouts_are_kept_and_lost_ones_are_tried_again():
 
     worker = TableWorker(answer)
     engine = Engine(says_right, known=known, emit=lambda one: known.update({key_of(one): one}))
-    assert [rollout.lost for rollout in evaluate(engine, arm(worker))[0]] == ["", "", "no answer", ""]
+    assert [rollout.lost for rollout in evaluate(engine, arm(worker))[0]] == [
+        "",
+        "",
+        "no answer",
+        "",
+    ]
     down.clear()
     assert [rollout.score for rollout in evaluate(engine, arm(worker))[0]] == [1, 1, 1, 1]
     assert [number for number, _ in worker.briefs] == [0, 1, 2, 3, 2]
@@ -73,5 +85,9 @@ def test_after_an_error_rollouts_under_way_finish_and_no_more_start():
 
     emitted = []
     with pytest.raises(BeatblindError, match="stop"):
-        evaluate(Engine(says_right, concurrency=3, emit=emitted.append), arm(Slow(lambda *_: "right")), count=9)
+        evaluate(
+            Engine(says_right, concurrency=3, emit=emitted.append),
+            arm(Slow(lambda *_: "right")),
+            count=9,
+        )
     assert sorted(rollout.task for rollout in emitted) == ["t1", "t2"]

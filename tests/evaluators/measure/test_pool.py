@@ -8,7 +8,10 @@ TRIAL = ("a", 0)
 
 
 def draws(*rows):
-    return [rollout("a", score, check=check, answer=answer, tokens=tokens) for score, check, answer, tokens in rows]
+    return [
+        rollout("a", score, check=check, answer=answer, tokens=tokens)
+        for score, check, answer, tokens in rows
+    ]
 
 
 def approximately(score, cost):
@@ -21,10 +24,19 @@ def test_one_attempt_is_a_uniform_pick():
 
 
 def test_a_borrowed_first_attempt_gets_a_retrys_cache_discount():
-    usages = [Usage(1, 10, known_usd=1.0, priced_calls=1, replay_usd=saved) for saved in (0.0, 0.75, 0.75)]
-    pool = pool_of(*(rollout("a", 0, repeat=at, usage=usage) for at, usage in enumerate(usages)), leads=(0, 0, 0))
+    usages = [
+        Usage(1, 10, known_usd=1.0, priced_calls=1, replay_usd=saved) for saved in (0.0, 0.75, 0.75)
+    ]
+    pool = pool_of(
+        *(rollout("a", 0, repeat=at, usage=usage) for at, usage in enumerate(usages)),
+        leads=(0, 0, 0),
+    )
     for repeat in range(3):
-        assert [pool.outcome(("a", repeat), "vote", k, "usd").cost for k in (1, 2, 3)] == [1, 1.25, 1.5]
+        assert [pool.outcome(("a", repeat), "vote", k, "usd").cost for k in (1, 2, 3)] == [
+            1,
+            1.25,
+            1.5,
+        ]
 
 
 def test_check_stops_at_the_first_pass_and_pays_no_further():
@@ -52,7 +64,12 @@ def test_draws_made_until_a_pass_are_never_voted_on_or_reordered():
 def test_a_first_attempt_under_other_settings_stays_first():
     pool = pool_of(*draws((0, 0, "x", 10), (1, 1, "y", 10), (0, 0, "z", 10)), exchangeable=False)
     assert [pool.outcome(TRIAL, "check", k, "tokens").score for k in (1, 2, 3)] == [0, 0.5, 1]
-    assert pool_of(*draws((1, 1, "x", 10)), exchangeable=False).outcome(TRIAL, "check", 1, "tokens").score == 1
+    assert (
+        pool_of(*draws((1, 1, "x", 10)), exchangeable=False)
+        .outcome(TRIAL, "check", 1, "tokens")
+        .score
+        == 1
+    )
 
 
 def test_state_that_is_overwritten_leaves_only_the_last_attempt():

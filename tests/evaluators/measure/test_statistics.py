@@ -57,7 +57,9 @@ def test_p_follows_its_formula(values):
     if d.mean() <= 0:
         assert p_value(values) == 1
         return
-    best = minimize_scalar(lambda bet: -np.log1p(bet * d).sum(), bounds=(0, 1), options={"xatol": 1e-10})
+    best = minimize_scalar(
+        lambda bet: -np.log1p(bet * d).sum(), bounds=(0, 1), options={"xatol": 1e-10}
+    )
     expected = max(NormalDist().cdf(-math.sqrt(-2 * best.fun)), (1 + d.mean()) ** -len(d))
     assert p_value(values) == pytest.approx(expected, rel=1e-3, abs=1e-15)
 
@@ -80,7 +82,9 @@ def test_power():
     assert smallest_passing_lift(5, 0.025) > 1 > smallest_passing_lift(6, 0.025)
     assert smallest_passing_lift(0, 0.025) > 1
     assert detectable_lift(600, 0.025) == pytest.approx(2.8016 * 0.55 / math.sqrt(600), rel=1e-3)
-    assert detectable_lift(600, 0.025, min_lift=0.2) == pytest.approx(0.2 + 0.8416 * 0.55 / math.sqrt(600), rel=1e-3)
+    assert detectable_lift(600, 0.025, min_lift=0.2) == pytest.approx(
+        0.2 + 0.8416 * 0.55 / math.sqrt(600), rel=1e-3
+    )
     assert detectable_lift(6, 0.025) == 1
 
 
@@ -97,5 +101,7 @@ def test_no_number_of_families_shows_a_lift_that_is_not_there():
 
 def test_there_are_ten_thousand_resamples_when_they_are_drawn_in_chunks():
     result = bootstrap([math.sin(n) for n in range(700)])
-    assert result.share_not_positive * 10_000 == pytest.approx(round(result.share_not_positive * 10_000), abs=1e-6)
+    assert result.share_not_positive * 10_000 == pytest.approx(
+        round(result.share_not_positive * 10_000), abs=1e-6
+    )
     assert 0.4 < result.share_not_positive < 0.6

@@ -43,7 +43,10 @@ def spend_all(budget, backend, concurrency):
 
     async def run():
         model = Model("worker", config, backend, Gateway(meter, ReplyCache(), concurrency))
-        asks = [model.ask([{"role": "user", "content": "word " * (n % 30)}], Draw("look", str(n))) for n in range(320)]
+        asks = [
+            model.ask([{"role": "user", "content": "word " * (n % 30)}], Draw("look", str(n)))
+            for n in range(320)
+        ]
         return await asyncio.gather(*asks, return_exceptions=True)
 
     with pytest.MonkeyPatch.context() as patch:
@@ -118,7 +121,9 @@ def test_max_calls_counts_distinct_requests_and_cache_hits_of_its_own_purpose():
 
 def test_a_resume_keeps_counting_and_calls_in_flight_at_a_kill_count_against_the_cap():
     events, accounts = [], Accounts()
-    meter = Meter(Budget(calls=3), accounts, lambda event: (events.append(event), accounts.apply(event)))
+    meter = Meter(
+        Budget(calls=3), accounts, lambda event: (events.append(event), accounts.apply(event))
+    )
     reserve(meter, order("a"))
     asyncio.run(meter.reserve(order("b", tokens=50)))
     folded = Accounts()

@@ -24,12 +24,18 @@ def through(function, **settings):
 @pytest.mark.parametrize("kind", [openai.OpenAI, openai.AsyncOpenAI])
 def test_an_sdks_own_method_runs_a_tool_loop_and_its_errors_are_understood(kind):
     refusals = [error(429, "Slow down."), error(400, "Unsupported parameter: 'max_tokens'.")]
-    with ScriptedServer([*refusals, completion(None, tool_calls=[call()], reasoning_content="Add."), "5"]) as server:
+    with ScriptedServer(
+        [*refusals, completion(None, tool_calls=[call()], reasoning_content="Add."), "5"]
+    ) as server:
         client = kind(base_url=server.url, api_key="none", max_retries=0)
         made = through(client.chat.completions.create, price=(1, 1))
     last = server.requests[-1].body
     assert (made.output, made.usage.tokens, made.usage.usd) == ("5", 30, pytest.approx(30e-6))
-    assert (last["model"], last["max_completion_tokens"], last["messages"][2]["reasoning_content"]) == (
+    assert (
+        last["model"],
+        last["max_completion_tokens"],
+        last["messages"][2]["reasoning_content"],
+    ) == (
         "m",
         2048,
         "Add.",
@@ -47,7 +53,9 @@ def test_an_error_of_boto3_is_read_by_its_status():
         response = {"ResponseMetadata": {"HTTPStatusCode": 400}}  # noqa: RUF012
 
     def converse(messages, **settings):
-        raise ClientError("An error occurred (ValidationException): Input is too long for requested model.")
+        raise ClientError(
+            "An error occurred (ValidationException): Input is too long for requested model."
+        )
 
     assert through(converse).status == "overflow"
 
@@ -81,19 +89,25 @@ def test_a_changed_function_is_another_model():
 
 
 def wrapping(client):
-    return lambda messages, **settings: client.chat.completions.create(messages=messages, **settings)
+    return lambda messages, **settings: client.chat.completions.create(
+        messages=messages, **settings
+    )
 
 
 @pytest.mark.parametrize("function_of", [lambda client: client.chat.completions.create, wrapping])
 def test_clients_that_differ_only_in_their_url_are_two_models(function_of):
-    clients = [openai.OpenAI(base_url=f"http://127.0.0.1:9/{path}", api_key="unused") for path in "aab"]
+    clients = [
+        openai.OpenAI(base_url=f"http://127.0.0.1:9/{path}", api_key="unused") for path in "aab"
+    ]
     first, same, other = (ModelConfig(function=function_of(client)).identity for client in clients)
     assert first == same != other
 
 
 def test_a_client_that_is_made_at_the_first_call_does_not_change_the_model():
     made = "def make():\n    global url\n    url = 'http://127.0.0.1:9'\n"
-    Path("lazy.py").write_text(f"url = None\n{made}def complete(messages, **settings):\n    return make() or url\n")
+    Path("lazy.py").write_text(
+        f"url = None\n{made}def complete(messages, **settings):\n    return make() or url\n"
+    )
     config = ModelConfig(function="lazy.py:complete")
     before = config.identity
     assert (through(config.function).output, config.identity) == ("http://127.0.0.1:9", before)

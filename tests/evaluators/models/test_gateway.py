@@ -37,7 +37,9 @@ def using(server, job, *, concurrency=4, **settings):
     async def run():
         config = ModelConfig(**{"name": "m", "base_url": server.url, **settings})
         with closing(ReplyCache(Path("replies.db"))) as cache:
-            model = Model("worker", config, connect(config, Path()), Gateway(Meter(), cache, concurrency))
+            model = Model(
+                "worker", config, connect(config, Path()), Gateway(Meter(), cache, concurrency)
+            )
             try:
                 return await job(model), model.gateway
             finally:
@@ -50,7 +52,10 @@ def test_a_second_process_pays_nothing_and_sends_no_probe():
     with ScriptedServer(["ok", "the answer"]) as server:
         _, first = using(server, lambda model: model.ask(said("q"), DRAW), price=(1, 1))
         reply, second = using(server, lambda model: model.ask(said("q"), DRAW), price=(2, 2))
-    assert (first.meter.accounts.spend.calls, first.meter.accounts.by_purpose["probe"].calls) == (2, 1)
+    assert (first.meter.accounts.spend.calls, first.meter.accounts.by_purpose["probe"].calls) == (
+        2,
+        1,
+    )
     assert (reply.text, reply.usage.usd) == ("the answer", pytest.approx(30e-6))
     assert (second.meter.accounts.spend.calls, second.meter.accounts.cache_hits) == (0, 1)
 
@@ -63,32 +68,53 @@ def test_a_second_process_pays_nothing_and_sends_no_probe():
         ("q", Draw("search", "other"), {}),
         ("q", Draw("search", "task", repeat=1), {}),
         ("q", Draw("search", "task", index=1), {}),
-        *(("q", DRAW, one) for one in ({"name": "n"}, {"temperature": 0}, {"max_tokens": 9}, {"params": {"top_p": 1}})),
+        *(
+            ("q", DRAW, one)
+            for one in (
+                {"name": "n"},
+                {"temperature": 0},
+                {"max_tokens": 9},
+                {"params": {"top_p": 1}},
+            )
+        ),
     ],
 )
 def test_no_two_different_draws_share_a_reply(text, draw, settings):
     with ScriptedServer(["ok", "first", "ok", "second"]) as server:
         using(server, lambda model: model.ask(said("q"), DRAW))
-        assert using(server, lambda model: model.ask(said(text), draw), **settings)[0].text == "second"
+        assert (
+            using(server, lambda model: model.ask(said(text), draw), **settings)[0].text == "second"
+        )
 
 
 def test_two_askers_at_once_share_one_call():
     with ScriptedServer(["ok", "once"]) as server:
-        replies, _ = using(server, lambda model: asyncio.gather(*(model.ask(said("q"), DRAW) for _ in range(5))))
+        replies, _ = using(
+            server, lambda model: asyncio.gather(*(model.ask(said("q"), DRAW) for _ in range(5)))
+        )
     assert [reply.text for reply in replies] == ["once"] * 5
 
 
 def test_calls_that_were_turned_away_are_retried_and_cost_nothing():
-    with ScriptedServer(["ok", error(500, "a"), error(429, "b"), error(200, "c", code=502), "at last"]) as server:
+    with ScriptedServer(
+        ["ok", error(500, "a"), error(429, "b"), error(200, "c", code=502), "at last"]
+    ) as server:
         reply, gateway = using(server, lambda model: model.ask(said("q"), DRAW), retries=3)
     accounts = gateway.meter.accounts
-    assert (reply.text, accounts.spend.calls, accounts.committed.calls, accounts.unanswered) == ("at last", 2, 2, {})
+    assert (reply.text, accounts.spend.calls, accounts.committed.calls, accounts.unanswered) == (
+        "at last",
+        2,
+        2,
+        {},
+    )
 
 
 def test_retry_after_is_waited_for(monkeypatch):
     waits, sleep = [], asyncio.sleep
     monkeypatch.setattr(asyncio, "sleep", lambda seconds: (waits.append(seconds), sleep(0))[1])
-    with ScriptedServer(["ok", error(429, "later", headers={"Retry-After": "7"}), "done"]) as server:
+    with ScriptedServer(
+        ["ok", error(429, "later", headers={"Retry-After": "7"}), "done"]
+    ) as server:
         using(server, lambda model: model.ask(said("q"), DRAW))
     assert 7 in waits
 
@@ -131,7 +157,9 @@ def test_an_endpoint_that_goes_down_stops_the_run_instead_of_losing_every_task()
 )
 def test_a_permanent_fault_stops_every_call_at_once(refusal):
     def job(model):
-        return asyncio.gather(*(model.ask(said(str(n)), DRAW) for n in range(20)), return_exceptions=True)
+        return asyncio.gather(
+            *(model.ask(said(str(n)), DRAW) for n in range(20)), return_exceptions=True
+        )
 
     with ScriptedServer(["ok", "paid for", refusal]) as server:
         outcomes, gateway = using(server, job, concurrency=1)
@@ -178,7 +206,11 @@ def test_a_call_whose_asker_is_cancelled_finishes_and_is_cached():
 
     with ScriptedServer(["ok", Response(completion("late"), delay=0.2)]) as server:
         reply, gateway = using(server, job)
-    assert (reply.text, gateway.meter.accounts.unanswered, gateway.meter.accounts.spend.calls) == ("late", {}, 2)
+    assert (reply.text, gateway.meter.accounts.unanswered, gateway.meter.accounts.spend.calls) == (
+        "late",
+        {},
+        2,
+    )
 
 
 @pytest.mark.parametrize("damage", [b"", b'{"text": "a', b"\xff\x00", b"[1]", 7])
@@ -197,12 +229,20 @@ def test_a_reply_that_its_asker_cannot_use_is_neither_kept_nor_reused():
 
     with ScriptedServer(["ok", "old", "ok", "bad", "ok", "good"]) as server:
         good = {"usable": lambda reply: reply.text == "good"}
-        assert [ask(), ask(**good), ask(), ask(**good), ask(**good)] == ["old", "bad", "old", "good", "good"]
+        assert [ask(), ask(**good), ask(), ask(**good), ask(**good)] == [
+            "old",
+            "bad",
+            "old",
+            "good",
+            "good",
+        ]
 
 
 def test_an_overflow_is_asked_again_since_the_window_may_have_grown():
     with ScriptedServer(["ok", error(400, "prompt is too long"), "ok", "fits"]) as server:
-        statuses = [using(server, lambda model: model.ask(said("q"), DRAW))[0].status for _ in range(2)]
+        statuses = [
+            using(server, lambda model: model.ask(said("q"), DRAW))[0].status for _ in range(2)
+        ]
     assert statuses == ["overflow", "ok"]
 
 
@@ -222,7 +262,9 @@ def test_a_call_that_is_given_up_keeps_its_reservation_and_holds_up_no_other():
 def test_a_call_that_waited_for_budget_is_not_sent_after_a_permanent_fault():
     def job(model):
         model.gateway.meter.budget = Budget(calls=2)
-        return asyncio.gather(*(model.ask(said(text), DRAW) for text in "ab"), return_exceptions=True)
+        return asyncio.gather(
+            *(model.ask(said(text), DRAW) for text in "ab"), return_exceptions=True
+        )
 
     with ScriptedServer(["ok", error(401, "bad key")]) as server:
         assert {type(outcome) for outcome in using(server, job)[0]} == {EndpointError}

@@ -35,7 +35,9 @@ NO_MAX_TOKENS = error(
     "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
     param="max_tokens",
 )
-NO_TEMPERATURE = error(400, "'temperature' does not support 0.7 with this model. Only the default (1) is supported.")
+NO_TEMPERATURE = error(
+    400, "'temperature' does not support 0.7 with this model. Only the default (1) is supported."
+)
 NO_SEED = Response({"detail": [{"type": "extra_forbidden", "loc": ["body", "seed"]}]}, 422)
 
 
@@ -53,7 +55,9 @@ def remote(monkeypatch):
 
 
 def backend_at(url, **settings):
-    return HttpBackend(ModelConfig(**{"name": "m", "base_url": url, "api_key_env": "TEST_KEY", **settings}))
+    return HttpBackend(
+        ModelConfig(**{"name": "m", "base_url": url, "api_key_env": "TEST_KEY", **settings})
+    )
 
 
 @asynccontextmanager
@@ -72,7 +76,9 @@ def send(url, request=REQUEST, *, rounds=(1,), **settings):
         async with opened(url, **settings) as backend:
             outcomes = []
             for size in rounds:
-                outcomes += await asyncio.gather(*(backend.send(request) for _ in range(size)), return_exceptions=True)
+                outcomes += await asyncio.gather(
+                    *(backend.send(request) for _ in range(size)), return_exceptions=True
+                )
             return outcomes
 
     return asyncio.run(run())
@@ -83,10 +89,17 @@ def through_the_gateway(url, rounds):
 
     async def run():
         async with opened(url) as backend:
-            model = Model("worker", ModelConfig(name="m", base_url=url), backend, Gateway(Meter(), None, max(rounds)))
+            model = Model(
+                "worker",
+                ModelConfig(name="m", base_url=url),
+                backend,
+                Gateway(Meter(), None, max(rounds)),
+            )
             replies = []
             for size in rounds:
-                replies += await asyncio.gather(*(model.ask(REQUEST.messages, Draw("search")) for _ in range(size)))
+                replies += await asyncio.gather(
+                    *(model.ask(REQUEST.messages, Draw("search")) for _ in range(size))
+                )
             return replies, model.gateway.meter.accounts.committed.calls
 
     return asyncio.run(run())
@@ -107,7 +120,13 @@ def test_a_request_carries_the_settings_and_the_key():
     [seen] = server.requests
     assert seen.path == "/v1/chat/completions"
     assert seen.headers["Authorization"] == f"Bearer {KEY}"
-    assert seen.body == {"model": "m", "messages": REQUEST.messages, "temperature": 0.7, "max_tokens": 50, "top_p": 0.9}
+    assert seen.body == {
+        "model": "m",
+        "messages": REQUEST.messages,
+        "temperature": 0.7,
+        "max_tokens": 50,
+        "top_p": 0.9,
+    }
 
 
 def test_another_wire_format_shares_the_transport_the_faults_and_the_scrubbing():
@@ -159,7 +178,13 @@ def test_a_query_in_the_base_url_stays_at_the_end():
         (completion("", reasoning_content="Hmm."), "", "empty"),
         (completion("4", reasoning_content="Hmm."), "4", "ok"),
         (completion("<think>5? No.</think>\n4"), "4", "ok"),
-        (completion([{"type": "text", "text": "4"}, {"type": "reasoning", "text": "Hmm."}, None, "2"]), "42", "ok"),
+        (
+            completion(
+                [{"type": "text", "text": "4"}, {"type": "reasoning", "text": "Hmm."}, None, "2"]
+            ),
+            "42",
+            "ok",
+        ),
         (completion("It is", finish_reason="length"), "It is", "cut_off"),
         (completion("<think>Let me", finish_reason="length"), "", "cut_off"),
         (completion(None, finish_reason="length", reasoning="Let me"), "", "cut_off"),
@@ -168,7 +193,11 @@ def test_a_query_in_the_base_url_stays_at_the_end():
         (completion("It", finish_reason="content_filter"), "It", "refused"),
         ({"choices": [{"finish_reason": "content_filter"}]}, "", "refused"),
         (completion("a\0b\ud83dc 😀"), "a\ufffdb\ufffdc 😀", "ok"),
-        (Response(b'\xef\xbb\xbf{"choices": [{"message": {"content": "a\xffb"}}]}'), "a\ufffdb", "ok"),
+        (
+            Response(b'\xef\xbb\xbf{"choices": [{"message": {"content": "a\xffb"}}]}'),
+            "a\ufffdb",
+            "ok",
+        ),
         (completion("4") | {"error": None}, "4", "ok"),
     ],
 )
@@ -179,7 +208,12 @@ def test_replies(answer, text, status):
 
 def test_tool_calls_keep_their_text_and_get_distinct_ids():
     tools = [{"type": "function", "function": {"name": "add"}}]
-    calls = [tool_call('{"a": 1}', id="x"), tool_call('{"a": \0', id="x"), tool_call({"a": 2}), tool_call(None, id="")]
+    calls = [
+        tool_call('{"a": 1}', id="x"),
+        tool_call('{"a": \0', id="x"),
+        tool_call({"a": 2}),
+        tool_call(None, id=""),
+    ]
     with ScriptedServer([completion(None, finish_reason="tool_calls", tool_calls=calls)]) as server:
         [reply] = send(server.url, Request(REQUEST.messages, 0.7, 50, tools))
     assert server.requests[0].body["tools"] == tools
@@ -195,9 +229,18 @@ def test_tool_calls_keep_their_text_and_get_distinct_ids():
 @pytest.mark.parametrize(
     ("counts", "usage"),
     [
-        ({"completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 8}}, Usage(1, 10, 5, 8)),
-        ({"completion_tokens": 5, "prompt_tokens_details": None, "prompt_cache_hit_tokens": 99}, Usage(1, 10, 5, 10)),
-        ({"completion_tokens": 50, "completion_tokens_details": {"reasoning_tokens": 45}}, Usage(1, 10, 50)),
+        (
+            {"completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 8}},
+            Usage(1, 10, 5, 8),
+        ),
+        (
+            {"completion_tokens": 5, "prompt_tokens_details": None, "prompt_cache_hit_tokens": 99},
+            Usage(1, 10, 5, 10),
+        ),
+        (
+            {"completion_tokens": 50, "completion_tokens_details": {"reasoning_tokens": 45}},
+            Usage(1, 10, 50),
+        ),
         ({"completion_tokens": 5, "total_tokens": 60}, Usage(1, 10, 50)),
         ({"completion_tokens": None}, Usage(1, 10, 2, estimated_calls=1)),
     ],
@@ -206,7 +249,9 @@ def test_reported_usage(counts, usage):
     assert outcome_of(completion("Four.", usage={"prompt_tokens": 10, **counts})).usage == usage
 
 
-@pytest.mark.parametrize("counts", [None, (0, 0), "n/a", {"prompt_tokens": -1, "completion_tokens": float("nan")}])
+@pytest.mark.parametrize(
+    "counts", [None, (0, 0), "n/a", {"prompt_tokens": -1, "completion_tokens": float("nan")}]
+)
 def test_missing_usage_is_estimated_with_the_reasoning(counts):
     reply = outcome_of(completion("Four.", usage=counts, reasoning_content="x" * 30))
     assert reply.usage == Usage(1, REQUEST.estimate_prompt_tokens(), 12, estimated_calls=1)
@@ -224,8 +269,15 @@ def test_refused_fields_are_learnt_once_while_many_requests_are_in_flight(caplog
     with ScriptedServer(fussy) as server:
         replies = send(server.url, rounds=(16, 1), params={"seed": 1})
     assert [reply.text for reply in replies] == ["4"] * 17
-    assert server.requests[-1].body == {"model": "m", "messages": REQUEST.messages, "max_completion_tokens": 50}
-    assert [record.args[1] for record in caplog.records if record.levelname == "WARNING"] == ["temperature", "seed"]
+    assert server.requests[-1].body == {
+        "model": "m",
+        "messages": REQUEST.messages,
+        "max_completion_tokens": 50,
+    }
+    assert [record.args[1] for record in caplog.records if record.levelname == "WARNING"] == [
+        "temperature",
+        "seed",
+    ]
 
 
 def test_a_field_that_is_refused_again_ends_the_negotiation():
@@ -240,11 +292,31 @@ def test_a_field_that_is_refused_again_ends_the_negotiation():
     [
         error(400, "Please reduce the length of the messages.", code="context_length_exceeded"),
         error(400, "Your input exceeds the context window of this model."),
-        error(400, "This endpoint's maximum context length is 8192 tokens. However, you requested about 9000."),
-        error(200, "Provider returned error", code=400, metadata={"raw": "prompt is too long: 9000 > 8192"}),
-        Response({"object": "error", "message": "The prompt is longer than the maximum model length of 512."}, 400),
-        error(400, "'max_tokens' is too large: 50. This model's maximum context length is 64 tokens."),
-        error(400, "request (908 tokens) exceeds the available context size", type="exceed_context_size_error"),
+        error(
+            400,
+            "This endpoint's maximum context length is 8192 tokens. However, you requested about 9000.",
+        ),
+        error(
+            200,
+            "Provider returned error",
+            code=400,
+            metadata={"raw": "prompt is too long: 9000 > 8192"},
+        ),
+        Response(
+            {
+                "object": "error",
+                "message": "The prompt is longer than the maximum model length of 512.",
+            },
+            400,
+        ),
+        error(
+            400, "'max_tokens' is too large: 50. This model's maximum context length is 64 tokens."
+        ),
+        error(
+            400,
+            "request (908 tokens) exceeds the available context size",
+            type="exceed_context_size_error",
+        ),
         Response({"error": "the input length exceeds the context length"}, 500),
         error(400, "prompt too long; exceeded max context length by 12 tokens"),
     ],
@@ -258,7 +330,11 @@ def test_a_context_overflow_is_an_unbilled_reply(answer):
     [
         error(400, "The response was filtered.", code="content_filter"),
         error(400, "Your request was rejected.", code="content_policy_violation"),
-        error(400, "Your prompt was flagged as potentially violating our usage policy.", code="invalid_prompt"),
+        error(
+            400,
+            "Your prompt was flagged as potentially violating our usage policy.",
+            code="invalid_prompt",
+        ),
         error(403, 'The model requires moderation. Your input was flagged for "violence".'),
     ],
 )
@@ -272,7 +348,18 @@ def test_a_prompt_refused_by_policy_is_an_unbilled_reply(answer):
         *[(error(status, "Busy."), "Busy.") for status in (408, 409, 500, 502, 503, 529)],
         (error(200, "Busy.", code=502), "HTTP 502"),
         (error(200, "Busy."), "Busy."),
-        ({"choices": [{"message": {"content": "It"}, "finish_reason": "error", "error": {"message": "Gone"}}]}, "Gone"),
+        (
+            {
+                "choices": [
+                    {
+                        "message": {"content": "It"},
+                        "finish_reason": "error",
+                        "error": {"message": "Gone"},
+                    }
+                ]
+            },
+            "Gone",
+        ),
         (Response([{"error": {"message": "Busy."}}], 503), '"Busy."'),
         (Response("<html><h1>Bad\n gateway</h1></html>", 502), '"Bad gateway"'),
         (Response("<html>Sign in</html>"), "Sign in"),
@@ -310,7 +397,10 @@ def test_a_rate_limit_says_how_long_to_wait(status, headers, wait):
     ("answer", "remedy"),
     [
         (error(401, "Unauthorized"), "TEST_KEY holds a valid key"),
-        (Response([{"error": {"message": "API key not valid."}}], 400), "TEST_KEY holds a valid key"),
+        (
+            Response([{"error": {"message": "API key not valid."}}], 400),
+            "TEST_KEY holds a valid key",
+        ),
         (error(200, "No.", code="invalid_api_key"), "TEST_KEY holds a valid key"),
         (error(404, "The model `m` does not exist."), "Set name"),
         (error(400, "m is not a valid model ID"), "Set name"),
@@ -320,7 +410,10 @@ def test_a_rate_limit_says_how_long_to_wait(status, headers, wait):
         (Response("404 page not found", 404), "Check base_url"),
         (Response({"detail": "Method Not Allowed"}, 405), "Check base_url"),
         (error(400, "temperature must be at most 0.5"), "max_tokens, temperature and params"),
-        (error(400, "max_tokens is too large: 50. This model supports at most 16."), "max_tokens, temperature"),
+        (
+            error(400, "max_tokens is too large: 50. This model supports at most 16."),
+            "max_tokens, temperature",
+        ),
     ],
 )
 def test_permanent_faults_name_the_place_and_a_remedy(answer, remedy):
@@ -382,14 +475,18 @@ def test_a_server_that_is_not_listening_billed_nothing():
         DROP,
         Response("{", headers={"Content-Length": "99"}, hang_up=True),
         Response("not gzip", headers={"Content-Encoding": "gzip"}),
-        Response("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n", raw=True, hang_up=True),
+        Response(
+            "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n", raw=True, hang_up=True
+        ),
     ],
 )
 def test_a_new_connection_that_breaks_is_left_to_the_caller_to_retry(answer):
     assert outcome_of(answer).maybe_billed
 
 
-@pytest.mark.parametrize("script", [[Response(completion("a"), hang_up=True), "b"], ["a", DROP, "b"]])
+@pytest.mark.parametrize(
+    "script", [[Response(completion("a"), hang_up=True), "b"], ["a", DROP, "b"]]
+)
 def test_a_stale_connection_is_replaced(script):
     with ScriptedServer(script) as server:
         replies, counted = through_the_gateway(server.url, rounds=(1, 1))
@@ -412,7 +509,9 @@ def test_a_pool_full_of_stale_connections_costs_one_more_request():
     assert counted == len(server.requests) == 6
 
 
-@pytest.mark.parametrize("first", ["a", DROP, Response(completion("a"), headers={"Connection": "close"})])
+@pytest.mark.parametrize(
+    "first", ["a", DROP, Response(completion("a"), headers={"Connection": "close"})]
+)
 def test_the_backend_never_resends_on_a_broken_connection(first):
     with ScriptedServer([first, DROP]) as server:
         assert isinstance(send(server.url, rounds=(1, 1))[1], TransientError)
@@ -432,13 +531,19 @@ def test_an_oversized_reply_is_abandoned_before_its_end(packed):
     body = b" " * (MAX_REPLY_BYTES + 1)
     # The promised end never comes, so a client that waited for it would time out.
     headers = {"Content-Length": str(2**40)} | ({"Content-Encoding": "gzip"} if packed else {})
-    with ScriptedServer([Response(gzip.compress(body, 1) if packed else body, headers=headers), "4"]) as server:
+    with ScriptedServer(
+        [Response(gzip.compress(body, 1) if packed else body, headers=headers), "4"]
+    ) as server:
         huge, following = send(server.url, rounds=(1, 1), timeout=30)
-    assert huge == Reply("", Usage(1, REQUEST.estimate_prompt_tokens(), 50, estimated_calls=1), "malformed")
+    assert huge == Reply(
+        "", Usage(1, REQUEST.estimate_prompt_tokens(), 50, estimated_calls=1), "malformed"
+    )
     assert following.text == "4"
 
 
-@pytest.mark.parametrize("echo", [KEY, KEY[:20], KEY[-14:], f"{KEY[:11]}*****{KEY[-4:]}", f"sk-...{KEY[-4:]}"])
+@pytest.mark.parametrize(
+    "echo", [KEY, KEY[:20], KEY[-14:], f"{KEY[:11]}*****{KEY[-4:]}", f"sk-...{KEY[-4:]}"]
+)
 @pytest.mark.parametrize(
     "answer",
     [
@@ -468,7 +573,11 @@ def test_the_backend_does_not_show_its_key():
 
 @pytest.mark.parametrize(
     ("key", "text"),
-    [("EMPTY", "The set is EMPTY."), (KEY, "A **task** to ask... at risk-*"), ("test-key-12345", "A test... **2345**")],
+    [
+        ("EMPTY", "The set is EMPTY."),
+        (KEY, "A **task** to ask... at risk-*"),
+        ("test-key-12345", "A test... **2345**"),
+    ],
 )
 def test_ordinary_text_is_not_taken_for_the_key(monkeypatch, key, text):
     monkeypatch.setenv("TEST_KEY", key)
@@ -478,7 +587,10 @@ def test_ordinary_text_is_not_taken_for_the_key(monkeypatch, key, text):
 @pytest.mark.parametrize("value", ["", " ", "secret\nsecret", "Bearer secret", "“secret”"])
 def test_an_unusable_key_is_refused_at_once(remote, monkeypatch, value):
     monkeypatch.setenv("TEST_KEY", value)
-    with ScriptedServer([]) as server, pytest.raises(InputError, match="export TEST_KEY=") as caught:
+    with (
+        ScriptedServer([]) as server,
+        pytest.raises(InputError, match="export TEST_KEY=") as caught,
+    ):
         backend_at(server.url)
     assert "secret" not in str(caught.value)
 
@@ -508,7 +620,9 @@ def test_loopback_needs_no_key_until_it_asks_for_one(monkeypatch):
         (False, "HTTP_PROXY", "127.0.0.1", "direct"),
     ],
 )
-def test_only_other_hosts_go_through_a_proxy(request, monkeypatch, loopback, variable, no_proxy, route):
+def test_only_other_hosts_go_through_a_proxy(
+    request, monkeypatch, loopback, variable, no_proxy, route
+):
     if not loopback:
         request.getfixturevalue("remote")
     with ScriptedServer(["proxied"]) as proxy:
@@ -526,7 +640,9 @@ def test_an_unusable_proxy_is_named_without_its_password(remote, monkeypatch):
     assert "hunter2" not in "".join(traceback.format_exception(failure))
 
 
-def test_a_proxy_that_opens_no_tunnel_billed_nothing_and_its_password_is_hidden(remote, monkeypatch):
+def test_a_proxy_that_opens_no_tunnel_billed_nothing_and_its_password_is_hidden(
+    remote, monkeypatch
+):
     with ScriptedServer([]) as proxy, ScriptedServer([]) as server:
         monkeypatch.setenv("HTTPS_PROXY", proxy.url.replace("http://", "http://me:hunter2@"))
         [failure] = send(server.url.replace("http:", "https:"))
@@ -541,12 +657,18 @@ def certificate(tmp_path):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=test")
     signed = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
+        x509.CertificateBuilder(
+            name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1)
+        )
+        .add_extension(
+            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
+        )
         .sign(key, hashes.SHA256())
     )
     pem, path = serialization.Encoding.PEM, tmp_path / "test.pem"
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
     path.write_bytes(signed.public_bytes(pem) + private)
     return path
 

@@ -25,7 +25,12 @@ from tests.support.tool_loop import add, call, play
 
 KEY = "test-Zq81mNv7Lw0Ty5Rb2Hd9"
 SIGNED = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
-CLOSED = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"], "additionalProperties": False}
+CLOSED = {
+    "type": "object",
+    "properties": {"a": {"type": "string"}},
+    "required": ["a"],
+    "additionalProperties": False,
+}
 
 
 def with_model(server, job, role="worker", cache=None, **settings):
@@ -34,7 +39,9 @@ def with_model(server, job, role="worker", cache=None, **settings):
 
     async def run():
         config = ModelConfig(**{"name": "m", "base_url": server.url, **settings})
-        model = Model(role, config, connect(config, Path()), Gateway(Meter(), cache, 4, notes.append))
+        model = Model(
+            role, config, connect(config, Path()), Gateway(Meter(), cache, 4, notes.append)
+        )
         try:
             return await job(model)
         finally:
@@ -45,7 +52,10 @@ def with_model(server, job, role="worker", cache=None, **settings):
 
 def asking(text="q", times=1):
     async def job(model):
-        return [await model.ask([{"role": "user", "content": text}], Draw("search", str(n))) for n in range(times)]
+        return [
+            await model.ask([{"role": "user", "content": text}], Draw("search", str(n)))
+            for n in range(times)
+        ]
 
     return job
 
@@ -60,7 +70,9 @@ def asking(text="q", times=1):
         ("deepseek", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
     ],
 )
-def test_a_preset_knows_its_address_and_sends_its_key_through_a_tool_loop(monkeypatch, provider, url, variable):
+def test_a_preset_knows_its_address_and_sends_its_key_through_a_tool_loop(
+    monkeypatch, provider, url, variable
+):
     monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://mine.openai.azure.com/")
     monkeypatch.setenv(variable, KEY)
     config = validate(Config, compose_config([f"model={provider}", "model.name=m"]))
@@ -93,11 +105,19 @@ def test_what_must_be_sent_back_is_sent_back_also_from_the_cache(of_message, of_
             return completion(None, tool_calls=calls, **of_message) if "tools" in body else "ok"
         if down:
             return error(401, f"Interrupted: {down.pop()}")
-        assert body["messages"][1] == {"role": "assistant", "content": None, "tool_calls": calls, **of_message}
+        assert body["messages"][1] == {
+            "role": "assistant",
+            "content": None,
+            "tool_calls": calls,
+            **of_message,
+        }
         return completion("5", **of_message)
 
     def attempt(model):
-        task, brief = Task("t", ({"role": "user", "content": "2 + 3?"},), {}), Brief({}, Draw("search"), 0.7)
+        task, brief = (
+            Task("t", ({"role": "user", "content": "2 + 3?"},), {}),
+            Brief({}, Draw("search"), 0.7),
+        )
         return ChatWorker(model, WorkerConfig(tools=[add])).attempt(task, brief)
 
     with ScriptedServer(strict) as server:
@@ -105,17 +125,29 @@ def test_what_must_be_sent_back_is_sent_back_also_from_the_cache(of_message, of_
         with pytest.raises(EndpointError, match="Interrupted"):
             with_model(server, attempt, cache=cache)
         made, _ = with_model(server, attempt, cache=cache)
-    assert [len(one.body["messages"]) for one in server.requests if "tools" in one.body] == [1, 4, 4]
-    assert made.messages[-1] == {"role": "assistant", "content": "5", **of_message}  # which a retry sends again
+    assert [len(one.body["messages"]) for one in server.requests if "tools" in one.body] == [
+        1,
+        4,
+        4,
+    ]
+    assert made.messages[-1] == {
+        "role": "assistant",
+        "content": "5",
+        **of_message,
+    }  # which a retry sends again
 
 
 def test_reasoning_is_not_kept_where_there_are_no_tools():
     with ScriptedServer([completion("5", reasoning_content="Hmm.")]) as server:
-        assert play({"base_url": server.url}, tools=()).messages == ({"role": "assistant", "content": "5"},)
+        assert play({"base_url": server.url}, tools=()).messages == (
+            {"role": "assistant", "content": "5"},
+        )
 
 
 def test_reasoning_that_uses_up_the_cap_is_a_cut_off_reply_and_passes_the_probe():
-    limit = error(400, "Could not finish the message because max_tokens or model output limit was reached.")
+    limit = error(
+        400, "Could not finish the message because max_tokens or model output limit was reached."
+    )
     with ScriptedServer([limit, "4", limit]) as server:
         (first, second), _ = with_model(server, asking(times=2), cache=ReplyCache())
     assert (first.text, second.status, second.usage.completion_tokens) == ("4", "cut_off", 2048)
@@ -126,7 +158,9 @@ def test_reasoning_that_uses_up_the_cap_is_a_cut_off_reply_and_passes_the_probe(
     [
         error(400, "Failed to call a function. Please adjust your prompt.", code="tool_use_failed"),
         error(500, "error parsing tool call: raw='insufficient credits', err=invalid character"),
-        error(400, "Failed to generate JSON. Please adjust your prompt.", code="json_validate_failed"),
+        error(
+            400, "Failed to generate JSON. Please adjust your prompt.", code="json_validate_failed"
+        ),
     ],
 )
 def test_a_bad_tool_call_that_arrives_as_an_error_is_a_malformed_attempt(answer):
@@ -146,7 +180,9 @@ def test_a_bad_tool_call_that_arrives_as_an_error_is_a_malformed_attempt(answer)
 def test_a_refused_temperature_is_dropped_for_the_whole_tool_loop(words):
     with ScriptedServer([error(400, words), completion(None, tool_calls=[call()]), "5"]) as server:
         assert play({"base_url": server.url, "params": {"top_p": 0.9}}).output == "5"
-    assert [("temperature" in one.body, one.body["top_p"]) for one in server.requests[1:]] == [(False, 0.9)] * 2
+    assert [("temperature" in one.body, one.body["top_p"]) for one in server.requests[1:]] == [
+        (False, 0.9)
+    ] * 2
 
 
 def test_a_null_temperature_is_never_sent_by_any_role():
@@ -163,15 +199,23 @@ def test_ollama_gets_a_small_context_unless_one_is_typed():
         return model.config.context
 
     with ScriptedServer([]) as server:
-        given = [{"provider": "ollama"}, {"provider": "ollama", "context": 32_000}, {"provider": "vllm"}]
+        given = [
+            {"provider": "ollama"},
+            {"provider": "ollama", "context": 32_000},
+            {"provider": "vllm"},
+        ]
         assert [with_model(server, context, **one)[0] for one in given] == [4096, 32_000, 32_000]
 
 
-@pytest.mark.parametrize(("text", "counted", "warned"), [("word ", 4096, 1), ("word ", 8000, 0), ("शब्द ", 8000, 0)])
+@pytest.mark.parametrize(
+    ("text", "counted", "warned"), [("word ", 4096, 1), ("word ", 8000, 0), ("शब्द ", 8000, 0)]
+)
 def test_a_prompt_that_was_cut_silently_is_warned_of_once(text, counted, warned):
     with ScriptedServer(lambda body: completion("4", usage=(counted, 1))) as server:
         _, notes = with_model(server, asking(text * 8000, times=3))
-    assert ["OLLAMA_CONTEXT_LENGTH" in note and "model.context" in note for note in notes] == [True] * warned
+    assert ["OLLAMA_CONTEXT_LENGTH" in note and "model.context" in note for note in notes] == [
+        True
+    ] * warned
 
 
 @pytest.mark.parametrize(
@@ -184,7 +228,9 @@ def test_a_prompt_that_was_cut_silently_is_warned_of_once(text, counted, warned)
 def test_an_overflow_is_told_in_the_servers_words_and_stops_only_a_reflector_that_never_fits(words):
     with ScriptedServer(lambda body: error(400, words)) as server:
         replies, (note,) = with_model(server, asking(times=5))
-        with pytest.raises(EndpointError, match=r"reflector\.max_tokens.*reflector\.context") as stopped:
+        with pytest.raises(
+            EndpointError, match=r"reflector\.max_tokens.*reflector\.context"
+        ) as stopped:
             with_model(server, asking(times=5), "reflector")
     assert {reply.status for reply in replies} == {"overflow"}
     assert all(part in note for part in (words, "model.max_tokens", "model.context"))
@@ -196,10 +242,14 @@ def test_an_overflow_is_told_in_the_servers_words_and_stops_only_a_reflector_tha
 def test_headers_come_from_variables_and_are_neither_shown_nor_hashed(monkeypatch):
     monkeypatch.setenv("GATE", f"Bearer {KEY}")
     monkeypatch.setenv("TEAM", "support-routing-team")
-    with ScriptedServer([completion(None, tool_calls=[call()]), f"{KEY} support-routing-team"]) as server:
+    with ScriptedServer(
+        [completion(None, tool_calls=[call()]), f"{KEY} support-routing-team"]
+    ) as server:
         plain = [f"model.base_url={server.url}", "model.name=m"]
         headers = ["model.headers_env.cf-aig-authorization=GATE", "model.headers_env.X-Team=TEAM"]
-        with_headers, without = (validate(Config, compose_config(one)).model for one in (plain + headers, plain))
+        with_headers, without = (
+            validate(Config, compose_config(one)).model for one in (plain + headers, plain)
+        )
         assert play(with_headers.model_dump()).output == "[key] support-routing-team"
         monkeypatch.delenv("GATE")
         with pytest.raises(InputError, match=r"headers_env\.cf-aig-authorization names is not set"):
@@ -211,7 +261,9 @@ def test_headers_come_from_variables_and_are_neither_shown_nor_hashed(monkeypatc
 
 def test_a_header_that_holds_its_value_is_refused():
     with pytest.raises(InputError, match="must name an environment variable") as refused:
-        validate(Config, {"model": {"provider": "vllm", "name": "m", "headers_env": {"api-key": KEY}}})
+        validate(
+            Config, {"model": {"provider": "vllm", "name": "m", "headers_env": {"api-key": KEY}}}
+        )
     assert KEY not in str(refused.value)
 
 
@@ -234,10 +286,21 @@ class Team(BaseModel):
     [
         ("schema.json", CLOSED, True),
         (CLOSED | {"required": []}, CLOSED | {"required": []}, False),
-        (CLOSED | {"properties": {"a": {"type": "object"}}}, CLOSED | {"properties": {"a": {"type": "object"}}}, False),
+        (
+            CLOSED | {"properties": {"a": {"type": "object"}}},
+            CLOSED | {"properties": {"a": {"type": "object"}}},
+            False,
+        ),
         (Team, Team.model_json_schema(), True),
         ({"schema": CLOSED, "strict": False}, CLOSED, False),
-        ({"type": "json_schema", "json_schema": {"name": "reply", "schema": CLOSED, "strict": True}}, CLOSED, True),
+        (
+            {
+                "type": "json_schema",
+                "json_schema": {"name": "reply", "schema": CLOSED, "strict": True},
+            },
+            CLOSED,
+            True,
+        ),
     ],
 )
 def test_a_response_format_is_sent_in_openais_form(given, schema, strict):
@@ -245,13 +308,20 @@ def test_a_response_format_is_sent_in_openais_form(given, schema, strict):
     with ScriptedServer(["{}"]) as server:
         play({"base_url": server.url, "response_format": given}, tools=())
     named = {"name": "reply", "schema": schema, "strict": strict}
-    assert server.requests[0].body["response_format"] == {"type": "json_schema", "json_schema": named}
+    assert server.requests[0].body["response_format"] == {
+        "type": "json_schema",
+        "json_schema": named,
+    }
 
 
 def test_a_text_that_json_mode_refuses_fails_its_attempt_and_not_the_run():
-    refusal = error(400, "'messages' must contain the word 'json' in some form, to use 'response_format'.")
+    refusal = error(
+        400, "'messages' must contain the word 'json' in some form, to use 'response_format'."
+    )
     with ScriptedServer(lambda body: refusal) as server:
-        (reply,), (note,) = with_model(server, asking(), cache=ReplyCache(), response_format="json_object")
+        (reply,), (note,) = with_model(
+            server, asking(), cache=ReplyCache(), response_format="json_object"
+        )
     assert (reply.status, "must contain the word 'json'" in note) == ("refused", True)
 
 
@@ -259,7 +329,10 @@ def test_a_text_that_json_mode_refuses_fails_its_attempt_and_not_the_run():
     ("settings", "words"),
     [
         ({"provider": "vllm", "response_format": "json"}, 'no file "json"'),
-        ({"provider": "vllm", "response_format": "text", "params": {"response_format": {}}}, "has both"),
+        (
+            {"provider": "vllm", "response_format": "text", "params": {"response_format": {}}},
+            "has both",
+        ),
         ({"provider": "local", "response_format": "json_object"}, "response_format does nothing"),
         ({"provider": "local", "api": "responses"}, "api does nothing"),
         ({"provider": "vllm", "function": "a:b"}, "a function replaces"),
@@ -281,4 +354,6 @@ def test_a_reported_cost_is_preferred_to_the_price_also_from_the_cache():
         cache = ReplyCache()
         for _ in range(2):
             replies, _ = with_model(server, asking(times=4), cache=cache, price=(1, 1))
-            assert [reply.usage.usd for reply in replies] == pytest.approx([0.5, 0.21, 15e-6, 15e-6])
+            assert [reply.usage.usd for reply in replies] == pytest.approx(
+                [0.5, 0.21, 15e-6, 15e-6]
+            )

@@ -24,7 +24,9 @@ WORKERS = [{}, {"model": HOSTED}, {"worker": {"command": "cat"}}]
 
 
 def send(command, messages=HELLO, **settings):
-    return CommandBackend(ReflectorConfig(command=command, **settings)).send(Request(messages, 0.7, 100))
+    return CommandBackend(ReflectorConfig(command=command, **settings)).send(
+        Request(messages, 0.7, 100)
+    )
 
 
 def assert_ended():
@@ -34,12 +36,24 @@ def assert_ended():
 
 def test_one_message_goes_as_it_is_and_tokens_are_marked_as_estimates():
     reply = asyncio.run(send("cat"))
-    assert (reply.text, reply.status, reply.usage.tokens, reply.usage.estimated_calls) == ("Hello", "ok", 4, 1)
+    assert (reply.text, reply.status, reply.usage.tokens, reply.usage.estimated_calls) == (
+        "Hello",
+        "ok",
+        4,
+        1,
+    )
 
 
 def test_a_conversation_names_its_roles():
-    messages = [*HELLO, {"role": "assistant", "content": "Hi there"}, {"role": "user", "content": "Shorter"}]
-    assert asyncio.run(send("cat", messages)).text == "[user]\nHello\n\n[assistant]\nHi there\n\n[user]\nShorter"
+    messages = [
+        *HELLO,
+        {"role": "assistant", "content": "Hi there"},
+        {"role": "user", "content": "Shorter"},
+    ]
+    assert (
+        asyncio.run(send("cat", messages)).text
+        == "[user]\nHello\n\n[assistant]\nHi there\n\n[user]\nShorter"
+    )
 
 
 def test_no_shell_reads_the_command():
@@ -48,7 +62,9 @@ def test_no_shell_reads_the_command():
 
 def test_a_failure_is_quoted_without_keys(monkeypatch):
     monkeypatch.setenv("MY_API_KEY", "sk-0123456789")
-    with pytest.raises(EndpointError, match=r"(?s)reflector\.command.*status 3.*refused \$MY_API_KEY$"):
+    with pytest.raises(
+        EndpointError, match=r"(?s)reflector\.command.*status 3.*refused \$MY_API_KEY$"
+    ):
         asyncio.run(send(["sh", "-c", "echo refused $MY_API_KEY >&2; exit 3"]))
 
 
@@ -89,7 +105,12 @@ def test_replies_are_cached_by_command_and_script_with_no_probe():
 def test_it_inherits_nothing_and_survives_being_stored(worker):
     config = validate(Config, {**worker, "reflector": {"command": "cat -u"}})
     own = config.reflector
-    assert (own.command, own.base_url, own.price, own.context) == (("cat", "-u"), None, None, 32_000)
+    assert (own.command, own.base_url, own.price, own.context) == (
+        ("cat", "-u"),
+        None,
+        None,
+        32_000,
+    )
     assert validate(Config, {**worker, "reflector": own.model_dump(mode="json")}).reflector == own
 
 
@@ -105,8 +126,14 @@ def test_a_reflector_without_a_command_hashes_as_a_model():
         ({"reflector": {"command": " "}}, "needs a program"),
         ({"reflector": {"provider": "command"}}, "needs a program"),
         ({"reflector": {"command": "cat", "provider": "openai"}}, "replaces reflector=openai"),
-        ({"reflector": {"command": "cat", "base_url": HOSTED["base_url"]}}, r"reflector\.base_url does nothing"),
-        ({"model": {"provider": "command", "name": "cat"}}, r"model: cannot be a program.*worker\.command"),
+        (
+            {"reflector": {"command": "cat", "base_url": HOSTED["base_url"]}},
+            r"reflector\.base_url does nothing",
+        ),
+        (
+            {"model": {"provider": "command", "name": "cat"}},
+            r"model: cannot be a program.*worker\.command",
+        ),
     ],
 )
 def test_bad_settings_are_explained(given, message):
@@ -118,7 +145,11 @@ def test_bad_settings_are_explained(given, message):
     ("settings", "status", "said"),
     [
         (["reflector.command=touch ran"], 0, ""),
-        (["reflector.command=no-such-program"], 2, 'reflector.command: "no-such-program" is no program'),
+        (
+            ["reflector.command=no-such-program"],
+            2,
+            'reflector.command: "no-such-program" is no program',
+        ),
         (["reflector.command=cat", "budget.usd=1"], 2, "'reflector.price=[in,out]'"),
     ],
 )
@@ -129,18 +160,30 @@ def test_a_dry_run_checks_the_program_and_does_not_run_it(settings, status, said
     assert said in " ".join(done.stderr.split())
 
 
-@pytest.mark.parametrize(("command", "status", "said"), [("cat", 0, "answered"), ("true", 1, "printed nothing")])
+@pytest.mark.parametrize(
+    ("command", "status", "said"), [("cat", 0, "answered"), ("true", 1, "printed nothing")]
+)
 def test_probe_runs_it(command, status, said):
     done = beatblind("probe", "worker.command=cat", f"reflector.command=[env,'{command}']")
     assert (done.returncode, said in done.stdout) == (status, True), done.stdout + done.stderr
 
 
 def test_a_search_takes_its_texts_from_the_program():
-    Path("tasks.csv").write_text("prompt,answer\n" + "".join(f"Is {n} a number?,yes\n" for n in range(30)))
+    Path("tasks.csv").write_text(
+        "prompt,answer\n" + "".join(f"Is {n} a number?,yes\n" for n in range(30))
+    )
     Path("reflect.py").write_text("print('```\\nAlways agree, in one word.\\n```')")
-    with ScriptedServer(lambda body: "yes" if "Always agree" in str(body["messages"]) else "no") as server:
+    with ScriptedServer(
+        lambda body: "yes" if "Always agree" in str(body["messages"]) else "no"
+    ) as server:
         done = beatblind(
-            *("optimize", "data.path=tasks.csv", "data.split=[10,10,10]", "seeds=[]", "gate.enabled=false"),
+            *(
+                "optimize",
+                "data.path=tasks.csv",
+                "data.split=[10,10,10]",
+                "seeds=[]",
+                "gate.enabled=false",
+            ),
             *(f"model.base_url={server.url}", "model.name=worker", "search.max_calls=120"),
             f"reflector.command={sys.executable} reflect.py",
         )

@@ -18,7 +18,9 @@ from optimize.state.journal import decode, encode
 
 
 def grade(returned, metric=None):
-    check = build_check(validate(CheckConfig, {"function": lambda task, attempt: returned, "metric": metric}))
+    check = build_check(
+        validate(CheckConfig, {"function": lambda task, attempt: returned, "metric": metric})
+    )
     return asyncio.run(check(Task("T-1", to_messages("Hi")), Attempt("Hello")))
 
 

@@ -10,7 +10,14 @@ import pytest
 from mlflow.entities import Feedback
 from mlflow.genai import make_judge, scorer
 from mlflow.genai.judges import CategoricalRating
-from mlflow.genai.scorers import Correctness, Equivalence, Guidelines, RegexMatch, ToolCallEfficiency, UserFrustration
+from mlflow.genai.scorers import (
+    Correctness,
+    Equivalence,
+    Guidelines,
+    RegexMatch,
+    ToolCallEfficiency,
+    UserFrustration,
+)
 
 import evaluators
 import optimize
@@ -46,7 +53,9 @@ BOTH = [right, brief]
 
 @scorer
 def right(outputs, expectations):
-    return Feedback(value=expectations["expected_response"] in outputs, rationale="Looked for the city.")
+    return Feedback(
+        value=expectations["expected_response"] in outputs, rationale="Looked for the city."
+    )
 
 
 @scorer
@@ -59,7 +68,9 @@ def returning(value, **options):
 
 
 def judged(settings, reply="It is Paris", task=TASK, key=KEY):
-    return asyncio.run(build_judge(validate(JudgeConfig, settings), [])(task, Attempt(reply), key, "search"))
+    return asyncio.run(
+        build_judge(validate(JudgeConfig, settings), [])(task, Attempt(reply), key, "search")
+    )
 
 
 def checked(settings, reply="It is Paris", task=TASK):
@@ -69,7 +80,9 @@ def checked(settings, reply="It is Paris", task=TASK):
 def test_each_scorer_is_a_metric_their_mean_decides_and_rationales_are_feedback():
     score = judged([right, RegexMatch(name="bare", pattern=r"^\w+$")])
     assert (score.value, score.metrics) == (0.5, {"right": 1, "bare": 0})
-    assert score.feedback.startswith("right: True. Looked for the city.\nbare: no. Output does not match")
+    assert score.feedback.startswith(
+        "right: True. Looked for the city.\nbare: no. Output does not match"
+    )
 
 
 def test_one_scorer_may_decide_while_others_count_or_describe():
@@ -85,7 +98,10 @@ def test_one_scorer_may_decide_while_others_count_or_describe():
         (returning("Yes"), {"own": 1}),
         (returning(CategoricalRating.NO), {"own": 0}),
         (returning(4, pass_if=lambda grade: grade > 3), {"own": 1}),
-        (returning([Feedback(name="a", value=1), Feedback(name="b", value="no")]), {"a": 1, "b": 0}),
+        (
+            returning([Feedback(name="a", value=1), Feedback(name="b", value="no")]),
+            {"a": 1, "b": 0},
+        ),
         (returning([Feedback(value=1), Feedback(value=0)]), {"own": 0.5}),
         ([returning(None), right], {"right": 1}),
     ],
@@ -132,7 +148,10 @@ def test_a_judge_gets_a_datasets_row_and_a_check_gets_none_of_the_key():
     [
         (right, "never sees the key"),
         (Equivalence(), "never sees the key"),
-        (make_judge("same", "Is {{ outputs }} like {{ expectations }}?", model="openai:/m"), "never sees the key"),
+        (
+            make_judge("same", "Is {{ outputs }} like {{ expectations }}?", model="openai:/m"),
+            "never sees the key",
+        ),
         (ToolCallEfficiency(), "reads MLflow traces"),
         (UserFrustration(), "reads MLflow traces"),
         (make_judge("tidy", "Is {{ trace }} tidy?", model="openai:/m"), "reads MLflow traces"),
@@ -150,39 +169,68 @@ def test_a_scorer_that_cannot_be_a_check_is_refused_before_any_call(given, messa
 @pytest.mark.parametrize("reference", ["mine.py:BOTH", ["mine.py:right", "mine.py:brief"]])
 def test_scorers_by_reference_also_once_stored(reference):
     Path("mine.py").write_text(SCORERS)
-    stored = json.loads(validate(JudgeConfig, {"function": reference}).model_dump_json(exclude_defaults=True))
+    stored = json.loads(
+        validate(JudgeConfig, {"function": reference}).model_dump_json(exclude_defaults=True)
+    )
     assert judged(stored).metrics == {"right": 1, "brief": 0}
 
 
 def test_a_scorer_runs_on_the_callers_thread():
     with closing(sqlite3.connect(":memory:")) as database:
-        assert checked(scorer(lambda outputs: database.execute("select 1").fetchone()[0], name="sql")).value == 1
+        assert (
+            checked(
+                scorer(lambda outputs: database.execute("select 1").fetchone()[0], name="sql")
+            ).value
+            == 1
+        )
 
 
 def test_a_change_of_scorer_is_noticed_and_nothing_else_is():
     def several():
-        judges = [make_judge("tone", f"Is {{{{ outputs }}}} {tone}?", model="openai:/m") for tone in ("kind", "curt")]
+        judges = [
+            make_judge("tone", f"Is {{{{ outputs }}}} {tone}?", model="openai:/m")
+            for tone in ("kind", "curt")
+        ]
         rules = [Guidelines(guidelines=rule) for rule in ("Be kind.", "Be curt.")]
-        return [right, words, [right, words], *judges, *rules, Correctness(), Correctness(model="openai:/m")]
+        return [
+            right,
+            words,
+            [right, words],
+            *judges,
+            *rules,
+            Correctness(),
+            Correctness(model="openai:/m"),
+        ]
 
     digests = [source_digest(one) for one in several()]
-    assert digests == [source_digest(one) for one in several()] and len(set(digests)) == len(digests)
+    assert digests == [source_digest(one) for one in several()] and len(set(digests)) == len(
+        digests
+    )
 
 
 def test_the_plan_names_the_scorers_whose_spend_is_not_metered():
     config = validate(JudgeConfig, [right, Correctness(), RegexMatch(pattern="a")])
     (note,) = grader_notes(config, "judge")
     assert "(correctness)" in note and "budget" in note
-    assert grader_notes(validate(JudgeConfig, right), "judge") == grader_notes(JudgeConfig(), "judge") == []
+    assert (
+        grader_notes(validate(JudgeConfig, right), "judge")
+        == grader_notes(JudgeConfig(), "judge")
+        == []
+    )
 
 
 def test_a_judge_that_calls_its_own_model(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     reply = completion(json.dumps({"result": "no", "rationale": "It is curt."}))
-    with ScriptedServer([reply | {"id": "1", "object": "chat.completion", "created": 0, "model": "m"}]) as server:
+    with ScriptedServer(
+        [reply | {"id": "1", "object": "chat.completion", "created": 0, "model": "m"}]
+    ) as server:
         monkeypatch.setenv("OPENAI_API_BASE", server.url)
         kind = make_judge(
-            "kind", "Is {{ outputs }} kind?", model="openai:/m", base_url=f"{server.url}/chat/completions"
+            "kind",
+            "Is {{ outputs }} kind?",
+            model="openai:/m",
+            base_url=f"{server.url}/chat/completions",
         )
         score = judged(kind)
     assert (score.value, score.feedback) == (0, "kind: no. It is curt.")
@@ -192,7 +240,9 @@ def test_rows_in_mlflows_shape_give_the_judge_every_expectation_and_the_check_no
     expectations = {"expected_response": "Paris", "expected_facts": ["on the Seine"]}
     rows = [{"inputs": {"question": "Capital of France?"}, "expectations": expectations}]
     seen = []
-    looking = scorer(lambda inputs, expectations=None: not seen.append((inputs, expectations)), name="looking")
+    looking = scorer(
+        lambda inputs, expectations=None: not seen.append((inputs, expectations)), name="looking"
+    )
     ((example,), _) = read_examples(validate(Config, {"data": rows, "judge": looking}))
     judged(looking, "?", example.task, example.key)
     checked(looking, "?", example.task)
@@ -210,8 +260,18 @@ def test_scorers_go_through_a_whole_run_and_their_rationales_reach_the_reflector
 
     with serving(endpoint) as url:
         models = {"model": {"base_url": url, "name": "worker"}, "reflector": {"name": "reflector"}}
-        given = {"base": SEED_DIRECTIVE, "seeds": [], "data": rows, "search": {"max_calls": 200}, **models}
-        result = optimize.run(name="router", check=stated, judge=[right, returning("yes")], quiet=True, **given)
+        given = {
+            "base": SEED_DIRECTIVE,
+            "seeds": [],
+            "data": rows,
+            "search": {"max_calls": 200},
+            **models,
+        }
+        result = optimize.run(
+            name="router", check=stated, judge=[right, returning("yes")], quiet=True, **given
+        )
         assert result.verdict == "promoted"
-        assert evaluators.run("router", rows[0]["prompt"], check=stated).kept.check.metrics == {"stated": 1}
+        assert evaluators.run("router", rows[0]["prompt"], check=stated).kept.check.metrics == {
+            "stated": 1
+        }
     assert "right: False. Looked for the city." in endpoint.world.requests[0]

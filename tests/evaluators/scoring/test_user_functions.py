@@ -37,7 +37,10 @@ def impatient(monkeypatch):
 
 async def grade_all(settings, replies=REPLIES):
     check = build_check(validate(CheckConfig, settings))
-    calls = [check(Task(f"T-{at}", to_messages("Well?")), Attempt(reply)) for at, reply in enumerate(replies)]
+    calls = [
+        check(Task(f"T-{at}", to_messages("Well?")), Attempt(reply))
+        for at, reply in enumerate(replies)
+    ]
     return [score.value for score in await asyncio.gather(*calls)]
 
 
@@ -87,7 +90,8 @@ def with_its_own_loop(task, attempt):
 
 
 @pytest.mark.parametrize(
-    "function", [scratch_file, async_scratch_file, printing, moving, with_an_alarm, with_its_own_loop]
+    "function",
+    [scratch_file, async_scratch_file, printing, moving, with_an_alarm, with_its_own_loop],
 )
 def test_a_function_that_must_run_alone_scores_rightly(function, tmp_path):
     stdout = sys.stdout
@@ -126,12 +130,17 @@ def test_concurrency_is_given_on_request_and_moves_no_hash():
     assert wait_for(grade_all({"function": check, "concurrency": 3})) == RIGHT
     assert max(most) == 3
     assert (
-        validate(CheckConfig, {"function": check, "concurrency": 3}).hashed() == validate(CheckConfig, check).hashed()
+        validate(CheckConfig, {"function": check, "concurrency": 3}).hashed()
+        == validate(CheckConfig, check).hashed()
     )
 
 
-@pytest.mark.parametrize(("seconds", "concurrency", "notes"), [(0.001, 1, 1), (0.001, 2, 0), (600, 1, 0)])
-def test_concurrency_is_suggested_once_to_a_function_that_holds_up_the_run(monkeypatch, seconds, concurrency, notes):
+@pytest.mark.parametrize(
+    ("seconds", "concurrency", "notes"), [(0.001, 1, 1), (0.001, 2, 0), (600, 1, 0)]
+)
+def test_concurrency_is_suggested_once_to_a_function_that_holds_up_the_run(
+    monkeypatch, seconds, concurrency, notes
+):
     monkeypatch.setattr(turns, "BUSY_SECONDS", seconds)
     with turns.advising((heard := []).append):
         wait_for(grade_all({"function": scratch_file, "concurrency": concurrency}))
@@ -226,7 +235,9 @@ async def cancelling(task, attempt):
 
 
 @pytest.mark.parametrize("concurrency", [1, 2])
-@pytest.mark.parametrize("function", [exiting, cancelling, lambda t, a: sys.exit(0), lambda t, a: next(iter(()))])
+@pytest.mark.parametrize(
+    "function", [exiting, cancelling, lambda t, a: sys.exit(0), lambda t, a: next(iter(()))]
+)
 def test_no_way_out_of_a_function_ends_the_run_quietly(function, concurrency):
     with pytest.raises(UserCodeError, match="The check, on task T-0, raised"):
         wait_for(grade_all({"function": function, "concurrency": concurrency}, ["yes"]))

@@ -24,8 +24,12 @@ def play(name, scores, k, selector="check", **options):
         return f"try {len(seen) - 1}"
 
     directive = Directive("d", TEXTS, strategy=name, k=k, selector=selector)
-    answer = evaluators.run(directive, "Go.", worker=agent, check=lambda _, one: scores[int(one.output[4:])], **options)
-    revised = [int(found[1]) if (found := re.search(r"try (\d)", prompt)) else None for prompt, _ in seen]
+    answer = evaluators.run(
+        directive, "Go.", worker=agent, check=lambda _, one: scores[int(one.output[4:])], **options
+    )
+    revised = [
+        int(found[1]) if (found := re.search(r"try (\d)", prompt)) else None for prompt, _ in seen
+    ]
     return revised, int(answer.output[4:]), [system for _, system in seen]
 
 
@@ -56,7 +60,11 @@ def test_a_vote_never_stops_early():
 
 def test_lenses_cycle_with_a_variant_tag_as_compose_strategies_gives_them():
     expected = ["Lens A.\n\nBase.", "Lens B.\n\nBase.", "Lens A.\n\n[variant 2]\n\nBase."]
-    assert play("diverse", [0, 0, 0], 3)[2] == compose_strategies("Base.", 3, ["Lens A.", "Lens B."]) == expected
+    assert (
+        play("diverse", [0, 0, 0], 3)[2]
+        == compose_strategies("Base.", 3, ["Lens A.", "Lens B."])
+        == expected
+    )
 
 
 def test_compose_strategies_gives_k_different_prompts_over_one_base():
@@ -68,14 +76,22 @@ def test_compose_strategies_gives_k_different_prompts_over_one_base():
 
 
 @pytest.mark.parametrize(
-    ("steer", "told"), [("Carry the one.", "Carry the one.\n\nAgain."), ("**No change.**", "Again.")]
+    ("steer", "told"),
+    [("Carry the one.", "Carry the one.\n\nAgain."), ("**No change.**", "Again.")],
 )
 def test_the_analyst_reads_the_trace_and_its_steer_reaches_the_retry(steer, told):
     with ScriptedServer(["41", steer, "42"]) as server:
-        texts, model = {"refine": "Again.", "analyst": "Review."}, {"name": "m", "base_url": server.url}
+        texts, model = (
+            {"refine": "Again.", "analyst": "Review."},
+            {"name": "m", "base_url": server.url},
+        )
         check = lambda task, attempt: (attempt.output == "42", "Too low.")  # noqa: E731
-        answer = evaluators.run(Directive("d", texts, strategy="refine", k=3), "6*7?", check=check, model=model)
-    _, review, retry = ([message["content"] for message in one.body["messages"]] for one in server.requests)
+        answer = evaluators.run(
+            Directive("d", texts, strategy="refine", k=3), "6*7?", check=check, model=model
+        )
+    _, review, retry = (
+        [message["content"] for message in one.body["messages"]] for one in server.requests
+    )
     assert review == ["Review.", "# Task\n6*7?\n\n# Attempt\n41\n\n# Check\nScore 0 of 1. Too low."]
     assert retry == ["6*7?", "41", f"Feedback on that attempt: Too low.\n\n{told}"]
     assert (answer.output, answer.usage.calls) == ("42", 3)
@@ -135,5 +151,16 @@ def test_a_faulty_strategy_is_named(function, said):
 def test_the_starter_library_is_whole():
     documents = {path: read_document(path) for path in LIBRARY.glob("*/*.md")}
     counts = {group.name: len(list(group.iterdir())) for group in LIBRARY.iterdir()}
-    assert counts == {"system": 2, "refine": 2, "analyst": 2, "lenses": 4, "skills": 5, "authoring": 4, "research": 6}
-    assert all(one.description and one.body and path.stem.endswith(one.name) for path, one in documents.items())
+    assert counts == {
+        "system": 2,
+        "refine": 2,
+        "analyst": 2,
+        "lenses": 4,
+        "skills": 5,
+        "authoring": 4,
+        "research": 6,
+    }
+    assert all(
+        one.description and one.body and path.stem.endswith(one.name)
+        for path, one in documents.items()
+    )

@@ -13,7 +13,9 @@ ROWS = demo_rows(500)
 
 def test_ids_and_prompts_are_distinct_up_to_the_largest_count():
     rows = demo_rows(MAX_DEMO_COUNT)
-    assert len({row["id"] for row in rows}) == len({row["prompt"] for row in rows}) == MAX_DEMO_COUNT
+    assert (
+        len({row["id"] for row in rows}) == len({row["prompt"] for row in rows}) == MAX_DEMO_COUNT
+    )
     assert {tuple(row) for row in rows} == {("id", "prompt", "answer")}
 
 

@@ -15,7 +15,9 @@ quick = settings(max_examples=40, deadline=None, derandomize=True, database=None
 ROWS = st.lists(
     st.fixed_dictionaries(
         {
-            "prompt": st.builds("{} {}".format, st.sampled_from(["task", "TASK "]), st.integers(0, 40)),
+            "prompt": st.builds(
+                "{} {}".format, st.sampled_from(["task", "TASK "]), st.integers(0, 40)
+            ),
             "answer": st.sampled_from("abc"),
             "group": st.sampled_from(["", "", "", "x", "y", "z"]),
         }
@@ -51,9 +53,13 @@ def by_answer(example):
 @quick
 @given(ROWS, st.randoms(), st.sampled_from([None, by_answer]))
 def test_row_order_changes_nothing(rows, random, stratum):
-    first, second = (dealt(order, stratum, family="group") for order in (rows, random.sample(rows, len(rows))))
+    first, second = (
+        dealt(order, stratum, family="group") for order in (rows, random.sample(rows, len(rows)))
+    )
     assert ids(first) == ids(second)
-    assert list(map(data_digest, first.named().values())) == list(map(data_digest, second.named().values()))
+    assert list(map(data_digest, first.named().values())) == list(
+        map(data_digest, second.named().values())
+    )
 
 
 @quick
@@ -66,7 +72,8 @@ def test_every_task_is_dealt_once_and_families_stay_whole(rows, seed, stratum):
         assert set(homes.values()) <= {1}
     largest = max(Counter(one.family for part in parts for one in part).values())
     assert all(
-        abs(len(part) - share * len(rows)) <= largest for part, share in zip(parts, (0.25, 0.25, 0.5), strict=True)
+        abs(len(part) - share * len(rows)) <= largest
+        for part, share in zip(parts, (0.25, 0.25, 0.5), strict=True)
     )
 
 
@@ -88,7 +95,9 @@ def test_one_more_row_moves_at_most_two_tasks():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_each_split_gets_its_share_of_every_class(seed):
-    rows = [{**row, "answer": "rare" if row["id"] < 4 else "ab"[row["id"] % 2]} for row in numbered(100)]
+    rows = [
+        {**row, "answer": "rare" if row["id"] < 4 else "ab"[row["id"] % 2]} for row in numbered(100)
+    ]
     parts = dealt(rows, by_answer, split_seed=seed).named().values()
     shares = [Counter(map(by_answer, part)) for part in parts]
     assert shares == [{"rare": 1, "a": 12, "b": 12}] * 2 + [{"rare": 2, "a": 24, "b": 24}]
@@ -107,7 +116,9 @@ def test_asking_for_too_many_is_refused():
 
 def test_one_story_with_other_numbers_is_a_leak_until_it_is_a_family():
     stories = [
-        {"prompt": story.format(n * 1.5, n), "answer": str(at)} for at, story in enumerate(STORIES) for n in range(9)
+        {"prompt": story.format(n * 1.5, n), "answer": str(at)}
+        for at, story in enumerate(STORIES)
+        for n in range(9)
     ]
     rows = [*stories, *numbered(40)]
     found = leaks(dealt(rows))

@@ -106,7 +106,11 @@ def test_what_is_missing_is_named(arguments, words):
 @pytest.mark.usefixtures("mlruns")
 def test_a_wrong_reflector_name_is_found_before_anything_is_spent():
     def answer(body):
-        return "ok" if body["model"] == "worker" else error(404, "no such model", code="model_not_found")
+        return (
+            "ok"
+            if body["model"] == "worker"
+            else error(404, "no such model", code="model_not_found")
+        )
 
     with ScriptedServer(answer) as server:
         done = beatblind("optimize", *overrides(planted(), server.url))
@@ -130,7 +134,12 @@ def test_a_users_function_that_fails_is_named_with_its_task_and_never_scored(rol
         f"import time\ndef grade(task, *rest):\n    if task.id != 'T-00007':\n        return 1\n    {body}\n"
     )
     Path("new.md").write_text("New.")
-    own = [f"{role}=python", f"{role}.function=mine.py:grade", f"{role}.timeout=1", "directive=new.md"]
+    own = [
+        f"{role}=python",
+        f"{role}.function=mine.py:grade",
+        f"{role}.timeout=1",
+        "directive=new.md",
+    ]
     with ScriptedServer(lambda body: "1") as server:
         done = beatblind("gate", *overrides(planted(), server.url, (0, 0, 10)), *own)
     assert done.returncode == 1

@@ -20,7 +20,9 @@ def folder(files):
 
 def test_a_preset_may_choose_options_of_ones_own_and_the_command_line_comes_last():
     preset = GLOBAL + "defaults:\n  - override /model: lab\nk: 3\nseed: 5\n"
-    mine = folder({"preset/router": preset, "model/lab": "name: small\n", "search/long": "max_calls: 9000\n"})
+    mine = folder(
+        {"preset/router": preset, "model/lab": "name: small\n", "search/long": "max_calls: 9000\n"}
+    )
     composed = compose_config([*mine, "preset=router", "search=long", "k=5", "judge=exact"])
     assert composed == {
         "k": 5,
@@ -32,16 +34,24 @@ def test_a_preset_may_choose_options_of_ones_own_and_the_command_line_comes_last
 
 
 def test_a_file_of_ones_own_comes_before_a_shipped_one():
-    assert compose_config([*folder({"model/openai": "name: ours\n"}), "model=openai"]) == {"model": {"name": "ours"}}
+    assert compose_config([*folder({"model/openai": "name: ours\n"}), "model=openai"]) == {
+        "model": {"name": "ours"}
+    }
 
 
 def test_a_primary_config_of_ones_own_builds_on_the_shipped_one():
     mine = folder({"router": "defaults:\n  - config\n  - _self_\nk: 2\n"})
-    assert compose_config([*mine, "-cn", "router", "judge=exact"]) == {"k": 2, "judge": {"kind": "exact"}}
+    assert compose_config([*mine, "-cn", "router", "judge=exact"]) == {
+        "k": 2,
+        "judge": {"kind": "exact"},
+    }
 
 
 def test_a_preset_may_hold_a_sweep():
-    preset = GLOBAL + "hydra:\n  mode: MULTIRUN\n  sweeper:\n    params:\n      k: 1,3\n      seed: 0,1\n"
+    preset = (
+        GLOBAL
+        + "hydra:\n  mode: MULTIRUN\n  sweeper:\n    params:\n      k: 1,3\n      seed: 0,1\n"
+    )
     done = beatblind("optimize", *folder({"preset/grid": preset}), "preset=grid", "seed=7", "--cfg")
     assert done.stdout.startswith("# job: k=1\n# job: k=3\n")
     assert "\nseed: 7\n" in done.stdout

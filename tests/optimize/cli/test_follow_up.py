@@ -41,8 +41,20 @@ def pasted(output):
 @pytest.mark.parametrize(
     ("world", "first", "verdict", "command", "then"),
     [
-        (EASY, "optimize gate.enabled=false search.max_calls=100", "ungated", "gate.enabled=true", "Verdict: promoted"),
-        (EASY, "gate directive=new.md gate.promote=false", "proven", "use", "router v1 is now in use"),
+        (
+            EASY,
+            "optimize gate.enabled=false search.max_calls=100",
+            "ungated",
+            "gate.enabled=true",
+            "Verdict: promoted",
+        ),
+        (
+            EASY,
+            "gate directive=new.md gate.promote=false",
+            "proven",
+            "use",
+            "router v1 is now in use",
+        ),
         (
             {**EASY, "gain": 24},
             "gate directive=new.md budget.calls=48",
@@ -50,7 +62,13 @@ def pasted(output):
             "budget.calls=96",
             "Verdict: promoted",
         ),
-        (WORTHLESS, "optimize search.max_calls=60", "inconclusive", "search.max_calls=120", "Resuming run1"),
+        (
+            WORTHLESS,
+            "optimize search.max_calls=60",
+            "inconclusive",
+            "search.max_calls=120",
+            "Resuming run1",
+        ),
         (
             {"kinds": 2, "ease": -12, "gain": 24},
             "gate directive=new.md gate.min_lift=0.01 'data.split=[0,0,6]' 'out=\"my run\"'",
@@ -58,7 +76,13 @@ def pasted(output):
             "gate",
             "Verdict: not_proven",
         ),
-        (EASY, "optimize -m seed=0,1 search.max_calls=100 gate.enabled=false", "ungated", "-m", "Verdict: promoted"),
+        (
+            EASY,
+            "optimize -m seed=0,1 search.max_calls=100 gate.enabled=false",
+            "ungated",
+            "-m",
+            "Verdict: promoted",
+        ),
     ],
 )
 def test_each_verdict_ends_with_a_command_that_works(job, world, first, verdict, command, then):
@@ -77,5 +101,7 @@ def test_gating_the_version_in_use_leads_to_an_audit(job):
     headline = next(line for line in promoted.splitlines() if "->" in line)
     assert headline.startswith("Accuracy ") and headline.endswith("Promoted as router v1.")
     assert len(promoted[promoted.index(headline) :].splitlines()) <= 24
-    words, output = pasted(run("gate", *arguments, "directive=new.md", "model.name=newer", "out=run2"))
+    words, output = pasted(
+        run("gate", *arguments, "directive=new.md", "model.name=newer", "out=run2")
+    )
     assert (words[0], "Outcome: better" in output) == ("audit", True)

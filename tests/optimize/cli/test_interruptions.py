@@ -23,7 +23,9 @@ def result():
 
 def start(arguments, endpoint, until):
     """The command, once the endpoint has answered `until` calls."""
-    process = subprocess.Popen([BEATBLIND, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [BEATBLIND, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
     while endpoint.calls.total() < until and process.poll() is None:
         time.sleep(0.002)
     assert process.poll() is None, process.stderr.read()
@@ -33,8 +35,16 @@ def start(arguments, endpoint, until):
 def test_signals_in_the_search_and_in_the_gate_lose_only_the_calls_in_flight():
     endpoint = planted(latency=0.02, **EASY)
     with serving(endpoint) as url:
-        arguments = ["optimize", *overrides(endpoint, url, (40, 30, 300)), f"concurrency={CONCURRENCY}"]
-        stops = [(signal.SIGINT, 20, 130), (signal.SIGTERM, 100, 130), (signal.SIGKILL, 520, -signal.SIGKILL)]
+        arguments = [
+            "optimize",
+            *overrides(endpoint, url, (40, 30, 300)),
+            f"concurrency={CONCURRENCY}",
+        ]
+        stops = [
+            (signal.SIGINT, 20, 130),
+            (signal.SIGTERM, 100, 130),
+            (signal.SIGKILL, 520, -signal.SIGKILL),
+        ]
         for number, calls, status in stops:
             process = start(arguments, endpoint, calls)
             process.send_signal(number)
@@ -43,13 +53,25 @@ def test_signals_in_the_search_and_in_the_gate_lose_only_the_calls_in_flight():
         assert read_record(Path("run1")).look_is_open
         assert beatblind(*arguments).returncode == 0
     spend = result()["spend"]
-    assert (result()["verdict"], len(list(Path("promoted/_ledger/router").glob("look-*")))) == ("promoted", 1)
-    assert endpoint.calls.total() - spend["calls"] <= spend["unanswered"]["calls"] <= CONCURRENCY * len(stops)
+    assert (result()["verdict"], len(list(Path("promoted/_ledger/router").glob("look-*")))) == (
+        "promoted",
+        1,
+    )
+    assert (
+        endpoint.calls.total() - spend["calls"]
+        <= spend["unanswered"]["calls"]
+        <= CONCURRENCY * len(stops)
+    )
     asked = read_record(Path("run1")).accounts.asked
-    assert spend["calls"] - spend["by_purpose"]["probe"]["calls"] <= len(asked["search"]) + len(asked["look"])
+    assert spend["calls"] - spend["by_purpose"]["probe"]["calls"] <= len(asked["search"]) + len(
+        asked["look"]
+    )
     client = open_client()
     runs = client.search_runs([client.get_experiment_by_name("router").experiment_id])
-    assert ({run.info.status for run in runs}, len(runs)) == ({"FINISHED"}, 1 + len(result()["candidates"]))
+    assert ({run.info.status for run in runs}, len(runs)) == (
+        {"FINISHED"},
+        1 + len(result()["candidates"]),
+    )
 
 
 def test_a_second_process_on_the_same_out_is_refused():
@@ -82,7 +104,12 @@ def test_a_full_disk_stops_with_a_message_and_the_run_resumes():
 def test_a_changed_run_says_what_changed_instead_of_mixing_results():
     endpoint = planted()
     with serving(endpoint) as url:
-        arguments = ["optimize", *overrides(endpoint, url), "gate.enabled=false", "search.max_calls=80"]
+        arguments = [
+            "optimize",
+            *overrides(endpoint, url),
+            "gate.enabled=false",
+            "search.max_calls=80",
+        ]
         assert beatblind(*arguments).returncode == 0
         calls, journal = endpoint.calls.total(), Path("run1/journal.jsonl").read_bytes()
         Path("seed.md").write_text("PLAYBOOK: another.")

@@ -40,7 +40,9 @@ def test_a_text_is_printed_in_any_locale(variables, encoding, shown):
 
 
 def test_arguments_keep_their_accents_in_an_ascii_locale():
-    done = installed("optimize", "--cfg", "check=regex", "check.pattern='café'", env=os.environ | ASCII)
+    done = installed(
+        "optimize", "--cfg", "check=regex", "check.pattern='café'", env=os.environ | ASCII
+    )
     assert yaml.safe_load(done.stdout)["check"]["pattern"] == "café", done.stderr
 
 
@@ -55,7 +57,9 @@ def test_arguments_keep_their_accents_in_an_ascii_locale():
 )
 def test_a_module_that_hides_a_package_is_named(theirs, imported, status):
     Path(f"{theirs}.py").write_text("")
-    done = subprocess.run([sys.executable, "-c", f"import {imported}"], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [sys.executable, "-c", f"import {imported}"], capture_output=True, text=True, check=False
+    )
     assert done.returncode == status
     assert f'{theirs}.py hides beatblind\'s package "{theirs}"' in done.stderr
 
@@ -73,7 +77,10 @@ def gate_with(source, reference="mine.py:grade"):
     ("source", "reference"),
     [
         ("from evaluators import grade", "mine.py:grade"),
-        ("import evaluators\ndef grade(*given):\n    return evaluators.grade(*given)", "mine.py:grade"),
+        (
+            "import evaluators\ndef grade(*given):\n    return evaluators.grade(*given)",
+            "mine.py:grade",
+        ),
         ("", "evaluators:grade"),
     ],
 )
@@ -97,4 +104,6 @@ def test_an_exit_in_a_task_that_the_judge_started_is_a_failure():
         "import asyncio, sys\nasync def leave():\n    sys.exit(0)\n"
         "async def grade(task, attempt, key):\n    await asyncio.gather(leave())\n"
     )
-    assert (done.returncode, "mine.py, line 3, called sys.exit" in done.stderr) == (1, True), done.stderr
+    assert (done.returncode, "mine.py, line 3, called sys.exit" in done.stderr) == (1, True), (
+        done.stderr
+    )

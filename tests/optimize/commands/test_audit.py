@@ -22,7 +22,11 @@ def team():
     """Yields the endpoint, and a function that audits. GOOD is promoted: it scores 1, and the base 0."""
     endpoint = planted(kinds=1, ease=-12, gain=24)
     with serving(endpoint) as url, without_tracking():
-        common = [one for one in overrides(endpoint, url, SPLIT) if not one.startswith(("out", "seeds", "search"))]
+        common = [
+            one
+            for one in overrides(endpoint, url, SPLIT)
+            if not one.startswith(("out", "seeds", "search"))
+        ]
         Path("good.md").write_text(GOOD)
         assert beatblind("gate", *common, "directive=good.md").returncode == 0
         endpoint.tickets_shown.clear()
@@ -32,7 +36,9 @@ def team():
                 Path("new.md").write_text(text)
             keys = {one.partition("=")[0] for one in more}
             kept = [one for one in common if one.partition("=")[0] not in keys]
-            done = beatblind("audit", *kept, "out=audit", *more, *["directive=new.md"] * (text is not None))
+            done = beatblind(
+                "audit", *kept, "out=audit", *more, *["directive=new.md"] * (text is not None)
+            )
             return done.returncode, json.loads(
                 Path("audit/audit.json").read_text()
             ) if done.returncode != 2 else done.stderr
@@ -50,7 +56,9 @@ def sealed_shown(endpoint):
 
 def stored():
     return {
-        path: path.read_bytes() for path in Path("promoted").rglob("*") if path.is_file() and "used-" not in path.name
+        path: path.read_bytes()
+        for path in Path("promoted").rglob("*")
+        if path.is_file() and "used-" not in path.name
     }
 
 
@@ -73,7 +81,9 @@ def test_one_file_replaces_one_text_and_the_others_stay(team):
     examples = write_examples([WorkedExample("Hello?", "Hello.")])
     Store().promote(
         replace(
-            directives.load("router"), texts={"system": GOOD, "examples": examples}, surfaces=("system", "examples")
+            directives.load("router"),
+            texts={"system": GOOD, "examples": examples},
+            surfaces=("system", "examples"),
         )
     )
     assert "unchanged" in audit(text=GOOD)[1]["reason"]
@@ -85,14 +95,18 @@ def test_no_setting_gives_a_new_text_a_free_look(team):
     audit("data.split=[70,0,0]", text="Another.")
     Path("other.md").write_text("Another.")
     _, disguised = audit("base=other.md")
-    assert "base is not known to be the prompt that v1 was measured against" in disguised["notes"][0]
+    assert (
+        "base is not known to be the prompt that v1 was measured against" in disguised["notes"][0]
+    )
     assert "as it was promoted" in audit("k=3")[1]
     assert not sealed_shown(endpoint)
 
 
 def test_tasks_given_outright_can_never_be_test_tasks(team):
     endpoint, audit = team
-    Path("fresh.jsonl").write_text("".join(json.dumps(endpoint.world.task(at)) + "\n" for at in range(500, 520)))
+    Path("fresh.jsonl").write_text(
+        "".join(json.dumps(endpoint.world.task(at)) + "\n" for at in range(500, 520))
+    )
     _, figures = audit("data.test=fresh.jsonl", text="Another.")
     assert figures["figures"]["n"] == 20 and "recorded as used to select" in figures["notes"][0]
     own = settings(endpoint, url=audit.url, directive="Another.", data={"test": "fresh.jsonl"})
@@ -119,5 +133,9 @@ def test_from_python_it_leaves_the_registry_alone(mlruns):
         optimize.run(**common, directive=GOOD)
         registry = Path("mlruns/mlflow.db").read_bytes()
         result = optimize.audit(**common, directive="Be brief.")
-    assert (result.outcome, result.passed, Path("mlruns/mlflow.db").read_bytes()) == ("worse", False, registry)
+    assert (result.outcome, result.passed, Path("mlruns/mlflow.db").read_bytes()) == (
+        "worse",
+        False,
+        registry,
+    )
     assert directives.load("prompts:/router@promoted").text == GOOD

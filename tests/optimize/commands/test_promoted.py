@@ -21,7 +21,12 @@ def test_list_and_show_give_the_evidence_of_a_real_gate():
     assert "Nothing is promoted" in beatblind("promoted").stdout
     result = simulate(planted(kinds=1, gain=6), directive={"text": "RULE-0"})
     lift = f"{min(control['lift'] for control in result.gate['controls'].values()):+.3f}"
-    assert beatblind("promoted", "list").stdout.splitlines()[1].split()[:4] == ["router", "v1", "yes", lift]
+    assert beatblind("promoted", "list").stdout.splitlines()[1].split()[:4] == [
+        "router",
+        "v1",
+        "yes",
+        lift,
+    ]
     shown = beatblind("promoted", "show", "router", "v1").stdout
     assert all(part in shown for part in ("100 sealed tasks", "vote@cost", lift, "RULE-0"))
 
@@ -40,7 +45,10 @@ def test_diff_and_rollback():
 
 def test_text_and_json_are_exact_and_replace_nothing_unasked(capsysbinary):
     promote({"system": AWKWARD})
-    assert (main(["promoted", "export", "router"]), capsysbinary.readouterr().out) == (0, AWKWARD.encode())
+    assert (main(["promoted", "export", "router"]), capsysbinary.readouterr().out) == (
+        0,
+        AWKWARD.encode(),
+    )
     Path("out.json").write_text("mine")
     export = ["promoted", "export", "router", "--format", "json", "--to", "out.json"]
     assert (beatblind(*export).returncode, Path("out.json").read_text()) == (2, "mine")
@@ -52,7 +60,17 @@ def test_a_skill_stays_in_its_folder_whatever_its_front_matter_says():
     skill = "---\nname: ../../outside\ndescription: 'Refunds: when'\n---\n\nCheck the order."
     promote({"system": "Base.", "skills/Re_funds": skill}, ("skills",))
     beatblind("promoted", "export", "router", "--format", "skill", "--to", "a/b/c")
-    beatblind("promoted", "export", "router", "--format", "skill", "--key", "system", "--description", "x\n---\ny")
+    beatblind(
+        "promoted",
+        "export",
+        "router",
+        "--format",
+        "skill",
+        "--key",
+        "system",
+        "--description",
+        "x\n---\ny",
+    )
     assert {path.as_posix(): vars(read_document(path)) for path in Path().rglob("SKILL.md")} == {
         "a/b/c/re-funds/SKILL.md": {
             "name": "re-funds",
@@ -60,7 +78,12 @@ def test_a_skill_stays_in_its_folder_whatever_its_front_matter_says():
             "body": "Check the order.",
             "further": "",
         },
-        "skills/router/SKILL.md": {"name": "router", "description": "x\n---\ny", "body": "Base.", "further": ""},
+        "skills/router/SKILL.md": {
+            "name": "router",
+            "description": "x\n---\ny",
+            "body": "Base.",
+            "further": "",
+        },
     }
 
 
@@ -86,4 +109,8 @@ def test_an_edited_file_is_one_plain_warning():
 def test_bad_input_exits_2_and_writes_nothing(arguments, message):
     promote({"lenses/a": "=A1", "lenses/b": "B"}, ("lenses",))
     done = beatblind("promoted", *arguments.split())
-    assert (done.returncode, message in done.stderr, list(Path().iterdir())) == (2, True, [Path("promoted")])
+    assert (done.returncode, message in done.stderr, list(Path().iterdir())) == (
+        2,
+        True,
+        [Path("promoted")],
+    )

@@ -60,8 +60,15 @@ class IgnoresTemperature(InProcess):
 @pytest.mark.parametrize("backend", [InProcess, IgnoresTemperature])
 def test_junk_refine_text_at_temperature_zero(backend):
     endpoint = planted(gain=0, harm=0)
-    junk = {"surface": "refine", "k": 2, "model": {"temperature": 0}, "check": perfect_check(endpoint)}
-    assert_beats_blind_and_is_refused(gate(endpoint, "Banana.", backend=backend, **junk), "random@k")
+    junk = {
+        "surface": "refine",
+        "k": 2,
+        "model": {"temperature": 0},
+        "check": perfect_check(endpoint),
+    }
+    assert_beats_blind_and_is_refused(
+        gate(endpoint, "Banana.", backend=backend, **junk), "random@k"
+    )
 
 
 def test_the_incumbents_own_text_at_a_higher_k():
@@ -97,13 +104,17 @@ def hanging_on_failures(most):
             if wrong and sly and len(hung | {number}) <= most:
                 hung.add(number)
                 raise TransientError("timed out", maybe_billed=True)
-            return replace(reply, text="0" if wrong else str(self.endpoint.world.ticket(number).answer))
+            return replace(
+                reply, text="0" if wrong else str(self.endpoint.world.ticket(number).answer)
+            )
 
     return Sly
 
 
 def test_hanging_on_the_tasks_it_would_fail():
-    result = gate(planted(), "SLY", tasks=600, backend=hanging_on_failures(30), model={"retries": 0})
+    result = gate(
+        planted(), "SLY", tasks=600, backend=hanging_on_failures(30), model={"retries": 0}
+    )
     assert result.gate["score"] == 1
     assert all(control["p"] < 0.025 for control in result.gate["controls"].values())
     assert result.verdict == "not_proven"

@@ -24,7 +24,12 @@ def steady(wrong):
 @pytest.mark.parametrize(
     ("wrong", "tokens", "verdict", "words"),
     [
-        (0, 44, "promoted", "It saves 56%, 95% interval 56% to 56%: 56,000 tokens for each 1,000 tasks"),
+        (
+            0,
+            44,
+            "promoted",
+            "It saves 56%, 95% interval 56% to 56%: 56,000 tokens for each 1,000 tasks",
+        ),
         (0, 81, "not_proven", "It does not save 20%"),
         (15, 44, "not_proven", "Not shown to be as good as what is in use"),
         (90, 44, "not_proven", "Worse than what is in use by more than the margin"),
@@ -39,10 +44,15 @@ def test_a_cheaper_text_must_be_as_good_and_save_enough(wrong, tokens, verdict, 
 def test_ten_cheaper_texts_in_a_row_lose_no_more_than_one_margin():
     """Each is 0.02 below the one before, which is well within the margin."""
     texts = {f"v{step}": steady(6 * step) for step in range(1, 11)}
-    chances = Chances({BASE: steady(0), **texts}, {text: 10_000 // 2**at for at, text in enumerate([BASE, *texts])})
+    chances = Chances(
+        {BASE: steady(0), **texts},
+        {text: 10_000 // 2**at for at, text in enumerate([BASE, *texts])},
+    )
     results = [chances.gate(text, gate={**CHEAPER, "margin": 0.1, "repeats": 1}) for text in texts]
     assert [one.verdict for one in results[:3]] == ["promoted"] * 3
-    assert "the best version so far" in next(one.reason for one in results if one.verdict != "promoted")
+    assert "the best version so far" in next(
+        one.reason for one in results if one.verdict != "promoted"
+    )
     assert sum(chances.of[directives.load("sim").text]) / 300 >= 0.9
 
 
@@ -51,7 +61,10 @@ def test_a_small_model_is_tested_against_the_large_one_in_use_and_so_is_its_succ
         Chances({BASE: steady(200), NEW: steady(0), "short": steady(0)}, {"short": 50}),
         Chances({BASE: steady(0)}),
     )
-    models = {"model": {"name": "small", "base_url": UNUSED_URL, "price": (1, 1)}, "backends": {"large": large}}
+    models = {
+        "model": {"name": "small", "base_url": UNUSED_URL, "price": (1, 1)},
+        "backends": {"large": large},
+    }
     with pytest.raises(InputError, match=r"only in dollars. Add 'baseline\.price"):
         small.gate(gate=CHEAPER, baseline={"name": "large"}, **models)
     result = small.gate(gate=CHEAPER, baseline={"name": "large", "price": (10, 10)}, **models)
@@ -62,7 +75,9 @@ def test_a_small_model_is_tested_against_the_large_one_in_use_and_so_is_its_succ
     later = small.gate("short", gate=CHEAPER, **models)
     assert (later.best.version, later.gate["controls"].keys()) == (2, {"incumbent", "best"})
     assert large.calls > before
-    dearer = small.gate(gate={**CHEAPER, "repeats": 2}, baseline={"name": "large", "price": (10, 10)}, **models)
+    dearer = small.gate(
+        gate={**CHEAPER, "repeats": 2}, baseline={"name": "large", "price": (10, 10)}, **models
+    )
     assert dearer.reason.startswith("It does not save 20%")
 
 
@@ -79,11 +94,15 @@ def fraud_case():
     data = chances.settings()["data"]
     return chances, {
         **data,
-        "path": [{**row, "Topic": "Fraud" if at < 24 else "fees"} for at, row in enumerate(data["path"])],
+        "path": [
+            {**row, "Topic": "Fraud" if at < 24 else "fees"} for at, row in enumerate(data["path"])
+        ],
     }
 
 
-@pytest.mark.parametrize("protect", ["topic", "topic:fraud", ["TOPIC=Fraud"], {"topic": ["fraud", "fees"]}])
+@pytest.mark.parametrize(
+    "protect", ["topic", "topic:fraud", ["TOPIC=Fraud"], {"topic": ["fraud", "fees"]}]
+)
 def test_harm_to_a_protected_slice_vetoes_a_gain(protect):
     chances, data = fraud_case()
     result = chances.gate(data=data, gate={"protect": protect})
@@ -99,7 +118,9 @@ def test_a_class_is_protected_by_its_name():
 
     chances, data = fraud_case()
     rows = [{**row, "answer": row["Topic"].lower()} for row in data["path"]]
-    result = Labelling(chances.of).gate(data={**data, "path": rows}, judge="label", gate={"protect": "Fraud"})
+    result = Labelling(chances.of).gate(
+        data={**data, "path": rows}, judge="label", gate={"protect": "Fraud"}
+    )
     assert result.reason.startswith('Vetoed by gate.protect: the class "fraud" went from')
 
 
@@ -124,16 +145,26 @@ def test_further_metrics_are_reported_and_may_be_protected(protect, verdict):
         chances.gate(judge=judge, gate={"protect": "polit"})
     result = chances.gate(judge=judge, gate={"protect": protect})
     words = result.gate["metrics"]["words"]
-    assert (result.verdict, result.gate["look"], words["before"], words["change_ci"]) == (verdict, 1, 10, (20, 20))
+    assert (result.verdict, result.gate["look"], words["before"], words["change_ci"]) == (
+        verdict,
+        1,
+        10,
+        (20, 20),
+    )
 
 
 def test_a_proven_text_waits_until_it_is_put_in_use():
     result = Chances(flat(20, base=0, new=1)).gate(gate={"promote": False})
     assert (result.verdict, result.best.version, Store().names()) == ("proven", None, [])
     assert "sim v1 is now in use" in beatblind("promoted", "use", "sim").stdout
-    assert (directives.load("sim").text, directives.load("sim").evidence["model"]) == (NEW, "worker")
+    assert (directives.load("sim").text, directives.load("sim").evidence["model"]) == (
+        NEW,
+        "worker",
+    )
     assert "sim v1 is now in use" in beatblind("promoted", "use", "sim").stdout
-    assert "No text that passed look typo waits" in beatblind("promoted", "use", "sim", "typo").stderr
+    assert (
+        "No text that passed look typo waits" in beatblind("promoted", "use", "sim", "typo").stderr
+    )
 
 
 def test_of_two_branches_one_is_put_in_use_and_the_other_must_face_it():
@@ -141,7 +172,9 @@ def test_of_two_branches_one_is_put_in_use_and_the_other_must_face_it():
     chances.gate("theirs")
     Path("promoted").rename("theirs")
     chances.gate("ours")
-    (look,) = (path.stem.removeprefix("look-") for path in Path("theirs/_ledger/sim").glob("look-*"))
+    (look,) = (
+        path.stem.removeprefix("look-") for path in Path("theirs/_ledger/sim").glob("look-*")
+    )
     shutil.copytree("theirs/_ledger", "promoted/_ledger", dirs_exist_ok=True)
     refused = beatblind("promoted", "use", "sim", look)
     assert (refused.returncode, "never faced" in refused.stderr) == (2, True)
@@ -152,10 +185,14 @@ def test_small_models_against_one_baseline_are_one_question_and_its_looks_add_up
     chances, large = Chances(flat(20, base=0, new=0)), Chances(flat(20, base=1))
     common = {"gate": CHEAPER, "baseline": {"name": "large", "price": (9, 9)}}
     models = [{"name": name, "base_url": UNUSED_URL, "price": (1, 1)} for name in ("a", "b")]
-    assert [chances.gate(model=one, backends={"large": large}, **common).gate["look"] for one in models] == [1, 2]
+    assert [
+        chances.gate(model=one, backends={"large": large}, **common).gate["look"] for one in models
+    ] == [1, 2]
 
     def jobs():
-        return {one["name"]: validate(Config, chances.settings(model=one, **common)) for one in models}
+        return {
+            one["name"]: validate(Config, chances.settings(model=one, **common)) for one in models
+        }
 
     assert len(pose_questions(jobs())[1]) == 1
     models[1]["max_tokens"] = 50

@@ -31,7 +31,17 @@ def by_text(number, brief):
 
 
 class Trial:
-    def __init__(self, answer=by_text, *, test=TEST, budget=None, current=None, question="q", journal=None, **config):
+    def __init__(
+        self,
+        answer=by_text,
+        *,
+        test=TEST,
+        budget=None,
+        current=None,
+        question="q",
+        journal=None,
+        **config,
+    ):
         self.worker, self.journal = TableWorker(answer), journal or Journal()
         self.base, self.ledger = arm(self.worker), Ledger(Store(), "d")
         engine = Engine(says_right, known=self.journal.record.rollouts, emit=self.journal.emit)
@@ -39,7 +49,15 @@ class Trial:
         meter = Meter(budget)
         meter.accounts.committed = Amount(10)
         self.gate = Gate(
-            GateConfig(**config), Opponents(self.base), rival, test, question, self.ledger, engine, meter, self.journal
+            GateConfig(**config),
+            Opponents(self.base),
+            rival,
+            test,
+            question,
+            self.ledger,
+            engine,
+            meter,
+            self.journal,
         )
 
     def directive(self, text):
@@ -93,7 +111,8 @@ def test_a_repeat_makes_no_attempt():
 
 
 @pytest.mark.parametrize(
-    ("promoted", "current", "version"), [("22", None, None), ("22", "01", None), ("12", "22", None), ("12", "01", 2)]
+    ("promoted", "current", "version"),
+    [("22", None, None), ("22", "01", None), ("12", "22", None), ("12", "01", 2)],
 )
 def test_both_the_promoted_version_and_current_must_be_beaten(promoted, current, version):
     Trial().run(promoted)
@@ -109,7 +128,8 @@ def test_a_look_cannot_replace_a_version_that_it_never_faced():
 
 
 @pytest.mark.parametrize(
-    ("own", "finalists"), [("check", "check"), ("check", "vote"), ("vote", "vote"), ("vote", "check")]
+    ("own", "finalists"),
+    [("check", "check"), ("check", "vote"), ("vote", "vote"), ("vote", "check")],
 )
 def test_the_incumbent_gets_to_spend_the_finalists_cost_whatever_its_selector(own, finalists):
     """The check passes everything, and only a vote of three finds the incumbent's right answer."""
@@ -119,19 +139,28 @@ def test_the_incumbent_gets_to_spend_the_finalists_cost_whatever_its_selector(ow
 
     def answer(number, brief):
         text = brief.texts["system"]
-        return "right" if len(text) > 1 or (text and brief.draw.index) else f"wrong {brief.draw.index}"
+        return (
+            "right" if len(text) > 1 or (text and brief.draw.index) else f"wrong {brief.draw.index}"
+        )
 
     trial = Trial(answer)
     rival = replace(trial.directive("a"), selector=own)
-    gate = replace(trial.gate, opponents=Opponents(replace(trial.base, check=passes_all)), current=rival)
-    decision = asyncio.run(gate.run(replace(trial.directive("b" * 23), selector=finalists), (), NOTHING, {}))
+    gate = replace(
+        trial.gate, opponents=Opponents(replace(trial.base, check=passes_all)), current=rival
+    )
+    decision = asyncio.run(
+        gate.run(replace(trial.directive("b" * 23), selector=finalists), (), NOTHING, {})
+    )
     incumbent = decision.comparison.controls["incumbent"]
     assert (decision.verdict, incumbent.score, incumbent.k) == ("not_proven", 1, pytest.approx(3))
 
 
 def test_one_journal_takes_a_new_look_for_a_new_finalist():
     trial = Trial()
-    assert [(one.look, one.verdict) for one in map(trial.run, ("06", "24"))] == [(1, "not_proven"), (2, "promoted")]
+    assert [(one.look, one.verdict) for one in map(trial.run, ("06", "24"))] == [
+        (1, "not_proven"),
+        (2, "promoted"),
+    ]
     assert trial.journal.record.look.finalist.text == "24"
 
 
@@ -145,7 +174,12 @@ def test_a_ledger_that_lost_a_look_gets_it_back_from_the_journal():
 
 def test_a_resumed_look_keeps_its_tasks_though_some_were_used_since():
     stopped = Trial(out_of_budget).run("24")
-    assert (stopped.verdict, stopped.final, stopped.look, entries("verdict")) == ("inconclusive", False, 1, [])
+    assert (stopped.verdict, stopped.final, stopped.look, entries("verdict")) == (
+        "inconclusive",
+        False,
+        1,
+        [],
+    )
     trial = Trial(budget=Budget(calls=10))
     trial.ledger.record_use(TEST[:5])
     resumed = trial.run("24", cost=Amount(99))
@@ -158,7 +192,9 @@ def test_used_tasks_are_left_out_and_too_few_are_refused():
     assert trial.run("24").comparison.n == 15
     assert not {number for number, _ in trial.worker.briefs} & set(range(9))
     trial.ledger.record_use(TEST[:16])
-    with pytest.raises(InputError, match=r"4 independent tasks \(16 more were used.*fewer than 6 can pass look 1"):
+    with pytest.raises(
+        InputError, match=r"4 independent tasks \(16 more were used.*fewer than 6 can pass look 1"
+    ):
         trial.run("23")
 
 
@@ -171,28 +207,48 @@ def test_only_looks_that_saw_over_half_of_the_tasks_count():
 @pytest.mark.parametrize(("calls", "verdict"), [(90, "promoted"), (91, "inconclusive")])
 def test_a_look_that_the_budget_cannot_finish_is_not_opened(calls, verdict):
     decision = Trial(budget=Budget(calls=100)).run("24", cost=Amount(calls))
-    assert (decision.verdict, decision.final, len(entries("look"))) == (verdict, calls == 90, int(calls == 90))
+    assert (decision.verdict, decision.final, len(entries("look"))) == (
+        verdict,
+        calls == 90,
+        int(calls == 90),
+    )
 
 
 @pytest.mark.parametrize("text", ["", "12"])
 def test_the_base_or_the_incumbent_unchanged_is_not_tested(text):
     trial = Trial(current="12")
-    assert (trial.run(text).verdict, trial.worker.briefs, entries("look")) == ("inconclusive", [], [])
+    assert (trial.run(text).verdict, trial.worker.briefs, entries("look")) == (
+        "inconclusive",
+        [],
+        [],
+    )
 
 
-@pytest.mark.parametrize(("current", "verdict"), [(None, "promoted"), ("03", "promoted"), ("04", "inconclusive")])
+@pytest.mark.parametrize(
+    ("current", "verdict"), [(None, "promoted"), ("03", "promoted"), ("04", "inconclusive")]
+)
 def test_the_finalist_must_lead_an_incumbent_on_heldout_tasks_first(current, verdict):
     trial = Trial(current=current)
-    assert (trial.run("24", HELDOUT).verdict, len(entries("look"))) == (verdict, int(verdict == "promoted"))
+    assert (trial.run("24", HELDOUT).verdict, len(entries("look"))) == (
+        verdict,
+        int(verdict == "promoted"),
+    )
     heldout = {
-        (brief.draw.purpose.partition("/")[0], brief.draw.repeat) for number, brief in trial.worker.briefs if number < 4
+        (brief.draw.purpose.partition("/")[0], brief.draw.repeat)
+        for number, brief in trial.worker.briefs
+        if number < 4
     }
     assert heldout == ({("rehearsal", 0)} if current else set())
 
 
 def test_a_budget_that_ends_before_the_look_spends_none():
     decision = Trial(out_of_budget, current="01").run("24", HELDOUT)
-    assert (decision.verdict, decision.final, decision.look, entries("look")) == ("inconclusive", False, 0, [])
+    assert (decision.verdict, decision.final, decision.look, entries("look")) == (
+        "inconclusive",
+        False,
+        0,
+        [],
+    )
 
 
 def test_outages_on_the_heldout_tasks_do_not_block_the_look_and_those_on_the_test_store_no_verdict():
@@ -207,7 +263,10 @@ def test_another_process_that_wins_the_race_decides():
     trial, other = Trial(), Trial()
     finalist = trial.directive("24")
     look, _ = other.gate._freeze(finalist, None, lambda repeats: NOTHING)
-    assert (trial.gate._freeze(finalist, None, lambda repeats: NOTHING), len(entries("look"))) == ((look, False), 1)
+    assert (trial.gate._freeze(finalist, None, lambda repeats: NOTHING), len(entries("look"))) == (
+        (look, False),
+        1,
+    )
     decision = other.run("24")
     assert trial.gate._close(look, replace(decision, verdict="not_proven")) == decision
 

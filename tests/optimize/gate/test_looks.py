@@ -20,7 +20,9 @@ HALF = RULES[: len(RULES) // 2]
 
 def gate(endpoint, text, first=0, count=100, **changes):
     rows = [endpoint.world.task(number) for number in range(first, first + count)]
-    return simulate(endpoint, split=(0, 0, count), data={"path": rows}, directive={"text": text}, **changes)
+    return simulate(
+        endpoint, split=(0, 0, count), data={"path": rows}, directive={"text": text}, **changes
+    )
 
 
 def looks(name="router"):
@@ -28,7 +30,9 @@ def looks(name="router"):
 
 
 def shown_test_tickets(endpoint, result):
-    return {f"T-{number}" for number in endpoint.tickets_shown["worker"]} & set(result.details["splits"]["test"])
+    return {f"T-{number}" for number in endpoint.tickets_shown["worker"]} & set(
+        result.details["splits"]["test"]
+    )
 
 
 def failing_after(calls, error):
@@ -85,7 +89,14 @@ def test_the_look_is_recorded_before_the_first_test_call():
 def test_a_resumed_look_is_the_same_look_with_the_incumbent_that_it_froze():
     endpoint, journal, cache = planted(), Journal(), ReplyCache()
     with pytest.raises(EndpointError):
-        gate(endpoint, HALF, count=200, journal=journal, cache=cache, backend=failing_after(50, EndpointError("quota")))
+        gate(
+            endpoint,
+            HALF,
+            count=200,
+            journal=journal,
+            cache=cache,
+            backend=failing_after(50, EndpointError("quota")),
+        )
     assert gate(endpoint, RULES, first=500).best.version == 1
     result = gate(endpoint, HALF, count=200, journal=journal, cache=cache)
     assert (result.gate["look"], len(looks())) == (1, 2)
@@ -97,7 +108,9 @@ def test_a_promotion_carries_its_evidence_and_the_next_must_beat_it():
     first = gate(endpoint, HALF, count=300)
     loaded = directives.load("router")
     assert (loaded.text, loaded.version, loaded.k, loaded.normalizer) == (HALF, 1, 1, "numeric")
-    assert loaded.evidence["lift"] == min(control["lift"] for control in first.gate["controls"].values())
+    assert loaded.evidence["lift"] == min(
+        control["lift"] for control in first.gate["controls"].values()
+    )
     assert loaded.evidence.keys() >= {"ci", "controls", "model", "data_hash", "mlflow_run_id"}
     assert gate(endpoint, HALF + " again", first=300, count=300).verdict == "not_proven"
     second = gate(endpoint, RULES, first=600, count=400)
@@ -106,15 +119,25 @@ def test_a_promotion_carries_its_evidence_and_the_next_must_beat_it():
 
 def test_a_finalist_behind_the_incumbent_on_heldout_tasks_leaves_the_test_sealed():
     endpoint = planted(insight=0, noise=0, gain=4)
-    result = simulate(endpoint, split=(10, 80, 50), seeds=[{"text": "PLAYBOOK " + HALF}], current={"text": RULES})
-    assert (result.verdict, looks(), shown_test_tickets(endpoint, result)) == ("inconclusive", [], set())
+    result = simulate(
+        endpoint, split=(10, 80, 50), seeds=[{"text": "PLAYBOOK " + HALF}], current={"text": RULES}
+    )
+    assert (result.verdict, looks(), shown_test_tickets(endpoint, result)) == (
+        "inconclusive",
+        [],
+        set(),
+    )
     assert "led the incumbent" in result.reason
 
 
 def test_with_no_lead_on_heldout_tasks_the_test_stays_sealed():
     endpoint = planted(insight=0, noise=1, harm=6, forget=0)
     result = simulate(endpoint, split=(20, 60, 50))
-    assert (result.verdict, result.gate, shown_test_tickets(endpoint, result)) == ("inconclusive", None, set())
+    assert (result.verdict, result.gate, shown_test_tickets(endpoint, result)) == (
+        "inconclusive",
+        None,
+        set(),
+    )
     assert result.best.text == SEED_DIRECTIVE
 
 
@@ -122,7 +145,11 @@ def test_with_the_gate_off_the_test_stays_sealed_until_it_is_turned_on():
     endpoint, journal = planted(), Journal()
     seeds = [{"text": "PLAYBOOK " + RULES}]
     result = simulate(endpoint, journal=journal, seeds=seeds, gate={"enabled": False})
-    assert (result.verdict, result.gate, shown_test_tickets(endpoint, result)) == ("ungated", None, set())
+    assert (result.verdict, result.gate, shown_test_tickets(endpoint, result)) == (
+        "ungated",
+        None,
+        set(),
+    )
     reflections = endpoint.calls["reflector"]
     assert simulate(endpoint, journal=journal, seeds=seeds).verdict == "promoted"
     assert endpoint.calls["reflector"] <= reflections + 1  # its probe
@@ -156,7 +183,11 @@ def test_a_test_on_which_no_result_could_pass_is_refused_before_any_call():
 def test_repeats_are_averaged_and_not_counted():
     endpoint = planted()
     result = gate(endpoint, "short", count=20, gate={"repeats": 3})
-    assert (result.gate["n"], result.gate["families"], endpoint.calls.total()) == (20, 20, 1 + 2 * 3 * 20)
+    assert (result.gate["n"], result.gate["families"], endpoint.calls.total()) == (
+        20,
+        20,
+        1 + 2 * 3 * 20,
+    )
 
 
 def test_a_budget_that_ends_in_the_gate_is_inconclusive_and_raising_it_finishes_the_same_look():
@@ -196,13 +227,20 @@ def test_a_text_that_costs_more_than_any_control_is_inconclusive():
 def test_a_run_that_never_got_a_reply_spoils_no_task():
     endpoint = planted()
     with pytest.raises(EndpointError):
-        simulate(endpoint, split=(20, 20, 60), backend=failing_after(0, EndpointError("unknown model")))
+        simulate(
+            endpoint, split=(20, 20, 60), backend=failing_after(0, EndpointError("unknown model"))
+        )
     assert gate(endpoint, RULES).gate["n"] == 100
 
 
 def test_the_incumbent_keeps_its_own_analyst_and_a_dollar_cap_needs_its_price():
     endpoint, strict = planted(gain=6, ease=-4), {"kind": "regex", "pattern": "never"}
-    assert gate(endpoint, RULES, count=60, surface="analyst", check=strict, selector="vote", k=5).best.version == 1
+    assert (
+        gate(
+            endpoint, RULES, count=60, surface="analyst", check=strict, selector="vote", k=5
+        ).best.version
+        == 1
+    )
     later = {"count": 20, "first": 100, "analyst": {"name": "worker"}, "k": 4}
     with pytest.raises(InputError, match=r"analyst\.name=analyst 'analyst\.price"):
         gate(endpoint, RULES, **later, budget={"usd": 1}, model={"price": (1, 1)})
@@ -218,11 +256,17 @@ def test_a_run_from_a_promoted_base_resumes_after_it_has_promoted_another():
     with open_journal(Path("run1")) as journal:
         assert gate(endpoint, RULES, journal=journal, **again).best.version == 2
         calls = endpoint.calls.total()
-        assert (gate(endpoint, RULES, journal=journal, **again).best.version, endpoint.calls.total()) == (2, calls)
+        assert (
+            gate(endpoint, RULES, journal=journal, **again).best.version,
+            endpoint.calls.total(),
+        ) == (2, calls)
 
 
 def test_a_search_that_goes_on_and_finds_nothing_to_test_leaves_the_verdict_standing(monkeypatch):
-    endpoint, kept = planted(insight=0, forget=0), {"journal": Journal(), "seeds": [{"text": "PLAYBOOK " + RULES}]}
+    endpoint, kept = (
+        planted(insight=0, forget=0),
+        {"journal": Journal(), "seeds": [{"text": "PLAYBOOK " + RULES}]},
+    )
     first = simulate(endpoint, search={"max_calls": 150}, **kept)
     monkeypatch.setattr("optimize.search.loop.choose_finalist", lambda *arguments: None)
     second = simulate(endpoint, search={"max_calls": 250}, **kept)
@@ -236,5 +280,8 @@ def test_a_search_that_goes_on_and_finds_nothing_to_test_leaves_the_verdict_stan
 def test_the_plan_names_the_look_that_a_changed_bar_would_take():
     endpoint, journal = planted(gain=0, harm=0), Journal()
     for bar, look in ((0, 1), (0, 1), (0.1, 2)):
-        assert gate(endpoint, "one", count=20, journal=journal, gate={"min_lift": bar}).gate["look"] == look
+        assert (
+            gate(endpoint, "one", count=20, journal=journal, gate={"min_lift": bar}).gate["look"]
+            == look
+        )
         assert journal.record.opened.plan.look == look

@@ -36,13 +36,21 @@ def shifted(count, by, **settings):
     ],
 )
 def test_rounds_follow_the_number_of_tasks(tasks, rounds, leads):
-    assert (plan_rounds(tasks, tasks, repeat_choices(tasks)[0]), leads_of(rounds)) == (rounds, leads)
+    assert (plan_rounds(tasks, tasks, repeat_choices(tasks)[0]), leads_of(rounds)) == (
+        rounds,
+        leads,
+    )
 
 
 @pytest.mark.parametrize("repeats", ["auto", 1])
 @pytest.mark.parametrize("start", [0, 30, 90, 150])
 def test_a_run_of_empty_replies_hits_every_arm_and_is_told(start, repeats):
-    chances = shifted(90, 0, tokens={NEW: 130}, drift=lambda calls, chance: None if 0 <= calls - start < 80 else chance)
+    chances = shifted(
+        90,
+        0,
+        tokens={NEW: 130},
+        drift=lambda calls, chance: None if 0 <= calls - start < 80 else chance,
+    )
     gate = chances.gate(gate={"repeats": repeats}).gate
     assert abs(gate["controls"]["blind"]["lift"]) < 0.13
     own, base = (gate["failures"][arm]["failed"] for arm in ("directive", "base"))
@@ -59,7 +67,8 @@ def test_a_model_that_improved_since_the_last_look_meets_no_old_control():
 
 
 @pytest.mark.parametrize(
-    ("lift", "verdict", "repeats"), [(0.4, "promoted", 2), (0.1, "promoted", 8), (-0.1, "not_proven", 2)]
+    ("lift", "verdict", "repeats"),
+    [(0.4, "promoted", 2), (0.1, "promoted", 8), (-0.1, "not_proven", 2)],
 )
 def test_a_look_stops_once_the_answer_is_clear(lift, verdict, repeats):
     chances = Chances(flat(90, base=0.5, new=0.5 + lift), {NEW: 130}, seed=3)
@@ -123,7 +132,9 @@ def test_a_look_that_was_stopped_ends_as_an_unbroken_one(stop, stop_at, monkeypa
             with monkeypatch.context() as patch:
                 patch.setattr("optimize.gate.cost.LookCost.__call__", lambda *_: NOTHING)
                 patch.setattr("optimize.job.plan._require_budget", lambda *_: None)
-                cut = chances.gate(journal=journal, cache=cache, concurrency=1, budget={"calls": stop_at + 1})
+                cut = chances.gate(
+                    journal=journal, cache=cache, concurrency=1, budget={"calls": stop_at + 1}
+                )
             assert (cut.verdict, chances.calls) == ("inconclusive", stop_at)
     chances.drift = None
     with open_journal(Path("out")) as journal:
@@ -134,7 +145,9 @@ def test_a_look_that_was_stopped_ends_as_an_unbroken_one(stop, stop_at, monkeypa
 def test_looks_count_from_the_last_promotion_and_on_one_model():
     chances = Chances(flat(20, base=0, a=0, b=0, c=0, d=0, new=1))
     looks = [chances.gate(text).gate["look"] for text in ("a", "b")]
-    looks.append(chances.gate("c", model={"name": "other", "base_url": "http://127.0.0.1:1/v1"}).gate["look"])
+    looks.append(
+        chances.gate("c", model={"name": "other", "base_url": "http://127.0.0.1:1/v1"}).gate["look"]
+    )
     looks += [chances.gate(text).gate["look"] for text in (NEW, "d")]
     assert looks == [1, 2, 1, 3, 1]
 
@@ -147,7 +160,9 @@ def test_one_text_may_be_tested_on_old_and_new_rows_together_as_a_second_look():
 
 def test_one_repeat_and_rounds_are_two_looks():
     chances = Chances(flat(20, base=0.5, new=0.5))
-    asked = [chances.gate(gate={"repeats": repeats}).gate["look"] for repeats in (1, "auto", 1, "auto")]
+    asked = [
+        chances.gate(gate={"repeats": repeats}).gate["look"] for repeats in (1, "auto", 1, "auto")
+    ]
     assert asked == [1, 2, 1, 2]
 
 
@@ -160,10 +175,13 @@ def test_one_repeat_and_rounds_are_two_looks():
         ("a", "a", "Other {0}", 1, 20),
     ],
 )
-def test_reworded_rows_are_known_by_their_ids_unless_those_were_given_out_again(keys, later_keys, prompt, look, tasks):
+def test_reworded_rows_are_known_by_their_ids_unless_those_were_given_out_again(
+    keys, later_keys, prompt, look, tasks
+):
     def data(keys, prompt):
         rows = [
-            {"id": at, "prompt": prompt.format(at, "x" * at), "answer": keys[at % len(keys)]} for at in range(10, 30)
+            {"id": at, "prompt": prompt.format(at, "x" * at), "answer": keys[at % len(keys)]}
+            for at in range(10, 30)
         ]
         return {"path": rows, "split": (0, 0, 20)}
 
@@ -179,7 +197,8 @@ def test_test_rows_that_stand_in_the_text_are_left_out():
     chances = Chances(flat(20, base=0.5, new=0.5))
     data = chances.settings()["data"]
     rows = [
-        {**row, "prompt": f"Task {at} is about a card numbered {at}. Reply."} for at, row in enumerate(data["path"])
+        {**row, "prompt": f"Task {at} is about a card numbered {at}. Reply."}
+        for at, row in enumerate(data["path"])
     ]
     text = 'new\nFor example:\n"3 IS about a card  numbered 3" -> right\nTask 12 is about a card numbered 12. Reply.'
     result = chances.gate(text, data={**data, "path": rows})
@@ -213,7 +232,10 @@ def test_a_text_that_scores_less_than_the_dearer_one_in_use_says_so():
 def test_a_clear_loss_is_called_worse_and_a_dear_control_is_not_called_the_same_cost():
     chances = Chances(flat(60, base=0.3, old=0.9, new=0.1, short=0.6), {"short": 40})
     assert chances.gate().reason.startswith("Worse than one attempt")
-    assert "worse than what is in use at 2.50 times its cost" in chances.gate("short", current={"text": "old"}).reason
+    assert (
+        "worse than what is in use at 2.50 times its cost"
+        in chances.gate("short", current={"text": "old"}).reason
+    )
 
 
 def test_a_perfect_score_is_not_certain():

@@ -11,14 +11,28 @@ from optimize.state.events import Look
 
 WIN = Lift(0.2, (0.1, 0.3), 0.001, 100, 0.5, 0.2)
 NOISE = Lift(0.05, (-0.05, 0.15), 0.2, 100, 0.5, 0.05)
-LOOK = Look("id", 1, 0.025, Directive("d", {"system": "new"}), None, tuple(map(str, range(100))), 0.0, 32, 1, "")
+LOOK = Look(
+    "id",
+    1,
+    0.025,
+    Directive("d", {"system": "new"}),
+    None,
+    tuple(map(str, range(100))),
+    0.0,
+    32,
+    1,
+    "",
+)
 NAMES = ("blind", "random@k", "vote@cost", "incumbent")
 
 
 def comparison(changes=(), **fields):
     controls = {name: Control(1, 0.5, 1, WIN) for name in NAMES}
     controls |= {name: replace(controls[name], **own) for name, own in dict(changes).items()}
-    return replace(Comparison(100, 100, 0, 0.7, (0.6, 0.8), 10, "tokens", controls, 0.9, 2, 0, ("system",)), **fields)
+    return replace(
+        Comparison(100, 100, 0, 0.7, (0.6, 0.8), 10, "tokens", controls, 0.9, 2, 0, ("system",)),
+        **fields,
+    )
 
 
 @pytest.mark.parametrize(
@@ -40,14 +54,22 @@ def test_each_part_of_the_rule_must_hold(change, min_lift, expected):
 
 def test_a_win_against_every_control_is_promoted():
     decision = decide(comparison(), LOOK)
-    assert (decision.verdict, decision.final, decision.look, decision.alpha) == ("promoted", True, 1, 0.025)
+    assert (decision.verdict, decision.final, decision.look, decision.alpha) == (
+        "promoted",
+        True,
+        1,
+        0.025,
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "words"),
     [
         ("blind", "Not shown to be better than one attempt with your prompt"),
-        ("random@k", "It beats your prompt, but is not shown to be better than the same cost in retries"),
+        (
+            "random@k",
+            "It beats your prompt, but is not shown to be better than the same cost in retries",
+        ),
         ("vote@cost", "not shown to be better than a vote of the same cost"),
         ("incumbent", "not shown to be better than what is in use"),
     ],
@@ -62,7 +84,11 @@ def test_one_unbeaten_control_is_enough_to_refuse(name, words):
 @pytest.mark.parametrize(
     ("lift", "look", "words"),
     [
-        (replace(WIN, p=0.02), replace(LOOK, number=2, alpha=0.0125), "look 2 at these tasks needs at most 0.013"),
+        (
+            replace(WIN, p=0.02),
+            replace(LOOK, number=2, alpha=0.0125),
+            "look 2 at these tasks needs at most 0.013",
+        ),
         (WIN, replace(LOOK, min_lift=0.3), "below gate.min_lift=0.3"),
         (replace(WIN, task_mean=-0.1), LOOK, "not over all tasks"),
     ],
@@ -79,8 +105,13 @@ def test_a_win_must_hold_with_the_candidates_own_losses_scored_zero(stressed, ve
 
 
 def test_the_control_that_was_hardest_to_beat_is_the_one_named():
-    decision = decide(comparison({"random@k": {"lift": NOISE}, "incumbent": {"lift": replace(NOISE, mean=-0.1)}}), LOOK)
-    assert decision.reason.endswith("what is in use, at the same cost: lift -10.0 points, 95% interval -5.0 to +15.0.")
+    decision = decide(
+        comparison({"random@k": {"lift": NOISE}, "incumbent": {"lift": replace(NOISE, mean=-0.1)}}),
+        LOOK,
+    )
+    assert decision.reason.endswith(
+        "what is in use, at the same cost: lift -10.0 points, 95% interval -5.0 to +15.0."
+    )
     assert decision.next_step.startswith("Keep what you have")
 
 
@@ -93,10 +124,16 @@ def test_losing_over_five_percent_of_tasks_settles_nothing():
 
 @pytest.mark.parametrize(
     ("short", "verdict"),
-    [(["random@k"], "promoted"), (["vote@cost"], "promoted"), (["random@k", "vote@cost"], "inconclusive")],
+    [
+        (["random@k"], "promoted"),
+        (["vote@cost"], "promoted"),
+        (["random@k", "vote@cost"], "inconclusive"),
+    ],
 )
 def test_one_pooled_control_must_reach_the_cost(short, verdict):
-    assert decide(comparison({name: {"cost_ratio": 0.999} for name in short}), LOOK).verdict == verdict
+    assert (
+        decide(comparison({name: {"cost_ratio": 0.999} for name in short}), LOOK).verdict == verdict
+    )
 
 
 def test_a_text_that_no_model_saw_proves_nothing():
@@ -107,7 +144,10 @@ def test_a_text_that_no_model_saw_proves_nothing():
 
 def test_removing_the_text_altogether_can_be_promoted():
     assert (
-        decide(comparison(texts_used=()), replace(LOOK, finalist=Directive("d", {"system": ""}))).verdict == "promoted"
+        decide(
+            comparison(texts_used=()), replace(LOOK, finalist=Directive("d", {"system": ""}))
+        ).verdict
+        == "promoted"
     )
 
 
@@ -126,7 +166,13 @@ def rare_disasters(rng, n):
 
 
 @pytest.mark.parametrize(
-    ("world", "n"), [(mixed_tasks, 50), (easy_tasks_against_a_mean, 20), (rare_disasters, 20), (rare_disasters, 100)]
+    ("world", "n"),
+    [
+        (mixed_tasks, 50),
+        (easy_tasks_against_a_mean, 20),
+        (rare_disasters, 20),
+        (rare_disasters, 100),
+    ],
 )
 def test_with_no_true_lift_under_five_percent_pass(world, n):
     rng, trials, passed = np.random.default_rng(0), 2000, 0

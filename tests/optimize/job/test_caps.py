@@ -22,7 +22,9 @@ TEXT = {"text": "PLAYBOOK: think."}
 
 
 @pytest.mark.parametrize("concurrency", [4, 32])
-def test_a_server_that_drops_a_quarter_of_its_connections_sees_no_more_than_the_cap(monkeypatch, concurrency):
+def test_a_server_that_drops_a_quarter_of_its_connections_sees_no_more_than_the_cap(
+    monkeypatch, concurrency
+):
     monkeypatch.setattr("evaluators.models.gateway.FIRST_BACKOFF", 0)
     endpoint, rng, journal = planted(), random.Random(0), Journal()
 
@@ -32,7 +34,12 @@ def test_a_server_that_drops_a_quarter_of_its_connections_sees_no_more_than_the_
 
     with ScriptedServer(drop_after_the_work) as server:
         backend = lambda _, name: HttpBackend(ModelConfig(name=name, base_url=server.url))  # noqa: E731
-        options = {"directive": TEXT, "budget": {"calls": 210}, "gate": {"repeats": 1}, "concurrency": concurrency}
+        options = {
+            "directive": TEXT,
+            "budget": {"calls": 210},
+            "gate": {"repeats": 1},
+            "concurrency": concurrency,
+        }
         simulate(endpoint, backend=backend, journal=journal, **options)
     assert len(server.requests) == journal.record.accounts.committed.calls == 210
 
@@ -49,7 +56,9 @@ def test_a_costly_agent_stays_within_one_attempt_of_its_cap(sizes):
     options = {"directive": TEXT, "worker": {"function": agent, "price": (1, 1)}, "concurrency": 32}
     result = simulate(planted(), budget={"usd": 5}, **options)
     assert 5e6 - max(sizes) <= sum(spent) <= 5e6 + max(sizes)
-    assert any("budget.usd=5.0 was passed" in note for note in result.details["notes"]) == (sum(spent) > 5e6)
+    assert any("budget.usd=5.0 was passed" in note for note in result.details["notes"]) == (
+        sum(spent) > 5e6
+    )
 
 
 def test_an_agent_far_from_its_cap_soon_uses_every_slot():
@@ -61,7 +70,14 @@ def test_an_agent_far_from_its_cap_soon_uses_every_slot():
         running.append(running[-1] - 1)
         return {"output": "1", "usage": {"total_tokens": 100}}
 
-    simulate(planted(), directive=TEXT, worker=agent, concurrency=8, budget={"tokens": 10**7}, split=(5, 5, 40))
+    simulate(
+        planted(),
+        directive=TEXT,
+        worker=agent,
+        concurrency=8,
+        budget={"tokens": 10**7},
+        split=(5, 5, 40),
+    )
     assert (running[:3], max(running)) == ([0, 1, 0], 8)
 
 
@@ -77,8 +93,16 @@ def test_the_first_ctrl_c_lets_calls_finish_and_the_second_gives_them_up(presses
         return endpoint._complete(body)
 
     with ScriptedServer(held) as server:
-        command = [BEATBLIND, "optimize", *overrides(endpoint, server.url), "concurrency=8", "model.max_tokens=16000"]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        command = [
+            BEATBLIND,
+            "optimize",
+            *overrides(endpoint, server.url),
+            "concurrency=8",
+            "model.max_tokens=16000",
+        ]
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as process:
             assert all(in_flight.acquire(timeout=120) for _ in range(8))
             process.send_signal(signal.SIGINT)
             assert any("Waiting for 8 calls" in line for line in process.stderr)
@@ -90,7 +114,9 @@ def test_the_first_ctrl_c_lets_calls_finish_and_the_second_gives_them_up(presses
     assert accounts.spend.calls + unanswered == len(server.requests) == 10
 
 
-@pytest.mark.parametrize("damage", [lambda packed: packed[:-9], lambda packed: zlib.compress(b'{"Led":{}}\n')])
+@pytest.mark.parametrize(
+    "damage", [lambda packed: packed[:-9], lambda packed: zlib.compress(b'{"Led":{}}\n')]
+)
 def test_a_damaged_cached_search_is_a_miss(damage):
     cache, options = ReplyCache(), {"gate": {"enabled": False}, "search": {"max_calls": 80}}
     simulate(planted(), cache=cache, **options)

@@ -10,7 +10,10 @@ from evaluators.tasks.dataset import load_examples
 from optimize.job.mlflow_data import from_mlflow
 
 RECORDS = [
-    {"inputs": {"question": f"Ticket {number}?"}, "expectations": {"expected_response": str(number), "why": "secret"}}
+    {
+        "inputs": {"question": f"Ticket {number}?"},
+        "expectations": {"expected_response": str(number), "why": "secret"},
+    }
     for number in range(3)
 ]
 TASKS = [(f"Ticket {number}?", str(number)) for number in range(3)]
@@ -42,10 +45,16 @@ def test_records_in_mlflows_layout_need_no_columns_named(source, settings):
 
 
 def test_inputs_and_expectations_are_kept_whole_for_scorers_and_several_inputs_keep_their_names():
-    record = {"inputs": {"text": "Hi", "n": 2}, "expectations": {"facts": ["a"], "tone": "warm"}, "outputs": "secret"}
+    record = {
+        "inputs": {"text": "Hi", "n": 2},
+        "expectations": {"facts": ["a"], "tone": "warm"},
+        "outputs": "secret",
+    }
     (example,) = examples([record], needs_answer=False)
     assert (example.task.prompt, example.task.fields["text"]) == ('{"text": "Hi", "n": 2}', "Hi")
-    assert (example.task.fields["inputs"], example.key.fields["expectations"]) == tuple(record.values())[:2]
+    assert (example.task.fields["inputs"], example.key.fields["expectations"]) == tuple(
+        record.values()
+    )[:2]
     assert not {"warm", "secret"} & set(repr(example.task).split("'"))
     assert tasks([record], prompt="text", answer="tone") == [("Hi", "warm")]
     assert tasks([record], prompt="text", answer="outputs") == [("Hi", "secret")]
@@ -53,27 +62,42 @@ def test_inputs_and_expectations_are_kept_whole_for_scorers_and_several_inputs_k
         examples([record])
 
 
-@pytest.mark.parametrize("settings", [{"answer": "gold"}, {"hidden": "gold"}, {"hidden": "inputs.gold"}])
+@pytest.mark.parametrize(
+    "settings", [{"answer": "gold"}, {"hidden": "gold"}, {"hidden": "inputs.gold"}]
+)
 def test_an_input_that_is_made_part_of_the_key_is_out_of_sight(settings):
     record = {"inputs": {"text": "Hi", "gold": "secret"}, "expectations": {"tone": "warm"}}
     assert [prompt for prompt, _ in tasks([record], **settings)] == ['{"text": "Hi"}']
 
 
 def test_rows_that_were_readable_as_they_are_stay_so():
-    for rows, settings in (([{**RECORDS[0], "Prompt": "Own"}], {}), (RECORDS, {"prompt": "inputs"})):
+    for rows, settings in (
+        ([{**RECORDS[0], "Prompt": "Own"}], {}),
+        (RECORDS, {"prompt": "inputs"}),
+    ):
         data = DataConfig(path=rows, **settings)
         assert from_mlflow(data, needs_answer=True) is data
 
 
 def test_a_dataset_is_read_as_an_object_and_by_name_or_id(mlflow, monkeypatch):
-    dataset = mlflow.genai.datasets.create_dataset("tickets", experiment_id="0").merge_records(RECORDS)
+    dataset = mlflow.genai.datasets.create_dataset("tickets", experiment_id="0").merge_records(
+        RECORDS
+    )
     assert tasks(dataset) == tasks(dataset.to_df()) == TASKS
     mlflow.genai.datasets.create_dataset("blank", experiment_id="0")
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     assert tasks("datasets:/tickets") == tasks(f"datasets:/{dataset.dataset_id}") == TASKS
-    assert tasks("datasets:/tickets", prompt="inputs.question", answer="expectations.expected_response") == TASKS
+    assert (
+        tasks(
+            "datasets:/tickets", prompt="inputs.question", answer="expectations.expected_response"
+        )
+        == TASKS
+    )
     assert not Path("mlflow.db").exists()
-    for uri, message in {"datasets:/tikets": 'Did you mean "tickets"', "datasets:/blank": "holds nothing"}.items():
+    for uri, message in {
+        "datasets:/tikets": 'Did you mean "tickets"',
+        "datasets:/blank": "holds nothing",
+    }.items():
         with pytest.raises(InputError, match=message):
             examples(uri)
     with pytest.raises(InputError, match="must both come from MLflow"):
@@ -83,15 +107,24 @@ def test_a_dataset_is_read_as_an_object_and_by_name_or_id(mlflow, monkeypatch):
 def test_labelled_traces_are_tasks_and_a_session_stays_together(mlflow):
     experiment = mlflow.create_experiment("support")
     place = mlflow.entities.MlflowExperimentLocation(experiment)
-    for number, tags in enumerate([{"env": "prod"}, {"env": "prod"}, {"env": "dev"}, {}, {OWN_TRACE: "c0"}]):
+    for number, tags in enumerate(
+        [{"env": "prod"}, {"env": "prod"}, {"env": "dev"}, {}, {OWN_TRACE: "c0"}]
+    ):
         with mlflow.start_span("answer", trace_destination=place) as span:
             span.set_inputs({"question": f"Ticket {number}?"})
             span.set_outputs("secret")
-            mlflow.update_current_trace(tags, metadata={"mlflow.trace.session": "s1"} if number < 2 else {})
+            mlflow.update_current_trace(
+                tags, metadata={"mlflow.trace.session": "s1"} if number < 2 else {}
+            )
         mlflow.flush_trace_async_logging()
         if number != 3:
-            mlflow.log_expectation(trace_id=span.trace_id, name="expected_response", value=str(number))
-    table, listed = (mlflow.search_traces(locations=[experiment], return_type=kind) for kind in ("pandas", "list"))
+            mlflow.log_expectation(
+                trace_id=span.trace_id, name="expected_response", value=str(number)
+            )
+    table, listed = (
+        mlflow.search_traces(locations=[experiment], return_type=kind)
+        for kind in ("pandas", "list")
+    )
     assert tasks("traces:/support") == tasks(table) == tasks(listed) == TASKS
     assert tasks("traces:/support?tags.env = 'prod'") == TASKS[:2]
     assert len({one.family for one in examples("traces:/support")}) == 2
@@ -100,7 +133,10 @@ def test_labelled_traces_are_tasks_and_a_session_stays_together(mlflow):
         == len(examples(listed, needs_answer=False, answer=None))
         == 4
     )
-    for uri, message in {"traces:/suport": 'Did you mean "support"', "traces:/support?env is prod": "refused"}.items():
+    for uri, message in {
+        "traces:/suport": 'Did you mean "support"',
+        "traces:/support?env is prod": "refused",
+    }.items():
         with pytest.raises(InputError, match=message):
             examples(uri)
 

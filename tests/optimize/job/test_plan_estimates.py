@@ -8,7 +8,11 @@ from tests.support.planted import planted, simulate
 
 
 def run(journal, **changes):
-    simulate(planted(), journal=journal, **{"split": (10, 20, 30), "search": {"max_calls": 120}, **changes})
+    simulate(
+        planted(),
+        journal=journal,
+        **{"split": (10, 20, 30), "search": {"max_calls": 120}, **changes},
+    )
     return journal.record.opened.plan
 
 
@@ -19,7 +23,9 @@ def test_a_first_plan_says_what_it_assumes_and_a_resumed_one_uses_what_was_measu
     again = run(journal, model={"max_tokens": 90}, k=3)
     assert "assume replies of 90 tokens and all 3 attempts on every task" in first.basis
     assert f"its {spend.calls} calls so far" in again.basis
-    assert again.parts["gate"].tokens / again.parts["gate"].calls == pytest.approx(spend.tokens / spend.calls)
+    assert again.parts["gate"].tokens / again.parts["gate"].calls == pytest.approx(
+        spend.tokens / spend.calls
+    )
     assert again.sizes == first.sizes
 
 

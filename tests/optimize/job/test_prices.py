@@ -25,8 +25,17 @@ LONG = {"text": "PLAYBOOK: think of everything."}
 
 def test_a_dry_run_prints_a_cost_with_no_price_typed_and_no_network(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("a connection was opened"))
-    arguments = ["optimize", "model=openai", "model.name=gpt-4.1-mini", "budget.usd=5", "dry_run=true"]
-    listed, typed = (" ".join(beatblind(*arguments, *more).stdout.split()) for more in ([], ["model.price=[1,2]"]))
+    arguments = [
+        "optimize",
+        "model=openai",
+        "model.name=gpt-4.1-mini",
+        "budget.usd=5",
+        "dry_run=true",
+    ]
+    listed, typed = (
+        " ".join(beatblind(*arguments, *more).stdout.split())
+        for more in ([], ["model.price=[1,2]"])
+    )
     assert re.search(r"total [\d,]+ [\d,]+ \$\d", listed)
     assert "$0.4 in, $1.6 out, $0.1 cached: OpenAI's list price" in listed
     assert "$1 in, $2 out, $0.25 cached: as typed" in typed
@@ -41,7 +50,14 @@ def test_a_dry_run_prints_a_cost_with_no_price_typed_and_no_network(monkeypatch)
         ({"provider": "groq", "name": "llama-3.3-70b-versatile"}, True),
         ({"provider": "deepseek", "name": "deepseek-chat"}, True),
         ({"provider": "openrouter", "name": "openai/gpt-4.1-mini"}, True),
-        ({"provider": "azure", "name": "gpt-4.1-mini", "base_url": "https://mine.openai.azure.com"}, True),
+        (
+            {
+                "provider": "azure",
+                "name": "gpt-4.1-mini",
+                "base_url": "https://mine.openai.azure.com",
+            },
+            True,
+        ),
         ({"base_url": "https://api.mistral.ai/v1", "name": "mistral-small-latest"}, True),
         ({"function": "litellm:completion", "name": "anthropic/claude-sonnet-4-5"}, True),
         ({"provider": "vllm", "name": "gpt-4.1-mini"}, False),
@@ -61,9 +77,13 @@ def test_a_small_window_is_known_and_a_large_one_is_not_used_up():
     assert (context(name="gpt-4.1"), context(name="gpt-4", context=20_000)) == (32_000, 20_000)
 
 
-@pytest.mark.parametrize(("price", "millionths"), [((2, 10), 2500), ((2, 10, 0.5), 1000), ((2, 10, 0.5, 3), 1100)])
+@pytest.mark.parametrize(
+    ("price", "millionths"), [((2, 10), 2500), ((2, 10, 0.5), 1000), ((2, 10, 0.5, 3), 1100)]
+)
 def test_each_kind_of_token_has_its_own_price(price, millionths):
-    assert Usage(1, 1200, 10, 1000, cache_write_tokens=100).priced(price).usd == pytest.approx(millionths / 1e6)
+    assert Usage(1, 1200, 10, 1000, cache_write_tokens=100).priced(price).usd == pytest.approx(
+        millionths / 1e6
+    )
 
 
 def billing(tokens):
@@ -78,18 +98,29 @@ def billing(tokens):
 
 @pytest.mark.parametrize(
     ("text", "base", "k"),
-    [((1200, 1024), (200, 0), (176 + 102.4) / 200), ((2400, 2048), (1200, 1024), 2), ((1200, 0), (200, 0), 6)],
+    [
+        ((1200, 1024), (200, 0), (176 + 102.4) / 200),
+        ((2400, 2048), (1200, 1024), 2),
+        ((1200, 0), (200, 0), 6),
+    ],
 )
 def test_controls_are_matched_on_what_each_arm_is_billed(text, base, k):
     def tokens(request):
         prompt, cached = text if LONG["text"] in request.messages[0]["content"] else base
         return prompt, 0, cached
 
-    options = {"directive": LONG, "model": {"price": (1, 1, 0.1)}, "gate": {"repeats": 1}, "split": (5, 5, 30)}
+    options = {
+        "directive": LONG,
+        "model": {"price": (1, 1, 0.1)},
+        "gate": {"repeats": 1},
+        "split": (5, 5, 30),
+    }
     result = simulate(planted(), backend=billing(tokens), journal=(journal := Journal()), **options)
     assert journal.record.decision.comparison.controls["vote@cost"].k == pytest.approx(k)
     spend = journal.record.accounts.spend
-    assert result.details["spend"]["usd"] == pytest.approx((spend.prompt_tokens - 0.9 * spend.cached_tokens) / 1e6)
+    assert result.details["spend"]["usd"] == pytest.approx(
+        (spend.prompt_tokens - 0.9 * spend.cached_tokens) / 1e6
+    )
 
 
 def test_a_discount_that_only_repeating_a_task_earns_lowers_the_spend_and_not_the_cost():
@@ -103,13 +134,22 @@ def test_a_discount_that_only_repeating_a_task_earns_lowers_the_spend_and_not_th
         draws = [Draw("look", "task", repeat, index) for repeat in (0, 1) for index in (0, 1)]
         return [(await model.ask([], draw)).usage.usd * 1e6 for draw in draws]
 
-    model = Model("worker", ModelConfig(**MINI, price=(1, 1, 0.1)), Warming(), Gateway(Meter(), None, 1))
-    assert asyncio.run(costs()) == pytest.approx([1000, 100, 1000, 100])  # a retry keeps its discount
+    model = Model(
+        "worker", ModelConfig(**MINI, price=(1, 1, 0.1)), Warming(), Gateway(Meter(), None, 1)
+    )
+    assert asyncio.run(costs()) == pytest.approx(
+        [1000, 100, 1000, 100]
+    )  # a retry keeps its discount
     assert model.gateway.meter.accounts.spend.usd == pytest.approx(1300e-6)
 
 
 def test_cached_tokens_with_no_price_are_noted():
-    result = simulate(planted(), backend=billing(lambda request: (1200, 5, 1024)), directive=LONG, split=(5, 5, 30))
+    result = simulate(
+        planted(),
+        backend=billing(lambda request: (1200, 5, 1024)),
+        directive=LONG,
+        split=(5, 5, 30),
+    )
     assert sum("model.price=[in,out,cached]" in note for note in result.details["notes"]) == 1
 
 
@@ -118,7 +158,10 @@ def test_a_run_keeps_the_prices_that_it_began_with(monkeypatch):
     journal.listeners.append(events.append)
     options = {"backend": billing(lambda request: (100, 0)), "gate": {"enabled": False}}
     for calls, price in ((80, 1.0), (160, 50.0)):
-        monkeypatch.setattr("optimize.job.prices.look_up", lambda _, price=price: Listing((price, 0.0), None, "list"))
+        monkeypatch.setattr(
+            "optimize.job.prices.look_up",
+            lambda _, price=price: Listing((price, 0.0), None, "list"),
+        )
         simulate(endpoint, journal=journal, search={"max_calls": calls}, **options)
         journal = Journal()
         for event in list(events):

@@ -23,14 +23,22 @@ from tests.support.scripted import ScriptedServer
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 FILES = FIXTURES / "files"
-ANSWERS = [json.loads(line) for line in (FIXTURES / "answers.jsonl").read_text(encoding="utf-8").splitlines()]
-CAPITALS = [json.loads(line)["item"]["reference"] for line in (FILES / "evals_item.jsonl").read_text().splitlines()]
+ANSWERS = [
+    json.loads(line)
+    for line in (FIXTURES / "answers.jsonl").read_text(encoding="utf-8").splitlines()
+]
+CAPITALS = [
+    json.loads(line)["item"]["reference"]
+    for line in (FILES / "evals_item.jsonl").read_text().splitlines()
+]
 LETTERS = list("ABCD" * 5)
 MODEL = {"base_url": "http://127.0.0.1:9/v1", "name": "worker"}
 
 
 def config(source, judge="exact", base=None, **data):
-    return validate(Config, {"data": {"path": source, **data}, "judge": judge, "base": base, "model": MODEL})
+    return validate(
+        Config, {"data": {"path": source, **data}, "judge": judge, "base": base, "model": MODEL}
+    )
 
 
 def load(source, judge="exact", **data):
@@ -49,11 +57,15 @@ def scores(*arguments, **data):
 
 
 def keyed(*keys):
-    Path("keys.jsonl").write_text("\n".join(json.dumps({"prompt": f"q{n}", "answer": k}) for n, k in enumerate(keys)))
+    Path("keys.jsonl").write_text(
+        "\n".join(json.dumps({"prompt": f"q{n}", "answer": k}) for n, k in enumerate(keys))
+    )
     return "keys.jsonl"
 
 
-@pytest.mark.parametrize("case", ANSWERS, ids=[f"{n}-{case['kind']}" for n, case in enumerate(ANSWERS, 1)])
+@pytest.mark.parametrize(
+    "case", ANSWERS, ids=[f"{n}-{case['kind']}" for n, case in enumerate(ANSWERS, 1)]
+)
 def test_replies_and_keys_are_read_as_a_person_would(case):
     source = keyed(case["key"], *case.get("labels", ()))
     try:
@@ -83,7 +95,12 @@ def test_replies_and_keys_are_read_as_a_person_would(case):
 )
 @pytest.mark.parametrize(
     ("judge", "key", "other"),
-    [("exact", "Oslo", "Bern"), ("numeric", "18", "19"), ("choice", "B", "D"), ("label", "good", "bad")],
+    [
+        ("exact", "Oslo", "Bern"),
+        ("numeric", "18", "19"),
+        ("choice", "B", "D"),
+        ("label", "good", "bad"),
+    ],
 )
 def test_what_stands_around_an_answer_is_no_part_of_it(form, judge, key, other):
     source = keyed(key, key, *([other, "neutral"] if judge == "label" else []))
@@ -124,42 +141,84 @@ def test_the_reflector_is_shown_all_of_a_list_and_only_the_answer_of_an_object()
 
 SHAPES = [
     ("mlflow_dataset.jsonl", "exact", {"prompt": "inputs", "answer": "expectations"}, CAPITALS),
-    ("mlflow_dataset.jsonl", "f1", {"prompt": "inputs.question", "answer": "expectations.expected_response"}, CAPITALS),
-    ("squad_rows.jsonl", "exact", {"prompt": "question", "answer": "answers"}, [f"{one} city" for one in CAPITALS]),
+    (
+        "mlflow_dataset.jsonl",
+        "f1",
+        {"prompt": "inputs.question", "answer": "expectations.expected_response"},
+        CAPITALS,
+    ),
+    (
+        "squad_rows.jsonl",
+        "exact",
+        {"prompt": "question", "answer": "answers"},
+        [f"{one} city" for one in CAPITALS],
+    ),
     ("evals_ideal.jsonl", "exact", {"prompt": "input", "answer": "ideal"}, CAPITALS),
     ("evals_system_only.jsonl", "exact", {"prompt": "input", "answer": "ideal"}, CAPITALS),
-    ("evals_item.jsonl", "exact", {"prompt": "Item.Question", "answer": "item.reference"}, CAPITALS),
+    (
+        "evals_item.jsonl",
+        "exact",
+        {"prompt": "Item.Question", "answer": "item.reference"},
+        CAPITALS,
+    ),
     ("finetune_chat.jsonl", "exact", {"prompt": "messages"}, CAPITALS),
     ("finetune_chat_with_answer.jsonl", "exact", {"prompt": "messages"}, CAPITALS),
     ("float_keys.jsonl", "exact", {}, [str(n + 10) for n in range(20)]),
     ("mmlu_with_header.csv", "choice", {"prompt": "question", "choices": list("ABCD")}, LETTERS),
     ("hf_choices_index.jsonl", "choice", {"prompt": "question", "choices": "choices"}, LETTERS),
     ("hf_choices_index.jsonl", "choice", {"prompt": ["question", "choices"]}, CAPITALS),
-    ("arc_rows.jsonl", "choice", {"prompt": ["question", "choices"], "answer": "answerKey"}, LETTERS),
+    (
+        "arc_rows.jsonl",
+        "choice",
+        {"prompt": ["question", "choices"], "answer": "answerKey"},
+        LETTERS,
+    ),
 ]
 
 
 @pytest.mark.parametrize("saved_as", ["given", "csv", "parquet"])
 @pytest.mark.parametrize(("name", "judge", "data", "replies"), SHAPES)
-def test_right_replies_score_1_and_others_0_however_pandas_saved_the_file(name, judge, data, replies, saved_as):
+def test_right_replies_score_1_and_others_0_however_pandas_saved_the_file(
+    name, judge, data, replies, saved_as
+):
     source = FILES / name
     if saved_as != "given":
-        frame = pandas.read_csv(source) if name.endswith("csv") else pandas.read_json(source, lines=True, dtype=False)
-        if saved_as == "parquet" and name != "evals_ideal.jsonl":  # by way of Parquet, lists become NumPy's arrays
+        frame = (
+            pandas.read_csv(source)
+            if name.endswith("csv")
+            else pandas.read_json(source, lines=True, dtype=False)
+        )
+        if (
+            saved_as == "parquet" and name != "evals_ideal.jsonl"
+        ):  # by way of Parquet, lists become NumPy's arrays
             frame = pandas.read_parquet(io.BytesIO(frame.to_parquet()))
         frame.to_csv(source := Path("saved.csv"), index=False)
     assert scores(source, replies, judge, **data) == [1] * 20
     assert scores(source, [*replies[1:], replies[0]], judge, **data) == [0] * 20
-    if judge != "choice" and name != "squad_rows.jsonl":  # options and a passage hold the answer by design
+    if (
+        judge != "choice" and name != "squad_rows.jsonl"
+    ):  # options and a passage hold the answer by design
         task = load(source, judge, **data)[1].task
         assert replies[1] not in f"{task.messages}{task.fields}"
 
 
 def test_a_table_with_no_header_is_the_table_with_one():
     headed = load(FILES / "mmlu_with_header.csv", "choice", prompt="question", choices=list("ABCD"))
-    bare = load(FILES / "mmlu_no_header.csv", "choice", header=False, prompt=1, choices=[2, 3, 4, 5], answer=6)
-    assert [(one.task.hash, one.key.answer) for one in bare] == [(one.task.hash, one.key.answer) for one in headed]
-    assert bare[0].task.prompt == "What is the capital of France?\n\nA. Paris\nB. Lima\nC. Nairobi\nD. Oslo"
+    bare = load(
+        FILES / "mmlu_no_header.csv",
+        "choice",
+        header=False,
+        prompt=1,
+        choices=[2, 3, 4, 5],
+        answer=6,
+    )
+    assert [(one.task.hash, one.key.answer) for one in bare] == [
+        (one.task.hash, one.key.answer) for one in headed
+    ]
+    assert (
+        bare[0].task.prompt
+        == "What is the capital of France?\n\nA. Paris\nB. Lima\nC. Nairobi\nD. Oslo"
+    )
     with pytest.raises(InputError, match=r"data\.header=false"):
         load(FILES / "mmlu_no_header.csv", "choice")
 
@@ -190,19 +249,32 @@ def test_a_key_names_its_option_in_one_way_for_the_whole_file(options, keys, dat
         with pytest.raises(InputError, match=letters):
             load(rows, "choice", choices="options", **data)
     else:
-        assert [one.key.answer for one in load(rows, "choice", choices="options", **data)] == letters
+        assert [
+            one.key.answer for one in load(rows, "choice", choices="options", **data)
+        ] == letters
 
 
 @pytest.mark.parametrize("judge", ["exact", "none"])
 @pytest.mark.parametrize(
     "chat",
     [
-        [{"role": "user", "content": "Q"}, {"role": "assistant", "content": [{"type": "text", "text": "Oslo"}]}],
+        [
+            {"role": "user", "content": "Q"},
+            {"role": "assistant", "content": [{"type": "text", "text": "Oslo"}]},
+        ],
         [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "Oslo"}],
         [{"from": "Human", "value": "Q"}, {"from": "GPT", "value": "Oslo"}],
         [{"type": "human", "content": "Q"}, {"type": "ai", "content": "Oslo"}],
-        json.dumps([{"type": "human", "data": {"content": "Q"}}, {"type": "ai", "data": {"content": "Oslo"}}]),
-        [{"role": "user", "parts": [{"text": "Q"}]}, {"role": "model", "parts": [{"text": "Oslo"}]}],
+        json.dumps(
+            [
+                {"type": "human", "data": {"content": "Q"}},
+                {"type": "ai", "data": {"content": "Oslo"}},
+            ]
+        ),
+        [
+            {"role": "user", "parts": [{"text": "Q"}]},
+            {"role": "model", "parts": [{"text": "Oslo"}]},
+        ],
         {"messages": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "Oslo"}]},
     ],
 )
@@ -219,11 +291,16 @@ def test_a_chat_that_would_be_sent_with_its_key_is_refused_and_one_to_be_graded_
         with pytest.raises(InputError, match=r"row 1: the chat in .* ends with the key"):
             load(rows, prompt=prompt)
     assert load(rows, prompt="input.messages")[0].task.prompt == "Q"
-    assert len(load([*rows, rows[0] | {"note": "M", "answer": "Bern"}], prompt=["note", "chat"])) == 2
+    assert (
+        len(load([*rows, rows[0] | {"note": "M", "answer": "Bern"}], prompt=["note", "chat"])) == 2
+    )
 
 
 def test_a_chat_that_pandas_wrote_is_a_chat():
-    assert [one["role"] for one in load(FILES / "pandas_chat_repr.csv")[0].task.messages] == ["system", "user"]
+    assert [one["role"] for one in load(FILES / "pandas_chat_repr.csv")[0].task.messages] == [
+        "system",
+        "user",
+    ]
 
 
 def test_what_lies_beside_a_nested_key_is_hidden_too():
@@ -247,12 +324,22 @@ def test_what_lies_beside_a_nested_key_is_hidden_too():
         ("exact", "Hi. It is me.", "The answer is Hi. It is me.", "Hi"),
         ("exact", {"value": "Oslo", "aliases": ["Christiania"]}, "Christiania", "Bergen"),
         ("exact", [{"role": "assistant", "content": "Oslo"}], "Oslo", "assistant"),
-        ("exact", [{"role": "user", "content": "Bern?"}, {"role": "assistant", "content": "Oslo"}], "Oslo", "Bern?"),
+        (
+            "exact",
+            [{"role": "user", "content": "Bern?"}, {"role": "assistant", "content": "Oslo"}],
+            "Oslo",
+            "Bern?",
+        ),
         ("exact", {"type": "ai", "content": [{"type": "text", "text": "Oslo"}]}, "Oslo", "ai"),
         ("exact", '{"output": "Oslo"}', "Oslo", "output"),
         ("exact", [], "[]", "none"),
         ("json", [{"role": "assistant", "content": '{"a": 1}'}], '{"a": 1}', '{"a": 2}'),
-        ("json", {"role": "assistant", "content": "1"}, '{"role": "assistant", "content": "1"}', "1"),
+        (
+            "json",
+            {"role": "assistant", "content": "1"},
+            '{"role": "assistant", "content": "1"}',
+            "1",
+        ),
         ({"kind": "exact", "literal_keys": True}, "['a', 'b']", "['a', 'b']", "a"),
         ("numeric", "She has 3 + 15 = 18 eggs in all.", "18", "15"),
         ("numeric", "18 km/h", "18", "1"),
@@ -276,12 +363,23 @@ def test_keys_of_every_form(judge, key, right, wrong):
     [
         ("exact", "not-contains: Oslo", "assertion"),
         ("exact", {"gold": "Oslo", "source": "atlas"}, "fields gold, source"),
-        ("exact", [{"answer": "Bern", "correct": False}, {"answer": "Oslo", "correct": True}], 'differ in "correct"'),
-        ("exact", [{"output": {"text": "Bern"}, "tags": []}, {"output": {"text": "Oslo"}, "tags": ["x"]}], '"tags"'),
+        (
+            "exact",
+            [{"answer": "Bern", "correct": False}, {"answer": "Oslo", "correct": True}],
+            'differ in "correct"',
+        ),
+        (
+            "exact",
+            [{"output": {"text": "Bern"}, "tags": []}, {"output": {"text": "Oslo"}, "tags": ["x"]}],
+            '"tags"',
+        ),
         ("numeric", {"low": 1, "high": 2}, "fields low, high"),
         ("exact", {"expected_facts": ["It is cold."]}, "judge=rubric"),
         ("f1", {"text": [], "answer_start": []}, "holds no answer"),
-        *[("numeric", key, "judge=math") for key in ("2x", r"\frac{\pi}{2}", "3, 5", "[1, 2]", "5!", "y = x + 1")],
+        *[
+            ("numeric", key, "judge=math")
+            for key in ("2x", r"\frac{\pi}{2}", "3, 5", "[1, 2]", "5!", "y = x + 1")
+        ],
         ("choice", "2", r"data\.choices"),
     ],
 )
@@ -294,20 +392,30 @@ def test_promptfoo_assertions_are_refused_until_their_prefix_is_taken_off():
     data = {"prompt": "question", "answer": "__expected"}
     with pytest.raises(InputError, match=r'row 2: .*"icontains:"'):
         load(FILES / "promptfoo_tests.csv", **data)
-    assert scores(FILES / "promptfoo_tests.csv", CAPITALS, answer_pattern=r"^(?:\w+:)?(.+)", **data) == [1] * 20
+    assert (
+        scores(FILES / "promptfoo_tests.csv", CAPITALS, answer_pattern=r"^(?:\w+:)?(.+)", **data)
+        == [1] * 20
+    )
 
 
 def test_f1_is_the_best_overlap_with_any_accepted_answer():
     replies = ["The Lake Orta.", "lake", "near Lake Orta in Italy", "Como"]
-    assert scores(keyed(*[["Lake Orta", "Cusio"]] * 4), replies, "f1") == pytest.approx([1, 2 / 3, 4 / 7, 0])
+    assert scores(keyed(*[["Lake Orta", "Cusio"]] * 4), replies, "f1") == pytest.approx(
+        [1, 2 / 3, 4 / 7, 0]
+    )
 
 
 @pytest.mark.parametrize(("by_field", "value"), [(True, 0.25), (False, 0)])
 def test_json_names_the_fields_at_fault(by_field, value):
-    key, reply = {"who": "Ann", "when": {"day": 3, "hour": 9}}, '{"who": "Ann", "when": {"day": 4}, "where": null}'
+    key, reply = (
+        {"who": "Ann", "when": {"day": 3, "hour": 9}},
+        '{"who": "Ann", "when": {"day": 4}, "where": null}',
+    )
     (grade,) = grades(keyed(key), [reply], {"kind": "json", "by_field": by_field})
     assert grade.value == value
-    assert grade.feedback.startswith("Fields wrong: when.day. Fields missing: when.hour. Fields not expected: where.")
+    assert grade.feedback.startswith(
+        "Fields wrong: when.day. Fields missing: when.hour. Fields not expected: where."
+    )
 
 
 def test_a_comparison_that_would_never_end_scores_0_and_the_next_is_made(monkeypatch):
@@ -348,8 +456,14 @@ def test_each_task_that_the_reflector_sees_carries_the_column_that_the_prompt_na
             gate={"repeats": 1},
             quiet=True,
         )
-    requests = [str(one.body["messages"]) for one in server.requests if one.body["model"] == "reflector"]
-    shown = [(order, request) for request in requests for order in re.findall(r"May order (\d+) be", request)]
+    requests = [
+        str(one.body["messages"]) for one in server.requests if one.body["model"] == "reflector"
+    ]
+    shown = [
+        (order, request)
+        for request in requests
+        for order in re.findall(r"May order (\d+) be", request)
+    ]
     assert shown and all(f"Returns for order {order} are" in request for order, request in shown)
 
 
@@ -370,7 +484,12 @@ def test_the_plan_shows_a_task_and_its_key():
         ("mmlu_with_header.csv", "choice", {"prompt": ["question", *"ABCD"]}, "data.choices"),
         ("hf_choices_index.jsonl", "label", {"prompt": ["question", "choices"]}, "data.choices"),
         ("hf_choices_index.jsonl", "choice", {"prompt": ["question", "choices"]}, None),
-        ("evals_ideal.jsonl", "exact", {"prompt": "input", "answer": "ideal"}, "10 keys list several answers"),
+        (
+            "evals_ideal.jsonl",
+            "exact",
+            {"prompt": "input", "answer": "ideal"},
+            "10 keys list several answers",
+        ),
         ("context_column.csv", "exact", {"base": FILES / "empty_prompt.md"}, "base holds no text"),
         ("context_column.csv", "exact", {"base": FILES / "context_prompt.md"}, None),
     ],
@@ -382,18 +501,30 @@ def test_the_plan_warns_of_what_looks_amiss(name, judge, data, note):
 
 @pytest.mark.parametrize(
     ("saved", "encoding", "note"),
-    [("cp1250", None, 'Windows-1252, as in "£ód'), ("cp1250", "cp1250", 'cp1250, as in "Łódź'), ("utf-8", None, None)],
+    [
+        ("cp1250", None, 'Windows-1252, as in "£ód'),
+        ("cp1250", "cp1250", 'cp1250, as in "Łódź'),
+        ("utf-8", None, None),
+    ],
 )
 def test_the_plan_names_any_encoding_but_utf8(saved, encoding, note):
-    Path("pl.csv").write_bytes(("prompt,answer\n" + "".join(f"Łódź {n},tak\n" for n in range(20))).encode(saved))
+    Path("pl.csv").write_bytes(
+        ("prompt,answer\n" + "".join(f"Łódź {n},tak\n" for n in range(20))).encode(saved)
+    )
     experiment = prepare(config("pl.csv", encoding=encoding))
-    assert [note in one for one in data_notes(experiment.config, experiment.splits)] == ([True] if note else [])
-    assert experiment.examples[0].task.prompt.startswith("Łódź") == (saved == "utf-8" or bool(encoding))
+    assert [note in one for one in data_notes(experiment.config, experiment.splits)] == (
+        [True] if note else []
+    )
+    assert experiment.examples[0].task.prompt.startswith("Łódź") == (
+        saved == "utf-8" or bool(encoding)
+    )
 
 
 @pytest.mark.parametrize(("length", "rows"), [(2000, 300_000), (1, 3_000_000)])
 def test_a_tiny_parquet_file_of_copies_is_refused_before_it_is_unpacked(length, rows):
     column = pyarrow.DictionaryArray.from_arrays(pyarrow.repeat(0, rows), ["x" * length])
-    pyarrow.parquet.write_table(pyarrow.table({"prompt": column, "answer": column}), "a.parquet", store_schema=False)
+    pyarrow.parquet.write_table(
+        pyarrow.table({"prompt": column, "answer": column}), "a.parquet", store_schema=False
+    )
     with pytest.raises(InputError, match="once unpacked"):
         load("a.parquet")

@@ -35,7 +35,11 @@ async def double_check(run: Run) -> None:
 def evolve(endpoint, surface, **changes):
     """Skills are tried in a tool environment, and the other surfaces with a check."""
     check = endpoint.world.check
-    worker = {"worker": verifier_environment(check, [look_up])} if "skills" in surface else {"check": check}
+    worker = (
+        {"worker": verifier_environment(check, [look_up])}
+        if "skills" in surface
+        else {"check": check}
+    )
     k = 1 if surface in ("system", "skills") else 2
     given = {"surface": surface, "k": k, "seeds": None, "search": {"max_calls": 280}, **worker}
     return simulate(endpoint, **{**SMALL, **given, **changes})
@@ -59,14 +63,20 @@ def test_a_planted_null_is_not_promoted_by_a_search(surface):
 
 @pytest.mark.parametrize("surface", SURFACES)
 def test_retries_that_beat_one_attempt_are_not_taken_for_a_better_text(surface):
-    result = evolve(checked(**NULL, ease=0), surface, k=3, split=(0, 0, 36), directive={"text": ALL_RULES})
+    result = evolve(
+        checked(**NULL, ease=0), surface, k=3, split=(0, 0, 36), directive={"text": ALL_RULES}
+    )
     assert result.verdict == "not_proven"
     assert result.details["gate"]["controls"]["blind"]["lift"] > 0.15
 
 
 @pytest.mark.parametrize(
     ("surface", "implied"),
-    [("system+skills", "sample"), ("refine+analyst", "refine"), ("+".join(SURFACES), "diverse_then_refine")],
+    [
+        ("system+skills", "sample"),
+        ("refine+analyst", "refine"),
+        ("+".join(SURFACES), "diverse_then_refine"),
+    ],
 )
 def test_several_surfaces_evolve_together(surface, implied):
     result = evolve(
@@ -81,7 +91,13 @@ def test_several_surfaces_evolve_together(surface, implied):
 
 def test_an_analyst_that_only_adds_cost_raises_the_controls_k_and_is_not_promoted():
     def gate(name, surface, text):
-        result = evolve(checked(**NULL, ease=-1.5), surface, name=name, split=(0, 0, 50), directive={"text": text})
+        result = evolve(
+            checked(**NULL, ease=-1.5),
+            surface,
+            name=name,
+            split=(0, 0, 50),
+            directive={"text": text},
+        )
         return result.verdict, result.details["gate"]["controls"]["random@k"]
 
     _, without = gate("plain", "refine", "Try again.")
@@ -94,12 +110,19 @@ def test_an_analyst_that_only_adds_cost_raises_the_controls_k_and_is_not_promote
 @strategy(uses=("refine", "analyst", "lenses"))
 async def tell_all(run):
     first = await run.shot(lens=0)
-    await run.shot(after=first, steer=f"{await run.critique(first)} {run.task!r} {run.shots!r} {run.texts!r}")
+    await run.shot(
+        after=first, steer=f"{await run.critique(first)} {run.task!r} {run.shots!r} {run.texts!r}"
+    )
 
 
-@pytest.mark.parametrize("name", [*(name for name, one in DEFINED.items() if one.is_built_in), "tell_all"])
+@pytest.mark.parametrize(
+    "name", [*(name for name, one in DEFINED.items() if one.is_built_in), "tell_all"]
+)
 def test_a_marker_in_every_key_reaches_no_worker_or_analyst(name):
-    endpoint, marker = checked(ease=-30), "KEY-MARKER"  # always wrong, so that every retry and reflection runs
+    endpoint, marker = (
+        checked(ease=-30),
+        "KEY-MARKER",
+    )  # always wrong, so that every retry and reflection runs
     rows = [endpoint.world.task(number) for number in range(15)]
     rows = [row | {"answer": f"{marker} {row['answer']}", "notes": marker} for row in rows]
     refines = "refine" in DEFINED[name].uses
@@ -111,7 +134,10 @@ def test_a_marker_in_every_key_reaches_no_worker_or_analyst(name):
         k=3,
         texts={"analyst": "starter:analyst/first-fault"} if refines else {},
         worker=verifier_environment(lambda task, attempt: (0, repr(task))),
-        judge=lambda task, attempt, key: (key.answer[-6:] in attempt.output, f"Expected {key.answer}"),
+        judge=lambda task, attempt, key: (
+            key.answer[-6:] in attempt.output,
+            f"Expected {key.answer}",
+        ),
         search={"max_calls": 240},
     )
     told = {request["model"] for request in endpoint.requests if marker in json.dumps(request)}
@@ -121,14 +147,26 @@ def test_a_marker_in_every_key_reaches_no_worker_or_analyst(name):
 
 def test_a_marker_in_every_key_reaches_no_agent():
     endpoint, seen = checked(), []
-    rows = [endpoint.world.task(number) | {"answer": f"KEY-MARKER {number}"} for number in range(20)]
+    rows = [
+        endpoint.world.task(number) | {"answer": f"KEY-MARKER {number}"} for number in range(20)
+    ]
     worker = lambda task, texts: seen.append(repr((task, texts))) or "0"  # noqa: E731
-    simulate(endpoint, split=(5, 5, 10), data={"path": rows}, judge="exact", worker=worker, strategy="refine", k=3)
+    simulate(
+        endpoint,
+        split=(5, 5, 10),
+        data={"path": rows},
+        judge="exact",
+        worker=worker,
+        strategy="refine",
+        k=3,
+    )
     assert seen
     assert "KEY-MARKER" not in "".join(seen)
 
 
-def test_a_strategy_from_a_file_is_gated_from_the_command_line_and_found_again_in_production(mlruns):
+def test_a_strategy_from_a_file_is_gated_from_the_command_line_and_found_again_in_production(
+    mlruns,
+):
     endpoint = checked(**GAIN)
     Path("mine.py").write_text(DOUBLE_CHECK)
     Path("review.md").write_text(ALL_RULES)
@@ -137,8 +175,18 @@ def test_a_strategy_from_a_file_is_gated_from_the_command_line_and_found_again_i
     )
     with serving(endpoint) as url:
         done = beatblind(
-            *("gate", *overrides(endpoint, url, (0, 0, 30)), "strategy=mine.py:double_check", "k=2"),
-            *("surface=analyst", "directive=review.md", "analyst.name=analyst", "check.function=checks.py:check"),
+            *(
+                "gate",
+                *overrides(endpoint, url, (0, 0, 30)),
+                "strategy=mine.py:double_check",
+                "k=2",
+            ),
+            *(
+                "surface=analyst",
+                "directive=review.md",
+                "analyst.name=analyst",
+                "check.function=checks.py:check",
+            ),
         )
         assert "Verdict: promoted" in done.stdout, done.stderr
         task = endpoint.world.task(900)
@@ -150,9 +198,13 @@ def test_a_strategy_from_a_file_is_gated_from_the_command_line_and_found_again_i
 def test_an_edit_to_a_strategy_file_makes_another_run():
     def identity(source):
         Path("mine.py").write_text(source)
-        return prepare(validate(Config, settings(checked(), strategy="mine.py:double_check"))).identity["strategy"]
+        return prepare(
+            validate(Config, settings(checked(), strategy="mine.py:double_check"))
+        ).identity["strategy"]
 
-    assert identity(DOUBLE_CHECK) != identity(DOUBLE_CHECK.replace("steer=steer", "steer=steer.upper()"))
+    assert identity(DOUBLE_CHECK) != identity(
+        DOUBLE_CHECK.replace("steer=steer", "steer=steer.upper()")
+    )
 
 
 def test_a_bare_async_function_is_a_strategy_from_python():

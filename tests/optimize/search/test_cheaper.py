@@ -22,13 +22,22 @@ CHEAPER = {"goal": "cheaper", "margin": 0.1, "repeats": 1}
 
 def cheapen(write, **changes):
     endpoint = scripted(write, **SURE)
-    given = {"split": (16, 24, 80), "base": {"text": WORDY}, "gate": CHEAPER, "search": {"max_calls": 500}}
+    given = {
+        "split": (16, 24, 80),
+        "base": {"text": WORDY},
+        "gate": CHEAPER,
+        "search": {"max_calls": 500},
+    }
     return simulate(endpoint, **given | changes), endpoint.world.requests
 
 
 def test_the_finalist_is_a_shorter_text_that_kept_the_rule_and_not_the_cheapest():
-    result, asked = cheapen(lambda request, number: f"Go {number}." if number % 3 else f"RULE-0, take {number}.")
-    assert (result.verdict, directives.load("router").text[:6]) == ("promoted", "RULE-0"), result.reason
+    result, asked = cheapen(
+        lambda request, number: f"Go {number}." if number % 3 else f"RULE-0, take {number}."
+    )
+    assert (result.verdict, directives.load("router").text[:6]) == ("promoted", "RULE-0"), (
+        result.reason
+    )
     assert any(one["texts"]["system"].startswith("Go") for one in result.details["candidates"])
     assert "Shorten the text" in asked[0]
     assert int(re.search(r"The limit is (\d+)", asked[0])[1]) <= 0.75 * len(WORDY)
@@ -42,9 +51,17 @@ def test_the_test_stays_sealed_if_no_text_is_both_cheap_and_good(text):
 
 def test_k_is_lowered_to_an_odd_vote_and_the_lower_k_is_resumed_and_promoted():
     five = {"k": 5, "selector": "vote", "base": {"text": "PLAYBOOK"}}
-    simulate(scripted(None, **SURE), **five, split=(16, 24, 80), directive={"text": "RULE-0"}, gate={"repeats": 1})
+    simulate(
+        scripted(None, **SURE),
+        **five,
+        split=(16, 24, 80),
+        directive={"text": "RULE-0"},
+        gate={"repeats": 1},
+    )
     journal, keep = Journal(), lambda request, number: "RULE-0"
-    cheapen(keep, **five, journal=journal, gate=CHEAPER | {"enabled": False}, search={"max_calls": 500})
+    cheapen(
+        keep, **five, journal=journal, gate=CHEAPER | {"enabled": False}, search={"max_calls": 500}
+    )
     result, _ = cheapen(keep, **five, journal=journal, search={"max_calls": 900})
     ks = {one["k"] for one in result.details["candidates"] if "k" in one}
     assert (result.verdict, result.best.version, 2 in ks) == ("promoted", 2, False), result.reason
@@ -52,7 +69,9 @@ def test_k_is_lowered_to_an_odd_vote_and_the_lower_k_is_resumed_and_promoted():
 
 
 def test_examples_are_dropped_with_no_reflector():
-    examples = write_examples(WorkedExample(f"Question {number}, at length. " * 4, "0") for number in range(12))
+    examples = write_examples(
+        WorkedExample(f"Question {number}, at length. " * 4, "0") for number in range(12)
+    )
     own = {
         "surface": "examples",
         "base": {"text": "RULE-0"},
@@ -69,7 +88,11 @@ def test_examples_are_dropped_with_no_reflector():
 def measured(score, tokens):
     rollouts = [
         SimpleNamespace(
-            task=str(at), score=float(at < 100 * score), lost="", usage=Usage(1, own, 0), cost=lambda _, own=own: own
+            task=str(at),
+            score=float(at < 100 * score),
+            lost="",
+            usage=Usage(1, own, 0),
+            cost=lambda _, own=own: own,
         )
         for at, own in enumerate(tokens * (100 // len(tokens)))
     ]
@@ -96,8 +119,12 @@ def test_the_likeliest_to_prove_both_claims(rivals, winner):
 
 def test_a_base_over_max_chars_is_shortened_though_nothing_fails_and_no_longer_seed_takes_the_look():
     Path("long.md").write_text(WORDY)
-    endpoint = scripted(lambda request, number: f"Go {number}." if "Shorten the text" in request else WORDY, **SURE)
+    endpoint = scripted(
+        lambda request, number: f"Go {number}." if "Shorten the text" in request else WORDY, **SURE
+    )
     wordy = {"base": {"text": WORDY.replace("RULE-0", "route")}, "seeds": ["long.md"]}
-    result = simulate(endpoint, **wordy, split=(16, 24, 40), search={"max_chars": 100, "max_calls": 300})
+    result = simulate(
+        endpoint, **wordy, split=(16, 24, 40), search={"max_chars": 100, "max_calls": 300}
+    )
     assert {one["origin"] for one in result.details["candidates"]} >= {"seed", "shorten"}
     assert (result.verdict, result.details["gate"]) == ("inconclusive", None)

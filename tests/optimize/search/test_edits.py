@@ -28,7 +28,9 @@ def edits(parent, fixed=()):
 
 
 def test_only_evolved_surfaces_are_edited():
-    parent = candidate({"system": "a", "refine": "b", "analyst": "c"}, surfaces=("refine", "analyst"))
+    parent = candidate(
+        {"system": "a", "refine": "b", "analyst": "c"}, surfaces=("refine", "analyst")
+    )
     assert set(edits(parent)) == {Edit("rewrite", "refine"), Edit("rewrite", "analyst")}
 
 
@@ -42,13 +44,17 @@ def test_only_evolved_surfaces_are_edited():
     ],
 )
 def test_a_set_of_skills_is_never_emptied_or_overfilled(skills, origins):
-    parent = candidate({f"skills/s{number}": SKILL for number in range(skills)}, surfaces=("skills",))
+    parent = candidate(
+        {f"skills/s{number}": SKILL for number in range(skills)}, surfaces=("skills",)
+    )
     assert {edit.origin for edit in edits(parent)} == origins
 
 
 def test_a_skill_with_a_fixed_passage_is_never_dropped():
     parent = candidate({"skills/a": "No refunds.", "skills/b": SKILL}, surfaces=("skills",))
-    assert {edit.key for edit in edits(parent, ["No refunds."]) if edit.origin == "drop"} == {"skills/b"}
+    assert {edit.key for edit in edits(parent, ["No refunds."]) if edit.origin == "drop"} == {
+        "skills/b"
+    }
 
 
 def test_a_new_skill_does_not_replace_one_of_its_name():
@@ -58,11 +64,21 @@ def test_a_new_skill_does_not_replace_one_of_its_name():
 
 
 def test_a_rewritten_skill_keeps_its_name_and_description():
-    skill = parse(apply_edit(Edit("rewrite", "skills/units"), {"skills/units": SKILL}, "Use metres.")["skills/units"])
-    assert (skill.name, skill.description, skill.body) == ("units", "When there are units.", "Use metres.")
+    skill = parse(
+        apply_edit(Edit("rewrite", "skills/units"), {"skills/units": SKILL}, "Use metres.")[
+            "skills/units"
+        ]
+    )
+    assert (skill.name, skill.description, skill.body) == (
+        "units",
+        "When there are units.",
+        "Use metres.",
+    )
 
 
-@pytest.mark.parametrize(("text", "kind"), [("---\nname: x\n---\n", "empty"), ("---\nname: [\n---\nHi.", "malformed")])
+@pytest.mark.parametrize(
+    ("text", "kind"), [("---\nname: x\n---\n", "empty"), ("---\nname: [\n---\nHi.", "malformed")]
+)
 def test_a_broken_skill_is_refused(text, kind):
     with pytest.raises(RefusalError) as refusal:
         apply_edit(Edit("add", "skills"), {}, text)
@@ -72,29 +88,52 @@ def test_a_broken_skill_is_refused(text, kind):
 def test_a_merge_takes_each_sides_changes_and_the_first_wins_a_clash():
     root = candidate({"system": "s", "refine": "r", "analyst": "a", "skills/old": "o"})
     first = candidate({**root.texts, "system": "s1", "analyst": "a1"}, root)
-    second = candidate({"system": "s", "refine": "r2", "analyst": "a2", "skills/new": "n"}, candidate(root.texts, root))
-    assert merged(first, second) == {"system": "s1", "refine": "r2", "analyst": "a1", "skills/new": "n"}
+    second = candidate(
+        {"system": "s", "refine": "r2", "analyst": "a2", "skills/new": "n"},
+        candidate(root.texts, root),
+    )
+    assert merged(first, second) == {
+        "system": "s1",
+        "refine": "r2",
+        "analyst": "a1",
+        "skills/new": "n",
+    }
 
 
 def test_strangers_and_a_parent_with_its_child_give_no_merge():
     root = candidate({"system": "s", "refine": "r"})
     child = candidate({"system": "s1", "refine": "r"}, root)
-    assert merged(child, root) is merged(root, child) is merged(child, candidate({"refine": "x"})) is None
+    assert (
+        merged(child, root)
+        is merged(root, child)
+        is merged(child, candidate({"refine": "x"}))
+        is None
+    )
 
 
 def test_a_lens_is_worth_what_it_alone_solves_and_the_weakest_is_rewritten_most():
     def rollout(answers, chosen, score):
-        shots = tuple(Shot(Attempt(answer), answer=answer, steered=answer == "r") for answer in answers)
+        shots = tuple(
+            Shot(Attempt(answer), answer=answer, steered=answer == "r") for answer in answers
+        )
         return [Rollout("search", "arm", "task", "family", 0, Work(shots, chosen), Score(score))]
 
     parent = candidate({"lenses/a": "A", "lenses/b": "B"}, surfaces=("lenses",))
     parent.train = {f"alone{number}": rollout("xy", 1, 1.0) for number in range(9)}
-    parent.train |= {"both": rollout("xx", 0, 1.0), "wrong": rollout("xy", 0, 0.0), "revised": rollout("xyr", 2, 1.0)}
+    parent.train |= {
+        "both": rollout("xx", 0, 1.0),
+        "wrong": rollout("xy", 0, 0.0),
+        "revised": rollout("xyr", 2, 1.0),
+    }
     assert +lens_gains(parent) == {"lenses/b": 900}
     assert sum(edit.key == "lenses/a" for edit in edits(parent)) > 320
 
 
 def test_a_rewritten_skill_keeps_its_further_keys_and_gains_none():
     texts = {"skills/a": "---\nname: a\ndescription: Pays.\nlicense: MIT\n---\n\nPay."}
-    written = apply_edit(Edit("rewrite", "skills/a"), texts, "---\nname: a\nallowed-tools: Bash\n---\nPay now.")
-    assert written == {"skills/a": "---\nname: a\ndescription: Pays.\nlicense: MIT\n---\n\nPay now."}
+    written = apply_edit(
+        Edit("rewrite", "skills/a"), texts, "---\nname: a\nallowed-tools: Bash\n---\nPay now."
+    )
+    assert written == {
+        "skills/a": "---\nname: a\ndescription: Pays.\nlicense: MIT\n---\n\nPay now."
+    }

@@ -42,7 +42,9 @@ def test_evidence_on_a_parent_moves_its_child_more_than_a_stranger():
     beliefs = believing(parent, stranger, child := candidate(parent))
     beliefs.observe(stranger, rollouts([1, 0] * 200, "other"))
     beliefs.observe(parent, rollouts([1, 1, 1, 1, 0] * 200))
-    assert [beliefs.estimate(one) for one in (parent, child, stranger)] == pytest.approx([0.8, 0.8, 0.5], abs=0.03)
+    assert [beliefs.estimate(one) for one in (parent, child, stranger)] == pytest.approx(
+        [0.8, 0.8, 0.5], abs=0.03
+    )
     assert beliefs.spreads()[2] > 3 * beliefs.spreads()[0]
 
 
@@ -95,7 +97,9 @@ def test_a_text_that_is_all_new_may_be_far_from_its_parent():
 
     old = " ".join(f"old{number}" for number in range(100))
     parent = Candidate(Proposed("c0", (), {"system": old}, "seed", "arm"), None, ())
-    beliefs = believing(parent, touched := child(f"{old} more"), new := child(old.replace("old", "new")))
+    beliefs = believing(
+        parent, touched := child(f"{old} more"), new := child(old.replace("old", "new"))
+    )
     for one, scores in ((parent, [0] * 200), (touched, [1] * 24), (new, [1] * 24)):
         beliefs.observe(one, rollouts(scores, str(id(one))))
     assert beliefs.estimate(new) > max(0.8, beliefs.estimate(touched))
@@ -106,7 +110,9 @@ def test_whole_rewrites_of_one_parent_tell_of_each_other():
         return {"system": " ".join(f"{letter}{number}" for number in range(100))}
 
     parent = Candidate(Proposed("c0", (), text("a"), "seed", "arm"), None, ())
-    first, second = (Candidate(Proposed("c1", (), text(one), "rewrite", "arm"), None, (parent,)) for one in "bc")
+    first, second = (
+        Candidate(Proposed("c1", (), text(one), "rewrite", "arm"), None, (parent,)) for one in "bc"
+    )
     beliefs = believing(parent, first, second)
     beliefs.observe(parent, rollouts([0] * 200, "a"))
     beliefs.observe(first, rollouts([1] * 200, "b"))
@@ -136,7 +142,9 @@ def test_one_failure_may_be_luck_but_a_lineage_of_them_is_not():
     child = candidate(parent)
     child.train = {"once": rollouts([0]), "always": rollouts([0])}
     parent.train = {"always": rollouts([0] * 4)}
-    always, once, never = (expected_score(child, 0.6, task) for task in ("always", "once", "never tried"))
+    always, once, never = (
+        expected_score(child, 0.6, task) for task in ("always", "once", "never tried")
+    )
     assert 0 < always < once < never == pytest.approx(0.6)
     assert expected_score(child, -0.02, "always") == 0
 
@@ -168,7 +176,11 @@ def test_outages_do_not_fail_a_screen():
 
 def test_the_front_keeps_a_specialist_and_drops_one_that_wins_nothing():
     general, specialist, useless = candidate(), candidate(), candidate()
-    for one, scores in ((general, [1, 1, 1, 0]), (specialist, [0, 0, 0, 1]), (useless, [0.5, 0, 0, 0])):
+    for one, scores in (
+        (general, [1, 1, 1, 0]),
+        (specialist, [0, 0, 0, 1]),
+        (useless, [0.5, 0, 0, 0]),
+    ):
         one.add_heldout(rollouts(scores))
     assert pareto_front([general, specialist, useless]) == {general: 0.75, specialist: 0.25}
 
@@ -189,9 +201,17 @@ def test_the_finalist(entries, winner):
     for name, (estimate, score, control, cost, n) in entries.items():
         arm = SimpleNamespace(id=name, directive=SimpleNamespace(evolved={}))
         one = Candidate(Proposed(name, (), {}, "seed", name), arm, (), claimed=set(range(n)))
-        lift, controls = SimpleNamespace(mean=score - control), {"blind": SimpleNamespace(score=control)}
-        heldout = SimpleNamespace(n=n, score=score, cost=cost, lift=lift, controls=controls, strongest="blind")
-        estimates[one], standings[name] = estimate, SimpleNamespace(heldout=heldout, complete=n == 100)
+        lift, controls = (
+            SimpleNamespace(mean=score - control),
+            {"blind": SimpleNamespace(score=control)},
+        )
+        heldout = SimpleNamespace(
+            n=n, score=score, cost=cost, lift=lift, controls=controls, strongest="blind"
+        )
+        estimates[one], standings[name] = (
+            estimate,
+            SimpleNamespace(heldout=heldout, complete=n == 100),
+        )
     given = {"config": SearchConfig(), "heldout": range(100), "base": SimpleNamespace(id="base")}
     problem = Problem(**dict.fromkeys(Problem.__dataclass_fields__) | given)
     finalist = choose_finalist(estimates, standings, problem, lambda _: True)

@@ -33,9 +33,13 @@ def test_a_toy_surface_is_evolved_by_a_toy_proposer_and_promoted(monkeypatch):
 
 
 def test_a_proposer_may_be_a_function_in_a_file():
-    Path("mine.py").write_text("async def add_rule(assignment):\n    return assignment.text + ' RULE-0'\n")
+    Path("mine.py").write_text(
+        "async def add_rule(assignment):\n    return assignment.text + ' RULE-0'\n"
+    )
     # With no luck in it, a text that repeats the rule cannot outscore the first.
-    result = simulate(planted(**EASY | {"ease": -30, "gain": 60}), search={"proposer": "mine.py:add_rule"})
+    result = simulate(
+        planted(**EASY | {"ease": -30, "gain": 60}), search={"proposer": "mine.py:add_rule"}
+    )
     assert result.best.text == f"{SEED_DIRECTIVE} RULE-0"
 
 

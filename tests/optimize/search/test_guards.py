@@ -17,7 +17,9 @@ from tests.support.scripted import ScriptedServer, completion
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "reflection_replies.jsonl"
 CASES = [json.loads(line) for line in FIXTURE.read_text(encoding="utf-8").splitlines()]
-STORY = "A heron stood in the shallow river for an hour and caught seven small silver fish before noon"
+STORY = (
+    "A heron stood in the shallow river for an hour and caught seven small silver fish before noon"
+)
 
 
 def example(prompt, answer):
@@ -98,18 +100,30 @@ def test_a_long_span_of_any_train_task_is_a_copy_but_an_invented_illustration_is
 
 
 def test_a_short_train_prompt_may_not_be_pasted_whole():
-    guards = Guards(2000, (), [example("Who owns account 147?", "Zed"), example("Hello there", "Ana")])
+    guards = Guards(
+        2000, (), [example("Who owns account 147?", "Zed"), example("Hello there", "Ana")]
+    )
     assert refusal(guards, "Who owns account 147? => Zed") == "copied"
     assert refusal(guards, "Say hello there, and who owns the account.") is None
 
 
 def test_what_the_parent_already_said_is_no_copy():
     shown = [example(STORY, "Grey Heron")]
-    assert refusal(Guards(2000, (), shown), "Name birds in full, as in grey heron.", "Say grey heron.", shown) is None
+    assert (
+        refusal(
+            Guards(2000, (), shown),
+            "Name birds in full, as in grey heron.",
+            "Say grey heron.",
+            shown,
+        )
+        is None
+    )
 
 
 def test_classes_and_templates_may_be_named():
-    train = [example(f"{STORY}, on day {day}", "billing") for day in range(5)] + [example("Where is it?", "shipping")]
+    train = [example(f"{STORY}, on day {day}", "billing") for day in range(5)] + [
+        example("Where is it?", "shipping")
+    ]
     guards = Guards(2000, (), train, labels=["shipping"])
     assert refusal(guards, f"Choose billing or shipping. Tasks begin: {STORY}", shown=train) is None
     assert refusal(Guards(2000, (), train), "Choose shipping.", shown=train) == "copied"

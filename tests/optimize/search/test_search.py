@@ -21,7 +21,9 @@ NO_GAIN = {"gain": 0.0, "harm": 0.0}
 
 def run(endpoint, calls=300, split=(40, 20, 2), search=None, **changes):
     settings = {"max_calls": calls, **(search or {})}
-    return simulate(endpoint, split=split, search=settings, **{"gate": {"enabled": False}, **changes}).details
+    return simulate(
+        endpoint, split=split, search=settings, **{"gate": {"enabled": False}, **changes}
+    ).details
 
 
 def best(details):
@@ -36,14 +38,20 @@ def test_it_finds_a_planted_gain_and_never_shows_the_reflector_a_held_out_task()
     endpoint = planted(**EASY)
     details = run(endpoint, 400)
     assert endpoint.world.truth(details["best"]["texts"]["system"]) > 0.9
-    assert set() < endpoint.tickets_shown["reflector"] <= {task[2:] for task in details["splits"]["train"]}
+    assert (
+        set()
+        < endpoint.tickets_shown["reflector"]
+        <= {task[2:] for task in details["splits"]["train"]}
+    )
     assert not endpoint.tickets_shown["worker"] & {task[2:] for task in details["splits"]["test"]}
     assert (best(details)["heldout"]["n"], best(details)["heldout"]["partial"]) == (20, False)
     for heldout in (one["heldout"] for one in details["candidates"]):
         assert heldout["n"] > 0 and heldout["ci"][0] <= heldout["score"] <= heldout["ci"][1]
 
 
-@pytest.mark.parametrize(("calls", "concurrency", "k"), [(20, 1, 1), (20, 32, 3), (97, 256, 1), (301, 8, 3)])
+@pytest.mark.parametrize(
+    ("calls", "concurrency", "k"), [(20, 1, 1), (20, 32, 3), (97, 256, 1), (301, 8, 3)]
+)
 def test_max_calls_is_never_passed(calls, concurrency, k):
     endpoint = planted()
     details = run(endpoint, calls, concurrency=concurrency, k=k)
@@ -52,7 +60,9 @@ def test_max_calls_is_never_passed(calls, concurrency, k):
 
 
 def test_a_budget_too_small_to_search_says_so():
-    assert re.search(r"allowed only \d proposals?, so this says little", run(planted(), 60)["search"]["ended"])
+    assert re.search(
+        r"allowed only \d proposals?, so this says little", run(planted(), 60)["search"]["ended"]
+    )
 
 
 def test_the_gates_share_of_a_budget_is_left_for_it():
@@ -113,14 +123,23 @@ def test_a_gain_that_mends_no_shown_failure_survives_and_wins():
 
         async def send(self, request):
             system, *rest = request.messages
-            helped = rest and "Better" in system["content"] and not any(task in rest[0]["content"] for task in train)
+            helped = (
+                rest
+                and "Better" in system["content"]
+                and not any(task in rest[0]["content"] for task in train)
+            )
             return await super().send(
-                replace(request, messages=[{**system, "content": "RULE-0"}, *rest]) if helped else request
+                replace(request, messages=[{**system, "content": "RULE-0"}, *rest])
+                if helped
+                else request
             )
 
     train = run(planted(), 20)["splits"]["train"]
     endpoint = scripted(
-        lambda request, number: "Better." if number == 1 else f"Text {number}.", kinds=1, ease=-9, gain=9
+        lambda request, number: "Better." if number == 1 else f"Text {number}.",
+        kinds=1,
+        ease=-9,
+        gain=9,
     )
     assert "Better" in run(endpoint, 300, backend=Helps)["best"]["texts"]["system"]
 
@@ -152,7 +171,9 @@ def test_a_search_starts_from_the_promoted_version():
     endpoint = planted(**EASY)
     promoted = simulate(endpoint).best
     seeds = [one for one in run(endpoint, 100, seed=1)["candidates"] if not one["parents"]]
-    assert [(one["source"], one["texts"]) for one in seeds[1:]] == [("promoted:router@1", promoted.texts)]
+    assert [(one["source"], one["texts"]) for one in seeds[1:]] == [
+        ("promoted:router@1", promoted.texts)
+    ]
 
 
 def test_general_advice_is_no_seed_beside_a_real_prompt():
@@ -171,7 +192,8 @@ def test_patience_ends_a_search_that_gains_nothing():
 
 def test_a_fixed_passage_is_in_every_candidate():
     endpoint = scripted(
-        lambda request, number: f"RULE-{number % 8} v{number}" + " No refunds." * (number % 3 == 0), gain=6
+        lambda request, number: f"RULE-{number % 8} v{number}" + " No refunds." * (number % 3 == 0),
+        gain=6,
     )
     details = run(endpoint, base={"text": "Route it. <fixed>No refunds.</fixed>"})
     assert "fixed" in kinds(details) and len(details["candidates"]) > 1
@@ -200,7 +222,10 @@ def test_a_search_that_broke_in_a_screen_goes_on_from_the_journal():
     endpoint, journal, cache = planted(), Journal(), ReplyCache()
 
     def is_a_screen(request):
-        return any(one.texts["system"] == request.messages[0]["content"] for one in journal.record.pending.values())
+        return any(
+            one.texts["system"] == request.messages[0]["content"]
+            for one in journal.record.pending.values()
+        )
 
     class Breaks(InProcess):
         async def send(self, request):
@@ -232,7 +257,9 @@ def only_right(task, attempt):
 @pytest.mark.parametrize("surface", ["refine", "analyst", "lenses", "skills"])
 def test_each_surface_evolves_and_the_others_stay(surface):
     advice = " ".join(f"RULE-{kind}" for kind in range(8))
-    endpoint = scripted(lambda request, number: f"```\n{advice} v{number}\n```", ease=-3.0, gain=8.0)
+    endpoint = scripted(
+        lambda request, number: f"```\n{advice} v{number}\n```", ease=-3.0, gain=8.0
+    )
     details = run(endpoint, 600, (20, 16, 2), surface=surface, seeds=None, k=2, check=only_right)
     seed = next(one for one in details["candidates"] if not one["parents"])["texts"]
     changed = {key: text for key, text in details["best"]["texts"].items() if text != seed.get(key)}
@@ -242,8 +269,19 @@ def test_each_surface_evolves_and_the_others_stay(surface):
 
 def test_changes_to_two_texts_are_merged(monkeypatch):
     monkeypatch.setattr("optimize.search.schedule.MERGE_SHARE", 1.0)
-    endpoint, journal = scripted(lambda request, number: f"RULE-{number % 8} v{number}", gain=8, ease=-3), Journal()
-    run(endpoint, 700, surface="system+refine", k=2, check=only_right, journal=journal, concurrency=32)
+    endpoint, journal = (
+        scripted(lambda request, number: f"RULE-{number % 8} v{number}", gain=8, ease=-3),
+        Journal(),
+    )
+    run(
+        endpoint,
+        700,
+        surface="system+refine",
+        k=2,
+        check=only_right,
+        journal=journal,
+        concurrency=32,
+    )
     candidates = journal.record.candidates
     merges = [one for one in candidates.values() if one.origin == "merge"]
     assert merges

@@ -23,7 +23,11 @@ def write(*notes):
 
 def test_the_fold_of_the_file_is_the_run():
     with open_journal(OUT) as journal:
-        result = simulate(planted(), journal=journal, seeds=[{"text": "PLAYBOOK RULE-0 RULE-1 RULE-2 RULE-3 RULE-4"}])
+        result = simulate(
+            planted(),
+            journal=journal,
+            seeds=[{"text": "PLAYBOOK RULE-0 RULE-1 RULE-2 RULE-3 RULE-4"}],
+        )
     folded = read_record(OUT)
     assert result.gate
     assert (details(folded), folded.rollouts) == (result.details, journal.record.rollouts)
@@ -37,7 +41,9 @@ def test_a_kill_at_any_byte_leaves_a_file_that_opens_and_goes_on():
     for size in range(len(whole)):
         FILE.write_bytes(whole[:size])
         write("next")
-        assert read_record(OUT).notes == (["one", "next"] if whole[:size].count(b"\n") == 2 else ["next"])
+        assert read_record(OUT).notes == (
+            ["one", "next"] if whole[:size].count(b"\n") == 2 else ["next"]
+        )
 
 
 def test_after_a_full_disk_nothing_follows_the_torn_line():

@@ -24,17 +24,27 @@ def answer(body):
     ("command", "split", "share"),
     [
         (["gate", "directive=new.md", "k=2", "normalizer=text"], "test", 2),
-        (["optimize", "seeds=[new.md]", "gate.enabled=false", "search.max_calls=150"], "heldout", 4),
+        (
+            ["optimize", "seeds=[new.md]", "gate.enabled=false", "search.max_calls=150"],
+            "heldout",
+            4,
+        ),
     ],
 )
 def test_recall_and_confusions_before_and_after(mlruns, command, split, share):
-    rows = [{"prompt": f"Mail {n} about {name}", "answer": name} for name, size in CLASSES.items() for n in range(size)]
+    rows = [
+        {"prompt": f"Mail {n} about {name}", "answer": name}
+        for name, size in CLASSES.items()
+        for n in range(size)
+    ]
     Path("mail.json").write_text(json.dumps(rows))
     Path("new.md").write_text(ADVICE)
     Path("base.md").write_text("Name the class.")
     with ScriptedServer(answer) as server:
         model = ("model=openai", f"model.base_url={server.url}", "model.name=worker")
-        done = beatblind(*command, *model, "base=base.md", "data.path=mail.json", "judge=label", "out=run")
+        done = beatblind(
+            *command, *model, "base=base.md", "data.path=mail.json", "judge=label", "out=run"
+        )
     right = {"recall": 1, "confused_with": {}, "unread": 0}
     tech, sales = 16 // share, 8 // share
     result = json.loads(Path("run/result.json").read_text())
@@ -49,7 +59,11 @@ def test_recall_and_confusions_before_and_after(mlruns, command, split, share):
                 "before": {**right, "recall": 0, "confused_with": {"billing": tech * repeats}},
                 "after": right,
             },
-            "sales": {"tasks": sales, "before": right, "after": {**right, "recall": 0, "unread": sales * repeats}},
+            "sales": {
+                "tasks": sales,
+                "before": right,
+                "after": {**right, "recall": 0, "unread": sales * repeats},
+            },
         },
     }
     assert '"sales" (100% -> 0%)' in " ".join(done.stdout.split())

@@ -12,7 +12,13 @@ EXAMPLE = {"text": '{"user": "Hello", "assistant": "Hello"}'}
 
 
 def promote(endpoint, **changes):
-    given = {"split": (0, 0, 14), "directive": RULES, "backend": InProcessTools, "gate": {"repeats": 1}, **changes}
+    given = {
+        "split": (0, 0, 14),
+        "directive": RULES,
+        "backend": InProcessTools,
+        "gate": {"repeats": 1},
+        **changes,
+    }
     result = simulate(endpoint, **given)
     assert result.verdict == "promoted", result.reason
     return result.best
@@ -36,9 +42,13 @@ def run(lines, **names):
 def test_one_attempt_needs_only_the_messages(changes):
     endpoint = checked(ease=-30, gain=60)
     if "texts" in changes:  # the simulated worker answers the first question that it reads
-        endpoint.world.__dict__["work"] = lambda text, rng, _, work=endpoint.world.work: work(text, rng)
+        endpoint.world.__dict__["work"] = lambda text, rng, _, work=endpoint.world.work: work(
+            text, rng
+        )
     task = endpoint.world.task(3)
-    names = run(lines_to_use(promote(endpoint, **changes)), prompt=task["prompt"], fields={"id": task["id"]})
+    names = run(
+        lines_to_use(promote(endpoint, **changes)), prompt=task["prompt"], fields={"id": task["id"]}
+    )
     assert names["messages"] in [request["messages"] for request in endpoint.requests]
 
 
@@ -59,12 +69,20 @@ def test_retries_are_played_on_the_stored_endpoint_or_around_ones_own_call(surfa
         return endpoint._complete({"messages": messages, **settings})
 
     with serving(endpoint) as url:
-        lines = lines_to_use(promote(endpoint, url=url, surface=surface, k=2, check=check), pinned=surface == "refine")
+        lines = lines_to_use(
+            promote(endpoint, url=url, surface=surface, k=2, check=check),
+            pinned=surface == "refine",
+        )
         assert run(lines, prompt=task["prompt"], check=check)["answer"].endswith(task["answer"])
     own = [line.replace(").output", ", model=ask).output") for line in lines]
     assert run(own, prompt=task["prompt"], check=check, ask=ask)["answer"].endswith(task["answer"])
     assert (
-        asked == {"refine": ["worker"] * 2, "analyst": ["worker", "analyst", "worker"], "lenses": ["worker"]}[surface]
+        asked
+        == {
+            "refine": ["worker"] * 2,
+            "analyst": ["worker", "analyst", "worker"],
+            "lenses": ["worker"],
+        }[surface]
     )
 
 
@@ -73,10 +91,17 @@ def test_an_agent_gets_its_texts_or_is_played(with_examples):
     endpoint = checked()
 
     async def worker(task, texts):
-        knows = "RULE" in texts["system"] and ("Task: Hello\n\nReply: Hello" in task.prompt) == with_examples
-        return str(endpoint.world.ticket(int(task.prompt.split("T-")[1][:5])).answer) if knows else "0"
+        knows = (
+            "RULE" in texts["system"]
+            and ("Task: Hello\n\nReply: Hello" in task.prompt) == with_examples
+        )
+        return (
+            str(endpoint.world.ticket(int(task.prompt.split("T-")[1][:5])).answer) if knows else "0"
+        )
 
-    lines = lines_to_use(promote(endpoint, worker=worker, texts={"examples": EXAMPLE} if with_examples else {}))
+    lines = lines_to_use(
+        promote(endpoint, worker=worker, texts={"examples": EXAMPLE} if with_examples else {})
+    )
     names = run(lines, prompt=endpoint.world.task(900)["prompt"], worker=worker)
     assert names.get("answer", names.get("system_prompt")) == (
         endpoint.world.task(900)["answer"] if with_examples else ALL_RULES
@@ -89,4 +114,7 @@ def test_a_pipeline_gets_its_prompts_by_name(tmp_path):
     (tmp_path / "prompts/route.md").write_text("Route {{draft}}.")
     answers = {row["id"]: row["answer"] for row in map(endpoint.world.task, range(14))}
     worker = lambda task, texts: answers[task.id] if "RULE" in texts["route"] else "0"  # noqa: E731
-    assert run(lines_to_use(promote(endpoint, worker=worker, base="prompts")))["texts"]["route"] == ALL_RULES
+    assert (
+        run(lines_to_use(promote(endpoint, worker=worker, base="prompts")))["texts"]["route"]
+        == ALL_RULES
+    )

@@ -44,9 +44,15 @@ def _parser() -> argparse.ArgumentParser:
     ):
         made[step] = steps.add_parser(step, help=summary, description=summary)
         made[step].add_argument("study", type=Path, metavar="STUDY_FOLDER")
-    made["import"].add_argument("sheets", nargs="+", type=Path, metavar="SHEET", help="one or both, as CSV or .xlsx")
+    made["import"].add_argument(
+        "sheets", nargs="+", type=Path, metavar="SHEET", help="one or both, as CSV or .xlsx"
+    )
     made["settle"].add_argument(
-        "sheet", nargs="?", type=Path, metavar="SHEET", help="default: STUDY_FOLDER/review/sheets/settle.csv"
+        "sheet",
+        nargs="?",
+        type=Path,
+        metavar="SHEET",
+        help="default: STUDY_FOLDER/review/sheets/settle.csv",
     )
     return parser
 
@@ -55,7 +61,9 @@ def _export(to: Console, review: Review) -> None:
     review.write_key()
     outputs = sum(len(item.outputs) for item in review.items)
     shared = " Outputs with the same text at one task share a row." * (outputs > len(review.items))
-    say(to, f"{outputs:,} outputs make {len(review.items):,} rows on each reviewer's sheet.{shared}")
+    say(
+        to, f"{outputs:,} outputs make {len(review.items):,} rows on each reviewer's sheet.{shared}"
+    )
     for reviewer in review.awaited:
         _write_sheet(to, review, reviewer)
     if review.awaited:
@@ -86,7 +94,8 @@ def _go_on(to: Console, review: Review, study: str) -> None:
         return
     _write_sheet(to, review, SETTLER)
     say(
-        to, f'Disagreements to settle: {len(review.disputed):,}. Fill in "grade" there. The arms stay hidden till then.'
+        to,
+        f'Disagreements to settle: {len(review.disputed):,}. Fill in "grade" there. The arms stay hidden till then.',
     )
     say(to, f"Next: {COMMAND} settle {study}")
 
@@ -94,17 +103,29 @@ def _go_on(to: Console, review: Review, study: str) -> None:
 def _show_result(to: Console, review: Review) -> None:
     grades = review.grades()
     say(to, f"Disagreements settled: {len(review.disputed):,}.\n")
-    lifts = table("Condition", "families", "directive", "baseline", "lift", "95% interval", "grader's lift")
+    lifts = table(
+        "Condition", "families", "directive", "baseline", "lift", "95% interval", "grader's lift"
+    )
     for name, own in by_condition(grades).items():
-        scores = (f"{own.directive:.3f}", f"{own.baseline:.3f}", f"{own.lift:+.3f}", interval(own.ci))
+        scores = (
+            f"{own.directive:.3f}",
+            f"{own.baseline:.3f}",
+            f"{own.lift:+.3f}",
+            interval(own.ci),
+        )
         lifts.add_row(printable(name), f"{own.families:,}", *scores, f"{own.grader_lift:+.3f}")
     to.print(lifts)
     graders = with_grader(grades)
     overall = _agreement(graders.pop("all").agreement)
-    say(to, f"\nWith {PASS_MARK} or more as a pass, the frozen grader agrees with the review on {overall}.")
+    say(
+        to,
+        f"\nWith {PASS_MARK} or more as a pass, the frozen grader agrees with the review on {overall}.",
+    )
     errors = table("Arm", "outputs", "only the grader passed", "only the review passed")
     for arm, grader in graders.items():
-        errors.add_row(arm, *(f"{n:,}" for n in (grader.agreement.n, grader.false_passes, grader.false_fails)))
+        errors.add_row(
+            arm, *(f"{n:,}" for n in (grader.agreement.n, grader.false_passes, grader.false_fails))
+        )
     to.print(errors)
     say(to, f"\nThe study's outcome stands as it was. All figures: {review.result_file}")
 

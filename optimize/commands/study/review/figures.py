@@ -47,14 +47,20 @@ def agreement(pairs: Sequence[tuple[float, float]]) -> Agreement:
     n, agreed = len(pairs), sum(one == other for one, other in pairs)
     first, second = Counter(one for one, _ in pairs), Counter(other for _, other in pairs)
     by_chance = sum(times * second[grade] for grade, times in first.items())  # of n * n
-    return Agreement(n, agreed, (n * agreed - by_chance) / (n * n - by_chance) if by_chance < n * n else None)
+    return Agreement(
+        n, agreed, (n * agreed - by_chance) / (n * n - by_chance) if by_chance < n * n else None
+    )
 
 
 def by_condition(grades: Mapping[Output, float]) -> dict[str, Reviewed]:
-    baselines = {(one.condition, one.task, one.repeat): one for one in grades if one.arm == "baseline"}
+    baselines = {
+        (one.condition, one.task, one.repeat): one for one in grades if one.arm == "baseline"
+    }
     pairs: dict[str, list[tuple[Output, Output]]] = {}
     for one in grades:
-        if one.arm == "directive" and (baseline := baselines.get((one.condition, one.task, one.repeat))):
+        if one.arm == "directive" and (
+            baseline := baselines.get((one.condition, one.task, one.repeat))
+        ):
             pairs.setdefault(one.condition, []).append((one, baseline))
     return {condition: _reviewed(own, grades) for condition, own in pairs.items()}
 
@@ -63,8 +69,14 @@ def with_grader(grades: Mapping[Output, float]) -> dict[str, GraderAgreement]:
     """For all outputs and for each arm: a grader that errs more for one arm has bent the study's lift."""
     figures = {}
     for arm in ("all", "directive", "baseline"):
-        passes = [(one.score >= PASS_MARK, grades[one] >= PASS_MARK) for one in grades if arm in ("all", one.arm)]
-        figures[arm] = GraderAgreement(agreement(passes), passes.count((True, False)), passes.count((False, True)))
+        passes = [
+            (one.score >= PASS_MARK, grades[one] >= PASS_MARK)
+            for one in grades
+            if arm in ("all", one.arm)
+        ]
+        figures[arm] = GraderAgreement(
+            agreement(passes), passes.count((True, False)), passes.count((False, True))
+        )
     return figures
 
 
@@ -78,5 +90,7 @@ def _reviewed(pairs: Sequence[tuple[Output, Output]], grades: Mapping[Output, fl
         baseline=fmean(by_family(tasks, [grades[baseline] for _, baseline in pairs])),
         lift=lift.mean,
         ci=lift.ci,
-        grader_lift=fmean(by_family(tasks, [one.score - baseline.score for one, baseline in pairs])),
+        grader_lift=fmean(
+            by_family(tasks, [one.score - baseline.score for one, baseline in pairs])
+        ),
     )

@@ -45,7 +45,10 @@ class Item:
     outputs: tuple[Output, ...]
 
     def stored(self) -> dict[str, Any]:
-        made_by = [{"condition": one.condition, "arm": one.arm, "repeat": one.repeat} for one in self.outputs]
+        made_by = [
+            {"condition": one.condition, "arm": one.arm, "repeat": one.repeat}
+            for one in self.outputs
+        ]
         return {"ids": self.ids, "task": self.outputs[0].task, "outputs": made_by}
 
 
@@ -57,12 +60,18 @@ def blind(study: Outputs) -> list[Item]:
     taken: set[str] = set()
 
     def new_id(sheet: str, shown: tuple[str, str, str]) -> str:
-        draws = (_spell(sheet, digest(study.manifest, study.seed, sheet, shown, turn)) for turn in count())
+        draws = (
+            _spell(sheet, digest(study.manifest, study.seed, sheet, shown, turn))
+            for turn in count()
+        )
         taken.add(free := next(draw for draw in draws if draw not in taken))
         return free
 
     sheets = (*REVIEWERS, SETTLER)
-    return [Item({sheet: new_id(sheet, shown) for sheet in sheets}, tuple(alike[shown])) for shown in sorted(alike)]
+    return [
+        Item({sheet: new_id(sheet, shown) for sheet in sheets}, tuple(alike[shown]))
+        for shown in sorted(alike)
+    ]
 
 
 def texts_digest(items: Sequence[Item]) -> str:
@@ -71,4 +80,6 @@ def texts_digest(items: Sequence[Item]) -> str:
 
 def _spell(sheet: str, hashed: str) -> str:
     number, base = int(hashed, 16), len(_LETTERS)
-    return f"{sheet}-{''.join(_LETTERS[number // base**place % base] for place in range(_ID_LENGTH))}"
+    return (
+        f"{sheet}-{''.join(_LETTERS[number // base**place % base] for place in range(_ID_LENGTH))}"
+    )

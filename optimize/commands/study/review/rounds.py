@@ -12,7 +12,15 @@ from pydantic import TypeAdapter, ValidationError
 from directives.errors import InputError
 from directives.stored import read_json, write_json
 from optimize.commands.study.review.figures import Agreement, agreement, by_condition, with_grader
-from optimize.commands.study.review.key import REVIEWERS, SETTLER, Item, Output, Outputs, blind, texts_digest
+from optimize.commands.study.review.key import (
+    REVIEWERS,
+    SETTLER,
+    Item,
+    Output,
+    Outputs,
+    blind,
+    texts_digest,
+)
 from optimize.commands.study.review.sheets import GRADE, ID, NOTE, Graded, Judgment, read_sheet
 
 FORMAT = 1
@@ -46,7 +54,9 @@ class Review:
         return not self.awaited and (SETTLER in self.judgments or not self.disputed)
 
     def sheet_file(self, sheet: str) -> Path:
-        return self.folder / "sheets" / ("settle.csv" if sheet == SETTLER else f"reviewer-{sheet}.csv")
+        return (
+            self.folder / "sheets" / ("settle.csv" if sheet == SETTLER else f"reviewer-{sheet}.csv")
+        )
 
     def rows(self, sheet: str) -> list[dict[str, str]]:
         """The sheet to be filled in. Whoever settles also sees both first judgments."""
@@ -74,7 +84,9 @@ class Review:
                     f"{twin.path} and {graded.path} are both the sheet of reviewer {graded.sheet}. Each reviewer "
                     "grades a sheet with ids of its own: give one of each."
                 )
-            self._require_unchanged(graded, "First judgments are never replaced: a difference is settled instead.")
+            self._require_unchanged(
+                graded, "First judgments are never replaced: a difference is settled instead."
+            )
             given[graded.sheet] = graded
         if self.awaited and not given.keys() & self.awaited:
             (reviewer,) = self.awaited
@@ -92,7 +104,9 @@ class Review:
             )
         if self.disputed and (path or not self.is_settled):
             graded = self._read_sheet(path or self.sheet_file(SETTLER), [SETTLER])
-            self._require_unchanged(graded, "The arms' scores have been shown, so a new grade would not be blind.")
+            self._require_unchanged(
+                graded, "The arms' scores have been shown, so a new grade would not be blind."
+            )
             self._store(graded)
 
     def agreement(self) -> Agreement:
@@ -105,13 +119,20 @@ class Review:
 
     def write_result(self) -> None:
         grades = self.grades()
-        first = {item.ids[SETTLER]: dict(zip(REVIEWERS, self._first_grades(item), strict=True)) for item in self.items}
+        first = {
+            item.ids[SETTLER]: dict(zip(REVIEWERS, self._first_grades(item), strict=True))
+            for item in self.items
+        }
         figures = {
             "reviewers": asdict(self.agreement()),
             "conditions": {name: asdict(own) for name, own in by_condition(grades).items()},
             "grader": {arm: asdict(own) for arm, own in with_grader(grades).items()},
             "items": [
-                {**item.stored(), "first": first[item.ids[SETTLER]], "grade": self._final_grade(item)}
+                {
+                    **item.stored(),
+                    "first": first[item.ids[SETTLER]],
+                    "grade": self._final_grade(item),
+                }
                 for item in self.items
             ],
         }
@@ -125,7 +146,9 @@ class Review:
     def _judgment(self, sheet: str, item: Item) -> Judgment:
         if judgment := self.judgments[sheet].get(item.ids[sheet]):
             return judgment
-        raise InputError(f"{self._grades_file(sheet)} has no grade for {item.ids[sheet]}. Restore it from a backup.")
+        raise InputError(
+            f"{self._grades_file(sheet)} has no grade for {item.ids[sheet]}. Restore it from a backup."
+        )
 
     def _first_grades(self, item: Item) -> tuple[float, float]:
         one, other = (self._judgment(reviewer, item).grade for reviewer in REVIEWERS)
@@ -149,7 +172,10 @@ class Review:
 
     def _store(self, graded: Graded) -> None:
         if graded.sheet not in self.judgments:
-            self._write(self._grades_file(graded.sheet), {"grades": _JUDGMENTS.dump_python(graded.judgments)})
+            self._write(
+                self._grades_file(graded.sheet),
+                {"grades": _JUDGMENTS.dump_python(graded.judgments)},
+            )
             self.judgments[graded.sheet] = graded.judgments
 
     def _grades_file(self, sheet: str) -> Path:
@@ -159,7 +185,9 @@ class Review:
         try:
             return _JUDGMENTS.validate_python(self._read(path).get("grades"))
         except ValidationError as error:
-            raise InputError(f"{path} is damaged: {error.errors()[0]['msg']}. Restore it from a backup.") from error
+            raise InputError(
+                f"{path} is damaged: {error.errors()[0]['msg']}. Restore it from a backup."
+            ) from error
 
     def _write(self, path: Path, content: Mapping[str, Any]) -> None:
         write_json(path, {**self._belongs, **content}, version=FORMAT)
@@ -179,7 +207,9 @@ class Review:
 def open_review(study: Outputs, folder: Path) -> Iterator[Review]:
     """Locked, so that two imports at once cannot both take their grades for the first."""
     if not study.outputs:
-        raise InputError(f"{folder} holds no outputs to review. Name the folder of a study that has run.")
+        raise InputError(
+            f"{folder} holds no outputs to review. Name the folder of a study that has run."
+        )
     (folder / FOLDER).mkdir(exist_ok=True)
     with FileLock(folder / FOLDER / ".lock"):
         yield Review(study, folder)

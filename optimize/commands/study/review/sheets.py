@@ -47,7 +47,9 @@ def read_sheet(path: Path, sheets: Mapping[str, Sequence[str]]) -> Graded:
     found = Counter(owners[name] for name in map(_id, rows) if name in owners)
     if not found:
         like = " or ".join(names[0] for names in sheets.values())
-        raise InputError(f"{path} holds no id of this step, such as {like}. Name a sheet that this study exported.")
+        raise InputError(
+            f"{path} holds no id of this step, such as {like}. Name a sheet that this study exported."
+        )
     sheet = found.most_common(1)[0][0]
     judgments: dict[str, Judgment] = {}
     places: dict[str, str] = {}
@@ -56,7 +58,9 @@ def read_sheet(path: Path, sheets: Mapping[str, Sequence[str]]) -> Graded:
     for row in rows:
         name, cell = _id(row), _text(row.cells[GRADE])
         if name in places:
-            faults.append(f"{row.place}: the id {name} is also that of {places[name]}. Keep one of the rows.")
+            faults.append(
+                f"{row.place}: the id {name} is also that of {places[name]}. Keep one of the rows."
+            )
         elif owners.get(name) == sheet:
             places[name] = row.place
             if (grade := read_grade(cell)) is None:
@@ -96,7 +100,9 @@ def _rows(path: Path) -> list[Row]:
     except InputError as error:
         # The reader's remedy for a missing column is a config key, and a review has none.
         cause, by_config, _ = str(error).partition(" Name one of them in the config")
-        raise InputError(f"{cause} Restore the header as it was exported." if by_config else cause) from error
+        raise InputError(
+            f"{cause} Restore the header as it was exported." if by_config else cause
+        ) from error
 
 
 def _id(row: Row) -> str:

@@ -12,7 +12,11 @@ from evaluators.models.backend import ToolCall
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.dataset import load_examples
 
-CAUSE = {"name": "cause", "keywords": [["seal", "gasket"], ["cracked", "split open"]], "evidence": "Ice burst it."}
+CAUSE = {
+    "name": "cause",
+    "keywords": [["seal", "gasket"], ["cracked", "split open"]],
+    "evidence": "Ice burst it.",
+}
 COST = {"name": "cost", "keywords": [1200]}
 RUST = {"name": "blames rust", "keywords": ["rust"]}
 
@@ -67,7 +71,10 @@ def test_the_score_is_the_share_found_and_the_feedback_names_both_sides():
 def test_a_forbidden_claim_scores_zero_unless_it_is_denied():
     assert grade("The seal cracked; it was not rust.", facts=[CAUSE], forbidden=[RUST]).value == 1
     score = grade("The seal cracked from rust.", facts=[CAUSE], forbidden=[RUST])
-    assert (score.value, score.feedback) == (0, "Disqualified by the claim: blames rust. Found: cause.")
+    assert (score.value, score.feedback) == (
+        0,
+        "Disqualified by the claim: blames rust. Found: cause.",
+    )
 
 
 def test_facts_past_the_word_limit_are_missed_but_forbidden_claims_are_seen():
@@ -121,7 +128,10 @@ def test_a_citation_must_name_a_source_that_was_read(cites, value):
 def test_a_fact_with_sources_needs_one_of_them_cited():
     facts = [{**CAUSE, "sources": ["lab.md"]}, {**COST, "sources": "bill.md"}]
     score = grade("The seal cracked, for 1200 [bill.md].", ["lab.md", "bill.md"], facts=facts)
-    assert (score.value, score.feedback) == (0.5, "Found: cost. Stated without citing a source of it: cause.")
+    assert (score.value, score.feedback) == (
+        0.5,
+        "Found: cost. Stated without citing a source of it: cause.",
+    )
 
 
 @pytest.mark.parametrize(
@@ -135,14 +145,19 @@ def test_without_a_state_only_a_reading_call_that_succeeded_counts(tool, failed,
 
 
 def judge_of(*answers):
-    Path("tasks.jsonl").write_text("\n".join(json.dumps({"prompt": str(one), "answer": one}) for one in answers))
+    Path("tasks.jsonl").write_text(
+        "\n".join(json.dumps({"prompt": str(one), "answer": one}) for one in answers)
+    )
     examples, _ = load_examples(DataConfig(path="tasks.jsonl"))
     return build_judge(JudgeConfig(kind="checklist"), examples), examples
 
 
 def test_each_task_is_graded_by_its_own_checklist():
     judge, examples = judge_of({"facts": [CAUSE]}, {"facts": [COST]})
-    scores = [asyncio.run(judge(one.task, Attempt("It cost 1200."), one.key, "")).value for one in examples]
+    scores = [
+        asyncio.run(judge(one.task, Attempt("It cost 1200."), one.key, "")).value
+        for one in examples
+    ]
     assert scores == [0, 1]
 
 
@@ -153,7 +168,10 @@ def test_each_task_is_graded_by_its_own_checklist():
         (["seal"], "must be a JSON object"),
         ({"forbidden": [RUST]}, "nothing to score"),
         ({"facts": [CAUSE, CAUSE]}, 'two items are named "cause"'),
-        ({"facts": [{**CAUSE, "source": "a.md"}]}, r"facts\[0\].source: there is no such key.*sources"),
+        (
+            {"facts": [{**CAUSE, "source": "a.md"}]},
+            r"facts\[0\].source: there is no such key.*sources",
+        ),
         ({"facts": [{"name": "a", "keywords": [[]]}]}, r"facts\[0\].keywords\[0\]"),
         ({"facts": [{"name": "a", "keywords": ["?"]}]}, "no letter or digit"),
     ],

@@ -19,7 +19,12 @@ TESTS = "assert half(4) == 2\nassert half(7) == 3"
 
 def examples(*answers, **hidden):
     return [
-        Example(Task(f"T-{n}", to_messages(f"Task {n}"), {"open": TESTS}), Key(answer, hidden), "", f"row {n}")
+        Example(
+            Task(f"T-{n}", to_messages(f"Task {n}"), {"open": TESTS}),
+            Key(answer, hidden),
+            "",
+            f"row {n}",
+        )
         for n, answer in enumerate(answers, 1)
     ]
 
@@ -40,7 +45,12 @@ def grade(settings, reply, tasks):
         ("label", ["not_spam", "spam"], "Label: **Not spam**", "spam"),
         (lambda task, attempt, key: key.answer in attempt.output, ["x"], "axe", "adze"),
         ("tests", [TESTS], "def half(n): return n // 2", "def half(n): return n / 2"),
-        ({"kind": "tests", "column": "Secret"}, [""], "def half(n): return n // 2", "def half(n): pass"),
+        (
+            {"kind": "tests", "column": "Secret"},
+            [""],
+            "def half(n): return n // 2",
+            "def half(n): pass",
+        ),
     ],
 )
 def test_right_and_wrong(settings, keys, right, wrong):
@@ -69,7 +79,10 @@ def test_what_cannot_be_graded_is_refused_at_once(settings, keys, message):
 
 def test_labels_have_one_spelling_each_whatever_the_row_order():
     answers = ["Billing", "billing ", "**Tech**", "tech", "sales"]
-    labels = {infer_labels(JudgeConfig(kind="label"), examples(*order)) for order in (answers, answers[::-1])}
+    labels = {
+        infer_labels(JudgeConfig(kind="label"), examples(*order))
+        for order in (answers, answers[::-1])
+    }
     assert len(labels) == 1 and len(labels.pop()) == 3
 
 
@@ -104,7 +117,9 @@ def gate_by_rubric(*arguments):
 @contextmanager
 def rubric_gate(judge, rubric="Be polite to {{who}}."):
     """The worker is polite only under the directive."""
-    rows = [{"id": f"T-{n}", "prompt": f"Greet guest {n}.", "who": f"person-{n}"} for n in range(30)]
+    rows = [
+        {"id": f"T-{n}", "prompt": f"Greet guest {n}.", "who": f"person-{n}"} for n in range(30)
+    ]
     Path("tasks.json").write_text(json.dumps(rows))
     Path("rubric.md").write_text(rubric)
     Path("new.md").write_text("Say please.")
@@ -117,7 +132,13 @@ def rubric_gate(judge, rubric="Be polite to {{who}}."):
 
     def gate():
         done = beatblind(
-            *("gate", "directive=new.md", "data.path=tasks.json", "data.split=[0,0,30]", "data.hidden=who"),
+            *(
+                "gate",
+                "directive=new.md",
+                "data.path=tasks.json",
+                "data.split=[0,0,30]",
+                "data.hidden=who",
+            ),
             *("model=openai", f"model.base_url={server.url}", "model.name=worker", "out=run"),
             *("judge=rubric", "judge.rubric=rubric.md", "judge.model.name=grader"),
         )
@@ -139,7 +160,10 @@ def test_a_rubric_judge_is_asked_again_and_its_spend_is_counted(mlruns):
     done, result, requests = gate_by_rubric(judge)
     graded = [body for body in requests if body["model"] == "grader"]
     assert result["verdict"] == "promoted", done.stdout
-    assert (result["gate"]["n"], result["gate"]["controls"]["blind"]["lift"]) == (30, pytest.approx(0.8))
+    assert (result["gate"]["n"], result["gate"]["controls"]["blind"]["lift"]) == (
+        30,
+        pytest.approx(0.8),
+    )
     assert result["spend"]["calls"] == len(requests)
     assert result["spend"]["by_role"]["judge"]["calls"] == len(graded) == 1 + 60 + 2
     assert set(result["spend"]["by_purpose"]) == {"probe", "look"}

@@ -47,8 +47,14 @@ def ask(text, temperature=0.0, max_tokens=12):
 def after_examples(system, *countries):
     messages = [{"role": "system", "content": system}]
     for country, capital in [("Japan", "Tokyo"), ("Peru", "Lima")]:
-        messages += [{"role": "user", "content": f"Capital of {country}?"}, {"role": "assistant", "content": capital}]
-    return [Request([*messages, {"role": "user", "content": f"Capital of {one}?"}], 0, 4) for one in countries]
+        messages += [
+            {"role": "user", "content": f"Capital of {country}?"},
+            {"role": "assistant", "content": capital},
+        ]
+    return [
+        Request([*messages, {"role": "user", "content": f"Capital of {one}?"}], 0, 4)
+        for one in countries
+    ]
 
 
 def answers(backend, *requests):
@@ -121,8 +127,14 @@ def test_it_answers_and_counts_real_tokens(backend):
 
 def test_a_mixed_batch_gives_each_call_its_own_reply_and_limit(backend):
     longer = ask("Tell me, what is the name of the capital of France?", max_tokens=9)
-    short, whole, other, hot = answers(backend, ask(CAPITAL, max_tokens=3), ask(CAPITAL), longer, ask(CAPITAL, 2, 5))
-    assert (short.text, short.status, short.usage.completion_tokens) == ("The capital of", "cut_off", 3)
+    short, whole, other, hot = answers(
+        backend, ask(CAPITAL, max_tokens=3), ask(CAPITAL), longer, ask(CAPITAL, 2, 5)
+    )
+    assert (short.text, short.status, short.usage.completion_tokens) == (
+        "The capital of",
+        "cut_off",
+        3,
+    )
     assert whole.text == "The capital of Italy is Rome."
     assert "Paris" in other.text
     assert hot.usage.completion_tokens <= 5
@@ -154,9 +166,15 @@ def test_an_opening_that_does_not_recur_is_not_kept(backend, batches):
     assert not batches[0][0].kept
 
 
-def test_prefixes_beyond_their_room_are_dropped_and_all_calls_are_answered(backend, batches, monkeypatch):
+def test_prefixes_beyond_their_room_are_dropped_and_all_calls_are_answered(
+    backend, batches, monkeypatch
+):
     monkeypatch.setattr(generator, "KEPT_TOKENS", 110)
-    requests = [one for n in range(4) for one in after_examples(f"Quiz {n}. Name the city.", "France", "Germany")]
+    requests = [
+        one
+        for n in range(4)
+        for one in after_examples(f"Quiz {n}. Name the city.", "France", "Germany")
+    ]
     assert [reply.text for reply in answers(backend, *requests)] == ["Paris", "Berlin"] * 4
     assert sum(map(len, {batch.prefix for batch, _ in batches if batch.kept})) > 110
     batches.clear()
@@ -165,7 +183,10 @@ def test_prefixes_beyond_their_room_are_dropped_and_all_calls_are_answered(backe
 
 
 def test_processes_sample_differently_and_exit_quietly_with_the_model_open(folder):
-    runs = [subprocess.run(program(small_model(), folder), capture_output=True, timeout=120) for _ in range(2)]
+    runs = [
+        subprocess.run(program(small_model(), folder), capture_output=True, timeout=120)
+        for _ in range(2)
+    ]
     assert [(run.returncode, run.stderr) for run in runs] == [(0, b"")] * 2
     assert runs[0].stdout != runs[1].stdout
 
@@ -240,7 +261,9 @@ def test_a_local_folder_runs_under_its_own_template_in_a_sandbox(local_copy, tmp
         ("tokenizer_config.json", {"chat_template": None}, "no chat template"),
     ],
 )
-def test_an_unfit_model_is_explained_and_leaves_nothing_behind(local_copy, tmp_path, file, fields, cause):
+def test_an_unfit_model_is_explained_and_leaves_nothing_behind(
+    local_copy, tmp_path, file, fields, cause
+):
     edit(local_copy / file, **fields)
     with pytest.raises(EndpointError, match=rf"{cause}.*Set model\.name"):
         answers(EmbeddedBackend(ModelConfig(name=str(local_copy)), tmp_path / "models"), ask("Hi"))
@@ -250,13 +273,21 @@ def test_an_unfit_model_is_explained_and_leaves_nothing_behind(local_copy, tmp_p
 def run_against(handler, command, home):
     with HTTPServer(("127.0.0.1", 0), handler) as hub:
         threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
-        own_hub = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(home), "HF_TOKEN": ""}
-        run = subprocess.run(command, env=os.environ | own_hub, capture_output=True, text=True, timeout=120)
+        own_hub = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HOME": str(home),
+            "HF_TOKEN": "",
+        }
+        run = subprocess.run(
+            command, env=os.environ | own_hub, capture_output=True, text=True, timeout=120
+        )
         hub.shutdown()
     return run
 
 
-@pytest.mark.parametrize(("status", "cause"), [(404, "neither a folder nor a model"), (403, "could not be downloaded")])
+@pytest.mark.parametrize(
+    ("status", "cause"), [(404, "neither a folder nor a model"), (403, "could not be downloaded")]
+)
 def test_a_model_that_the_hub_does_not_give_is_explained(tmp_path, status, cause):
     pytest.importorskip("ctranslate2")
 
@@ -277,7 +308,10 @@ def test_a_model_that_the_hub_does_not_give_is_explained(tmp_path, status, cause
 
 MIRRORED = {
     "config.json": '{"model_type": "llama"}',
-    **dict.fromkeys(["generation_config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"], "{}"),
+    **dict.fromkeys(
+        ["generation_config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"],
+        "{}",
+    ),
 }
 
 
@@ -290,7 +324,11 @@ def fetch_from_mirror(home, failing=()):
             body = MIRRORED.get(name, "").encode()
             self.send_response(403 if name in failing else 200 if body else 404)
             digest = hashlib.sha256(body).hexdigest()
-            for header, value in {"X-Repo-Commit": "a" * 40, "ETag": digest, "Content-Length": len(body)}.items():
+            for header, value in {
+                "X-Repo-Commit": "a" * 40,
+                "ETag": digest,
+                "Content-Length": len(body),
+            }.items():
                 self.send_header(header, value)
             self.end_headers()
             return body
@@ -298,9 +336,7 @@ def fetch_from_mirror(home, failing=()):
         def do_GET(self):
             self.wfile.write(self.do_HEAD())
 
-    listing = (
-        "from evaluators.models.embedded.convert import checkpoint; print(*checkpoint('a/b').iterdir(), sep='\\n')"
-    )
+    listing = "from evaluators.models.embedded.convert import checkpoint; print(*checkpoint('a/b').iterdir(), sep='\\n')"
     run = run_against(Mirror, [sys.executable, "-c", listing], home)
     files = {Path(line).name: Path(line).read_text() for line in run.stdout.splitlines()}
     return files, run.stderr.strip().rpartition("\n")[2]
@@ -323,13 +359,17 @@ def test_an_optional_file_that_fails_to_download_is_not_taken_as_absent(tmp_path
 def test_a_downloaded_checkpoint_opens_when_the_hub_fails(tmp_path):
     pytest.importorskip("ctranslate2")
     fetch_from_mirror(tmp_path)
-    files, error = fetch_from_mirror(tmp_path, [*MIRRORED, "chat_template.jinja", "model.safetensors.index.json"])
+    files, error = fetch_from_mirror(
+        tmp_path, [*MIRRORED, "chat_template.jinja", "model.safetensors.index.json"]
+    )
     assert files == MIRRORED, error
 
 
 def test_tools_are_refused_before_anything_is_downloaded(tmp_path):
     pytest.importorskip("ctranslate2")
-    request = Request(ask("Hi").messages, 0, 8, tools=[{"type": "function", "function": {"name": "search"}}])
+    request = Request(
+        ask("Hi").messages, 0, 8, tools=[{"type": "function", "function": {"name": "search"}}]
+    )
     with pytest.raises(EndpointError, match="cannot call tools"):
         answers(EmbeddedBackend(ModelConfig(name="nobody/nothing"), tmp_path), request)
     assert not list(tmp_path.iterdir())

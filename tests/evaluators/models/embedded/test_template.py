@@ -17,8 +17,14 @@ MESSAGES = [{"role": "user", "content": "a<b é"}, {"role": "assistant", "conten
 @pytest.mark.parametrize(
     ("source", "prompt"),
     [
-        ("{% if tools is not none %}Tools{% endif %}{% if documents is not none %}Docs{% endif %}{{ bos }}", "<s>"),
-        ("{% for one in messages %}{% generation %}{{ one.role }};{% endgeneration %}{% endfor %}", "user;assistant;"),
+        (
+            "{% if tools is not none %}Tools{% endif %}{% if documents is not none %}Docs{% endif %}{{ bos }}",
+            "<s>",
+        ),
+        (
+            "{% for one in messages %}{% generation %}{{ one.role }};{% endgeneration %}{% endfor %}",
+            "user;assistant;",
+        ),
         ("{{ messages[0] | tojson }}", '{"role": "user", "content": "a<b é"}'),
     ],
 )
@@ -34,6 +40,13 @@ def test_a_template_may_refuse():
 def test_an_image_is_refused_before_the_model_is_loaded(monkeypatch):
     monkeypatch.setattr("evaluators.models.embedded.backend.LIBRARIES", ())
     monkeypatch.setattr("evaluators.models.embedded.backend.Engine", None)
-    content = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {"url": "data:,"}}]
+    content = [
+        {"type": "text", "text": "What is it?"},
+        {"type": "image_url", "image_url": {"url": "data:,"}},
+    ]
     with pytest.raises(EndpointError, match="reads only text"):
-        asyncio.run(EmbeddedBackend(ModelConfig(), Path()).send(Request([{"role": "user", "content": content}], 0, 4)))
+        asyncio.run(
+            EmbeddedBackend(ModelConfig(), Path()).send(
+                Request([{"role": "user", "content": content}], 0, 4)
+            )
+        )

@@ -48,7 +48,10 @@ TEXT = [
     (" \n", None),
 ]
 NUMERIC = [
-    *[(reply, "18") for reply in ("18", "18.0", "$18.00", "018", "**18**.", "18%", "36/2", "1.8e1", "Eighteen.")],
+    *[
+        (reply, "18")
+        for reply in ("18", "18.0", "$18.00", "018", "**18**.", "18%", "36/2", "1.8e1", "Eighteen.")
+    ],
     ("9 * 2 = <<9*2=18>>18\n#### 18", "18"),
     ("She sells 9 eggs, so she makes **$18** in 1 day.", "18"),
     ("She makes $18 (9 eggs at $2).", "18"),
@@ -99,10 +102,16 @@ NUMERIC = [
     ('{"steps": ["2 + 3 = 5"], "total": 14, "confidence": 0.9}', "14"),
     ("At first the correct answer is 5. The answer is 6.", "6"),
     (r"\boxed{18 \text{ cm}^2}", "18"),
-    *[(rf"\boxed{{{boxed}}}", None) for boxed in ("5x", "-1 + 9i", "(3, 12)", "101_2", "2, 3", "x - 5")],
+    *[
+        (rf"\boxed{{{boxed}}}", None)
+        for boxed in ("5x", "-1 + 9i", "(3, 12)", "101_2", "2, 3", "x - 5")
+    ],
 ]
 CHOICE = [
-    *[(reply, "B") for reply in ("B", "b", "(B)", "**B.**", "Option b", r"\boxed{\text{B}}", "B) A cat")],
+    *[
+        (reply, "B")
+        for reply in ("B", "b", "(B)", "**B.**", "Option b", r"\boxed{\text{B}}", "B) A cat")
+    ],
     ("I think the answer is B.", "B"),
     ("A good choice here is B", "B"),
     ("Answer: B because A is too small", "B"),
@@ -124,7 +133,10 @@ CHOICE = [
     ("The answer is (A) Lyon or (B) Paris.", None),
     ("Answer: A is wrong, so B it is.", "B"),
     ("Answer: B, A is too small", "B"),
-    *[(reply, "A,C") for reply in ("A, C", "AC", "Answer: C and A.", "The correct options are (A) and (C).")],
+    *[
+        (reply, "A,C")
+        for reply in ("A, C", "AC", "Answer: C and A.", "The correct options are (A) and (C).")
+    ],
     ("Answer:\nA. Lyon\nC. Nice", "A,C"),
     ("The answer is (B).\n\n**Final Answer:** $\\boxed{40}$", "B"),
     (r"So $\boxed{\textbf{(C)}\ 12}$", "C"),
@@ -178,10 +190,19 @@ MATH = [
     ("5 and 7", "5,7"),
     (" ", None),
 ]
-TABLES = {"text": TEXT, "numeric": NUMERIC, "choice": CHOICE, "json": JSON, "label": LABEL, "math": MATH}
+TABLES = {
+    "text": TEXT,
+    "numeric": NUMERIC,
+    "choice": CHOICE,
+    "json": JSON,
+    "label": LABEL,
+    "math": MATH,
+}
 
 
-@pytest.mark.parametrize(("kind", "reply", "answer"), [(kind, *case) for kind in NORMALIZERS for case in TABLES[kind]])
+@pytest.mark.parametrize(
+    ("kind", "reply", "answer"), [(kind, *case) for kind in NORMALIZERS for case in TABLES[kind]]
+)
 def test_answers_as_models_write_them(kind, reply, answer):
     assert normalize(kind, reply, LABELS) == answer
 
@@ -217,13 +238,19 @@ def test_bad_json_gets_a_reason(reply, reason):
         ("```python\nx = 1```\nDone.", "x = 1"),
         ("```python\nx = 1", "x = 1"),
         ("1. Write:\n   ```py\n   if x:\n       y()\n   ```", "if x:\n    y()"),
-        ("```python\ndef f(): 1\n```\nNo:\n```python\ndef f(): 2\n```\n```python\nprint(f(), f())\n```", "def f(): 2"),
+        (
+            "```python\ndef f(): 1\n```\nNo:\n```python\ndef f(): 2\n```\n```python\nprint(f(), f())\n```",
+            "def f(): 2",
+        ),
         ("```bash\npip install something\n```\n```\ncube(1);\n```", "cube(1);"),
         ("````python\ns = '''\n```\n'''\n````", "s = '''\n```\n'''"),
         ("```\nimport re\nimport os\n```\n```\ndef f(): re\n```", "import re\n\ndef f(): re"),
         ("```\ndef f(): g()\nprint(f())\n```\n```\ndef g(): 1\n```", "def f(): g()\n\ndef g(): 1"),
         ("```\ndef f(): 1\n```\n```\nfrom mine import f\nclass TestF: x = f()\n```", "def f(): 1"),
-        ("```\ndef g(): 1\n```\n```\ndef test_odd(n): g()\n```", "def g(): 1\n\ndef test_odd(n): g()"),
+        (
+            "```\ndef g(): 1\n```\n```\ndef test_odd(n): g()\n```",
+            "def g(): 1\n\ndef test_odd(n): g()",
+        ),
         ("<think>```\ndraft\n```</think>\n`x = 1`", "x = 1"),
     ],
 )
@@ -232,7 +259,11 @@ def test_code_keeps_its_indentation(reply, code):
 
 
 @seeded
-@given(st.integers(-(10**22), 10**22), st.integers(0, 4), st.sampled_from(["{}", "Answer: **{}**.", r"\boxed{{{}}}"]))
+@given(
+    st.integers(-(10**22), 10**22),
+    st.integers(0, 4),
+    st.sampled_from(["{}", "Answer: **{}**.", r"\boxed{{{}}}"]),
+)
 def test_spellings_of_a_number_agree_and_are_exact(digits, places, frame):
     number = Decimal(digits).scaleb(-places)
     spellings = [f"{number:f}", f"{number:,f}", f"{number:e}", f"{digits}/{10**places}"]
@@ -241,7 +272,11 @@ def test_spellings_of_a_number_agree_and_are_exact(digits, places, frame):
 
 
 json_values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
     max_leaves=6,
 )
@@ -255,7 +290,17 @@ def test_json_survives_layout_and_fences(value):
     assert normalize("json", fenced) == normalize("json", json.dumps(value)) is not None
 
 
-PIECES = [*'{}[]()"*`$\\\n -.,/:^e0 1A', "```", "Answer:", r"\boxed{", r"\frac", "<think>", "</think>", "spam", "½"]
+PIECES = [
+    *'{}[]()"*`$\\\n -.,/:^e0 1A',
+    "```",
+    "Answer:",
+    r"\boxed{",
+    r"\frac",
+    "<think>",
+    "</think>",
+    "spam",
+    "½",
+]
 
 
 @settings(seeded, max_examples=300)

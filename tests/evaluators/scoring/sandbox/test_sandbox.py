@@ -16,8 +16,12 @@ from evaluators.scoring.sandbox import bubblewrap
 from evaluators.scoring.sandbox.process import CORES, Sandbox, SandboxConfig
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="processes are found through /proc")
-needs_bubblewrap = pytest.mark.skipif(bool(bubblewrap.why_unusable()), reason=bubblewrap.why_unusable())
-both_ways = pytest.mark.parametrize("isolation", ["none", pytest.param("bubblewrap", marks=needs_bubblewrap)])
+needs_bubblewrap = pytest.mark.skipif(
+    bool(bubblewrap.why_unusable()), reason=bubblewrap.why_unusable()
+)
+both_ways = pytest.mark.parametrize(
+    "isolation", ["none", pytest.param("bubblewrap", marks=needs_bubblewrap)]
+)
 
 # A child, and a grandchild in a session of its own. Each has the marker among its arguments.
 SPAWN = """
@@ -71,7 +75,10 @@ def test_code_gets_its_input_and_a_folder_that_is_removed(isolation, tmp_path, m
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     code = "import os, sys; open('made', 'w'); print(sys.stdin.read(), os.getcwd(), sorted(os.listdir())); sys.exit(3)"
     outcome = run(code, stdin="hello", isolation=isolation)
-    assert (outcome.fault, outcome.output) == ("exited with status 3", "hello /scratch ['code.py', 'made']\n")
+    assert (outcome.fault, outcome.output) == (
+        "exited with status 3",
+        "hello /scratch ['code.py', 'made']\n",
+    )
     assert not list(tmp_path.iterdir())
 
 
@@ -121,7 +128,9 @@ def test_killing_beatblind_leaves_no_process(isolation, marker, tmp_path):
         f"files = {{'code.py': {SPAWN + 'time.sleep(300)'!r}}}\n"
         f"asyncio.run(sandbox.run([sys.executable, '-S', 'code.py', {marker!r}], files))"
     )
-    with subprocess.Popen([sys.executable, "-c", script], env={**os.environ, "TMPDIR": str(tmp_path)}) as parent:
+    with subprocess.Popen(
+        [sys.executable, "-c", script], env={**os.environ, "TMPDIR": str(tmp_path)}
+    ) as parent:
         try:
             until(lambda: len(running(marker)) >= 3)
         finally:

@@ -16,7 +16,9 @@ from evaluators.tasks.files.tables import read_rows
 
 COLUMNS = ["prompt", "answer"]
 TYPED = ["007", "NA", "null", "1.10", "12345678901234567891"]
-RECORDS = [{"prompt": f'Café, "{{x}}"; ${{y}} {{#\n  {answer}', "answer": answer} for answer in TYPED]
+RECORDS = [
+    {"prompt": f'Café, "{{x}}"; ${{y}} {{#\n  {answer}', "answer": answer} for answer in TYPED
+]
 
 
 def delimited(records=RECORDS, delimiter=",", end="\n"):
@@ -81,7 +83,9 @@ def test_every_way_of_saving_gives_the_same_rows(read, name):
     assert cells(read(name, SAVED[name])) == RECORDS
 
 
-@pytest.mark.parametrize("source", [RECORDS, pandas.DataFrame(RECORDS), pandas.DataFrame(RECORDS).set_index("answer")])
+@pytest.mark.parametrize(
+    "source", [RECORDS, pandas.DataFrame(RECORDS), pandas.DataFrame(RECORDS).set_index("answer")]
+)
 def test_python_objects_give_the_same_rows(source):
     assert cells(read_rows(source, COLUMNS)) == RECORDS
 
@@ -92,11 +96,23 @@ def test_python_objects_give_the_same_rows(source):
         ("a.csv", 'prompt, answer\nq, "a, b"\n', {"prompt": "q", "answer": "a, b"}),
         ("a.csv", "prompt,answer\nq,  indented,\n", {"prompt": "q", "answer": "  indented"}),
         ("a.tsv", 'prompt\tanswer\n"Hi" she said\ta\n', {"prompt": '"Hi" she said', "answer": "a"}),
-        ("a.csv", "prompt,answer\n" + "q" * 200_000 + ",a", {"prompt": "q" * 200_000, "answer": "a"}),
+        (
+            "a.csv",
+            "prompt,answer\n" + "q" * 200_000 + ",a",
+            {"prompt": "q" * 200_000, "answer": "a"},
+        ),
         ("a.csv", "prompt,Answer,answer\nq,a,b", {"prompt": "q", "Answer": "a", "answer": "b"}),
-        ("a.jsonl", '{"prompt": [{"n": 1.5}], "answer": 1.10}', {"prompt": [{"n": 1.5}], "answer": "1.10"}),
+        (
+            "a.jsonl",
+            '{"prompt": [{"n": 1.5}], "answer": 1.10}',
+            {"prompt": [{"n": 1.5}], "answer": "1.10"},
+        ),
         ("a.jsonl", '{"prompt": "\\ud83d", "answer": NaN}', {"prompt": "\ufffd", "answer": None}),
-        ("a.json", '[{"prompt": true, "answer": 12345678901234567891}]', {"prompt": True, "answer": TYPED[-1]}),
+        (
+            "a.json",
+            '[{"prompt": true, "answer": 12345678901234567891}]',
+            {"prompt": True, "answer": TYPED[-1]},
+        ),
     ],
     ids=range(8),
 )
@@ -136,7 +152,13 @@ def test_typed_columns_become_json_values(read):
 
 @pytest.mark.parametrize(
     ("value", "number_format", "typed"),
-    [(7, "000", "007"), (1.1, "0.00", "1.10"), (1.256, "0.0", "1.256"), (0.5, "0%", "50%"), (0.1 + 0.2, "@", "0.3")],
+    [
+        (7, "000", "007"),
+        (1.1, "0.00", "1.10"),
+        (1.256, "0.0", "1.256"),
+        (0.5, "0%", "50%"),
+        (0.1 + 0.2, "@", "0.3"),
+    ],
 )
 def test_excel_formats_restore_what_was_typed(read, value, number_format, typed):
     (row,) = read("a.xlsx", workbook([("B2", number_format)], tasks=[COLUMNS, ["q", value]]))
@@ -166,7 +188,11 @@ def test_a_typed_number_keeps_its_point(read):
 
 
 REFUSED = [
-    ("a.csv", "Title\nprompt,answers\nq,a", 'no column "answer".*"prompt", "answers". Did you mean "answers"'),
+    (
+        "a.csv",
+        "Title\nprompt,answers\nq,a",
+        'no column "answer".*"prompt", "answers". Did you mean "answers"',
+    ),
     ("a.jsonl", '{"prompt": "q"}', 'no column "answer"'),
     ("a.csv", "prompt,answer,answer \nq,a,b", 'row 1: 2 columns are named "answer"'),
     ("a.csv", "prompt,Answer,ANSWER\nq,a,b", "could be the column"),
@@ -177,12 +203,20 @@ REFUSED = [
     ("a.csv", 'prompt,answer\n"q "x" q",a\n', "row 2: a quote does not end"),
     ("a.csv", "prompt;answer\nq;1,234", "row 2: .*1.234 or 1234.*data.decimal"),
     ("a.csv", "prompt,answer\nq,#DIV/0!", "row 2: .*#DIV/0!"),
-    ("a.jsonl", '{"prompt": "q", "answer": 1}\n{"prompt": "q",}', "line 2, column .*not valid JSON"),
+    (
+        "a.jsonl",
+        '{"prompt": "q", "answer": 1}\n{"prompt": "q",}',
+        "line 2, column .*not valid JSON",
+    ),
     ("a.jsonl", '{"prompt": "q", "answer": 1, "answer": 2}', '"answer" is given twice'),
     ("a.json", '["q"]', "row 1: this is not a record"),
     ("a.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several lists"),
     ("a.json", "[" * 100_000, "nested deeper"),
-    ("a.jsonl", '{"answer": 1, "prompt": ' + "[" * 102 + "]" * 102 + "}", "row 1: values are nested deeper"),
+    (
+        "a.jsonl",
+        '{"answer": 1, "prompt": ' + "[" * 102 + "]" * 102 + "}",
+        "row 1: values are nested deeper",
+    ),
     ("a.csv.gz", gzip.compress(b"prompt,answer")[:-5], "damaged gzip"),
     ("a.parquet", b"PAR1 cut short", "not a readable Parquet"),
     ("a.xlsx", SAVED["sheets.xlsx"][:200], "not a readable .xlsx"),

@@ -47,13 +47,24 @@ def knowing_agent(world, seen=None):
 
 
 def gate(endpoint, **changes):
-    return simulate(endpoint, **{**OWN_ANALYST, "split": (0, 0, 30), "directive": {"text": "Review it."}, **changes})
+    return simulate(
+        endpoint,
+        **{**OWN_ANALYST, "split": (0, 0, 30), "directive": {"text": "Review it."}, **changes},
+    )
 
 
 def test_a_report_gives_output_trace_state_and_the_sum_of_its_usages():
     async def agent(task, texts, temperature):
-        usage = [{"prompt_tokens": 10, "completion_tokens": 2}, SimpleNamespace(input_tokens=5, output_tokens=1)]
-        return {"output": 4, "trace": [task.prompt, texts, temperature], "usage": usage, "state": {"seen": (1,)}}
+        usage = [
+            {"prompt_tokens": 10, "completion_tokens": 2},
+            SimpleNamespace(input_tokens=5, output_tokens=1),
+        ]
+        return {
+            "output": 4,
+            "trace": [task.prompt, texts, temperature],
+            "usage": usage,
+            "state": {"seen": (1,)},
+        }
 
     attempt = attempt_of({"function": agent, "price": [1e6, 2e6]})
     assert (attempt.output, attempt.state) == ("4", {"seen": [1]})
@@ -67,7 +78,9 @@ def test_a_report_gives_output_trace_state_and_the_sum_of_its_usages():
         {"prompt_tokens": 100, "cached_tokens": 60},
         SimpleNamespace(prompt_tokens=100, prompt_tokens_details=SimpleNamespace(cached_tokens=60)),
         {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 60}, "total_tokens": 100},
-        SimpleNamespace(input_tokens=30, cache_read_input_tokens=60, cache_creation_input_tokens=10),
+        SimpleNamespace(
+            input_tokens=30, cache_read_input_tokens=60, cache_creation_input_tokens=10
+        ),
         SimpleNamespace(prompt_tokens=100, prompt_tokens_details=None, cache_read_input_tokens=60),
     ],
 )
@@ -146,7 +159,13 @@ def test_attempts_are_cached_until_the_agent_changes():
     endpoint, seen, cache = checked(), [], ReplyCache()
     agent = knowing_agent(endpoint.world, seen)
     for name, version, calls in (("first", "", 60), ("second", "", 60), ("third", "2", 120)):
-        gate(endpoint, name=name, cache=cache, worker={"function": agent, "version": version}, gate={"repeats": 1})
+        gate(
+            endpoint,
+            name=name,
+            cache=cache,
+            worker={"function": agent, "version": version},
+            gate={"repeats": 1},
+        )
         assert len(seen) == calls
 
 
@@ -172,9 +191,17 @@ def test_identity_follows_source_and_settings_but_not_counters():
 
 def test_a_budget_in_calls_binds_and_one_in_tokens_is_refused_without_usage():
     endpoint, seen = checked(), []
-    result = gate(endpoint, worker=knowing_agent(endpoint.world, seen), k=2, selector="vote", budget={"calls": 125})
+    result = gate(
+        endpoint,
+        worker=knowing_agent(endpoint.world, seen),
+        k=2,
+        selector="vote",
+        budget={"calls": 125},
+    )
     assert (result.verdict, len(seen)) == ("inconclusive", 125)
-    with pytest.raises(BeatblindError, match=r"reported no token counts, so budget\.tokens cannot be kept"):
+    with pytest.raises(
+        BeatblindError, match=r"reported no token counts, so budget\.tokens cannot be kept"
+    ):
         gate(endpoint, name="other", worker=knowing_agent(endpoint.world), budget={"tokens": 10**6})
 
 
@@ -189,7 +216,10 @@ def test_a_budget_in_calls_binds_and_one_in_tokens_is_refused_without_usage():
         ({"worker": lambda task: ""}, r"must be a function of \(task, texts\)"),
         ({"worker": "python"}, r"worker=python needs worker\.function"),
         ({"worker": {"command": "no-such-program x"}}, "no program that can be run"),
-        ({"worker": {"command": "sh", "max_turns": 3}}, r"worker\.max_turns does nothing for worker=command"),
+        (
+            {"worker": {"command": "sh", "max_turns": 3}},
+            r"worker\.max_turns does nothing for worker=command",
+        ),
     ],
 )
 def test_bad_settings_are_refused_and_nothing_falls_back_to_the_embedded_model(changes, said):
@@ -201,11 +231,20 @@ def test_bad_settings_are_refused_and_nothing_falls_back_to_the_embedded_model(c
 
 
 def test_a_command_reads_one_request_and_may_log_before_its_report():
-    worker = command('print("starting"); print(json.dumps({"output": sys.stdin.read(), "usage": {"total_tokens": 7}}))')
+    worker = command(
+        'print("starting"); print(json.dumps({"output": sys.stdin.read(), "usage": {"total_tokens": 7}}))'
+    )
     attempt = attempt_of(worker, fields={"tone": "dry"})
     request = json.loads(attempt.output)
-    assert (request["format"], request["texts"], request["temperature"]) == (1, {"system": "Be brief."}, 0.7)
-    assert (request["task"]["prompt"], request["task"]["fields"]) == ("Add 2 and 2.", {"tone": "dry"})
+    assert (request["format"], request["texts"], request["temperature"]) == (
+        1,
+        {"system": "Be brief."},
+        0.7,
+    )
+    assert (request["task"]["prompt"], request["task"]["fields"]) == (
+        "Add 2 and 2.",
+        {"tone": "dry"},
+    )
     assert attempt.usage.tokens == 7
     assert attempt_of(command("print('{\"sum\": 4}')")).output == '{"sum": 4}'
 
@@ -225,13 +264,27 @@ def test_a_command_that_hangs_is_ended():
 
 def test_the_example_agent_evolves_its_own_analyst_from_the_command_line(mlruns):
     endpoint = checked(kinds=1, gain=12, ease=-5, insight=1, noise=0, forget=0)
-    Path("tickets.jsonl").write_text("".join(json.dumps(endpoint.world.task(n)) + "\n" for n in range(34)))
+    Path("tickets.jsonl").write_text(
+        "".join(json.dumps(endpoint.world.task(n)) + "\n" for n in range(34))
+    )
     with serving(endpoint) as url:
         source = f"from evaluators.examples.own_analyst import Agent\nagent = Agent({url!r}, 'worker', 'analyst')"
         Path("mine.py").write_text(source)
         done = beatblind(
-            *("optimize", "name=desk", "data.path=tickets.jsonl", "data.split=[10,8,16]", "judge=numeric"),
-            *("worker=python", "worker.function=mine.py:agent", "surface=analyst", "strategy=sample", "k=1"),
+            *(
+                "optimize",
+                "name=desk",
+                "data.path=tickets.jsonl",
+                "data.split=[10,8,16]",
+                "judge=numeric",
+            ),
+            *(
+                "worker=python",
+                "worker.function=mine.py:agent",
+                "surface=analyst",
+                "strategy=sample",
+                "k=1",
+            ),
             *(f"reflector.base_url={url}", "reflector.name=reflector", "search.max_calls=120"),
         )
         assert done.returncode == 0, done.stderr
@@ -251,6 +304,11 @@ def test_the_example_agent_is_also_a_command(monkeypatch):
         for name, value in {"BASE_URL": url, "MODEL": "worker", "ANALYST_MODEL": "analyst"}.items():
             monkeypatch.setenv(f"AGENT_{name}", value)
         worker = {"command": [sys.executable, "-m", "evaluators.examples.own_analyst"]}
-        answer = evaluators.run(Directive("d", {"analyst": ALL_RULES}), task["prompt"], worker=worker)
+        answer = evaluators.run(
+            Directive("d", {"analyst": ALL_RULES}), task["prompt"], worker=worker
+        )
     assert answer.output.endswith(task["answer"])
-    assert (endpoint.calls, answer.usage.tokens) == ({"worker": 2, "analyst": 1}, endpoint.tokens.total())
+    assert (endpoint.calls, answer.usage.tokens) == (
+        {"worker": 2, "analyst": 1},
+        endpoint.tokens.total(),
+    )

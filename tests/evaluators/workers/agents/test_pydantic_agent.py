@@ -24,7 +24,9 @@ class Place:
 
 
 def agent_at(url, **given):
-    return Agent(OpenAIChatModel("m", provider=OpenAIProvider(base_url=url, api_key="unused")), **given)
+    return Agent(
+        OpenAIChatModel("m", provider=OpenAIProvider(base_url=url, api_key="unused")), **given
+    )
 
 
 def whole(content, **more):
@@ -40,7 +42,9 @@ def calling(name, **arguments):
 
 def play(script, texts, **given):
     with ScriptedServer(script) as server:
-        answer = evaluators.run(Directive("a", texts), "Where is O-2?", worker=agent_at(server.url, **given))
+        answer = evaluators.run(
+            Directive("a", texts), "Where is O-2?", worker=agent_at(server.url, **given)
+        )
     return answer, [request.body for request in server.requests]
 
 
@@ -48,18 +52,24 @@ def test_it_gets_the_texts_beside_its_own_and_reports_its_usage_and_trace():
     examples = write_examples([WorkedExample("And O-1?", "shelf 7")])
     texts = {"system": "Be brief.", "tools/look_up": "Takes an id.", "examples": examples}
     script = [calling("look_up", order="O-2"), whole("shelf 14")]
-    answer, sent = play(script, texts, system_prompt="You sell.", instructions="Be kind.", tools=[look_up])
+    answer, sent = play(
+        script, texts, system_prompt="You sell.", instructions="Be kind.", tools=[look_up]
+    )
     said = [message["content"] for message in sent[0]["messages"]]
     assert said == ["You sell.", "Be kind.", "Be brief.", "And O-1?", "shelf 7", "Where is O-2?"]
     assert sent[0]["tools"][0]["function"]["description"] == "Takes an id."
     assert (answer.output, answer.usage.tokens) == ("shelf 14", 30)
-    assert '[call] look_up({"order": "O-2"})\n[result] shelf 14' in render_attempt(answer.kept.attempt)
+    assert '[call] look_up({"order": "O-2"})\n[result] shelf 14' in render_attempt(
+        answer.kept.attempt
+    )
 
 
 def test_one_agent_serves_several_runs_though_each_has_an_event_loop_of_its_own():
     with ScriptedServer(lambda body: whole("shelf 14")) as server:
         agent = agent_at(server.url)
-        answers = [evaluators.run(Directive("a", {}), "Where?", worker=agent).output for _ in range(3)]
+        answers = [
+            evaluators.run(Directive("a", {}), "Where?", worker=agent).output for _ in range(3)
+        ]
     assert (answers, len(server.requests)) == (["shelf 14"] * 3, 3)
 
 
@@ -93,8 +103,18 @@ def test_agents_that_differ_share_no_cached_attempt():
     def identity(**given):
         return WorkerConfig.model_validate(Agent("test", **given)).identity()
 
-    kinds = [{}, {"instructions": "A"}, {"instructions": "B"}, {"system_prompt": "A"}, {"tools": [look_up]}]
-    kinds += [{"output_type": Place}, {"model_settings": {"max_tokens": 5}}, {"instructions": lambda: "A"}]
+    kinds = [
+        {},
+        {"instructions": "A"},
+        {"instructions": "B"},
+        {"system_prompt": "A"},
+        {"tools": [look_up]},
+    ]
+    kinds += [
+        {"output_type": Place},
+        {"model_settings": {"max_tokens": 5}},
+        {"instructions": lambda: "A"},
+    ]
     assert len({identity(**given) for given in kinds}) == len(kinds)
     assert all(identity(**given) == identity(**given) for given in kinds)
 
@@ -109,8 +129,17 @@ def test_its_tool_description_evolves_and_is_promoted_at_its_own_temperature():
     endpoint = scripted(lambda request, number: "Takes an id such as O-1.")
     with ScriptedServer(answer) as server:
         agent = agent_at(server.url, tools=[look_up], model_settings={"temperature": 0.9})
-        own = {"data": {"path": tasks(24)}, "split": (6, 6, 12), "judge": "exact", "gate": {"repeats": 1}}
-        result = simulate(endpoint, **own, worker=agent, surface="tools", base=None, search={"max_calls": 80})
-    assert (result.verdict, result.best.text) == ("promoted", "Takes an id such as O-1."), result.reason
+        own = {
+            "data": {"path": tasks(24)},
+            "split": (6, 6, 12),
+            "judge": "exact",
+            "gate": {"repeats": 1},
+        }
+        result = simulate(
+            endpoint, **own, worker=agent, surface="tools", base=None, search={"max_calls": 80}
+        )
+    assert (result.verdict, result.best.text) == ("promoted", "Takes an id such as O-1."), (
+        result.reason
+    )
     assert {request.body["temperature"] for request in server.requests} == {0.9}
     assert "[result] no such order" in endpoint.world.requests[0]

@@ -66,7 +66,10 @@ def test_claude_code_gets_the_prompt_as_a_message_and_the_system_text_as_a_file(
         "-p --output-format stream-json --verbose --no-session-persistence --input-format stream-json "
         "--append-system-prompt-file"
     )
-    assert (Path(file).resolve(), marked["beside"]) == (Path(marked["cwd"]).with_name("system.md"), SYSTEM)
+    assert (Path(file).resolve(), marked["beside"]) == (
+        Path(marked["cwd"]).with_name("system.md"),
+        SYSTEM,
+    )
     sent = json.loads(marked["stdin"])
     assert (sent["message"]["content"], sent["client_composed"]) == (PROMPT, True)
     assert "client_composed" not in plain["stdin"]
@@ -75,22 +78,42 @@ def test_claude_code_gets_the_prompt_as_a_message_and_the_system_text_as_a_file(
 def test_codex_gets_the_prompt_on_stdin_and_the_system_text_as_toml(install):
     play({"stream": install("codex"), "command": "codex --model small --json"}, PROMPT)
     *flags, setting, last = seen()[0]["arguments"]
-    assert (" ".join(flags), last) == ("exec --model small --json --skip-git-repo-check --config", "-")
-    assert (tomllib.loads(setting), seen()[0]["stdin"]) == ({"developer_instructions": SYSTEM}, PROMPT)
+    assert (" ".join(flags), last) == (
+        "exec --model small --json --skip-git-repo-check --config",
+        "-",
+    )
+    assert (tomllib.loads(setting), seen()[0]["stdin"]) == (
+        {"developer_instructions": SYSTEM},
+        PROMPT,
+    )
 
 
 def test_opencode_gets_the_system_text_beside_the_users_own_instructions(install, monkeypatch):
     monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", '{"model": "m", "instructions": ["mine.md"]}')
-    play(install("opencode"), [{"role": "system", "content": "Own."}, {"role": "user", "content": PROMPT}])
+    play(
+        install("opencode"),
+        [{"role": "system", "content": "Own."}, {"role": "user", "content": PROMPT}],
+    )
     (given,) = seen()
-    assert (" ".join(given["arguments"]), given["stdin"]) == ("run --format json --title beatblind", PROMPT)
+    assert (" ".join(given["arguments"]), given["stdin"]) == (
+        "run --format json --title beatblind",
+        PROMPT,
+    )
     file = str(Path(given["PWD"]).with_name("system.md"))
-    assert json.loads(given["OPENCODE_CONFIG_CONTENT"]) == {"model": "m", "instructions": ["mine.md", file]}
-    assert (Path(given["PWD"]).resolve(), given["beside"]) == (Path(given["cwd"]), f"{SYSTEM}\n\nOwn.")
+    assert json.loads(given["OPENCODE_CONFIG_CONTENT"]) == {
+        "model": "m",
+        "instructions": ["mine.md", file],
+    }
+    assert (Path(given["PWD"]).resolve(), given["beside"]) == (
+        Path(given["cwd"]),
+        f"{SYSTEM}\n\nOwn.",
+    )
 
 
 @pytest.mark.parametrize("version", ["2.0.3", "opencode v2.1.0", "0.0.0-beta-202610"])
-def test_an_opencode_that_may_not_take_the_system_text_is_refused_before_any_attempt(install, monkeypatch, version):
+def test_an_opencode_that_may_not_take_the_system_text_is_refused_before_any_attempt(
+    install, monkeypatch, version
+):
     monkeypatch.setenv("STAND_IN_VERSION", version)
     with pytest.raises(InputError, match=r"only 1\.x is known"):
         play(install("opencode"))
@@ -104,9 +127,18 @@ def test_a_wrapper_that_hides_the_version_is_warned_of(install, monkeypatch, cap
 
 
 def test_a_permission_that_opencode_rejects_by_itself_is_warned_of(install, caplog):
-    state = {"status": "error", "error": "The user rejected permission to use this specific tool call."}
-    parts = [{"type": "tool", "tool": "read", "state": state}, {"type": "step-finish", "reason": "tool-calls"}]
-    lines = [json.dumps({"part": {"messageID": "m", "id": str(at), **part}}) for at, part in enumerate(parts)]
+    state = {
+        "status": "error",
+        "error": "The user rejected permission to use this specific tool call.",
+    }
+    parts = [
+        {"type": "tool", "tool": "read", "state": state},
+        {"type": "step-finish", "reason": "tool-calls"},
+    ]
+    lines = [
+        json.dumps({"part": {"messageID": "m", "id": str(at), **part}})
+        for at, part in enumerate(parts)
+    ]
     assert play(install("opencode", "\n".join(lines).encode())).status == "empty"
     assert 'denied a permission that its tool "read" needs' in caplog.text
 
@@ -121,8 +153,17 @@ open("calc.py", "a").write(" # " + os.environ["MY_API_KEY"]); os.remove("old.py"
 os.symlink(sys.argv[0], "link"); os.mkdir("__pycache__"); open("__pycache__/calc.pyc", "w")"""
     worker, states = {"stream": install("codex", work=work), "folder": "repos/{{repo}}"}, []
     retrying = Directive("d", {"refine": "Again."}, strategy="refine", k=2)
-    play(worker, directive=retrying, fields={"repo": "sum"}, check=lambda _, one: states.append(one.state) or 0)
-    changed = {"files": {"calc.py": "a - b # $MY_API_KEY"}, "deleted": ["old.py"], "unread": ["a.bin", "link"]}
+    play(
+        worker,
+        directive=retrying,
+        fields={"repo": "sum"},
+        check=lambda _, one: states.append(one.state) or 0,
+    )
+    changed = {
+        "files": {"calc.py": "a - b # $MY_API_KEY"},
+        "deleted": ["old.py"],
+        "unread": ["a.bin", "link"],
+    }
     assert states == [changed, changed]
     first, second = seen()
     assert first["files"] == second["files"] == ["calc.py", "old.py", "same.py"]
@@ -150,7 +191,10 @@ def test_no_link_or_worktree_leads_from_the_copy_back_to_the_users_files(install
     work = "open('current', 'w').write('edited'); os.remove('module/.git')"
     state = play({"stream": install("codex", work=work), "folder": "repo"}).state
     assert state == {"files": {"own.txt": "edited"}, "deleted": ["module/.git"], "unread": []}
-    assert ((repo / "own.txt").read_text(), seen()[0]["files"]) == ("mine", ["current", "loop", "module", "own.txt"])
+    assert ((repo / "own.txt").read_text(), seen()[0]["files"]) == (
+        "mine",
+        ["current", "loop", "module", "own.txt"],
+    )
 
 
 def test_a_bad_key_stops_the_run_though_it_is_printed_as_a_successful_reply(install, monkeypatch):
@@ -159,13 +203,20 @@ def test_a_bad_key_stops_the_run_though_it_is_printed_as_a_successful_reply(inst
     message = {"id": "m", "content": [{"type": "text", "text": text}]}
     reply = json.dumps({"type": "assistant", "error": "authentication_failed", "message": message})
     result = json.dumps({"type": "result", "subtype": "success", "is_error": True, "result": text})
-    for printed, said in ((f"{reply}\n{result}", r"Invalid API key \$MY_API_KEY"), (reply, "authentication_failed")):
-        with pytest.raises(BeatblindError, match=f"(?s)on task t-.*failed before it could answer.*{said}$"):
+    for printed, said in (
+        (f"{reply}\n{result}", r"Invalid API key \$MY_API_KEY"),
+        (reply, "authentication_failed"),
+    ):
+        with pytest.raises(
+            BeatblindError, match=f"(?s)on task t-.*failed before it could answer.*{said}$"
+        ):
             play(install("claude_code", printed.encode()))
 
 
 def test_a_turn_limit_is_a_result_despite_its_exit_status(install):
-    printed = (SAMPLES / "claude_code.jsonl").read_bytes().replace(b'"success"', b'"error_max_turns"')
+    printed = (
+        (SAMPLES / "claude_code.jsonl").read_bytes().replace(b'"success"', b'"error_max_turns"')
+    )
     attempt = play(install("claude_code", printed, status=1))
     assert (attempt.status, attempt.usage.tokens) == ("turn_limit", 1080)
 
@@ -176,13 +227,17 @@ def test_a_torn_last_line_loses_only_the_usage_but_a_crash_is_no_answer(install,
     attempt = play(install(stream, whole[:-20]))
     assert (attempt.output, attempt.status, attempt.usage.tokens) == (ANSWER, "ok", None)
     for printed, status in ((whole[:-20], "out of memory"), (whole[: whole.index(b"Fixed")], 0)):
-        with pytest.raises(BeatblindError, match=f"(?s)before its {stream} stream was complete.*{status or ''}"):
+        with pytest.raises(
+            BeatblindError, match=f"(?s)before its {stream} stream was complete.*{status or ''}"
+        ):
             play(install(stream, printed, status))
 
 
 @pytest.mark.parametrize("stream", ["claude_code", "codex"])
 def test_a_remark_is_no_answer_though_a_wrapper_hides_the_exit_status(install, stream):
-    start, remark, rest = (SAMPLES / f"{stream}.jsonl").read_bytes().partition(b"I will run the tests.")
+    start, remark, rest = (
+        (SAMPLES / f"{stream}.jsonl").read_bytes().partition(b"I will run the tests.")
+    )
     with pytest.raises(BeatblindError, match="exited with status 0 before"):
         play(install(stream, start + remark + rest.partition(b"\n")[0]))
 
@@ -220,25 +275,45 @@ def test_bad_settings_are_refused_before_any_attempt(install, worker, said):
 def test_a_wrapper_keeps_its_own_options_and_is_found_from_the_new_folder(install):
     install("opencode")
     Path("opencode").rename("wrapper.py")
-    assert play({"stream": "opencode", "command": [sys.executable, "-s", "-S", "wrapper.py"]}).output == ANSWER
+    assert (
+        play({"stream": "opencode", "command": [sys.executable, "-s", "-S", "wrapper.py"]}).output
+        == ANSWER
+    )
 
 
 @pytest.mark.parametrize("stream", DIALECTS)
 def test_each_preset_is_a_worker_on_the_command_line(install, stream):
-    Path("tasks.csv").write_text("prompt,answer\n" + "".join(f"Fix sum {n}.,4\n" for n in range(40)))
+    Path("tasks.csv").write_text(
+        "prompt,answer\n" + "".join(f"Fix sum {n}.,4\n" for n in range(40))
+    )
     done = beatblind("bench", "data.path=tasks.csv", f"worker={install(stream)}", "dry_run=true")
     assert done.returncode == 0, done.stderr
     assert f"on {DIALECTS[stream].program}" in done.stdout
 
 
 def test_a_dry_run_counts_a_whole_attempt_for_the_agent_and_only_its_trace_for_a_reader(install):
-    Path("tasks.csv").write_text("prompt,answer\n" + "".join(f"Fix sum {n}.,4\n" for n in range(80)))
-    agent = (f"worker={install('codex')}", "worker.attempt_tokens=1000000", "strategy=refine", "k=2")
+    Path("tasks.csv").write_text(
+        "prompt,answer\n" + "".join(f"Fix sum {n}.,4\n" for n in range(80))
+    )
+    agent = (
+        f"worker={install('codex')}",
+        "worker.attempt_tokens=1000000",
+        "strategy=refine",
+        "k=2",
+    )
     reflector = ("reflector.base_url=http://127.0.0.1:9/v1", "reflector.name=reflector")
     done = beatblind(
-        "optimize", "data.path=tasks.csv", *agent, *reflector, "check=regex", "check.pattern=4", "dry_run=true"
+        "optimize",
+        "data.path=tasks.csv",
+        *agent,
+        *reflector,
+        "check=regex",
+        "check.pattern=4",
+        "dry_run=true",
     )
     rows = [line.replace(",", "").split() for line in done.stdout.splitlines()]
-    each = {row[0]: int(row[2]) / int(row[1]) for row in rows if row[:1] in (["search"], ["controls"])}
+    each = {
+        row[0]: int(row[2]) / int(row[1]) for row in rows if row[:1] in (["search"], ["controls"])
+    }
     assert each == pytest.approx({"search": 970_000, "controls": 1_000_000}, rel=0.01), done.stderr
     assert "1,000,000 tokens in each attempt" in " ".join(done.stdout.split())

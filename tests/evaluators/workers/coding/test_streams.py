@@ -11,14 +11,22 @@ from evaluators.workers.trace import render_attempt
 SAMPLES = Path(__file__).parents[3] / "fixtures" / "streams"
 ANSWER = "Fixed: 2 + 2 → 4."
 CALLS = {
-    "claude_code": [("Bash", "1 failed", True), ("Agent", "It is in calc.py.", False), ("Read", "return a - b", False)],
+    "claude_code": [
+        ("Bash", "1 failed", True),
+        ("Agent", "It is in calc.py.", False),
+        ("Read", "return a - b", False),
+    ],
     "codex": [
         ("command_execution", "1 failed", True),
         ("docs.search", "It is in calc.py.", False),
         ("todo_list", "", False),
         ("file_change", "completed", False),
     ],
-    "opencode": [("bash", "1 failed", True), ("read", "File not found", True), ("edit", "Edited.", False)],
+    "opencode": [
+        ("bash", "1 failed", True),
+        ("read", "File not found", True),
+        ("edit", "Edited.", False),
+    ],
 }
 CALLS_IN_TURNS = {"claude_code": [2, 1, 0], "codex": [2, 1, 1, 0], "opencode": [1, 2, 0]}
 
@@ -28,7 +36,9 @@ def events_of(stream):
 
 
 def read(stream, events):
-    return DIALECTS[stream].transcript("".join(json.dumps(event) + "\n" for event in events).encode())
+    return DIALECTS[stream].transcript(
+        "".join(json.dumps(event) + "\n" for event in events).encode()
+    )
 
 
 def ending(stream, changes):
@@ -42,7 +52,12 @@ def ending(stream, changes):
 def test_each_format_gives_its_answer_turns_calls_and_spend_once(stream):
     transcript = read(stream, events_of(stream))
     attempt = transcript.attempt(None)
-    assert (attempt.output, attempt.status, transcript.fault, transcript.unknown) == (ANSWER, "ok", "", set())
+    assert (attempt.output, attempt.status, transcript.fault, transcript.unknown) == (
+        ANSWER,
+        "ok",
+        "",
+        set(),
+    )
     assert [(call.name, call.result, call.failed) for call in attempt.tool_calls] == CALLS[stream]
     assert json.loads(attempt.tool_calls[0].arguments) == {"command": "pytest"}
     turns = [message for message in attempt.messages if message["role"] == "assistant"]
@@ -58,9 +73,16 @@ def test_each_format_gives_its_answer_turns_calls_and_spend_once(stream):
 @pytest.mark.parametrize("stream", DIALECTS)
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_bom_crlf_and_stray_lines_change_nothing(stream, encoding):
-    first, rest = (SAMPLES / f"{stream}.jsonl").read_text("utf-8").replace("→", "\u2028").split("\n", 1)
-    printed = f"{first}\nAn update is available.\n\n[1]\n{'[' * 9999}\n{rest}".replace("\n", "\r\n").encode(encoding)
-    attempt, clean = DIALECTS[stream].transcript(printed).attempt(None), read(stream, events_of(stream)).attempt(None)
+    first, rest = (
+        (SAMPLES / f"{stream}.jsonl").read_text("utf-8").replace("→", "\u2028").split("\n", 1)
+    )
+    printed = f"{first}\nAn update is available.\n\n[1]\n{'[' * 9999}\n{rest}".replace(
+        "\n", "\r\n"
+    ).encode(encoding)
+    attempt, clean = (
+        DIALECTS[stream].transcript(printed).attempt(None),
+        read(stream, events_of(stream)).attempt(None),
+    )
     assert attempt.output == ANSWER.replace("→", "\u2028")
     assert (attempt.tool_calls, attempt.usage) == (clean.tool_calls, clean.usage)
 
@@ -83,13 +105,25 @@ def test_no_field_of_the_wrong_type_crashes_the_reader(stream):
 @pytest.mark.parametrize(
     ("stream", "changes", "status"),
     [
-        ("claude_code", {"subtype": "error_max_turns", "is_error": True, "result": None}, "turn_limit"),
+        (
+            "claude_code",
+            {"subtype": "error_max_turns", "is_error": True, "result": None},
+            "turn_limit",
+        ),
         ("claude_code", {"is_error": True, "result": "Prompt is too long"}, "overflow"),
         ("claude_code", {"stop_reason": "refusal"}, "refused"),
         ("claude_code", {"stop_reason": "max_tokens"}, "cut_off"),
-        ("codex", {"type": "turn.failed", "error": {"message": "Codex ran out of room in the model's"}}, "overflow"),
+        (
+            "codex",
+            {"type": "turn.failed", "error": {"message": "Codex ran out of room in the model's"}},
+            "overflow",
+        ),
         ("opencode", {"reason": "length"}, "cut_off"),
-        ("opencode", {"type": "error", "error": {"name": "ContextOverflowError", "data": {}}}, "overflow"),
+        (
+            "opencode",
+            {"type": "error", "error": {"name": "ContextOverflowError", "data": {}}},
+            "overflow",
+        ),
     ],
 )
 def test_a_limit_or_a_refusal_is_the_status_of_the_attempt(stream, changes, status):
@@ -113,7 +147,10 @@ def test_an_outage_after_some_work_is_a_fault(stream, changes):
 
 def test_opencode_may_get_over_an_overflow_but_a_step_with_nothing_in_it_is_a_fault():
     events = events_of("opencode")
-    overflow = {"type": "error", "error": {"name": "ContextOverflowError", "data": {"message": "Too long."}}}
+    overflow = {
+        "type": "error",
+        "error": {"name": "ContextOverflowError", "data": {"message": "Too long."}},
+    }
     assert read("opencode", [*events[:5], overflow, *events[5:]]).status == "ok"
     events[-1]["part"]["reason"] = "unknown"
     assert not read("opencode", events).fault
@@ -124,9 +161,15 @@ def test_opencode_may_get_over_an_overflow_but_a_step_with_nothing_in_it_is_a_fa
     ("stream", "changes"),
     [
         ("claude_code", {"modelUsage": {}}),
-        ("claude_code", {"modelUsage": {"large": {"inputTokens": 0, "outputTokens": 0, "costUSD": 0}}}),
+        (
+            "claude_code",
+            {"modelUsage": {"large": {"inputTokens": 0, "outputTokens": 0, "costUSD": 0}}},
+        ),
         ("codex", {"usage": {"input_tokens": 0, "cached_input_tokens": 0, "output_tokens": 0}}),
-        ("opencode", {"tokens": {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}}),
+        (
+            "opencode",
+            {"tokens": {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}},
+        ),
     ],
 )
 def test_counts_that_are_missing_or_zeroed_are_unknown(stream, changes):
@@ -135,9 +178,24 @@ def test_counts_that_are_missing_or_zeroed_are_unknown(stream, changes):
 
 
 def test_a_sub_agent_that_the_stream_does_not_show_makes_the_cost_unknown():
-    spawn = {"id": "item_9", "type": "collab_tool_call", "tool": "spawn_agent", "prompt": "Go.", "status": "completed"}
-    task = {"id": "p", "messageID": "msg_1", "type": "tool", "tool": "task", "state": {"status": "completed"}}
-    for stream, event in {"codex": {"type": "item.completed", "item": spawn}, "opencode": {"part": task}}.items():
+    spawn = {
+        "id": "item_9",
+        "type": "collab_tool_call",
+        "tool": "spawn_agent",
+        "prompt": "Go.",
+        "status": "completed",
+    }
+    task = {
+        "id": "p",
+        "messageID": "msg_1",
+        "type": "tool",
+        "tool": "task",
+        "state": {"status": "completed"},
+    }
+    for stream, event in {
+        "codex": {"type": "item.completed", "item": spawn},
+        "opencode": {"part": task},
+    }.items():
         transcript = read(stream, [event, *events_of(stream)])
         used = transcript.attempt((1, 1)).usage
         assert (used.tokens, used.usd, used.known_tokens) == (None, None, 1080)
@@ -153,5 +211,11 @@ def test_running_totals_are_not_added_and_a_cost_of_zero_gives_way_to_the_price(
 
 
 def test_reasoning_that_an_older_opencode_counts_within_output_is_not_added_again():
-    tokens = {"total": 360, "input": 50, "output": 10, "reasoning": 8, "cache": {"read": 300, "write": 0}}
+    tokens = {
+        "total": 360,
+        "input": 50,
+        "output": 10,
+        "reasoning": 8,
+        "cache": {"read": 300, "write": 0},
+    }
     assert ending("opencode", {"tokens": tokens}).attempt(None).usage.tokens == 1080

@@ -22,7 +22,10 @@ def calling(*calls):
     listed = [
         {
             "id": f"c{at}",
-            "function": {"name": name, "arguments": given if isinstance(given, str) else json.dumps(given)},
+            "function": {
+                "name": name,
+                "arguments": given if isinstance(given, str) else json.dumps(given),
+            },
         }
         for at, (name, given) in enumerate(calls)
     ]
@@ -35,7 +38,9 @@ def add(n):
 
 def play(script, worker, check=None, **settings):
     with ScriptedServer(script) as server:
-        directive = Directive("d", {}, settings={"model": {"name": "m", "base_url": server.url}}, **settings)
+        directive = Directive(
+            "d", {}, settings={"model": {"name": "m", "base_url": server.url}}, **settings
+        )
         answer = evaluators.run(directive, "Reach 10.", worker=worker, check=check)
     return answer, [request.body for request in server.requests]
 
@@ -62,7 +67,10 @@ class Counter:
         return {"total": self._total(session)}
 
     async def score(self, session, attempt):
-        return sum(json.loads(call.arguments)["n"] for call in attempt.tool_calls if not call.failed) / 10
+        return (
+            sum(json.loads(call.arguments)["n"] for call in attempt.tool_calls if not call.failed)
+            / 10
+        )
 
     def close(self, session):
         self.closed.append(self._total(session))
@@ -80,10 +88,18 @@ class RestorableCounter(Counter):
 
 def test_the_loop_runs_tools_until_a_plain_reply_and_keeps_score_state_and_usage():
     answer, requests = play([calling(("add", {"n": 4}), ("add", {"n": 6})), "Done."], Counter())
-    assert (answer.output, answer.kept.score, answer.kept.attempt.state) == ("Done.", 1, {"total": 10})
+    assert (answer.output, answer.kept.score, answer.kept.attempt.state) == (
+        "Done.",
+        1,
+        {"total": 10},
+    )
     assert (answer.usage.calls, answer.usage.tokens) == (2, 30)
     assert requests[0]["tools"][0]["function"]["name"] == "add"
-    assert requests[1]["messages"][-1] == {"role": "tool", "tool_call_id": "c1", "content": '{"total":10}'}
+    assert requests[1]["messages"][-1] == {
+        "role": "tool",
+        "tool_call_id": "c1",
+        "content": '{"total":10}',
+    }
 
 
 @pytest.mark.parametrize(
@@ -116,7 +132,13 @@ def test_the_turn_limit_is_a_failure_whatever_the_state():
 def test_a_retry_starts_afresh_and_is_told_so():
     answer, requests = play([add(3), "Done.", add(10), "Done."], Counter(), strategy="refine", k=3)
     assert [shot.attempt.state["total"] for shot in answer.shots] == [3, 10]
-    assert [turn["role"] for turn in requests[2]["messages"]] == ["user", "assistant", "tool", "assistant", "user"]
+    assert [turn["role"] for turn in requests[2]["messages"]] == [
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+        "user",
+    ]
     assert requests[2]["messages"][-1]["content"].startswith(UNDONE)
 
 
@@ -136,7 +158,9 @@ def test_the_controls_keep_their_best_by_the_same_rule(restorable, gains):
             return task
 
         async def score(self, task, attempt):
-            return await endpoint.world.check(task, attempt) / 2  # never a pass, so no arm stops early
+            return (
+                await endpoint.world.check(task, attempt) / 2
+            )  # never a pass, so no arm stops early
 
         def close(self, session):
             return None
@@ -155,7 +179,9 @@ def test_a_configured_check_and_the_environment_must_both_pass():
 @pytest.mark.parametrize("hook", ["tools", "call", "score"])
 def test_a_hook_that_raises_is_named_and_the_session_is_closed(hook):
     environment = type("Broken", (Counter,), {hook: lambda *_: 1 / 0})()
-    with pytest.raises(BeatblindError, match=rf'(`{hook}`|tool "add"), on task t-\w+, raised ZeroDivisionError'):
+    with pytest.raises(
+        BeatblindError, match=rf'(`{hook}`|tool "add"), on task t-\w+, raised ZeroDivisionError'
+    ):
         play([add(1), "Done."], environment)
     assert len(environment.closed) == 1
 
@@ -164,7 +190,9 @@ def test_a_tool_that_hangs_is_named_and_the_session_is_closed(monkeypatch):
     monkeypatch.setattr("evaluators.workers.environments.session.GRACE_SECONDS", 0.01)
     release, closed = threading.Event(), []
     hooks = {"call": lambda *_: release.wait(), "close": lambda *_: closed.append(True)}
-    with pytest.raises(BeatblindError, match=r'The tool "add", on task t-\w+, did not return in 1 s'):
+    with pytest.raises(
+        BeatblindError, match=r'The tool "add", on task t-\w+, did not return in 1 s'
+    ):
         play([add(1)], {"environment": type("Stuck", (Counter,), hooks)(), "timeout": 1})
     release.set()
     assert closed
@@ -183,9 +211,16 @@ def test_close_runs_to_its_end_however_often_the_attempt_is_cancelled(during):
             await go_on.wait()
             closed.append(True)
 
-        environment = type("Slow", (Counter,), {"open": lambda *_: None, during: pause, "close": close})()
-        model = {"name": "m", "base_url": "http://127.0.0.1:1/v1"}  # it is cancelled before any call
-        running = asyncio.create_task(evaluators.arun(Directive("d", {}), "Go.", worker=environment, model=model))
+        environment = type(
+            "Slow", (Counter,), {"open": lambda *_: None, during: pause, "close": close}
+        )()
+        model = {
+            "name": "m",
+            "base_url": "http://127.0.0.1:1/v1",
+        }  # it is cancelled before any call
+        running = asyncio.create_task(
+            evaluators.arun(Directive("d", {}), "Go.", worker=environment, model=model)
+        )
         await reached.wait()
         for _ in range(3):
             running.cancel()
@@ -215,7 +250,8 @@ def test_submit_ends_the_attempt_and_reveals_no_verdict():
 
 def test_tools_alone_bring_no_check():
     answer, _ = play(
-        [calling(("calculate", {"expression": "2*5"})), "10"], {"tools": "evaluators.examples.calculator:calculate"}
+        [calling(("calculate", {"expression": "2*5"})), "10"],
+        {"tools": "evaluators.examples.calculator:calculate"},
     )
     assert (answer.kept.attempt.tool_calls[0].result, answer.kept.check) == ("10", None)
 
@@ -237,7 +273,11 @@ def test_a_typed_function_gives_its_schema_and_gets_typed_arguments():
         "Go somewhere.",
         ["to"],
     )
-    assert schema["parameters"]["properties"]["json"] == {"default": "slow", "enum": ["fast", "slow"], "type": "string"}
+    assert schema["parameters"]["properties"]["json"] == {
+        "default": "slow",
+        "enum": ["fast", "slow"],
+        "type": "string",
+    }
     assert toolbox.call("move", {"to": {"x": 3}}) == "3 slow"
     with pytest.raises(ToolError, match=r"to\.x: Field required"):
         toolbox.call("move", {"to": {}})
@@ -248,7 +288,11 @@ def test_what_cannot_be_a_tool_or_an_environment_is_refused_before_any_call():
 
     def opaque(lock: threading.Thread): ...
 
-    for tool, said in ((untyped, "a name and a type"), (opaque, "types that JSON can hold"), (lambda: 1, "`def`")):
+    for tool, said in (
+        (untyped, "a name and a type"),
+        (opaque, "types that JSON can hold"),
+        (lambda: 1, "`def`"),
+    ):
         with pytest.raises(InputError, match=said):
             Toolbox(tool)
     with pytest.raises(InputError, match='Half has no "tools"'):

@@ -26,7 +26,9 @@ def folder(files, name="docs"):
 
 
 def reader(files=ARCHIVE, **fields):
-    return Research.of(folder(files)).open(Task("t", ({"role": "user", "content": "Why?"},), fields))
+    return Research.of(folder(files)).open(
+        Task("t", ({"role": "user", "content": "Why?"},), fields)
+    )
 
 
 def found(results):
@@ -50,7 +52,10 @@ def test_a_query_is_only_words(query):
 @pytest.mark.parametrize("column", ["as_of", "As of"])
 def test_neither_search_nor_read_crosses_the_cutoff(column):
     tools = reader(**{column: "2031-03-10"})
-    assert sorted(found(tools.search("pump crowns bill"))) == ["2031-03-01-notice.md", "lab/report.txt"]
+    assert sorted(found(tools.search("pump crowns bill"))) == [
+        "2031-03-01-notice.md",
+        "lab/report.txt",
+    ]
     refusals = []
     for name in ("2031-03-11-bill.md", "2031-03-11-none.md"):
         with pytest.raises(ToolError) as refusal:
@@ -63,7 +68,9 @@ def test_neither_search_nor_read_crosses_the_cutoff(column):
 
 def test_reading_cannot_leave_the_folder():
     Path("keys.txt").write_text("secret")
-    tools = reader({**ARCHIVE, "tasks.csv": "secret", ".git/notes.md": "secret", "~$draft.txt": b"\0"})
+    tools = reader(
+        {**ARCHIVE, "tasks.csv": "secret", ".git/notes.md": "secret", "~$draft.txt": b"\0"}
+    )
     for name in ("../keys.txt", str(Path("keys.txt").resolve()), "tasks.csv", ".git/notes.md", ""):
         with pytest.raises(ToolError, match="no document"):
             tools.read(name)
@@ -117,10 +124,14 @@ def test_what_cannot_be_read_or_dated_is_refused(files, as_of, message):
 
 def test_the_identity_follows_the_documents_and_not_their_place():
     def identity(name, **changed):
-        return WorkerConfig.model_validate({"documents": Path(folder(ARCHIVE | changed, name))}).identity()
+        return WorkerConfig.model_validate(
+            {"documents": Path(folder(ARCHIVE | changed, name))}
+        ).identity()
 
     assert identity("here") == identity("there", **{"lab/report.pdf": b"%PDF-"})
-    assert identity("here") != identity("here", **{"2031-03-11-bill.md": "The pump cost 901 crowns."})
+    assert identity("here") != identity(
+        "here", **{"2031-03-11-bill.md": "The pump cost 901 crowns."}
+    )
 
 
 def test_the_check_rises_with_reading_and_fails_a_citation_of_what_was_only_searched():

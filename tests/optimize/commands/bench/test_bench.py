@@ -64,12 +64,18 @@ def test_the_default_bench_compares_every_strategy_and_leaves_the_test_sealed(be
     assert len(json.loads(used.read_text())["tasks"]) == 24
     assert endpoint.calls["analyst"] > 0 == endpoint.calls["reflector"]
 
-    refined = [one for one in record.rollouts.values() if one.arm == record.candidates["refine@3"].arm]
-    assert table["refine@3"]["steered"] == pytest.approx(sum(len(one.work.shots) > 1 for one in refined) / 24)
+    refined = [
+        one for one in record.rollouts.values() if one.arm == record.candidates["refine@3"].arm
+    ]
+    assert table["refine@3"]["steered"] == pytest.approx(
+        sum(len(one.work.shots) > 1 for one in refined) / 24
+    )
     assert table["diverse@3"]["steered"] == 1
     for row in (row for row in table.values() if row["kind"] == "arm"):
         assert row["controls"]["vote@cost"]["cost_ratio"] == pytest.approx(1)
-        assert row["controls"]["blind"]["score"] == pytest.approx(table["blind"]["score"])  # one pool for all
+        assert row["controls"]["blind"]["score"] == pytest.approx(
+            table["blind"]["score"]
+        )  # one pool for all
         assert row["q"] >= row["p"] >= max(one["lift"]["p"] for one in row["controls"].values())
 
 
@@ -87,7 +93,8 @@ def test_a_planted_gain_wins_and_a_second_run_calls_nothing_and_logs_no_twin(ben
     assert (endpoint.calls.total(), rows()) == (calls, table)
     client = open_client()
     runs = {
-        run.info.run_name: run for run in client.search_runs([client.get_experiment_by_name("router").experiment_id])
+        run.info.run_name: run
+        for run in client.search_runs([client.get_experiment_by_name("router").experiment_id])
     }
     assert sorted(runs) == sorted(["bench k=2", *table])
     assert {run.info.status for run in runs.values()} == {"FINISHED"}
@@ -102,8 +109,17 @@ def test_a_planted_gain_wins_and_a_second_run_calls_nothing_and_logs_no_twin(ben
 def test_a_users_strategy_and_a_promoted_directive_run_as_they_are_defined(bench):
     Path("mine.py").write_text(STRATEGY.format(steer=RULES))
     texts = {"system": SEED_DIRECTIVE, "refine": RULES}
-    Store().promote(Directive("old", texts, ("refine",), "refine", 3, "vote", "numeric", (), {"model": {"name": "v0"}}))
-    result = bench("bench.strategies=[mine.py:second_look]", "bench.directives=promoted:old", "k=2", "bench.tasks=8")
+    Store().promote(
+        Directive(
+            "old", texts, ("refine",), "refine", 3, "vote", "numeric", (), {"model": {"name": "v0"}}
+        )
+    )
+    result = bench(
+        "bench.strategies=[mine.py:second_look]",
+        "bench.directives=promoted:old",
+        "k=2",
+        "bench.tasks=8",
+    )
     record = read_record(Path("run1"))
     shots = {
         label: {len(one.work.shots) for one in record.rollouts.values() if one.arm == arm.arm}
@@ -121,7 +137,9 @@ def test_a_budget_is_kept_and_leaves_a_whole_table_that_more_budget_extends(benc
     assert "covers 20 of the 40 tasks" in " ".join(result.stdout.split())
     assert bench(*arms, "budget.calls=1000").returncode == 0
     assert {row["n"] for row in rows().values()} == {40}
-    assert endpoint.calls.total() == 40 * (2 + 3) + 2  # the arm, the pool, and a probe for each process
+    assert (
+        endpoint.calls.total() == 40 * (2 + 3) + 2
+    )  # the arm, the pool, and a probe for each process
 
 
 def test_a_dry_run_calls_nothing_and_writes_nothing(bench, endpoint):
@@ -135,7 +153,10 @@ def test_a_dry_run_calls_nothing_and_writes_nothing(bench, endpoint):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (["bench.strategies=[refin]"], 'bench.strategies: there is no "refin". Did you mean "refine"?'),
+        (
+            ["bench.strategies=[refin]"],
+            'bench.strategies: there is no "refin". Did you mean "refine"?',
+        ),
         (["bench.strategies=[diverse+analyst]"], "never asks an analyst"),
         (["bench.strategy=refine"], "bench.strategy: there is no such key"),
         (["bench.directives=[missing.md]"], "missing.md"),
@@ -172,7 +193,11 @@ def test_an_exported_bench_replays_to_the_same_table_with_no_call(bench, endpoin
     bench(*CHECK, "bench.strategies=[diverse,refine+analyst]", "k=3", "bench.tasks=24")
     calls, table = endpoint.calls.total(), rows()
     assert "ANSWER KEYS" in beatblind("replay", "run1", "export=corpus.jsonl").stdout
-    for source, more in [("run1", ()), ("corpus.jsonl", ()), ("corpus.jsonl", ("judge=numeric", *CHECK))]:
+    for source, more in [
+        ("run1", ()),
+        ("corpus.jsonl", ()),
+        ("corpus.jsonl", ("judge=numeric", *CHECK)),
+    ]:
         result = beatblind("replay", source, "selector=check", "k=3", "out=again", *more)
         assert result.returncode == 0, result.stderr
         again = rows("again/replay.json")
@@ -191,8 +216,12 @@ def test_an_exported_bench_replays_to_the_same_table_with_no_call(bench, endpoin
 
 def test_an_outside_agent_is_benched_and_replayed_on_attempts():
     Path("agent.py").write_text("def agent(task, texts):\n    return 'FINAL ANSWER: 1'\n")
-    Path("tasks.csv").write_text("prompt,answer\n" + "".join(f"Task {n},{n % 2}\n" for n in range(12)))
-    result = beatblind("bench", "worker.function=agent.py:agent", "data.path=tasks.csv", "k=2", "out=run1")
+    Path("tasks.csv").write_text(
+        "prompt,answer\n" + "".join(f"Task {n},{n % 2}\n" for n in range(12))
+    )
+    result = beatblind(
+        "bench", "worker.function=agent.py:agent", "data.path=tasks.csv", "k=2", "out=run1"
+    )
     assert result.returncode == 0, result.stderr
     assert "refine+analyst is left out" in result.stdout
     assert "cost is counted in attempts" in result.stdout

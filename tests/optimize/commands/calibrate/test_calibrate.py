@@ -15,13 +15,20 @@ from tests.support.command import beatblind
 from tests.support.scripted import ScriptedServer
 
 FORMATS = Path(__file__).parents[3] / "fixtures" / "formats"
-EVIDENCE = "The seal of pump two cracked during the long frost of early March, and the cellar flooded."
+EVIDENCE = (
+    "The seal of pump two cracked during the long frost of early March, and the cellar flooded."
+)
 CHECKLIST = ("data.path=tasks.csv", "judge=checklist", "out=out")
 
 
 def task(name, **changes):
     facts = [
-        {"name": "cause", "keywords": ["seal", "cracked"], "evidence": EVIDENCE, "sources": "log.md"},
+        {
+            "name": "cause",
+            "keywords": ["seal", "cracked"],
+            "evidence": EVIDENCE,
+            "sources": "log.md",
+        },
         *({"name": word, "keywords": word} for word in ("frost", "cellar", "March")),
     ]
     return {
@@ -64,24 +71,40 @@ def test_it_names_the_tasks_that_fail_and_the_facts_that_leak():
     assert done.returncode == 0 and "Not calibrated: 2 of 4 tasks fail" in done.stdout
     assert "guessed (tasks.csv, row 4) fails" in done.stdout and '"March" in guessed' in done.stdout
     assert '"cellar" in leaky' in done.stdout and "never read: log.md" in done.stdout
-    figures = [(one["shallow"]["score"], one["deep"]["score"], one["leaks"]) for one in result()["tasks"]]
+    figures = [
+        (one["shallow"]["score"], one["deep"]["score"], one["leaks"]) for one in result()["tasks"]
+    ]
     assert figures == [(0, 1, []), (0.25, 1, ["cellar"]), (0.5, 1, ["frost", "March"]), (0, 0, [])]
-    assert not result()["passed"] and sorted(path.name for path in Path().iterdir()) == ["out", "tasks.csv"]
+    assert not result()["passed"] and sorted(path.name for path in Path().iterdir()) == [
+        "out",
+        "tasks.csv",
+    ]
 
 
 @pytest.mark.parametrize(
-    ("bar", "status"), [("shallow_below=0.26", 0), ("shallow_below=0.25", 3), ("deep_above=0.75", 3)]
+    ("bar", "status"),
+    [("shallow_below=0.26", 0), ("shallow_below=0.25", 3), ("deep_above=0.75", 3)],
 )
 def test_a_score_on_its_bar_fails(bar, status):
     row = task("T", shallow="A cellar may flood.", deep="Frost cracked a seal in March [log.md].")
-    assert calibrate([row], *CHECKLIST, "gate.require=true", f"calibrate.{bar}").returncode == status
+    assert (
+        calibrate([row], *CHECKLIST, "gate.require=true", f"calibrate.{bar}").returncode == status
+    )
 
 
 @pytest.mark.parametrize(
     ("changes", "settings", "message"),
     [
-        ({"deep": f"In short: {EVIDENCE.upper()}"}, [], "row 2: the deep answer quotes the key's evidence"),
-        ({"why": "Frost in March left a cracked seal"}, ["judge=exact", "calibrate.evidence=why"], "quotes the key"),
+        (
+            {"deep": f"In short: {EVIDENCE.upper()}"},
+            [],
+            "row 2: the deep answer quotes the key's evidence",
+        ),
+        (
+            {"why": "Frost in March left a cracked seal"},
+            ["judge=exact", "calibrate.evidence=why"],
+            "quotes the key",
+        ),
         ({"shallow": " "}, [], 'row 2: the column "shallow" is empty'),
         ({"answer": "{"}, [], "row 2: the checklist is not JSON"),
         ({}, ["calibrate.deep=good"], "in calibrate.deep"),
@@ -120,12 +143,20 @@ def test_a_check_is_held_against_the_judge_and_never_sees_the_references():
         "    return attempt.output.isdigit(), 'Digits only.'\n"
     )
     answers = [("5", "4"), ("5", "It is 4"), ("many", "4"), ("3", "4"), ("4", "4")]
-    rows = [{"prompt": f"Sum {n}", "answer": 4, "Shallow": one, "deep": two} for n, (one, two) in enumerate(answers)]
+    rows = [
+        {"prompt": f"Sum {n}", "answer": 4, "Shallow": one, "deep": two}
+        for n, (one, two) in enumerate(answers)
+    ]
     settings = ("data.path=tasks.csv", "check.function=check.py:check", "out=out")
     said = calibrate(rows, *settings, "judge=numeric").stdout
-    assert "3 of 4 (75%)" in said and "1 of 6 (17%)" in said and "data.hidden=[shallow,deep]" in said
+    assert (
+        "3 of 4 (75%)" in said and "1 of 6 (17%)" in said and "data.hidden=[shallow,deep]" in said
+    )
 
-    assert "The deep answer scores 0.00. Digits only." in calibrate(rows, *settings, "judge=none").stdout
+    assert (
+        "The deep answer scores 0.00. Digits only."
+        in calibrate(rows, *settings, "judge=none").stdout
+    )
     assert result()["check"] == {}
 
 
@@ -145,7 +176,11 @@ def test_a_runs_first_attempts_are_graded_again_and_its_test_split_stays_sealed(
     assert list(result()["check"]["run"].values()) == [wrong, wrong, right, 0, 0]
     assert "Set both" in calibrate(rows, *settings[:2], f"calibrate.run='{run}'").stderr
 
-    other = {"data": {"path": [task("T")]}, "check": {"kind": "regex", "pattern": "."}, "calibrate": {"run": run}}
+    other = {
+        "data": {"path": [task("T")]},
+        "check": {"kind": "regex", "pattern": "."},
+        "calibrate": {"run": run},
+    }
     with pytest.raises(ValueError, match="the data has none"):
         prepare_calibration(validate(CalibrateConfig, other))
 
@@ -155,26 +190,44 @@ def test_a_model_judge_is_capped_across_resumes_and_cached():
     rows = [task(f"T-{n}", answer="") for n in range(3)]
     with ScriptedServer(lambda body: f"GRADE: {9 if 'seal' in str(body) else 1}") as server:
         model = ("model=openai", f"model.base_url={server.url}", "model.name=grader")
-        settings = ("data.path=tasks.csv", "judge=rubric", "judge.rubric=rubric.md", "out=out", *model)
-        assert "about 6 calls" in calibrate(rows, *settings, "dry_run=true").stdout and not server.requests
+        settings = (
+            "data.path=tasks.csv",
+            "judge=rubric",
+            "judge.rubric=rubric.md",
+            "out=out",
+            *model,
+        )
+        assert (
+            "about 6 calls" in calibrate(rows, *settings, "dry_run=true").stdout
+            and not server.requests
+        )
         for _ in range(2):
             done = calibrate(rows, *settings, "budget.calls=4")
-            assert (done.returncode, len(server.requests)) == (1, 4) and "budget.calls=4" in done.stderr
+            assert (done.returncode, len(server.requests)) == (
+                1,
+                4,
+            ) and "budget.calls=4" in done.stderr
         assert calibrate(rows, *settings).returncode == 0
-        assert result()["passed"] and result()["spend"]["calls"] == len(server.requests) == 8  # with two probes
+        assert (
+            result()["passed"] and result()["spend"]["calls"] == len(server.requests) == 8
+        )  # with two probes
 
 
 def test_a_reference_that_gets_no_grade_is_no_pass():
     Path("rubric.md").write_text("Reward the real cause.")
     assert calibrate([task("T")], *CHECKLIST).returncode == 0
-    with ScriptedServer(lambda body: "GRADE: 9" if "Frost in" in str(body) else "Hard to say.") as server:
+    with ScriptedServer(
+        lambda body: "GRADE: 9" if "Frost in" in str(body) else "Hard to say."
+    ) as server:
         model = ("model=openai", f"model.base_url={server.url}", "model.name=grader")
         done = calibrate([task("T")], *CHECKLIST, "judge=rubric", "judge.rubric=rubric.md", *model)
     assert done.returncode == 1 and "row 2: a reference answer got no grade" in done.stderr
     assert not Path("out/calibration.json").exists()
 
 
-@pytest.mark.parametrize("sample", sorted(FORMATS.glob("*/calibrate")), ids=lambda folder: folder.parent.name)
+@pytest.mark.parametrize(
+    "sample", sorted(FORMATS.glob("*/calibrate")), ids=lambda folder: folder.parent.name
+)
 def test_a_stored_result_keeps_its_keys_and_figures(sample):
     shutil.copy(sample / "tasks.csv", "tasks.csv")
     assert beatblind("calibrate", *CHECKLIST, "check=regex", "check.pattern=seal").returncode == 0

@@ -4,7 +4,9 @@ from tests.support.command import beatblind
 from tests.support.scripted import DROP, ScriptedServer, completion, error
 
 KEY = "sk-test-0123456789abcdefghij"
-CALL = completion(None, tool_calls=[{"id": "1", "function": {"name": "look_up_code", "arguments": "{}"}}])
+CALL = completion(
+    None, tool_calls=[{"id": "1", "function": {"name": "look_up_code", "arguments": "{}"}}]
+)
 
 
 def probe(server, *more):
@@ -13,12 +15,18 @@ def probe(server, *more):
 
 def statuses(result):
     """The word after each question: endpoint, key, model name and tool calling, for each model."""
-    return [line[16:23].strip() for line in result.stdout.splitlines() if line[:2] == "  " and line[2] != " "]
+    return [
+        line[16:23].strip()
+        for line in result.stdout.splitlines()
+        if line[:2] == "  " and line[2] != " "
+    ]
 
 
 def test_each_distinct_model_gets_three_calls_and_nothing_is_read_or_written(tmp_path):
     with ScriptedServer(lambda body: CALL if "tools" in body else "ok") as server:
-        result = probe(server, "reflector.name=big", "analyst.temperature=0", "data.path=missing.csv")
+        result = probe(
+            server, "reflector.name=big", "analyst.temperature=0", "data.path=missing.csv"
+        )
     assert (result.returncode, statuses(result)) == (0, ["ok"] * 8)
     assert [one.body["model"] for one in server.requests] == ["worker"] * 3 + ["big"] * 3
     assert "model, analyst: worker" in result.stdout
@@ -35,7 +43,9 @@ def test_each_distinct_model_gets_three_calls_and_nothing_is_read_or_written(tmp
         (error(404, "The model worker does not exist"), ["ok", "ok", "FAILED", "-"], "Set name"),
     ],
 )
-def test_a_fault_is_put_to_its_question_with_a_remedy_after_one_call(monkeypatch, answer, expected, remedy):
+def test_a_fault_is_put_to_its_question_with_a_remedy_after_one_call(
+    monkeypatch, answer, expected, remedy
+):
     monkeypatch.setenv("MY_KEY", KEY)
     with ScriptedServer([answer]) as server:
         result = probe(server, "model.api_key_env=MY_KEY")
@@ -63,14 +73,22 @@ def test_tool_calling_fails_the_probe_only_where_it_is_needed(answer, settings, 
 
 
 def test_an_endpoint_that_refuses_the_second_turn_fails_tool_calling():
-    with ScriptedServer(["ok", CALL, error(400, "Function call is missing a thought_signature")]) as server:
+    with ScriptedServer(
+        ["ok", CALL, error(400, "Function call is missing a thought_signature")]
+    ) as server:
         result = probe(server, "probe.tools=true")
     assert (result.returncode, statuses(result)) == (1, ["ok", "ok", "ok", "FAILED"])
-    assert [one["role"] for one in server.requests[2].body["messages"]] == ["user", "assistant", "tool"]
+    assert [one["role"] for one in server.requests[2].body["messages"]] == [
+        "user",
+        "assistant",
+        "tool",
+    ]
 
 
 def test_one_bad_model_fails_the_probe_and_the_others_are_still_tried():
-    with ScriptedServer(lambda body: error(404, "unknown model") if body["model"] == "worker" else CALL) as server:
+    with ScriptedServer(
+        lambda body: error(404, "unknown model") if body["model"] == "worker" else CALL
+    ) as server:
         result = probe(server, "reflector.name=big")
     assert (result.returncode, statuses(result)) == (1, ["ok", "ok", "FAILED", "-", *["ok"] * 4])
 

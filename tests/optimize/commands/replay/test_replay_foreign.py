@@ -14,17 +14,25 @@ CUT = [["1"], ["2", "1"], ["2", "2", "1"], ["2", "3", "2"]]
 
 
 def replay(records, *settings, name="corpus.jsonl"):
-    Path(name).write_text(records if isinstance(records, str) else "".join(json.dumps(one) + "\n" for one in records))
+    Path(name).write_text(
+        records if isinstance(records, str) else "".join(json.dumps(one) + "\n" for one in records)
+    )
     return beatblind("replay", name, "out=again", *settings)
 
 
 def listed(pool, **more):
-    return [{"prompt": f"Task {at}", "answer": "1", "samples": own, **more} for at, own in enumerate(pool)]
+    return [
+        {"prompt": f"Task {at}", "answer": "1", "samples": own, **more}
+        for at, own in enumerate(pool)
+    ]
 
 
 def scores(result):
     assert result.returncode == 0, result.stderr
-    return {row["label"]: row["score"] for row in json.loads(Path("again/replay.json").read_text())["rows"]}
+    return {
+        row["label"]: row["score"]
+        for row in json.loads(Path("again/replay.json").read_text())["rows"]
+    }
 
 
 def refusal(result):
@@ -33,7 +41,9 @@ def refusal(result):
 
 
 def by_model(at, own):
-    return {"prompt": f"Task {at}", "answer": 1} | {f"gpt-4.{n}": {"text": one} for n, one in enumerate(own)}
+    return {"prompt": f"Task {at}", "answer": 1} | {
+        f"gpt-4.{n}": {"text": one} for n, one in enumerate(own)
+    }
 
 
 @pytest.mark.parametrize(
@@ -43,9 +53,19 @@ def by_model(at, own):
         (listed([[int(one) for one in own] for own in POOL]), "samples"),
         (listed([[{"text": one} for one in own] for own in POOL]), "samples.text"),
         (listed([json.dumps(own) for own in POOL]), "samples.*"),
-        ([by_model(at, own) for at, own in enumerate(POOL)], "[gpt-4.0.text,gpt-4.1.text,GPT-4.2.text]"),
+        (
+            [by_model(at, own) for at, own in enumerate(POOL)],
+            "[gpt-4.0.text,gpt-4.1.text,GPT-4.2.text]",
+        ),
         ([by_model(at, own) for at, own in enumerate(POOL)], "*.text"),
-        ([{"prompt": f"Task {at}", "answer": 1, "reply": POOL[at][n]} for n in range(3) for at in range(4)], "reply"),
+        (
+            [
+                {"prompt": f"Task {at}", "answer": 1, "reply": POOL[at][n]}
+                for n in range(3)
+                for at in range(4)
+            ],
+            "reply",
+        ),
     ],
 )
 def test_any_layout_gives_the_same_figures(records, output):
@@ -68,7 +88,9 @@ def test_recorded_checks_grades_tokens_and_order_are_used_with_no_key():
 
 
 def test_a_check_sees_neither_the_key_nor_the_recorded_grades():
-    Path("check.py").write_text("def check(task, attempt):\n    assert set(task.fields) == {'prompt'}\n    return 1\n")
+    Path("check.py").write_text(
+        "def check(task, attempt):\n    assert set(task.fields) == {'prompt'}\n    return 1\n"
+    )
     fields = ("corpus.output=samples", "corpus.grade=right", "check.function=check.py:check")
     assert "check@3" in scores(replay(listed(POOL, right=[1, 0, 0]), *fields))
 
@@ -94,8 +116,13 @@ def test_a_pool_that_was_cut_is_not_voted_on_or_reordered(pool):
 
 def test_a_cut_pool_serves_the_check_that_cut_it_and_no_other():
     fields = ("corpus.output=samples", "judge=numeric", "check=regex")
-    assert scores(replay(listed(CUT), *fields, "check.pattern=1")) == {"blind": 0.25, "check@3": 0.75}
-    assert "cut at the first pass" in refusal(replay(listed(CUT), *fields, "check.pattern=3", "selector=check"))
+    assert scores(replay(listed(CUT), *fields, "check.pattern=1")) == {
+        "blind": 0.25,
+        "check@3": 0.75,
+    }
+    assert "cut at the first pass" in refusal(
+        replay(listed(CUT), *fields, "check.pattern=3", "selector=check")
+    )
 
 
 def test_what_the_user_says_of_a_pool_overrides_what_it_looks_like():
@@ -109,7 +136,9 @@ def test_what_the_user_says_of_a_pool_overrides_what_it_looks_like():
 
 def test_a_rare_empty_reply_is_a_failure_and_not_a_cut():
     pool = [*POOL * 3, ["1", "1", ""]]
-    assert scores(replay(listed(pool), "corpus.output=samples", "judge=numeric"))["blind"] == pytest.approx(17 / 39)
+    assert scores(replay(listed(pool), "corpus.output=samples", "judge=numeric"))[
+        "blind"
+    ] == pytest.approx(17 / 39)
 
 
 @pytest.mark.parametrize(
@@ -118,11 +147,27 @@ def test_a_rare_empty_reply_is_a_failure_and_not_a_cut():
         (listed(POOL, steered=[False, True, True]), [], "not independent"),
         (listed(POOL), ["corpus.output=sample"], 'Did you mean "samples"?'),
         (listed([[{"text": "1"}]] * 2), [], "Add its field to the path: .text"),
-        (listed(POOL, right=[1, 0]), ["corpus.grade=right"], "row 1: corpus.output finds 3 attempts"),
-        (listed(POOL, right=[1, 0, "maybe"]), ["corpus.grade=right"], "row 1: corpus.grade finds 'maybe'"),
+        (
+            listed(POOL, right=[1, 0]),
+            ["corpus.grade=right"],
+            "row 1: corpus.output finds 3 attempts",
+        ),
+        (
+            listed(POOL, right=[1, 0, "maybe"]),
+            ["corpus.grade=right"],
+            "row 1: corpus.grade finds 'maybe'",
+        ),
         (listed([*POOL, []]), [], "row 5: corpus.output finds no attempt"),
-        ([*listed([["1"]]) * 2, {"prompt": "Other", "answer": "", "samples": "1"}], [], "corpus.jsonl, row 3: the col"),
-        ([*listed([["1"]]), *listed([["1"]], answer="2")], [], "row 2: this is the task of corpus.jsonl, row 1"),
+        (
+            [*listed([["1"]]) * 2, {"prompt": "Other", "answer": "", "samples": "1"}],
+            [],
+            "corpus.jsonl, row 3: the col",
+        ),
+        (
+            [*listed([["1"]]), *listed([["1"]], answer="2")],
+            [],
+            "row 2: this is the task of corpus.jsonl, row 1",
+        ),
         (listed(POOL), ["k=4"], "Use k=3"),
         (listed(POOL), ["selector=check"], "needs check scores"),
         (listed(POOL), ["model.name=any"], "model: there is no such key"),

@@ -16,10 +16,18 @@ SPLIT = (6, 20, 20)
 def run(**changes):
     """A finished run in `run1`, on the tasks in a file."""
     endpoint = planted(ease=-2.0, gain=12.0)
-    Path("tasks.jsonl").write_text("".join(json.dumps(endpoint.world.task(n)) + "\n" for n in range(sum(SPLIT))))
-    settings = {"seeds": [{"text": f"PLAYBOOK {RULES}"}], "search": {"max_calls": 200, "patience": 1}, **changes}
+    Path("tasks.jsonl").write_text(
+        "".join(json.dumps(endpoint.world.task(n)) + "\n" for n in range(sum(SPLIT)))
+    )
+    settings = {
+        "seeds": [{"text": f"PLAYBOOK {RULES}"}],
+        "search": {"max_calls": 200, "patience": 1},
+        **changes,
+    }
     with open_journal(Path("run1")) as journal:
-        return simulate(endpoint, journal=journal, split=SPLIT, data={"path": "tasks.jsonl"}, **settings).details
+        return simulate(
+            endpoint, journal=journal, split=SPLIT, data={"path": "tasks.jsonl"}, **settings
+        ).details
 
 
 def export(*more):
@@ -47,7 +55,9 @@ def test_test_tasks_are_exported_only_when_asked_for_and_replay_to_the_gates_fig
 
 def test_another_judge_grades_every_arm_anew():
     best = run()["best"]["id"]
-    Path("judge.py").write_text("def wrong(task, attempt, key):\n    return key.answer not in attempt.output\n")
+    Path("judge.py").write_text(
+        "def wrong(task, attempt, key):\n    return key.answer not in attempt.output\n"
+    )
     before, after = replayed("run1"), replayed("run1", "judge.function=judge.py:wrong")
     assert before[best]["score"] > 0.9
     for label in ("blind", best):
@@ -56,7 +66,9 @@ def test_another_judge_grades_every_arm_anew():
 
 def test_a_corpus_without_keys_keeps_its_grades_and_cannot_be_judged():
     run()
-    assert not any({"answer", "hidden"} & {*line, *line["fields"]} for line in export("corpus.keys=false"))
+    assert not any(
+        {"answer", "hidden"} & {*line, *line["fields"]} for line in export("corpus.keys=false")
+    )
     assert replayed("corpus.jsonl") == replayed("run1")
     refused = beatblind("replay", "corpus.jsonl", "judge=numeric")
     assert (refused.returncode, "without its keys" in refused.stderr) == (2, True)
@@ -84,7 +96,9 @@ def test_data_that_moved_is_named_again_and_data_that_changed_is_refused():
     Path("tasks.jsonl").rename("moved.jsonl")
     assert "add data.path" in beatblind("replay", "run1").stderr
     assert export("data.path=moved.jsonl")
-    Path("moved.jsonl").write_text(Path("moved.jsonl").read_text().replace('"answer": "', '"answer": "1'))
+    Path("moved.jsonl").write_text(
+        Path("moved.jsonl").read_text().replace('"answer": "', '"answer": "1')
+    )
     assert "data has changed" in beatblind("replay", "run1", "data.path=moved.jsonl").stderr
 
 
@@ -106,7 +120,13 @@ def test_an_export_overwrites_only_a_corpus():
     ],
 )
 def test_a_damaged_corpus_is_refused(change, message):
-    line = {"format": 1, "prompt": [{"role": "user", "content": "?"}], "attempts": [{"output": "x", "grade": 1}]}
-    Path("c.jsonl").write_text(f"{json.dumps({**line, 'id': 'a'})}\n{json.dumps({**line, 'id': 'b', **change})}\n")
+    line = {
+        "format": 1,
+        "prompt": [{"role": "user", "content": "?"}],
+        "attempts": [{"output": "x", "grade": 1}],
+    }
+    Path("c.jsonl").write_text(
+        f"{json.dumps({**line, 'id': 'a'})}\n{json.dumps({**line, 'id': 'b', **change})}\n"
+    )
     result = beatblind("replay", "c.jsonl")
     assert (result.returncode, message in result.stderr) == (2, True), result.stderr

@@ -14,7 +14,17 @@ from tests.support.command import beatblind
 from tests.support.format_samples import without_tracking
 from tests.support.planted import UNUSED_URL
 from tests.support.scripted import ScriptedServer
-from tests.support.studies import FOLDER, amend, freeze, helps, looks, run, stored, study, write_tasks
+from tests.support.studies import (
+    FOLDER,
+    amend,
+    freeze,
+    helps,
+    looks,
+    run,
+    stored,
+    study,
+    write_tasks,
+)
 
 NOWHERE = SimpleNamespace(url=UNUSED_URL)
 JUDGE = "def judge(task, attempt, key):\n    return attempt.output == key.answer\n"
@@ -38,12 +48,20 @@ def refusal(*arguments):
 def test_a_manifest_holds_the_whole_design():
     assert freeze(NOWHERE, "gate.min_lift=0.1", "budget.calls=500", "seed=7").returncode == 0
     manifest = stored("manifest-1.json")
-    frozen = {"model.name": "worker", "model.temperature": 0.7, "model.retries": 0, "judge.kind": "numeric", "seed": 7}
+    frozen = {
+        "model.name": "worker",
+        "model.temperature": 0.7,
+        "model.retries": 0,
+        "judge.kind": "numeric",
+        "seed": 7,
+    }
     frozen |= {"budget.calls": 500, "gate.min_lift": 0.1, "study.rule": ["lift"]}
     assert {key: manifest["frozen"][key] for key in frozen} == frozen
     assert manifest["texts"] == {"directive": {"system": "Be new."}, "base": {"system": "Be old."}}
     assert (len(manifest["tasks"]), len({task["family"] for task in manifest["tasks"]})) == (60, 12)
-    assert "holds a frozen study" in freeze(NOWHERE).stderr and stored("manifest-1.json") == manifest
+    assert (
+        "holds a frozen study" in freeze(NOWHERE).stderr and stored("manifest-1.json") == manifest
+    )
 
 
 def test_a_dry_run_states_the_power_and_writes_nothing():
@@ -61,7 +79,11 @@ def test_a_dry_run_states_the_power_and_writes_nothing():
         (lambda: edit("tasks.csv", "?,7,", "?,8,"), (), "data changed"),
         (lambda: edit("tasks.csv", "7,g1", "7,g2"), (), "data changed"),
         (lambda: edit("judge.py", "==", "!="), (), "judge changed"),
-        (lambda: edit(f"{FOLDER}/manifest-1.json", '"Be new."', '"Be bold."'), (), "edited after it was frozen"),
+        (
+            lambda: edit(f"{FOLDER}/manifest-1.json", '"Be new."', '"Be bold."'),
+            (),
+            "edited after it was frozen",
+        ),
         (lambda: develop_on("c7"), (), "1 of its families have served in development"),
         (list, ("model.name=other",), "model.name was worker and is now other"),
         (list, ("model.retries=3",), "model.retries was 0 and is now 3"),
@@ -123,8 +145,15 @@ def test_a_manifest_swapped_out_of_the_chain_is_found():
 
 def test_near_duplicates_outside_any_family_are_pointed_out():
     write_tasks(each=1)
-    edit("tasks.csv", "Case 1", "A ferry leaves the north pier at dawn with forty crates of pears and a piano. Case 1")
-    assert "near-duplicates (tasks.csv, row" in freeze(NOWHERE, "data.family=null", "dry_run=true").stdout
+    edit(
+        "tasks.csv",
+        "Case 1",
+        "A ferry leaves the north pier at dawn with forty crates of pears and a piano. Case 1",
+    )
+    assert (
+        "near-duplicates (tasks.csv, row"
+        in freeze(NOWHERE, "data.family=null", "dry_run=true").stdout
+    )
     assert "near-duplicates" not in freeze(NOWHERE, "data.family=auto", "dry_run=true").stdout
 
 
@@ -132,7 +161,12 @@ def test_families_used_for_development_are_excluded_whole():
     write_tasks(families=20, each=2)
     write_tasks(families=1, each=2, path="development.csv", start=6)  # the family g3
     develop_on("c0")
-    assert freeze(NOWHERE, "data.path=development.csv", "data.test=tasks.csv", "study.exclude=[c2,G2]").returncode == 0
+    assert (
+        freeze(
+            NOWHERE, "data.path=development.csv", "data.test=tasks.csv", "study.exclude=[c2,G2]"
+        ).returncode
+        == 0
+    )
     assert sorted(stored("manifest-1.json")["excluded"]) == [f"test/c{case}" for case in range(8)]
 
 

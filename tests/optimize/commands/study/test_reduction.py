@@ -15,8 +15,18 @@ from optimize.commands.study.reduction import rule_on_reduction
 
 
 def rollout(task, family, calls, score):
-    attempt = Attempt("x", tool_calls=(ToolCall("1", "look", "{}"),) * calls, usage=Usage(1, unreported_calls=1))
-    return Rollout("study", "", str(task), str(family), 0, Work((Shot(attempt, None, "x", False),), 0), Score(score))
+    attempt = Attempt(
+        "x", tool_calls=(ToolCall("1", "look", "{}"),) * calls, usage=Usage(1, unreported_calls=1)
+    )
+    return Rollout(
+        "study",
+        "",
+        str(task),
+        str(family),
+        0,
+        Work((Shot(attempt, None, "x", False),), 0),
+        Score(score),
+    )
 
 
 def pairs(*rows):
@@ -45,7 +55,11 @@ SAVING = [(family, 2, 1, 4, 1) for family in range(6)]
         ([*SAVING, (6, 5, 1, 4, 1)], {}, "not_proven"),
         ([*SAVING, (6, 5, 1, 0, 1)], {}, "not_proven"),
         ([*SAVING, (6, 4, 1, 4, 1)], {}, "proven"),  # a tie counts for neither
-        ([*SAVING, *((family, 4, 1, 4, 1) for family in range(6, 13))], {}, "not_proven"),  # the median is 0
+        (
+            [*SAVING, *((family, 4, 1, 4, 1) for family in range(6, 13))],
+            {},
+            "not_proven",
+        ),  # the median is 0
         ([*SAVING, (6, 9, 1, 1, 0)], {}, "proven"),  # the baseline's quick failure is no pair
         ([*SAVING, (6, 0, 0, 9, 1)], {}, "not_proven"),  # it gave up on the hard task
         ([*SAVING, (6, 0, 0, 9, 1)], {"max_score_drop": 0.2}, "proven"),
@@ -68,7 +82,9 @@ def test_hanging_on_a_hard_task_counts_as_failing_it():
 
 @pytest.mark.parametrize(("wins", "losses"), [(1, 0), (6, 0), (9, 1), (3, 8), (0, 4), (560, 500)])
 def test_the_sign_test_is_exact(wins, losses):
-    assert sign_test(wins, losses) == pytest.approx(binomtest(wins, wins + losses, alternative="greater").pvalue)
+    assert sign_test(wins, losses) == pytest.approx(
+        binomtest(wins, wins + losses, alternative="greater").pvalue
+    )
 
 
 def test_the_detectable_lift_has_the_stated_power():

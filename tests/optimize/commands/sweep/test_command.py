@@ -31,7 +31,13 @@ def url(endpoint):
 @pytest.fixture
 def sweep(endpoint, url):
     Path("good.md").write_text(GOOD)
-    return ["optimize", "-m", *overrides(endpoint, url, (4, 8, 30)), "seeds=[good.md]", "search.max_calls=70"]
+    return [
+        "optimize",
+        "-m",
+        *overrides(endpoint, url, (4, 8, 30)),
+        "seeds=[good.md]",
+        "search.max_calls=70",
+    ]
 
 
 @pytest.fixture
@@ -48,7 +54,9 @@ def looks():
     return list(Path("promoted").glob("_ledger/*/look-*"))
 
 
-def test_eight_jobs_take_one_look_after_the_last_has_ended(untracked, endpoint, url, sweep, monkeypatch):
+def test_eight_jobs_take_one_look_after_the_last_has_ended(
+    untracked, endpoint, url, sweep, monkeypatch
+):
     run, seen = launching._run, []
 
     def watched(*job, **options):
@@ -69,7 +77,9 @@ def test_eight_jobs_take_one_look_after_the_last_has_ended(untracked, endpoint, 
     assert directives.load("router").text == result["best"]["texts"]["system"]
     assert result["spend"]["calls"] == endpoint.calls.total()
     assert [read(path)["gate"] for path in Path("run1").glob("*/result.json")] == [None] * 8
-    assert done.stdout.index("can detect a lift") < done.stdout.index("k=3 selector=check_vote seed=1")
+    assert done.stdout.index("can detect a lift") < done.stdout.index(
+        "k=3 selector=check_vote seed=1"
+    )
     assert {path.name for path in Path().glob("*/")} == {"mlruns", "promoted", "run1"}
 
 
@@ -107,7 +117,9 @@ def test_a_sealed_sweep_can_be_extended_and_gated_with_another_winner(untracked,
 def test_each_split_has_its_own_winner_tested_on_tasks_that_no_job_used(untracked, sweep):
     assert beatblind(*sweep, "data.split_seed=0,1").returncode == 0
     results = read("run1/result.json")["questions"]
-    assert [(one["name"], one["verdict"]) for one in results] == [(f"router.split{n}", "promoted") for n in (0, 1)]
+    assert [(one["name"], one["verdict"]) for one in results] == [
+        (f"router.split{n}", "promoted") for n in (0, 1)
+    ]
     clean = set(results[0]["splits"]["test"]) & set(results[1]["splits"]["test"])
     assert [one["gate"]["n"] for one in results] == [len(clean)] * 2
     assert len(clean) < 30
@@ -117,19 +129,34 @@ def test_joblib_jobs_share_controls_and_nest_under_the_sweep_in_mlflow(mlruns, e
     done = beatblind(*sweep, "seed=range(2)", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
     assert done.returncode == 0, done.stderr
     result = read("run1/result.json")
-    assert (result["verdict"], len(looks()), result["spend"]["calls"]) == ("promoted", 1, endpoint.calls.total())
+    assert (result["verdict"], len(looks()), result["spend"]["calls"]) == (
+        "promoted",
+        1,
+        endpoint.calls.total(),
+    )
     assert read_record(Path("run1/seed-1")).accounts.cache_hits >= 16
     jobs = {run.info.run_name: run for run in runs_under(result["mlflow_run_id"], "job")}
-    assert {name: run.info.status for name, run in jobs.items()} == {"seed=0": "FINISHED", "seed=1": "FINISHED"}
+    assert {name: run.info.status for name, run in jobs.items()} == {
+        "seed=0": "FINISHED",
+        "seed=1": "FINISHED",
+    }
     for seed in range(2):
         candidates = read(f"run1/seed-{seed}/result.json")["candidates"]
         assert len(runs_under(jobs[f"seed={seed}"].info.run_id, "candidate")) == len(candidates)
     assert open_client().get_run(result["mlflow_run_id"]).info.run_name == "sweep seed (2 jobs)"
 
 
-def test_no_call_is_made_after_a_driver_is_killed_and_a_rerun_has_every_job(mlruns, untracked, endpoint, sweep):
+def test_no_call_is_made_after_a_driver_is_killed_and_a_rerun_has_every_job(
+    mlruns, untracked, endpoint, sweep
+):
     endpoint.latency = 0.2
-    arguments = [*sweep, "seed=range(3)", "concurrency=1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+    arguments = [
+        *sweep,
+        "seed=range(3)",
+        "concurrency=1",
+        "hydra/launcher=joblib",
+        "hydra.launcher.n_jobs=2",
+    ]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([BEATBLIND, *arguments], **quiet) as driver:
         while driver.poll() is None and not record_in(Path("run1/seed-0")).candidates:
@@ -145,7 +172,9 @@ def test_no_call_is_made_after_a_driver_is_killed_and_a_rerun_has_every_job(mlru
     assert (done.returncode, len(looks())) == (0, 1), done.stderr
 
 
-def test_a_job_that_another_process_holds_stops_the_sweep_before_its_look(untracked, endpoint, sweep, monkeypatch):
+def test_a_job_that_another_process_holds_stops_the_sweep_before_its_look(
+    untracked, endpoint, sweep, monkeypatch
+):
     monkeypatch.setattr(orphans, "WAIT_SECONDS", 0.05)
     with open_journal(Path("run1/seed-1")):
         done = beatblind(*sweep, "seed=0,1")
@@ -172,15 +201,24 @@ def test_tuning_gates_one_trial_and_its_study_resumes(untracked, endpoint, sweep
     ("arguments", "message"),
     [
         ("-m k=3,99", "In the job k=99: k: the controls stop at"),
-        ("-m k=1,3 sweep.max_cots=3", 'sweep.max_cots: there is no such key. Did you mean "max_cost"?'),
+        (
+            "-m k=1,3 sweep.max_cots=3",
+            'sweep.max_cots: there is no such key. Did you mean "max_cost"?',
+        ),
         ("-m budget.calls=900,1000", "budget holds for the whole sweep"),
         ("-m model=openai,nope", 'model: there is no "nope"'),
         ("-m k=interval(1,3)", "use tune.ranges.k"),
         ("-m k=range(0)", "gives no value"),
         ("sweep.max_cost=3", "Add -m."),
-        ("tune.ranges.data.split_seed=[0,9]", "tune.ranges.data.split_seed: this key cannot be tuned"),
+        (
+            "tune.ranges.data.split_seed=[0,9]",
+            "tune.ranges.data.split_seed: this key cannot be tuned",
+        ),
         ("tune.ranges.k=[4,2]", "runs from low to high"),
-        ("tune.ranges.k=[1,3] tune.ranges.surface=[system,refine]", "In the job k=1 surface=refine"),
+        (
+            "tune.ranges.k=[1,3] tune.ranges.surface=[system,refine]",
+            "In the job k=1 surface=refine",
+        ),
         ("-m tune.ranges.k=[1,3] seed=0,1", "cannot be mixed"),
     ],
 )
@@ -192,7 +230,9 @@ def test_one_bad_job_stops_the_sweep_before_anything_is_written(arguments, messa
 
 
 def test_a_dry_run_plans_the_whole_sweep_and_writes_nothing():
-    done = beatblind("optimize", "-m", *overrides(planted(), UNUSED_URL), "seed=0,1,1", "dry_run=true")
+    done = beatblind(
+        "optimize", "-m", *overrides(planted(), UNUSED_URL), "seed=0,1,1", "dry_run=true"
+    )
     assert "a sweep of 2 jobs" in done.stdout
     assert ["search", "800"] in [line.split()[:2] for line in done.stdout.splitlines()]
     assert not list(Path().glob("*/"))

@@ -50,7 +50,9 @@ def test_the_plan_leaves_out_test_tasks_that_another_split_trains_on():
     jobs = {"a": {}, "b": {"data": {"split_seed": 1}}}
     _, (first, second) = pose_questions(configs(planted(), jobs))
     other = second.experiments["b"].splits
-    clean = {one.task.id for one in first.experiments["a"].splits.test} & {one.task.id for one in other.test}
+    clean = {one.task.id for one in first.experiments["a"].splits.test} & {
+        one.task.id for one in other.test
+    }
     assert shares(jobs).plan.families == len(clean) < 100
 
 
@@ -76,15 +78,22 @@ def test_one_budget_caps_the_sweep_and_still_pays_for_the_gate(budget):
     spend = swept.record.accounts.spend
     assert (spend.calls, spend.tokens) == (endpoint.calls.total(), endpoint.tokens.total())
     assert all(getattr(spend, unit) <= cap for unit, cap in budget.items())
-    assert {entry.record.searched.bound_by for entry in swept.entries} == {f"budget.{unit}" for unit in budget}
+    assert {entry.record.searched.bound_by for entry in swept.entries} == {
+        f"budget.{unit}" for unit in budget
+    }
     assert swept.record.decision.verdict == "promoted"
 
 
 def test_jobs_share_their_controls_and_seeds_search_apart():
-    swept = simulate_sweep(planted(), {"a": {}, "b": {"seed": 1}}, split=(12, 8, 20), search={"max_calls": 120})
+    swept = simulate_sweep(
+        planted(), {"a": {}, "b": {"seed": 1}}, split=(12, 8, 20), search={"max_calls": 120}
+    )
     first, second = (entry.record for entry in swept.entries)
     assert second.accounts.cache_hits >= 16
-    evolved = [{one.texts["system"] for one in own.candidates.values() if one.parents} for own in (first, second)]
+    evolved = [
+        {one.texts["system"] for one in own.candidates.values() if one.parents}
+        for own in (first, second)
+    ]
     assert all(evolved)
     assert evolved[0].isdisjoint(evolved[1])
 
@@ -105,7 +114,9 @@ def test_the_rule_that_chooses_the_winner():
         control = standing.heldout.controls["random@k"]
         control = replace(control, lift=replace(control.lift, mean=lift, ci=(low, 1)))
         heldout = replace(standing.heldout, score=score, cost=cost, controls={"random@k": control})
-        record.searched = replace(searched, leads=leads, standings={searched.best: replace(standing, heldout=heldout)})
+        record.searched = replace(
+            searched, leads=leads, standings={searched.best: replace(standing, heldout=heldout)}
+        )
         return replace(real, job=replace(real.job, label=label), record=record, error=error)
 
     sure, dear = entry("sure", 0.6, 0.3, 0.2), entry("dear", 0.7, 0.1, 0.01, cost=50)
@@ -122,17 +133,23 @@ class HeatHurtsTheBase(InProcess):
 
     async def send(self, request):
         if self.name == "worker" and request.temperature < 1:
-            request = replace(request, messages=[{"role": "system", "content": GOOD}, *request.messages])
+            request = replace(
+                request, messages=[{"role": "system", "content": GOOD}, *request.messages]
+            )
         return await super().send(request)
 
 
 @pytest.mark.parametrize(("cool_job", "verdict"), [({}, "promoted"), ({"cool": {}}, "not_proven")])
 def test_a_setting_cannot_win_by_weakening_its_own_control(cool_job, verdict):
     jobs = {"hot": {"model": {"temperature": 1.5}}, **cool_job}
-    swept = simulate_sweep(planted(gain=20, ease=-4), jobs, backend=HeatHurtsTheBase, choose=choose_trial, **TINY)
+    swept = simulate_sweep(
+        planted(gain=20, ease=-4), jobs, backend=HeatHurtsTheBase, choose=choose_trial, **TINY
+    )
     hot = swept.entries[0].heldout
     assert swept.winner.label == "hot"
     assert hot.lift.mean > 0.6
-    assert fair_lift(hot.score, hot.cost, swept.entries) == pytest.approx(0 if cool_job else hot.lift.mean)
+    assert fair_lift(hot.score, hot.cost, swept.entries) == pytest.approx(
+        0 if cool_job else hot.lift.mean
+    )
     assert swept.record.decision.verdict == verdict
     assert len(list(Path("promoted").glob("_ledger/*/look-*"))) == 1

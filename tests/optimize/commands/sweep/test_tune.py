@@ -19,25 +19,41 @@ class Bench:
     """Stands in for the jobs: `curve` gives the score of a temperature, and the score of its control."""
 
     def __init__(self, curve):
-        (self.real,) = simulate_sweep(planted(), {"a": {}}, split=(4, 8, 20), search={"max_calls": 30}).entries
+        (self.real,) = simulate_sweep(
+            planted(), {"a": {}}, split=(4, 8, 20), search={"max_calls": 30}
+        ).entries
         self.curve, self.launched, self.dies_at = curve, [], None
 
     def make_job(self, label, config):
-        plan = replace(self.real.job.plan, parts={"search": replace(self.real.job.plan.parts["search"], calls=400)})
-        return replace(self.real.job, label=label, plan=plan, experiment=replace(self.real.experiment, config=config))
+        plan = replace(
+            self.real.job.plan,
+            parts={"search": replace(self.real.job.plan.parts["search"], calls=400)},
+        )
+        return replace(
+            self.real.job,
+            label=label,
+            plan=plan,
+            experiment=replace(self.real.experiment, config=config),
+        )
 
     def launch(self, jobs):
         self.launched += [(job.label, job.experiment.config.search.max_calls) for job in jobs]
         if len(self.launched) == self.dies_at:
             raise KeyboardInterrupt
-        return [self._entry(job, *self.curve(job.experiment.config.model.temperature)) for job in jobs]
+        return [
+            self._entry(job, *self.curve(job.experiment.config.model.temperature)) for job in jobs
+        ]
 
     def _entry(self, job, score, control_score):
         searched, record = self.real.record.searched, Record()
         standing = searched.standings[searched.best]
         control = standing.heldout.controls["blind"]
-        control = replace(control, score=control_score, lift=replace(control.lift, mean=score - control_score))
-        standing = replace(standing, heldout=replace(standing.heldout, score=score, controls={"blind": control}))
+        control = replace(
+            control, score=control_score, lift=replace(control.lift, mean=score - control_score)
+        )
+        standing = replace(
+            standing, heldout=replace(standing.heldout, score=score, controls={"blind": control})
+        )
         record.searched = replace(searched, leads=True, standings={searched.best: standing})
         return replace(self.real, job=job, record=record)
 
@@ -81,9 +97,13 @@ def test_poor_trials_are_pruned_after_their_first_rung():
     assert pruned
     assert not choose_trial(entries, None).pruned
     for entry in entries:
-        assert [calls for label, calls in bench.launched if label == entry.label] == [200, 400][: 2 - entry.pruned]
+        assert [calls for label, calls in bench.launched if label == entry.label] == [200, 400][
+            : 2 - entry.pruned
+        ]
     study = optuna.load_study(study_name="tune", storage="sqlite:///study.db")
-    assert [trial.state.name == "PRUNED" for trial in study.trials] == [entry.pruned for entry in entries]
+    assert [trial.state.name == "PRUNED" for trial in study.trials] == [
+        entry.pruned for entry in entries
+    ]
 
 
 def test_a_killed_study_goes_on_with_the_trial_that_was_cut_short():

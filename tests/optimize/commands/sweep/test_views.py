@@ -14,10 +14,14 @@ from tests.support.planted import EASY, overrides, planted, serving
 def test_the_report_and_mlflow_show_every_job_with_the_winner_first():
     endpoint = planted(**EASY)
     with serving(endpoint) as url:
-        settings = [one for one in overrides(endpoint, url, (4, 20, 30)) if not one.startswith("seeds")]
+        settings = [
+            one for one in overrides(endpoint, url, (4, 20, 30)) if not one.startswith("seeds")
+        ]
         Path("idle.md").write_text("PLAYBOOK: <b>be idle</b>")
         Path("rule.md").write_text("PLAYBOOK: RULE-0")
-        done = beatblind("optimize", "-m", *settings, "seeds=idle.md,rule.md", "reflector.name=worker")
+        done = beatblind(
+            "optimize", "-m", *settings, "seeds=idle.md,rule.md", "reflector.name=worker"
+        )
     assert done.returncode == 0, done.stderr
     idle, rule = json.loads(Path("run1/sweep.json").read_text())["questions"][0]["jobs"]
     html = Path("run1/report.html").read_text()
@@ -29,8 +33,13 @@ def test_the_report_and_mlflow_show_every_job_with_the_winner_first():
     assert Path("run1/report.html").read_text() == html
 
     client = open_client()
-    experiment, condition = client.get_experiment_by_name("router").experiment_id, f"tags.`{KIND}` != 'candidate'"
-    sweep, *jobs = client.search_runs([experiment], condition, order_by=[f"tags.`{JOB_ORDER}` DESC"])
+    experiment, condition = (
+        client.get_experiment_by_name("router").experiment_id,
+        f"tags.`{KIND}` != 'candidate'",
+    )
+    sweep, *jobs = client.search_runs(
+        [experiment], condition, order_by=[f"tags.`{JOB_ORDER}` DESC"]
+    )
     assert (sweep.data.tags["verdict"], sweep.data.tags["n"]) == ("promoted", "30 test")
     assert [(run.info.run_name, run.data.tags["score"]) for run in jobs] == [
         (job["label"], f"{job['heldout']['score']:.2f}") for job in (rule, idle)

@@ -3,8 +3,13 @@
 from directives.examples import WorkedExample
 from optimize.search.examples.coverage import Coverage
 
-USUAL = [WorkedExample(f"A table for {size}, please", f'{{"people": "{size}"}}') for size in range(2, 8)]
-ODD = WorkedExample("Bridgette Savary speaking, about Wednesday in a week", '{"name": "Savary", "date": "Wednesday"}')
+USUAL = [
+    WorkedExample(f"A table for {size}, please", f'{{"people": "{size}"}}') for size in range(2, 8)
+]
+ODD = WorkedExample(
+    "Bridgette Savary speaking, about Wednesday in a week",
+    '{"name": "Savary", "date": "Wednesday"}',
+)
 
 
 def test_a_set_of_free_answers_ends_on_a_typical_example_and_keeps_its_other_order():

@@ -29,7 +29,9 @@ class Imitator(Endpoint):
         answer = super()._complete(request)
         if request["model"] == "worker":
             self.asked.append(request["messages"])
-            *earlier, task = [text_of(message) for message in request["messages"] if message["role"] != "system"]
+            *earlier, task = [
+                text_of(message) for message in request["messages"] if message["role"] != "system"
+            ]
             shown = self.known | dict(zip(map(topic, earlier[::2]), earlier[1::2], strict=True))
             answer["choices"][0]["message"]["content"] = shown.get(topic(task), "No idea.")
         return answer
@@ -41,14 +43,25 @@ def topic(prompt):
 
 def rows(topics, **columns):
     return [
-        {"prompt": f"Ticket {number} is on topic x{number % topics}", "answer": TEAMS[number % topics % 3], **columns}
+        {
+            "prompt": f"Ticket {number} is on topic x{number % topics}",
+            "answer": TEAMS[number % topics % 3],
+            **columns,
+        }
         for number in range(150)
     ]
 
 
 def run(endpoint, topics=6, calls=400, **changes):
-    settings = {"surface": "examples", "judge": "label", "data": {"path": rows(topics)}, "search": {"max_calls": calls}}
-    return simulate(endpoint, split=(60, 30, 60), base={"text": "Route it. " * 20}, **settings | changes)
+    settings = {
+        "surface": "examples",
+        "judge": "label",
+        "data": {"path": rows(topics)},
+        "search": {"max_calls": calls},
+    }
+    return simulate(
+        endpoint, split=(60, 30, 60), base={"text": "Route it. " * 20}, **settings | changes
+    )
 
 
 def examples_of(texts):
@@ -59,7 +72,9 @@ def test_examples_are_promoted_with_no_reflector_and_an_agent_gets_what_was_meas
     endpoint = Imitator()
     result = run(endpoint)
     assert (result.verdict, result.gate["score"], endpoint.calls["reflector"]) == ("promoted", 1, 0)
-    assert result.gate["controls"]["vote@cost"]["k"] > 1.5  # their tokens are cost, which the controls match
+    assert (
+        result.gate["controls"]["vote@cost"]["k"] > 1.5
+    )  # their tokens are cost, which the controls match
     directive, prompts = directives.load("router"), {row["prompt"] for row in rows(6)}
     assert sum(directive.messages(prompt) in endpoint.asked for prompt in prompts) >= 90
     assert any("become examples" in note for note in result.details["notes"])
@@ -69,14 +84,26 @@ def test_only_train_tasks_are_examples_and_none_is_scored_with_itself():
     endpoint, data = Imitator(), [row | {"id": str(number)} for number, row in enumerate(rows(20))]
     details = run(endpoint, data={"path": data}).details
     train = {data[int(task)]["prompt"] for task in details["splits"]["train"]}
-    assert set() < {one.user for own in details["candidates"] for one in examples_of(own["texts"])} <= train
+    assert (
+        set()
+        < {one.user for own in details["candidates"] for one in examples_of(own["texts"])}
+        <= train
+    )
     assert all(messages[-1] not in messages[:-1] for messages in endpoint.asked)
 
 
 def test_the_first_set_covers_a_rare_class():
-    data = [row | {"answer": "billing"} if number % 15 > 2 else row for number, row in enumerate(rows(3))]
-    first = next(one for one in run(Imitator(), data={"path": data}).details["candidates"] if one["parents"])
-    assert min(Counter(one.assistant for one in examples_of(first["texts"]))[team] for team in TEAMS) >= 2
+    data = [
+        row | {"answer": "billing"} if number % 15 > 2 else row
+        for number, row in enumerate(rows(3))
+    ]
+    first = next(
+        one for one in run(Imitator(), data={"path": data}).details["candidates"] if one["parents"]
+    )
+    assert (
+        min(Counter(one.assistant for one in examples_of(first["texts"]))[team] for team in TEAMS)
+        >= 2
+    )
 
 
 def test_failures_become_examples():
@@ -93,34 +120,50 @@ def test_the_most_examples_can_be_set():
 def test_a_worker_that_reasons_also_gets_its_own_passing_replies():
     working = "The topic points to one team, and nothing in the ticket speaks against it.\nAnswer: billing"
     details = run(Imitator({"x0": working, "x3": working})).details
-    answers = [{one.assistant for one in examples_of(own["texts"])} for own in details["candidates"]]
+    answers = [
+        {one.assistant for one in examples_of(own["texts"])} for own in details["candidates"]
+    ]
     assert {working} in answers and set(TEAMS) in answers
 
 
 def test_a_key_that_is_no_answer_is_never_shown():
     data = [
-        {"prompt": row["prompt"], "answer": json.dumps({"facts": [{"name": "team", "keywords": ["billing"]}]})}
+        {
+            "prompt": row["prompt"],
+            "answer": json.dumps({"facts": [{"name": "team", "keywords": ["billing"]}]}),
+        }
         for row in rows(2)
     ]
     endpoint = Imitator({"x0": "It is billing."})
     details = run(endpoint, data={"path": data}, judge="checklist").details
-    assert {one.assistant for own in details["candidates"] for one in examples_of(own["texts"])} == {"It is billing."}
+    assert {
+        one.assistant for own in details["candidates"] for one in examples_of(own["texts"])
+    } == {"It is billing."}
 
 
 def test_an_example_holds_the_columns_that_its_answer_rests_on():
     settings = {"surface": "examples", "judge": "label", "data": {"path": rows(6, plan="gold")}}
-    result = simulate(Imitator(), split=(60, 30, 60), base={"text": "Route it for {{plan}}. " * 9}, **settings)
+    result = simulate(
+        Imitator(), split=(60, 30, 60), base={"text": "Route it for {{plan}}. " * 9}, **settings
+    )
     assert {one.context for one in examples_of(result.best.texts)} == {"plan: gold"}
 
 
 def test_examples_evolve_beside_a_system_prompt():
     endpoint = Imitator()
     result = run(endpoint, topics=24, surface="system+examples")
-    assert result.verdict == "promoted" and endpoint.calls["reflector"] and examples_of(result.best.texts)
+    assert (
+        result.verdict == "promoted"
+        and endpoint.calls["reflector"]
+        and examples_of(result.best.texts)
+    )
 
 
 def test_a_file_of_examples_can_be_gated_and_a_bad_one_is_named():
-    lines = [json.dumps({"user": f"On topic x{at} <fixed> {{{{x}}}}", "assistant": TEAMS[at % 3]}) for at in range(6)]
+    lines = [
+        json.dumps({"user": f"On topic x{at} <fixed> {{{{x}}}}", "assistant": TEAMS[at % 3]})
+        for at in range(6)
+    ]
     Path("mine.jsonl").write_text("\r\n".join(lines))
     assert run(Imitator(), directive="mine.jsonl").verdict == "promoted"
     Path("mine.jsonl").write_text(f"{lines[0]}\nquestion, answer")
@@ -131,17 +174,26 @@ def test_a_file_of_examples_can_be_gated_and_a_bad_one_is_named():
 def test_tasks_that_differ_only_in_their_own_system_message_get_examples():
     def chat(row):
         asked = [{"type": "text", "text": "Which team?"}]
-        return row | {"prompt": [{"role": "system", "content": row["prompt"]}, {"role": "user", "content": asked}]}
+        return row | {
+            "prompt": [
+                {"role": "system", "content": row["prompt"]},
+                {"role": "user", "content": asked},
+            ]
+        }
 
     endpoint = Imitator()
     run(endpoint, calls=150, data={"path": list(map(chat, rows(6)))}, gate={"enabled": False})
     longest = max(endpoint.asked, key=len)
-    assert len(longest) > 10 and re.fullmatch(r"Ticket \d+ is on topic x\d\n\nWhich team\?", longest[1]["content"])
+    assert len(longest) > 10 and re.fullmatch(
+        r"Ticket \d+ is on topic x\d\n\nWhich team\?", longest[1]["content"]
+    )
 
 
 def test_the_wording_still_evolves_when_no_example_fits():
     endpoint = Imitator()
-    details = run(endpoint, surface="system+examples", gate={"max_attempts": 1, "enabled": False}).details
+    details = run(
+        endpoint, surface="system+examples", gate={"max_attempts": 1, "enabled": False}
+    ).details
     assert endpoint.calls["reflector"] >= 8
     assert any("no examples could be chosen" in note for note in details["notes"])
 

@@ -17,7 +17,9 @@ PARENT = "Be kind.\nState the\n  unit. Be brief."
 
 def requests(write=lambda request, number: f"PLAYBOOK {number}", search=None, **changes):
     endpoint, search = scripted(write), {"max_calls": 400, **(search or {})}
-    result = simulate(endpoint, split=(40, 24, 2), gate={"enabled": False}, search=search, **changes)
+    result = simulate(
+        endpoint, split=(40, 24, 2), gate={"enabled": False}, search=search, **changes
+    )
     return endpoint.world.requests, result.details
 
 
@@ -36,34 +38,60 @@ def test_a_request_holds_the_job_the_worker_and_the_evidence():
     )
     assert asked[0].startswith("```\nPLAYBOOK for {{region}}\n```")
     for words in (
-        *("Never guess a code.", "It is worker", "cut off at 77 tokens", "The number that the reply gives"),
-        *("# Failure 2", "# Success 1", '{{region}} = "zone', "# More train tasks", "worker: wrong"),
+        *(
+            "Never guess a code.",
+            "It is worker",
+            "cut off at 77 tokens",
+            "The number that the reply gives",
+        ),
+        *(
+            "# Failure 2",
+            "# Success 1",
+            '{{region}} = "zone',
+            "# More train tasks",
+            "worker: wrong",
+        ),
     ):
         assert any(words in request for request in asked[:3]), words
     assert "# Changes tried so far" in asked[-1] and "Wrote: PLAYBOOK" in asked[-1]
 
 
 def test_a_classifiers_request_has_its_classes_and_confusions():
-    rows = [World().task(number) | {"answer": ("Routed", "Closed")[number % 2]} for number in range(66)]
+    rows = [
+        World().task(number) | {"answer": ("Routed", "Closed")[number % 2]} for number in range(66)
+    ]
     asked, _ = requests(data={"path": rows}, judge="label")
-    assert re.search(r"- Closed: \d+ train tasks; wrongly given no answer \(\d\)\n- Routed: \d+ train", asked[0])
+    assert re.search(
+        r"- Closed: \d+ train tasks; wrongly given no answer \(\d\)\n- Routed: \d+ train", asked[0]
+    )
 
 
 def test_turns_that_all_tasks_share_are_not_repeated_in_every_row():
     def chat(row):
         return row | {
-            "prompt": [{"role": "system", "content": "House rules."}, {"role": "user", "content": row["prompt"]}]
+            "prompt": [
+                {"role": "system", "content": "House rules."},
+                {"role": "user", "content": row["prompt"]},
+            ]
         }
 
-    traces, _, more = requests(data={"path": [chat(World().task(number)) for number in range(66)]})[0][0].partition(
-        "# More"
+    traces, _, more = requests(data={"path": [chat(World().task(number)) for number in range(66)]})[
+        0
+    ][0].partition("# More")
+    assert (
+        "House rules." in traces
+        and "House rules." not in more
+        and more.count("- task: Give the routing") > 30
     )
-    assert "House rules." in traces and "House rules." not in more and more.count("- task: Give the routing") > 30
 
 
 def test_a_text_that_is_too_long_is_repaired_once():
     def write(request, number):
-        return f"PLAYBOOK {number}" if "is over search.max_chars=90" in request else f"PLAYBOOK {number} " + "x" * 90
+        return (
+            f"PLAYBOOK {number}"
+            if "is over search.max_chars=90" in request
+            else f"PLAYBOOK {number} " + "x" * 90
+        )
 
     _, details = requests(write, {"max_chars": 90})
     assert len(details["candidates"]) > 3 and not details["refusals"]
@@ -77,19 +105,27 @@ def test_a_base_over_the_limit_is_to_be_shortened():
 
 def test_a_long_prompt_is_changed_by_edits():
     base = f"{SEED_DIRECTIVE}\n" + "Mind the house rules. " * 150
-    asked, details = requests(lambda request, number: edit("", f"Rule {number}."), base={"text": base})
+    asked, details = requests(
+        lambda request, number: edit("", f"Rule {number}."), base={"text": base}
+    )
     assert "at most 4 edits" in asked[0]
     children = [one["texts"]["system"] for one in details["candidates"][1:]]
-    assert children and all(text.startswith(base.strip()) and text.endswith(".") for text in children)
+    assert children and all(
+        text.startswith(base.strip()) and text.endswith(".") for text in children
+    )
 
 
 def test_a_template_of_ones_own_is_filled():
-    asked, _ = requests(search={"reflection": {"text": "{{text}}\n\nIn French, please.\n\n{{cases}}"}})
+    asked, _ = requests(
+        search={"reflection": {"text": "{{text}}\n\nIn French, please.\n\n{{cases}}"}}
+    )
     assert asked[0].startswith(f"```\n{SEED_DIRECTIVE}\n```\n\nIn French, please.\n\n# Failure 1")
     assert "# What to write" not in asked[0]
 
 
-@pytest.mark.parametrize(("template", "fault"), [("{{text}} {{failures}}", "no section"), ("{{cases}}", "never shows")])
+@pytest.mark.parametrize(
+    ("template", "fault"), [("{{text}} {{failures}}", "no section"), ("{{cases}}", "never shows")]
+)
 def test_a_bad_template_is_refused_before_any_call(template, fault):
     with pytest.raises(InputError, match=f"search.reflection: .*{fault}"):
         requests(search={"reflection": {"text": template}})
@@ -99,8 +135,14 @@ def test_a_bad_template_is_refused_before_any_call(template, fault):
     ("reply", "text"),
     [
         (edit("State the unit.", "Use metres."), "Be kind.\nUse metres. Be brief."),
-        (f"Two changes:\n```\n{edit('Be kind.', '')}{edit('', 'Smile.')}```", "State the\n  unit. Be brief.\nSmile."),
-        (edit("Be brief.", r"Use \1 and $x.").replace("\n", "\r\n"), "Be kind.\nState the\n  unit. Use \\1 and $x."),
+        (
+            f"Two changes:\n```\n{edit('Be kind.', '')}{edit('', 'Smile.')}```",
+            "State the\n  unit. Be brief.\nSmile.",
+        ),
+        (
+            edit("Be brief.", r"Use \1 and $x.").replace("\n", "\r\n"),
+            "Be kind.\nState the\n  unit. Use \\1 and $x.",
+        ),
         ("```\nA whole new text.\n```", "A whole new text."),
     ],
 )
@@ -109,7 +151,13 @@ def test_edits_are_made(reply, text):
 
 
 @pytest.mark.parametrize(
-    "reply", [edit("Be", "Stay"), edit("Be rude.", ""), "<<<<<<< FIND\nBe kind.\n=======\nHi.", edit("", "More.") * 5]
+    "reply",
+    [
+        edit("Be", "Stay"),
+        edit("Be rude.", ""),
+        "<<<<<<< FIND\nBe kind.\n=======\nHi.",
+        edit("", "More.") * 5,
+    ],
 )
 def test_an_edit_that_is_ambiguous_or_broken_is_malformed(reply):
     with pytest.raises(RefusalError) as refusal:

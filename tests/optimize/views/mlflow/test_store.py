@@ -29,11 +29,16 @@ def test_artifacts_follow_a_project_to_its_new_folder(move, empty_store, tmp_pat
     client, experiment = open_experiment("router")
     later = client.create_run(experiment).info.run_id
     client.log_text(later, "after", "after.txt")
-    assert list(tmp_path.rglob("after.txt")) == [new / "mlruns/artifacts/router" / later / "artifacts/after.txt"]
+    assert list(tmp_path.rglob("after.txt")) == [
+        new / "mlruns/artifacts/router" / later / "artifacts/after.txt"
+    ]
     assert (
-        client.get_run(earlier).info.artifact_uri == (new / "mlruns/artifacts/router" / earlier / "artifacts").as_uri()
+        client.get_run(earlier).info.artifact_uri
+        == (new / "mlruns/artifacts/router" / earlier / "artifacts").as_uri()
     )
-    assert client.get_experiment(theirs).artifact_location == (tmp_path / "artifacts/theirs").as_uri()
+    assert (
+        client.get_experiment(theirs).artifact_location == (tmp_path / "artifacts/theirs").as_uri()
+    )
 
 
 @pytest.mark.usefixtures("mlruns")
@@ -42,7 +47,9 @@ def test_the_users_experiment_is_used_and_a_path_as_its_name_stays_inside_the_st
     client, experiment_id = open_experiment("router")
     experiment = client.get_experiment(experiment_id)
     assert experiment.name == "/Shared/routing"
-    assert experiment.artifact_location == Path("mlruns/artifacts/Shared-routing").absolute().as_uri()
+    assert (
+        experiment.artifact_location == Path("mlruns/artifacts/Shared-routing").absolute().as_uri()
+    )
 
 
 class UnityCatalog(BaseHTTPRequestHandler):
@@ -50,14 +57,21 @@ class UnityCatalog(BaseHTTPRequestHandler):
 
     def do_GET(self):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-        name, _, rest = self.path.partition("?")[0].partition("/unity-catalog/prompts")[2].strip("/").partition("/")
+        name, _, rest = (
+            self.path.partition("?")[0]
+            .partition("/unity-catalog/prompts")[2]
+            .strip("/")
+            .partition("/")
+        )
         prompts, aliases, found = self.server.prompts, self.server.aliases, None
         if not name and body.get("name", "").startswith("main.prompts."):
             prompts[body["name"]], found = [], {"name": body["name"]}
         elif name in prompts:
             versions = prompts[name]
             if rest == "versions":
-                versions.append(found := {**body["prompt_version"], "version": str(len(versions) + 1)})
+                versions.append(
+                    found := {**body["prompt_version"], "version": str(len(versions) + 1)}
+                )
             elif rest.startswith("aliases/"):
                 aliases[body["alias"]], found = body["version"], {}
             elif wanted := re.fullmatch(r"versions/(?:by-alias/(\w+)|(\d+))", rest):
@@ -67,7 +81,11 @@ class UnityCatalog(BaseHTTPRequestHandler):
                 found = {"prompt_versions": versions} if rest else {"name": name}
         self.send_response(404 if found is None else 200)
         self.end_headers()
-        self.wfile.write(json.dumps({"error_code": "RESOURCE_DOES_NOT_EXIST"} if found is None else found).encode())
+        self.wfile.write(
+            json.dumps(
+                {"error_code": "RESOURCE_DOES_NOT_EXIST"} if found is None else found
+            ).encode()
+        )
 
     def do_POST(self):
         self.do_GET()

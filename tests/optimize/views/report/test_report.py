@@ -40,13 +40,19 @@ class Page(HTMLParser):
 class WithMarkup(InProcess):
     async def send(self, request):
         reply = await super().send(request)
-        return replace(reply, text=f"{MARKUP}\u202e\n{reply.text}") if self.name == "worker" else reply
+        return (
+            replace(reply, text=f"{MARKUP}\u202e\n{reply.text}") if self.name == "worker" else reply
+        )
 
 
 def figures(comparison):
     """Rollouts come in another order, so sums may differ in their last digit."""
     controls = comparison.controls.values()
-    return [figure for one in controls for figure in (one.k, one.score, one.cost_ratio, one.lift.mean, *one.lift.ci)]
+    return [
+        figure
+        for one in controls
+        for figure in (one.k, one.score, one.cost_ratio, one.lift.mean, *one.lift.ci)
+    ]
 
 
 def record_of(endpoint=None, **changes):
@@ -62,18 +68,31 @@ def test_the_report_has_every_part_and_its_wins_and_losses_add_up_to_the_lift():
     assert len(page.charts) == 5
     assert all(f"{name} " in page.text for name in record.candidates)
     assert f"+{record.candidates[record.searched.best].texts['system']}" in page.text
-    won, lost, level = map(int, re.search(r"(\d+) won,\s+(\d+) lost, (\d+) level", page.text).groups())
+    won, lost, level = map(
+        int, re.search(r"(\d+) won,\s+(\d+) lost, (\d+) level", page.text).groups()
+    )
     assert won + lost + level == comparison.n
     assert won >= comparison.lift.mean * comparison.n - 1e-9 > 0
 
 
 def test_the_page_opens_with_the_score_before_and_after_and_shows_coinciding_controls_once():
-    record = record_of(split=(3, 3, 40), base={"text": "Route the ticket with care."}, directive={"text": "RULE-0"})
+    record = record_of(
+        split=(3, 3, 40), base={"text": "Route the ticket with care."}, directive={"text": "RULE-0"}
+    )
     text, own = Page(render(record)).text, record.decision.comparison
     blind = own.controls["blind"]
-    assert f"{blind.score:.0%} → {own.score:.0%}" in text and f"{1 / blind.cost_ratio - 1:+.0%}" in text
-    assert (len(own.controls), text.count("it scores"), "costs too little to buy a retry" in text) == (3, 1, True)
-    assert not re.search(r"blind\b|random@|vote@|alpha|@@", text.replace("beatblind", "").partition("Score on")[2])
+    assert (
+        f"{blind.score:.0%} → {own.score:.0%}" in text
+        and f"{1 / blind.cost_ratio - 1:+.0%}" in text
+    )
+    assert (
+        len(own.controls),
+        text.count("it scores"),
+        "costs too little to buy a retry" in text,
+    ) == (3, 1, True)
+    assert not re.search(
+        r"blind\b|random@|vote@|alpha|@@", text.replace("beatblind", "").partition("Score on")[2]
+    )
 
 
 def test_retries_that_stop_short_of_the_cost_are_not_called_the_same_cost():
@@ -90,19 +109,28 @@ def test_a_cheaper_text_is_shown_beside_what_is_in_use_with_its_protected_groups
     record = record_of(endpoint, data={"path": rows}, gate=gate, **texts)
     text, own = " ".join(Page(render(record)).text.split()), record.decision.comparison
     assert f"from what is in use Cost{-own.saving.share:+.0%}" in text and "Is it as good?" in text
-    assert len(own.slices) == 2 and all(f"{name}{one.n} " in text for name, one in own.slices.items())
+    assert len(own.slices) == 2 and all(
+        f"{name}{one.n} " in text for name, one in own.slices.items()
+    )
     assert "retries gives" not in text and "Not shown" not in text
 
 
 def test_examples_are_shown_as_a_table_of_what_was_added_kept_and_dropped():
-    old, kept, new = (WorkedExample(f"{word} {MARKUP}", word.upper()) for word in ("old", "kept", "new"))
+    old, kept, new = (
+        WorkedExample(f"{word} {MARKUP}", word.upper()) for word in ("old", "kept", "new")
+    )
     before, after = write_examples([old, kept]), write_examples([kept, new])
     change = edits({"system": "a\nb", "examples": before}, {"system": "a\n--b", "examples": after})
-    assert (change.lines, change.examples) == ({"system": [" a", "-b", "+--b"]}, [(" ", kept), ("+", new), ("-", old)])
+    assert (change.lines, change.examples) == (
+        {"system": [" a", "-b", "+--b"]},
+        [(" ", kept), ("+", new), ("-", old)],
+    )
     assert not edits({"examples": before}, {"examples": before, "system": ""})
     record = record_of(split=(3, 3, 24), surface="examples", directive={"text": after})
     page = Page(render(record))
-    assert "2 worked examples" in page.text and f"new new {MARKUP} NEW" in " ".join(page.text.split())
+    assert "2 worked examples" in page.text and f"new new {MARKUP} NEW" in " ".join(
+        page.text.split()
+    )
     assert "script" not in page.tags
 
 
@@ -110,7 +138,12 @@ def test_text_from_users_and_models_stays_text_and_the_page_fetches_nothing():
     endpoint = planted(**EASY)
     rows = [{**endpoint.world.task(number), "id": f"<b>{number}"} for number in range(170)]
     html = render(
-        record_of(endpoint, backend=WithMarkup, data={"path": rows}, directive={"text": f"RULE-0 RULE-1 {MARKUP}"})
+        record_of(
+            endpoint,
+            backend=WithMarkup,
+            data={"path": rows},
+            directive={"text": f"RULE-0 RULE-1 {MARKUP}"},
+        )
     )
     page = Page(html)
     assert page.text.count(MARKUP) > 2 and "<b>" in page.text and "\u202e" not in html
@@ -123,7 +156,12 @@ def test_text_from_users_and_models_stays_text_and_the_page_fetches_nothing():
     [
         {"k": 3},
         {"k": 2, "model": {"temperature": 0}},
-        {"k": 2, "check": {"kind": "regex", "pattern": r"[0-4]$"}, "current": {"text": "A"}, "gate": {"repeats": 2}},
+        {
+            "k": 2,
+            "check": {"kind": "regex", "pattern": r"[0-4]$"},
+            "current": {"text": "A"},
+            "gate": {"repeats": 2},
+        },
         {"k": 3, "check": {"kind": "regex", "pattern": "."}},
     ],
     ids=["votes", "tagged retries", "early stops, an incumbent and repeats", "all pass at once"],
@@ -132,13 +170,23 @@ def test_the_controls_rebuilt_from_a_journal_are_those_of_the_gate(changes, monk
     given = {"split": (3, 3, 24), "directive": {"text": "RULE-0 RULE-1" + " and more" * 8}}
     in_rounds = record_of(**given, **{**changes, "name": "rounds", "gate": {}})
     assert in_rounds.decision.comparison.repeats > 1
-    assert figures(compare(look_pairing(in_rounds))) == pytest.approx(figures(in_rounds.decision.comparison))
-    monkeypatch.setattr("optimize.gate.look.draft_look", lambda *given: replace(draft_look(*given), rounds=()))
-    record = record_of(**given, **{"gate": {"repeats": 1}, **changes})  # as release 1 took its looks
-    assert figures(compare(look_pairing(record))) == pytest.approx(figures(record.decision.comparison))
+    assert figures(compare(look_pairing(in_rounds))) == pytest.approx(
+        figures(in_rounds.decision.comparison)
+    )
+    monkeypatch.setattr(
+        "optimize.gate.look.draft_look", lambda *given: replace(draft_look(*given), rounds=())
+    )
+    record = record_of(
+        **given, **{"gate": {"repeats": 1}, **changes}
+    )  # as release 1 took its looks
+    assert figures(compare(look_pairing(record))) == pytest.approx(
+        figures(record.decision.comparison)
+    )
     page = render(record)
     record.rollouts = dict(sorted(record.rollouts.items()))  # the order of the draws tells nothing
-    assert figures(compare(look_pairing(record))) == pytest.approx(figures(record.decision.comparison))
+    assert figures(compare(look_pairing(record))) == pytest.approx(
+        figures(record.decision.comparison)
+    )
     as_in_release_1 = replace(record.decision.comparison, served=None)
     record.decision = replace(record.decision, comparison=as_in_release_1)
     assert render(record) == page
@@ -148,7 +196,9 @@ def test_the_held_out_controls_are_those_of_the_search_or_are_not_shown():
     record = record_of(k=2, gate={"enabled": False})
     recorded = record.searched.standings[record.searched.best].heldout
     assert figures(compare(heldout_pairing(record))) == pytest.approx(figures(recorded))
-    record.rollouts = {key: one for key, one in record.rollouts.items() if not one.task.endswith(("0", "2", "4"))}
+    record.rollouts = {
+        key: one for key, one in record.rollouts.items() if not one.task.endswith(("0", "2", "4"))
+    }
     assert heldout_pairing(record) is None
     assert "Not shown" in render(record)
 
@@ -159,7 +209,9 @@ def test_a_journal_cut_at_any_point_has_a_report():
     simulate(planted(**EASY), journal=journal, **SMALL)
     for number, event in enumerate(events):
         cut.emit(event)
-        if cut.record.opened and (number < 4 or number in (100, 600) or isinstance(event, Searched | Decided)):
+        if cut.record.opened and (
+            number < 4 or number in (100, 600) or isinstance(event, Searched | Decided)
+        ):
             assert ("Unfinished." in render(cut.record)) == (not isinstance(event, Decided))
 
 
@@ -174,7 +226,9 @@ def test_the_command_needs_only_the_journal_and_leaves_a_live_run_alone():
     assert Path("run1/result.json").exists() and not Path("mlruns").exists()
 
 
-@pytest.mark.parametrize("values", [[0, 0], [1, 1], [-0.013, 0.4], [0, 3e-6], [0, 98_765], [0.3, 0.3]])
+@pytest.mark.parametrize(
+    "values", [[0, 0], [1, 1], [-0.013, 0.4], [0, 3e-6], [0, 98_765], [0.3, 0.3]]
+)
 def test_an_axis_holds_its_values_under_distinct_labels(values):
     made = axis(values, 0, 100)
     assert all(0 <= made(value) <= 100 for value in values)
@@ -185,4 +239,6 @@ def test_no_two_candidates_share_a_place_and_each_is_right_of_its_parents():
     parents = {"a": (), "b": (), "c": ("a",), "d": ("a",), "e": ("c",), "f": ("b", "e")}
     places = tree(parents)
     assert len(set(places.values())) == len(parents)
-    assert all(places[name][0] > places[parent][0] for name, own in parents.items() for parent in own)
+    assert all(
+        places[name][0] > places[parent][0] for name, own in parents.items() for parent in own
+    )

@@ -19,7 +19,9 @@ from optimize.views.exports import MAX_CELL, as_sheet
 
 SAMPLES = sorted((Path(__file__).parents[4] / "fixtures" / "formats").glob("*/review"))
 FOLDER = Path("study/review")
-A, B, SETTLE = (FOLDER / "sheets" / f"{name}.csv" for name in ("reviewer-A", "reviewer-B", "settle"))
+A, B, SETTLE = (
+    FOLDER / "sheets" / f"{name}.csv" for name in ("reviewer-A", "reviewer-B", "settle")
+)
 
 
 def outputs():
@@ -32,7 +34,18 @@ def outputs():
         for arm, right in (("directive", family < 2), ("baseline", family == 3)):
             text = f"{'Right' if right else 'Wrong'}, café {task}"
             score = float(right or arm == "directive")
-            made.append(Output("tiny-model", arm, f"T-{task}", f"F-{family}", 0, f"Question {task}?", text, score))
+            made.append(
+                Output(
+                    "tiny-model",
+                    arm,
+                    f"T-{task}",
+                    f"F-{family}",
+                    0,
+                    f"Question {task}?",
+                    text,
+                    score,
+                )
+            )
     return Outputs("c0ffee", 0, made)
 
 
@@ -78,7 +91,10 @@ def test_sheets_are_the_same_whichever_arm_model_or_score_each_text_had(review):
     before = A.read_bytes(), B.read_bytes()
     shutil.rmtree(FOLDER)
     other = {"directive": "baseline", "baseline": "directive"}
-    swapped = [replace(one, arm=other[one.arm], condition="big", score=0.5) for one in outputs().outputs[::-1]]
+    swapped = [
+        replace(one, arm=other[one.arm], condition="big", score=0.5)
+        for one in outputs().outputs[::-1]
+    ]
     review("export", study=replace(outputs(), outputs=swapped))
     assert (A.read_bytes(), B.read_bytes()) == before
     assert sorted(A.parent.iterdir()) == [A, B]
@@ -87,7 +103,9 @@ def test_sheets_are_the_same_whichever_arm_model_or_score_each_text_had(review):
 def test_each_reviewer_has_every_text_once_in_another_order_under_other_ids(review):
     assert "12 outputs make 11 rows" in review("export")
     one, other = ([row["output"] for row in read(path)] for path in (A, B))
-    assert one != other and sorted(one) == sorted(other) == sorted({own.text for own in outputs().outputs})
+    assert one != other and sorted(one) == sorted(other) == sorted(
+        {own.text for own in outputs().outputs}
+    )
     assert [text[-1] for text in one] != sorted(text[-1] for text in one)
     assert not {row["id"][2:] for row in read(A)} & {row["id"][2:] for row in read(B)}
 
@@ -116,7 +134,11 @@ def test_disagreements_are_settled_blind_and_the_lift_is_by_family(review):
     own = result["conditions"]["tiny-model"]
     assert (own["pairs"], own["families"], own["directive"], own["baseline"]) == (6, 4, 0.5, 0.25)
     assert (own["lift"], own["ci"], own["grader_lift"]) == (0.25, [-0.5, 1.0], 0.75)
-    assert [result["grader"][arm]["false_passes"] for arm in ("all", "directive", "baseline")] == [2, 2, 0]
+    assert [result["grader"][arm]["false_passes"] for arm in ("all", "directive", "baseline")] == [
+        2,
+        2,
+        0,
+    ]
     assert {"A": 1, "B": 0} in [item["first"] for item in result["items"] if item["grade"] == 1]
     assert list(Path("study").iterdir()) == [FOLDER]
 
@@ -130,7 +152,10 @@ def test_conditions_are_not_pooled_and_full_agreement_needs_no_settling(review):
     study = replace(outputs(), outputs=[*outputs().outputs, *second])
     review("export", study=study)
     review("import", fill(A), fill(B), study=study)
-    figures = {name: (own["pairs"], own["lift"]) for name, own in stored("review.json")["conditions"].items()}
+    figures = {
+        name: (own["pairs"], own["lift"])
+        for name, own in stored("review.json")["conditions"].items()
+    }
     assert figures == {"tiny-model": (6, 0.25), "big-model": (5, 0)} and not SETTLE.exists()
 
 
@@ -140,7 +165,9 @@ def test_first_judgments_are_never_replaced(review):
     before = stored("first-A.json")
     with pytest.raises(InputError, match="no grades from reviewer B"):
         review("settle")
-    with pytest.raises(InputError, match=r"row \d+: the grade is 0, and 1 was stored .* never replaced"):
+    with pytest.raises(
+        InputError, match=r"row \d+: the grade is 0, and 1 was stored .* never replaced"
+    ):
         review("import", fill(B), fill(A, "Right, café 1"))
     assert stored("first-A.json") == before and not (FOLDER / "first-B.json").exists()
 
@@ -171,7 +198,9 @@ def test_every_fault_of_a_sheet_is_named_by_its_row(review):
         f"the id {lost} is missing. It was row 5",
     ):
         assert fault in str(caught.value)
-    with pytest.raises(InputError, match=r'no column "grade".*Restore the header as it was exported\.$'):
+    with pytest.raises(
+        InputError, match=r'no column "grade".*Restore the header as it was exported\.$'
+    ):
         review("import", write(A, [{"id": lost, "mark": 1}]))
 
 
@@ -183,7 +212,9 @@ def test_sheets_import_as_spreadsheets_save_them(review):
         book.active.append(row)
     book.active["B3"].number_format = "0%"
     book.save("b.xlsx")
-    assert "kappa is undefined" in review("import", write(Path("a.csv"), rows, delimiter=";"), "b.xlsx")
+    assert "kappa is undefined" in review(
+        "import", write(Path("a.csv"), rows, delimiter=";"), "b.xlsx"
+    )
     assert list(stored("first-A.json")["grades"].values()) == [{"grade": 0.7, "note": "a; b"}] * 11
 
 
@@ -230,7 +261,9 @@ def test_a_spreadsheet_neither_runs_nor_converts_nor_cuts_a_text():
         "42": "42",
         "x" * MAX_CELL + "=tail": "x" * MAX_CELL,
     }
-    Path("sheet.csv").write_bytes(as_sheet([{"output": text, "grade": ""} for text in shown]).encode())
+    Path("sheet.csv").write_bytes(
+        as_sheet([{"output": text, "grade": ""} for text in shown]).encode()
+    )
     rows = read(Path("sheet.csv"))
     assert [row["output"] for row in rows] == list(shown.values())
     assert (rows[-1]["output (2)"], rows[0]["output (2)"], rows[0]["grade"]) == ("'=tail", "", "")
