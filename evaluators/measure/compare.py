@@ -231,9 +231,9 @@ class Pairing:
         }
         if steps := self._steps:
             unit = self.unit
-            outcome = lambda trial, k: ScoreAndCost(
+            outcome = lambda trial, k: ScoreAndCost(  # noqa: E731
                 steps[k][trial].score, steps[k][trial].cost(unit)
-            )  # noqa: E731
+            )
             ladders[INCUMBENT] = Ladder(outcome, 1, max(steps))
         return ladders
 
