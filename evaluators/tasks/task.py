@@ -18,15 +18,21 @@ ROLES = ("system", "developer", "user", "assistant", "tool")
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """What a worker, analyst or check may see. `hash` covers the messages, with case and spacing folded."""
+    """What a worker, analyst or check may see.
+
+    `hash` covers the messages as the data gives them, with case and spacing folded. Where an old
+    system prompt was taken out of `messages`, those are in `logged`.
+    """
 
     id: str
     messages: tuple[Message, ...]
     fields: Mapping[str, Any] = field(default_factory=dict)
+    logged: tuple[Message, ...] = field(default=(), repr=False)
     hash: str = field(init=False)
 
     def __post_init__(self) -> None:
-        content = [(message["role"], _normalized(message)) for message in self.messages]
+        given = self.logged or self.messages
+        content = [(message["role"], _normalized(message)) for message in given]
         object.__setattr__(self, "hash", digest(HASH_VERSION, content))
         if not self.id:
             object.__setattr__(self, "id", f"t-{self.hash[:10]}")
@@ -65,12 +71,24 @@ class Key:
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """A task with its key. Tasks of one family stay in one split, and count once in the statistics."""
+    """A task with its key. Tasks of one family count once in the statistics.
+
+    Near copies share a `likeness`. Where they joined several families into this one,
+    `joined_from` is the one that this task had before, and `relatives` has the task hashes of all.
+    """
 
     task: Task
     key: Key
     family: str
     place: str = ""
+    likeness: str = ""
+    joined_from: str = ""
+    relatives: frozenset[str] = frozenset()
+
+    @property
+    def declared_family(self) -> str:
+        """The family that duplicates and `data.family` alone give it."""
+        return self.joined_from or self.family
 
 
 def find_field(fields: Mapping[str, Any], column: str) -> Any:

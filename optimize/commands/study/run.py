@@ -42,7 +42,9 @@ class Study:
 
     @property
     def ledger(self) -> Ledger:
-        return Ledger(Store(), self.manifest.name)
+        ledger, first = Ledger(Store(), self.manifest.name), self.design.first
+        ledger.hold(self.design.conditions[0].directive, first.current, first.base)
+        return ledger
 
     @property
     def findings(self) -> Findings:

@@ -50,7 +50,7 @@ def test_alpha_adds_up_to_five_percent():
     assert 0.0499 < sum(map(alpha_of, range(1, 10_000))) < 0.05
 
 
-def test_each_look_at_overlapping_tasks_is_stricter_and_fresh_tasks_or_another_name_start_again():
+def test_each_look_at_overlapping_tasks_is_stricter_under_any_name_and_fresh_tasks_start_again():
     endpoint = planted(gain=0, harm=0)
     results = [
         gate(endpoint, "one"),
@@ -60,7 +60,7 @@ def test_each_look_at_overlapping_tasks_is_stricter_and_fresh_tasks_or_another_n
         gate(endpoint, "five", name="other"),
         gate(endpoint, "six", name="ROUTER"),
     ]
-    assert [result.gate["look"] for result in results] == [1, 2, 3, 1, 1, 4]
+    assert [result.gate["look"] for result in results] == [1, 2, 3, 1, 4, 5]
     assert results[2].gate["alpha"] == alpha_of(3)
 
 
