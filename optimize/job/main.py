@@ -12,6 +12,7 @@ from directives.directive import Directive
 from evaluators.measure.compare import INCUMBENT
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import NOTHING, Amount
+from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
 from optimize.gate.rules import GateConfig, unmeasurable
 from optimize.job.plan import estimate, look_cost
@@ -21,7 +22,7 @@ from optimize.job.runtime import Runtime
 from optimize.job.seeds import starting_seeds
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.loop import search
-from optimize.search.thrift import Thrift
+from optimize.search.objective.choice import objective_for
 from optimize.state.events import Decided, Decision, Event, Searched
 from optimize.state.journal import Journal
 from optimize.state.record import Record
@@ -125,23 +126,25 @@ async def _gate_given(runtime: Runtime) -> Decision:
 async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
     experiment, config = runtime.experiment, runtime.experiment.config
     problem = Problem(
-        config.search,
-        runtime.arm(experiment.template),
-        runtime.base,
-        starting_seeds(runtime),
-        experiment.fixed,
-        experiment.splits.train,
-        _heldout(runtime),
-        runtime.models.get("reflector"),
-        runtime.engine,
-        runtime.meter,
-        runtime.journal,
-        gate_cost,
-        config.gate.max_attempts,
-        config.concurrency,
-        config.seed,
-        config.judge.grading(experiment.splits.train),
-        thrift=_thrift(runtime) if experiment.searches_for_cheaper else None,
+        config=config.search,
+        template=runtime.arm(experiment.template),
+        base=runtime.base,
+        seeds=starting_seeds(runtime),
+        fixed=experiment.fixed,
+        train=experiment.splits.train,
+        heldout=_heldout(runtime),
+        reflector=runtime.models.get("reflector"),
+        engine=runtime.engine,
+        meter=runtime.meter,
+        journal=runtime.journal,
+        gate_cost=gate_cost,
+        max_attempts=config.gate.max_attempts,
+        concurrency=config.concurrency,
+        seed=config.seed,
+        grading=config.judge.grading(experiment.splits.train),
+        objective=objective_for(config.gate),
+        in_use=partial(_arm_in_use, runtime),
+        test_tasks=len(runtime.gate.test),
     )
     # The probes come out of the search's calls, so that the endpoint never sees more than `search.max_calls`.
     runtime.meter.max_asked[PURPOSE] = config.search.max_calls - len(runtime.gateway.probes)
@@ -153,10 +156,9 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
         runtime.meter.set_aside = NOTHING
 
 
-def _thrift(runtime: Runtime) -> Thrift:
+def _arm_in_use(runtime: Runtime) -> Arm:
     gate = runtime.gate
-    in_use = gate.opponents.deployed(gate.incumbent(), None)[INCUMBENT]
-    return Thrift(in_use, gate.config.margin, gate.config.min_saving, len(gate.test))
+    return gate.opponents.deployed(gate.incumbent(), None)[INCUMBENT]
 
 
 def _or_earlier_verdict(decision: Decision, earlier: Record, journal: Journal) -> Decision:
@@ -202,14 +204,10 @@ def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) ->
             "Check data.answer and the judge: the plan shows how a key is read.",
             follow_up="plan",
         )
-    claim = (
-        "led its strongest control"
-        if config.goal == "better"
-        else "was both cheap enough and within the margin"
-    )
+    requirement = objective_for(config).requirement
     return Decision(
         "inconclusive",
-        f"No candidate {claim} on held-out data, so the test stays sealed.",
+        f"No candidate {requirement} on held-out data, so the test stays sealed.",
         f"{more}, or try a stronger reflector or another surface."
         if searched.bound_by
         else "Try other seeds, harder tasks, a stronger reflector or another surface.",

@@ -10,10 +10,10 @@ from evaluators.models.backend import OutageError
 from evaluators.strategies.arm import Arm
 from optimize.search.blame import Blame
 from optimize.search.config import Problem
-from optimize.search.economies import FEWEST_CHARS, choose_economy
 from optimize.search.edits import Edit, apply_edit, choose_edit
 from optimize.search.examples.picker import NO_EXAMPLES, Picker
 from optimize.search.guards import Guards
+from optimize.search.objective.cost_edits import FEWEST_CHARS
 from optimize.search.population import Candidate
 from optimize.search.proposer import (
     Assignment,
@@ -131,19 +131,11 @@ class Breeder:
         problem, fixed = self._problem, self._guards.fixed
         if overlong := problem.overlong(parent):
             return Edit("shorten", self._rng.choice(overlong), self._guards.max_chars)
-        if (
-            problem.thrift
-            and not among
-            and (economy := choose_economy(parent, problem.thrift, self._rng, fixed))
-        ):
-            return economy
+        cost_edit = None if among else problem.objective.cost_edit(parent, self._rng, fixed)
+        if cost_edit:
+            return cost_edit
         edit = choose_edit(parent, self._rng, fixed, among, self._blame)
-        if not problem.thrift or not parent.cost.tokens:
-            return edit
-        room = len(parent.texts.get(edit.key, "")) + max(
-            0, round(problem.thrift.spare_chars(parent))
-        )
-        return replace(edit, limit=max(FEWEST_CHARS, room))
+        return problem.objective.limited(edit, parent)
 
     async def _assign(self, parent: Candidate, level: float, edit: Edit) -> Assignment:
         config, cases = self._problem.config, []

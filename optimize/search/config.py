@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt, field_validator
 from directives.surfaces import kind_of
 from evaluators.measure.engine import Engine
 from evaluators.measure.judging.judges import Grading
+from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import Amount
 from evaluators.models.meter import Meter
 from evaluators.models.model import Model
@@ -16,9 +17,9 @@ from evaluators.settings import Settings
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
 from evaluators.workers.config import Code
+from optimize.search.objective.protocol import Objective
 from optimize.search.population import Candidate
 from optimize.search.reflection.template import check_template
-from optimize.search.thrift import Thrift
 from optimize.state.journal import Journal
 
 PURPOSE = "search"
@@ -61,12 +62,12 @@ class Seed:
     texts: dict[str, str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Problem:
     """It holds no test task. Candidates are `template` with other texts; the controls run `base`.
 
     `gate_cost` gives the budget to keep back, from the cost of a finalist's rollout and of a blind attempt.
-    With `thrift`, the search is for a cheaper directive and not a better one.
+    `in_use` gives what is deployed, for an objective that compares with it.
     """
 
     config: SearchConfig
@@ -85,7 +86,13 @@ class Problem:
     concurrency: int
     seed: int
     grading: Grading
-    thrift: Thrift | None = None
+    objective: Objective
+    in_use: Callable[[], Arm]
+    test_tasks: int
+
+    async def measure_heldout(self, arm: Arm) -> Sequence[Rollout]:
+        (rollouts,) = await self.engine.evaluate([arm], self.heldout, PURPOSE)
+        return rollouts
 
     @property
     def enough_to_lead(self) -> int:
@@ -103,13 +110,8 @@ class Problem:
 
     def is_fit(self, candidate: Candidate) -> bool:
         """Whether it is as short and as cheap as was asked."""
-        return not self.overlong(candidate) and (
-            not self.thrift or self.thrift.saves_enough(candidate)
-        )
+        return not self.overlong(candidate) and self.objective.is_cheap_enough(candidate)
 
     def may_win(self, candidate: Candidate) -> bool:
         """The arm that a finalist must beat is left out, since its lead could only be noise."""
-        return (
-            self.is_fit(candidate)
-            and candidate.arm.id != (self.thrift.in_use if self.thrift else self.base).id
-        )
+        return self.is_fit(candidate) and candidate.arm.id != self.objective.opponent.id

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from evaluators.models.meter import BudgetError
-from optimize.search.allowance import MAX_CALLS, Allowance, key_of_cap
 from optimize.search.breeding import Breeder
+from optimize.search.budget import MAX_CALLS, SearchBudget, key_of_cap
 from optimize.search.config import Problem
 from optimize.search.endings import Progress, count_proposals
 from optimize.search.population import Candidate
@@ -26,16 +26,16 @@ class Evolution:
         problem: Problem,
         race: Race,
         breeder: Breeder,
-        allowance: Allowance,
+        budget: SearchBudget,
         workload: Workload,
     ) -> None:
         self.progress = Progress(problem)
         self.bound_by = ""
         self.proposals = count_proposals(problem.journal.record)
-        self._race, self._breeder, self._allowance, self._workload = (
+        self._race, self._breeder, self._budget, self._workload = (
             race,
             breeder,
-            allowance,
+            budget,
             workload,
         )
         self._config = problem.config
@@ -74,12 +74,12 @@ class Evolution:
                 continue
             if not workload.idle and not any(one.heldout for one in race.candidates.values()):
                 return  # nothing is known of the seeds yet
-            if self._breeding >= self._allowance.most_breeding:
+            if self._breeding >= self._budget.most_breeding:
                 return
-            self.bound_by = self._allowance.stops_at(
+            self.bound_by = self._budget.stops_at(
                 workload.promised + self._breeding_calls, self._leaders
             )
-            if not self.bound_by and self.proposals >= self._allowance.most_proposals:
+            if not self.bound_by and self.proposals >= self._budget.most_proposals:
                 self.bound_by = MAX_CALLS
             if self.bound_by:
                 return
@@ -130,8 +130,8 @@ class Evolution:
 
     def _review(self) -> None:
         ranking = self._race.schedule.ranking()
-        self._leaders = self._allowance.leaders(self._allowance.rivals(ranking))
-        self._allowance.keep_for_gate(self._leaders)
+        self._leaders = self._budget.leaders(self._budget.rivals(ranking))
+        self._budget.keep_for_gate(self._leaders)
         self._calls_each = (
             max(1.0, self._leaders[0].cost.calls) if self._leaders else self._calls_each
         )

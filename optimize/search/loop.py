@@ -8,8 +8,8 @@ from directives.errors import BeatblindError
 from evaluators.measure.controls import Controls
 from evaluators.measure.pool import Pool
 from evaluators.models.meter import BudgetError
-from optimize.search.allowance import MOST_LEADERS, Allowance, is_checked, key_of_cap
 from optimize.search.breeding import Breeder, next_number
+from optimize.search.budget import MOST_LEADERS, SearchBudget, key_of_cap
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.evolution import Evolution
 from optimize.search.population import Candidate
@@ -35,29 +35,29 @@ async def search(
             problem.journal.record.candidates,
         )
         return Searched({}, next(iter(first)), False, reason, limits, key_of_cap(error.cap))
-    allowance = Allowance(problem, controls.pool)
+    budget = SearchBudget(problem, controls.pool)
     workload = Workload(problem.engine, problem.concurrency)
-    breeder = Breeder(problem, workload, allowance.blind.tokens)
+    breeder = Breeder(problem, workload, budget.blind.tokens)
     race = Race(problem, make_schedule(problem, controls.pool), workload)
-    evolution = Evolution(problem, race, breeder, allowance, workload)
+    evolution = Evolution(problem, race, breeder, budget, workload)
     await evolution.run()
     with suppress(BudgetError):
-        await _last_round(problem, race, allowance, controls)
+        await _last_round(problem, race, budget, controls)
 
     ranking, progress = race.schedule.ranking(), evolution.progress
     standings = {
         name: standing(one, controls.pool, len(problem.heldout))
         for name, one in race.candidates.items()
     }
-    finalist = choose_finalist(ranking, standings, problem, allowance.affords_gate)
+    finalist = choose_finalist(ranking, standings, problem, budget.affords_gate)
     best = finalist or next(
         iter([*filter(race.is_complete, ranking), *ranking, *race.candidates.values()])
     )
     progress.announce(best)
-    reason = progress.reason(allowance.explain(evolution.bound_by, evolution.proposals))
+    reason = progress.reason(budget.explain(evolution.bound_by, evolution.proposals))
     bound_by = "" if progress.dead_end else evolution.bound_by
     return Searched(
-        standings, best.id, bool(finalist), reason, limits, bound_by, allowance.blind, best.cost
+        standings, best.id, bool(finalist), reason, limits, bound_by, budget.blind, best.cost
     )
 
 
@@ -74,26 +74,19 @@ def _admit_seeds(problem: Problem) -> None:
 
 
 async def _first_controls(problem: Problem) -> Controls:
-    """As many draws as the candidates vote over. With a check, two are the fewest that tell what retries are worth."""
-    directive = problem.template.directive
+    """Measure what the candidates will be compared with."""
     controls = Controls(problem.engine, problem.base, problem.heldout, PURPOSE)
     await controls.deepen(1)
     if not any(map(controls.pool.holds, controls.pool.draws)):
         raise BeatblindError(
             "Outages took every held-out task. Run the same command again when the endpoint is well."
         )
-    if thrift := problem.thrift:
-        thrift.take((await problem.engine.evaluate([thrift.in_use], problem.heldout, PURPOSE))[0])
-        return controls
-    voters = 1 if directive.selector == "check" else directive.k
-    await controls.deepen(
-        min(problem.max_attempts, max(voters, 2 if is_checked(controls.pool) else 1))
-    )
+    await problem.objective.start(problem, controls)
     return controls
 
 
 async def _last_round(
-    problem: Problem, race: Race, allowance: Allowance, controls: Controls
+    problem: Problem, race: Race, budget: SearchBudget, controls: Controls
 ) -> None:
     """Leaders finish the held-out set one by one, since each result may change who is next. Then the controls do."""
     newcomers = [
@@ -103,21 +96,19 @@ async def _last_round(
         if outcome:
             raise outcome
     for _ in range(MOST_LEADERS):
-        if leader := _next_to_finish(race, allowance):
+        if leader := _next_to_finish(race, budget):
             await race.measure(leader, race.claim(leader, len(problem.heldout)))
     for leader in filter(race.is_complete, race.schedule.ranking()):
         await controls.match(
-            leader.arm.directive, list(leader.heldout.values()), None, allowance.pool_depth
+            leader.arm.directive, list(leader.heldout.values()), None, budget.pool_depth
         )
 
 
-def _next_to_finish(race: Race, allowance: Allowance) -> Candidate | None:
-    rivals = allowance.rivals(race.schedule.ranking())
+def _next_to_finish(race: Race, budget: SearchBudget) -> Candidate | None:
+    rivals = budget.rivals(race.schedule.ranking())
     # A late result can put a candidate first whose tasks there is no money left for.
-    within_reach = [
-        one for one in rivals if race.is_complete(one) or not allowance.stops_at(0, [one])
-    ]
+    within_reach = [one for one in rivals if race.is_complete(one) or not budget.stops_at(0, [one])]
     return next(
-        (one for one in allowance.leaders(within_reach or rivals) if not race.is_complete(one)),
+        (one for one in budget.leaders(within_reach or rivals) if not race.is_complete(one)),
         None,
     )

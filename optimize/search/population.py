@@ -51,6 +51,10 @@ class Candidate:
         return self._heldout_total / max(1, len(self.heldout))
 
     @property
+    def task_scores(self) -> dict[str, float]:
+        return {task: rollout.score for task, rollout in self.heldout.items()}
+
+    @property
     def cost(self) -> Amount:
         """The mean for one held-out task."""
         return Amount.of(self.heldout_usage) * (1 / max(1, len(self.heldout)))

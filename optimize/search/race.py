@@ -92,4 +92,5 @@ class Race:
 
     def _take(self, candidate: Candidate, rollouts: Sequence[Rollout]) -> None:
         candidate.add_heldout(rollouts)
+        self._problem.objective.observe(candidate, rollouts)
         self.schedule.observe(candidate, rollouts)

@@ -12,7 +12,6 @@ from optimize.search.beliefs import Beliefs, Vector
 from optimize.search.config import Problem
 from optimize.search.edits import merged
 from optimize.search.population import Candidate, pareto_front
-from optimize.search.price import PriceOfCost
 
 MAX_LIVE = 32
 BREED_SHARE = 0.58
@@ -87,14 +86,12 @@ class Racing:
         self._rng = np.random.default_rng([abs(problem.seed), len(problem.journal.record.rollouts)])
         draws = kept(draw for own in pool.draws.values() for draw in own)
         blind = float(np.mean([draw.score for draw in draws]))
-        self._price = PriceOfCost(pool, problem.max_attempts)
         self._beliefs = Beliefs(blind)
         self._beliefs.learn_tasks(draws, blind)
         self._merges: set[tuple[str, str]] = set()
 
     def admit(self, candidate: Candidate) -> None:
         self._beliefs.add(candidate)
-        self._price.admit(candidate)
         measured = [one for one in self._beliefs.live if one.heldout]
         if len(measured) > MAX_LIVE:
             hopes = self._by_candidate(self._values() + self._beliefs.spreads())
@@ -103,7 +100,6 @@ class Racing:
 
     def observe(self, candidate: Candidate, rollouts: Sequence[Rollout]) -> None:
         self._beliefs.observe(candidate, rollouts)
-        self._price.observe(candidate, rollouts)
 
     def next_step(self) -> Step:
         if self._rng.random() > BREED_SHARE and (contender := self._most_worth_measuring()):
@@ -143,10 +139,8 @@ class Racing:
         return self._beliefs.means() - prices
 
     def _price_of(self, candidate: Candidate) -> float:
-        thrift, overlong = self._problem.thrift, self._problem.overlong(candidate)
-        return (
-            thrift.price(candidate) if thrift else self._price.of[candidate]
-        ) + PRICE_OF_OVERLONG * len(overlong)
+        overlong = self._problem.overlong(candidate)
+        return self._problem.objective.price(candidate) + PRICE_OF_OVERLONG * len(overlong)
 
     def _by_candidate(self, figures: Vector) -> dict[Candidate, float]:
         return dict(zip(self._beliefs.live, figures.tolist(), strict=True))

@@ -24,7 +24,14 @@ from optimize.commands.sweep.jobs import (
 )
 from optimize.commands.sweep.launching import Launcher, run_jobs
 from optimize.commands.sweep.questions import Question, pose_questions
-from optimize.commands.sweep.ranking import Entry, choose_winner, control_setting, rivals_of
+from optimize.commands.sweep.ranking import (
+    Entry,
+    choose_trial,
+    choose_winner,
+    control_setting,
+    fair_lifts,
+    rivals_of,
+)
 from optimize.commands.sweep.tracking import nest_jobs
 from optimize.commands.sweep.view import Answer, show_answers, write_answers
 from optimize.commands.sweep.winner import SWEEP, begin_gate, gate_winner, holds, winner_of
@@ -111,8 +118,8 @@ class Driver:
                 job_of,
                 lambda jobs: run_jobs(self.launcher, [(job, posed[job.label]) for job in jobs]),
             )
-        lifts = {entry.label: tune.tuned_lift(entry, entries) for entry in entries}
-        best = tune.choose_trial(entries, self.config.max_cost)
+        lifts = fair_lifts(entries)
+        best = choose_trial(entries, self.config.max_cost)
         return self._close(root, [self._answer(question, plan, entries, best, lifts, baseline)])
 
     def _plan_sweep(self, question: Question) -> tuple[list[Job], Plan]:
@@ -151,7 +158,7 @@ class Driver:
         plan: Plan,
         entries: Sequence[Entry],
         best: Entry | None,
-        fair_lifts: Mapping[str, float | None],
+        lifts: Mapping[str, float | None],
         untuned: Experiment | None = None,
     ) -> Answer:
         before = record_in(question.out)
@@ -161,7 +168,7 @@ class Driver:
             else best
         )
         if winner is None:
-            return Answer(question, entries, fair_lifts, self.config.max_cost)
+            return Answer(question, entries, lifts, self.config.max_cost)
         if before.started and not holds(before, winner):
             keep_only_calls(question.out)
         with open_run(question.out, lambda journal: begin_gate(journal, winner, entries, plan)) as (
@@ -177,7 +184,7 @@ class Driver:
             rivals = rivals_of(winner, entries, untuned)
             with viewing(journal, question.out, self.progress):
                 asyncio.run(gate_winner(journal, winner, rivals, self.config.max_cost, cache))
-        answer = Answer(question, entries, fair_lifts, self.config.max_cost, winner, journal.record)
+        answer = Answer(question, entries, lifts, self.config.max_cost, winner, journal.record)
         with harmless("The summary"):
             show_summary(self.to, journal.record, result_of(journal.record, question.out))
         return answer

@@ -18,6 +18,7 @@ from evaluators.tasks.splits import Splits
 from evaluators.tasks.task import Example
 from optimize.job.config import Config
 from optimize.job.experiment import Experiment, prepare
+from optimize.search.objective.choice import objective_for
 
 # One value of each serves the whole sweep.
 SHARED_KEYS = ("out", "budget", "dry_run")
@@ -158,7 +159,7 @@ def _require_one_in_use(configs: Sequence[Config]) -> None:
     differing = [
         key for other in others for key in {**first, **other} if first.get(key) != other.get(key)
     ]
-    if differing and configs[0].gate.goal == "cheaper":
+    if differing and not objective_for(configs[0].gate).meets_retries:
         raise InputError(
             f"model.{differing[0]}: what is in use must run alike in every job, and it inherits this setting. "
             f"Add baseline.{differing[0]}=<the value in use>."

@@ -1,16 +1,20 @@
 """Ranking the jobs of one question on held-out data. Pure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
 from directives.digest import digest
 from evaluators.measure.compare import Comparison
-from evaluators.measure.statistics import ZERO
+from evaluators.measure.rollout import kept
 from evaluators.models.accounts import CallEvent
 from optimize.commands.sweep.jobs import Job
 from optimize.job.experiment import Experiment
+from optimize.search.config import PURPOSE
+from optimize.search.objective.choice import objective_for
+from optimize.search.objective.protocol import Objective
+from optimize.search.objective.results import HeldoutResult
 from optimize.state.record import Record
 
 _COST_ROUNDING = 1e-9
@@ -37,6 +41,25 @@ class Entry:
         searched = self.record.searched
         standing = searched.standings.get(searched.best) if searched and not self.error else None
         return standing.heldout if standing else None
+
+    @cached_property
+    def result(self) -> HeldoutResult | None:
+        """What its best candidate enters the ranking with."""
+        if not (self.heldout and self.record.searched):
+            return None
+        best_arm = self.record.candidates[self.record.searched.best].arm
+        heldout_tasks = {example.task.id for example in self.experiment.splits.heldout}
+        task_scores = {
+            rollout.task: rollout.score
+            for rollout in kept(self.record.rollouts.values())
+            if (rollout.arm, rollout.purpose) == (best_arm, PURPOSE)
+            and rollout.task in heldout_tasks
+        }
+        return HeldoutResult.of(self.heldout, task_scores)
+
+    @property
+    def objective(self) -> Objective:
+        return objective_for(self.experiment.config.gate)
 
     @property
     def leads(self) -> bool:
@@ -93,33 +116,35 @@ def contenders(entries: Sequence[Entry], max_cost: float | None) -> list[Entry]:
 
 
 def choose_winner(entries: Sequence[Entry], max_cost: float | None) -> Entry | None:
-    """The best held-out score among jobs whose lift interval is above zero, else the best lift.
-
-    Under gate.goal=cheaper, the cheapest of those whose score is within half the margin of the best.
-    """
+    """The job of a sweep that its objective prefers. None if every job failed."""
     rivals = contenders(entries, max_cost)
-    if rivals and (gate := rivals[0].experiment.config.gate).goal == "cheaper":
-        scored = [entry.heldout for entry in rivals]
-        best = max((own.score for own in scored if own), default=0.0)
-        near = [
-            (own.cost, at)
-            for at, own in enumerate(scored)
-            if own and own.score >= best - gate.margin / 2
-        ]
-        return rivals[min(near, default=(0, 0))[1]]
+    by_result = {entry.result: entry for entry in rivals if entry.result}
+    if not by_result:
+        return next(iter(rivals), None)
+    return by_result[rivals[0].objective.choose_job(list(by_result))]
 
-    def merit(entry: Entry) -> tuple[float, ...]:
-        if (own := entry.heldout) is None:
-            return ()
-        clear = own.lift.ci[0] > ZERO
-        return (
-            clear,
-            round(own.score if clear else own.lift.mean, 9),
-            round(own.lift.mean, 9),
-            -own.cost,
-        )
 
-    return max(rivals, key=merit, default=None)
+def choose_trial(entries: Sequence[Entry], max_cost: float | None) -> Entry | None:
+    """The trial of a tuning study that its objective prefers. None if every trial failed."""
+    rivals = contenders(entries, max_cost)
+    by_result = {with_fair_lift(entry.result, entries): entry for entry in rivals if entry.result}
+    if not by_result:
+        return next(iter(rivals), None)
+    return by_result[rivals[0].objective.choose_trial(list(by_result))]
+
+
+def with_fair_lift(result: HeldoutResult, entries: Sequence[Entry]) -> HeldoutResult:
+    """The result, with no more lift than it has over the controls of every setting."""
+    return replace(result, lift=min(result.lift, fair_lift(result.score, result.cost, entries)))
+
+
+def fair_lifts(entries: Sequence[Entry]) -> dict[str, float | None]:
+    """Each trial's, by its label. Empty if the objective is not a lift over retries."""
+    return {
+        entry.label: with_fair_lift(entry.result, entries).lift if entry.result else None
+        for entry in entries
+        if entry.objective.meets_retries
+    }
 
 
 def fair_lift(score: float, cost: float, entries: Sequence[Entry]) -> float:
@@ -144,7 +169,7 @@ def rivals_of(
 ) -> dict[str, Experiment]:
     """The other setting whose controls were strongest at the winner's cost, and the setting that tuning began with."""
     own, cost = winner.experiment, winner.heldout.cost if winner.heldout else 0.0
-    if own.config.gate.goal == "cheaper":  # it faces what is in use, whatever the settings
+    if not winner.objective.meets_retries:  # it faces what is in use, whatever the settings
         return {}
     taken = {control_setting(own)}
     rivals = {}

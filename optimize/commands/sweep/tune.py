@@ -27,9 +27,11 @@ from directives.stored import check_format
 from evaluators.settings import Settings
 from optimize.commands.sweep.jobs import Job
 from optimize.commands.sweep.questions import naming
-from optimize.commands.sweep.ranking import Entry, contenders, fair_lift
+from optimize.commands.sweep.ranking import Entry, contenders, with_fair_lift
 from optimize.job.config import Config, validate
 from optimize.job.experiment import Experiment
+from optimize.search.objective.choice import objective_for
+from optimize.search.objective.results import HeldoutResult
 
 FORMAT = 1
 FILE = "study.db"
@@ -45,7 +47,7 @@ TUNABLE = (
     "reflector.",
     "analyst.",
 )
-# Below any lift, for a trial that costs more than `sweep.max_cost`.
+# The lowest value of any objective, for a trial that costs more than `sweep.max_cost`.
 BARRED = -1.0
 
 Params = Mapping[str, Any]
@@ -119,35 +121,23 @@ def rung_calls(job: Job, rung: int, rungs: int) -> int:
     )
 
 
-def tuned_lift(entry: Entry, entries: Sequence[Entry]) -> float | None:
-    own = entry.heldout
-    return min(own.lift.mean, fair_lift(own.score, own.cost, entries)) if own else None
-
-
-def choose_trial(entries: Sequence[Entry], max_cost: float | None) -> Entry | None:
-    return max(
-        contenders(entries, max_cost),
-        key=lambda entry: tuned_lift(entry, entries) or 0.0,
-        default=None,
-    )
-
-
 class Tuner:
-    """A stronger control lowers the lift of trials that have ended, and Optuna cannot revise a value.
+    """Runs the trials of a study.
 
-    So the stored study keeps what each rung measured, and the sampler and the pruner see a copy that is judged anew.
+    A stronger control or a better trial lowers the value of trials that have ended, and Optuna
+    cannot revise a value. So the stored study keeps what each rung measured, and the sampler and
+    the pruner see a copy that is judged anew.
     """
 
     def __init__(
         self, tune: TuneConfig, space: Space, untuned: Experiment, max_cost: float | None, out: Path
     ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._tune, self._space, self._seed, self._max_cost = (
-            tune,
-            space,
-            untuned.config.seed,
-            max_cost,
-        )
+        self._tune = tune
+        self._space = space
+        self._seed = untuned.config.seed
+        self._objective = objective_for(untuned.config.gate)
+        self._max_cost = max_cost
         storage = f"sqlite:///{(out / FILE).absolute().as_posix()}"
         self._study = optuna.create_study(
             storage=storage, study_name="tune", direction="maximize", load_if_exists=True
@@ -276,11 +266,17 @@ class Tuner:
         )
 
     def _values(self, measured: Sequence[Sequence[float]]) -> dict[int, float]:
-        entries, most = list(self._entries.values()), self._max_cost or math.inf
-        return {
-            int(rung): BARRED if cost > most else min(lift, fair_lift(score, cost, entries))
-            for rung, score, cost, lift in measured
-        }
+        """The objective's value at each rung, in the light of all trials so far."""
+        entries = list(self._entries.values())
+        results = [entry.result for entry in contenders(entries, self._max_cost) if entry.result]
+        values = {}
+        for rung, score, cost, lift in measured:
+            trial = with_fair_lift(HeldoutResult(score=score, cost=cost, lift=lift), entries)
+            if self._max_cost and cost > self._max_cost:
+                values[int(rung)] = BARRED
+            else:
+                values[int(rung)] = self._objective.trial_value(trial, results or [trial])
+        return values
 
     def _rounded(self, key: str, value: Any) -> Any:
         """So that a label gives the very setting that ran."""

@@ -127,7 +127,7 @@ class Reflector:
         keep += [passage for passage in self.guards.fixed if passage in text]
         style = _BESIDE_EXAMPLES if examples_in(assignment.texts) else _ILLUSTRATE
         advice = _ON_SHORTENING if assignment.edit == "shorten" else f"{_ADVICE}\n- {style}"
-        if self.problem.thrift:
+        if self.problem.objective.wants_short_replies:
             advice = (
                 f"{_ON_SHORTENING if assignment.edit == 'shorten' else _ADVICE}\n- {_REPLIES_COST}"
             )

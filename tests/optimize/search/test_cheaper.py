@@ -9,8 +9,8 @@ import pytest
 import directives
 from directives.examples import WorkedExample, read_examples, write_examples
 from evaluators.models.usage import Usage
+from optimize.search.objective.saving import SavingObjective
 from optimize.search.population import Candidate
-from optimize.search.thrift import Thrift
 from optimize.state.journal import Journal
 from tests.support.planted import scripted, simulate
 
@@ -111,10 +111,10 @@ def measured(score, tokens):
     ],
 )
 def test_the_likeliest_to_prove_both_claims(rivals, winner):
-    thrift = Thrift(None, 0.05, 0.2, 300)
-    thrift.take(list(measured(0.8, [100]).heldout.values()))
+    objective = SavingObjective(margin=0.05, min_saving=0.2)
+    objective.compare_with(list(measured(0.8, [100]).heldout.values()), test_tasks=300)
     estimates = {measured(*rival): rival[0] for rival in rivals}
-    assert thrift.likeliest(estimates) is (None if winner is None else list(estimates)[winner])
+    assert objective.likeliest(estimates) is (None if winner is None else list(estimates)[winner])
 
 
 def test_a_base_over_max_chars_is_shortened_though_nothing_fails_and_no_longer_seed_takes_the_look():

@@ -11,6 +11,7 @@ from evaluators.scoring.attempt import Score
 from evaluators.strategies.run import Work
 from optimize.search.beliefs import Beliefs
 from optimize.search.config import Problem, SearchConfig
+from optimize.search.objective.lift import LiftObjective
 from optimize.search.population import Candidate, pareto_front
 from optimize.search.screen import MOST_ROUNDS, mends
 from optimize.search.standings import choose_finalist
@@ -189,7 +190,8 @@ def test_the_front_keeps_a_specialist_and_drops_one_that_wins_nothing():
     ("entries", "winner"),
     [  # estimate, score, its control's score, cost, tasks
         ({"dear": (0.71, 0.7, 0.5, 90, 100), "cheap": (0.69, 0.7, 0.5, 60, 100)}, "cheap"),
-        ({"better": (0.71, 0.71, 0.5, 90, 100), "cheap": (0.69, 0.7, 0.5, 60, 100)}, "better"),
+        ({"lucky": (0.71, 0.71, 0.5, 90, 100), "cheap": (0.69, 0.7, 0.5, 60, 100)}, "cheap"),
+        ({"better": (0.8, 0.8, 0.5, 90, 100), "cheap": (0.69, 0.7, 0.5, 9, 100)}, "better"),
         ({"high": (0.8, 0.8, 0.75, 90, 100), "lifting": (0.7, 0.7, 0.5, 30, 100)}, "lifting"),
         ({"lucky": (0.9, 1.0, 0.5, 30, 8), "level": (0.5, 0.5, 0.5, 30, 100)}, None),
         ({"base": (0.6, 0.6, 0.5, 30, 100), "cut short": (0.6, 0.6, 0.5, 30, 97)}, "cut short"),
@@ -200,19 +202,29 @@ def test_the_finalist(entries, winner):
     estimates, standings = {}, {}
     for name, (estimate, score, control, cost, n) in entries.items():
         arm = SimpleNamespace(id=name, directive=SimpleNamespace(evolved={}))
-        one = Candidate(Proposed(name, (), {}, "seed", name), arm, (), claimed=set(range(n)))
+        one = Candidate(Proposed(name, (), {}, "seed", name), arm, ())
+        one.add_heldout(rollouts([float(at < round(score * n)) for at in range(n)]))
+        one.claimed = set(range(n))
         lift, controls = (
-            SimpleNamespace(mean=score - control),
+            SimpleNamespace(mean=score - control, ci=(0, 1)),
             {"blind": SimpleNamespace(score=control)},
         )
         heldout = SimpleNamespace(
-            n=n, score=score, cost=cost, lift=lift, controls=controls, strongest="blind"
+            n=n,
+            score=score,
+            cost=cost,
+            lift=lift,
+            controls=controls,
+            strongest="blind",
+            unit="tokens",
         )
         estimates[one], standings[name] = (
             estimate,
             SimpleNamespace(heldout=heldout, complete=n == 100),
         )
-    given = {"config": SearchConfig(), "heldout": range(100), "base": SimpleNamespace(id="base")}
+    objective = LiftObjective()
+    objective.opponent = SimpleNamespace(id="base")
+    given = {"config": SearchConfig(), "heldout": range(100), "objective": objective}
     problem = Problem(**dict.fromkeys(Problem.__dataclass_fields__) | given)
     finalist = choose_finalist(estimates, standings, problem, lambda _: True)
     assert (finalist and finalist.id) == winner

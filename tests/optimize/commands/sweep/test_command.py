@@ -182,6 +182,25 @@ def test_a_job_that_another_process_holds_stops_the_sweep_before_its_look(
     assert "Another process is working in run1/seed-1" in done.stderr
 
 
+def test_tuning_for_a_saving_takes_the_cheapest_good_trial_and_not_the_best_lift(untracked):
+    endpoint = planted(gain=2.5, ease=-1.5)
+    Path("good.md").write_text(GOOD)
+    Path("wordy.md").write_text("PLAYBOOK: " + "Mind the house rules. " * 200)
+    with serving(endpoint) as url:
+        done = beatblind(
+            *("optimize", *overrides(endpoint, url, (4, 24, 30)), "base=wordy.md"),
+            *("seeds=[good.md]", "search.max_calls=220", "selector=vote"),
+            *("gate.goal=cheaper", "gate.margin=0.5", "gate.enabled=false", "out=tuned"),
+            *("tune.ranges.k=[1,3,3]", "tune.trials=3", "tune.rungs=1"),
+        )
+    assert done.returncode == 0, done.stderr
+    (question,) = read("tuned/sweep.json")["questions"]
+    best_lift = max(question["jobs"], key=lambda job: job["heldout"]["lift"])
+    assert best_lift["label"].endswith("k=3")
+    assert question["winner"].endswith("k=1")
+    assert "fair lift" not in done.stdout
+
+
 def test_tuning_gates_one_trial_and_its_study_resumes(untracked, endpoint, sweep):
     ranges = ["tune.ranges.k=[1,2]", "tune.ranges.model.temperature=[0,1]", "tune.rungs=1"]
     arguments = [sweep[0], *sweep[2:], *ranges]

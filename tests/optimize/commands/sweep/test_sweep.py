@@ -1,4 +1,5 @@
 import asyncio
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,10 +9,9 @@ from directives.errors import InputError
 from evaluators.models.accounts import NOTHING, Amount
 from optimize.commands.sweep.jobs import settle_shares
 from optimize.commands.sweep.questions import pose_questions
-from optimize.commands.sweep.ranking import choose_winner, fair_lift
-from optimize.commands.sweep.tune import choose_trial
+from optimize.commands.sweep.ranking import choose_trial, choose_winner, fair_lift
 from optimize.state.record import Record
-from tests.support.planted import InProcess, planted
+from tests.support.planted import InProcess, planted, scripted
 from tests.support.sweeps import GOOD, configs, simulate_sweep
 
 TINY = {"split": (4, 16, 40), "seeds": [{"text": GOOD}], "search": {"max_calls": 70}}
@@ -109,7 +109,8 @@ def test_the_rule_that_chooses_the_winner():
     (real,) = simulate_sweep(planted(gain=5), {"a": {}}, gate={"enabled": False}, **TINY).entries
 
     def entry(label, score, lift, low, cost=10, *, leads=True, error=""):
-        searched, record = real.record.searched, Record()
+        searched, record = real.record.searched, copy(real.record)
+        record.rollouts = {}  # they would not add up to the score that is given here
         standing = searched.standings[searched.best]
         control = standing.heldout.controls["random@k"]
         control = replace(control, lift=replace(control.lift, mean=lift, ci=(low, 1)))
@@ -126,6 +127,20 @@ def test_the_rule_that_chooses_the_winner():
     assert choose_winner([high, lucky], None) is lucky
     assert choose_winner([entry("base", 0.9, 0.4, 0.1, leads=False), high], None) is high
     assert choose_winner([entry("failed", 1, 1, 1, error="down")], None) is None
+
+
+@pytest.mark.parametrize("choose", [choose_winner, choose_trial])
+def test_a_job_that_costs_many_times_as_much_does_not_win_by_luck(choose):
+    """The padding changes nothing but the cost and the luck of the replies."""
+    shared = {"split": (4, 60, 20), "gate": {"enabled": False}, "search": {"max_calls": 200}}
+    jobs = {"plain": {"seeds": [{"text": GOOD}]}}
+    for number in range(4):
+        jobs[f"padded {number}"] = {"seeds": [{"text": f"{GOOD} {number}" + " Be careful." * 40}]}
+    endpoint = scripted(lambda request, number: "", gain=5, ease=-2)
+    swept = simulate_sweep(endpoint, jobs, choose=choose, **shared)
+    plain, *padded = (entry.heldout.score for entry in swept.entries)
+    assert max(padded) > plain
+    assert swept.winner.label == "plain"
 
 
 class HeatHurtsTheBase(InProcess):

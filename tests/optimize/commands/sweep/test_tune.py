@@ -1,3 +1,4 @@
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -7,8 +8,8 @@ import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from directives.errors import InputError
-from optimize.commands.sweep.tune import TuneConfig, Tuner, choose_trial, make_space
-from optimize.state.record import Record
+from optimize.commands.sweep.ranking import choose_trial
+from optimize.commands.sweep.tune import TuneConfig, Tuner, make_space
 from tests.support.planted import planted, settings
 from tests.support.sweeps import simulate_sweep
 
@@ -45,7 +46,7 @@ class Bench:
         ]
 
     def _entry(self, job, score, control_score):
-        searched, record = self.real.record.searched, Record()
+        searched, record = self.real.record.searched, copy(self.real.record)
         standing = searched.standings[searched.best]
         control = standing.heldout.controls["blind"]
         control = replace(

@@ -8,6 +8,7 @@ from evaluators.measure.rollout import kept
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.usage import total
 from optimize.search.config import PURPOSE, Problem
+from optimize.search.objective.lift import is_checked
 from optimize.search.population import Candidate
 
 MAX_CALLS = "search.max_calls"
@@ -24,7 +25,7 @@ FEWEST_VOTERS = 3
 CALLS_FOR_A_BREEDER, FEWEST_BREEDERS = 250, 2
 
 
-class Allowance:
+class SearchBudget:
     def __init__(self, problem: Problem, pool: Pool) -> None:
         self._problem, self._meter = problem, problem.meter
         self._drawn, self._checked = pool.uncut, is_checked(pool)
@@ -49,7 +50,7 @@ class Allowance:
     @property
     def pool_depth(self) -> int:
         """The held-out controls may not crowd out the search. The gate's have no such limit."""
-        if self._problem.thrift:  # its finalist meets what is in use, and no retries
+        if not self._problem.objective.meets_retries:
             return self._drawn
         affordable = (
             POOL_SHARE * self._whole / len(self._problem.heldout) / max(1, self.blind.calls)
@@ -117,8 +118,3 @@ class Allowance:
 def key_of_cap(cap: str) -> str:
     """`budget.usd` from `budget.usd=5`."""
     return cap.partition("=")[0]
-
-
-def is_checked(pool: Pool) -> bool:
-    """Whether attempts come with a check's score, which may be the worker's own."""
-    return any(draw.chosen.check for draws in pool.draws.values() for draw in kept(draws))

@@ -1,0 +1,64 @@
+"""The edits that make a candidate cheaper: fewer attempts, examples or skills, and shorter texts."""
+
+import random
+from collections.abc import Sequence
+
+from directives.surfaces import kind_of, members, surface_of
+from optimize.search.edits import Edit
+from optimize.search.population import Candidate
+
+# A shortened text keeps between these shares of its length.
+LEAST_KEPT, MOST_KEPT = 0.2, 0.75
+# Children of one parent cut up to this many times what is needed, so that the search sees what
+# each depth loses.
+DEEPEST_CUT = 1.6
+# A text this short is not cut. It can still ask for shorter replies.
+FEWEST_CHARS = 200
+DROP_SHARE = 0.5
+
+
+def choose_cost_edit(
+    parent: Candidate,
+    *,
+    spare_chars: float,
+    affordable_k: float,
+    rng: random.Random,
+    fixed: Sequence[str],
+) -> Edit | None:
+    """Lower k, or cut a text, which is chosen by its length. None if there is nothing to cut."""
+    sizes = {
+        key: max(FEWEST_CHARS, len(text))
+        for key, text in parent.arm.directive.evolved.items()
+        if text or key == "system"
+    }
+    tried_ks = {child.arm.directive.k for child in parent.children}
+    untried_ks = [k for k in _lower_ks(parent, affordable_k) if k not in tried_ks]
+    if untried_ks and (not sizes or rng.random() < 1 / 2):
+        return Edit("lower", "", k=untried_ks[0])
+    if not sizes:
+        return None
+    (key,) = rng.choices(list(sizes), list(sizes.values()))
+    text = parent.texts[key]
+    has_siblings = len(members(parent.texts, surface_of(key))) > 1
+    is_spare = has_siblings and not any(passage in text for passage in fixed)
+    if is_spare and "drop" in kind_of(key).edits and rng.random() < DROP_SHARE:
+        return Edit("drop", key)
+    wanted_length = len(text) + spare_chars * rng.uniform(1, DEEPEST_CUT)
+    length = round(min(MOST_KEPT * len(text), max(LEAST_KEPT * len(text), wanted_length)))
+    if not kind_of(key).is_written:
+        return Edit("drop", key, length)
+    return Edit("shorten", key, max(FEWEST_CHARS, length))
+
+
+def _lower_ks(parent: Candidate, affordable_k: float) -> list[int]:
+    """Each k below the parent's. The highest that would save enough comes first."""
+    directive = parent.arm.directive
+    # With one attempt, a text that evolved for retries would never be shown.
+    acts_on_retries = directive.strategy != "sample" and any(
+        kind_of(key).place == "retry" for key in directive.evolved
+    )
+    # A vote of two goes to the first attempt, at twice the cost.
+    ks = [
+        k for k in range(1 + acts_on_retries, directive.k) if k != 2 or directive.selector != "vote"
+    ]
+    return sorted(ks, key=lambda k: (k > affordable_k, abs(k - affordable_k)))
