@@ -88,6 +88,17 @@ def compose_opening(
     )
 
 
+def compose_template(texts: Mapping[str, str]) -> list[dict[str, Any]]:
+    """The chat of a first attempt, with its `{{variables}}` left for another program to fill."""
+    lenses = list(members(texts, "lenses").values())
+    system = compose_system(texts, lens_for(lenses, 0) if lenses else "")
+    turns = [
+        turn for example in examples_in(texts) for turn in _in_template(example, texts).turns()
+    ]
+    task = {"role": "user", "content": texts.get("template") or "{{" + PROMPT + "}}"}
+    return [dict(message) for message in compose_messages(system, [task], examples=turns)]
+
+
 def compose_task(
     texts: Mapping[str, str], task: Sequence[Message], fields: Mapping[str, Any]
 ) -> list[Message]:

@@ -43,15 +43,32 @@ class Directive:
         return {key: text for key, text in self.texts.items() if surface_of(key) in self.surfaces}
 
     @property
+    def prompt_key(self) -> str | None:
+        """The key of the one evolved text, if that is a system prompt or a pipeline step's."""
+        keys = list(self.evolved)
+        if len(keys) == 1 and (keys[0] == "system" or kind_of(keys[0]).place == "step"):
+            return keys[0]
+        return None
+
+    @property
     def text(self) -> str:
-        """The one evolved text."""
-        evolved = self.evolved
-        if len(evolved) > 1:
-            keys = ", ".join(evolved)
-            raise InputError(
-                f'"{self.name}" has several evolved texts ({keys}). Pick one from .texts, or use .messages(prompt).'
-            )
-        return next(iter(evolved.values()), "")
+        """The evolved prompt.
+
+        Any other text raises, since a caller would send it as the system prompt.
+        """
+        if self.prompt_key:
+            return self.texts[self.prompt_key]
+        keys = list(self.evolved)
+        if not keys:
+            return self.texts.get("system", "")
+        if len(keys) > 1:
+            cause = f"has several evolved texts ({', '.join(keys)})"
+        else:
+            cause = f"evolved only its {keys[0]} text, which is no system prompt"
+        raise InputError(
+            f'"{self.name}" {cause}. Send .messages(prompt), or play it with evaluators.run. '
+            f'To read one text, use .texts["{keys[0]}"].'
+        )
 
     def messages(
         self, prompt: str | Sequence[Message] = "", fields: Mapping[str, Any] | None = None

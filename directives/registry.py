@@ -1,6 +1,7 @@
 """Directives in the MLflow Prompt Registry: one prompt version for each promoted version.
 
-The template is the evolved text, so that any MLflow client can use it. Tags hold the other texts and the evidence.
+Any MLflow client can use the template: the evolved prompt, or else the chat that was measured.
+Tags hold the other texts and the evidence.
 """
 
 from __future__ import annotations
@@ -9,14 +10,14 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
-from directives.compose import Message, paragraphs, placeholders, text_of
+from directives.compose import Message, compose_template, paragraphs, placeholders, text_of
 from directives.digest import digest
 from directives.directive import Directive
 from directives.errors import BeatblindError, InputError, did_you_mean
@@ -30,6 +31,7 @@ from directives.store import (
     warn_edited,
 )
 from directives.stored import check_format
+from directives.surfaces import kind_of
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -41,6 +43,9 @@ DATABASE = Path("mlruns/mlflow.db")
 ID, MANIFEST, TEXT = "beatblind.id", "beatblind.directive", "beatblind.text."
 OWN_TRACE = "beatblind.trace"  # a tag of the traces that beatblind logs
 UNITY_CATALOG = "databricks-uc"
+# In format 1 a lone evolved text is the template, and has no tag. In this one every text has a tag.
+TAGGED_FORMAT = 2
+ORIGIN = "registry_prompt"  # the key, in a directive's settings, of the user's prompt it came from
 
 # No telemetry, no fetching of price lists, and no minutes of retries against a server that is down.
 QUIET = {
@@ -54,6 +59,7 @@ QUIET = {
 }
 _URI = re.compile(rf"{REGISTRY_SCHEME}(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>[0-9]+))?")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_PROMPT_VARIABLE = re.compile(r"\{\{ *prompt *\}\}")
 _JINJA = re.compile(r"\{%.*?%\}", re.DOTALL)
 
 
@@ -62,6 +68,8 @@ class RegistryPrompt(NamedTuple):
 
     uri: str  # with its number, since an alias can move
     content: str | dict[str, str] | Directive
+    response_format: Mapping[str, Any] | None = None
+    model_config: Mapping[str, Any] | None = None
 
 
 class RegistryError(BeatblindError):
@@ -157,26 +165,57 @@ def registered_id(directive: Directive) -> str:
     return digest(directive.version, directive.fingerprint, directive.evidence.get("look_id"))[:16]
 
 
-def to_prompt(directive: Directive) -> tuple[str, dict[str, str]]:
-    """The template and the tags. Several evolved texts make a template that is only for reading."""
-    evolved = directive.evolved
-    lone = next(iter(evolved)) if len(evolved) == 1 else None
-    template = (
-        evolved[lone]
-        if lone
-        else "\n\n".join(f"# {key}\n\n{text}" for key, text in evolved.items())
-    )
-    tags = {
-        ID: registered_id(directive),
-        MANIFEST: json.dumps({"format": FORMAT, **manifest(directive)}),
-    }
+def to_prompt(
+    directive: Directive, original: str | list[dict[str, Any]] | None = None
+) -> tuple[str | list[dict[str, Any]], dict[str, str]]:
+    """The template and the tags. The template keeps the shape of the user's `original` one."""
+    template = _template_of(directive, original)
+    untagged = directive.prompt_key
+    if untagged and template != directive.texts[untagged]:
+        untagged = None
+    content = {"format": FORMAT if untagged else TAGGED_FORMAT, **manifest(directive)}
+    tags = {ID: registered_id(directive), MANIFEST: json.dumps(content)}
     # Numbered, because some databases do not tell apart keys that differ in case.
     tags |= {
         f"{TEXT}{at}": text
         for at, (key, text) in enumerate(directive.texts.items())
-        if text and key != lone
+        if text and key != untagged
     }
     return template, tags
+
+
+def _template_of(
+    directive: Directive, original: str | list[dict[str, Any]] | None
+) -> str | list[dict[str, Any]]:
+    texts = directive.texts
+    # The text that the user's prompt was read as.
+    key = directive.settings.get(ORIGIN, {}).get("text") or directive.prompt_key or "system"
+    if isinstance(original, str) and key in texts:
+        return texts[key]
+    if isinstance(original, list):
+        if kind_of(key).is_part:
+            return [{**original[0], "content": texts[key]}]
+        return _chat_like(original, texts)
+    if directive.prompt_key:
+        return directive.text
+    if any(kind_of(key).place == "step" for key in texts):  # a pipeline has no one chat
+        return [
+            {"role": "system", "name": key, "content": text}
+            for key, text in directive.evolved.items()
+        ]
+    chat = compose_template(texts)
+    # MLflow's `format` cannot take a variable called `prompt`.
+    chat[-1]["content"] = _PROMPT_VARIABLE.sub("{{input}}", chat[-1]["content"])
+    return chat
+
+
+def _chat_like(original: list[dict[str, Any]], texts: Mapping[str, str]) -> list[dict[str, Any]]:
+    chat = compose_template(texts)
+    if original[0]["role"] in INSTRUCTING_ROLES and chat[0]["role"] == "system":
+        chat[0]["role"] = original[0]["role"]
+    if original[-1]["role"] != "user" and not texts.get("template"):
+        chat.pop()  # the user's program adds the task itself
+    return chat
 
 
 def load_registered(uri: str, version: int | None = None) -> Directive:
@@ -199,7 +238,7 @@ def read_prompt(uri: str) -> RegistryPrompt:
         if MANIFEST in prompt.tags
         else read_template(prompt.template, pinned)
     )
-    return RegistryPrompt(pinned, content)
+    return RegistryPrompt(pinned, content, prompt.response_format, prompt.model_config)
 
 
 def read_template(template: str | Sequence[Message], uri: str) -> str | dict[str, str]:
@@ -260,9 +299,10 @@ def _parse(uri: str, version: int | None = None) -> tuple[str, str | None]:
 
 def _directive_of(prompt: PromptVersion, uri: str) -> Directive:
     content = json.loads(prompt.tags[MANIFEST])
-    check_format(Path(uri), content.get("format"), FORMAT)
+    check_format(Path(uri), content.get("format"), TAGGED_FORMAT)
     texts = {key: prompt.tags.get(f"{TEXT}{at}", "") for at, key in enumerate(content["texts"])}
-    if len(evolved := from_manifest(content, texts).evolved) == 1:
+    evolved = from_manifest(content, texts).evolved
+    if content["format"] < TAGGED_FORMAT and len(evolved) == 1:
         texts |= dict.fromkeys(evolved, str(prompt.template))
     for key in edited_texts(content, texts):
         warn_edited(f"The {key} text of {uri}")
@@ -284,7 +324,9 @@ def _fetch(name: str, *choices: str) -> PromptVersion:
         exists = client.get_prompt(name) is not None
         # Unity Catalog lists only within a schema.
         names = (
-            [] if uri.startswith(UNITY_CATALOG) else [one.name for one in client.search_prompts()]
+            []
+            if uri.startswith(UNITY_CATALOG)
+            else [found.name for found in client.search_prompts()]
         )
     if exists:
         raise NotPromotedError(

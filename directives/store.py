@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import shutil
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from directives.stored import read_json, write_json, write_whole
 
 FORMAT = 1
 MANIFEST = "directive.json"
+BASE_VERSION = 0  # what was in use before the first promotion
 
 
 class NotPromotedError(InputError, LookupError):
@@ -43,12 +45,20 @@ class Store:
         )
 
     def versions(self, name: str) -> list[int]:
+        """The versions that were promoted, which the base is not."""
         folders = (
             path.parent.name for path in (self.root / check_name(name)).glob(f"v*/{MANIFEST}")
         )
         return sorted(
             int(folder[1:]) for folder in folders if re.fullmatch(r"v[1-9][0-9]*", folder)
         )
+
+    def history(self, name: str) -> list[int]:
+        """The versions that can be put in use: the base, if it is stored, then the promoted."""
+        promoted = self.versions(name)
+        if promoted and (self.folder(name, BASE_VERSION) / MANIFEST).exists():
+            return [BASE_VERSION, *promoted]
+        return promoted
 
     def folder(self, name: str, version: int) -> Path:
         return self.root / check_name(name) / f"v{version}"
@@ -89,14 +99,16 @@ class Store:
         """Store a new version and put it in use. The caller holds `locked()`."""
         version = max(self.versions(directive.name), default=0) + 1
         promoted = replace(directive, version=version)
-        folder = self.folder(directive.name, version)
-        draft = folder.with_name(f".draft-{os.urandom(4).hex()}")
-        for key, text in directive.texts.items():
-            write_whole(draft / f"{key}.md", text)
-        write_json(draft / MANIFEST, manifest(promoted), version=FORMAT)
-        draft.rename(folder)
+        self._write(promoted, self.folder(directive.name, version))
         self.use(directive.name, version)
         return promoted
+
+    def keep_base(self, base: Directive) -> None:
+        """Store what the first promotion replaces, as v0. The caller holds `locked()`."""
+        folder = self.folder(base.name, BASE_VERSION)
+        if folder.exists():  # left by a first promotion that was cut off
+            shutil.rmtree(folder)
+        self._write(replace(base, version=BASE_VERSION, evidence={}), folder)
 
     def use(self, name: str, version: int) -> None:
         write_json(
@@ -109,11 +121,13 @@ class Store:
         """Put `version` in use, by default the one before that in use. The caller holds `locked()`."""
         if version is None:
             current = self._existing(name, None)
-            version = max((one for one in self.versions(name) if one < current), default=None)
-            if version is None:
+            earlier = [number for number in self.history(name) if number < current]
+            if not earlier:
                 raise InputError(
-                    f'"{name}" is at v{current}, its earliest version, so there is none to go back to.'
+                    f'"{name}" is at v{current}, its earliest version, so there is none to go '
+                    "back to."
                 )
+            version = earlier[-1]
         self.use(name, version)
         return version
 
@@ -150,10 +164,17 @@ class Store:
                     write_whole(self.root / name, content)
             yield
 
+    def _write(self, directive: Directive, folder: Path) -> None:
+        draft = folder.with_name(f".draft-{os.urandom(4).hex()}")
+        for key, text in directive.texts.items():
+            write_whole(draft / f"{key}.md", text)
+        write_json(draft / MANIFEST, manifest(directive), version=FORMAT)
+        draft.rename(folder)
+
     def _existing(self, name: str, version: int | None) -> int:
         # The pointer is read first, because a promotion writes it last.
         version = self.current(name) if version is None else version
-        versions = self.versions(name)
+        versions = self.history(name)
         if not versions:
             names = self.names()
             known = f"These exist: {', '.join(names)}.{did_you_mean(name, names)}" if names else ""

@@ -54,6 +54,16 @@ def test_pydantic_ai_follows_a_promotion_with_no_restart(endpoint):
     assert is_right(route, endpoint)
 
 
+@pytest.mark.parametrize("heading", ["The OpenAI SDK", "Pydantic AI"])
+def test_a_version_with_examples_is_sent_with_its_system_prompt(endpoint, heading):
+    texts = {"system": "RULE-0", "examples": '{"user": "Hi", "assistant": "greeting"}'}
+    directive = Store().promote(directives.Directive("router", texts, ("examples",)))
+    sent, complete = [], endpoint._complete
+    endpoint._complete = lambda request: sent.append(request["messages"]) or complete(request)
+    recipe(heading)["route"]("My card?")
+    assert sent == [directive.messages("My card?")]
+
+
 @pytest.mark.usefixtures("mlruns")
 def test_a_prompt_from_gepa_is_gated_on_tasks_that_gepa_never_saw(endpoint):
     overrides(endpoint, "", (30, 30, 30))

@@ -9,8 +9,9 @@ from pathlib import Path
 from directives.directive import Directive
 from directives.errors import InputError
 from directives.registry import ALIAS, answering, prompt_name, registry_uri, sqlite_file
-from directives.store import EditedWarning, Store
+from directives.store import BASE_VERSION, EditedWarning, Store
 from directives.stored import write_whole
+from directives.surfaces import parts
 from optimize.views.exports import as_json, as_skills, as_text
 from optimize.views.terminal.console import console, say, table
 from optimize.views.text import diff, interval, printable
@@ -63,6 +64,9 @@ def _parser() -> argparse.ArgumentParser:
         made[action].add_argument(
             name, nargs="?", type=_version, help=f"such as 3 or v3; default: {default}"
         )
+    made[_rollback].add_argument(
+        "--base", help="a file or folder with the prompt that v1 replaced, if that was not stored"
+    )
     made[_use].add_argument(
         "look", nargs="?", help="the id that its run printed; default: the one text that waits"
     )
@@ -93,13 +97,11 @@ def _list(store: Store, given: argparse.Namespace) -> None:
         "Name", "version", "in use", "lift", "95% interval", "against", "tasks", "model", "gated"
     )
     for name in names:
-        for version in reversed(store.versions(name)):
+        for version in reversed(store.history(name)):
             evidence, in_use = store.load(name, version).evidence, version == store.current(name)
-            lift = (
-                [f"{evidence['lift']:+.3f}", interval(evidence["ci"])]
-                if "lift" in evidence
-                else ["", ""]
-            )
+            lift = ["base prompt" if version == BASE_VERSION else "", ""]
+            if "lift" in evidence:
+                lift = [f"{evidence['lift']:+.3f}", interval(evidence["ci"])]
             about = [str(evidence.get(key, "")) for key in ("against", "n", "model")]
             cells = [
                 name,
@@ -118,6 +120,8 @@ def _show(store: Store, given: argparse.Namespace) -> None:
     evidence, current = directive.evidence, store.current(given.name)
     use = "in use" if directive.version == current else f"v{current} is in use"
     say(to, f"{directive.name} v{directive.version} ({use}): {_settings(directive)}", "bold")
+    if directive.version == BASE_VERSION:
+        say(to, "It is the base prompt, which was in use before the first promotion.")
     if "controls" in evidence:
         say(
             to,
@@ -158,7 +162,7 @@ def _show(store: Store, given: argparse.Namespace) -> None:
 def _diff(store: Store, given: argparse.Namespace) -> None:
     new, to = store.load(given.name, given.new), console()
     earlier = [
-        version for version in store.versions(given.name) if new.version and version < new.version
+        version for version in store.history(given.name) if new.version and version < new.version
     ]
     if given.old is None and not earlier:
         raise InputError(
@@ -192,15 +196,54 @@ def _use(store: Store, given: argparse.Namespace) -> None:
 
 
 def _rollback(store: Store, given: argparse.Namespace) -> None:
-    name = store.load(given.name, given.version).name
+    name = given.name
+    # Loading reports an unknown name or version before anything is written.
+    if given.version == BASE_VERSION:
+        store.load(name, min(store.versions(name), default=None))
+    else:
+        store.load(name, given.version)
     with store.locked():
-        _now_in_use(store, name, store.roll_back(name, given.version))
+        leaves_first = given.version is None and store.current(name) == store.versions(name)[0]
+        goes_to_base = given.version == BASE_VERSION or leaves_first
+        if goes_to_base and BASE_VERSION not in store.history(name):
+            store.keep_base(_missing_base(store, name, given.base))
+        elif given.base:
+            raise InputError(
+                "--base is only for going back to a base prompt that is not stored. Remove it."
+            )
+        version = store.roll_back(name, given.version)
+        _now_in_use(store, name, version)
+
+
+def _missing_base(store: Store, name: str, source: str | None) -> Directive:
+    """Release 0.1.0 stored no base, but its ledger mostly holds one."""
+    # Late, because the other commands need none of their imports.
+    from optimize.gate.promotion import as_base, recover_base
+    from optimize.job.texts import TextReader
+    from optimize.state.ledger import Ledger
+
+    first = store.load(name, store.versions(name)[0])
+    if source:
+        texts = TextReader().read(source, ["system"], "--base", any_name=bool(parts(first.texts)))
+        return as_base(first, texts)
+    if base := recover_base(Ledger(store, name), first):
+        return base
+    raise InputError(
+        f'v{first.version} is the earliest version of "{name}", and the prompt that it replaced '
+        f"was not stored. Give that prompt: beatblind promoted rollback {name} 0 --base FILE"
+    )
 
 
 def _now_in_use(store: Store, name: str, version: int) -> None:
-    say(console(), f"{name} v{version} is now in use. Commit the promoted folder.")
-    if old := (evidence := store.load(name, version).evidence).get("baseline"):
-        say(console(), f"Call {evidence['model']} with it, in place of {old}.")
+    directive, to = store.load(name, version), console()
+    if version == BASE_VERSION:
+        say(to, f"{name} v0, the base prompt, is now in use. Commit the promoted folder.")
+        if model := directive.settings.get("model", {}).get("name"):
+            say(to, f"It ran on {model}.")
+    else:
+        say(to, f"{name} v{version} is now in use. Commit the promoted folder.")
+    if old := directive.evidence.get("baseline"):
+        say(to, f"Call {directive.evidence['model']} with it, in place of {old}.")
     if (database := sqlite_file(registry_uri())) and not database.exists():
         say(
             console(),

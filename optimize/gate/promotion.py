@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+from directives.directive import Directive
 from directives.errors import InputError
-from directives.store import Store
-from evaluators.measure.compare import Change, Comparison
+from directives.store import BASE_VERSION, Store
+from directives.surfaces import members
+from evaluators.measure.compare import BEST, Change, Comparison
 from optimize.gate.rules import promoted
 from optimize.state.events import PASSED, Decision, Look
 from optimize.state.ledger import Ledger
@@ -105,15 +107,44 @@ def _promote(
         "incumbent_version": look.in_use and look.in_use.version,
         **provenance,
     }
+    if newest is None and (base := _replaced_by(look, evidence)):
+        store.keep_base(base)
     return store.promote(replace(look.finalist, evidence=evidence)).version
+
+
+def recover_base(ledger: Ledger, first: Directive) -> Directive | None:
+    """What the `first` version replaced, for a folder from before bases were stored."""
+    look = ledger.look(str(first.evidence.get("look_id")))
+    return look and _replaced_by(look, first.evidence)
+
+
+def as_base(version: Directive, texts: Mapping[str, str]) -> Directive:
+    """The base `texts` as the controls of `version` ran them: one attempt, on its settings."""
+    surfaces = tuple(surface for surface in version.surfaces if members(texts, surface))
+    return replace(version, texts=texts, surfaces=surfaces or ("system",), strategy="sample", k=1)
+
+
+def _replaced_by(look: Look, evidence: Mapping[str, Any]) -> Directive | None:
+    """What was in use before a first promotion: the `current=` text, or else the base prompt."""
+    if look.incumbent:
+        replaced = replace(look.incumbent, name=look.finalist.name)
+    elif look.base is not None:
+        replaced = as_base(look.finalist, look.base)
+    else:
+        return None
+    if baseline_model := evidence.get(BEST, {}).get("model"):
+        return replace(replaced, settings={**replaced.settings, "model": baseline_model})
+    return replaced
 
 
 def _faced_what_is_in_use(store: Store, look: Look) -> bool:
     """By its texts too, since two branches may each have a version of one number."""
     name, faced = look.finalist.name, look.in_use
-    if not (store.versions(name) and faced):
-        return not (store.versions(name) or faced)
+    if not store.versions(name):
+        return faced is None
     in_use = store.load(name)
+    if faced is None:  # it met the base alone, which a rollback may have put in use again
+        return in_use.version == BASE_VERSION and in_use.texts == look.base
     return (in_use.version, in_use.fingerprint) == (faced.version, faced.fingerprint)
 
 

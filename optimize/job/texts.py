@@ -240,7 +240,7 @@ def pin_promoted(config: Config) -> Config:
         name = source.removeprefix("promoted:")
         version = Store().current(name) if is_name(name) else None
         return (
-            f"{source}@{version}" if version else source
+            f"{source}@{version}" if version is not None else source
         )  # an unknown name is reported where it is read
 
     settings = ("base", "seeds", "texts", "current", "directive", "template")

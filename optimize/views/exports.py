@@ -27,15 +27,20 @@ _CONVERTIBLE = re.compile(
 
 
 def as_text(directive: Directive, key: str | None) -> str:
-    """The text called `key`, by default the one evolved text."""
-    if key is None and len(directive.evolved) <= 1:
+    """The text called `key`, by default the evolved prompt."""
+    if key is None and (directive.prompt_key or not directive.evolved):
         return directive.text
-    if key is None or key not in directive.texts:
-        cause = f'has no text "{key}"' if key else "has several evolved texts"
-        raise InputError(
-            f'"{directive.name}" {cause}. Give --key one of: {", ".join(directive.texts)}.'
-        )
-    return directive.texts[key]
+    if key is not None and key in directive.texts:
+        return directive.texts[key]
+    if key is not None:
+        cause = f'has no text "{key}"'
+    elif len(directive.evolved) > 1:
+        cause = "has several evolved texts"
+    else:
+        cause = f"evolved only its {next(iter(directive.evolved))} text, which is no system prompt"
+    raise InputError(
+        f'"{directive.name}" {cause}. Give --key one of: {", ".join(directive.texts)}.'
+    )
 
 
 def as_json(directive: Directive) -> str:

@@ -37,7 +37,7 @@ def test_the_registry_gives_back_what_the_folder_does():
         directives.load("prompts:/router@promoted") == directives.load("prompts:/router") == second
     )
     assert list(directives.load("prompts:/router").texts) == list(second.texts)
-    assert open_client().get_prompt_version("router", 1).template == AWKWARD
+    assert open_client().get_prompt_version("router", 1).template[0]["content"] == "Base."
     assert (register(Store(), "router"), len(open_client().search_prompt_versions("router"))) == (
         2,
         2,
@@ -104,20 +104,23 @@ def test_anyones_prompt_is_read_and_named_by_its_number():
     ]
     client.register_prompt("_theirs", chat(*turns))
     client.set_prompt_alias("_theirs", "live", 1)
-    assert read_prompt("prompts:/router") == ("prompts:/router/1", ours)
-    assert read_prompt("prompts:/router@latest") == (
+    assert read_prompt("prompts:/router")[:2] == ("prompts:/router/1", ours)
+    assert read_prompt("prompts:/router@latest")[:2] == (
         "prompts:/router/2",
         "by hand, after the promotion",
     )
-    assert read_prompt("prompts:/_theirs@live") == ("prompts:/_theirs/1", "  Sort {{ text }}.\n")
+    assert read_prompt("prompts:/_theirs@live")[:2] == (
+        "prompts:/_theirs/1",
+        "  Sort {{ text }}.\n",
+    )
     texts = {
         "system": "Sort.",
         "examples": '{"user": "Hi", "assistant": "greeting"}',
         "template": "Text: {{text}}",
     }
     assert (
-        read_prompt("prompts:/_theirs")
-        == read_prompt("prompts:/_theirs/2")
+        read_prompt("prompts:/_theirs")[:2]
+        == read_prompt("prompts:/_theirs/2")[:2]
         == ("prompts:/_theirs/2", texts)
     )
 

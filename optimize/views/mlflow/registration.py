@@ -4,24 +4,28 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from directives.compose import placeholders, text_of
 from directives.directive import Directive
 from directives.errors import BeatblindError
 from directives.registry import (
     ALIAS,
     ID,
+    ORIGIN,
     experiment_name,
     find_prompt,
     prompt_name,
     registered_id,
     to_prompt,
 )
-from directives.store import Store
+from directives.store import BASE_VERSION, Store
+from optimize.job.prompt_settings import settings_as_measured
 from optimize.state.record import Record
 from optimize.views.mlflow.store import open_client
 from optimize.views.text import interval
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities.model_registry import PromptVersion
 
 EXPERIMENTS = (
     "_mlflow_experiment_ids"  # the Prompts tab of an experiment lists those that carry its id
@@ -47,15 +51,28 @@ def register(store: Store, name: str, *, insist: bool = False) -> int:
             f"{name} v{current} was edited after its gate, so it is not registered. Restore it first."
         )
     prompt, client = prompt_name(name), open_client()
-    before = _registered(client, prompt, experiment_name(name))
+    existing = _versions_of(client, prompt, experiment_name(name))
+    before = {found.tags[ID]: int(found.version) for found in existing if ID in found.tags}
     numbers: dict[int, int] = {}
-    # Earlier versions too, so that the registry's numbers stay those of the folder.
-    for version in store.versions(name):
-        if not store.is_edited(name, version):
-            directive = store.load(name, version)
-            numbers[version] = before.get(registered_id(directive)) or _add(
-                client, prompt, directive
-            )
+    # Earlier versions too, and the base last, so that the registry's numbers stay the folder's.
+    for version in sorted(store.history(name), key=lambda number: number == BASE_VERSION):
+        if store.is_edited(name, version):
+            continue
+        directive = store.load(name, version)
+        number = before.get(registered_id(directive))
+        if number and not (insist and version == current):
+            numbers[version] = number
+            continue
+        original = _original(client, directive, existing)
+        if version == current:
+            _require_input_kept(directive, original, prompt)
+        elif version == BASE_VERSION or _drops_input(directive, original):
+            continue
+        if not number or _has_another_shape(
+            find_prompt(client, prompt, str(number)), directive, original
+        ):
+            number = _add(client, prompt, directive, original)
+        numbers[version] = number
     aliased = find_prompt(client, prompt, ALIAS)
     ours = aliased is None or int(aliased.version) in numbers.values()
     if insist or ours or numbers[current] not in before.values():
@@ -63,23 +80,66 @@ def register(store: Store, name: str, *, insist: bool = False) -> int:
     return numbers[current]
 
 
-def _registered(client: MlflowClient, name: str, shown_in: str) -> dict[str, int]:
-    """The number of each version by its id. A prompt that does not exist yet is made."""
+def _versions_of(client: MlflowClient, name: str, shown_in: str) -> list[PromptVersion]:
+    """Every version, the oldest first. A prompt that does not exist yet is made."""
     if client.get_prompt(name) is None:
         experiment = client.get_experiment_by_name(shown_in)
         tags = {EXPERIMENTS: f",{experiment.experiment_id},"} if experiment else {}
         client.create_prompt(name, "Promoted by beatblind.", tags)
-    numbers, token = dict[str, int](), None
+    versions: list[PromptVersion] = []
+    token = None
     while True:
         page = client.search_prompt_versions(name, page_token=token)
-        numbers |= {one.tags[ID]: int(one.version) for one in page if ID in one.tags}
+        versions += page
         if not (token := page.token):
-            return numbers
+            return sorted(versions, key=lambda found: int(found.version))
 
 
-def _add(client: MlflowClient, name: str, directive: Directive) -> int:
-    template, tags = to_prompt(directive)
+def _original(
+    client: MlflowClient, directive: Directive, existing: list[PromptVersion]
+) -> PromptVersion | None:
+    """The user's prompt that the directive came from, or else the one that it would follow."""
+    origin = directive.settings.get(ORIGIN)
+    source = origin and find_prompt(client, origin["name"], str(origin["version"]))
+    users = [found for found in existing if ID not in found.tags]
+    if users and not (source and source.name == users[-1].name):
+        return find_prompt(client, users[-1].name, str(users[-1].version))
+    return source or None
+
+
+def _drops_input(directive: Directive, original: PromptVersion | None) -> bool:
+    """Whether the new template has none of the variables that the user's program fills."""
+    if original is None or not original.variables:
+        return False
+    template, _ = to_prompt(directive, original.template)
+    words = template if isinstance(template, str) else "\n".join(map(text_of, template))
+    return placeholders(words).isdisjoint(original.variables)
+
+
+def _require_input_kept(directive: Directive, original: PromptVersion | None, name: str) -> None:
+    if original and _drops_input(directive, original):
+        raise BeatblindError(
+            f"{original.uri} takes {{{{{min(original.variables)}}}}}, and v{directive.version} "
+            f"would drop that input, so it is not registered as {name}. Start from "
+            f"base={original.uri}, or set BEATBLIND_PROMPT_PREFIX to register it apart."
+        )
+
+
+def _has_another_shape(
+    registered: PromptVersion | None, directive: Directive, original: PromptVersion | None
+) -> bool:
+    """Release 0.1.0 registered examples, and a user's chat, as plain text."""
+    template, _ = to_prompt(directive, original and original.template)
+    return registered is None or registered.template != template
+
+
+def _add(
+    client: MlflowClient, name: str, directive: Directive, original: PromptVersion | None
+) -> int:
+    template, tags = to_prompt(directive, original and original.template)
     evidence, note = directive.evidence, f"v{directive.version}"
+    if directive.version == BASE_VERSION:
+        note += ": the base prompt"
     if "lift" in evidence:
         figures = f"{evidence['lift']:+.3f} {interval(evidence['ci'])}"
         note += f": lift {figures} over {evidence['against']} on {evidence['n']:,} sealed tasks"
@@ -89,4 +149,9 @@ def _add(client: MlflowClient, name: str, directive: Directive) -> int:
         for key in ("against", "model", "data_hash", "mlflow_run_id")
         if evidence.get(key)
     }
-    return int(client.create_prompt_version(name, template, note, tags).version)
+    if isinstance(template, str) and list(directive.evolved.values()) != [template]:
+        note += ". The template is only a part of it: use directives.load"
+    settings = {}
+    if original:
+        settings = settings_as_measured(original.response_format, original.model_config, directive)
+    return int(client.create_prompt_version(name, template, note, tags, **settings).version)

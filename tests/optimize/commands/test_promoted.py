@@ -99,7 +99,7 @@ def test_an_edited_file_is_one_plain_warning():
     [
         ("show ruoter", 'Did you mean "router"'),
         ("rollback router 5", "no version 5"),
-        ("rollback router", "earliest version"),
+        ("rollback router", "rollback router 0 --base FILE"),
         ("diff router", "no version before v1"),
         ("export ../router", "cannot be a name"),
         ("export router", "Give --key one of: lenses/a, lenses/b"),

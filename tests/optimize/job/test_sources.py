@@ -151,7 +151,8 @@ def test_a_template_evolves_only_when_named_and_reaches_an_agent():
     endpoint, seen = checked(kinds=1, ease=-30, gain=60, insight=1, noise=0, forget=0), []
     endpoint.world.__dict__["reflect"] = lambda request, rng: "RULE-0 {{prompt}}"
     result = simulate(endpoint, split=(10, 10, 20), surface="template", backend=InProcessTools)
-    assert (result.verdict, directives.load("router").text) == ("promoted", "RULE-0 {{prompt}}")
+    assert result.verdict == "promoted"
+    assert directives.load("router").evolved == {"template": "RULE-0 {{prompt}}"}
 
     evaluators.run("router", "Hello", worker=lambda task, texts: seen.append(task.prompt) or "1")
     assert seen == ["RULE-0 Hello"]

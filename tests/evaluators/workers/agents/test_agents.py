@@ -291,7 +291,7 @@ def test_the_example_agent_evolves_its_own_analyst_from_the_command_line(mlruns)
         assert "Verdict: promoted" in done.stdout
         answer = evaluators.run("desk", endpoint.world.task(900)["prompt"])
     evidence = directives.load("desk").evidence
-    assert "RULE-0" in directives.load("desk").text
+    assert "RULE-0" in directives.load("desk").texts["analyst"]
     assert (evidence["matched_on"], evidence["model"]) == ("tokens", "agent")
     assert evidence["controls"]["random@k"]["k"] > 3
     assert answer.output.endswith(endpoint.world.task(900)["answer"])

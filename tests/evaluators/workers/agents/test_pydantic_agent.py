@@ -138,8 +138,9 @@ def test_its_tool_description_evolves_and_is_promoted_at_its_own_temperature():
         result = simulate(
             endpoint, **own, worker=agent, surface="tools", base=None, search={"max_calls": 80}
         )
-    assert (result.verdict, result.best.text) == ("promoted", "Takes an id such as O-1."), (
-        result.reason
-    )
+    assert (result.verdict, *result.best.evolved.values()) == (
+        "promoted",
+        "Takes an id such as O-1.",
+    ), result.reason
     assert {request.body["temperature"] for request in server.requests} == {0.9}
     assert "[result] no such order" in endpoint.world.requests[0]
