@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from directives.compose import Message, compose_template, paragraphs, placeholders, text_of
+from directives.credentials import masked_text
 from directives.digest import digest
 from directives.directive import Directive
 from directives.errors import BeatblindError, InputError, did_you_mean
@@ -58,7 +59,6 @@ QUIET = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
 }
 _URI = re.compile(rf"{REGISTRY_SCHEME}(?P<name>[^@/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>[0-9]+))?")
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _PROMPT_VARIABLE = re.compile(r"\{\{ *prompt *\}\}")
 _JINJA = re.compile(r"\{%.*?%\}", re.DOTALL)
 
@@ -138,7 +138,7 @@ def without_credentials(uri: str) -> str:
 
 def cause_of(error: Exception) -> str:
     """One short line. MLflow quotes a server's address in its errors, password and all."""
-    return _CREDENTIALS.sub("", " ".join(str(error).split()))[:300]
+    return masked_text(" ".join(str(error).split()))[:300]
 
 
 def quieten() -> None:

@@ -13,6 +13,7 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
+from directives.credentials import masked
 from directives.directive import Directive, check_text_key
 from directives.errors import InputError, did_you_mean
 from directives.names import check_name, is_name
@@ -193,7 +194,7 @@ class Store:
 def manifest(directive: Directive) -> dict[str, Any]:
     """All of a directive, with the SHA-256 of each text in its place."""
     return {
-        **asdict(directive),
+        **masked(asdict(directive)),
         "texts": {key: _sha256(text) for key, text in directive.texts.items()},
     }
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from directives.credentials import masked
 from directives.errors import InputError
 
 
@@ -24,11 +25,8 @@ def write_whole(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: Mapping[str, Any], *, version: int) -> None:
-    write_whole(
-        path,
-        json.dumps({"format": version, **content}, indent=2, ensure_ascii=False, allow_nan=False)
-        + "\n",
-    )
+    document = masked({"format": version, **content})
+    write_whole(path, json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def read_json(path: Path, *, version: int) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import PrivateAttr, model_validator
 
 from directives.compose import text_of
+from directives.credentials import without_variables
 from evaluators.models.backend import EndpointError, Reply, Request, TransientError, estimate_tokens
 from evaluators.models.config import DEFAULT_TEMPERATURE, ModelConfig
 from evaluators.models.programs import (
@@ -18,7 +19,6 @@ from evaluators.models.programs import (
     quoted,
     require_program,
     run_program,
-    without_keys,
 )
 from evaluators.models.usage import Usage
 
@@ -110,7 +110,7 @@ class CommandBackend:
             raise EndpointError(
                 f"{place} exited with status {ended.returncode}. Fix it and run again.{quoted(complaint)}"
             )
-        text = without_keys(ended.stdout.decode(errors="replace")).strip()
+        text = without_variables(ended.stdout.decode(errors="replace")).strip()
         usage = Usage(1, estimate_tokens(given), estimate_tokens(text), estimated_calls=1)
         return Reply(text, usage, "ok" if text else "empty")
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, PlainSerializer, field_validator, model_validator
 
+from directives.credentials import masked_text
 from directives.digest import digest
 from directives.errors import InputError
 from evaluators.models.shapes import as_response_format, without_shape
@@ -42,7 +43,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 DEFAULT_TEMPERATURE = 0.7
 ENDPOINT_FIELDS = {"provider", "base_url", "api_key_env"}
-SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 OWN_REQUEST_FIELDS = (
     "model",
     "messages",
@@ -153,15 +153,6 @@ class ModelConfig(Settings):
             raise ValueError(
                 f'cannot set "{taken[0]}", which beatblind sends itself. Use the model\'s own settings'
             )
-        secrets = [
-            value
-            for name, value in os.environ.items()
-            if name.endswith(SECRET_ENDINGS) and len(value) >= 8
-        ]
-        if any(secret in str(params) for secret in secrets):
-            raise ValueError(
-                "holds a key from the environment, and params are logged. Use api_key_env for the key"
-            )
         return params
 
     @model_validator(mode="after")
@@ -239,7 +230,9 @@ class ModelConfig(Settings):
     @property
     def address(self) -> str:
         """Where it answers, for a person to read."""
-        return stored_reference(self.function) if self.function else self.base_url or "this process"
+        if self.function:
+            return stored_reference(self.function)
+        return masked_text(self.base_url or "this process")
 
     @property
     def on_loopback(self) -> bool:

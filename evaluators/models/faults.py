@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
+from directives.credentials import referenced
 from evaluators.models.backend import EndpointError, Reply, Request, Status, TransientError
 from evaluators.models.scrubber import QUOTE_LENGTH
 from evaluators.models.transport import Response, Transport, as_object
@@ -156,7 +157,8 @@ def _diagnose(fault: Fault, endpoint: Transport) -> tuple[str, str]:
             "was refused",
             "Check the client's credentials and the model's name and params against that message.",
         )
-    variable = config.api_key_env or next(iter(config.headers_env.values()), None)
+    named = [config.api_key_env, *config.headers_env.values(), *referenced(config.base_url)]
+    variable = next(filter(None, named), None)
     if fault.status in (401, 403) or _BAD_KEY.search(fault.clues):
         if endpoint.has_key:
             return (

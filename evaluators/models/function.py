@@ -2,17 +2,17 @@
 
 import asyncio
 import inspect
-import os
 from collections.abc import Mapping
 from copy import deepcopy
 from functools import partial
 from typing import Any
 
+from directives.credentials import secret_variables
 from directives.errors import InputError
 from evaluators.models.backend import EndpointError, TransientError
-from evaluators.models.config import SECRET_ENDINGS, ModelConfig
+from evaluators.models.config import ModelConfig
 from evaluators.models.scrubber import Scrubber
-from evaluators.models.transport import Response, as_object
+from evaluators.models.transport import Response, as_object, read_variables, with_variables
 from evaluators.scoring.functions import Lane, describe, load_object
 
 # Each client has its own classes for these, and only their names are alike.
@@ -24,9 +24,8 @@ class FunctionTransport:
 
     def __init__(self, config: ModelConfig) -> None:
         self.config, self.place = config, f'Model "{config.name}" through {config.address}'
-        self.scrubber = Scrubber(
-            *(value for name, value in os.environ.items() if _is_secret(name, value))
-        )
+        self._variables = read_variables(config)
+        self.scrubber = Scrubber(*secret_variables().values(), *self._variables.values())
         given = config.function
         if isinstance(given, str) and given.startswith("<"):
             raise InputError(
@@ -43,6 +42,7 @@ class FunctionTransport:
             ) from error
 
     async def post(self, path: str, fields: Mapping[str, Any], deadline: float) -> Response:
+        fields = with_variables(fields, self.config, self._variables)
         call, lane = partial(self._function, **deepcopy(fields)), Lane()
         try:
             async with asyncio.timeout_at(deadline):
@@ -92,7 +92,3 @@ class FunctionTransport:
         return Response(
             status, getattr(response, "headers", {}), {"error": {"message": str(error)}}, ""
         )
-
-
-def _is_secret(name: str, value: str) -> bool:
-    return name.endswith(SECRET_ENDINGS) and len(value) >= 8

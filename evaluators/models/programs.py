@@ -15,9 +15,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from directives.credentials import without_variables
 from directives.digest import digest
 from directives.errors import InputError
-from evaluators.models.config import SECRET_ENDINGS
 
 SHOWN_ERROR_CHARACTERS = 600
 # Other files among the arguments may be logs, which change with every run.
@@ -42,14 +42,8 @@ _SCRIPTS = (
 def command_words(given: Any) -> list[str]:
     """A string is split as a shell would split it."""
     if isinstance(given, str):
-        words = shlex.split(given)
-    else:
-        words = [str(word) for word in (given if isinstance(given, list | tuple) else [given])]
-    if any(without_keys(word) != word for word in words):
-        raise ValueError(
-            "holds a key from the environment, and the command is stored. Let the program read it"
-        )
-    return words
+        return shlex.split(given)
+    return [str(word) for word in (given if isinstance(given, list | tuple) else [given])]
 
 
 Command = Annotated[tuple[str, ...], BeforeValidator(command_words)]
@@ -108,12 +102,5 @@ async def run_program(
 
 def quoted(complaint: str) -> str:
     """The end of a program's complaint, to follow an error message."""
-    said = without_keys(complaint).strip()[-SHOWN_ERROR_CHARACTERS:]
+    said = without_variables(complaint).strip()[-SHOWN_ERROR_CHARACTERS:]
     return said and f" It said:\n{said}"
-
-
-def without_keys(text: str) -> str:
-    for name, value in os.environ.items():
-        if name.endswith(SECRET_ENDINGS) and len(value) >= 8:
-            text = text.replace(value, f"${name}")
-    return text

@@ -1,30 +1,29 @@
-"""Carries JSON to an endpoint and back, once: the key, proxies, TLS, and what a failed connection means."""
+"""Carries JSON to an endpoint and back, once: the key, proxies, TLS, and what a failure means."""
 
 import asyncio
 import contextlib
-import io
 import json
 import os
 import re
 import ssl
-import time
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
-from types import SimpleNamespace
+from functools import cached_property
 from typing import Any, Protocol
+from urllib.parse import quote
 
-import aiohttp  # httpx takes twice the CPU for a call, and the cost of its pool is quadratic in its size
 import httpx
+import truststore
 
+from directives.credentials import referenced, resolved
 from directives.errors import InputError
 from evaluators.models.backend import EndpointError, TransientError
 from evaluators.models.config import ModelConfig
 from evaluators.models.scrubber import QUOTE_LENGTH, Scrubber
 
-MAX_REPLY_BYTES = (
-    16 * 2**20
-)  # about four million tokens, far more than any model writes in one call
+# About four million tokens, far more than any model writes in one call.
+MAX_REPLY_BYTES = 16 * 2**20
 CONNECT_SECONDS = 30.0
 IDLE_SECONDS = 15.0  # for which an unused connection is kept
 _SECRET_HEADER = re.compile("auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
@@ -54,130 +53,122 @@ class Transport(Protocol):
 
 
 class Endpoint:
-    """A model's base_url. Use it within one event loop."""
+    """A model's base_url. Use it within one event loop.
+
+    Each call in flight has a client of its own, with one connection, because the time that httpx
+    spends on a shared pool grows with the square of the pool's size.
+    """
 
     def __init__(self, config: ModelConfig) -> None:
-        key, own_headers = _read_key(config), _read_headers(config)
+        key, extra_headers = _read_key(config), _read_headers(config)
         # A value may be a scheme and a token, or a plain label that replies are free to hold.
         tokens = [
-            value.split()[-1] for name, value in own_headers.items() if _SECRET_HEADER.search(name)
+            value.split()[-1]
+            for name, value in extra_headers.items()
+            if _SECRET_HEADER.search(name)
         ]
-        self.config, self.has_key, self.scrubber = (
-            config,
-            bool(key or tokens),
-            Scrubber(key, *tokens),
-        )
-        self.place = self.scrubber.quote(f'Model "{config.name}" at {config.base_url}')
-        self._url = _base_url(config)
+        self.config = config
+        self._variables = read_variables(config)
+        self.has_key = bool(key or tokens or self._variables)
+        self.scrubber = Scrubber(key, *tokens, *self._variables.values())
+        self.place = self.scrubber.quote(f'Model "{config.name}" at {config.address}')
+        self._url = _base_url(config, self._variables)
         self._headers = {
             "User-Agent": "beatblind",
             "Accept": "application/json",
             "Accept-Encoding": "identity",
             "Content-Type": "application/json",
             **({"Authorization": f"Bearer {key}"} if key else {}),
-            **{name.title(): value for name, value in own_headers.items()},
+            **{name.title(): value for name, value in extra_headers.items()},
         }
-        self._sessions: dict[
-            bool, aiohttp.ClientSession
-        ] = {}  # by whether it keeps its connections
-        self._pool_suspect_until = 0.0
+        self._idle_clients: list[httpx.AsyncClient] = []
 
     async def post(self, path: str, fields: Mapping[str, Any], deadline: float) -> Response | None:
-        """The response, or None if its body is over `MAX_REPLY_BYTES` and was abandoned as it arrived."""
-        # A lone surrogate becomes "?": llama.cpp answers 500 to an escaped one, however often it is retried.
-        payload = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(
-            errors="replace"
+        """The response, or None if its body is over `MAX_REPLY_BYTES` and was abandoned."""
+        fields = with_variables(fields, self.config, self._variables)
+        # A lone surrogate becomes "?": llama.cpp answers 500 to an escaped one, on every retry.
+        text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+        body = _Body(text.encode(errors="replace"))
+        request = httpx.Request(
+            "POST",
+            self._url.copy_with(path=self._url.path.rstrip("/") + path),
+            headers={**self._headers, "Content-Length": str(len(body.content))},
+            content=body,
+            extensions={"timeout": {"connect": CONNECT_SECONDS}},
         )
-        body = (
-            io.BytesIO(payload) if len(payload) > 2**20 else payload
-        )  # aiohttp warns of large plain bodies
-        url = str(self._url.copy_with(path=self._url.path.rstrip("/") + path))
-        session, progress = self._session(), {"connected": False}
+        client = self._idle_clients.pop() if self._idle_clients else self._new_client()
         try:
-            async with (
-                asyncio.timeout_at(deadline),
-                session.post(
-                    url, data=body, allow_redirects=False, trace_request_ctx=progress
-                ) as answer,
-            ):
-                return await _download(answer)
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            if progress["connected"] and isinstance(error, aiohttp.ClientConnectionError):
-                # The pool's other connections may be as dead, and each would use up one of the gateway's tries.
-                self._pool_suspect_until = time.monotonic() + IDLE_SECONDS
-            failure = self._explain(error, sent=progress["connected"])
+            async with asyncio.timeout_at(deadline):
+                answer = await client.send(request, stream=True)
+                async with contextlib.aclosing(answer):
+                    return await _download(answer)
+        except (httpx.HTTPError, OSError) as error:
+            if body.was_sent and not isinstance(error, TimeoutError):
+                # The idle connections may be as dead, and each would use up one of the retries.
+                await self.close()
+            failure = self._explain(error, sent=body.was_sent)
+        finally:
+            self._idle_clients.append(client)
         # Raised out here so that it has no context: the original error holds the request's headers.
         raise failure
 
     async def close(self) -> None:
-        while self._sessions:
-            await self._sessions.popitem()[1].close()
+        clients, self._idle_clients = self._idle_clients, []
+        for client in clients:
+            await client.aclose()
 
-    def _session(self) -> aiohttp.ClientSession:
-        pooled = time.monotonic() >= self._pool_suspect_until
-        if pooled not in self._sessions:
-            trace = aiohttp.TraceConfig()
-            trace.on_connection_create_end.append(_note_connection)
-            trace.on_connection_reuseconn.append(_note_connection)
-            self._sessions[pooled] = aiohttp.ClientSession(
-                proxy=self._proxy(),
-                connector=aiohttp.TCPConnector(
-                    limit=0,
-                    ssl=self._tls(),
-                    force_close=not pooled,
-                    keepalive_timeout=IDLE_SECONDS if pooled else None,
-                ),
-                headers=self._headers,
-                timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                trace_configs=[trace],
+    def _new_client(self) -> httpx.AsyncClient:
+        return httpx.AsyncClient(
+            transport=httpx.AsyncHTTPTransport(
+                verify=self._tls,
+                proxy=self._proxy,
+                limits=httpx.Limits(keepalive_expiry=IDLE_SECONDS),
             )
-        return self._sessions[pooled]
+        )
 
     def _explain(self, error: Exception, *, sent: bool) -> Exception:
-        # The text of a response error ends in a URL, which for a proxy may hold a password.
-        said = (
-            f"{error.status} {error.message}"
-            if isinstance(error, aiohttp.ClientResponseError)
-            else str(error)
-        )
         place = self.place
-        detail = self.scrubber.quote(said) or (
-            "timed out" if isinstance(error, TimeoutError) else "no detail"
-        )
-        if isinstance(error, TimeoutError) and sent:
+        timed_out = isinstance(error, TimeoutError | httpx.TimeoutException)
+        detail = self.scrubber.quote(str(error)) or ("timed out" if timed_out else "no detail")
+        if timed_out and sent:
             return TransientError(
                 f"{place} did not finish its reply within {self.config.timeout:g} s. "
                 "If it is only slow, raise timeout or lower concurrency.",
                 maybe_billed=True,
             )
-        if isinstance(error, ssl.SSLCertVerificationError):
+        if sent:
+            return TransientError(f"{place} broke off its reply ({detail}).", maybe_billed=True)
+        if _is_untrusted(error):
             return EndpointError(
-                f"{place} has a certificate that is not trusted ({detail}). "
-                "If a private authority signed it, name that authority's certificate file in SSL_CERT_FILE."
+                f"{place} has a certificate that is not trusted ({detail}). If a private authority "
+                "signed it, add that to the system's store, or name its file in SSL_CERT_FILE."
             )
         if "WRONG_VERSION_NUMBER" in detail:
             return EndpointError(f"{place} does not speak TLS ({detail}). Try http:// in base_url.")
-        if isinstance(error, aiohttp.ClientHttpProxyError) and error.status in (403, 407):
+        if isinstance(error, httpx.ProxyError) and detail.startswith(("403", "407")):
             return EndpointError(
                 f"{place} is barred by the proxy ({detail}). Check HTTPS_PROXY and NO_PROXY."
             )
-        if sent:
-            return TransientError(f"{place} broke off its reply ({detail}).", maybe_billed=True)
         return TransientError(
             f"{place} cannot be reached ({detail}). Check base_url, and that the server is running."
         )
 
-    def _tls(self) -> ssl.SSLContext | bool:
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        """Trusts the system's certificates, or those that SSL_CERT_FILE or SSL_CERT_DIR names."""
+        named = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+        if not named or self._url.scheme == "http":
+            return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         try:
-            return httpx.create_ssl_context() if self._url.scheme == "https" else True
+            return httpx.create_ssl_context()
         except OSError as error:
             raise EndpointError(
                 f"{self.place}: the trusted certificates cannot be read ({error}). "
                 "Point SSL_CERT_FILE at a PEM file, or unset it."
             ) from None
 
-    def _proxy(self) -> str | None:
+    @cached_property
+    def _proxy(self) -> httpx.Proxy | None:
         if self.config.on_loopback:
             return None
         proxies = urllib.request.getproxies()
@@ -187,10 +178,10 @@ class Endpoint:
         with contextlib.suppress(httpx.InvalidURL):  # its message may quote a password
             url = httpx.URL(proxy if "://" in proxy else f"http://{proxy}")
             if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
-                return str(url)
+                return httpx.Proxy(url, ssl_context=self._tls if url.scheme == "https" else None)
         raise InputError(
-            f"{self.place}: the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an HTTP proxy's URL. "
-            "Give one such as http://proxy:3128, or list the endpoint's host in NO_PROXY."
+            f"{self.place}: the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an HTTP "
+            "proxy's URL. Give one such as http://proxy:3128, or list the host in NO_PROXY."
         )
 
 
@@ -198,34 +189,67 @@ def as_object(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-async def _note_connection(session: object, context: SimpleNamespace, details: object) -> None:
-    """Once a request has a connection it goes out, and so may be billed."""
-    context.trace_request_ctx["connected"] = True
+def read_variables(config: ModelConfig) -> dict[str, str]:
+    """The value of each `env:NAME` in the model's base_url and params."""
+    variables = referenced([config.base_url, config.params])
+    for name, value in variables.items():
+        if not value:
+            raise InputError(
+                f'Model "{config.name}": its settings name env:{name}, and that variable is not '
+                f"set. Put the key in it (export {name}=...)."
+            )
+    return variables
 
 
-async def _download(answer: aiohttp.ClientResponse) -> Response | None:
-    body = bytearray()
-    while len(body) <= MAX_REPLY_BYTES and (chunk := await answer.content.read(2**16)):
+def with_variables(
+    fields: Mapping[str, Any], config: ModelConfig, variables: Mapping[str, str]
+) -> Mapping[str, Any]:
+    """Only params are filled in, since a task's text must not be able to ask for a variable."""
+    from_params = {name: fields[name] for name in config.params if name in fields}
+    return {**fields, **resolved(from_params, variables)}
+
+
+class _Body:
+    """A request's body, which notes when it goes out: from then on the call may be billed."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        self.was_sent = False
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        self.was_sent = True
+        yield self.content
+
+
+def _is_untrusted(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+async def _download(answer: httpx.Response) -> Response | None:
+    body, status = bytearray(), answer.status_code
+    async for chunk in answer.aiter_bytes():
         body += chunk
-    if (
-        len(body) > MAX_REPLY_BYTES and answer.status < 300
-    ):  # an error is still an error, whatever its size
-        return None
+        if len(body) > MAX_REPLY_BYTES:
+            if status < 300:
+                return None
+            break  # an error is still an error, whatever its size
     start = body[: 50 * QUOTE_LENGTH].decode(errors="replace")
     try:
         parsed = json.loads(body.decode("utf-8-sig", errors="replace"), strict=False)
     except (ValueError, RecursionError):
-        return Response(answer.status, answer.headers, {}, re.sub("<[^<>]*>", " ", start))
-    document = as_object(
-        parsed[0] if isinstance(parsed, list) and parsed else parsed
-    )  # an error may come in a list
+        return Response(status, answer.headers, {}, re.sub("<[^<>]*>", " ", start))
+    if isinstance(parsed, list) and parsed:  # an error may come in a list
+        parsed = parsed[0]
     # An escaped key would slip past the scrubber.
-    return Response(answer.status, answer.headers, document, start.replace("\\/", "/"))
+    return Response(status, answer.headers, as_object(parsed), start.replace("\\/", "/"))
 
 
-def _base_url(config: ModelConfig) -> httpx.URL:
+def _base_url(config: ModelConfig, variables: Mapping[str, str]) -> httpx.URL:
+    escaped = {name: quote(value, safe="") for name, value in variables.items()}
     try:
-        url = httpx.URL(config.base_url or "")
+        url = httpx.URL(resolved(config.base_url or "", escaped))
     except httpx.InvalidURL as error:
         raise InputError(
             f'Model "{config.name}": base_url is not valid ({error}). Give a URL such as http://127.0.0.1:8000/v1.'
@@ -243,7 +267,7 @@ def _read_headers(config: ModelConfig) -> dict[str, str]:
         if not re.fullmatch("[ -~]+", value):
             cause = "holds a line break or a character outside ASCII" if value else "is not set"
             raise InputError(
-                f'Model "{config.name}" at {config.base_url}: the environment variable that headers_env.{name} names '
+                f'Model "{config.name}" at {config.address}: the environment variable that headers_env.{name} names '
                 f"{cause}. Put the header's value in it."
             )
     return headers
@@ -260,6 +284,6 @@ def _read_key(config: ModelConfig) -> str:
         return ""
     cause = "holds a space, a line break or a character outside ASCII" if key else "is not set"
     raise InputError(
-        f'Model "{config.name}" at {config.base_url}: the environment variable {variable} {cause}. '
+        f'Model "{config.name}" at {config.address}: the environment variable {variable} {cause}. '
         f"Put the key alone in it (export {variable}=...), or set api_key_env=null if the endpoint needs no key."
     )

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
+from directives.credentials import masked_text, refuse_credentials
 from directives.errors import BeatblindError, InputError, did_you_mean
 from directives.registry import QUIET
 from optimize.cli.help import COMMANDS, command_help, main_help
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(name, rest)
     except (BeatblindError, OSError) as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        print(f"Error: {printable(masked_text(str(error)))}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:
         print("\nInterrupted. The same command goes on from here.", file=sys.stderr)
@@ -67,6 +68,10 @@ def _dispatch(name: str, arguments: list[str]) -> int:
     elif wants_help and COMMANDS[name].usage:
         print(command_help(name))
     else:
+        # Arguments are repeated in next steps, labels and manifests, even those that are overridden.
+        for key, equals, value in (argument.partition("=") for argument in arguments):
+            if equals:
+                refuse_credentials({key.lstrip("+~"): value})
         where, _, function = COMMANDS[name].entry.partition(":")
         module = importlib.import_module(f"optimize.commands.{where}")
         if not (wants_help and hasattr(module, "HELP")):

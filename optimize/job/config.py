@@ -19,6 +19,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from directives.credentials import refuse_credentials
 from directives.directive import Selector
 from directives.errors import InputError, did_you_mean
 from directives.names import check_name, to_name
@@ -206,10 +207,14 @@ class Config(Settings):
 
 def validate(kind: type[Section], given: Mapping[str, Any]) -> Section:
     """Raises one message that names the key, the cause and the remedy."""
+    refuse_credentials(given)
     try:
-        return kind.model_validate(given)
+        section = kind.model_validate(given)
     except ValidationError as error:
         raise InputError(_explain(kind, error.errors()[0])) from None
+    # A section may be given as an object, and Azure's URL comes from the environment.
+    refuse_credentials(section.model_dump(mode="json", exclude={"data"}, fallback=repr))
+    return section
 
 
 def _is_agent(worker: Any) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, get_args
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
+from directives.credentials import masked
 from directives.errors import BeatblindError, InputError
 from directives.stored import check_format
 from optimize.state.events import Decided, Event, Look, Noted, Opened, Searched
@@ -107,13 +108,22 @@ def first_config(out: Path) -> Mapping[str, Any]:
 
 def encode(event: Event) -> bytes:
     body = _codec(type(event)).dump_json(event, exclude_defaults=True, fallback=repr)
-    return b'{"%b":%b}\n' % (type(event).__name__.encode(), body)
+    return b'{"%b":%b}\n' % (type(event).__name__.encode(), _masked(body))
 
 
 def decode(line: bytes) -> Event:
     name, _, body = line[2:].partition(b'":')
-    event: Event = _codec(_KINDS[name]).validate_json(body.rstrip()[:-1])
+    event: Event = _codec(_KINDS[name]).validate_json(_masked(body.rstrip()[:-1]))
     return event
+
+
+def _masked(body: bytes) -> bytes:
+    """An event without the credentials that release 0.1.0 may have stored in a model's settings."""
+    if b'base_url":' not in body and b'"command":' not in body:
+        return body
+    document = json.loads(body)
+    hidden = masked(document)
+    return body if hidden == document else json.dumps(hidden).encode()
 
 
 def _fold(path: Path) -> tuple[Record, int]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from directives.credentials import masked
 from directives.directive import Directive
 from directives.errors import InputError
 from directives.files import Document, parse
@@ -44,7 +45,7 @@ def as_text(directive: Directive, key: str | None) -> str:
 
 
 def as_json(directive: Directive) -> str:
-    return json.dumps({"format": FORMAT, **asdict(directive)}, indent=2) + "\n"
+    return json.dumps({"format": FORMAT, **masked(asdict(directive))}, indent=2) + "\n"
 
 
 def as_skills(directive: Directive, key: str | None, description: str | None) -> dict[Path, str]:

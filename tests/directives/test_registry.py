@@ -147,7 +147,7 @@ def test_loading_makes_no_store():
 
 def test_an_error_loses_the_password_in_an_address():
     assert cause_of(OSError("API request to http://me:p@ss@127.0.0.1:5/api failed")).endswith(
-        "//127.0.0.1:5/api failed"
+        "//[key]@127.0.0.1:5/api failed"
     )
 
 

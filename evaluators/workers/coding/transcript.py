@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from directives.compose import Message, paragraphs
+from directives.credentials import without_variables
 from evaluators.models.backend import Status, ToolCall
-from evaluators.models.programs import without_keys
 from evaluators.models.usage import Price
 from evaluators.scoring.attempt import Attempt
 from evaluators.tasks.files.cells import parse_json
@@ -137,7 +137,7 @@ class Transcript(ABC):
 
 def storable(value: object) -> str:
     """An agent may print its environment, and what it prints goes into the journal and to other models."""
-    return without_keys(as_text(value))
+    return without_variables(as_text(value))
 
 
 def shape(value: object, depth: int = 2) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from directives.credentials import masked
 from directives.digest import digest
 from directives.errors import InputError
 from directives.stored import read_json, write_json
@@ -105,7 +106,7 @@ def question(frozen: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def drift(manifest: Manifest, frozen: Mapping[str, Any]) -> list[str]:
-    before = manifest.frozen
+    before = masked(manifest.frozen)
     # Other code may have other keys, which are no change that its user made.
     same_code = before["code"] == frozen["code"]
     keys = [key for key in {**before, **frozen} if same_code or (key in before and key in frozen)]

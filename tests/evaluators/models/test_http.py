@@ -1,9 +1,11 @@
 import asyncio
+import base64
 import gzip
 import ipaddress
 import os
 import socket
 import ssl
+import sys
 import threading
 import time
 import traceback
@@ -27,6 +29,7 @@ from evaluators.models.model import Draw, Model
 from evaluators.models.transport import MAX_REPLY_BYTES
 from evaluators.models.usage import NO_USAGE, Usage
 from tests.support.scripted import DROP, HANG, Response, ScriptedServer, completion, error
+from tests.support.tunnel import tunnelling
 
 KEY = "sk-proj-Zq81mNv/7Lw0Ty5Rb2Hd9Kc4Xe6J"
 REQUEST = Request([{"role": "user", "content": "What is 2 + 2?"}], temperature=0.7, max_tokens=50)
@@ -674,9 +677,7 @@ def certificate(tmp_path):
 
 
 def test_a_private_certificate_is_trusted_only_when_named(monkeypatch, certificate):
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate)
-    with ScriptedServer(["4"], tls=tls) as server:
+    with serving_tls(certificate) as server:
         [untrusted] = send(server.url)
         monkeypatch.setenv("SSL_CERT_FILE", f"{certificate}.missing")
         [unreadable] = send(server.url)
@@ -686,3 +687,37 @@ def test_a_private_certificate_is_trusted_only_when_named(monkeypatch, certifica
         assert isinstance(failure, EndpointError)
         assert "SSL_CERT_FILE" in str(failure)
     assert reply.text == "4"
+
+
+def serving_tls(certificate):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate)
+    return ScriptedServer(["4"], tls=tls)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it moves Linux's store of certificates")
+def test_a_certificate_in_the_systems_store_is_trusted(monkeypatch, certificate):
+    for variable in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(variable, raising=False)
+    nowhere = ssl.get_default_verify_paths()._replace(cafile=None, capath=None)
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: nowhere)
+    monkeypatch.setattr("truststore._openssl._CA_FILE_CANDIDATES", [str(certificate)])
+    with serving_tls(certificate) as server:
+        assert send(server.url) == [Reply("4", Usage(1, 10, 5))]
+
+
+@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"])
+def test_a_proxy_sees_only_its_own_login(remote, monkeypatch, certificate, variable):
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    monkeypatch.setenv("TEAM", "team-of-the-user")
+    with serving_tls(certificate) as server, tunnelling(server.url) as proxy:
+        monkeypatch.setenv(variable, f"http://me:hunter2@127.0.0.1:{proxy.port}")
+        [reply] = send(server.url, headers_env={"X-Team": "TEAM"})
+    assert reply.text == "4"
+    assert base64.b64encode(b"me:hunter2") in proxy.seen
+    assert KEY.encode() not in proxy.seen
+    assert b"team-of-the-user" not in proxy.seen
+    [arrived] = server.requests
+    assert arrived.headers["Authorization"] == f"Bearer {KEY}"
+    assert arrived.headers["X-Team"] == "team-of-the-user"
+    assert "Proxy-Authorization" not in arrived.headers
