@@ -41,6 +41,7 @@ def start_isolated():
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
             "MLFLOW_TRACKING_URI": SERVER,
+            "MLFLOW_EXPERIMENT_NAME": "routing",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         }
         # In a process namespace of its own too, so that nothing of Ray or MLflow outlives it.

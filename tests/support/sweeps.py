@@ -63,7 +63,9 @@ def simulate_sweep(
         return Entry(job, question.experiments[job.label], journal.record, calls)
 
     async def sweep():
-        shares = await settle_shares(question, Record(), [NOTHING] * len(jobs), NOTHING, 1, connect)
+        shares = await settle_shares(
+            question, Record(), [Record() for _ in jobs], NOTHING, 1, connect
+        )
         planned = await make_jobs(question, shares, connect)
         Ledger(Store(), question.name).record_use(question.used)
         entries = [await run(job) for job in planned]

@@ -1,5 +1,6 @@
 """Comparing strategies and directives on the train and held-out tasks, against one shared pool."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -36,13 +37,9 @@ async def run_bench(bench: Bench, runtime: Runtime) -> Scoreboard:
     record_use_when_paid(runtime, bench.tasks)
     for label, directive in bench.arms.items():
         runtime.admit_given(label, runtime.arm(directive), label)
-    purpose, engine = _purpose(bench, runtime), replace(runtime.engine, given_up=set())
-    controls = Controls(engine, runtime.base, (), purpose)
-    turns, board = (
-        Turns(engine, purpose, [runtime.arm(one) for one in bench.arms.values()], [controls]),
-        None,
-    )
-    for size in _stages(bench):
+    board = await _finished_board(bench, runtime)
+    turns, controls = _contest(bench, runtime)
+    for size in () if board else _stages(bench):
         try:
             board = await _measure(bench, turns, controls, bench.tasks[:size])
         except BudgetError as error:
@@ -55,6 +52,26 @@ async def run_bench(bench: Bench, runtime: Runtime) -> Scoreboard:
             break
     assert board
     return replace(board, notes=[*bench.notes, *board.notes, *cautions])
+
+
+def _contest(bench: Bench, runtime: Runtime) -> tuple[Turns, Controls]:
+    purpose, engine = _purpose(bench, runtime), replace(runtime.engine, given_up=set())
+    controls = Controls(engine, runtime.base, (), purpose)
+    arms = [runtime.arm(directive) for directive in bench.arms.values()]
+    return Turns(engine, purpose, arms, [controls]), controls
+
+
+async def _finished_board(bench: Bench, runtime: Runtime) -> Scoreboard | None:
+    """The whole table, if it takes no call. A stage might want controls that the whole did not."""
+    if len(_stages(bench)) == 1 or not runtime.journal.record.rollouts:
+        return None
+    runtime.meter.set_aside = Amount(math.inf, math.inf, math.inf)
+    try:
+        return await _measure(bench, *_contest(bench, runtime), bench.tasks)
+    except BudgetError:
+        return None
+    finally:
+        runtime.meter.set_aside = NOTHING
 
 
 def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
@@ -71,7 +88,8 @@ def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
     parts = {label: cost * trials for label, cost in costs.items()}
     parts["controls"] = max([blind * (k * trials), *pools], key=lambda amount: amount.calls)
     fewest = _stages(bench)[0] * repeats * k
-    if cap := config.budget.passed_by(Amount(calls=fewest, tokens=fewest)):
+    cap = config.budget.passed_by(Amount(calls=fewest, tokens=fewest))
+    if cap and not runtime.journal.record.rollouts:
         raise InputError(
             f"{cap} cannot pay for even the controls on {_stages(bench)[0]} tasks, which take at least {fewest:,} "
             "calls. Raise it, or lower k or bench.tasks."

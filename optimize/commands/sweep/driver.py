@@ -43,6 +43,7 @@ from optimize.state.copies import keep_only_calls
 from optimize.state.events import Plan
 from optimize.state.journal import FILE, open_journal, record_in
 from optimize.state.ledger import Ledger
+from optimize.state.record import Record
 from optimize.views.result import result_of
 from optimize.views.terminal.console import say
 from optimize.views.terminal.progress import show_plan
@@ -100,6 +101,7 @@ class Driver:
         heldout = min(
             asyncio.run(make_job(question, shares, "", one)).plan.sizes["heldout"] for one in firsts
         )
+        heldout = max(heldout, shares.fewest_heldout)
         plan = whole_plan(shares, [job.on_heldout(heldout) for job in corners], config.trials)
         self._show_plan(
             question, f"{config.trials} trials over {', '.join(space.distributions)}", plan, shares
@@ -207,22 +209,15 @@ def _shares(
     root = record_in(question.out)
     if root.started and root.started.identity["job"] != SWEEP:
         raise InputError(f"{question.out} holds a single run, not a sweep. Choose another out=.")
-    found = {
-        path.parent: record_in(path.parent).accounts.committed
-        for path in question.out.glob(f"*/{FILE}")
-    }
-    spent = [amount for folder, amount in found.items() if folders is None or folder in folders]
-    gone = sum(
-        (
-            amount
-            for folder, amount in found.items()
-            if folders is not None and folder not in folders
-        ),
-        NOTHING,
-    )
-    return asyncio.run(
-        settle_shares(question, root, spent + [NOTHING] * (jobs - len(spent)), gone, pools)
-    )
+    records, gone = [], NOTHING
+    for journal in question.out.glob(f"*/{FILE}"):
+        record = record_in(journal.parent)
+        if folders is None or journal.parent in folders:
+            records.append(record)
+        else:
+            gone += record.accounts.committed
+    records += [Record() for _ in range(jobs - len(records))]
+    return asyncio.run(settle_shares(question, root, records, gone, pools))
 
 
 @contextmanager

@@ -1,16 +1,18 @@
 """The jobs of a sweep: each is a search with the test sealed, on a fixed share of its question's budget."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pydantic import PositiveFloat
 
+from directives.errors import InputError
 from evaluators.measure.controls import Controls
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.meter import UNITS, Budget
 from evaluators.models.model import connect
 from evaluators.settings import Settings
-from optimize.commands.sweep.questions import Question, caps_of, naming, portion
+from optimize.commands.sweep.questions import LEAST_BUDGET, Question, caps_of, naming, portion
 from optimize.gate.cost import LookCost
 from optimize.job.experiment import Experiment
 from optimize.job.main import conclude, finish_search
@@ -64,12 +66,16 @@ class GateShare:
 
 @dataclass(frozen=True)
 class Shares:
-    """`plan` is the gate's, for the job that would cost most to gate. `share` is one job's budget."""
+    """`plan` is the gate's, for the job that would cost most to gate. `share` is one job's budget.
+
+    A sweep whose searches have all ended keeps the `fewest_heldout` tasks that they used.
+    """
 
     plan: Plan
     share: Budget
     held: Amount
     pools: int
+    fewest_heldout: int = 0
 
 
 @dataclass(frozen=True)
@@ -101,45 +107,83 @@ class Job:
 async def settle_shares(
     question: Question,
     root: Record,
-    spent: Sequence[Amount],
+    records: Sequence[Record],
     gone: Amount,
     pools: int,
     connect: Connect = connect,
 ) -> Shares:
-    """`spent` has an item for each job, and `gone` is what jobs that are no longer in the sweep have spent."""
-    plans = await _plans(question, root, len(spent), connect)
+    """Divide a question's budget between its gate and its jobs.
+
+    `records` has an item for each job. `gone` is the spend of jobs that have left the sweep.
+    """
+    spent = [record.accounts.committed for record in records]
+    all_ended = all(record.searched for record in records)
+    # Nothing else that the sweep has done may move its estimates. A run that has been opened is
+    # never refused on an estimate.
+    history = Record()
+    history.look = root.look
+    history.opened = root.opened if all_ended else None
+    plans = await _plans(question, history, len(records), connect)
     used = sum(spent, gone)
-    if not root.look and any(
-        question.budget.passed_by(used + _gate_estimate(one, pools)) for one in plans
-    ):
-        plans = await _plans(question, root, len(spent), connect, rounds=False)
-    plan = max(plans, key=lambda one: _gate_estimate(one, pools).tokens)
-    plan = replace(
-        plan,
-        parts={
-            name: part * (pools if name == "controls" else 1) for name, part in plan.parts.items()
-        },
-    )
-    if spoiled := len(next(iter(question.experiments.values())).splits.test) - plan.sizes["test"]:
-        note = f"{spoiled} test tasks are left out, because other jobs of this name train or select on them."
-        plan = replace(plan, notes=(*plan.notes, note))
-    caps, estimates = caps_of(question.budget), [_gate_estimate(one, pools) for one in plans]
+    is_short = any(question.budget.passed_by(used + _gate_estimate(plan, pools)) for plan in plans)
+    if is_short and not root.look:
+        plans = await _plans(question, history, len(records), connect, rounds=False)
+    estimates = [_gate_estimate(plan, pools) for plan in plans]
+    caps = caps_of(question.budget)
     looked = Amount.of(root.accounts.by_purpose["look"]) if root.look else NOTHING
+    gate_is_over = root.look is not None and not root.look_is_open
     held, share = {}, {}
     for unit in UNITS:
-        cap, guess = getattr(caps, unit), max(getattr(one, unit) for one in estimates)
+        cap, guess = getattr(caps, unit), max(getattr(estimate, unit) for estimate in estimates)
         held[unit] = guess if unit == "calls" else min(guess, MOST_GUESSED_SHARE * cap)
-        free = cap - max(held[unit], getattr(looked, unit)) - getattr(gone, unit)
-        share[unit] = _even_share(free, [getattr(one, unit) for one in spent])
-    return Shares(plan, portion(question.budget, Amount(**share)), Amount(**held), pools)
+        for_gate = max(0 if gate_is_over else held[unit], getattr(looked, unit))
+        free = cap - for_gate - getattr(gone, unit)
+        even_share = _even_share(free, [getattr(amount, unit) for amount in spent])
+        if cap and even_share < getattr(LEAST_BUDGET, unit) and not all_ended:
+            raise InputError(
+                f"budget.{unit} leaves nothing for a job, once the gate's share is set aside. "
+                "Raise it, make the test split smaller, or sweep fewer jobs."
+            )
+        share[unit] = min(even_share, _earlier_share(unit, cap, root, records))
+    sizes = [record.opened.plan.sizes["heldout"] for record in records if record.opened]
+    return Shares(
+        plan=_gate_plan(question, plans, pools),
+        share=portion(question.budget, Amount(**share)),
+        held=Amount(**held),
+        pools=pools,
+        fewest_heldout=min(sizes) if all_ended else 0,
+    )
+
+
+def _earlier_share(unit: str, cap: float, root: Record, records: Sequence[Record]) -> float:
+    """What a job had, unless the cap was raised since. A larger share would restart its search."""
+    key = f"budget.{unit}"
+    earlier_cap = root.limits.get(key)
+    if earlier_cap is None or cap > earlier_cap:
+        return math.inf
+    shares = [record.limits.get(key) for record in records]
+    return min((share for share in shares if share), default=math.inf)
+
+
+def _gate_plan(question: Question, plans: Sequence[Plan], pools: int) -> Plan:
+    """The plan of the job that would cost most to gate, with controls for each of the `pools`."""
+    plan = max(plans, key=lambda plan: _gate_estimate(plan, pools).tokens)
+    parts = {name: part * (pools if name == "controls" else 1) for name, part in plan.parts.items()}
+    notes = list(plan.notes)
+    spoiled = len(next(iter(question.experiments.values())).splits.test) - plan.sizes["test"]
+    if spoiled:
+        notes.append(
+            f"{spoiled} test tasks are left out, because other jobs of this name train or select "
+            "on them."
+        )
+    return replace(plan, parts=parts, notes=tuple(notes))
 
 
 async def _plans(
-    question: Question, root: Record, jobs: int, connect: Connect, *, rounds: bool = True
+    question: Question, history: Record, jobs: int, connect: Connect, *, rounds: bool = True
 ) -> list[Plan]:
     """Without `rounds`, for a sweep whose jobs have already spent what those would take."""
-    plans, blank = [], Record()
-    blank.look = root.look  # nothing else that the sweep has done may move its shares
+    plans = []
     for label, experiment in question.experiments.items():
         gate = experiment.config.gate
         gate = gate if rounds else gate.model_copy(update={"repeats": gate.fixed_repeats})
@@ -148,7 +192,7 @@ async def _plans(
             config=experiment.config.model_copy(update={"gate": gate}),
         )
         with naming(label):
-            async with open_runtime(own, Journal(blank), None, connect) as runtime:
+            async with open_runtime(own, Journal(history), None, connect) as runtime:
                 plans.append(make_plan(_as_at_the_look(runtime), jobs))
     return plans
 
@@ -176,7 +220,7 @@ async def make_jobs(question: Question, shares: Shares, connect: Connect = conne
         for label, one in question.experiments.items()
     ]
     fewest = min(job.plan.sizes["heldout"] for job in jobs)
-    return [job.on_heldout(fewest) for job in jobs]
+    return [job.on_heldout(max(fewest, shares.fewest_heldout)) for job in jobs]
 
 
 async def draw_first_controls(runtime: Runtime, job: Job) -> None:

@@ -23,7 +23,7 @@ from optimize.views.terminal.console import console
 from optimize.views.viewing import harmless, viewing
 
 # A worker on another machine is told of these. A key is never sent: each worker has its own environment.
-FORWARDED = ("MLFLOW_TRACKING_URI",)
+FORWARDED = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "MLFLOW_EXPERIMENT_NAME")
 
 
 @dataclass(frozen=True)

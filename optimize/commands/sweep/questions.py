@@ -22,6 +22,8 @@ from optimize.search.objective.choice import objective_for
 
 # One value of each serves the whole sweep.
 SHARED_KEYS = ("out", "budget", "dry_run")
+LEAST_BUDGET = Amount(calls=1, tokens=1, usd=1e-9)
+_ROUNDING = 1e-3  # of one such step
 
 
 @dataclass(frozen=True)
@@ -139,18 +141,14 @@ def caps_of(budget: Budget) -> Amount:
 
 
 def portion(whole: Budget, amount: Amount) -> Budget:
-    """`amount`, in the units that `whole` caps."""
-    caps: dict[str, Any] = {
-        "calls": math.floor(amount.calls + 1e-9),
-        "tokens": math.floor(amount.tokens + 1e-9),
-    }
-    caps["usd"] = math.floor(amount.usd * 1e9 + 1e-3) / 1e9
-    if empty := [unit for unit in UNITS if getattr(whole, unit) and caps[unit] <= 0]:
-        raise InputError(
-            f"budget.{empty[0]} leaves nothing for a job, once the gate's share is set aside. "
-            "Raise it, make the test split smaller, or sweep fewer jobs."
-        )
-    return Budget(**{unit: caps[unit] for unit in UNITS if getattr(whole, unit)})
+    """`amount`, rounded down to no less than `LEAST_BUDGET`, in the units that `whole` caps."""
+    caps: dict[str, Any] = {}
+    for unit in UNITS:
+        if getattr(whole, unit):
+            step = getattr(LEAST_BUDGET, unit)
+            steps = math.floor(getattr(amount, unit) / step + _ROUNDING)
+            caps[unit] = max(1, steps) * step
+    return Budget(**caps)
 
 
 def _require_one_in_use(configs: Sequence[Config]) -> None:

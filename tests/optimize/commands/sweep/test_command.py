@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import time
@@ -103,6 +104,26 @@ def test_a_failed_job_stops_no_other_and_a_repeat_takes_no_second_look(untracked
     assert (endpoint.calls.total(), len(looks())) == (calls, 1)
     assert (again["gate"], again["spend"]["calls"]) == (result["gate"], calls)
     assert "holds another run: job was sweep" in beatblind(*sweep[:1], *sweep[2:]).stderr
+
+
+def test_a_worker_is_told_the_mlflow_experiment_and_no_key(untracked, sweep, monkeypatch):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "routing")
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "secret")
+    work, run, seen = launching._work, launching._run, []
+
+    def on_another_machine(*arguments):
+        monkeypatch.delenv("MLFLOW_EXPERIMENT_NAME")
+        monkeypatch.delenv("MLFLOW_TRACKING_TOKEN")
+        return work(*arguments)
+
+    def watched(job, **options):
+        seen.append([os.getenv("MLFLOW_EXPERIMENT_NAME"), os.getenv("MLFLOW_TRACKING_TOKEN")])
+        return run(job, **options)
+
+    monkeypatch.setattr(launching, "_work", on_another_machine)
+    monkeypatch.setattr(launching, "_run", watched)
+    assert beatblind(*sweep, "gate.enabled=false").returncode == 0
+    assert seen == [["routing", None]]
 
 
 def test_a_sealed_sweep_can_be_extended_and_gated_with_another_winner(untracked, endpoint, sweep):

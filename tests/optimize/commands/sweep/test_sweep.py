@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from directives.errors import InputError
-from evaluators.models.accounts import NOTHING, Amount
+from evaluators.models.accounts import NOTHING, Amount, Reserved
 from optimize.commands.sweep.jobs import settle_shares
 from optimize.commands.sweep.questions import pose_questions
 from optimize.commands.sweep.ranking import choose_trial, choose_winner, fair_lift
@@ -43,7 +43,10 @@ def test_models_whose_names_differ_only_in_case_do_not_share_a_ledger():
 def shares(jobs, spent=None, gone=NOTHING, **shared):
     _, questions = pose_questions(configs(planted(), jobs, **shared))
     spent = spent or [NOTHING] * len(questions[0].experiments)
-    return asyncio.run(settle_shares(questions[0], Record(), spent, gone, 1))
+    records = [Record() for _ in spent]
+    for record, amount in zip(records, spent, strict=True):
+        record.accounts.apply(Reserved(0, "model", "search", "", amount))
+    return asyncio.run(settle_shares(questions[0], Record(), records, gone, 1))
 
 
 def test_the_plan_leaves_out_test_tasks_that_another_split_trains_on():
