@@ -20,13 +20,14 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
 )
 from numpy.typing import NDArray
+from scipy.fft import dct
 from tokenizers import Tokenizer
 
 from directives.names import to_name
 from directives.stored import write_json
 from evaluators.models.backend import EndpointError
 
-FORMAT = 1
+FORMAT = 2
 
 _INDEX = "model.safetensors.index.json"
 _REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
@@ -263,26 +264,46 @@ class _Tensors:
 
 
 def _fill(decoder: Any, tensors: _Tensors, *, tied: bool) -> None:
+    """Give `decoder` weights that compute the same function on rotated hidden states.
+
+    CTranslate2 rounds each state to 8 bits, in steps that its largest value sets. A few values are
+    far larger than the rest, which are then rounded away: SmolLM2-1.7B wrote only nonsense. A
+    rotation spreads those values over the whole state. It keeps a state's length, so it passes
+    through each norm once that norm's gains are moved into the matrices that follow it.
+    """
+
+    def read_states(layer: Any, gains: NDArray[np.float32], *names: str) -> None:
+        matrix = np.concatenate([tensors.read(name) for name in names])
+        matrix *= gains
+        _quantize(layer, _rotated(matrix, axis=1))
+
+    def write_states(layer: Any, name: str) -> None:
+        _quantize(layer, _rotated(tensors.read(name), axis=0))
+
+    def take_gains(norm: Any, name: str) -> NDArray[np.float32]:
+        gains = tensors.read(name)
+        norm.gamma = np.ones_like(gains)
+        return gains
+
     decoder.scale_embeddings = False
-    _quantize(decoder.embeddings, tensors.read("model.embed_tokens"))
-    if tied:
-        decoder.projection.weight = decoder.embeddings.weight
-        decoder.projection.weight_scale = decoder.embeddings.weight_scale
-    else:
-        _quantize(decoder.projection, tensors.read("lm_head"))
-    decoder.layer_norm.gamma = tensors.read("model.norm")
+    _quantize(decoder.embeddings, _rotated(tensors.read("model.embed_tokens"), axis=1))
+    gains = take_gains(decoder.layer_norm, "model.norm")
+    read_states(decoder.projection, gains, "model.embed_tokens" if tied else "lm_head")
     for number, layer in enumerate(decoder.layer):
         at, attention, ffn = f"model.layers.{number}", layer.self_attention, layer.ffn
-        attention.layer_norm.gamma = tensors.read(f"{at}.input_layernorm")
-        _quantize(
-            attention.linear[0],
-            np.concatenate([tensors.read(f"{at}.self_attn.{x}_proj") for x in "qkv"]),
-        )
-        _quantize(attention.linear[1], tensors.read(f"{at}.self_attn.o_proj"))
-        ffn.layer_norm.gamma = tensors.read(f"{at}.post_attention_layernorm")
-        _quantize(ffn.linear_0, tensors.read(f"{at}.mlp.gate_proj"))
-        _quantize(ffn.linear_0_noact, tensors.read(f"{at}.mlp.up_proj"))
-        _quantize(ffn.linear_1, tensors.read(f"{at}.mlp.down_proj"))
+        gains = take_gains(attention.layer_norm, f"{at}.input_layernorm")
+        read_states(attention.linear[0], gains, *(f"{at}.self_attn.{x}_proj" for x in "qkv"))
+        write_states(attention.linear[1], f"{at}.self_attn.o_proj")
+        gains = take_gains(ffn.layer_norm, f"{at}.post_attention_layernorm")
+        read_states(ffn.linear_0, gains, f"{at}.mlp.gate_proj")
+        read_states(ffn.linear_0_noact, gains, f"{at}.mlp.up_proj")
+        write_states(ffn.linear_1, f"{at}.mlp.down_proj")
+
+
+def _rotated(matrix: NDArray[np.float32], axis: int) -> NDArray[np.float32]:
+    """The cosine transform is a rotation that is quick, and exists for a state of any width."""
+    turned = dct(matrix, type=4, norm="ortho", axis=axis, overwrite_x=True)
+    return np.ascontiguousarray(turned, dtype=np.float32)
 
 
 def _quantize(layer: Any, matrix: NDArray[np.float32]) -> None:

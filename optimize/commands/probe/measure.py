@@ -1,5 +1,6 @@
 """Asking each model in a config whether it can be used, before anything is spent on it."""
 
+import re
 import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
@@ -39,6 +40,9 @@ _TOOL_REQUEST = Request(
     max_tokens=TOOL_TOKENS,
     tools=[{"type": "function", "function": _TOOL}],
 )
+REPLIES = "replies"
+_SAYS_OK = re.compile(r"\bok(ay)?\b", re.IGNORECASE)
+_EASY_QUESTION, _EASY_ANSWER = "What is the capital of France?", "paris"
 # How the client words each fault, right after the model's place. Any other fault is the endpoint's.
 _BLAME = {
     " refused the key (": KEY,
@@ -129,10 +133,32 @@ async def _probe(model: ModelConfig, meter: Meter) -> list[Finding]:
             Finding(ENDPOINT, "ok", f"answered in {reply.seconds:.1f} s"),
             Finding(KEY, "ok", key),
             Finding(NAME, "ok", "accepted"),
+            *await _probe_sense(backend, model, reply, meter),
             await _probe_tools(backend, model, meter),
         ]
     finally:
         await backend.close()
+
+
+async def _probe_sense(
+    backend: Backend, model: ModelConfig, first: Reply, meter: Meter
+) -> list[Finding]:
+    """Nothing if the model makes sense. One that did not say ok gets a question that all can answer."""
+    if _SAYS_OK.search(first.text) or first.tool_calls:
+        return []
+    room = min(TOOL_TOKENS, model.max_tokens)
+    request = Request([{"role": "user", "content": _EASY_QUESTION}], 0, room)
+    try:
+        reply = await _call(backend, model, request, meter)
+    except (EndpointError, InputError) as error:
+        return [Finding(REPLIES, "failed", str(error))]
+    if _EASY_ANSWER in reply.text.casefold():
+        return []
+    remedy = "Check that it is an instruct model, and that its server has its chat template."
+    if reply.status == "cut_off" and (not reply.text or room < PROBE.max_tokens):
+        remedy = f"It was cut off at {room} tokens, so raise max_tokens."
+    said = f'Asked "{_EASY_QUESTION}", it said {reply.text[:80]!r}.'
+    return [Finding(REPLIES, "failed", f"{said} {remedy}")]
 
 
 async def _probe_program(model: ModelConfig, meter: Meter) -> Finding:

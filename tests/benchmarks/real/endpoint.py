@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 DEFAULT_SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
-BATCH, MOST_BATCHES, PROBE_CHARS = 12, 8, 100
+BATCH, MOST_BATCHES, PROBE_CHARS = 16, 12, 100
 
 
 def prefix_and_tail(messages: list[dict[str, Any]]) -> tuple[str, str]:
@@ -140,9 +140,7 @@ if __name__ == "__main__":
     parser.add_argument("command", choices=["serve", "next"])
     parser.add_argument("queue", nargs="?", type=Path)
     parser.add_argument("--size", choices=["135M", "360M", "1.7B"], default="1.7B")
-    parser.add_argument(
-        "--int8", action="store_true", help="multiply in 8 bits, on a processor with VNNI"
-    )
+    parser.add_argument("--int8", action="store_true", help="multiply in 8 bits, which is quicker")
     parser.add_argument("--port", type=int, default=8471)
     parser.add_argument("--mail", type=Path, default=Path("mail"))
     parser.add_argument("--log", type=Path, help="append every request and reply to this file")

@@ -10,9 +10,9 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
-from tests.benchmarks.real.matrices import in_8_bits, in_16_bits
+from tests.benchmarks.real.matrices import HAS_BFLOAT16, in_8_bits, in_16_bits
 
-END, KEPT_TOKENS, READ_AT_ONCE = 2, 30_000, 192
+END, KEPT_TOKENS, READ_AT_ONCE = 2, 12_000, 192
 
 
 def _no_tokens():
@@ -56,7 +56,7 @@ class Llama:
         speeds = config["rope_theta"] ** (-torch.arange(0, self.width, 2) / self.width)
         angles = torch.outer(torch.arange(8192.0), speeds).repeat(1, 2)
         self.cos, self.sin = angles.cos(), angles.sin()
-        self.attends_in = torch.bfloat16 if int8 else torch.float32
+        self.attends_in = torch.bfloat16 if int8 and HAS_BFLOAT16 else torch.float32
 
         def matrix(*parts):
             return (in_8_bits if int8 else in_16_bits)(torch.cat(parts))

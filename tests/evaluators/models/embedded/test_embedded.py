@@ -125,6 +125,33 @@ def test_it_answers_and_counts_real_tokens(backend):
     assert reply.usage == Usage(calls=1, prompt_tokens=37, completion_tokens=8)
 
 
+def test_one_huge_value_in_each_state_does_not_round_the_others_away(tmp_path, monkeypatch):
+    """The same function as the small model's, computed with an outlier such as larger models have."""
+    name = small_model()
+    from evaluators.models.embedded.convert import _Tensors
+
+    read = _Tensors.read
+
+    def with_an_outlier(tensors, part):
+        values = read(tensors, part)
+        if part.endswith("post_attention_layernorm"):
+            values[0] *= 1024
+        if part.endswith(("gate_proj", "up_proj")):
+            values[:, 0] /= 1024
+        return values
+
+    monkeypatch.setattr(_Tensors, "read", with_an_outlier)
+    (reply,) = answers(EmbeddedBackend(ModelConfig(name=name), tmp_path), ask(CAPITAL))
+    assert "Rome" in reply.text
+
+
+@pytest.mark.skipif("BEATBLIND_LARGE_MODEL" not in os.environ, reason="it downloads 3.4 GB")
+def test_the_largest_model_that_the_manual_offers_makes_sense(tmp_path):
+    config = ModelConfig(name="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    (reply,) = answers(EmbeddedBackend(config, tmp_path), ask(CAPITAL))
+    assert "Rome" in reply.text
+
+
 def test_a_mixed_batch_gives_each_call_its_own_reply_and_limit(backend):
     longer = ask("Tell me, what is the name of the capital of France?", max_tokens=9)
     short, whole, other, hot = answers(

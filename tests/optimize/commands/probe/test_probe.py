@@ -54,6 +54,20 @@ def test_a_fault_is_put_to_its_question_with_a_remedy_after_one_call(
     assert KEY not in result.stdout + result.stderr
 
 
+@pytest.mark.parametrize("nonsense", ["pries mischie mischie mischie", "!!!!!!!!", "look book", ""])
+def test_a_model_that_writes_nonsense_fails_the_probe(nonsense):
+    with ScriptedServer(lambda body: nonsense) as server:
+        result = probe(server)
+    assert (result.returncode, statuses(result)[:4]) == (1, ["ok", "ok", "ok", "FAILED"])
+    assert repr(nonsense) in " ".join(result.stdout.split())
+
+
+def test_a_model_that_ignores_the_first_request_passes_if_it_answers_an_easy_question():
+    with ScriptedServer(["How can I help?", "It is Paris.", "No tools."]) as server:
+        result = probe(server)
+    assert (result.returncode, statuses(result)) == (0, ["ok", "ok", "ok", "no"])
+
+
 def test_an_endpoint_that_wants_a_key_says_where_to_put_it():
     with ScriptedServer([error(401, "who are you?")]) as server:
         result = probe(server)
