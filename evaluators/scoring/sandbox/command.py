@@ -9,7 +9,7 @@ from pathlib import Path
 
 from directives.errors import InputError
 from evaluators.scoring.attempt import Score
-from evaluators.scoring.sandbox import bubblewrap
+from evaluators.scoring.sandbox import visible
 from evaluators.scoring.sandbox.process import Sandbox
 from evaluators.tasks.task import Task
 
@@ -29,7 +29,7 @@ class Command:
         # A script that the command cannot find would fail every reply without a word.
         for script in map(Path, words[1:2]):
             is_shown = script.is_absolute() and (
-                not sandbox.isolated or bubblewrap.shows(script, sandbox.readable)
+                not sandbox.isolated or visible.shows(script, sandbox.readable)
             )
             if os.path.isfile(script) and not is_shown and not self._is_given(str(script)):  # noqa: PTH113
                 raise self._not_given(script)

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
@@ -19,9 +19,10 @@ from typing import IO, Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from directives.errors import BeatblindError, InputError
-from evaluators.scoring.sandbox import bubblewrap
+from evaluators.scoring.sandbox import bubblewrap, landlock, visible
 from evaluators.settings import Names, Settings
 
+CONFINERS = {"bubblewrap": bubblewrap, "landlock": landlock}  # the stronger first
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 POLL_SECONDS = 0.05
@@ -44,8 +45,8 @@ class SandboxConfig(Settings):
     memory_mb: PositiveInt = 1024  # for each process
     output_mb: PositiveFloat = 1.0  # standard output and error together
     file_mb: PositiveInt = 256  # for each file
-    isolation: Literal["auto", "bubblewrap", "none"] = "auto"  # auto: bubblewrap, where it works
-    readable: Names = ()  # further files and folders to show under bubblewrap
+    isolation: Literal["auto", "bubblewrap", "landlock", "none"] = "auto"  # the first that works
+    readable: Names = ()  # further files and folders that confined code may read
     env: Names = ()  # variables to pass on
 
 
@@ -65,12 +66,9 @@ class Sandbox:
             raise InputError(
                 f"{setting}: running a model's code needs Linux or macOS. On Windows, use WSL."
             )
-        if config.isolation == "bubblewrap" and (cause := bubblewrap.why_unusable()):
-            raise InputError(
-                f"{setting}.isolation: bubblewrap cannot run here ({cause}). Install it, or use auto."
-            )
         self.config = config
-        self.isolated = config.isolation != "none" and not bubblewrap.why_unusable()
+        self.isolation = _choose_isolation(config.isolation, setting)
+        self.isolated = self.isolation != "none"
         self.readable = [Path(name).expanduser().absolute() for name in config.readable]
         if missing := [path for path in self.readable if not path.exists()]:
             raise InputError(f"{setting}.readable: {missing[0]} does not exist. Check the path.")
@@ -121,6 +119,7 @@ class Sandbox:
             )
         # The folder's random name would make each retry's prompt new to the reply cache.
         output = printed.decode(errors="replace").replace(str(work), bubblewrap.WORK)
+        output = output.replace(str(work.with_name("tmp")), "/tmp")
         if "failed" in events or not (fault or "started" in events):
             raise BeatblindError(
                 f"{command[0]} could not be started in the sandbox: {events.get('failed') or output.strip()[:500]}. "
@@ -132,41 +131,41 @@ class Sandbox:
         self, command: Sequence[str], work: Path, source: int, report: int
     ) -> subprocess.Popen[bytes]:
         config, temporary = self.config, work.with_name("tmp")
-        limits = (config.memory_mb * MEGABYTE, config.file_mb * MEGABYTE)
-        words = [
-            sys.executable,
-            "-I",
-            "-S",
-            str(SUPERVISOR),
-            *map(str, (source, report, *limits)),
-            *command,
-        ]
         places = {"HOME": str(work), "TMPDIR": str(temporary)}
-        if self.isolated:
-            program = Path(command[0])
-            own = (
-                [program]
-                if program.is_absolute() and not bubblewrap.shows(program, self.readable)
-                else []
-            )
-            own += [] if bubblewrap.shows(SUPERVISOR, self.readable) else [SUPERVISOR]
-            words = [*bubblewrap.wrap(work, temporary, [*self.readable, *own]), *words]
-            places = {"HOME": bubblewrap.WORK, "TMPDIR": "/tmp"}
         passed = {
             name: os.environ[name]
             for name in ("PATH", "LD_LIBRARY_PATH", *config.env)
             if name in os.environ
         }
-        return subprocess.Popen(
-            words,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            cwd=work,
-            env=_ENVIRONMENT | places | passed,
-            pass_fds=(source, report),
-            start_new_session=True,
-        )
+        needed = [path for path in (Path(command[0]), SUPERVISOR) if path.is_absolute()]
+        # A program that is a link may lead out of the folders that are shown.
+        needed += [path.resolve() for path in needed]
+        readable = [
+            *self.readable,
+            *(path for path in needed if not visible.shows(path, self.readable)),
+        ]
+        wrapper: list[str] = []
+        descriptors, confinement = [source, report], ""
+        with ExitStack() as closing:
+            if self.isolation == "bubblewrap":
+                wrapper = bubblewrap.wrap(work, temporary, readable)
+                places = {"HOME": bubblewrap.WORK, "TMPDIR": "/tmp"}
+            elif self.isolation == "landlock":
+                rules = closing.enter_context(landlock.ruleset(work.parent, readable))
+                descriptors.append(rules)
+                confinement = f"{rules}:{landlock.system_call_filter().hex()}"
+            limits = (config.memory_mb * MEGABYTE, config.file_mb * MEGABYTE)
+            arguments = map(str, (source, report, *limits, confinement))
+            return subprocess.Popen(
+                [*wrapper, sys.executable, "-I", "-S", str(SUPERVISOR), *arguments, *command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                cwd=work,
+                env=_ENVIRONMENT | places | passed,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
 
     def _watch(
         self, process: subprocess.Popen[bytes], cancelled: threading.Event
@@ -189,6 +188,23 @@ class Sandbox:
         if status < 0:
             return f"was ended by a signal ({signal.strsignal(-status)})"
         return f"exited with status {status}" if status else ""
+
+
+def _choose_isolation(wanted: str, setting: str) -> str:
+    """Code never runs unconfined unless the user has asked for that."""
+    if wanted == "none":
+        return wanted
+    causes = []
+    for name in CONFINERS if wanted == "auto" else [wanted]:
+        if not (cause := CONFINERS[name].why_unusable()):
+            return name
+        causes.append(f"{name}: {cause}")
+    remedy = "Install bubblewrap" if wanted == "auto" else "Use auto"
+    raise InputError(
+        f"{setting}.isolation: the model's code cannot be confined here ({'; '.join(causes)}). "
+        f"{remedy}, or add {setting}.isolation=none to let it read your keys, delete your files "
+        "and use the network."
+    )
 
 
 def _furnish(work: Path, files: Mapping[str, str]) -> None:

@@ -1,7 +1,13 @@
-"""Runs one command under limits, and ends every process that it started. It is a script, and imports no package.
+"""Runs one command under limits, and ends every process that it started.
 
-Arguments: two file descriptors, the limits on memory and on a file in bytes, then the command. The first descriptor
-is the command's input. The second gets `started`, then `failed <cause>` or `exit <status>`, a line for each.
+It is a script, and imports no package. Its arguments are:
+
+- the descriptor of the command's input;
+- a descriptor that gets `started`, then `failed <cause>` or `exit <status>`, a line for each;
+- the limits on memory and on a file, in bytes;
+- `<descriptor of a Landlock ruleset>:<seccomp program in hex>`, or an empty string;
+- the command.
+
 The command is ended when standard input closes, which also happens if beatblind itself is killed.
 """
 
@@ -12,7 +18,10 @@ import sys
 
 SIGKILL = 9  # the signal module takes longer to import than all the rest
 SIGPIPE, SIGXFSZ = 13, 25
-PR_SET_CHILD_SUBREAPER = 36
+PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 22, 36, 38
+SECCOMP_MODE_FILTER, BPF_INSTRUCTION_BYTES = 2, 8
+LANDLOCK_RESTRICT_SELF = 446
+CAPABILITY_VERSION_3 = 0x20080522
 
 
 def main() -> None:
@@ -22,7 +31,7 @@ def main() -> None:
     os.write(report, b"started\n")
     child = os.fork()
     if not child:
-        _become(sys.argv[5:], source, report, memory, file_size)
+        _become(sys.argv[6:], source, report, memory, file_size, confinement=sys.argv[5])
     _thread.start_new_thread(_kill_at_end_of_input, (child,))
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     try:
@@ -32,7 +41,9 @@ def main() -> None:
         os.killpg(0, SIGKILL)  # all that can be done where orphans cannot be adopted
 
 
-def _become(command: list[str], source: int, report: int, memory: int, file_size: int) -> None:
+def _become(
+    command: list[str], source: int, report: int, memory: int, file_size: int, *, confinement: str
+) -> None:
     import _signal  # type: ignore[import-not-found]
 
     try:
@@ -40,6 +51,8 @@ def _become(command: list[str], source: int, report: int, memory: int, file_size
         os.close(source)
         for ignored_by_python in (SIGPIPE, SIGXFSZ):
             _signal.signal(ignored_by_python, _signal.SIG_DFL)
+        if confinement:
+            _confine(confinement)
         limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: file_size}
         # Not the address space, of which runtimes such as Node reserve far more than they use.
         limits |= {resource.RLIMIT_DATA: memory} if sys.platform == "linux" else {}
@@ -52,6 +65,31 @@ def _become(command: list[str], source: int, report: int, memory: int, file_size
         os.write(report, f"failed {error}\n".encode(errors="replace"))
     finally:
         os._exit(127)
+
+
+def _confine(confinement: str) -> None:
+    """Puts the rules in force for this process and all that it starts, for good."""
+    import ctypes
+
+    libc = ctypes.CDLL(None, use_errno=True)
+
+    def call(name: str, *arguments: object) -> None:
+        words = [ctypes.c_long(word) if isinstance(word, int) else word for word in arguments]
+        if getattr(libc, name)(*words):
+            raise OSError(f"{name} could not confine it ({os.strerror(ctypes.get_errno())})")
+
+    class Program(ctypes.Structure):
+        _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
+
+    ruleset, _, compiled = confinement.partition(":")
+    instructions = bytes.fromhex(compiled)
+    program = Program(len(instructions) // BPF_INSTRUCTION_BYTES, instructions)
+    call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    # In a container the user is often root, who must lose every capability.
+    call("capset", (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)())
+    call("syscall", LANDLOCK_RESTRICT_SELF, int(ruleset), 0)
+    call("prctl", PR_SET_SECCOMP, SECCOMP_MODE_FILTER, ctypes.byref(program), 0, 0)
+    os.close(int(ruleset))
 
 
 def _adopt_orphans() -> None:

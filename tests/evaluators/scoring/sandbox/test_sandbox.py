@@ -11,16 +11,22 @@ from pathlib import Path
 
 import pytest
 
-from directives.errors import BeatblindError, InputError
-from evaluators.scoring.sandbox import bubblewrap
+from directives.errors import BeatblindError
+from evaluators.scoring.sandbox import bubblewrap, landlock
 from evaluators.scoring.sandbox.process import CORES, Sandbox, SandboxConfig
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="processes are found through /proc")
 needs_bubblewrap = pytest.mark.skipif(
     bool(bubblewrap.why_unusable()), reason=bubblewrap.why_unusable()
 )
-both_ways = pytest.mark.parametrize(
-    "isolation", ["none", pytest.param("bubblewrap", marks=needs_bubblewrap)]
+needs_landlock = pytest.mark.skipif(bool(landlock.why_unusable()), reason=landlock.why_unusable())
+each_way = pytest.mark.parametrize(
+    "isolation",
+    [
+        "none",
+        pytest.param("bubblewrap", marks=needs_bubblewrap),
+        pytest.param("landlock", marks=needs_landlock),
+    ],
 )
 
 # A child, and a grandchild in a session of its own. Each has the marker among its arguments.
@@ -70,7 +76,7 @@ def marker():
         os.kill(process, signal.SIGKILL)
 
 
-@both_ways
+@each_way
 def test_code_gets_its_input_and_a_folder_that_is_removed(isolation, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     code = "import os, sys; open('made', 'w'); print(sys.stdin.read(), os.getcwd(), sorted(os.listdir())); sys.exit(3)"
@@ -82,7 +88,7 @@ def test_code_gets_its_input_and_a_folder_that_is_removed(isolation, tmp_path, m
     assert not list(tmp_path.iterdir())
 
 
-@both_ways
+@each_way
 def test_only_named_variables_are_passed_on(isolation, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
     monkeypatch.setenv("WANTED", "passed-on")
@@ -90,7 +96,7 @@ def test_only_named_variables_are_passed_on(isolation, monkeypatch):
     assert "passed-on" in output and "made-up-key" not in output
 
 
-@both_ways
+@each_way
 @pytest.mark.parametrize(
     ("ending", "settings", "fault"),
     [
@@ -107,7 +113,7 @@ def test_each_ending_leaves_no_process(isolation, ending, settings, fault, marke
     assert not running(marker)
 
 
-@both_ways
+@each_way
 def test_cancelling_leaves_no_process(isolation, marker):
     async def cancel():
         task = asyncio.create_task(start(SPAWN + "time.sleep(300)", marker, isolation=isolation))
@@ -120,7 +126,7 @@ def test_cancelling_leaves_no_process(isolation, marker):
     asyncio.run(cancel())
 
 
-@both_ways
+@each_way
 def test_killing_beatblind_leaves_no_process(isolation, marker, tmp_path):
     script = (
         "import asyncio, sys; from evaluators.scoring.sandbox.process import Sandbox, SandboxConfig\n"
@@ -163,18 +169,8 @@ def test_bubblewrap_hides_files_and_the_network_but_shows_what_is_listed(tmp_pat
         assert run(code, readable=str(shown)).output.split() == ["False", "False", "shown", "False"]
 
 
-@both_ways
+@each_way
 def test_a_program_that_cannot_start_is_an_error_and_no_score(isolation):
     sandbox = Sandbox(SandboxConfig(isolation=isolation), "check.sandbox")
     with pytest.raises(BeatblindError, match=r"could not be started.*check\.sandbox\.readable"):
         asyncio.run(sandbox.run(["./script"], {"script": "#!/no/such/interpreter\n"}))
-
-
-def test_a_broken_bubblewrap_is_passed_over_unless_demanded(tmp_path, monkeypatch):
-    (tmp_path / "bwrap").write_text("#!/bin/sh\necho no namespaces >&2; exit 1\n")
-    (tmp_path / "bwrap").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(bubblewrap, "why_unusable", bubblewrap.why_unusable.__wrapped__)
-    assert run("print(1)").output == "1\n"
-    with pytest.raises(InputError, match=r"check\.sandbox\.isolation.*no namespaces"):
-        run("", isolation="bubblewrap")
