@@ -8,7 +8,7 @@ from pathlib import Path
 from directives.compose import PROMPT, columns_named, placeholders
 from directives.errors import InputError, did_you_mean
 from directives.files import text_files
-from directives.registry import REGISTRY_SCHEME
+from directives.registry import ORIGIN, REGISTRY_SCHEME
 from directives.surfaces import SURFACES, in_order, kind_of, parts, surface_of
 from optimize.job.config import Config
 from optimize.job.texts import VERDICT_FILE, TextReader, promoted
@@ -52,10 +52,15 @@ def _given(config: Config, reader: TextReader) -> tuple[dict[str, str], tuple[st
     is_whole, stored = isinstance(source, dict) or bool(parts(texts)), promoted(source)
     if not is_whole:
         # Of a run's best or a promoted version, the rest is what a search added to the prompt.
-        is_chat = not stored and str(source).startswith(REGISTRY_SCHEME)
-        texts = {
-            key: text for key, text in texts.items() if is_chat or key in ("system", "template")
-        }
+        kept = {"system", "template"}
+        has_users_examples = (
+            ORIGIN in stored.settings and "examples" not in stored.surfaces
+            if stored
+            else str(source).startswith(REGISTRY_SCHEME)
+        )
+        if has_users_examples:
+            kept.add("examples")
+        texts = {key: text for key, text in texts.items() if key in kept}
     elif stored and stored.strategy != "sample":
         texts = {key: text for key, text in texts.items() if kind_of(key).is_standing}
     given = [

@@ -31,6 +31,7 @@ MEGABYTE = 2**20
 # One thread for each library, as a run has one core; a fixed hash seed, so that a verdict repeats.
 _ENVIRONMENT = {
     "LANG": "C.UTF-8",
+    "GIT_CONFIG_NOSYSTEM": "1",  # git stops at a file that it may not read
     "PYTHONHASHSEED": "0",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -151,6 +152,7 @@ class Sandbox:
                 wrapper = bubblewrap.wrap(work, temporary, readable)
                 places = {"HOME": bubblewrap.WORK, "TMPDIR": "/tmp"}
             elif self.isolation == "landlock":
+                readable.append(Path(f"/proc/self/fd/{source}"))  # for /dev/stdin
                 rules = closing.enter_context(landlock.ruleset(work.parent, readable))
                 descriptors.append(rules)
                 confinement = f"{rules}:{landlock.system_call_filter().hex()}"

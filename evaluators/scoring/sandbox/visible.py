@@ -15,8 +15,13 @@ _SYSTEM = (
     "/nix/store",
     "/var/cache/fontconfig",
 )
-# The rest of /etc may hold secrets.
-_SETTINGS = ("alternatives", "fonts", "group", "java-*", "ld.so.*", "localtime", "passwd")
+# The rest of /etc may hold secrets. Under Landlock a hidden file still exists, and Node or Python's
+# mimetypes fail on one that they cannot read.
+_SETTINGS = (
+    *("alternatives", "fonts", "group", "ld.so.*", "localtime", "nsswitch.conf", "passwd"),
+    *("mime.types", "apache2/mime.types", "httpd/conf/mime.types", "os-release", "timezone"),
+    *("ssl/openssl.cnf", "pki/tls/openssl.cnf", "crypto-policies", "java-*", "python3*"),
+)
 _PARTS_OF_A_PREFIX = ("bin", "include", "lib", "lib64", "share", "pyvenv.cfg")
 
 

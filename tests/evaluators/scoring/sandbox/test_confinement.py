@@ -137,6 +137,8 @@ def test_ordinary_code_still_works():
         "os.makedirs('a/b'); open('a/b/c', 'w').close(); os.rename('a/b/c', 'd')",
         "import shutil; shutil.copy('d', 'e'); os.chmod('e', 0o755); shutil.rmtree('a')",
         "import subprocess; subprocess.run(['/bin/sh', '-c', 'echo x >/dev/null'], check=True)",
+        "import mimetypes; mimetypes.init()",
+        "open('/dev/stdin').read()",
         "import sqlite3; sqlite3.connect('a.db').execute('create table t (x)')",
     ]
     assert that_work(statements) == statements
