@@ -192,7 +192,8 @@ def _use(store: Store, given: argparse.Namespace) -> None:
             f'{store.root} records no look under the name "{given.name}". Correct it, or add --root.'
         )
     with store.locked():
-        _now_in_use(store, given.name, use_proven(Ledger(store, given.name), given.look))
+        version = use_proven(Ledger(store, given.name), given.look)
+    _now_in_use(store, given.name, version)
 
 
 def _rollback(store: Store, given: argparse.Namespace) -> None:
@@ -212,7 +213,7 @@ def _rollback(store: Store, given: argparse.Namespace) -> None:
                 "--base is only for going back to a base prompt that is not stored. Remove it."
             )
         version = store.roll_back(name, given.version)
-        _now_in_use(store, name, version)
+    _now_in_use(store, name, version)
 
 
 def _missing_base(store: Store, name: str, source: str | None) -> Directive:

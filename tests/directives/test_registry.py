@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import directives
 from directives import BeatblindError, Directive, InputError
@@ -138,6 +139,19 @@ def test_anyones_prompt_is_read_and_named_by_its_number():
 def test_a_prompt_that_would_be_sent_otherwise_than_mlflow_sends_it_is_refused(template, message):
     with pytest.raises(InputError, match=message):
         read_template(template, "prompts:/p/1")
+
+
+@pytest.mark.usefixtures("mlruns")
+def test_the_folder_is_not_locked_while_the_registry_is_asked(monkeypatch):
+    promote({"system": "one"})
+    promote({"system": "two"})
+
+    def open_with_the_folder_free():
+        with FileLock("promoted/.lock", timeout=0):
+            return open_client()
+
+    monkeypatch.setattr("optimize.views.mlflow.registration.open_client", open_with_the_folder_free)
+    assert "is now prompts:/router/1" in beatblind("promoted", "rollback", "router").stdout
 
 
 def test_loading_makes_no_store():

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from filelock import FileLock
+
 from directives.compose import placeholders, text_of
 from directives.directive import Directive
 from directives.errors import BeatblindError
@@ -27,24 +29,30 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities.model_registry import PromptVersion
 
-EXPERIMENTS = (
-    "_mlflow_experiment_ids"  # the Prompts tab of an experiment lists those that carry its id
-)
+# The Prompts tab of an experiment lists the prompts that carry its id in this tag.
+EXPERIMENTS = "_mlflow_experiment_ids"
+# Not the store's lock, which a frozen server must not hold. Its .gitignore covers this name.
+LOCK = ".draft-registry.lock"
 
 
 def register_promotion(record: Record) -> None:
     """Does nothing unless the run promoted a version that the promoted folder holds."""
     version, look, store = record.decision and record.decision.version, record.look, Store()
     if version and look and version in store.versions(look.finalist.name):
-        with store.locked():
-            register(store, look.finalist.name)
+        register(store, look.finalist.name)
 
 
 def register(store: Store, name: str, *, insist: bool = False) -> int:
-    """Returns the registry's number for the version in use. The caller holds `store.locked()`.
+    """Register what is new, move the alias, and return the registry's number for what is in use.
 
-    Unless told to `insist`, a folder with nothing new leaves alone an alias that another folder has moved on.
+    Unless told to `insist`, a folder with nothing new leaves alone an alias that another folder has
+    moved on.
     """
+    with FileLock(store.root / LOCK):
+        return _register(store, name, insist=insist)
+
+
+def _register(store: Store, name: str, *, insist: bool) -> int:
     current = store.current(name)
     if current is None or store.is_edited(name, current):
         raise BeatblindError(
@@ -60,19 +68,18 @@ def register(store: Store, name: str, *, insist: bool = False) -> int:
             continue
         directive = store.load(name, version)
         number = before.get(registered_id(directive))
-        if number and not (insist and version == current):
-            numbers[version] = number
-            continue
-        original = _original(client, directive, existing)
-        if version == current:
+        if version == current and (insist or not number):
+            original = _original(client, directive, existing)
             _require_input_kept(directive, original, prompt)
-        elif version == BASE_VERSION or _drops_input(directive, original):
-            continue
-        if not number or _has_another_shape(
-            find_prompt(client, prompt, str(number)), directive, original
-        ):
-            number = _add(client, prompt, directive, original)
-        numbers[version] = number
+            registered = find_prompt(client, prompt, str(number)) if number else None
+            if _needs_registering(registered, directive, original):
+                number = _add(client, prompt, directive, original)
+        elif not number and version != BASE_VERSION:
+            original = _original(client, directive, existing)
+            if not _drops_input(directive, original):
+                number = _add(client, prompt, directive, original)
+        if number:
+            numbers[version] = number
     aliased = find_prompt(client, prompt, ALIAS)
     ours = aliased is None or int(aliased.version) in numbers.values()
     if insist or ours or numbers[current] not in before.values():
@@ -125,10 +132,10 @@ def _require_input_kept(directive: Directive, original: PromptVersion | None, na
         )
 
 
-def _has_another_shape(
+def _needs_registering(
     registered: PromptVersion | None, directive: Directive, original: PromptVersion | None
 ) -> bool:
-    """Release 0.1.0 registered examples, and a user's chat, as plain text."""
+    """Also if it is there in another shape: 0.1.0 registered examples and chats as plain text."""
     template, _ = to_prompt(directive, original and original.template)
     return registered is None or registered.template != template
 
