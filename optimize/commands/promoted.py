@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from directives.directive import Directive
 from directives.errors import InputError
@@ -12,6 +13,7 @@ from directives.registry import ALIAS, answering, prompt_name, registry_uri, sql
 from directives.store import BASE_VERSION, EditedWarning, Store
 from directives.stored import write_whole
 from directives.surfaces import parts
+from optimize.state.names import stored_control_name
 from optimize.views.exports import as_json, as_skills, as_text
 from optimize.views.terminal.console import console, say, table
 from optimize.views.text import diff, interval, printable
@@ -26,7 +28,7 @@ def promoted(arguments: Sequence[str]) -> int:
         warnings.simplefilter("always", EditedWarning)
         given.action(Store(given.root), given)
     for message in dict.fromkeys(
-        str(one.message) for one in caught if one.category is EditedWarning
+        str(warning.message) for warning in caught if warning.category is EditedWarning
     ):
         say(console(stderr=True), f"Warning: {message}", "yellow")
     return 0
@@ -46,14 +48,14 @@ def _parser() -> argparse.ArgumentParser:
         (_rollback, "put another version in use, and move the registry's alias"),
         (_export, "write a version as plain text, JSON or a SKILL.md folder"),
     ):
-        own = made[action] = commands.add_parser(
+        command = made[action] = commands.add_parser(
             action.__name__[1:], help=summary, description=summary
         )
-        own.add_argument("name", nargs="?" if action is _list else None)
-        own.add_argument(
+        command.add_argument("name", nargs="?" if action is _list else None)
+        command.add_argument(
             "--root", help="the promoted folder; default: $BEATBLIND_PROMOTED, or ./promoted"
         )
-        own.set_defaults(action=action)
+        command.set_defaults(action=action)
     for action, name, default in (
         (_show, "version", "the one in use"),
         (_export, "version", "the one in use"),
@@ -102,7 +104,10 @@ def _list(store: Store, given: argparse.Namespace) -> None:
             lift = ["base prompt" if version == BASE_VERSION else "", ""]
             if "lift" in evidence:
                 lift = [f"{evidence['lift']:+.3f}", interval(evidence["ci"])]
-            about = [str(evidence.get(key, "")) for key in ("against", "n", "model")]
+            about = [
+                _control_name(evidence, evidence.get("against", "")),
+                *(str(evidence.get(key, "")) for key in ("n", "model")),
+            ]
             cells = [
                 name,
                 f"v{version}",
@@ -129,14 +134,15 @@ def _show(store: Store, given: argparse.Namespace) -> None:
             f"at look {evidence['look']} ({evidence['gated_at']}).",
         )
         rows = table("Control", "k", "score", "lift", "95% interval", "p")
-        for name, own in evidence["controls"].items():
-            figures = (
-                f"{own['k']:.1f}",
-                f"{own['score']:.3f}",
-                f"{own['lift']:+.3f}",
-                interval(own["ci"]),
+        for key, control in evidence["controls"].items():
+            rows.add_row(
+                printable(_control_name(evidence, key)),
+                f"{control['k']:.1f}",
+                f"{control['score']:.3f}",
+                f"{control['lift']:+.3f}",
+                interval(control["ci"]),
+                f"{control['p']:.2g}",
             )
-            rows.add_row(printable(name), *figures, f"{own['p']:.2g}")
         to.print(rows)
         if saving := evidence.get("saving"):
             say(
@@ -157,6 +163,12 @@ def _show(store: Store, given: argparse.Namespace) -> None:
     for key, text in directive.texts.items():
         say(to, f"\n{key}{' (evolved)' * (key in directive.evolved)}:", "bold")
         say(to, text or "(empty)")
+
+
+def _control_name(evidence: Mapping[str, Any], key: str) -> str:
+    if not (control := evidence.get("controls", {}).get(key)):
+        return key
+    return stored_control_name(key, k=control["k"], as_deployed=bool(evidence.get("saving")))
 
 
 def _diff(store: Store, given: argparse.Namespace) -> None:

@@ -34,6 +34,7 @@ from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import DEMO_SCHEMA
 from evaluators.workers.config import WorkerConfig
 from optimize.gate.rules import GateConfig
+from optimize.job.prompt_settings import with_prompt_settings
 from optimize.job.roles import HOSTED_REFLECTOR, NoModel, names_endpoint, reflector_of
 from optimize.search.config import SearchConfig
 
@@ -120,6 +121,8 @@ class Config(Settings):
             )
         if data.get("choices") and "judge" not in given:
             given["judge"] = "choice"
+        if not _is_agent(given.get("worker")):
+            given["model"] = with_prompt_settings(given)
         embedded = _is_local(given["model"]) and not _is_agent(given.get("worker"))
         if embedded and isinstance(search := given.get("search", {}), Mapping):
             search = {"max_calls": LOCAL_DEFAULTS["max_calls"], **search}

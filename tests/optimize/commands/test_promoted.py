@@ -28,7 +28,7 @@ def test_list_and_show_give_the_evidence_of_a_real_gate():
         lift,
     ]
     shown = beatblind("promoted", "show", "router", "v1").stdout
-    assert all(part in shown for part in ("100 sealed tasks", "vote@cost", lift, "RULE-0"))
+    assert all(part in shown for part in ("100 sealed tasks", "one attempt with", lift, "RULE-0"))
 
 
 def test_diff_and_rollback():
