@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 from directives.errors import BeatblindError
 from evaluators.measure.judging.judges import Judge
-from evaluators.measure.rollout import Rollout
+from evaluators.measure.judging.rubric import RubricJudge
+from evaluators.measure.rollout import Rollout, kept
 from evaluators.models.backend import OutageError
 from evaluators.scoring.attempt import FAILURES, Score
 from evaluators.strategies.arm import Arm
@@ -42,7 +43,7 @@ class Engine:
     ) -> list[list[Rollout]]:
         """The rollouts of each arm, in the order of `examples`."""
         return await self.evaluate_trials(
-            arms, [(one, repeat) for one in examples for repeat in repeats], purpose
+            arms, [(example, repeat) for example in examples for repeat in repeats], purpose
         )
 
     async def evaluate_trials(
@@ -92,13 +93,14 @@ class Engine:
         self, arm: Arm, example: Example, repeat: int, purpose: str, *, late: bool = False
     ) -> Rollout:
         known = self.known.get(key := (purpose, arm.id, example.task.id, repeat))
-        if known and (not known.lost or key in (self.given_up or ())):
+        if known and _is_countable(known) and (not known.lost or key in (self.given_up or ())):
             return known
+        judge = self._resumed_judge  # which may refuse to go on, before anything is paid for
         try:
             work = await find_strategy(arm.directive.strategy).play(
                 Run(arm, example.task, purpose, repeat)
             )
-            grade, lost = await self._grade(work, example, purpose), ""
+            grade, lost = await _grade(judge, work, example, purpose), ""
         except OutageError as outage:
             work, grade, lost = Work((), 0), Score(0.0), str(outage)
             if self.given_up is not None:
@@ -109,13 +111,31 @@ class Engine:
         self.emit(rollout)
         return rollout
 
-    async def _grade(self, work: Work, example: Example, purpose: str) -> Score:
-        shot = work.shots[work.chosen]
-        if shot.attempt.status != "ok":
-            return Score(0.0, FAILURES[shot.attempt.status])
-        if self.judge is None:
-            return Score(shot.score)
-        return await self.judge(example.task, shot.attempt, example.key, purpose)
+    @cached_property
+    def _resumed_judge(self) -> Judge | None:
+        """The judge, told of the grades with which its new ones will be compared."""
+        if isinstance(self.judge, RubricJudge):
+            self.judge.go_on_from(
+                rollout.grade
+                for rollout in kept(self.known.values())
+                if rollout.chosen.attempt.status == "ok"
+            )
+        return self.judge
+
+
+async def _grade(judge: Judge | None, work: Work, example: Example, purpose: str) -> Score:
+    shot = work.shots[work.chosen]
+    if shot.attempt.status != "ok":
+        return Score(0.0, FAILURES[shot.attempt.status])
+    if judge is None:
+        return Score(shot.score)
+    return await judge(example.task, shot.attempt, example.key, purpose)
+
+
+def _is_countable(rollout: Rollout) -> bool:
+    """False for a stored one with no counts of either kind. Made again from the cache, it has."""
+    usages = (shot.attempt.usage for shot in rollout.work.shots)
+    return all(usage.by_length or not usage.unreported_calls for usage in usages)
 
 
 def key_of(rollout: Rollout) -> RolloutKey:

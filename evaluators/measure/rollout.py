@@ -9,8 +9,10 @@ from evaluators.scoring.attempt import Score
 from evaluators.strategies.run import Work
 from evaluators.strategies.selectors import Shot
 
-CostUnit = Literal["usd", "tokens", "attempts"]
+CostUnit = Literal["usd", "tokens", "estimated usd", "estimated tokens", "attempts"]
 Trial = tuple[str, int]  # a task's id, and the repeat
+# So few estimates, such as of a reply that broke off, cannot tilt a comparison of reported counts.
+NEGLIGIBLE_SHARE = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +44,11 @@ class Rollout:
     @property
     def metrics(self) -> dict[str, float]:
         """The further figures of its judge and of its check."""
-        judged, checked = self.grade.metrics, self.chosen.check.metrics if self.chosen.check else {}
-        return {
-            **judged,
-            **{f"check.{name}" if name in judged else name: one for name, one in checked.items()},
-        }
+        metrics = dict(self.grade.metrics)
+        if self.chosen.check:
+            for name, figure in self.chosen.check.metrics.items():
+                metrics[f"check.{name}" if name in self.grade.metrics else name] = figure
+        return metrics
 
     @property
     def usage(self) -> Usage:
@@ -63,14 +65,28 @@ class Rollout:
     def cost(self, unit: CostUnit) -> float:
         if unit == "attempts":
             return len(self.work.shots) + len(self.work.critiques)
-        return sum(
-            usage.known_usd if unit == "usd" else usage.known_tokens for usage in self.work.usages()
-        )
+        usages = self.work.usages()
+        if unit.startswith("estimated"):
+            usages = (usage.by_length or usage for usage in usages)
+        if unit.endswith("usd"):
+            return sum(usage.known_usd for usage in usages)
+        return sum(usage.known_tokens for usage in usages)
 
 
 def cost_unit(usage: Usage) -> CostUnit:
-    """Dollars if every call is priced, else tokens if every call reported them, else attempts."""
-    return "usd" if usage.usd else "tokens" if usage.tokens else "attempts"
+    """The best unit in which all the calls in `usage` are counted alike.
+
+    A reported count and an estimate of the same text differ by a third or so. Where they are
+    mixed, or an agent reported nothing, every call is counted from the length of its texts.
+    Attempts are left only for recorded work whose texts are not known.
+    """
+    is_mixed = NEGLIGIBLE_SHARE * usage.calls < usage.estimated_calls < usage.calls
+    is_unknown = not usage.usd and not usage.tokens
+    if usage.by_length and usage.by_length.tokens and (is_mixed or is_unknown):
+        return "estimated usd" if usage.by_length.usd else "estimated tokens"
+    if usage.usd:
+        return "usd"
+    return "tokens" if usage.tokens else "attempts"
 
 
 def kept(rollouts: Iterable[Rollout]) -> list[Rollout]:

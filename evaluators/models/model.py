@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,14 @@ from pydantic import TypeAdapter
 from directives.compose import Message
 from directives.digest import digest
 from evaluators.models.accounts import Amount
-from evaluators.models.backend import Backend, EndpointError, OutageError, Reply, Request
+from evaluators.models.backend import (
+    Backend,
+    EndpointError,
+    OutageError,
+    Reply,
+    Request,
+    estimate_tokens,
+)
 from evaluators.models.command import CommandBackend, ReflectorConfig
 from evaluators.models.config import ModelConfig
 from evaluators.models.gateway import Gateway
@@ -59,7 +67,6 @@ class Model:
         self.role, self.given, self.backend, self.gateway = role, given, backend, gateway
         self.listing = listing or look_up(given)
         self.config = config = self.listing.fill(given)
-        self.identity = config.identity
         self.section = {"worker": "model", "judge": "judge.model"}.get(role, role)  # of the config
         self._first_cached: dict[str, int] = {}
         self._symptoms = Symptoms(role, self.section, config, gateway)
@@ -70,6 +77,10 @@ class Model:
             gateway.probes.setdefault(
                 digest(config.address, config.name, config.api_key_env), self.probe
             )
+
+    @cached_property
+    def identity(self) -> str:
+        return self.config.identity
 
     async def ask(
         self,
@@ -92,9 +103,10 @@ class Model:
             self.config.max_tokens,
             tools,
         )
-        key = draw.key(
-            self.identity, messages, request.temperature, request.max_tokens, list(tools)
-        )
+        # A function's identity reads all its data, which is slow, and only a cache needs it.
+        is_uncached_function = self.config.function and not self.gateway.cache
+        identity = self.config.name if is_uncached_function else self.identity
+        key = draw.key(identity, messages, request.temperature, request.max_tokens, list(tools))
         order = self._order(key, draw.purpose, request)
         try:
             reply = await self.gateway.fetch(
@@ -105,7 +117,14 @@ class Model:
             raise
         self._symptoms.heed(request, reply)
         usage = self._cost(reply)
-        return reply if usage is reply.usage else replace(reply, usage=usage)
+        if usage.calls:
+            written = [reply.text, *(call.name + call.arguments for call in reply.tool_calls)]
+            usage = usage.with_lengths(
+                request.estimate_prompt_tokens(),
+                sum(map(estimate_tokens, written)),
+                self.config.price,
+            )
+        return replace(reply, usage=usage)
 
     async def probe(self, request: Request = PROBE) -> Reply:
         """One cheap call that is never cached."""

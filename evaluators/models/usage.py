@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat
@@ -22,14 +22,13 @@ class Usage:
     cached_tokens: int = 0
     known_usd: float = 0.0
     priced_calls: int = 0
-    estimated_calls: int = (
-        0  # the endpoint sent no counts, so they come from the length of the text
-    )
+    estimated_calls: int = 0  # some counts were missing, and come from the length of the text
     unreported_calls: int = 0  # an outside agent reported no usage at all
     cache_write_tokens: int = 0
-    replay_usd: float = (
-        0.0  # of `known_usd`: not billed, but only because the same request had been sent before
-    )
+    # Of `known_usd`: not billed, but only because the same request had been sent before.
+    replay_usd: float = 0.0
+    # The same calls, counted from the length of their texts whatever was reported.
+    by_length: Usage | None = field(default=None, compare=False, repr=False)
 
     @property
     def known_tokens(self) -> int:
@@ -54,7 +53,14 @@ class Usage:
         )
         return replace(self, known_usd=millionths / 1e6, priced_calls=self.calls)
 
+    def with_lengths(self, sent: int, written: int, price: Price | None) -> Usage:
+        """Adds the count by length, from the estimated tokens that were `sent` and `written`."""
+        return replace(self, by_length=Usage(self.calls, sent, written).priced(price))
+
     def __add__(self, other: Usage) -> Usage:
+        by_length = None
+        if self.by_length or other.by_length:
+            by_length = (self.by_length or self) + (other.by_length or other)
         return Usage(
             self.calls + other.calls,
             self.prompt_tokens + other.prompt_tokens,
@@ -66,6 +72,7 @@ class Usage:
             self.unreported_calls + other.unreported_calls,
             self.cache_write_tokens + other.cache_write_tokens,
             self.replay_usd + other.replay_usd,
+            by_length,
         )
 
 

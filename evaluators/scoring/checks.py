@@ -11,10 +11,11 @@ from pydantic import Field, field_validator, model_validator
 
 from directives.decoding import read_text
 from directives.errors import InputError
+from evaluators.models.gateway import Gateway
 from evaluators.scoring.answers import extract_code, extract_json
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.scoring.functions import HungError
-from evaluators.scoring.graders import GraderConfig, require, user_grader
+from evaluators.scoring.graders import GraderConfig, UserGrader, require
 from evaluators.scoring.sandbox.command import TASK_FILE, Command
 from evaluators.scoring.sandbox.process import Sandbox
 from evaluators.scoring.sandbox.python_tests import Suite, examples_of, run_suite, suite_of
@@ -116,7 +117,9 @@ class CheckConfig(GraderConfig):
         return self
 
 
-def build_check(config: CheckConfig, examples: Sequence[Example] = ()) -> Check | None:
+def build_check(
+    config: CheckConfig, examples: Sequence[Example] = (), gateway: Gateway | None = None
+) -> Check | None:
     """A task among `examples` that the check cannot grade is named now, before any call. The check keeps no key."""
     match config.kind:
         case "none":
@@ -126,7 +129,7 @@ def build_check(config: CheckConfig, examples: Sequence[Example] = ()) -> Check 
         case "json_schema":
             return _matching(_schema_check(config.json_schema or {}), config)
         case "python":
-            return user_grader(config, "check", "attempt")
+            return UserGrader(config, "check", ["attempt"], gateway)
         case "command":
             return _command_check(config)
         case "tests":

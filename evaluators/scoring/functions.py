@@ -19,6 +19,7 @@ from typing import Any
 from directives.errors import BeatblindError, InputError, did_you_mean
 from evaluators.blocking import outside_the_loop
 from evaluators.clashes import hidden_by_ours
+from evaluators.scoring.captured import captured_state, is_defined_at_top, is_literal
 from evaluators.scoring.scorers import is_scorer, scorer_function, scorer_parts
 from evaluators.scoring.watchdog import OverrunError, holding_the_loop, on_main_thread, time_limit
 
@@ -89,20 +90,36 @@ def reference_to(given: object) -> str:
 
 
 def source_digest(given: object) -> str:
-    """Changes when the code does: the whole file for a reference, and the function's own source for an object."""
-    if isinstance(given, partial):
-        return _hash(f"{source_digest(given.func)}{given.args}{given.keywords}")
+    """Changes when the code does, or a value that it works with.
+
+    The code is the whole file for a reference to one, and else the function's own source.
+    """
     target: Any = load_object(given, given) if isinstance(given, str) else given
     if isinstance(given, str) and AND in given and isinstance(target, list):
-        return _hash(
-            str([(part.rpartition(":")[2], source_digest(part)) for part in given.split(AND)])
-        )
+        parts = given.split(AND)
+        return _hash(str([(part.rpartition(":")[2], source_digest(part)) for part in parts]))
     if isinstance(given, str) and (where := given.rpartition(":")[0]).endswith(".py"):
-        return _hash(Path(where).read_text("utf-8", errors="replace"))
+        source = _hash(Path(where).read_text("utf-8", errors="replace"))
+        # The file shows its own globals, but not which of a factory's products has this name.
+        is_shown = is_defined_at_top(target) or is_scorer(target) or not callable(target)
+        return source if is_shown else _with_state(source, target)
     if isinstance(target, list | tuple):
-        return _hash(str([source_digest(one) for one in target]))
+        return _hash(str([source_digest(member) for member in target]))
     if is_scorer(target):
         return _hash(json.dumps(scorer_parts(target), sort_keys=True, default=source_digest))
+    return _with_state(_own_source(target), target)
+
+
+def _with_state(source: str, target: object) -> str:
+    state = captured_state(target)
+    return _hash(source + state) if state else source
+
+
+def _own_source(target: Any) -> str:
+    if isinstance(target, partial):
+        arguments = tuple(filter(is_literal, target.args))
+        keywords = {name: value for name, value in target.keywords.items() if is_literal(value)}
+        return _hash(f"{source_digest(target.func)}{arguments}{keywords}")
     target = target if hasattr(target, "__qualname__") else type(target)
     try:
         return _hash(inspect.getsource(target))

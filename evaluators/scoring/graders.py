@@ -1,13 +1,20 @@
 """What checks and judges share: their config's shape, and a user's function as one."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import PlainSerializer, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from directives.errors import BeatblindError
 from directives.files import read_document
 from evaluators.clashes import PACKAGES, hidden_by_ours
+from evaluators.models.accounts import NOTHING
+from evaluators.models.gateway import Gateway
+from evaluators.models.meter import Order
+from evaluators.models.usage import NO_USAGE
 from evaluators.scoring.attempt import Score, UndecidedError
 from evaluators.scoring.functions import (
     Function,
@@ -17,11 +24,12 @@ from evaluators.scoring.functions import (
     reference_to,
 )
 from evaluators.scoring.sandbox.process import SandboxConfig
-from evaluators.scoring.scorers import calls_a_model, grader_of, scorers_in
+from evaluators.scoring.scorers import Graded, calls_a_model, grader_of, scorers_in
 from evaluators.scoring.turns import Turns
 from evaluators.settings import Settings
 from evaluators.tasks.task import Task
 
+_SPEND = {"tokens": "token counts", "usd": "cost"}
 _BY_REFERENCE = PlainSerializer(reference_to, when_used="json")
 # `path.py:name`; from Python also the function itself.
 FunctionSetting = Annotated[str | Function, _BY_REFERENCE]
@@ -82,7 +90,7 @@ class GraderConfig(Settings):
             return given
         if not given:
             raise ValueError("is an empty list. Name at least one scorer")
-        return reference_to(given) if all(isinstance(one, str) for one in given) else given
+        return reference_to(given) if all(isinstance(name, str) for name in given) else given
 
     @model_validator(mode="after")
     def _one_source_of_tests(self) -> Self:
@@ -106,44 +114,86 @@ class GraderConfig(Settings):
         return super().hashed({"concurrency", *(exclude or ())})  # so that a resume may change it
 
 
-def user_grader(
-    config: GraderConfig, role: str, *parameters: str
-) -> Callable[..., Awaitable[Score]]:
-    setting = f"{role}.function"
-    given = _loaded(config, setting)
-    scorers = scorers_in(given, setting)
-    function = grader_of(scorers, role, config.metric) if scorers else given
-    loaded = load_function(function, setting, "task", *parameters)
-    turns = Turns(loaded, role, config.concurrency, config.timeout, f"{role}.concurrency=8")
+class UserGrader:
+    """The user's function or scorers, as a check or a judge.
 
-    async def grade(task: Task, *rest: object) -> Score:
-        what = f"The {role}, on task {task.id},"
-        returned = await turns.call(task, *rest, what=what)
+    With a `gateway`, the model calls that they report are booked, and held by the budget.
+    """
+
+    def __init__(
+        self, config: GraderConfig, role: str, parameters: Sequence[str], gateway: Gateway | None
+    ) -> None:
+        self._role, self._metric, self._gateway = role, config.metric, gateway
+        setting = f"{role}.function"
+        given = _loaded(config, setting)
+        scorers = scorers_in(given, setting)
+        function = grader_of(scorers, role, config.metric) if scorers else given
+        loaded = load_function(function, setting, "task", *parameters)
+        remedy = f"{role}.concurrency=8"
+        self._turns = Turns(loaded, role, config.concurrency, config.timeout, remedy)
+        self._spends = any(map(calls_a_model, scorers))
+
+    async def __call__(self, task: Task, *rest: object, purpose: str = "check") -> Score:
+        what = f"The {self._role}, on task {task.id},"
+        score = await self._booked(partial(self._grade, task, *rest, what=what), purpose)
+        for unit in ("tokens", "usd"):
+            is_capped = self._gateway and getattr(self._gateway.meter.budget, unit)
+            if is_capped and getattr(score.usage, unit) is None:
+                raise BeatblindError(
+                    f"{what} called a model and reported no {_SPEND[unit]}, so budget.{unit} cannot "
+                    "be kept. Give it a model that MLflow knows, or cap the run with budget.calls."
+                )
+        # A check's unknown cost must not make that of the attempts unknown.
+        is_unknown = score.usage.tokens is None and score.usage.usd is None
+        return replace(score, usage=NO_USAGE) if is_unknown else score
+
+    async def _booked(self, grade: Callable[[], Awaitable[Score]], purpose: str) -> Score:
+        if self._gateway is None:
+            return await grade()
+        # The meter holds back as much as the dearest grading so far has cost.
+        order = Order(key="", role=self._role, purpose=purpose, most=NOTHING)
+        if self._spends:
+            return await self._gateway.buy(order, grade, retries=0)
+        score = await grade()
+        if score.usage.calls:  # only now is it known to call a model
+            self._spends = True
+            self._gateway.meter.settle(await self._gateway.meter.reserve(order), score.usage)
+        return score
+
+    async def _grade(self, task: Task, *rest: object, what: str) -> Score:
+        returned = await self._turns.call(task, *rest, what=what)
         try:
-            return Score.of(returned, config.metric)
+            if isinstance(returned, Graded):
+                return replace(Score.of(returned.figures, self._metric), usage=returned.usage)
+            return Score.of(returned, self._metric)
         except UndecidedError as error:
             raise UserCodeError(
-                f"{what} gave no score: {error}. Set {role}.metric to the one that decides."
+                f"{what} gave no score: {error}. Set {self._role}.metric to the one that decides."
             ) from error
         except (ValueError, TypeError) as error:
             raise UserCodeError(f"{what} gave no score: {error}.") from error
 
-    return grade
+
+def scorers_with_models(config: GraderConfig, role: str) -> list[str]:
+    """The names of its MLflow scorers that are known to call a model."""
+    setting = f"{role}.function"
+    scorers = scorers_in(_loaded(config, setting), setting)
+    return [scorer.name for scorer in scorers if calls_a_model(scorer)]
 
 
 def grader_notes(config: GraderConfig, role: str) -> list[str]:
     """What the plan should say of it."""
-    setting = f"{role}.function"
-    names = [
-        one.name for one in scorers_in(_loaded(config, setting), setting) if calls_a_model(one)
-    ]
-    note = (
-        f"MLflow itself calls a model for the {role} ({', '.join(names)}), on each reply that it grades. "
-        "Those calls are not cached, and are in neither the estimate, the spend nor the budget."
-    )
-    # A function that catches its errors would meet beatblind's package in place of its own, and score 0.
-    hidden = hidden_by_ours(*PACKAGES).strip() if config.function else ""
-    return [own for own in (note if names else "", hidden) if own]
+    notes = []
+    if names := scorers_with_models(config, role):
+        notes.append(
+            f"MLflow itself calls a model for the {role} ({', '.join(names)}), on each reply that "
+            "it grades. Those calls count in the spend and against the budget. They are not "
+            "cached, and their price is not in the estimate."
+        )
+    # A function that catches its errors would meet beatblind's package in place of its own.
+    if config.function and (hidden := hidden_by_ours(*PACKAGES).strip()):
+        notes.append(hidden)
+    return notes
 
 
 def _loaded(config: GraderConfig, setting: str) -> Any:

@@ -5,10 +5,12 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from directives.errors import InputError
+from evaluators.models.usage import NO_USAGE, Usage, total
 from evaluators.scoring.attempt import SCORE, Attempt
 from evaluators.tasks.task import Key, Task, find_field
 
@@ -18,6 +20,15 @@ _WORDS = {"yes": 1.0, "true": 1.0, "pass": 1.0, "no": 0.0, "false": 0.0, "fail":
 _UNNAMED = "feedback"
 # A score does not depend on these, and headers may hold a key that is renewed.
 _UNHASHED = {"aggregations", "description", "extra_headers", "required_columns", "timeout"}
+_SPEND_KEYS = [f"mlflow.assessment.judge{part}" for part in ("Cost", "InputTokens", "OutputTokens")]
+
+
+@dataclass(frozen=True)
+class Graded:
+    """`figures` are as a user's own function returns them. `usage` is that of MLflow's judges."""
+
+    figures: dict[str, Any]
+    usage: Usage
 
 
 def is_scorer(given: object) -> bool:
@@ -57,52 +68,75 @@ def scorers_in(given: object, setting: str) -> list[Scorer]:
     if not isinstance(given, list | tuple):
         return [made] if is_scorer(made := _made(given, setting)) else []
     scorers: list[Scorer] = []
-    for one in given:
-        if not (found := scorers_in(one, setting)):
+    for member in given:
+        if not (found := scorers_in(member, setting)):
             raise InputError(
-                f"{setting}: a list holds MLflow scorers, and {one!r:.80} is none. Put @scorer on it, or use one "
+                f"{setting}: a list holds MLflow scorers, and {member!r:.80} is none. Put @scorer on it, or use one "
                 "function that returns a dict of metrics."
             )
         scorers += found
-    if twice := [name for name, count in Counter(one.name for one in scorers).items() if count > 1]:
+    if twice := [
+        name for name, count in Counter(scorer.name for scorer in scorers).items() if count > 1
+    ]:
         raise InputError(f'{setting}: two scorers are named "{twice[0]}". Give each its own name=.')
     return scorers
 
 
-def grader_of(
-    scorers: Sequence[Scorer], role: str, metric: str | None
-) -> Callable[..., dict[str, Any]]:
-    """A function like a user's own. Unless `metric` names one figure, their mean decides, as it does in MLflow."""
+def grader_of(scorers: Sequence[Scorer], role: str, metric: str | None) -> Callable[..., Graded]:
+    """One function for all. Unless `metric` names one figure, their mean decides, as in MLflow."""
     for scorer in scorers:
         _require_usable(scorer, role)
     # With a timeout of its own, a scorer would run each call on a new thread.
-    ready = [one if one.timeout else one.model_copy(update={"timeout": 0}) for one in scorers]
+    ready = [
+        scorer if scorer.timeout else scorer.model_copy(update={"timeout": 0}) for scorer in scorers
+    ]
 
-    def grade(task: Task, attempt: Attempt, key: Key | None = None) -> dict[str, Any]:
+    def grade(task: Task, attempt: Attempt, key: Key | None = None) -> Graded:
         row = {
             "inputs": _inputs(task),
             "outputs": attempt.output,
             "expectations": key and _expectations(key),
         }
-        figures, said = defaultdict[str, list[float]](list), []
+        figures, said, usage = defaultdict[str, list[float]](list), [], NO_USAGE
         for scorer in ready:
-            for name, value, rationale in _feedback(scorer, scorer.run(**deepcopy(row))):
+            result = scorer.run(**deepcopy(row))
+            assessments = result if isinstance(result, list) else [result]
+            usage += total(map(_usage, assessments))
+            for name, value, rationale in _feedback(scorer, assessments):
                 figure = _figure(scorer, value)
                 if metric is None and (figure is None or not 0 <= figure <= 1):
                     raise ValueError(
-                        f'the scorer "{name}" gave {value!r:.80}, and a mean needs yes, no, or a number from 0 to 1. '
-                        f"Give it pass_if=, or set {role}.metric to the scorer that decides"
+                        f'the scorer "{name}" gave {value!r:.80}, and a mean needs yes, no, or a '
+                        f"number from 0 to 1. Give it pass_if=, or set {role}.metric to the scorer "
+                        "that decides"
                     )
                 if figure is not None:
                     figures[name].append(figure)
                 said.append(f"{name}: {value}. {rationale}".strip())
         if not figures:
             raise ValueError("no scorer gave a value")
-        metrics = {name: fmean(own) for name, own in figures.items()}
+        metrics = {name: fmean(values) for name, values in figures.items()}
         mean = {} if metric else {SCORE: fmean(metrics.values())}
-        return {"metrics": {**mean, **metrics}, "feedback": "\n".join(said)}
+        return Graded({"metrics": {**mean, **metrics}, "feedback": "\n".join(said)}, usage)
 
     return grade
+
+
+def _usage(assessment: Any) -> Usage:
+    """What the model behind an assessment used. MLflow holds the figures as numbers or as text."""
+    metadata = getattr(assessment, "metadata", None) or {}
+    dollars, prompt, completion = (metadata.get(key) for key in _SPEND_KEYS)
+    if dollars is None and prompt is None and completion is None:
+        source = getattr(getattr(assessment, "source", None), "source_type", None)
+        return Usage(calls=1, unreported_calls=1) if source == "LLM_JUDGE" else NO_USAGE
+    return Usage(
+        calls=1,
+        prompt_tokens=int(float(prompt or 0)),
+        completion_tokens=int(float(completion or 0)),
+        known_usd=float(dollars or 0),
+        priced_calls=int(dollars is not None),
+        unreported_calls=int(prompt is None and completion is None),
+    )
 
 
 def _made(given: object, setting: str) -> object:
@@ -125,7 +159,7 @@ def _require_usable(scorer: Scorer, role: str) -> None:
     for member in _members(scorer):
         _require_usable(member, role)
     parameters = inspect.signature(scorer.__call__).parameters.values()
-    needs = {one.name for one in parameters if one.default is one.empty}
+    needs = {given.name for given in parameters if given.default is given.empty}
     needs |= {*getattr(scorer, "required_columns", ()), *getattr(scorer, "template_variables", ())}
     if hasattr(scorer, "get_input_fields"):
         needs |= {field.name for field in scorer.get_input_fields()} & {"expectations"}
@@ -142,35 +176,32 @@ def _require_usable(scorer: Scorer, role: str) -> None:
 
 def _inputs(task: Task) -> dict[str, Any]:
     """A dataset's own `inputs`, or else the public columns."""
-    own = find_field(task.fields, "inputs")
+    inputs = find_field(task.fields, "inputs")
     public = {name: cell for name, cell in task.fields.items() if name != "expectations"}
-    return dict(own) if isinstance(own, Mapping) else public or {"prompt": task.prompt}
+    return dict(inputs) if isinstance(inputs, Mapping) else public or {"prompt": task.prompt}
 
 
 def _expectations(key: Key) -> dict[str, Any]:
     """A dataset's own `expectations`, or else the hidden columns, with the answer as `expected_response`."""
-    if isinstance(own := find_field(key.fields, "expectations"), Mapping):
-        return dict(own)
+    if isinstance(expectations := find_field(key.fields, "expectations"), Mapping):
+        return dict(expectations)
     return {"expected_response": key.answer, **key.fields} if key.answer else dict(key.fields)
 
 
-def _feedback(scorer: Scorer, result: Any) -> Iterator[tuple[str, Any, str]]:
-    """Each name, value and rationale. A value of None says that the scorer does not apply to the task."""
-    for one in result if isinstance(result, list) else [result]:
-        if error := getattr(one, "error", None):
+def _feedback(scorer: Scorer, assessments: Sequence[Any]) -> Iterator[tuple[str, Any, str]]:
+    """Each name, value and rationale. A value of None says that the scorer does not apply."""
+    for assessment in assessments:
+        if error := getattr(assessment, "error", None):
             raise RuntimeError(
                 f'the scorer "{scorer.name}" failed: {error.error_message or error.error_code}'
             )
-        name, value = getattr(one, "name", _UNNAMED), getattr(one, "value", one)
-        if isinstance(one, str):  # a rating is an enum, whose name is "YES"
-            name = _UNNAMED
+        name = getattr(assessment, "name", _UNNAMED)
+        # A rating is an enum, whose name is "YES".
+        if name == _UNNAMED or isinstance(assessment, str):
+            name = scorer.name
+        value = getattr(assessment, "value", assessment)
         if value is not None:
-            rationale = getattr(one, "rationale", None) or ""
-            yield (
-                scorer.name if name == _UNNAMED else name,
-                getattr(value, "value", value),
-                rationale,
-            )
+            yield name, getattr(value, "value", value), getattr(assessment, "rationale", None) or ""
 
 
 def _figure(scorer: Scorer, value: Any) -> float | None:

@@ -1,8 +1,9 @@
 """Judges grade the chosen attempt against the key. They live above the strategies, which cannot import them."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,10 +12,12 @@ from evaluators.measure.judging.answer_judge import NORMALIZERS, AnswerJudge
 from evaluators.measure.judging.checklist import checklist_of
 from evaluators.measure.judging.keys import Keys
 from evaluators.measure.judging.rubric import RubricJudge
+from evaluators.measure.judging.scales import DEFAULT_SCALE, Scale, UnclearScaleError, stated_scale
+from evaluators.models.gateway import Gateway
 from evaluators.models.model import Model
 from evaluators.scoring.answers import normalize
 from evaluators.scoring.attempt import Attempt, Score
-from evaluators.scoring.graders import FileText, GraderConfig, require, user_grader
+from evaluators.scoring.graders import FileText, GraderConfig, UserGrader, require
 from evaluators.scoring.sandbox.process import Sandbox
 from evaluators.scoring.sandbox.python_tests import Suite, run_suite, suite_of
 from evaluators.tasks.files.cells import unpacked
@@ -28,7 +31,7 @@ SETUP_COLUMNS = ("test_imports", "test_setup_code")  # as MBPP names them
 _NEEDS = {
     "python": {"function": "path.py:name"},
     "tests": {"tests": "", "column": "", "sandbox": ""},
-    "rubric": {"rubric": "rubric.md", "model": ""},
+    "rubric": {"rubric": "rubric.md", "model": "", "scale": ""},
     "json": {"by_field": ""},
     "exact": {"literal_keys": ""},
 }
@@ -80,6 +83,8 @@ class JudgeConfig(GraderConfig):
         False  # a key that looks like a list, an object or an assertion is plain text
     )
     rubric: FileText | None = None
+    # The rubric's worst grade and its best. By default they are read from the rubric.
+    scale: Annotated[tuple[float, float], Field(strict=False)] | None = None
     model: dict[str, Any] = Field(
         default_factory=dict
     )  # of a judge that is a model; it inherits from the worker's
@@ -87,7 +92,24 @@ class JudgeConfig(GraderConfig):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         require(self, "judge", _NEEDS)
+        if self.scale and self.scale[0] == self.scale[1]:
+            raise ValueError("judge.scale is the worst grade and the best, as in [1,5]")
         return self
+
+    def rubric_scale(self) -> Scale | None:
+        """As typed, or as the rubric states it. Raises UnclearScaleError."""
+        if self.scale:
+            return Scale(*self.scale)
+        return stated_scale(self.rubric.text) if self.rubric else None
+
+    def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
+        """Scores on two scales are not comparable, whether a scale was typed or read."""
+        settings = super().hashed({"scale", *(exclude or ())})
+        with suppress(UnclearScaleError):  # `build_judge` raises it
+            scale = self.rubric_scale()
+            if scale and scale != DEFAULT_SCALE:
+                settings["scale"] = [scale.worst, scale.best]
+        return settings
 
     @property
     def needs_answer(self) -> bool:
@@ -120,15 +142,18 @@ class JudgeConfig(GraderConfig):
 
 
 def build_judge(
-    config: JudgeConfig, examples: Sequence[Example], model: Model | None = None
+    config: JudgeConfig,
+    examples: Sequence[Example],
+    model: Model | None = None,
+    gateway: Gateway | None = None,
 ) -> Judge | None:
     """Every key is read now: one that the judge cannot read would mark all answers wrong without a word."""
     match config.kind:
         case "none":
             return None
         case "python":
-            grade = user_grader(config, "judge", "attempt", "key")
-            return lambda task, attempt, key, purpose: grade(task, attempt, key)
+            grade = UserGrader(config, "judge", ["attempt", "key"], gateway)
+            return lambda task, attempt, key, purpose: grade(task, attempt, key, purpose=purpose)
         case "tests":
             return _tests_judge(config, examples)
         case "checklist":
@@ -138,7 +163,7 @@ def build_judge(
                 raise InputError(
                     "judge=rubric needs a model, and this command calls none. Choose another judge."
                 )
-            judge = RubricJudge(config.rubric.text, model)
+            judge = RubricJudge(config.rubric.text, config.rubric_scale(), model)
             for example in examples:
                 judge.require_fields(example)
             return judge

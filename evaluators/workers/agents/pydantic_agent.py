@@ -32,6 +32,8 @@ _FAILURES: dict[str, Status] = {
     "UsageLimitExceeded": "turn_limit",
     "ModelContextWindowExceededError": "overflow",
 }
+# The provider answered with no reply in it. These are `UnexpectedModelBehavior` too, by descent.
+_GLITCHES = {"ModelEmptyResponseError", "ModelInvalidResponseError", "_FinishedInError"}
 # The library has no public way to read these without a run.
 _WORDING = (
     "_instructions",
@@ -50,6 +52,17 @@ class Stopped:
     status: Status
     messages: Sequence[ModelMessage]
     usage: object
+
+
+class _FinishedInError(Exception):
+    """The provider gave "error" as its reason for ending a reply."""
+
+
+def is_glitch(error: BaseException | None) -> bool:
+    """Whether a run failed through its provider's fault, which is no answer, right or wrong."""
+    if isinstance(error, BaseExceptionGroup):  # from each model of a fallback
+        return all(map(is_glitch, error.exceptions))
+    return any(kind.__name__ in _GLITCHES for kind in type(error).__mro__)
 
 
 def is_pydantic_agent(given: object) -> bool:
@@ -73,9 +86,9 @@ class PydanticAgent:
         settings = (self.agent.model_settings, getattr(self.agent.model, "settings", None))
         return next(
             (
-                own["temperature"]
-                for own in settings
-                if isinstance(own, dict) and "temperature" in own
+                given["temperature"]
+                for given in settings
+                if isinstance(given, dict) and "temperature" in given
             ),
             None,
         )
@@ -105,8 +118,8 @@ class PydanticAgent:
 
         def described(_: object, tools: list[ToolDefinition]) -> list[ToolDefinition]:
             return [
-                replace(one, description=texts.get(f"tools/{one.name}") or one.description)
-                for one in tools
+                replace(tool, description=texts.get(f"tools/{tool.name}") or tool.description)
+                for tool in tools
             ]
 
         *earlier, last = (
@@ -117,7 +130,7 @@ class PydanticAgent:
                 f"Task {task.id} holds more than words, or does not end with the user's. "
                 "Call the Pydantic AI agent from a function of your own, and return its result."
             )
-        own = (
+        instructions = (
             text_of(message) for message in task.messages if message["role"] in INSTRUCTING_ROLES
         )
         run = None
@@ -125,7 +138,7 @@ class PydanticAgent:
             async with self.agent.iter(
                 text_of(last),
                 message_history=await self._history(earlier),
-                instructions=paragraphs(texts["system"], *own) or None,
+                instructions=paragraphs(texts["system"], *instructions) or None,
                 model_settings={"temperature": temperature},
                 capabilities=[PrepareTools(described)],
                 infer_name=False,
@@ -136,8 +149,11 @@ class PydanticAgent:
             status = next(
                 filter(None, (_FAILURES.get(kind.__name__) for kind in type(error).__mro__)), None
             )
-            if run is None or status is None:
+            if run is None or status is None or is_glitch(error):
                 raise
+            replies = [message for message in run.new_messages() if message.kind == "response"]
+            if status == "malformed" and replies and replies[-1].finish_reason == "error":
+                raise _FinishedInError(error) from error
             return Stopped(status, run.new_messages(), run.usage)
         return run.result
 
@@ -207,10 +223,12 @@ def _trace(messages: Sequence[ModelMessage]) -> dict[str, list[Any]]:
     ]
     told = [f"It was told to try again: {part.content}" for part in objections]
     # The agent's own come first, and a reflector sees them nowhere else.
-    own = [part.content for part in parts if part.part_kind == "system-prompt"]
-    own += [getattr(message, "instructions", None) or "" for message in messages[:1]]
+    instructions = [part.content for part in parts if part.part_kind == "system-prompt"]
+    instructions += [getattr(message, "instructions", None) or "" for message in messages[:1]]
     opening = (
-        [f"Its instructions begin: {paragraphs(*own):.{SHOWN_INSTRUCTIONS}}"] if any(own) else []
+        [f"Its instructions begin: {paragraphs(*instructions):.{SHOWN_INSTRUCTIONS}}"]
+        if any(instructions)
+        else []
     )
     return {"trace": [*opening, *said, *told], "tool_calls": calls}
 

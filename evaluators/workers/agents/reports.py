@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from pydantic import (
@@ -17,7 +18,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticSerializationError, to_json
 
-from evaluators.models.backend import Status, ToolCall
+from evaluators.models.backend import Status, ToolCall, estimate_tokens
 from evaluators.models.usage import Price, Usage
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.functions import UserCodeError
@@ -34,6 +35,11 @@ _CACHED = AliasChoices(
     AliasPath("prompt_tokens_details", "cached_tokens"),
     AliasPath("input_tokens_details", "cached_tokens"),
 )
+_WRITTEN = AliasChoices(
+    "cache_write_tokens",
+    AliasPath("prompt_tokens_details", "cache_write_tokens"),
+    AliasPath("input_tokens_details", "cache_write_tokens"),
+)
 
 
 class Used(BaseModel):
@@ -44,6 +50,7 @@ class Used(BaseModel):
     prompt_tokens: int | None = Field(None, ge=0)
     input_tokens: int | None = Field(None, ge=0)
     cached_tokens: int | None = Field(None, ge=0, validation_alias=_CACHED)
+    cache_write_tokens: int | None = Field(None, ge=0, validation_alias=_WRITTEN)
     cache_read_input_tokens: int | None = Field(None, ge=0)
     cache_creation_input_tokens: int | None = Field(None, ge=0)
     completion: int | None = Field(
@@ -51,15 +58,28 @@ class Used(BaseModel):
     )
     total: int | None = Field(None, ge=0, validation_alias="total_tokens")
     usd: float | None = Field(None, ge=0)
+    cost: float | None = Field(None, ge=0)
+    unmeasured_requests: int | None = None  # Pydantic AI's: those that came with no counts
+
+    @field_validator("cost", mode="before")
+    @classmethod
+    def _a_number_or_nothing(cls, given: Any) -> Any:
+        """Some services put a breakdown there."""
+        return given if isinstance(given, int | float | Decimal) else None
+
+    def dollars(self, price: Price | None) -> float | None:
+        """What it says that it cost. Pydantic AI's figure is a list price, so `price` beats it."""
+        if self.usd is not None:
+            return self.usd
+        is_from_pydantic = self.unmeasured_requests is not None
+        if is_from_pydantic and (price or self.unmeasured_requests):
+            return None
+        return self.cost
 
     @property
     def has_tokens(self) -> bool:
-        return (self.prompt_tokens, self.input_tokens, self.completion, self.total) != (
-            None,
-            None,
-            None,
-            None,
-        )
+        counts = (self.prompt_tokens, self.input_tokens, self.completion, self.total)
+        return any(count is not None for count in counts)
 
     @property
     def prompt(self) -> int:
@@ -75,6 +95,11 @@ class Used(BaseModel):
     @property
     def cached(self) -> int:
         return min(self.prompt, self.cached_tokens or self.cache_read_input_tokens or 0)
+
+    @property
+    def written_to_cache(self) -> int:
+        written = self.cache_write_tokens or self.cache_creation_input_tokens or 0
+        return min(self.prompt - self.cached, written)
 
 
 class _Called(BaseModel):
@@ -138,13 +163,13 @@ class _Report(BaseModel):
     @field_validator("usage")
     @classmethod
     def _says_something(cls, usage: list[Used | None]) -> list[Used | None]:
-        if any(one and not one.has_tokens and one.usd is None for one in usage):
+        if any(part and not part.has_tokens and part.dollars(None) is None for part in usage):
             raise ValueError("it needs prompt_tokens and completion_tokens, total_tokens, or usd")
         return usage
 
 
-def read_report(given: object, price: Price | None, what: str) -> Attempt:
-    """`what` reads like `The agent, on task T-7,`."""
+def read_report(given: object, texts: Mapping[str, str], price: Price | None, what: str) -> Attempt:
+    """`texts` are those that the agent was handed. `what` reads like `The agent, on task T-7,`."""
     status: Status | None = given.status if isinstance(given, Stopped) else None
     given = as_report(given)
     if not isinstance(given, str | Mapping):
@@ -170,12 +195,26 @@ def read_report(given: object, price: Price | None, what: str) -> Attempt:
         tuple(_tool_call(call, at) for at, call in enumerate(report.tool_calls, 1)),
         state=state,
         status=status or ("ok" if output.strip() or state is not None else "empty"),
-        usage=sum_usage(
-            report.usage
-            or [step.usage for step in report.steps if "usage" in step.model_fields_set],
-            price,
-        ),
+        usage=_usage_of(report, texts, price),
     )
+
+
+def _usage_of(report: _Report, texts: Mapping[str, str], price: Price | None) -> Usage:
+    """A step that ran a text and gave no counts is estimated, or that text would be free."""
+    reported = [step.usage for step in report.steps if "usage" in step.model_fields_set]
+    if report.usage or not reported:
+        return sum_usage(report.usage, price)
+    estimates = [
+        Used.model_validate(
+            {
+                "prompt_tokens": estimate_tokens(texts[step.name] + as_text(step.input or "")),
+                "completion_tokens": estimate_tokens(as_text(step.output)),
+            }
+        )
+        for step in report.steps
+        if step.name in texts and "usage" not in step.model_fields_set
+    ]
+    return replace(sum_usage([*reported, *estimates], price), estimated_calls=int(bool(estimates)))
 
 
 def as_text(value: object) -> str:
@@ -255,16 +294,18 @@ def kept_result(result: str) -> str:
 def sum_usage(reported: Sequence[Used | None], price: Price | None) -> Usage:
     """An attempt is one call, however many the agent made. One part that is unknown makes the whole unknown."""
     parts = [part or Used.model_validate({}) for part in reported or [None]]
+    is_whole = all(part.has_tokens and not part.unmeasured_requests for part in parts)
     usage = Usage(
-        1,
-        sum(part.prompt for part in parts),
-        sum(max(part.completion or 0, (part.total or 0) - part.prompt) for part in parts),
-        sum(part.cached for part in parts),
-        unreported_calls=int(not all(part.has_tokens for part in parts)),
+        calls=1,
+        prompt_tokens=sum(part.prompt for part in parts),
+        completion_tokens=sum(
+            max(part.completion or 0, (part.total or 0) - part.prompt) for part in parts
+        ),
+        cached_tokens=sum(part.cached for part in parts),
+        cache_write_tokens=sum(part.written_to_cache for part in parts),
+        unreported_calls=int(not is_whole),
     )
-    dollars = [part.usd for part in parts if part.usd is not None]
-    return (
-        replace(usage, known_usd=sum(dollars), priced_calls=1)
-        if len(dollars) == len(parts)
-        else usage.priced(price)
-    )
+    dollars = [part.dollars(price) for part in parts]
+    if None in dollars:
+        return usage.priced(price)
+    return replace(usage, known_usd=sum(filter(None, dollars)), priced_calls=1)

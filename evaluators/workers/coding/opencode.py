@@ -102,6 +102,7 @@ def _used(step: Event) -> Used | None:
                 "prompt_tokens": prompt,
                 "completion_tokens": completion,
                 "cached_tokens": kept,
+                "cache_write_tokens": added,
             }
             usd = (
                 cost

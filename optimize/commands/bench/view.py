@@ -32,6 +32,8 @@ def show_scoreboard(to: Console, board: Scoreboard) -> None:
     cost = {
         "usd": f"A thousand blind attempts cost {dollars(1000 * blind)}.",
         "tokens": f"A blind attempt costs {blind:,.0f} tokens on average.",
+        "estimated usd": f"By their length, a thousand blind attempts cost {dollars(1000 * blind)}.",
+        "estimated tokens": f"By its length, a blind attempt costs {blind:,.0f} tokens on average.",
         "attempts": "No usage was reported, so cost is counted in attempts.",
     }[board.unit]
     say(to, f"On {board.n:,} tasks{families}. {cost}", "bold")

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from mlflow.entities import Feedback
+from mlflow.entities import AssessmentSource, Feedback
 from mlflow.genai import make_judge, scorer
 from mlflow.genai.judges import CategoricalRating
 from mlflow.genai.scorers import (
@@ -21,9 +21,11 @@ from mlflow.genai.scorers import (
 
 import evaluators
 import optimize
-from directives.errors import InputError
+from directives.errors import BeatblindError, InputError
 from evaluators import Attempt, Key, Task
 from evaluators.measure.judging.judges import JudgeConfig, build_judge
+from evaluators.models.gateway import Gateway
+from evaluators.models.meter import Budget, BudgetError, Meter
 from evaluators.scoring.checks import CheckConfig, build_check
 from evaluators.scoring.functions import UserCodeError, source_digest
 from evaluators.scoring.graders import grader_notes
@@ -208,7 +210,7 @@ def test_a_change_of_scorer_is_noticed_and_nothing_else_is():
     )
 
 
-def test_the_plan_names_the_scorers_whose_spend_is_not_metered():
+def test_the_plan_names_the_scorers_that_call_a_model():
     config = validate(JudgeConfig, [right, Correctness(), RegexMatch(pattern="a")])
     (note,) = grader_notes(config, "judge")
     assert "(correctness)" in note and "budget" in note
@@ -234,6 +236,7 @@ def test_a_judge_that_calls_its_own_model(monkeypatch):
         )
         score = judged(kind)
     assert (score.value, score.feedback) == (0, "kind: no. It is curt.")
+    assert score.usage.tokens == 15
 
 
 def test_rows_in_mlflows_shape_give_the_judge_every_expectation_and_the_check_none():
@@ -275,3 +278,40 @@ def test_scorers_go_through_a_whole_run_and_their_rationales_reach_the_reflector
             "stated": 1
         }
     assert "right: False. Looked for the city." in endpoint.world.requests[0]
+
+
+def spending(seen, metadata):
+    def paid(outputs):
+        seen.append(outputs)
+        source = AssessmentSource("LLM_JUDGE", "openai:/m")
+        return Feedback(value=True, source=source, metadata=metadata)
+
+    return scorer(paid)
+
+
+SPENT = {"mlflow.assessment.judgeCost": "0.01", "mlflow.assessment.judgeInputTokens": 70}
+
+
+@pytest.mark.parametrize("role", ["judge", "check"])
+def test_what_mlflows_judges_spend_is_counted_and_held_by_the_budget(role):
+    seen, gateway = [], Gateway(Meter(Budget(usd=0.055)), None, 4)
+    paid = spending(seen, SPENT)
+    judge = build_judge(validate(JudgeConfig, paid), [], gateway=gateway)
+    check = build_check(validate(CheckConfig, paid), gateway=gateway)
+
+    async def grade_many():
+        for _ in range(20):
+            attempt = Attempt("Paris")
+            await (judge(TASK, attempt, KEY, "look") if role == "judge" else check(TASK, attempt))
+
+    with pytest.raises(BudgetError):
+        asyncio.run(grade_many())
+    spent = gateway.meter.accounts.by_role[role]
+    assert (len(seen), spent.usd, spent.tokens) == (5, pytest.approx(0.05), 350)
+
+
+def test_a_budget_in_dollars_is_refused_for_a_judge_that_reports_no_cost():
+    gateway = Gateway(Meter(Budget(usd=1)), None, 4)
+    judge = build_judge(validate(JudgeConfig, spending([], None)), [], gateway=gateway)
+    with pytest.raises(BeatblindError, match=r"budget\.usd cannot be kept"):
+        asyncio.run(judge(TASK, Attempt("Paris"), KEY, "look"))

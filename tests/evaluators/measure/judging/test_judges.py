@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from directives.errors import InputError
+from evaluators.measure.judging.grades import read_grade
 from evaluators.measure.judging.judges import JudgeConfig, build_judge, infer_labels
-from evaluators.measure.judging.rubric import read_grade
 from evaluators.scoring.attempt import Attempt
 from evaluators.tasks.task import Example, Key, Task, to_messages
 from optimize.job.config import validate
@@ -130,7 +130,7 @@ def rubric_gate(judge, rubric="Be polite to {{who}}."):
             return judge(text)
         return "Please, come in." if "Say please." in text else "Go away."
 
-    def gate():
+    def gate(*overrides):
         done = beatblind(
             *(
                 "gate",
@@ -141,6 +141,7 @@ def rubric_gate(judge, rubric="Be polite to {{who}}."):
             ),
             *("model=openai", f"model.base_url={server.url}", "model.name=worker", "out=run"),
             *("judge=rubric", "judge.rubric=rubric.md", "judge.model.name=grader"),
+            *overrides,
         )
         result = json.loads(Path("run/result.json").read_text()) if done.returncode == 0 else None
         return done, result, [request.body for request in server.requests]
