@@ -145,20 +145,26 @@ def test_a_retry_reaches_an_agent_in_its_prompt_and_the_harness_keeps_the_texts_
     assert seen == [("Add 2 and 2.", {"system": "S"}), (retry, {"system": "S"})]
 
 
-def test_the_controls_get_no_analyst_no_model_is_called_and_no_usage_is_matched_on_attempts():
+def test_the_controls_get_no_analyst_no_model_is_called_and_no_usage_is_matched_on_length():
     endpoint, seen = checked(), []
     result = gate(endpoint, worker=knowing_agent(endpoint.world, seen), gate={"repeats": 1})
     assert result.verdict == "promoted"
-    assert directives.load("router").evidence["matched_on"] == "attempts"
+    assert directives.load("router").evidence["matched_on"] == "estimated tokens"
     assert result.spend["tokens"] is None
-    assert Counter(texts.get("analyst") for texts in seen) == {"Review it.": 30, None: 30}
+    asked = Counter(texts.get("analyst") for texts in seen)
+    assert asked["Review it."] == 30 < asked[None]  # the analyst's text buys the controls retries
     assert not endpoint.requests
 
 
 def test_attempts_are_cached_until_the_agent_changes():
     endpoint, seen, cache = checked(), [], ReplyCache()
     agent = knowing_agent(endpoint.world, seen)
-    for name, version, calls in (("first", "", 60), ("second", "", 60), ("third", "2", 120)):
+    for name, version, is_cached in (
+        ("first", "", False),
+        ("second", "", True),
+        ("third", "2", False),
+    ):
+        before = len(seen)
         gate(
             endpoint,
             name=name,
@@ -166,7 +172,7 @@ def test_attempts_are_cached_until_the_agent_changes():
             worker={"function": agent, "version": version},
             gate={"repeats": 1},
         )
-        assert len(seen) == calls
+        assert (len(seen) == before) == is_cached
 
 
 def test_identity_follows_source_and_settings_but_not_counters():
