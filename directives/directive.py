@@ -7,6 +7,7 @@ from typing import Any, Literal
 from directives.compose import Message, compose_opening, lens_for
 from directives.digest import digest
 from directives.errors import InputError
+from directives.logged import without_prompts
 from directives.names import check_name, is_name, is_tool_name
 from directives.surfaces import SURFACES, kind_of, members, surface_of
 
@@ -84,10 +85,15 @@ class Directive:
             )
         lenses = list(members(self.texts, "lenses").values())
         lens = lens_for(lenses, 0) if lenses else ""
-        return [
-            dict(message)
-            for message in compose_opening(self.texts, task, self._fields(prompt, fields), lens)
-        ]
+        filled = self._fields(prompt, fields)
+        opening = compose_opening(self.texts, self._without_replaced(task, filled), filled, lens)
+        return [dict(message) for message in opening]
+
+    def _without_replaced(
+        self, task: Sequence[Message], fields: Mapping[str, Any]
+    ) -> list[Message]:
+        """Where the measured chats held an old system prompt, this text takes its place."""
+        return without_prompts(task, self.settings.get("replaces", ()), fields)
 
     def _fields(
         self, prompt: str | Sequence[Message], given: Mapping[str, Any] | None

@@ -55,6 +55,37 @@ def final_answer_in(cell: Any) -> str | None:
     return None
 
 
+def reply_in(output: Any) -> Any:
+    """What the model said in a logged response, or `output` itself if that is no response.
+
+    It reads OpenAI's completions and responses, and Anthropic's, Gemini's and LangChain's forms.
+    A response that says nothing gives None.
+    """
+    match output:
+        case {"choices": [{"message": message}, *_]}:
+            return reply_in({"role": "assistant", **message})
+        case {"choices": [{"text": str(text)}, *_]} | {"generations": [[{"text": text}, *_], *_]}:
+            return text or None
+        case {"object": "response", "output": [*items]}:
+            said = (reply_in(item) for item in items if item.get("type") == "message")
+            calls = [item for item in items if item.get("type") == "function_call"]
+            return "\n".join(filter(None, said)) or calls or None
+        case {"candidates": [{"content": {"parts": [*parts]}}, *_]}:
+            return (
+                "".join(part.get("text") or "" for part in parts if not part.get("thought")) or None
+            )
+        case {"role": "assistant"} | {"type": "ai", "content": _}:
+            content = output.get("content")
+            if not isinstance(content, list):
+                return content or output.get("tool_calls") or None
+            blocks = [block for block in content if isinstance(block, Mapping)]
+            calls = [block for block in blocks if block.get("type") == "tool_use"]
+            return "".join(block.get("text") or "" for block in blocks) or calls or None
+        case {"messages": [*_, {"role": "assistant"} | {"type": "ai"} as message]}:
+            return reply_in(message)
+    return output
+
+
 def _said(answer: Message) -> str:
     return text_of(answer) or as_text(answer.get("tool_calls"))
 

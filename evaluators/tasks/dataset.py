@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from directives.errors import InputError
 from evaluators.tasks.chats import final_answer_in, read_chat
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import demo_rows
-from evaluators.tasks.families import assign_families
+from evaluators.tasks.families import assign_families, join_near_copies
 from evaluators.tasks.files.cells import Row, as_text, unpacked
 from evaluators.tasks.files.headers import MissingColumnError, fold, missing_column, roots
 from evaluators.tasks.files.tables import read_rows
@@ -29,21 +29,27 @@ def load_examples(
     numeric: bool = False,
     letters: bool = False,
     columns: Sequence[str] = (),
+    last_turn_is_key: bool = True,
+    known_families: Container[str] = (),
 ) -> tuple[list[Example], list[Example]]:
-    """The examples of `data.path` and those of `data.test`. `columns` are further public ones that must exist.
+    """The examples of `data.path` and those of `data.test`.
 
-    `numeric` and `letters` say that the judge takes keys of that kind.
+    `numeric` and `letters` say that the judge takes keys of that kind. `columns` are further public
+    ones that must exist. `last_turn_is_key` lets a chat's final assistant turn stand in for a
+    missing answer. Near copies keep a name among `known_families` where they can.
     """
     sources = (demo_rows() if config.kind == "demo" else config.path, config.test)
     files = [
-        [] if one is None else _read(one, config, columns, needs_answer, numeric) for one in sources
+        [] if source is None else _read(source, config, columns, needs_answer, numeric)
+        for source in sources
     ]
     rows = [*files[0], *files[1]]
     if letters and not config.choices:
         config = config.model_copy(update={"choices": unnamed_choices(rows, config)})
     options = [options_of(row, config.choices) for row in rows]
     examples = [
-        _example(row, own, config, needs_answer) for row, own in zip(rows, options, strict=True)
+        _example(row, listed, config, needs_answer=needs_answer, last_turn_is_key=last_turn_is_key)
+        for row, listed in zip(rows, options, strict=True)
     ]
     _refuse_sent_keys(examples, config.prompt)
     if config.choices:
@@ -57,6 +63,8 @@ def load_examples(
     if any(example.task.id in taken for example in test):
         test = [_renamed(example, f"test/{example.task.id}") for example in test]
     everything = assign_families([*main, *test], near_duplicates=config.family == "auto")
+    if config.near_copies and config.kind != "demo":
+        everything = join_near_copies(everything, known_families)
     return everything[: len(main)], everything[len(main) :]
 
 
@@ -115,7 +123,9 @@ def _has_answer_turn(row: Row, config: DataConfig) -> bool:
     return _prompt(row, (), config)[1] is not None
 
 
-def _example(row: Row, options: Options, config: DataConfig, needs_answer: bool) -> Example:
+def _example(
+    row: Row, options: Options, config: DataConfig, *, needs_answer: bool, last_turn_is_key: bool
+) -> Example:
     secrets = list(_secrets(row, config))
     hidden = {name: cell for name, cell in row.cells.items() if fold(name) in secrets}
     public = {name: cell for name, cell in row.cells.items() if name not in hidden}
@@ -123,9 +133,8 @@ def _example(row: Row, options: Options, config: DataConfig, needs_answer: bool)
         if path and roots(path) and path not in row.cells:
             public, hidden[path] = without(public, path), follow(row.cells, path)
     messages, answer_turn = _prompt(Row(row.place, public), options, config)
-    if (
-        answer_turn is not None
-    ):  # the cell holds the key, so the public field is the chat as it is sent
+    if answer_turn is not None:
+        # The cell holds a reply, so the public field is the chat as it is sent.
         chat = follow(
             public, next(column for column in config.prompt if column not in config.choices)
         )
@@ -133,21 +142,19 @@ def _example(row: Row, options: Options, config: DataConfig, needs_answer: bool)
     family = (
         "" if config.family in (None, "auto") else as_text(follow(row.cells, config.family or ""))
     )
-    family = fold(family).rstrip(
-        "."
-    )  # two spellings of one name would let a family cross the splits
+    # Two spellings of one name would let a family cross the splits.
+    family = fold(family).rstrip(".")
     task = Task(as_text(follow(row.cells, config.id or "id")).strip(), messages, public)
-    key = Key(
-        _answer(row, config, needs_answer, answer_turn), hidden, is_number=_is_number(row, config)
-    )
-    return Example(task, key, family, row.place)
+    answer = _answer(row, config, needs_answer, answer_turn if last_turn_is_key else None)
+    return Example(task, Key(answer, hidden, is_number=_is_number(row, config)), family, row.place)
 
 
 def _refuse_sent_keys(examples: Sequence[Example], columns: Sequence[str]) -> None:
     """A chat beside other columns or fields is sent whole. A chat to be graded ends with the key only in some rows."""
     for column in columns if examples else ():
         ends = (
-            (final_answer_in(follow(one.task.fields, column)), one.key.answer) for one in examples
+            (final_answer_in(follow(example.task.fields, column)), example.key.answer)
+            for example in examples
         )
         if all(end and end.strip() == key.strip() for end, key in ends):
             raise InputError(

@@ -1,31 +1,92 @@
-"""Grouping tasks that must not be told apart by a split: named families, duplicates and near-duplicates."""
+"""Grouping tasks that a split must not part: duplicates, named families, stories and near copies."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from directives.compose import text_of
+from evaluators.tasks.near_copies import find_near_copies
+from evaluators.tasks.phrases import phrases_of, shared_phrases
 from evaluators.tasks.task import Example
 
 SHINGLE_WORDS = 4
 MIN_SHARED_SHINGLES = 10  # about a sentence: short texts share fewer by chance
 MIN_SHARED_SHARE = 0.5
-# A phrase in more tasks than this is the task's template, not its content. The cap also keeps the work linear.
 MAX_TASKS_WITH_PHRASE = 20
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese: each character is a word
+# Thai, Japanese and Chinese: each character is a word.
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+
+Link = tuple[int, int]
 
 
 def assign_families(examples: Sequence[Example], *, near_duplicates: bool = False) -> list[Example]:
-    """Name each family by the lowest task hash in it, so that neither labels nor row order matter."""
+    """Name each family by its lowest task hash, so that neither labels nor row order matter."""
     links = [
         *_same(example.task.hash for example in examples),
         *_same(example.family for example in examples),
         *(near_duplicate_pairs(examples) if near_duplicates else ()),
     ]
-    leaders = list(range(len(examples)))
+    named = list(examples)
+    for group in _connected(len(examples), links):
+        name = min(examples[at].task.hash for at in group)
+        for at in group:
+            named[at] = replace(examples[at], family=name)
+    return named
+
+
+def join_near_copies(examples: Sequence[Example], known: Container[str] = ()) -> list[Example]:
+    """Join the families that hold near copies of one another.
+
+    The joined family takes the lowest of their names. A `known` name comes first, since the name
+    decides the split, and a further copy must not move a family that has been used.
+    """
+    likenesses, links = find_near_copies(examples)
+    links += _same(example.family for example in examples)
+    joined = list(examples)
+    for group in _connected(len(examples), links):
+        names = {examples[at].family for at in group}
+        name = min(names, key=lambda name: (name not in known, name))
+        relatives = frozenset(examples[at].task.hash for at in group if len(names) > 1)
+        for at in group:
+            joined[at] = replace(
+                examples[at],
+                family=name,
+                likeness=likenesses[at],
+                joined_from=examples[at].family if relatives else "",
+                relatives=relatives,
+            )
+    return joined
+
+
+def near_duplicate_pairs(examples: Sequence[Example]) -> Iterator[Link]:
+    """Pairs that share half of the shorter task's uncommon phrases, whatever their keys."""
+    most = min(MAX_TASKS_WITH_PHRASE, max(2, len(examples) // 4))
+    for overlap in shared_phrases(
+        map(_shingles, examples), most_texts=most, fewest_shared=MIN_SHARED_SHINGLES
+    ):
+        if overlap.shared >= MIN_SHARED_SHARE * min(overlap.uncommon):
+            yield overlap.first, overlap.second
+
+
+def _shingles(example: Example) -> set[int]:
+    """All numbers count as one word, since a story is most often retold with other numbers."""
+    text = " ".join(map(text_of, example.task.messages)).casefold()
+    return phrases_of(_WORD.findall(_NUMBER.sub("0", text)), SHINGLE_WORDS)
+
+
+def _same(labels: Iterable[str]) -> Iterator[Link]:
+    first: dict[str, int] = {}
+    for at, label in enumerate(labels):
+        if label and first.setdefault(label, at) != at:
+            yield first[label], at
+
+
+def _connected(count: int, links: Iterable[Link]) -> Iterable[list[int]]:
+    """The groups of positions below `count` that the links join."""
+    leaders = list(range(count))
 
     def leader(at: int) -> int:
         while leaders[at] != at:
@@ -33,58 +94,9 @@ def assign_families(examples: Sequence[Example], *, near_duplicates: bool = Fals
             at = leaders[at]
         return at
 
-    for pair in links:
-        low, high = sorted(map(leader, pair), key=lambda at: examples[at].task.hash)
-        leaders[high] = low
-    return [
-        replace(example, family=examples[leader(at)].task.hash)
-        for at, example in enumerate(examples)
-    ]
-
-
-def near_duplicate_pairs(examples: Sequence[Example]) -> Iterator[tuple[int, int]]:
-    """Pairs of positions where half of the shorter task's uncommon four-word phrases are in the other too."""
-    import numpy as np
-
-    phrases = [np.fromiter(_shingles(example), np.int64) for example in examples]
-    owners = np.repeat(np.arange(len(examples), dtype=np.int32), [len(own) for own in phrases])
-    flat = np.concatenate(phrases)
-    order = np.argsort(flat, kind="stable")
-    flat, owners = flat[order], owners[order]
-    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))[: len(flat)]
-    sizes = np.diff(np.append(starts, len(flat)))
-    uncommon = sizes <= min(MAX_TASKS_WITH_PHRASE, max(2, len(examples) // 4))
-    counts = np.bincount(owners[np.repeat(uncommon, sizes)], minlength=len(examples))
-    repeated = uncommon & (sizes > 1)
-    groups = Counter(
-        tuple(owners[start : start + size].tolist())
-        for start, size in zip(starts[repeated].tolist(), sizes[repeated].tolist(), strict=True)
-    )
-    groups_of: defaultdict[int, list[tuple[int, ...]]] = defaultdict(list)
-    for group in groups:
-        for member in group:
-            groups_of[member].append(group)
-    for first, own_groups in groups_of.items():
-        shared: Counter[int] = Counter()
-        for group in own_groups:
-            shared.update({second: groups[group] for second in group if second > first})
-        for second, count in shared.items():
-            if count >= max(
-                MIN_SHARED_SHINGLES, MIN_SHARED_SHARE * min(counts[first], counts[second])
-            ):
-                yield first, second
-
-
-def _shingles(example: Example) -> set[int]:
-    """All numbers count as one word, since the commonest near-duplicate is the same text with other numbers."""
-    words = _WORD.findall(
-        _NUMBER.sub("0", " ".join(map(text_of, example.task.messages)).casefold())
-    )
-    return set(map(hash, zip(*(words[offset:] for offset in range(SHINGLE_WORDS)), strict=False)))
-
-
-def _same(labels: Iterable[str]) -> Iterator[tuple[int, int]]:
-    first: dict[str, int] = {}
-    for at, label in enumerate(labels):
-        if label and first.setdefault(label, at) != at:
-            yield first[label], at
+    for first, second in links:
+        leaders[leader(second)] = leader(first)
+    groups: defaultdict[int, list[int]] = defaultdict(list)
+    for at in range(count):
+        groups[leader(at)].append(at)
+    return groups.values()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import attrgetter
 
 from directives.digest import digest
 from directives.errors import InputError
@@ -31,27 +32,40 @@ def split(
     config: DataConfig,
     separate_test: Sequence[Example] = (),
     stratum: Callable[[Example], str] | None = None,
+    *,
+    copies_apart: bool = False,
 ) -> Splits:
-    """Deal whole families out in hash order. With `stratum`, each split gets its share of every class."""
-    sealed = {example.family for example in separate_test}
-    examples = [example for example in examples if example.family not in sealed]
+    """Deal whole families out in hash order.
+
+    With `stratum`, each split gets its share of every class. `copies_apart` deals near copies
+    separately, as release 0.1 did, though they stay one family.
+    """
+    family_of = attrgetter("declared_family" if copies_apart else "family")
+    sealed = set(map(family_of, separate_test))
+    examples = [example for example in examples if family_of(example) not in sealed]
     ends = _ends(config, len(examples))
     parts: list[list[Example]] = [[], [], []]
     dealt = 0
-    for family in _in_hash_order(examples, config.split_seed, stratum):
+    for family in _in_hash_order(examples, family_of, config.split_seed, stratum):
         # A family goes where its middle falls, so that the sizes are as near as whole families allow.
         at = next((at for at, end in enumerate(ends) if dealt + len(family) / 2 <= end), None)
         if at is None:
             break
         parts[at] += family
         dealt += len(family)
-    for family in _in_hash_order(separate_test, config.split_seed, None):
+    for family in _in_hash_order(separate_test, family_of, config.split_seed, None):
         parts[2] += family
     return Splits(*parts)
 
 
 def count_families(examples: Iterable[Example]) -> int:
     return len({example.family for example in examples})
+
+
+def without_copies_of(used: Iterable[Example], test: Iterable[Example]) -> list[Example]:
+    """The test tasks with no near copy among `used`. Only splits of release 0.1 have others."""
+    families = {example.family for example in used}
+    return [example for example in test if example.family not in families]
 
 
 def data_digest(examples: Iterable[Example]) -> str:
@@ -61,19 +75,18 @@ def data_digest(examples: Iterable[Example]) -> str:
 
 def _row_digest(example: Example) -> str:
     task, key = example.task, example.key
-    return digest(
-        task.id, task.messages, task.fields, key.written or key.answer, key.fields, example.family
-    )
+    messages, answer = task.logged or task.messages, key.written or key.answer
+    return digest(task.id, messages, task.fields, answer, key.fields, example.declared_family)
 
 
 def leaks(splits: Splits) -> list[tuple[Example, Example]]:
-    """Each test task that has a near-duplicate outside the test split, with that near-duplicate."""
+    """Each test task that has a near-duplicate of another family outside the test split, with it."""
     seen = [*_head(splits.train), *_head(splits.heldout)]
     examples = [*seen, *_head(splits.test)]
     pairs = {
         second: first
         for first, second in near_duplicate_pairs(examples)
-        if first < len(seen) <= second
+        if first < len(seen) <= second and examples[first].family != examples[second].family
     }
     return [(examples[second], examples[first]) for second, first in sorted(pairs.items())]
 
@@ -100,11 +113,14 @@ def _ends(config: DataConfig, available: int) -> list[float]:
 
 
 def _in_hash_order(
-    examples: Sequence[Example], seed: int, stratum: Callable[[Example], str] | None
+    examples: Sequence[Example],
+    family_of: Callable[[Example], str],
+    seed: int,
+    stratum: Callable[[Example], str] | None,
 ) -> list[list[Example]]:
     families: defaultdict[str, list[Example]] = defaultdict(list)
     for example in sorted(examples, key=lambda example: (example.task.hash, example.task.id)):
-        families[example.family].append(example)
+        families[family_of(example)].append(example)
     draws = {name: digest(SPLIT_VERSION, seed, name) for name in families}
     classes: defaultdict[str, list[str]] = defaultdict(list)
     for name in sorted(families, key=draws.__getitem__):

@@ -8,17 +8,21 @@ from typing import Any
 
 from directives.compose import fill, placeholders
 from directives.errors import InputError
+from directives.examples import INSTRUCTING_ROLES
+from directives.logged import without_prompts
+from directives.store import Store
 from evaluators.measure.judging.judges import infer_labels
 from evaluators.scoring.answers import normalize
 from evaluators.scoring.functions import describe, load_function
 from evaluators.tasks.dataset import load_examples
 from evaluators.tasks.files.limits import USE_A_SAMPLE
 from evaluators.tasks.files.tables import encoding_note
-from evaluators.tasks.splits import Splits, leaks, split
+from evaluators.tasks.splits import Splits, count_families, leaks, split
 from evaluators.tasks.task import Example, find_field
 from evaluators.workers.build import require_cutoffs
 from optimize.job.config import Config
 from optimize.job.mlflow_data import from_mlflow
+from optimize.state.ledger import Ledger
 
 FEWEST_TRAIN = FEWEST_HELDOUT = 3
 _FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d]\w*")
@@ -36,12 +40,18 @@ def read_examples(config: Config) -> tuple[list[Example], list[Example]]:
         needs_answer=judge.needs_answer,
         numeric=judge.kind == "numeric",
         letters=judge.kind == "choice",
+        last_turn_is_key=_last_turn_is_key(config),
+        known_families=Ledger(Store(), config.name).family_names(),
     )
-    return (
-        (list(map(keys.plain, main)), list(map(keys.plain, test)))
-        if (keys := judge.keys)
-        else (main, test)
-    )
+    if keys := judge.keys:
+        return list(map(keys.plain, main)), list(map(keys.plain, test))
+    return main, test
+
+
+def _last_turn_is_key(config: Config) -> bool:
+    """A logged reply is what the old prompt got. As a rubric's reference it would favour that."""
+    judge = config.judge
+    return judge.needs_answer or (config.data.answer is not None and not judge.needs_model)
 
 
 def load_splits(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]]:
@@ -53,7 +63,9 @@ def load_splits(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str
 
 
 def _load_splits(config: Config, columns: Sequence[str]) -> tuple[Splits, tuple[str, ...]]:
-    examples, test = ([_with_fields(one, columns) for one in own] for own in read_examples(config))
+    examples, test = (
+        [_with_fields(example, columns) for example in file] for file in read_examples(config)
+    )
     for name in columns:
         for example in (*examples, *test):
             try:
@@ -65,17 +77,48 @@ def _load_splits(config: Config, columns: Sequence[str]) -> tuple[Splits, tuple[
     stratum = (
         (lambda example: normalize("label", example.key.answer, labels) or "") if labels else None
     )
-    splits = split(examples, config.data, test, stratum)
-    for name, fewest in (
-        (("train", FEWEST_TRAIN), ("heldout", FEWEST_HELDOUT)) if config.directive is None else ()
-    ):
-        if len(own := splits.named()[name]) < fewest:
-            rows = f" ({'; '.join(example.place for example in own)})" if own else ""
-            raise InputError(
-                f"data.split: the {name} split has {len(own)} of the {len(examples)} tasks{rows}, and a search needs "
-                f"{fewest}. Add tasks or change the split. Duplicates, and tasks of one family, stay together."
-            )
+    copies_apart = Ledger(Store(), config.name).splits_copies_apart([*examples, *test])
+    splits = split(examples, config.data, test, stratum, copies_apart=copies_apart)
+    if config.directive is None:
+        _require_enough("train", splits.train, FEWEST_TRAIN, examples)
+        _require_enough("heldout", splits.heldout, FEWEST_HELDOUT, examples)
     return splits, labels
+
+
+def _require_enough(
+    name: str, part: Sequence[Example], fewest: int, examples: Sequence[Example]
+) -> None:
+    if len(part) >= fewest:
+        return
+    rows = f" ({'; '.join(example.place for example in part)})" if part else ""
+    raise InputError(
+        f"data.split: the {name} split has {len(part)} of the {len(examples)} tasks{rows}, and a "
+        f"search needs {fewest}. Add tasks or change the split. Duplicates, and tasks of one "
+        f"family, stay together. {copies_note(examples)}".strip()
+    )
+
+
+def has_system_messages(splits: Splits) -> bool:
+    return any(
+        message["role"] in INSTRUCTING_ROLES
+        for part in splits.named().values()
+        for example in part
+        for message in example.task.messages
+    )
+
+
+def without_logged_prompts(splits: Splits, prompts: Sequence[str]) -> tuple[Splits, bool]:
+    """The tasks without any copy of `prompts` in their chats, and whether there was one."""
+
+    def cleaned(example: Example) -> Example:
+        task = example.task
+        messages = tuple(without_prompts(task.messages, prompts, task.fields))
+        if messages == task.messages:
+            return example
+        return replace(example, task=replace(task, messages=messages, logged=task.messages))
+
+    parts = [list(map(cleaned, part)) for part in splits.named().values()]
+    return Splits(*parts), any(example.task.logged for part in parts for example in part)
 
 
 def _with_fields(example: Example, names: Sequence[str]) -> Example:
@@ -112,9 +155,35 @@ def data_notes(config: Config, splits: Splits) -> list[str]:
         Path(source) for source in (config.data.path, config.data.test) if isinstance(source, str)
     ]
     notes = [note for file in files if (note := encoding_note(file, config.data.encoding))]
+    examples = [example for part in splits.named().values() for example in part]
+    notes += filter(None, [copies_note(examples)])
+    if logged := sum(bool(example.task.logged) for example in examples):
+        notes.append(
+            f"{logged:,} chats hold a copy of a prompt that is or was in use. The text under test "
+            "is sent in its place."
+        )
     if config.data.family is None and config.data.kind != "demo" and (pairs := leaks(splits)):
         notes.append(
             f"{len(pairs)} test tasks have a near-duplicate in another split ({pairs[0][0].place} and "
             f"{pairs[0][1].place}, for one), which can inflate a lift. data.family=auto keeps them together."
         )
     return notes
+
+
+def copies_note(examples: Sequence[Example]) -> str:
+    """How many rows are near copies, with a pair to check. Empty if there is none."""
+    firsts: dict[str, Example] = {}
+    copies = [
+        example
+        for example in examples
+        if example.relatives
+        and firsts.setdefault(example.family, example).declared_family != example.declared_family
+    ]
+    if not copies:
+        return ""
+    return (
+        f"{len(copies):,} rows are near copies of others ({copies[0].place} and "
+        f"{firsts[copies[0].family].place}, for one), so the {len(examples):,} rows count as "
+        f"{count_families(examples):,} independent tasks. If they are different tasks, set "
+        "data.near_copies=false."
+    )

@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from directives.compose import PROMPT, columns_named
+from directives.compose import PROMPT, columns_named, compose_system
 from directives.directive import Directive
 from directives.errors import InputError
+from directives.store import Store
 from directives.surfaces import kind_of, members, surface_of
 from evaluators.strategies.builtin import find_strategy
 from evaluators.tasks.splits import Splits
 from optimize.job.base import never_shown, read_base
 from optimize.job.config import Config
-from optimize.job.data import load_splits
+from optimize.job.data import has_system_messages, load_splits, without_logged_prompts
 from optimize.job.template import make_template, surfaces_shown
 from optimize.job.texts import TextReader, overlay, pin_promoted, promoted, starter_texts
 from optimize.search.config import Seed
@@ -55,6 +56,11 @@ def read_given(typed: Config) -> Given:
     ):
         raise never_shown(PROMPT)
     settings = {**template.settings, "fixed": reader.fixed}
+    if has_system_messages(splits):
+        old_prompts = _old_prompts(config.name, reader.base, current)
+        splits, are_logged = without_logged_prompts(splits, old_prompts)
+        if are_logged:  # so that a deployed text takes their place too
+            settings["replaces"] = old_prompts
     if len(config.data.prompt) == 1 and config.data.prompt[0] in columns:
         settings["prompt_column"] = config.data.prompt[0]
     template = replace(template, labels=labels, settings=settings)
@@ -63,6 +69,16 @@ def read_given(typed: Config) -> Given:
     )
     base = replace(template, texts=reader.base, strategy="sample", k=1)
     return Given(config, splits, template, base, seeds, current, reader.fixed)
+
+
+def _old_prompts(name: str, base: Mapping[str, str], current: Directive | None) -> list[str]:
+    """The system prompts that logs may hold: the base, and all that is or was in use."""
+    store = Store()
+    in_use = [store.load(name, version) for version in store.versions(name)]
+    prompts = {compose_system(base)}
+    for directive in filter(None, [*in_use, current]):
+        prompts |= {compose_system(directive.texts), *directive.settings.get("replaces", ())}
+    return sorted(filter(None, prompts))
 
 
 def _standing(config: Config, template: Directive, reader: TextReader) -> dict[str, str]:

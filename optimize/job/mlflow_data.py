@@ -19,6 +19,7 @@ from directives.registry import (
     tracking_uri,
     without_credentials,
 )
+from evaluators.tasks.chats import reply_in
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.files.headers import fold
 from evaluators.tasks.task import find_field
@@ -59,8 +60,13 @@ def from_mlflow(data: DataConfig, *, needs_answer: bool) -> DataConfig:
         raise InputError(
             "data.path and data.test must both come from MLflow, or neither, since their columns differ."
         )
-    everything = [record for own in found.values() for record in own]
+    everything = [record for records in found.values() for record in records]
     answer = _answer_column(data.answer, everything, needed=needs_answer)
+    if answer == OUTPUTS:
+        found = {
+            key: [{**record, OUTPUTS: reply_in(record.get(OUTPUTS))} for record in records]
+            for key, records in found.items()
+        }
     secret = {fold(name).removeprefix(f"{INPUTS}.") for name in (answer, *data.hidden) if name}
     rows = {
         key: [_row(one, secret) for one in own if _is_task(one, answer)]

@@ -116,14 +116,14 @@ def test_asking_for_too_many_is_refused():
 
 def test_one_story_with_other_numbers_is_a_leak_until_it_is_a_family():
     stories = [
-        {"prompt": story.format(n * 1.5, n), "answer": str(at)}
+        {"prompt": story.format(n * 1.5, n), "answer": f"{at}.{n}"}
         for at, story in enumerate(STORIES)
         for n in range(9)
     ]
     rows = [*stories, *numbered(40)]
     found = leaks(dealt(rows))
-    assert {one.key.answer for one, _ in found} == {"0", "1", "2"}
-    assert all(one.key.answer == other.key.answer for one, other in found)
+    assert {task.key.answer[0] for task, _ in found} == {"0", "1", "2"}
+    assert all(task.key.answer[0] == other.key.answer[0] for task, other in found)
     assert not leaks(dealt(rows, family="auto"))
     assert count_families(load_examples(DataConfig(path=rows, family="auto"))[0]) == 3 + 40
 

@@ -8,6 +8,8 @@ from directives import InputError
 from directives.store import Store
 from evaluators.models.backend import EndpointError, TransientError
 from evaluators.models.cache import ReplyCache
+from evaluators.tasks.config import DataConfig
+from evaluators.tasks.dataset import load_examples
 from optimize.state.journal import Journal, open_journal
 from optimize.state.ledger import Ledger, alpha_of
 from tests.support.planted import InProcess, planted, simulate
@@ -285,3 +287,46 @@ def test_the_plan_names_the_look_that_a_changed_bar_would_take():
             == look
         )
         assert journal.record.opened.plan.look == look
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "look"),
+    [
+        ("gpt-5.4-mini", "gpt-5.4-mini-2026-03-17", 2),
+        ("claude-haiku-4-5", "anthropic/claude-haiku-4.5", 2),
+        ("claude-haiku-4-5", "us.anthropic.claude-haiku-4-5-20251001-v1:0", 2),
+        ("mistral-small-latest", "mistral-small-2506", 2),
+        ("llama3", "llama3:latest", 2),
+        ("gpt-5.4", "gpt-5.4-mini", 1),
+        ("qwen3:4b", "qwen3:8b", 1),
+    ],
+)
+def test_a_model_is_the_same_under_its_aliases(first, second, look):
+    endpoint = planted(gain=0, harm=0)
+    gate(endpoint, "one", count=20, model={"name": first})
+    assert gate(endpoint, "two", count=20, model={"name": second}).gate["look"] == look
+
+
+def test_a_renamed_file_with_its_rows_reordered_and_a_few_added_is_a_later_look():
+    endpoint = planted(gain=0, harm=0)
+    for look, (name, numbers) in enumerate((("may", range(60)), ("june", range(64, -1, -1))), 1):
+        rows = [endpoint.world.task(number) for number in numbers]
+        data = {"path": rows, "split": (0.25, 0.25, 0.5)}
+        assert (
+            simulate(endpoint, name=name, data=data, directive={"text": name}).gate["look"] == look
+        )
+
+
+def test_a_promotion_ends_the_count_of_looks_under_other_names_too():
+    endpoint = planted()
+    gate(endpoint, "worthless", name="draft")
+    assert gate(endpoint, RULES).gate["look"] == 2
+    assert gate(endpoint, "another").gate["look"] == 1
+
+
+def test_looks_under_another_name_count_only_from_the_same_base():
+    gate(planted(gain=0, harm=0), "one", count=20)
+    rows = [planted().world.task(number) for number in range(20)]
+    seen, other = load_examples(DataConfig(path=rows))[0], Ledger(Store(), "other")
+    assert other.next_look(seen, base={"system": SEED_DIRECTIVE + "\n"}) == 2
+    assert other.next_look(seen, base={"system": "Another job's prompt."}) == 1

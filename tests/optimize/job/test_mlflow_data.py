@@ -146,3 +146,40 @@ def test_reading_makes_no_store_and_points_to_mlflows_own():
     with pytest.raises(InputError, match=r"MLFLOW_TRACKING_URI to sqlite:///mlflow\.db"):
         examples("datasets:/tickets")
     assert not Path("mlruns").exists()
+
+
+SAID = {"role": "assistant", "content": "billing"}
+TEXT_BLOCKS = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "billing"}]
+RESPONSES = {
+    "chat": {"object": "chat.completion", "choices": [{"index": 0, "message": SAID}], "usage": {}},
+    "completion": {"object": "text_completion", "choices": [{"text": "billing"}]},
+    "responses": {
+        "object": "response",
+        "output": [
+            {"type": "reasoning", "summary": []},
+            {**SAID, "type": "message", "content": [{"type": "output_text", "text": "billing"}]},
+        ],
+    },
+    "anthropic": {**SAID, "type": "message", "content": TEXT_BLOCKS},
+    "gemini": {"candidates": [{"content": {"role": "model", "parts": [{"text": "billing"}]}}]},
+    "langchain": {
+        "messages": [{"type": "human", "content": "?"}, {"type": "ai", "content": "billing"}]
+    },
+    "text": "billing",
+}
+
+
+@pytest.mark.parametrize("form", RESPONSES)
+def test_a_logged_response_as_the_answer_is_its_reply(form):
+    records = [{"inputs": {"question": "Who bills me?"}, "outputs": RESPONSES[form]}]
+    assert tasks(records, answer="outputs") == [("Who bills me?", "billing")]
+
+
+def test_an_openai_trace_gives_its_reply_and_one_with_no_reply_is_no_task(mlflow):
+    mlflow.set_experiment("chats")
+    for question, content in (("Who bills me?", "billing"), ("Cut off?", None)):
+        with mlflow.start_span("Completions") as span:
+            span.set_inputs({"model": "m", "messages": [{"role": "user", "content": question}]})
+            span.set_outputs({"choices": [{"message": {**SAID, "content": content}}]})
+    mlflow.flush_trace_async_logging()
+    assert tasks("traces:/chats", answer="outputs") == [("Who bills me?", "billing")]
