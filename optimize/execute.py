@@ -8,6 +8,7 @@ from contextlib import (
     contextmanager,
     nullcontext,
 )
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -24,8 +25,7 @@ from optimize.state.journal import Journal, open_journal, record_in
 from optimize.views.result import Result, result_of
 from optimize.views.terminal.console import say
 from optimize.views.terminal.progress import show_plan
-from optimize.views.terminal.summary import show_summary
-from optimize.views.viewing import harmless, viewing
+from optimize.views.viewing import viewing
 
 
 @contextmanager
@@ -86,12 +86,9 @@ async def plan(
 async def execute(experiment: Experiment, to: Console | None, progress: Console | None) -> Result:
     """The main job. `to` gets the plan and the summary, and `progress` what comes between."""
     made = await plan(experiment, to)
-    async with running(
-        experiment, made, lambda journal: viewing(journal, experiment.out, progress)
-    ) as runtime:
+    views = partial(
+        viewing, out=experiment.out, progress=progress, summary=to, examples=experiment.examples
+    )
+    async with running(experiment, made, views) as runtime:
         await optimize(runtime)
-    result = result_of(runtime.journal.record, experiment.out)
-    if to:
-        with harmless("The summary"):
-            show_summary(to, runtime.journal.record, result)
-    return result
+    return result_of(runtime.journal.record, experiment.out)

@@ -80,10 +80,7 @@ class Pool:
             key = (trial, "check", k, unit)
         if key not in self._outcomes:
             runs = [_until_stop(order[:k], selector) for order in self._orders(trial)]
-            picks = [
-                run[select([draw.chosen for draw in run], selector, keeps_best=self.keeps_best)]
-                for run in runs
-            ]
+            picks = [self._pick(run, selector) for run in runs]
             # A first attempt that is borrowed as a retry finds its prompt in the endpoint's cache, as a retry would.
             discount = (
                 max(draw.usage.replay_usd for draw in self.row(trial))
@@ -96,6 +93,14 @@ class Pool:
             )
             self._outcomes[key] = ScoreAndCost(fmean(pick.score for pick in picks), cost)
         return self._outcomes[key]
+
+    def picks(self, trial: Trial, selector: Selector, k: int) -> list[Rollout]:
+        """The attempt that is chosen in each of the pool's orders. `outcome` is their mean."""
+        runs = (_until_stop(order[:k], selector) for order in self._orders(trial))
+        return [self._pick(run, selector) for run in runs]
+
+    def _pick(self, run: Sequence[Rollout], selector: Selector) -> Rollout:
+        return run[select([draw.chosen for draw in run], selector, keeps_best=self.keeps_best)]
 
     def oracle(self, trial: Trial, k: int) -> float:
         """The best grade among k attempts: a ceiling that no selector can pass, and never a control."""

@@ -1,7 +1,7 @@
-"""An audit's result: for Python, the terminal, `audit.json`, and `summary.md` as a pull request's comment."""
+"""An audit's result: for Python, the terminal, `audit.json`, and `summary.md` for a pull request."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +10,39 @@ from rich.console import Console
 from directives.stored import write_json, write_whole
 from evaluators.measure.compare import Comparison
 from optimize.auditing.outcome import Outcome
+from optimize.state.names import IN_USE
+from optimize.views.scoreboard import Row, Scoreboard, scoreboard_of
 from optimize.views.terminal.console import say
-from optimize.views.terminal.summary import (
-    control_rows,
-    further_lines,
-    show_controls,
-    show_further,
-    show_spend,
-)
+from optimize.views.terminal.summary import show_scoreboard, show_spend
 from optimize.views.text import printable, spend_line
 
 FORMAT = 1
 MOST_DIFF_LINES = 200
-_COLOURS = {"better": "green", "no_worse": "green", "unclear": "yellow", "worse": "red"}
+_COLOURS = {"better": "green", "no_worse": "green", "worse": "red"}
+_AFTER_A_NEW_TEXT = {
+    "better": (
+        "An audit promotes nothing, so a gate is still needed. To prove this text on sealed "
+        "tasks, run beatblind gate with the same settings."
+    ),
+    "no_worse": (
+        "It is safe to keep, but an audit promotes nothing. To put it in use, run beatblind gate "
+        "with the same settings: it must prove better there, or cheaper with gate.goal=cheaper."
+    ),
+    "worse": "Keep what is in use. Mend the text where it loses, and audit it again.",
+}
+_AFTER_NO_ANSWER = "Keep what is in use for now. Add rows, and audit it again."
+_AFTER_A_KEPT_GAIN = "Keep it in use. Audit it again when the model or the data changes."
+_AFTER_A_LOST_GAIN = (
+    "See whether your base prompt now serves as well, or search again on this model."
+)
 
 
 @dataclass(frozen=True)
 class Audit:
-    """It has `passed` unless it is `worse`, or falls short under gate.require. `details` is `audit.json`."""
+    """It has `passed` unless it is `worse`, or falls short under gate.require.
+
+    `details` is the whole of `audit.json`.
+    """
 
     outcome: Outcome
     reason: str
@@ -35,63 +50,89 @@ class Audit:
     out: Path
     details: dict[str, Any] = field(repr=False)
 
+    @property
+    def next_step(self) -> str:
+        return str(self.details["next_step"])
+
+
+def next_step(outcome: Outcome, *, of_version: bool, holds: bool) -> str:
+    """What to do after an audit. A version `holds` if it still shows what it was promoted for."""
+    if of_version:
+        return _AFTER_A_KEPT_GAIN if holds else _AFTER_A_LOST_GAIN
+    return _AFTER_A_NEW_TEXT.get(outcome, _AFTER_NO_ANSWER)
+
 
 def write_audit(audit: Audit, comparison: Comparison | None, change: str) -> None:
     write_json(audit.out / "audit.json", audit.details, version=FORMAT)
-    details, spend = audit.details, audit.details["spend"]
-    lines = [
-        f"### {_literal(details['name'])}: {audit.outcome.replace('_', ' ')}",
-        "",
-        _literal(audit.reason),
-        "",
+    spend, board = audit.details["spend"], _scoreboard(audit, comparison)
+    blocks = [f"### {_literal(audit.details['name'])}: {audit.outcome.replace('_', ' ')}"]
+    if board:
+        blocks += [f"**{_literal(board.headline())}**", _literal(audit.reason), _table(board)]
+    else:
+        blocks.append(_literal(audit.reason))
+    remarks = [
+        *(board.further_lines() if board else ()),
+        *audit.details["notes"],
+        f"Spend: {spend_line(spend['calls'], spend['tokens'], spend['usd'])}. Nothing was promoted.",
     ]
-    if comparison:
-        title, *rows = [
-            " | ".join(map(_literal, row))
-            for row in control_rows(comparison, again=bool(details["version"]))
-        ]
-        lines += [
-            f"| {title} |",
-            "| --- " + "| ---: " * title.count(" | ") + "|",
-            *(f"| {row} |" for row in rows),
-            "",
-        ]
-        lines += [f"- {_literal(line)}" for line in further_lines(comparison)]
-    lines += [f"- {_literal(note)}" for note in details["notes"]]
-    lines += [
-        f"- Spend: {_literal(spend_line(spend['calls'], spend['tokens'], spend['usd']))}. Nothing was promoted."
-    ]
-    if shown := printable("\n".join(change.split("\n")[:MOST_DIFF_LINES])):
-        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", shown)), default=0))
-        lines += [
-            "",
-            "<details><summary>The change</summary>",
-            "",
-            f"{fence}diff",
-            shown,
-            fence,
-            "",
-            "</details>",
-        ]
-    write_whole(audit.out / "summary.md", "\n".join(lines) + "\n")
+    blocks.append("\n".join(f"- {_literal(remark)}" for remark in remarks))
+    blocks.append(f"**Next:** {_literal(audit.next_step)}")
+    if change:
+        blocks += ["<details><summary>The change</summary>", _fenced(change), "</details>"]
+    write_whole(audit.out / "summary.md", "\n\n".join(blocks) + "\n")
 
 
 def show_audit(to: Console, audit: Audit, comparison: Comparison | None) -> None:
+    board = _scoreboard(audit, comparison)
+    colour = _COLOURS.get(audit.outcome, "yellow")
+    if audit.outcome == "no_worse" and audit.next_step == _AFTER_A_LOST_GAIN:
+        colour = "yellow"
     say(to)
-    next_step = audit.details["next_step"]
-    colour = "yellow" if next_step and audit.outcome == "no_worse" else _COLOURS[audit.outcome]
     say(to, f"Outcome: {audit.outcome}", f"bold {colour}")
+    if board:
+        say(to, board.headline(), "bold")
     say(to, audit.reason)
-    if comparison:
+    if board:
         say(to)
-        show_controls(to, comparison, again=bool(audit.details["version"]))
-        show_further(to, comparison)
+        show_scoreboard(to, board)
     show_spend(to, audit.details["spend"])
-    say(
-        to, f"Nothing was promoted. In {audit.out}: summary.md, for a pull request, and audit.json."
+    files = f"In {audit.out}: summary.md, for a pull request, and audit.json."
+    say(to, f"Nothing was promoted. {files}")
+    say(to, f"Next: {audit.next_step}", "bold")
+
+
+def _scoreboard(audit: Audit, comparison: Comparison | None) -> Scoreboard | None:
+    if comparison is None:
+        return None
+    board = scoreboard_of(comparison)
+    return _of_version(board) if audit.details["version"] else board
+
+
+def _of_version(board: Scoreboard) -> Scoreboard:
+    """Here the text is itself what is in use, and a cheaper one meets what it replaced."""
+
+    def renamed(row: Row) -> Row:
+        return replace(row, name=row.name.replace(IN_USE, "the best earlier version"))
+
+    return replace(
+        board,
+        before=renamed(board.before),
+        after=replace(board.after, name="the promoted version"),
+        controls=[renamed(row) for row in board.controls],
     )
-    if next_step:
-        say(to, f"Next: {next_step}", "bold")
+
+
+def _table(board: Scoreboard) -> str:
+    titles, *rows = [[_literal(cell) for cell in row] for row in board.table()]
+    alignments = ["---", *["---:"] * (len(titles) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (titles, alignments, *rows))
+
+
+def _fenced(change: str) -> str:
+    shown = printable("\n".join(change.split("\n")[:MOST_DIFF_LINES]))
+    longest_run = max(map(len, re.findall("`+", shown)), default=0)
+    fence = "`" * max(3, longest_run + 1)
+    return f"{fence}diff\n{shown}\n{fence}"
 
 
 def _literal(text: str) -> str:

@@ -1,6 +1,6 @@
 """The candidates of a run at any moment, ended or not, as `result.json` would list them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -9,10 +9,13 @@ from evaluators.measure.rollout import Rollout, kept
 from evaluators.measure.statistics import bootstrap
 from evaluators.models.usage import total
 from optimize.search.config import PURPOSE
+from optimize.state.events import Proposed
 from optimize.state.record import Record
+from optimize.views.account import best_so_far
 from optimize.views.pairings import arms_of
 from optimize.views.result import candidate_figures
 
+SAMPLED_AT_EACH_END = 3
 _ORIGINS = {
     "add": "addition to",
     "swap": "swap in",
@@ -20,12 +23,6 @@ _ORIGINS = {
     "reorder": "reordering of",
     "distil": "digest of",
 }
-
-
-def best_so_far(record: Record) -> str | None:
-    if record.searched:
-        return record.searched.best
-    return record.leaders[-1].id if record.leaders else next(iter(record.candidates), None)
 
 
 def ranked_candidates(record: Record) -> list[dict[str, Any]]:
@@ -42,7 +39,7 @@ def ranked_candidates(record: Record) -> list[dict[str, Any]]:
     return sorted(
         rows,
         key=lambda row: (
-            row["id"] != best,
+            best is None or row["id"] != best.id,
             is_partial(row),
             -(row["heldout"] or {}).get("score", -1),
         ),
@@ -58,10 +55,33 @@ def described(candidate: dict[str, Any]) -> str:
     return candidate.get("source") or f"{origin} {'+'.join(candidate['parents'])}"
 
 
+def sampled_rollouts(record: Record) -> Iterator[tuple[Proposed, Rollout]]:
+    """The best candidate's highest and lowest graded rollouts, and the first seed's at those tasks.
+
+    They are held-out ones, unless the job had no search.
+    """
+    best = best_so_far(record)
+    if best is None:
+        return
+    if record.look and not record.searched:
+        arms = arms_of(record, record.look.purpose, "test")
+    else:
+        arms = arms_of(record, PURPOSE, "heldout")
+    seed = next(iter(record.candidates.values()))
+    graded = kept(arms.get(best.arm, {}).values())
+    graded.sort(key=lambda rollout: (rollout.score, rollout.trial))
+    ends = [*graded[:SAMPLED_AT_EACH_END], *graded[-SAMPLED_AT_EACH_END:]]
+    for trial in dict.fromkeys(rollout.trial for rollout in ends):
+        for candidate in [best] if best is seed else [best, seed]:
+            rollout = arms.get(candidate.arm, {}).get(trial)
+            if rollout and not rollout.lost:
+                yield candidate, rollout
+
+
 def _so_far(rollouts: Sequence[Rollout], whole: int) -> dict[str, Any]:
     """No lift yet: the controls are drawn to a candidate's cost only when the search ends."""
-    scores = by_family(rollouts, [one.score for one in rollouts])
-    usage, n = total(one.usage for one in rollouts), len(rollouts)
+    scores = by_family(rollouts, [rollout.score for rollout in rollouts])
+    usage, n = total(rollout.usage for rollout in rollouts), len(rollouts)
     return {
         "heldout": {
             "n": n,

@@ -1,62 +1,56 @@
-"""`judge=label`: recall and confusions by class, under the base prompt and under the best text."""
+"""`judge=label`: recall and confusions by class, under what is in use and under the best text."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
-from evaluators.measure.classes import by_class, true_classes
-from optimize.search.config import PURPOSE
-from optimize.state.events import Proposed
+from evaluators.measure.classes import ClassChange, ClassReport, Recall, by_class, true_classes
+from evaluators.measure.compare import Pair
 from optimize.state.record import Record
-from optimize.state.release_1 import arm_id
+from optimize.views.text import percent
 
 MAX_CONFUSIONS_SHOWN = 2
+MAX_FALLS_NAMED = 3
+NOTABLE_FALL = 0.05
 
 
-def class_figures(record: Record, best: Proposed) -> dict[str, Any] | None:
-    """On the test split if it was opened, else on the held-out one. None unless the judge is `label`."""
-    assert record.started and record.decision
+def class_report(record: Record, replies: Sequence[Pair]) -> ClassReport | None:
+    """None unless the judge is `label`."""
+    assert record.started
     labels = record.started.template.labels
-    if not labels:
+    if not (labels and replies):
         return None
-    split, purpose = (
-        ("test", record.look.purpose)
-        if record.look and record.decision.comparison
-        else ("heldout", PURPOSE)
-    )
-    tasks = set(record.started.splits[split])
-    rollouts = [
-        one for one in record.rollouts.values() if one.purpose == purpose and one.task in tasks
-    ]
-    standing = record.searched and record.searched.standings.get(best.id)
-    comparison = record.decision.comparison or (standing.heldout if standing else None)
-    base = (
-        comparison.served.pool[0][0]
-        if comparison and comparison.served
-        else arm_id(record, record.started.base)
-    )
-    before, after = ([one for one in rollouts if one.arm == arm] for arm in (base, best.arm))
-    report = by_class(before, after, true_classes(rollouts), labels)
-    return {"split": split, **asdict(report)} if report.classes else None
+    before = [replace(old, repeat=new.repeat) for new, old in replies]
+    after = [new for new, _ in replies]
+    report = by_class(before, after, true_classes(record.rollouts.values()), labels)
+    return report if report.classes else None
 
 
-def by_change(figures: Mapping[str, Any]) -> list[tuple[str, Any]]:
+def by_change(report: ClassReport) -> list[tuple[str, ClassChange]]:
     """The classes whose recall fell the most come first, since a gain in the mean can hide them."""
     return sorted(
-        figures["classes"].items(),
-        key=lambda one: one[1]["after"]["recall"] - one[1]["before"]["recall"],
+        report.classes.items(), key=lambda item: item[1].after.recall - item[1].before.recall
     )
 
 
-def mistakes(recall: Mapping[str, Any]) -> str:
-    """As shares of the class, since a test may repeat each task, and counts of replies would exceed its tasks."""
-    counts = sorted(
-        [*recall["confused_with"].items(), ("no class", recall["unread"])], key=lambda one: -one[1]
-    )
+def fallen_classes(report: ClassReport) -> str:
+    fallen = [
+        f'"{label}" ({percent(change.before.recall)} -> {percent(change.after.recall)})'
+        for label, change in by_change(report)
+        if change.after.recall < change.before.recall - NOTABLE_FALL
+    ]
+    named, more = ", ".join(fallen[:MAX_FALLS_NAMED]), len(fallen) - MAX_FALLS_NAMED
+    return f"{named} and {more} more" if more > 0 else named
+
+
+def mistakes(recall: Recall) -> str:
+    """Name the commonest wrong answers, as shares of the class since a test may repeat its tasks."""
+    counts = [*recall.confused_with.items(), ("no class", recall.unread)]
     wrong = sum(count for _, count in counts)
     named = [
-        f"{label} ({count / wrong * (1 - recall['recall']):.0%})"
-        for label, count in counts
+        f"{label} ({count / wrong * (1 - recall.recall):.0%})"
+        for label, count in sorted(counts, key=lambda item: -item[1])
         if count
     ]
-    return ", ".join(named[:MAX_CONFUSIONS_SHOWN]) + ", ..." * (len(named) > MAX_CONFUSIONS_SHOWN)
+    if len(named) > MAX_CONFUSIONS_SHOWN:
+        named[MAX_CONFUSIONS_SHOWN:] = ["..."]
+    return ", ".join(named)

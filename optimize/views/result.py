@@ -14,7 +14,8 @@ from evaluators.models.usage import Usage
 from optimize.gate.promotion import change_figures, control_figures, gate_figures
 from optimize.state.events import Proposed, Standing, Verdict
 from optimize.state.record import Record
-from optimize.views.classes import class_figures
+from optimize.views.account import Account, account_of
+from optimize.views.sweep_files import with_sweep_verdict
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -53,46 +54,72 @@ class Result:
 
 
 def result_of(record: Record, out: Path) -> Result:
-    decision = record.decision
-    assert record.started and decision
-    best = replace(
-        best_candidate(record).directive(record.started.template), version=decision.version
-    )
-    return Result(decision.verdict, decision.reason, decision.next_step, best, out, details(record))
-
-
-def best_candidate(record: Record) -> Proposed:
-    return (
-        record.candidates[record.searched.best]
-        if record.searched
-        else next(iter(record.candidates.values()))
+    record = with_sweep_verdict(record, out)
+    account = account_of(record)
+    assert account.decision
+    return Result(
+        verdict=account.decision.verdict,
+        reason=account.decision.reason,
+        next_step=str(account.next_step),
+        best=account.best,
+        out=out,
+        details=_details(record, account),
     )
 
 
 def details(record: Record) -> dict[str, Any]:
-    started, decision, searched = record.started, record.decision, record.searched
-    assert started and decision
-    best, standings = best_candidate(record), searched.standings if searched else {}
+    """The content of `result.json`."""
+    return _details(record, account_of(record))
+
+
+def _details(record: Record, account: Account) -> dict[str, Any]:
+    started, searched = record.started, record.searched
+    decision, best = account.decision, account.candidate
+    assert started and decision and best
+    standings = searched.standings if searched else {}
     return {
         "name": started.base.name,
         "verdict": decision.verdict,
+        "headline": account.headline,
         "reason": decision.reason,
-        "next_step": decision.next_step,
+        "next_step": str(account.next_step),
         "version": decision.version,
         "mlflow_run_id": record.tracked and record.tracked.run_id,
         "best": {"id": best.id, "texts": best.texts, "origin": best.origin},
+        "change": _change_figures(account),
         "splits": started.splits,
         "search": searched
         and {"ended": searched.reason, "calls": len(record.accounts.asked["search"])},
         "candidates": [
-            candidate_figures(one, standings.get(one.id)) for one in record.candidates.values()
+            candidate_figures(candidate, standings.get(candidate.id))
+            for candidate in record.candidates.values()
         ],
         "refusals": [asdict(refusal) for refusal in record.refusals],
         "gate": decision.comparison
         and gate_figures(decision.comparison, decision.look, decision.alpha),
-        "by_class": class_figures(record, best),
+        "by_class": account.classes and {"split": account.split, **asdict(account.classes)},
         "spend": spend_figures(record),
+        "warnings": account.warnings,
         "notes": [*(record.opened.plan.notes if record.opened else ()), *record.notes],
+    }
+
+
+def _change_figures(account: Account) -> dict[str, Any] | None:
+    """The figures of the headline: what is in use, and the best text."""
+    board, in_use = account.scoreboard, account.in_use
+    if board is None:
+        return None
+    return {
+        "split": account.split,
+        "unit": board.comparison.unit,
+        "monthly_bill": account.bill and asdict(account.bill),
+        "before": {
+            "version": in_use.version,
+            "model": in_use.model,
+            "score": board.before.score,
+            "cost": board.before.cost,
+        },
+        "after": {"model": account.model, "score": board.after.score, "cost": board.after.cost},
     }
 
 
@@ -114,7 +141,8 @@ def spend_figures(record: Record) -> dict[str, Any]:
 def write_result(result: Result) -> None:
     best = result.out / "best"
     shutil.rmtree(best, ignore_errors=True)  # an earlier best may have had other skills
-    write_whole(best / "VERDICT.txt", f"{result.verdict}\n{result.reason}\n{result.next_step}\n")
+    lines = [result.verdict, result.reason, result.next_step, result.details["headline"]]
+    write_whole(best / "VERDICT.txt", "\n".join(lines) + "\n")
     for key, text in result.best.texts.items():
         write_whole(best / f"{key}.md", text)
     write_json(result.out / "result.json", result.details, version=FORMAT)
@@ -140,21 +168,25 @@ def candidate_figures(candidate: Proposed, standing: Standing | None) -> dict[st
     about |= {"source": candidate.source} if candidate.source else {}
     if standing is None or standing.heldout is None:
         return {**about, "texts": candidate.texts, "heldout": None}
-    own = standing.heldout
-    heldout = {"n": own.n, "score": own.score, "ci": own.ci, "partial": not standing.complete}
-    lift = {
-        "lift": own.lift.mean,
-        "lift_ci": own.lift.ci,
-        "against": own.strongest,
-        "controls": control_figures(own),
+    comparison = standing.heldout
+    heldout = {
+        "n": comparison.n,
+        "score": comparison.score,
+        "ci": comparison.ci,
+        "partial": not standing.complete,
+        "lift": comparison.lift.mean,
+        "lift_ci": comparison.lift.ci,
+        "against": comparison.strongest,
+        "controls": control_figures(comparison),
     }
-    lift |= {"metrics": change_figures(own.metrics)} if own.metrics else {}
+    if comparison.metrics:
+        heldout["metrics"] = change_figures(comparison.metrics)
     cost = {"tokens": standing.tokens, "usd": standing.usd}
     seconds = dict(zip(("median", "p95"), standing.seconds, strict=True))
     return {
         **about,
         "texts": candidate.texts,
-        "heldout": heldout | lift,
+        "heldout": heldout,
         "cost": cost,
         "seconds": seconds,
     }

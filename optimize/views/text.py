@@ -42,3 +42,15 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}"
+
+
+def points(lift: float) -> str:
+    return f"{100 * lift:+.1f}"
+
+
+def span(ci: tuple[float, float]) -> str:
+    return " to ".join(map(points, ci))

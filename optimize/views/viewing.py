@@ -1,68 +1,105 @@
 """Attaching the views to a run, so that none of them can fail it."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from rich.console import Console
 
 from directives.registry import cause_of
+from evaluators.tasks.task import Example
 from optimize.state.journal import Journal
+from optimize.state.record import Record
 from optimize.views.guest import HOST
-from optimize.views.mlflow.live import logging_live
+from optimize.views.mlflow.live import LiveLog
 from optimize.views.mlflow.registration import register_promotion
 from optimize.views.mlflow.tracking import Tracker
+from optimize.views.mlflow.watchdog import is_frozen, unless_frozen
 from optimize.views.report.page import write_report
-from optimize.views.result import result_of, write_result
+from optimize.views.result import Result, result_of, write_result
 from optimize.views.terminal.console import console, say
 from optimize.views.terminal.progress import ProgressView
+from optimize.views.terminal.summary import show_summary
 
 Tracking = TypeVar("Tracking", bound=Tracker)
 
 
 @contextmanager
-def viewing(journal: Journal, out: Path, progress: Console | None) -> Iterator[None]:
-    """Show and track the job that runs inside, and write its files when it ends."""
+def viewing(
+    journal: Journal,
+    out: Path,
+    progress: Console | None,
+    *,
+    summary: Console | None = None,
+    examples: Sequence[Example] = (),
+) -> Iterator[None]:
+    """Show and track the job that runs inside. When it ends, write its files and its `summary`.
+
+    MLflow comes last, so that no verdict waits for a server. The report quotes from `examples`.
+    """
     record = journal.record
-    assert record.opened
-    tracker = track(journal, Tracker)
+    tracker = track(journal, Tracker, out)
+    live = tracker and LiveLog(record, tracker)
     try:
-        with ExitStack() as stack:
-            # Otherwise the collector walks all that MLflow imported, over and over, between model calls.
-            gc.freeze()
-            stack.callback(gc.unfreeze)
-            if tracker:
-                stack.enter_context(logging_live(journal, tracker))
-            if progress:
-                view = ProgressView(progress, record, record.opened.plan)
-                if view.bar:
-                    stack.enter_context(view.bar)
-                journal.listeners.append(view)
-                stack.callback(journal.listeners.remove, view)
+        with _following(journal, progress, live):
             yield
     except BaseException as error:
         with harmless(f"Writing the report in {out}"):
-            write_report(record, out)
-        if tracker:
+            write_report(record, out, examples)
+        if tracker and live:
             with harmless("MLflow"):
-                tracker.log_unfinished(out, _status_after(error))
+                live.wait()
+                unless_frozen(partial(tracker.log_unfinished, out, _status_after(error)))
         raise
-    tracker = tracker or track(journal, Tracker)  # a server that was down at the start may be back
     result = result_of(record, out)
     with harmless(f"Writing the results in {out}"):
         write_result(result)
     with harmless(f"Writing the report in {out}"):
-        write_report(record, out)
+        write_report(record, out, examples)
+    if summary:
+        with harmless("The summary"):
+            show_summary(summary, record, result)
+    # A server that was down at the start may be back.
+    tracker = tracker or track(journal, Tracker, out)
     if tracker:
-        with harmless("MLflow"):
-            tracker.finish(result)
-        # Each has its own guard, since a server may refuse prompts or traces and still take runs.
-        with harmless("Registering the prompt in MLflow"):
-            register_promotion(record)
-        with harmless("Logging traces to MLflow"):
-            tracker.log_traces()
+        _log_ending(record, result, tracker, live)
+
+
+@contextmanager
+def _following(journal: Journal, progress: Console | None, live: LiveLog | None) -> Iterator[None]:
+    assert journal.record.opened
+    view = progress and ProgressView(progress, journal.record, journal.record.opened.plan)
+    with ExitStack() as stack:
+        # Otherwise the collector walks all that MLflow imported, over and over, between calls.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
+        if view and view.bar:
+            stack.enter_context(view.bar)
+        for listener in (live, view):
+            if listener:
+                journal.listeners.append(listener)
+                stack.callback(journal.listeners.remove, listener)
+        yield
+
+
+def _log_ending(record: Record, result: Result, tracker: Tracker, live: LiveLog | None) -> None:
+    with harmless("MLflow"):
+        if live:
+            live.wait()
+        if result.details["mlflow_run_id"] != tracker.tracked.run_id:
+            result = result_of(record, result.out)
+            write_result(result)
+        unless_frozen(partial(tracker.finish, result))
+    if is_frozen():
+        return
+    # Each has its own guard, since a server may refuse prompts or traces and still take runs.
+    with harmless("Registering the prompt in MLflow"):
+        unless_frozen(partial(register_promotion, record))
+    with harmless("Logging traces to MLflow"):
+        unless_frozen(tracker.log_traces)
 
 
 @contextmanager
@@ -71,7 +108,10 @@ def harmless(what: str) -> Iterator[None]:
         yield
     except Exception as error:  # noqa: BLE001 - a failing view cannot fail a run
         cause = cause_of(error)
-        remedy = "The journal holds everything: the same command, or beatblind report, redoes this with no model call."
+        remedy = (
+            "The journal holds everything: the same command, or beatblind report, redoes this "
+            "with no model call."
+        )
         with suppress(OSError):
             say(
                 console(stderr=True),
@@ -80,12 +120,12 @@ def harmless(what: str) -> Iterator[None]:
             )
 
 
-def track(journal: Journal, kind: type[Tracking]) -> Tracking | None:
+def track(journal: Journal, kind: type[Tracking], out: Path | None = None) -> Tracking | None:
     if (host := HOST.get()) and not host.tracks:
         return None
     tracker = None
     with harmless("MLflow"):
-        tracker = kind(journal.record)
+        tracker = unless_frozen(partial(kind, journal.record, out))
     if tracker and tracker.tracked != journal.record.tracked:
         journal.emit(tracker.tracked)
     return tracker
@@ -100,7 +140,7 @@ def tracking(journal: Journal, kind: type[Tracking]) -> Iterator[Tracking | None
     except BaseException as error:
         if tracker:
             with harmless("MLflow"):
-                tracker.stop(_status_after(error))
+                unless_frozen(partial(tracker.stop, _status_after(error)))
         raise
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,23 +10,24 @@ from typing import Any
 from rich.console import Console
 
 from directives.stored import write_json
+from evaluators.measure.compare import Comparison
 from evaluators.models.usage import total
 from optimize.commands.sweep.jobs import Job
 from optimize.commands.sweep.questions import Question
 from optimize.commands.sweep.ranking import Entry
 from optimize.state.record import Record
 from optimize.views import result
+from optimize.views.account import best_so_far
 from optimize.views.costs import cost_of
-from optimize.views.report.page import SWEEP_FILE, SWEEP_FORMAT, write_report
+from optimize.views.report.page import write_report
+from optimize.views.sweep_files import FILE, FORMAT
 from optimize.views.terminal.console import console, say, table
-from optimize.views.text import interval, printable, spend_line
-
-FILE, FORMAT = SWEEP_FILE, SWEEP_FORMAT
+from optimize.views.text import points, printable, span, spend_line
 
 
 @dataclass(frozen=True)
 class Answer:
-    """How one question ended. `record` is of the gate's journal. It has no winner only if every job failed."""
+    """How one question ended. `record` is the gate's. There is no winner if every job failed."""
 
     question: Question
     entries: Sequence[Entry]
@@ -39,19 +40,39 @@ class Answer:
     def verdict(self) -> str | None:
         return self.record.decision.verdict if self.record and self.record.decision else None
 
+    @property
+    def is_tested(self) -> bool:
+        return bool(self.record and self.record.look)
+
     @cached_property
     def ranked(self) -> list[Entry]:
-        """The winner, then the jobs that finished the held-out set, then the rest; each group by score."""
+        """The winner, then those that finished the held-out set, then the rest; each by score."""
         return sorted(
             self.entries,
-            key=lambda one: (
-                one is not self.winner,
-                not one.complete,
-                -one.heldout.score if one.heldout else 1,
+            key=lambda entry: (
+                entry is not self.winner,
+                not entry.complete,
+                -entry.heldout.score if entry.heldout else 1,
             ),
         )
 
+    def shown(self, entry: Entry) -> Entry:
+        """The job as its row shows it. The winner's has the tested text, whatever it found since."""
+        if entry is self.winner and self.record and self.is_tested:
+            return replace(entry, record=self.record, error="")
+        return entry
+
+    def untested(self, entry: Entry) -> str | None:
+        """The id of the text that the winner has come to prefer since its test."""
+        now, then = entry.record.searched, self.shown(entry).record.searched
+        return now.best if now and then and now.best != then.best else None
+
+    def fair_lift(self, entry: Entry) -> float | None:
+        return None if self.untested(entry) else self.fair_lifts.get(entry.label)
+
     def status(self, entry: Entry) -> str:
+        if entry is self.winner and self.is_tested:
+            return "winner"
         marks = {
             "failed": entry.error,
             "over max_cost": entry.costs_over(self.max_cost),
@@ -73,27 +94,32 @@ class Answer:
         }
 
     def _job_figures(self, entry: Entry) -> dict[str, Any]:
-        own, spend = entry.heldout, entry.record.accounts.spend
-        heldout = own and {
-            "n": own.n,
-            "score": own.score,
-            "ci": own.ci,
-            "lift": own.lift.mean,
-            "lift_ci": own.lift.ci,
-        }
+        shown, spend = self.shown(entry), entry.record.accounts.spend
+        heldout, best = shown.heldout, best_so_far(shown.record)
         return {
             "label": entry.label,
             "out": str(entry.job.experiment.out),
             "status": self.status(entry),
-            "rank": 1 + [one.label for one in self.ranked].index(entry.label),
+            "rank": 1 + [other.label for other in self.ranked].index(entry.label),
             "error": entry.error or None,
             "mlflow_run_id": entry.record.tracked and entry.record.tracked.run_id,
-            "texts": result.best_candidate(entry.record).texts if own else None,
-            "heldout": heldout,
-            **({"fair_lift": self.fair_lifts[entry.label]} if self.fair_lifts else {}),
-            "cost": own and {own.unit: own.cost},
+            "texts": best.texts if heldout and best else None,
+            "untested": self.untested(entry),
+            "heldout": heldout and _heldout_figures(heldout),
+            **({"fair_lift": self.fair_lift(entry)} if self.fair_lifts else {}),
+            "cost": heldout and {heldout.unit: heldout.cost},
             "spend": {"calls": spend.calls, "tokens": spend.tokens, "usd": spend.usd},
         }
+
+
+def _heldout_figures(heldout: Comparison) -> dict[str, Any]:
+    return {
+        "n": heldout.n,
+        "score": heldout.score,
+        "ci": heldout.ci,
+        "lift": heldout.lift.mean,
+        "lift_ci": heldout.lift.ci,
+    }
 
 
 def announce(job: Job, news: str) -> None:
@@ -112,6 +138,10 @@ def write_answers(root: Path, answers: Sequence[Answer]) -> None:
                 answer.question.out / FILE, {"questions": [answer.figures()]}, version=FORMAT
             )
             write_report(answer.record, answer.question.out)
+        if answer.winner and answer.is_tested:  # its own files now carry the verdict
+            job = answer.winner.job.experiment
+            result.write_result(result.result_of(answer.winner.record, job.out))
+            write_report(answer.winner.record, job.out, job.examples)
 
 
 def show_answers(to: Console, answers: Sequence[Answer]) -> None:
@@ -123,46 +153,42 @@ def show_answers(to: Console, answers: Sequence[Answer]) -> None:
 
 def _show_table(to: Console, answers: Sequence[Answer]) -> None:
     tuned = any(answer.fair_lifts for answer in answers)
-    rows = table(
-        "Job", "score", "lift", "95% interval", *["fair lift"] * tuned, "cost", "calls", ""
-    )
+    lifts = ["lift, in points", "95% interval", *(["fair lift"] if tuned else [])]
+    rows = table("Job", "score", *lifts, "cost", "calls", "")
     for answer in answers:
         if len(answers) > 1:
             rows.add_row(answer.question.name, style="underline")
         for entry in answer.entries:
-            own, fair = entry.heldout, answer.fair_lifts.get(entry.label)
-            figures = (
-                [f"{own.score:.3f}", f"{own.lift.mean:+.3f}", interval(own.lift.ci)]
-                if own
-                else [""] * 3
-            )
-            figures += ["" if fair is None else f"{fair:+.3f}"] * tuned
-            cost = cost_of(own.cost, own.unit) if own else ""
-            calls, style = (
-                f"{entry.record.accounts.spend.calls:,}",
-                "bold" if entry is answer.winner else "",
-            )
-            rows.add_row(
-                printable(entry.label), *figures, cost, calls, answer.status(entry), style=style
-            )
+            style = "bold" if entry is answer.winner else ""
+            rows.add_row(*_cells(answer, entry, tuned=tuned), style=style)
     say(to)
-    say(
-        to,
-        "Each job's best text on held-out tasks. These figures chose the winner, so they are biased upward:",
-        "bold",
-    )
+    caveat = "These figures chose the winner, so they flatter it"
+    say(to, f"Each job's best text on held-out tasks. {caveat}:", "bold")
     to.print(rows)
     if tuned:
-        say(
-            to,
-            "The fair lift, over the strongest control of that cost under any setting, is what was tuned.",
-        )
+        fair_lift = "The fair lift, over the strongest control of that cost under any setting"
+        say(to, f"{fair_lift}, is what was tuned.")
+
+
+def _cells(answer: Answer, entry: Entry, *, tuned: bool) -> list[str]:
+    heldout, fair_lift = answer.shown(entry).heldout, answer.fair_lift(entry)
+    figures, cost = ["", "", ""], ""
+    if heldout:
+        figures = [f"{heldout.score:.1%}", points(heldout.lift.mean), span(heldout.lift.ci)]
+        cost = cost_of(heldout.cost, heldout.unit)
+    if tuned:
+        figures.append("" if fair_lift is None else points(fair_lift))
+    calls = f"{entry.record.accounts.spend.calls:,}"
+    return [printable(entry.label), *figures, cost, calls, answer.status(entry)]
 
 
 def _show_ending(to: Console, answer: Answer) -> None:
     for entry in answer.entries:
         if entry.error:
             say(to, f"The job {entry.label} failed: {entry.error}", "red")
+        if answer.untested(entry):
+            newer = f"That job has since found {answer.untested(entry)}, which was not."
+            say(to, f"The winner's row shows the text that was tested. {newer}", "yellow")
     name = answer.question.name
     if answer.winner and answer.record:
         spend = answer.record.accounts.spend

@@ -18,6 +18,10 @@ def lift_metrics(lift: Lift) -> dict[str, float]:
     return {"lift": lift.mean, "lift_ci_low": lift.ci[0], "lift_ci_high": lift.ci[1]}
 
 
+def verdict_tags(details: Figures) -> dict[str, Any]:
+    return {key: details[key] for key in ("verdict", "headline", "reason", "next_step", "version")}
+
+
 def gate_metrics(gate: Figures | None) -> Metrics:
     if gate is None:
         return {}

@@ -1,16 +1,18 @@
-"""Logging while a job runs. It happens on a thread, from a copy of the record, so no model call waits for MLflow."""
+"""Logging while a job runs: on a thread, from a copy of the record, so that no call waits for it."""
 
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import suppress
 from copy import copy
+from functools import partial
 from math import inf
+from typing import Any
 
 from optimize.state.events import Event
-from optimize.state.journal import Journal
 from optimize.state.record import Record
 from optimize.views.mlflow.tracking import Tracker
+from optimize.views.mlflow.watchdog import in_background, waited_for
 from optimize.views.result import spend_figures
 
 PAUSE_SECONDS = 10.0
@@ -18,31 +20,32 @@ PAUSE_SECONDS = 10.0
 REST = 20.0
 
 
-@contextmanager
-def logging_live(journal: Journal, tracker: Tracker) -> Iterator[None]:
-    due = time.monotonic() + PAUSE_SECONDS
+class LiveLog:
+    """A journal listener."""
 
-    def log(record: Record, spend: dict[str, float | None]) -> None:
-        nonlocal due
+    def __init__(self, record: Record, tracker: Tracker) -> None:
+        self._record, self._tracker = record, tracker
+        self._due = time.monotonic() + PAUSE_SECONDS
+        self._logging: Future[None] | None = None
+
+    def __call__(self, _: Event) -> None:
+        if time.monotonic() >= self._due:
+            self._due = inf
+            log = partial(self._log, _snapshot(self._record), spend_figures(self._record))
+            self._logging = in_background(log)
+
+    def wait(self) -> None:
+        """Let what is being logged end, so that it cannot overwrite the final figures."""
+        if self._logging:
+            waited_for(self._logging)
+
+    def _log(self, record: Record, spend: Mapping[str, Any]) -> None:
         started = time.monotonic()
         # The job's end logs all of this again, and reports a failure.
         with suppress(Exception):
-            tracker.log_progress(record, spend)
+            self._tracker.log_progress(record, spend)
         ended = time.monotonic()
-        due = ended + max(PAUSE_SECONDS, REST * (ended - started))
-
-    def listen(_: Event) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            due = inf
-            thread.submit(log, _snapshot(journal.record), spend_figures(journal.record))
-
-    with ThreadPoolExecutor(1, "beatblind-mlflow") as thread:
-        journal.listeners.append(listen)
-        try:
-            yield
-        finally:
-            journal.listeners.remove(listen)
+        self._due = ended + max(PAUSE_SECONDS, REST * (ended - started))
 
 
 def _snapshot(record: Record) -> Record:

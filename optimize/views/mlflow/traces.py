@@ -1,6 +1,7 @@
 """A sample of rollouts as MLflow traces.
 
-They are built here and sent whole, so that the process's own tracing is left alone and an id can stand for a rollout.
+They are built here and sent whole, so that the process's own tracing is left alone and an id can
+stand for a rollout.
 """
 
 from __future__ import annotations
@@ -11,69 +12,47 @@ from typing import TYPE_CHECKING, Any
 
 from directives.digest import digest
 from directives.registry import OWN_TRACE, tracking_uri
-from evaluators.measure.rollout import Rollout, kept
+from evaluators.measure.rollout import Rollout
 from evaluators.models.usage import Usage
 from evaluators.workers.trace import trim
-from optimize.search.config import PURPOSE
 from optimize.state.events import Proposed, Tracked
 from optimize.state.record import Record
-from optimize.views.candidates import best_so_far
-from optimize.views.pairings import arms_of
+from optimize.views.candidates import sampled_rollouts
+from optimize.views.quoted_rows import QuotedRow
 
 if TYPE_CHECKING:
     from mlflow.entities import Span
 
-EACH_END = 3
 MAX_BYTES = 20_000
 PREVIEW = 200
 
 
-def sample(record: Record) -> Iterator[tuple[Proposed, Rollout]]:
-    """The highest and lowest graded rollouts of the best candidate, and the first seed's on the same tasks.
-
-    They are held-out ones, unless the job had no search.
-    """
-    if (best := best_so_far(record)) is None:
-        return
-    purpose, split = (
-        (PURPOSE, "heldout")
-        if record.searched or not record.look
-        else (record.look.purpose, "test")
-    )
-    arms = arms_of(record, purpose, split)
-    leader, seed = record.candidates[best], next(iter(record.candidates.values()))
-    own = sorted(kept(arms.get(leader.arm, {}).values()), key=lambda one: (one.score, one.trial))
-    for trial in dict.fromkeys(one.trial for one in (*own[:EACH_END], *own[-EACH_END:])):
-        for candidate in {one.id: one for one in (leader, seed)}.values():
-            if (rollout := arms.get(candidate.arm, {}).get(trial)) and not rollout.lost:
-                yield candidate, rollout
-
-
-def log_traces(record: Record, tracked: Tracked, started_ms: int) -> None:
+def log_traces(
+    record: Record, tracked: Tracked, started_ms: int, rows: Mapping[str, QuotedRow]
+) -> None:
     from mlflow.entities import TraceInfo, TraceLocation, TraceState
     from mlflow.tracing.client import TracingClient
 
-    client, run_id, experiment_id = (
-        TracingClient(tracking_uri()),
-        tracked.run_id,
-        tracked.experiment_id,
-    )
+    client = TracingClient(tracking_uri())
+    run_id, experiment_id = tracked.run_id, tracked.experiment_id
     logged = client.search_traces(
         run_id=run_id, locations=[experiment_id], include_spans=False, max_results=500
     )
     known = {trace.info.trace_id for trace in logged}
-    for candidate, rollout in sample(record):
+    for candidate, rollout in sampled_rollouts(record):
         key = digest(run_id, rollout.arm, rollout.trial)
         if f"tr-{key}" in known:
             continue
+        row = rows.get(rollout.task)
+        spans = _spans(key, candidate, rollout, row, start=started_ms * 10**6)
         # The spans go first, since a trace is known by its run, which comes with its info.
-        client.log_spans(experiment_id, list(_spans(key, candidate, rollout, started_ms * 10**6)))
+        client.log_spans(experiment_id, list(spans))
         info = TraceInfo(
             f"tr-{key}",
             TraceLocation.from_experiment_id(experiment_id),
             started_ms,
             TraceState.OK,
-            request_preview=f"{candidate.id} on {rollout.task}, scored {rollout.score:.2g}",
+            request_preview=row.prompt[:PREVIEW] if row else rollout.task,
             response_preview=rollout.chosen.output[:PREVIEW],
             execution_duration=round(rollout.seconds * 1000),
             trace_metadata={"mlflow.sourceRun": run_id, "mlflow.trace_schema.version": "3"},
@@ -82,12 +61,15 @@ def log_traces(record: Record, tracked: Tracked, started_ms: int) -> None:
                 OWN_TRACE: key,
                 "candidate": candidate.id,
                 "score": f"{rollout.score:g}",
+                **({"row": row.place} if row else {}),
             },
         )
         client.start_trace(info)
 
 
-def _spans(key: str, candidate: Proposed, rollout: Rollout, start: int) -> Iterator[Span]:
+def _spans(
+    key: str, candidate: Proposed, rollout: Rollout, row: QuotedRow | None, start: int
+) -> Iterator[Span]:
     """A journal keeps durations but no times, so the steps are laid end to end."""
     from mlflow.entities import Span
 
@@ -113,10 +95,13 @@ def _spans(key: str, candidate: Proposed, rollout: Rollout, start: int) -> Itera
 
     inputs = {
         "task": rollout.task,
+        **({"row": row.place, "prompt": row.prompt} if row else {}),
         **{name: trim(text, MAX_BYTES) for name, text in candidate.texts.items()},
     }
     outputs = {"output": trim(rollout.chosen.output, MAX_BYTES), "score": rollout.score}
     outputs |= {"chosen_attempt": rollout.work.chosen + 1, "feedback": rollout.grade.feedback}
+    if row and row.key:
+        outputs["key"] = row.key
     yield span(
         0,
         candidate.id,

@@ -1,4 +1,4 @@
-"""A run in MLflow: a parent, and a child for each candidate. Logging the same record again changes nothing."""
+"""A run in MLflow: a parent, and a child for each candidate. Logging it again changes nothing."""
 
 from __future__ import annotations
 
@@ -23,12 +23,15 @@ from optimize.views.mlflow.figures import (
     change_metrics,
     gate_headline,
     gate_metrics,
+    verdict_tags,
 )
 from optimize.views.mlflow.saved_views import JOB_ORDER, KIND, ORDER, order_key
 from optimize.views.mlflow.store import open_experiment
 from optimize.views.mlflow.traces import log_traces
+from optimize.views.quoted_rows import QuotedRow, read_rows
 from optimize.views.report.page import FILE as REPORT
 from optimize.views.result import Result, candidate_metrics, spend_figures
+from optimize.views.sweep_files import with_sweep_verdict
 from optimize.views.text import diff, no_formula
 
 if TYPE_CHECKING:
@@ -36,6 +39,8 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 PARENT = "mlflow.parentRunId"
+RUN_NAME = "mlflow.runName"
+BEST = "best"  # the best candidate's id, and with a suffix each of its texts
 CANDIDATE = "beatblind.candidate"
 LOGGED = "beatblind.logged"  # a digest of what a run was last given
 MAX_VALUE = 4000
@@ -44,75 +49,54 @@ BATCH = 100
 _SIGNED_FIGURE = re.compile(r"[+-][0-9]+\.[0-9]+")
 _SHARED_WITH_CANDIDATES = ("surface", "strategy", "k", "selector", "model.name", "seed")
 
-ArmFigures = tuple[
-    str, Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]
-]  # label, metrics, params and tags
+# A label, metrics, params and tags.
+ArmFigures = tuple[str, Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]
 
 
 class Tracker:
     """The parent is found again by the journal's own id, so a kill at any point leaves no twin."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, out: Path | None = None) -> None:
+        """A new run is named for its folder, `out`."""
         assert record.started and record.opened
-        key = record.started.id
+        key, identity = record.started.id, record.started.identity
         self._record, self._started = record, record.started
+        self._rows: Mapping[str, QuotedRow] = {}
         self._client, self._experiment = open_experiment(record.started.base.name)
-        found = self._search(f"tags.`beatblind.run` = '{key}'")
-        identity = record.started.identity
-        name = f"{identity['job']} {identity['surface']} k={identity['k']} seed={identity['seed']}"
-        tags = {"beatblind.run": key, KIND: "job", "mlflow.source.name": "beatblind"}
-        run = next(found, None) or self._client.create_run(
-            self._experiment, tags=tags, run_name=name
-        )
-        self.tracked = Tracked(
-            run.info.run_id, self._experiment, without_credentials(tracking_uri())
-        )
+        run = next(self._search(f"tags.`beatblind.run` = '{key}'"), None)
+        if run is None:
+            folder = out.resolve().name if out else key[:8]
+            name = f"{folder}: {identity['job']} {identity['surface']} k={identity['k']}"
+            tags = {"beatblind.run": key, KIND: "job", "mlflow.source.name": "beatblind"}
+            run = self._client.create_run(self._experiment, tags=tags, run_name=name)
+        uri = without_credentials(tracking_uri())
+        self.tracked = Tracked(run.info.run_id, self._experiment, uri)
         self._began: int = run.info.start_time
         # A param can never change, so the caps that a resume may raise are tags.
-        params = flatten(
-            {
-                **identity,
-                **{
-                    f"data.{split}.digest": value for split, value in record.started.digests.items()
-                },
-            }
-        )
-        params |= {
-            key: without_credentials(url)
-            for key, url in params.items()
-            if key.endswith("base_url") and url
-        }
-        params |= {f"data.{split}.n": len(ids) for split, ids in record.started.splits.items()}
-        marks = flatten(
-            {section: record.opened.config[section] for section in ("budget", "search", "gate")}
-        )
-        marks |= {"beatblind.version": record.opened.code_version}
+        marks = flatten({name: record.opened.config[name] for name in ("budget", "search", "gate")})
+        marks["beatblind.version"] = record.opened.code_version
         marks |= dict.fromkeys({ORDER, JOB_ORDER} - run.data.tags.keys(), order_key(self._began, 0))
-        self._log(
-            run.info.run_id,
-            params={k: v for k, v in params.items() if k not in run.data.params},
-            tags=marks,
-        )
+        self._log(run.info.run_id, params=_unset(run, _job_params(record)), tags=marks)
         self._client.update_run(run.info.run_id, "RUNNING")
 
+    @property
+    def _is_tested(self) -> bool:
+        """By this run itself. A sweep's winning job keeps the held-out columns of its rivals."""
+        return bool(self._record.decision and self._record.decision.comparison)
+
     def finish(self, result: Result) -> None:
-        run_id, details = self.tracked.run_id, result.details
+        run_id = self.tracked.run_id
+        self._rows = read_rows(result.out)
         self.log_search(result.out)
-        state = digest(details, HEADLINE)
+        state = digest(result.details, HEADLINE)
         if self._client.get_run(run_id).data.tags.get(LOGGED) != state:
-            tags = {
-                "verdict": result.verdict,
-                "reason": result.reason,
-                "version": details["version"],
-            }
-            tags |= gate_headline(result.gate) if result.gate else {}
-            self._log(run_id, gate_metrics(result.gate) | _spend_metrics(result.spend), tags=tags)
-            digests = {
-                split: own
-                for split, own in self._started.digests.items()
-                if self._started.splits[split]
-            }
-            log_datasets(self._client, run_id, digests)
+            gate = result.gate if self._is_tested else None
+            tags = verdict_tags(result.details) | (gate_headline(gate) if gate else {})
+            self._log(run_id, gate_metrics(gate) | _spend_metrics(result.spend), tags=tags)
+            splits, digests = self._started.splits, self._started.digests
+            log_datasets(
+                self._client, run_id, {key: digests[key] for key in digests if splits[key]}
+            )
             self._client.log_artifact(run_id, str(result.out / "result.json"))
             self._client.log_artifacts(run_id, str(result.out / "best"), "best")
             self._log(run_id, tags={LOGGED: state})
@@ -129,7 +113,8 @@ class Tracker:
 
     def log_search(self, out: Path) -> None:
         """The candidates, leaders and report as they stand, whether or not the run has ended."""
-        self._log_candidates(self._record)
+        # A sweep's winning job shows the text that was tested, whatever it has found since.
+        self._log_candidates(with_sweep_verdict(self._record, out))
         self.log_report(out)
 
     def log_progress(self, record: Record, spend: Mapping[str, Any]) -> None:
@@ -145,26 +130,29 @@ class Tracker:
         run_id, candidates = self.tracked.run_id, ranked_candidates(record)
         children = self._children(CANDIDATE)
         # A sweep's winner has its candidates under its own job already.
-        for rank, candidate in enumerate(
-            candidates if self._started.identity["job"] != "sweep" else (), 1
-        ):
-            self._log_candidate(candidate, children.get(candidate["id"]), rank)
+        if self._started.identity["job"] != "sweep":
+            for rank, candidate in enumerate(candidates, 1):
+                self._log_candidate(candidate, children.get(candidate["id"]), rank)
         leaders = ((int(led.spend.calls), led.score) for led in record.leaders)
         log_curve(self._client, run_id, "best_heldout_score", leaders)
         if candidates:
-            best, logged = candidates[0], self._client.get_run(run_id).data.metrics
-            changed = {
-                key: new for key, new in _candidate_metrics(best).items() if new != logged.get(key)
-            }
-            tested = record.decision and record.decision.comparison
-            self._log(
-                run_id,
-                changed,
-                tags={"best": best["id"], **({} if tested else candidate_headline(best))},
-            )
+            self._log_best(candidates[0], tested=self._is_tested)
+
+    def _log_best(self, best: dict[str, Any], *, tested: bool) -> None:
+        """Its texts are tags, which Compare shows, since a resume may find a better one."""
+        run_id = self.tracked.run_id
+        logged = self._client.get_run(run_id).data
+        metrics = _candidate_metrics(best)
+        changed = {key: new for key, new in metrics.items() if new != logged.metrics.get(key)}
+        # An earlier best may have had other skills.
+        tags = {key: "" for key in logged.tags if key.startswith(f"{BEST}.")}
+        tags |= {BEST: best["id"], **flatten({BEST: best["texts"]})}
+        if not tested:
+            tags |= candidate_headline(best)
+        self._log(run_id, changed, tags=tags)
 
     def log_traces(self) -> None:
-        log_traces(self._record, self.tracked, self._began)
+        log_traces(self._record, self.tracked, self._began, self._rows)
 
     def _children(self, tag: str) -> dict[str | None, Run]:
         return {
@@ -191,7 +179,7 @@ class Tracker:
         name, texts, parents = candidate["id"], candidate["texts"], candidate["parents"]
         standing = " (best)" if rank == 1 else " (partial)" if is_partial(candidate) else ""
         marks = {
-            "mlflow.runName": f"{name} {described(candidate)}"[:MAX_NAME] + standing,
+            RUN_NAME: f"{name} {described(candidate)}"[:MAX_NAME] + standing,
             "beatblind.partial": str(is_partial(candidate)).lower(),
             "beatblind.best": str(rank == 1).lower(),
             ORDER: order_key(self._began, rank),
@@ -217,8 +205,7 @@ class Tracker:
             "parents": " ".join(parents),
             **flatten({"text": texts}),
         }
-        unset = {key: value for key, value in params.items() if key not in run.data.params}
-        self._log(run.info.run_id, _candidate_metrics(candidate), unset, marks)
+        self._log(run.info.run_id, _candidate_metrics(candidate), _unset(run, params), marks)
         if run.info.status != "FINISHED":
             self._client.set_terminated(run.info.run_id, "FINISHED")
 
@@ -250,7 +237,7 @@ class Tracker:
 def log_curve(
     client: MlflowClient, run_id: str, key: str, points: Iterable[tuple[int, float]]
 ) -> None:
-    """The step of each point is the calls spent by then. Those that are there already are left out."""
+    """Log the points that are not there yet. The step of each is the calls spent by then."""
     from mlflow.entities import Metric
 
     logged = {(point.step, point.value) for point in client.get_metric_history(run_id, key)}
@@ -265,16 +252,36 @@ def log_datasets(client: MlflowClient, run_id: str, digests: Mapping[str, str]) 
 
     inputs = [
         DatasetInput(
-            Dataset(split, own, "code", '{"tags": {}}'), [InputTag("mlflow.data.context", split)]
+            Dataset(split, rows, "code", '{"tags": {}}'), [InputTag("mlflow.data.context", split)]
         )
-        for split, own in digests.items()
+        for split, rows in digests.items()
     ]
     try:
         client.log_inputs(run_id, inputs)
-    except (
-        MlflowException
-    ):  # MLflow looks and then inserts, and another job of a sweep may insert in between
+    except MlflowException:
+        # MLflow looks and then inserts, and another job of a sweep may insert in between.
         client.log_inputs(run_id, inputs)
+
+
+def _job_params(record: Record) -> dict[str, Any]:
+    """All that a resume may not change. A text is given by what the user typed, not by its hash."""
+    assert record.started and record.opened
+    started, config = record.started, record.opened.config
+    params = flatten(started.identity)
+    for key, url in params.items():
+        if key.endswith("base_url") and url:
+            params[key] = without_credentials(url)
+    for key in ("base", "seeds", "directive", "current"):
+        if key in params:
+            params[key] = config.get(key)
+    for split, tasks in started.splits.items():
+        params[f"data.{split}.digest"] = started.digests.get(split)
+        params[f"data.{split}.n"] = len(tasks)
+    return params
+
+
+def _unset(run: Run, params: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in params.items() if key not in run.data.params}
 
 
 def _candidate_metrics(candidate: Mapping[str, Any]) -> Metrics:

@@ -1,4 +1,4 @@
-"""Where things go in the report's charts. The templates draw them, so that all text is escaped in one place."""
+"""Where things go in the report's charts. The templates draw them, and so escape all their text."""
 
 import math
 from collections import defaultdict
@@ -12,7 +12,7 @@ TREE_ROW, TREE_COLUMN = 42, 56
 
 @dataclass(frozen=True)
 class Axis:
-    """Maps values to the pixels from `start` to `end`. Its labels show each value times `scale`."""
+    """Maps values to the positions from `start` to `end`. Its labels show each value times `scale`."""
 
     low: float
     high: float
@@ -52,13 +52,14 @@ def axis(
 
 
 def tree(parents: Mapping[str, Sequence[str]], first: Container[str] = ()) -> dict[str, Point]:
-    """A column for each generation, with the line of those in `first` on top. Parents come before their children.
+    """A column for each generation, with the line of those in `first` on top.
 
+    Parents must come before their children.
     A line of eldest children shares one row: the highest that is free in all of its columns.
     """
     depths: dict[str, int] = {}
-    for name, own in parents.items():
-        depths[name] = 1 + max((depths[parent] for parent in own), default=-1)
+    for name, its_parents in parents.items():
+        depths[name] = 1 + max((depths[parent] for parent in its_parents), default=-1)
     children: defaultdict[str | None, list[str]] = defaultdict(list)
     for name in sorted(parents, key=lambda name: name not in first):
         children[next(iter(parents[name]), None)].append(name)
@@ -67,9 +68,10 @@ def tree(parents: Mapping[str, Sequence[str]], first: Container[str] = ()) -> di
     waiting = children[None][::-1]
     while waiting:
         line = [waiting.pop()]
-        while own := children[line[-1]]:
-            waiting += own[:0:-1]
-            line.append(own[0])
+        while children[line[-1]]:
+            eldest, *younger = children[line[-1]]
+            waiting += reversed(younger)
+            line.append(eldest)
         start = depths[parents[line[0]][0]] + 1 if parents[line[0]] else 0
         columns = range(start, depths[line[-1]] + 1)
         row = max(free[column] for column in columns)

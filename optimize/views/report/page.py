@@ -1,120 +1,136 @@
 """`out/report.html`: one page, made from a run's own folder, that needs no script and no network."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from directives.stored import read_json, write_whole
-from evaluators.measure.compare import BLIND, RANDOM, VOTE, Comparison, Pairing, by_family
-from evaluators.measure.rollout import Rollout
-from evaluators.measure.statistics import ZERO
+from directives.stored import write_whole
+from evaluators.tasks.task import Example
 from evaluators.workers.trace import trim
 from optimize.state.record import Record
 from optimize.views import text
-from optimize.views.candidates import described, is_partial, ranked_candidates
-from optimize.views.classes import by_change, class_figures, mistakes
+from optimize.views.account import Account, account_of
+from optimize.views.candidates import described, is_partial, ranked_candidates, sampled_rollouts
+from optimize.views.classes import by_change, mistakes
 from optimize.views.costs import cost_of
-from optimize.views.pairings import heldout_pairing, look_pairing, reproduces
-from optimize.views.report import charts, words
+from optimize.views.pairings import heldout_pairing, look_pairing
+from optimize.views.quoted_rows import QuotedRow, read_rows, write_rows
+from optimize.views.report import charts
+from optimize.views.report.cards import cards_of, change_cells
+from optimize.views.report.cost_chart import CostChart, chart_of, chart_of_jobs, with_candidates
+from optimize.views.report.duels import MOST_QUOTED, Duels, duels_of
 from optimize.views.report.edits import edits
 from optimize.views.result import spend_figures
+from optimize.views.scoreboard import scoreboard_of
+from optimize.views.sweep_files import jobs_in, with_sweep_verdict
 
 FILE = "report.html"
-SWEEP_FILE, SWEEP_FORMAT = "sweep.json", 1
-MOST_TASKS = 25
 MOST_LIFTS = 8
-OUTPUT_BYTES = 600
 
 
-@dataclass(frozen=True)
-class Duel:
-    """The directive and a control on one task. `blind` is the base prompt's first reply."""
-
-    task: str
-    score: float
-    control: float
-    output: str
-    blind: str
-
-
-@dataclass(frozen=True)
-class Measured:
-    """The best text on one split. `curves` hold (k, cost, score) for the base prompt with more attempts."""
-
-    comparison: Comparison
-    curves: Mapping[str, list[tuple[int, float, float]]]
-    against: str = ""
-    won: tuple[Duel, ...] = ()
-    lost: tuple[Duel, ...] = ()
-    tied: int = 0
-
-
-def write_report(record: Record, out: Path) -> Path:
-    write_whole(out / FILE, render(record, _jobs_in(out)))
+def write_report(record: Record, out: Path, examples: Sequence[Example] = ()) -> Path:
+    """Without `examples`, it quotes the rows that an earlier call stored in `out`."""
+    joined = with_sweep_verdict(record, out)
+    account = account_of(joined)
+    duels = duels_of(joined, account)
+    if examples:
+        write_rows(out, examples, _tasks_to_quote(joined, duels))
+    page = _render(
+        joined, account, duels, jobs_in(out), read_rows(out), won_sweep=joined is not record
+    )
+    write_whole(out / FILE, page)
     return out / FILE
 
 
-def _jobs_in(out: Path) -> list[dict[str, Any]]:
-    """A sweep's own journal holds only its winner."""
-    if not (out / SWEEP_FILE).exists():
-        return []
-    jobs = [
-        job
-        for question in read_json(out / SWEEP_FILE, version=SWEEP_FORMAT)["questions"]
-        for job in question["jobs"]
-    ]
-    return sorted(jobs, key=lambda job: (job["status"] != "winner", job.get("rank", 0)))
+def render(record: Record) -> str:
+    """The page from the journal alone."""
+    account = account_of(record)
+    return _render(record, account, duels_of(record, account), jobs=(), rows={})
 
 
-def render(record: Record, jobs: Sequence[Mapping[str, Any]] = ()) -> str:
+def _tasks_to_quote(record: Record, duels: Duels | None) -> set[str]:
+    """A test task stays sealed until its look has ended."""
+    assert record.started
+    tasks = {rollout.task for _, rollout in sampled_rollouts(record)}
+    if duels:
+        tasks |= duels.quoted_tasks
+    if record.look is None or record.look_is_open:
+        tasks -= set(record.started.splits["test"])
+    return tasks
+
+
+def _render(
+    record: Record,
+    account: Account,
+    duels: Duels | None,
+    jobs: Sequence[Mapping[str, Any]],
+    rows: Mapping[str, QuotedRow],
+    *,
+    won_sweep: bool = False,
+) -> str:
     assert record.started and record.opened
     candidates = ranked_candidates(record)
     standings = record.searched.standings if record.searched else {}
-    comparisons = {name: own.heldout for name, own in standings.items() if own.heldout}
-    best = candidates[0] if candidates else None
-    heldout, test = (
-        best and comparisons.get(best["id"]),
-        record.decision and record.decision.comparison,
-    )
-    ancestry = set(_ancestry(record, best["id"])) if best else set()
-    shown = test or heldout
-    page = (
-        _environment()
-        .get_template(FILE)
-        .render(
-            record=record,
-            template=record.started.template,
-            identity=record.started.identity,
-            notes=[*record.opened.plan.notes, *record.notes],
-            spend=spend_figures(record),
-            candidates=[_shown(record, one) for one in candidates],
-            comparisons=comparisons,
-            finished=[
-                one["id"] for one in candidates if not is_partial(one) and one["id"] in comparisons
-            ][:MOST_LIFTS],
-            heldout=_measured(heldout, heldout_pairing(record)) if heldout else None,
-            test=_measured(test, look_pairing(record)) if test else None,
-            change=edits(record.started.base.texts, best["texts"]) if best else None,
-            cards=words.cards(shown, "test" if test else "held-out") if shown else [],
-            controls=words.distinct_controls(test) if test else [],
-            classes=class_figures(record, record.candidates[best["id"]])
-            if best and record.decision
-            else None,
-            jobs=jobs,
-            places=charts.tree(
-                {name: one.parents for name, one in record.candidates.items()}, ancestry
-            ),
-            ancestry=ancestry,
-            most_tasks=MOST_TASKS,
-        )
+    leading = [
+        candidate["id"]
+        for candidate in candidates
+        if candidate["id"] in standings and not is_partial(candidate)
+    ]
+    ancestry = set(_ancestry(record, account.candidate.id)) if account.candidate else set()
+    parents = {name: candidate.parents for name, candidate in record.candidates.items()}
+    template = _environment().get_template(FILE)
+    page = template.render(
+        record=record,
+        account=account,
+        board=account.scoreboard,
+        cards=cards_of(account),
+        change=edits(account.in_use.texts, account.best.texts),
+        margin=_margin(record, account),
+        cost_charts=_cost_charts(record, account, jobs),
+        duels=duels,
+        rows=rows,
+        most_quoted=MOST_QUOTED,
+        jobs=jobs,
+        won_sweep=won_sweep,
+        candidates=[_shown(record, candidate) for candidate in candidates],
+        leading={name: standings[name].heldout for name in leading[:MOST_LIFTS]},
+        places=charts.tree(parents, ancestry),
+        ancestry=ancestry,
+        notes=[*record.opened.plan.notes, *record.notes],
+        spend=spend_figures(record),
     )
     return text.printable(page)
+
+
+def _margin(record: Record, account: Account) -> float | None:
+    """The loss that is allowed, if the claim is that the text is as good."""
+    assert record.opened
+    if not (account.scoreboard and account.scoreboard.comparison.saving):
+        return None
+    return record.look.margin if record.look else record.opened.config["gate"]["margin"]
+
+
+def _cost_charts(
+    record: Record, account: Account, jobs: Sequence[Mapping[str, Any]]
+) -> dict[str, CostChart]:
+    """By title."""
+    if not (account.candidate and account.scoreboard):
+        return {}
+    name, margin, found = account.candidate.id, _margin(record, account), {}
+    if account.split == "test":
+        found["Test tasks"] = chart_of(name, account.scoreboard, look_pairing(record), margin)
+    standing = record.searched.standings.get(name) if record.searched else None
+    if standing and standing.heldout:
+        board = scoreboard_of(standing.heldout, in_use=account.in_use.heldout)
+        chart = chart_of(name, board, heldout_pairing(record), margin)
+        found["Every candidate, on held-out tasks"] = with_candidates(chart, record)
+    of_jobs = chart_of_jobs(jobs)
+    if of_jobs:
+        found["Every job, on held-out tasks"] = of_jobs
+    return found
 
 
 @cache
@@ -126,19 +142,10 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    figures = (
-        words.percent,
-        words.points,
-        words.span,
-        words.change_cells,
-        cost_of,
-        text.spend_line,
-    )
-    environment.globals |= {
-        one.__name__: one
-        for one in (*figures, words.plain, charts.axis, edits, by_change, mistakes)
-    }
-    environment.filters |= {one.__name__: one for one in figures}
+    figures = (text.percent, text.points, text.span, text.spend_line, change_cells, cost_of)
+    helpers = (charts.axis, edits, by_change, mistakes, trim)
+    environment.globals |= {function.__name__: function for function in (*figures, *helpers)}
+    environment.filters["percent"] = text.percent
     return environment
 
 
@@ -156,46 +163,3 @@ def _ancestry(record: Record, name: str) -> Iterator[str]:
         if candidate.id in wanted:
             wanted.update(candidate.parents)
             yield candidate.id
-
-
-def _measured(comparison: Comparison, pairing: Pairing | None) -> Measured:
-    if pairing is None:
-        return Measured(comparison, {})
-    curves = {RANDOM: _curve(pairing, RANDOM)}
-    if (votes := _curve(pairing, VOTE)) != curves[RANDOM][: len(votes)]:
-        curves[VOTE] = votes
-    against = next(
-        name
-        for name in (comparison.strongest, RANDOM, BLIND)
-        if reproduces(pairing, comparison, name)
-    )
-    control, trials = comparison.controls[against], defaultdict(list)
-    for rollout, score in zip(
-        pairing.paired, pairing.scores(against, control.k, odd=control.odd), strict=True
-    ):
-        trials[rollout.task].append((rollout, score))
-    changes = [_duel(own, pairing) for own in trials.values()]
-    changes.sort(key=lambda one: (-abs(one.score - one.control), one.task))
-    won = tuple(one for one in changes if one.score - one.control > ZERO)
-    lost = tuple(one for one in changes if one.control - one.score > ZERO)
-    return Measured(comparison, curves, against, won, lost, len(changes) - len(won) - len(lost))
-
-
-def _duel(trials: Sequence[tuple[Rollout, float]], pairing: Pairing) -> Duel:
-    """The scores are means over the task's repeats, and the replies are from the repeat that shows the gap best."""
-    score, control = fmean(one.score for one, _ in trials), fmean(other for _, other in trials)
-    telling, _ = max(
-        trials, key=lambda pair: ((pair[0].score - pair[1]) * (score - control), pair[0].trial)
-    )
-    replies = (one.chosen.output for one in (telling, pairing.pool.row(telling.trial)[0]))
-    return Duel(telling.task, score, control, *(trim(reply, OUTPUT_BYTES) for reply in replies))
-
-
-def _curve(pairing: Pairing, name: str) -> list[tuple[int, float, float]]:
-    """From one attempt, whatever the directive's own k."""
-    whole = replace(pairing, directive=replace(pairing.directive, k=1))
-    ladder = whole.ladders[name]
-    return [
-        (k, ladder.cost(whole.trials, k), fmean(by_family(whole.paired, whole.scores(name, k))))
-        for k in range(1, ladder.highest + 1)
-    ]

@@ -31,7 +31,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         self.attributes.update(dict(attributes))
-        self.charts += [dict(attributes)["aria-label"]] if tag == "svg" else []
+        self.charts += [value for name, value in attributes if name == "aria-label"]
 
     def handle_data(self, data):
         self.text += data
@@ -98,7 +98,7 @@ def test_the_page_opens_with_the_score_before_and_after_and_shows_coinciding_con
 def test_retries_that_stop_short_of_the_cost_are_not_called_the_same_cost():
     long = {"text": "RULE-0" + " and more" * 80}
     text = Page(render(record_of(split=(3, 3, 24), gate={"max_attempts": 2}, directive=long))).text
-    assert "Retries give" in text and "retries gives" not in text and "too little" not in text
+    assert "at a lower cost" in text and "at the same cost" not in text and "too little" not in text
 
 
 def test_a_cheaper_text_is_shown_beside_what_is_in_use_with_its_protected_groups():
@@ -112,7 +112,10 @@ def test_a_cheaper_text_is_shown_beside_what_is_in_use_with_its_protected_groups
     assert len(own.slices) == 2 and all(
         f"{name}{one.n} " in text for name, one in own.slices.items()
     )
-    assert "retries gives" not in text and "Not shown" not in text
+    assert "Retries" not in text and "Not shown" not in text
+    assert "dashed margin, a loss of 20 points" in text and 'class="margin dashed"' in render(
+        record
+    )
 
 
 def test_examples_are_shown_as_a_table_of_what_was_added_kept_and_dropped():
@@ -200,7 +203,7 @@ def test_the_held_out_controls_are_those_of_the_search_or_are_not_shown():
         key: one for key, one in record.rollouts.items() if not one.task.endswith(("0", "2", "4"))
     }
     assert heldout_pairing(record) is None
-    assert "Not shown" in render(record)
+    assert "against your prompt" in render(record) and "attempt: " not in render(record)
 
 
 def test_a_journal_cut_at_any_point_has_a_report():

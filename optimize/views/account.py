@@ -1,0 +1,135 @@
+"""The one account of a run's result. The terminal, the report, the files and MLflow lay it out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from directives.directive import Directive
+from evaluators.measure.classes import ClassReport
+from evaluators.measure.compare import Pair
+from optimize.state.events import Decision, Proposed
+from optimize.state.record import Record
+from optimize.views.classes import class_report, fallen_classes
+from optimize.views.costs import total_cost
+from optimize.views.in_use import InUse, in_use_of, model_of, replies_beside_in_use
+from optimize.views.next_step import NextStep, next_step_of
+from optimize.views.scoreboard import Scoreboard, scoreboard_of
+
+UNFINISHED = NextStep("Run the same command again. It goes on from here.")
+_RIGHT_OR_WRONG = ("exact", "numeric", "choice", "label", "math")
+_ENDINGS = {
+    "proven": "Proven, and not put in use.",
+    "not_proven": "Not proven.",
+    "ungated": "Not tested.",
+}
+
+
+@dataclass(frozen=True)
+class Bill:
+    """What a month of so many `tasks` would cost, with what is in use and with the best text."""
+
+    tasks: int
+    before: str
+    after: str
+
+    def __str__(self) -> str:
+        return f"For {self.tasks:,} tasks a month: {self.before} -> {self.after}."
+
+
+@dataclass(frozen=True)
+class Account:
+    """Every "before" in it is `in_use`. `decision` is None until the run has ended.
+
+    `scoreboard` is on the test tasks if they were opened, else on the held-out ones, and None if
+    nothing was scored. `replies` pairs the best text's rollouts there with those of what is in use.
+    """
+
+    decision: Decision | None
+    candidate: Proposed | None
+    best: Directive
+    model: str
+    in_use: InUse
+    split: Literal["test", "heldout"]
+    measure: str
+    scoreboard: Scoreboard | None
+    replies: Sequence[Pair]
+    classes: ClassReport | None
+    next_step: NextStep
+    tasks_per_month: int | None
+
+    @property
+    def split_name(self) -> str:
+        return "test" if self.split == "test" else "held-out"
+
+    @property
+    def ending(self) -> str:
+        if self.decision is None:
+            return "Unfinished."
+        if self.decision.verdict == "promoted":
+            return f"Promoted as {self.best.name} v{self.best.version}."
+        return _ENDINGS.get(self.decision.verdict, "Nothing is proven.")
+
+    @property
+    def headline(self) -> str:
+        if self.scoreboard is None:
+            return self.ending
+        caveat = ""
+        if self.split == "heldout":
+            caveat = " on held-out tasks, which chose the text and so flatter it"
+        return f"{self.scoreboard.headline(self.measure, caveat)} {self.ending}"
+
+    @property
+    def bill(self) -> Bill | None:
+        board, tasks = self.scoreboard, self.tasks_per_month
+        if not (board and tasks):
+            return None
+        before, after = (
+            total_cost(row.cost * tasks, board.comparison.unit)
+            for row in (board.before, board.after)
+        )
+        return Bill(tasks, before, after)
+
+    @property
+    def warnings(self) -> list[str]:
+        fallen = fallen_classes(self.classes) if self.classes else ""
+        if not fallen:
+            return []
+        return [f"Recall fell for {fallen}. gate.protect=classes would veto proven harm."]
+
+
+def account_of(record: Record) -> Account:
+    assert record.started and record.opened
+    decision, candidate, in_use = record.decision, best_so_far(record), in_use_of(record)
+    best = candidate.directive(record.started.template) if candidate else record.started.base
+    best = replace(best, version=decision.version if decision else None)
+    tested = decision.comparison if decision else None
+    standing = record.searched.standings.get(record.searched.best) if record.searched else None
+    comparison = tested or (standing.heldout if standing else None)
+    replies = []
+    if candidate and comparison:
+        replies = replies_beside_in_use(record, candidate, comparison)
+    next_step = UNFINISHED
+    if decision:
+        next_step = next_step_of(decision, best, model=model_of(record), model_in_use=in_use.model)
+    return Account(
+        decision=decision,
+        candidate=candidate,
+        best=best,
+        model=model_of(record),
+        in_use=in_use,
+        split="test" if tested else "heldout",
+        measure="Accuracy" if record.opened.config["judge"]["kind"] in _RIGHT_OR_WRONG else "Score",
+        scoreboard=scoreboard_of(comparison, in_use=in_use.heldout) if comparison else None,
+        replies=replies,
+        classes=class_report(record, replies),
+        next_step=next_step,
+        tasks_per_month=record.opened.config.get("tasks_per_month"),
+    )
+
+
+def best_so_far(record: Record) -> Proposed | None:
+    if record.searched:
+        return record.candidates.get(record.searched.best)
+    if record.leaders:
+        return record.candidates[record.leaders[-1].id]
+    return next(iter(record.candidates.values()), None)

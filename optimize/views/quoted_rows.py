@@ -1,0 +1,50 @@
+"""`out/rows.json`: the user's rows that the report and the traces quote.
+
+A journal holds neither tasks nor keys, so this file lets `beatblind report` quote them again.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from directives.compose import text_of
+from directives.stored import read_json, write_json
+from evaluators.tasks.task import Example
+from evaluators.workers.trace import trim
+
+FILE, FORMAT = "rows.json", 1
+PROMPT_BYTES, KEY_BYTES = 1200, 600
+
+
+@dataclass(frozen=True)
+class QuotedRow:
+    """`place` names the file and the row in it."""
+
+    place: str
+    prompt: str
+    key: str
+
+
+def write_rows(out: Path, examples: Iterable[Example], tasks: Collection[str]) -> None:
+    """Store those of `examples` whose ids are among `tasks`."""
+    rows = {
+        example.task.id: asdict(_quoted(example))
+        for example in examples
+        if example.task.id in tasks
+    }
+    write_json(out / FILE, {"rows": rows}, version=FORMAT)
+
+
+def read_rows(out: Path) -> dict[str, QuotedRow]:
+    """By task id. The folder of an earlier release has none until its command is run again."""
+    if not (out / FILE).exists():
+        return {}
+    rows = read_json(out / FILE, version=FORMAT)["rows"]
+    return {task: QuotedRow(**row) for task, row in rows.items()}
+
+
+def _quoted(example: Example) -> QuotedRow:
+    messages, prompt = example.task.messages, example.task.prompt
+    if len(messages) > 1:
+        prompt = "\n".join(f"{message['role']}: {text_of(message)}" for message in messages)
+    return QuotedRow(example.place, trim(prompt, PROMPT_BYTES), trim(example.key.shown, KEY_BYTES))
