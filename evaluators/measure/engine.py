@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -94,7 +94,8 @@ class Engine:
     ) -> Rollout:
         known = self.known.get(key := (purpose, arm.id, example.task.id, repeat))
         if known and _is_countable(known) and (not known.lost or key in (self.given_up or ())):
-            return known
+            # A journal of release 0.1 has near copies in families of their own.
+            return replace(known, family=example.family)
         judge = self._resumed_judge  # which may refuse to go on, before anything is paid for
         try:
             work = await find_strategy(arm.directive.strategy).play(

@@ -131,7 +131,9 @@ def _example(
     public = {name: cell for name, cell in row.cells.items() if name not in hidden}
     for path in (config.answer, *config.hidden):
         if path and roots(path) and path not in row.cells:
-            public, hidden[path] = without(public, path), follow(row.cells, path)
+            hidden[path] = follow(row.cells, path)
+            if not _names_last_turn(path, row, config):  # that turn is taken out whole, below
+                public = without(public, path)
     messages, answer_turn = _prompt(Row(row.place, public), options, config)
     if answer_turn is not None:
         # The cell holds a reply, so the public field is the chat as it is sent.
@@ -147,6 +149,14 @@ def _example(
     task = Task(as_text(follow(row.cells, config.id or "id")).strip(), messages, public)
     answer = _answer(row, config, needs_answer, answer_turn if last_turn_is_key else None)
     return Example(task, Key(answer, hidden, is_number=_is_number(row, config)), family, row.place)
+
+
+def _names_last_turn(path: str, row: Row, config: DataConfig) -> bool:
+    column, *others = config.prompt
+    if others or not fold(path).startswith(f"{fold(column)}."):
+        return False
+    answer_turn = _prompt(row, (), config)[1]
+    return answer_turn is not None and answer_turn == follow(row.cells, path)
 
 
 def _refuse_sent_keys(examples: Sequence[Example], columns: Sequence[str]) -> None:

@@ -47,7 +47,8 @@ def _first_step(value: Any, path: str) -> tuple[Any, str] | None:
     """The name or index that `path` starts with, and the rest of it. The longest name wins, as one may hold dots."""
     if isinstance(value, list):
         index, _, rest = path.partition(".")
-        return (int(index), rest) if index.isdecimal() and int(index) < len(value) else None
+        is_index = index.removeprefix("-").isdecimal() and -len(value) <= int(index) < len(value)
+        return (int(index), rest) if is_index else None
     if not isinstance(value, Mapping):
         return None
     if path in value:

@@ -32,7 +32,8 @@ def _swap(content: Any, swaps: Mapping[str, str], *, holds_texts: bool = False) 
         return swaps.get(content, content) if holds_texts else content
     if isinstance(content, list):
         return [_swap(item, swaps, holds_texts=holds_texts) for item in content]
-    if not isinstance(content, dict) or content.get("version"):  # a promoted version has passed
+    # A stored version is in the promoted folder already.
+    if not isinstance(content, dict) or content.get("version") is not None:
         return content
     return {
         key: _swap(value, swaps, holds_texts=holds_texts or key in ("texts", "base", "replaces"))

@@ -95,7 +95,7 @@ def test_hashes_and_splits_do_not_move():
         (RUBRIC, {}, ""),
         (RUBRIC, {"answer": None}, ""),
         (RUBRIC, {"answer": "answer"}, ""),
-        (RUBRIC, {"answer": "prompt.1.content"}, "An old reply."),
+        (RUBRIC, {"answer": "prompt.-1.content"}, "An old reply."),
         (lambda task, output: 1.0, {"answer": None}, ""),
         ("exact", {}, "An old reply."),
     ],

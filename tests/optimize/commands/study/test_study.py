@@ -64,6 +64,13 @@ def test_a_real_lift_is_proven_logged_and_never_promoted(mlruns):
     )
 
 
+def test_a_study_keeps_its_texts_out_of_the_ledger():
+    with ScriptedServer(helps) as server:
+        assert study(server)["outcome"] == "proven"
+    (look,) = Path("promoted/_ledger/desk").glob("look-*")
+    assert not any(text in look.read_text() for text in ("Be new", "Be old"))
+
+
 def test_sixty_tasks_in_twelve_families_are_resampled_as_twelve():
     with ScriptedServer(lambda body: helps(body) if (case_of(body) or 0) < 20 else "-1") as server:
         result = study(server)
