@@ -54,6 +54,8 @@ class RubricJudge:
 
     def go_on_from(self, grades: Iterable[Score]) -> None:
         """Takes in a resumed run's grades. Raises InputError if any would now be read otherwise."""
+        if self._read:  # another engine of this run has told it
+            return
         for grade in grades:
             score = read_grade(grade.feedback, self._scale)
             if score != grade.value and len(grade.feedback) < MAX_FEEDBACK_CHARACTERS:
