@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from directives.compose import PROMPT, columns_named, compose_system
 from directives.directive import Directive
 from directives.errors import InputError
+from directives.registry import ORIGIN
 from directives.store import Store
 from directives.surfaces import kind_of, members, surface_of
 from evaluators.strategies.builtin import find_strategy
@@ -13,6 +14,7 @@ from evaluators.tasks.splits import Splits
 from optimize.job.base import never_shown, read_base
 from optimize.job.config import Config
 from optimize.job.data import has_system_messages, load_splits, without_logged_prompts
+from optimize.job.prompt_settings import origin_of
 from optimize.job.template import make_template, surfaces_shown
 from optimize.job.texts import TextReader, overlay, pin_promoted, promoted, starter_texts
 from optimize.search.config import Seed
@@ -56,6 +58,8 @@ def read_given(typed: Config) -> Given:
     ):
         raise never_shown(PROMPT)
     settings = {**template.settings, "fixed": reader.fixed}
+    if origin := origin_of(dict(config)):
+        settings[ORIGIN] = origin
     if has_system_messages(splits):
         old_prompts = _old_prompts(config.name, reader.base, current)
         splits, are_logged = without_logged_prompts(splits, old_prompts)
@@ -65,7 +69,9 @@ def read_given(typed: Config) -> Given:
         settings["prompt_column"] = config.data.prompt[0]
     template = replace(template, labels=labels, settings=settings)
     current = current and (
-        replace(current, evidence={}) if current.version else replace(template, texts=current.texts)
+        replace(current, evidence={})
+        if current.version is not None
+        else replace(template, texts=current.texts)
     )
     base = replace(template, texts=reader.base, strategy="sample", k=1)
     return Given(config, splits, template, base, seeds, current, reader.fixed)

@@ -1,7 +1,9 @@
 """The `model_config` and `response_format` of a user's registry prompt, as a job's settings."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from directives.directive import Directive
 from directives.errors import InputError
@@ -9,6 +11,9 @@ from directives.registry import ORIGIN, REGISTRY_SCHEME, RegistryPrompt, read_pr
 from evaluators.models.config import PRESETS, ModelConfig
 from evaluators.models.shapes import as_response_format
 from optimize.job.roles import names_endpoint
+
+if TYPE_CHECKING:
+    from mlflow.entities.model_registry import PromptVersion
 
 # The keys of a `model_config` that are settings of `model`. The others are sent as `model.params`.
 _SETTINGS = {
@@ -54,18 +59,15 @@ def origin_of(given: Mapping[str, Any]) -> dict[str, Any] | None:
     return {"name": _name_in(prompt.uri), "version": int(prompt.uri.split("/")[-1]), "text": key}
 
 
-def settings_as_measured(
-    response_format: Mapping[str, Any] | None,
-    model_config: Mapping[str, Any] | None,
-    directive: Directive,
-) -> dict[str, Any]:
+def settings_as_measured(prompt: PromptVersion, directive: Directive) -> dict[str, Any]:
     """A prompt's settings for its next version. Those that a run overrode take the measured value.
 
     The model's name changes only for a version that was proven to replace that model, since a run
     may know the same model by an endpoint's alias.
     """
-    model, config = directive.settings.get("model", {}), dict(model_config or {})
-    is_measured = ORIGIN in directive.settings and "params" in model  # an agent's has no params
+    response_format, config = prompt.response_format, dict(prompt.model_config or {})
+    model, origin = directive.settings.get("model", {}), directive.settings.get(ORIGIN, {})
+    is_measured = origin.get("name") == prompt.name and "params" in model  # an agent has no params
     if not is_measured:
         return {"response_format": response_format, "model_config": config}
     for key in config.keys() - _NOT_PARAMS - {"response_format"}:

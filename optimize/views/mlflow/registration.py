@@ -136,14 +136,14 @@ def _needs_registering(
     registered: PromptVersion | None, directive: Directive, original: PromptVersion | None
 ) -> bool:
     """Also if it is there in another shape: 0.1.0 registered examples and chats as plain text."""
-    template, _ = to_prompt(directive, original and original.template)
+    template, _ = to_prompt(directive, original.template if original else None)
     return registered is None or registered.template != template
 
 
 def _add(
     client: MlflowClient, name: str, directive: Directive, original: PromptVersion | None
 ) -> int:
-    template, tags = to_prompt(directive, original and original.template)
+    template, tags = to_prompt(directive, original.template if original else None)
     evidence, note = directive.evidence, f"v{directive.version}"
     if directive.version == BASE_VERSION:
         note += ": the base prompt"
@@ -160,5 +160,5 @@ def _add(
         note += ". The template is only a part of it: use directives.load"
     settings = {}
     if original:
-        settings = settings_as_measured(original.response_format, original.model_config, directive)
+        settings = settings_as_measured(original, directive)
     return int(client.create_prompt_version(name, template, note, tags, **settings).version)

@@ -44,7 +44,7 @@ def test_the_first_promotion_rolls_back_to_the_base_and_forward_again(chances):
 def test_a_repeat_does_not_undo_the_rollback_and_the_next_text_is_v2(chances):
     chances.gate()
     roll_back("sim")
-    assert "v0 is in use now" in chances.gate().next_step
+    assert "the base prompt is in use now" in chances.gate().next_step
     assert directives.load("sim").text == BASE
     assert chances.gate("other").best.version == 2
     assert [directives.load("sim", version).text for version in (0, None)] == [BASE, "other"]
