@@ -85,8 +85,8 @@ async def arun(
         _strategy(directive, strategy),
     )
     checking, working = (
-        _code(CheckConfig, directive, "check", check),
-        _code(WorkerConfig, directive, "worker", worker),
+        stored_section(CheckConfig, directive, "check", check),
+        stored_section(WorkerConfig, directive, "worker", worker),
     )
     stored = {role: directive.settings.get(role, {}) for role in ("model", "analyst")}
     own, configs = {**stored["model"], **_changes(model)}, {}
@@ -134,7 +134,7 @@ def _strategy(directive: Directive, given: Strategy | Play | str | None) -> Stra
         raise _not_found(directive, "strategy", directive.strategy, "strategy=<it>") from error
 
 
-def _code(kind: type[Section], directive: Directive, section: str, given: Any) -> Section:
+def stored_section(kind: type[Section], directive: Directive, section: str, given: Any) -> Section:
     """A stored section with the caller's code in place of the stored names. Its other settings stay as measured."""
     stored = dict(directive.settings.get(section, {}))
     if given is not None and not isinstance(given, Mapping):

@@ -86,12 +86,19 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Saving:
-    """A `share` of the cost of what is in use. `p` is the chance of such a result if it is below the one required."""
+    """A `share` of the cost of what is in use.
+
+    `p` is the chance of such a result if the true share is below the one required. `cold_share` is
+    the share if no prompt were read from the provider's cache, where any was. Of several
+    opponents, `against` names the one beside which the text saves least.
+    """
 
     share: float
     ci: tuple[float, float]
     per_1000: float
     p: float
+    cold_share: float | None = None
+    against: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +122,8 @@ class Comparison:
     """Scores are means over families. `oracle` is for as many attempts as vote@cost, rounded up.
 
     `noise` is the part of a lift's variance that comes from the luck of single replies, if repeats tell it.
-    `in_use` and `slices` are against what is deployed, at its own k.
+    `in_use` is against the text that a promotion replaces, at its own k. `slices` and `balanced`
+    are against whichever opponent they fell most from.
     """
 
     n: int
@@ -141,6 +149,10 @@ class Comparison:
     in_use: Change | None = None
     in_use_cost_ratio: float = 0.0
     saving: Saving | None = None
+    in_use_arm: str = ""
+    in_use_model: str = ""
+    balanced: Change | None = None  # balanced accuracy, if the keys are classes
+    guessing: bool = False  # neither side tells those classes apart
 
     @property
     def strongest(self) -> str:

@@ -85,8 +85,8 @@ class Controls:
         while not self.pool.uncut or self.pool.deepest("vote") < uncut:
             await self._draw(self.pool.uncut, uncut=True)
 
-    def face(self, incumbent: Arm) -> None:
-        """Its first attempts will be among the `turns`."""
+    def add_incumbent(self, incumbent: Arm) -> None:
+        """Add an incumbent as a control. It is retried until it costs as much as the finalist."""
         self._climbs.setdefault(incumbent.id, (incumbent, 1))
 
     def widen(self, trials: Trials, leads: tuple[int, ...]) -> None:

@@ -19,42 +19,43 @@ from evaluators.measure.compare import (
 )
 from evaluators.measure.rollout import CostUnit, Rollout, cost_unit, kept
 from evaluators.measure.statistics import bootstrap, likelihood_p, score_interval
-from evaluators.models.usage import total
+from evaluators.models.usage import Price, Usage, total
 
 
-def pairs_of(own: Sequence[Rollout], other: Sequence[Rollout]) -> list[Pair]:
+def pairs_of(candidate: Sequence[Rollout], other: Sequence[Rollout]) -> list[Pair]:
     """At the trials that neither lost."""
     others = {rollout.trial: rollout for rollout in kept(other)}
-    return [(rollout, others[rollout.trial]) for rollout in kept(own) if rollout.trial in others]
+    return [
+        (rollout, others[rollout.trial]) for rollout in kept(candidate) if rollout.trial in others
+    ]
 
 
 def cost_ratio(pairs: Sequence[Pair], unit: CostUnit) -> float:
     """Of the other arm to the candidate."""
-    own, other = (sum(pair[side].cost(unit) for pair in pairs) for side in (0, 1))
-    return other / own if own else 1.0
+    candidate, other = (sum(pair[side].cost(unit) for pair in pairs) for side in (0, 1))
+    return other / candidate if candidate else 1.0
 
 
 def head_to_head(
-    own: Sequence[Rollout],
+    candidate: Sequence[Rollout],
     others: Mapping[str, Sequence[Rollout]],
     margin: float,
-    min_saving: float,
 ) -> Comparison | None:
     """`others` holds the incumbent at least. None if every task was lost."""
     gone = {rollout.trial for arm in others.values() for rollout in arm if rollout.lost}
-    whole = [rollout for rollout in kept(own) if rollout.trial not in gone]
+    whole = [rollout for rollout in kept(candidate) if rollout.trial not in gone]
     if not whole:
         return None
     pairs = pairs_of(whole, others[INCUMBENT])
     unit = cost_unit(
-        total(rollout.usage for arm in (own, *others.values()) for rollout in kept(arm))
+        total(rollout.usage for arm in (candidate, *others.values()) for rollout in kept(arm))
     )
     scores = by_family(whole, [rollout.score for rollout in whole])
-    lost = [rollout for rollout in own if rollout.lost]
+    lost = [rollout for rollout in candidate if rollout.lost]
     return Comparison(
         n=len({rollout.task for rollout in whole}),
         families=len(scores),
-        lost=len({rollout.task for rollout in own if rollout.lost or rollout.trial in gone}),
+        lost=len({rollout.task for rollout in candidate if rollout.lost or rollout.trial in gone}),
         score=fmean(scores),
         ci=score_interval(scores),
         cost=fmean(rollout.cost(unit) for rollout in whole),
@@ -67,8 +68,7 @@ def head_to_head(
         served=Served(whole[0].arm, ((pairs[0][1].arm,),), 1, False, True),
         repeats=len({rollout.repeat for rollout in whole}),
         noise=noise_of(whole, [other for _, other in pairs]),
-        failures=failures_of({"directive": own, **others}),
-        saving=_saving(pairs, unit, min_saving),
+        failures=failures_of({"directive": candidate, **others}),
     )
 
 
@@ -81,7 +81,9 @@ def _control(
 ) -> Control:
     others = [other for _, other in pairs_of(whole, arm)]
     score = fmean(by_family(whole, [other.score for other in others]))
-    differences = [own.score - other.score for own, other in zip(whole, others, strict=True)]
+    differences = [
+        rollout.score - other.score for rollout, other in zip(whole, others, strict=True)
+    ]
     known = {other.trial: other.score for other in kept(arm)}
     # A task lost in the candidate's own calls scores 0 for it.
     with_losses = [*differences, *(-known.get(rollout.trial, score) for rollout in lost)]
@@ -90,20 +92,42 @@ def _control(
         score,
         cost_ratio(pairs_of(whole, arm), unit),
         paired_lift(whole, differences),
-        within=paired_lift([*whole, *lost], [(one + margin) / (1 - margin) for one in with_losses]),
+        within=paired_lift(
+            [*whole, *lost], [(gain + margin) / (1 - margin) for gain in with_losses]
+        ),
         p_worse=likelihood_p([-one for one in by_family(whole, differences)]),
     )
 
 
-def _saving(pairs: Sequence[Pair], unit: CostUnit, min_saving: float) -> Saving:
-    own = [pair[0] for pair in pairs]
-    new, old = (
-        np.array(by_family(own, [pair[side].cost(unit) for pair in pairs])) for side in (0, 1)
-    )
+def saving_of(
+    pairs: Sequence[Pair],
+    unit: CostUnit,
+    min_saving: float,
+    prices: tuple[Price | None, Price | None] = (None, None),
+) -> Saving:
+    """What the candidate saves beside the other arm. `prices` are those of their models."""
+    candidate = [rollout for rollout, _ in pairs]
+    new = np.array(by_family(candidate, [rollout.cost(unit) for rollout in candidate]))
+    old = np.array(by_family(candidate, [other.cost(unit) for _, other in pairs]))
     whole = float(old.mean()) or 1.0
     share = float((old - new).mean()) / whole
     # To first order, a ratio of means varies as this mean does.
     ci = bootstrap((share + ((1 - share) * old - new) / whole).tolist()).ci
     spare = bootstrap((((1 - min_saving) * old - new) / whole).tolist())
     per_task = fmean(other.cost(unit) - rollout.cost(unit) for rollout, other in pairs)
-    return Saving(share, ci, 1000 * per_task, spare.share_not_positive)
+    cold_share = _cold_share(pairs, prices) if unit == "usd" else None
+    return Saving(share, ci, 1000 * per_task, spare.share_not_positive, cold_share)
+
+
+def _cold_share(pairs: Sequence[Pair], prices: tuple[Price | None, Price | None]) -> float | None:
+    """The saving if every token that was read from a cache had been written to it instead."""
+    usages = [total(rollout.usage for rollout in side) for side in zip(*pairs, strict=True)]
+    if not usages[0].cached_tokens:
+        return None
+    costs = []
+    for usage, price in zip(usages, prices, strict=True):
+        cached = usage.cached_tokens
+        as_read = Usage(1, cached, cached_tokens=cached).priced(price)
+        as_written = Usage(1, cached, cache_write_tokens=cached).priced(price)
+        costs.append(usage.known_usd - as_read.known_usd + as_written.known_usd)
+    return 1 - costs[0] / costs[1] if costs[1] else None

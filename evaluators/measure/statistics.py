@@ -16,6 +16,8 @@ POWER = 0.8
 ASSUMED_SPREAD = 0.55
 # The part of its variance that repeats average away. A 360M model's spread fell from 0.54 to 0.36 over four.
 ASSUMED_NOISE_SHARE = 0.74
+# Two texts that are about as good agree on most tasks, so nearly all of their difference is luck.
+EQUAL_NOISE_SHARE = 0.93
 _NORMAL = NormalDist()
 _DRAWS_AT_ONCE = 2_000_000
 

@@ -15,23 +15,15 @@ Found = TypeVar("Found")
 
 
 class Turns:
-    """The `engine` must remember its rollouts, lost ones too. Arms in `once` run only at a task's first repeat."""
+    """Runs arms and pools of controls. The `engine` must remember its rollouts, lost ones too."""
 
     def __init__(
-        self,
-        engine: Engine,
-        purpose: str,
-        arms: Sequence[Arm],
-        pools: Sequence[Controls],
-        once: Sequence[Arm] = (),
+        self, engine: Engine, purpose: str, arms: Sequence[Arm], pools: Sequence[Controls]
     ) -> None:
-        self._engine, self.purpose, self._arms, self._pools, self._once = (
-            engine,
-            purpose,
-            arms,
-            pools,
-            once,
-        )
+        self.purpose = purpose
+        self._engine = engine
+        self._arms = arms
+        self._pools = pools
         self._done: dict[str, int] = {}  # the repeats of each task
 
     async def take(
@@ -56,7 +48,7 @@ class Turns:
         for pool in self._pools:
             pool.widen(trials, leads)
         await self._engine.each(
-            [job for at, one in enumerate(examples) for job in self._jobs(one, repeats, at)]
+            [job for at, example in enumerate(examples) for job in self._jobs(example, repeats, at)]
         )
         self._done |= {example.task.id: repeats for example in examples}
         for pool in self._pools:
@@ -67,14 +59,10 @@ class Turns:
         """Each second task has the order of the one before it in reverse, so that no arm is earlier on the whole."""
         done = self._done.get(example.task.id, 0)
         new = range(done, repeats)
-        arms = [
-            (arm, repeat)
-            for repeat in new
-            for arm in (*self._arms, *(() if repeat else self._once))
-        ]
         jobs: list[Job] = [
             partial(self._engine.rollout, arm, example, repeat, self.purpose)
-            for arm, repeat in arms
+            for repeat in new
+            for arm in self._arms
         ]
         jobs += [job for pool in self._pools for job in pool.turns(example, new, range(done))]
         Random(f"{self.purpose}/{place // 2}/{done}").shuffle(jobs)

@@ -29,6 +29,7 @@ class Arm:
     control: bool = False
     tagged: bool = False
     first_index: int = 0
+    check_id: str = ""  # tells a check that is not the job's own
 
     @cached_property
     def id(self) -> str:
@@ -36,7 +37,8 @@ class Arm:
             self.analyst.identity if self.analyst and self.directive.texts.get("analyst") else None
         )
         retries = (self.control, self.tagged, self.first_index)
-        return digest(self.directive.fingerprint, self.worker.identity, analyst, retries)[:16]
+        parts = [self.directive.fingerprint, self.worker.identity, analyst, retries]
+        return digest(*parts, *filter(None, [self.check_id]))[:16]
 
     def temperature(self, index: int) -> float:
         own = (

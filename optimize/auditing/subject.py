@@ -8,15 +8,18 @@ from typing import Any
 from directives.digest import digest
 from directives.directive import Directive
 from directives.errors import InputError
-from directives.store import Store
+from directives.store import BASE_VERSION, Store
 from evaluators.measure.compare import BEST
 from evaluators.models.config import ModelConfig
 from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
+from optimize.gate.claims import CLAIMS
+from optimize.gate.claims.no_worse import NoWorse
+from optimize.gate.config import GateConfig
 from optimize.gate.pasted import without_pasted
-from optimize.gate.rules import GateConfig
 from optimize.job.config import Config, Inline, validate
 from optimize.job.experiment import Experiment, prepare_as
+from optimize.job.inheritance import inherit
 from optimize.job.texts import TextReader, overlay
 from optimize.search.config import Seed
 from optimize.state.events import Look
@@ -42,6 +45,16 @@ class Subject(Experiment):
         return "audit"
 
     @property
+    def was_cheaper(self) -> bool:
+        return self.again is not None and BEST in self.again.evidence
+
+    @property
+    def claim(self) -> NoWorse:
+        """A version that was promoted as better meets its controls again, at matched cost."""
+        goal = "better" if self.again and not self.was_cheaper else "cheaper"
+        return NoWorse(CLAIMS[goal], self.config.gate.margin, again=self.again is not None)
+
+    @property
     def directive(self) -> Directive:
         return replace(self.template, texts=self.again.texts if self.again else self.seeds[0].texts)
 
@@ -54,71 +67,80 @@ class Subject(Experiment):
         )
 
 
-def prepare_audit(given: Mapping[str, Any]) -> Subject:
-    store, gate = Store(), given.get("gate", {})
+def prepare_audit(typed: Mapping[str, Any]) -> Subject:
+    gate = typed.get("gate", {})
     if not isinstance(gate, Mapping):
         raise InputError("gate is a section. Set one of its keys, such as gate.margin.")
-    # Only a head-to-head comparison knows a baseline model, and an audit of a new text is one.
-    typed = validate(Config, {**given, "gate": {**gate, "goal": "cheaper", "min_lift": 0}})
-    ledger = Ledger(store, typed.name)
-    if typed.directive is not None:
-        in_use = store.load(typed.name) if store.versions(typed.name) else None
-        if not (in_use or typed.base or typed.current):
-            raise InputError(
-                f'Nothing is promoted as "{typed.name}", so there is no text to compare with. Give the one in use as '
-                "base=<file>, or correct name=."
-            )
-        return _on_open_tasks(_new_text(typed, given, in_use), ledger, in_use)
-    promoted = store.load(typed.name)
-    if typed.current:
+    # A config that is shared with the gate may name its goal, which an audit does not have.
+    given = {**typed, "gate": {key: value for key, value in gate.items() if key != "goal"}}
+    store, name = Store(), str(given.get("name") or validate(Config, given).name)
+    ledger = Ledger(store, name)
+    if given.get("directive") is None:
+        return _promoted_again(given, store.load(name), ledger)
+    in_use = store.load(name) if store.versions(name) else None
+    if in_use:
+        given = _inherit(in_use, ledger, given)
+    elif not (given.get("base") or given.get("current")):
+        raise InputError(
+            f'Nothing is promoted as "{name}", so there is no text to compare with. Give the one '
+            "in use as base=<file>, or correct name=."
+        )
+    return _on_open_tasks(_new_text(given, in_use), ledger, in_use)
+
+
+def _inherit(version: Directive, ledger: Ledger, given: Mapping[str, Any]) -> dict[str, Any]:
+    config = inherit(version, given)
+    if look := _look_of(version, ledger):
+        config["gate"] = {"min_lift": look.min_lift, **config.get("gate", {})}
+    return config
+
+
+def _look_of(version: Directive, ledger: Ledger) -> Look | None:
+    return ledger.look(str(version.evidence.get("look_id")))
+
+
+def _promoted_again(typed: Mapping[str, Any], promoted: Directive, ledger: Ledger) -> Subject:
+    if promoted.version == BASE_VERSION:
+        raise InputError(
+            f'The base prompt of "{promoted.name}" is in use, so there is no gain to measure '
+            f"again. Add directive=promoted:{promoted.name}@1 to compare that version with it."
+        )
+    if typed.get("current"):
         raise InputError(
             "current: with no directive=, an audit measures the promoted version. Remove it."
         )
-    if typed.baseline and BEST not in promoted.evidence:
+    if typed.get("baseline") and BEST not in promoted.evidence:
         raise InputError(
             "baseline: this version was not promoted as cheaper than another model. Remove it."
         )
-    look = ledger.look(str(promoted.evidence.get("look_id")))
-    known = look.base if look else None
-    base = (
-        {"base": {key: Inline(text=text) for key, text in known.items()}}
-        if known and any(known.values())
-        else {}
-    )
-    goal = typed.gate.model_copy(
-        update={"goal": "cheaper" if BEST in promoted.evidence else "better"}
-    )
-    own = {
-        **_like(promoted),
-        **base,
-        **given,
-        "gate": goal,
-        "directive": f"promoted:{promoted.name}",
-    }
-    subject = replace(prepare_as(Subject, validate(Config, own)), again=promoted)
+    given = _like(promoted)
+    look = _look_of(promoted, ledger)
+    if look and look.base and any(look.base.values()):
+        given["base"] = {key: Inline(text=text) for key, text in look.base.items()}
+    given |= _inherit(promoted, ledger, typed)
+    given["directive"] = f"promoted:{promoted.name}"
+    subject = replace(prepare_as(Subject, validate(Config, given)), again=promoted)
     return _on_test_tasks(subject, ledger, look)
 
 
-def _new_text(typed: Config, given: Mapping[str, Any], in_use: Directive | None) -> Subject:
-    """It runs as the one in use does, unless told otherwise. One file replaces one text, and the others stay."""
-    own, source = {**given, "gate": typed.gate}, typed.directive
+def _new_text(given: Mapping[str, Any], in_use: Directive | None) -> Subject:
+    """It runs as the one in use does, unless told otherwise. One file replaces one text."""
+    typed = validate(Config, given)
     if in_use is None or given.keys() & {"surface", "strategy"}:
-        return prepare_as(Subject, validate(Config, own))
+        return prepare_as(Subject, typed)
+    given, source = {**_like(in_use), **given}, typed.directive
     if not (isinstance(source, Inline) or (isinstance(source, str) and Path(source).is_file())):
-        return prepare_as(Subject, validate(Config, _like(in_use) | own))
+        return prepare_as(Subject, validate(Config, given))
     stem = Path(source).stem if isinstance(source, str) else ""
-    fitting = [
-        one
-        for one in (stem, *in_use.surfaces[: len(in_use.surfaces) == 1], "system")
-        if one in in_use.surfaces
-    ]
+    only = in_use.surfaces if len(in_use.surfaces) == 1 else ()
+    fitting = [surface for surface in (stem, *only, "system") if surface in in_use.surfaces]
     if not fitting:
         raise InputError(
             f"directive: v{in_use.version} has several texts ({', '.join(in_use.surfaces)}). Name the file after the "
             "one that it replaces, or give a folder."
         )
     subject = prepare_as(
-        Subject, validate(Config, _like(in_use) | own | {"directive": f"promoted:{in_use.name}"})
+        Subject, validate(Config, {**given, "directive": f"promoted:{in_use.name}"})
     )
     texts = overlay(in_use.texts, TextReader().read(source, fitting[:1], "directive"))
     return replace(subject, seeds=[Seed(stem or "given text", texts)])
@@ -134,36 +156,30 @@ def _like(in_use: Directive) -> dict[str, Any]:
 
 
 def _on_open_tasks(subject: Subject, ledger: Ledger, in_use: Directive | None) -> Subject:
-    splits, notes = subject.splits, list[str]()
-    if subject.config.data.test is not None:
-        tasks = splits.test
-        notes.append(
-            f"The {len(tasks):,} tasks of data.test will be recorded as used to select, so they can never be test "
-            f"tasks of {subject.config.name} again."
-        )
-    else:
-        # Another split of the same rows must not reach those that a look has sealed.
-        looked = {task for look in ledger.looks() for task in look.tasks}
-        sealed = {
-            one.family
-            for one in ledger.unspoiled([*splits.train, *splits.heldout])
-            if one.task.hash in looked
-        }
-        tasks = [one for one in (*splits.train, *splits.heldout) if one.family not in sealed]
+    """Never on rows that a look has sealed, or that the config keeps for the gate."""
+    splits = subject.splits
+    tasks = [*splits.train, *splits.heldout]
+    # Another split of the same rows must not reach them either.
+    sealed = {example.family for example in _looked_at(ledger, ledger.unspoiled(tasks))}
+    tasks = [example for example in tasks if example.family not in sealed]
     for directive in filter(None, (subject.directive, in_use, subject.current)):
         tasks = without_pasted(tasks, directive.texts)
-    if in_use and subject.config.data.test is None:
-        notes.append(
-            f"If a search chose v{in_use.version} on these tasks, they flatter it a little."
-        )
-    return _with_tasks(replace(subject, notes=tuple(notes)), tasks)
+    if in_use:
+        note = f"If a search chose v{in_use.version} on these tasks, they flatter it a little."
+        subject = replace(subject, notes=(note,))
+    return _with_tasks(subject, tasks)
+
+
+def _looked_at(ledger: Ledger, examples: Sequence[Example]) -> list[Example]:
+    sealed = {task for look in ledger.looks() for task in look.tasks}
+    return [example for example in examples if example.task.hash in sealed]
 
 
 def _on_test_tasks(subject: Subject, ledger: Ledger, look: Look | None) -> Subject:
     """The controls run `base`, so a new text given there would get its look for nothing."""
-    promoted, store, own = subject.again, ledger.store, subject.directive
+    promoted, store = subject.again, ledger.store
     assert promoted and promoted.version
-    if (own.strategy, own.k, own.selector) != (promoted.strategy, promoted.k, promoted.selector):
+    if _like(replace(subject.directive, surfaces=promoted.surfaces)) != _like(promoted):
         raise InputError(
             f"With no directive=, an audit runs v{promoted.version} as it was promoted. Remove strategy, k and "
             f"selector, or add directive=promoted:{promoted.name} to compare those settings with its own."
@@ -178,14 +194,17 @@ def _on_test_tasks(subject: Subject, ledger: Ledger, look: Look | None) -> Subje
     elif store.is_edited(promoted.name, promoted.version):
         why = f"v{promoted.version} was edited after its gate"
     else:
-        tasks = without_pasted(ledger.unspoiled(subject.splits.test), promoted.texts)
+        # A file of new rows has no split to respect, since nothing is being chosen.
+        is_new = subject.config.data.test is None and not _looked_at(ledger, subject.examples)
+        tasks = subject.examples if is_new else subject.splits.test
+        tasks = without_pasted(ledger.unspoiled(tasks), promoted.texts)
         return _with_tasks(replace(subject, stay_sealed=True), tasks)
     subject = _on_open_tasks(subject, ledger, promoted)
     return replace(subject, notes=(f"The test tasks stay sealed, because {why}.", *subject.notes))
 
 
 def _was_gated_against_base(subject: Subject, look: Look) -> bool:
-    """A look of release 1 holds its base only in its id, which comes out again from the same rows and graders."""
+    """A look may hold its base only in its id, which the same rows and graders give again."""
     if look.base is not None:
         return look.base == subject.base.texts
     settings, bar = (
@@ -208,7 +227,8 @@ def _with_tasks(subject: Subject, tasks: Sequence[Example]) -> Subject:
     if (families := count_families(tasks)) < FEWEST_FAMILIES:
         split = "unused test" if subject.stay_sealed else "train and held-out"
         raise InputError(
-            f"data: this audit runs on the {split} tasks, and has {families} independent ones of the "
-            f"{FEWEST_FAMILIES} that it needs. Add rows, or give it a file of its own as data.test=<file>."
+            f"data: this audit runs on the {split} tasks, and has {families} independent ones of "
+            f"the {FEWEST_FAMILIES} that it needs. Add rows, or give it a file that the gate does "
+            "not use: data.path=<file> 'data.split=[1,0,0]'."
         )
     return replace(subject, tasks=tasks)

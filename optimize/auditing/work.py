@@ -7,18 +7,16 @@ from functools import partial
 from rich.console import Console
 
 from directives.errors import BeatblindError, InputError
-from evaluators.measure.compare import INCUMBENT, Comparison
-from evaluators.tasks.splits import count_families
-from optimize.auditing.outcome import Outcome, outcome_of
 from optimize.auditing.subject import Subject
 from optimize.auditing.view import Audit, show_audit, write_audit
 from optimize.execute import plan, running
-from optimize.gate.contest import Contest, Opponents
-from optimize.gate.look import draft_look
+from optimize.gate.claims.no_worse import outcome_of
+from optimize.gate.look import draft_look, in_rounds
+from optimize.gate.opponents import Opponent, Opponents, replaced_by_promotion
 from optimize.gate.promotion import gate_figures
-from optimize.gate.rounds import plan_rounds
+from optimize.gate.rounds import take_rounds
 from optimize.job.main import conclude, record_use_when_paid
-from optimize.job.plan import assumptions, estimate, look_cost, warnings
+from optimize.job.plan import assumptions, contest_cost, estimate, warnings
 from optimize.job.reading import reading
 from optimize.job.resume import require_same_run
 from optimize.job.runtime import Runtime
@@ -29,8 +27,11 @@ from optimize.views.result import spend_figures
 from optimize.views.terminal.progress import progress_lines
 from optimize.views.text import diff
 
-_AFTER_A_LOST_GAIN = (
-    "See whether your base prompt now serves as well, or search again on this model."
+_UNCHANGED = Decision(
+    "ungated",
+    "The text is the one in use, unchanged, so no model was called.",
+    "",
+    outcome="no_worse",
 )
 
 
@@ -41,13 +42,13 @@ async def audit(subject: Subject, to: Console | None, progress: Console | None) 
         record = runtime.journal.record
         if progress:
             runtime.journal.listeners.append(progress_lines(progress, "audit", record, made))
-        look, opponents = _as_a_look(runtime, subject, made.repeats), _opponents(runtime, subject)
-        deployed = opponents.deployed(look.incumbent, look.in_use)[INCUMBENT]
-        comparison: Comparison | None = None
-        outcome: Outcome = "no_worse"
-        reason = "The text is the one in use, unchanged, so no model was called."
-        if subject.again or deployed.id != runtime.arm(look.finalist).id:
-            comparison, outcome, reason = await _measure(runtime, subject, look, opponents)
+        look, opponents = _as_a_look(runtime, subject, made.repeats), _facing(runtime, subject)
+        audited = runtime.arm(look.finalist).id
+        if subject.again or any(opponent.arm.id != audited for opponent in opponents):
+            decision = await _measure(runtime, subject, look)
+        else:
+            decision = _UNCHANGED
+        outcome, reason, comparison = outcome_of(decision), decision.reason, decision.comparison
         conclude(
             runtime,
             Decision("ungated", f"This was an audit: {outcome}. {reason}", "See summary.md."),
@@ -69,13 +70,17 @@ async def audit(subject: Subject, to: Console | None, progress: Console | None) 
             )
     # What a version was promoted for is what it must still show.
     required = ("better",) if subject.again and look.margin is None else ("better", "no_worse")
-    passed = outcome in required if subject.config.gate.require else outcome != "worse"
-    details["next_step"] = _AFTER_A_LOST_GAIN if subject.again and outcome not in required else ""
+    holds = outcome in required
+    details["next_step"] = decision.next_step
+    if subject.again and not (holds or decision.next_step):
+        details["next_step"] = (
+            "See whether your base prompt now serves as well, or search again on this model."
+        )
+    passed = holds if subject.config.gate.require else outcome != "worse"
     result = Audit(outcome, reason, passed, subject.out, details)
+    in_use = replaced_by_promotion(opponents).arm.directive
     write_audit(
-        result,
-        comparison,
-        "" if subject.again else diff(deployed.directive.texts, look.finalist.texts),
+        result, comparison, "" if subject.again else diff(in_use.texts, look.finalist.texts)
     )
     if to:
         show_audit(to, result, comparison)
@@ -87,77 +92,72 @@ async def plan_audit(subject: Subject, to: Console | None) -> Plan:
 
 
 def _plan(subject: Subject, runtime: Runtime) -> Plan:
-    config, tasks = subject.config, len(subject.tasks)
-    gate = replace(
-        runtime.gate, opponents=_opponents(runtime, subject), unopposed=bool(subject.again)
+    cost = contest_cost(runtime, subject.claim, _facing(runtime, subject), len(subject.tasks))
+    text, blind = estimate(runtime, subject.directive), estimate(runtime, subject.base)
+    budget = subject.config.budget
+    affordable = (
+        choice for choice in cost.choices if not budget.passed_by(cost(text, blind, choice))
     )
-    cost = look_cost(replace(runtime, gate=gate))
-    cost = replace(cost, trials=tasks * config.gate.fixed_repeats)
-    own, blind = estimate(runtime, subject.directive), estimate(runtime, subject.base)
-    fitting = (
-        one
-        for one in runtime.gate.choices(tasks)
-        if not config.budget.passed_by(cost(own, blind, one))
+    opened = runtime.journal.record.opened
+    repeats = opened.plan.repeats if opened else next(affordable, 1)
+    audited = {example.task.id for example in subject.tasks}
+    return Plan(
+        sizes={
+            name: sum(example.task.id in audited for example in split)
+            for name, split in subject.splits.named().items()
+        },
+        parts={
+            "the text": cost.finalist(text, repeats),
+            "controls": cost.controls(text, blind, repeats),
+        },
+        priced=runtime.priced,
+        repeats=repeats,
+        notes=(*subject.notes, *warnings(runtime)),
+        basis=assumptions(runtime),
+        reading=reading(subject),
     )
-    repeats = next(fitting, 1)
-    parts = {"the text": cost.own(own, repeats), "controls": cost.controls(own, blind, repeats)}
-    own_ids, splits = {one.task.id for one in subject.tasks}, subject.splits.named()
-    sizes = {name: sum(one.task.id in own_ids for one in split) for name, split in splits.items()}
-    about = {
-        "notes": (*subject.notes, *warnings(runtime)),
-        "basis": assumptions(runtime),
-        "reading": reading(subject),
-    }
-    return Plan(sizes, parts, runtime.priced, repeats=repeats, **about)  # type: ignore[arg-type]
 
 
 def _as_a_look(runtime: Runtime, subject: Subject, repeats: int) -> Look:
-    """It is shaped like a look, and is never recorded as one. The journal's id keeps its replies fresh."""
+    """It is shaped like a look, and never recorded. The journal's id keeps its replies fresh."""
     gate, tasks, started = runtime.gate, subject.tasks, runtime.journal.record.started
     assert started
-    look = draft_look(started.id[:16], subject.directive, tasks, 1, gate.config, gate.ledger)
-    look = replace(look, min_saving=0.0)
-    if gate.config.repeats == "auto":
-        look = replace(
-            look,
-            repeats=repeats,
-            rounds=plan_rounds(len(tasks), count_families(tasks), repeats),
-            auto=True,
-        )
-    return look if subject.again else replace(look, incumbent=gate.incumbent())
+    look = draft_look(
+        started.id[:16], subject.directive, tasks, 1, gate.config, gate.ledger, subject.claim
+    )
+    look = in_rounds(look, tasks, gate.config, repeats)
+    return look if subject.again else replace(look, incumbent=gate.current, in_use=gate.in_use())
 
 
 def _opponents(runtime: Runtime, subject: Subject) -> Opponents:
-    """A cheaper version is held to what it replaced, and a new text only to what is in use."""
-    opponents = runtime.gate.opponents
-    return replace(
-        opponents, baseline=opponents.best if subject.again else opponents.baseline, best=None
-    )
+    """A version is held to what it replaced, and a new text to all that is in use."""
+    opponents = replace(runtime.gate.opponents, best=None)
+    if subject.again is None:
+        return opponents
+    if subject.was_cheaper:
+        return replace(opponents, deploy=lambda base: runtime.lineup.best_replaced())
+    return replace(opponents, deploy=None)
 
 
-async def _measure(
-    runtime: Runtime, subject: Subject, look: Look, opponents: Opponents
-) -> tuple[Comparison, Outcome, str]:
+def _facing(runtime: Runtime, subject: Subject) -> list[Opponent]:
+    opponents, gate = _opponents(runtime, subject), runtime.gate
+    if subject.again:
+        return opponents.facing(None, None)
+    return opponents.facing(gate.current, gate.in_use())
+
+
+async def _measure(runtime: Runtime, subject: Subject, look: Look) -> Decision:
     if not subject.stay_sealed:
         record_use_when_paid(runtime, subject.tasks)
-    contest = Contest(runtime.engine, opponents, runtime.gate.protected, look, f"audit/{look.id}")
-    async for decision in contest.rounds(subject.tasks):
-        if not (decision.final and (comparison := decision.comparison)):
-            raise BeatblindError(
-                f"{decision.reason} Run the same command again when the endpoint is well."
-            )
-        outcome, reason = outcome_of(
-            comparison, decision.alpha, subject.config.gate.margin, again=bool(subject.again)
+    claim, opponents = subject.claim, _opponents(runtime, subject)
+    protected, purpose = runtime.gate.protected, f"audit/{look.id}"
+    contest = claim.contest(runtime.engine, opponents, protected, look, purpose)
+    decision = await take_rounds(look, claim, contest, subject.tasks)
+    if not decision.final:
+        raise BeatblindError(
+            f"{decision.reason} Run the same command again when the endpoint is well."
         )
-        # A version's gain may yet show in a later round, and so may harm to a slice.
-        may_change = outcome == "no_worse" and look.margin is None and comparison.lift.mean > 0
-        may_change |= outcome != "worse" and any(
-            change.p_harm < 1 for change in comparison.slices.values()
-        )
-        if outcome != "unclear" and not may_change:
-            break
-    assert comparison
-    return comparison, outcome, reason
+    return decision
 
 
 def _make_room(subject: Subject) -> None:

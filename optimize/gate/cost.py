@@ -8,19 +8,20 @@ from evaluators.measure.controls import REPEAT_SAMPLE
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.meter import UNITS, Budget
 from evaluators.strategies.arm import RETRY_TEMPERATURE
-from optimize.gate.rounds import plan_rounds
+from optimize.gate.schedule import plan_rounds
 
 # Of a budget, rounds beyond one repeat may keep no more than this from the search.
 HELD_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class LookCost:
-    """`trials` is test tasks times fixed repeats. An incumbent also meets the finalist on `heldout` tasks first.
+class ContestCost:
+    """The cost of the finalist and its opponents, from that of a rollout and of a blind attempt.
 
-    `grading` is what a judge that is a model takes to grade one rollout. `choices` are the repeats that its rounds may
-    end with, the most first. `deployed` is what the arms that run as deployed take, in blind attempts of each unit:
-    at every trial, or `deployed_once` for each task. A look that is not `matched` has no other controls.
+    `trials` is test tasks times fixed repeats. An incumbent also meets the finalist on `heldout`
+    tasks first. `grading` is what a model judge takes to grade one rollout. `choices` are the
+    repeats that the rounds may end with, the most first. `deployed` is what the opponents take at
+    one trial, in blind attempts of each unit.
     """
 
     directive: Directive
@@ -32,71 +33,90 @@ class LookCost:
     choices: tuple[int, ...] = (1,)
     budget: Budget = field(default_factory=Budget)
     deployed: Amount = NOTHING
-    deployed_once: bool = False
-    matched: bool = True
 
     def __call__(self, rollout: Amount, blind: Amount, repeats: int | None = None) -> Amount:
-        """From the mean cost of one rollout of the finalist, and of one blind attempt. By default, what to hold."""
+        """The whole look at so many `repeats`. By default, what to hold back for it."""
         if repeats is None:
-            repeats = self.held_repeats(rollout, blind)
-            # With few repeats to borrow from, a close call takes one more draw for the odd votes.
-            has_odd_draw = self.matched and repeats <= 2 and any(self.budget.hashed().values())
-            return self(rollout, blind, repeats) + (blind + self.grading) * (
-                self.trials * has_odd_draw
-            )
-        return self.own(rollout, repeats) + self.controls(rollout, blind, repeats)
+            return self._held(rollout, blind, self.held_repeats(rollout, blind))
+        return self.finalist(rollout, repeats) + self.controls(rollout, blind, repeats)
+
+    @staticmethod
+    def runs_apart(opponent: Directive) -> bool:
+        """Whether an opponent as deployed costs calls that no other arm has made."""
+        return True
 
     def held_repeats(self, rollout: Amount, blind: Amount) -> int:
-        passes = self.budget.passed_by
-        return next(
-            (
-                one
-                for one in self.choices
-                if not passes(self(rollout, blind, one) * (1 / HELD_SHARE))
-            ),
-            1,
-        )
+        for repeats in self.choices:
+            if not self.budget.passed_by(self(rollout, blind, repeats) * (1 / HELD_SHARE)):
+                return repeats
+        return 1
 
-    def own(self, rollout: Amount, repeats: int) -> Amount:
-        return (rollout + self.grading) * (
-            self.trials * repeats + self.heldout * self.has_incumbent
-        )
+    def finalist(self, rollout: Amount, repeats: int) -> Amount:
+        return (rollout + self.grading) * (self.trials * repeats + self._rehearsed)
 
     def controls(self, rollout: Amount, blind: Amount, repeats: int = 1) -> Amount:
         each = Amount(*(getattr(blind, unit) * getattr(self.deployed, unit) for unit in UNITS))
-        times = self.trials * (1 if self.deployed_once else repeats) + self.heldout * (
-            not self.matched
-        )
-        deployed = (each + self.grading * bool(each.calls)) * times
-        if not self.matched:
-            return deployed
-        unit = "usd" if blind.usd else "tokens" if blind.tokens else "calls"
-        ratio = min(self.max_attempts, getattr(rollout, unit) / (getattr(blind, unit) or 1))
-        k, stops_early = self.directive.k, self.directive.selector == "check"
-        uncut = max(math.ceil(ratio), 1 if stops_early else k)
-        # Stopping at a pass leaves cost to make up on the tasks that have none yet, which are taken to be half.
-        further = (
-            min(max(ratio, k - uncut), self.max_attempts - uncut) / 2
-            if stops_early and max(k, ratio) > 1
-            else 0
-        )
-        depth = uncut + further
-        draws = self._draws(depth, repeats) * self.trials + (depth > 1) * min(
-            REPEAT_SAMPLE, self.trials
-        )
-        # The incumbent climbs to the finalist's cost, and its last step may overshoot by an attempt.
-        climb = (
-            (max(1, math.ceil(ratio)) + 0.5)
-            * (self.trials * repeats + self.heldout)
-            * self.has_incumbent
-        )
-        rehearsal = depth * self.heldout * self.has_incumbent
-        return deployed + (blind + self.grading) * (draws + climb + rehearsal)
+        if each.calls:
+            each += self.grading
+        return each * (self.trials * repeats + self._rehearsed)
+
+    @property
+    def _rehearsed(self) -> int:
+        return self.heldout if self.has_incumbent else 0
+
+    def _held(self, rollout: Amount, blind: Amount, repeats: int) -> Amount:
+        return self(rollout, blind, repeats)
+
+
+class MatchedCost(ContestCost):
+    """With the controls that spend what the finalist does."""
+
+    @staticmethod
+    def runs_apart(opponent: Directive) -> bool:
+        """A control's first attempts serve for what is deployed at k=1."""
+        return opponent.k > 1
+
+    def controls(self, rollout: Amount, blind: Amount, repeats: int = 1) -> Amount:
+        ratio = min(self.max_attempts, _times_as_dear(rollout, blind))
+        depth = self._depth(ratio)
+        attempts = self._draws(depth, repeats) * self.trials
+        if depth > 1:
+            attempts += min(REPEAT_SAMPLE, self.trials)
+        if self.has_incumbent:
+            # It climbs to the finalist's cost, and its last step may overshoot by an attempt.
+            climb = max(1, math.ceil(ratio)) + 0.5
+            attempts += climb * (self.trials * repeats + self.heldout) + depth * self.heldout
+        return super().controls(rollout, blind, repeats) + (blind + self.grading) * attempts
+
+    def _held(self, rollout: Amount, blind: Amount, repeats: int) -> Amount:
+        cost = self(rollout, blind, repeats)
+        if repeats <= 2 and any(self.budget.hashed().values()):
+            # With few repeats to borrow from, a close call takes one more draw for the odd votes.
+            cost += (blind + self.grading) * self.trials
+        return cost
+
+    def _depth(self, ratio: float) -> float:
+        """The mean number of blind attempts that a task needs."""
+        k = self.directive.k
+        if self.directive.selector != "check":
+            return max(math.ceil(ratio), k)
+        for_all = max(math.ceil(ratio), 1)
+        if max(k, ratio) <= 1:
+            return for_all
+        # Stopping at a pass leaves cost to make up on the tasks with none, taken to be half.
+        return for_all + min(max(ratio, k - for_all), self.max_attempts - for_all) / 2
 
     def _draws(self, depth: float, repeats: int) -> float:
-        """For one task. A round draws retries only where the first attempts of the other repeats are too few."""
-        is_warm = (
-            self.directive.temperature is None or self.directive.temperature >= RETRY_TEMPERATURE
-        )
+        """For one task. A round draws retries only where the other repeats' attempts are too few."""
+        temperature = self.directive.temperature
+        can_borrow = temperature is None or temperature >= RETRY_TEMPERATURE
         ends = {end for _, end in plan_rounds(self.trials, self.trials, repeats)}
-        return repeats + sum(max(0.0, depth - (end if is_warm else 1)) for end in ends)
+        return repeats + sum(max(0.0, depth - (end if can_borrow else 1)) for end in ends)
+
+
+def _times_as_dear(rollout: Amount, blind: Amount) -> float:
+    if blind.usd:
+        return rollout.usd / blind.usd
+    if blind.tokens:
+        return rollout.tokens / blind.tokens
+    return rollout.calls / (blind.calls or 1)

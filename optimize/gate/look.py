@@ -15,13 +15,16 @@ from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.meter import BudgetError, Meter
 from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
-from optimize.gate.contest import Contest, Opponents, distinct
+from optimize.gate.claims import CLAIMS, claim_of
+from optimize.gate.claims.claim import Claim, GateClaim
+from optimize.gate.config import GateConfig
+from optimize.gate.opponents import Opponent, Opponents, model_of
 from optimize.gate.pasted import without_pasted
 from optimize.gate.promotion import holds, put_in_use
 from optimize.gate.protect import Protected, UnknownMetricError
-from optimize.gate.rounds import plan_rounds, repeat_choices
-from optimize.gate.rules import GateConfig, passes, trails
-from optimize.gate.wording import points
+from optimize.gate.rounds import take_rounds
+from optimize.gate.rules import passes
+from optimize.gate.schedule import plan_rounds
 from optimize.state.events import PASSED, Decision, Look
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger, alpha_of, row_marks
@@ -31,7 +34,11 @@ CostOfRepeats = Callable[[int], Amount]
 
 @dataclass(frozen=True)
 class Gate:
-    """`question` names all that a verdict rests on beside the finalist: base, current texts, models, graders, test."""
+    """Takes one look for each finalist, and promotes the finalist if its claim holds.
+
+    `question` is a digest of all that a verdict rests on beside the finalist: the base and current
+    texts, the models, the graders and the test tasks.
+    """
 
     config: GateConfig
     opponents: Opponents
@@ -43,50 +50,66 @@ class Gate:
     meter: Meter
     journal: Journal
     protected: Protected = field(default_factory=Protected)
-    unopposed: bool = False  # to plan again a look that met no incumbent
+    # Models that are tried against this one are tries at one claim, so their looks add up.
+    model_in_use: str = ""
+    unopposed: bool = False  # to plan again a look that met only the base prompt
+
+    @property
+    def claim(self) -> GateClaim:
+        return CLAIMS[self.config.goal]
 
     def look_id(self, finalist: Directive) -> str:
-        """The promoted incumbent is left out, or a repeat after a promotion would count as a new look."""
+        """The promoted version is left out, or a repeat after a promotion would be a new look."""
         look_id = digest(self.question, finalist.fingerprint)[:16]
-        # The question does not tell one repeat from rounds, so whichever comes second takes another id.
+        # The question does not tell one repeat from rounds, so the second takes another id.
         taken = self.ledger.look(look_id)
         is_other = taken and taken.rounds and taken.auto != (self.config.repeats == "auto")
         return digest(look_id)[:16] if is_other else look_id
 
     @property
     def _model(self) -> str:
-        """Models that are tried against one baseline are tries at one claim, so their looks count together."""
-        return model_of((self.opponents.baseline or self.opponents.base).directive)
+        return self.model_in_use or model_of(self.opponents.base.directive)
 
     def in_use(self) -> Directive | None:
+        """The promoted version."""
         name, store = self.opponents.base.directive.name, self.ledger.store
         return replace(store.load(name), evidence={}) if store.versions(name) else None
 
     def incumbent(self) -> Directive | None:
-        return None if self.unopposed else self.current or self.in_use()
+        return self.current or self.in_use()
+
+    def facing(self) -> list[Opponent]:
+        """The opponents of a look opened now."""
+        if self.unopposed:
+            return replace(self.opponents, best=None).facing(None, None)
+        return self.opponents.facing(self.current, self.in_use())
 
     def next_look(self, finalist: Directive | None = None) -> tuple[list[Example], int]:
         """The tasks and the number of a look opened now. Raises if no result could pass it."""
-        examples = without_pasted(
-            self.ledger.unspoiled(self.test), finalist.texts if finalist else {}
-        )
-        number = self.ledger.next_look(examples, self._model, finalist)
+        texts = finalist.texts if finalist else {}
+        examples = without_pasted(self.ledger.unspoiled(self.test), texts)
+        base = self.opponents.base.directive.texts
+        number = self.ledger.next_look(examples, self._model, finalist, base=base)
         families, alpha = count_families(examples), alpha_of(number)
         if smallest_passing_lift(families, alpha) > 1:
-            spoiled = len(self.test) - len(examples)
-            because = f" ({spoiled} more were used to train or select under this name, or stand in the text)"
+            because = ""
+            if spoiled := len(self.test) - len(examples):
+                because = (
+                    f" ({spoiled} more were used to train or select under this name, or stand in "
+                    "the text)"
+                )
             fewest = next(n for n in range(1, 1000) if smallest_passing_lift(n, alpha) <= 1)
             raise InputError(
-                f"data.split: the test split has {families} independent tasks{because * bool(spoiled)}, and no result "
-                f"on fewer than {fewest} can pass look {number}. Add tasks, give the test a larger share, or use "
-                "gate.enabled=false."
+                f"data.split: the test split has {families} independent tasks{because}, and no "
+                f"result on fewer than {fewest} can pass look {number}. Add tasks, give the test "
+                "a larger share, or use gate.enabled=false."
+            )
+        if self.protected.slices and not self.protected.covers_any(examples):
+            raise InputError(
+                f"gate.protect: no test task is of {', '.join(list(self.protected.slices)[:5])}, "
+                "so no harm could show. Add such rows, or change data.split_seed."
             )
         return examples, number
-
-    def choices(self, tasks: int) -> tuple[int, ...]:
-        """The multiples of the fixed repeats that a look may have, the most first."""
-        is_auto = self.config.repeats == "auto"
-        return repeat_choices(tasks, margin=self.config.goal == "cheaper") if is_auto else (1,)
 
     async def run(
         self,
@@ -96,7 +119,11 @@ class Gate:
         provenance: Mapping[str, Any],
         cost_of: CostOfRepeats = lambda repeats: NOTHING,
     ) -> Decision:
-        """`cost` is the least that the look needs. `heldout` may spare a look that the incumbent would win."""
+        """The verdict on a finalist. A look that has one already returns it, with no call.
+
+        `cost` is the least that the look needs. `heldout` may spare a look that would be lost.
+        """
+        self.ledger.hold(finalist, self.current, self.opponents.base.directive)
         look_id = self.look_id(finalist)
         look, is_new = self.ledger.look(look_id), False
         if look is None and (frozen := self.journal.record.look) and frozen.id == look_id:
@@ -107,9 +134,9 @@ class Gate:
             look, is_new = self._freeze(finalist, look, cost_of)
             if self.journal.record.look != look:
                 self.journal.emit(look)
-            decision = self.ledger.verdict(look.id) or self._with_origin(
-                await self._measure(look), provenance
-            )
+            decision = self.ledger.verdict(look.id)
+            if decision is None:
+                decision = _with_origin(await self._measure(look), provenance)
         except BudgetError as error:
             spent = out_of_budget(f"{error.cap} ran out during the gate.", error.cap)
             return replace(spent, look=look.number, alpha=look.alpha) if look else spent
@@ -126,67 +153,47 @@ class Gate:
     async def compare(
         self, look: Look, examples: Sequence[Example], purpose: str
     ) -> Comparison | None:
-        """With no veto, and for no verdict."""
-        return (
-            await Contest(self.engine, self.opponents, Protected(), look, purpose).decide(examples)
-        ).comparison
+        """The figures alone: with no veto, and for no verdict."""
+        claim = claim_of(look)
+        contest = claim.contest(self.engine, self.opponents, Protected(), look, purpose)
+        return (await take_rounds(look, claim, contest, examples)).comparison
 
     async def _measure(self, look: Look) -> Decision:
         frozen = set(look.tasks)
         examples = [example for example in self.test if example.task.hash in frozen]
-        return await Contest(
-            self.engine, self.opponents, self.protected, look, look.purpose
-        ).decide(examples)
+        claim = claim_of(look)
+        contest = claim.contest(self.engine, self.opponents, self.protected, look, look.purpose)
+        decision = await take_rounds(look, claim, contest, examples)
+        if decision.final and (comparison := decision.comparison):
+            run = comparison.n + comparison.lost
+            if run < len(examples) and decision.verdict != "inconclusive":
+                early = f"The answer was clear after {run:,} of the {len(examples):,} test tasks."
+                return replace(decision, reason=f"{decision.reason} {early}")
+        return decision
 
     async def _keep_sealed(
         self, finalist: Directive, heldout: Sequence[Example], cost: Amount
     ) -> Decision | None:
-        incumbents, is_cheaper = (
-            distinct(self.current, self.in_use()),
-            self.config.goal == "cheaper",
-        )
-        # The base prompt may well be cheaper than what is in use, and so may any text on another model.
-        base = (
-            []
-            if is_cheaper and incumbents
-            else [("your base prompt", self.opponents.base.directive)]
-        )
-        for name, rival in (
-            ()
-            if self.opponents.baseline
-            else (*base, *(("the incumbent", one) for one in incumbents))
-        ):
-            if rival.fingerprint == finalist.fingerprint:
-                reason = f"The finalist is {name}, unchanged, so the test stays sealed."
-                if rival.version:
-                    again = "To measure it again, as on a new model, audit it."
-                    return Decision("inconclusive", reason, again, follow_up="audit")
-                return Decision(
-                    "inconclusive",
-                    reason,
-                    "Keep what you have, or try another text.",
-                    follow_up="search",
-                )
+        """Why no look is spent on this finalist."""
+        opponents, base = self.facing(), self.opponents.base
+        for opponent in self.claim.cannot_replace(base, opponents):
+            if opponent.arm.id == replace(base, directive=finalist).id:
+                return _unchanged(opponent)
         if cap := self.meter.budget.passed_by(self.meter.accounts.committed + cost):
-            reason = f"{cap} leaves too little for the gate (about {cost.calls:,.0f} calls), so the test stays sealed."
-            return out_of_budget(reason, cap)
-        if heldout and (incumbents or is_cheaper):
-            # Like a look, but at tasks that cost none. The replies that made the finalist win are not used again.
-            rehearsal = replace(
-                self._draft(finalist, heldout, 1), repeats=1, rounds=((len(heldout), 1),)
+            reason = (
+                f"{cap} leaves too little for the gate (about {cost.calls:,.0f} calls), so the "
+                "test stays sealed."
             )
-            trial = await self.compare(rehearsal, heldout, f"rehearsal/{rehearsal.id}")
-            if (
-                trial
-                and INCUMBENT in trial.controls
-                and (reason := _lost_rehearsal(trial, rehearsal))
-            ):
-                return Decision(
-                    "inconclusive",
-                    reason,
-                    "Keep it, or search again with more calls or another seed.",
-                    follow_up="search",
-                )
+            return out_of_budget(reason, cap)
+        if not (heldout and self.claim.needs_rehearsal(opponents)):
+            return None
+        # Like a look, but at tasks that cost none. The replies that won the search are not reused.
+        rehearsal = self._draft(finalist, heldout, 1)
+        rehearsal = replace(rehearsal, repeats=1, rounds=((len(heldout), 1),))
+        comparison = await self.compare(rehearsal, heldout, f"rehearsal/{rehearsal.id}")
+        if comparison and (reason := self.claim.lost_rehearsal(comparison, rehearsal)):
+            next_step = "Keep it, or search again with more calls or another seed."
+            return Decision("inconclusive", reason, next_step, follow_up="search")
         return None
 
     def _freeze(
@@ -207,26 +214,21 @@ class Gate:
             self.journal.note(
                 f"{pasted} test tasks are left out, because they or their family stand in the text."
             )
-        look = self._draft(finalist, examples, number)
-        if self.config.repeats != "auto":
-            return look
-        budget, spent, choices = (
-            self.meter.budget,
-            self.meter.accounts.committed,
-            self.choices(len(examples)),
+        choices = self.claim.repeat_choices(self.config, len(examples))
+        spent = self.meter.accounts.committed
+        affordable = (
+            choice for choice in choices if not self.meter.budget.passed_by(spent + cost_of(choice))
         )
-        repeats = next((one for one in choices if not budget.passed_by(spent + cost_of(one))), 1)
+        repeats = next(affordable, 1)
         if repeats < choices[0]:
             self.journal.note(
                 f"The budget covers {repeats} of the {choices[0]} repeats that this look could use."
             )
-        rounds = plan_rounds(len(examples), count_families(examples), repeats)
-        return replace(look, repeats=repeats, rounds=rounds, auto=True)
+        return in_rounds(self._draft(finalist, examples, number), examples, self.config, repeats)
 
     def _draft(self, finalist: Directive, examples: Sequence[Example], number: int) -> Look:
-        look = draft_look(
-            self.look_id(finalist), finalist, examples, number, self.config, self.ledger
-        )
+        look_id = self.look_id(finalist)
+        look = draft_look(look_id, finalist, examples, number, self.config, self.ledger)
         return replace(
             look,
             incumbent=self.incumbent(),
@@ -236,32 +238,23 @@ class Gate:
         )
 
     def _has_scores(self, look: Look) -> bool:
-        rollouts = self.journal.record.rollouts.values()
         return any(
-            one.purpose == look.purpose and not one.lost and one.chosen.attempt.status == "ok"
-            for one in rollouts
+            rollout.purpose == look.purpose
+            and not rollout.lost
+            and rollout.chosen.attempt.status == "ok"
+            for rollout in self.journal.record.rollouts.values()
         )
-
-    def _with_origin(self, decision: Decision, provenance: Mapping[str, Any]) -> Decision:
-        """A cheaper text names the best version so far, unless it has proven better than that."""
-        if decision.verdict != "promoted" or not (comparison := decision.comparison):
-            return decision
-        best = comparison.controls.get(BEST) or comparison.controls.get(INCUMBENT)
-        if best and BEST in provenance and passes(best.lift, decision.alpha):
-            provenance = {**provenance, BEST: {**provenance[BEST], "surpassed": True}}
-        return replace(decision, provenance=provenance)
 
     def _close(self, look: Look, decision: Decision) -> Decision:
         with self.ledger.store.locked():
             stored = self.ledger.verdict(look.id)
             decision = stored or decision
             if decision.verdict in PASSED and not holds(self.ledger.store, look, decision.version):
-                decision = (
-                    put_in_use(self.ledger, look, decision)
-                    if self.config.promote
-                    else _proven(decision, look)
-                )
-            # A text that was overtaken still passed its own look, and may be put in use after a rollback.
+                if self.config.promote:
+                    decision = put_in_use(self.ledger, look, decision)
+                else:
+                    decision = _proven(decision)
+            # A text that was overtaken still passed its look, and may serve after a rollback.
             if decision != stored and not (stored and decision.verdict == "inconclusive"):
                 self.ledger.record_verdict(look.id, decision)
             name, version = look.finalist.name, decision.version
@@ -280,53 +273,66 @@ def draft_look(
     number: int,
     config: GateConfig,
     ledger: Ledger,
+    claim: Claim | None = None,
 ) -> Look:
-    """It has one round, and no incumbent yet."""
-    tasks, now = (
-        tuple(example.task.hash for example in examples),
-        datetime.now(UTC).isoformat(timespec="seconds"),
-    )
-    repeats, is_cheaper = config.fixed_repeats, config.goal == "cheaper"
-    return Look(
-        *(look_id, number, alpha_of(number), finalist, None, tasks),
-        *(0.0 if is_cheaper else config.min_lift, config.max_attempts, repeats, now),
-        rounds=((count_families(examples), repeats),),
+    """A look with one round and no incumbent yet. The `claim` is by default that of `config`."""
+    look = Look(
+        id=look_id,
+        number=number,
+        alpha=alpha_of(number),
+        finalist=finalist,
+        incumbent=None,
+        tasks=tuple(example.task.hash for example in examples),
+        min_lift=0.0,
+        max_attempts=config.max_attempts,
+        repeats=config.fixed_repeats,
+        opened_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        rounds=((count_families(examples), config.fixed_repeats),),
         model=model_of(finalist),
         after=ledger.newest_version(),
         rows=row_marks(examples),
-        margin=config.margin if is_cheaper else None,
-        min_saving=config.min_saving if is_cheaper else 0.0,
     )
+    return (claim or CLAIMS[config.goal]).with_bar(look, config)
 
 
-def model_of(directive: Directive) -> str:
-    return str(directive.settings.get("model", {}).get("name", ""))
+def in_rounds(look: Look, examples: Sequence[Example], config: GateConfig, repeats: int) -> Look:
+    """The look with rounds up to so many `repeats`, unless gate.repeats fixes them."""
+    if config.repeats != "auto":
+        return look
+    rounds = plan_rounds(len(examples), count_families(examples), repeats)
+    return replace(look, repeats=repeats, rounds=rounds, auto=True)
 
 
-def _lost_rehearsal(trial: Comparison, look: Look) -> str:
-    lift = trial.controls[INCUMBENT].lift
-    if trial.saving is None:
-        trailing = f"No candidate led the incumbent on held-out data ({points(lift.mean)}), so the test stays sealed."
-        return trailing if lift.mean <= 0 else ""
-    # An equal text often trails by a margin on a few tasks, so only a clear loss counts.
-    hopeful = {
-        name: one for name, one in trial.controls.items() if one.within and one.within.ci[1] <= 0
-    }
-    if not trails(replace(trial, controls=hopeful), look):
-        return ""
-    return (
-        f"On held-out data the best candidate saves {trial.saving.share:.0%}, and changes the score by "
-        f"{points(lift.mean)}. That could not pass, so the test stays sealed."
+def _unchanged(opponent: Opponent) -> Decision:
+    name = opponent.title if opponent.role == "base" else "the incumbent"
+    reason = f"The finalist is {name}, unchanged, so the test stays sealed."
+    if opponent.arm.directive.version:
+        next_step = "To measure it again, as on a new model, audit it."
+        return Decision("inconclusive", reason, next_step, follow_up="audit")
+    next_step = "Keep what you have, or try another text."
+    return Decision("inconclusive", reason, next_step, follow_up="search")
+
+
+def _with_origin(decision: Decision, provenance: Mapping[str, Any]) -> Decision:
+    """A cheaper text names the best version so far, unless it has proven better than that."""
+    comparison = decision.comparison
+    if decision.verdict != "promoted" or comparison is None:
+        return decision
+    best = comparison.controls.get(BEST) or comparison.controls.get(INCUMBENT)
+    if best and BEST in provenance and passes(best.lift, decision.alpha):
+        provenance = {**provenance, BEST: {**provenance[BEST], "surpassed": True}}
+    return replace(decision, provenance=provenance)
+
+
+def _proven(decision: Decision) -> Decision:
+    next_step = (
+        "Nothing in use has changed. When you are ready, put it in use with "
+        "`beatblind promoted use`."
     )
-
-
-def _proven(decision: Decision, look: Look) -> Decision:
-    next_step = "Nothing in use has changed. When you are ready, put it in use with `beatblind promoted use`."
     return replace(decision, verdict="proven", next_step=next_step, version=None, follow_up="use")
 
 
 def out_of_budget(reason: str, cap: str) -> Decision:
     next_step = "Raise it and run the same command again. Nothing paid for is bought twice."
-    return Decision(
-        "inconclusive", reason, next_step, final=False, follow_up=f"raise {cap.partition('=')[0]}"
-    )
+    follow_up = f"raise {cap.partition('=')[0]}"
+    return Decision("inconclusive", reason, next_step, final=False, follow_up=follow_up)

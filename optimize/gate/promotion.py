@@ -9,9 +9,11 @@ from directives.errors import InputError
 from directives.store import BASE_VERSION, Store
 from directives.surfaces import members
 from evaluators.measure.compare import BEST, Change, Comparison
-from optimize.gate.rules import promoted
+from optimize.gate.wording import how_to_load
 from optimize.state.events import PASSED, Decision, Look
 from optimize.state.ledger import Ledger
+
+PROVEN_WITH = "proven_with"  # in a version's evidence: the judge, data and bar of its look
 
 
 def put_in_use(ledger: Ledger, look: Look, decision: Decision) -> Decision:
@@ -21,7 +23,7 @@ def put_in_use(ledger: Ledger, look: Look, decision: Decision) -> Decision:
         return replace(
             decision,
             verdict="promoted",
-            next_step=promoted("", look).next_step,
+            next_step=how_to_load(look),
             version=version,
             follow_up="",
         )
@@ -132,7 +134,8 @@ def _replaced_by(look: Look, evidence: Mapping[str, Any]) -> Directive | None:
         replaced = as_base(look.finalist, look.base)
     else:
         return None
-    if baseline_model := evidence.get(BEST, {}).get("model"):
+    baseline_model = evidence.get(PROVEN_WITH, {}).get("baseline")
+    if baseline_model := baseline_model or evidence.get(BEST, {}).get("model"):
         return replace(replaced, settings={**replaced.settings, "model": baseline_model})
     return replaced
 
@@ -171,6 +174,7 @@ def gate_figures(comparison: Comparison, look: int, alpha: float) -> dict[str, A
         },
         "metrics": change_figures(comparison.metrics),
         "slices": change_figures(comparison.slices),
+        "balanced_accuracy": comparison.balanced and asdict(comparison.balanced),
         "in_use": comparison.in_use and asdict(comparison.in_use),
         "saving": saving and {**asdict(saving), "unit": comparison.unit},
     }

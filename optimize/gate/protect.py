@@ -1,11 +1,14 @@
-"""`gate.protect`: classes, values of a column and further metrics, to which a text may do no harm. Pure."""
+"""Where a text may do no harm: what `gate.protect` names, and a classifier's rare classes. Pure."""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from directives.errors import InputError, did_you_mean
-from evaluators.measure.compare import Change, Pair, change_of, metric_changes
+from evaluators.measure.compare import Change, Pair, by_family, change_of, metric_changes
+from evaluators.measure.rollout import Rollout
 from evaluators.scoring.answers import normalize
 from evaluators.tasks.files.headers import fold
 from evaluators.tasks.task import Example, find_field
@@ -13,7 +16,12 @@ from evaluators.tasks.task import Example, find_field
 VETO_ALPHA = 0.05  # over all that is protected
 ALL_CLASSES = "classes"
 MOST_SLICES = 100
+FEWEST_IN_A_SLICE = 20  # below this, only great harm can show
 METRIC = "the metric"
+# Keys are taken for classes if there are this many tasks for each.
+TASKS_FOR_A_CLASS = 5
+# How far above guessing a balanced accuracy must lie, in standard errors.
+ABOVE_GUESSING = 2.5
 
 
 class UnknownMetricError(InputError):
@@ -22,33 +30,97 @@ class UnknownMetricError(InputError):
 
 @dataclass(frozen=True)
 class Protected:
-    """`slices` holds task ids. A metric whose name has a minus before it is better when lower."""
+    """`slices` holds task ids, and `classes` each task's class if the keys are classes.
+
+    A metric whose name has a minus before it is better when lower.
+    """
 
     slices: Mapping[str, frozenset[str]] = field(default_factory=dict)
     metrics: Sequence[str] = ()
+    classes: Mapping[str, str] = field(default_factory=dict)
 
-    def __bool__(self) -> bool:
-        return bool(self.slices or self.metrics)
+    def covers_any(self, examples: Iterable[Example]) -> bool:
+        protected = frozenset[str]().union(*self.slices.values())
+        return any(example.task.id in protected for example in examples)
 
-    def changes(self, pairs: Sequence[Pair]) -> dict[str, Change]:
-        """Raises if a metric is missing: which ones a function returns is known only once it has run."""
-        sliced = {
-            name: [pair for pair in pairs if pair[0].task in tasks]
-            for name, tasks in self.slices.items()
-        }
-        found = {name: change_of(own) for name, own in sliced.items() if own}
+    def worst_changes(self, paired: Iterable[Sequence[Pair]]) -> dict[str, Change]:
+        """Of each slice and metric, the change that is nearest to harm among the opponents."""
+        changes: defaultdict[str, list[Change]] = defaultdict(list)
+        for pairs in paired:
+            for name, change in self._changes(pairs).items():
+                changes[name].append(change)
+        return {name: _worst(found, VETO_ALPHA / len(changes)) for name, found in changes.items()}
+
+    def worst_balanced(self, paired: Iterable[Sequence[Pair]]) -> Change | None:
+        """The same for balanced accuracy: the mean of the classes' scores."""
+        if not self.classes:
+            return None
+        return _worst([self._balanced(pairs) for pairs in paired], VETO_ALPHA)
+
+    def is_guessing(self, pairs: Sequence[Pair]) -> bool:
+        """Whether neither side tells the classes apart, as when the keys belong to other rows."""
+        if not self.classes:
+            return False
+        return not any(self._beats_guessing(side) for side in zip(*pairs, strict=True))
+
+    def _changes(self, pairs: Sequence[Pair]) -> dict[str, Change]:
+        """Raises if a metric is missing, which is known only once its function has run."""
+        changes = {}
+        for name, tasks in self.slices.items():
+            if sliced := [pair for pair in pairs if pair[0].task in tasks]:
+                changes[name] = change_of(sliced)
         for given in self.metrics:
+            name = given.removeprefix("-")
             metrics = metric_changes(pairs, lower_is_better=given.startswith("-"))
-            if (name := given.removeprefix("-")) not in metrics:
+            if name not in metrics:
                 raise UnknownMetricError(
-                    f'gate.protect: "{name}" is no class or column, and no metric that the check or judge returned '
-                    f"({', '.join(metrics) or 'none'}).{did_you_mean(name, list(metrics))} Correct it."
+                    f'gate.protect: "{name}" is no class or column, and no metric that the check '
+                    f"or judge returned ({', '.join(metrics) or 'none'})."
+                    f"{did_you_mean(name, list(metrics))} Correct it."
                 )
-            found[f'{METRIC} "{name}"'] = metrics[name]
+            changes[f'{METRIC} "{name}"'] = metrics[name]
+        return changes
+
+    def _balanced(self, pairs: Sequence[Pair]) -> Change:
+        scores = self._scores_by_class(rollout for rollout, _ in pairs)
+        families = len({rollout.family for rollout, _ in pairs})
+        weights = {name: families / (len(scores) * len(found)) for name, found in scores.items()}
+        return change_of(pairs, lambda rollout: rollout.score * weights[self.classes[rollout.task]])
+
+    def _beats_guessing(self, rollouts: Iterable[Rollout]) -> bool:
+        """Replies that know nothing of the key have a balanced accuracy of 1 / classes."""
+        by_class = self._scores_by_class(rollouts).values()
+        if len(by_class) < 2:
+            return True
+        error = math.sqrt(sum(fmean(found) * (1 - fmean(found)) / len(found) for found in by_class))
+        return sum(map(fmean, by_class)) - 1 > ABOVE_GUESSING * error
+
+    def _scores_by_class(self, rollouts: Iterable[Rollout]) -> dict[str, list[float]]:
+        """One score for each family."""
+        grouped: defaultdict[str, list[Rollout]] = defaultdict(list)
+        for rollout in rollouts:
+            grouped[self.classes[rollout.task]].append(rollout)
         return {
-            name: replace(one, harmed=one.p_harm <= VETO_ALPHA / len(found))
-            for name, one in found.items()
+            name: by_family(members, [rollout.score for rollout in members])
+            for name, members in grouped.items()
         }
+
+
+def _worst(changes: Sequence[Change], alpha: float) -> Change:
+    worst = min(changes, key=lambda change: (change.p_harm, change.change))
+    return replace(worst, harmed=worst.p_harm <= alpha)
+
+
+def classes_of(examples: Sequence[Example], labels: Sequence[str]) -> dict[str, str]:
+    """Each task's class, by its id. Empty if no `labels` are known and the keys seldom repeat."""
+    kind = "label" if labels else "text"
+    classes = {
+        example.task.id: normalize(kind, example.key.answer, labels) or example.key.answer
+        for example in examples
+    }
+    count = len(set(classes.values()))
+    are_classes = bool(labels) or 2 <= count <= len(examples) / TASKS_FOR_A_CLASS
+    return classes if are_classes else {}
 
 
 def protected_by(
@@ -65,12 +137,13 @@ def protected_by(
         else:
             known = [*labels, *examples[0].task.fields, *examples[0].key.fields]
             raise InputError(
-                f'gate.protect: "{entry}" matches no task.{did_you_mean(entry, known)} Give a class, a column, '
-                f"column:value, or {ALL_CLASSES} for them all."
+                f'gate.protect: "{entry}" matches no task.{did_you_mean(entry, known)} '
+                f"Give a class, a column, column:value, or {ALL_CLASSES} for them all."
             )
     if len(slices) > MOST_SLICES:
         raise InputError(
-            f"gate.protect: that makes {len(slices)} slices, too many for any to show harm. Name at most {MOST_SLICES}."
+            f"gate.protect: that makes {len(slices)} slices, too many for any to show harm. "
+            f"Name at most {MOST_SLICES}."
         )
     return Protected(slices, metrics)
 
@@ -78,23 +151,22 @@ def protected_by(
 def _slices(
     entry: str, examples: Sequence[Example], labels: Sequence[str]
 ) -> dict[str, frozenset[str]]:
-    keys = [
-        (normalize("label", one.key.answer, labels) if labels else one.key.answer) or None
-        for one in examples
-    ]
-    if classes := _grouped('the class "{}"', examples, keys, entry):
+    keys: list[object] = [example.key.answer for example in examples]
+    if labels:
+        keys = [normalize("label", example.key.answer, labels) for example in examples]
+    if classes := _grouped("the class", examples, keys, entry):
         return classes
     if fold(entry) == ALL_CLASSES:
-        return _grouped('the class "{}"', examples, keys, None)
-    readings = [
-        (entry, None),
-        *((entry[:at], entry[at + 1 :]) for at, mark in enumerate(entry) if mark in ":="),
-    ]
+        return _grouped("the class", examples, keys, None)
+    # A column's name may itself hold a colon, so each place is tried.
+    readings: list[tuple[str, str | None]] = [(entry, None)]
+    readings += [(entry[:at], entry[at + 1 :]) for at, mark in enumerate(entry) if mark in ":="]
     for column, value in readings:
-        cells = [find_field({**one.task.fields, **one.key.fields}, column) for one in examples]
-        if found := _grouped(
-            column.strip().replace("{", "{{").replace("}", "}}") + ' "{}"', examples, cells, value
-        ):
+        cells = [
+            find_field({**example.task.fields, **example.key.fields}, column)
+            for example in examples
+        ]
+        if found := _grouped(column.strip(), examples, cells, value):
             return found
     return {}
 
@@ -102,14 +174,12 @@ def _slices(
 def _grouped(
     title: str, examples: Sequence[Example], cells: Sequence[object], only: str | None
 ) -> dict[str, frozenset[str]]:
+    """The tasks of each value of `cells`, or of that one value, whatever its case and spacing."""
+    wanted = None if only is None else " ".join(only.split()).casefold()
     groups: defaultdict[str, set[str]] = defaultdict(set)
     spelling: dict[str, str] = {}
     for example, cell in zip(examples, cells, strict=True):
-        value = " ".join(str(cell).split())
-        if (
-            cell is not None
-            and value
-            and (only is None or value.casefold() == " ".join(only.split()).casefold())
-        ):
+        value = "" if cell is None else " ".join(str(cell).split())
+        if value and wanted in (None, value.casefold()):
             groups[spelling.setdefault(value.casefold(), value)].add(example.task.id)
-    return {title.format(value): frozenset(tasks) for value, tasks in sorted(groups.items())}
+    return {f'{title} "{value}"': frozenset(tasks) for value, tasks in sorted(groups.items())}

@@ -1,59 +1,48 @@
-"""A look in rounds: how far each goes, its share of alpha, and when to stop. Pure."""
+"""The one loop of the gate and the audit: measure, decide, and go on until that is settled."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
-from evaluators.measure.compare import Comparison
-
-Round = tuple[int, int]  # the families seen by its end, and the repeats of each of their tasks
-
-EARLY_SHARE, LAST_SHARE = (
-    0.04,
-    0.92,
-)  # of alpha: for each of at most two early stops, and for the last round
-MOST_REPEATS = 8
-# Repeats stop doubling at this many trials, and tasks that come near it alone are taken in thirds.
-MOST_TRIALS = 1200
-FEWEST_FOR_THIRDS = 301
-# A margin is mostly smaller than the lifts that are sought, so it takes more trials to show.
-MARGIN_TRIALS = 2400
-SETTLED_NOISE = 0.1
+from directives.digest import digest
+from evaluators.tasks.task import Example
+from optimize.gate.claims.claim import Claim
+from optimize.gate.contest import Contest
+from optimize.gate.schedule import is_steady, leads_of, share_of_alpha
+from optimize.state.events import Decision, Look
 
 
-def repeat_choices(tasks: int, *, margin: bool = False) -> tuple[int, ...]:
-    """The most repeats that a look at so many tasks may have, and the fewer that a budget may leave it."""
-    trials = MARGIN_TRIALS if margin else MOST_TRIALS
-    if tasks >= FEWEST_FOR_THIRDS:
-        return tuple(range(max(1, (trials - 1) // tasks), 0, -1))
-    return tuple(repeats for repeats in (MOST_REPEATS, 4, 2, 1) if repeats * tasks <= trials)
+async def take_rounds(
+    look: Look, claim: Claim, contest: Contest, examples: Sequence[Example]
+) -> Decision:
+    families = sorted({example.family for example in examples}, key=partial(digest, look.id))
+    rounds = look.rounds or ((len(families), look.repeats),)
+    places = {family: place for place, family in enumerate(families)}
+    if look.rounds:
+        examples = sorted(examples, key=lambda example: places[example.family])
+
+    for number, (reach, repeats) in enumerate(rounds, 1):
+        seen = [example for example in examples if places[example.family] < reach]
+        unseen = [example for example in examples if places[example.family] >= reach]
+        leads = leads_of(rounds[:number]) if look.auto else ()
+        is_last = number == len(rounds)
+        bar = _bar(look, seen, last=is_last)
+        comparison = await contest.measure(seen, repeats, leads, bar)
+        if not (is_last or unseen) and comparison and is_steady(comparison):
+            # No later round could add anything, so this one has the last round's share of alpha.
+            is_last, bar = True, _bar(look, seen, last=True)
+            comparison = await contest.measure(seen, repeats, leads, bar)
+        decision = claim.decide(comparison, bar, contest.protected)
+        saw_protected = not contest.protected.covers_any(unseen)
+        if is_last or claim.is_settled(decision, bar, saw_protected=saw_protected):
+            break
+    return replace(decision, alpha=look.alpha)
 
 
-def plan_rounds(tasks: int, families: int, repeats: int) -> tuple[Round, ...]:
-    if tasks >= FEWEST_FOR_THIRDS:
-        return (
-            *((families * third // 3, 1) for third in (1, 2) if families >= 3),
-            (families, repeats),
-        )
-    return (*((families, early) for early in (2, 4) if early < repeats), (families, repeats))
-
-
-def leads_of(rounds: Sequence[Round]) -> tuple[int, ...]:
-    """For each repeat, the first of its round. The repeats of one round share their controls' retries."""
-    leads: tuple[int, ...] = ()
-    for _, repeats in rounds:
-        leads += (len(leads),) * (repeats - len(leads))
-    return leads if len(leads) > 1 else ()
-
-
-def is_steady(comparison: Comparison) -> bool:
-    """Whether tasks differ so much more than replies do that further repeats would show nothing new."""
-    lift = comparison.lift
-    variance = lift.spread**2 * lift.n / max(1, lift.n - 1)
-    return (
-        comparison.repeats > 1
-        and comparison.noise is not None
-        and comparison.noise <= SETTLED_NOISE * variance
+def _bar(look: Look, seen: Sequence[Example], *, last: bool) -> Look:
+    """The look as one round has it: with the tasks run so far, and that round's share of alpha."""
+    return replace(
+        look,
+        tasks=tuple(example.task.hash for example in seen),
+        alpha=look.alpha * share_of_alpha(look.rounds, last=last),
     )
-
-
-def share_of_alpha(rounds: Sequence[Round], *, last: bool) -> float:
-    return 1.0 if len(rounds) < 2 else LAST_SHARE if last else EARLY_SHARE

@@ -11,7 +11,9 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
+    ModelWrapValidatorHandler,
     PositiveInt,
+    PrivateAttr,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -33,7 +35,7 @@ from evaluators.strategies.strategy import Strategy, strategy
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import DEMO_SCHEMA
 from evaluators.workers.config import WorkerConfig
-from optimize.gate.rules import GateConfig
+from optimize.gate.config import GateConfig
 from optimize.job.prompt_settings import with_prompt_settings
 from optimize.job.roles import HOSTED_REFLECTOR, NoModel, names_endpoint, reflector_of
 from optimize.search.config import SearchConfig
@@ -87,7 +89,7 @@ class Config(Settings):
     model: ModelConfig
     analyst: ModelConfig
     reflector: ReflectorConfig
-    baseline: ModelConfig | None = None  # the model in use, where the text runs on another
+    baseline: ModelConfig | None = None  # the model in use, if that is not `model`
 
     search: SearchConfig = SearchConfig()
     gate: GateConfig = GateConfig()
@@ -96,6 +98,18 @@ class Config(Settings):
     seed: int = 0
     out: Path | None = None  # default: runs/<name>-<hash of all that a resume may not change>
     dry_run: bool = False
+
+    _typed_for_baseline: frozenset[str] = PrivateAttr(frozenset())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_what_was_typed(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        config = handler(given)
+        if isinstance(given, Mapping) and config.baseline:
+            typed = given["baseline"]
+            keys = typed if isinstance(typed, Mapping) else config.baseline.model_fields_set
+            config._typed_for_baseline = frozenset(keys)
+        return config
 
     @model_validator(mode="before")
     @classmethod
@@ -178,10 +192,6 @@ class Config(Settings):
             raise ValueError(
                 "baseline: an agent chooses its own model, so there is none to replace. Remove it"
             )
-        if self.baseline and self.gate.goal != "cheaper":
-            raise ValueError(
-                "baseline: it names the model that a cheaper one should replace. Add gate.goal=cheaper"
-            )
         if self.gate.goal == "cheaper" and self.gate.min_lift:
             raise ValueError(
                 "gate.min_lift: a cheaper text need not be better. Use gate.margin and gate.min_saving"
@@ -192,6 +202,11 @@ class Config(Settings):
                 f"texts.{both[0]} is for texts that stay as they are. Give this one as {use}"
             )
         return self
+
+    @property
+    def typed_for_baseline(self) -> frozenset[str]:
+        """The keys of `baseline` that were not inherited. A promoted version takes only those."""
+        return self._typed_for_baseline
 
     @property
     def judge_model(self) -> ModelConfig:

@@ -17,16 +17,18 @@ from evaluators.strategies.builtin import find_strategy
 from evaluators.tasks.splits import Splits, data_digest
 from evaluators.tasks.task import Example
 from evaluators.workers.references import code_digest
-from optimize.gate.protect import Protected, protected_by
-from optimize.gate.rules import BESIDE_THE_QUESTION
+from optimize.gate.config import BESIDE_THE_QUESTION
+from optimize.gate.protect import Protected, classes_of, protected_by
 from optimize.job.config import Config
 from optimize.job.given import read_given
-from optimize.job.prices import price_of, require_prices
+from optimize.job.inheritance import graded_by_model_in_use
+from optimize.job.prices import require_prices
 from optimize.job.roles import NoModel
 from optimize.search.config import Seed
 
 # What a model answers does not depend on these, so a resume may change them.
 _PATIENCE = {"api_key_env", "timeout", "retries", "provider"}
+_JUDGES_OF_CLASSES = ("label", "exact", "choice", "numeric")
 _CHEAPER = ("goal", "margin", "min_saving")
 
 
@@ -140,9 +142,13 @@ class Experiment:
         has_metrics = bool(
             config.check.function or config.judge.function or config.worker.kind != "model"
         )
-        return protected_by(
-            config.gate.protect, self.examples, self.template.labels, has_metrics=has_metrics
+        labels = self.template.labels
+        protected = protected_by(
+            config.gate.protect, self.examples, labels, has_metrics=has_metrics
         )
+        if config.judge.kind not in _JUDGES_OF_CLASSES:
+            return protected
+        return replace(protected, classes=classes_of(self.examples, labels))
 
     @property
     def question(self) -> str:
@@ -183,21 +189,13 @@ def prepare(config: Config) -> Experiment:
 
 def prepare_as(kind: type[Kind], config: Config) -> Kind:
     given = read_given(config)
-    config = given.config
+    config = graded_by_model_in_use(given.config)
     experiment = kind(
         config, given.splits, given.template, given.base, given.seeds, given.current, given.fixed
     )
     for role, model in experiment.models.items():
         require_named(role, model)
     require_prices(config, experiment.models)
-    is_other = config.baseline and config.baseline.identity != config.model.identity
-    if is_other and (
-        free := [key for key in ("model", "baseline") if not price_of(getattr(config, key))]
-    ):
-        raise InputError(
-            f"baseline: two models can be compared only in dollars. Add '{free[0]}.price=[in,out]', "
-            "in dollars for a million prompt and completion tokens."
-        )
     return experiment
 
 

@@ -9,14 +9,15 @@ from itertools import islice
 from typing import Any, Protocol
 
 from directives.directive import Directive
-from evaluators.measure.compare import INCUMBENT
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
-from optimize.gate.rules import GateConfig, unmeasurable
+from optimize.gate.claims.better import unmeasurable
+from optimize.gate.config import GateConfig
+from optimize.gate.opponents import replaced_by_promotion
 from optimize.job.plan import estimate, look_cost
-from optimize.job.reach import measured_reach
+from optimize.job.power import measured_power
 from optimize.job.resume import adopt_search, keep_search, needs_search
 from optimize.job.runtime import Runtime
 from optimize.job.seeds import starting_seeds
@@ -36,15 +37,11 @@ class GateCost(Protocol):
 async def optimize(runtime: Runtime) -> Decision:
     if runtime.experiment.job != "optimize":
         return conclude(runtime, await _gate_given(runtime))
-    splits, earlier, gate_cost = (
-        runtime.experiment.splits,
-        copy(runtime.journal.record),
-        look_cost(runtime),
-    )
+    splits, earlier = runtime.experiment.splits, copy(runtime.journal.record)
+    has_gate = runtime.experiment.config.gate.enabled
+    gate_cost: GateCost = look_cost(runtime) if has_gate else lambda *costs: NOTHING
     record_use_when_paid(runtime, [*splits.train, *splits.heldout])
-    await finish_search(
-        runtime, gate_cost if runtime.experiment.config.gate.enabled else lambda *costs: NOTHING
-    )
+    await finish_search(runtime, gate_cost)
     decision = await gate_finalist(runtime, gate_cost)
     return conclude(runtime, _or_earlier_verdict(decision, earlier, runtime.journal))
 
@@ -101,7 +98,7 @@ async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
         and config.gate.goal == "better"
         and (heldout := searched.standings[searched.best].heldout)
     ):
-        runtime.journal.note(measured_reach(runtime, heldout))
+        runtime.journal.note(measured_power(runtime, heldout))
     cost = partial(gate_cost, searched.best_cost, searched.blind_cost)
     return await runtime.gate.run(finalist, _heldout(runtime), cost(1), provenance(runtime), cost)
 
@@ -158,7 +155,7 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
 
 def _arm_in_use(runtime: Runtime) -> Arm:
     gate = runtime.gate
-    return gate.opponents.deployed(gate.incumbent(), None)[INCUMBENT]
+    return replaced_by_promotion(gate.facing()).arm
 
 
 def _or_earlier_verdict(decision: Decision, earlier: Record, journal: Journal) -> Decision:
@@ -230,5 +227,5 @@ def provenance(runtime: Runtime) -> dict[str, Any]:
         "judge": runtime.experiment.config.judge.kind,
         "mlflow_run_id": tracked and tracked.run_id,
         "code_version": version("beatblind"),
-        **runtime.lineup.evidence(runtime.gate.opponents),
+        **runtime.lineup.evidence(),
     }

@@ -1,149 +1,206 @@
-"""What a finalist must face, each with the model and the analyst that it is deployed with."""
+"""Which texts a job's finalist must meet, on which models, and what a promotion hands on."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from typing import Any
 
 from directives.directive import Directive
 from directives.errors import InputError
 from directives.store import Store, from_manifest
 from evaluators.measure.compare import BEST
-from evaluators.models.config import ENDPOINT_FIELDS, ModelConfig
-from evaluators.models.model import Model
+from evaluators.models.config import ModelConfig
 from evaluators.strategies.arm import Arm
-from evaluators.workers.worker import Worker
-from optimize.gate.contest import Opponents
-from optimize.gate.look import model_of
-from optimize.job.config import Config
-from optimize.job.experiment import Experiment, needs_analyst
-from optimize.job.prices import require_price
-
-BASELINE, BEST_MODEL = "baseline", "baseline of the best version"
+from optimize.gate.opponents import Opponents, model_of
+from optimize.gate.promotion import PROVEN_WITH
+from optimize.job.deployed import Deployer
+from optimize.job.experiment import Experiment
+from optimize.job.inheritance import WHICH_MODEL, proven_with
+from optimize.job.prices import price_of
 
 
-@dataclass(frozen=True)
 class Lineup:
-    """`best` is the version that a chain of cheaper ones began with. It ran on `best_model`, if that is another."""
+    """A promoted version runs as it was promoted, unless `baseline.*` says that it has moved."""
 
-    experiment: Experiment
-    in_use: Directive | None
-    best: Directive | None = None
-    best_model: Mapping[str, Any] | None = None
+    def __init__(self, experiment: Experiment, store: Store, deployer: Deployer) -> None:
+        self._experiment = experiment
+        self._config = config = experiment.config
+        self._store = store
+        self._deployer = deployer
+        self.in_use = store.load(config.name) if store.versions(config.name) else None
 
-    @staticmethod
-    def of(experiment: Experiment, store: Store) -> "Lineup":
-        name = experiment.config.name
-        in_use = store.load(name) if store.versions(name) else None
-        _require_baseline(experiment, in_use)
-        noted = in_use and experiment.config.gate.goal == "cheaper" and in_use.evidence.get(BEST)
-        # One that proved better too is now the best itself. An audit still holds it to what it replaced.
-        if not (in_use and noted) or (noted.get("surpassed") and experiment.job != "audit"):
-            return Lineup(experiment, in_use)
-        own = noted["directive"]
-        best = store.load(name, own) if isinstance(own, int) else from_manifest(own, own["texts"])
-        return Lineup(experiment, in_use, replace(best, evidence={}), noted["model"])
+    def opponents(self, base: Arm) -> Opponents:
+        has_best = self._config.gate.goal == "cheaper" and self._best_to_meet() is not None
+        return Opponents(
+            base,
+            deploy=self._deploy,
+            best=self._deploy_best if has_best else None,
+            price_of=self._deployer.price_of,
+        )
 
     @property
-    def baseline(self) -> ModelConfig | None:
-        """A version that was proven on `model` runs there, whatever it once replaced."""
-        config, in_use = self.experiment.config, self.in_use
-        if not (config.baseline and in_use and model_of(in_use) == config.model.name):
-            return config.baseline
-        is_namesake = config.baseline.name == config.model.name  # as on two endpoints
-        return config.baseline if is_namesake and "baseline" not in in_use.evidence else None
+    def model_in_use(self) -> str:
+        return model_of(self._as_it_runs(self._replaced))
 
-    def models(self) -> dict[str, ModelConfig]:
-        """By role, those that only opponents need."""
-        config, promoted = self.experiment.config, (self.in_use, self.experiment.current, self.best)
-        analysts = {
-            f"analyst of {one.name} v{one.version}": _as_measured(
-                "analyst", one.settings["analyst"], one, config
-            )
-            for one in promoted
-            if one and one.version and needs_analyst(one)
-        }
-        if self.best_model is None or self.in_use is None:
-            return analysts
-        return {
-            **analysts,
-            BEST_MODEL: _as_measured(BASELINE, self.best_model, self.in_use, config),
-        }
+    def on_this_model(self, directive: Directive) -> Arm:
+        """The arm of a text with its own settings, but on this job's model."""
+        if not self._config.worker.is_agent:
+            directive = _with_changes(directive, _which_model(self._config.model))
+        return self._deployer.arm(directive, "")
 
-    def opponents(
-        self, base: Arm, models: Mapping[str, Model], work: Callable[[Model], Worker]
-    ) -> Opponents:
-        analysts = {
-            model.config.name: model
-            for role, model in models.items()
-            if role.startswith("analyst of")
-        }
-        opponents = Opponents(base, analysts)
-        if self.baseline:
-            settings = {**base.directive.settings, "model": self.baseline.model_dump(mode="json")}
-            baseline = replace(base.running(settings=settings), worker=work(models[BASELINE]))
-            opponents = replace(opponents, baseline=baseline)
-        if self.best is None:
-            return opponents
-        best = opponents.arm_of(self.best)
-        return replace(
-            opponents,
-            best=replace(best, worker=work(models[BEST_MODEL])) if self.best_model else best,
+    def best_replaced(self) -> Arm:
+        """For an audit: the best version before the cheaper one in use.
+
+        If the two shared a model, it follows the audit to another.
+        """
+        best = self._best()
+        assert best and self.in_use
+        if model_of(best) == model_of(self.in_use) or "best" in self._config.gate.moved:
+            return self.on_this_model(best)
+        return self._deployer.arm(self._moved(best), self._remedy(best))
+
+    def evidence(self) -> dict[str, Any]:
+        """What a version that is promoted hands on to later looks and audits."""
+        evidence: dict[str, Any] = {PROVEN_WITH: proven_with(self._config)}
+        if self._baseline:
+            evidence[PROVEN_WITH]["baseline"] = self._baseline.model_dump(mode="json")
+        if replaced := self._model_replaced():
+            evidence["baseline"] = replaced
+        if self._config.gate.goal == "cheaper":
+            # So that the next cheaper text cannot lose a second margin.
+            best = self._best_to_meet() or self._as_it_runs(self._replaced)
+            is_stored = best.version is not None and best.name == self._config.name
+            model = best.settings.get("model")
+            evidence[BEST] = {
+                "directive": best.version if is_stored else asdict(replace(best, evidence={})),
+                "model": None if model == self._experiment.base.settings["model"] else model,
+            }
+        return evidence
+
+    @property
+    def _replaced(self) -> Directive:
+        return self.in_use or self._experiment.current or self._experiment.base
+
+    @property
+    def _baseline(self) -> ModelConfig | None:
+        """None once the version in use has replaced it, as when a command is run again."""
+        baseline, in_use = self._config.baseline, self.in_use
+        if baseline is None or in_use is None:
+            return baseline
+        on_this_model = model_of(in_use) == self._config.model.name != baseline.name
+        has_replaced_it = in_use.evidence.get("baseline") == baseline.name
+        return None if on_this_model or has_replaced_it else baseline
+
+    def _deploy(self, directive: Directive) -> Arm:
+        directive = self._as_it_runs(directive)
+        self._require_dollars(directive)
+        return self._deployer.arm(directive, self._remedy(directive))
+
+    def _deploy_best(self) -> Arm:
+        best = self._best_to_meet()
+        assert best
+        self._require_dollars(best)
+        remedy = (
+            "That is the model of the best version so far. If it is gone, add gate.moved=best to "
+            "run that text on the model in use."
+        )
+        return self._deployer.arm(best, remedy)
+
+    def _remedy(self, directive: Directive) -> str:
+        if directive.version is None:
+            return ""
+        return (
+            f"{directive.name} v{directive.version} is in use on that model, and a text must meet "
+            f"it there. If it has moved, add baseline.name={self._config.model.name} to run it on "
+            "this job's model, or name its own with baseline.*."
         )
 
-    def evidence(self, opponents: Opponents) -> dict[str, Any]:
-        """What a version that is promoted as cheaper must hand on, so that the next cannot lose a second margin."""
-        if self.experiment.config.gate.goal != "cheaper":
-            return {}
-        best = (
-            self.best
-            or self.in_use
-            or self.experiment.current
-            or (opponents.baseline or opponents.base).directive
+    def _as_it_runs(self, directive: Directive) -> Directive:
+        if self._baseline is None:
+            return directive
+        if directive.version is None:
+            return _with_changes(directive, self._baseline.model_dump(mode="json"))
+        return self._moved(directive)
+
+    def _moved(self, directive: Directive) -> Directive:
+        """A version takes the baseline's model if one is named, and only the settings typed."""
+        baseline, typed = self._baseline, self._config.typed_for_baseline
+        if baseline is None:
+            return directive
+        changes = baseline.model_dump(mode="json", include=set(typed))
+        is_renamed = "name" in typed and (
+            baseline.name != model_of(directive) or baseline.name == self._config.model.name
         )
-        is_stored = best.version and best.name == self.experiment.config.name
-        model = self.best_model or (self.baseline and self.baseline.model_dump(mode="json"))
-        noted = {
-            "directive": best.version if is_stored else asdict(replace(best, evidence={})),
-            "model": model,
-        }
-        replaced = (
-            self.baseline.name
-            if self.baseline
-            else self.in_use and self.in_use.evidence.get("baseline")
-        )
-        return {BEST: noted, **({"baseline": replaced} if replaced else {})}
+        if is_renamed or typed & {"provider", "base_url", "function"}:
+            changes |= _which_model(baseline)
+        return _with_changes(directive, changes)
+
+    def _best(self) -> Directive | None:
+        """The version that a chain of cheaper ones began with, on the model that it ran on."""
+        noted = self.in_use.evidence.get(BEST) if self.in_use else None
+        if not noted:
+            return None
+        stored = noted["directive"]
+        if isinstance(stored, int):
+            best = self._store.load(self._config.name, stored)
+        else:
+            best = from_manifest(stored, stored["texts"])
+        return _with_changes(replace(best, evidence={}), noted["model"] or {})
+
+    def _best_to_meet(self) -> Directive | None:
+        """None if the version in use proved better than it, and so is the best itself."""
+        best, in_use = self._best(), self.in_use
+        if best is None or in_use is None or in_use.evidence[BEST].get("surpassed"):
+            return None
+        if model_of(best) == model_of(in_use) or "best" in self._config.gate.moved:
+            running = self._as_it_runs(in_use).settings.get("model", {})
+            return _with_changes(best, {key: running[key] for key in WHICH_MODEL & running.keys()})
+        return best
+
+    def _model_replaced(self) -> str:
+        """The model that programs must stop calling, if any."""
+        model, baseline = self._config.model, self._baseline
+        if self._config.worker.is_agent:
+            return ""
+        if model_of(self._replaced) not in ("", model.name):
+            return model_of(self._replaced)
+        if baseline and not _is_same_model(baseline, model):
+            return baseline.name
+        is_chain = self.in_use and self._config.gate.goal == "cheaper"
+        return str(self._replaced.evidence.get("baseline", "")) if is_chain else ""
+
+    def _require_dollars(self, directive: Directive) -> None:
+        """A saving in tokens says nothing when the tokens are another model's."""
+        config = self._config
+        if config.gate.goal != "cheaper" or config.worker.is_agent:
+            return
+        other = self._deployer.model_config(directive)
+        if _is_same_model(other, config.model):
+            return
+        for key, model in (("model", config.model), ("baseline", other)):
+            if not price_of(model):
+                raise InputError(
+                    f'baseline: what is in use runs on "{other.name}", and two models can be '
+                    f"compared only in dollars. Add '{key}.price=[in,out]', in dollars for a "
+                    "million prompt and completion tokens."
+                )
 
 
-def _require_baseline(experiment: Experiment, in_use: Directive | None) -> None:
-    """Otherwise what is in use would run on the new model too, and to be as good would mean nothing."""
-    config = experiment.config
-    if (
-        experiment.job == "audit"
-        or config.gate.goal != "cheaper"
-        or config.baseline
-        or config.worker.is_agent
-    ):
-        return
-    if in_use and (old := model_of(in_use)) not in ("", config.model.name):
-        raise InputError(
-            f'gate.goal: v{in_use.version} was promoted on "{old}", and this run is on "{config.model.name}". Add '
-            f"baseline.name={old} to compare with it there, or baseline.name={config.model.name} if it has moved."
-        )
+def _is_same_model(first: ModelConfig, second: ModelConfig) -> bool:
+    return (first.name, first.address) == (second.name, second.address)
 
 
-def _as_measured(
-    role: str, stored: Mapping[str, Any], promoted: Directive, config: Config
-) -> ModelConfig:
-    """The model that it was measured with, since a weaker one would weaken it as a control."""
-    model: ModelConfig | None = getattr(config, role)
-    if model is None or stored["name"] != model.name:
-        # One that shared the worker's endpoint moves with it.
-        worker = promoted.settings["model"]
-        moves = not config.worker.is_agent and all(
-            stored[key] == worker.get(key) for key in ENDPOINT_FIELDS
-        )
-        model = ModelConfig.model_validate(
-            {**stored, **config.model.model_dump(include=ENDPOINT_FIELDS if moves else set())}
-        )
-    require_price(config, role, model)
-    return model
+def _which_model(model: ModelConfig) -> dict[str, Any]:
+    return model.model_dump(mode="json", include=WHICH_MODEL)
+
+
+def _with_changes(directive: Directive, changes: Mapping[str, Any]) -> Directive:
+    """The directive with other model settings. An analyst that was its model follows it."""
+    settings = dict(directive.settings)
+    model, analyst = settings.get("model", {}), settings.get("analyst", {})
+    settings["model"] = {**model, **changes}
+    if analyst and all(analyst.get(key) == model.get(key) for key in ("provider", "base_url")):
+        follows = WHICH_MODEL
+        if analyst["name"] != model.get("name"):
+            follows = WHICH_MODEL - {"name", "price", "context"}
+        settings["analyst"] = {**analyst, **{key: changes[key] for key in follows & changes.keys()}}
+    return replace(directive, settings=settings)

@@ -20,11 +20,13 @@ from evaluators.tasks.task import Example
 from evaluators.workers.chat import ASSUMED_TURNS
 from evaluators.workers.trace import BYTES_PER_TOKEN
 from evaluators.workers.worker import Worker
-from optimize.gate.cost import LookCost
+from optimize.gate.claims.claim import Claim
+from optimize.gate.cost import ContestCost
+from optimize.gate.opponents import Opponent
 from optimize.job.data import data_notes
 from optimize.job.experiment import Experiment
+from optimize.job.power import with_power
 from optimize.job.prices import price_notes
-from optimize.job.reach import with_reach
 from optimize.job.reading import reading, reading_notes
 from optimize.job.resume import needs_search
 from optimize.job.runtime import Runtime
@@ -67,6 +69,7 @@ def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
         runtime.experiment.config,
         runtime.journal.record.opened,
     )
+    cost = look_cost(runtime) if config.gate.enabled else None  # before any model is priced
     blind, rollout = estimate(runtime, experiment.base), dearest_seed(runtime)
     sizes = {name: len(examples) for name, examples in experiment.splits.named().items()}
     plan = Plan(
@@ -74,13 +77,13 @@ def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
     )
     gate: dict[str, Amount] = {}
     call = _search_call(runtime, rollout)
-    if config.gate.enabled:
+    if cost:
         finalist = (
             replace(rollout * ASSUMED_GROWTH, calls=rollout.calls)
             if experiment.job == "optimize"
             else rollout
         )
-        cost, look = look_cost(runtime), _own_look(runtime)
+        look = _own_look(runtime)
         searching = call * (config.search.max_calls * searches * (experiment.job == "optimize"))
         fitting = (
             one
@@ -89,14 +92,13 @@ def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
         )
         repeats = max(next(fitting, 1), cost.held_repeats(finalist, blind))
         repeats = look.repeats // config.gate.fixed_repeats if look else repeats
-        plan = with_reach(plan, runtime, look, repeats)
+        plan = with_power(plan, runtime, look, repeats)
         gate = {
             "controls": cost.controls(finalist, blind, repeats),
-            "gate": cost.own(finalist, repeats),
+            "gate": cost.finalist(finalist, repeats),
         }
-        if (
-            not opened
-        ):  # a run that has begun is stopped by what it really spends, never by an estimate
+        # A run that has begun is stopped by what it really spends, never by an estimate.
+        if not (opened or look):
             _require_budget(runtime, cost.trials, blind)
     if experiment.job == "gate":
         return replace(plan, parts=gate)
@@ -138,34 +140,35 @@ def _if_short(guess: Amount) -> Amount:
     return replace(guess * SHORT_REPLY_SHARE, calls=guess.calls)
 
 
-def look_cost(runtime: Runtime) -> LookCost:
-    experiment, config, gate = runtime.experiment, runtime.experiment.config.gate, runtime.gate
-    tasks, opened = (
-        len(gate.ledger.unspoiled(experiment.splits.test)),
-        runtime.journal.record.opened,
-    )
+def look_cost(runtime: Runtime) -> ContestCost:
+    """What this job's look will cost. It opens the models of all that is in use."""
+    experiment, gate, opened = runtime.experiment, runtime.gate, runtime.journal.record.opened
     heldout = opened.plan.sizes["heldout"] if opened else len(experiment.splits.heldout)
-    incumbent, matched = gate.incumbent(), config.goal == "better"
-    arms = gate.opponents.deployed(incumbent, incumbent and gate.in_use()).values()
-    # A control's first attempts serve for what is deployed at k=1.
-    apart = [
-        estimate(runtime, arm.directive, worker=arm.worker)
-        for arm in arms
-        if not matched or arm.directive.k > 1
-    ]
-    deployed, blind = sum(apart, NOTHING), estimate(runtime, experiment.base)
-    return LookCost(
-        experiment.template,
-        tasks * config.fixed_repeats,
-        heldout if experiment.job == "optimize" else 0,
-        config.max_attempts,
-        incumbent is not None or not matched,
-        _grading(runtime),
-        gate.choices(tasks),
-        experiment.config.budget,
-        Amount(*(getattr(deployed, unit) / (getattr(blind, unit) or 1) for unit in UNITS)),
-        deployed_once=matched and not gate.protected,
-        matched=matched,
+    cost = contest_cost(
+        runtime, gate.claim, gate.facing(), len(gate.ledger.unspoiled(experiment.splits.test))
+    )
+    return replace(cost, heldout=heldout) if experiment.job == "optimize" else cost
+
+
+def contest_cost(
+    runtime: Runtime, claim: Claim, opponents: Sequence[Opponent], tasks: int
+) -> ContestCost:
+    experiment, config = runtime.experiment, runtime.experiment.config.gate
+    blind, deployed = estimate(runtime, experiment.base), NOTHING
+    for arm in (opponent.arm for opponent in opponents):
+        if claim.cost.runs_apart(arm.directive):
+            deployed += estimate(runtime, arm.directive, worker=arm.worker)
+    is_in_use = any(opponent.arm.id != runtime.base.id for opponent in opponents)
+    return claim.cost(
+        directive=experiment.template,
+        trials=tasks * config.fixed_repeats,
+        heldout=0,
+        max_attempts=config.max_attempts,
+        has_incumbent=is_in_use or deployed.calls > 0,
+        grading=_grading(runtime),
+        choices=claim.repeat_choices(config, tasks),
+        budget=experiment.config.budget,
+        deployed=Amount(*(getattr(deployed, unit) / (getattr(blind, unit) or 1) for unit in UNITS)),
     )
 
 

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from directives.directive import Directive
+from directives.errors import BeatblindError
 from directives.store import Store
 from evaluators.measure.engine import Engine
 from evaluators.measure.judging.judges import build_judge
-from evaluators.models.backend import Backend
+from evaluators.models.backend import Backend, Reply, Request
 from evaluators.models.cache import ReplyCache
 from evaluators.models.config import ModelConfig
 from evaluators.models.gateway import Gateway
 from evaluators.models.meter import Meter
-from evaluators.models.model import Model, connect
+from evaluators.models.model import PROBE, Model, connect
 from evaluators.scoring.checks import build_check
 from evaluators.strategies.arm import Arm
 from evaluators.workers.build import build_worker
+from evaluators.workers.config import WorkerConfig
 from evaluators.workers.worker import Worker
 from optimize.gate.look import Gate
+from optimize.job.deployed import Deployer
 from optimize.job.experiment import Experiment
 from optimize.job.opponents import Lineup
 from optimize.job.prices import listing_in
@@ -81,55 +84,74 @@ async def open_runtime(
     meter = Meter(config.budget, journal.record.accounts, journal.emit)
     gateway = Gateway(meter, cache, config.concurrency, journal.note)
     ledger = Ledger(Store(), config.name)
-    configs = {
-        "worker" if key == "model" else key.removesuffix(".model"): model
-        for key, model in experiment.models.items()
-    }
-    lineup = Lineup.of(experiment, ledger.store)
-    configs |= lineup.models()
-    if config.dry_run:  # it sends nothing, so it needs no key
-        configs = {role: own.without_secrets() for role, own in configs.items()}
-    models = {
-        role: Model(
-            role.split()[0],
-            own,
-            connect(own, HOME / "models"),
-            gateway,
-            listing_in(journal.record, own),
-        )
-        for role, own in configs.items()
-    }
+    models: dict[str, Model] = {}
     async with AsyncExitStack() as closing:
-        for model in models.values():
-            closing.push_async_callback(model.backend.close)
+        backends = await closing.enter_async_context(AsyncExitStack())
         closing.push_async_callback(gateway.finish)
 
-        def work(model: Model | None) -> Worker:
-            worker = build_worker(config.worker, model, gateway)
+        def open_model(role: str, given: ModelConfig, remedy: str = "") -> Model:
+            if config.dry_run:  # it sends nothing, so it needs no key
+                given = given.without_secrets()
+            with _adding(remedy):
+                backend = connect(given, HOME / "models")
+            backends.push_async_callback(backend.close)
+            listing = listing_in(journal.record, given)
+            model = _AdvisedModel(role, given, backend, gateway, listing)
+            model.remedy = remedy
+            models[f"{role} {len(models)}" if role in models else role] = model
+            return model
+
+        def open_worker(given: WorkerConfig, model: Model | None) -> Worker:
+            worker = build_worker(given, model, gateway)
             closing.push_async_callback(worker.close)
             return worker
 
+        for key, given in experiment.models.items():
+            if key != "baseline":  # it is opened with the first text that runs on it
+                open_model("worker" if key == "model" else key.removesuffix(".model"), given)
         base = Arm(
             experiment.base,
-            work(models.get("worker")),
+            open_worker(config.worker, models.get("worker")),
             build_check(config.check, experiment.examples),
             models.get("analyst"),
         )
         judge = build_judge(config.judge, experiment.examples, models.get("judge"))
         # Twice the slots, so that rollouts busy with a check or a retry leave none idle.
         engine = Engine(judge, 2 * config.concurrency, journal.record.rollouts, journal.emit)
-        test, question = experiment.splits.test, experiment.question
-        opponents, protected = lineup.opponents(base, models, work), experiment.protected
+        deployer = Deployer(experiment, base, open_model, open_worker)
+        lineup = Lineup(experiment, ledger.store, deployer)
         gate = Gate(
-            config.gate,
-            opponents,
-            experiment.current,
-            test,
-            question,
-            ledger,
-            engine,
-            meter,
-            journal,
-            protected,
+            config=config.gate,
+            opponents=lineup.opponents(base),
+            current=experiment.current,
+            test=experiment.splits.test,
+            question=experiment.question,
+            ledger=ledger,
+            engine=engine,
+            meter=meter,
+            journal=journal,
+            protected=experiment.protected,
+            model_in_use=lineup.model_in_use,
         )
         yield Runtime(experiment, journal, gateway, engine, base, models, gate, lineup)
+
+
+class _AdvisedModel(Model):
+    """A model that the user did not name in this job, so that its failure needs a `remedy`."""
+
+    remedy = ""
+
+    async def probe(self, request: Request = PROBE) -> Reply:
+        with _adding(self.remedy):
+            return await super().probe(request)
+
+
+@contextmanager
+def _adding(remedy: str) -> Iterator[None]:
+    """Amends the error itself, since the gateway raises that same one to every other caller."""
+    try:
+        yield
+    except BeatblindError as error:
+        if remedy not in str(error):
+            error.args = (f"{error}\n{remedy}",)
+        raise

@@ -198,6 +198,7 @@ class Decision:
         default_factory=dict
     )  # of a text that passed, for its evidence
     follow_up: str = ""  # which command is the next step; see `cli.follow_up`
+    outcome: str = ""  # of an audit, whose verdict is `ungated`
 
 
 @dataclass(frozen=True)

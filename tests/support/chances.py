@@ -5,12 +5,14 @@ import random
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from unittest.mock import patch
 
 import numpy as np
 
 from evaluators.models.backend import Reply
 from evaluators.models.cache import ReplyCache
 from evaluators.models.usage import Usage
+from optimize.api import audit
 from optimize.job.config import Config, validate
 from optimize.job.experiment import prepare
 from optimize.job.main import optimize
@@ -94,6 +96,19 @@ class Chances:
             **changes,
         }
 
+    def audit(self, *, backends=None, **settings):
+        """`optimize.audit` with just these settings, so that it has the rest to inherit."""
+        with (
+            patch(
+                "evaluators.models.http.HttpBackend", lambda model: self.serving(model, backends)
+            ),
+            patch("mlflow.MlflowClient", side_effect=OSError("no tracking here")),
+        ):
+            return audit(**{"name": "sim", "quiet": True, **settings})
+
+    def serving(self, model, backends):
+        return (backends or {}).get(model.name, self)
+
     def gate(self, text=NEW, *, journal=None, cache=None, backends=None, **changes):
         """The whole gate job, with no HTTP and no views. `backends` stand in for models of other names."""
         experiment, journal = (
@@ -103,7 +118,7 @@ class Chances:
 
         async def job():
             def connect(model, folder):
-                return (backends or {}).get(model.name, self)
+                return self.serving(model, backends)
 
             async with open_runtime(experiment, journal, cache or ReplyCache(), connect) as runtime:
                 begin(experiment, journal, make_plan(runtime))

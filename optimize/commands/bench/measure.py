@@ -17,7 +17,7 @@ from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
 from optimize.commands.bench.arms import Bench
 from optimize.commands.bench.scoreboard import Contender, Scoreboard, build_scoreboard
-from optimize.gate.cost import LookCost
+from optimize.gate.cost import MatchedCost
 from optimize.job.main import record_use_when_paid
 from optimize.job.plan import estimate
 from optimize.job.prices import price_of
@@ -80,7 +80,7 @@ def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
     trials, blind = len(bench.tasks) * repeats, estimate(runtime, bench.base)
     costs = {label: estimate(runtime, directive) for label, directive in bench.arms.items()}
     pools = [
-        LookCost(bench.arms[label], trials, 0, config.gate.max_attempts, False).controls(
+        MatchedCost(bench.arms[label], trials, 0, config.gate.max_attempts, False).controls(
             cost, blind
         )
         for label, cost in costs.items()

@@ -19,7 +19,7 @@ from evaluators.settings import flatten, one_or_many
 from optimize.cli.overrides import validate_section
 from optimize.commands.study.config import StudyConfig, StudySettings
 from optimize.commands.study.scenarios import read_scenarios
-from optimize.gate.rules import BESIDE_THE_QUESTION
+from optimize.gate.config import BESIDE_THE_QUESTION
 from optimize.job.config import validate
 from optimize.job.experiment import Experiment, prepare
 from optimize.job.prices import require_prices

@@ -12,7 +12,9 @@ from optimize.commands.study.config import Rule, StudySettings
 from optimize.commands.study.design import Condition
 from optimize.commands.study.reduction import Pair, rule_on_reduction
 from optimize.commands.study.scenarios import read_scenarios, rule_on_steers
-from optimize.gate.rules import MAX_LOST_SHARE, decide
+from optimize.gate.claims import CLAIMS
+from optimize.gate.evidence import MAX_LOST_SHARE
+from optimize.gate.protect import Protected
 from optimize.job.runtime import Runtime
 from optimize.state.events import Look
 from optimize.state.findings import Measured, Outcome, Ruling
@@ -37,7 +39,10 @@ async def measure(
     """A pilot gets figures, and no rulings."""
     # What an outage took stays lost until a resume, so that no arm gets more tries than the retry rule's.
     engine = replace(runtime.engine, given_up=set())
-    gate, current = replace(runtime.gate, engine=engine), runtime.experiment.current
+    # Each condition names a model, on which every text runs.
+    opponents = replace(runtime.gate.opponents, deploy=runtime.lineup.on_this_model)
+    gate = replace(runtime.gate, engine=engine, opponents=opponents)
+    current = runtime.experiment.current
     look = replace(look, finalist=condition.directive, incumbent=current)
     arms = [
         runtime.arm(condition.directive),
@@ -90,7 +95,7 @@ def _ruling(
     settings: StudySettings,
 ) -> Ruling:
     if rule == "lift":
-        decision = decide(comparison, look)
+        decision = CLAIMS["better"].decide(comparison, look, Protected())
         outcome: Outcome = "not_proven" if decision.verdict == "not_proven" else "inconclusive"
         return Ruling(
             rule,

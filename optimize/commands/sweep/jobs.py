@@ -13,7 +13,7 @@ from evaluators.models.meter import UNITS, Budget
 from evaluators.models.model import connect
 from evaluators.settings import Settings
 from optimize.commands.sweep.questions import LEAST_BUDGET, Question, caps_of, naming, portion
-from optimize.gate.cost import LookCost
+from optimize.gate.cost import ContestCost
 from optimize.job.experiment import Experiment
 from optimize.job.main import conclude, finish_search
 from optimize.job.plan import look_cost, make_plan
@@ -46,7 +46,7 @@ class SweepConfig(Settings):
 class GateShare:
     """What is `held` for the gate before any job starts. `pools` counts the settings that controls are drawn under."""
 
-    cost: LookCost | None
+    cost: ContestCost | None
     pools: int
     held: Amount = NOTHING
 
@@ -243,6 +243,8 @@ async def draw_first_controls(runtime: Runtime, job: Job) -> None:
 
 
 async def search_sealed(runtime: Runtime, job: Job) -> None:
+    if job.gate.cost:
+        runtime.gate.facing()  # so that a model in use which is gone stops the sweep now
     await finish_search(runtime, job.gate.shortfall)
     conclude(runtime, SEALED)
 

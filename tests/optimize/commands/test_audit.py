@@ -107,8 +107,8 @@ def test_tasks_given_outright_can_never_be_test_tasks(team):
     Path("fresh.jsonl").write_text(
         "".join(json.dumps(endpoint.world.task(at)) + "\n" for at in range(500, 520))
     )
-    _, figures = audit("data.test=fresh.jsonl", text="Another.")
-    assert figures["figures"]["n"] == 20 and "recorded as used to select" in figures["notes"][0]
+    _, figures = audit("data.path=fresh.jsonl", "data.split=[1,0,0]", text="Another.")
+    assert figures["figures"]["n"] == 20
     own = settings(endpoint, url=audit.url, directive="Another.", data={"test": "fresh.jsonl"})
     with pytest.raises(directives.InputError, match="20 more were used"):
         optimize.run(**own, quiet=True)

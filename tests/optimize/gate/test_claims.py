@@ -84,7 +84,7 @@ def test_a_small_model_is_tested_against_the_large_one_in_use_and_so_is_its_succ
 def test_a_cheaper_model_is_not_compared_with_the_text_in_use_on_that_same_model():
     chances = Chances(flat(20, base=0, new=1, short=1))
     chances.gate()
-    with pytest.raises(InputError, match=r'promoted on "worker".*baseline\.name=worker'):
+    with pytest.raises(InputError, match=r'in use runs on "worker".*only in dollars'):
         chances.gate("short", gate=CHEAPER, model={"name": "small", "base_url": UNUSED_URL})
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from directives import Directive
 from evaluators.models.accounts import Amount
-from optimize.gate.cost import LookCost
+from optimize.gate.cost import MatchedCost
 
 BLIND = Amount(1, 100)
 
@@ -21,7 +21,7 @@ BLIND = Amount(1, 100)
     ],
 )
 def test_the_pool_is_as_deep_as_the_cost_and_the_selector_need(selector, k, rollout, controls):
-    cost = LookCost(Directive("d", {}, selector=selector, k=k), 100, 30, 8, has_incumbent=False)
+    cost = MatchedCost(Directive("d", {}, selector=selector, k=k), 100, 30, 8, has_incumbent=False)
     assert cost(rollout, BLIND) == rollout * 100 + BLIND * controls
 
 
@@ -36,12 +36,12 @@ def test_the_pool_is_as_deep_as_the_cost_and_the_selector_need(selector, k, roll
 def test_depth_follows_dollars_if_there_are_any_and_calls_if_there_are_no_tokens(
     rollout, blind, depth
 ):
-    cost = LookCost(Directive("d", {}, selector="vote"), 10, 0, 8, has_incumbent=False)
+    cost = MatchedCost(Directive("d", {}, selector="vote"), 10, 0, 8, has_incumbent=False)
     assert cost.controls(rollout, blind).calls == (depth and depth * 10 + 10)
 
 
 def test_an_incumbent_and_a_judge_that_is_a_model_are_provided_for():
-    cost = LookCost(
+    cost = MatchedCost(
         Directive("d", {}, selector="vote"), 100, 30, 8, has_incumbent=True, grading=Amount(1, 7)
     )
     graded = 200 + 20 + 2.5 * 130 + 2 * 30
@@ -49,7 +49,7 @@ def test_an_incumbent_and_a_judge_that_is_a_model_are_provided_for():
 
 
 def test_a_cheap_finalist_still_needs_one_attempt_of_each_control():
-    cost = LookCost(
+    cost = MatchedCost(
         Directive("d", {}, selector="vote"), 10, 0, 8, has_incumbent=True, grading=Amount(1)
     )
     assert cost.controls(Amount(1, 50), BLIND) == Amount(2, 100) * (10 + 15)

@@ -15,9 +15,9 @@ from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import OutageError
 from evaluators.models.meter import Budget, BudgetError, Meter
 from evaluators.scoring.attempt import Score
-from optimize.gate.contest import Opponents
+from optimize.gate.config import GateConfig
 from optimize.gate.look import Gate
-from optimize.gate.rules import GateConfig
+from optimize.gate.opponents import Opponents
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger
 from tests.support.rollouts import TableWorker, arm, examples, says_right

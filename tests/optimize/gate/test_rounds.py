@@ -13,7 +13,7 @@ from evaluators.models.accounts import NOTHING
 from evaluators.models.backend import EndpointError
 from evaluators.models.cache import ReplyCache
 from evaluators.scoring.functions import UserCodeError
-from optimize.gate.rounds import leads_of, plan_rounds, repeat_choices
+from optimize.gate.schedule import leads_of, plan_rounds, repeat_choices
 from optimize.job.config import Config, validate
 from optimize.job.experiment import prepare
 from optimize.state.journal import Journal, open_journal
@@ -36,7 +36,7 @@ def shifted(count, by, **settings):
     ],
 )
 def test_rounds_follow_the_number_of_tasks(tasks, rounds, leads):
-    assert (plan_rounds(tasks, tasks, repeat_choices(tasks)[0]), leads_of(rounds)) == (
+    assert (plan_rounds(tasks, tasks, repeat_choices(tasks, 1200)[0]), leads_of(rounds)) == (
         rounds,
         leads,
     )
@@ -130,7 +130,7 @@ def test_a_look_that_was_stopped_ends_as_an_unbroken_one(stop, stop_at, monkeypa
         else:
             # As if the plan had guessed too low, so that the cap is met inside the look.
             with monkeypatch.context() as patch:
-                patch.setattr("optimize.gate.cost.LookCost.__call__", lambda *_: NOTHING)
+                patch.setattr("optimize.gate.cost.ContestCost.__call__", lambda *_: NOTHING)
                 patch.setattr("optimize.job.plan._require_budget", lambda *_: None)
                 cut = chances.gate(
                     journal=journal, cache=cache, concurrency=1, budget={"calls": stop_at + 1}
@@ -216,7 +216,7 @@ def test_a_judge_that_crashes_before_any_score_costs_no_look():
     assert chances.gate().gate["look"] == 1
 
 
-def test_a_text_that_scores_less_than_the_dearer_one_in_use_says_so():
+def test_a_text_that_scores_less_than_the_dearer_one_in_use_is_refused():
     chances = Chances(flat(150, base=0.2, old=0.55, new=0.7))
 
     async def check(task, attempt):
@@ -224,8 +224,8 @@ def test_a_text_that_scores_less_than_the_dearer_one_in_use_says_so():
 
     assert chances.gate("old", k=5, check=check).best.version == 1
     result = chances.gate(check=check)
-    assert result.verdict == "promoted"
-    assert "what is in use runs at k=5 and scores more" in result.reason
+    assert result.verdict == "not_proven"
+    assert "is worse than retries with what is in use" in result.reason
     assert result.gate["in_use"]["before"] > 0.9
 
 
@@ -233,7 +233,7 @@ def test_a_clear_loss_is_called_worse_and_a_dear_control_is_not_called_the_same_
     chances = Chances(flat(60, base=0.3, old=0.9, new=0.1, short=0.6), {"short": 40})
     assert chances.gate().reason.startswith("Worse than one attempt")
     assert (
-        "worse than what is in use at 2.50 times its cost"
+        "what is in use, at 2.50 times the text's cost"
         in chances.gate("short", current={"text": "old"}).reason
     )
 

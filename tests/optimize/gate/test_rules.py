@@ -6,7 +6,9 @@ import pytest
 from directives import Directive
 from evaluators.measure.compare import Comparison, Control, Lift
 from evaluators.measure.statistics import bootstrap, p_value
-from optimize.gate.rules import decide, passes
+from optimize.gate.claims import CLAIMS
+from optimize.gate.protect import Protected
+from optimize.gate.rules import passes
 from optimize.state.events import Look
 
 WIN = Lift(0.2, (0.1, 0.3), 0.001, 100, 0.5, 0.2)
@@ -24,6 +26,10 @@ LOOK = Look(
     "",
 )
 NAMES = ("blind", "random@k", "vote@cost", "incumbent")
+
+
+def decide(comparison, look):
+    return CLAIMS["better"].decide(comparison, look, Protected())
 
 
 def comparison(changes=(), **fields):
@@ -68,17 +74,18 @@ def test_a_win_against_every_control_is_promoted():
         ("blind", "Not shown to be better than one attempt with your prompt"),
         (
             "random@k",
-            "It beats your prompt, but is not shown to be better than the same cost in retries",
+            "It beats your prompt, but is not shown to be better than retries with your prompt",
         ),
-        ("vote@cost", "not shown to be better than a vote of the same cost"),
-        ("incumbent", "not shown to be better than what is in use"),
+        ("vote@cost", "not shown to be better than a vote with your prompt"),
+        ("incumbent", "not shown to be better than retries with what is in use"),
     ],
 )
 def test_one_unbeaten_control_is_enough_to_refuse(name, words):
-    decision = decide(comparison({name: {"lift": NOISE}}), LOOK)
+    decision = decide(comparison({name: {"lift": NOISE, "k": 1 if name == "blind" else 2}}), LOOK)
     assert (decision.verdict, decision.final) == ("not_proven", True)
     assert words in decision.reason
-    assert "about 785 fresh tasks" in decision.next_step
+    assert "about 785 test tasks" in decision.next_step
+    assert "685 more than were tested" in decision.next_step
 
 
 @pytest.mark.parametrize(
@@ -110,7 +117,7 @@ def test_the_control_that_was_hardest_to_beat_is_the_one_named():
         LOOK,
     )
     assert decision.reason.endswith(
-        "what is in use, at the same cost: lift -10.0 points, 95% interval -5.0 to +15.0."
+        "what is in use: lift -10.0 points, 95% interval -5.0 to +15.0."
     )
     assert decision.next_step.startswith("Keep what you have")
 

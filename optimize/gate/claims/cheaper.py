@@ -1,0 +1,141 @@
+"""The claim that a text costs less than all that is in use, and scores within a margin of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from evaluators.measure.compare import INCUMBENT, Comparison, Control, Saving
+from evaluators.measure.statistics import (
+    EQUAL_NOISE_SHARE,
+    detectable_lift,
+    families_needed,
+    spread_after,
+)
+from evaluators.strategies.arm import Arm
+from optimize.gate.claims.claim import Forecast, GateClaim
+from optimize.gate.config import GateConfig
+from optimize.gate.contest import Contest
+from optimize.gate.cost import ContestCost
+from optimize.gate.evidence import nothing_to_lose
+from optimize.gate.opponents import Opponent
+from optimize.gate.rules import beats, passes
+from optimize.gate.schedule import MOST_REPEATS
+from optimize.gate.wording import (
+    figures,
+    margin_of,
+    not_proven,
+    points,
+    promoted,
+)
+from optimize.state.events import Decision, Look
+from optimize.state.names import control_name
+
+_SAVE_MORE = "Shorten the text, lower k, or try a cheaper model."
+
+
+class Cheaper(GateClaim):
+    contest = Contest
+    cost = ContestCost
+    # A margin is mostly smaller than the lifts that are sought, so it takes more trials to show.
+    most_trials = 2400
+
+    def with_bar(self, look: Look, config: GateConfig) -> Look:
+        return replace(look, margin=config.margin, min_saving=config.min_saving)
+
+    def forecast(self, config: GateConfig, families: int, alpha: float, repeats: int) -> Forecast:
+        spread = spread_after(repeats, noise_share=EQUAL_NOISE_SHARE)
+        margin = detectable_lift(families, alpha, 0, spread)
+        if margin <= config.margin:
+            return Forecast(margin)
+        least_spread = spread_after(MOST_REPEATS, noise_share=EQUAL_NOISE_SHARE)
+        needed = families_needed(config.margin, alpha, 0, least_spread)
+        return Forecast(
+            margin,
+            f"Even an equal text may well fail: {families:,} test tasks suit a gate.margin of "
+            f"about {margin:.2f}. A margin of {config.margin:g} takes about {needed:,} tasks at "
+            f"{MOST_REPEATS} repeats.",
+        )
+
+    def cannot_replace(self, base: Arm, opponents: Sequence[Opponent]) -> list[Opponent]:
+        """The base prompt may well be cheaper than what is in use."""
+        return [opponent for opponent in opponents if opponent.role != "best"]
+
+    def needs_rehearsal(self, opponents: Sequence[Opponent]) -> bool:
+        return True
+
+    def lost_rehearsal(self, comparison: Comparison, bar: Look) -> str:
+        saving = _saving(comparison)
+        # An equal text often trails by a margin on a few tasks, so only a clear loss counts.
+        clearly_worse = any(
+            control.within and control.within.ci[1] <= 0 for control in comparison.controls.values()
+        )
+        if saving.share > bar.min_saving and not clearly_worse:
+            return ""
+        return (
+            f"On held-out data the best candidate saves {saving.share:.0%}, and changes the score "
+            f"by {points(comparison.lift.mean)}. That could not pass, so the test stays sealed."
+        )
+
+    def _lacks_evidence(self, comparison: Comparison, bar: Look) -> Decision | None:
+        if all(beats(control, bar.alpha) for control in comparison.controls.values()):
+            return None
+        return nothing_to_lose(comparison, bar.margin or 0.0)
+
+    def _weigh_means(self, comparison: Comparison, bar: Look) -> Decision:
+        saving, margin = _saving(comparison), margin_of(bar.margin or 0.0)
+        share = f"{saving.share:.0%}, 95% interval {saving.ci[0]:.0%} to {saving.ci[1]:.0%}"
+        beside = f" beside {saving.against}" if saving.against else ""
+        if saving.share <= bar.min_saving:
+            reason = f"It does not save {bar.min_saving:.0%}{beside}: the saving is {share}."
+            return Decision("not_proven", reason, _SAVE_MORE, follow_up="search")
+        for name, control in comparison.controls.items():
+            assert control.within
+            if not passes(control.within, bar.alpha):
+                reason = f"{_short_of_margin(name, control, bar)} The saving is {share}."
+                return not_proven(reason, control.within, comparison, bar)
+        if saving.p > bar.alpha:
+            reason = (
+                f"As good within {margin}, but not shown to save {bar.min_saving:.0%}{beside}: "
+                f"the saving is {share}."
+            )
+            return Decision("not_proven", reason, _SAVE_MORE, follow_up="search")
+        change = figures(comparison.controls[INCUMBENT].lift, "change")
+        reason = (
+            f"It is cheaper, and at most {margin} below what is in use, on {comparison.n} sealed "
+            f"tasks: {change}. It saves {share}{beside}: {_amount(saving, comparison)} for each "
+            f"1,000 tasks. {_if_cache_is_cold(saving, bar)}"
+        )
+        return promoted(reason.strip(), bar)
+
+    def _trails(self, comparison: Comparison, bar: Look) -> bool:
+        return _saving(comparison).share <= bar.min_saving or any(
+            control.within and control.within.mean <= 0 for control in comparison.controls.values()
+        )
+
+
+def _saving(comparison: Comparison) -> Saving:
+    assert comparison.saving
+    return comparison.saving
+
+
+def _short_of_margin(name: str, control: Control, bar: Look) -> str:
+    margin = bar.margin or 0.0
+    if control.lift.ci[1] < -margin:
+        opening = f"Worse than {control_name(name, control)} by more than"
+    else:
+        opening = f"Not shown to be as good as {control_name(name, control)}, within"
+    return f"{opening} the margin of {margin_of(margin)}: {figures(control.lift, 'change')}."
+
+
+def _amount(saving: Saving, comparison: Comparison) -> str:
+    if comparison.unit != "usd":
+        return f"{saving.per_1000:,.0f} {comparison.unit}"
+    return f"${saving.per_1000:,.2f}" if saving.per_1000 >= 0.1 else f"${saving.per_1000:.4f}"
+
+
+def _if_cache_is_cold(saving: Saving, bar: Look) -> str:
+    """A test keeps the provider's cache warm, and light traffic in production may not."""
+    cold = saving.cold_share
+    if cold is None or (cold > bar.min_saving and cold > saving.share / 2):
+        return ""
+    effect = f"saves only {cold:.0%}" if cold > 0 else f"costs {1 - cold:.2f} times as much"
+    return f"That saving rests on the provider's cache staying warm: with a cold one it {effect}."

@@ -1,0 +1,121 @@
+"""What every claim gives: its arms, its decision, and its forecast."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from evaluators.measure.compare import Comparison
+from evaluators.strategies.arm import Arm
+from evaluators.strategies.strategy import idle_warning
+from optimize.gate.config import GateConfig
+from optimize.gate.contest import Contest
+from optimize.gate.cost import ContestCost
+from optimize.gate.evidence import MAX_LOST_SHARE, outage
+from optimize.gate.opponents import Opponent
+from optimize.gate.protect import VETO_ALPHA, Protected
+from optimize.gate.schedule import EARLY_SHARE, repeat_choices
+from optimize.gate.vetoes import watched_changes, with_vetoes
+from optimize.gate.wording import both_models
+from optimize.state.events import Decision, Look
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The smallest lift, or margin, that a look would usually prove. `warning` may be empty."""
+
+    detectable: float
+    warning: str = ""
+
+
+class Claim(ABC):
+    contest: type[Contest]  # which arms it needs, and how they are compared
+    cost: type[ContestCost]
+    most_trials: int
+
+    @abstractmethod
+    def with_bar(self, look: Look, config: GateConfig) -> Look:
+        """The look with the figures that this claim must reach."""
+
+    def decide(self, comparison: Comparison | None, bar: Look, protected: Protected) -> Decision:
+        """The decision if the look ended here. `bar` holds the tasks run, and the round's alpha."""
+        if comparison is None or comparison.lost > MAX_LOST_SHARE * len(bar.tasks):
+            decision = outage(comparison.lost if comparison else len(bar.tasks), len(bar.tasks))
+        else:
+            decision = self._weigh(comparison, bar, protected)
+        sentences = [decision.reason, *(_circumstances(comparison, bar) if comparison else ())]
+        return replace(
+            decision,
+            reason=" ".join(filter(None, sentences)),
+            look=bar.number,
+            alpha=bar.alpha,
+            comparison=comparison,
+        )
+
+    @abstractmethod
+    def is_settled(self, decision: Decision, bar: Look, *, saw_protected: bool) -> bool:
+        """Whether to stop before the last round. `saw_protected` is whether all of those ran."""
+
+    def repeat_choices(self, config: GateConfig, tasks: int) -> tuple[int, ...]:
+        """The multiples of the fixed repeats that a look may have, the most first."""
+        return repeat_choices(tasks, self.most_trials) if config.repeats == "auto" else (1,)
+
+    @abstractmethod
+    def _weigh(self, comparison: Comparison, bar: Look, protected: Protected) -> Decision: ...
+
+
+class GateClaim(Claim):
+    """A claim that promotes a text."""
+
+    @abstractmethod
+    def forecast(self, config: GateConfig, families: int, alpha: float, repeats: int) -> Forecast:
+        """What a look of that size could show, before any call."""
+
+    @abstractmethod
+    def cannot_replace(self, base: Arm, opponents: Sequence[Opponent]) -> list[Opponent]:
+        """The texts that a finalist must differ from, or the look is not worth taking."""
+
+    @abstractmethod
+    def needs_rehearsal(self, opponents: Sequence[Opponent]) -> bool:
+        """Whether to meet the opponents on held-out tasks before a look is spent."""
+
+    @abstractmethod
+    def lost_rehearsal(self, comparison: Comparison, bar: Look) -> str:
+        """Why the test stays sealed after these held-out figures. Empty if it does not."""
+
+    def is_settled(self, decision: Decision, bar: Look, *, saw_protected: bool) -> bool:
+        comparison = decision.comparison
+        if comparison is None or not decision.final:
+            return True
+        watched = watched_changes(comparison, bar.margin or 0.0)
+        if decision.verdict == "promoted":
+            # Harm to a slice takes more attempts to show than a gain over all tasks does.
+            return saw_protected and all(change.p_harm == 1 for change in watched)
+        if decision.verdict == "inconclusive":
+            return saw_protected
+        # An early veto needs far more, or each round would be another chance of a false one.
+        clear_harm = EARLY_SHARE * VETO_ALPHA / max(1, len(watched))
+        return self._trails(comparison, bar) or any(
+            change.p_harm <= clear_harm for change in watched
+        )
+
+    def _weigh(self, comparison: Comparison, bar: Look, protected: Protected) -> Decision:
+        if doubt := self._lacks_evidence(comparison, bar):
+            return doubt
+        decision = self._weigh_means(comparison, bar)
+        return with_vetoes(decision, comparison, protected, bar.margin or 0.0)
+
+    @abstractmethod
+    def _lacks_evidence(self, comparison: Comparison, bar: Look) -> Decision | None: ...
+
+    @abstractmethod
+    def _weigh_means(self, comparison: Comparison, bar: Look) -> Decision: ...
+
+    @abstractmethod
+    def _trails(self, comparison: Comparison, bar: Look) -> bool:
+        """Whether the figures so far fall short of the claim, even if taken at face value."""
+
+
+def _circumstances(comparison: Comparison, bar: Look) -> list[str]:
+    strategy = bar.finalist.strategy
+    warning = "" if comparison.steered else idle_warning(strategy)
+    return [both_models(comparison, bar), f"The driver {strategy} {warning}" if warning else ""]

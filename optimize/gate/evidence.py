@@ -1,0 +1,58 @@
+"""When a comparison shows too little for any verdict, with the cause and the remedy. Pure."""
+
+from evaluators.measure.compare import Comparison
+from optimize.state.events import Decision
+
+MAX_LOST_SHARE = 0.05
+# A score this near to the margin leaves nothing that a worse text could be seen to lose.
+LEAST_TO_LOSE = 0.05
+MAX_FAILED_SHARE = 0.5
+_CHECK_THE_KEY = "Check data.answer and the judge: the plan shows how a key is read."
+
+
+def outage(lost: int, tasks_run: int) -> Decision:
+    return Decision(
+        "inconclusive",
+        f"Outages took {lost} of {tasks_run} test tasks, which is over {MAX_LOST_SHARE:.0%}.",
+        "Run the same command again when the endpoint is well. It retries those tasks in the "
+        "same look.",
+        final=False,
+        follow_up="resume",
+    )
+
+
+def all_scored_zero(comparison: Comparison) -> Decision | None:
+    if comparison.score or any(control.score for control in comparison.controls.values()):
+        return None
+    return _mostly_failed(comparison) or _blind("Every text scored 0 on every task")
+
+
+def nothing_to_lose(comparison: Comparison, margin: float) -> Decision | None:
+    """Why "no worse" would be true of any text. It is asked only of one that is not better."""
+    if failed := _mostly_failed(comparison):
+        return failed
+    in_use = max(control.score for control in comparison.controls.values())
+    scores = f"What is in use scored {in_use:.0%} and the text {comparison.score:.0%}"
+    if max(in_use, comparison.score) <= margin + LEAST_TO_LOSE:
+        return _blind(scores)
+    if comparison.guessing:
+        return _blind(f"{scores}, and neither did better than guessing a class")
+    return None
+
+
+def _mostly_failed(comparison: Comparison) -> Decision | None:
+    counts = comparison.failures.values()
+    if not counts or any(failed <= MAX_FAILED_SHARE * made for failed, made in counts):
+        return None
+    failed, made = (sum(column) for column in zip(*counts, strict=True))
+    return Decision(
+        "inconclusive",
+        f"On both sides most replies were cut off, empty or refused ({failed:,} of {made:,}), so "
+        "the scores say nothing of the texts.",
+        "Raise model.max_tokens, or see with `beatblind probe` what the model answers.",
+    )
+
+
+def _blind(what_was_seen: str) -> Decision:
+    reason = f"{what_was_seen}, so these tasks cannot tell a good text from a bad one."
+    return Decision("inconclusive", reason, _CHECK_THE_KEY, follow_up="plan")

@@ -1,0 +1,150 @@
+"""Building the arm of a text in use from its own stored model, worker, check and analyst."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from directives.digest import digest
+from directives.directive import Directive
+from directives.errors import InputError
+from evaluators.deploy import stored_section
+from evaluators.models.config import ModelConfig
+from evaluators.models.model import Model
+from evaluators.models.usage import Price
+from evaluators.scoring.checks import CheckConfig, build_check
+from evaluators.strategies.arm import Arm
+from evaluators.workers.config import WorkerConfig
+from evaluators.workers.worker import Worker
+from optimize.job.experiment import Experiment, needs_analyst
+from optimize.job.prices import require_price
+
+Section = TypeVar("Section", CheckConfig, WorkerConfig)
+
+_ADDRESS = ("provider", "base_url", "function")
+# They get a request to its model, and change no reply.
+_ACCESS = {"function", "api_key_env", "headers_env", "timeout", "retries"}
+_CODE = ("function", "environment", "tools")
+_PATIENCE = {"timeout", "concurrency", "attempt_tokens", "price", "sandbox"}
+
+
+class Deployer:
+    """Makes each part only when it is first needed, and shares the job's own where they agree.
+
+    `open_model` takes a role, a config, and what to do if that model cannot be reached.
+    """
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        base: Arm,
+        open_model: Callable[[str, ModelConfig, str], Model],
+        open_worker: Callable[[WorkerConfig, Model | None], Worker],
+    ) -> None:
+        self._experiment = experiment
+        self._config = experiment.config
+        self._base = base
+        self._open_model = open_model
+        self._open_worker = open_worker
+        self._arms: dict[str, Arm] = {}
+
+    def arm(self, directive: Directive, remedy: str) -> Arm:
+        """`remedy` is the setting that moves this text to another model."""
+        key = digest(directive.fingerprint, dict(directive.settings))
+        if key not in self._arms:
+            arm = replace(self._base, worker=self._worker(directive, remedy))
+            if needs_analyst(directive):
+                arm = replace(arm, analyst=self._analyst(directive, remedy))
+            self._arms[key] = self._with_check(arm, directive)
+        return replace(self._arms[key], directive=directive)
+
+    def model_config(self, directive: Directive, role: str = "model") -> ModelConfig:
+        """The model that a text stores. At this job's address, it has this job's key and price."""
+        present: ModelConfig = getattr(self._config, role)
+        stored = directive.settings.get(role) or {}
+        if not stored.get("provider"):
+            return present
+        typed = present.model_dump(mode="json")
+        if any(stored.get(key) != typed[key] for key in _ADDRESS):
+            return _validated(directive, role, stored)
+        shared = _ACCESS | ({"price", "context"} if stored["name"] == present.name else set())
+        differing = {
+            key: value
+            for key, value in stored.items()
+            if key not in shared and value != typed.get(key)
+        }
+        if not differing:
+            return present
+        return _validated(directive, role, {**present.as_given(), **differing})
+
+    def price_of(self, arm: Arm) -> Price | None:
+        model: Model | None = getattr(arm.worker, "model", None)
+        return model.config.price if model else self._config.worker.price
+
+    def _worker(self, directive: Directive, remedy: str) -> Worker:
+        worker = self._section(self._config.worker, directive, "worker")
+        if worker.is_agent:
+            is_same = worker is self._config.worker
+            return self._base.worker if is_same else self._open_worker(worker, None)
+        model = self.model_config(directive)
+        if worker is self._config.worker and model is self._config.model:
+            return self._base.worker
+        require_price(self._config, "baseline", model)
+        return self._open_worker(worker, self._open_model("baseline", model, remedy))
+
+    def _analyst(self, directive: Directive, remedy: str) -> Model:
+        model = self.model_config(directive, "analyst")
+        if model is self._config.analyst and self._base.analyst:
+            return self._base.analyst
+        require_price(self._config, "analyst", model)
+        return self._open_model("analyst", model, remedy)
+
+    def _with_check(self, arm: Arm, directive: Directive) -> Arm:
+        """One attempt is kept whatever a check says, so a text that makes only one needs none."""
+        check = self._section(self._config.check, directive, "check", needed=directive.k > 1)
+        if check is self._config.check:
+            return arm
+        built = build_check(check, self._experiment.examples)
+        return replace(arm, check=built, check_id=digest(directive.settings["check"])[:16])
+
+    def _section(
+        self, present: Section, directive: Directive, name: str, *, needed: bool = True
+    ) -> Section:
+        """The stored `check` or `worker`. It is the job's own object if the two behave alike."""
+        stored = directive.settings.get(name)
+        typed = self._experiment.template.settings[name]
+        if stored is None or name in self._config.gate.moved or _alike(stored, typed):
+            return present
+        # Code that was given from Python has no name to be found by, but this job may hold it.
+        same_code = {
+            key: getattr(present, key)
+            for key in _CODE
+            if key in stored and stored[key] == typed.get(key)
+        }
+        try:
+            return stored_section(type(present), directive, name, same_code)
+        except InputError as error:
+            if not needed:
+                return present
+            raise InputError(
+                f"{name}: {directive.name} v{directive.version} is in use with a {name} of its "
+                f"own, which cannot be run from here ({str(error).partition('. Pass it')[0]}). "
+                f"Give the same {name}, or add gate.moved={name} if it now runs with this job's."
+            ) from error
+
+
+def _alike(stored: Mapping[str, Any], typed: Mapping[str, Any]) -> bool:
+    keys = (stored.keys() | typed.keys()) - _PATIENCE
+    return all(stored.get(key) == typed.get(key) for key in keys)
+
+
+def _validated(directive: Directive, role: str, settings: Mapping[str, Any]) -> ModelConfig:
+    try:
+        return ModelConfig.model_validate(settings)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(
+            f"The {role} that {directive.name} v{directive.version} stores cannot be used: "
+            f"{cause}. Name the one that it runs on now with baseline.name=<model>."
+        ) from None
