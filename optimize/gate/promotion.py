@@ -117,7 +117,7 @@ def _promote(
 def recover_base(ledger: Ledger, first: Directive) -> Directive | None:
     """What the `first` version replaced, for a folder from before bases were stored."""
     look = ledger.look(str(first.evidence.get("look_id")))
-    return look and _replaced_by(look, first.evidence)
+    return _replaced_by(look, first.evidence) if look else None
 
 
 def as_base(version: Directive, texts: Mapping[str, str]) -> Directive:
