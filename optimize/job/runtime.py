@@ -112,10 +112,10 @@ async def open_runtime(
         base = Arm(
             experiment.base,
             open_worker(config.worker, models.get("worker")),
-            build_check(config.check, experiment.examples),
+            build_check(config.check, experiment.examples, gateway),
             models.get("analyst"),
         )
-        judge = build_judge(config.judge, experiment.examples, models.get("judge"))
+        judge = build_judge(config.judge, experiment.examples, models.get("judge"), gateway)
         # Twice the slots, so that rollouts busy with a check or a retry leave none idle.
         engine = Engine(judge, 2 * config.concurrency, journal.record.rollouts, journal.emit)
         deployer = Deployer(experiment, base, open_model, open_worker)

@@ -103,8 +103,10 @@ class Cheaper(GateClaim):
             f"It is cheaper, and at most {margin} below what is in use, on {comparison.n} sealed "
             f"tasks: {change}. It saves {share}{beside}: {_amount(saving, comparison)} for each "
             f"1,000 tasks. {_if_cache_is_cold(saving, bar)}"
-        )
-        return promoted(reason.strip(), bar)
+        ).strip()
+        if comparison.unit.startswith("estimated"):
+            reason += " Usage was missing, so both sides are counted by the length of their texts."
+        return promoted(reason, bar)
 
     def _trails(self, comparison: Comparison, bar: Look) -> bool:
         return _saving(comparison).share <= bar.min_saving or any(
@@ -127,7 +129,7 @@ def _short_of_margin(name: str, control: Control, bar: Look) -> str:
 
 
 def _amount(saving: Saving, comparison: Comparison) -> str:
-    if comparison.unit != "usd":
+    if not comparison.unit.endswith("usd"):
         return f"{saving.per_1000:,.0f} {comparison.unit}"
     return f"${saving.per_1000:,.2f}" if saving.per_1000 >= 0.1 else f"${saving.per_1000:.4f}"
 

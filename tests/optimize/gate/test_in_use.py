@@ -29,7 +29,7 @@ class Thinking(Chances):
 
     async def send(self, request):
         if request.messages[0]["content"] in self.needs_room and request.max_tokens < 8000:
-            return Reply("", Usage(1, 100, 0), "truncated")
+            return Reply("", Usage(1, 100, 0), "cut_off")
         return await super().send(request)
 
 
