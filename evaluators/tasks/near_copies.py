@@ -18,12 +18,14 @@ from evaluators.tasks.wording import MOST_WORDS_IN_A_NAME, Sentence, is_courtesy
 # A sentence is a template's if it stands in this many different prompts, and this share of those
 # have another key than the commonest.
 TEMPLATE_PROMPTS, TEMPLATE_OTHER_KEYS = 4, 0.25
+TEMPLATE_SHARE_WITHOUT_KEYS = 0.15
 # Where this share of all rows has one wording, their numbers are all that they ask.
 ONLY_WORDING = 0.9
 # The share of one wording's rows that must have one key for its slots to decide nothing. It is
 # below 1, since copies are sometimes labelled differently.
 AGREE_DESPITE_SLOTS, AGREE_DESPITE_REFERENCES = 0.9, 0.7
-MOST_REFERENCES = 8  # that are tried in one wording, since each try reads all its rows
+MOST_SLOTS_TRIED = 8  # in one wording, since each try reads all its rows
+FEWEST_TO_SHOW = 10
 # Two wordings are one with a word or two changed if they share this much of their phrases.
 PHRASE_WORDS, FEWEST_SHARED, LEAST_SHARE, MOST_UNSHARED = 3, 6, 0.65, 8
 FEWEST_SHARED_WITHOUT_KEY = 14  # in a short prompt, the changed word may be what it asks
@@ -85,18 +87,33 @@ def _rows(examples: Sequence[Example]) -> list[_Row]:
     keys = [_key_of(example) for example in examples]
     prompts = [_without_courtesies(sentences) for sentences in prompts]
     template = _template_sentences(prompts, keys)
+    # Among a few wordings, a name that stands alone may well be what is asked.
+    are_varied = len({_wording(sentences) for sentences in prompts}) >= FEWEST_TO_SHOW
     rows = []
     for example, sentences, key in zip(examples, prompts, keys, strict=True):
-        # Without a key, nothing shows that a template's numbers and names are not what is asked.
-        content = [
-            sentence
-            for sentence in sentences
-            if sentence.words not in template or (not key and _has_values(sentence))
-        ]
-        if all(sentence.words in template or not sentence.words for sentence in content):
-            content = sentences
+        content = _content(sentences, template, has_key=bool(key), are_varied=are_varied)
         rows.append(_Row(*_words_and_slots(content), key, _attached(example)))
     return rows
+
+
+def _content(
+    sentences: list[Sentence], template: set[Words], *, has_key: bool, are_varied: bool
+) -> list[Sentence]:
+    """The sentences outside the frame, or all if there is nothing but a frame."""
+    if all(sentence.words in template or not sentence.words for sentence in sentences):
+        return sentences
+    content = []
+    for sentence in sentences:
+        is_lone_name = are_varied and not (sentence.words or has_key)
+        is_frame = sentence.words in template or is_lone_name
+        # Without a key, nothing shows that the numbers in a template are not what is asked.
+        if not is_frame or (not has_key and _has_number(sentence)):
+            content.append(sentence)
+    return content
+
+
+def _wording(sentences: Iterable[Sentence]) -> tuple[Words, ...]:
+    return tuple(sentence.words for sentence in sentences if sentence.words)
 
 
 def _key_of(example: Example) -> str:
@@ -120,8 +137,8 @@ def _attached(example: Example) -> str:
     return digest(parts) if parts else ""
 
 
-def _has_values(sentence: Sentence) -> bool:
-    return not all(slot.is_reference for slot in sentence.slots)
+def _has_number(sentence: Sentence) -> bool:
+    return any(slot.value[0].isdigit() and not slot.is_reference for slot in sentence.slots)
 
 
 def _without_courtesies(sentences: list[Sentence]) -> list[Sentence]:
@@ -137,20 +154,20 @@ def _without_courtesies(sentences: list[Sentence]) -> list[Sentence]:
 
 def _template_sentences(prompts: Sequence[Sequence[Sentence]], keys: Sequence[str]) -> set[Words]:
     """The sentences that stand in most prompts, or in several with different keys."""
-    distinct = {
-        (tuple(sentence.words for sentence in sentences if sentence.words), key)
-        for sentences, key in zip(prompts, keys, strict=True)
-    }
+    distinct = set(zip(map(_wording, prompts), keys, strict=True))
     keys_beside: defaultdict[Words, list[str]] = defaultdict(list)
     for wording, key in distinct:
         for words in set(wording):
             keys_beside[words].append(key)
-    return {
-        words
-        for words, beside in keys_beside.items()
-        if len(beside) >= TEMPLATE_PROMPTS
-        and (2 * len(beside) > len(distinct) or 1 - _commonest(beside) >= TEMPLATE_OTHER_KEYS)
-    }
+
+    def is_template(beside: Sequence[str]) -> bool:
+        if len(beside) < TEMPLATE_PROMPTS:
+            return False
+        if not any(beside):
+            return len(beside) > TEMPLATE_SHARE_WITHOUT_KEYS * len(distinct)
+        return 2 * len(beside) > len(distinct) or 1 - _commonest(beside) >= TEMPLATE_OTHER_KEYS
+
+    return {words for words, beside in keys_beside.items() if is_template(beside)}
 
 
 def _words_and_slots(sentences: Iterable[Sentence]) -> tuple[Words, dict[_Place, str]]:
@@ -174,16 +191,21 @@ def _deciding_places(rows: Sequence[_Row], *, is_only_wording: bool) -> set[_Pla
         return set()
     if not is_only_wording and agreement >= AGREE_DESPITE_REFERENCES:
         return values
-    # The keys vary, so some slot decides them. A reference does not if rows that differ only in it
-    # agree far more often than any two rows do.
+    return places if agreement == 1 else _without_idle_places(rows, places, chance=agreement)
+
+
+def _without_idle_places(rows: Sequence[_Row], places: set[_Place], chance: float) -> set[_Place]:
+    """Drop each slot for which rows that differ only in it agree far more often than by `chance`."""
     variety = Counter(place for place, _ in {item for row in rows for item in row.slots.items()})
-    needed = agreement + AGREE_DESPITE_REFERENCES * (1 - agreement)
+    order = sorted(places, key=lambda place: (not place.is_reference, -variety[place], place))
+    needed = chance + AGREE_DESPITE_REFERENCES * (1 - chance)
     groups, agreeing = _grouped(rows, places)
-    for place in sorted(places - values, key=lambda place: (-variety[place], place))[
-        :MOST_REFERENCES
-    ]:
+    for place in order[:MOST_SLOTS_TRIED]:
         fewer, now_agreeing = _grouped(rows, places - {place})
-        if agreement < 1 and now_agreeing - agreeing >= needed * (groups - fewer):
+        merged = groups - fewer
+        # A few equal keys are luck, and a few groups are the classes of a rule, not tasks.
+        is_shown = place.is_reference or not merged or min(merged, fewer) >= FEWEST_TO_SHOW
+        if is_shown and now_agreeing - agreeing >= needed * merged:
             places, groups, agreeing = places - {place}, fewer, now_agreeing
     return places
 

@@ -22,7 +22,7 @@ _DATE = (
 )
 _LABEL = (
     r"(?:ticket|case|order|ref|reference|id|issue|request|invoice|account|task|item|row|question)"
-    r"(?: (?:no|nr|number|id)\b\.?)?:? ?#?"
+    r"(?: (?:no|nr|number|id)\b\.?)?[\"']?:? ?[\"'#]?"
 )
 _CODE = r"(?:[a-z]{1,12}[-_]?)?\d[a-z\d_-]*"
 _REFERENCES = (
@@ -32,7 +32,7 @@ _REFERENCES = (
     rf"(?:{_LABEL}|#){_CODE}",  # Ticket no. 12, #A7
     r"[a-z]{1,12}[-_]?\d{3}[a-z\d_-]*",  # INC-0042
     r"(?=[a-f]*\d)(?=\d*[a-f-])[\da-f]{8}[\da-f-]*(?![a-z])",  # a UUID or a hash
-    r"\d{3,}(?:-\d{3,}){2,}",  # a phone number
+    r"\d{3,}(?:-\d{3,}){2,}|(?<=\+)\d\d?(?: \d{2,4}){3,4}",  # a phone number
     r"\d{3,}(?=[\])]|:(?!\d)| - [a-z])",  # [1042], 1042:
     r"(?:(?<=号)|(?<=工单)|(?<=订单)|(?<=チケット))\d+",
 )
@@ -46,8 +46,10 @@ _TOKEN = re.compile(
 )
 _SPACES = re.compile(r"[^\S\n]{2,}|[^\S\n ]")
 _WORD = re.compile(rf"{_LETTER}+")
-_CAPITAL_INSIDE = re.compile(
-    rf"(?:(?<=[\w,] )|(?<=- )|(?<=[(~\u2013\u2014]))(?![a-z]){_LETTER}{{2,}}"
+# A capital shows a name inside a sentence, before another capital, or in a word that stands alone.
+_MAYBE_NAME = re.compile(
+    rf"\b(?![a-z])(?:(?:(?<=[\w,-] )|(?<=[(~\u2013\u2014])){_LETTER}{{2,}}"
+    rf"|{_LETTER}{{2,}}(?= [A-Z][a-z]|:|\s*$))"
 )
 _GREETING = re.compile(
     r"(?:hi|hello|hey|dear|good (?:morning|afternoon|evening)|hallo|hola|bonjour) "
@@ -107,14 +109,14 @@ def _sentences(line: str, names: set[str]) -> Iterator[Sentence]:
 
 
 def _names(lines: Iterable[str]) -> set[str]:
-    """The words that are capitalised inside a sentence more often than they are in lower case."""
+    """The words that are capitalised as names are, more often than they are in lower case."""
     capitalised: Counter[str] = Counter()
     written: Counter[str] = Counter()
     for line in lines:
         words = _WORD.findall(line)
         written.update(words)
         if len(words) <= MOST_WORDS_IN_A_NAME or not line.istitle():
-            capitalised.update(filter(str.istitle, _CAPITAL_INSIDE.findall(line)))
+            capitalised.update(filter(str.istitle, _MAYBE_NAME.findall(line)))
     return {
         word.casefold()
         for word, count in capitalised.items()

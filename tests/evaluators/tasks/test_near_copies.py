@@ -43,6 +43,8 @@ FILINGS = {
         f"{text}.\n\n{('Thanks', 'Kind regards')[n % 2]},\n{NAMES[n]}"
     ),
     "lower-case signature": lambda text, n, serial: f"{text}. thanks, {NAMES[n].lower()}",
+    "sender": lambda text, n, serial: f"From: {NAMES[n]}\n\n{text}",
+    "introduction": lambda text, n, serial: f"{('Hi', 'Hello')[n % 2]}, this is {NAMES[n]}. {text}",
     "case and spacing": lambda text, n, serial: (str.upper, str.lower, str.title)[n % 3](
         f"Ticket {serial} {text}".replace(" ", " " * (1 + n % 2))
     ),
@@ -140,6 +142,12 @@ def test_sums_are_no_copies_even_where_two_have_one_result(keyed, start):
         for form, first, second in product(forms, range(start, start + 9), range(start, start + 9))
     ]
     assert count(rows) == len(rows)
+
+
+def test_a_sum_that_is_filed_again_under_a_bare_number_and_a_name_is_a_copy():
+    sums = [f"what is {at} + {at * at % 7}?" for at in range(20)]
+    rows = filed(lambda text, n, serial: f"{serial} from {NAMES[n].split()[0]}, {text}", sums)
+    assert_one_family_for_each_message(rows)
 
 
 def test_an_amount_or_an_order_that_decides_the_key_makes_no_copies():
