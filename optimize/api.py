@@ -3,17 +3,15 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-from evaluators.blocking import wait_for
-from optimize.auditing import work
-from optimize.auditing.subject import prepare_audit
+from optimize.auditing.command import AuditJob
 from optimize.auditing.view import Audit
-from optimize.execute import execute, plan
 from optimize.job.config import Config, validate
-from optimize.job.experiment import Experiment, prepare
+from optimize.job.experiment import Experiment
 from optimize.job.texts import source_of
+from optimize.main_job import MainJob
+from optimize.runner import DRY_RUN, Output, run_command
 from optimize.state.events import Plan
 from optimize.views.result import Result
-from optimize.views.terminal.console import console
 
 __all__ = ["Result", "audit", "run"]
 
@@ -31,11 +29,9 @@ def run(*, quiet: bool = False, **settings: Any) -> Result:
     - `base` may be a dict of a pipeline's prompts by name.
     - With `directive=`, that text is gated with no search.
     """
-    experiment = prepare(validate(Config, _with_sources(settings)))
-    to = None if quiet else console()
-    if experiment.config.dry_run:
-        return _dry_result(experiment, wait_for(plan(experiment, to)))
-    return wait_for(execute(experiment, to, to))
+    job = MainJob(validate(Config, _with_sources(settings)))
+    plan, ending = run_command(job, Output.for_python(quiet=quiet))
+    return ending.outcome if ending else _dry_result(job.experiment, plan)
 
 
 def audit(*, quiet: bool = False, **settings: Any) -> Audit:
@@ -43,13 +39,11 @@ def audit(*, quiet: bool = False, **settings: Any) -> Audit:
 
     It takes the keys of `beatblind audit`, as `run` does. It promotes nothing, and spends no look.
     """
-    subject, to = prepare_audit(_with_sources(settings)), None if quiet else console()
-    if subject.config.dry_run:
-        details = {"plan": asdict(wait_for(work.plan_audit(subject, to)))}
-        return Audit(
-            "unclear", "This was a dry run: no model was called.", False, subject.out, details
-        )
-    return wait_for(work.audit(subject, to, to))
+    job = AuditJob(_with_sources(settings))
+    plan, ending = run_command(job, Output.for_python(quiet=quiet))
+    if ending:
+        return ending.outcome
+    return Audit("unclear", DRY_RUN, False, job.subject.out, {"plan": asdict(plan)})
 
 
 def _with_sources(settings: dict[str, Any]) -> dict[str, Any]:
@@ -62,7 +56,7 @@ def _dry_result(experiment: Experiment, made: Plan) -> Result:
     best = replace(experiment.template, texts=experiment.seeds[0].texts)
     return Result(
         "ungated",
-        "This was a dry run: no model was called.",
+        DRY_RUN,
         "Remove dry_run.",
         best,
         experiment.out,

@@ -8,7 +8,6 @@ from contextlib import (
     contextmanager,
     nullcontext,
 )
-from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -16,16 +15,13 @@ from rich.console import Console
 from evaluators.models.cache import ReplyCache
 from evaluators.scoring.turns import advising
 from optimize.job.experiment import Experiment
-from optimize.job.main import optimize
 from optimize.job.plan import make_plan
 from optimize.job.resume import begin, require_same_run
 from optimize.job.runtime import CACHE_FILE, Runtime, open_runtime
 from optimize.state.events import Plan
 from optimize.state.journal import Journal, open_journal, record_in
-from optimize.views.result import Result, result_of
 from optimize.views.terminal.console import say
 from optimize.views.terminal.progress import show_plan
-from optimize.views.viewing import viewing
 
 
 @contextmanager
@@ -81,14 +77,3 @@ async def plan(
                 f"Resuming {experiment.out}, which has spent {journal.record.accounts.spend.calls:,} calls.",
             )
     return made
-
-
-async def execute(experiment: Experiment, to: Console | None, progress: Console | None) -> Result:
-    """The main job. `to` gets the plan and the summary, and `progress` what comes between."""
-    made = await plan(experiment, to)
-    views = partial(
-        viewing, out=experiment.out, progress=progress, summary=to, examples=experiment.examples
-    )
-    async with running(experiment, made, views) as runtime:
-        await optimize(runtime)
-    return result_of(runtime.journal.record, experiment.out)

@@ -1,15 +1,12 @@
 """`beatblind audit`."""
 
-import asyncio
 from collections.abc import Sequence
 
-from optimize.auditing.subject import prepare_audit
-from optimize.auditing.work import audit as run_audit
-from optimize.auditing.work import plan_audit
+from optimize.auditing.command import AuditJob
+from optimize.auditing.view import Audit
 from optimize.cli.main import NOT_PROMOTED
 from optimize.cli.overrides import compose_config
-from optimize.cli.shown import DRY_RUN, show_config
-from optimize.views.terminal.console import console, say
+from optimize.cli.running import run_from_arguments
 
 HELP = """\
 beatblind audit: measure a text, with nothing promoted and no look at the sealed tasks spent.
@@ -30,16 +27,10 @@ Examples:
 The outcome is better, no_worse, unclear or worse. Exit status: 3 if it is worse, else 0."""
 
 
+class TypedAudit(AuditJob):
+    def exit_status(self, outcome: Audit) -> int:
+        return 0 if outcome.passed else NOT_PROMOTED
+
+
 def audit(arguments: Sequence[str]) -> int:
-    to, subject = (
-        console(),
-        prepare_audit(compose_config([one for one in arguments if one != "--cfg"])),
-    )
-    if "--cfg" in arguments:
-        show_config(to, subject.config)
-        return 0
-    if subject.config.dry_run:
-        asyncio.run(plan_audit(subject, to))
-        say(to, DRY_RUN)
-        return 0
-    return 0 if asyncio.run(run_audit(subject, to, console(stderr=True))).passed else NOT_PROMOTED
+    return run_from_arguments(lambda typed: TypedAudit(compose_config(typed)), arguments)

@@ -4,6 +4,7 @@ import argparse
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from directives.errors import InputError
@@ -12,6 +13,7 @@ from optimize.state.journal import Journal, open_journal, read_record
 from optimize.state.record import Record
 from optimize.views.mlflow.registration import register_promotion
 from optimize.views.mlflow.tracking import Tracker
+from optimize.views.mlflow.watchdog import unless_frozen
 from optimize.views.report.page import write_report
 from optimize.views.result import result_of, write_result
 from optimize.views.terminal.console import console, say
@@ -69,15 +71,15 @@ def _elsewhere(record: Record) -> str:
 def _log(journal: Journal, out: Path) -> str:
     record, place = journal.record, without_credentials(tracking_uri())
     with answering(place, "Run this again when it is well."):
-        tracker = Tracker(record)
+        tracker = unless_frozen(partial(Tracker, record, out))
         if tracker.tracked != record.tracked:
             journal.emit(tracker.tracked)
         if record.decision:
             result = result_of(record, out)
             write_result(result)  # it names the MLflow run
-            tracker.finish(result)
-            register_promotion(record)
-            tracker.log_traces()
+            unless_frozen(partial(tracker.finish, result))
+            unless_frozen(partial(register_promotion, record))
+            unless_frozen(tracker.log_traces)
         else:
-            tracker.log_unfinished(out, "KILLED")
+            unless_frozen(partial(tracker.log_unfinished, out, "KILLED"))
     return f"Logged to {place}. See it with: beatblind ui"

@@ -1,14 +1,15 @@
 """`beatblind bench`."""
 
-import asyncio
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 from rich.console import Console
 
-from directives.stored import write_json
+from evaluators.blocking import wait_for
+from optimize import execute
 from optimize.cli.overrides import compose_config
-from optimize.cli.shown import DRY_RUN, show_config
+from optimize.cli.running import run_from_arguments
 from optimize.commands.bench.arms import (
     DEFAULT_K,
     DEFAULT_STRATEGIES,
@@ -20,15 +21,13 @@ from optimize.commands.bench.measure import plan_bench, run_bench
 from optimize.commands.bench.scoreboard import Scoreboard
 from optimize.commands.bench.tracking import BenchTracker
 from optimize.commands.bench.view import FORMAT, scoreboard_figures, show_scoreboard, show_winners
-from optimize.execute import plan, running
 from optimize.job.config import validate
+from optimize.runner import Command, Ending, Figures, Output
 from optimize.state.events import Plan
 from optimize.state.record import Record
 from optimize.views.result import spend_figures
-from optimize.views.terminal.console import console, say
-from optimize.views.terminal.progress import progress_lines
+from optimize.views.terminal.console import say
 from optimize.views.text import spend_line
-from optimize.views.viewing import harmless, tracking
 
 FIGURES = "bench.json"
 HELP = f"""\
@@ -52,55 +51,51 @@ Examples:
 --cfg prints every key with its value. The same command resumes."""
 
 
-def bench(arguments: Sequence[str]) -> int:
-    to = console()
-    config = validate(
-        BenchConfig, compose_config([argument for argument in arguments if argument != "--cfg"])
-    )
-    if "--cfg" in arguments:
-        show_config(to, config)
-        return 0
-    prepared = prepare_bench(config)
-    made = asyncio.run(plan(prepared, to, partial(plan_bench, prepared), "bench"))
-    if config.dry_run:
-        say(to, DRY_RUN)
-        return 0
-    board, record = asyncio.run(_run(prepared, made))
-    with harmless("The summary"):
-        _show(to, prepared, board, record)
-    return 0
+@dataclass
+class BenchJob(Command[Plan, Scoreboard]):
+    config: BenchConfig
 
+    @cached_property
+    def bench(self) -> Bench:
+        return prepare_bench(self.config)
 
-async def _run(bench: Bench, made: Plan) -> tuple[Scoreboard, Record]:
-    async with running(bench, made) as runtime:
-        record = runtime.journal.record
-        runtime.journal.listeners.append(
-            progress_lines(console(stderr=True), "bench", record, made)
-        )
-        with tracking(runtime.journal, BenchTracker) as tracker:
-            board = await run_bench(bench, runtime)
-        about: dict[str, object] = {
-            "name": bench.config.name,
-            "complete": board.n == len(bench.tasks),
+    def plan(self, to: Console) -> Plan:
+        return wait_for(execute.plan(self.bench, to, partial(plan_bench, self.bench), "bench"))
+
+    def run(self, plan: Plan, output: Output) -> Ending[Scoreboard]:
+        return wait_for(self._measure(plan, output))
+
+    async def _measure(self, plan: Plan, output: Output) -> Ending[Scoreboard]:
+        async with execute.running(self.bench, plan) as runtime:
+            with output.following(runtime.journal, "bench", plan, BenchTracker) as tracker:
+                board = await run_bench(self.bench, runtime)
+        record, file = runtime.journal.record, self.bench.out / FIGURES
+        figures = {
+            "name": self.bench.config.name,
+            "complete": board.n == len(self.bench.tasks),
+            "mlflow_run_id": record.tracked and record.tracked.run_id,
+            **scoreboard_figures(board),
+            "spend": spend_figures(record),
         }
-        about |= {"mlflow_run_id": record.tracked and record.tracked.run_id}
-        figures = {**about, **scoreboard_figures(board), "spend": spend_figures(record)}
-        with harmless(f"Writing {bench.out / FIGURES}"):
-            write_json(bench.out / FIGURES, figures, version=FORMAT)
-        if tracker:
-            with harmless("MLflow"):
-                tracker.finish_bench(board, bench.out / FIGURES)
-    return board, record
+        return Ending(
+            board,
+            figures=Figures(file, figures, FORMAT),
+            show=partial(_show, board, record),
+            log=partial(tracker.finish_bench, board, file) if tracker else None,
+        )
 
 
-def _show(to: Console, bench: Bench, board: Scoreboard, record: Record) -> None:
+def bench(arguments: Sequence[str]) -> int:
+    return run_from_arguments(
+        lambda typed: BenchJob(validate(BenchConfig, compose_config(typed))), arguments
+    )
+
+
+def _show(board: Scoreboard, record: Record, to: Console) -> None:
     spend = spend_figures(record)
     say(to)
     show_scoreboard(to, board)
     say(to)
     show_winners(to, board)
-    say(
-        to,
-        f"Spend: {spend_line(spend['calls'], spend['tokens'], spend['usd'])}. The test split stayed sealed.",
-    )
-    say(to, f"All figures: {bench.out / FIGURES}    Runs: beatblind ui")
+    spent = spend_line(spend["calls"], spend["tokens"], spend["usd"])
+    say(to, f"Spend: {spent}. The test split stayed sealed.")

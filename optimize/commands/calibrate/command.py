@@ -1,17 +1,24 @@
 """`beatblind calibrate`."""
 
-import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 
-from directives.stored import write_json
+from rich.console import Console
+
+from evaluators.blocking import wait_for
+from evaluators.models.accounts import Amount
 from optimize.cli.main import NOT_PROMOTED
 from optimize.cli.overrides import compose_config
-from optimize.cli.shown import DRY_RUN, show_config
-from optimize.commands.calibrate import measure as job
+from optimize.cli.running import run_from_arguments
+from optimize.commands.calibrate import measure
 from optimize.commands.calibrate.inputs import CalibrateConfig, Calibration, prepare_calibration
+from optimize.commands.calibrate.measure import Calibrated
 from optimize.commands.calibrate.view import FORMAT, calibration_figures, show_calibration
 from optimize.job.config import validate
-from optimize.views.terminal.console import console, say
+from optimize.runner import Command, Ending, Figures, Output
+from optimize.state.events import Plan
+from optimize.views.terminal.console import say
 from optimize.views.text import spend_line
 
 FIGURES = "calibration.json"
@@ -38,46 +45,54 @@ Exit status: 0 whether or not it passes, 1 for a failure, 2 for bad input,
 3 if gate.require=true and it does not pass."""
 
 
-def calibrate(arguments: Sequence[str]) -> int:
-    to = console()
-    config = validate(
-        CalibrateConfig, compose_config([argument for argument in arguments if argument != "--cfg"])
-    )
-    if "--cfg" in arguments:
-        show_config(to, config)
-        return 0
-    calibration = prepare_calibration(config)
-    say(to, _plan(calibration))
-    if config.dry_run:
-        say(to, DRY_RUN)
-        return 0
-    file = calibration.out / FIGURES
-    file.unlink(
-        missing_ok=True
-    )  # if this run fails, an earlier grader's pass must not stand for it
-    result = asyncio.run(job.calibrate(calibration))
-    figures = calibration_figures(calibration, result)
-    write_json(file, figures, version=FORMAT)
-    say(to)
-    show_calibration(to, calibration, result)
-    if config.judge.needs_model:
-        say(
-            to,
-            f"Spend: {spend_line(*(figures['spend'][unit] for unit in ('calls', 'tokens', 'usd')))}.",
+@dataclass
+class CalibrateJob(Command[Plan, Calibrated]):
+    config: CalibrateConfig
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return prepare_calibration(self.config)
+
+    def plan(self, to: Console) -> Plan:
+        config = self.config
+        tasks, attempts = len(self.calibration.references), len(self.calibration.attempts)
+        calls = 2 * tasks + attempts
+        grader = f"judge={config.judge.kind}"
+        if config.judge.kind == "none":
+            grader = f"check={config.check.kind}"
+        line = (
+            f"{config.name}: {grader} grades a shallow and a deep answer to each of {tasks:,} tasks"
         )
-    say(to, f"All figures: {file}")
-    return NOT_PROMOTED if config.gate.require and not result.passed else 0
+        if attempts:
+            line += f", and {attempts:,} attempts from {config.calibrate.run}"
+        if config.judge.needs_model:
+            model = config.judge_model.name
+            line += f". That is about {calls:,} calls to {model}, less those in the cache"
+        say(to, f"{line}.")
+        return Plan(sizes={}, parts={"judge": Amount(calls=calls)}, priced=False)
+
+    def run(self, plan: Plan, output: Output) -> Ending[Calibrated]:
+        file = self.calibration.out / FIGURES
+        # If this run fails, an earlier grader's pass must not stand for it.
+        file.unlink(missing_ok=True)
+        follow = partial(output.show_progress, job="calibrate", plan=plan)
+        result = wait_for(measure.calibrate(self.calibration, follow))
+        figures = calibration_figures(self.calibration, result)
+
+        def show(to: Console) -> None:
+            say(to)
+            show_calibration(to, self.calibration, result)
+            if self.config.judge.needs_model:
+                spend = figures["spend"]
+                say(to, f"Spend: {spend_line(spend['calls'], spend['tokens'], spend['usd'])}.")
+
+        return Ending(result, figures=Figures(file, figures, FORMAT), show=show)
+
+    def exit_status(self, outcome: Calibrated) -> int:
+        return NOT_PROMOTED if self.config.gate.require and not outcome.passed else 0
 
 
-def _plan(calibration: Calibration) -> str:
-    config, tasks, real = calibration.config, len(calibration.references), len(calibration.attempts)
-    grader = (
-        f"check={config.check.kind}"
-        if config.judge.kind == "none"
-        else f"judge={config.judge.kind}"
+def calibrate(arguments: Sequence[str]) -> int:
+    return run_from_arguments(
+        lambda typed: CalibrateJob(validate(CalibrateConfig, compose_config(typed))), arguments
     )
-    attempts = f", and {real:,} attempts from {config.calibrate.run}" * bool(real)
-    plan = f"{config.name}: {grader} grades a shallow and a deep answer to each of {tasks:,} tasks{attempts}."
-    if not config.judge.needs_model:
-        return plan
-    return f"{plan} That is about {2 * tasks + real:,} calls to {config.judge_model.name}, less those in the cache."

@@ -1,6 +1,6 @@
 """Whether a grader tells shallow answers from deep ones, and where a check and a judge part ways."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ from evaluators.tasks.task import Example
 from evaluators.workers.playback import Playback
 from optimize.commands.calibrate.inputs import CalibrateConfig, Calibration, References
 from optimize.job.runtime import CACHE_FILE, HOME
-from optimize.state.journal import open_journal
+from optimize.state.journal import Journal, open_journal
 from optimize.state.record import Record
 
 PURPOSE = "calibrate"
@@ -76,12 +76,15 @@ class Calibrated:
         return all(task.ok for task in self.tasks)
 
 
-async def calibrate(calibration: Calibration) -> Calibrated:
+async def calibrate(calibration: Calibration, follow: Callable[[Journal], None]) -> Calibrated:
+    """Grade the reference answers. `follow` is given the journal of a judge that is a model."""
     config, references = calibration.config, calibration.references
     check = build_check(config.check, calibration.examples)
     async with AsyncExitStack() as stack:
         model, record = (
-            _open_judge_model(calibration, stack) if config.judge.needs_model else (None, Record())
+            _open_judge_model(calibration, stack, follow)
+            if config.judge.needs_model
+            else (None, Record())
         )
         engine = Engine(build_judge(config.judge, calibration.examples, model), config.concurrency)
 
@@ -105,7 +108,9 @@ async def calibrate(calibration: Calibration) -> Calibrated:
     return Calibrated(tasks, errors if engine.judge else {}, record)
 
 
-def _open_judge_model(calibration: Calibration, stack: AsyncExitStack) -> tuple[Model, Record]:
+def _open_judge_model(
+    calibration: Calibration, stack: AsyncExitStack, follow: Callable[[Journal], None]
+) -> tuple[Model, Record]:
     """The journal holds the calls alone, so that a budget caps them across resumes while the grader is edited."""
     config = calibration.config
     journal = stack.enter_context(open_journal(calibration.out))
@@ -113,6 +118,7 @@ def _open_judge_model(calibration: Calibration, stack: AsyncExitStack) -> tuple[
         raise InputError(
             f"out: {calibration.out} holds another run, whose spend this would add to. Choose another."
         )
+    follow(journal)
     cache = stack.enter_context(closing(ReplyCache(CACHE_FILE)))
     gateway = Gateway(
         Meter(config.budget, journal.record.accounts, journal.emit), cache, config.concurrency

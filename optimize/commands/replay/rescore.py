@@ -50,6 +50,7 @@ class ReplayConfig(Settings):
     concurrency: int = Field(8, ge=1, le=1024)  # of checks and judges
     export: Path | None = None
     out: Path | None = None
+    dry_run: bool = False
 
 
 async def load_corpus(config: ReplayConfig) -> Corpus:

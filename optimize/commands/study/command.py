@@ -1,16 +1,19 @@
 """`beatblind study`."""
 
-import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from rich.console import Console
+
 from directives.errors import InputError, did_you_mean
+from evaluators.blocking import wait_for
 from optimize.cli.main import NOT_PROMOTED
 from optimize.cli.overrides import merged
-from optimize.cli.shown import DRY_RUN, show_config
+from optimize.cli.running import run_from_arguments
 from optimize.commands.study.design import Design
-from optimize.commands.study.execute import run_study, write_figures
+from optimize.commands.study.execute import figures_of, run_study
 from optimize.commands.study.folder import (
     design_of,
     frozen_in,
@@ -32,7 +35,9 @@ from optimize.commands.study.review.command import review
 from optimize.commands.study.run import UNFINISHED
 from optimize.commands.study.selection import developed_on, select_tasks
 from optimize.commands.study.view import FILE, show_findings, show_heading
+from optimize.runner import Command, Ending, Output
 from optimize.state.events import Plan
+from optimize.state.findings import Findings
 from optimize.views.terminal.console import console, say
 from optimize.views.terminal.progress import show_estimates
 
@@ -60,8 +65,9 @@ Example:
       judge=exact model=openai model.name=gpt-4.1-mini gate.min_lift=0.05 budget.calls=2000
   beatblind study run studies/router
 
-freeze --cfg prints every key with its value. Exit status: 0 for any outcome, 1 for a failure,
+--cfg prints every key with its value. Exit status: 0 for any outcome, 1 for a failure,
 2 for bad input or drift, 3 if gate.require=true and it is not proven."""
+_ACTIONS = ("freeze", "run", "amend", "show", "review")
 _REASON = "reason="
 _NOT_STORED = ("dry_run=", "out=")
 
@@ -74,14 +80,9 @@ def study(arguments: Sequence[str]) -> int:
         print(_HELP)
         return 0
     if action == "freeze":
-        return _freeze(rest)
-    on_a_folder: dict[str, Callable[[Path, list[str]], int]] = {
-        "run": _run,
-        "amend": _amend,
-        "show": _show,
-    }
-    if action not in on_a_folder:
-        hint = did_you_mean(action, ["freeze", *on_a_folder, "review"])
+        return run_from_arguments(Freezing, rest)
+    if action not in _ACTIONS:
+        hint = did_you_mean(action, _ACTIONS)
         raise InputError(
             f'study: there is no action "{action}".{hint} Begin with beatblind study freeze, or see --help.'
         )
@@ -89,75 +90,119 @@ def study(arguments: Sequence[str]) -> int:
         raise InputError(
             f"study {action} needs the study's folder first, as in: beatblind study {action} studies/router"
         )
-    return on_a_folder[action](Path(rest[0]), rest[1:])
+    folder, *settings = rest
+    if action == "show":
+        return _show(Path(folder), settings)
+    prepare = Amending if action == "amend" else Running
+    return run_from_arguments(partial(prepare, Path(folder)), settings)
 
 
-def _freeze(arguments: list[str]) -> int:
-    design = design_of([one for one in arguments if one != "--cfg"])
-    if "--cfg" in arguments:
-        show_config(console(), design.config)
-        return 0
-    if design.in_use and not design.config.current:  # it is then the baseline of every rule
-        design = design_of(
-            arguments := [
-                *arguments,
-                f"current=promoted:{design.in_use.name}@{design.in_use.version}",
-            ]
-        )
-    folder, manifest = design.folder, draft(design, select_tasks(design), _stored(arguments))
-    if earlier := read_manifests(folder) if not design.config.dry_run else []:
-        raise InputError(
-            f"{folder} holds a frozen study (manifest {earlier[-1].number}). Run it with beatblind study run {folder}, "
-            "change it with beatblind study amend, or choose another out=."
-        )
-    return _seal(folder, design, [], manifest)
+class Sealing(Command[Manifest, None]):
+    """Writing a manifest of `design` into `folder`, after the `earlier` ones."""
+
+    def __init__(self, folder: Path, design: Design, earlier: Sequence[Manifest]) -> None:
+        self.folder = folder
+        self.design = design
+        self.earlier = earlier
+        self.config = design.config
+
+    def show_draft(self, to: Console, manifest: Manifest) -> None:
+        plan = wait_for(plan_study(self.design, manifest))
+        _show_design(to, self.design, [*self.earlier, manifest], plan)
+
+    def run(self, plan: Manifest, output: Output) -> Ending[None]:
+        folder, manifest = self.folder, write_manifest(self.folder, plan)
+        if (folder / FILE).exists():  # it must not pass for the result of the new manifest
+            findings, record = progress_of(folder, manifest)
+            figures_of(folder, [*self.earlier, manifest], findings or UNFINISHED, record).write()
+        frozen = f"Frozen in {path_of(folder, manifest.number)}, as {manifest.hash[:12]}"
+        next_step = f"Commit it, then: beatblind study run {folder}"
+        return Ending(None, show=lambda to: say(to, f"{frozen}. {next_step}"))
 
 
-def _amend(folder: Path, arguments: list[str]) -> int:
-    manifests = frozen_in(folder)
-    last = manifests[-1]
-    reason = " ".join(
-        one.removeprefix(_REASON) for one in arguments if one.startswith(_REASON)
-    ).strip()
-    if not reason:
-        raise InputError("An amendment needs its reason. Add reason='what changes, and why'.")
-    arguments = merged(last.arguments, [one for one in arguments if not one.startswith(_REASON)])
-    design = design_of(arguments)
-    if design.config.name != last.name:
-        raise InputError(
-            f"name: looks are counted by name, so an amendment keeps it. Add name={last.name}."
-        )
-    selection = select_tasks(design, {task.hash for one in manifests for task in one.pilot})
-    manifest = draft(design, selection, _stored(arguments))
-    if not (changed := changes(last, manifest)):
-        raise InputError(
-            f"Nothing differs from manifest {last.number}. Give the keys to change, or edit its files first."
-        )
-    amendment = Amendment(last.hash, reason, tuple(changed), _seen(folder, manifests))
-    return _seal(
-        folder, design, manifests, replace(manifest, number=last.number + 1, amendment=amendment)
-    )
+class Freezing(Sealing):
+    def __init__(self, arguments: list[str]) -> None:
+        design = design_of(arguments)
+        if design.in_use and not design.config.current:  # it is then the baseline of every rule
+            in_use = f"promoted:{design.in_use.name}@{design.in_use.version}"
+            arguments = [*arguments, f"current={in_use}"]
+            design = design_of(arguments)
+        super().__init__(design.folder, design, earlier=[])
+        self.arguments = arguments
+
+    def plan(self, to: Console) -> Manifest:
+        manifest = draft(self.design, select_tasks(self.design), _stored(self.arguments))
+        frozen = [] if self.config.dry_run else read_manifests(self.folder)
+        if frozen:
+            raise InputError(
+                f"{self.folder} holds a frozen study (manifest {frozen[-1].number}). Run it with "
+                f"beatblind study run {self.folder}, change it with beatblind study amend, or "
+                "choose another out=."
+            )
+        self.show_draft(to, manifest)
+        return manifest
 
 
-def _run(folder: Path, arguments: list[str]) -> int:
-    manifests = frozen_in(folder)
-    manifest, design = manifests[-1], design_of(merged(manifests[-1].arguments, arguments))
-    require_no_drift(folder, manifest, design)
-    findings, _ = progress_of(folder, manifest)
-    if not (findings and findings.look) and (
-        spoiled := developed_on(manifest.selection(design).tasks)
-    ):
-        raise InputError(
-            f"{folder} has drifted: {len(spoiled)} of its families have served in development since it was frozen. "
-            f"Exclude them with: beatblind study amend {folder} reason='...'"
-        )
-    plan = asyncio.run(plan_study(design, manifest))
-    _show_design(design, manifests, plan)
-    if design.config.dry_run:
-        say(console(), DRY_RUN)
-        return 0
-    outcome = run_study(folder, manifests, design, plan).outcome
-    return NOT_PROMOTED if design.config.gate.require and outcome != "proven" else 0
+class Amending(Sealing):
+    def __init__(self, folder: Path, arguments: list[str]) -> None:
+        earlier = frozen_in(folder)
+        reasons = [argument for argument in arguments if argument.startswith(_REASON)]
+        self.reason = " ".join(reason.removeprefix(_REASON) for reason in reasons).strip()
+        if not self.reason:
+            raise InputError("An amendment needs its reason. Add reason='what changes, and why'.")
+        settings = [argument for argument in arguments if argument not in reasons]
+        self.arguments = merged(earlier[-1].arguments, settings)
+        super().__init__(folder, design_of(self.arguments), earlier)
+
+    def plan(self, to: Console) -> Manifest:
+        last = self.earlier[-1]
+        if self.design.config.name != last.name:
+            raise InputError(
+                f"name: looks are counted by name, so an amendment keeps it. Add name={last.name}."
+            )
+        piloted = {task.hash for manifest in self.earlier for task in manifest.pilot}
+        manifest = draft(self.design, select_tasks(self.design, piloted), _stored(self.arguments))
+        changed = tuple(changes(last, manifest))
+        if not changed:
+            raise InputError(
+                f"Nothing differs from manifest {last.number}. Give the keys to change, or edit "
+                "its files first."
+            )
+        amendment = Amendment(last.hash, self.reason, changed, _seen(self.folder, self.earlier))
+        manifest = replace(manifest, number=last.number + 1, amendment=amendment)
+        self.show_draft(to, manifest)
+        return manifest
+
+
+class Running(Command[Plan, Findings]):
+    def __init__(self, folder: Path, arguments: list[str]) -> None:
+        self.folder = folder
+        self.manifests = frozen_in(folder)
+        self.design = design_of(merged(self.manifests[-1].arguments, arguments))
+        self.config = self.design.config
+
+    def plan(self, to: Console) -> Plan:
+        folder, manifest = self.folder, self.manifests[-1]
+        require_no_drift(folder, manifest, self.design)
+        findings, _ = progress_of(folder, manifest)
+        has_looked = findings and findings.look
+        spoiled = () if has_looked else developed_on(manifest.selection(self.design).tasks)
+        if spoiled:
+            raise InputError(
+                f"{folder} has drifted: {len(spoiled)} of its families have served in development "
+                "since it was frozen. "
+                f"Exclude them with: beatblind study amend {folder} reason='...'"
+            )
+        plan = wait_for(plan_study(self.design, manifest))
+        _show_design(to, self.design, self.manifests, plan)
+        return plan
+
+    def run(self, plan: Plan, output: Output) -> Ending[Findings]:
+        return run_study(self.folder, self.manifests, self.design, plan, output)
+
+    def exit_status(self, outcome: Findings) -> int:
+        is_required = self.design.config.gate.require
+        return NOT_PROMOTED if is_required and outcome.outcome != "proven" else 0
 
 
 def _show(folder: Path, arguments: list[str]) -> int:
@@ -173,31 +218,8 @@ def _show(folder: Path, arguments: list[str]) -> int:
     return 0
 
 
-def _seal(folder: Path, design: Design, earlier: Sequence[Manifest], manifest: Manifest) -> int:
-    to, plan = console(), asyncio.run(plan_study(design, manifest))
-    manifest = manifest if design.config.dry_run else write_manifest(folder, manifest)
-    _show_design(design, [*earlier, manifest], plan)
-    if design.config.dry_run:
-        say(to, DRY_RUN)
-        return 0
-    if (folder / FILE).exists():  # it must not pass for the result of the new manifest
-        findings, record = progress_of(folder, manifest)
-        write_figures(
-            folder,
-            [*earlier, manifest],
-            findings or UNFINISHED,
-            record,
-            spent_on_other_looks(folder, manifest),
-        )
-    say(
-        to,
-        f"Frozen in {path_of(folder, manifest.number)}. Commit it, then: beatblind study run {folder}",
-    )
-    return 0
-
-
-def _show_design(design: Design, manifests: Sequence[Manifest], plan: Plan) -> None:
-    to, manifest, directive = console(), manifests[-1], design.conditions[0].directive
+def _show_design(to: Console, design: Design, manifests: Sequence[Manifest], plan: Plan) -> None:
+    manifest, directive = manifests[-1], design.conditions[0].directive
     show_heading(to, manifests)
     baseline = "the incumbent" if design.first.current else "the base prompt"
     runs = f"strategy={directive.strategy} selector={directive.selector}" + f" k={directive.k}" * (

@@ -1,11 +1,13 @@
 """The driver of a sweep: plan every job, run them with the test sealed, then gate each question's winner, once."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
@@ -32,58 +34,82 @@ from optimize.commands.sweep.ranking import (
     fair_lifts,
     rivals_of,
 )
-from optimize.commands.sweep.tracking import nest_jobs
-from optimize.commands.sweep.view import Answer, show_answers, write_answers
+from optimize.commands.sweep.view import Answer
 from optimize.commands.sweep.winner import SWEEP, begin_gate, gate_winner, holds, winner_of
 from optimize.execute import open_run
 from optimize.job.config import Config
 from optimize.job.experiment import Experiment, prepare
 from optimize.job.resume import require_same_run
+from optimize.runner import Output
 from optimize.state.copies import keep_only_calls
 from optimize.state.events import Plan
 from optimize.state.journal import FILE, open_journal, record_in
 from optimize.state.ledger import Ledger
 from optimize.state.record import Record
-from optimize.views.result import result_of
 from optimize.views.terminal.console import say
 from optimize.views.terminal.progress import show_plan
-from optimize.views.terminal.summary import show_summary
-from optimize.views.viewing import harmless, viewing
+from optimize.views.viewing import viewing
+
+if TYPE_CHECKING:
+    from optimize.commands.sweep.tune import Space, TuneConfig
+
+
+@dataclass(frozen=True)
+class PlannedQuestion:
+    question: Question
+    shares: Shares
+    plan: Plan
+    jobs: Sequence[Job]
+
+
+@dataclass(frozen=True)
+class PlannedSweep:
+    root: Path
+    questions: Sequence[PlannedQuestion]
+
+
+@dataclass(frozen=True)
+class PlannedTuning:
+    """The jobs of `corners` are the extremes of the space, which only the plan needs."""
+
+    root: Path
+    corners: PlannedQuestion
+    config: TuneConfig
+    space: Space
+    untuned: Experiment
 
 
 @dataclass(frozen=True)
 class Driver:
-    """`to` gets the plans and the results, and `progress` what comes between. A dry run returns no answers."""
-
     config: SweepConfig
     launcher: Launcher
-    to: Console
-    progress: Console
 
-    def sweep(self, configs: Mapping[str, Config]) -> list[Answer]:
+    def plan_sweep(self, configs: Mapping[str, Config], to: Console) -> PlannedSweep:
         root, questions = pose_questions(configs)
         if len(questions) > 1 and record_in(root).started:
             raise InputError(
                 f"{root} holds a run of one question, and this sweep asks several. Choose another out=."
             )
-        planned = [self._plan_sweep(question) for question in questions]
-        if next(iter(configs.values())).dry_run:
-            return []
-        with _claimed(questions):
-            pairs = [
-                (job, one.experiments[job.label])
-                for one, (jobs, _) in zip(questions, planned, strict=True)
-                for job in jobs
-            ]
-            ended = {entry.label: entry for entry in run_jobs(self.launcher, pairs)}
-        answers = []
-        for question, (_, plan) in zip(questions, planned, strict=True):
-            entries = [ended[label] for label in question.experiments]
-            best = choose_winner(entries, self.config.max_cost)
-            answers.append(self._answer(question, plan, entries, best, {}))
-        return self._close(root, answers)
+        return PlannedSweep(root, [_plan_question(question, to) for question in questions])
 
-    def tune(self, given: Mapping[str, Any], section: Mapping[str, Any]) -> list[Answer]:
+    def sweep(self, sweep: PlannedSweep, output: Output) -> list[Answer]:
+        jobs = [
+            (job, planned.question.experiments[job.label])
+            for planned in sweep.questions
+            for job in planned.jobs
+        ]
+        with _claimed([planned.question for planned in sweep.questions]):
+            ended = {entry.label: entry for entry in run_jobs(self.launcher, jobs)}
+        answers = []
+        for planned in sweep.questions:
+            entries = [ended[label] for label in planned.question.experiments]
+            best = choose_winner(entries, self.config.max_cost)
+            answers.append(self._answer(planned, entries, best, output, lifts={}))
+        return answers
+
+    def plan_tuning(
+        self, given: Mapping[str, Any], section: Mapping[str, Any], to: Console
+    ) -> PlannedTuning:
         from optimize.commands.sweep import tune  # late, because importing Optuna takes a second
 
         config = validate_section(tune.TuneConfig, "tune", section)
@@ -103,66 +129,46 @@ class Driver:
         )
         heldout = max(heldout, shares.fewest_heldout)
         plan = whole_plan(shares, [job.on_heldout(heldout) for job in corners], config.trials)
-        self._show_plan(
-            question, f"{config.trials} trials over {', '.join(space.distributions)}", plan, shares
-        )
-        if untuned.config.dry_run:
-            return []
+        trials = f"{config.trials} trials over {', '.join(space.distributions)}"
+        planned = PlannedQuestion(question, shares, plan, corners)
+        _show_plan(to, planned, trials)
+        return PlannedTuning(root, planned, config, space, untuned)
+
+    def tune(self, tuning: PlannedTuning, output: Output) -> list[Answer]:
+        from optimize.commands.sweep.tune import Tuner
+
+        planned, max_cost = tuning.corners, self.config.max_cost
+        question = planned.question
         posed: dict[str, Experiment] = {}
 
-        def job_of(label: str, own: Config) -> Job:
-            posed[label] = question.pose(prepare(own))
-            return asyncio.run(make_job(question, shares, label, posed[label])).on_heldout(heldout)
+        def job_of(label: str, config: Config) -> Job:
+            posed[label] = question.pose(prepare(config))
+            job = asyncio.run(make_job(question, planned.shares, label, posed[label]))
+            return job.on_heldout(planned.plan.sizes["heldout"])
+
+        def launch(jobs: Sequence[Job]) -> list[Entry]:
+            return run_jobs(self.launcher, [(job, posed[job.label]) for job in jobs])
 
         with _claimed([question]):
-            tuner = tune.Tuner(config, space, untuned, self.config.max_cost, root)
-            entries = tuner.run(
-                job_of,
-                lambda jobs: run_jobs(self.launcher, [(job, posed[job.label]) for job in jobs]),
-            )
+            tuner = Tuner(tuning.config, tuning.space, tuning.untuned, max_cost, tuning.root)
+            entries = tuner.run(job_of, launch)
+        best = choose_trial(entries, max_cost)
+        untuned = question.pose(tuning.untuned)
         lifts = fair_lifts(entries)
-        best = choose_trial(entries, self.config.max_cost)
-        return self._close(root, [self._answer(question, plan, entries, best, lifts, baseline)])
-
-    def _plan_sweep(self, question: Question) -> tuple[list[Job], Plan]:
-        settings = {control_setting(one) for one in question.experiments.values()}
-        folders = [question.folder(label) for label in question.experiments]
-        shares = _shares(question, len(folders), pools=min(2, len(settings)), folders=folders)
-        jobs = asyncio.run(make_jobs(question, shares))
-        for job in jobs:
-            require_same_run(job.experiment, record_in(job.experiment.out))
-        root = record_in(question.out)
-        if root.look and winner_of(root) not in question.experiments:
-            raise InputError(
-                f"{question.out} has gated the job {winner_of(root)}. Keep that job, or choose another out=."
-            )
-        plan = whole_plan(shares, jobs, len(jobs))
-        self._show_plan(
-            question, f"a sweep of {len(jobs)} job{'s' * (len(jobs) > 1)}", plan, shares
-        )
-        return jobs, plan
-
-    def _show_plan(self, question: Question, what: str, plan: Plan, shares: Shares) -> None:
-        model = " and ".join(
-            dict.fromkeys(one.worker_name for one in question.experiments.values())
-        )
-        show_plan(self.to, f"{question.name}: {what}, on {model}. Only the winner is gated.", plan)
-        if caps := [
-            f"budget.{unit}={cap:{'.3g' if unit == 'usd' else 'd'}}"
-            for unit, cap in shares.share.model_dump().items()
-            if cap
-        ]:
-            say(self.to, f"With the gate's share set aside, each job has {' and '.join(caps)}.")
+        return [self._answer(planned, entries, best, output, lifts=lifts, untuned=untuned)]
 
     def _answer(
         self,
-        question: Question,
-        plan: Plan,
+        planned: PlannedQuestion,
         entries: Sequence[Entry],
         best: Entry | None,
+        output: Output,
+        *,
         lifts: Mapping[str, float | None],
         untuned: Experiment | None = None,
     ) -> Answer:
+        """Gate the `best` job, or the one that has had this question's look."""
+        question, plan = planned.question, planned.plan
         before = record_in(question.out)
         winner = (
             next((one for one in entries if one.label == winner_of(before)), None)
@@ -182,24 +188,49 @@ class Driver:
                     f"The job {best.label} would now win, but this sweep has had its look. "
                     "With another out= it gets a second look, which has a higher bar."
                 )
-            say(self.to, f"\nThe winner for {question.name} is {winner.label}.", "bold")
+            say(output.to, f"\nThe winner for {question.name} is {winner.label}.", "bold")
             rivals = rivals_of(winner, entries, untuned)
-            with viewing(journal, question.out, self.progress):
+            with viewing(
+                journal,
+                question.out,
+                output.progress,
+                summary=output.to,
+                examples=winner.experiment.examples,
+            ):
                 asyncio.run(gate_winner(journal, winner, rivals, self.config.max_cost, cache))
-        answer = Answer(question, entries, lifts, self.config.max_cost, winner, journal.record)
-        with harmless("The summary"):
-            show_summary(self.to, journal.record, result_of(journal.record, question.out))
-        return answer
+        return Answer(question, entries, lifts, self.config.max_cost, winner, journal.record)
 
-    def _close(self, root: Path, answers: list[Answer]) -> list[Answer]:
-        with harmless(f"Writing the results in {root}"):
-            write_answers(root, answers)
-        for answer in answers:
-            with harmless("MLflow"):
-                nest_jobs(answer)
-        with harmless("The table of jobs"):
-            show_answers(self.to, answers)
-        return answers
+
+def _plan_question(question: Question, to: Console) -> PlannedQuestion:
+    settings = {control_setting(experiment) for experiment in question.experiments.values()}
+    folders = [question.folder(label) for label in question.experiments]
+    shares = _shares(question, len(folders), pools=min(2, len(settings)), folders=folders)
+    jobs = asyncio.run(make_jobs(question, shares))
+    for job in jobs:
+        require_same_run(job.experiment, record_in(job.experiment.out))
+    root = record_in(question.out)
+    if root.look and winner_of(root) not in question.experiments:
+        raise InputError(
+            f"{question.out} has gated the job {winner_of(root)}. Keep that job, or choose "
+            "another out=."
+        )
+    planned = PlannedQuestion(question, shares, whole_plan(shares, jobs, len(jobs)), jobs)
+    _show_plan(to, planned, f"a sweep of {len(jobs)} job{'s' * (len(jobs) > 1)}")
+    return planned
+
+
+def _show_plan(to: Console, planned: PlannedQuestion, what: str) -> None:
+    question = planned.question
+    models = dict.fromkeys(experiment.worker_name for experiment in question.experiments.values())
+    heading = f"{question.name}: {what}, on {' and '.join(models)}. Only the winner is gated."
+    show_plan(to, heading, planned.plan)
+    caps = [
+        f"budget.{unit}={cap:{'.3g' if unit == 'usd' else 'd'}}"
+        for unit, cap in planned.shares.share.model_dump().items()
+        if cap
+    ]
+    if caps:
+        say(to, f"With the gate's share set aside, each job has {' and '.join(caps)}.")
 
 
 def _shares(

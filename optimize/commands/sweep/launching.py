@@ -95,7 +95,9 @@ def _run(job: Job, *, show_progress: bool) -> JobReport:
 
 async def _search(job: Job, show_progress: bool) -> None:
     progress = console(stderr=True) if show_progress else None
-    views = partial(viewing, out=job.experiment.out, progress=progress)
+    views = partial(
+        viewing, out=job.experiment.out, progress=progress, examples=job.experiment.examples
+    )
     async with running(job.experiment, job.plan, views) as runtime:
         await search_sealed(runtime, job)
 

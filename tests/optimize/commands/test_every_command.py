@@ -1,11 +1,15 @@
 """What holds for every command that plans and runs. The endpoint is simulated."""
 
+import json
 from pathlib import Path
 
 import pytest
+import yaml
 
+import optimize
+from optimize.runner import DRY_RUN
 from tests.support.command import beatblind
-from tests.support.planted import overrides, planted, serving
+from tests.support.planted import overrides, planted, serving, settings
 from tests.support.sweeps import GOOD
 
 SEARCH = ("seeds=[good.md]", "search.max_calls=70")
@@ -38,8 +42,72 @@ def job(endpoint, monkeypatch):
 
 
 def command_line(name, job):
-    words, settings = JOBS[name]
-    return [*words, *job, *settings]
+    words, more = JOBS[name]
+    return [*words, *job, *more]
+
+
+def ready(name, job):
+    """The arguments of any command, once the files and runs that it reads are there."""
+    if name in JOBS:
+        return command_line(name, job)
+    if name == "probe":
+        return ["probe", *job]
+    if name == "calibrate":
+        row = {"prompt": "2 + 2?", "answer": "4", "shallow": "5", "deep": "It is 4"}
+        Path("sums.jsonl").write_text(json.dumps(row))
+        return ["calibrate", "data.path=sums.jsonl", "judge=numeric", "out=run1"]
+    if name.startswith("study"):
+        assert beatblind(*command_line("study", job)).returncode == 0
+        change = ["reason=more", "budget.calls=900"] if name == "study amend" else []
+        return [*name.split(), "run1", *change]
+    assert beatblind(*command_line("bench", job), "out=source").returncode == 0
+    return ["replay", "source", "export=corpus.jsonl" if name == "export" else "out=run1"]
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "name", [*JOBS, "study amend", "study run", "calibrate", "probe", "replay", "export"]
+)
+def test_cfg_and_a_dry_run_call_no_model_and_write_nothing(name, job, endpoint):
+    arguments = ready(name, job)
+    before = files(), endpoint.calls.total()
+    shown = beatblind(*arguments, "--cfg", "concurrency=7")
+    assert shown.returncode == 0, shown.stderr
+    assert yaml.safe_load(shown.stdout)["concurrency"] == 7
+    dry = beatblind(*arguments, "dry_run=true")
+    assert dry.returncode == 0, dry.stderr
+    *plan, last_line = dry.stdout.splitlines()
+    assert plan and last_line == DRY_RUN
+    assert (files(), endpoint.calls.total()) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("bench", "bench.json"),
+        ("study run", "result.json"),
+        ("calibrate", "calibration.json"),
+        ("probe", "probe.json"),
+        ("replay", "replay.json"),
+    ],
+)
+def test_the_figures_are_a_json_file_that_the_last_line_names(name, file, job):
+    done = beatblind(*ready(name, job))
+    assert done.stdout.splitlines()[-1] == f"All figures: run1/{file}", done.stderr
+    assert json.loads(Path("run1", file).read_text())["format"] >= 1
+
+
+@pytest.mark.parametrize("function", [optimize.run, optimize.audit])
+@pytest.mark.parametrize("quiet", [False, True])
+def test_a_dry_run_from_python_ends_as_on_the_command_line(function, quiet, capsys):
+    given = settings(planted(), directive={"text": GOOD}, dry_run=True)
+    outcome = function(quiet=quiet, **given)
+    assert (outcome.reason, bool(outcome.details["plan"]["parts"])) == (DRY_RUN, True)
+    assert capsys.readouterr().out.splitlines()[-1:] == ([] if quiet else [DRY_RUN])
+    assert not files()
 
 
 @pytest.mark.parametrize("name", JOBS)

@@ -44,7 +44,7 @@ def sweep(endpoint, url):
 @pytest.fixture
 def untracked(monkeypatch):
     """MLflow takes most of a tiny job's time, so one test alone keeps it."""
-    monkeypatch.setattr("optimize.views.viewing.track", lambda journal, kind: None)
+    monkeypatch.setattr("optimize.views.viewing.track", lambda *arguments: None)
 
 
 def read(path):
@@ -77,7 +77,8 @@ def test_eight_jobs_take_one_look_after_the_last_has_ended(
     assert (len(looks()), result["verdict"], result["gate"]["look"]) == (1, "promoted", 1)
     assert directives.load("router").text == result["best"]["texts"]["system"]
     assert result["spend"]["calls"] == endpoint.calls.total()
-    assert [read(path)["gate"] for path in Path("run1").glob("*/result.json")] == [None] * 8
+    gates = [read(path)["gate"] for path in Path("run1").glob("*/result.json")]
+    assert (len(gates), [gate for gate in gates if gate]) == (8, [result["gate"]])
     assert done.stdout.index("can detect a lift") < done.stdout.index(
         "k=3 selector=check_vote seed=1"
     )

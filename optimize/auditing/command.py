@@ -1,0 +1,27 @@
+"""An audit as a command."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+
+from evaluators.blocking import wait_for
+from optimize.auditing import work
+from optimize.auditing.subject import prepare_audit
+from optimize.auditing.view import Audit
+from optimize.runner import Command, Ending, Output
+from optimize.state.events import Plan
+
+
+class AuditJob(Command[Plan, Audit]):
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.subject = prepare_audit(given)
+        self.config = self.subject.config
+
+    def plan(self, to: Console) -> Plan:
+        if not self.config.dry_run:  # the audit makes its own, once it has cleared its folder
+            return Plan({}, {}, priced=False)
+        return wait_for(work.plan_audit(self.subject, to))
+
+    def run(self, plan: Plan, output: Output) -> Ending[Audit]:
+        return Ending(wait_for(work.audit(self.subject, output.to, output.progress)))
