@@ -10,10 +10,11 @@ from evaluators.measure.statistics import (
     detectable_lift,
     spread_after,
 )
-from evaluators.tasks.splits import count_families
+from evaluators.tasks.splits import count_families, without_copies_of
 from evaluators.tasks.task import Example
 from optimize.gate.protect import FEWEST_IN_A_SLICE
 from optimize.gate.schedule import LAST_SHARE, plan_rounds
+from optimize.job.resume import needs_search
 from optimize.job.runtime import Runtime
 from optimize.state.events import Look, Plan
 from optimize.state.ledger import alpha_of
@@ -83,9 +84,15 @@ def _tasks_and_number(runtime: Runtime, look: Look | None) -> tuple[list[Example
         frozen = set(look.tasks)
         tasks = [example for example in experiment.splits.test if example.task.hash in frozen]
         return tasks, look.number
-    if experiment.job != "gate":
-        return runtime.gate.next_look()
-    return runtime.gate.next_look(replace(experiment.template, texts=experiment.seeds[0].texts))
+    if experiment.job == "gate":
+        return runtime.gate.next_look(replace(experiment.template, texts=experiment.seeds[0].texts))
+    # The ledger hears of a search's tasks only at its first rollout.
+    splits, record = experiment.splits, runtime.journal.record
+    test = without_copies_of([*splits.train, *splits.heldout], splits.test)
+    is_over = record.decision and not needs_search(record, experiment.config.limits)
+    if is_over and record.searched and not record.searched.leads and len(test) < len(splits.test):
+        return splits.test, 1  # it ended with nothing to test, so it repeats with no test task left
+    return replace(runtime.gate, test=test).next_look()
 
 
 def _small_slices(runtime: Runtime, examples: Sequence[Example]) -> str:

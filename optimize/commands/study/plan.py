@@ -19,7 +19,7 @@ from optimize.commands.study.design import Condition, Design
 from optimize.commands.study.manifest import Manifest
 from optimize.commands.study.scenarios import read_scenarios
 from optimize.commands.study.selection import fewest_families
-from optimize.job.plan import assumptions, estimate, look_cost, warnings
+from optimize.job.plan import assumptions, contest_cost, estimate, warnings
 from optimize.job.reading import reading
 from optimize.job.runtime import Runtime, open_runtime
 from optimize.state.events import Plan
@@ -142,11 +142,14 @@ def _near_duplicates(design: Design, manifest: Manifest) -> list[str]:
 
 def _cost_of_a_task(runtime: Runtime, condition: Condition, tasks: int, design: Design) -> Amount:
     experiment, repeats = runtime.experiment, design.config.gate.fixed_repeats
+    # A study runs `current` on the condition's model, and meets no other version.
+    opponents = replace(runtime.gate.opponents, deploy=runtime.lineup.on_this_model, best=None)
     cost = replace(
-        look_cost(runtime),
+        contest_cost(
+            runtime, runtime.gate.claim, opponents.facing(experiment.current, None), tasks
+        ),
         trials=tasks * repeats,
         choices=(1,),
-        has_incumbent=experiment.current is not None,
     )
     own = estimate(runtime, condition.directive)
     if "lift" in design.config.study.rule:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from directives import InputError
 from directives.store import Store
 from optimize.job.config import Config, validate
 from optimize.job.experiment import prepare
@@ -88,6 +89,13 @@ def test_an_older_project_leaves_out_the_test_tasks_whose_twin_was_trained_on(re
     Path("promoted/_ledger/copied/used-0.json").write_text(json.dumps(entry))
     fresh = Ledger(Store(), "copied").unspoiled(splits.test)
     assert tickets(fresh) == tickets(splits.test) - tickets(used) != tickets(splits.test)
+
+
+def test_a_search_whose_test_tasks_are_all_twins_of_its_own_is_refused_before_any_call(released):
+    endpoint = refiled()
+    with pytest.raises(InputError, match="the test split has 0 independent tasks"):
+        simulate(endpoint, name="copied", split=(50, 50, 100))
+    assert endpoint.calls.total() == 0
 
 
 def test_other_rows_in_an_older_project_are_split_by_family(released):
