@@ -23,9 +23,12 @@ Made = TypeVar("Made")
 
 @dataclass(frozen=True)
 class Engine:
-    """A rollout in `known` is not made again. `emit` is told of each new one, and may add it to `known`.
+    """A rollout in `known` is not made again.
 
-    One that was lost is tried again, unless there is a `given_up` and this engine has noted the loss in it.
+    `emit` is told of each new one, and may add it to `known`.
+
+    One that was lost is tried again, unless there is a `given_up` and this engine has noted the
+    loss in it.
     """
 
     judge: Judge | None
@@ -65,7 +68,10 @@ class Engine:
         return [[done[arm, at] for at in range(len(trials))] for arm in range(len(arms))]
 
     async def each(self, jobs: Sequence[Callable[[], Awaitable[Made]]]) -> list[Made]:
-        """They start in order. After an error none starts, but those under way finish: their calls are paid for."""
+        """They start in order.
+
+        After an error none starts, but those under way finish: their calls are paid for.
+        """
         done: dict[int, Made] = {}
         errors: list[BeatblindError] = []
         queue = enumerate(jobs)

@@ -17,7 +17,10 @@ NEGLIGIBLE_SHARE = 0.01
 
 @dataclass(frozen=True, slots=True)
 class Rollout:
-    """`lost` holds the cause if an outage took the rollout. It then has no shots, and its grade means nothing."""
+    """`lost` holds the cause if an outage took the rollout.
+
+    It then has no shots, and its grade means nothing.
+    """
 
     purpose: str
     arm: str

@@ -1,4 +1,6 @@
-"""The user's own functions: finding them, telling when they change, and calling them without hanging the run."""
+"""The user's own functions: finding them, telling when they change, and calling them without
+hanging the run.
+"""
 
 import asyncio
 import hashlib
@@ -36,7 +38,9 @@ class HungError(UserCodeError):
 
 
 def load_object(reference: str, setting: str) -> Any:
-    """`reference` is `path.py:name` or `module:name`; `setting` is the config key to name in an error."""
+    """`reference` is `path.py:name` or `module:name`; `setting` is the config key to name in an
+    error.
+    """
     if AND in reference and all(":" in part for part in reference.split(AND)):
         return [load_object(part, setting) for part in reference.split(AND)]
     where, _, name = reference.rpartition(":")
@@ -121,6 +125,8 @@ def _own_source(target: Any) -> str:
         keywords = {name: value for name, value in target.keywords.items() if is_literal(value)}
         return _hash(f"{source_digest(target.func)}{arguments}{keywords}")
     target = target if hasattr(target, "__qualname__") else type(target)
+    if pinned := getattr(target, "__dict__", {}).get("_source_digest"):
+        return str(pinned)
     try:
         return _hash(inspect.getsource(target))
     except (OSError, TypeError):
@@ -134,7 +140,8 @@ async def call_user(
 ) -> Any:
     """Await a function of either kind. `what` reads like `The check, on task T-7,`.
 
-    A plain function gets a thread, unless it is to be called `in_place` and could be interrupted there.
+    A plain function gets a thread, unless it is to be called `in_place` and could be interrupted
+    there.
     """
     lane = Lane()
     try:
@@ -180,11 +187,15 @@ def describe(error: BaseException) -> str:
     """The error with the line that raised it, which stands in for a traceback."""
     frames = traceback.extract_tb(error.__traceback__)
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {str(error)[:500]}{'' if isinstance(error, SyntaxError) else place}"
+    if isinstance(error, SyntaxError):  # its own words name the place
+        place = ""
+    return f"{type(error).__name__}: {str(error)[:500]}{place}"
 
 
 class Lane:
-    """One thread for a user's sync calls. A session's hooks share one, since SQLite and browsers are tied to theirs.
+    """One thread for a user's sync calls.
+
+    A session's hooks share one, since SQLite and browsers are tied to theirs.
 
     It is a daemon, because an executor's thread that hangs would keep the process from exiting.
     """
@@ -226,7 +237,8 @@ class Lane:
 
 def _import_file(path: Path) -> Any:
     source = path.read_bytes()
-    # The content is in the name, so a notebook sees an edited file and a check and a judge share one module.
+    # The content is in the name, so a notebook sees an edited file and a check and a judge share
+    # one module.
     name = f"_beatblind_{path.stem}_{_hash(f'{path}{source!r}')}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)

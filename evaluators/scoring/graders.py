@@ -36,7 +36,10 @@ FunctionSetting = Annotated[str | Function, _BY_REFERENCE]
 
 
 class FileText(Settings):
-    """A file's path stands for its text. The text is what is stored, so that a run notices when it changes."""
+    """A file's path stands for its text.
+
+    The text is what is stored, so that a run notices when it changes.
+    """
 
     text: str
 
@@ -60,7 +63,9 @@ class FileText(Settings):
 
 
 class GraderConfig(Settings):
-    """From Python, a kind's name, a bare function or a list of scorers stands for the whole section."""
+    """From Python, a kind's name, a bare function or a list of scorers stands for the whole
+    section.
+    """
 
     function: Annotated[str | Function | tuple[Function, ...], _BY_REFERENCE] | None = (
         None  # or MLflow scorers
@@ -106,7 +111,8 @@ class GraderConfig(Settings):
             )
         if self.metric and self.function is None:
             raise ValueError(
-                "metric picks among the figures that a function returns, and there is none. Remove it"
+                "metric picks among the figures that a function returns, and there is none. "
+                "Remove it"
             )
         return self
 
@@ -140,8 +146,9 @@ class UserGrader:
             is_capped = self._gateway and getattr(self._gateway.meter.budget, unit)
             if is_capped and getattr(score.usage, unit) is None:
                 raise BeatblindError(
-                    f"{what} called a model and reported no {_SPEND[unit]}, so budget.{unit} cannot "
-                    "be kept. Give it a model that MLflow knows, or cap the run with budget.calls."
+                    f"{what} called a model and reported no {_SPEND[unit]}, so budget.{unit} "
+                    "cannot be kept. Give it a model that MLflow knows, or cap the run with "
+                    "budget.calls."
                 )
         # A check's unknown cost must not make that of the attempts unknown.
         is_unknown = score.usage.tokens is None and score.usage.usd is None
@@ -205,7 +212,9 @@ def _loaded(config: GraderConfig, setting: str) -> Any:
 
 
 def require(config: Settings, role: str, needs: Mapping[str, Mapping[str, str]]) -> None:
-    """`needs` maps each kind to the settings that it takes, each with an example value, or "" if it is optional."""
+    """`needs` maps each kind to the settings that it takes, each with an example value, or "" if it
+    is optional.
+    """
     kind = getattr(config, "kind", "")
     for setting, example in needs.get(kind, {}).items():
         if example and getattr(config, setting) is None:
@@ -218,5 +227,6 @@ def require(config: Settings, role: str, needs: Mapping[str, Mapping[str, str]])
                 call_default_factory=True
             ):
                 raise ValueError(
-                    f"{role}.{setting} does nothing for {role}={kind}. Use {role}={other}, or remove it"
+                    f"{role}.{setting} does nothing for {role}={kind}. Use {role}={other}, or "
+                    "remove it"
                 )

@@ -1,4 +1,7 @@
-"""MLflow's scorers as a check or a judge. MLflow is not imported here: whoever has a scorer has imported it."""
+"""MLflow's scorers as a check or a judge.
+
+MLflow is not imported here: whoever has a scorer has imported it.
+"""
 
 import inspect
 import sys
@@ -64,15 +67,18 @@ def calls_a_model(scorer: Scorer) -> bool:
 
 
 def scorers_in(given: object, setting: str) -> list[Scorer]:
-    """Empty if `given` is a plain function. A class, such as `Correctness`, is made with its defaults."""
+    """Empty if `given` is a plain function.
+
+    A class, such as `Correctness`, is made with its defaults.
+    """
     if not isinstance(given, list | tuple):
         return [made] if is_scorer(made := _made(given, setting)) else []
     scorers: list[Scorer] = []
     for member in given:
         if not (found := scorers_in(member, setting)):
             raise InputError(
-                f"{setting}: a list holds MLflow scorers, and {member!r:.80} is none. Put @scorer on it, or use one "
-                "function that returns a dict of metrics."
+                f"{setting}: a list holds MLflow scorers, and {member!r:.80} is none. Put "
+                "@scorer on it, or use one function that returns a dict of metrics."
             )
         scorers += found
     if twice := [
@@ -165,12 +171,14 @@ def _require_usable(scorer: Scorer, role: str) -> None:
         needs |= {field.name for field in scorer.get_input_fields()} & {"expectations"}
     if scorer.is_session_level_scorer or "trace" in needs:
         raise InputError(
-            f'{role}: the scorer "{scorer.name}" reads MLflow traces, and gets only inputs, outputs and expectations. '
-            "Leave it out, or write a function of your own, which can read attempt.tool_calls."
+            f'{role}: the scorer "{scorer.name}" reads MLflow traces, and gets only inputs, '
+            "outputs and expectations. Leave it out, or write a function of your own, which can "
+            "read attempt.tool_calls."
         )
     if role == "check" and "expectations" in needs:
         raise InputError(
-            f'check: the scorer "{scorer.name}" needs expectations, and a check never sees the key. Make it the judge.'
+            f'check: the scorer "{scorer.name}" needs expectations, and a check never sees the '
+            "key. Make it the judge."
         )
 
 
@@ -182,7 +190,9 @@ def _inputs(task: Task) -> dict[str, Any]:
 
 
 def _expectations(key: Key) -> dict[str, Any]:
-    """A dataset's own `expectations`, or else the hidden columns, with the answer as `expected_response`."""
+    """A dataset's own `expectations`, or else the hidden columns, with the answer as
+    `expected_response`.
+    """
     if isinstance(expectations := find_field(key.fields, "expectations"), Mapping):
         return dict(expectations)
     return {"expected_response": key.answer, **key.fields} if key.answer else dict(key.fields)

@@ -1,4 +1,7 @@
-"""A worker that is the user's own agent. Its attempts are cached, metered and limited as a model's calls are."""
+"""A worker that is the user's own agent.
+
+Its attempts are cached, metered and limited as a model's calls are.
+"""
 
 import time
 from collections.abc import Mapping
@@ -108,7 +111,9 @@ class AgentWorker:
         """An agent holds nothing between attempts."""
 
     async def _call(self, task: Task, given: Mapping[str, str], temperature: float) -> Attempt:
-        """Its `texts_used` are those that the agent looked up, which tell which branch of a pipeline ran."""
+        """Its `texts_used` are those that the agent looked up, which tell which branch of a
+        pipeline ran.
+        """
         texts = Texts(given)
         agent = (
             partial(self._agent, temperature=temperature)
@@ -134,7 +139,9 @@ class AgentWorker:
         )
 
     def _undone(self, brief: Brief) -> str:
-        """A coding agent's retry starts in a new folder, and must not count on the edits that it is shown."""
+        """A coding agent's retry starts in a new folder, and must not count on the edits that it is
+        shown.
+        """
         return UNDONE if self._config.stream and brief.after and brief.after.tool_calls else ""
 
     def _most(self) -> Amount:
@@ -145,15 +152,18 @@ class AgentWorker:
         for unit in ("tokens", "usd"):
             if getattr(self._gateway.meter.budget, unit) and getattr(usage, unit) is None:
                 raise BeatblindError(
-                    f"The agent, on task {task.id}, reported no token counts, so budget.{unit} cannot be kept. "
-                    "Report its usage, or cap its attempts with budget.calls instead."
+                    f"The agent, on task {task.id}, reported no token counts, so budget.{unit} "
+                    "cannot be kept. Report its usage, or cap its attempts with budget.calls "
+                    "instead."
                 )
 
 
 def _messages(
     task: Task, brief: Brief, examples: list[Message], notice: str
 ) -> tuple[Message, ...]:
-    """A retry is written into the last user message, so that an agent which reads only the prompt can be steered."""
+    """A retry is written into the last user message, so that an agent which reads only the prompt
+    can be steered.
+    """
     messages = compose_messages(
         "", compose_task(brief.texts, task.messages, task.fields), brief.variant, examples
     )

@@ -1,4 +1,7 @@
-"""A Pydantic AI `Agent` as a worker. The library is imported only once the user has handed over one of its objects."""
+"""A Pydantic AI `Agent` as a worker.
+
+The library is imported only once the user has handed over one of its objects.
+"""
 
 from __future__ import annotations
 
@@ -73,7 +76,9 @@ def is_pydantic_agent(given: object) -> bool:
 
 @dataclass(frozen=True)
 class PydanticAgent:
-    """The directive's system text follows the agent's own instructions, and its tool descriptions replace theirs."""
+    """The directive's system text follows the agent's own instructions, and its tool descriptions
+    replace theirs.
+    """
 
     agent: Agent[Any, Any]
 
@@ -158,7 +163,9 @@ class PydanticAgent:
         return run.result
 
     async def _history(self, turns: Sequence[Message]) -> list[ModelMessage]:
-        """Given a history, the library leaves the agent's system prompts out, so they are put in here."""
+        """Given a history, the library leaves the agent's system prompts out, so they are put in
+        here.
+        """
         from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
 
         history: list[ModelMessage] = [
@@ -243,7 +250,9 @@ def _is_words(message: Message) -> bool:
 
 
 def _plain(value: object) -> object:
-    """JSON values that are the same in every process: a function by its source, and no object by its address."""
+    """JSON values that are the same in every process: a function by its source, and no object by
+    its address.
+    """
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, Mapping):

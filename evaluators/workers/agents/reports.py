@@ -83,7 +83,10 @@ class Used(BaseModel):
 
     @property
     def prompt(self) -> int:
-        """Anthropic's input_tokens leaves out cache reads and writes. OpenAI's, and any prompt_tokens, hold them."""
+        """Anthropic's input_tokens leaves out cache reads and writes.
+
+        OpenAI's, and any prompt_tokens, hold them.
+        """
         if self.prompt_tokens is not None:
             return self.prompt_tokens
         return (
@@ -119,7 +122,10 @@ class _Called(BaseModel):
 
 
 class _Step(BaseModel):
-    """`name` is that of the prompt which the step ran. A pair is a name and an output, which may be an SDK's reply."""
+    """`name` is that of the prompt which the step ran.
+
+    A pair is a name and an output, which may be an SDK's reply.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -174,16 +180,18 @@ def read_report(given: object, texts: Mapping[str, str], price: Price | None, wh
     given = as_report(given)
     if not isinstance(given, str | Mapping):
         raise UserCodeError(
-            f'{what} returned {given!r:.200}. Return the answer as text, or a dict with an "output".'
+            f"{what} returned {given!r:.200}. Return the answer as text, or a dict with an "
+            '"output".'
         )
     try:
         report = _Report.model_validate({"output": given} if isinstance(given, str) else given)
     except ValidationError as error:
         fault = error.errors()[0]
         raise UserCodeError(
-            f'{what} gave a report with a bad "{fault["loc"][0]}": {fault["msg"].removeprefix("Value error, ")}. '
-            "A report holds output (text), and may hold steps (each a prompt's name and what it gave), "
-            "trace, tool_calls (each with a name), usage and state."
+            f'{what} gave a report with a bad "{fault["loc"][0]}": '
+            f"{fault['msg'].removeprefix('Value error, ')}. "
+            "A report holds output (text), and may hold steps (each a prompt's name and what it "
+            "gave), trace, tool_calls (each with a name), usage and state."
         ) from None
     output, state = as_text(report.output or ""), as_state(report.state, what)
     turns = filter(
@@ -218,7 +226,9 @@ def _usage_of(report: _Report, texts: Mapping[str, str], price: Price | None) ->
 
 
 def as_text(value: object) -> str:
-    """Text stays as it is, and anything else becomes JSON. Lone surrogates, which no file can hold, are replaced."""
+    """Text stays as it is, and anything else becomes JSON. Lone surrogates, which no file can hold,
+    are replaced.
+    """
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
     try:
@@ -292,7 +302,10 @@ def kept_result(result: str) -> str:
 
 
 def sum_usage(reported: Sequence[Used | None], price: Price | None) -> Usage:
-    """An attempt is one call, however many the agent made. One part that is unknown makes the whole unknown."""
+    """An attempt is one call, however many the agent made.
+
+    One part that is unknown makes the whole unknown.
+    """
     parts = [part or Used.model_validate({}) for part in reported or [None]]
     is_whole = all(part.has_tokens and not part.unmeasured_requests for part in parts)
     usage = Usage(

@@ -52,6 +52,9 @@ def submit(answer: str) -> Submitted:
 class FunctionEnvironment:
     """It has no state, so any attempt can be kept. With no check it only offers the tools, and is never scored."""
 
+    # Stored runs hold this in place of a hash of the source. Change it only with the behaviour.
+    _source_digest = "223f86a419de718c"
+
     def __init__(
         self, tools: Sequence[Function], check: Function | None = None, concurrency: int = 1
     ) -> None:

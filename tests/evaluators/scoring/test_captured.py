@@ -210,3 +210,7 @@ def test_production_does_not_read_through_a_functions_data_on_each_request(monke
     monkeypatch.setattr("evaluators.scoring.functions.captured_state", pytest.fail)
     for given in ({"worker": lambda task, texts: "4"}, {"model": lambda messages, **_: "4"}):
         assert evaluators.run(Directive("d", {}), "Add 2 and 2.", **given).output == "4"
+
+
+def test_a_verifier_keeps_the_identity_that_stored_runs_hold(module):
+    assert source_digest(evaluators.verifier_environment(module.small)) == "223f86a419de718c"

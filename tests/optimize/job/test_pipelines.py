@@ -1,5 +1,6 @@
 """A pipeline's own prompts and tool descriptions, from `base` to production. The endpoint is simulated."""
 
+import ast
 import json
 import re
 from pathlib import Path
@@ -42,9 +43,9 @@ def run_the_guide(world, monkeypatch, **smaller):
 
 
 @pytest.mark.usefixtures("mlruns")
-def test_the_guide_promotes_a_gain_in_each_of_three_texts_from_ten_lines(monkeypatch):
+def test_the_guide_promotes_a_gain_in_each_of_three_texts_from_ten_statements(monkeypatch):
     result = run_the_guide(PipelineWorld(before=0.5), monkeypatch, search={"max_calls": 1200})
-    assert len(list(filter(None, GLUE.splitlines()))) <= 10
+    assert sum(isinstance(node, ast.stmt) for node in ast.walk(ast.parse(GLUE))) <= 10
     assert (result.verdict, result.gate["matched_on"]) == ("promoted", "tokens"), result.reason
     for texts in (directives.load("support").texts, directives.load("prompts:/support").texts):
         assert {key: [rule for rule in RULES.values() if rule in texts[key]] for key in RULES} == {
