@@ -16,6 +16,7 @@ from evaluators.models.meter import Meter
 from evaluators.models.model import Model, connect
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.checks import build_check
+from evaluators.scoring.graders import scorers_with_models
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
 from evaluators.workers.playback import Playback
@@ -79,14 +80,21 @@ class Calibrated:
 async def calibrate(calibration: Calibration, follow: Callable[[Journal], None]) -> Calibrated:
     """Grade the reference answers. `follow` is given the journal of a judge that is a model."""
     config, references = calibration.config, calibration.references
-    check = build_check(config.check, calibration.examples)
+    has_paid_scorers = any(
+        scorers_with_models(getattr(config, role), role) for role in ("check", "judge")
+    )
     async with AsyncExitStack() as stack:
-        model, record = (
-            _open_judge_model(calibration, stack, follow)
-            if config.judge.needs_model
-            else (None, Record())
-        )
-        engine = Engine(build_judge(config.judge, calibration.examples, model), config.concurrency)
+        gateway, model, record = None, None, Record()
+        if config.judge.needs_model or has_paid_scorers:
+            gateway, record = _open_gateway(calibration, stack, follow)
+            if config.judge.needs_model:
+                backend = connect(config.judge_model, HOME / "models")
+                stack.push_async_callback(backend.close)
+                model = Model("judge", config.judge_model, backend, gateway)
+            stack.push_async_callback(gateway.finish)
+        check = build_check(config.check, calibration.examples, gateway)
+        judge = build_judge(config.judge, calibration.examples, model, gateway)
+        engine = Engine(judge, config.concurrency)
 
         async def grade(answers: Sequence[tuple[Example, Attempt]]) -> list[Rollout]:
             arm = Arm(Directive(PURPOSE, {}), Playback([attempt for _, attempt in answers]), check)
@@ -108,9 +116,9 @@ async def calibrate(calibration: Calibration, follow: Callable[[Journal], None])
     return Calibrated(tasks, errors if engine.judge else {}, record)
 
 
-def _open_judge_model(
+def _open_gateway(
     calibration: Calibration, stack: AsyncExitStack, follow: Callable[[Journal], None]
-) -> tuple[Model, Record]:
+) -> tuple[Gateway, Record]:
     """The journal holds the calls alone, so that a budget caps them across resumes while the grader is edited."""
     config = calibration.config
     journal = stack.enter_context(open_journal(calibration.out))
@@ -123,10 +131,7 @@ def _open_judge_model(
     gateway = Gateway(
         Meter(config.budget, journal.record.accounts, journal.emit), cache, config.concurrency
     )
-    backend = connect(config.judge_model, HOME / "models")
-    stack.push_async_callback(backend.close)
-    stack.push_async_callback(gateway.finish)
-    return Model("judge", config.judge_model, backend, gateway), journal.record
+    return gateway, journal.record
 
 
 def _task_result(

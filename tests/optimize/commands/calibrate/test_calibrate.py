@@ -237,3 +237,27 @@ def test_a_stored_result_keeps_its_keys_and_figures(sample):
         for one in own["tasks"]:
             del one["shallow"]["feedback"], one["deep"]["feedback"]
     assert {key: now[key] for key in before} == before
+
+
+PAID_SCORER = """
+from mlflow.entities import Feedback
+from mlflow.genai.scorers import Scorer
+
+class Paid(Scorer):
+    name: str = "paid"
+    model: str = "openai:/m"
+
+    def __call__(self, outputs):
+        with open("calls.txt", "a") as calls:
+            calls.write("x")
+        return Feedback(value="seal" in outputs, metadata={"mlflow.assessment.judgeCost": "1"})
+"""
+
+
+def test_a_budget_holds_mlflows_judges():
+    Path("paid.py").write_text(PAID_SCORER)
+    rows = [task(f"pump-{number}") for number in range(4)]
+    judge = ("judge=python", "judge.function=paid.py:Paid")
+    done = calibrate(rows, "data.path=tasks.csv", *judge, "budget.usd=2.5", "out=out")
+    assert "budget.usd=2.5 is used up" in done.stderr
+    assert Path("calls.txt").read_text() == "xx"
