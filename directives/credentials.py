@@ -130,6 +130,25 @@ def referenced(settings: Any) -> dict[str, str]:
     return {name: os.environ.get(name, "").strip() for name in names}
 
 
+def require_variables(settings: Any, owner: str) -> dict[str, str]:
+    """As `referenced`, but a variable that is not set raises an InputError."""
+    variables = referenced(settings)
+    for name, value in variables.items():
+        if not value:
+            raise InputError(
+                f"{owner}: its settings name env:{name}, and that variable is not set. "
+                f"Put the key in it (export {name}=...)."
+            )
+    return variables
+
+
+def with_variables(
+    body: Mapping[str, Any], params: Mapping[str, Any], variables: Mapping[str, str]
+) -> dict[str, Any]:
+    """Only a request's `params` are filled in, so that no task's text can ask for a variable."""
+    return {**body, **resolved({name: body[name] for name in params if name in body}, variables)}
+
+
 def resolved(settings: Any, values: Mapping[str, str]) -> Any:
     """The settings as they are sent, with `values` in place of each `env:NAME`."""
     if isinstance(settings, Mapping):

@@ -1,17 +1,23 @@
 """A directive: texts, with all else that is needed to run them as they were measured."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from directives.compose import Message, compose_opening, lens_for
+from directives.credentials import require_variables, with_variables
 from directives.digest import digest
 from directives.errors import InputError
 from directives.logged import without_prompts
 from directives.names import check_name, is_name, is_tool_name
+from directives.prefix import stable_length
 from directives.surfaces import SURFACES, kind_of, members, surface_of
+from directives.wire import FORMATS, Api, as_keywords
+from directives.wire.call import Call
 
 Selector = Literal["check", "vote", "check_vote"]
+REFUSED_FIELDS = "refused_fields"  # in the evidence: what the endpoint turned down in the test
 
 
 @dataclass(frozen=True)
@@ -83,11 +89,81 @@ class Directive:
             raise InputError(
                 'messages() takes a string, or a list of chat messages with a "user" among them.'
             )
-        lenses = list(members(self.texts, "lenses").values())
-        lens = lens_for(lenses, 0) if lenses else ""
         filled = self._fields(prompt, fields)
-        opening = compose_opening(self.texts, self._without_replaced(task, filled), filled, lens)
-        return [dict(message) for message in opening]
+        task = self._without_replaced(task, filled)
+        return [dict(message) for message in compose_opening(self.texts, task, filled, self._lens)]
+
+    def request(
+        self,
+        prompt: str | Sequence[Message] = "",
+        fields: Mapping[str, Any] | None = None,
+        *,
+        api: Api | None = None,
+        tools: Sequence[Mapping[str, Any]] = (),
+        default_model: str = "",
+    ) -> dict[str, Any]:
+        """The request of a first attempt as it was measured, as keywords for the API's own SDK.
+
+        It holds the model, its settings, the schema and the cache marks. `api` defaults to the one
+        that was measured. `tools` are in OpenAI's chat form, and get the evolved descriptions.
+        `default_model` serves a directive that stores no model, such as `load`'s default.
+        """
+        api = api or self._api
+        body = self._body(prompt, fields, api, tools, default_model)
+        params = self.settings.get("model", {}).get("params", {})
+        variables = require_variables(params, f'"{self.name}"')
+        return as_keywords(with_variables(body, params, variables), api)
+
+    def _body(
+        self,
+        prompt: str | Sequence[Message],
+        fields: Mapping[str, Any] | None,
+        api: str,
+        tools: Sequence[Mapping[str, Any]] = (),
+        default_model: str = "",
+    ) -> dict[str, Any]:
+        """The JSON of `request`, in which a credential is still the name of its variable."""
+        if api not in FORMATS:
+            raise InputError(f'There is no api "{api}". Choose from {", ".join(FORMATS)}.')
+        worker = self.settings.get("worker", {})
+        is_agent = worker.get("kind") in ("python", "command")
+        had_tools = worker.get("tools") or worker.get("kind", "model") != "model"
+        if is_agent or (had_tools and not tools):
+            cause = "an agent that makes its own requests" if is_agent else "tools that it lacks"
+            raise InputError(
+                f'"{self.name}" was measured with {cause}. Play it with evaluators.run'
+                + ("." if is_agent else ", or pass tools= to request().")
+            )
+        model = {"name": default_model, **self.settings.get("model", {})}
+        if not model["name"]:
+            raise InputError(f'"{self.name}" stores no model. Pass default_model= to request().')
+        messages = self.messages(prompt, fields)
+        call = Call.of(
+            model,
+            messages,
+            tools=[self._described(tool) for tool in tools],
+            stable=stable_length(self.texts, messages, self._lens),
+            refused=self.evidence.get(REFUSED_FIELDS, ()),
+        )
+        return deepcopy(FORMATS[api].request(call))
+
+    def _described(self, tool: Mapping[str, Any]) -> Mapping[str, Any]:
+        function = tool["function"]
+        text = self.texts.get(f"tools/{function['name']}")
+        return {**tool, "function": {**function, "description": text}} if text else tool
+
+    @property
+    def _api(self) -> Api:
+        """The one that was measured."""
+        if "chat" in self.evidence.get(REFUSED_FIELDS, ()):
+            return "responses"
+        return cast(Api, self.settings.get("model", {}).get("api", "chat"))
+
+    @property
+    def _lens(self) -> str:
+        """That of the first attempt."""
+        lenses = list(members(self.texts, "lenses").values())
+        return lens_for(lenses, 0) if lenses else ""
 
     def _without_replaced(
         self, task: Sequence[Message], fields: Mapping[str, Any]

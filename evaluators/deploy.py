@@ -80,10 +80,9 @@ async def arun(
 ) -> Answer:
     """`run`, to be awaited."""
     directive = load(directive) if isinstance(directive, str) else directive
-    task, played = (
-        Task("", to_messages(prompt), directive._fields(prompt, fields)),
-        _strategy(directive, strategy),
-    )
+    filled = directive._fields(prompt, fields)
+    task = Task("", tuple(directive._without_replaced(to_messages(prompt), filled)), filled)
+    played = _strategy(directive, strategy)
     checking, working = (
         stored_section(CheckConfig, directive, "check", check),
         stored_section(WorkerConfig, directive, "worker", worker),
@@ -114,6 +113,10 @@ async def arun(
 def _changes(given: Mapping[str, Any] | Function | None) -> Mapping[str, Any]:
     """A function takes the place of the stored endpoint. The model's name and its other settings stay."""
     changes = {"function": given} if callable(given) else given or {}
+    if "max_tokens" in changes:  # which is then the whole cap
+        changes = {"reasoning_tokens": 0, **changes}
+    elif "name" in changes:
+        changes = {"reasoning_tokens": None, **changes}
     if not changes.get("function"):
         return changes
     no_endpoint = {

@@ -50,7 +50,7 @@ _NOT_SETTINGS = (
 class BeatblindOptimizer(BasePromptOptimizer):
     """MLflow registers only what passed the gate, so `optimized_prompts` may be empty. `result` then says why.
 
-    `reflector` is a model such as "openai:/gpt-4.1", or the `reflector` section. `settings` are `optimize.run`'s.
+    `reflector` is a model such as "openai:/gpt-6.1-terra", or the `reflector` section. `settings` are `optimize.run`'s.
     An optimizer cannot see `predict_fn` or the scorers. Give a `version`, and change it whenever they change, to let a
     stopped run resume and to reuse its replies.
     """

@@ -81,8 +81,8 @@ def test_a_sweep_takes_one_look(url):
 def test_a_cheaper_model(url):
     *_, used = followed(guide("cheaper"), url)
     evidence = directives.load("router").evidence
-    assert used.split()[0] in ("gpt-4.1-nano", "gpt-4o-mini")
-    assert (evidence["baseline"], evidence["saving"]["share"] > 0.2) == ("gpt-4.1-mini", True)
+    assert used.split()[0] in ("gpt-6-luna", "gpt-5.6-luna")
+    assert (evidence["baseline"], evidence["saving"]["share"] > 0.2) == ("gpt-5.4-mini", True)
 
 
 def test_pull_requests_and_the_workflow(url, monkeypatch):

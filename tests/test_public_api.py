@@ -20,7 +20,7 @@ NAMES = {
 }
 MODEL = (
     "provider name base_url api_key_env temperature max_tokens context price timeout retries "
-    "api response_format function"
+    "api response_format function reasoning_tokens cache_marks"
 )
 KEYS = {
     "": "name surface strategy k selector normalizer base seeds current directive concurrency seed out dry_run "

@@ -1,13 +1,19 @@
 """The recipes of docs/promoted.md, run as they are printed."""
 
+import json
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import directives
 from directives.store import Store
+from tests.support.command import beatblind
+from tests.support.hosted import Hosted
 from tests.support.planted import overrides, planted, serving
+from tests.support.scripted import ScriptedServer
 
 PAGE = Path(__file__).parents[1] / "docs" / "promoted.md"
 
@@ -26,7 +32,7 @@ def recipe(heading):
     code = re.search(rf"### {heading}.*?```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
     names = {}
     exec(
-        code.replace('"gpt-4.1"', '"reflector"'), names
+        code.replace('"gpt-6.1-terra"', '"reflector"'), names
     )  # the endpoint knows its reflector by name
     return names
 
@@ -44,6 +50,36 @@ def test_the_openai_sdk(endpoint):
     assert not is_right(recipe("The OpenAI SDK")["route"], endpoint)
     promote("RULE-0")
     assert is_right(recipe("The OpenAI SDK")["route"], endpoint)
+
+
+def test_the_anthropic_sdk(monkeypatch):
+    model = {"provider": "anthropic", "name": "claude-haiku-5-5", "api": "anthropic"}
+    Store().promote(directives.Directive("router", {"system": "Route."}, settings={"model": model}))
+    with ScriptedServer(Hosted(lambda model, turns: str(turns))) as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url.removesuffix("/v1"))
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "unused-by-the-endpoint")
+        reply = recipe("The Anthropic SDK")["route"]("My card?")
+    assert reply == str([("system", "Route."), ("user", "My card?")])
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="it needs Node.js")
+def test_typescript_fills_the_export_as_python_fills_the_request():
+    texts = {
+        "system": "Be exact. " * 200,
+        "examples": '{"user": "{{prompt}} stays", "assistant": "{{shop}}"}',
+        "template": '{"shop": {{shop}}} {{prompt}}',
+    }
+    settings = {"model": {"provider": "openai", "name": "gpt-6-luna", "max_tokens": 50}}
+    directive = Store().promote(directives.Directive("router", texts, settings=settings))
+    beatblind("promoted", "export", "router", "--format", "request", "--to", "router.json")
+    values = {"prompt": 'My "card" $& {{{shop}}}\n\\ é', "shop": "{{{prompt}}}"}
+    code = re.search(r"```ts\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
+    untyped = re.sub(r": (Record<string, string>|string)\)", ")", code)
+    call = f"console.log(JSON.stringify(requestFor({json.dumps(values)})));"
+    Path("route.mjs").write_text(untyped + call)
+    printed = subprocess.run(["node", "route.mjs"], capture_output=True, text=True, check=True)
+    expected = directive.request(values["prompt"], {"shop": values["shop"]})
+    assert json.loads(printed.stdout) == expected
 
 
 def test_pydantic_ai_follows_a_promotion_with_no_restart(endpoint):

@@ -25,6 +25,7 @@ class Request:
     temperature: float | None
     max_tokens: int
     tools: Sequence[Mapping[str, Any]] = ()
+    stable: int = 0  # the characters at the start of the messages that no task changes
 
     @property
     def attachments(self) -> int:
@@ -77,12 +78,12 @@ class Reply:
     # What the endpoint wants back with this turn: fields of the message, and under "tool_calls" those of each call.
     carried: Mapping[str, Any] = field(default_factory=dict)
     billed_usd: float | None = None  # as the endpoint reports it
-    replayed_tokens: int = (
-        0  # cached tokens that are owed to measuring the same request more than once
-    )
-    complaint: str = field(
-        default="", compare=False
-    )  # the endpoint's words, if it answered with an error
+    # Cached tokens that are owed to measuring the same request more than once.
+    replayed_tokens: int = 0
+    replayed_writes: int = 0  # those of them that a first request writes to the cache
+    # What the endpoint had turned down, so that production can leave it out too.
+    refused_fields: tuple[str, ...] = ()
+    complaint: str = field(default="", compare=False)  # the endpoint's words, if it gave an error
 
 
 class Backend(Protocol):

@@ -12,9 +12,10 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, PlainSerializer, field_validator, model_validator
 
-from directives.credentials import masked_text
+from directives.credentials import masked_text, referenced, resolved
 from directives.digest import digest
 from directives.errors import InputError
+from directives.wire import Api, anthropic, families
 from evaluators.models.shapes import as_response_format, without_shape
 from evaluators.models.usage import Price
 from evaluators.settings import Settings
@@ -28,7 +29,11 @@ Provider = Literal[
 PRESETS: dict[str, dict[str, Any]] = {
     "local": {"name": "HuggingFaceTB/SmolLM2-360M-Instruct", "max_tokens": 48, "context": 2048},
     "openai": {"base_url": "https://api.openai.com/v1", "api_key_env": "OPENAI_API_KEY"},
-    "anthropic": {"base_url": "https://api.anthropic.com/v1", "api_key_env": "ANTHROPIC_API_KEY"},
+    "anthropic": {
+        "base_url": "https://api.anthropic.com/v1",
+        "api_key_env": "ANTHROPIC_API_KEY",
+        "api": "anthropic",
+    },
     "gemini": {
         "base_url": "https://generativelanguage.googleapis.com/v1beta/openai",
         "api_key_env": "GEMINI_API_KEY",
@@ -66,14 +71,15 @@ class ModelConfig(Settings):
         DEFAULT_TEMPERATURE, ge=0, le=2
     )  # with None, none is ever sent
     max_tokens: int = Field(2048, ge=1)
-    context: int = Field(
-        32_000, ge=256
-    )  # tokens; traces shown to an analyst or reflector are trimmed to fit
+    # Added to max_tokens. Default: what the model is known to need, or 0 if max_tokens is typed.
+    reasoning_tokens: int | None = Field(None, ge=0)
+    context: int = Field(32_000, ge=256)  # traces for an analyst or reflector are trimmed to fit
     price: Price | None = None  # default: the list price, if it is known
     params: dict[str, Any] = Field(default_factory=dict)
     timeout: float = Field(300.0, gt=0)  # seconds for one whole call
     retries: int = Field(8, ge=0)
-    api: Literal["chat", "responses"] = "chat"
+    api: Api = "chat"
+    cache_marks: bool = True  # on the stable prefix, where the provider caches nothing without
     response_format: Annotated[dict[str, Any] | None, BeforeValidator(as_response_format)] = None
     headers_env: dict[str, str] = Field(
         default_factory=dict
@@ -92,6 +98,8 @@ class ModelConfig(Settings):
             given = {"function": given}
         if not isinstance(given, Mapping):
             return given
+        if "max_tokens" in given:  # which is then the whole cap, as in all that 0.1.0 stored
+            given = {"reasoning_tokens": 0, **given}
         if given.get("function"):
             return {"provider": "function", "name": short_name(given["function"]), **given}
         if given.get("provider") == "function":
@@ -164,6 +172,11 @@ class ModelConfig(Settings):
             raise ValueError(
                 "has both response_format and params.response_format. Remove one of them"
             )
+        if self.api == "anthropic":
+            try:
+                anthropic.translated(self.request_params)
+            except InputError as error:
+                raise ValueError(str(error)) from None
         if self.provider in ("local", "function", "command"):
             idle = [
                 "api",
@@ -196,9 +209,32 @@ class ModelConfig(Settings):
     def identity(self) -> str:
         """Models with one identity share cached replies."""
         place = self._source() if self.function else self.base_url
-        return digest(
-            place, self.name, self.request_params, *([] if self.api == "chat" else [self.api])
+        # Release 0.1.0 reached Anthropic by the chat format, and what it cached still counts.
+        changes: list[object] = ["responses"] if self.api == "responses" else []
+        if self.reasoning_tokens:
+            changes.append(self.reasoning_tokens)
+        if not self.cache_marks:
+            changes.append("unmarked")
+        return digest(place, self.name, self.request_params, *changes)
+
+    @property
+    def reasons(self) -> bool:
+        """Whether it is known to write hidden reasoning."""
+        return bool(self.reasoning_tokens) or families.reasons(
+            self.name, self.provider, self.params
         )
+
+    @property
+    def cap(self) -> int:
+        """The most tokens that a call may write: its reply, and any reasoning."""
+        room = self.reasoning_tokens
+        if room is None:
+            room = families.reasoning_room(self.name, self.provider, self.params)
+        return self.max_tokens + room
+
+    @property
+    def marks_prefix(self) -> bool:
+        return self.cache_marks and bool(families.cache_mark(self.name, self.provider, self.api))
 
     @property
     def request_params(self) -> dict[str, Any]:
@@ -210,7 +246,13 @@ class ModelConfig(Settings):
 
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
         """Headers only let a request in, as the key does. A function counts by its source and its URLs."""
-        own = super().hashed({"headers_env", *(exclude or ())})
+        unhashed = {"headers_env", *(exclude or ())}
+        # Runs of release 0.1.0 had neither of these defaults, and must still resume.
+        if not self.reasoning_tokens:
+            unhashed.add("reasoning_tokens")
+        if self.api == "anthropic":
+            unhashed.add("api")
+        own = super().hashed(unhashed)
         return own | {"function": self._source()} if "function" in own else own
 
     def _source(self) -> str:
@@ -221,7 +263,11 @@ class ModelConfig(Settings):
 
     def without_secrets(self) -> Self:
         """For a dry run, which sends nothing."""
-        return self.model_copy(update={"api_key_env": None, "headers_env": {}})
+        keyless = resolved(
+            {"base_url": self.base_url, "params": self.params},
+            dict.fromkeys(referenced([self.base_url, self.params]), "none"),
+        )
+        return self.model_copy(update={"api_key_env": None, "headers_env": {}, **keyless})
 
     def as_given(self) -> dict[str, Any]:
         """Its settings, from which a copy can tell whether `context` was typed."""
@@ -252,7 +298,10 @@ class ModelConfig(Settings):
             own.get("base_url", self.base_url) != self.base_url
             or own.get("function", self.function) != self.function
         ):
-            inherited |= {"price": None, "headers_env": {}, "api": "chat"}
+            usual_api = PRESETS.get(self.provider, {}).get("api", "chat")
+            inherited |= {"price": None, "headers_env": {}, "api": usual_api}
+        if "max_tokens" in own:
+            inherited.pop("reasoning_tokens", None)
         if own.get("name", self.name) != self.name:
             inherited.pop("price", None)
         return ModelConfig.model_validate({**inherited, **own})

@@ -9,9 +9,10 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from directives.credentials import referenced
+from directives.wire.call import as_object
 from evaluators.models.backend import EndpointError, Reply, Request, Status, TransientError
 from evaluators.models.scrubber import QUOTE_LENGTH
-from evaluators.models.transport import Response, Transport, as_object
+from evaluators.models.transport import Response, Transport
 from evaluators.models.usage import NO_USAGE, Usage
 
 
@@ -28,6 +29,8 @@ _OVERFLOW = _any_of(
     r"exceed_context_size|exceeds the available context size",  # llama.cpp
     r"(prompt|input) (is )?too long|input token count.{0,40}exceeds the maximum",  # providers behind OpenRouter
 )
+# More than the account may send in a minute, so that no wait helps. Groq sends 413, OpenAI 429.
+_TOO_LARGE = _any_of(r"request[_ ]too[_ ]large")
 # The model ran, and what it wrote is the fault.
 _SPOILED: dict[Status, re.Pattern[str]] = {
     "cut_off": _any_of(
@@ -47,13 +50,18 @@ _POLICY = _any_of(
     r"content[_ ](filter|policy|management policy)", r"(was|been) flagged", r"usage polic(y|ies)"
 )
 _QUOTA = _any_of(
-    r"insufficient[_ ](quota|credits|balance)", r"billing_hard_limit", r"credit balance is too low"
+    r"insufficient[_ ](quota|credits|balance)",
+    r"billing_(hard_limit|error)",
+    r"credit balance is too low",
+    r"reached your specified (workspace )?api usage limits",  # Anthropic
+    r"PerDayPerProject",  # Gemini, which asks for a wait of seconds all the same
 )
 _BAD_KEY = _any_of(r"(invalid|incorrect)[_ ]api[_ ]key", r"api key not valid")
 _NO_MODEL = _any_of(
     r"model.{0,200}(not[_ ]found|does not exist)",
     r"(not a valid|invalid|unknown) model",
     "no endpoints",
+    r"not_found_error +model:",  # Anthropic
 )
 _PERMANENT = _any_of(_BAD_KEY.pattern, _NO_MODEL.pattern)
 _UNSUPPORTED = _any_of(
@@ -69,6 +77,7 @@ class Fault:
     status: int
     message: str
     clues: str
+    wait: float | None = None  # in seconds, if the body asks for one
 
     def refused_field(self, optional: Iterable[str]) -> str | None:
         """Which of the request's `optional` fields the model does not take, if that is the fault."""
@@ -94,8 +103,11 @@ def find_fault(response: Response, nested_error: Any) -> Fault | None:
         message += f": {upstream}"
     codes = [str(fields.get(name) or "") for name in ("code", "type", "param")]
     inner_status = response.status < 300 and re.fullmatch("[45][0-9][0-9]", codes[0])
-    clues = " ".join([*codes, message[: 10 * QUOTE_LENGTH]])
-    return Fault(int(codes[0]) if inner_status else response.status, message, clues)
+    details = fields["details"] if isinstance(fields.get("details"), list) else []
+    quotas = re.findall(r"'quotaId': '([\w-]+)'", str(details))
+    clues = " ".join([*codes, message[: 10 * QUOTE_LENGTH], *quotas])
+    status = int(codes[0]) if inner_status else response.status
+    return Fault(status, message, clues, _retry_delay(details))
 
 
 def read_fault(
@@ -125,7 +137,8 @@ def read_fault(
         raise EndpointError(
             f"{place} has no quota left {said}. Add credit or raise the limit, then resume."
         )
-    if status not in (401, 429) and _OVERFLOW.search(clues):
+    is_too_large = status == 413 or (status == 429 and _TOO_LARGE.search(clues))
+    if is_too_large or (status not in (401, 429) and _OVERFLOW.search(clues)):
         return Reply("", NO_USAGE, "overflow", complaint=said)
     if _NO_WORD_JSON.search(clues):
         return Reply("", NO_USAGE, "refused", complaint=said)
@@ -138,8 +151,9 @@ def read_fault(
     ):
         limited = status == 429 or "rate_limit" in clues
         cause = "is limiting the rate of requests" if limited else "failed"
+        waits = [wait for wait in (_retry_after(headers), fault.wait) if wait is not None]
         raise TransientError(
-            f"{place} {cause} {said}.", wait=_retry_after(headers), rate_limited=limited
+            f"{place} {cause} {said}.", wait=max(waits, default=None), rate_limited=limited
         )
     cause, remedy = _diagnose(fault, endpoint)
     raise EndpointError(f"{place} {cause} {said}. {remedy}")
@@ -174,16 +188,25 @@ def _diagnose(fault: Fault, endpoint: Transport) -> tuple[str, str]:
     if _NO_MODEL.search(fault.clues):
         return "is unknown there", "Set name to a model that the endpoint lists under /models."
     if fault.status in (404, 405):
-        return (
-            "was not found",
-            "Check base_url, which usually ends in /v1: the API's path is added to it.",
-        )
+        remedy = "Check base_url, which usually ends in /v1: the API's path is added to it."
+        if config.api == "anthropic":
+            remedy += " If it is an OpenAI-compatible gateway, add api=chat."
+        return "was not found", remedy
     if fault.status == 407:
         return "is behind a proxy that wants a login", "Check HTTP_PROXY and HTTPS_PROXY."
     return (
         "rejected the request",
         "Check the model's max_tokens, temperature and params against that message.",
     )
+
+
+def _retry_delay(details: list[Any]) -> float | None:
+    """Gemini sends no Retry-After, but a google.rpc.RetryInfo with a duration such as "41.5s"."""
+    for detail in details:
+        delay = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)s", str(as_object(detail).get("retryDelay")))
+        if delay:
+            return float(delay[1])
+    return None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -7,12 +7,13 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from directives.credentials import secret_variables
+from directives.credentials import require_variables, secret_variables, with_variables
 from directives.errors import InputError
+from directives.wire.call import as_object
 from evaluators.models.backend import EndpointError, TransientError
 from evaluators.models.config import ModelConfig
 from evaluators.models.scrubber import Scrubber
-from evaluators.models.transport import Response, as_object, read_variables, with_variables
+from evaluators.models.transport import Response
 from evaluators.scoring.functions import Lane, describe, load_object
 
 # Each client has its own classes for these, and only their names are alike.
@@ -24,7 +25,7 @@ class FunctionTransport:
 
     def __init__(self, config: ModelConfig) -> None:
         self.config, self.place = config, f'Model "{config.name}" through {config.address}'
-        self._variables = read_variables(config)
+        self._variables = require_variables(config.params, self.place)
         self.scrubber = Scrubber(*secret_variables().values(), *self._variables.values())
         given = config.function
         if isinstance(given, str) and given.startswith("<"):
@@ -42,7 +43,7 @@ class FunctionTransport:
             ) from error
 
     async def post(self, path: str, fields: Mapping[str, Any], deadline: float) -> Response:
-        fields = with_variables(fields, self.config, self._variables)
+        fields = with_variables(fields, self.config.params, self._variables)
         call, lane = partial(self._function, **deepcopy(fields)), Lane()
         try:
             async with asyncio.timeout_at(deadline):

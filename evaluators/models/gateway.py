@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import random
+import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
@@ -18,7 +20,8 @@ from evaluators.models.usage import Usage
 
 FIRST_BACKOFF = 0.25
 LONGEST_BACKOFF = 30.0
-LONGEST_RETRY_AFTER = 300.0
+LONGEST_SILENT_WAIT = 10.0
+LONGEST_WAIT = 3600.0  # the run stops rather than wait longer, and can be resumed
 # A call that timed out may be billed each time, so it is given up sooner than one that was turned away.
 MAX_TIMEOUTS = 3
 
@@ -55,6 +58,8 @@ class Gateway:
         self._fetching: dict[str, asyncio.Event] = {}
         self._fatal: EndpointError | None = None
         self._jitter = random.Random()
+        self._answers: Counter[str] = Counter()  # by role
+        self._announced_until = 0.0
 
     async def fetch(
         self,
@@ -96,17 +101,42 @@ class Gateway:
         keep: Callable[[Answer], None] = lambda _: None,
     ) -> Answer:
         failures = timeouts = 0
+        answers = self._answers[order.role]
         while True:
             try:
-                return await self._try(order, send, keep)
+                answer = await self._try(order, send, keep)
             except TransientError as error:
-                failures += 1
+                # While other calls get through a rate limit, this one only waits for its turn.
+                is_queueing = error.rate_limited and self._answers[order.role] > answers
+                failures += not (is_queueing and failures)
+                answers = self._answers[order.role]
                 timeouts += error.maybe_billed
                 if failures > retries or timeouts >= MAX_TIMEOUTS:
                     raise OutageError(f"no answer after {failures} tries: {error}") from error
                 backoff = min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** min(failures - 1, 16))
-                asked = min(LONGEST_RETRY_AFTER, error.wait or 0)
-                await asyncio.sleep(max(asked, backoff * self._jitter.uniform(0.5, 1)))
+                await self._wait(error, backoff * self._jitter.uniform(0.5, 1))
+            else:
+                self._answers[order.role] += 1
+                return answer
+
+    async def _wait(self, error: TransientError, backoff: float) -> None:
+        """Waits as long as the endpoint asks, and says so once for all the calls that wait."""
+        asked = error.wait or 0.0
+        if asked > LONGEST_WAIT:
+            remedy = "Run the same command again after that, and it goes on from here."
+            raise self.stop(
+                EndpointError(f"{error} It asks for a wait of {_duration(asked)}. {remedy}")
+            )
+        seconds = max(asked, backoff)
+        until = time.monotonic() + seconds
+        if seconds > LONGEST_SILENT_WAIT and until > self._announced_until + LONGEST_SILENT_WAIT:
+            self._announced_until = until
+            logger.warning(
+                "%s Waiting %s. After Ctrl-C, the same command goes on from here.",
+                error,
+                _duration(seconds),
+            )
+        await asyncio.sleep(seconds)
 
     async def finish(self) -> None:
         """Lets the calls end that lost their askers, as at Ctrl-C, so that they are cached and counted as billed."""
@@ -208,3 +238,9 @@ class Gateway:
                 for name in list(self.probes):
                     await self.probes[name]()
                     del self.probes[name]
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"

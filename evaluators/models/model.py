@@ -10,8 +10,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from directives.compose import Message
+from directives.compose import Message, text_of
 from directives.digest import digest
+from directives.wire import families
 from evaluators.models.accounts import Amount
 from evaluators.models.backend import (
     Backend,
@@ -34,6 +35,9 @@ PROBE = Request(
 )
 PROBE_RETRIES = 5
 ASSUMED_REPLY_TOKENS = 150
+# Of hidden reasoning in one call. These are guesses: it varies widely with the task and the effort.
+ASSUMED_REASONING_TOKENS = 500
+ASSUMED_REFLECTION_REASONING_TOKENS = 3000
 _REPLY = TypeAdapter(Reply)
 
 
@@ -68,12 +72,12 @@ class Model:
         self.listing = listing or look_up(given)
         self.config = config = self.listing.fill(given)
         self.section = {"worker": "model", "judge": "judge.model"}.get(role, role)  # of the config
-        self._first_cached: dict[str, int] = {}
+        self.refused_fields: set[str] = set()  # that the endpoint turned down, and so are left out
+        self._first_usage: dict[str, Usage] = {}
         self._symptoms = Symptoms(role, self.section, config, gateway)
         self._checking = asyncio.Lock()
-        if (
-            config.provider != "command"
-        ):  # its backend has found the program, and to run it may be slow and dear
+        # A command's backend has found the program, and to run it may be slow and dear.
+        if config.provider != "command":
             gateway.probes.setdefault(
                 digest(config.address, config.name, config.api_key_env), self.probe
             )
@@ -89,33 +93,43 @@ class Model:
         *,
         temperature: float | None = None,
         tools: Sequence[Mapping[str, Any]] = (),
+        stable: int | None = None,
         usable: Callable[[Reply], bool] = lambda _: True,
     ) -> Reply:
         """Raises OutageError if this call is lost, and EndpointError if no call can succeed.
 
-        A reply that is not `usable` is returned, but not cached.
+        `stable` counts the characters at the start of `messages` that other calls share. The
+        default is a leading system message. A reply that is not `usable` is returned, but not cached.
         """
         if temperature is None or self.config.temperature is None:
             temperature = self.config.temperature
+        if stable is None:
+            stable = sum(len(text_of(first)) for first in messages[:1] if first["role"] == "system")
         request = Request(
             messages,
             None if temperature is None else float(temperature),
-            self.config.max_tokens,
+            self.config.cap,
             tools,
+            stable if self.config.cache_marks else 0,
         )
         # A function's identity reads all its data, which is slow, and only a cache needs it.
         is_uncached_function = self.config.function and not self.gateway.cache
         identity = self.config.name if is_uncached_function else self.identity
-        key = draw.key(identity, messages, request.temperature, request.max_tokens, list(tools))
+        key = draw.key(identity, messages, request.temperature, self.config.max_tokens, list(tools))
         order = self._order(key, draw.purpose, request)
         try:
             reply = await self.gateway.fetch(
-                order, lambda: self._draw(request, draw), _REPLY, self.config.retries, usable
+                order,
+                lambda: self._draw(request, draw),
+                _REPLY,
+                self.config.retries,
+                lambda reply: self._fits_cap(reply) and usable(reply),
             )
         except OutageError:
             await self._stop_if_down()
             raise
         self._symptoms.heed(request, reply)
+        self.refused_fields.update(reply.refused_fields)
         usage = self._cost(reply)
         if usage.calls:
             written = [reply.text, *(call.name + call.arguments for call in reply.tool_calls)]
@@ -128,7 +142,8 @@ class Model:
 
     async def probe(self, request: Request = PROBE) -> Reply:
         """One cheap call that is never cached."""
-        request = replace(request, temperature=self.config.temperature)
+        cap = request.max_tokens + families.thinking_budget(self.config.params)
+        request = replace(request, temperature=self.config.temperature, max_tokens=cap)
         order = self._order("", "probe", request)
         try:
             return await self.gateway.buy(order, lambda: self._send(request), PROBE_RETRIES)
@@ -136,39 +151,70 @@ class Model:
             remedy = "See that the endpoint is up and that base_url is right"
             if self.config.provider == "command":
                 remedy = "See that the program ends once it has read its input"
+            elif getattr(error.__cause__, "rate_limited", False):
+                remedy = "Wait for its rate limit to clear, or have that raised"
             down = EndpointError(
                 f'The {self.role} model "{self.config.name}" at {self.config.address} gave {error}\n'
                 f"{remedy}, then run the same command again."
             )
             raise self.gateway.stop(down) from error
 
+    @property
+    def assumed_reasoning(self) -> int:
+        """The hidden tokens of one call, as far as the plan guesses them and the cap allows."""
+        if not self.config.reasons:
+            return 0
+        is_reflector = self.role == "reflector"
+        guess = ASSUMED_REFLECTION_REASONING_TOKENS if is_reflector else ASSUMED_REASONING_TOKENS
+        return min(guess, max(0, self.config.cap - ASSUMED_REPLY_TOKENS))
+
     def estimate(self, prompt_tokens: float) -> Amount:
         """What a call is likely to use, for planning before anything is measured."""
-        return self._amount(prompt_tokens, min(self.config.max_tokens, ASSUMED_REPLY_TOKENS))
+        written = min(self.config.cap, ASSUMED_REPLY_TOKENS + self.assumed_reasoning)
+        return Amount.of(Usage(1, round(prompt_tokens), written).priced(self.config.price))
 
-    def _amount(self, prompt_tokens: float, completion_tokens: float) -> Amount:
-        return Amount.of(
-            Usage(1, round(prompt_tokens), round(completion_tokens)).priced(self.config.price)
+    def at_most(self, prompt_tokens: int, completion_tokens: int) -> Amount:
+        """With the whole prompt written to the provider's cache, if that costs extra."""
+        unwritten, written = (
+            Usage(1, prompt_tokens, completion_tokens, cache_write_tokens=writes)
+            for writes in (0, prompt_tokens)
         )
+        price = self.config.price
+        return Amount.of(unwritten.priced(price)).at_least(Amount.of(written.priced(price)))
 
     def _order(self, key: str, purpose: str, request: Request) -> Order:
-        most, provider = (
-            self._amount(request.estimate_prompt_tokens(), request.max_tokens),
-            self.config.provider,
-        )
-        firm = provider != "command" and not request.attachments
+        provider = self.config.provider
         return Order(
-            key, self.role, purpose, most, firm, let_finish=provider not in ("local", "command")
+            key,
+            self.role,
+            purpose,
+            most=self.at_most(request.estimate_prompt_tokens(), request.max_tokens),
+            firm=provider != "command" and not request.attachments,
+            let_finish=provider not in ("local", "command"),
         )
 
+    def _fits_cap(self, reply: Reply) -> bool:
+        """Whether this cap would give that reply.
+
+        A cache key leaves the default room for reasoning out, since release 0.1.0 had none.
+        """
+        config, written = self.config, reply.usage.completion_tokens
+        if config.cap > config.max_tokens:
+            return reply.status != "cut_off" or written > config.max_tokens
+        return not config.reasons or written <= config.cap
+
     async def _draw(self, request: Request, draw: Draw) -> Reply:
-        """A repeat of a task finds all its prompt in the endpoint's cache, as no new task in production would."""
+        """A repeat of a task finds all its prompt in the endpoint's cache, as no new task would."""
         reply = await self._send(request)
-        cached = reply.usage.cached_tokens
-        first = self._first_cached.setdefault(
-            replace(draw, repeat=0).key(request.messages, request.tools), cached
+        usage = reply.usage
+        first = self._first_usage.setdefault(
+            replace(draw, repeat=0).key(request.messages, request.tools), usage
         )
-        return replace(reply, replayed_tokens=cached - first) if cached > first else reply
+        replayed = usage.cached_tokens - first.cached_tokens
+        if replayed <= 0:
+            return reply
+        unwritten = max(0, first.cache_write_tokens - usage.cache_write_tokens)
+        return replace(reply, replayed_tokens=replayed, replayed_writes=min(replayed, unwritten))
 
     async def _send(self, request: Request) -> Reply:
         started = time.monotonic()
@@ -187,17 +233,19 @@ class Model:
         return replace(usage, known_usd=0.0, priced_calls=0).priced(self.config.price)
 
     def _cost(self, reply: Reply) -> Usage:
-        """What the call would cost in production, on which arms are matched: its bill, with no replay's discount."""
+        """What the call would cost in production: its bill, with no replay's discount."""
         billed, replayed = self._billed(reply), reply.replayed_tokens
         if not replayed:
             return billed
-        fresh, cached = (
-            Usage(1, replayed, 0, hits).priced(self.config.price).known_usd
-            for hits in (0, replayed)
-        )
-        hits, saved = billed.cached_tokens - replayed, fresh - cached
+        price, writes = self.config.price, reply.replayed_writes
+        fresh = Usage(1, replayed, cache_write_tokens=writes).priced(price)
+        saved = fresh.known_usd - Usage(1, replayed, cached_tokens=replayed).priced(price).known_usd
         return replace(
-            billed, cached_tokens=hits, known_usd=billed.known_usd + saved, replay_usd=saved
+            billed,
+            cached_tokens=billed.cached_tokens - replayed,
+            cache_write_tokens=billed.cache_write_tokens + writes,
+            known_usd=billed.known_usd + saved,
+            replay_usd=saved,
         )
 
     async def _stop_if_down(self) -> None:

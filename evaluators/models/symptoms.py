@@ -1,7 +1,7 @@
 """Signs in a model's replies of a wrong setting, which would otherwise show only as a low score or a high cost."""
 
 from directives.compose import text_of
-from evaluators.models.backend import EndpointError, Reply, Request
+from evaluators.models.backend import EndpointError, Reply, Request, estimate_tokens
 from evaluators.models.config import ModelConfig
 from evaluators.models.gateway import Gateway
 
@@ -9,6 +9,11 @@ from evaluators.models.gateway import Gateway
 MOST_CHARACTERS_PER_TOKEN = 6
 SMALLEST_WINDOW = 256
 MOST_OVERFLOWS = 3
+_CUT_OFF_LOSSES = {
+    "reflector": "Such a reflection is paid for, and proposes nothing.",
+    "judge": "Such a reply may hold no grade.",
+    "analyst": "Such a critique may hold no advice.",
+}
 
 
 class Symptoms:
@@ -25,6 +30,8 @@ class Symptoms:
             self._overflowed(reply.complaint)
         elif reply.complaint:
             self._note(reply.status, f"failed a request {reply.complaint}.")
+        if reply.status == "cut_off" and self._config.provider != "command":
+            self._note("cut off", self._cut_off(request, reply))
         characters = sum(len(text_of(message)) for message in request.messages)
         if SMALLEST_WINDOW <= usage.prompt_tokens < characters / MOST_CHARACTERS_PER_TOKEN:
             self._note(
@@ -40,12 +47,23 @@ class Symptoms:
                 f"less, give '{key}.price=[in,out,cached]'.",
             )
 
+    def _cut_off(self, request: Request, reply: Reply) -> str:
+        key, cap = self._section, request.max_tokens
+        loss = _CUT_OFF_LOSSES.get(self._role, "Such a reply scores 0.")
+        remedy = f"Raise {key}.max_tokens above that."
+        if estimate_tokens(reply.text) < cap / 2 <= reply.usage.completion_tokens:
+            remedy = (
+                f"Most of them were hidden reasoning. Raise {key}.max_tokens above that, or lower "
+                f"{key}.params.reasoning_effort."
+            )
+        return f"had a reply cut off at {cap:,} tokens. {loss} {remedy}"
+
     def _overflowed(self, complaint: str) -> None:
         key, config = self._section, self._config
         problem = (
-            f"had no room for a request {complaint}. The server's window may have to hold both the prompt and "
-            f"{key}.max_tokens (now {config.max_tokens}). Lower that, and set {key}.context (now {config.context}) to "
-            "the window."
+            f"had no room for a request {complaint}. The server's window, or your limit of tokens "
+            f"a minute, may have to hold both the prompt and {key}.max_tokens (now {config.cap}). "
+            f"Lower that, and set {key}.context (now {config.context}) to the limit."
         )
         self._overflows += 1
         # A reflector's requests are cut to those settings, so if none fits, the search can do nothing.

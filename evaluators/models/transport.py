@@ -16,8 +16,10 @@ from urllib.parse import quote
 import httpx
 import truststore
 
-from directives.credentials import referenced, resolved
+from directives.credentials import require_variables, resolved, with_variables
 from directives.errors import InputError
+from directives.wire import FORMATS
+from directives.wire.call import as_object
 from evaluators.models.backend import EndpointError, TransientError
 from evaluators.models.config import ModelConfig
 from evaluators.models.scrubber import QUOTE_LENGTH, Scrubber
@@ -68,7 +70,9 @@ class Endpoint:
             if _SECRET_HEADER.search(name)
         ]
         self.config = config
-        self._variables = read_variables(config)
+        self._variables = require_variables(
+            [config.base_url, config.params], f'Model "{config.name}"'
+        )
         self.has_key = bool(key or tokens or self._variables)
         self.scrubber = Scrubber(key, *tokens, *self._variables.values())
         self.place = self.scrubber.quote(f'Model "{config.name}" at {config.address}')
@@ -78,6 +82,7 @@ class Endpoint:
             "Accept": "application/json",
             "Accept-Encoding": "identity",
             "Content-Type": "application/json",
+            **{name.title(): value for name, value in FORMATS[config.api].HEADERS.items()},
             **({"Authorization": f"Bearer {key}"} if key else {}),
             **{name.title(): value for name, value in extra_headers.items()},
         }
@@ -85,7 +90,7 @@ class Endpoint:
 
     async def post(self, path: str, fields: Mapping[str, Any], deadline: float) -> Response | None:
         """The response, or None if its body is over `MAX_REPLY_BYTES` and was abandoned."""
-        fields = with_variables(fields, self.config, self._variables)
+        fields = with_variables(fields, self.config.params, self._variables)
         # A lone surrogate becomes "?": llama.cpp answers 500 to an escaped one, on every retry.
         text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
         body = _Body(text.encode(errors="replace"))
@@ -185,30 +190,6 @@ class Endpoint:
         )
 
 
-def as_object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def read_variables(config: ModelConfig) -> dict[str, str]:
-    """The value of each `env:NAME` in the model's base_url and params."""
-    variables = referenced([config.base_url, config.params])
-    for name, value in variables.items():
-        if not value:
-            raise InputError(
-                f'Model "{config.name}": its settings name env:{name}, and that variable is not '
-                f"set. Put the key in it (export {name}=...)."
-            )
-    return variables
-
-
-def with_variables(
-    fields: Mapping[str, Any], config: ModelConfig, variables: Mapping[str, str]
-) -> Mapping[str, Any]:
-    """Only params are filled in, since a task's text must not be able to ask for a variable."""
-    from_params = {name: fields[name] for name in config.params if name in fields}
-    return {**fields, **resolved(from_params, variables)}
-
-
 class _Body:
     """A request's body, which notes when it goes out: from then on the call may be billed."""
 
@@ -254,9 +235,12 @@ def _base_url(config: ModelConfig, variables: Mapping[str, str]) -> httpx.URL:
         raise InputError(
             f'Model "{config.name}": base_url is not valid ({error}). Give a URL such as http://127.0.0.1:8000/v1.'
         ) from None
-    return url.copy_with(
-        path=url.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
-    )
+    path = url.path.rstrip("/")
+    for wire in FORMATS.values():
+        path = path.removesuffix(wire.PATH)
+    if config.api == "anthropic" and not path.endswith("/v1"):
+        path += "/v1"  # Anthropic's SDKs take the address without it
+    return url.copy_with(path=path)
 
 
 def _read_headers(config: ModelConfig) -> dict[str, str]:

@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 from directives.compose import Message
 from directives.digest import digest
+from directives.prefix import stable_length
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import Reply, ToolCall
 from evaluators.models.model import Model
@@ -78,10 +79,16 @@ class ChatWorker:
     async def _converse(self, task: Task, brief: Brief, session: Session) -> Attempt:
         opening, turns = brief.opening(task), brief.follow_up()
         tools = [{"type": "function", "function": tool} for tool in brief.described(session.tools)]
+        marks = self.model.config.marks_prefix
+        stable = stable_length(brief.texts, opening, brief.lens) if marks else 0
         calls, usage, seconds = list[ToolCall](), NO_USAGE, 0.0
         for _ in range(self._config.max_turns):
             reply = await self.model.ask(
-                [*opening, *turns], brief.draw, temperature=brief.temperature, tools=tools
+                [*opening, *turns],
+                brief.draw,
+                temperature=brief.temperature,
+                tools=tools,
+                stable=stable,
             )
             output, status, usage, seconds = (
                 reply.text,

@@ -15,7 +15,7 @@ class Command(NamedTuple):
     usage: str = ""
 
 
-_ENDPOINT = "model=openai model.name=gpt-4.1-mini"
+_ENDPOINT = "model=openai model.name=gpt-6-luna"
 _PLAIN_CHOICES = {
     "surface": list(SURFACES),
     "selector": ["check", "vote", "check_vote"],

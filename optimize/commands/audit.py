@@ -21,8 +21,8 @@ It takes the name, base, data, model, check, judge, budget, out and dry_run keys
 
 Examples:
   beatblind audit name=router directive=prompts/router.md data.path=tickets.csv judge=label \\
-      model=openai model.name=gpt-4.1-mini out=audit
-  beatblind audit name=router data.path=tickets.csv judge=label model=openai model.name=gpt-5-mini
+      model=openai model.name=gpt-6-luna out=audit
+  beatblind audit name=router data.path=tickets.csv judge=label model=openai model.name=gpt-6.2-sol
 
 The outcome is better, no_worse, unclear or worse. Exit status: 3 if it is worse, else 0."""
 

@@ -13,8 +13,9 @@ from directives.registry import ALIAS, answering, prompt_name, registry_uri, sql
 from directives.store import BASE_VERSION, EditedWarning, Store
 from directives.stored import write_whole
 from directives.surfaces import parts
+from directives.wire import FORMATS
 from optimize.state.names import stored_control_name
-from optimize.views.exports import as_json, as_skills, as_text
+from optimize.views.exports import as_json, as_request, as_skills, as_text
 from optimize.views.terminal.console import console, say, table
 from optimize.views.text import diff, interval, printable
 
@@ -46,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
         (_diff, "compare two versions"),
         (_use, "put in use a text that passed under gate.promote=false, or on another branch"),
         (_rollback, "put another version in use, and move the registry's alias"),
-        (_export, "write a version as plain text, JSON or a SKILL.md folder"),
+        (_export, "write a version as text, JSON, the request to send, or a SKILL.md folder"),
     ):
         command = made[action] = commands.add_parser(
             action.__name__[1:], help=summary, description=summary
@@ -72,7 +73,12 @@ def _parser() -> argparse.ArgumentParser:
     made[_use].add_argument(
         "look", nargs="?", help="the id that its run printed; default: the one text that waits"
     )
-    made[_export].add_argument("--format", choices=("text", "json", "skill"), default="text")
+    made[_export].add_argument(
+        "--format", choices=("text", "json", "request", "skill"), default="text"
+    )
+    made[_export].add_argument(
+        "--api", choices=tuple(FORMATS), help="of a request; default: the one that was measured"
+    )
     made[_export].add_argument(
         "--to", type=Path, help="a file (default: standard output), or for skills a folder"
     )
@@ -284,6 +290,8 @@ def _move_alias(store: Store, name: str, version: int) -> None:
 
 def _export(store: Store, given: argparse.Namespace) -> None:
     directive = store.load(given.name, given.version)
+    if given.api and given.format != "request":
+        raise InputError("--api: only a request has one. Add --format request.")
     if given.format == "skill":
         skills = as_skills(directive, given.key, given.description)
         _write(
@@ -291,7 +299,12 @@ def _export(store: Store, given: argparse.Namespace) -> None:
             force=given.force,
         )
         return
-    text = as_json(directive) if given.format == "json" else as_text(directive, given.key)
+    if given.format == "request":
+        text = as_request(directive, given.api)
+    elif given.format == "json":
+        text = as_json(directive)
+    else:
+        text = as_text(directive, given.key)
     if given.to and given.to.suffix.lower() in SPREADSHEETS:
         raise InputError(
             f"--to: a spreadsheet would open {given.to}, and could run its text. Use .md, .txt or .json."

@@ -118,10 +118,12 @@ class Gate:
         cost: Amount,
         provenance: Mapping[str, Any],
         cost_of: CostOfRepeats = lambda repeats: NOTHING,
+        learned: Callable[[], Mapping[str, Any]] = dict,
     ) -> Decision:
         """The verdict on a finalist. A look that has one already returns it, with no call.
 
         `cost` is the least that the look needs. `heldout` may spare a look that would be lost.
+        `learned` gives the provenance that is known only once the calls are made.
         """
         self.ledger.hold(finalist, self.current, self.opponents.base.directive)
         look_id = self.look_id(finalist)
@@ -136,7 +138,7 @@ class Gate:
                 self.journal.emit(look)
             decision = self.ledger.verdict(look.id)
             if decision is None:
-                decision = _with_origin(await self._measure(look), provenance)
+                decision = _with_origin(await self._measure(look), {**provenance, **learned()})
         except BudgetError as error:
             spent = out_of_budget(f"{error.cap} ran out during the gate.", error.cap)
             return replace(spent, look=look.number, alpha=look.alpha) if look else spent

@@ -37,7 +37,7 @@ from evaluators.tasks.demo import DEMO_SCHEMA
 from evaluators.workers.config import WorkerConfig
 from optimize.gate.config import GateConfig
 from optimize.job.prompt_settings import with_prompt_settings
-from optimize.job.roles import HOSTED_REFLECTOR, NoModel, names_endpoint, reflector_of
+from optimize.job.roles import NoModel, hosted_room, names_endpoint, reflector_of
 from optimize.search.config import SearchConfig
 
 # The embedded model answers a few calls a second and reads slowly, and the default run must end in minutes.
@@ -211,7 +211,7 @@ class Config(Settings):
     @property
     def judge_model(self) -> ModelConfig:
         """A judge that is a model grades at temperature 0, unless told otherwise."""
-        room = {} if self.model.provider == "local" else HOSTED_REFLECTOR
+        room = {} if self.model.provider == "local" else hosted_room(self.model, self.judge.model)
         try:
             return self.model.for_helper({"temperature": 0, **room, **self.judge.model})
         except ValidationError as error:

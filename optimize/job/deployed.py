@@ -69,6 +69,8 @@ class Deployer:
         if any(stored.get(key) != typed[key] for key in _ADDRESS):
             return _validated(directive, role, stored)
         shared = _ACCESS | ({"price", "context"} if stored["name"] == present.name else set())
+        if stored.get("max_tokens") != present.max_tokens:
+            stored = {"reasoning_tokens": 0, **stored}  # release 0.1.0 added no room to a cap
         differing = {
             key: value
             for key, value in stored.items()

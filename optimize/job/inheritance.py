@@ -21,6 +21,7 @@ WHICH_MODEL = {
     "function",
     "price",
     "context",
+    "reasoning_tokens",
 }
 _NAMING = {"provider", "name", "base_url", "function"}
 _BAR = {"min_lift", "margin", "protect", "max_attempts", "repeats"}
@@ -135,7 +136,12 @@ def _merged_model(stored: Mapping[str, Any] | None, typed: Any) -> Any:
         dropped = WHICH_MODEL - {"name"}
     if section.get("provider") == "local" != stored.get("provider"):
         return typed
-    return {key: value for key, value in stored.items() if key not in dropped} | dict(section)
+    kept = {key: value for key, value in stored.items() if key not in dropped}
+    if "max_tokens" in section:
+        kept.pop("reasoning_tokens", None)
+    elif dropped:  # a cap that suited the old model leaves another no room to reason
+        kept["reasoning_tokens"] = None
+    return kept | dict(section)
 
 
 def _same_address(stored: Mapping[str, Any], typed: Mapping[str, Any]) -> bool:

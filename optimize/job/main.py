@@ -8,7 +8,7 @@ from importlib.metadata import version
 from itertools import islice
 from typing import Any, Protocol
 
-from directives.directive import Directive
+from directives.directive import REFUSED_FIELDS, Directive
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.strategies.arm import Arm
@@ -100,7 +100,10 @@ async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
     ):
         runtime.journal.note(measured_power(runtime, heldout))
     cost = partial(gate_cost, searched.best_cost, searched.blind_cost)
-    return await runtime.gate.run(finalist, _heldout(runtime), cost(1), provenance(runtime), cost)
+    learned = partial(_refused_fields, runtime)
+    return await runtime.gate.run(
+        finalist, _heldout(runtime), cost(1), provenance(runtime), cost, learned
+    )
 
 
 async def _gate_given(runtime: Runtime) -> Decision:
@@ -117,7 +120,8 @@ async def _gate_given(runtime: Runtime) -> Decision:
     cost = partial(
         look_cost(runtime), estimate(runtime, finalist), estimate(runtime, runtime.experiment.base)
     )
-    return await runtime.gate.run(finalist, (), NOTHING, provenance(runtime), cost)
+    learned = partial(_refused_fields, runtime)
+    return await runtime.gate.run(finalist, (), NOTHING, provenance(runtime), cost, learned)
 
 
 async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
@@ -216,6 +220,14 @@ def _heldout(runtime: Runtime) -> list[Example]:
     opened = runtime.journal.record.opened
     assert opened
     return runtime.experiment.splits.heldout[: opened.plan.sizes["heldout"]]
+
+
+def _refused_fields(runtime: Runtime) -> dict[str, Any]:
+    """What the worker's endpoint turned down, so that `directive.request` leaves it out too."""
+    worker = runtime.models.get("worker")
+    return (
+        {REFUSED_FIELDS: sorted(worker.refused_fields)} if worker and worker.refused_fields else {}
+    )
 
 
 def provenance(runtime: Runtime) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from optimize.gate.cost import ContestCost
 from optimize.gate.opponents import Opponent
 from optimize.job.data import data_notes
 from optimize.job.experiment import Experiment
+from optimize.job.outlook import caching_assumed, reasoning_assumed, spread
 from optimize.job.power import with_power
 from optimize.job.prices import price_notes
 from optimize.job.reading import reading, reading_notes
@@ -53,7 +54,12 @@ def make_plan(runtime: Runtime, searches: int = 1) -> Plan:
     """Raises InputError if no result could pass the gate, for want of tasks or of budget, which `searches` share."""
     plan, spend = _assumed_plan(runtime, searches), runtime.journal.record.accounts.spend
     if spend.calls < FEWEST_MEASURED_CALLS or not spend.tokens:
-        return replace(plan, basis=assumptions(runtime))
+        return replace(
+            plan,
+            basis=assumptions(runtime),
+            spread=_spread(runtime, plan),
+            most_usd=runtime.experiment.config.budget.usd,
+        )
     # What was measured changes only the figures shown. Sizes and refusals never rest on it.
     each = Amount.of(spend) * (1 / spend.calls)
     basis = f"The estimates are for the whole run, at the mean size of its {spend.calls:,} calls so far."
@@ -61,6 +67,16 @@ def make_plan(runtime: Runtime, searches: int = 1) -> Plan:
         name: replace(each * part.calls, calls=part.calls) for name, part in plan.parts.items()
     }
     return replace(plan, parts=parts, basis=basis)
+
+
+def _spread(runtime: Runtime, plan: Plan) -> tuple[float, float] | None:
+    """None for an agent, whose calls have no cap, and for the embedded model, which is free."""
+    worker = runtime.models.get("worker")
+    if worker is None or worker.config.provider == "local":
+        return None
+    system = compose_system(runtime.experiment.base.texts)
+    prompt = round(_prompt_tokens(system, runtime.experiment.examples))
+    return spread(runtime.models.values(), prompt, priced=plan.priced, repeats=plan.repeats)
 
 
 def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
@@ -315,7 +331,13 @@ def assumptions(runtime: Runtime) -> str:
         runtime.experiment.template.k > 1
     )
     listed = " and ".join(filter(None, [", ".join(assumed[:-1]), assumed[-1]]))
-    return f"The estimates assume {listed}. Short answers can cost several times less, and long ones more."
+    sentences = [
+        f"The estimates assume {listed}.",
+        reasoning_assumed(runtime.models.values()),
+        caching_assumed(runtime.models.get("worker")),
+        "Short answers can cost several times less, and long ones more.",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _beside(in_use: Directive, experiment: Experiment) -> list[str]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from directives.errors import InputError
-from evaluators.models.config import ModelConfig
+from directives.wire import anthropic, families
+from evaluators.models.config import DEFAULT_TEMPERATURE, ModelConfig
 from evaluators.models.listings import Listing, look_up
 from evaluators.models.model import Model
 from optimize.job.config import Config
@@ -61,7 +62,23 @@ def price_notes(models: Iterable[Model]) -> list[str]:
                 else ""
             )
             notes[f'A million tokens of "{name}" cost {rates}: {source}.{window}'] = None
+        if model.role == "worker" and (unsent := _unsent(model.config)):
+            notes[f'"{name}" takes no {" or ".join(unsent)} as it is called, so none is sent.'] = (
+                None
+            )
         if model.config.context < model.given.context:
             fitted = f'Traces for "{name}" are cut to a window of {model.config.context:,} tokens.'
             notes[f"{fitted} If its server has more, set model.context."] = None
     return list(notes)
+
+
+def _unsent(model: ModelConfig) -> list[str]:
+    """The typed settings that this model or its API would refuse."""
+    typed = list(model.params)
+    if model.temperature not in (None, DEFAULT_TEMPERATURE):
+        typed.append("temperature")
+    if model.api == "anthropic":
+        return [name for name in typed if name in anthropic.UNSUPPORTED]
+    if model.function or families.takes_temperature(model.name, model.provider, model.params):
+        return []
+    return [name for name in typed if name == "temperature"]

@@ -30,12 +30,20 @@ def reflector_of(model: ModelConfig, own: Any) -> Any:
             }  # a program has nothing in common with the worker's model
         own = {key: value for key, value in own.items() if key != "command"}
         # A worker's cap on its reply may suit a one-word label, which would cut off every reflection.
-        room = LOCAL_REFLECTOR if model.for_helper(own).provider == "local" else HOSTED_REFLECTOR
+        is_local = model.for_helper(own).provider == "local"
+        room = LOCAL_REFLECTOR if is_local else hosted_room(model, own)
         if isinstance(inherited := model.for_helper({**room, **own}), NoModel):
             return inherited
         reflector = ReflectorConfig.model_validate(inherited.as_given())
         return reflector if "temperature" in own else reflector.warmed()
     return own.as_given() if type(own) is ModelConfig else own
+
+
+def hosted_room(model: ModelConfig, typed: Mapping[str, Any]) -> dict[str, Any]:
+    """The cap of a reflector or a judge, with room for reasoning, unless its own was typed."""
+    if "max_tokens" in typed:
+        return {}
+    return {**HOSTED_REFLECTOR, "reasoning_tokens": model.reasoning_tokens or None}
 
 
 def names_endpoint(model: Mapping[str, Any]) -> bool:

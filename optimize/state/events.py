@@ -50,6 +50,9 @@ class Plan:
     repeats: int = 1  # the most that the look will have, in this many `rounds`
     rounds: int = 1
     goal: str = "better"
+    # The least and the most that should be used, as multiples of the estimate; and budget.usd.
+    spread: tuple[float, float] | None = None
+    most_usd: float | None = None
     # One task with its key, which a journal must not hold.
     reading: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False)
 

@@ -5,9 +5,10 @@ import io
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from directives.compose import PROMPT, columns_named
 from directives.credentials import masked
 from directives.directive import Directive
 from directives.errors import InputError
@@ -46,6 +47,32 @@ def as_text(directive: Directive, key: str | None) -> str:
 
 def as_json(directive: Directive) -> str:
     return json.dumps({"format": FORMAT, **masked(asdict(directive))}, indent=2) + "\n"
+
+
+def as_request(directive: Directive, api: str | None) -> str:
+    """The measured request as JSON, with a slot for each of a task's values.
+
+    `slots` maps each value's name to the text that stands for it, which occurs nowhere else.
+    """
+    api = api or directive._api
+    directive = replace(directive, settings=masked(directive.settings))
+    names = sorted({PROMPT, *columns_named(directive.texts)})
+    sent = json.dumps(directive._body("?", dict.fromkeys(names, "?"), api), ensure_ascii=False)
+    braces = 2
+    while any("{" * braces + name + "}" * braces in sent for name in names):
+        braces += 1
+    slots = {name: "{" * braces + name + "}" * braces for name in names}
+    body = directive._body(slots[PROMPT], slots, api)
+    text = json.dumps(body, ensure_ascii=False)
+    document = {
+        "format": FORMAT,
+        "name": directive.name,
+        "version": directive.version,
+        "api": api,
+        "slots": {name: slot for name, slot in slots.items() if slot in text},
+        "request": body,
+    }
+    return json.dumps(document, indent=2) + "\n"
 
 
 def as_skills(directive: Directive, key: str | None, description: str | None) -> dict[Path, str]:

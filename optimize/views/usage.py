@@ -6,9 +6,15 @@ from typing import Any
 from directives.compose import PROMPT, columns_named, placeholders
 from directives.directive import Directive
 from directives.surfaces import kind_of
+from directives.wire import families
 from evaluators.strategies.strategy import DEFINED
 
 _AGENTS = ("python", "command")
+_SDK_CALLS = {
+    "chat": "chat.completions.create",
+    "responses": "responses.create",
+    "anthropic": "messages.create",
+}
 
 
 def lines_to_use(directive: Directive, *, pinned: bool = False) -> list[str]:
@@ -18,13 +24,16 @@ def lines_to_use(directive: Directive, *, pinned: bool = False) -> list[str]:
     texts = {key: text for key, text in directive.texts.items() if text}
     worker, task = directive.settings.get("worker", {}), _task_arguments(directive)
     is_one_attempt = directive.k == 1 and directive.strategy == "sample"
+    is_plain = worker.get("kind", "model") == "model" and not worker.get("tools")
+    if is_one_attempt and is_plain and _is_more_than_messages(directive):
+        request = f"request = {loaded}.request({', '.join(task)})"
+        return ["import directives", request, f"# client.{_SDK_CALLS[directive._api]}(**request)"]
     if is_one_attempt and not columns_named(texts):
         if list(texts) == ["system"] and directive.surfaces == ("system",):
             return ["import directives", f"system_prompt = {loaded}.text"]
         reads_by_name = any(kind_of(key).place in ("step", "retry") for key in texts)
         if worker.get("kind") in _AGENTS and reads_by_name and all(map(_is_handed_as_it_is, texts)):
             return ["import directives", f"texts = {loaded}.texts  # what your agent was handed"]
-    is_plain = worker.get("kind", "model") == "model" and not worker.get("tools")
     if is_one_attempt and is_plain:
         return ["import directives", f"messages = {loaded}.messages({', '.join(task)})"]
     arguments = ", ".join([loaded if pinned else name, *task, *_lost_code(directive)])
@@ -38,6 +47,16 @@ def lines_to_use(directive: Directive, *, pinned: bool = False) -> list[str]:
             "# To make its calls yourself, add model=ask, with def ask(messages, **settings) -> str."
         )
     return lines
+
+
+def _is_more_than_messages(directive: Directive) -> bool:
+    """Whether the result rests on a schema, params, cache marks or another API."""
+    model = directive.settings.get("model", {})
+    if not model.get("base_url"):
+        return False
+    has_marks = families.cache_mark(model["name"], model["provider"], directive._api)
+    is_shaped = model.get("response_format") or model.get("params")
+    return bool(has_marks or is_shaped or directive._api != "chat")
 
 
 def _is_handed_as_it_is(key: str) -> bool:

@@ -8,13 +8,14 @@ import json
 import random
 import re
 
+from directives.compose import text_of
 from evaluators.examples.tickets import TOPICS
 from evaluators.tasks.demo import demo_rows
 from tests.support.planted_endpoint import Endpoint, World
 
-REFLECTOR = "gpt-4.1"
+REFLECTOR = "gpt-6.1-terra"
 # The chance of the right team with no advice: on a plain topic, and on a misleading one.
-UNADVISED = {"gpt-4.1-nano": (0.8, 0.1), "gpt-4o-mini": (0.85, 0.2), "gpt-5-mini": (0.97, 0.97)}
+UNADVISED = {"gpt-5.6-luna": (0.85, 0.2), "gpt-6.2-sol": (0.97, 0.97)}
 USUALLY, ADVISED = (0.95, 0.3), 0.97
 MISTAKEN_FOR = {
     "voucher": "technical",
@@ -37,7 +38,7 @@ class GuideEndpoint(Endpoint):
         super().__init__(World(), latency=0.0, faults=0.0)
 
     def _complete(self, request):
-        turns = [(message["role"], message["content"]) for message in request["messages"]]
+        turns = [(message["role"], text_of(message)) for message in request["messages"]]
         text = "\n".join(content for _, content in turns)
         if request["model"] == REFLECTOR:
             reply = self._reflect(text)

@@ -58,7 +58,7 @@ class PipelineWorld:
             rng = random.Random(f"{self.seed}/{self._seen[said]}/{said}")
         reply = (
             self._reflect(body["messages"][0]["content"], rng)
-            if body["model"] == "gpt-4.1"
+            if body["model"] == "gpt-6.1-terra"
             else self._work(body, rng)
         )
         return completion(**reply, usage=(len(said) // 4, 5))

@@ -46,7 +46,7 @@ beatblind optimize, runs on the train and held-out tasks, and promotes nothing.
 Examples:
   beatblind bench data.path=tasks.csv judge=numeric model=ollama model.name=qwen3:8b dry_run=true
   beatblind bench data.path=tickets.csv judge=label base=current.md \\
-      'bench.directives=[new.md,promoted:router]' model=openai model.name=gpt-4.1-mini
+      'bench.directives=[new.md,promoted:router]' model=openai model.name=gpt-6-luna
 
 --cfg prints every key with its value. The same command resumes."""
 

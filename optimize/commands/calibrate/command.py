@@ -38,7 +38,7 @@ two reference answers for each task. It calls no model, unless the judge is one.
 Examples:
   beatblind calibrate preset=research
   beatblind calibrate data.path=tasks.csv judge=rubric judge.rubric=rubric.md \\
-      model=openai model.name=gpt-4.1 budget.calls=500
+      model=openai model.name=gpt-6.1-terra budget.calls=500
 
 --cfg prints every key with its value.
 Exit status: 0 whether or not it passes, 1 for a failure, 2 for bad input,

@@ -29,7 +29,7 @@ A reflector.command is run once.
 
 Examples:
   beatblind probe model=ollama model.name=qwen3:8b
-  beatblind probe model=openai model.name=gpt-4.1-mini reflector.name=gpt-4.1 probe.tools=true
+  beatblind probe model=openai model.name=gpt-6-luna reflector.name=gpt-6.1-terra probe.tools=true
 
 Exit status: 0 if all that is needed works, 1 if not, 2 for bad input."""
 

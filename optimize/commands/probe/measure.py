@@ -8,6 +8,7 @@ from typing import Literal
 
 from directives.digest import digest
 from directives.errors import InputError
+from directives.wire import families
 from evaluators.models.accounts import Amount
 from evaluators.models.backend import Backend, EndpointError, OutageError, Reply, Request
 from evaluators.models.config import ModelConfig
@@ -209,7 +210,10 @@ async def _probe_tools(backend: Backend, model: ModelConfig, meter: Meter) -> Fi
 
 async def _call(backend: Backend, model: ModelConfig, request: Request, meter: Meter) -> Reply:
     """Once, with no retry. Each call has its own gateway, because a fault closes a gateway for good."""
-    request = replace(request, temperature=model.temperature)
+    reasoning = max(model.cap - model.max_tokens, families.thinking_budget(model.params))
+    request = replace(
+        request, temperature=model.temperature, max_tokens=request.max_tokens + reasoning
+    )
     most = Usage(1, request.estimate_prompt_tokens(), request.max_tokens).priced(price_of(model))
 
     async def send() -> Reply:

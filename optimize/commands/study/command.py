@@ -62,7 +62,7 @@ It takes the keys of beatblind gate, and these:
 
 Example:
   beatblind study freeze name=router base=current.md directive=new.md data.path=tickets.csv \\
-      judge=exact model=openai model.name=gpt-4.1-mini gate.min_lift=0.05 budget.calls=2000
+      judge=exact model=openai model.name=gpt-6-luna gate.min_lift=0.05 budget.calls=2000
   beatblind study run studies/router
 
 --cfg prints every key with its value. Exit status: 0 for any outcome, 1 for a failure,

@@ -3,6 +3,7 @@ import base64
 import gzip
 import ipaddress
 import os
+import re
 import socket
 import ssl
 import sys
@@ -12,7 +13,6 @@ import traceback
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from email.utils import formatdate
-from types import SimpleNamespace
 
 import pytest
 from cryptography import x509
@@ -130,28 +130,6 @@ def test_a_request_carries_the_settings_and_the_key():
         "max_tokens": 50,
         "top_p": 0.9,
     }
-
-
-def test_another_wire_format_shares_the_transport_the_faults_and_the_scrubbing():
-    wire = SimpleNamespace(
-        path="/echo",
-        reply_name="echo",
-        optional_fields={"cap": "limit"},
-        fields=lambda request, config: {"cap": request.max_tokens},
-        nested_error=lambda document: None,
-        reply=lambda document, request: Reply(document["said"], NO_USAGE),
-    )
-
-    async def run(url):
-        backend = HttpBackend(ModelConfig(name="m", base_url=url, api_key_env="TEST_KEY"), wire)
-        try:
-            return await backend.send(REQUEST)
-        finally:
-            await backend.close()
-
-    with ScriptedServer([error(400, "Unsupported parameter: cap"), {"said": KEY}]) as server:
-        assert asyncio.run(run(server.url)).text == "[key]"
-    assert (server.requests[1].path, server.requests[1].body) == ("/v1/echo", {"limit": 50})
 
 
 def test_a_large_prompt_arrives_whole():
@@ -277,10 +255,7 @@ def test_refused_fields_are_learnt_once_while_many_requests_are_in_flight(caplog
         "messages": REQUEST.messages,
         "max_completion_tokens": 50,
     }
-    assert [record.args[1] for record in caplog.records if record.levelname == "WARNING"] == [
-        "temperature",
-        "seed",
-    ]
+    assert re.findall(r"does not take (\w+)", caplog.text) == ["temperature", "seed"]
 
 
 def test_a_field_that_is_refused_again_ends_the_negotiation():

@@ -78,7 +78,7 @@ def test_a_preset_knows_its_address_and_sends_its_key_through_a_tool_loop(
     config = validate(Config, compose_config([f"model={provider}", "model.name=m"]))
     assert config.model.base_url == config.reflector.base_url == url
     with ScriptedServer([completion(None, tool_calls=[call()]), "5"]) as server:
-        assert play({"provider": provider, "base_url": server.url}).output == "5"
+        assert play({"provider": provider, "base_url": server.url, "api": "chat"}).output == "5"
     assert [one.headers["Authorization"] for one in server.requests] == [f"Bearer {KEY}"] * 2
 
 

@@ -177,3 +177,19 @@ def test_a_dollar_cap_is_refused_for_a_run_whose_calls_had_no_price(monkeypatch)
     monkeypatch.setattr("optimize.job.prices.look_up", lambda _: Listing((1.0, 1.0)))
     with pytest.raises(InputError, match="earlier calls had no price"):
         simulate(endpoint, budget={"usd": 5}, **options)
+
+
+def test_replayed_tokens_that_a_first_request_writes_cost_as_writes():
+    counts = iter([Usage(1, 1200, 0, 1000, cache_write_tokens=200), Usage(1, 1200, 0, 1200)])
+
+    class Warming:
+        async def send(self, request):
+            return Reply("4", next(counts))
+
+    async def costs():
+        return [(await model.ask([], Draw("look", "task", n))).usage.usd * 1e6 for n in (0, 1)]
+
+    config = ModelConfig(**MINI, price=(1, 1, 0.1, 1.25))
+    model = Model("worker", config, Warming(), Gateway(Meter(), None, 1))
+    assert asyncio.run(costs()) == pytest.approx([350, 350])
+    assert model.at_most(1000, 0).usd == pytest.approx(1250e-6)

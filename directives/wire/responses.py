@@ -1,49 +1,40 @@
-"""The wire format of OpenAI's Responses API, translated from and to the chat format. The server stores nothing."""
+"""OpenAI's Responses API. The server is asked to store nothing."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from directives.compose import text_of
-from evaluators.models.backend import Reply, Request
-from evaluators.models.chat_completions import RESPONSE_ITEMS, ChatCompletions
-from evaluators.models.config import ModelConfig
-from evaluators.models.transport import as_object
+from directives.wire.call import RESPONSE_ITEMS, Call, as_object
+
+PATH = "/responses"
+REPLY_NAME = "response"
+HEADERS: dict[str, str] = {}
+SDK_FIELDS = {
+    *("model", "input", "max_output_tokens", "temperature", "top_p", "text", "reasoning"),
+    *("store", "include", "tools", "tool_choice"),
+}
 
 
-class Responses:
-    path = "/responses"
-    reply_name = "response"
-    optional_fields: Mapping[str, str] = {"temperature": "", "seed": "", "include": ""}
-
-    def fields(self, request: Request, config: ModelConfig) -> dict[str, Any]:
-        # Unlike in the chat format, a tool is strict unless it says otherwise, which makes every argument required.
-        tools = [
-            {"type": "function", "strict": False, "parameters": None, **one["function"]}
-            for one in request.tools
+def request(call: Call) -> dict[str, Any]:
+    # Here an assistant's text is output, which cannot carry a mark.
+    messages = call.marked_messages("responses", on_assistant=False)
+    body = {
+        "model": call.name,
+        "input": [item for message in messages for item in _items(message)],
+        "store": False,
+        **_params(call.settings),
+    }
+    if call.max_tokens:
+        body["max_output_tokens"] = call.max_tokens
+    if call.tools:
+        # Here a tool is strict unless it says otherwise, which makes every argument required.
+        body["tools"] = [
+            {"type": "function", "strict": False, "parameters": None, **tool["function"]}
+            for tool in call.tools
         ]
-        return {
-            "model": config.name,
-            "input": [item for message in request.messages for item in _items(message)],
-            **({} if request.temperature is None else {"temperature": request.temperature}),
-            "max_output_tokens": request.max_tokens,
-            "store": False,
-            **_params(config.request_params),
-            **({"tools": tools, "include": ["reasoning.encrypted_content"]} if tools else {}),
-        }
-
-    def nested_error(self, document: Mapping[str, Any]) -> Any:
-        return {} if document.get("status") in ("failed", "cancelled") else None
-
-    def reply(self, document: Mapping[str, Any], request: Request) -> Reply | None:
-        if not isinstance(document.get("output"), list):
-            return None
-        items = list(map(as_object, document["output"]))
-        reply = ChatCompletions().reply(_as_completion(document, items), request)
-        # Reasoning that is not stored can only come back encrypted, and then with the items that followed it.
-        if reply and reply.tool_calls and any(item.get("encrypted_content") for item in items):
-            return replace(reply, carried={RESPONSE_ITEMS: items})
-        return reply
+        if "include" not in call.refused:
+            body["include"] = ["reasoning.encrypted_content"]
+    return body
 
 
 def _params(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,7 +67,7 @@ def _items(message: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
             "output": text_of(message),
         }
     elif RESPONSE_ITEMS in message:
-        # The message's own calls go in their places, since a malformed one has a stand-in there.
+        # The message's calls go in their places, since a malformed one has a stand-in there.
         remaining = iter(calls)
         for item in message[RESPONSE_ITEMS]:
             yield item | next(remaining) if item.get("type") == "function_call" else item
@@ -91,7 +82,8 @@ def _items(message: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 def _part(part: Mapping[str, Any]) -> dict[str, Any]:
     match part:
         case {"text": text}:
-            return {"type": "input_text", "text": text}
+            mark = {key: part[key] for key in part if key == "prompt_cache_breakpoint"}
+            return {"type": "input_text", "text": text, **mark}
         case {"type": "image_url", "image_url": {"url": url} as image}:
             return {"type": "input_image", "image_url": url, "detail": image.get("detail", "auto")}
         case {"type": "file", "file": dict(file)}:
@@ -99,7 +91,12 @@ def _part(part: Mapping[str, Any]) -> dict[str, Any]:
     return dict(part)
 
 
-def _as_completion(document: Mapping[str, Any], items: list[dict[str, Any]]) -> dict[str, Any]:
+def as_completion(document: Mapping[str, Any]) -> Mapping[str, Any]:
+    if document.get("status") in ("failed", "cancelled"):
+        return {"choices": [{"finish_reason": "error"}]}
+    if not isinstance(document.get("output"), list):
+        return {}
+    items = list(map(as_object, document["output"]))
     said = [
         item
         for item in items
@@ -114,6 +111,9 @@ def _as_completion(document: Mapping[str, Any], items: list[dict[str, Any]]) -> 
             if item.get("type") == "function_call"
         ],
     }
+    # Reasoning that is not stored can only come back encrypted, with the items that followed it.
+    if message["tool_calls"] and any(item.get("encrypted_content") for item in items):
+        message[RESPONSE_ITEMS] = items
     ending = "stop"
     if document.get("status") == "incomplete":
         filtered = as_object(document.get("incomplete_details")).get("reason") == "content_filter"

@@ -1,76 +1,49 @@
-"""The wire format of OpenAI's Chat Completions, as the many servers that imitate it write it."""
+"""Reading a chat completion, in the many ways that servers write one."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
+from directives.wire.call import CONTENT_BLOCKS, RESPONSE_ITEMS, as_object
 from evaluators.models.backend import Reply, Request, Status, ToolCall, estimate_tokens
-from evaluators.models.config import ModelConfig
 from evaluators.models.reasoning import strip_reasoning
-from evaluators.models.transport import as_object
 from evaluators.models.usage import Usage
 
-# Gemini, DeepSeek and OpenRouter refuse the next turn of a tool loop unless these come back as they were sent.
-_CARRIED = ("extra_content", "reasoning_content", "reasoning_details")
-RESPONSE_ITEMS = "response_items"  # what a turn carries for the Responses API, and for no other
+# Providers refuse the next turn of a tool loop unless these come back as they were sent.
+_CARRIED = (
+    *("extra_content", "reasoning_content", "reasoning_details"),
+    *(RESPONSE_ITEMS, CONTENT_BLOCKS),
+)
 
 
-class ChatCompletions:
-    path = "/chat/completions"
-    reply_name = "chat completion"
-    # max_tokens comes first because Ollama silently ignores its successor.
-    optional_fields: Mapping[str, str] = {
-        "max_tokens": "max_completion_tokens",
-        "temperature": "",
-        "seed": "",
-    }
+def nested_error(completion: Mapping[str, Any]) -> Any:
+    """An error that lies inside the reply, or None."""
+    choice = _first_choice(completion)
+    return choice.get("error") or ({} if choice.get("finish_reason") == "error" else None)
 
-    def fields(self, request: Request, config: ModelConfig) -> dict[str, Any]:
-        return {
-            "model": config.name,
-            "messages": [
-                {key: one[key] for key in one if key != RESPONSE_ITEMS} for one in request.messages
-            ],
-            **({} if request.temperature is None else {"temperature": request.temperature}),
-            "max_tokens": request.max_tokens,
-            **config.request_params,
-            **({"tools": [dict(tool) for tool in request.tools]} if request.tools else {}),
-        }
 
-    def nested_error(self, document: Mapping[str, Any]) -> Any:
-        choice = _first_choice(document)
-        return choice.get("error") or ({} if choice.get("finish_reason") == "error" else None)
-
-    def reply(self, document: Mapping[str, Any], request: Request) -> Reply | None:
-        choice = _first_choice(document)
-        if (
-            not isinstance(choice.get("message"), dict)
-            and choice.get("finish_reason") != "content_filter"
-        ):
-            return None
-        message = as_object(choice.get("message"))
-        content = _text(message.get("content"))
-        refusal = _text(message.get("refusal")) or _parts(message.get("content"), "refusal")
-        text = strip_reasoning(content) or refusal
-        listed = message["tool_calls"] if isinstance(message.get("tool_calls"), list) else []
-        calls = tuple(map(_tool_call, listed))
-        status = _status(
-            choice.get("finish_reason"), refused=bool(refusal), answered=bool(text.strip() or calls)
-        )
-        reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
-        written = [content, refusal, reasoning, *(call.name + call.arguments for call in calls)]
-        carried = _carried(message) if request.tools else {}
-        if any(of_calls := [_carried(as_object(entry)) for entry in listed]):
-            carried["tool_calls"] = of_calls
-        counts = as_object(document.get("usage"))
-        return Reply(
-            text,
-            _usage(counts, request, written),
-            status,
-            calls,
-            carried=carried,
-            billed_usd=_cost(counts),
-        )
+def read_reply(completion: Mapping[str, Any], request: Request) -> Reply | None:
+    """None if the completion holds no reply."""
+    choice = _first_choice(completion)
+    ending = choice.get("finish_reason")
+    if not isinstance(choice.get("message"), dict) and ending != "content_filter":
+        return None
+    message = as_object(choice.get("message"))
+    content = _text(message.get("content"))
+    refusal = _text(message.get("refusal")) or _parts(message.get("content"), "refusal")
+    text = strip_reasoning(content) or refusal
+    listed = message["tool_calls"] if isinstance(message.get("tool_calls"), list) else []
+    calls = tuple(map(_tool_call, listed))
+    status = _status(ending, refused=bool(refusal), answered=bool(text.strip() or calls))
+    reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
+    written = [content, refusal, reasoning, *(call.name + call.arguments for call in calls)]
+    carried = _carried(message) if request.tools else {}
+    carried_by_calls = [_carried(as_object(entry)) for entry in listed]
+    if any(carried_by_calls):
+        carried["tool_calls"] = carried_by_calls
+    counts = as_object(completion.get("usage"))
+    usage = _usage(counts, request, written)
+    return Reply(text, usage, status, calls, carried=carried, billed_usd=_cost(counts))
 
 
 def _carried(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,6 +70,8 @@ def _status(finish_reason: Any, *, refused: bool, answered: bool) -> Status:
         return "refused"
     if finish_reason in ("length", "max_tokens", "model_length"):
         return "cut_off"
+    if finish_reason == "malformed":
+        return "malformed"
     return "ok" if answered else "empty"
 
 
@@ -105,9 +80,8 @@ def _usage(counts: Mapping[str, Any], request: Request, written: list[str]) -> U
         _count(counts.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
     )
     if prompt and total > prompt:
-        completion = max(
-            completion, total - prompt
-        )  # some gateways leave reasoning out of the completion count
+        # Some gateways leave reasoning out of the completion count.
+        completion = max(completion, total - prompt)
     completion = max(
         completion,
         _count(as_object(counts.get("completion_tokens_details")).get("reasoning_tokens")),

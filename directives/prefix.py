@@ -1,0 +1,25 @@
+"""The start of a request that no task changes, which a provider's cache can serve."""
+
+from collections.abc import Mapping, Sequence
+
+from directives.compose import Message, columns_named, compose_opening, text_of
+
+_TASK = "\0"  # stands for whatever a task fills in
+
+
+def stable_length(texts: Mapping[str, str], opening: Sequence[Message], lens: str = "") -> int:
+    """How many characters at the start of `opening` come from `texts` alone."""
+    length = 0
+    for message, pattern in zip(opening, _for_any_task(texts, lens), strict=False):
+        text, (fixed, varies, _) = text_of(message), text_of(pattern).partition(_TASK)
+        if message["role"] != pattern["role"] or not text.startswith(fixed):
+            break
+        length += len(fixed)
+        if varies or text != fixed:
+            break
+    return length
+
+
+def _for_any_task(texts: Mapping[str, str], lens: str) -> list[Message]:
+    fields = dict.fromkeys(columns_named(texts), _TASK)
+    return compose_opening(texts, [{"role": "user", "content": _TASK}], fields, lens)
