@@ -20,6 +20,7 @@ from optimize.job.resume import begin, require_same_run
 from optimize.job.runtime import CACHE_FILE, Runtime, open_runtime
 from optimize.state.events import Plan
 from optimize.state.journal import Journal, open_journal, record_in
+from optimize.state.record import Record
 from optimize.views.terminal.console import say
 from optimize.views.terminal.progress import show_plan
 
@@ -55,25 +56,25 @@ async def running(
 
 async def plan(
     experiment: Experiment,
-    to: Console | None,
+    to: Console,
     make: Callable[[Runtime], Plan] = make_plan,
     settings: str = "",
+    *,
+    afresh: bool = False,
 ) -> Plan:
-    """It calls no model and writes nothing, and finds whatever bad input is left. `settings` are for its title."""
-    journal = Journal(record_in(experiment.out))
-    require_same_run(experiment, journal.record)
-    async with open_runtime(experiment, journal, None) as runtime:
+    """Make and show a run's plan, which finds any bad input that is left. It writes nothing.
+
+    `settings` are for its title. A run that starts `afresh` ignores the journal in its folder.
+    """
+    record = Record() if afresh else record_in(experiment.out)
+    require_same_run(experiment, record)
+    async with open_runtime(experiment, Journal(record), None) as runtime:
         made = make(runtime)
-    if to:
-        directive = experiment.template
-        settings = (
-            settings or f"surface={'+'.join(directive.surfaces)} strategy={directive.strategy}"
-        )
-        title = f"{directive.name}: {settings} k={directive.k} selector={directive.selector}"
-        show_plan(to, f"{title}, on {experiment.worker_name}", made)
-        if journal.record.started:
-            say(
-                to,
-                f"Resuming {experiment.out}, which has spent {journal.record.accounts.spend.calls:,} calls.",
-            )
+    directive = experiment.template
+    settings = settings or f"surface={'+'.join(directive.surfaces)} strategy={directive.strategy}"
+    title = f"{directive.name}: {settings} k={directive.k} selector={directive.selector}"
+    show_plan(to, f"{title}, on {experiment.worker_name}", made)
+    if record.started:
+        calls = record.accounts.spend.calls
+        say(to, f"Resuming {experiment.out}, which has spent {calls:,} calls.")
     return made

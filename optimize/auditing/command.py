@@ -19,9 +19,7 @@ class AuditJob(Command[Plan, Audit]):
         self.config = self.subject.config
 
     def plan(self, to: Console) -> Plan:
-        if not self.config.dry_run:  # the audit makes its own, once it has cleared its folder
-            return Plan({}, {}, priced=False)
         return wait_for(work.plan_audit(self.subject, to))
 
     def run(self, plan: Plan, output: Output) -> Ending[Audit]:
-        return Ending(wait_for(work.audit(self.subject, output.to, output.progress)))
+        return wait_for(work.audit(self.subject, plan, output))

@@ -20,11 +20,12 @@ from optimize.job.plan import assumptions, contest_cost, estimate, warnings
 from optimize.job.reading import reading
 from optimize.job.resume import require_same_run
 from optimize.job.runtime import Runtime
+from optimize.runner import Ending, Output
 from optimize.state.events import Decision, Look, Plan
 from optimize.state.journal import FILE, record_in
 from optimize.state.ledger import FIRST_ALPHA
+from optimize.state.record import Record
 from optimize.views.result import spend_figures
-from optimize.views.terminal.progress import progress_lines
 from optimize.views.text import diff
 
 _UNCHANGED = Decision(
@@ -35,13 +36,13 @@ _UNCHANGED = Decision(
 )
 
 
-async def audit(subject: Subject, to: Console | None, progress: Console | None) -> Audit:
-    _make_room(subject)
-    made = await plan_audit(subject, to)
+async def audit(subject: Subject, made: Plan, output: Output) -> Ending[Audit]:
+    record = record_in(subject.out)
+    if record.started and _is_outdated(subject, record):
+        (subject.out / FILE).rename(subject.out / f"journal-{record.started.id[:8]}.jsonl")
     async with running(subject, made) as runtime:
         record = runtime.journal.record
-        if progress:
-            runtime.journal.listeners.append(progress_lines(progress, "audit", record, made))
+        output.show_progress(runtime.journal, "audit", made)
         look, opponents = _as_a_look(runtime, subject, made.repeats), _facing(runtime, subject)
         audited = runtime.arm(look.finalist).id
         if subject.again or any(opponent.arm.id != audited for opponent in opponents):
@@ -82,13 +83,12 @@ async def audit(subject: Subject, to: Console | None, progress: Console | None) 
     write_audit(
         result, comparison, "" if subject.again else diff(in_use.texts, look.finalist.texts)
     )
-    if to:
-        show_audit(to, result, comparison)
-    return result
+    return Ending(result, show=lambda to: show_audit(to, result, comparison))
 
 
-async def plan_audit(subject: Subject, to: Console | None) -> Plan:
-    return await plan(subject, to, partial(_plan, subject), "audit")
+async def plan_audit(subject: Subject, to: Console) -> Plan:
+    afresh = _is_outdated(subject, record_in(subject.out))
+    return await plan(subject, to, partial(_plan, subject), "audit", afresh=afresh)
 
 
 def _plan(subject: Subject, runtime: Runtime) -> Plan:
@@ -160,14 +160,15 @@ async def _measure(runtime: Runtime, subject: Subject, look: Look) -> Decision:
     return decision
 
 
-def _make_room(subject: Subject) -> None:
-    """To measure again is to ask again, and a pull request's text changes. An earlier audit's journal is set aside."""
-    record = record_in(subject.out)
-    if record.started and record.started.identity["job"] == subject.job:
-        try:
-            require_same_run(subject, record)
-            is_over = bool(subject.again and record.decision)
-        except InputError:
-            is_over = True
-        if is_over:
-            (subject.out / FILE).rename(subject.out / f"journal-{record.started.id[:8]}.jsonl")
+def _is_outdated(subject: Subject, record: Record) -> bool:
+    """Whether `record` is of an earlier audit, which is set aside and not resumed.
+
+    To measure again is to ask again, and a pull request's text changes.
+    """
+    if not record.started or record.started.identity["job"] != subject.job:
+        return False
+    try:
+        require_same_run(subject, record)
+    except InputError:
+        return True
+    return bool(subject.again and record.decision)

@@ -121,7 +121,15 @@ def choose_winner(entries: Sequence[Entry], max_cost: float | None) -> Entry | N
     by_result = {entry.result: entry for entry in rivals if entry.result}
     if not by_result:
         return next(iter(rivals), None)
+    if len({result.unit for result in by_result}) > 1:  # only some of the models have a price
+        by_result = {_in_tokens(result, entry): entry for result, entry in by_result.items()}
     return by_result[rivals[0].objective.choose_job(list(by_result))]
+
+
+def _in_tokens(result: HeldoutResult, entry: Entry) -> HeldoutResult:
+    searched = entry.record.searched
+    tokens = searched.standings[searched.best].tokens if searched else None
+    return replace(result, cost=tokens, unit="tokens") if tokens else result
 
 
 def choose_trial(entries: Sequence[Entry], max_cost: float | None) -> Entry | None:

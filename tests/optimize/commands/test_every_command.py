@@ -100,6 +100,14 @@ def test_the_figures_are_a_json_file_that_the_last_line_names(name, file, job):
     assert json.loads(Path("run1", file).read_text())["format"] >= 1
 
 
+def test_the_dry_run_of_an_audit_accepts_a_changed_text_as_the_audit_does(job):
+    arguments = command_line("audit", job)
+    assert beatblind(*arguments).returncode == 0
+    Path("good.md").write_text(GOOD + " Be brief.")
+    before, dry = files(), beatblind(*arguments, "dry_run=true")
+    assert (dry.returncode, files()) == (0, before), dry.stderr
+
+
 @pytest.mark.parametrize("function", [optimize.run, optimize.audit])
 @pytest.mark.parametrize("quiet", [False, True])
 def test_a_dry_run_from_python_ends_as_on_the_command_line(function, quiet, capsys):

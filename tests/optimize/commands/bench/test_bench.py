@@ -224,7 +224,7 @@ def test_an_outside_agent_is_benched_and_replayed_on_attempts():
     )
     assert result.returncode == 0, result.stderr
     assert "refine+analyst is left out" in result.stdout
-    assert "cost is counted in attempts" in result.stdout
+    assert "By its length, a blind attempt costs" in result.stdout
     assert beatblind("replay", "run1", "out=again").returncode == 0
     assert rows("again/replay.json")["refine@2"] == rows()["refine@2"]
     Path("agent.py").write_text("def agent(task, texts):\n    return 'FINAL ANSWER: 0'\n")

@@ -146,6 +146,25 @@ def test_a_job_that_costs_many_times_as_much_does_not_win_by_luck(choose):
     assert swept.winner.label == "plain"
 
 
+def test_the_dollars_of_one_model_are_not_ranked_against_the_tokens_of_another():
+    shared = {
+        "split": (4, 12, 20),
+        "base": {"text": GOOD + " Mind the house rules." * 100},
+        "baseline": {"name": "worker", "price": [1, 1]},
+        "gate": {"goal": "cheaper", "enabled": False},
+        "search": {"max_calls": 60},
+    }
+    price = {"price": [1, 1]}
+    jobs = {
+        "long": {"seeds": [{"text": GOOD + " Be careful." * 40}], "model": price},
+        "short": {"seeds": [{"text": GOOD}]},
+    }
+    endpoint = scripted(lambda request, number: "", gain=30, ease=-3)
+    swept = simulate_sweep(endpoint, jobs, **shared)
+    assert [entry.heldout.unit for entry in swept.entries] == ["usd", "tokens"]
+    assert swept.winner.label == "short"
+
+
 class HeatHurtsTheBase(InProcess):
     """Under the base prompt a hot model is nearly always wrong, and a cool one nearly always right."""
 
