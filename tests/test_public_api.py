@@ -24,7 +24,7 @@ MODEL = (
 )
 KEYS = {
     "": "name surface strategy k selector normalizer base seeds current directive concurrency seed out dry_run "
-    "template baseline",
+    "template baseline tasks_per_month",
     "data.": "kind path test prompt answer answer_pattern hidden id family decimal split split_seed "
     "choices choices_key header encoding",
     "check.": "kind function timeout pattern schema command file reply tests column",

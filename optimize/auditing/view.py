@@ -9,7 +9,7 @@ from rich.console import Console
 
 from directives.stored import write_json, write_whole
 from evaluators.measure.compare import Comparison
-from optimize.auditing.outcome import Outcome
+from optimize.gate.claims.no_worse import Outcome
 from optimize.state.names import IN_USE
 from optimize.views.scoreboard import Row, Scoreboard, scoreboard_of
 from optimize.views.terminal.console import say

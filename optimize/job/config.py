@@ -98,6 +98,7 @@ class Config(Settings):
     seed: int = 0
     out: Path | None = None  # default: runs/<name>-<hash of all that a resume may not change>
     dry_run: bool = False
+    tasks_per_month: PositiveInt | None = None  # for the monthly bill in the summary and the report
 
     _typed_for_baseline: frozenset[str] = PrivateAttr(frozenset())
 

@@ -11,7 +11,7 @@ from optimize.state.events import Decision, Proposed
 from optimize.state.record import Record
 from optimize.views.classes import class_report, fallen_classes
 from optimize.views.costs import total_cost
-from optimize.views.in_use import InUse, in_use_of, model_of, replies_beside_in_use
+from optimize.views.in_use import InUse, heldout_replies, in_use_of, model_of, tested_replies
 from optimize.views.next_step import NextStep, next_step_of
 from optimize.views.scoreboard import Scoreboard, scoreboard_of
 
@@ -75,7 +75,8 @@ class Account:
             return self.ending
         caveat = ""
         if self.split == "heldout":
-            caveat = " on held-out tasks, which chose the text and so flatter it"
+            tasks = f"{self.scoreboard.tasks:,} held-out tasks"
+            caveat = f" on {tasks}, which chose the text and so flatter it"
         return f"{self.scoreboard.headline(self.measure, caveat)} {self.ending}"
 
     @property
@@ -103,11 +104,9 @@ def account_of(record: Record) -> Account:
     best = candidate.directive(record.started.template) if candidate else record.started.base
     best = replace(best, version=decision.version if decision else None)
     tested = decision.comparison if decision else None
-    standing = record.searched.standings.get(record.searched.best) if record.searched else None
-    comparison = tested or (standing.heldout if standing else None)
-    replies = []
-    if candidate and comparison:
-        replies = replies_beside_in_use(record, candidate, comparison)
+    scoreboard, replies = heldout_scoreboard(record)
+    if candidate and tested:
+        scoreboard, replies = scoreboard_of(tested), tested_replies(record, candidate, tested)
     next_step = UNFINISHED
     if decision:
         next_step = next_step_of(decision, best, model=model_of(record), model_in_use=in_use.model)
@@ -119,12 +118,22 @@ def account_of(record: Record) -> Account:
         in_use=in_use,
         split="test" if tested else "heldout",
         measure="Accuracy" if record.opened.config["judge"]["kind"] in _RIGHT_OR_WRONG else "Score",
-        scoreboard=scoreboard_of(comparison, in_use=in_use.heldout) if comparison else None,
+        scoreboard=scoreboard,
         replies=replies,
         classes=class_report(record, replies),
         next_step=next_step,
         tasks_per_month=record.opened.config.get("tasks_per_month"),
     )
+
+
+def heldout_scoreboard(record: Record) -> tuple[Scoreboard | None, list[Pair]]:
+    """The best candidate beside what is in use, once the search has ended, and their replies."""
+    best = best_so_far(record)
+    standing = record.searched.standings.get(record.searched.best) if record.searched else None
+    if not (best and standing and standing.heldout):
+        return None, []
+    replies, is_other_than_base = heldout_replies(record, best, standing.heldout)
+    return scoreboard_of(standing.heldout, replies if is_other_than_base else ()), replies
 
 
 def best_so_far(record: Record) -> Proposed | None:

@@ -10,8 +10,8 @@ def cost_of(cost: float | None, unit: str) -> str:
     """Write the cost of one task. Dollars are for a thousand, since one costs under a cent."""
     if cost is None:
         return ""
-    if unit == "usd":
-        return f"${cost * 1000:,.{2 if cost >= 1e-4 else 3}f} per 1,000"
+    if unit.endswith("usd"):
+        return f"{_about(unit)}${cost * 1000:,.{2 if cost >= 1e-4 else 3}f} per 1,000"
     return f"{cost:,.0f} {unit}" if cost >= 10 else f"{cost:.1f} {unit}"
 
 
@@ -22,6 +22,10 @@ def cost_change(ratio: float) -> str:
 
 def total_cost(cost: float, unit: str) -> str:
     """Write the cost of many tasks."""
-    if unit == "usd":
-        return f"${cost:,.0f}" if cost >= 100 else dollars(cost)
+    if unit.endswith("usd"):
+        return _about(unit) + (f"${cost:,.0f}" if cost >= 100 else dollars(cost))
     return f"{cost / 1e6:,.1f} million {unit}" if cost >= 1e6 else f"{cost:,.0f} {unit}"
+
+
+def _about(unit: str) -> str:
+    return "about " if unit.startswith("estimated") else ""

@@ -17,16 +17,12 @@ from optimize.views.pairings import Arms, arms_of
 
 @dataclass(frozen=True)
 class InUse:
-    """The promoted version, else `current=`, else the base prompt.
-
-    `heldout` holds its figures where only the search measured it, as one of its seeds.
-    """
+    """The promoted version, else `current=`, else the base prompt."""
 
     name: str
     texts: Mapping[str, str]
     model: str
     version: int | None = None
-    heldout: Comparison | None = None
 
 
 def in_use_of(record: Record) -> InUse:
@@ -35,17 +31,18 @@ def in_use_of(record: Record) -> InUse:
     model = baseline["name"] if baseline else model_of(record)
     if record.look:
         deployed = record.look.in_use or record.look.incumbent
+        tested = record.decision.comparison if record.decision else None
+        if tested and tested.in_use_model:
+            model = tested.in_use_model
+        elif deployed and deployed.version:
+            model = deployed.settings.get("model", {}).get("name", model)
         if deployed is None:
             return InUse(BASE_PROMPT, record.started.base.texts, model)
-        if deployed.version:
-            model = deployed.settings.get("model", {}).get("name", model)
         return InUse(IN_USE, deployed.texts, model, deployed.version)
     seed = _promoted_seed(record)
-    standing = record.searched.standings.get(seed.id) if seed and record.searched else None
-    if seed is None or standing is None or standing.heldout is None:
+    if seed is None:
         return InUse(BASE_PROMPT, record.started.base.texts, model)
-    version = int(seed.source.rpartition("@")[2])
-    return InUse(IN_USE, seed.texts, model, version, standing.heldout)
+    return InUse(IN_USE, seed.texts, model, version=int(seed.source.rpartition("@")[2]))
 
 
 def model_of(record: Record) -> str:
@@ -54,24 +51,52 @@ def model_of(record: Record) -> str:
     return str(record.started.template.settings.get("model", {}).get("name", ""))
 
 
-def replies_beside_in_use(record: Record, best: Proposed, comparison: Comparison) -> list[Pair]:
-    """Pair each of the best text's rollouts with that of what is in use, if the journal has them."""
+def tested_replies(record: Record, best: Proposed, comparison: Comparison) -> list[Pair]:
+    """Pair each of the finalist's test rollouts with that of what is in use, if the run has them."""
+    assert record.look
+    arms = arms_of(record, record.look.purpose, "test")
+    new = kept(
+        arms.get(comparison.served.candidate if comparison.served else best.arm, {}).values()
+    )
+    if INCUMBENT not in comparison.controls:
+        return _paired(new, arms.get(_first_attempts(record, comparison), {}))
+    if comparison.in_use_arm:
+        return _paired(new, arms.get(comparison.in_use_arm, {}))
+    return _pairs_that_reproduce(comparison, new, arms) if comparison.in_use else []
+
+
+def heldout_replies(
+    record: Record, best: Proposed, comparison: Comparison
+) -> tuple[list[Pair], bool]:
+    """The same on held-out tasks, and whether what is in use is other than the base prompt.
+
+    A search sets each candidate against the base prompt on its own model, whatever is in use.
+    """
+    arms = arms_of(record, PURPOSE, "heldout")
+    new, seed = kept(arms.get(best.arm, {}).values()), _promoted_seed(record)
+    in_use = _arm_to_undercut(record, comparison, arms) or (seed.arm if seed else "")
+    pairs = _paired(new, arms.get(in_use, {}))
+    if pairs:
+        return pairs, True
+    return _paired(new, arms.get(_first_attempts(record, comparison), {})), False
+
+
+def _first_attempts(record: Record, comparison: Comparison) -> str:
+    """The arm of the base prompt."""
     assert record.started
-    if record.look and record.decision and record.decision.comparison:
-        arms = arms_of(record, record.look.purpose, "test")
-    else:
-        arms = arms_of(record, PURPOSE, "heldout")
     served = comparison.served
-    new = kept(arms.get(served.candidate if served else best.arm, {}).values())
-    seed = _promoted_seed(record)
-    if seed and not comparison.saving and in_use_of(record).heldout:
-        return _paired(new, arms.get(seed.arm, {}))
-    if comparison.in_use and INCUMBENT in comparison.controls:
-        return _pairs_that_reproduce(comparison, new, arms)
-    if INCUMBENT in comparison.controls and not comparison.saving:
-        return []  # the first release did not run what was in use at its own k
-    first_attempts = served.pool[0][0] if served else arm_id(record, record.started.base)
-    return _paired(new, arms.get(first_attempts, {}))
+    return served.pool[0][0] if served else arm_id(record, record.started.base)
+
+
+def _arm_to_undercut(record: Record, comparison: Comparison, arms: Arms) -> str:
+    """A search for a cheaper text also runs what is in use, as neither candidate nor control."""
+    assert record.opened
+    if record.opened.config["gate"].get("goal") != "cheaper" or comparison.served is None:
+        return ""
+    known = {candidate.arm for candidate in record.candidates.values()}
+    known |= {arm for draw in comparison.served.pool for arm in draw}
+    whole = len(arms.get(_first_attempts(record, comparison), ()))
+    return next((arm for arm in arms if arm not in known and len(arms[arm]) >= whole), "")
 
 
 def _promoted_seed(record: Record) -> Proposed | None:
@@ -87,7 +112,7 @@ def _promoted_seed(record: Record) -> Proposed | None:
 
 
 def _pairs_that_reproduce(comparison: Comparison, new: Sequence[Rollout], arms: Arms) -> list[Pair]:
-    """A comparison stores the score and the cost of what is in use, and not the id of its arm."""
+    """Release 0.1.0 stored the score and the cost of what is in use, but not its arm."""
     assert comparison.in_use
     served = comparison.served
     draws = {arm for draw in served.pool for arm in draw} if served else set()

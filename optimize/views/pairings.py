@@ -28,9 +28,8 @@ def arms_of(record: Record, purpose: str, split: str) -> Arms:
 def heldout_pairing(record: Record) -> Pairing | None:
     """Of the best candidate. None unless it gives the very figures that the search recorded."""
     started, searched = record.started, record.searched
-    if not (
-        started and searched and (best := searched.standings.get(searched.best)) and best.heldout
-    ):
+    best = searched.standings.get(searched.best) if searched else None
+    if not (started and searched and best and best.heldout):
         return None
     directive = record.candidates[searched.best].directive(started.template)
     return _pairing(record, directive, best.heldout, arms_of(record, PURPOSE, "heldout"))
@@ -58,9 +57,10 @@ def _pairing(
     record: Record, directive: Directive, recorded: Comparison, arms: Arms
 ) -> Pairing | None:
     def rollouts(ids: Iterable[str]) -> list[Rollout]:
-        return list(
-            {trial: one for arm in ids for trial, one in arms.get(arm, {}).items()}.values()
-        )
+        by_trial: dict[Trial, Rollout] = {}
+        for arm in ids:
+            by_trial |= arms.get(arm, {})
+        return list(by_trial.values())
 
     if BLIND not in recorded.controls:
         return None

@@ -3,8 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isclose
+from statistics import fmean
 
-from evaluators.measure.compare import BLIND, INCUMBENT, RANDOM, VOTE, Comparison, Control
+from evaluators.measure.compare import (
+    BLIND,
+    INCUMBENT,
+    RANDOM,
+    VOTE,
+    Comparison,
+    Control,
+    Pair,
+    by_family,
+)
+from evaluators.measure.rollout import Rollout
 from optimize.gate.protect import METRIC
 from optimize.gate.wording import moved
 from optimize.state.names import BASE_PROMPT, IN_USE, NEW_TEXT, control_name
@@ -28,12 +39,20 @@ class Row:
 
 @dataclass(frozen=True)
 class Scoreboard:
-    """The text (`after`) beside what is in use (`before`), and beside each distinct control."""
+    """The text (`after`) beside what is in use (`before`), and beside each distinct control.
+
+    Those two are on the `tasks` that both had, which a search may have cut short.
+    """
 
     comparison: Comparison
+    tasks: int
     before: Row
     after: Row
     controls: Sequence[Row]
+
+    @property
+    def on_all_tasks(self) -> Row:
+        return Row(self.after.name, self.comparison.score, self.comparison.cost)
 
     @property
     def cost_ratio(self) -> float | None:
@@ -58,9 +77,10 @@ class Scoreboard:
         return cost_of(row.cost, self.comparison.unit)
 
     def cost_beside_text(self, row: Row) -> str:
-        if not self.after.cost or abs(row.cost / self.after.cost - 1) <= SAME_COST:
+        cost = self.comparison.cost
+        if not cost or abs(row.cost / cost - 1) <= SAME_COST:
             return "at the same cost"
-        return "at a higher cost" if row.cost > self.after.cost else "at a lower cost"
+        return "at a higher cost" if row.cost > cost else "at a lower cost"
 
     def headline(self, measure: str = "Score", caveat: str = "") -> str:
         line = f"{measure} {percent(self.before.score)} -> {percent(self.after.score)}"
@@ -79,8 +99,14 @@ class Scoreboard:
         """The titles, then the text, what is in use and each control."""
         tasks = " ".join(filter(None, ["On", f"{self.comparison.n:,}", split, "tasks"]))
         cells = [[tasks, "score", "cost", "lift, in points", "95% interval"]]
-        in_use = [] if self.before.control else [self.before]
-        for row in (self.after, *in_use, *self.controls):
+        rows = [self.after, *([] if self.before.control else [self.before]), *self.controls]
+        if self.tasks != self.comparison.n:
+            on_some = [
+                replace(row, name=f"{row.name}, on {self.tasks:,} of them")
+                for row in (self.after, self.before)
+            ]
+            rows = [self.on_all_tasks, *self.controls, *on_some]
+        for row in rows:
             lift = row.control and row.control.lift
             figures = [points(lift.mean), span(lift.ci)] if lift else ["", ""]
             cells.append([row.name, f"{row.score:.1%}", self.cost(row), *figures])
@@ -108,16 +134,20 @@ class Scoreboard:
         return lines
 
 
-def scoreboard_of(comparison: Comparison, *, in_use: Comparison | None = None) -> Scoreboard:
-    """`in_use` holds the figures of what is in use, where it was measured apart from the text."""
-    if in_use and not comparison.saving and in_use.unit == comparison.unit:
-        before = Row(IN_USE, in_use.score, in_use.cost)
-        if in_use.n != comparison.n:
-            before = replace(before, name=f"{IN_USE}, on {in_use.n:,} of them")
-    else:
-        before = _before(comparison)
-    after = Row(NEW_TEXT, comparison.score, comparison.cost)
-    return Scoreboard(comparison, before, after, _distinct_controls(comparison))
+def scoreboard_of(comparison: Comparison, replies: Sequence[Pair] = ()) -> Scoreboard:
+    """`replies` pairs the text with what is in use, for a comparison that leaves that out."""
+    controls = _distinct_controls(comparison)
+    if not replies:
+        after = Row(NEW_TEXT, comparison.score, comparison.cost)
+        return Scoreboard(comparison, comparison.n, _before(comparison), after, controls)
+    new, old = zip(*replies, strict=True)
+    before, after = _mean_row(IN_USE, old, comparison), _mean_row(NEW_TEXT, new, comparison)
+    return Scoreboard(comparison, len({rollout.task for rollout in new}), before, after, controls)
+
+
+def _mean_row(name: str, rollouts: Sequence[Rollout], comparison: Comparison) -> Row:
+    score = fmean(by_family(rollouts, [rollout.score for rollout in rollouts]))
+    return Row(name, score, fmean(rollout.cost(comparison.unit) for rollout in rollouts))
 
 
 def _before(comparison: Comparison) -> Row:

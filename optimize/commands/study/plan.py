@@ -90,9 +90,11 @@ def state_power(design: Design, manifest: Manifest, plan: Plan) -> list[str]:
             f"needs {fewest_families(design, alpha) + settings.pilot.families}. No later study can use its tasks."
         )
     elif "lift" in settings.rule:
+        usual = 100 * detectable_lift(n, alpha, bar)
+        least = 100 * max(bar, smallest_passing_lift(n, alpha))
         lines.append(
-            f"{n:,} families cannot show a lift below {max(bar, smallest_passing_lift(n, alpha)):.2f}, and detect one "
-            f"of about {detectable_lift(n, alpha, bar):.2f} at 80% power."
+            f"With {n:,} independent tasks, a gain of {usual:.0f} points would usually be proven, "
+            f"and one under {least:.0f} points never."
         )
     if "lift" in settings.rule:
         needed = families_needed(wanted, alpha, bar)

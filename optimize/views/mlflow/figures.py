@@ -1,4 +1,4 @@
-"""The figures of `result.json` as MLflow takes them: exact ones as metrics, and short ones as tags for its table."""
+"""The figures of `result.json` for MLflow: exact ones as metrics, and short ones as tags."""
 
 import re
 from collections.abc import Mapping
@@ -50,22 +50,22 @@ def gate_metrics(gate: Figures | None) -> Metrics:
 def change_metrics(group: str, changes: Mapping[str, Figures] | None) -> Metrics:
     """Further metrics or protected slices, each with its interval and its change from before."""
     metrics: Metrics = {}
-    for name, own in (changes or {}).items():
-        figures = {key: own[key] for key in ("score", "before", "change")}
-        figures |= _ends("ci", own["ci"]) | _ends("change_ci", own["change_ci"])
+    for name, change in (changes or {}).items():
+        figures = {key: change[key] for key in ("score", "before", "change")}
+        figures |= _ends("ci", change["ci"]) | _ends("change_ci", change["change_ci"])
         folder = re.sub(r"[^\w -]", "_", name)  # MLflow reads a name as a path
         metrics |= {f"{group}/{folder}/{key}": value for key, value in figures.items()}
     return metrics
 
 
 def candidate_headline(candidate: Figures) -> dict[str, str]:
-    if not (own := candidate["heldout"]):
+    heldout = candidate["heldout"]
+    if not heldout:
         return {}
     unit = "usd" if candidate["cost"]["usd"] else "tokens"
     cost = cost_of(candidate["cost"][unit], unit)
-    return headline(
-        own["score"], own.get("lift"), own.get("lift_ci"), f"{own['n']:,} held-out", cost
-    )
+    tasks = f"{heldout['n']:,} held-out"
+    return headline(heldout["score"], heldout.get("lift"), heldout.get("lift_ci"), tasks, cost)
 
 
 def gate_headline(gate: Figures) -> dict[str, str]:

@@ -23,14 +23,14 @@ def cards_of(account: Account) -> list[Card]:
     before, after, retries = board.before, board.after, board.retries
     cards = [
         Card(
-            f"{account.measure} on {board.comparison.n:,} {account.split_name} tasks",
+            f"{account.measure} on {board.tasks:,} {account.split_name} tasks",
             f"{percent(before.score)} → {percent(after.score)}",
             f"from {before.name}",
         )
     ]
     if board.cost_ratio is not None:
-        tasks = "tasks" if board.comparison.unit == "usd" else "a task"
-        remark = f"from {board.cost(before)} to {board.cost(after)} {tasks}"
+        tasks = "tasks" if board.comparison.unit.endswith("usd") else "a task"
+        remark = f"{board.cost(after)} {tasks}, from {board.cost(before)}"
         cards.append(Card("Cost", cost_change(board.cost_ratio), remark))
     if account.bill:
         title = f"For {account.bill.tasks:,} tasks a month"

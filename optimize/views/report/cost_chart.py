@@ -46,11 +46,13 @@ class CostChart:
     @cached_property
     def x(self) -> Axis:
         costs = [0, self.best.cost * 1.08, *(dot.cost for dot in self.dots)]
-        return axis(costs, 0, 100, scale=1000 if self.unit == "usd" else 1)
+        return axis(costs, 0, 100, scale=1000 if self.unit.endswith("usd") else 1)
 
     @cached_property
     def y(self) -> Axis:
         scores = [*self.interval, *(dot.score for dot in self.dots)]
+        # Room for the labels under the lowest dot.
+        scores.append(max(0.0, min(scores) - 0.02))
         if self.floor is not None:
             scores.append(self.floor)
         return axis(scores, 100, 0, least_span=0.1, scale=100)
@@ -60,6 +62,7 @@ class CostChart:
         """The others that nothing as cheap outscores, where there is room for their names."""
         complete = [dot for dot in (self.best, *self.others) if not dot.partial]
         taken = [self.best, *filter(None, [self.in_use])]
+        taken += [curve[0] for curve in self.curves.values()]
         named: list[Dot] = []
         for dot in complete[1:]:
             is_beaten = any(

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from evaluators.measure.compare import BLIND, INCUMBENT, RANDOM, VOTE, Control, Pairing
+from directives.directive import Selector
+from evaluators.measure.compare import INCUMBENT, VOTE, Control, Pairing
 from evaluators.measure.rollout import Rollout, Trial, kept
 from evaluators.measure.statistics import ZERO
 from optimize.state.names import control_name
@@ -62,13 +63,16 @@ def duels_of(record: Record, account: Account) -> Duels | None:
     pairing = look_pairing(record) if account.split == "test" else heldout_pairing(record)
     strongest = comparison.controls[comparison.strongest]
     is_rebuilt = pairing and reproduces(pairing, comparison, comparison.strongest)
-    if pairing and is_rebuilt and not account.in_use.heldout:
+    # On held-out tasks the controls run the base prompt, even if something else is in use.
+    leaves_out_in_use = account.split == "heldout" and account.scoreboard.before.control is None
+    if pairing and is_rebuilt and not leaves_out_in_use:
         bouts = _bouts(pairing, comparison.strongest, strongest)
         return _duels(control_name(comparison.strongest, strongest), bouts)
     if not account.replies:
         return None
     return _duels(
-        account.in_use.name, (Bout(new, old.score, [old]) for new, old in account.replies)
+        account.scoreboard.before.name,
+        (Bout(new, old.score, [old]) for new, old in account.replies),
     )
 
 
@@ -77,7 +81,7 @@ def _bouts(pairing: Pairing, key: str, control: Control) -> Iterable[Bout]:
     ladder = pairing.ladder(key, odd=control.odd)
     steps = range(ladder.lowest, ladder.highest + 1, ladder.step)
     attempts = [k for k in steps if abs(k - control.k) < ladder.step]
-    selector = {BLIND: "check", RANDOM: pairing.directive.selector, VOTE: "check_vote"}.get(key)
+    selector: Selector = "check_vote" if key == VOTE else pairing.directive.selector
     incumbent = {
         (k, rollout.trial): rollout
         for k, rollouts in (pairing.incumbent or {}).items()
@@ -87,7 +91,7 @@ def _bouts(pairing: Pairing, key: str, control: Control) -> Iterable[Bout]:
     def picks(trial: Trial, k: int) -> list[Rollout]:
         if key == INCUMBENT:
             return [incumbent[k, trial]]
-        return pairing.pool.picks(trial, selector, k)  # type: ignore[arg-type]
+        return pairing.pool.picks(trial, selector, k)
 
     scores = pairing.scores(key, control.k, odd=control.odd)
     for rollout, score in zip(pairing.paired, scores, strict=True):

@@ -14,7 +14,7 @@ CONTEXT_LINES = 2
 
 @dataclass(frozen=True)
 class Edits:
-    """`lines` holds the diff of each changed text. Each example is marked "+", "-", or " " if it was kept."""
+    """`lines` holds the diff of each changed text. An example is marked "+", "-", or " " if kept."""
 
     lines: Mapping[str, list[str]]
     examples: list[tuple[str, WorkedExample]]
@@ -25,11 +25,11 @@ class Edits:
 
 def edits(before: Mapping[str, str], after: Mapping[str, str]) -> Edits:
     keys = [key for key in dict.fromkeys([*before, *after]) if key not in placed("turns")]
-    lines = {key: own for key in keys if (own := _diff(before.get(key, ""), after.get(key, "")))}
+    diffs = {key: _diff(before.get(key, ""), after.get(key, "")) for key in keys}
+    lines = {key: changed for key, changed in diffs.items() if changed}
     old, new = examples_in(before), examples_in(after)
-    examples = [(" " if one in old else "+", one) for one in new] + [
-        ("-", one) for one in old if one not in new
-    ]
+    examples = [(" " if example in old else "+", example) for example in new]
+    examples += [("-", example) for example in old if example not in new]
     return Edits(lines, examples if old != new else [])
 
 

@@ -12,7 +12,7 @@ from evaluators.tasks.task import Example
 from evaluators.workers.trace import trim
 from optimize.state.record import Record
 from optimize.views import text
-from optimize.views.account import Account, account_of
+from optimize.views.account import Account, account_of, heldout_scoreboard
 from optimize.views.candidates import described, is_partial, ranked_candidates, sampled_rollouts
 from optimize.views.classes import by_change, mistakes
 from optimize.views.costs import cost_of
@@ -24,7 +24,6 @@ from optimize.views.report.cost_chart import CostChart, chart_of, chart_of_jobs,
 from optimize.views.report.duels import MOST_QUOTED, Duels, duels_of
 from optimize.views.report.edits import edits
 from optimize.views.result import spend_figures
-from optimize.views.scoreboard import scoreboard_of
 from optimize.views.sweep_files import jobs_in, with_sweep_verdict
 
 FILE = "report.html"
@@ -88,7 +87,7 @@ def _render(
         board=account.scoreboard,
         cards=cards_of(account),
         change=edits(account.in_use.texts, account.best.texts),
-        margin=_margin(record, account),
+        margin=_margin(record),
         cost_charts=_cost_charts(record, account, jobs),
         duels=duels,
         rows=rows,
@@ -105,12 +104,13 @@ def _render(
     return text.printable(page)
 
 
-def _margin(record: Record, account: Account) -> float | None:
+def _margin(record: Record) -> float | None:
     """The loss that is allowed, if the claim is that the text is as good."""
     assert record.opened
-    if not (account.scoreboard and account.scoreboard.comparison.saving):
-        return None
-    return record.look.margin if record.look else record.opened.config["gate"]["margin"]
+    if record.look:
+        return record.look.margin
+    gate = record.opened.config["gate"]
+    return gate["margin"] if gate.get("goal") == "cheaper" else None
 
 
 def _cost_charts(
@@ -119,12 +119,11 @@ def _cost_charts(
     """By title."""
     if not (account.candidate and account.scoreboard):
         return {}
-    name, margin, found = account.candidate.id, _margin(record, account), {}
+    name, margin, found = account.candidate.id, _margin(record), {}
     if account.split == "test":
         found["Test tasks"] = chart_of(name, account.scoreboard, look_pairing(record), margin)
-    standing = record.searched.standings.get(name) if record.searched else None
-    if standing and standing.heldout:
-        board = scoreboard_of(standing.heldout, in_use=account.in_use.heldout)
+    board, _ = heldout_scoreboard(record)
+    if board:
         chart = chart_of(name, board, heldout_pairing(record), margin)
         found["Every candidate, on held-out tasks"] = with_candidates(chart, record)
     of_jobs = chart_of_jobs(jobs)

@@ -1,17 +1,19 @@
 """What a run shows while it goes: its plan, then spend, time left and each new leader."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
+from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import NOTHING, Answered, Reused
 from optimize.state.events import Event, Led, Look, Noted, Plan, Searched
 from optimize.state.record import Record
 from optimize.views.terminal.console import say, table
-from optimize.views.text import dollars, duration, spend_line
+from optimize.views.terminal.time_left import TimeLeft
+from optimize.views.text import dollars, spend_line
 
 SECONDS_BETWEEN_LINES = 15
 SECONDS_BETWEEN_FRAMES = 0.25
@@ -28,19 +30,22 @@ def show_plan(to: Console, heading: str, plan: Plan) -> None:
     parts = [f"{sizes[key]:,} {use}" for key, use in _USES.items() if sizes[key]]
     say(to, f"Tasks: {', '.join(parts)}.")
     if plan.detectable_lift is not None:
-        what = (
-            "show that an equal text loses at most"
-            if plan.goal == "cheaper"
-            else "detect a lift of"
-        )
-        line = f"The test can {what} about {plan.detectable_lift:.2f} ({100 * plan.detectable_lift:.0f} points)"
-        line += f", on {plan.families:,} independent tasks" * (plan.families != sizes["test"])
-        line += f". This is look {plan.look} at them, so the bar is higher" * (plan.look > 1)
-        line += f". It takes up to {plan.rounds} rounds, and stops once the answer is clear" * (
-            plan.rounds > 1
-        )
-        say(to, f"{line}.")
+        say(to, " ".join(_power(plan, plan.detectable_lift)))
     show_estimates(to, plan)
+
+
+def _power(plan: Plan, lift: float) -> Iterator[str]:
+    """The sentences that say what the test can show."""
+    kind = "test tasks" if plan.families == plan.sizes["test"] else "independent test tasks"
+    tasks, gap = f"With {plan.families:,} {kind}", f"{100 * lift:.0f} points"
+    if plan.goal == "cheaper":
+        yield f"{tasks}, a text that is as good would usually be proven to be within {gap}."
+    else:
+        yield f"{tasks}, a gain of {gap} would usually be proven."
+    if plan.look > 1:
+        yield f"This is look {plan.look} at them, so the bar is higher."
+    if plan.rounds > 1:
+        yield f"The test takes up to {plan.rounds} rounds, and stops once the answer is clear."
 
 
 def show_estimates(to: Console, plan: Plan) -> None:
@@ -59,10 +64,8 @@ def show_estimates(to: Console, plan: Plan) -> None:
 
 def progress_lines(to: Console, job: str, record: Record, plan: Plan) -> Callable[[Event], None]:
     """A journal listener."""
-    due, planned = (
-        time.monotonic() + SECONDS_BETWEEN_LINES,
-        sum(part.calls for part in plan.parts.values()),
-    )
+    due = time.monotonic() + SECONDS_BETWEEN_LINES
+    planned = sum(part.calls for part in plan.parts.values())
 
     def listen(event: Event) -> None:
         nonlocal due
@@ -76,14 +79,12 @@ def progress_lines(to: Console, job: str, record: Record, plan: Plan) -> Callabl
 
 
 class ProgressView:
-    """A journal listener: a live `bar` on a terminal, which its owner enters, and plain lines elsewhere."""
+    """A journal listener. On a terminal it has a live `bar`, which its owner enters."""
 
     def __init__(self, to: Console, record: Record, plan: Plan) -> None:
         self._to, self._record = to, record
-        self._search = plan.parts.get("search", NOTHING).calls
-        self._gate = sum(part.calls for part in plan.parts.values()) - self._search
+        self._time_left = TimeLeft(record, plan)
         self._leader = ""
-        self._first_answer: tuple[float, float] | None = None
         self._next_update = time.monotonic() + (0 if to.is_terminal else SECONDS_BETWEEN_LINES)
         columns = (SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False))
         self.bar = (
@@ -96,42 +97,38 @@ class ProgressView:
     def __call__(self, event: Event) -> None:
         with suppress(OSError, SystemExit):  # rich exits when a pipe closes
             match event:
-                case Answered() | Reused() if (
-                    time.monotonic() >= self._next_update or not self._first_answer
-                ):
+                case Answered() | Reused():
                     self._update()
+                case Rollout():
+                    self._time_left.count([event])
                 case Led() if event.id != self._leader:
                     self._leader = event.id
                     origin = self._record.candidates[event.id].source or "evolved"
-                    say(
-                        self._to,
-                        f"New leader: {event.id} ({origin}), {event.score:.0%} on {event.n} held-out tasks so far.",
-                    )
+                    score = f"{event.score:.0%} on {event.n} held-out tasks so far"
+                    say(self._to, f"New leader: {event.id} ({origin}), {score}.")
                 case Searched():
+                    self._time_left.end_search()
                     say(self._to, f"Search ended: {event.reason}")
                 case Look():
-                    say(self._to, f"Testing the best text on {len(event.tasks):,} sealed tasks.")
+                    # Its early rounds take only some of the tasks.
+                    is_in_parts = len({families for families, _ in event.rounds}) > 1
+                    tasks = f"{'up to ' if is_in_parts else ''}{len(event.tasks):,} sealed tasks"
+                    say(self._to, f"Testing the best text on {tasks}.")
                 case Noted():
                     say(self._to, f"Note: {event.text}", "yellow")
 
     def _update(self) -> None:
-        now, accounts = time.monotonic(), self._record.accounts
-        searched, looked = len(accounts.asked["search"]), len(accounts.asked["look"])
-        searching = bool(self._search) and not self._record.look
-        done = searched + looked
-        left = max(0.0, self._gate - looked) + (
-            max(0.0, self._search - searched) if searching else 0
-        )
-        self._first_answer = began, done_before = self._first_answer or (now, done)
+        now = time.monotonic()
+        time_left = self._time_left.words(now)
         if now < self._next_update:
             return
-        spend = accounts.spend
-        line = f"{'search' if searching else 'gate'}: {spend_line(spend.calls, spend.tokens, spend.usd)}"
-        if left and done > done_before and now - began > 2:
-            # The plan counts every attempt and every round, and most runs need fewer.
-            line += f"; up to about {duration(left * (now - began) / (done - done_before))} left"
+        stage, spend = self._time_left.stage, self._record.accounts.spend
+        line = f"{stage.name}: {spend_line(spend.calls, spend.tokens, spend.usd)}"
+        if time_left:
+            line += f"; {time_left}"
         if self.bar and self._row is not None:
-            self.bar.update(self._row, description=line, completed=done, total=done + left + 1)
+            total = max(stage.total, stage.done) + 1
+            self.bar.update(self._row, description=line, completed=stage.done, total=total)
         else:
             say(self._to, line)
         self._next_update = now + (SECONDS_BETWEEN_FRAMES if self.bar else SECONDS_BETWEEN_LINES)

@@ -64,7 +64,7 @@ def test_the_installed_command_evolves_tracks_gates_and_promotes():
     }
 
     for words in (
-        "can detect a lift",
+        "would usually be proven",
         "Verdict: promoted",
         "one attempt",
         f"-{SEED_DIRECTIVE}",
@@ -136,7 +136,7 @@ def test_a_small_csv_with_a_dollar_cap_needs_no_other_setting_and_is_told_its_po
         )
     (out,) = Path("runs").iterdir()
     assert done.returncode == 0, done.stderr
-    assert re.search(r"can detect a lift of about 0\.(09|1[0-6]) ", done.stdout.splitlines()[2])
+    assert re.search(r"a gain of (9|1[0-6]) points", done.stdout.splitlines()[2])
     assert [len(ids) for ids in result(out)["splits"].values()] == [45, 45, 90]
     assert result(out)["verdict"] in ("promoted", "not_proven")
     assert 0 < result(out)["spend"]["usd"] <= 10

@@ -2,9 +2,11 @@
 
 import html
 import json
+import random
 import re
 from collections import Counter
 from pathlib import Path
+from string import ascii_lowercase
 
 import pytest
 
@@ -59,7 +61,13 @@ def lacking(views, words):
 @pytest.fixture
 def mail():
     """Runs a command on mail that `classify` sorts, with `text` as the directive."""
-    rows = [f"Mail {n} about {name},{name}" for name, size in CLASSES.items() for n in range(size)]
+    rng = random.Random(0)  # words of their own keep the rows from counting as copies
+    rows = [
+        f"Mail {' '.join(''.join(rng.choices(ascii_lowercase, k=7)) for _ in range(5))} "
+        f"about {name},{name}"
+        for name, size in CLASSES.items()
+        for _ in range(size)
+    ]
     Path("mail.csv").write_text("\n".join(["prompt,answer", *rows]) + "\n")
     Path("base.md").write_text(BASE)
 
@@ -188,3 +196,64 @@ def test_a_promoted_refine_text_is_run_with_its_attempts_in_every_next_step(mail
     views = accounts("run", printed)
     assert not lacking(views, 'evaluators.run("mail", prompt).output')
     assert len(lacking(views, "directives.load")) == len(views)
+
+
+def test_a_cheaper_search_that_is_not_tested_is_compared_with_the_model_in_use(mail):
+    models = ("baseline.name=large", "baseline.price=[10,10]", "model.price=[1,1]")
+    Path("seed.md").write_text(FIRST)
+    search = ("seeds=[seed.md]", "gate.enabled=false", "search.max_calls=200")
+    with without_tracking():
+        printed = mail("optimize", None, "gate.goal=cheaper", *models, *search, "out=run")
+    best = result_in("run")["best"]["texts"]["system"]
+    cost = (len(best) + 1) / (10 * (len(BASE) + 1)) - 1
+    assert not lacking(accounts("run", printed), f"cost {cost:+.0%} on 30 held-out tasks")
+
+
+def test_a_reply_is_shown_beside_its_task_its_key_and_its_row(mail, mlruns):
+    mail("gate", FIRST, "out=run")
+    lines, page = Path("mail.csv").read_text().splitlines(), report_text("run")
+    quoted = re.findall(
+        r"mail.csv, row (\d+) (Mail [a-z ]+ about \w+) Key: (\w+) The new text", page
+    )
+    assert len(quoted) == 10
+    assert all(lines[int(row) - 1] == f"{prompt},{key}" for row, prompt, key in quoted)
+    run = open_client().get_run(result_in("run")["mlflow_run_id"]).info
+    for trace in open_client().search_traces(locations=[run.experiment_id], run_id=run.run_id):
+        span = trace.data.spans[0]
+        row = int(span.inputs["row"].rpartition(" ")[2])
+        assert lines[row - 1] == f"{span.inputs['prompt']},{span.outputs['key']}"
+    Path("mail.csv").unlink()
+    assert beatblind("report", "run", "--no-mlflow").returncode == 0
+    assert report_text("run") == page
+    stored = [Path("run/journal.jsonl"), *Path("promoted").rglob("*.*")]
+    assert not any("Mail " in file.read_text() for file in stored if file.is_file())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ("optimize", None, "seeds=[seed.md]", "gate.enabled=false", "search.max_calls=200"),
+        ("gate", FIRST, "budget.calls=130"),
+    ],
+    ids=["not opened", "still open"],
+)
+def test_no_test_row_is_quoted_until_its_look_has_ended(mail, settings):
+    Path("seed.md").write_text(FIRST)
+    with without_tracking():
+        mail(*settings, "out=run")
+    result, rows = result_in("run"), json.loads(Path("run/rows.json").read_text())["rows"]
+    assert (result["gate"], bool(rows)) == (None, settings[0] == "optimize")
+    assert rows.keys().isdisjoint(result["splits"]["test"])
+
+
+def test_the_monthly_bill_is_given_at_the_volume_that_is_named_with_no_further_call(mail):
+    with without_tracking():
+        mail("gate", FIRST, "model.price=[2,2]", "out=run")
+        calls = result_in("run")["spend"]["calls"]
+        printed = mail("gate", FIRST, "model.price=[2,2]", "out=run", "tasks_per_month=5000000")
+    # A call takes a token for each character of its text and one more, at $2 for a million.
+    assert (len(BASE), len(FIRST)) == (15, 27)
+    assert "For 5,000,000 tasks a month: $160 -> $280." in printed
+    assert "For 5,000,000 tasks a month $280 from $160" in report_text("run")
+    assert result_in("run")["change"]["monthly_bill"]["after"] == "$280"
+    assert result_in("run")["spend"]["calls"] == calls

@@ -43,7 +43,13 @@ def test_recall_and_confusions_before_and_after(mlruns, command, split, share):
     with ScriptedServer(answer) as server:
         model = ("model=openai", f"model.base_url={server.url}", "model.name=worker")
         done = beatblind(
-            *command, *model, "base=base.md", "data.path=mail.json", "judge=label", "out=run"
+            *command,
+            *model,
+            "base=base.md",
+            "data.path=mail.json",
+            "judge=label",
+            "out=run",
+            "data.near_copies=false",
         )
     right = {"recall": 1, "confused_with": {}, "unread": 0}
     tech, sales = 16 // share, 8 // share

@@ -66,7 +66,7 @@ def test_a_manifest_holds_the_whole_design():
 
 def test_a_dry_run_states_the_power_and_writes_nothing():
     said = freeze(NOWHERE, "dry_run=true", "study.wanted_lift=0.2").stdout
-    assert "12 families cannot show a lift below 0.36" in said
+    assert "and one under 36 points never" in said
     assert "the power is about 16%, and 80% power takes 60 families" in said
     assert sorted(path.name for path in Path().iterdir()) == ["base.md", "new.md", "tasks.csv"]
 

@@ -84,7 +84,7 @@ def test_sixty_tasks_in_twelve_families_are_resampled_as_twelve():
     assert (
         result["outcome"] == "not_proven"
     )  # twenty wins and no loss would pass, were they independent
-    assert "12 families cannot show a lift below 0.36" in result["stdout"]
+    assert "and one under 36 points never" in result["stdout"]
 
 
 def test_a_lift_below_the_minimum_is_not_proven_and_can_set_the_exit_status():

@@ -79,7 +79,7 @@ def test_eight_jobs_take_one_look_after_the_last_has_ended(
     assert result["spend"]["calls"] == endpoint.calls.total()
     gates = [read(path)["gate"] for path in Path("run1").glob("*/result.json")]
     assert (len(gates), [gate for gate in gates if gate]) == (8, [result["gate"]])
-    assert done.stdout.index("can detect a lift") < done.stdout.index(
+    assert done.stdout.index("would usually be proven") < done.stdout.index(
         "k=3 selector=check_vote seed=1"
     )
     assert {path.name for path in Path().glob("*/")} == {"mlruns", "promoted", "run1"}

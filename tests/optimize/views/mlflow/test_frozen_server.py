@@ -45,8 +45,8 @@ def server(mlruns, monkeypatch):
 
 @pytest.mark.parametrize(
     "freeze_at",
-    ["experiments/get-by-name", "metrics/get-history"],
-    ids=["at the start", "at the end"],
+    ["experiments/get-by-name", "metrics/get-history", "registered-models"],
+    ids=["at the start", "at the end", "in the registry"],
 )
 def test_the_verdict_is_printed_and_the_command_ends_with_the_store_unlocked(server, freeze_at):
     server.freeze_at = freeze_at

@@ -159,15 +159,11 @@ def test_text_from_users_and_models_stays_text_and_the_page_fetches_nothing():
     [
         {"k": 3},
         {"k": 2, "model": {"temperature": 0}},
-        {
-            "k": 2,
-            "check": {"kind": "regex", "pattern": r"[0-4]$"},
-            "current": {"text": "A"},
-            "gate": {"repeats": 2},
-        },
+        {"k": 2, "check": {"kind": "regex", "pattern": r"[0-4]$"}, "gate": {"repeats": 2}},
+        {"k": 2, "current": {"text": "A"}, "gate": {"repeats": 2}},
         {"k": 3, "check": {"kind": "regex", "pattern": "."}},
     ],
-    ids=["votes", "tagged retries", "early stops, an incumbent and repeats", "all pass at once"],
+    ids=["votes", "tagged retries", "early stops", "an incumbent", "all pass at once"],
 )
 def test_the_controls_rebuilt_from_a_journal_are_those_of_the_gate(changes, monkeypatch):
     given = {"split": (3, 3, 24), "directive": {"text": "RULE-0 RULE-1" + " and more" * 8}}
@@ -203,7 +199,9 @@ def test_the_held_out_controls_are_those_of_the_search_or_are_not_shown():
         key: one for key, one in record.rollouts.items() if not one.task.endswith(("0", "2", "4"))
     }
     assert heldout_pairing(record) is None
-    assert "against your prompt" in render(record) and "attempt: " not in render(record)
+    assert "against one attempt with your prompt" in render(record) and "attempt: " not in render(
+        record
+    )
 
 
 def test_a_journal_cut_at_any_point_has_a_report():
