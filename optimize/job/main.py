@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from directives.directive import REFUSED_FIELDS, Directive
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import NOTHING, Amount
+from evaluators.models.usage import total
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
 from optimize.gate.claims.better import unmeasurable
@@ -28,6 +29,8 @@ from optimize.state.events import Decided, Decision, Event, Searched
 from optimize.state.journal import Journal
 from optimize.state.record import Record
 
+SAMPLED_GRADES = 50
+
 
 class GateCost(Protocol):
     def __call__(self, rollout: Amount, blind: Amount, repeats: int | None = None, /) -> Amount:
@@ -39,7 +42,7 @@ async def optimize(runtime: Runtime) -> Decision:
         return conclude(runtime, await _gate_given(runtime))
     splits, earlier = runtime.experiment.splits, copy(runtime.journal.record)
     has_gate = runtime.experiment.config.gate.enabled
-    gate_cost: GateCost = look_cost(runtime) if has_gate else lambda *costs: NOTHING
+    gate_cost: GateCost = _with_scorers(runtime) if has_gate else lambda *costs: NOTHING
     record_use_when_paid(runtime, [*splits.train, *splits.heldout])
     await finish_search(runtime, gate_cost)
     decision = await gate_finalist(runtime, gate_cost)
@@ -59,6 +62,19 @@ def record_use_when_paid(runtime: Runtime, examples: Sequence[Example]) -> None:
     runtime.journal.listeners.append(listen)
     for rollout in islice(runtime.journal.record.rollouts.values(), 1):
         listen(rollout)
+
+
+def _with_scorers(runtime: Runtime) -> GateCost:
+    """The look's cost. What MLflow's judges cost is known only once they have graded."""
+    planned, rollouts = look_cost(runtime), runtime.journal.record.rollouts
+
+    def cost(rollout: Amount, blind: Amount, repeats: int | None = None) -> Amount:
+        latest = islice(reversed(rollouts.values()), SAMPLED_GRADES)
+        paid = [graded.grade.usage for graded in latest if graded.grade.usage.calls]
+        measured = Amount.of(total(paid)) * (1 / max(1, len(paid)))
+        return replace(planned, grading=planned.grading.at_least(measured))(rollout, blind, repeats)
+
+    return cost
 
 
 def conclude(runtime: Runtime, decision: Decision) -> Decision:

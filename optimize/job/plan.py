@@ -12,7 +12,7 @@ from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import Request, estimate_tokens
 from evaluators.models.meter import UNITS
 from evaluators.models.model import ASSUMED_REPLY_TOKENS
-from evaluators.scoring.graders import grader_notes
+from evaluators.scoring.graders import grader_notes, scorers_with_models
 from evaluators.scoring.sandbox.process import Sandbox
 from evaluators.strategies.builtin import find_strategy
 from evaluators.strategies.research.briefs import MAX_CHARACTERS
@@ -269,9 +269,10 @@ def _shown_tokens(runtime: Runtime, made: Amount) -> float:
 
 def _grading(runtime: Runtime) -> Amount:
     """What a judge that is a model takes to read its rubric, a task and an attempt."""
-    rubric = runtime.experiment.config.judge.rubric
+    judge = runtime.experiment.config.judge
+    rubric = judge.rubric
     if rubric is None or "judge" not in runtime.models:
-        return NOTHING
+        return Amount(calls=len(scorers_with_models(judge, "judge")))
     shown = _shown_tokens(runtime, estimate(runtime, runtime.experiment.base))
     return runtime.models["judge"].estimate(shown + estimate_tokens(rubric.text))
 
@@ -382,7 +383,7 @@ def warnings(runtime: Runtime) -> list[str]:
     ]
     if not all(Sandbox(grader.sandbox, "sandbox").isolated for grader in running_code):
         notes.append(
-            "The model's code will run without bubblewrap, so it can read your files and use the network."
+            "With isolation=none, the model's code can read your files and use the network."
         )
     if not runtime.base.worker.keeps_best:
         notes.append(
