@@ -8,7 +8,7 @@ from rich.console import Console
 
 from directives.errors import BeatblindError, InputError
 from optimize.auditing.subject import Subject
-from optimize.auditing.view import Audit, show_audit, write_audit
+from optimize.auditing.view import Audit, next_step, show_audit, write_audit
 from optimize.execute import plan, running
 from optimize.gate.claims.no_worse import outcome_of
 from optimize.gate.look import draft_look, in_rounds
@@ -72,11 +72,8 @@ async def audit(subject: Subject, made: Plan, output: Output) -> Ending[Audit]:
     # What a version was promoted for is what it must still show.
     required = ("better",) if subject.again and look.margin is None else ("better", "no_worse")
     holds = outcome in required
-    details["next_step"] = decision.next_step
-    if subject.again and not (holds or decision.next_step):
-        details["next_step"] = (
-            "See whether your base prompt now serves as well, or search again on this model."
-        )
+    usual_step = next_step(outcome, of_version=bool(subject.again), holds=holds)
+    details["next_step"] = decision.next_step or usual_step
     passed = holds if subject.config.gate.require else outcome != "worse"
     result = Audit(outcome, reason, passed, subject.out, details)
     in_use = replaced_by_promotion(opponents).arm.directive

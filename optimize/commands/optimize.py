@@ -33,7 +33,6 @@ _OF_ANY_JOB = {
     "out",
     "dry_run",
     "tasks_per_month",
-    "tasks_per_month",
 }
 MULTIRUN = {"-m", "--multirun", "hydra.mode=MULTIRUN"}
 

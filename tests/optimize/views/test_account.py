@@ -257,3 +257,23 @@ def test_the_monthly_bill_is_given_at_the_volume_that_is_named_with_no_further_c
     assert "For 5,000,000 tasks a month $280 from $160" in report_text("run")
     assert result_in("run")["change"]["monthly_bill"]["after"] == "$280"
     assert result_in("run")["spend"]["calls"] == calls
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome", "advice"),
+    [
+        (f"{FIRST}\nKnow tech.", "better", "a gate is still needed"),
+        (f"{FIRST} ", "no_worse", "beatblind gate"),
+        (BASE, "worse", "Keep what is in use"),
+        (None, "better", "Keep it in use"),
+    ],
+)
+def test_every_audit_has_a_next_step(mail, text, outcome, advice):
+    with without_tracking():
+        mail("gate", FIRST, "out=first")
+        printed = mail("audit", text, "out=audit")
+    details = json.loads(Path("audit/audit.json").read_text())
+    assert details["outcome"] == outcome
+    assert advice in details["next_step"]
+    assert f"Next: {details['next_step']}" in printed
+    assert details["next_step"] in Path("audit/summary.md").read_text().replace("\\", "")
