@@ -3,12 +3,20 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from directives.errors import InputError
-from directives.examples import INSTRUCTING_ROLES, Question, WorkedExample, read_examples
+from directives.examples import (
+    INSTRUCTING_ROLES,
+    Question,
+    WorkedExample,
+    nearest_count,
+    read_examples,
+)
 from directives.files import LIBRARY, read_texts
+from directives.pools import ExamplePool
 from directives.skills import read_skill
 from directives.surfaces import kind_of, members, placed
 
@@ -16,8 +24,18 @@ Message = Mapping[str, Any]
 
 RETRY_SLOTS = ("retry.task", "retry.feedback", "retry.advice")
 PROMPT = "prompt"
+FAILED_BEFORE = "An earlier attempt at the task below failed its check:"
 _CHAT = re.compile(r'\s*\[\s*\{\s*"(role|content)"')
 _PLACEHOLDER = re.compile(r"(\\?)\{\{ *(\w(?:[\w .-]{0,80}\w)?) *\}\}")
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """What a retry adds to its opening: to the system message, and before and after the task."""
+
+    system: str = ""
+    before: str = ""
+    after: str = ""
 
 
 def placeholders(text: str) -> set[str]:
@@ -80,20 +98,47 @@ def compose_opening(
     fields: Mapping[str, Any],
     lens: str = "",
     variant: int = 0,
+    retry: Retry | None = None,
 ) -> list[Message]:
     """All that an attempt starts from: the system message, the examples and the task."""
-    system = fill(compose_system(texts, lens), fields)
-    return compose_messages(
-        system, compose_task(texts, task, fields), variant, example_turns(texts, task)
-    )
+    system = paragraphs(fill(compose_system(texts, lens), fields), retry.system if retry else "")
+    examples = example_turns(texts, task, fields, is_retry=retry is not None)
+    asked = around_task(compose_task(texts, task, fields), retry)
+    return compose_messages(system, asked, variant, examples)
+
+
+def around_task(task: Sequence[Message], retry: Retry | None) -> list[Message]:
+    """The task, with what a restart says before and after it in the last user message."""
+    messages = list(task)
+    if retry is None or not (retry.before or retry.after):
+        return messages
+    last = max(at for at, message in enumerate(messages) if message["role"] == "user")
+    content = messages[last]["content"]
+    if isinstance(content, str):
+        content = paragraphs(retry.before, content, retry.after)
+    else:
+        before, after = (
+            [{"type": "text", "text": said}] if said else [] for said in (retry.before, retry.after)
+        )
+        content = [*before, *content, *after]
+    messages[last] = {**messages[last], "content": content}
+    return messages
 
 
 def compose_template(texts: Mapping[str, str]) -> list[dict[str, Any]]:
-    """The chat of a first attempt, with its `{{variables}}` left for another program to fill."""
+    """The chat of a first attempt, with its `{{variables}}` left for another program to fill.
+
+    It lacks a pool's examples, which differ from task to task.
+    """
     lenses = list(members(texts, "lenses").values())
     system = compose_system(texts, lens_for(lenses, 0) if lenses else "")
+    fixed = {
+        surface: texts.get(surface, "")
+        for surface in placed("turns")
+        if kind_of(surface).is_standing and surface not in pooled_surfaces(texts)
+    }
     turns = [
-        turn for example in examples_in(texts) for turn in _in_template(example, texts).turns()
+        turn for example in examples_in(fixed) for turn in _in_template(example, texts).turns()
     ]
     task = {"role": "user", "content": texts.get("template") or "{{" + PROMPT + "}}"}
     return [dict(message) for message in compose_messages(system, [task], examples=turns)]
@@ -125,18 +170,67 @@ def template_fields(message: Message, fields: Mapping[str, Any]) -> Mapping[str,
     return {**fields, PROMPT: text_of(message).strip()} if is_chat and text_of(message) else fields
 
 
-def example_turns(texts: Mapping[str, str], task: Sequence[Message]) -> list[Message]:
-    """A task is never its own example, which would hand it the answer."""
-    if not (examples := examples_in(texts)):
-        return []
-    question = question_of(task)
-    shown = (
-        _in_template(example, texts) for example in examples if not example.gives_away(question)
-    )
+def example_turns(
+    texts: Mapping[str, str],
+    task: Sequence[Message],
+    fields: Mapping[str, Any],
+    *,
+    is_retry: bool = False,
+) -> list[Message]:
+    """Fixed examples first, where a cache can serve them, then those nearest to the task.
+
+    A task is never its own example, which would hand it the answer.
+    """
+    fixed, nearest = list[WorkedExample](), list[WorkedExample]()
+    for surface in placed("turns"):
+        if not texts.get(surface) or (kind_of(surface).waits_for_retry and not is_retry):
+            continue
+        if nearest_count(surface, texts[surface]):
+            found = nearest_examples(texts, surface, task, fields)
+            nearest += [example for example in found if example not in nearest]
+        else:
+            question = question_of(task)
+            fixed += [
+                _in_template(example, texts)
+                for example in read_examples(texts[surface])
+                if not example.gives_away(question)
+            ]
+    sent = {example.question for example in fixed}
+    # A small model copies most from what it read last, so the nearest of all goes there.
+    shown = [*fixed, *(example for example in reversed(nearest) if example.question not in sent)]
     return [turn for example in shown for turn in example.turns()]
 
 
+def nearest_examples(
+    texts: Mapping[str, str], surface: str, task: Sequence[Message], fields: Mapping[str, Any]
+) -> list[WorkedExample]:
+    """Those of the pool on `surface` that the task is sent, the nearest first."""
+    # Both sides are compared inside the template, since a caller may give only its fields.
+    question = question_of(compose_task(texts, task, fields))
+    return pool_in(texts, surface).nearest(question, nearest_count(surface, texts[surface]))
+
+
+def pool_in(texts: Mapping[str, str], surface: str) -> ExamplePool:
+    return _indexed(texts[surface], texts.get("template", ""))
+
+
+def pooled_surfaces(texts: Mapping[str, str]) -> list[str]:
+    """Those whose examples are chosen anew for each task."""
+    return [
+        surface
+        for surface in placed("turns")
+        if texts.get(surface) and nearest_count(surface, texts[surface])
+    ]
+
+
+@lru_cache(maxsize=16)
+def _indexed(pool: str, template: str) -> ExamplePool:
+    texts = {"template": template}
+    return ExamplePool([_in_template(example, texts) for example in read_examples(pool)])
+
+
 def examples_in(texts: Mapping[str, str]) -> list[WorkedExample]:
+    """All that the texts store, whether or not a given attempt is sent them."""
     return [
         example for surface in placed("turns") for example in read_examples(texts.get(surface, ""))
     ]
@@ -179,6 +273,33 @@ def compose_retry(
     return (
         paragraphs(said, "" if "retry.advice" in named else advice, own if own.strip() else "")
         or "Try again."
+    )
+
+
+def compose_restart(refine: str, fields: Mapping[str, Any], feedback: str, advice: str) -> Retry:
+    """What a fresh attempt is told of the one that failed.
+
+    `refine` joins the system message, where a cache serves it, up to its first paragraph with a
+    slot. The rest lays out the user's message. The task comes last unless it has a slot.
+    """
+    slots = [
+        match for match in _PLACEHOLDER.finditer(refine) if not match[1] and match[2] in RETRY_SLOTS
+    ]
+    named = {slot[2] for slot in slots}
+    start = max(0, refine.rfind("\n\n", 0, slots[0].start())) if slots else len(refine)
+    task = next((slot for slot in slots if slot[2] == "retry.task"), None)
+    before, after = refine[start:], ""
+    if task:
+        before, after = refine[start : task.start()], refine[task.end() :]
+    values = {"retry.task": "", "retry.feedback": feedback, "retry.advice": advice, **fields}
+    unplaced = (
+        f"{FAILED_BEFORE} {feedback}" if feedback and "retry.feedback" not in named else "",
+        "" if "retry.advice" in named else advice,
+    )
+    return Retry(
+        system=fill(refine[:start], fields).strip(),
+        before=paragraphs(*unplaced, fill(before, values).strip()),
+        after=fill(after, values).strip(),
     )
 
 

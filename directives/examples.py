@@ -1,6 +1,10 @@
-"""Worked examples as a text: JSON Lines, so that a diff shows one example to a line."""
+"""Worked examples as a text: JSON Lines, so that a diff shows one example to a line.
+
+A first line of `{"nearest": 4}` makes the text a pool: a task is sent only the 4 most like it.
+"""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
@@ -9,6 +13,8 @@ from typing import Any, NamedTuple
 from directives.errors import InputError
 
 INSTRUCTING_ROLES = ("system", "developer")
+DEFAULT_NEAREST = 4
+_POOL_LINE = re.compile(r'\s*\{\s*"nearest"\s*:([^\n]*)\}[^\S\n]*(?:\n|\Z)')
 _FORM = '{"user": "...", "assistant": "..."}'
 
 
@@ -30,6 +36,7 @@ class WorkedExample:
     """`earlier` holds the role and the words of any turns before `user`, and `context` goes at the very start.
 
     `fields` holds the name and the words of each column that a template needs to lay `user` out as it does a task.
+    In a pool, examples of one `family` are not shown to each other. It is never sent.
     """
 
     user: str
@@ -37,6 +44,7 @@ class WorkedExample:
     earlier: tuple[tuple[str, str], ...] = ()
     context: str = ""
     fields: tuple[tuple[str, str], ...] = ()
+    family: str = ""
 
     @cached_property
     def question(self) -> Question:
@@ -65,18 +73,35 @@ class WorkedExample:
         ]
 
 
-def write_examples(examples: Iterable[WorkedExample]) -> str:
-    lines = (
+def write_examples(examples: Iterable[WorkedExample], nearest: int = 0) -> str:
+    """With `nearest`, a pool from which so many are sent."""
+    lines = [
         {key: value for key, value in asdict(example).items() if value} for example in examples
-    )
-    return "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
+    ]
+    header = [{"nearest": nearest}] if nearest and lines else []
+    return "\n".join(json.dumps(line, ensure_ascii=False) for line in [*header, *lines])
 
 
 @lru_cache(maxsize=64)
 def read_examples(text: str) -> tuple[WorkedExample, ...]:
-    return tuple(
-        _read_line(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()
-    )
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if _POOL_LINE.match(text):
+        del lines[0]
+    return tuple(_read_line(line, number) for number, line in lines)
+
+
+def nearest_count(surface: str, text: str) -> int:
+    """How many of a pool's examples a task is sent. It is 0 for fixed examples, which all go."""
+    header = _POOL_LINE.match(text)
+    if header is None:
+        return DEFAULT_NEAREST if surface == "nearest" else 0
+    count = header[1].strip()
+    if not count.isdecimal() or int(count) < 1:
+        raise InputError(
+            f"the first line asks for the nearest {count:.20} examples. "
+            'Give a whole number of 1 or more, alone, as in {"nearest": 4}.'
+        )
+    return int(count)
 
 
 def _read_line(line: str, number: int) -> WorkedExample:
@@ -90,8 +115,10 @@ def _read_line(line: str, number: int) -> WorkedExample:
             f"line {number} is no example. Write each on one line, as {_FORM}."
         ) from error
     said = [example.user, example.assistant, *(words for _, words in earlier)]
-    if not all(isinstance(words, str) and words.strip() for words in said) or not isinstance(
-        example.context, str
+    if (
+        not all(isinstance(words, str) and words.strip() for words in said)
+        or not isinstance(example.context, str)
+        or not isinstance(example.family, str)
     ):
         raise InputError(
             f"line {number} has a turn that is empty or is not text. Put quotes around each: {_FORM}."

@@ -12,7 +12,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import takewhile
+from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
@@ -42,6 +42,7 @@ REGISTRY_SCHEME = "prompts:/"
 ALIAS = "promoted"
 DATABASE = Path("mlruns/mlflow.db")
 ID, MANIFEST, TEXT = "beatblind.id", "beatblind.directive", "beatblind.text."
+MOST_TAG_CHARS = 100_000  # MLflow's limit. A longer text, such as a pool, takes several tags.
 OWN_TRACE = "beatblind.trace"  # a tag of the traces that beatblind logs
 UNITY_CATALOG = "databricks-uc"
 # In format 1 a lone evolved text is the template, and has no tag. In this one every text has a tag.
@@ -176,12 +177,19 @@ def to_prompt(
     content = {"format": FORMAT if untagged else TAGGED_FORMAT, **manifest(directive)}
     tags = {ID: registered_id(directive), MANIFEST: json.dumps(content)}
     # Numbered, because some databases do not tell apart keys that differ in case.
-    tags |= {
-        f"{TEXT}{at}": text
-        for at, (key, text) in enumerate(directive.texts.items())
-        if text and key != untagged
-    }
+    for at, (key, text) in enumerate(directive.texts.items()):
+        starts = range(0, len(text), MOST_TAG_CHARS) if key != untagged else ()
+        for part, start in enumerate(starts):
+            tags[_text_tag(at, part)] = text[start : start + MOST_TAG_CHARS]
     return template, tags
+
+
+def _text_tag(at: int, part: int) -> str:
+    return f"{TEXT}{at}.{part}" if part else f"{TEXT}{at}"
+
+
+def _tagged_text(tags: Mapping[str, str], at: int) -> str:
+    return "".join(takewhile(bool, (tags.get(_text_tag(at, part), "") for part in count())))
 
 
 def _template_of(
@@ -300,7 +308,7 @@ def _parse(uri: str, version: int | None = None) -> tuple[str, str | None]:
 def _directive_of(prompt: PromptVersion, uri: str) -> Directive:
     content = json.loads(prompt.tags[MANIFEST])
     check_format(Path(uri), content.get("format"), TAGGED_FORMAT)
-    texts = {key: prompt.tags.get(f"{TEXT}{at}", "") for at, key in enumerate(content["texts"])}
+    texts = {key: _tagged_text(prompt.tags, at) for at, key in enumerate(content["texts"])}
     evolved = from_manifest(content, texts).evolved
     if content["format"] < TAGGED_FORMAT and len(evolved) == 1:
         texts |= dict.fromkeys(evolved, str(prompt.template))

@@ -24,11 +24,17 @@ class Surface:
         default_factory=lambda: {"rewrite": 1}
     )  # how often each is tried
     guards: tuple[str, ...] = ("placeholder", "too long", "fixed", "copied")
+    waits_for_retry: bool = False  # examples that a first attempt is not shown
 
     @property
     def is_standing(self) -> bool:
         """Whether every attempt gets it, under any strategy."""
-        return self.place not in ("lens", "retry")
+        return self.place != "lens" and not self.needs_retry
+
+    @property
+    def needs_retry(self) -> bool:
+        """Whether it acts only on attempts 2 and later."""
+        return self.place == "retry" or self.waits_for_retry
 
     @property
     def is_written(self) -> bool:
@@ -86,6 +92,20 @@ SURFACES = {
     "tools": Surface(
         "the description of a tool, from which a model decides when and how to call it", "tool"
     ),
+    "nearest": Surface(
+        "worked examples, of which the worker sees the few most like its task",
+        "turns",
+        edits={"add": 2, "drop": 2, "prune": 1},
+        guards=(),
+    ),
+    "refine_examples": Surface(
+        "worked examples, which the worker sees only on a retry",
+        "turns",
+        "restart",
+        edits={"add": 3, "swap": 1, "drop": 2, "prune": 1},
+        guards=(),
+        waits_for_retry=True,
+    ),
 }
 # Any other name is one of these.
 STEP = Surface(
@@ -125,6 +145,10 @@ def in_order(texts: Mapping[str, str]) -> dict[str, str]:
         key: texts[key]
         for key in sorted(texts, key=lambda key: (kinds.index(kind_of(key)), surface_of(key)))
     }
+
+
+def retry_surfaces() -> list[str]:
+    return [name for name, surface in SURFACES.items() if surface.needs_retry]
 
 
 def placed(place: Place) -> list[str]:

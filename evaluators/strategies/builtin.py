@@ -26,6 +26,17 @@ async def refine(run: Run) -> None:
 
 
 @strategy(uses=("refine",))
+async def restart(run: Run) -> None:
+    """Each attempt starts afresh with the last one's feedback.
+
+    A small model that is shown its own attempt mostly writes it again.
+    """
+    last = await run.shot()
+    while not run.done:
+        last = await run.shot(after=last, steer=await run.critique(last), restart=True)
+
+
+@strategy(uses=("refine",))
 async def adaptive_refine(run: Run) -> None:
     """Refine while that beats the best check score so far, and start afresh when it does not."""
     last = await run.shot()

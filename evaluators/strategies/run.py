@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from types import MappingProxyType
 
-from directives.compose import compose_retry, fill, lens_for, paragraphs
+from directives.compose import Retry, compose_restart, compose_retry, fill, lens_for, paragraphs
 from directives.errors import BeatblindError, InputError
 from directives.surfaces import kind_of, members, placed
 from evaluators.models.backend import Reply
@@ -82,10 +82,16 @@ class Run:
         )
 
     async def shot(
-        self, *, after: Shot | None = None, steer: str = "", lens: int | str | None = None
+        self,
+        *,
+        after: Shot | None = None,
+        steer: str = "",
+        lens: int | str | None = None,
+        restart: bool = False,
     ) -> Shot:
         """One attempt. `after` shows the worker that attempt, its feedback, `steer` and the `refine` text.
 
+        With `restart` the worker is shown all of that but the attempt itself.
         `lens` is a prefix for the system message: a number cycles through the directive's lenses.
         """
         if after is not None and not isinstance(after, Shot):
@@ -96,25 +102,29 @@ class Run:
             raise TypeError(
                 f"steer= takes text, such as `await run.critique(shot)`, not {type(steer).__name__}"
             )
+        if restart and after is None:
+            raise TypeError("restart=True needs after=, the shot whose feedback is shown")
         async with self._turn():
             arm, index = self._arm, self._arm.first_index + len(self._shots)
+            retry = None
             if after:
-                steer = compose_retry(
-                    self._use("refine"), self.task.fields, self.task.prompt, after.feedback, steer
-                )
+                retry, steer = self._told_after(after, steer, restart=restart)
             brief = Brief(
                 self._worker_texts,
                 Draw(self._purpose, self.task.hash, self._repeat, index),
                 arm.temperature(index),
                 lens=self._lens(lens),
                 variant=index if arm.tagged else 0,
-                after=after.attempt if after else None,
+                after=after.attempt if after and not restart else None,
                 steer=steer,
+                retry=retry,
             )
             attempt = await arm.worker.attempt(self.task, brief)
             self._used.update(attempt.texts_used)
+            has_examples = bool(after and self.texts.get("refine_examples"))
+            steered = bool(steer) or has_examples or retry not in (None, Retry())
             self._shots.append(
-                Shot(attempt, await self._check(attempt), self._answer(attempt), bool(steer))
+                Shot(attempt, await self._check(attempt), self._answer(attempt), steered)
             )
             return self._shots[-1]
 
@@ -191,6 +201,14 @@ class Run:
             except BeatblindError as fault:
                 self._fault = fault
                 raise
+
+    def _told_after(self, failed: Shot, advice: str, *, restart: bool) -> tuple[Retry, str]:
+        """What a retry adds to its opening, and what it is told after the failed attempt."""
+        refine, fields = self._use("refine"), self.task.fields
+        self._use("refine_examples")
+        if restart:
+            return compose_restart(refine, fields, failed.feedback, advice), ""
+        return Retry(), compose_retry(refine, fields, self.task.prompt, failed.feedback, advice)
 
     def _use(self, key: str) -> str:
         if text := self._arm.directive.texts.get(key, ""):

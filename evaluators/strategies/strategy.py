@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import overload
 
 from directives.errors import BeatblindError, InputError
-from directives.surfaces import SURFACES, placed
+from directives.surfaces import SURFACES, retry_surfaces
 from evaluators.scoring.functions import UserCodeError, describe, load_function
 from evaluators.strategies.run import Run, Work
 
@@ -37,7 +37,7 @@ class Strategy:
         """The surfaces that it puts before a model. Whatever refines may also ask the analyst."""
         standing = (name for name, surface in SURFACES.items() if surface.is_standing)
         return frozenset(
-            {*standing, *self.uses, *(placed("retry") if "refine" in self.uses else ())}
+            {*standing, *self.uses, *(retry_surfaces() if "refine" in self.uses else ())}
         )
 
     async def play(self, run: Run) -> Work:

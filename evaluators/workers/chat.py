@@ -80,7 +80,7 @@ class ChatWorker:
         opening, turns = brief.opening(task), brief.follow_up()
         tools = [{"type": "function", "function": tool} for tool in brief.described(session.tools)]
         marks = self.model.config.marks_prefix
-        stable = stable_length(brief.texts, opening, brief.lens) if marks else 0
+        stable = stable_length(brief.texts, opening, brief.lens, brief.retry) if marks else 0
         calls, usage, seconds = list[ToolCall](), NO_USAGE, 0.0
         for _ in range(self._config.max_turns):
             reply = await self.model.ask(

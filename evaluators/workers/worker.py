@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
-from directives.compose import Message, compose_opening, paragraphs
+from directives.compose import Message, Retry, compose_opening, paragraphs
 from directives.surfaces import kind_of
 from evaluators.models.accounts import Amount
 from evaluators.models.model import Draw
@@ -25,6 +25,7 @@ class Brief:
     variant: int = 0
     after: Attempt | None = None
     steer: str = ""
+    retry: Retry | None = None  # of any attempt that follows a failed one, shown or not
 
     @property
     def standing_texts(self) -> tuple[str, ...]:
@@ -32,7 +33,9 @@ class Brief:
         return tuple(key for key, text in self.texts.items() if text and kind_of(key).is_standing)
 
     def opening(self, task: Task) -> list[Message]:
-        return compose_opening(self.texts, task.messages, task.fields, self.lens, self.variant)
+        return compose_opening(
+            self.texts, task.messages, task.fields, self.lens, self.variant, self.retry
+        )
 
     def described(self, tools: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
         """The tools' schemas, each with the directive's description if it has one."""

@@ -67,7 +67,9 @@ def _given(config: Config, reader: TextReader) -> tuple[dict[str, str], tuple[st
         surface_of(key) for key, text in in_order(texts).items() if text or kind_of(key).is_part
     ]
     evolving = (
-        given if is_whole or folder else [surface for surface in given if surface != "examples"][:1]
+        given
+        if is_whole or folder
+        else [surface for surface in given if kind_of(surface).is_written][:1]
     )
     return texts, tuple(dict.fromkeys(evolving)) or ("system",)
 

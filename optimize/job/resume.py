@@ -37,6 +37,10 @@ def require_same_run(experiment: Experiment, record: Record) -> None:
         for key in keys
         if before.get(key) != now.get(key)
     ]
+    if experiment.config.strategy and any(found.strategy for found in record.candidates.values()):
+        changes.append(
+            f"it tried both ways to retry, and strategy is now {experiment.config.strategy}"
+        )
     if changes:
         raise InputError(
             f"{experiment.out} holds another run: {'; '.join(changes)}. Undo that to resume, or choose another out=. "
@@ -126,6 +130,7 @@ def _search_key(runtime: Runtime) -> str:
     opened = runtime.journal.record.opened
     heldout = opened and opened.plan.sizes["heldout"]  # a sweep may cut it, to match its other jobs
     settings = (config.search.hashed(), config.limits, gate, config.gate.max_attempts, heldout)
+    settings += (config.strategy,)  # with none given, a search may try several
     return digest("search", FORMAT, version("beatblind"), runtime.experiment.identity, settings)
 
 

@@ -1,30 +1,84 @@
 """Where a search starts. Stored hashes rest on the experiment's own seeds, so these are settled apart."""
 
+from collections import Counter, defaultdict
+from dataclasses import replace
+
 from directives.compose import question_of
-from directives.examples import read_examples, write_examples
+from directives.examples import (
+    Question,
+    WorkedExample,
+    nearest_count,
+    read_examples,
+    write_examples,
+)
 from directives.surfaces import placed, surface_of
+from optimize.job.experiment import Experiment
 from optimize.job.runtime import Runtime
-from optimize.job.texts import overlay
+from optimize.job.texts import RESTART, overlay, starter_seeds
 from optimize.search.config import Seed
+from optimize.search.examples.pooling import family_mark
+
+_OTHER_WAY = {"refine": RESTART, RESTART: "refine"}
 
 
 def starting_seeds(runtime: Runtime) -> list[Seed]:
-    return [_without_leaks(seed, runtime) for seed in _seeds(runtime)]
+    seeds = [_without_leaks(seed, runtime) for seed in _seeds(runtime)]
+    return [*seeds, *_retrying_the_other_way(seeds, runtime.experiment)]
+
+
+def _retrying_the_other_way(seeds: list[Seed], experiment: Experiment) -> list[Seed]:
+    """Some workers mend an attempt that they are shown and some repeat it, so both are tried."""
+    template = experiment.template
+    other = _OTHER_WAY.get(template.strategy)
+    if not other or experiment.config.strategy or "refine" not in template.surfaces:
+        return []
+    found = list(seeds)
+    if experiment.config.seeds is None:  # each way has starters of its own
+        unfit = [seed.texts["refine"] for seed in starter_seeds("refine", template, {})]
+        found = [seed for seed in seeds if seed.texts.get("refine") not in unfit]
+        starter = starter_seeds("refine", replace(template, strategy=other), {})[0]
+        found.insert(0, Seed(starter.source, overlay(seeds[0].texts, starter.texts)))
+    return [replace(seed, strategy=other) for seed in found]
 
 
 def _without_leaks(seed: Seed, runtime: Runtime) -> Seed:
     """Examples that were chosen under another split, or by hand, may be held-out or test tasks now."""
     texts, splits = dict(seed.texts), runtime.experiment.splits
     for surface in filter(texts.get, placed("turns")):
-        unseen = [question_of(one.task.messages) for one in (*splits.heldout, *splits.test)]
+        unseen: defaultdict[str, list[Question]] = defaultdict(list)  # by their first turn
+        for row in (*splits.heldout, *splits.test):
+            question = question_of(row.task.messages)
+            unseen[question.turns[0]].append(question)
         examples = read_examples(texts[surface])
-        kept = [example for example in examples if not any(map(example.gives_away, unseen))]
+        kept = [
+            example
+            for example in examples
+            if not any(map(example.gives_away, unseen.get(example.question.turns[0], ())))
+        ]
         if leaks := len(examples) - len(kept):
             runtime.journal.note(
                 f"{leaks} examples of {seed.source} are held-out or test tasks, and are left out."
             )
+        if count := nearest_count(surface, texts[surface]):
+            texts[surface] = write_examples(_in_their_families(kept, runtime.experiment), count)
+        elif leaks:
             texts[surface] = write_examples(kept)
-    return Seed(seed.source, texts)
+    return replace(seed, texts=texts)
+
+
+def _in_their_families(pool: list[WorkedExample], experiment: Experiment) -> list[WorkedExample]:
+    """A given pool, with the families that its rows have in today's train split."""
+    train = experiment.splits.train
+    relatives = Counter(row.family for row in train)
+    marks = {
+        question_of(row.task.messages).turns: family_mark(row)
+        for row in train
+        if relatives[row.family] > 1
+    }
+    return [
+        replace(example, family=marks.get(example.question.turns, example.family))
+        for example in pool
+    ]
 
 
 def _seeds(runtime: Runtime) -> list[Seed]:

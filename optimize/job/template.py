@@ -1,11 +1,11 @@
 """The directive that every candidate is but for its texts: strategy, k, selector and settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from directives.directive import Directive, Selector
 from directives.errors import InputError
-from directives.surfaces import SURFACES, kind_of, placed
+from directives.surfaces import SURFACES, kind_of, placed, retry_surfaces
 from evaluators.strategies.builtin import find_strategy
 from evaluators.strategies.strategy import Strategy
 from evaluators.workers.references import stored_reference
@@ -33,7 +33,7 @@ def make_template(config: Config, base: Mapping[str, str]) -> Directive:
         raise InputError("selector: selector=check needs a check. Set one, or use selector=vote.")
     shown = find_strategy(strategy).shows
     on_retries = (
-        set() if strategy == "brief" else shown & set(placed("retry"))
+        set() if strategy == "brief" else shown & set(retry_surfaces())
     )  # a brief comes before attempt 1
     if k == 1 and (retry := [surface for surface in config.surface if surface in on_retries]):
         own = " If the agent uses that text itself, add strategy=sample." * config.worker.is_agent
@@ -77,9 +77,7 @@ def _strategy(config: Config, base: Mapping[str, str]) -> str:
             filter(None, (kind_of(one).strategy for one in config.surface if one not in steps))
         )
     )
-    name = config.strategy or (
-        "diverse_then_refine" if len(implied) > 1 else next(iter(implied), "sample")
-    )
+    name = config.strategy or _serving_all(implied)
     strategy = find_strategy(name, reread=True)
     if taken := [key for key in steps if key in strategy.shows]:
         raise InputError(
@@ -93,6 +91,13 @@ def _strategy(config: Config, base: Mapping[str, str]) -> str:
             f"strategy: strategy={name} never shows the {idle[0]} text to a model. {remedy}."
         )
     return name
+
+
+def _serving_all(implied: Sequence[str]) -> str:
+    """The one strategy that shows the texts of all those that the surfaces imply."""
+    if "diverse" in implied and len(implied) > 1:
+        return "diverse_then_refine"
+    return "restart" if "restart" in implied else next(iter(implied), "sample")
 
 
 def surfaces_shown(config: Config, strategy: Strategy) -> set[str]:

@@ -10,7 +10,7 @@ from typing import Any
 from directives.compose import paragraphs
 from directives.directive import Directive, check_text_key
 from directives.errors import InputError, did_you_mean
-from directives.examples import read_examples, write_examples
+from directives.examples import nearest_count, read_examples, write_examples
 from directives.files import LIBRARY, read_document, read_texts, starters, text_files
 from directives.loading import load
 from directives.names import is_name
@@ -27,6 +27,7 @@ _REFERENCE = re.compile(r"(promoted:|starter:|prompts:/)\S+|\S+\.(md|txt)")
 _PATH = re.compile(r"(?!/\w*\Z)[\w.~:@-]*([/\\][\w.~@=-]*)+")
 _ALTERNATIVES = re.compile(r"[^\W_]++(?:/[^\W_]++)++[.:]?")  # as in yes/no
 _USUAL_FOLDERS = {"runs", "best", "out", "promoted", "prompt", "prompts"}
+RESTART = "restart"
 VERDICT_FILE = "VERDICT.txt"  # in out/best
 
 
@@ -50,7 +51,7 @@ class TextReader:
         try:
             texts = self._read(source, surfaces, any_name or bool(parts(self.base)))
             return {
-                key: self._unmarked(text) if kind_of(key).is_written else _tidied(text)
+                key: self._unmarked(text) if kind_of(key).is_written else _tidied(key, text)
                 for key, text in texts.items()
             }
         except InputError as error:
@@ -77,9 +78,13 @@ class TextReader:
         """`standing` holds the base and the unevolved texts. With `sources` of None, the starter library seeds."""
         surfaces = template.surfaces
         fresh = [one for one in surfaces if one == "system" or not members(self.base, one)]
-        options = {surface: _starter_seeds(surface, template, standing) for surface in fresh}
+        options = {surface: starter_seeds(surface, template, standing) for surface in fresh}
         # Where the user's prompt alone is a way to fill a surface, it is the first seed.
-        needed = [surface for surface in fresh if not kind_of(surface).is_standing]
+        needed = [
+            surface
+            for surface in fresh
+            if kind_of(surface).is_written and not kind_of(surface).is_standing
+        ]
         plain = {
             key: text
             for one in needed
@@ -253,6 +258,8 @@ def pin_promoted(config: Config) -> Config:
 def starter_texts(surface: str, k: int, strategy: str = "") -> dict[str, str]:
     """The default of a surface. Lenses beyond the first k would never be used."""
     kind = SURFACES[surface]
+    if strategy == RESTART and surface == "refine":
+        return {}  # the check's feedback says all that a general text could
     texts = read_texts(
         LIBRARY / surface if kind.is_set else _starters(surface, strategy)[0], surface
     )
@@ -267,18 +274,20 @@ def overlay(texts: Mapping[str, str], over: Mapping[str, str]) -> dict[str, str]
     )
 
 
-def _tidied(examples: str) -> str:
-    return write_examples(read_examples(examples))
+def _tidied(surface: str, examples: str) -> str:
+    return write_examples(read_examples(examples), nearest_count(surface, examples))
 
 
 def _starters(surface: str, strategy: str) -> list[Path]:
-    """A research driver has texts of its own."""
+    """A research driver has texts of its own, and so has a restart, which has no answer to mend."""
+    if strategy == RESTART and surface == "refine":
+        return starters(RESTART)
     return [
         path for path in starters("research") if path.stem == f"{strategy}-{surface}"
     ] or starters(surface)
 
 
-def _starter_seeds(surface: str, template: Directive, standing: Mapping[str, str]) -> list[Seed]:
+def starter_seeds(surface: str, template: Directive, standing: Mapping[str, str]) -> list[Seed]:
     """A starter is general advice, so it is added to the user's prompt and does not replace it."""
     paths = _starters(surface, template.strategy)
     if paths and SURFACES[surface].is_set:

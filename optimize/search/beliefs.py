@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from directives.compose import pooled_surfaces
+from directives.examples import nearest_count
 from evaluators.measure.rollout import Rollout
 from optimize.search.population import Candidate
 
@@ -161,6 +163,11 @@ def _same_change(first: Candidate, second: Candidate) -> bool:
 
 
 def _share_changed(child: Candidate) -> float:
-    """Of the words that it and its parent have between them."""
+    """Of the words that it and its parent have between them, or of the examples a pool sends."""
+    for surface in pooled_surfaces(child.texts):
+        before = child.parents[0].texts.get(surface, "")
+        counts = [nearest_count(surface, text) for text in (before, child.texts[surface]) if text]
+        if min(counts) != max(counts):
+            return 1 - min(counts) / max(counts)
     new, old = (Counter(" ".join(one.texts.values()).split()) for one in (child, child.parents[0]))
     return ((new | old).total() - (new & old).total()) / ((new | old).total() + FEW_WORDS)

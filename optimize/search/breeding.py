@@ -5,6 +5,7 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from directives.compose import pooled_surfaces
 from directives.surfaces import kind_of, parts, wording
 from evaluators.models.backend import OutageError
 from evaluators.strategies.arm import Arm
@@ -37,7 +38,7 @@ PARENT_TRIES = 2
 BATCHES_FOR_EXAMPLES = 3
 CHANGES_RECALLED = 5
 NO_FAILURES = "no failures"
-REPAIRABLE = ("cut off", "malformed", "too long", "placeholder", "format", "fixed", "copied")
+UNMENDABLE = ("overflow",)  # a second request would be longer still
 
 
 class Breeder:
@@ -56,7 +57,11 @@ class Breeder:
             DEFAULT_MAX_CHARS, round(GROWTH_ALLOWED * longest)
         )
         self._guards = Guards(
-            max_chars, problem.fixed, problem.train, problem.template.directive.labels
+            max_chars,
+            problem.fixed,
+            problem.train,
+            problem.template.directive.labels,
+            given=wording(problem.base.directive.texts),
         )
         self._picker = Picker(problem, self.training.passed, blind_tokens)
         self._writer: Proposer | None = None
@@ -144,9 +149,9 @@ class Breeder:
         elif kind_of(edit.key).is_written:
             await self.training.widen(parent, level, config.batch)
             cases = await self.training.cases(parent, level, edit, config.failures)
-        elif (
-            not self._problem.grading.keys_answer and edit.origin == "add"
-        ):  # for more replies that pass
+        elif edit.key in pooled_surfaces(parent.texts):
+            pass  # a pool already holds the tasks that would fail
+        elif edit.origin == "add" and self._wants_passing_replies(parent, edit.key):
             await self.training.widen(
                 parent, level, BATCHES_FOR_EXAMPLES * config.batch, config.batch
             )
@@ -175,7 +180,14 @@ class Breeder:
             limit=edit.limit,
             suspects=[key for key in others if key != edit.key],
             k=parent.arm.directive.k,
+            strategy=parent.arm.directive.strategy,
         )
+
+    def _wants_passing_replies(self, parent: Candidate, surface: str) -> bool:
+        """Whether to buy more replies to make examples of. A pool first tries the keys."""
+        grading = self._problem.grading
+        tries_keys = grading.keys_may_answer and surface != "examples" and not parent.children
+        return not grading.keys_answer and not tries_keys
 
     async def _written(
         self, parent: Candidate, edit: Edit, assignment: Assignment
@@ -209,7 +221,7 @@ class Breeder:
     async def _guarded(
         self, proposer: Proposer, parent: Candidate, edit: Edit, assignment: Assignment
     ) -> dict[str, str]:
-        """A text with a fault that can be mended gets one more try."""
+        """A written text that is refused gets one more try, with the reason."""
         try:
             text = await proposer.propose(assignment)
             self._guards.check(
@@ -240,7 +252,7 @@ class Breeder:
         except OutageError as outage:
             raise RefusalError("outage", str(outage)) from outage
         except RefusalError as refusal:
-            if assignment.refusal or refusal.kind not in REPAIRABLE:
+            if assignment.refusal or proposer is self._picker or refusal.kind in UNMENDABLE:
                 raise
             return await self._guarded(proposer, parent, edit, replace(assignment, refusal=refusal))
 
@@ -264,6 +276,8 @@ class Breeder:
         )
         if arm.directive.k != self._problem.template.directive.k:
             proposal = replace(proposal, k=arm.directive.k)
+        if arm.directive.strategy != self._problem.template.directive.strategy:
+            proposal = replace(proposal, strategy=arm.directive.strategy)
         self._arms.add(arm.id)
         self._journal.emit(proposal)
         return Candidate(proposal, arm, tuple(parents))

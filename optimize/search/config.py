@@ -60,6 +60,7 @@ class SearchConfig(Settings):
 class Seed:
     source: str
     texts: dict[str, str]
+    strategy: str | None = None  # if it is not the template's
 
 
 @dataclass(frozen=True, kw_only=True)

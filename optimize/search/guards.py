@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from string import Formatter
 
 from directives.compose import placeholders
@@ -16,11 +17,25 @@ COPIED_WORDS, SHORTEST_PROMPT = 12, 4
 SHORTEST_SECRET = 4
 # An answer or a phrase that more train tasks share is a class or a template, and fair to mention.
 MOST_OWNERS = 2
+# A word in this share of the keys belongs to the whole task, as SQL's keywords do.
+COMMON_SHARE = 0.02
+# A passage of such words is common too, even with this share of others, such as a rarer keyword.
+RARE_SHARE = 1 / 6
+MOST_QUOTED = 5
+COPY_RULE = (
+    f"A text is refused if it repeats a train task whole, {COPIED_WORDS} words in a row from "
+    "one, or an answer that belongs to one task alone. So make up other names and values for an "
+    "illustration. What all answers have in common is free to use: keywords, a schema, "
+    " the classes, a format."
+)
 _SLOT = re.compile(r"(?<![{$])\{[^\W\d][\w.]*\}(?!\})|\$\{[^\W\d]\w*\}|\$[a-z_]\w*")
 
 
 class Guards:
-    """`labels` are a classifier's classes, which a text may always name."""
+    """`labels` are a classifier's classes, which a text may always name.
+
+    `given` are the user's own texts. Their words, such as a schema's, belong to no one task.
+    """
 
     def __init__(
         self,
@@ -28,7 +43,9 @@ class Guards:
         fixed: Sequence[str],
         train: Sequence[Example],
         labels: Sequence[str] = (),
+        given: Sequence[str] = (),
     ):
+        self._given = given
         self.max_chars, self.fixed, self._train = max_chars, fixed, train
         self._owners = Counter(_words(example.key.answer) for example in train)
         self._owners.update({_words(label): MOST_OWNERS + 1 for label in labels})
@@ -81,25 +98,50 @@ class Guards:
             if 0 < self._span_owners[hash(span)] <= MOST_OWNERS and span not in before
         ]
         if copies:
-            yield "copied", f"it copies train tasks: {'; '.join(copies):.400}"
+            yield "copied", f"it copies train tasks: {'; '.join(_apart(copies)):.400}"
 
     def _is_secret(self, example: Example, parent: str) -> bool:
         """An answer that is made of the task's own words and the text's may well be met in an illustration."""
-        answer, known = (
-            _words(example.key.answer),
-            {*parent.split(), *_words(render_task(example.task)).split()},
-        )
+        answer, asked = _words(example.key.answer), _words(render_task(example.task)).split()
         is_rare = len(answer.strip()) >= SHORTEST_SECRET and self._owners[answer] <= MOST_OWNERS
-        return is_rare and not known.issuperset(answer.split())
+        is_known = {*parent.split(), *asked}.issuperset(answer.split())
+        return is_rare and not is_known and not self._is_common(answer.split(), set(asked))
+
+    def _is_common(self, passage: Sequence[str], asked: set[str]) -> bool:
+        """Whether a passage of a key could stand in any key. `asked` are its own task's words."""
+        if len(passage) < SHORTEST_PROMPT:
+            return False
+        rare = [word for word in passage if word not in self._common_words]
+        return len(rare) <= RARE_SHARE * len(passage) and asked.isdisjoint(rare)
+
+    @cached_property
+    def _common_words(self) -> set[str]:
+        keys = Counter(word for row in self._train for word in set(_key_words(row)))
+        fewest = max(MOST_OWNERS + 1, COMMON_SHARE * len(self._train))
+        given = _words(" ".join(self._given)).split()
+        return {*given, *(word for word, owners in keys.items() if owners >= fewest)}
 
     @cached_property
     def _span_owners(self) -> Counter[int]:
         """How many train tasks hold each long span, or are a short prompt, whole."""
-        owned = (
-            {_words(one.task.prompt).strip(), *_spans(_all_words(one), COPIED_WORDS)}
-            for one in self._train
-        )
-        return Counter(hash(span) for spans in owned for span in spans)
+        return Counter(hash(span) for row in self._train for span in self._spans_of(row))
+
+    def _spans_of(self, row: Example) -> set[str]:
+        asked = _words(render_task(row.task)).split()
+        words, vocabulary = [*asked, *_key_words(row)], set(asked)
+        spans = {_words(row.task.prompt).strip()}
+        for start in range(len(words) - COPIED_WORDS + 1):
+            passage = words[start : start + COPIED_WORDS]
+            if start < len(asked) or not self._is_common(passage, vocabulary):
+                spans.add(" ".join(passage))
+        return spans
+
+
+def _apart(spans: Sequence[str]) -> list[str]:
+    """The first few, without those that are the one before, moved on by a word."""
+    return [
+        span for before, span in pairwise(["", *spans]) if before.split()[1:] != span.split()[:-1]
+    ][:MOST_QUOTED]
 
 
 def alike(first: str, second: str) -> bool:
@@ -130,7 +172,6 @@ def _words(text: str) -> str:
     return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
 
 
-def _all_words(example: Example) -> str:
-    return _words(
-        f"{render_task(example.task)} {example.key.answer} {' '.join(map(str, example.key.fields.values()))}"
-    )
+def _key_words(example: Example) -> list[str]:
+    hidden = " ".join(map(str, example.key.fields.values()))
+    return _words(f"{example.key.answer} {hidden}").split()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from directives.errors import BeatblindError
 from evaluators.measure.controls import Controls
@@ -64,12 +65,14 @@ async def search(
 def _admit_seeds(problem: Problem) -> None:
     record = problem.journal.record
     for seed in problem.seeds:
-        arm = problem.template.running(texts=seed.texts).id
+        strategy = seed.strategy or problem.template.directive.strategy
+        arm = problem.template.running(texts=seed.texts, strategy=strategy).id
         if all(
             arm != known.arm for known in (*record.candidates.values(), *record.pending.values())
         ):
             name = f"c{next_number(record)}"
-            problem.journal.emit(Proposed(name, (), seed.texts, "seed", arm, source=seed.source))
+            proposal = Proposed(name, (), seed.texts, "seed", arm, source=seed.source)
+            problem.journal.emit(replace(proposal, strategy=seed.strategy))
             problem.journal.emit(Admitted(name))
 
 

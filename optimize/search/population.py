@@ -7,12 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from directives.compose import examples_in, question_of
+from directives.compose import compose_task, pool_in, pooled_surfaces, question_of
+from directives.examples import read_examples
+from directives.surfaces import placed
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import Amount
 from evaluators.models.usage import NO_USAGE, Usage, total
 from evaluators.strategies.arm import Arm
-from evaluators.tasks.task import Task
+from evaluators.tasks.task import Example
+from optimize.search.examples.pooling import family_mark
 from optimize.state.events import Proposed
 
 # The front is drawn from this many tasks of each candidate, so that its cost does not grow with the held-out split.
@@ -59,9 +62,22 @@ class Candidate:
         """The mean for one held-out task."""
         return Amount.of(self.heldout_usage) * (1 / max(1, len(self.heldout)))
 
-    def has_example(self, task: Task) -> bool:
+    def is_given_away(self, row: Example) -> bool:
+        """Whether its examples make a train row no test of it.
+
+        A pool keeps a row and its family from that row, but only if it holds the row.
+        """
+        task, pools = row.task, pooled_surfaces(self.texts)
+        asked = question_of(compose_task(self.texts, task.messages, task.fields))
+        for surface in pools:
+            pool = pool_in(self.texts, surface)
+            if pool.holds_family(family_mark(row)) and not pool.holds(asked):
+                return True
         return any(
-            example.gives_away(question_of(task.messages)) for example in examples_in(self.texts)
+            example.gives_away(question_of(task.messages))
+            for surface in placed("turns")
+            if surface not in pools
+            for example in read_examples(self.texts.get(surface, ""))
         )
 
     def add_heldout(self, rollouts: Sequence[Rollout]) -> None:

@@ -50,7 +50,8 @@ class Assignment:
 
     `tried` holds the parent's latest rollout of each train task that it has had, and `cases` those to learn from.
     `refusal` is set when the last answer to this assignment could not be used. `limit` is the length to aim for, if
-    the text must be short, `suspects` are the pipeline's other evolving texts, and `k` is the parent's.
+    the text must be short, `suspects` are the pipeline's other evolving texts, and `k` and
+    `strategy` are the parent's.
     """
 
     id: str
@@ -65,6 +66,7 @@ class Assignment:
     limit: int | None = None
     suspects: Sequence[str] = ()
     k: int | None = None
+    strategy: str | None = None
 
     @property
     def text(self) -> str:

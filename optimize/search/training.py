@@ -124,8 +124,8 @@ class Training:
         """Up to half are tasks that its ancestors failed. None is one of its own examples."""
 
         def is_open(task: str) -> bool:
-            return not self.tries(candidate, task) and not candidate.has_example(
-                self._examples[task].task
+            return not self.tries(candidate, task) and not candidate.is_given_away(
+                self._examples[task]
             )
 
         if count < 1:

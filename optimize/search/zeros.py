@@ -5,6 +5,7 @@ from optimize.search.config import PURPOSE, Problem
 # A base may be truly weak, so new texts get their chance first.
 FEWEST_REPLIES = 100
 FEWEST_TEXTS = 5
+MOST_UNPROPOSED = 2  # of the seeds and controls count, so that many cannot take that chance away
 
 
 def nothing_scores(problem: Problem) -> str:
@@ -13,8 +14,9 @@ def nothing_scores(problem: Problem) -> str:
     if problem.config.patience or any(one.score for one in rollouts if one.purpose == PURPOSE):
         return ""
     graded = [one for one in rollouts if one.purpose == PURPOSE and not one.lost]
-    texts = len({one.arm for one in graded})
-    tried = texts + len(problem.journal.record.refusals)
+    record, arms = problem.journal.record, {rollout.arm for rollout in graded}
+    proposed = {found.arm for found in record.candidates.values() if found.parents} & arms
+    tried = min(MOST_UNPROPOSED, len(arms - proposed)) + len(proposed) + len(record.refusals)
     if len(graded) < FEWEST_REPLIES or tried < FEWEST_TEXTS:
         return ""
     train = {example.task.id for example in problem.train}

@@ -17,7 +17,17 @@ from optimize.state.findings import Findings
 Verdict = Literal["promoted", "proven", "not_proven", "inconclusive", "ungated"]
 PASSED = ("promoted", "proven")
 Origin = Literal[
-    "seed", "rewrite", "add", "distil", "drop", "swap", "reorder", "merge", "shorten", "lower"
+    "seed",
+    "rewrite",
+    "add",
+    "distil",
+    "drop",
+    "swap",
+    "reorder",
+    "merge",
+    "shorten",
+    "lower",
+    "prune",
 ]
 Limits = Mapping[str, float | None]  # each cap by its config key
 
@@ -91,9 +101,11 @@ class Proposed:
     shown: tuple[str, ...] = ()
     source: str = ""  # of a seed: base, a starter's name or a file
     k: int | None = None  # if it is lower than the template's
+    strategy: str | None = None  # if it is not the template's
 
     def directive(self, template: Directive) -> Directive:
-        return replace(template, texts=self.texts, k=self.k or template.k)
+        strategy = self.strategy or template.strategy
+        return replace(template, texts=self.texts, k=self.k or template.k, strategy=strategy)
 
 
 @dataclass(frozen=True)

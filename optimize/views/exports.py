@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from directives.compose import PROMPT, columns_named
+from directives.compose import PROMPT, columns_named, pooled_surfaces
 from directives.credentials import masked
 from directives.directive import Directive
 from directives.errors import InputError
@@ -54,6 +54,11 @@ def as_request(directive: Directive, api: str | None) -> str:
 
     `slots` maps each value's name to the text that stands for it, which occurs nowhere else.
     """
+    if any(kind_of(surface).is_standing for surface in pooled_surfaces(directive.texts)):
+        raise InputError(
+            f'"{directive.name}" chooses its examples for each task, so no one request holds them. '
+            "Use directives.load(...).request(prompt), or export it as json, which has the pool."
+        )
     api = api or directive._api
     directive = replace(directive, settings=masked(directive.settings))
     names = sorted({PROMPT, *columns_named(directive.texts)})

@@ -5,6 +5,7 @@ from filelock import FileLock
 
 import directives
 from directives import BeatblindError, Directive, InputError
+from directives.examples import WorkedExample, write_examples
 from directives.registry import cause_of, read_prompt, read_template
 from directives.store import Store
 from optimize.views.mlflow.registration import register
@@ -18,7 +19,7 @@ def promote(texts, surfaces=("system",), root=None):
     store = Store(root)
     with store.locked():
         promoted = store.promote(
-            Directive("router", texts, surfaces, evidence={"look_id": str(texts)})
+            Directive("router", texts, surfaces, evidence={"look_id": str(texts)[:200]})
         )
         register(store, "router")
     return promoted
@@ -173,3 +174,11 @@ def test_a_rollback_stands_when_the_store_is_damaged_and_says_how_to_move_the_al
     done = beatblind("promoted", "rollback", "router")
     assert (done.returncode, directives.load("router").text) == (1, "one")
     assert done.stderr.endswith("beatblind promoted rollback router 1\n")
+
+
+@pytest.mark.usefixtures("mlruns")
+def test_a_pool_longer_than_a_tag_comes_back_whole_and_stays_out_of_the_template():
+    rows = (WorkedExample(f"Ticket {number} " + "é" * 200, "cards") for number in range(1200))
+    promoted = promote({"system": "Route.", "nearest": write_examples(rows, 2)}, ("nearest",))
+    assert directives.load("prompts:/router") == promoted
+    assert len(open_client().get_prompt_version("router", 1).template) == 2

@@ -14,6 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from directives.compose import (
     Message,
+    Retry,
+    around_task,
     compose_messages,
     compose_system,
     compose_task,
@@ -72,9 +74,14 @@ class AgentWorker:
         unfilled = {"system": compose_system(brief.texts, brief.lens), **retry_texts}
         texts = {key: fill(text, task.fields) for key, text in unfilled.items()}
         texts |= parts(brief.texts)
-        examples = example_turns(brief.texts, task.messages)
+        if brief.retry:
+            texts["system"] = paragraphs(texts["system"], brief.retry.system)
+        is_retry = brief.retry is not None
+        examples = example_turns(brief.texts, task.messages, task.fields, is_retry=is_retry)
         messages = _messages(task, brief, examples, self._undone(brief))
-        shown = HandedTask(task.id, deepcopy(messages), deepcopy(task.fields), tuple(examples))
+        shown = HandedTask(
+            task.id, deepcopy(messages), deepcopy(task.fields), examples=tuple(examples)
+        )
         # The identity reads all the agent's data, which is slow, and only a cache needs it.
         identity = self.identity if self._gateway.cache else ""
         request = (identity, task.id, messages, repr(task.fields), texts, brief.temperature)
@@ -164,20 +171,12 @@ def _messages(
     """A retry is written into the last user message, so that an agent which reads only the prompt
     can be steered.
     """
-    messages = compose_messages(
-        "", compose_task(brief.texts, task.messages, task.fields), brief.variant, examples
-    )
+    asked = around_task(compose_task(brief.texts, task.messages, task.fields), brief.retry)
+    messages = compose_messages("", asked, brief.variant, examples)
     earlier = (
         brief.after
         and f"Your earlier attempt:\n{trim(render_attempt(brief.after), MAX_EARLIER_BYTES)}"
     )
     if retry := paragraphs(earlier or "", notice, brief.steer):
-        last = max(at for at, message in enumerate(messages) if message["role"] == "user")
-        asked = messages[last]["content"]
-        joined = (
-            paragraphs(asked, retry)
-            if isinstance(asked, str)
-            else [*asked, {"type": "text", "text": retry}]
-        )
-        messages[last] = {**messages[last], "content": joined}
+        messages = around_task(messages, Retry(after=retry))
     return tuple(messages)

@@ -3,17 +3,25 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 from directives.compose import compose_system
-from directives.examples import WorkedExample, read_examples, write_examples
+from directives.examples import (
+    DEFAULT_NEAREST,
+    WorkedExample,
+    nearest_count,
+    read_examples,
+    write_examples,
+)
+from directives.surfaces import kind_of
 from evaluators.scoring.answers import normalize
 from evaluators.tasks.task import Example
 from evaluators.workers.chat import ChatWorker
 from evaluators.workers.trace import BYTES_PER_TOKEN
 from optimize.search.config import Problem
 from optimize.search.examples.coverage import Coverage, size_of
+from optimize.search.examples.pooling import pooled, pruned
 from optimize.search.examples.sources import ExampleMaker
 from optimize.search.proposer import Assignment, RefusalError
 
@@ -27,8 +35,12 @@ SHARE_OF_TRAIN = 0.75
 # Of what the controls can match, and of the worker's context.
 SHARE_OF_LIMITS = 0.75
 PLAIN_BYTES_PER_TOKEN = 4
+# Of the pools that start a line of candidates, in turn.
+FIRST_NEAREST = (DEFAULT_NEAREST, DEFAULT_NEAREST // 2, DEFAULT_NEAREST * 2)
 NO_EXAMPLES = "no examples"
 KEYS, REPLIES = "keys", "replies"
+_NONE_USABLE = "no train task has a key or a passing reply that can be an example"
+_NONE_FITS = "none fits search.max_chars, model.context and gate.max_attempts"
 
 
 class Picker:
@@ -44,8 +56,62 @@ class Picker:
         self._labels = problem.template.directive.labels
         self._most = most_examples(problem.config.max_examples, len(problem.train))
         self._started: Counter[str] = Counter()
+        self._pools_started: Counter[str] = Counter()
 
     async def propose(self, assignment: Assignment) -> str:
+        if assignment.text and nearest_count(assignment.key, assignment.text):
+            return self._changed_pool(assignment)
+        if not assignment.text and self._starts_with_a_pool(assignment.key):
+            return self._first_pool(assignment)
+        return self._fixed(assignment)
+
+    def _starts_with_a_pool(self, surface: str) -> bool:
+        """A retry's examples may be of either kind, so the two take turns."""
+        if kind_of(surface).waits_for_retry:
+            return self._pools_started.total() <= self._started.total()
+        return surface == "nearest"
+
+    def _first_pool(self, assignment: Assignment) -> str:
+        # A pool of a handful of passing replies would send every task the same ones.
+        sources = [
+            source
+            for source in self._sources()
+            if source == KEYS or len(self._passed) > max(FIRST_NEAREST)
+        ]
+        source = min(sources or self._sources(), key=self._pools_started.__getitem__)
+        wanted = FIRST_NEAREST[self._pools_started[source] % len(FIRST_NEAREST)]
+        self._pools_started[source] += 1
+        rows = [
+            (row, example)
+            for row in (self._with_replies() if source == REPLIES else assignment.train)
+            if (example := self._example_of(row, source))
+        ]
+        if not (pool := pooled(rows, assignment.train, self._problem.seed)):
+            raise RefusalError(NO_EXAMPLES, _NONE_USABLE)
+        return self._pool_text(assignment, pool, wanted)
+
+    def _changed_pool(self, assignment: Assignment) -> str:
+        pool = read_examples(assignment.text)
+        count = nearest_count(assignment.key, assignment.text)
+        if assignment.edit == "add":
+            return self._pool_text(assignment, pool, count * 2)
+        if assignment.edit == "drop":
+            return self._pool_text(assignment, pool, max(1, count // 2))
+        return self._pool_text(assignment, pruned(pool, count), count)
+
+    def _pool_text(self, assignment: Assignment, pool: Sequence[WorkedExample], wanted: int) -> str:
+        """The pool, sending `wanted` examples or as many as there is room for."""
+        each = size_of(pool) / len(pool) + len(assignment.texts.get("template", "").encode())
+        most = min(self._problem.config.max_examples, len(pool), self._room(assignment) // each)
+        if most < 1:
+            raise RefusalError(NO_EXAMPLES, _NONE_FITS)
+        return write_examples(pool, nearest=min(wanted, int(most)))
+
+    def _example_of(self, row: Example, source: str) -> WorkedExample | None:
+        answer = self._passed[row.task.id] if source == REPLIES else row.key.answer
+        return self._maker.make(row.task, answer)
+
+    def _fixed(self, assignment: Assignment) -> str:
         held = list(dict.fromkeys(read_examples(assignment.text)))
         keys = {example.key.answer.strip() for example in assignment.train}
         sources = self._sources()
@@ -56,13 +122,13 @@ class Picker:
             assignment.edit == "add" and not all(self._started[one] for one in sources)
         ):
             source, held = min(sources, key=self._started.__getitem__), []
-        pool = self._pool(assignment, source)
+        on_offer = self._on_offer(assignment, source)
         taken = {example.question for example in held}
-        free = {task: example for task, example in pool.items() if example.question not in taken}
+        free = {
+            task: example for task, example in on_offer.items() if example.question not in taken
+        }
         if not held and not free:
-            raise RefusalError(
-                NO_EXAMPLES, "no train task has a key or a passing reply that can be an example"
-            )
+            raise RefusalError(NO_EXAMPLES, _NONE_USABLE)
         coverage, room = self._coverage([*held, *free.values()]), self._room(assignment)
         if template := assignment.texts.get("template"):  # each example is sent inside it
             each = size_of([*held, *free.values()]) / (len(held) + len(free))
@@ -76,9 +142,7 @@ class Picker:
         count = math.ceil(largest / (1 + self._started[source]))
         self._started[source] += 1
         if not (first := coverage.choose(list(free.values()), count, room)):
-            raise RefusalError(
-                NO_EXAMPLES, "none fits search.max_chars, model.context and gate.max_attempts"
-            )
+            raise RefusalError(NO_EXAMPLES, _NONE_FITS)
         return write_examples(coverage.closed(coverage.mixed(first, self._rng)))
 
     def _changed(
@@ -132,19 +196,18 @@ class Picker:
     def _with_replies(self) -> list[Example]:
         return [example for example in self._problem.train if example.task.id in self._passed]
 
-    def _pool(self, assignment: Assignment, source: str) -> dict[str, WorkedExample]:
+    def _on_offer(self, assignment: Assignment, source: str) -> dict[str, WorkedExample]:
         """By task id, one for each prompt. Of a large split it takes the tasks tried, and a sample of each class."""
         train = self._with_replies() if source == REPLIES else assignment.train
         seen, ranks = Counter[str](), {case.example.task.id: -1 for case in assignment.tried}
         for example in self._rng.sample(list(train), len(train)):
             seen[example.key.answer] += 1
             ranks.setdefault(example.task.id, seen[example.key.answer] if self._labels else 0)
-        pool = {}
+        found = {}
         for example in sorted(train, key=lambda one: ranks[one.task.id])[:MOST_CONSIDERED]:
-            answer = self._passed[example.task.id] if source == REPLIES else example.key.answer
-            if made := self._maker.make(example.task, answer):
-                pool[made.question] = example.task.id, made
-        return dict(pool.values())
+            if made := self._example_of(example, source):
+                found[made.question] = example.task.id, made
+        return dict(found.values())
 
     def _coverage(self, examples: list[WorkedExample]) -> Coverage:
         read = {

@@ -55,7 +55,7 @@ def _lower_ks(parent: Candidate, affordable_k: float) -> list[int]:
     directive = parent.arm.directive
     # With one attempt, a text that evolved for retries would never be shown.
     acts_on_retries = directive.strategy != "sample" and any(
-        kind_of(key).place == "retry" for key in directive.evolved
+        kind_of(key).needs_retry for key in directive.evolved
     )
     # A vote of two goes to the first attempt, at twice the cost.
     ks = [

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -111,14 +112,20 @@ def _not_shown(assignment: Assignment) -> list[Case]:
 
 
 def _answer(case: Case, room: int) -> str:
+    """The reply as it was written, since its case or its quotes may be the fault.
+
+    Of a longer one than `room`, the answer that was read in it.
+    """
     shot = case.rollout.chosen
+    written = shot.output.strip().replace("\n", "\\n")
+    if shot.answer and len(written) <= room:
+        return written
     if shot.answer:
-        return trim(shot.answer, room)
-    return (
-        NO_ANSWER
-        if room < 100
-        else f"{NO_ANSWER} ({shot.attempt.status}) in {trim(shot.output, room)!r}"
-    )
+        found = re.search(re.escape(shot.answer), shot.output, re.IGNORECASE)
+        return trim(found[0] if found else shot.answer, room)
+    if room < 100:
+        return NO_ANSWER
+    return f"{NO_ANSWER} ({shot.attempt.status}) in {trim(shot.output, room)!r}"
 
 
 def _shared_turns(examples: Sequence[Example]) -> int:

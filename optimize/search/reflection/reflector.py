@@ -8,7 +8,7 @@ from directives.surfaces import kind_of
 from evaluators.models.model import Draw, Model
 from evaluators.workers.trace import room_for, trim
 from optimize.search.config import PURPOSE, Problem
-from optimize.search.guards import Guards, slots
+from optimize.search.guards import COPY_RULE, Guards, slots
 from optimize.search.proposer import Assignment
 from optimize.search.reflection import evidence, setting
 from optimize.search.reflection.replies import (
@@ -45,12 +45,10 @@ _AIMS = {
 _ADVICE = """\
 - First work out why this worker fails: the form of its reply, a rule or fact that it lacks, or a misreading.
 - Be specific. The worker will see none of this evidence, so state each definition, convention and fact that it reveals.
-- Write for this worker and its limits. Keep what works, and do not repeat a change that did not help.
-- Copy no task, and no answer that belongs to one task alone."""
+- Write for this worker and its limits. Keep what works, and do not repeat a change that did not help."""
 _ON_SHORTENING = """\
 - Keep each rule, definition and fact that an answer could turn on, and the form that a reply must take.
-- Cut what is said twice, what the worker would do anyway, and what no task like those shown could need.
-- Copy no task, and no answer that belongs to one task alone."""
+- Cut what is said twice, what the worker would do anyway, and what no task like those shown could need."""
 _REPLIES_COST = (
     "The worker's replies are paid for too. If they say more than the task needs, ask for less."
 )
@@ -133,7 +131,9 @@ class Reflector:
             )
         over = f" It has {len(text):,} now, so shorten it." if len(text) > limit else ""
         return paragraphs(
-            f"# What to write\n{_AIMS[assignment.edit]}\n{advice}\n- The limit is {limit:,} characters.{over}",
+            f"# What to write\n{_AIMS[assignment.edit]}\n{advice}\n- {COPY_RULE}\n"
+            f"- {setting.cost(self.problem, assignment)}\n"
+            f"- The limit is {limit:,} characters.{over}",
             "Keep these exactly as they are:\n" + "\n".join(keep) if keep else "",
             _WAY_OUT.format(", ".join(assignment.suspects)) if assignment.suspects else "",
             self._form(assignment),

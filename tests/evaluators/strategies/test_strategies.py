@@ -152,6 +152,7 @@ def test_the_starter_library_is_whole():
     documents = {path: read_document(path) for path in LIBRARY.glob("*/*.md")}
     counts = {group.name: len(list(group.iterdir())) for group in LIBRARY.iterdir()}
     assert counts == {
+        "restart": 1,
         "system": 2,
         "refine": 2,
         "analyst": 2,

@@ -145,3 +145,38 @@ def test_classes_and_templates_may_be_named():
 def test_a_step_keeps_what_its_pipeline_fills(parent, text, refused):
     with pytest.raises(RefusalError, match="fills") if refused else nullcontext():
         Guards(100, (), ()).check(text, parent, key="answer")
+
+
+SCHEMA = "city(city_name, population, state_name) state(state_name, area, capital)"
+LARGEST = (
+    "SELECT city_name FROM city WHERE population = (SELECT MAX(population) FROM city "
+    "WHERE state_name = '{}') AND state_name = '{}' LIMIT 1;"
+)
+QUERIES = [
+    example("which city in vermont has most people", LARGEST.format("vermont", "vermont")),
+    example(
+        "biggest city of all",
+        "SELECT city_name FROM city WHERE population = (SELECT MAX(population) FROM city);",
+    ),
+    *(
+        example(
+            f"how large is {name}",
+            f"SELECT area FROM state WHERE state_name = '{name}' AND area = MAX(area);",
+        )
+        for name in ("ohio", "utah", "iowa")
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        (f"For a largest city write {LARGEST.format('<state>', '<state>')}", None),
+        (f"Use a subquery: {QUERIES[1].key.answer}", None),
+        (f"For instance {QUERIES[0].key.answer}", "copied"),
+        ("Asked which city in Vermont has most people, use a subquery.", "copied"),
+    ],
+)
+def test_keywords_and_the_schema_are_no_copy_but_one_tasks_own_value_is(text, kind):
+    guards = Guards(2000, (), QUERIES, given=[SCHEMA])
+    assert refusal(guards, text, shown=QUERIES[:2]) == kind

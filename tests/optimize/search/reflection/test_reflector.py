@@ -10,7 +10,7 @@ from evaluators.models.usage import NO_USAGE
 from optimize.search.proposer import RefusalError
 from optimize.search.reflection.replies import read_reply
 from tests.support.planted import scripted, simulate
-from tests.support.planted_endpoint import SEED_DIRECTIVE, World
+from tests.support.planted_endpoint import SEED_DIRECTIVE, Endpoint, World
 
 PARENT = "Be kind.\nState the\n  unit. Be brief."
 
@@ -163,3 +163,40 @@ def test_an_edit_that_is_ambiguous_or_broken_is_malformed(reply):
     with pytest.raises(RefusalError) as refusal:
         read_reply(Reply(reply, NO_USAGE), PARENT)
     assert refusal.value.kind == "malformed"
+
+
+def test_the_reflector_is_told_the_copy_rule_and_what_its_text_costs():
+    asked, _ = requests()
+    assert "12 words in a row" in asked[0] and "keywords, a schema" in asked[0]
+    tokens, share = re.search(
+        r"about (\d+) tokens, and each 400 characters.*? (\d+)%", asked[0]
+    ).groups()
+    assert int(share) == pytest.approx(100 * 100 / int(tokens), abs=2)
+
+
+def test_replies_are_shown_as_they_were_written():
+    class Shouting(Endpoint):
+        def _complete(self, request):
+            answer = super()._complete(request)
+            if request["model"] == "worker":
+                answer["choices"][0]["message"]["content"] = "WHERE state = 'Texas'"
+            else:
+                asked.append(request["messages"][-1]["content"])
+            return answer
+
+    asked = []
+    simulate(Shouting(World(), 0.0, 0.0), judge="exact", split=(40, 10, 2), gate={"enabled": False})
+    assert "worker: wrong: WHERE state = 'Texas'" in asked[-1]
+    assert "texas" not in asked[-1]
+
+
+@pytest.mark.parametrize(
+    ("first", "reason"), [(SEED_DIRECTIVE, "it is its parent again"), ("", "held no text")]
+)
+def test_any_refused_text_gets_its_reason_and_a_second_try(first, reason):
+    def write(request, number):
+        return f"PLAYBOOK {number}" if "That cannot be used" in request else first
+
+    asked, details = requests(write)
+    assert any(reason in request for request in asked)
+    assert len(details["candidates"]) > 2

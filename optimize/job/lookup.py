@@ -1,0 +1,74 @@
+"""What a pool of examples scores with no model, by answering with its nearest row's answer."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from directives.compose import examples_in, nearest_examples, pooled_surfaces
+from evaluators.measure.judging.judges import Judge
+from evaluators.scoring.attempt import Attempt
+from evaluators.tasks.task import Example
+from optimize.job.runtime import Runtime
+from optimize.search.config import PURPOSE
+
+
+async def lookup_scores(
+    texts: Mapping[str, str], rows: Sequence[Example], judge: Judge
+) -> dict[str, float]:
+    """The judge's score of each row, by its task's id. `texts` must hold a pool."""
+    surface, scores = pooled_surfaces(texts)[0], {}
+    for row in rows:
+        task = row.task
+        scores[task.id] = 0.0
+        if found := nearest_examples(texts, surface, task.messages, task.fields):
+            grade = await judge(task, Attempt(found[0].assistant), row.key, PURPOSE)
+            scores[task.id] = grade.value
+    return scores
+
+
+async def note_pools(runtime: Runtime) -> None:
+    """Tell the user what a search's pool of examples stores, and what it is worth by itself."""
+    record = runtime.journal.record
+    assert record.searched
+    texts = record.candidates[record.searched.best].texts
+    if pools := {surface: texts[surface] for surface in pooled_surfaces(texts)}:
+        rows = {example.question for example in examples_in(pools)}
+        runtime.journal.note(
+            f"Promoting the best text stores {len(rows):,} train rows, with their answers, in "
+            "promoted/ and in the Prompt Registry."
+        )
+    await _note_lookup(runtime)
+
+
+async def _note_lookup(runtime: Runtime) -> None:
+    """Set the search's best pool, with no model, beside its best candidate, on held-out tasks."""
+    record, config, judge = runtime.journal.record, runtime.experiment.config, runtime.engine.judge
+    searched = record.searched
+    # A model's grades cost money, and the judge of an agent may want more than a reply.
+    is_free_to_grade = not (
+        config.judge.needs_model or config.worker.is_agent or config.worker.uses_tools
+    )
+    if searched is None or judge is None or not is_free_to_grade:
+        return
+    best = record.candidates[searched.best]
+    pools = [
+        candidate.texts
+        for candidate in (best, *record.candidates.values())
+        if pooled_surfaces(candidate.texts)
+    ]
+    scored = {
+        rollout.task: rollout.score
+        for rollout in record.rollouts.values()
+        if rollout.arm == best.arm and rollout.purpose == PURPOSE and not rollout.lost
+    }
+    rows = [row for row in runtime.experiment.splits.heldout if row.task.id in scored]
+    if not pools or not rows:
+        return
+    copied = fmean((await lookup_scores(pools[0], rows, judge)).values())
+    with_model = fmean(scored[row.task.id] for row in rows)
+    said = (
+        f"With no model, copying the nearest train row's answer scores {copied:.0%} on "
+        f"{len(rows)} held-out tasks, and the best candidate {with_model:.0%}."
+    )
+    if copied and copied >= with_model:
+        said += " So this task may need no model: a lookup does as well."
+    runtime.journal.note(said)
