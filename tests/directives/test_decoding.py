@@ -1,4 +1,5 @@
 import codecs
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -40,20 +41,26 @@ def test_every_encoding_gives_the_same_text_and_line_ends(tmp_path, mark, encodi
         ("prompt,answer\na\N{ZERO WIDTH SPACE}b,1\n", "utf-8"),
         ("BMI,answer\n", "utf-8"),
         ("x² + y²", "utf-16-le"),
+        ("prompt,answer\n" + "How much is £5 plus £3?,£8\n" * 20, "cp1252"),
+        ("Qual è la città più bella d'Italia? Perché è così famosa?", "cp1252"),
+        ("Plain words.\n" * 20_000 + "Café", "cp1252"),
+        ("\x1b[31mfailed\x1b[0m: café", "utf-8"),
+        ('<meta charset="windows-1252"> Café', "utf-8"),
+        ("日本の首都はどこですか", "cp932"),
+        ("中国的首都是哪里", "gb18030"),
     ],
+    ids=lambda value: value[-20:],
 )
-def test_short_texts_that_statistical_detectors_get_wrong(text, encoding):
+def test_texts_with_few_signs_of_their_encoding(text, encoding):
     assert decode(text.encode(encoding), "tasks.csv") == text
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"%PDF-1.7 and so on", "binary"),
+        (b"%PDF-1.7\n%\xe2\xe3\xcf\xd3 and so on", "binary"),
         (bytes(range(256)), "binary"),
         (b"a line of ordinary text\nand another, padded\0\nand a third one", "line 2: a zero byte"),
-        ("é\n".encode() + "é\n".encode("cp1252"), "line 2: this is not valid UTF-8"),
-        ("Ответь кратко".encode("cp1251"), "another encoding"),
         (codecs.BOM_UTF16_LE + b"a\0b", "not valid UTF-16"),
     ],
 )
@@ -84,3 +91,13 @@ def test_a_path_that_gives_no_text_is_named(tmp_path):
 )
 def test_unicode_survives(text, encoding):
     assert decode(f"<{text}>".encode(encoding), "file") == f"<{text}>"
+
+
+def test_a_small_file_takes_little_memory_whatever_the_limit(tmp_path):
+    (tmp_path / "small.md").write_text("x" * 9000)
+    read_text(tmp_path / "small.md")  # so that imports are not counted
+    tracemalloc.start()
+    read_text(tmp_path / "small.md", limit=512 * 2**20)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 8 * 2**20

@@ -51,14 +51,39 @@ def read_delimited(
     head = text[:_SAMPLE_CHARS]
     rows = sum(1 for cells in csv.reader(io.StringIO(head), delimiter=dialect.delimiter) if cells)
     require_memory(source, rows * len(text) // max(1, len(head)), len(text))
+    if dialect.delimiter == "\t":
+        return _rows_between_tabs(text, dialect, source, columns), "\t"
+    return _rows(text, dialect, source, columns), dialect.delimiter
+
+
+def _rows_between_tabs(
+    text: str, dialect: _Dialect, source: str, columns: Sequence[str]
+) -> list[Row]:
+    """Many programs write tabs with no quoting at all, so a quote may be just a character."""
+    unquoted = replace(dialect, quotes=False)
     try:
-        return _rows(text, dialect, source, columns), dialect.delimiter
+        rows = _rows(text, dialect, source, columns)
     except InputError:
-        if dialect.delimiter == "\t":
-            # Many programs write tabs with no quoting at all, so a quote is then just a character.
-            with suppress(InputError):
-                return _rows(text, replace(dialect, quotes=False), source, columns), "\t"
+        with suppress(InputError):
+            return _rows(text, unquoted, source, columns)
         raise
+    # Two stray quotes pair up, and make one cell of the rows between them.
+    suspect = next(filter(_may_hold_rows, rows), None)
+    if suspect is None:
+        return rows
+    try:
+        lines = _rows(text, unquoted, source, columns)
+    except InputError:
+        return rows
+    raise InputError(
+        f"{suspect.place}: a quote opens a cell that runs over further rows, so the number of rows "
+        f"is either {len(rows):,} or {len(lines):,}. If the quote is part of the text, put the whole "
+        'cell in quotes and double it (""). If the cell is meant so, save the file as .xlsx or CSV.'
+    )
+
+
+def _may_hold_rows(row: Row) -> bool:
+    return any(cell and "\n" in cell and "\t" in cell for cell in row.cells.values())
 
 
 def _sample(text: str, dialect: _Dialect) -> list[Line]:

@@ -8,7 +8,7 @@ from directives.decoding import too_large
 from directives.errors import InputError
 from evaluators.tasks.files.cells import Row
 from evaluators.tasks.files.headers import positions, require
-from evaluators.tasks.files.limits import MAX_FILE_BYTES
+from evaluators.tasks.files.limits import MAX_FILE_BYTES, require_memory
 
 if TYPE_CHECKING:
     import pandas
@@ -41,6 +41,7 @@ def read_parquet(data: bytes, source: str, columns: Sequence[str]) -> list[Row]:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
         if _unpacks_to_too_much(file):
             raise too_large(f"{source}, once unpacked,", MAX_FILE_BYTES)
+        require_memory(source, file.metadata.num_rows, len(data))
         table = file.read()
         # Widened to 64 bits, a 32-bit 0.1 would read 0.10000000149011612.
         values = [

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from directives.decoding import decode_as, read_bytes, too_large
+from directives.decoding import decode, encoding_of, read_bytes, too_large
 from directives.errors import InputError
 from evaluators.tasks.files.cells import Row, clean
 from evaluators.tasks.files.decimals import with_decimal_points, with_plain_sign
@@ -48,6 +48,7 @@ def read_rows(
     columns = list(dict.fromkeys([*columns, *numeric]))
     if isinstance(source, Path):
         rows, delimiter = _read_file(source, columns, header, encoding)
+        require_memory(str(source), len(rows), 0)  # not every format tells its rows beforehand
     else:
         rows, delimiter = _read_object(source, columns), ""
     for column in dict.fromkeys(numeric):
@@ -62,9 +63,10 @@ def encoding_note(path: Path, encoding: str | None) -> str | None:
     data = _content(path) if os.path.isfile(path) else b""  # noqa: PTH113 - any name; a pipe cannot be read again
     if data.startswith((_ZIP, _PARQUET)):
         return None
-    text, used = decode_as(data, str(path), encoding)
-    if codecs.lookup(used).name.startswith("utf-8"):
+    used = encoding or encoding_of(data)
+    if data.isascii() or codecs.lookup(used).name.startswith("utf-8"):
         return None
+    text = decode(data, str(path), used)
     words = dict.fromkeys(found[0][:30] for found in islice(_FOREIGN_WORD.finditer(text), 100))
     sample = f', as in "{" ".join(list(words)[:5])}"' if words else ""
     remedy = " If that is garbled, name its encoding, as in data.encoding=cp1250." if words else ""
@@ -100,7 +102,7 @@ def _read_file(
         return read_workbook(data, name, columns, has_header=header), ""
     if suffix == ".parquet" or (data.startswith(_PARQUET) and data.endswith(_PARQUET)):
         return read_parquet(data, name, columns), ""
-    text, _ = decode_as(data, name, encoding, ", or name its encoding, as in data.encoding=cp1250")
+    text = decode(data, name, encoding)
     del data
     if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):
         require_memory(name, text.count("\n{"), len(text))

@@ -2,13 +2,15 @@ import csv
 import gzip
 import io
 import json
+import subprocess
+import sys
 from datetime import datetime
 
 import numpy
 import openpyxl
 import pandas
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from directives.errors import InputError
@@ -101,6 +103,7 @@ def test_python_objects_give_the_same_rows(source):
             "prompt,answer\n" + "q" * 200_000 + ",a",
             {"prompt": "q" * 200_000, "answer": "a"},
         ),
+        ("a.tsv", 'prompt\tanswer\n"if x:\n\ty()"\ta\n', {"prompt": "if x:\n\ty()", "answer": "a"}),
         ("a.csv", "prompt,Answer,answer\nq,a,b", {"prompt": "q", "Answer": "a", "answer": "b"}),
         (
             "a.jsonl",
@@ -114,7 +117,7 @@ def test_python_objects_give_the_same_rows(source):
             {"prompt": True, "answer": TYPED[-1]},
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_single_rows(read, name, content, expected):
     assert cells(read(name, content)) == [expected]
@@ -201,6 +204,7 @@ REFUSED = [
     ("a.csv", "prompt,answer,note\nq,1,\nq,1,5,\n", "row 3: the row has 4 cells"),
     ("a.csv", 'prompt,answer\nq,a\n"q,a\nq,a\n', "row 3: a quote is never closed"),
     ("a.csv", 'prompt,answer\n"q "x" q",a\n', "row 2: a quote does not end"),
+    ("a.tsv", 'prompt\tanswer\n"q\t1\nr\t2\n12"\t3\n', "row 2: .*either 1 or 3"),
     ("a.csv", "prompt;answer\nq;1,234", "row 2: .*1.234 or 1234.*data.decimal"),
     ("a.csv", "prompt,answer\nq,#DIV/0!", "row 2: .*#DIV/0!"),
     (
@@ -257,7 +261,27 @@ texts = st.text(st.sampled_from('ab1 ,;|\t\n"é€'), max_size=8)
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.tuples(texts, texts), min_size=1, max_size=4), st.sampled_from(",;\t|"))
 def test_any_text_survives_any_delimiter(tmp_path_factory, pairs, delimiter):
+    may_pass_for_rows = any({"\t", "\n"} <= set(cell) for pair in pairs for cell in pair)
+    assume(delimiter != "\t" or not may_pass_for_rows)
     records = [{"prompt": f"{prompt}?", "answer": answer} for prompt, answer in pairs]
     path = tmp_path_factory.getbasetemp() / "round_trip.csv"
     path.write_bytes(delimited(records, delimiter).encode())
     assert cells(read_rows(path, COLUMNS)) == records
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
+def test_under_a_memory_limit_a_small_file_is_read_and_a_large_one_refused(tmp_path):
+    for name, rows in (("small.csv", 500), ("large.csv", 300_000)):
+        (tmp_path / name).write_text("prompt,answer\n" + "What is 1 + 2?,3\n" * rows)
+    script = """
+import pathlib, resource
+resource.setrlimit(resource.RLIMIT_AS, (500 * 2**20, 500 * 2**20))
+from evaluators.tasks.files.tables import read_rows
+for name in ("small.csv", "large.csv"):
+    print(len(read_rows(pathlib.Path(name))))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout == "500\n"
+    assert "InputError: large.csv has about 300," in done.stderr
