@@ -7,8 +7,7 @@ from functools import cached_property, partial
 from typing import TypeVar
 
 from directives.errors import BeatblindError
-from evaluators.measure.judging.judges import Judge
-from evaluators.measure.judging.rubric import RubricJudge
+from evaluators.measure.judging.kind import Judge, ReadsReplies
 from evaluators.measure.rollout import Rollout, kept
 from evaluators.models.backend import OutageError
 from evaluators.scoring.attempt import FAILURES, Score
@@ -121,11 +120,10 @@ class Engine:
     @cached_property
     def _resumed_judge(self) -> Judge | None:
         """The judge, told of the grades with which its new ones will be compared."""
-        if isinstance(self.judge, RubricJudge):
+        if isinstance(self.judge, ReadsReplies):
+            stored = kept(self.known.values())
             self.judge.go_on_from(
-                rollout.grade
-                for rollout in kept(self.known.values())
-                if rollout.chosen.attempt.status == "ok"
+                [graded for graded in stored if graded.chosen.attempt.status == "ok"]
             )
         return self.judge
 

@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 
 from directives.errors import InputError
 from evaluators.measure.classes import naming_class
 from evaluators.measure.judging.keys import Keys
+from evaluators.measure.judging.kind import JudgeKind, Setup
 from evaluators.measure.judging.math_equality import are_equal, require_math
 from evaluators.models.reasoning import strip_reasoning
 from evaluators.scoring.answers import answering_part, normalize
@@ -20,9 +21,11 @@ from evaluators.scoring.answers.numbers import is_expression, sole_number
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.tasks.task import Example, Key, Task
 
-NORMALIZERS = {"exact": "text", "f1": "text"} | {
-    kind: kind for kind in ("numeric", "choice", "json", "label", "math")
-}
+BY_FIELD = (
+    "The JSON object in the reply scores the share of its fields that are as expected. "
+    "Extra fields are wrong."
+)
+MAX_LABELS = 200
 MOST_WORDS_OF_A_MATH_KEY = 12
 _REMEDIES = {
     "choice": "If it is an option's position or text, name the options with data.choices. Else correct"
@@ -33,13 +36,21 @@ _TOKEN = re.compile(
 
 
 class AnswerJudge:
-    def __init__(self, keys: Keys, labels: Sequence[str] = (), by_field: bool = False) -> None:
+    def __init__(
+        self,
+        keys: Keys,
+        examples: Sequence[Example],
+        labels: Sequence[str] = (),
+        by_field: bool = False,
+    ) -> None:
         self._keys, self._kind, self._labels, self._by_field = keys, keys.kind, labels, by_field
         if self._kind == "math":
             require_math()
+        for example in examples:
+            self.require_key(example)
 
     def read(self, text: str) -> str | None:
-        return normalize(NORMALIZERS[self._kind], text, self._labels)
+        return normalize(_normalizer_of(self._kind), text, self._labels)
 
     def expected(self, key: Key) -> list[str]:
         """Each accepted answer, as it is read."""
@@ -178,3 +189,73 @@ def _words(text: str) -> Counter[str]:
         char for char in text if unicodedata.category(char)[0] != "P" and char not in "$+<=>^`|~"
     )
     return Counter(word for word in _TOKEN.findall(bare) if word not in ("a", "an", "the"))
+
+
+def labels_of(examples: Sequence[Example]) -> tuple[str, ...]:
+    """The classes that the keys name, in one spelling each."""
+    answers = {answer.strip() for example in examples for answer in Keys("label").of(example)}
+    spellings = {
+        normalize("text", answer) or answer: answer for answer in sorted(answers, reverse=True)
+    }
+    if not 2 <= len(spellings) <= MAX_LABELS:
+        raise InputError(
+            f"judge=label needs 2 to {MAX_LABELS} different answers, and the data has "
+            f"{len(spellings)}. Check data.answer, or use judge=exact."
+        )
+    return tuple(sorted(spellings.values()))
+
+
+def _normalizer_of(kind: str) -> str:
+    return "text" if kind in ("exact", "f1") else kind
+
+
+def _build(setup: Setup) -> AnswerJudge:
+    config = setup.config
+    labels = labels_of(setup.examples) if config.kind == "label" else ()
+    keys = Keys(config.kind, config.literal_keys)
+    return AnswerJudge(keys, setup.examples, labels, config.by_field)
+
+
+def _kind(name: str, explanation: str, settings: Mapping[str, str] | None = None) -> JudgeKind:
+    return JudgeKind(
+        explanation,
+        _build,
+        settings=settings or {},
+        needs_answer=True,
+        key_is_reply="always",
+        unpacks_keys=True,
+        normalizer=_normalizer_of(name),
+    )
+
+
+EXACT = _kind(
+    "exact",
+    "The reply, or the final answer that it states, must equal the expected one, apart from case "
+    "and spacing.",
+    {"literal_keys": ""},
+)
+NUMERIC = _kind(
+    "numeric", "The number that the reply gives as its final answer must equal the expected one."
+)
+CHOICE = _kind("choice", "The letter that the reply picks must be the expected one.")
+JSON = _kind(
+    "json",
+    "The JSON value in the reply must equal the expected one in every key and value. Order does "
+    "not matter.",
+    {"by_field": ""},
+)
+LABEL = _kind(
+    "label",
+    "The reply must name the right class. If it names none, or several with no final answer, it "
+    "scores 0.",
+)
+MATH = _kind(
+    "math",
+    "The reply's final answer, best given in \\boxed{}, must be mathematically equal to the "
+    "expected one.",
+)
+F1 = _kind(
+    "f1",
+    "A reply scores the overlap of its words with the expected answer's. Missing and extra words "
+    "both cost.",
+)

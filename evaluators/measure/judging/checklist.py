@@ -21,6 +21,7 @@ from pydantic import (
 
 from directives.errors import InputError, did_you_mean
 from evaluators.measure.judging.keywords import Sentence, sentences, sentences_and_items, words_of
+from evaluators.measure.judging.kind import Judge, JudgeKind, Setup
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.scoring.citations import (
     Citations,
@@ -30,7 +31,7 @@ from evaluators.scoring.citations import (
     without_citations,
 )
 from evaluators.settings import Names, Settings
-from evaluators.tasks.task import Example
+from evaluators.tasks.task import Example, Key, Task
 
 EXAMPLE = '{"facts": [{"name": "cause", "keywords": [["seal", "gasket"], "cracked"]}]}'
 ABSTENTIONS = (
@@ -203,3 +204,17 @@ def _is_backed(fact: Fact, cited: Citations) -> bool:
     return not fact.sources or any(
         names(own, source) for own in fact.sources for source in cited.sound
     )
+
+
+def _build(setup: Setup) -> Judge:
+    checklists = {example.key.answer: checklist_of(example) for example in setup.examples}
+
+    async def judge(task: Task, attempt: Attempt, key: Key, purpose: str) -> Score:
+        return checklists[key.answer].grade(attempt)
+
+    return judge
+
+
+CHECKLIST = JudgeKind(
+    "A reply scores the share of a hidden list of facts that it states.", _build, needs_answer=True
+)

@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from directives.compose import Message, fill, paragraphs
 from directives.errors import BeatblindError, InputError
 from evaluators.measure.judging.grades import read_grade, stated_grade
+from evaluators.measure.judging.kind import JudgeKind, Setup, read_by_other_rules
 from evaluators.measure.judging.scales import DEFAULT_SCALE, REMEDY, Scale, numbers_in
+from evaluators.measure.rollout import Rollout
 from evaluators.models.backend import OutageError, Reply
 from evaluators.models.model import Draw, Model
 from evaluators.scoring.attempt import FAILURES, MAX_FEEDBACK_CHARACTERS, Attempt, Score
@@ -52,18 +54,14 @@ class RubricJudge:
         except InputError as error:
             raise InputError(f"{example.place}: in judge.rubric, {error}") from error
 
-    def go_on_from(self, grades: Iterable[Score]) -> None:
+    def go_on_from(self, rollouts: Sequence[Rollout]) -> None:
         """Takes in a resumed run's grades. Raises InputError if any would now be read otherwise."""
         if self._read:  # another engine of this run has told it
             return
-        for grade in grades:
+        for grade in (rollout.grade for rollout in rollouts):
             score = read_grade(grade.feedback, self._scale)
             if score != grade.value and len(grade.feedback) < MAX_FEEDBACK_CHARACTERS:
-                raise InputError(
-                    "This run holds grades that an earlier release read by other rules, such as "
-                    f"{grade.value:g} for {grade.feedback[-120:]!r}. They cannot be compared with "
-                    "new ones. Choose another out=; replies that still apply come from the cache."
-                )
+                raise read_by_other_rules(f"{grade.value:g}", grade.feedback)
             self._count(grade.value)
 
     async def __call__(self, task: Task, attempt: Attempt, key: Key, purpose: str) -> Score:
@@ -150,3 +148,24 @@ def _request(task: Task, attempt: Attempt, key: Key) -> str:
     return paragraphs(
         *(f"# {title}\n{fence}\n{text}\n{fence}" for title, text in parts.items() if text)
     )
+
+
+def _build(setup: Setup) -> RubricJudge:
+    config = setup.config
+    if setup.model is None or config.rubric is None:
+        raise InputError(
+            "judge=rubric needs a model, and this command calls none. Choose another judge."
+        )
+    judge = RubricJudge(config.rubric.text, config.rubric_scale(), setup.model)
+    for example in setup.examples:
+        judge.require_fields(example)
+    return judge
+
+
+RUBRIC = JudgeKind(
+    "A model grades the reply by a rubric.",
+    _build,
+    settings={"rubric": "rubric.md", "model": "", "scale": ""},
+    needs_model=True,
+    key_is_reply="maybe",
+)
