@@ -1,6 +1,7 @@
 """Where the tasks are, and which columns mean what."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -12,7 +13,9 @@ from pydantic import (
     model_validator,
 )
 
+from directives.decoding import read_text
 from evaluators.settings import Names, Pattern, Settings
+from evaluators.tasks.files.cells import unpacked
 from evaluators.tasks.files.headers import fold
 
 
@@ -42,6 +45,7 @@ class DataConfig(Settings):
     )
     answer: str | None = "answer"
     answer_pattern: Pattern | None = None  # its last match, or that match's first group, is the key
+    labels: tuple[str, ...] = ()  # the classes, or a file of them, where keys do not show them all
     hidden: Names = ()  # further columns for the judge alone
     id: str | None = None  # default: the column "id" if there is one, else the content hash
     family: str | None = None  # a column, or "auto" to group near-duplicates
@@ -64,6 +68,17 @@ class DataConfig(Settings):
         ):
             return {**given, "kind": "file"}
         return given
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _listed_or_in_a_file(cls, given: Any) -> Any:
+        if isinstance(given, str | os.PathLike):
+            text = read_text(Path(given))
+            given = listed if isinstance(listed := unpacked(text), list) else text.splitlines()
+        if not isinstance(given, list | tuple):
+            return () if given is None else given
+        names = (str(name).lower() if isinstance(name, bool) else str(name) for name in given)
+        return tuple(name.strip() for name in names if name.strip())
 
     @field_validator("encoding")
     @classmethod

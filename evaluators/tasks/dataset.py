@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from directives.compose import Message, paragraphs
 from directives.errors import InputError
@@ -16,16 +16,24 @@ from evaluators.tasks.families import assign_families, join_near_copies
 from evaluators.tasks.files.cells import Row, as_text, unpacked
 from evaluators.tasks.files.headers import MissingColumnError, fold, missing_column, roots
 from evaluators.tasks.files.tables import read_rows
+from evaluators.tasks.keyless import Keyless, possible_keys, require_keys
 from evaluators.tasks.options import Options, key_letters, options_of, unnamed_choices
 from evaluators.tasks.paths import follow, known_paths, without
 from evaluators.tasks.splits import data_digest
 from evaluators.tasks.task import Example, Key, Task, to_messages
 
 
+class _File(NamedTuple):
+    rows: list[Row]
+    no_answers: MissingColumnError | None = None
+
+
 def load_examples(
     config: DataConfig,
     *,
     needs_answer: bool = True,
+    keyless: Keyless = "none",
+    placeholders: Sequence[str] = (),
     numeric: bool = False,
     letters: bool = False,
     columns: Sequence[str] = (),
@@ -36,28 +44,30 @@ def load_examples(
 
     `numeric` and `letters` say that the judge takes keys of that kind. `columns` are further public
     ones that must exist. `last_turn_is_key` lets a chat's final assistant turn stand in for a
-    missing answer. Near copies keep a name among `known_families` where they can.
+    missing answer. Near copies keep a name among `known_families` where they can. Rows that
+    `keyless` lets lack an answer get an empty one; `placeholders` are columns that texts show.
     """
     sources = (demo_rows() if config.kind == "demo" else config.path, config.test)
-    files = [
-        [] if source is None else _read(source, config, columns, needs_answer, numeric)
-        for source in sources
-    ]
-    rows = [*files[0], *files[1]]
+    is_keyed = bool(config.answer) and (needs_answer or "answer" in config.model_fields_set)
+    files = [_read(source, config, columns, is_keyed, numeric) for source in sources]
+    _require_answer_column(
+        files, config, keyless if needs_answer else "none", [*columns, *placeholders]
+    )
+    rows, in_main = [*files[0].rows, *files[1].rows], len(files[0].rows)
     if letters and not config.choices:
         config = config.model_copy(update={"choices": unnamed_choices(rows, config)})
     options = [options_of(row, config.choices) for row in rows]
     examples = [
-        _example(row, listed, config, needs_answer=needs_answer, last_turn_is_key=last_turn_is_key)
+        _example(row, listed, config, last_turn_is_key=last_turn_is_key)
         for row, listed in zip(rows, options, strict=True)
     ]
+    if needs_answer:
+        require_keys(examples[:in_main], config, keyless)
+        require_keys(examples[in_main:], config, keyless)
     _refuse_sent_keys(examples, config.prompt)
     if config.choices:
         examples = key_letters(examples, options, config.choices_key)
-    main, test = (
-        _with_unique_ids(examples[: len(files[0])]),
-        _with_unique_ids(examples[len(files[0]) :]),
-    )
+    main, test = _with_unique_ids(examples[:in_main]), _with_unique_ids(examples[in_main:])
     taken = {example.task.id for example in main}
     # Two files often number their rows from 1.
     if any(example.task.id in taken for example in test):
@@ -69,16 +79,13 @@ def load_examples(
 
 
 def _read(
-    source: Any, config: DataConfig, columns: Sequence[str], needs_answer: bool, numeric: bool
-) -> list[Row]:
+    source: Any, config: DataConfig, columns: Sequence[str], is_keyed: bool, numeric: bool
+) -> _File:
+    if source is None:
+        return _File([])
     source = Path(source) if isinstance(source, str) else source
     name = str(source) if isinstance(source, Path) else "The data"
-    is_named = "answer" in config.model_fields_set
-    others = [
-        *config.hidden,
-        *filter(None, [config.id, None if config.family == "auto" else config.family]),
-        *columns,
-    ]
+    others = [*_other_columns(config), *columns]
 
     def read(answer: Sequence[str]) -> list[Row]:
         asked = list(dict.fromkeys([*config.prompt, *config.choices, *answer, *others]))
@@ -96,12 +103,14 @@ def _read(
         return rows
 
     try:
-        return read([config.answer] if config.answer and (needs_answer or is_named) else [])
+        return _File(read([config.answer] if config.answer and is_keyed else []))
     except MissingColumnError as error:
-        if error.column == config.answer == "answer" and any(
-            _has_answer_turn(row, config) for row in read([])
-        ):
-            return read([])
+        if error.column == config.answer:
+            rows = read([])
+            in_chats = config.answer == "answer" and any(
+                _has_answer_turn(row, config) for row in rows
+            )
+            return _File(rows, None if in_chats else error)
         if (
             config.header
             and Path(name).suffix.lower() in (".csv", ".tsv", ".xlsx")
@@ -111,6 +120,28 @@ def _read(
                 f"{error} If it has none, add data.header=false and name columns by number."
             ) from error
         raise
+
+
+def _other_columns(config: DataConfig) -> list[str]:
+    family = None if config.family == "auto" else config.family
+    return [*config.hidden, *filter(None, [config.id, family])]
+
+
+def _require_answer_column(
+    files: Sequence[_File], config: DataConfig, keyless: Keyless, shown: Sequence[str]
+) -> None:
+    """A file may do without one only where that cannot be a slip in its name."""
+    keyed = [row for file in files if not file.no_answers for row in file.rows]
+    claimed = [*config.prompt, *config.choices, *_other_columns(config), *shown]
+    claimed += {name for row in keyed for name in row.cells}
+    for rows, error in files:
+        if error is None:
+            continue
+        if keyless == "none" or (config.answer != "answer" and not keyed):
+            raise error
+        if keyless == "whole_files" and possible_keys(rows, claimed):
+            setting = "gate.labels=80" if keyed else "data.answer=null"
+            raise InputError(f"{error} If its rows have no keys, add {setting}.") from error
 
 
 def _require_paths(rows: Sequence[Row], asked: Sequence[str], source: str) -> None:
@@ -123,9 +154,7 @@ def _has_answer_turn(row: Row, config: DataConfig) -> bool:
     return _prompt(row, (), config)[1] is not None
 
 
-def _example(
-    row: Row, options: Options, config: DataConfig, *, needs_answer: bool, last_turn_is_key: bool
-) -> Example:
+def _example(row: Row, options: Options, config: DataConfig, *, last_turn_is_key: bool) -> Example:
     secrets = list(_secrets(row, config))
     hidden = {name: cell for name, cell in row.cells.items() if fold(name) in secrets}
     public = {name: cell for name, cell in row.cells.items() if name not in hidden}
@@ -147,7 +176,7 @@ def _example(
     # Two spellings of one name would let a family cross the splits.
     family = fold(family).rstrip(".")
     task = Task(as_text(follow(row.cells, config.id or "id")).strip(), messages, public)
-    answer = _answer(row, config, needs_answer, answer_turn if last_turn_is_key else None)
+    answer = _answer(row, config, answer_turn if last_turn_is_key else None)
     return Example(task, Key(answer, hidden, is_number=_is_number(row, config)), family, row.place)
 
 
@@ -217,18 +246,11 @@ def _is_number(row: Row, config: DataConfig) -> bool:
     return config.answer in row.numbers or type(cell) in (int, float)
 
 
-def _answer(row: Row, config: DataConfig, needed: bool, answer_turn: str | None) -> str:
+def _answer(row: Row, config: DataConfig, answer_turn: str | None) -> str:
     answer = as_text(follow(row.cells, config.answer)) if config.answer else ""
     answer = answer if answer.strip() or answer_turn is None else answer_turn
-    if needed and config.answer is None and answer_turn is None:
-        raise InputError(
-            "data.answer is not set, and the judge needs it. Name the column, or use judge=none."
-        )
-    if needed and not answer.strip():
-        raise InputError(
-            f'{row.place}: the column "{config.answer}" is empty. '
-            "Fill it in, or use judge=none to grade by the check alone."
-        )
+    if not answer.strip():
+        return ""
     if config.answer_pattern is None:
         return answer
     matches = list(re.finditer(config.answer_pattern, answer, re.MULTILINE))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from directives.compose import text_of
 from evaluators.tasks.near_copies import find_near_copies
 from evaluators.tasks.phrases import phrases_of, shared_phrases
-from evaluators.tasks.task import Example
+from evaluators.tasks.task import Example, Key
 
 SHINGLE_WORDS = 4
 MIN_SHARED_SHINGLES = 10  # about a sentence: short texts share fewer by chance
@@ -45,6 +45,7 @@ def join_near_copies(examples: Sequence[Example], known: Container[str] = ()) ->
     """
     likenesses, links = find_near_copies(examples)
     links += _same(example.family for example in examples)
+    links += _copies_of_keyless_rows(examples)
     joined = list(examples)
     for group in _connected(len(examples), links):
         names = {examples[at].family for at in group}
@@ -59,6 +60,16 @@ def join_near_copies(examples: Sequence[Example], known: Container[str] = ()) ->
                 relatives=relatives,
             )
     return joined
+
+
+def _copies_of_keyless_rows(examples: Sequence[Example]) -> Iterator[Link]:
+    """A row that lacks a key may be a copy of one that has it, so their words alone must tell."""
+    if len({bool(example.key.answer) for example in examples}) < 2:
+        return
+    _, links = find_near_copies([replace(example, key=Key()) for example in examples])
+    for group in _connected(len(examples), links):
+        if not all(examples[at].key.answer for at in group):
+            yield from ((group[0], at) for at in group[1:])
 
 
 def near_duplicate_pairs(examples: Sequence[Example]) -> Iterator[Link]:

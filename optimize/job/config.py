@@ -136,6 +136,8 @@ class Config(Settings):
             )
         if data.get("choices") and "judge" not in given:
             given["judge"] = "choice"
+        if data.get("labels") and "judge" not in given:
+            given["judge"] = "label"
         if not _is_agent(given.get("worker")):
             given["model"] = with_prompt_settings(given)
         embedded = _is_local(given["model"]) and not _is_agent(given.get("worker"))

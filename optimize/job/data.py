@@ -17,6 +17,7 @@ from evaluators.scoring.functions import describe, load_function
 from evaluators.tasks.dataset import load_examples
 from evaluators.tasks.files.limits import USE_A_SAMPLE
 from evaluators.tasks.files.tables import encoding_note
+from evaluators.tasks.keyless import Keyless
 from evaluators.tasks.splits import Splits, count_families, leaks, split
 from evaluators.tasks.task import Example, find_field
 from evaluators.workers.build import require_cutoffs
@@ -28,30 +29,41 @@ FEWEST_TRAIN = FEWEST_HELDOUT = 3
 _FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d]\w*")
 
 
-def read_examples(config: Config) -> tuple[list[Example], list[Example]]:
-    """Those of `data.path` and those of `data.test`, before any split."""
+def read_examples(config: Config, shown: Sequence[str] = ()) -> tuple[list[Example], list[Example]]:
+    """Those of `data.path` and those of `data.test`, before any split. Texts name `shown` columns."""
     data = config.data.model_copy(
         update={"path": _rows(config.data.path), "test": _rows(config.data.test)}
     )
-    judge = config.judge
-    data = from_mlflow(data, needs_answer=judge.needs_answer)
+    judge, keyless = config.judge, _keyless(config)
+    data = from_mlflow(data, needs_answer=judge.needs_answer, keyless=keyless)
     main, test = load_examples(
         data,
         needs_answer=judge.needs_answer,
+        keyless=keyless,
+        placeholders=shown,
         numeric=judge.kind == "numeric",
         letters=judge.kind == "choice",
         last_turn_is_key=_last_turn_is_key(config),
         known_families=Ledger(Store(), config.name).family_names(),
     )
-    if keys := judge.keys:
-        return list(map(keys.plain, main)), list(map(keys.plain, test))
-    return main, test
+
+    def plain(example: Example) -> Example:
+        return judge.keys.plain(example) if judge.keys and example.key.answer else example
+
+    return list(map(plain, main)), list(map(plain, test))
+
+
+def _keyless(config: Config) -> Keyless:
+    # The commands that extend the config, such as bench and study, score each task by its key.
+    if type(config) is not Config or not config.judge.needs_answer:
+        return "none"
+    is_said = config.data.answer is None or getattr(config.gate, "labels", None)
+    return "any" if is_said else "whole_files"
 
 
 def _last_turn_is_key(config: Config) -> bool:
     """A logged reply is what the old prompt got. As a rubric's reference it would favour that."""
-    judge = config.judge
-    return judge.needs_answer or (config.data.answer is not None and not judge.needs_model)
+    return not (config.data.answer is None or config.judge.needs_model or _keyless(config) == "any")
 
 
 def load_splits(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str, ...]]:
@@ -64,7 +76,8 @@ def load_splits(config: Config, texts: Iterable[str]) -> tuple[Splits, tuple[str
 
 def _load_splits(config: Config, columns: Sequence[str]) -> tuple[Splits, tuple[str, ...]]:
     examples, test = (
-        [_with_fields(example, columns) for example in file] for file in read_examples(config)
+        [_with_fields(example, columns) for example in file]
+        for file in read_examples(config, columns)
     )
     for name in columns:
         for example in (*examples, *test):
@@ -73,7 +86,7 @@ def _load_splits(config: Config, columns: Sequence[str]) -> tuple[Splits, tuple[
             except InputError as error:
                 raise InputError(f"{example.place}: {error}") from error
     require_cutoffs(config.worker, [*examples, *test])
-    labels = infer_labels(config.judge, [*examples, *test])
+    labels = infer_labels(config.judge, [*examples, *test], config.data.labels)
     stratum = (
         (lambda example: normalize("label", example.key.answer, labels) or "") if labels else None
     )
@@ -82,7 +95,19 @@ def _load_splits(config: Config, columns: Sequence[str]) -> tuple[Splits, tuple[
     if config.directive is None:
         _require_enough("train", splits.train, FEWEST_TRAIN, examples)
         _require_enough("heldout", splits.heldout, FEWEST_HELDOUT, examples)
+        _require_keys_to_search(config, [*splits.train, *splits.heldout])
     return splits, labels
+
+
+def _require_keys_to_search(config: Config, examples: Sequence[Example]) -> None:
+    lacking = [example for example in examples if not example.key.answer]
+    if lacking and config.judge.needs_answer:
+        raise InputError(
+            f"data.answer: {len(lacking):,} of the {len(examples):,} train and held-out rows have "
+            f"no key ({lacking[0].place}, for one), and a search needs them. Have a model write "
+            "them with teacher.name=<model>, or let one grade with judge=rubric. To test a text "
+            "that you wrote, `beatblind gate` needs no keys."
+        )
 
 
 def _require_enough(

@@ -22,6 +22,7 @@ from directives.registry import (
 from evaluators.tasks.chats import reply_in
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.files.headers import fold
+from evaluators.tasks.keyless import Keyless
 from evaluators.tasks.task import find_field
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ _BOOKKEEPING = {
 _DATASET_ID = re.compile("d-[0-9a-f]{32}")
 
 
-def from_mlflow(data: DataConfig, *, needs_answer: bool) -> DataConfig:
+def from_mlflow(data: DataConfig, *, needs_answer: bool, keyless: Keyless = "none") -> DataConfig:
     """With rows in place of any source that is MLflow's, and the columns that MLflow's layout implies."""
     sources = {key: getattr(data, key) for key in ("path", "test")}
     found = {
@@ -61,7 +62,9 @@ def from_mlflow(data: DataConfig, *, needs_answer: bool) -> DataConfig:
             "data.path and data.test must both come from MLflow, or neither, since their columns differ."
         )
     everything = [record for records in found.values() for record in records]
-    answer = _answer_column(data.answer, everything, needed=needs_answer)
+    is_unlabelled = not any(map(_expectations, everything))
+    may_lack = keyless == "any" or (keyless == "whole_files" and is_unlabelled)
+    answer = _answer_column(data.answer, everything, needed=needs_answer and not may_lack)
     if answer == OUTPUTS:
         found = {
             key: [{**record, OUTPUTS: reply_in(record.get(OUTPUTS))} for record in records]
@@ -69,7 +72,7 @@ def from_mlflow(data: DataConfig, *, needs_answer: bool) -> DataConfig:
         }
     secret = {fold(name).removeprefix(f"{INPUTS}.") for name in (answer, *data.hidden) if name}
     rows = {
-        key: [_row(one, secret) for one in own if _is_task(one, answer)]
+        key: [_row(one, secret) for one in own if keyless == "any" or _is_task(one, answer)]
         for key, own in found.items()
     }
     columns = dict.fromkeys(name for own in rows.values() for row in own for name in row)

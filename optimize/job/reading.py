@@ -29,7 +29,9 @@ def reading(experiment: Experiment) -> tuple[str, ...]:
     for message in messages[-MOST_MESSAGES:]:
         lines += _labelled(message["role"], text_of(message) or "(no text)")
     judge = experiment.config.judge
-    if judge.keys:
+    if judge.needs_answer and not example.key.answer:
+        lines.append("It has no key.")
+    elif judge.keys:
         accepted = answer_judge(judge, [example], experiment.template.labels).expected(example.key)
         lines.append(f"Its key, as judge={judge.kind} reads it: {_short('  or  '.join(accepted))}")
     elif example.key.answer and judge.kind != "none":
@@ -46,6 +48,7 @@ def reading_notes(experiment: Experiment) -> Iterator[str]:
             f"base: {', '.join(file.name for file in left)} will not be read, since the folder has a system.md and "
             "the agent's code names no other file there. If they are prompts, name one in surface=, or give a dict."
         )
+    examples = [example for example in examples if example.key.answer]
     if not (keys := config.judge.keys) or not examples:
         return
     if several := [one for one in examples if one.key.written and len(keys.of(one)) > 1]:

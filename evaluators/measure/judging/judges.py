@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from directives.errors import InputError
 from evaluators.measure.judging import answer_judge as answers
 from evaluators.measure.judging import checklist, function_judge, hidden_tests, rubric
+from evaluators.measure.judging.keyless import WhereKeyed, named_labels
 from evaluators.measure.judging.keys import Keys
 from evaluators.measure.judging.kind import Judge, JudgeKind, Setup
 from evaluators.measure.judging.scales import DEFAULT_SCALE, Scale, UnclearScaleError, stated_scale
@@ -121,9 +123,18 @@ def build_judge(
     examples: Sequence[Example],
     model: Model | None = None,
     gateway: Gateway | None = None,
+    labels: Sequence[str] = (),
 ) -> Judge | None:
-    """The judge, which has read every key. Raises InputError for one that it cannot read."""
-    return JUDGES[config.kind].build(Setup(config, examples, model, gateway))
+    """The judge, which has read every key. Raises InputError for one that it cannot read.
+
+    A task that lacks the key which the judge needs scores 0. `labels` are the classes, if known.
+    """
+    keyed = [example for example in examples if example.key.answer or not config.needs_answer]
+    if labels and config.kind == "label":
+        judge: Judge | None = answer_judge(config, keyed, labels)
+    else:
+        judge = JUDGES[config.kind].build(Setup(config, keyed, model, gateway))
+    return WhereKeyed(judge, keyed) if judge and len(keyed) < len(examples) else judge
 
 
 def answer_judge(
@@ -134,6 +145,16 @@ def answer_judge(
     )
 
 
-def infer_labels(config: JudgeConfig, examples: Sequence[Example]) -> tuple[str, ...]:
-    """The classes of `judge=label`. The set of classes is no secret of any one task."""
-    return answers.labels_of(examples) if config.kind == "label" else ()
+def infer_labels(
+    config: JudgeConfig, examples: Sequence[Example], named: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """The classes of `judge=label`: those `named`, or else those that the keys show.
+
+    The set of classes is no secret of any one task.
+    """
+    if config.kind != "label":
+        if named:
+            raise InputError("data.labels names the classes of judge=label. Use that judge.")
+        return ()
+    keyed = [example for example in examples if example.key.answer]
+    return named_labels(named, keyed) if named or not keyed else answers.labels_of(keyed)
