@@ -18,7 +18,7 @@ def without_prompts(
 
     What else a system message says stays. One that is left empty is dropped.
     """
-    kept = []
+    kept: list[Message] = []
     for message in messages:
         if prompts and message.get("role") in INSTRUCTING_ROLES:
             rest = text = text_of(message)

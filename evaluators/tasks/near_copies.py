@@ -143,7 +143,8 @@ def _has_number(sentence: Sentence) -> bool:
 
 def _without_courtesies(sentences: list[Sentence]) -> list[Sentence]:
     """Without greetings, sign-offs, and a name that follows a sign-off."""
-    kept, after_courtesy = [], False
+    kept: list[Sentence] = []
+    after_courtesy = False
     for sentence in sentences:
         is_name = after_courtesy and kept and len(sentence.words) < MOST_WORDS_IN_A_NAME
         after_courtesy = is_courtesy(sentence)
@@ -195,7 +196,7 @@ def _deciding_places(rows: Sequence[_Row], *, is_only_wording: bool) -> set[_Pla
 
 
 def _without_idle_places(rows: Sequence[_Row], places: set[_Place], chance: float) -> set[_Place]:
-    """Drop each slot for which rows that differ only in it agree far more often than by `chance`."""
+    """Drop a slot if rows that differ only in it agree far more often than by `chance`."""
     variety = Counter(place for place, _ in {item for row in rows for item in row.slots.items()})
     order = sorted(places, key=lambda place: (not place.is_reference, -variety[place], place))
     needed = chance + AGREE_DESPITE_REFERENCES * (1 - chance)

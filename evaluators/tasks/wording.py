@@ -56,7 +56,8 @@ _GREETING = re.compile(
 )
 _SIGN_OFF = re.compile(
     r"(?:(?:many )?thanks|thank you|cheers|(?:(?:kind|best|warm) )?regards|best(?: wishes)?"
-    r"|(?:yours )?sincerely|sent from my|(?:mit freundlichen|viele) grüssen?|cordialement|saludos) "
+    r"|(?:yours )?sincerely|sent from my"
+    r"|(?:mit freundlichen|viele) grüssen?|cordialement|saludos) "
 )
 MOST_WORDS_IN_A_NAME = 3
 
