@@ -1,24 +1,25 @@
 """The judges that compare the answer in a reply with those that its key accepts."""
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 
 from directives.errors import InputError
 from evaluators.measure.classes import naming_class
 from evaluators.measure.judging.keys import Keys
-from evaluators.measure.judging.kind import JudgeKind, Setup
+from evaluators.measure.judging.kind import JudgeKind, Setup, read_by_other_rules
 from evaluators.measure.judging.math_equality import are_equal, require_math
-from evaluators.models.reasoning import strip_reasoning
-from evaluators.scoring.answers import answering_part, normalize
+from evaluators.measure.judging.overlap import overlap
+from evaluators.measure.rollout import Rollout
+from evaluators.scoring.answers import answering_part, extract_json, normalize
 from evaluators.scoring.answers.choices import options_in
-from evaluators.scoring.answers.final_answer import normalize_text, statement
+from evaluators.scoring.answers.final_answer import fold, normalize_text, statement, undecorate
 from evaluators.scoring.answers.json_values import compare_fields
+from evaluators.scoring.answers.labels import labels_from
 from evaluators.scoring.answers.mathematics import is_prose, stated_math
 from evaluators.scoring.answers.numbers import is_expression, sole_number
 from evaluators.scoring.attempt import Attempt, Score
+from evaluators.scoring.thoughts import without_thoughts
 from evaluators.tasks.task import Example, Key, Task
 
 BY_FIELD = (
@@ -30,9 +31,11 @@ MOST_WORDS_OF_A_MATH_KEY = 12
 _REMEDIES = {
     "choice": "If it is an option's position or text, name the options with data.choices. Else correct"
 }
-_TOKEN = re.compile(
-    r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+"
-)  # Chinese and Japanese by sign
+_UNREAD = "No answer could be read from the reply."
+_SOLE_BLOCK = re.compile(r"\s*+```\w*+\n((?:(?!```).)*+)```\s*+", re.DOTALL)
+_OPENS_WITH_STATEMENT = re.compile(
+    r"\W*+(?:the |final )*+answer\W*+(?:is\b|(?<=[:>] )|(?<=[:>]))", re.I
+)
 
 
 class AnswerJudge:
@@ -48,6 +51,8 @@ class AnswerJudge:
             require_math()
         for example in examples:
             self.require_key(example)
+        self._examples = {example.task.id: example for example in examples}
+        self._has_resumed = False
 
     def read(self, text: str) -> str | None:
         return normalize(_normalizer_of(self._kind), text, self._labels)
@@ -66,6 +71,8 @@ class AnswerJudge:
                 cause, remedy = "would read just one number of", "Use judge=math for expressions"
             elif self._kind == "math" and not stated and is_prose(answer) and _is_long(answer):
                 cause = "finds no \\boxed{} or stated answer in"
+            elif self._is_several_labels(answer):
+                cause, remedy = "takes one class, and finds several in", "Use judge=labels for sets"
             elif self._read_key(answer) is None:
                 cause = "finds no answer in"
             else:
@@ -76,36 +83,86 @@ class AnswerJudge:
             )
 
     async def __call__(self, task: Task, attempt: Attempt, key: Key, purpose: str) -> Score:
-        reply, wanted = attempt.output, self.expected(key)
-        given = self.read(reply)
+        reply = attempt.output
+        given, value, remark = self._compare(task, reply, key)
+        if not value and given and self._kind == "math":
+            value, remark = await self._as_mathematics(reply, key)
+        if value == 1:
+            score = Score(1.0)
+        elif given is None:
+            score = Score(value, self._why_unread(reply))
+        else:
+            score = Score(value, f"{remark}Read as: {given:.200}")
+        if not self._labels:
+            return score
+        return naming_class(score, given if given and value else self.expected(key)[0])
+
+    def go_on_from(self, rollouts: Sequence[Rollout]) -> None:
+        """Grades a resumed run's replies again. Raises InputError if any now scores otherwise."""
+        if self._has_resumed:  # another engine of this run has told it
+            return
+        for rollout in rollouts:
+            if example := self._examples.get(rollout.task):
+                reply = rollout.chosen.output
+                given, value, _ = self._compare(example.task, reply, example.key)
+                # Whether two spellings are equal is the library's to say, and that has not changed.
+                is_left_to_library = self._kind == "math" and given and not value
+                if value != rollout.score and not is_left_to_library:
+                    raise read_by_other_rules(f"{rollout.score:g}", reply)
+        self._has_resumed = True
+
+    def _compare(self, task: Task, reply: str, key: Key) -> tuple[str | None, float, str]:
+        """The reply's answer, its score, and what else the feedback should say."""
+        given, wanted = self.read(reply), self.expected(key)
         if self._kind == "choice":
             given = _letter_of_option(task, reply) or given
-        value, said = float(given in wanted), ""
-        if not value and self._kind in ("exact", "f1"):
-            value = self._as_words(reply, given or "", key, wanted)
-        elif not value and given and self._kind == "json":
-            value, said = self._as_fields(given, wanted[0])
-        elif not value and given and self._kind == "math":
-            value, said = await self._as_mathematics(reply, key)
-        fault = (
-            "No answer could be read from the reply."
-            if given is None
-            else f"{said}Read as: {given:.200}"
-        )
-        score = Score(1.0) if value == 1 else Score(value, fault)
+        if given in wanted:
+            return given, 1.0, ""
+        if self._kind in ("exact", "f1"):
+            return given, self._as_words(reply, given or "", key, wanted), ""
+        if given and self._kind == "json":
+            return given, *self._as_fields(given, wanted[0])
+        return given, 0.0, ""
+
+    def _why_unread(self, reply: str) -> str:
+        if self._kind == "json":
+            try:
+                extract_json(reply)
+            except ValueError as error:
+                return f"{_UNREAD} {error}"
+        said = answering_part(reply)
+        if self._labels:
+            what, mentioned = "label", labels_from(tuple(self._labels)).mentioned(said)
+        elif self._kind == "choice":
+            what, mentioned = "letter", re.findall(r"\b(?:[B-H]\b|A\b(?! [a-z]))", said)
+        else:
+            what, mentioned = "number", re.findall(r"\d++(?:[.,]\d++)*+", said)
+        if not mentioned:
+            return _UNREAD
         return (
-            naming_class(score, given if given and value else wanted[0]) if self._labels else score
+            f"{_UNREAD} It mentions {', '.join(dict.fromkeys(mentioned[-5:])):.200}, but a mention "
+            f'is no answer. Give the {what} alone, or end with a line "Answer: <{what}>".'
         )
 
+    def _is_several_labels(self, answer: str) -> bool:
+        parts = re.split(r"[,;|]", answer)
+        named = labels_from(tuple(self._labels)).named
+        return bool(self._labels) and len(parts) > 1 and all(map(named, parts))
+
     def _read_key(self, answer: str) -> str | None:
-        # A reply may add a reason or a field to its answer. All of a key is wanted.
-        return _whole(answer) if self._kind in ("exact", "f1") else self.read(answer)
+        """A reply may add a reason or a field to its answer. All of a key is wanted."""
+        if self._kind not in ("exact", "f1"):
+            return self.read(answer)
+        is_stating = (
+            statement(answer) if self._kind == "exact" else _OPENS_WITH_STATEMENT.match(answer)
+        )
+        return _with_reason(answer) if is_stating else _whole(answer)
 
     def _as_words(self, reply: str, given: str, key: Key, wanted: Sequence[str]) -> float:
         """What was taken for a reason may be part of the answer, so the reply is also read whole."""
-        readings = {given, _whole(reply) or ""}
+        readings = {given, _with_reason(answering_part(reply)) or "", _whole(reply) or ""}
         if self._kind == "f1":
-            return max(_overlap(reading, answer) for reading in readings for answer in wanted)
+            return max(overlap(reading, answer) for reading in readings for answer in wanted)
         is_same_number = key.is_number and _equal_numbers(given, wanted[0])
         return float(is_same_number or not readings.isdisjoint([*wanted, _whole(key.written)]))
 
@@ -115,9 +172,9 @@ class AnswerJudge:
         fields = compare_fields(given, wanted)
         share = len(fields["right"]) / sum(map(len, fields.values()))
         faults = [
-            f"Fields {how}: {', '.join(own):.300}. "
-            for how, own in fields.items()
-            if own and how != "right"
+            f"Fields {how}: {', '.join(paths):.300}. "
+            for how, paths in fields.items()
+            if paths and how != "right"
         ]
         return share if self._by_field else 0.0, "".join(faults)
 
@@ -142,7 +199,13 @@ async def _equal_as_math(wanted: str, given: str) -> bool | None:
 
 
 def _whole(text: str) -> str | None:
-    return normalize_text(strip_reasoning(text), keeps_reason=True)
+    text = without_thoughts(text)
+    block = _SOLE_BLOCK.fullmatch(text)
+    return fold(undecorate(block[1] if block else text)) or None
+
+
+def _with_reason(text: str) -> str | None:
+    return normalize_text(without_thoughts(text), keeps_reason=True)
 
 
 def _is_long(answer: str) -> bool:
@@ -172,23 +235,6 @@ def _equal_numbers(given: str, wanted: str) -> bool:
         )
     except InvalidOperation:
         return False
-
-
-def _overlap(given: str, wanted: str) -> float:
-    """F1 over words without punctuation and articles, as SQuAD defines it."""
-    own, theirs = _words(given), _words(wanted)
-    return (
-        2 * (own & theirs).total() / (own.total() + theirs.total())
-        if own and theirs
-        else float(given == wanted)
-    )
-
-
-def _words(text: str) -> Counter[str]:
-    bare = "".join(
-        char for char in text if unicodedata.category(char)[0] != "P" and char not in "$+<=>^`|~"
-    )
-    return Counter(word for word in _TOKEN.findall(bare) if word not in ("a", "an", "the"))
 
 
 def labels_of(examples: Sequence[Example]) -> tuple[str, ...]:
@@ -246,8 +292,8 @@ JSON = _kind(
 )
 LABEL = _kind(
     "label",
-    "The reply must name the right class. If it names none, or several with no final answer, it "
-    "scores 0.",
+    "The reply must state the right class: alone, at its start, or as its final answer. A class "
+    "that is only mentioned in a sentence scores 0.",
 )
 MATH = _kind(
     "math",

@@ -57,6 +57,7 @@ class Keys:
             text = said
         value = unpacked(text)
         if self.kind == "json":
+            _refuse_tool_call(value)
             return [_json_key(text, value)]
         is_stored = not isinstance(value, str) and value in key.fields.values()
         if self._is_one_value(value, is_stored):
@@ -94,7 +95,7 @@ class Keys:
                 for one in value
             )
             return not (has_text or (is_stored and len(value) == 1) or _marks(value))
-        if self.kind in ("math", "numeric"):
+        if self.kind in ("math", "numeric", "f1"):
             return (
                 not is_stored
                 and not any(isinstance(one, str | Mapping) for one in value)
@@ -157,6 +158,21 @@ def _marks(listed: list[Any]) -> list[str]:
     ]
     names = filter(_MARK.search, records[0] if records else ())
     return [name for name in names if any(one.get(name) != records[0][name] for one in records)]
+
+
+def _refuse_tool_call(value: Any) -> None:
+    """A logged call has a random id, and its arguments as text, so no right reply would equal it."""
+    for record in value if isinstance(value, list) else [value]:
+        if not isinstance(record, Mapping):
+            continue
+        call = record["function"] if isinstance(record.get("function"), Mapping) else record
+        arguments = call.get("arguments") if "name" in call else None
+        has_text_arguments = isinstance(arguments, str) and isinstance(parse_json(arguments), dict)
+        if has_text_arguments or (record.get("tool_calls") and "role" in record):
+            raise InputError(
+                "the key is a logged tool call, whose id and spacing judge=json would compare. "
+                "Use judge=tool_call."
+            )
 
 
 def _json_key(text: str, value: Any) -> str:

@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from directives.errors import InputError, did_you_mean
-from evaluators.models.reasoning import strip_reasoning
-from evaluators.scoring.answers.choices import LABEL_FIELDS, normalize_choice, normalize_label
-from evaluators.scoring.answers.final_answer import normalize_text
+from evaluators.scoring.answers.choices import normalize_choice
+from evaluators.scoring.answers.final_answer import after_second_thoughts, normalize_text
 from evaluators.scoring.answers.json_values import answer_in_json, extract_json, normalize_json
+from evaluators.scoring.answers.labels import normalize_label
 from evaluators.scoring.answers.mathematics import normalize_math
 from evaluators.scoring.answers.numbers import normalize_number
+from evaluators.scoring.answers.picks import FIELDS
 from evaluators.scoring.fences import extract_code
+from evaluators.scoring.thoughts import without_thoughts
 
 __all__ = ["NORMALIZERS", "extract_code", "extract_json", "normalize"]
 
@@ -23,8 +25,6 @@ _READERS: dict[str, Callable[[str], str | None]] = {
     "math": normalize_math,
 }
 NORMALIZERS = (*_READERS, "label")
-# Magistral and EXAONE think aloud in marks of their own. Only answers lose them, since an agent may parse <thought>.
-_THOUGHT = re.compile(r"\A\s*+(?:\[THINK\].*?\[/THINK\]|<thought>.*?</thought>)", re.DOTALL)
 _CONFIDENCE = re.compile(
     r"(?<=\n)[ \t*_-]*+confidence(?: level| score)?[*_]*+:.{1,40}$|<confidence>[^<]*+</confidence>",
     re.I | re.M,
@@ -44,15 +44,15 @@ def normalize(kind: str, text: str, labels: Sequence[str] = ()) -> str | None:
 @lru_cache(maxsize=1024)
 def _normalize(kind: str, text: str, labels: tuple[str, ...]) -> str | None:
     text = (
-        strip_reasoning(text)
-        if kind == "json"
-        else answering_part(text, LABEL_FIELDS if labels else ())
+        without_thoughts(text) if kind == "json" else answering_part(text, FIELDS if labels else ())
     )
     return normalize_label(text, labels) if kind == "label" else _READERS[kind](text)
 
 
 def answering_part(reply: str, fields: Sequence[str] = ()) -> str:
     """Without reasoning and confidence; of a reply in JSON, the field that answers, which may be in `fields`."""
-    reply = _THOUGHT.sub("", strip_reasoning(reply))
+    reply = without_thoughts(reply)
     field = answer_in_json(reply, fields)
-    return (_CONFIDENCE.sub("", reply).rstrip() or reply) if field is None else field
+    if field is not None:
+        return field
+    return after_second_thoughts(_CONFIDENCE.sub("", reply).rstrip() or reply)

@@ -11,20 +11,39 @@ from evaluators.scoring.fences import fenced_blocks
 _GAP = r"[ \t*_]*+"
 _COLON = rf"{_GAP}[:=\uff1a]"
 _LABELLED = re.compile(
-    rf"(?<![a-z])(?:final|correct)[ _]answers?(?:{_GAP}(?:is|are)\b(?:{_COLON})?|{_COLON}|{_GAP}\r?$)"
-    rf"|(?:^|(?<=[.!?] ))[ \t#>*_-]*+answer(?:{_COLON}|{_GAP}\r?$)"
-    r"|^####(?=[ \t]*+[-$]?\d[\d,./]*+(?<!\.)[ \t\r]*+$)",  # GSM8K's marker; before words it is a heading
+    rf"(?<![a-z])(?:final|right|correct(?:ed)?|revised|updated|new|actual|my)[ _]answers?"
+    rf"(?:{_GAP}(?:is|are)\b(?:{_COLON})?|{_COLON}|{_GAP}\r?$)"
+    rf"|(?:^|(?<=[.!?] ))[ \t#>*_-]*+answer{_GAP}\r?$"
+    rf"|(?:^[ \t#>*_-]*+|(?<=[^\w\s] )[*_]*+|(?<=\bso )|(?<![a-z])(?=(?-i:A)))answer{_COLON}"
+    r"|(?:答案|正解|答え|정답)(?:[是为為は은][:\uff1a\u3001]?|[:\uff1a])"
+    r"|^####(?=[ \t]*+[-$]?\d[\d,./]*+(?<!\.)[ \t\r]*+$)",  # GSM8K's; before words it is a heading
     re.IGNORECASE | re.MULTILINE,
 )
 _IN_PROSE = re.compile(
-    r"(?<!\bthis )(?<!\bthat )(?<!\bwrong )(?<!\bincorrect )"  # these speak of an answer, and state none
-    rf"\banswer(?:(?:s are|{_GAP}is|{_GAP}would be)\b(?:{_COLON})?|s?{_COLON})",
+    r"(?<!\bthis )(?<!\bthat )"  # these speak of an answer, and state none
+    rf"\banswer(?:(?:s are|{_GAP}is|{_GAP}would be| to [\w ]{{1,30}}? is)\b(?:{_COLON})?|s?{_COLON})",
     re.IGNORECASE,
 )
 _CONCLUSION = re.compile(
-    rf"(?:^|(?<=[.!?] )|\b(?:so|thus|therefore|hence|wait|actually),? )[*_]*+the answer is\b(?:{_COLON})?",
+    rf"(?:^|(?<=[.!?] )|\b(?:so|thus|therefore|hence),? )[*_]*+the answer is\b(?:{_COLON})?",
     re.IGNORECASE | re.MULTILINE,
 )
+_SECOND_THOUGHT = re.compile(
+    r"(?:(?<=\n)|(?<=[.!?\u2026] )|(?<= \())[ *_]*+(?:(?:no|oh|hm++|but)\W{1,3})?"
+    r"(?:(?:wait|actually|sorry|oops|correction|on (?:second thoughts?|reflection)|scratch that"
+    r"|(?:I was|that(?: is| was|'s)) wrong|(?:I made a|that was a|my) mistake)[,;:.!*]++\s*+"
+    r"(?:no[,.] )?|I meant? )++",
+    re.IGNORECASE,
+)
+_DOUBT = re.compile(
+    r"\b(?:not|never|no one|nobody|cannot|unable|doubt\w*+|unsure|unclear|unlikely|whether|if|unless"
+    r"|might|maybe|perhaps|(?:may|could) be|suppos\w++|assum\w++|wrong|incorrect|nicht|kein\w*+|pas)\b"
+    r"|n['\u2019]t\b|[不没沒]",
+    re.IGNORECASE,
+)
+_CLAUSE_START = re.compile(r"[.!?,;:]\s|[\n\u3002\uff0c]|\b(?:so|but|and|thus|therefore|hence)\b")
+_RELATIVE_DENIAL = re.compile(r"\b(?:who|that|which) \w++(?: not|['\u2019]t)\b")
+_POLITE_ENDING = re.compile(r"(?:です|である|입니다)(?=[\u3002.]|$)")
 _SHORTENED = r"(?<!\b[A-Z])(?<!\b(?:St|Mt|Ft|Dr|Mr|Ms|Jr|Sr|vs|Co))(?<!\b(?:Mrs|Gen|Rev|Inc))(?<!\bProf)(?<!\.)"
 _REASON = re.compile(
     rf"{_SHORTENED}[.!][*_\"]*+ ++(?=[A-Z\d][\w']*+,? \w)"
@@ -37,7 +56,7 @@ _EXPLAINED = re.compile(
     rf"\A\s*+(.++)\n[\s#*_]*+(?:explanation|reason(?:ing)?|rationale|justification)(?:{_COLON}|{_GAP}\r?\n)",
     re.I,
 )
-SECOND_THOUGHT = re.compile(
+_SECOND_GUESS = re.compile(
     r"\W*+(?:no\W++)?(?:or|wait|actually|maybe|perhaps|alternatively|i mean)\b", re.IGNORECASE
 )
 _TAG = r"(?:final[ _-]?)?answer>"
@@ -52,11 +71,15 @@ _LATEX_TEXT = re.compile(r"\\(?:text|textbf|textit|texttt|mathrm|mathbf|mbox)\s*
 _WRAPPERS = (
     *((mark, mark) for mark in ("```", "`", "**", "*", "_", "$$", "$", '"', "'")),
     *(("\\(", "\\)"), ("\\[", "\\]"), ("\u00ab", "\u00bb"), ("\u201e", '"')),
+    *(("\u300c", "\u300d"), ("\u300e", "\u300f")),
 )
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u2212", "''\"\"-")
-_WHOLE_AS_FLOAT = re.compile(
-    r"(-?\d++)\.0++"
-)  # one gap makes pandas write a column of whole numbers so
+# One gap makes pandas write a column of whole numbers so.
+_WHOLE_AS_FLOAT = re.compile(r"(-?\d++)\.0++")
+_FULL_STOPS = tuple(".\u3002\uff0e\uff61\u0964\u06d4\u0589\u1362\u104b\u17d4")
+_WIDE_FORMS = re.compile("[\uff01-\uffee]++")
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_CONTEXT = 120  # characters before an answer that can deny it
 _MAX_LAYERS = 12  # of decoration; it keeps a megabyte of quotes linear
 
 
@@ -79,14 +102,37 @@ def statement(text: str, fits: Callable[[str], object] = lambda _: False) -> Sta
         for found in last(_TAGGED.finditer(text))
     ]
     firm += [(found.start(), _boxed(text, found.end())) for found in last(_BOX.finditer(text))]
-    firm += [(found.start(), _after(text, found, True)) for found in last(_LABELLED.finditer(text))]
+    firm += [
+        (found.start(), _after(text, found, True)) for found in _last_asserted(_LABELLED, text)
+    ]
     if stated := [(start, found) for start, found in firm if found.answer.strip()]:
         start, chosen = max(stated)
         later = [_after(text, found, True) for found in last(_CONCLUSION.finditer(text, start))]
-        return next(
-            (one for one in later if not one.answer.count("\\boxed") and fits(one.answer)), chosen
-        )
-    return next((_after(text, found, False) for found in last(_IN_PROSE.finditer(text))), None)
+        fitting = (said for said in later if "\\boxed" not in said.answer and fits(said.answer))
+        return next(fitting, chosen)
+    return next((_after(text, found, False) for found in _last_asserted(_IN_PROSE, text)), None)
+
+
+def after_second_thoughts(text: str) -> str:
+    """A sentence that opens with "Wait," or "Actually," withdraws all that came before it."""
+    for found in last(_SECOND_THOUGHT.finditer(text)):
+        return text[found.end() :]
+    return text
+
+
+def doubts(clause: str) -> bool:
+    """Whether it denies or merely supposes what follows. "Those who did not pass" does neither."""
+    return bool(_DOUBT.search(_RELATIVE_DENIAL.sub("", clause)))
+
+
+def is_asserted(found: re.Match[str]) -> bool:
+    """Whether its clause leads up to it with no denial or doubt."""
+    before = found.string[max(0, found.start() - _CONTEXT) : found.start()]
+    return not doubts(_CLAUSE_START.split(before)[-1])
+
+
+def _last_asserted(marker: re.Pattern[str], text: str) -> deque[re.Match[str]]:
+    return last(filter(is_asserted, marker.finditer(text)))
 
 
 def boxes(text: str) -> Iterator[tuple[int, int, str]]:
@@ -102,11 +148,11 @@ def without_reason(answer: str) -> str:
     answer = _above_explanation(answer)
     bold = _BOLD.match(answer)
     if bold and re.match(r"[,.:;] (?!and\b)[^*]*+$", answer[bold.end() :]):
-        return answer if SECOND_THOUGHT.match(answer, bold.end()) else bold[1]
+        return answer if _SECOND_GUESS.match(answer, bold.end()) else bold[1]
     reason = _REASON.search(answer, 1)
     return (
         answer[: reason.start()]
-        if reason and not SECOND_THOUGHT.match(answer, reason.end())
+        if reason and not _SECOND_GUESS.match(answer, reason.end())
         else answer
     )
 
@@ -114,14 +160,6 @@ def without_reason(answer: str) -> str:
 def _above_explanation(text: str) -> str:
     """The first line, if the next is headed as its reason."""
     return found[1] if (found := _EXPLAINED.match(text)) else text
-
-
-def likely_answers(text: str, fits: Callable[[str], object] = lambda _: False) -> Iterator[str]:
-    """The parts of a reply to look in, the most telling first. Nothing before a firm statement is among them."""
-    if stated := statement(text, fits):
-        yield stated.answer
-        text = stated.rest if stated.is_firm else text
-    yield text
 
 
 def normalize_text(text: str, *, keeps_reason: bool = False) -> str | None:
@@ -137,8 +175,18 @@ def normalize_text(text: str, *, keeps_reason: bool = False) -> str | None:
 
 def fold(text: str) -> str:
     # NFC and not NFKC, which would make 2 squared equal to 22.
-    folded = " ".join(unicodedata.normalize("NFC", text.casefold()).split())
+    text = narrow(text).replace("\u0130", "i").casefold()  # else a dotted capital I keeps its dot
+    folded = " ".join(unicodedata.normalize("NFC", text).split())
     return whole[1] if (whole := _WHOLE_AS_FLOAT.fullmatch(folded)) else folded
+
+
+def narrow(text: str) -> str:
+    """With full-width and half-width forms as the usual ones, and no invisible characters."""
+    if text.isascii():
+        return text
+    return _WIDE_FORMS.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), text).translate(
+        _INVISIBLE
+    )
 
 
 def undecorate(text: str) -> str:
@@ -171,7 +219,7 @@ def _unbolded(found: re.Match[str]) -> str:
 
 
 def _unwrapped(text: str) -> str:
-    if text.endswith((".", "\u3002")) and not text.endswith(".."):
+    if text.endswith(_FULL_STOPS) and not text.endswith(".."):
         return text[:-1]
     for opening, closing in _WRAPPERS:
         if text.startswith(opening) and text.endswith(closing):
@@ -207,4 +255,4 @@ def _after(text: str, marker: re.Match[str], is_firm: bool) -> Statement:
         below = f"{line}\n{below}".strip()
         blocks = fenced_blocks(below) if below.startswith(("```", "~~~")) else []
         line = blocks[0].body if blocks else re.split(r"\n[ \t\r]*+\n", below, maxsplit=1)[0]
-    return Statement(line, rest, is_firm)
+    return Statement(_POLITE_ENDING.sub("", line), rest, is_firm)

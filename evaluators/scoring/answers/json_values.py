@@ -4,16 +4,17 @@ import ast
 import json
 import math
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from evaluators.models.reasoning import strip_reasoning
 from evaluators.scoring.answers.final_answer import statement
 from evaluators.scoring.answers.numerals import spell_decimal
 from evaluators.scoring.fences import fenced_blocks
+from evaluators.scoring.thoughts import without_thoughts
 
 MAX_NESTING = 100
 
@@ -29,6 +30,8 @@ _LATEX_COMMAND = re.compile(
     r"(\\\\)|\\(?=[abfv][a-z]{2}|(?:times|text|theta|tan|tfrac|right|neq)(?![a-z]))"
 )
 _HOLDS_RECORD = re.compile(r"[\[\s]*+\{\s*+[^}\s]")
+_CALL = re.compile(r'"(?:arguments|parameters|args)"\s*+:')
+_NO_WORDS = re.compile(r"(?:```\w*+|</?[\w|]++>|\[/?\w++\]|\W)*+")
 _ANSWER_FIELDS = (
     "finalanswer",
     "answer",
@@ -53,7 +56,7 @@ class _Spelled(str):
 
 def extract_json(text: str) -> Any:
     """The JSON value of a reply. The ValueError's message is written for the model that has to try again."""
-    return _parse(_locate(strip_reasoning(text)), _integer, _real)
+    return _parse(_locate(without_thoughts(text)), _integer, _real)
 
 
 def normalize_json(text: str) -> str | None:
@@ -61,9 +64,8 @@ def normalize_json(text: str) -> str | None:
         value = _parse(_locate(text), _spelled, _spelled)
     except ValueError:
         return None
-    return (
-        _canonical(value).encode("utf-8", "backslashreplace").decode()
-    )  # a lone surrogate stays an escape
+    spelled = unicodedata.normalize("NFC", _canonical(value))
+    return spelled.encode("utf-8", "backslashreplace").decode()  # a lone surrogate stays an escape
 
 
 def answer_in_json(text: str, fields: Sequence[str] = ()) -> str | None:
@@ -162,6 +164,7 @@ def _locate(text: str) -> str:
     spans = list(_bracketed(text))
     if _SCALAR.fullmatch(text) or spans == [text]:
         return text
+    _refuse_several(text, spans)
     blocks = [
         block.body.strip()
         for block in fenced_blocks(text)
@@ -180,6 +183,17 @@ def _locate(text: str) -> str:
         (span for span in reversed(spans) if _HOLDS_RECORD.match(span)),
         max(reversed(spans), key=len),
     )
+
+
+def _refuse_several(text: str, spans: Sequence[str]) -> None:
+    """The last of several objects may correct the others, but not if all are calls, or no word parts them."""
+    records = list(dict.fromkeys(filter(_HOLDS_RECORD.match, spans)))
+    if len(records) < 2:
+        return
+    before_last = text[: text.rindex(records[-1])].rpartition(records[-2])[2]
+    are_calls = all(_CALL.search(record) for record in records[-2:])
+    if are_calls or _NO_WORDS.fullmatch(before_last):
+        raise ValueError("The reply holds several JSON values. Reply with one, or with a list.")
 
 
 def _bracketed(text: str) -> Iterator[str]:

@@ -2,7 +2,13 @@
 
 import re
 
-from evaluators.scoring.answers.final_answer import boxes, last, statement, without_reason
+from evaluators.scoring.answers.final_answer import (
+    boxes,
+    is_asserted,
+    last,
+    statement,
+    without_reason,
+)
 from evaluators.scoring.answers.numbers import normalize_number, sole_number
 
 _DELIMITED = re.compile(
@@ -40,7 +46,7 @@ def stated_math(text: str) -> str | None:
         return _DELIMITER.sub("", _JOINING.sub(", ", answer)).strip() or None
     for formula in last(_DELIMITED.finditer(answer)):
         if stated or not re.search(r"\d", answer[formula.end() :]):
-            return "".join(formula.groups("")).strip() or None
+            return "".join(formula.groups("")).strip() if is_asserted(formula) else None
     return normalize_number(answer) or answer
 
 

@@ -6,7 +6,7 @@ import unicodedata
 from evaluators.scoring.answers.final_answer import (
     Statement,
     bold_parts,
-    last,
+    is_asserted,
     plain_latex,
     statement,
     undecorate,
@@ -33,6 +33,8 @@ _SYMBOLS = str.maketrans(
             char: " " + unicodedata.normalize("NFKC", char).replace("\u2044", "/")
             for char in _VULGAR
         },
+        # Arabic, Persian and Devanagari digits
+        **{chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966) for digit in range(10)},
         "\u2044": "/",
         "\u00d7": "x",
     }
@@ -69,13 +71,35 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
-# Next to these a number is only a piece of something else: 2^10, \sqrt{2}, 3:30, 2\pi, 2024-01-05.
-_PIECE_BEFORE = re.compile(r"(?:sqrt ?[{(]?|\u221a\(?|frac\{|\}\{|\d[:/]|\d-\d\d-|\\pi ?/)$")
+# Next to these a number is a bound, or a piece of something else: 2^10, \sqrt{2}, 3:30, 2\pi, 2024-01-05.
+_PIECE_BEFORE = re.compile(r"(?:than |sqrt ?[{(]?|\u221a\(?|frac\{|\}\{|\d[:/]|\d-\d\d-|\\pi ?/)$")
 _PIECE_AFTER = re.compile(r"\^|[:/]\d|-\d\d-\d| ?(?:\\pi|\u03c0|\\sqrt|\u221a)")
 _SPACED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?: \d{3})++(?![\d/])")
 _ASIDE = re.compile(r"\((?:[^()\n]*+)\)|<<[^<>\n]*+>>|(?<=[ .\]])\[\d{1,2}\]")
 _REASON = re.compile(r"\b(?:because|since|not)\b|, i\.e\.")
-_HEDGE = re.compile(r"\d[$* ]++or [-$* ]*+\d")
+_HEDGE = re.compile(r"\d[$* ]++(?:or|to) [-$* ]*+\d")
+_SCALE = re.compile(
+    r"\b(?:out of (?:a possible )?|on a scale (?:of|from) (?:\d(?: to | ?- ?))?|on an? \d ?(?:to|-) ?|满分)\d++"
+    r"|\bon an? \d++-\w++ scale|(?<=\d) (?:stars )?(?:of|von|sur|de) (?:5|10)\b(?![.,]?\d)|\d++点満点中",
+    re.IGNORECASE,
+)
+_RATING = re.compile(r"\b(?:rating|score|grade|stars|I(?:'d| would)? (?:rate|give))\b", re.I)
+_OVER_SCALE = re.compile(r"(?<=\d)\** ?/ ?(?:5|10|100)\b(?![.,]?\d)")
+_OVER_ANY = re.compile(r"(?<=\d)\** ?/ ?\d++")
+_NUMBERING = re.compile(r"^[ \t#*]*+(?:step \d++\W|\d++[.)] (?=\S))", re.I | re.M)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s++|\n++|(?<=\u3002)")
+_CONSEQUENCE = re.compile(r",? (?:so|therefore|thus|hence|which means)\b")
+_GIVING_UP = re.compile(
+    r"\b(?:cannot|can't|unable|unknown|wrong|incorrect|impossible|not (?:sure|enough|right|correct)|don't know)\b"
+)
+_BEFORE_RESULT = re.compile(
+    r"(?:[=\u2248:]|\b(?:is|are|was|were|be|has|have|equals?|makes?|gives?|leaves?|(?:comes?|amounts?) to|total of))"
+    r"(?:[ *$]|\\\(|about|approximately)*+$"
+)
+_PREPOSITION = re.compile(r"\b(?:in|for|of|after|on|at|per|with|over|from|by) (?:\w++ )?\$?$")
+_DENIED_AFTER = re.compile(
+    r"[*%]*+(?: (?:is (?:not|wrong|incorrect)|isn't)\b|では[なあ]|じゃな|\?)"
+)
 _LEAD = re.compile(r"(?:[\s*_`$\"'~\u2248(\[]|\\[(\[]|about|approximately|exactly)*+")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d++)?")
 _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})++(?:,\d++)?")
@@ -91,7 +115,9 @@ _MATHEMATICS = re.compile(
 )
 
 
-def normalize_number(text: str) -> str | None:
+def normalize_number(text: str, *, is_rating: bool = False) -> str | None:
+    """The number that the reply states. In a rating, 4/5 is 4."""
+    text = _without_scales(text, is_rating)
     if stated := _statement(text):
         if (stated.is_box or not _WORD.search(stated.answer)) and is_expression(
             _unexclaimed(stated)
@@ -106,6 +132,15 @@ def normalize_number(text: str) -> str | None:
     text = _plain(text).strip()
     found = _in_prose(text)
     return _value(found) if found else _in_words(text)
+
+
+def _without_scales(text: str, is_rating: bool) -> str:
+    """The 5 of "4 out of 5" is no answer."""
+    text = _SCALE.sub("", text)
+    if is_rating:
+        return _OVER_ANY.sub("", text)
+    lines = text.split("\n")
+    return "\n".join(_OVER_SCALE.sub("", line) if _RATING.search(line) else line for line in lines)
 
 
 def sole_number(text: str) -> str | None:
@@ -167,7 +202,7 @@ def _in_statement(answer: str) -> re.Match[str] | None:
 
 
 def _in_prose(text: str) -> re.Match[str] | None:
-    """A number alone on the last line or the first, else one in bold on the last line, else the last of all."""
+    """A number alone on the last line or the first, else that of the closing sentence."""
     first_line, last_line = text.partition("\n")[0].strip(), text.rpartition("\n")[2]
     if (alone := _NUMBER.fullmatch(undecorate(last_line).lstrip("$"))) is not None:
         return alone
@@ -177,11 +212,37 @@ def _in_prose(text: str) -> re.Match[str] | None:
         and (alone := _NUMBER.fullmatch(first_line.strip("*$%"))) is not None
     ):
         return alone
-    emphasized = [part for part in bold_parts(last_line) if not re.match(r"(?i)step|.*:$", part)]
-    for part in (" ; ".join(emphasized), _without_asides(text)):
-        for found in last(_NUMBER.finditer(part)):
-            return found
+    for sentence in reversed(_SENTENCE_END.split(_NUMBERING.sub("", _without_asides(text)))):
+        if _NUMBER.search(sentence):
+            found = None if sentence.endswith("?") else _in_sentence(sentence)
+            return found if found and is_asserted(found) else None
+        if _GIVING_UP.search(sentence):
+            break
     return None
+
+
+def _in_sentence(sentence: str) -> re.Match[str] | None:
+    """Its only number, else its only bold one, else a result: "that is 18 in 3 days"."""
+    claims = (re.split(r" because |, not ", part)[0] for part in _CONSEQUENCE.split(sentence))
+    claim = next(filter(_NUMBER.search, reversed(list(claims))), "")
+    numbers = list(_NUMBER.finditer(claim))
+    bold = " ; ".join(part for part in bold_parts(claim) if not part.endswith(":"))
+    emphasized = [found[0] for found in _NUMBER.finditer(bold)]
+    if len(emphasized) == 1:
+        numbers = [found for found in numbers if found[0] == emphasized[0]]
+    if len({found[0] for found in numbers}) > 1:
+        while numbers and not _is_result(numbers[-1]):
+            if not _is_after(_PREPOSITION, numbers.pop()):
+                return None
+    return numbers[-1] if numbers else None
+
+
+def _is_result(found: re.Match[str]) -> bool:
+    return _is_after(_BEFORE_RESULT, found)
+
+
+def _is_after(words: re.Pattern[str], found: re.Match[str]) -> bool:
+    return bool(words.search(found.string, max(0, found.start() - 30), found.start()))
 
 
 def _without_asides(text: str) -> str:
@@ -203,7 +264,7 @@ def _value(found: re.Match[str]) -> str | None:
     text, (start, end) = found.string, found.span()
     if _PIECE_BEFORE.search(text, max(0, start - 8), start) or _PIECE_AFTER.match(text, end):
         return None
-    if _is_hedged(found):
+    if _is_hedged(found) or _DENIED_AFTER.match(text, end):
         return None
     sign = "-" if found["minus"] else ""
     shift = _SCALES.get((found["scale"] or "").lower(), 0)

@@ -69,11 +69,32 @@ def keyed(*keys):
 def test_replies_and_keys_are_read_as_a_person_would(case):
     source = keyed(case["key"], *case.get("labels", ()))
     try:
-        (score,) = scores(source, [case["reply"]], case["judge"])
+        (grade,) = grades(source, [case["reply"]], case["judge"])
     except InputError as error:
         assert case.get("refusal_ok") and "keys.jsonl, row 1" in str(error)
     else:
-        assert score == case["right"]
+        is_unread = case.get("unread_ok") and "a mention is no answer" in grade.feedback
+        assert (grade.value == 1) == case["right"] or is_unread
+        assert case["judge"] == "f1" or grade.value in (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("judge", "keys", "reply", "feedback"),
+    [
+        (
+            "label",
+            ["spam", "ham"],
+            "I doubt that it is spam.",
+            "mentions spam, but a mention is no",
+        ),
+        ("numeric", ["4"], "It lies between 4 and 5.", 'mentions 4, 5, .* "Answer: <number>"'),
+        ("choice", ["C"], "Vitamin C is an acid.", 'mentions C, .* "Answer: <letter>"'),
+        ("json", ['{"a": 2}'], '{"a": 1}\n{"a": 2}', "several JSON values"),
+    ],
+)
+def test_the_feedback_says_why_no_answer_was_read(judge, keys, reply, feedback):
+    (grade,) = grades(keyed(*keys), [reply], judge)
+    assert grade.value == 0 and re.search(feedback, grade.feedback)
 
 
 @pytest.mark.parametrize(

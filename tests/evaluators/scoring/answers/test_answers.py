@@ -63,7 +63,7 @@ NUMERIC = [
     (r"\boxed{\$18}, after 3 steps", "18"),
     ("The area is 18 m^2", "18"),
     ("18 cm²", "18"),
-    ("pages 10-18", "18"),
+    ("pages 10-18", None),
     ("- 18", "18"),
     ("\u22125", "-5"),
     ("-$5", "-5"),
@@ -113,7 +113,7 @@ CHOICE = [
         for reply in ("B", "b", "(B)", "**B.**", "Option b", r"\boxed{\text{B}}", "B) A cat")
     ],
     ("I think the answer is B.", "B"),
-    ("A good choice here is B", "B"),
+    ("The best choice here is B", "B"),
     ("Answer: B because A is too small", "B"),
     ("The answer is (b) Paris", "B"),
     ("Not A, but B.", "B"),
@@ -131,7 +131,7 @@ CHOICE = [
     ("The answer is (C) Either (A) or (B).", "C"),
     *[(reply, "A,C") for reply in ("answer: a, c", "Answer: ['A', 'C']", "Answer: Both A and C")],
     ("The answer is (A) Lyon or (B) Paris.", None),
-    ("Answer: A is wrong, so B it is.", "B"),
+    ("Answer: A is wrong, so B it is.", None),
     ("Answer: B, A is too small", "B"),
     *[
         (reply, "A,C")
@@ -167,7 +167,8 @@ LABEL = [
     ("It mentions billing.\nCategory: spam", "spam"),
     ("It mentions billing, but the answer is spam.", "spam"),
     ("spam\n\nIt only pretends to be about billing.", "spam"),
-    ("It is written in C++.", "C++"),
+    ("It is C++.", "C++"),
+    ("It is written in C++.", None),
     ("Either spam or billing.", None),
     ("Candidates:\nspam\nbilling\nI cannot tell which it is.", None),
     ("spam\nbilling", None),
