@@ -4,13 +4,14 @@ import heapq
 import math
 import re
 import unicodedata
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 SATURATION, LENGTH_WEIGHT = 1.2, 0.75  # BM25's usual k1 and b
 # A search reads the rarest terms first and stops here, so its time does not grow with the pool.
-MOST_POSTINGS = 20_000
+MOST_POSTINGS = 12_000
 COMPARED_CHARS = 4000
 
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han put no spaces between words, and Hangul joins
@@ -27,27 +28,30 @@ class Index:
     def __init__(self, texts: Sequence[str]) -> None:
         counts = [Counter(terms_of(text)) for text in texts]
         mean_length = sum(count.total() for count in counts) / max(1, len(counts)) or 1
-        postings: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
+        # For each term, the texts that hold it and its weight in each. Arrays are quick to read.
+        self._holders: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
+        self._weights: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
         for position, count in enumerate(counts):
             length = 1 - LENGTH_WEIGHT + LENGTH_WEIGHT * count.total() / mean_length
             for term, times in count.items():
-                postings[term].append((position, times / (times + SATURATION * length)))
-        self._postings, self._size = dict(postings), len(texts)
+                self._holders[term].append(position)
+                self._weights[term].append(times / (times + SATURATION * length))
+        self._size = len(texts)
 
     def search(self, query: str, count: int, excluded: Collection[int] = ()) -> list[int]:
         """The positions of `count` texts, the nearest first.
 
         Where too few share a term with the query, the earliest texts make up the number.
         """
-        terms = dict.fromkeys(terms_of(query))
-        found = [self._postings[term] for term in terms if term in self._postings]
+        terms = [term for term in dict.fromkeys(terms_of(query)) if term in self._holders]
         scores, read = [0.0] * self._size, 0
-        for postings in sorted(found, key=len):
-            if read and read + len(postings) > MOST_POSTINGS:
+        for term in sorted(terms, key=lambda term: len(self._holders[term])):
+            holders = self._holders[term]
+            if read and read + len(holders) > MOST_POSTINGS:
                 break
-            read += len(postings)
-            rarity = math.log(1 + (self._size - len(postings) + 0.5) / (len(postings) + 0.5))
-            for position, weight in postings:
+            read += len(holders)
+            rarity = math.log(1 + (self._size - len(holders) + 0.5) / (len(holders) + 0.5))
+            for position, weight in zip(holders, self._weights[term], strict=True):
                 scores[position] += rarity * weight
         for position in excluded:
             scores[position] = -1.0

@@ -35,6 +35,11 @@ def follow_up(
     best = [
         f"directive={_value(out / 'best')}",
         *([f"k={look.finalist.k}"] if look and look.finalist.k != started.template.k else []),
+        *(
+            [f"strategy={look.finalist.strategy}"]
+            if look and look.finalist.strategy != started.template.strategy
+            else []
+        ),
     ]
     match step:
         case "resume":

@@ -18,7 +18,7 @@ from optimize.views.terminal.console import say
 WIDTH = 100
 FIGURES, FORMAT = "probe.json", 1
 HELP = """\
-beatblind probe: test the endpoint, key, model name and tool calling.
+beatblind probe: test the endpoint, key, model name, replies and tool calling.
 
 It makes at most four small calls to each distinct model among model, analyst, reflector and
 judge.model. It takes the keys of beatblind optimize, and reads no data.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from difflib import unified_diff
 from itertools import islice
 
-from directives.compose import examples_in
-from directives.examples import WorkedExample
-from directives.surfaces import placed
+from directives.compose import examples_in, pooled_surfaces
+from directives.examples import WorkedExample, nearest_count, read_examples
+from directives.surfaces import kind_of, placed
 
 CONTEXT_LINES = 2
 
@@ -24,13 +24,34 @@ class Edits:
 
 
 def edits(before: Mapping[str, str], after: Mapping[str, str]) -> Edits:
-    keys = [key for key in dict.fromkeys([*before, *after]) if key not in placed("turns")]
-    diffs = {key: _diff(before.get(key, ""), after.get(key, "")) for key in keys}
-    lines = {key: changed for key, changed in diffs.items() if changed}
-    old, new = examples_in(before), examples_in(after)
+    old_words, new_words = _in_words(before), _in_words(after)
+    diffs = {
+        key: _diff(old_words.get(key, ""), new_words.get(key, ""))
+        for key in {**old_words, **new_words}
+    }
+    old, new = _fixed_examples(before), _fixed_examples(after)
     examples = [(" " if example in old else "+", example) for example in new]
     examples += [("-", example) for example in old if example not in new]
+    lines = {key: diff for key, diff in diffs.items() if diff}
     return Edits(lines, examples if old != new else [])
+
+
+def _in_words(texts: Mapping[str, str]) -> dict[str, str]:
+    """Each written text, and a sentence for examples that not every attempt is sent."""
+    words = {key: text for key, text in texts.items() if kind_of(key).is_written}
+    for surface in filter(texts.get, placed("turns")):
+        count, rows = nearest_count(surface, texts[surface]), len(read_examples(texts[surface]))
+        when = "on a retry only" if kind_of(surface).needs_retry else "with each task"
+        if count:
+            words[surface] = f"The {count} nearest of {rows:,} stored rows are sent {when}."
+        elif kind_of(surface).needs_retry:
+            words[surface] = f"{rows:,} fixed examples are sent {when}."
+    return words
+
+
+def _fixed_examples(texts: Mapping[str, str]) -> list[WorkedExample]:
+    pools = pooled_surfaces(texts)
+    return examples_in({key: text for key, text in texts.items() if key not in pools})
 
 
 def _diff(before: str, after: str) -> list[str]:

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from tests.benchmarks.real.matrices import HAS_BFLOAT16, in_8_bits, in_16_bits
 
-END, KEPT_TOKENS, READ_AT_ONCE = 2, 12_000, 192
+END, KEPT_TOKENS, READ_AT_ONCE = 2, 20_000, 192
 
 
 def _no_tokens():
