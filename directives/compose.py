@@ -19,6 +19,7 @@ from directives.files import LIBRARY, read_texts
 from directives.pools import ExamplePool
 from directives.skills import read_skill
 from directives.surfaces import kind_of, members, placed
+from directives.templates import without_escapes
 
 Message = Mapping[str, Any]
 
@@ -81,6 +82,7 @@ def fill(text: str, fields: Mapping[str, Any]) -> str:
             else json.dumps(cell, ensure_ascii=False)
         )
 
+    text = without_escapes(text)
     return _PLACEHOLDER.sub(value, text) if "{{" in text else text
 
 

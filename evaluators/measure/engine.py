@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 from directives.errors import BeatblindError
-from evaluators.measure.judging.kind import Judge, ReadsReplies
-from evaluators.measure.rollout import Rollout, kept
+from evaluators.measure.judging.kind import Judge
+from evaluators.measure.rereading import require_same_rules
+from evaluators.measure.rollout import Rollout
 from evaluators.models.backend import OutageError
 from evaluators.scoring.attempt import FAILURES, Score
 from evaluators.strategies.arm import Arm
@@ -35,6 +36,7 @@ class Engine:
     known: Mapping[RolloutKey, Rollout] = field(default_factory=dict)
     emit: Callable[[Rollout], None] = lambda _: None
     given_up: set[RolloutKey] | None = None
+    _has_reread: asyncio.Event = field(default_factory=asyncio.Event, init=False)
 
     async def evaluate(
         self,
@@ -101,12 +103,14 @@ class Engine:
         if known and _is_countable(known) and (not known.lost or key in (self.given_up or ())):
             # A journal of release 0.1 has near copies in families of their own.
             return replace(known, family=example.family)
-        judge = self._resumed_judge  # which may refuse to go on, before anything is paid for
+        if not self._has_reread.is_set():  # before anything is paid for
+            require_same_rules(self.judge, arm.directive, self.known.values())
+            self._has_reread.set()
         try:
             work = await find_strategy(arm.directive.strategy).play(
                 Run(arm, example.task, purpose, repeat)
             )
-            grade, lost = await _grade(judge, work, example, purpose), ""
+            grade, lost = await _grade(self.judge, work, example, purpose), ""
         except OutageError as outage:
             work, grade, lost = Work((), 0), Score(0.0), str(outage)
             if self.given_up is not None:
@@ -116,16 +120,6 @@ class Engine:
         )
         self.emit(rollout)
         return rollout
-
-    @cached_property
-    def _resumed_judge(self) -> Judge | None:
-        """The judge, told of the grades with which its new ones will be compared."""
-        if isinstance(self.judge, ReadsReplies):
-            stored = kept(self.known.values())
-            self.judge.go_on_from(
-                [graded for graded in stored if graded.chosen.attempt.status == "ok"]
-            )
-        return self.judge
 
 
 async def _grade(judge: Judge | None, work: Work, example: Example, purpose: str) -> Score:

@@ -177,6 +177,7 @@ def _example(row: Row, options: Options, config: DataConfig, *, last_turn_is_key
     family = fold(family).rstrip(".")
     task = Task(as_text(follow(row.cells, config.id or "id")).strip(), messages, public)
     answer = _answer(row, config, answer_turn if last_turn_is_key else None)
+    answer = _as_list(answer, config.answer_separator)
     return Example(task, Key(answer, hidden, is_number=_is_number(row, config)), family, row.place)
 
 
@@ -260,6 +261,13 @@ def _answer(row: Row, config: DataConfig, answer_turn: str | None) -> str:
             f'{row.place}: data.answer_pattern finds nothing in the column "{config.answer}". Fix one or the other.'
         )
     return found.strip()
+
+
+def _as_list(answer: str, separator: str | None) -> str:
+    """Several answers in one cell, as the list that a judge takes any one of."""
+    if not separator or separator not in answer:
+        return answer
+    return as_text([part.strip() for part in answer.split(separator) if part.strip()])
 
 
 def _with_unique_ids(examples: list[Example]) -> list[Example]:

@@ -11,7 +11,7 @@ from directives.files import text_files
 from directives.registry import ORIGIN, REGISTRY_SCHEME
 from directives.surfaces import SURFACES, in_order, kind_of, parts, surface_of
 from optimize.job.config import Config
-from optimize.job.texts import VERDICT_FILE, TextReader, promoted
+from optimize.job.texts import VERDICT_FILE, TextReader, chat_in, promoted
 
 PLAIN_TEMPLATE = f"{{{{{PROMPT}}}}}"
 
@@ -56,7 +56,7 @@ def _given(config: Config, reader: TextReader) -> tuple[dict[str, str], tuple[st
         has_users_examples = (
             ORIGIN in stored.settings and "examples" not in stored.surfaces
             if stored
-            else str(source).startswith(REGISTRY_SCHEME)
+            else str(source).startswith(REGISTRY_SCHEME) or _is_chat_file(source)
         )
         if has_users_examples:
             kept.add("examples")
@@ -72,6 +72,10 @@ def _given(config: Config, reader: TextReader) -> tuple[dict[str, str], tuple[st
         else [surface for surface in given if kind_of(surface).is_written][:1]
     )
     return texts, tuple(dict.fromkeys(evolving)) or ("system",)
+
+
+def _is_chat_file(source: object) -> bool:
+    return isinstance(source, str) and bool(chat_in(Path(source).expanduser()))
 
 
 def _folder(config: Config) -> Path | None:

@@ -51,6 +51,7 @@ def read_given(typed: Config) -> Given:
     columns = {name for texts in all_texts for name in columns_named(texts)}
     splits, labels = load_splits(config, [f"{{{{{name}}}}}" for name in columns])
     some_task = next(example.task for own in splits.named().values() for example in own)
+    reader.require_double_braces({PROMPT, *some_task.fields})
     if (
         config.data.prompt != typed.data.prompt
         and PROMPT in some_task.fields

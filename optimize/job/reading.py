@@ -12,6 +12,7 @@ from optimize.job.experiment import Experiment
 
 MOST_LINES, MOST_CHARACTERS, MOST_MESSAGES = 12, 600, 6
 SAMPLED_TASKS = 200
+SHARE_OF_JOINED_KEYS = 0.05
 _FIRST_LETTER = re.compile(r"""(?<!\w)A(?:[.):\]"'*]| [-=]|\s*+$)|(?<!\w)a\)""", re.MULTILINE)
 
 
@@ -57,6 +58,8 @@ def reading_notes(experiment: Experiment) -> Iterator[str]:
             f"{len(several):,} keys list several answers, and any one of them counts as right "
             f"({several[0].place}, for one).{whole}"
         )
+    if keys.kind in ("exact", "f1") and not keys.literal and not config.data.answer_separator:
+        yield from _separator_notes(examples)
     if keys.kind == "exact" and not keys.literal:
         objects = [one for one in examples if _holds_object(unpacked(one.key.answer))]
         if objects:
@@ -69,6 +72,18 @@ def reading_notes(experiment: Experiment) -> Iterator[str]:
             "The keys name options by letter or position, but the prompts show no lettered options, so the model "
             "cannot know which is which. Name the options' columns in data.choices."
         )
+
+
+def _separator_notes(examples: Sequence[Example]) -> Iterator[str]:
+    for separator in ";|":
+        inside = re.compile(rf"\S\s*+\{separator}\s*+\S")
+        joined = [example for example in examples if inside.search(example.key.answer)]
+        if len(joined) >= SHARE_OF_JOINED_KEYS * len(examples):
+            yield (
+                f'{len(joined):,} keys hold "{separator}" ({joined[0].place}, for one), and each '
+                "counts as one answer, which a reply must give whole. If any one of its parts is "
+                f"right, add \"data.answer_separator='{separator}'\"."
+            )
 
 
 def _holds_object(key: object) -> bool:

@@ -2,21 +2,24 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
-from directives.compose import paragraphs
+from directives.compose import Message, paragraphs
+from directives.decoding import read_text
 from directives.directive import Directive, check_text_key
 from directives.errors import InputError, did_you_mean
 from directives.examples import nearest_count, read_examples, write_examples
 from directives.files import LIBRARY, read_document, read_texts, starters, text_files
 from directives.loading import load
 from directives.names import is_name
-from directives.registry import ALIAS, REGISTRY_SCHEME, read_prompt
+from directives.registry import ALIAS, REGISTRY_SCHEME, read_prompt, read_template
 from directives.store import Store
 from directives.surfaces import SURFACES, in_order, kind_of, members, parts, surface_of
+from directives.templates import refuse_foreign_tags, refuse_foreign_variables
+from evaluators.tasks.files.cells import parse_json
 from optimize.job.config import Config, Inline, TextSource, TextsSource
 from optimize.search.config import Seed
 from optimize.state.journal import first_config
@@ -40,6 +43,7 @@ class TextReader:
     def __init__(self) -> None:
         self.fixed: list[str] = []
         self.base: dict[str, str] = {}
+        self._to_fill: list[tuple[str, str]] = []  # each text that a user wrote, after its setting
 
     def read(
         self, source: TextsSource, surfaces: Sequence[str], setting: str, *, any_name: bool = False
@@ -50,12 +54,24 @@ class TextReader:
         """
         try:
             texts = self._read(source, surfaces, any_name or bool(parts(self.base)))
+            if not str(source).startswith("promoted:"):  # that was measured as it is
+                for text in (text for key, text in texts.items() if kind_of(key).is_filled):
+                    refuse_foreign_tags(text)
+                    self._to_fill.append((setting, text))
             return {
                 key: self._unmarked(text) if kind_of(key).is_written else _tidied(key, text)
                 for key, text in texts.items()
             }
         except InputError as error:
             raise InputError(f"{setting}: {error}") from error
+
+    def require_double_braces(self, columns: Collection[str]) -> None:
+        """Refuses a text that names one of the data's `columns` in a form that is not filled."""
+        for setting, text in self._to_fill:
+            try:
+                refuse_foreign_variables(text, columns)
+            except InputError as error:
+                raise InputError(f"{setting}: {error}") from error
 
     def rival(self, source: TextsSource, surfaces: Sequence[str], setting: str) -> dict[str, str]:
         """Texts to set against the base. A promoted seed may date from a pipeline with other steps."""
@@ -133,6 +149,10 @@ class TextReader:
                 path, any_name and not (is_a_set and not _read_layout(path, False))
             ):
                 return laid_out
+            if not {"system", "template"}.isdisjoint(surfaces) and (chat := chat_in(path)):
+                texts = read_template(chat, str(path))
+                assert isinstance(texts, dict)
+                return texts
         if len(surfaces) > 1:
             files = ", ".join(f"{one}/" if kind_of(one).is_set else f"{one}.md" for one in surfaces)
             raise InputError(
@@ -167,6 +187,16 @@ class TextReader:
         if "<fixed>" in text or "</fixed>" in text:
             raise InputError("a <fixed> mark has no partner. Write <fixed>the passage</fixed>.")
         return text
+
+
+def chat_in(path: Path) -> list[Message] | None:
+    """The messages of a file that is a chat in JSON: a list of them, or an object's `messages`."""
+    content = parse_json(read_text(path)) if path.is_file() else None
+    chat = content.get("messages") if isinstance(content, dict) else content
+    if not isinstance(chat, list) or not chat:
+        return None
+    is_chat = all(isinstance(turn, dict) and "role" in turn and "content" in turn for turn in chat)
+    return chat if is_chat else None
 
 
 def source_of(given: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from directives.compose import Message, fill, paragraphs
 from directives.errors import BeatblindError, InputError
+from directives.templates import refuse_foreign_tags, refuse_foreign_variables
 from evaluators.measure.judging.grades import read_grade, stated_grade
 from evaluators.measure.judging.kind import JudgeKind, Setup, read_by_other_rules
 from evaluators.measure.judging.scales import DEFAULT_SCALE, REMEDY, Scale, numbers_in
@@ -157,6 +158,14 @@ def _build(setup: Setup) -> RubricJudge:
             "judge=rubric needs a model, and this command calls none. Choose another judge."
         )
     judge = RubricJudge(config.rubric.text, config.rubric_scale(), setup.model)
+    columns = {
+        name for example in setup.examples for name in {**example.task.fields, **example.key.fields}
+    }
+    try:
+        refuse_foreign_tags(config.rubric.text)
+        refuse_foreign_variables(config.rubric.text, columns)
+    except InputError as error:
+        raise InputError(f"judge.rubric: {error}") from error
     for example in setup.examples:
         judge.require_fields(example)
     return judge

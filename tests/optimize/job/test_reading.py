@@ -549,3 +549,26 @@ def test_a_tiny_parquet_file_of_copies_is_refused_before_it_is_unpacked(length, 
     )
     with pytest.raises(InputError, match="once unpacked"):
         load("a.parquet")
+
+
+def test_f1_is_the_overlap_with_the_whole_key():
+    keys = [example.key.answer for example in load(FILES / "long_keys.csv", "f1")]
+    assert scores(FILES / "long_keys.csv", keys, "f1") == [1] * 20
+    assert scores(FILES / "long_keys.csv", ["yes"], "f1")[0] < 0.2
+
+
+def test_a_list_of_numbers_in_a_cell_is_one_key_under_f1():
+    assert scores(FILES / "list_as_text_f1.csv", ["[0, 4, 9]", "5"], "f1") == [1, 0.5]
+
+
+def test_stray_quotes_that_swallow_rows_are_refused():
+    with pytest.raises(InputError, match=r"row 5: .* either 16 or 20"):
+        load(FILES / "tsv_quotes_pair_up.tsv", "label")
+
+
+def test_several_answers_in_a_cell_are_pointed_out_and_split():
+    source, replies = FILES / "answers_semicolons.csv", ["Lima", "Oslo City", "Mombasa"]
+    (note,) = reading_notes(prepare(config(source)))
+    assert "data.answer_separator=';'" in note
+    assert scores(source, replies) == [0, 0, 0]
+    assert scores(source, replies, answer_separator=";") == [1, 1, 0]
