@@ -29,6 +29,9 @@ _REFERENCE = re.compile(r"(promoted:|starter:|prompts:/)\S+|\S+\.(md|txt)")
 # A slash and one word, such as /no_think, is a command to a model.
 _PATH = re.compile(r"(?!/\w*\Z)[\w.~:@-]*([/\\][\w.~@=-]*)+")
 _ALTERNATIVES = re.compile(r"[^\W_]++(?:/[^\W_]++)++[.:]?")  # as in yes/no
+_OPENS_AS_CHAT = re.compile(
+    r"""\s*+(?:(?:```|//).*+\s++)*+(?:\{\s*+"messages"\s*+:\s*+)?\[\s*+\{\s*+["'](?:role|content)["']"""
+)
 _USUAL_FOLDERS = {"runs", "best", "out", "promoted", "prompt", "prompts"}
 RESTART = "restart"
 VERDICT_FILE = "VERDICT.txt"  # in out/best
@@ -191,12 +194,21 @@ class TextReader:
 
 def chat_in(path: Path) -> list[Message] | None:
     """The messages of a file that is a chat in JSON: a list of them, or an object's `messages`."""
-    content = parse_json(read_text(path)) if path.is_file() else None
+    text = read_text(path) if path.is_file() else ""
+    content = parse_json(text)
     chat = content.get("messages") if isinstance(content, dict) else content
-    if not isinstance(chat, list) or not chat:
-        return None
-    is_chat = all(isinstance(turn, dict) and "role" in turn and "content" in turn for turn in chat)
-    return chat if is_chat else None
+    if chat and isinstance(chat, list) and all(map(_is_message, chat)):
+        return chat
+    if _OPENS_AS_CHAT.match(text):
+        raise InputError(
+            f"{path} looks like a chat, but is not a JSON list of messages that each have a role "
+            "and a content. Look for a stray comma, a comment or a Markdown fence."
+        )
+    return None
+
+
+def _is_message(turn: object) -> bool:
+    return isinstance(turn, dict) and "role" in turn and isinstance(turn.get("content"), str | list)
 
 
 def source_of(given: Any) -> Any:

@@ -104,6 +104,8 @@ def _read_file(
         return read_parquet(data, name, columns), ""
     text = decode(data, name, encoding)
     del data
+    if text.startswith("```"):
+        raise InputError(f"{name}, line 1: a Markdown fence. Remove it, and the one at the end.")
     if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):
         require_memory(name, text.count("\n{"), len(text))
         return read_json(text, name, columns), ""

@@ -100,3 +100,18 @@ def test_a_chat_in_a_file_is_read_as_a_chat():
     chat = [{"role": role, "content": content} for role, content in turns]
     Path("chat.json").write_text(json.dumps({"messages": chat}))
     assert sent(base="chat.json") == [*turns[:3], ("user", PERU)]
+
+
+@pytest.mark.parametrize(
+    "chat",
+    [
+        '[{"role": "system", "content": "Be brief."},]',
+        '```json\n[{"role": "system", "content": "Be brief."}]\n```',
+        "[{'role': 'system', 'content': 'Be brief.'}]",
+        '[{"role": "system"}]',
+    ],
+)
+def test_a_broken_chat_is_not_sent_as_text(chat):
+    Path("chat.json").write_text(chat)
+    with pytest.raises(InputError, match="looks like a chat"):
+        sent(base="chat.json")

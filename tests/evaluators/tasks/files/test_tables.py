@@ -205,6 +205,7 @@ REFUSED = [
     ("a.csv", 'prompt,answer\nq,a\n"q,a\nq,a\n', "row 3: a quote is never closed"),
     ("a.csv", 'prompt,answer\n"q "x" q",a\n', "row 2: a quote does not end"),
     ("a.tsv", 'prompt\tanswer\n"q\t1\nr\t2\n12"\t3\n', "row 2: .*either 1 or 3"),
+    ("a.csv", "```csv\nprompt,answer\nq,1\n```", "line 1: a Markdown fence"),
     ("a.csv", "prompt;answer\nq;1,234", "row 2: .*1.234 or 1234.*data.decimal"),
     ("a.csv", "prompt,answer\nq,#DIV/0!", "row 2: .*#DIV/0!"),
     (
