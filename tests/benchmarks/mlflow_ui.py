@@ -47,10 +47,10 @@ def check_table(page: Page, link: str, best: dict) -> None:
     page.goto(link)
     row = page.locator(".ag-row", has_text=re.compile(rf"{best['id']} .*\(best\)")).first
     expect(row).to_be_visible()
-    for tag, value in candidate_headline(best).items():
+    for tag in ("score", "n", "cost"):
         shown = cell(page, row.get_attribute("row-index"), tag)
         expect(shown).to_be_in_viewport(ratio=0.9)
-        expect(shown).to_have_text(value)
+        expect(shown).to_have_text(candidate_headline(best)[tag])
     expect(cell(page, 0, "verdict")).to_have_text(re.compile(r"\w"))
 
 
@@ -78,25 +78,23 @@ def check_jobs(page: Page, link: str) -> None:
     expect(page.locator(".ag-row", has_text="(best)")).to_have_count(0)
 
 
-def check_traces(page: Page, link: str, best: dict) -> None:
+def check_traces(page: Page, link: str) -> None:
     page.goto(link.partition("/runs?")[0] + "/traces?workflowType=genai")
     page.add_locator_handler(
         page.get_by_role("button", name="Got it").first, lambda tip: tip.click()
     )
-    page.get_by_text(f"{best['id']} on ").first.click()
+    page.get_by_text(re.compile("^tr-")).first.click()
     expect(page.get_by_text("attempt 1").first).to_be_visible()
 
 
 def check_report(page: Page, report: Path, reason: str) -> None:
     page.goto(report.absolute().as_uri())
     expect(page.get_by_text(reason)).to_be_visible()
-    for chart in (
-        "Held-out score against cost",
-        "Held-out lift of the leading candidates",
-        "Lineage",
-    ):
-        expect(page.get_by_role("img", name=chart)).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+    for width in (375, 1280):
+        page.set_viewport_size({"width": width, "height": 900})
+        for chart in ("Every candidate", "Held-out lift of the leading candidates", "Lineage"):
+            expect(page.get_by_label(chart)).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
 
 
 def main() -> None:
@@ -113,7 +111,7 @@ def main() -> None:
     expect.set_options(timeout=PATIENCE_MS)
     with printed_link(given.folder, result["name"]) as link, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-        page = browser.new_page(viewport={"width": 1600, "height": 900})
+        page = browser.new_page(viewport={"width": 1280, "height": 900})
         page.set_default_timeout(PATIENCE_MS)
         # MLflow's assistant would have the server look for model servers of its own.
         page.route(
@@ -125,7 +123,7 @@ def main() -> None:
             "comparison": lambda: check_comparison(page),
             "report": lambda: check_report(page, newest, result["reason"]),
             "jobs": lambda: check_jobs(page, link),
-            "traces": lambda: check_traces(page, link, best),
+            "traces": lambda: check_traces(page, link),
         }.items():
             try:
                 check()

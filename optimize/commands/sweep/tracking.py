@@ -44,7 +44,8 @@ def _nest_jobs(answer: Answer) -> None:
             JOB_ORDER: order_key(began, rank),
             STATUS: answer.status(entry) or "ended",
         }
-        _tag(client, tracked.run_id, entry.label, tags)
+        name = f"winner: {entry.label}" if entry is answer.winner else entry.label
+        _tag(client, tracked.run_id, name, tags)
     client.log_artifact(parent.run_id, str(answer.question.out / REPORT))
     client.log_dict(parent.run_id, answer.figures(), FILE)
     # The step of each point is the calls spent by the jobs so far.
@@ -68,5 +69,5 @@ def _name(answer: Answer) -> str:
     """The winner comes first, since the table cuts a long name short."""
     is_tuning = any(entry.label.startswith("trial=") for entry in answer.entries)
     kind, parts = ("tune", "trials") if is_tuning else ("sweep", "jobs")
-    winner = answer.winner.label if answer.winner else "no winner"
-    return f"{kind}: {winner} won of {len(answer.entries)} {parts}"
+    winner = answer.winner.label if answer.winner else "none"
+    return f"{kind} won by {winner} ({len(answer.entries)} {parts})"

@@ -1,21 +1,19 @@
-"""Saved views of MLflow's table of runs. Left alone, the table shows no metric and folds every candidate away."""
+"""Saved views of MLflow's table of runs, which otherwise shows no figure and no candidate."""
 
 import json
-
-from optimize.views.mlflow.figures import HEADLINE
 
 ORDER, JOB_ORDER = "beatblind.order", "beatblind.job_order"
 KIND, STATUS = "beatblind.kind", "beatblind.status"
 EVERYTHING, JOBS = "results", "results-by-job"
 
-# The date cannot be hidden, so it is narrowed.
-_PINNED = {"attributes.`Run Name`": 236, "runDateAndNestInfo": 70}
-# These must fit in a laptop's window, beside the panel that MLflow opens on a first visit.
-_WIDTHS = dict(zip(("verdict", *HEADLINE), (92, 64, 62, 114, 96, 126), strict=True))
+# The date cannot be hidden, so it is narrowed to its status icon.
+_PINNED = {"attributes.`Run Name`": 222, "runDateAndNestInfo": 40}
+# The first four fit in a window of 1280 pixels, beside the panel that MLflow opens on a first visit.
+_WIDTHS = {"verdict": 88, "score": 58, "n": 94, "cost": 122, "lift": 62, "interval": 114}
 
 
 def order_key(started_ms: int, rank: int) -> str:
-    """Sorted downwards, it lists the newest job (rank 0), then its candidates by rank, then the job before.
+    """A key that sorts each job (rank 0) above its candidates, and the newest job on top.
 
     A link cannot unfold child runs, but a table that is sorted by a tag is flat.
     """

@@ -40,7 +40,6 @@ if TYPE_CHECKING:
 
 PARENT = "mlflow.parentRunId"
 RUN_NAME = "mlflow.runName"
-BEST = "best"  # the best candidate's id, and with a suffix each of its texts
 CANDIDATE = "beatblind.candidate"
 LOGGED = "beatblind.logged"  # a digest of what a run was last given
 MAX_VALUE = 4000
@@ -89,10 +88,12 @@ class Tracker:
         self._rows = read_rows(result.out)
         self.log_search(result.out)
         state = digest(result.details, HEADLINE)
-        if self._client.get_run(run_id).data.tags.get(LOGGED) != state:
+        logged = self._client.get_run(run_id).data
+        if logged.tags.get(LOGGED) != state:
             gate = result.gate if self._is_tested else None
             tags = verdict_tags(result.details) | (gate_headline(gate) if gate else {})
-            self._log(run_id, gate_metrics(gate) | _spend_metrics(result.spend), tags=tags)
+            texts = _best_texts(result.best.texts, logged.params)
+            self._log(run_id, gate_metrics(gate) | _spend_metrics(result.spend), texts, tags)
             splits, digests = self._started.splits, self._started.digests
             log_datasets(
                 self._client, run_id, {key: digests[key] for key in digests if splits[key]}
@@ -139,16 +140,11 @@ class Tracker:
             self._log_best(candidates[0], tested=self._is_tested)
 
     def _log_best(self, best: dict[str, Any], *, tested: bool) -> None:
-        """Its texts are tags, which Compare shows, since a resume may find a better one."""
         run_id = self.tracked.run_id
-        logged = self._client.get_run(run_id).data
+        logged = self._client.get_run(run_id).data.metrics
         metrics = _candidate_metrics(best)
-        changed = {key: new for key, new in metrics.items() if new != logged.metrics.get(key)}
-        # An earlier best may have had other skills.
-        tags = {key: "" for key in logged.tags if key.startswith(f"{BEST}.")}
-        tags |= {BEST: best["id"], **flatten({BEST: best["texts"]})}
-        if not tested:
-            tags |= candidate_headline(best)
+        changed = {key: new for key, new in metrics.items() if new != logged.get(key)}
+        tags = {"best": best["id"], **({} if tested else candidate_headline(best))}
         self._log(run_id, changed, tags=tags)
 
     def log_traces(self) -> None:
@@ -277,6 +273,22 @@ def _job_params(record: Record) -> dict[str, Any]:
     for split, tasks in started.splits.items():
         params[f"data.{split}.digest"] = started.digests.get(split)
         params[f"data.{split}.n"] = len(tasks)
+    return params
+
+
+def _best_texts(texts: Mapping[str, str], logged: Mapping[str, str]) -> dict[str, str]:
+    """The best texts as params, which Compare shows first.
+
+    A param can never change, so a text that a resume has changed gets a new name beside the old.
+    """
+    params = {}
+    for key, text in texts.items():
+        name, latest, resumes = f"best.{key}", "", 0
+        while name in logged:
+            latest, resumes = logged[name], resumes + 1
+            name = f"best.{key} after resume {resumes}"
+        if _cell(text) != latest:
+            params[name] = text
     return params
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -157,7 +158,10 @@ def test_joblib_jobs_share_controls_and_nest_under_the_sweep_in_mlflow(mlruns, e
         endpoint.calls.total(),
     )
     assert read_record(Path("run1/seed-1")).accounts.cache_hits >= 16
-    jobs = {run.info.run_name: run for run in runs_under(result["mlflow_run_id"], "job")}
+    jobs = {
+        run.info.run_name.removeprefix("winner: "): run
+        for run in runs_under(result["mlflow_run_id"], "job")
+    }
     assert {name: run.info.status for name, run in jobs.items()} == {
         "seed=0": "FINISHED",
         "seed=1": "FINISHED",
@@ -165,7 +169,10 @@ def test_joblib_jobs_share_controls_and_nest_under_the_sweep_in_mlflow(mlruns, e
     for seed in range(2):
         candidates = read(f"run1/seed-{seed}/result.json")["candidates"]
         assert len(runs_under(jobs[f"seed={seed}"].info.run_id, "candidate")) == len(candidates)
-    assert open_client().get_run(result["mlflow_run_id"]).info.run_name == "sweep seed (2 jobs)"
+    assert re.fullmatch(
+        r"sweep won by seed=\d \(2 jobs\)",
+        open_client().get_run(result["mlflow_run_id"]).info.run_name,
+    )
 
 
 def test_no_call_is_made_after_a_driver_is_killed_and_a_rerun_has_every_job(

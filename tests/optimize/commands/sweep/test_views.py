@@ -43,9 +43,9 @@ def test_the_report_and_mlflow_show_every_job_with_the_winner_first():
         [experiment], condition, order_by=[f"tags.`{JOB_ORDER}` DESC"]
     )
     assert (sweep.data.tags["verdict"], sweep.data.tags["n"]) == ("promoted", "30 test")
-    assert [(run.info.run_name, run.data.tags["score"]) for run in jobs] == [
-        (job["label"], f"{job['heldout']['score']:.2f}") for job in (rule, idle)
-    ]
+    assert [
+        (run.info.run_name.removeprefix("winner: "), run.data.tags["score"]) for run in jobs
+    ] == [(job["label"], f"{job['heldout']['score']:.2f}") for job in (rule, idle)]
     assert Path(sweep.info.artifact_uri.removeprefix("file://"), "report.html").read_text() == html
 
 
@@ -73,10 +73,11 @@ def test_the_winning_job_carries_the_verdict_and_compare_shows_each_jobs_text():
     assert json.loads(Path(rule["out"], "result.json").read_text())["verdict"] == "promoted"
     assert winner.data.tags["n"] == "20 held-out"
     for run, job in ((loser, idle), (winner, rule)):
-        assert run.data.tags["best.system"] == job["texts"]["system"]
+        assert run.data.params["best.system"] == job["texts"]["system"]
         assert job["label"].removeprefix("seeds=") in run.data.params["seeds"]
     parent = open_client().get_run(winner.data.tags["mlflow.parentRunId"])
     assert rule["label"] in parent.info.run_name
+    assert winner.info.run_name == f"winner: {rule['label']}"
 
 
 def test_a_resumed_sweep_marks_as_winner_the_text_that_was_tested():

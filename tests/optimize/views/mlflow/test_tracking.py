@@ -18,7 +18,7 @@ from optimize.views.mlflow.saved_views import ORDER
 from optimize.views.mlflow.store import open_client, open_experiment
 from optimize.views.mlflow.tracking import CANDIDATE, PARENT, Tracker, log_datasets
 from tests.support.command import BEATBLIND, beatblind
-from tests.support.planted import overrides, planted, serving
+from tests.support.planted import overrides, planted, scripted, serving
 
 pytestmark = pytest.mark.usefixtures("mlruns")
 
@@ -312,3 +312,23 @@ def test_two_jobs_that_end_together_both_log_their_shared_rows():
         assert [one.dataset.digest for one in client.get_run(run_id).inputs.dataset_inputs] == [
             "abc"
         ]
+
+
+def test_runs_are_named_for_their_folders_and_a_resume_logs_its_better_text_beside_the_first():
+    rules = ["RULE-0"]
+    endpoint = scripted(
+        lambda *_: f"```\nPLAYBOOK: {' '.join(rules)}\n```", kinds=2, ease=-12, gain=24
+    )
+    with serving(endpoint) as url:
+        command = ["optimize", *overrides(endpoint, url, (12, 20, 20)), "gate.enabled=false"]
+        for out in ("run1", "run2"):
+            assert beatblind(*command, "search.max_calls=110", f"out={out}").returncode == 0
+        rules.append("RULE-1")
+        assert beatblind(*command).returncode == 0
+    jobs = {
+        run.info.run_name.partition(":")[0]: run for run in runs() if PARENT not in run.data.tags
+    }
+    assert jobs.keys() == {"run1", "run2"}
+    params = jobs["run1"].data.params
+    assert (params["base"], params["best.system"]) == ("current.md", "PLAYBOOK: RULE-0")
+    assert params["best.system after resume 1"] == result()["best"]["texts"]["system"]
