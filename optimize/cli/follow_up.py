@@ -27,28 +27,25 @@ _PLAIN_VALUE = re.compile(r"[\w./@+-]+")
 def follow_up(
     command: str, arguments: Sequence[str], record: Record, out: Path, winner: Sequence[str] = ()
 ) -> str:
-    """`arguments` are those that `command` ran with, and `winner` those of a sweep's winning job. It may be empty."""
+    """The command line of the next step, or "" if it is no command.
+
+    `arguments` are those that `command` ran with, and `winner` those of a sweep's winning job.
+    """
     decision, look, started, opened = record.decision, record.look, record.started, record.opened
     assert decision and started and opened
     name, (step, _, key) = started.base.name, decision.follow_up.partition(" ")
     alone = merged(_without(merged(arguments, winner), _OF_A_SEARCH), [f"name={name}"])
-    best = [
-        f"directive={_value(out / 'best')}",
-        *([f"k={look.finalist.k}"] if look and look.finalist.k != started.template.k else []),
-        *(
-            [f"strategy={look.finalist.strategy}"]
-            if look and look.finalist.strategy != started.template.strategy
-            else []
-        ),
-    ]
+    best = [f"directive={_value(out / 'best')}"]
+    if look and look.finalist.k != started.template.k:
+        best.append(f"k={look.finalist.k}")
+    if look and look.finalist.strategy != started.template.strategy:
+        best.append(f"strategy={look.finalist.strategy}")
     match step:
         case "resume":
             words = [command, *arguments]
         case "raise" if cap := record.limits.get(key):
-            words = [
-                command,
-                *merged(arguments, [f"{key}={cap * 2 if key == 'budget.usd' else round(cap * 2)}"]),
-            ]
+            doubled = cap * 2 if key == "budget.usd" else round(cap * 2)
+            words = [command, *merged(arguments, [f"{key}={doubled}"])]
         case "plan":
             words = [command, *merged(arguments, ["dry_run=true"])]
         case "enable":
@@ -74,11 +71,11 @@ def follow_up(
 
 
 def _without(arguments: Sequence[str], sections: Sequence[str]) -> list[str]:
-    return [
-        one
-        for one in arguments
-        if re.split("[./]", key_of(one))[0] not in sections or ("=" not in one and one[0] != "-")
-    ]
+    def is_kept(argument: str) -> bool:
+        is_value_of_a_flag = "=" not in argument and not argument.startswith("-")
+        return is_value_of_a_flag or re.split("[./]", key_of(argument))[0] not in sections
+
+    return list(filter(is_kept, arguments))
 
 
 def _value(path: Path) -> str:

@@ -43,7 +43,7 @@ def fallen_classes(report: ClassReport) -> str:
 
 
 def mistakes(recall: Recall) -> str:
-    """Name the commonest wrong answers, as shares of the class since a test may repeat its tasks."""
+    """Name the commonest wrong answers, as shares of the class, since tasks may be repeated."""
     counts = [*recall.confused_with.items(), ("no class", recall.unread)]
     wrong = sum(count for _, count in counts)
     named = [

@@ -1,4 +1,4 @@
-"""A run inside another tool, which decides whether it is tracked and how its result is put in use."""
+"""A run inside another tool, which decides whether it is tracked and how its result is used."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

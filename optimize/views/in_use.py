@@ -52,7 +52,7 @@ def model_of(record: Record) -> str:
 
 
 def tested_replies(record: Record, best: Proposed, comparison: Comparison) -> list[Pair]:
-    """Pair each of the finalist's test rollouts with that of what is in use, if the run has them."""
+    """Pair each of the finalist's test rollouts with that of what is in use, if there is one."""
     assert record.look
     arms = arms_of(record, record.look.purpose, "test")
     new = kept(

@@ -13,7 +13,7 @@ def printable(text: str) -> str:
 
 
 def no_formula(text: str) -> str:
-    """A spreadsheet runs a cell that starts with one of these, and shows one that starts with an apostrophe."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 

@@ -1,4 +1,4 @@
-"""Logging while a job runs: on a thread, from a copy of the record, so that no call waits for it."""
+"""Logging while a job runs: on a thread, from a copy of the record, so no call waits for it."""
 
 import time
 from collections.abc import Mapping

@@ -8,7 +8,7 @@ EVERYTHING, JOBS = "results", "results-by-job"
 
 # The date cannot be hidden, so it is narrowed to its status icon.
 _PINNED = {"attributes.`Run Name`": 222, "runDateAndNestInfo": 40}
-# The first four fit in a window of 1280 pixels, beside the panel that MLflow opens on a first visit.
+# The first four fit in 1280 pixels, beside the panel that MLflow opens on a first visit.
 _WIDTHS = {"verdict": 88, "score": 58, "n": 94, "cost": 122, "lift": 62, "interval": 114}
 
 

@@ -50,11 +50,12 @@ def open_client() -> MlflowClient:
 
 
 def open_experiment(name: str) -> tuple[MlflowClient, str]:
-    """The client, and the id of the directive's experiment, which is created or restored if need be."""
+    """The client, and the id of the directive's experiment, created or restored if need be."""
     name = experiment_name(name)
     if tracking_uri().startswith("databricks") and not name.startswith("/"):
         raise InputError(
-            f"On Databricks an experiment is a path. Set MLFLOW_EXPERIMENT_NAME, as in /Shared/{name}."
+            "On Databricks an experiment is a path. "
+            f"Set MLFLOW_EXPERIMENT_NAME, as in /Shared/{name}."
         )
     client, database = open_client(), sqlite_file(tracking_uri())
     from mlflow.exceptions import MlflowException
@@ -86,7 +87,7 @@ def runs_link(server: str, experiment_id: str, view: str = "") -> str:
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """MLflow's imports make so many lasting objects that the collector would walk them over and over."""
+    """Pause the collector, which would walk all that MLflow imports over and over."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -109,9 +110,12 @@ def _create(database: Path) -> None:
 
 
 def _follow_move(database: Path) -> None:
-    """A store names its artifact folders by absolute path, and MLflow has no call that changes them."""
+    """Point a moved store at its artifacts. Their paths are absolute, and no call changes them."""
     here = database.parent / ARTIFACTS
-    ours = "select artifact_location from experiments join experiment_tags using (experiment_id) where key like ?"
+    ours = (
+        "select artifact_location from experiments join experiment_tags using (experiment_id) "
+        "where key like ?"
+    )
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
         for (location,) in set(connection.execute(ours, ["mlflow.sharedViewState.%"])):
             old = Path(url2pathname(urlsplit(location).path))

@@ -12,7 +12,7 @@ TREE_ROW, TREE_COLUMN = 42, 56
 
 @dataclass(frozen=True)
 class Axis:
-    """Maps values to the positions from `start` to `end`. Its labels show each value times `scale`."""
+    """Maps values to the positions from `start` to `end`. Labels show each value times `scale`."""
 
     low: float
     high: float

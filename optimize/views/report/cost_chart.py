@@ -28,7 +28,7 @@ class Dot(NamedTuple):
 
 @dataclass(frozen=True)
 class CostChart:
-    """`curves` are the base prompt with one attempt and then more. `floor` is the least score allowed."""
+    """`curves` are the base prompt with ever more attempts. `floor` is the least score allowed."""
 
     unit: str
     best: Dot

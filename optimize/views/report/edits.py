@@ -14,7 +14,7 @@ CONTEXT_LINES = 2
 
 @dataclass(frozen=True)
 class Edits:
-    """`lines` holds the diff of each changed text. An example is marked "+", "-", or " " if kept."""
+    """`lines` holds the diff of each changed text. An example is marked "+", "-" or " " (kept)."""
 
     lines: Mapping[str, list[str]]
     examples: list[tuple[str, WorkedExample]]

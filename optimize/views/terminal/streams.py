@@ -6,7 +6,7 @@ from io import TextIOWrapper
 
 
 def print_any_text() -> None:
-    """ASCII becomes UTF-8, as Python does for the C locale. Other encodings escape what they lack."""
+    """ASCII becomes UTF-8, as under the C locale. Other encodings escape what they lack."""
     for stream in (sys.stdout, sys.stderr):
         if (
             isinstance(stream, TextIOWrapper)
