@@ -20,7 +20,7 @@ _IN_LATEX = re.compile(
     r"\\(?:text\w*+|mbox|mathrm|begin|end|operatorname) ?\{[^{}]*+\}|\\[a-zA-Z]++"
 )
 _TWO_WORDS = re.compile(
-    r"[^\W\d_]{2,}+[,:]? ++[^\W\d_]{2}|[^\W\d_]{2}[,:]? [$\d]|[$\d] [^\W\d_]{3}"
+    r"[^\W\d_]{2}[,:]? ++[^\W\d_]{2}|[^\W\d_]{2}[,:]? [$\d]|[$\d] [^\W\d_]{3}"
 )
 _JOINING = re.compile(r"(?<=[\d$)}]),? (?:and|or) (?=[-\d$(\\]|[a-z] ?=)")
 _ROOT_SIGN = re.compile(r"\u221a ?(?:(\d++(?:\.\d++)?|[a-z])|\(([^()]{1,200})\))")
