@@ -14,8 +14,8 @@ _LABELLED = re.compile(
     rf"(?<![a-z])(?:final|right|correct(?:ed)?|revised|updated|new|actual|my)[ _]answers?"
     rf"(?:{_GAP}(?:is|are)\b(?:{_COLON})?|{_COLON}|{_GAP}\r?$)"
     rf"|(?:^|(?<=[.!?] ))[ \t#>*_-]*+answer{_GAP}\r?$"
-    rf"|(?:^[ \t#>*_-]*+|(?<=[^\w\s] )[*_]*+|(?<=\bso )|(?<![a-z])(?=(?-i:A)))answer{_COLON}"
-    r"|(?:答案|正解|答え|정답)(?:[是为為は은][:\uff1a\u3001]?|[:\uff1a])"
+    rf"|(?<![a-z])(?<!\bthis )(?<!\b(?:the|for) )(?<!\bof )answer(?:{_COLON}|{_GAP}[-\u2013](?= ))"
+    r"|(?:答案|正确选项|正解|答え|정답)(?:[是为為は은][:\uff1a\u3001]?|[:\uff1a])"
     r"|^####(?=[ \t]*+[-$]?\d[\d,./]*+(?<!\.)[ \t\r]*+$)",  # GSM8K's; before words it is a heading
     re.IGNORECASE | re.MULTILINE,
 )
@@ -32,11 +32,11 @@ _SECOND_THOUGHT = re.compile(
     r"(?:(?<=\n)|(?<=[.!?\u2026] )|(?<= \())[ *_]*+(?:(?:no|oh|hm++|but)\W{1,3})?"
     r"(?:(?:wait|actually|sorry|oops|correction|on (?:second thoughts?|reflection)|scratch that"
     r"|(?:I was|that(?: is| was|'s)) wrong|(?:I made a|that was a|my) mistake)[,;:.!*]++\s*+"
-    r"(?:no[,.] )?|I meant? )++",
+    r"(?:no[,.] )?|I meant? |(?:actually|no,) (?=(?:it is|it's|the answer is) (?!not)))++",
     re.IGNORECASE,
 )
 _DOUBT = re.compile(
-    r"\b(?:not|never|no one|nobody|cannot|unable|doubt\w*+|unsure|unclear|unlikely|whether|if|unless"
+    r"\b(?:not|never|no one|nobody|cannot|unable|(?<!no )doubt\w*+|ruled? out|unsure|unclear|unlikely|whether|if|unless"
     r"|might|maybe|perhaps|(?:may|could) be|suppos\w++|assum\w++|wrong|incorrect|nicht|kein\w*+|pas)\b"
     r"|n['\u2019]t\b|[不没沒]",
     re.IGNORECASE,

@@ -4,7 +4,13 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from evaluators.scoring.answers.final_answer import fold, normalize_text, statement, undecorate
+from evaluators.scoring.answers.final_answer import (
+    doubts,
+    fold,
+    normalize_text,
+    statement,
+    undecorate,
+)
 from evaluators.scoring.answers.numbers import normalize_number, sole_number
 from evaluators.scoring.answers.picks import picked
 
@@ -12,9 +18,8 @@ _CLAUSE_END = re.compile(
     r"[,.;:!](?:\s++|$)| - |\s?[\u2013\u2014]\s?| \(| \[(?=\d)| (?:because|since) |\n++|[\u3001\u3002\uff01\uff08\uff0c]"
 )
 _MOST_CLAUSES_OF_A_LABEL = 6
-_TAKEN_BACK = re.compile(
-    r"(?:no|not|false|none|not at all|not really|it is not|it isn't|unlikely|0)\W*+"
-)
+_DENIALS = ("no", "false", "none", "0")
+_MOST_WORDS_OF_A_DENIAL = 3
 _HEDGE = re.compile(r"(?:or|and|but|maybe|perhaps|possibly|though)\b")
 _BRACKETED = re.compile(r"\A[(\[]([^,()\[\]]++)[)\]]\Z")
 _JOINT = re.compile(r"(?<=\w)(?:\\?_|-| ?[/>:\u2192] ?| - )(?=\w)")
@@ -32,13 +37,14 @@ class Labels:
         )
         numbers = {sole_number(label): label for label in labels}
         self._numbers = {} if None in numbers else numbers
+        self._top = max(filter(str.isdecimal, map(str, self._numbers)), key=int, default=None)
 
     def picked_in(self, text: str) -> str | None:
         if label := self.named(text):
             return label
         if self._numbers:
             opening = None if "\n" in text or statement(text) else self._opening(text)
-            return opening or self._numbers.get(normalize_number(text, is_rating=True))
+            return opening or self._numbers.get(normalize_number(text, out_of=self._top))
         return picked(text, self._opening, lambda label: self.mentioned(text) != [label])
 
     def named(self, text: str) -> str | None:
@@ -62,10 +68,12 @@ class Labels:
     def _is_contested(self, label: str, rest: str) -> bool:
         following, *later = (fold(clause) for clause in _CLAUSE_END.split(rest))
         is_listed = self.named(re.split(r" (?:or|and) ", following)[0])
-        is_hedged = _HEDGE.match(following) and set(self.mentioned(following)) - {label}
         rivals = {is_listed, *map(self.named, later)} - {None, label}
-        is_taken_back = _TAKEN_BACK.fullmatch(following) and not _TAKEN_BACK.fullmatch(fold(label))
-        return bool(rivals or is_hedged or is_taken_back)
+        if set(self.mentioned(following)) - {label}:  # "spam, not ham" or "spam, or ham"
+            return bool(rivals or _HEDGE.match(following))
+        is_short = len(following.split()) <= _MOST_WORDS_OF_A_DENIAL
+        is_denied = following.rstrip(")") in _DENIALS or (is_short and doubts(following))
+        return bool(rivals or (is_denied and fold(label) not in _DENIALS))
 
 
 def normalize_label(text: str, labels: Sequence[str]) -> str | None:
@@ -80,5 +88,5 @@ def labels_from(labels: tuple[str, ...]) -> Labels:
 
 def _loosely(text: str) -> str:
     bare = _BRACKETED.sub(r"\1", fold(undecorate(text)))
-    # Turkish has a dotless i, whose capital is the usual I.
-    return _JOINT.sub(" ", bare).replace("\u0131", "i")
+    # Turkish has a dotless i, whose capital is the usual I. Chinese adjectives may end in 的.
+    return _JOINT.sub(" ", bare).replace("\u0131", "i").removesuffix("的")

@@ -85,7 +85,6 @@ _SCALE = re.compile(
 )
 _RATING = re.compile(r"\b(?:rating|score|grade|stars|I(?:'d| would)? (?:rate|give))\b", re.I)
 _OVER_SCALE = re.compile(r"(?<=\d)\** ?/ ?(?:5|10|100)\b(?![.,]?\d)")
-_OVER_ANY = re.compile(r"(?<=\d)\** ?/ ?\d++")
 _NUMBERING = re.compile(r"^[ \t#*]*+(?:step \d++\W|\d++[.)] (?=\S))", re.I | re.M)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s++|\n++|(?<=\u3002)")
 _CONSEQUENCE = re.compile(r",? (?:so|therefore|thus|hence|which means)\b")
@@ -115,9 +114,9 @@ _MATHEMATICS = re.compile(
 )
 
 
-def normalize_number(text: str, *, is_rating: bool = False) -> str | None:
-    """The number that the reply states. In a rating, 4/5 is 4."""
-    text = _without_scales(text, is_rating)
+def normalize_number(text: str, *, out_of: str | None = None) -> str | None:
+    """The number that the reply states. In a rating, or with `out_of` 5, 4/5 is 4."""
+    text = _without_scales(text, out_of)
     if stated := _statement(text):
         if (stated.is_box or not _WORD.search(stated.answer)) and is_expression(
             _unexclaimed(stated)
@@ -134,11 +133,11 @@ def normalize_number(text: str, *, is_rating: bool = False) -> str | None:
     return _value(found) if found else _in_words(text)
 
 
-def _without_scales(text: str, is_rating: bool) -> str:
+def _without_scales(text: str, out_of: str | None) -> str:
     """The 5 of "4 out of 5" is no answer."""
     text = _SCALE.sub("", text)
-    if is_rating:
-        return _OVER_ANY.sub("", text)
+    if out_of:
+        text = re.sub(rf"(?<=\d)\** ?/ ?{out_of}(?!\d)", "", text)
     lines = text.split("\n")
     return "\n".join(_OVER_SCALE.sub("", line) if _RATING.search(line) else line for line in lines)
 

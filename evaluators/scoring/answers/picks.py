@@ -23,19 +23,19 @@ _THING = r"(?:it|this|that|(?:the|this) \w++)"
 _NAMING = re.compile(
     rf"<{_FIELD}>|{_SENTENCE}(?:"
     rf"(?:the |my )?(?:(?:overall |predicted )?{_FIELD}|{_RIGHT} \w++)(?: here| (?:of|for) {_THING})?"
-    r"(?: is:?| are:?|:)"
+    r"(?: is:?| are:?|:| =)"
     rf"|I(?:'d| would|'ll| will)? (?:pick|choose|select|go with|(?:classify|label) {_THING} as):?"
     rf"|(?:{_THING}(?: is|'s) )?not [^,.;\n]{{1,40}}?(?:,? but|[,;] it(?: is|'s))"
     r")\s",
     re.IGNORECASE | re.MULTILINE,
 )
 _HEADED = re.compile(r"^[^\w\n]*+(\w++(?: \w++)?) ?[:\uff1a](?=\s*+(\S.*))", re.MULTILINE)
-_NO_HEADING = re.compile(r"\b(?:no|non|reject|rule|exclu|alternat|other|second|unlikely)", re.I)
+_NO_HEADING = re.compile(r"\b(?:no|non|reject|rule|exclu|alternat|other|second|confiden)", re.I)
 _ANSWER, _FULL_STOP = r"(?P<answer>[^.,;:!?\n]{1,80}?)", r"(?:[.!](?:\s|$)|$|,? (?:because|since) )"
 _PLAIN_SENTENCES = [
     re.compile(pattern, re.IGNORECASE | re.MULTILINE)
     for pattern in (
-        rf"{_SENTENCE}{_THING}(?: is|'s) (?:clearly )?(?:classified as )?(?:an? (?=\w))?{_ANSWER}{_FULL_STOP}",
+        rf"{_SENTENCE}{_THING}(?: is|'s| should be) (?:clearly )?(?:classified as )?(?:an? (?=\w))?{_ANSWER}{_FULL_STOP}",
         rf"{_SENTENCE}{_ANSWER} is (?:correct|the (?:{_RIGHT} )?(?:answer|choice|option)){_FULL_STOP}",
         rf"(?:^|(?<=[.!?] ))(?:so|thus|therefore|hence),? {_ANSWER}\.?\s*+\Z",
         # The same in Chinese, and then in Japanese and Korean.
@@ -74,14 +74,15 @@ def _standing_apart(text: str) -> Iterator[str]:
     """The reply's opening, its last line, and what follows a short heading such as `Team:`."""
     yield from text.split(" ; ")  # that is how the fields of a reply in JSON are joined
     above, _, last_line = text.rpartition("\n")
-    previous = above.rpartition("\n")[2]
+    previous = above.rstrip().rpartition("\n")[2]
     if above and not doubts(previous if previous.endswith(":") else ""):
         yield from filter(_is_short, [last_line])
         yield from filter(_is_short, [previous])  # so that the end of a list is no answer
     for heading, value in _HEADED.findall(text):
-        if not _NO_HEADING.search(heading) and not doubts(heading):
+        is_list = re.match(r"[^.(]*?, (?!because)", value)
+        if not (is_list or _NO_HEADING.search(heading) or doubts(heading)):
             yield value
 
 
 def _is_short(line: str) -> bool:
-    return not re.search(r"[,;:]|[.!?)] ", line)
+    return not re.search(r"[,;:]|\w\w[.!?] ", line)
