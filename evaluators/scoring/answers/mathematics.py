@@ -19,9 +19,7 @@ _BETWEEN_BOXES = re.compile(r"(?:[ $,]|\\[()]|\\quad|(?:\\text\{ ?)?(?:and|or)(?
 _IN_LATEX = re.compile(
     r"\\(?:text\w*+|mbox|mathrm|begin|end|operatorname) ?\{[^{}]*+\}|\\[a-zA-Z]++"
 )
-_TWO_WORDS = re.compile(
-    r"[^\W\d_]{2}[,:]? ++[^\W\d_]{2}|[^\W\d_]{2}[,:]? [$\d]|[$\d] [^\W\d_]{3}"
-)
+_TWO_WORDS = re.compile(r"[^\W\d_]{2}[,:]? ++[^\W\d_]{2}|[^\W\d_]{2}[,:]? [$\d]|[$\d] [^\W\d_]{3}")
 _JOINING = re.compile(r"(?<=[\d$)}]),? (?:and|or) (?=[-\d$(\\]|[a-z] ?=)")
 _ROOT_SIGN = re.compile(r"\u221a ?(?:(\d++(?:\.\d++)?|[a-z])|\(([^()]{1,200})\))")
 _LAYOUT = re.compile(r"\\(?:left|right|displaystyle)(?![a-zA-Z])|(?<!\\)\\[!,;: ]|\s++")

@@ -61,7 +61,7 @@ def picked(text: str, read: Read, mentions_another: Callable[[str], bool]) -> st
     if answers:
         return answers.pop() if len(answers) == 1 else None
     sentences = (found for pattern in _PLAIN_SENTENCES for found in pattern.finditer(text))
-    answers = {read(found["answer"]) for found in sentences} - {None}
+    answers = set(filter(None, (read(found["answer"]) for found in sentences)))
     answer = answers.pop() if len(answers) == 1 else None
     return answer if answer and not mentions_another(answer) else None
 
