@@ -35,7 +35,7 @@ KEYS = {
     "analyst.": MODEL,
     "reflector.": f"{MODEL} command",
     "search.": "max_calls batch failures max_chars patience proposer goal reflection max_examples",
-    "gate.": "enabled require min_lift max_attempts repeats promote goal margin min_saving protect",
+    "gate.": "enabled require min_lift max_attempts repeats promote goal margin min_saving protect moved labels",
     "budget.": "calls tokens usd",
 }
 STUDY_KEYS = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from itertools import accumulate
@@ -24,6 +24,7 @@ BLIND, RANDOM, VOTE, INCUMBENT = "blind", "random@k", "vote@cost", "incumbent"
 BEST = "best"  # the best version so far, where a cheaper one is in use
 Incumbent = Mapping[int, Sequence[Rollout]]  # its rollouts at each k from 1 up
 Pair = tuple[Rollout, Rollout]  # the candidate's and another arm's, at one trial
+Mixture = Sequence[tuple[float, Rollout]]  # the attempts that an arm may keep, each by its chance
 _COST_ROUNDING = 1e-9
 
 
@@ -82,6 +83,7 @@ class Change:
     change_ci: tuple[float, float]
     p_harm: float
     harmed: bool = False
+    is_relative: bool = False  # only the change is known, and `score` stands as 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +101,20 @@ class Saving:
     p: float
     cold_share: float | None = None
     against: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """A person's `labels` decided, so lifts are known and scores are not.
+
+    `differing` is the share of tasks on which the arms' answers differ. A model judge also
+    `judged` so many of the rows, and `agreed` with the person on some.
+    """
+
+    labels: int = 0
+    differing: float = 0.0
+    judged: int = 0
+    agreed: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +169,8 @@ class Comparison:
     in_use_model: str = ""
     balanced: Change | None = None  # balanced accuracy, if the keys are classes
     guessing: bool = False  # neither side tells those classes apart
+    labelled: Labelled | None = None
+    unread: float = 0.0  # with no keys: the share of replies with no answer, on the better side
 
     @property
     def strongest(self) -> str:
@@ -278,6 +296,31 @@ class Pairing:
         ladder = self.ladder(name, odd=odd)
         return [ladder.at(trial, k).score for trial in self.trials]
 
+    def mixture(self, name: str, trial: Trial, k: float, *, odd: bool = False) -> Mixture:
+        """The attempts that a control keeps at a trial. Its score there is their weighted mean."""
+        ladder = self.ladder(name, odd=odd)
+        selectors: dict[str, Selector] = {BLIND: "check", VOTE: "check_vote"}
+        mixture = []
+        for attempts in range(ladder.lowest, ladder.highest + 1, ladder.step):
+            if (share := 1 - abs(attempts - k) / ladder.step) <= 0:
+                continue
+            if name == INCUMBENT:
+                picks = [self._steps[attempts][trial]]
+            else:
+                selector = selectors.get(name, self.directive.selector)
+                picks = self.pool.picks(trial, selector, attempts)
+            mixture += [(share / len(picks), pick) for pick in picks]
+        return mixture
+
+    def ways(self) -> Iterator[tuple[str, Control]]:
+        """Each control at the candidate's cost, and again as a mix of odd votes where it can be."""
+        for name, ladder in self.ladders.items():
+            plain = _control(self, ladder)
+            yield name, plain
+            can_mix = name in (VOTE, INCUMBENT) and not self.release_1 and plain.k % 2 != 1
+            if can_mix and not self.falls_short(name, odd=True):
+                yield name, replace(_control(self, self.ladder(name, odd=True)), odd=True)
+
     @cached_property
     def _steps(self) -> dict[int, dict[Trial, Rollout]]:
         return {
@@ -296,7 +339,10 @@ def compare(pairing: Pairing) -> Comparison | None:
     paired = pairing.paired
     if not paired:
         return None
-    controls = {name: _harder(pairing, name) for name in pairing.ladders}
+    controls: dict[str, Control] = {}
+    for name, control in pairing.ways():
+        if name not in controls or control.score > controls[name].score + ZERO:
+            controls[name] = control
     scores = by_family(paired, [rollout.score for rollout in paired])
     pool, climbed = pairing.pool, list((pairing.incumbent or {}).values())
     arms = {
@@ -448,19 +494,6 @@ def _served(pairing: Pairing) -> Served:
         climb,
         pool.leads,
     )
-
-
-def _harder(pairing: Pairing, name: str) -> Control:
-    plain = _control(pairing, pairing.ladders[name])
-    if (
-        pairing.release_1
-        or name not in (VOTE, INCUMBENT)
-        or plain.k % 2 == 1
-        or pairing.falls_short(name, odd=True)
-    ):
-        return plain
-    odd = _control(pairing, pairing.ladder(name, odd=True))
-    return replace(odd, odd=True) if odd.score > plain.score + ZERO else plain
 
 
 def _control(pairing: Pairing, ladder: Ladder) -> Control:

@@ -11,7 +11,7 @@ from directives.errors import InputError
 from directives.store import BASE_VERSION, Store
 from evaluators.measure.compare import BEST
 from evaluators.models.config import ModelConfig
-from evaluators.tasks.splits import count_families
+from evaluators.tasks.splits import Splits, count_families
 from evaluators.tasks.task import Example
 from optimize.gate.claims import CLAIMS
 from optimize.gate.claims.no_worse import NoWorse
@@ -43,6 +43,10 @@ class Subject(Experiment):
     @property
     def job(self) -> str:
         return "audit"
+
+    @staticmethod
+    def decided_on(splits: Splits) -> Sequence[Example]:
+        return [*splits.train, *splits.heldout, *splits.test]
 
     @property
     def was_cheaper(self) -> bool:

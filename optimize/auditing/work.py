@@ -1,21 +1,19 @@
 """An audit from plan to result."""
 
-from dataclasses import replace
-from datetime import UTC, datetime
+from dataclasses import asdict, replace
 from functools import partial
 
 from rich.console import Console
 
 from directives.errors import BeatblindError, InputError
+from optimize.auditing.ending import Audited, conclude_audit
 from optimize.auditing.subject import Subject
-from optimize.auditing.view import Audit, next_step, show_audit, write_audit
+from optimize.auditing.view import Audit
 from optimize.execute import plan, running
-from optimize.gate.claims.no_worse import outcome_of
 from optimize.gate.look import draft_look, in_rounds
 from optimize.gate.opponents import Opponent, Opponents, replaced_by_promotion
-from optimize.gate.promotion import gate_figures
 from optimize.gate.rounds import take_rounds
-from optimize.job.main import conclude, record_use_when_paid
+from optimize.job.main import record_use_when_paid
 from optimize.job.plan import assumptions, contest_cost, estimate, warnings
 from optimize.job.reading import reading
 from optimize.job.resume import require_same_run
@@ -23,9 +21,7 @@ from optimize.job.runtime import Runtime
 from optimize.runner import Ending, Output
 from optimize.state.events import Decision, Look, Plan
 from optimize.state.journal import FILE, record_in
-from optimize.state.ledger import FIRST_ALPHA
 from optimize.state.record import Record
-from optimize.views.result import spend_figures
 from optimize.views.text import diff
 
 _UNCHANGED = Decision(
@@ -41,46 +37,21 @@ async def audit(subject: Subject, made: Plan, output: Output) -> Ending[Audit]:
     if record.started and _is_outdated(subject, record):
         (subject.out / FILE).rename(subject.out / f"journal-{record.started.id[:8]}.jsonl")
     async with running(subject, made) as runtime:
-        record = runtime.journal.record
         output.show_progress(runtime.journal, "audit", made)
         look, opponents = _as_a_look(runtime, subject, made.repeats), _facing(runtime, subject)
-        audited = runtime.arm(look.finalist).id
-        if subject.again or any(opponent.arm.id != audited for opponent in opponents):
-            decision = await _measure(runtime, subject, look)
+        in_use = replaced_by_promotion(opponents).arm.directive
+        audited = Audited(
+            version=subject.again.version if subject.again else None,
+            model=subject.worker_name,
+            notes=list(subject.notes),
+            change="" if subject.again else diff(in_use.texts, look.finalist.texts),
+        )
+        arm = runtime.arm(look.finalist)
+        if subject.again or any(opponent.arm.id != arm.id for opponent in opponents):
+            decision = await _measure(runtime, subject, look, audited)
         else:
             decision = _UNCHANGED
-        outcome, reason, comparison = outcome_of(decision), decision.reason, decision.comparison
-        conclude(
-            runtime,
-            Decision("ungated", f"This was an audit: {outcome}. {reason}", "See summary.md."),
-        )
-        details = {
-            "name": subject.config.name,
-            "outcome": outcome,
-            "reason": reason,
-            "version": subject.again and subject.again.version,
-            "model": subject.worker_name,
-            "audited_at": datetime.now(UTC).isoformat(timespec="seconds"),
-            "figures": comparison and gate_figures(comparison, 0, FIRST_ALPHA),
-            "spend": spend_figures(record),
-            "notes": [*subject.notes, *record.notes],
-        }
-        if subject.again and subject.again.version:
-            runtime.gate.ledger.store.add_audit(
-                subject.config.name, subject.again.version, look.id, details
-            )
-    # What a version was promoted for is what it must still show.
-    required = ("better",) if subject.again and look.margin is None else ("better", "no_worse")
-    holds = outcome in required
-    usual_step = next_step(outcome, of_version=bool(subject.again), holds=holds)
-    details["next_step"] = decision.next_step or usual_step
-    passed = holds if subject.config.gate.require else outcome != "worse"
-    result = Audit(outcome, reason, passed, subject.out, details)
-    in_use = replaced_by_promotion(opponents).arm.directive
-    write_audit(
-        result, comparison, "" if subject.again else diff(in_use.texts, look.finalist.texts)
-    )
-    return Ending(result, show=lambda to: show_audit(to, result, comparison))
+        return conclude_audit(runtime.journal, subject.out, look, subject.claim, decision, audited)
 
 
 async def plan_audit(subject: Subject, to: Console) -> Plan:
@@ -122,7 +93,7 @@ def _as_a_look(runtime: Runtime, subject: Subject, repeats: int) -> Look:
     look = draft_look(
         started.id[:16], subject.directive, tasks, 1, gate.config, gate.ledger, subject.claim
     )
-    look = in_rounds(look, tasks, gate.config, repeats)
+    look = replace(in_rounds(look, tasks, gate.config, repeats), labels=gate.most_labels)
     return look if subject.again else replace(look, incumbent=gate.current, in_use=gate.in_use())
 
 
@@ -143,14 +114,21 @@ def _facing(runtime: Runtime, subject: Subject) -> list[Opponent]:
     return opponents.facing(gate.current, gate.in_use())
 
 
-async def _measure(runtime: Runtime, subject: Subject, look: Look) -> Decision:
+async def _measure(runtime: Runtime, subject: Subject, look: Look, audited: Audited) -> Decision:
     if not subject.stay_sealed:
         record_use_when_paid(runtime, subject.tasks)
     claim, opponents = subject.claim, _opponents(runtime, subject)
     protected, purpose = runtime.gate.protected, f"audit/{look.id}"
     contest = claim.contest(runtime.engine, opponents, protected, look, purpose)
-    decision = await take_rounds(look, claim, contest, subject.tasks)
-    if not decision.final:
+    if look.labels:
+        runtime.journal.emit(look)
+        provenance = partial(asdict, audited)
+        decision = await runtime.gate.ask_for_labels(
+            look, claim, contest, subject.tasks, provenance
+        )
+    else:
+        decision = await take_rounds(look, claim, contest, subject.tasks)
+    if decision.follow_up == "resume":
         raise BeatblindError(
             f"{decision.reason} Run the same command again when the endpoint is well."
         )
@@ -168,4 +146,4 @@ def _is_outdated(subject: Subject, record: Record) -> bool:
         require_same_run(subject, record)
     except InputError:
         return True
-    return bool(subject.again and record.decision)
+    return bool(subject.again and record.decision and record.decision.final)

@@ -36,6 +36,7 @@ class GateConfig(Settings):
     max_attempts: int = Field(MAX_ATTEMPTS, ge=1)
     # Of each test task. They are averaged, not counted.
     repeats: PositiveInt | Literal["auto"] = "auto"
+    labels: PositiveInt | None = None  # the most that a person is asked for
     # What a promoted version can no longer run with, and takes from this job instead.
     moved: Annotated[tuple[Movable, ...], BeforeValidator(one_or_many)] = ()
 

@@ -1,19 +1,32 @@
 """The finalist beside each of its opponents, on the same tasks and at each one's own cost."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from evaluators.measure.compare import Comparison, Saving, change_of, metric_changes
+from evaluators.measure.compare import Comparison, Mixture, Saving, change_of, metric_changes
 from evaluators.measure.engine import Engine
 from evaluators.measure.head_to_head import cost_ratio, head_to_head, pairs_of, saving_of
-from evaluators.measure.rollout import Rollout
+from evaluators.measure.rollout import Rollout, kept
 from evaluators.measure.turns import Turns
 from evaluators.tasks.task import Example
 from optimize.gate.opponents import Opponents, control_names, model_of, replaced_by_promotion
 from optimize.gate.protect import Protected
+from optimize.state.ballot import Rival
 from optimize.state.events import Look
 
 Rollouts = Sequence[Rollout]
+Mixtures = Mapping[str, Mixture]  # by the task's id
+
+
+@dataclass(frozen=True)
+class Replies:
+    """What each side would answer, for a person to grade. `lost` tasks went in the text's calls."""
+
+    comparison: Comparison
+    text: Mixtures
+    rivals: Sequence[tuple[Rival, Mixtures]]
+    lost: frozenset[str]
 
 
 class Contest:
@@ -45,6 +58,38 @@ class Contest:
             comparison, saving=self._least_saving(comparison, finalist, others, bar)
         )
         return self._with_changes(comparison, finalist, others)
+
+    async def replies(self, examples: Sequence[Example], repeats: int, bar: Look) -> Replies | None:
+        """`measure`, with the replies behind its figures."""
+        controls = await self._matched_replies(examples, repeats, bar)
+        comparison = await self.measure(examples, repeats, (), bar)
+        if comparison is None:
+            return None
+        arms = [self._finalist, *(opponent.arm for opponent in self._faced)]
+        finalist, *others = await self._engine.evaluate(
+            arms, examples, self._purpose, range(repeats)
+        )
+        replaced, deployed = replaced_by_promotion(self._faced), []
+        for opponent, name, rollouts in zip(self._faced, self._names(), others, strict=True):
+            rival = Rival(
+                name,
+                k=opponent.arm.directive.k,
+                cost_ratio=cost_ratio(pairs_of(finalist, rollouts), comparison.unit),
+                as_deployed=True,
+                is_replaced=opponent is replaced,
+            )
+            deployed.append((rival, _as_mixtures(rollouts)))
+        lost = frozenset(rollout.task for rollout in finalist if rollout.lost)
+        return Replies(comparison, _as_mixtures(finalist), [*controls, *deployed], lost)
+
+    async def _matched_replies(
+        self, examples: Sequence[Example], repeats: int, bar: Look
+    ) -> list[tuple[Rival, Mixtures]]:
+        return []
+
+    def _names(self) -> list[str]:
+        """Of the control that each opponent is, as it is deployed."""
+        return control_names(self._faced)
 
     def _plan_turns(self, look: Look) -> Turns:
         arms = [self._finalist, *(opponent.arm for opponent in self._faced)]
@@ -89,6 +134,21 @@ class Contest:
             balanced=self.protected.worst_balanced(paired),
             guessing=self.protected.is_guessing(pairs),
         )
+
+
+def over_repeats(mixtures: Iterable[tuple[str, Mixture]]) -> Mixtures:
+    """From one mixture for each trial, given with its task's id, to one for each task."""
+    by_task: defaultdict[str, list[Mixture]] = defaultdict(list)
+    for task, mixture in mixtures:
+        by_task[task].append(mixture)
+    return {
+        task: [(weight / len(found), rollout) for mixture in found for weight, rollout in mixture]
+        for task, found in by_task.items()
+    }
+
+
+def _as_mixtures(rollouts: Rollouts) -> Mixtures:
+    return over_repeats((rollout.task, [(1.0, rollout)]) for rollout in kept(rollouts))
 
 
 async def _as_made(rollouts: list[list[Rollout]]) -> list[list[Rollout]]:

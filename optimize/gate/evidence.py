@@ -22,6 +22,8 @@ def outage(lost: int, tasks_run: int) -> Decision:
 
 
 def all_scored_zero(comparison: Comparison) -> Decision | None:
+    if comparison.labelled:  # which knows no score
+        return _mostly_failed(comparison)
     if comparison.score or any(control.score for control in comparison.controls.values()):
         return None
     return _mostly_failed(comparison) or _blind("Every text scored 0 on every task")
@@ -29,7 +31,7 @@ def all_scored_zero(comparison: Comparison) -> Decision | None:
 
 def nothing_to_lose(comparison: Comparison, margin: float) -> Decision | None:
     """Why "no worse" would be true of any text. It is asked only of one that is not better."""
-    if failed := _mostly_failed(comparison):
+    if (failed := _mostly_failed(comparison)) or comparison.labelled:
         return failed
     in_use = max(control.score for control in comparison.controls.values())
     scores = f"What is in use scored {in_use:.0%} and the text {comparison.score:.0%}"
@@ -43,13 +45,24 @@ def nothing_to_lose(comparison: Comparison, margin: float) -> Decision | None:
 def _mostly_failed(comparison: Comparison) -> Decision | None:
     counts = comparison.failures.values()
     if not counts or any(failed <= MAX_FAILED_SHARE * made for failed, made in counts):
-        return None
+        return _mostly_unread(comparison)
     failed, made = (sum(column) for column in zip(*counts, strict=True))
     return Decision(
         "inconclusive",
         f"On both sides most replies were cut off, empty or refused ({failed:,} of {made:,}), so "
         "the scores say nothing of the texts.",
         "Raise model.max_tokens, or see with `beatblind probe` what the model answers.",
+    )
+
+
+def _mostly_unread(comparison: Comparison) -> Decision | None:
+    if comparison.unread <= MAX_FAILED_SHARE:
+        return None
+    return Decision(
+        "inconclusive",
+        f"On both sides the judge could read no answer in {comparison.unread:.0%} of the replies "
+        "or more, so they cannot be compared.",
+        "Check the judge and data.labels, and have the prompt ask for the answer alone.",
     )
 
 

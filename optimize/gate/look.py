@@ -8,7 +8,7 @@ from typing import Any
 from directives.digest import digest
 from directives.directive import Directive
 from directives.errors import BeatblindError, InputError
-from evaluators.measure.compare import BEST, INCUMBENT, Comparison
+from evaluators.measure.compare import Comparison
 from evaluators.measure.engine import Engine
 from evaluators.measure.statistics import smallest_passing_lift
 from evaluators.models.accounts import NOTHING, Amount
@@ -17,18 +17,22 @@ from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
 from optimize.gate.claims import CLAIMS, claim_of
 from optimize.gate.claims.claim import Claim, GateClaim
+from optimize.gate.closing import close_look, with_origin
 from optimize.gate.config import GateConfig
+from optimize.gate.contest import Contest
+from optimize.gate.labels.look import decide_by_labels, run_for_labels
+from optimize.gate.labels.questions import Labelling
 from optimize.gate.opponents import Opponent, Opponents, model_of
 from optimize.gate.pasted import without_pasted
-from optimize.gate.promotion import holds, put_in_use
 from optimize.gate.protect import Protected, UnknownMetricError
 from optimize.gate.rounds import take_rounds
-from optimize.gate.rules import passes
 from optimize.gate.schedule import plan_rounds
-from optimize.state.events import PASSED, Decision, Look
+from optimize.state.events import Decision, Look
 from optimize.state.journal import Journal
+from optimize.state.labels import stored_answers
 from optimize.state.ledger import Ledger, alpha_of, row_marks
 
+Provenance = Callable[[], Mapping[str, Any]]  # asked once the arms have run
 CostOfRepeats = Callable[[int], Amount]
 
 
@@ -52,11 +56,16 @@ class Gate:
     protected: Protected = field(default_factory=Protected)
     # Models that are tried against this one are tries at one claim, so their looks add up.
     model_in_use: str = ""
+    labelling: Labelling | None = None
     unopposed: bool = False  # to plan again a look that met only the base prompt
 
     @property
     def claim(self) -> GateClaim:
         return CLAIMS[self.config.goal]
+
+    @property
+    def most_labels(self) -> int:
+        return (self.config.labels or 0) if self.labelling else 0
 
     def look_id(self, finalist: Directive) -> str:
         """The promoted version is left out, or a repeat after a promotion would be a new look."""
@@ -138,7 +147,11 @@ class Gate:
                 self.journal.emit(look)
             decision = self.ledger.verdict(look.id)
             if decision is None:
-                decision = _with_origin(await self._measure(look), {**provenance, **learned()})
+
+                def origin() -> dict[str, Any]:
+                    return {**provenance, **learned()}
+
+                decision = with_origin(await self._measure(look, origin), origin())
         except BudgetError as error:
             spent = out_of_budget(f"{error.cap} ran out during the gate.", error.cap)
             return replace(spent, look=look.number, alpha=look.alpha) if look else spent
@@ -150,7 +163,9 @@ class Gate:
             ):
                 self.ledger.void(look.id)
             raise
-        return self._close(look, decision) if decision.final else decision
+        if not decision.final:
+            return decision
+        return close_look(self.ledger, look, decision, promote=self.config.promote)
 
     async def compare(
         self, look: Look, examples: Sequence[Example], purpose: str
@@ -160,11 +175,32 @@ class Gate:
         contest = claim.contest(self.engine, self.opponents, Protected(), look, purpose)
         return (await take_rounds(look, claim, contest, examples)).comparison
 
-    async def _measure(self, look: Look) -> Decision:
+    async def ask_for_labels(
+        self,
+        look: Look,
+        claim: Claim,
+        contest: Contest,
+        examples: Sequence[Example],
+        provenance: Provenance,
+    ) -> Decision:
+        """Runs the arms once for each look, and decides as soon as the answers are stored."""
+        assert self.labelling
+        ballot = self.journal.record.ballot
+        if ballot is None or ballot.look != look.id:
+            found = await run_for_labels(look, claim, contest, examples, self.labelling)
+            if isinstance(found, Decision):
+                return found
+            ballot = replace(found, provenance=provenance())
+            self.journal.emit(ballot)
+        return decide_by_labels(ballot, stored_answers(self.ledger), look, claim)
+
+    async def _measure(self, look: Look, provenance: Provenance) -> Decision:
         frozen = set(look.tasks)
         examples = [example for example in self.test if example.task.hash in frozen]
         claim = claim_of(look)
         contest = claim.contest(self.engine, self.opponents, self.protected, look, look.purpose)
+        if look.labels:
+            return await self.ask_for_labels(look, claim, contest, examples, provenance)
         decision = await take_rounds(look, claim, contest, examples)
         if decision.final and (comparison := decision.comparison):
             run = comparison.n + comparison.lost
@@ -233,6 +269,7 @@ class Gate:
         look = draft_look(look_id, finalist, examples, number, self.config, self.ledger)
         return replace(
             look,
+            labels=self.most_labels,
             incumbent=self.incumbent(),
             in_use=self.in_use(),
             base=self.opponents.base.directive.texts,
@@ -246,26 +283,6 @@ class Gate:
             and rollout.chosen.attempt.status == "ok"
             for rollout in self.journal.record.rollouts.values()
         )
-
-    def _close(self, look: Look, decision: Decision) -> Decision:
-        with self.ledger.store.locked():
-            stored = self.ledger.verdict(look.id)
-            decision = stored or decision
-            if decision.verdict in PASSED and not holds(self.ledger.store, look, decision.version):
-                if self.config.promote:
-                    decision = put_in_use(self.ledger, look, decision)
-                else:
-                    decision = _proven(decision)
-            # A text that was overtaken still passed its look, and may serve after a rollback.
-            if decision != stored and not (stored and decision.verdict == "inconclusive"):
-                self.ledger.record_verdict(look.id, decision)
-            name, version = look.finalist.name, decision.version
-            if version and (in_use := self.ledger.store.current(name)) != version:
-                back = f"To return to it: beatblind promoted rollback {name} {version}"
-                return replace(
-                    decision, next_step=f"It is v{version}, but v{in_use} is in use now. {back}"
-                )
-            return decision
 
 
 def draft_look(
@@ -313,25 +330,6 @@ def _unchanged(opponent: Opponent) -> Decision:
         return Decision("inconclusive", reason, next_step, follow_up="audit")
     next_step = "Keep what you have, or try another text."
     return Decision("inconclusive", reason, next_step, follow_up="search")
-
-
-def _with_origin(decision: Decision, provenance: Mapping[str, Any]) -> Decision:
-    """A cheaper text names the best version so far, unless it has proven better than that."""
-    comparison = decision.comparison
-    if decision.verdict != "promoted" or comparison is None:
-        return decision
-    best = comparison.controls.get(BEST) or comparison.controls.get(INCUMBENT)
-    if best and BEST in provenance and passes(best.lift, decision.alpha):
-        provenance = {**provenance, BEST: {**provenance[BEST], "surpassed": True}}
-    return replace(decision, provenance=provenance)
-
-
-def _proven(decision: Decision) -> Decision:
-    next_step = (
-        "Nothing in use has changed. When you are ready, put it in use with "
-        "`beatblind promoted use`."
-    )
-    return replace(decision, verdict="proven", next_step=next_step, version=None, follow_up="use")
 
 
 def out_of_budget(reason: str, cap: str) -> Decision:

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evaluators.measure.compare import INCUMBENT, VOTE, Comparison, Pairing, compare
+from evaluators.measure.compare import BLIND, INCUMBENT, VOTE, Comparison, Pairing, compare
 from evaluators.measure.controls import Controls
 from evaluators.measure.rollout import Rollout
 from evaluators.measure.turns import Turns
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
-from optimize.gate.contest import Contest, Rollouts
+from optimize.gate.contest import Contest, Mixtures, Rollouts, over_repeats
 from optimize.gate.rules import beats, harder
+from optimize.state.ballot import Rival
 from optimize.state.events import Look
 
 
@@ -34,6 +35,25 @@ class MatchedContest(Contest):
         if self._incumbents:
             comparison = self._also_as_deployed(comparison, finalist, others, bar)
         return self._with_changes(comparison, finalist, others)
+
+    async def _matched_replies(
+        self, examples: Sequence[Example], repeats: int, bar: Look
+    ) -> list[tuple[Rival, Mixtures]]:
+        """Which way is hardest is not known without scores, so each is kept."""
+        _, pairings = await self._take(examples, repeats, (), bar, odd=True)
+        rivals = []
+        for pairing in (pairing for pairing in pairings if pairing.paired):
+            for name, control in pairing.ways():
+                mixtures = over_repeats(
+                    (trial[0], pairing.mixture(name, trial, control.k, odd=control.odd))
+                    for trial in pairing.trials
+                )
+                rivals.append((Rival(name, control.k, control.cost_ratio), mixtures))
+        return rivals
+
+    def _names(self) -> list[str]:
+        base = self._opponents.base
+        return [BLIND if opponent.arm.id == base.id else INCUMBENT for opponent in self._faced]
 
     def _plan_turns(self, look: Look) -> Turns:
         bases = [self._opponents.base, *self._opponents.rivals]

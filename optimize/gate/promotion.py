@@ -153,7 +153,7 @@ def _faced_what_is_in_use(store: Store, look: Look) -> bool:
 
 def gate_figures(comparison: Comparison, look: int, alpha: float) -> dict[str, Any]:
     """The figures of a look, as `result.json` and a directive's evidence hold them."""
-    saving = comparison.saving
+    saving, labelled = comparison.saving, comparison.labelled
     return {
         "goal": "cheaper" if saving else "better",
         "n": comparison.n,
@@ -162,8 +162,9 @@ def gate_figures(comparison: Comparison, look: int, alpha: float) -> dict[str, A
         "lost": comparison.lost,
         "look": look,
         "alpha": alpha,
-        "score": comparison.score,
-        "score_ci": comparison.ci,
+        "score": None if labelled else comparison.score,
+        "score_ci": None if labelled else comparison.ci,
+        "labelled": labelled and asdict(labelled),
         "cost": comparison.cost,
         "matched_on": comparison.unit,
         "controls": control_figures(comparison),
@@ -188,7 +189,7 @@ def control_figures(comparison: Comparison) -> dict[str, dict[str, Any]]:
     return {
         name: {
             "k": control.k,
-            "score": control.score,
+            "score": None if comparison.labelled else control.score,
             "cost_ratio": control.cost_ratio,
             "lift": control.lift.mean,
             "ci": control.lift.ci,

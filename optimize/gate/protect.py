@@ -49,13 +49,15 @@ class Protected:
         for pairs in paired:
             for name, change in self._changes(pairs).items():
                 changes[name].append(change)
-        return {name: _worst(found, VETO_ALPHA / len(changes)) for name, found in changes.items()}
+        return {
+            name: worst_change(found, VETO_ALPHA / len(changes)) for name, found in changes.items()
+        }
 
     def worst_balanced(self, paired: Iterable[Sequence[Pair]]) -> Change | None:
         """The same for balanced accuracy: the mean of the classes' scores."""
         if not self.classes:
             return None
-        return _worst([self._balanced(pairs) for pairs in paired], VETO_ALPHA)
+        return worst_change([self._balanced(pairs) for pairs in paired], VETO_ALPHA)
 
     def is_guessing(self, pairs: Sequence[Pair]) -> bool:
         """Whether neither side tells the classes apart, as when the keys belong to other rows."""
@@ -106,13 +108,15 @@ class Protected:
         }
 
 
-def _worst(changes: Sequence[Change], alpha: float) -> Change:
+def worst_change(changes: Sequence[Change], alpha: float) -> Change:
     worst = min(changes, key=lambda change: (change.p_harm, change.change))
     return replace(worst, harmed=worst.p_harm <= alpha)
 
 
 def classes_of(examples: Sequence[Example], labels: Sequence[str]) -> dict[str, str]:
     """Each task's class, by its id. Empty if no `labels` are known and the keys seldom repeat."""
+    if not all(example.key.answer for example in examples):
+        return {}
     kind = "label" if labels else "text"
     classes = {
         example.task.id: normalize(kind, example.key.answer, labels) or example.key.answer

@@ -5,7 +5,7 @@ from dataclasses import replace
 from evaluators.measure.compare import Change, Comparison
 from evaluators.measure.statistics import likelihood_p
 from optimize.gate.protect import FEWEST_IN_A_SLICE, METRIC, VETO_ALPHA, Protected
-from optimize.gate.wording import moved
+from optimize.gate.wording import moved, points
 from optimize.state.events import Decision
 
 # A smaller fall, on a slice too small to test, is taken for the luck of a reply.
@@ -57,7 +57,7 @@ def untested_fall(comparison: Comparison) -> Decision | None:
     """A protected slice that fell, and is so small that even a total loss would be no veto."""
     alpha = VETO_ALPHA / max(1, len(comparison.slices))
     fallen = [
-        f"{name} went from {change.before:.0%} to {change.score:.0%} on {change.n}"
+        f"{name} has {change.n}, and went {_bare_change(change)}"
         for name, change in comparison.slices.items()
         if not name.startswith(METRIC)
         and change.change < -LEAST_UNTESTED_FALL
@@ -94,6 +94,12 @@ def watched_changes(comparison: Comparison, margin: float) -> list[Change]:
 def _fall_in_balance(comparison: Comparison, margin: float) -> Change | None:
     balanced = comparison.balanced
     return balanced if balanced and balanced.change < -margin else None
+
+
+def _bare_change(change: Change) -> str:
+    if change.is_relative:
+        return f"by {points(change.change)}"
+    return f"from {change.before:.0%} to {change.score:.0%}"
 
 
 def _listed(items: list[str]) -> str:

@@ -1,6 +1,8 @@
 """A verdict's reason and next step, in plain words. Pure."""
 
-from evaluators.measure.compare import BLIND, Change, Comparison, Control, Lift
+import math
+
+from evaluators.measure.compare import BLIND, Change, Comparison, Control, Labelled, Lift
 from evaluators.measure.statistics import ZERO, families_needed
 from optimize.gate.opponents import model_of
 from optimize.gate.protect import METRIC
@@ -47,6 +49,8 @@ def moved(change: Change, name: str = "") -> str:
         interval = f"95% interval of the change {low:+.3g} to {high:+.3g}"
         return f"from {change.before:.3g} to {change.score:.3g} ({interval})"
     interval = f"95% interval {100 * low:+.0f} to {100 * high:+.0f} points"
+    if change.is_relative:
+        return f"by {points(change.change)} ({interval})"
     return f"from {change.before:.0%} to {change.score:.0%} ({interval})"
 
 
@@ -75,6 +79,15 @@ def both_models(comparison: Comparison, look: Look) -> str:
     return ""
 
 
+def who_decided(labelled: Labelled | None) -> str:
+    if not (labelled and labelled.labels):
+        return ""
+    sentence = f"Your {labelled.labels:,} labels decided, on rows where the answers differ."
+    if labelled.judged:
+        sentence += f" The judge agreed with you on {labelled.agreed:,} of {labelled.judged:,}."
+    return sentence
+
+
 def promoted(reason: str, look: Look) -> Decision:
     return Decision("promoted", reason, how_to_load(look))
 
@@ -89,6 +102,14 @@ def not_proven(reason: str, lift: Lift, comparison: Comparison, look: Look) -> D
     steady = _STEADY if is_steady(comparison) and lift.mean > ZERO else ""
     if needed is None or needed > HOPELESS_TASKS or lift.task_mean <= ZERO:
         return Decision("not_proven", reason, steady + KEEP, follow_up="search")
+    if comparison.labelled and comparison.labelled.labels:
+        labels = math.ceil(needed * comparison.labelled.labels / lift.n)
+        next_step = (
+            f"If this result is true, about {labels:,} labels among {needed:,} test tasks would "
+            "show it four times in five. Raise gate.labels, or add rows, and put the best text "
+            "through `beatblind gate`. No row is asked twice."
+        )
+        return Decision("not_proven", reason, next_step, follow_up="retest")
     unit = "tasks" if lift.n == comparison.n else "task families"
     more = f", {needed - lift.n:,} more than were tested" if needed > lift.n else ""
     next_step = (

@@ -11,6 +11,7 @@ from directives.directive import Directive
 from directives.errors import InputError
 from evaluators.deploy import stored_section
 from evaluators.models.config import ModelConfig
+from evaluators.models.gateway import Gateway
 from evaluators.models.model import Model
 from evaluators.models.usage import Price
 from evaluators.scoring.checks import CheckConfig, build_check
@@ -39,12 +40,14 @@ class Deployer:
         self,
         experiment: Experiment,
         base: Arm,
+        gateway: Gateway,
         open_model: Callable[[str, ModelConfig, str], Model],
         open_worker: Callable[[WorkerConfig, Model | None], Worker],
     ) -> None:
         self._experiment = experiment
         self._config = experiment.config
         self._base = base
+        self._gateway = gateway
         self._open_model = open_model
         self._open_worker = open_worker
         self._arms: dict[str, Arm] = {}
@@ -107,7 +110,7 @@ class Deployer:
         check = self._section(self._config.check, directive, "check", needed=directive.k > 1)
         if check is self._config.check:
             return arm
-        built = build_check(check, self._experiment.examples)
+        built = build_check(check, self._experiment.examples, self._gateway)
         return replace(arm, check=built, check_id=digest(directive.settings["check"])[:16])
 
     def _section(

@@ -18,10 +18,12 @@ from evaluators.tasks.splits import Splits, data_digest
 from evaluators.tasks.task import Example
 from evaluators.workers.references import code_digest
 from optimize.gate.config import BESIDE_THE_QUESTION
+from optimize.gate.labels.questions import Labelling
 from optimize.gate.protect import Protected, classes_of, protected_by
 from optimize.job.config import Config
 from optimize.job.given import read_given
 from optimize.job.inheritance import graded_by_model_in_use
+from optimize.job.labelling import labelling_of, with_labels
 from optimize.job.prices import require_prices
 from optimize.job.roles import NoModel
 from optimize.search.config import Seed
@@ -101,6 +103,7 @@ class Experiment:
             "model.temperature": config.model.temperature,
             "check": _grader_identity(config.check),
             "judge": _grader_identity(config.judge),
+            **({"judge.labels": digest(template.labels)} if config.data.labels else {}),
             **(
                 {f"gate.{key}": getattr(config.gate, key) for key in _CHEAPER}
                 if self.searches_for_cheaper
@@ -150,6 +153,17 @@ class Experiment:
             return protected
         return replace(protected, classes=classes_of(self.examples, labels))
 
+    @staticmethod
+    def decided_on(splits: Splits) -> Sequence[Example]:
+        """The tasks that this kind of job may decide on."""
+        return splits.test
+
+    @property
+    def labelling(self) -> Labelling | None:
+        seeds = (replace(self.template, texts=seed.texts) for seed in self.seeds)
+        directives = [self.template, self.base, *seeds]
+        return labelling_of(self.config, self.decided_on(self.splits), directives)
+
     @property
     def question(self) -> str:
         """All that a verdict rests on beside the finalist. To change any of it is to take another look."""
@@ -189,7 +203,7 @@ def prepare(config: Config) -> Experiment:
 
 def prepare_as(kind: type[Kind], config: Config) -> Kind:
     given = read_given(config)
-    config = graded_by_model_in_use(given.config)
+    config = with_labels(graded_by_model_in_use(given.config), kind.decided_on(given.splits))
     experiment = kind(
         config, given.splits, given.template, given.base, given.seeds, given.current, given.fixed
     )

@@ -35,9 +35,12 @@ def proven_with(config: Config) -> dict[str, Any]:
         judge["function"] = stored_reference(config.judge.function)
     if config.judge.needs_model:
         judge["model"] = config.judge_model.model_dump(mode="json")
+    # Rows that were given from Python have no name to be found by.
+    sources = {"path", "test"}
+    files = {key: name for key in sources if isinstance(name := getattr(config.data, key), str)}
     return {
         "judge": judge,
-        "data": config.data.model_dump(mode="json", exclude_defaults=True),
+        "data": config.data.model_dump(mode="json", exclude=sources, exclude_defaults=True) | files,
         "gate": config.gate.model_dump(mode="json", include=_BAR, exclude_defaults=True),
     }
 

@@ -115,10 +115,16 @@ async def open_runtime(
             build_check(config.check, experiment.examples, gateway),
             models.get("analyst"),
         )
-        judge = build_judge(config.judge, experiment.examples, models.get("judge"), gateway)
+        judge = build_judge(
+            config.judge,
+            experiment.examples,
+            models.get("judge"),
+            gateway,
+            experiment.template.labels,
+        )
         # Twice the slots, so that rollouts busy with a check or a retry leave none idle.
         engine = Engine(judge, 2 * config.concurrency, journal.record.rollouts, journal.emit)
-        deployer = Deployer(experiment, base, open_model, open_worker)
+        deployer = Deployer(experiment, base, gateway, open_model, open_worker)
         lineup = Lineup(experiment, ledger.store, deployer)
         gate = Gate(
             config=config.gate,
@@ -132,6 +138,7 @@ async def open_runtime(
             journal=journal,
             protected=experiment.protected,
             model_in_use=lineup.model_in_use,
+            labelling=experiment.labelling,
         )
         yield Runtime(experiment, journal, gateway, engine, base, models, gate, lineup)
 

@@ -12,9 +12,10 @@ from evaluators.measure.compare import Comparison
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import Amount, CallEvent
 from evaluators.models.listings import Listing
+from optimize.state.ballot import Ballot
 from optimize.state.findings import Findings
 
-Verdict = Literal["promoted", "proven", "not_proven", "inconclusive", "ungated"]
+Verdict = Literal["promoted", "proven", "not_proven", "inconclusive", "ungated", "awaiting_labels"]
 PASSED = ("promoted", "proven")
 Origin = Literal[
     "seed",
@@ -186,6 +187,7 @@ class Look:
     margin: float | None = None  # with `min_saving`, under gate.goal=cheaper
     min_saving: float = 0.0
     base: Mapping[str, str] | None = None  # the texts of its controls
+    labels: int = 0  # the most that a person is asked for, if their labels decide
 
     @property
     def purpose(self) -> str:
@@ -235,6 +237,7 @@ Event = (
     | Led
     | Searched
     | Look
+    | Ballot
     | Decided
     | Findings
 )

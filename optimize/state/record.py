@@ -5,6 +5,7 @@ from collections import Counter
 from evaluators.measure.engine import RolloutKey, key_of
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import Accounts, Answered, Released, Reserved, Reused
+from optimize.state.ballot import Ballot
 from optimize.state.events import (
     Admitted,
     Decided,
@@ -41,6 +42,7 @@ class Record:
         self.leaders: list[Led] = []
         self.searched: Searched | None = None
         self.look: Look | None = None
+        self.ballot: Ballot | None = None
         self.decision: Decision | None = None
         self.findings: Findings | None = None
         self.limits: Limits = {}  # those under which the search or the gate last ended
@@ -83,6 +85,8 @@ class Record:
                 )
             case Look():
                 self.look, self.decision = event, None
+            case Ballot():
+                self.ballot = event
             case Decided():
                 self.decision, self.limits = event.decision, event.limits
             case Findings():

@@ -15,7 +15,7 @@ from optimize.gate.opponents import Opponent
 from optimize.gate.protect import VETO_ALPHA, Protected
 from optimize.gate.schedule import EARLY_SHARE, repeat_choices
 from optimize.gate.vetoes import watched_changes, with_vetoes
-from optimize.gate.wording import both_models
+from optimize.gate.wording import both_models, who_decided
 from optimize.state.events import Decision, Look
 
 
@@ -54,6 +54,14 @@ class Claim(ABC):
     @abstractmethod
     def is_settled(self, decision: Decision, bar: Look, *, saw_protected: bool) -> bool:
         """Whether to stop before the last round. `saw_protected` is whether all of those ran."""
+
+    @abstractmethod
+    def holds(self, decision: Decision, bar: Look) -> bool:
+        """Whether the decision shows all that was asked."""
+
+    @abstractmethod
+    def is_hopeless(self, at_best: Decision) -> bool:
+        """Whether nothing is left to learn, given the decision on the kindest labels."""
 
     def repeat_choices(self, config: GateConfig, tasks: int) -> tuple[int, ...]:
         """The multiples of the fixed repeats that a look may have, the most first."""
@@ -98,6 +106,12 @@ class GateClaim(Claim):
             change.p_harm <= clear_harm for change in watched
         )
 
+    def holds(self, decision: Decision, bar: Look) -> bool:
+        return decision.verdict == "promoted"
+
+    def is_hopeless(self, at_best: Decision) -> bool:
+        return at_best.verdict != "promoted"
+
     def _weigh(self, comparison: Comparison, bar: Look, protected: Protected) -> Decision:
         if doubt := self._lacks_evidence(comparison, bar):
             return doubt
@@ -118,4 +132,8 @@ class GateClaim(Claim):
 def _circumstances(comparison: Comparison, bar: Look) -> list[str]:
     strategy = bar.finalist.strategy
     warning = "" if comparison.steered else idle_warning(strategy)
-    return [both_models(comparison, bar), f"The driver {strategy} {warning}" if warning else ""]
+    return [
+        who_decided(comparison.labelled),
+        both_models(comparison, bar),
+        f"The driver {strategy} {warning}" if warning else "",
+    ]

@@ -14,7 +14,7 @@ from optimize.gate.wording import figures, margin_of
 from optimize.state.events import Decision, Look
 from optimize.state.names import control_name
 
-Outcome = Literal["better", "no_worse", "unclear", "worse"]
+Outcome = Literal["better", "no_worse", "unclear", "worse", "awaiting_labels"]
 
 
 class NoWorse(Claim):
@@ -41,6 +41,16 @@ class NoWorse(Claim):
             change.p_harm < 1 for change in watched_changes(comparison, self._margin)
         )
         return not (outcome == "unclear" or gain_may_show or harm_may_show)
+
+    def holds(self, decision: Decision, bar: Look) -> bool:
+        """A version that was promoted as better must still be better."""
+        if bar.margin is None:
+            return outcome_of(decision) == "better"
+        return outcome_of(decision) in ("better", "no_worse")
+
+    def is_hopeless(self, at_best: Decision) -> bool:
+        """Labels could still show the text to be worse."""
+        return False
 
     def _weigh(self, comparison: Comparison, bar: Look, protected: Protected) -> Decision:
         if harm := veto(comparison, self._margin):
@@ -91,6 +101,8 @@ class NoWorse(Claim):
 
 
 def outcome_of(decision: Decision) -> Outcome:
+    if decision.verdict == "awaiting_labels":
+        return "awaiting_labels"
     return cast(Outcome, decision.outcome or "unclear")
 
 

@@ -15,6 +15,7 @@ from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import OutageError
 from evaluators.models.meter import Budget, BudgetError, Meter
 from evaluators.scoring.attempt import Score
+from optimize.gate.closing import close_look
 from optimize.gate.config import GateConfig
 from optimize.gate.look import Gate
 from optimize.gate.opponents import Opponents
@@ -268,7 +269,10 @@ def test_another_process_that_wins_the_race_decides():
         1,
     )
     decision = other.run("24")
-    assert trial.gate._close(look, replace(decision, verdict="not_proven")) == decision
+    assert (
+        close_look(trial.ledger, look, replace(decision, verdict="not_proven"), promote=True)
+        == decision
+    )
 
 
 def test_a_kill_inside_a_promotion_is_finished_once():

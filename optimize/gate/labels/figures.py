@@ -1,0 +1,147 @@
+"""A comparison from a ballot and a person's answers. It knows lifts, and no score. Pure."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from evaluators.measure.compare import Change, Comparison, Control, Labelled, paired_lift
+from evaluators.measure.statistics import likelihood_p
+from optimize.gate.protect import METRIC, VETO_ALPHA, worst_change
+from optimize.gate.rules import harder
+from optimize.state.ballot import CANNOT_TELL, LEFT, RIGHT, Ballot, Entry, Question
+from optimize.state.events import Look
+
+Answers = Mapping[str, str]  # by the question's id
+
+
+def answered(entries: Sequence[Entry], answers: Answers) -> Sequence[Entry]:
+    """Those before the first gap. Later ones might have been picked for being easy."""
+    for place, entry in enumerate(entries):
+        if any(question.id not in answers for question in entry.questions):
+            return entries[:place]
+    return entries
+
+
+def with_answers(ballot: Ballot, answers: Answers) -> tuple[Ballot, Labelled]:
+    """The ballot with every difference known, as far as the answers go."""
+    protected = answered(ballot.protected, answers)
+    entries = answered(ballot.entries, answers)
+    counted = replace(ballot, protected=tuple(protected), entries=tuple(entries)).questions
+    judged = [
+        question for question in counted if question.judged and answers[question.id] != CANNOT_TELL
+    ]
+    agreed = sum(
+        _preference(question.judged) == _preference(_rights(ballot, question, answers))
+        for question in judged
+    )
+    settled = replace(
+        ballot,
+        protected=tuple(_settled(ballot, entry, answers) for entry in protected),
+        entries=tuple(_settled(ballot, entry, answers) for entry in entries),
+    )
+    return settled, Labelled(len(counted), ballot.differing, len(judged), agreed)
+
+
+def comparison_of(ballot: Ballot, labelled: Labelled, bar: Look) -> Comparison | None:
+    """From entries whose differences are known. None if there is none.
+
+    The text's score stands as 0, and each control's as far from it as the lift says.
+    """
+    entries = [entry for entry in ballot.entries if not entry.lost]
+    if not entries:
+        return None
+    ways: defaultdict[str, list[Control]] = defaultdict(list)
+    for place, rival in enumerate(ballot.rivals):
+        ways[rival.name].append(_control(ballot, place, bar.margin))
+    replaced = next(place for place, rival in enumerate(ballot.rivals) if rival.is_replaced)
+    metrics = {
+        name: change for name, change in ballot.unscored.slices.items() if name.startswith(METRIC)
+    }
+    return replace(
+        ballot.unscored,
+        n=len(entries),
+        families=len(entries),
+        score=0.0,
+        ci=(0.0, 0.0),
+        oracle=0.0,
+        noise=None,
+        controls={name: harder(found, bar.alpha, bar.min_lift) for name, found in ways.items()},
+        in_use=_change(entries, replaced),
+        slices=_slices(ballot) | metrics,
+        balanced=None,
+        guessing=False,
+        labelled=labelled,
+    )
+
+
+def _settled(ballot: Ballot, entry: Entry, answers: Answers) -> Entry:
+    known = list(entry.known or [0.0] * len(ballot.rivals))
+    for question in entry.questions:
+        rights = _rights(ballot, question, answers)
+        for place, weights in enumerate(question.weights):
+            known[place] += sum(w * right for w, right in zip(weights, rights, strict=True))
+    return replace(entry, known=tuple(known), questions=())
+
+
+def _rights(ballot: Ballot, question: Question, answers: Answers) -> list[float]:
+    """1 for the reply that the person holds right or better, and 0 for the others."""
+    options = question.replies if ballot.kind == "closed" else (LEFT, RIGHT)
+    return [float(option == answers[question.id]) for option in options]
+
+
+def _preference(grades: Sequence[float]) -> int:
+    left, right = grades
+    return (left > right) - (left < right)
+
+
+def _differences(entries: Sequence[Entry], place: int) -> list[float]:
+    """Rounding may leave one a hair outside the bounds that the test rests on."""
+    return [max(-1.0, min(1.0, entry.known[place])) if entry.known else 0.0 for entry in entries]
+
+
+def _control(ballot: Ballot, place: int, margin: float | None) -> Control:
+    rival = ballot.rivals[place]
+    whole = [entry for entry in ballot.entries if not entry.lost]
+    lost = [entry for entry in ballot.entries if entry.lost]
+    differences = _differences(whole, place)
+    lift = paired_lift(whole, differences)
+    control = Control(
+        k=rival.k,
+        score=-lift.mean,
+        cost_ratio=rival.cost_ratio,
+        lift=lift,
+        p_worse=likelihood_p([-difference for difference in differences]),
+    )
+    with_losses = [*differences, *[-1.0] * len(lost)]
+    if margin is not None:
+        shifted = [(difference + margin) / (1 - margin) for difference in with_losses]
+        return replace(control, within=paired_lift([*whole, *lost], shifted))
+    if lost:
+        return replace(control, with_losses=paired_lift([*whole, *lost], with_losses))
+    return control
+
+
+def _change(entries: Sequence[Entry], place: int) -> Change:
+    differences = _differences(entries, place)
+    lift = paired_lift(entries, differences)
+    return Change(
+        n=lift.n,
+        score=0.0,
+        ci=(0.0, 0.0),
+        before=-lift.mean,
+        change=lift.mean,
+        change_ci=lift.ci,
+        p_harm=likelihood_p([-difference for difference in differences]),
+        is_relative=True,
+    )
+
+
+def _slices(ballot: Ballot) -> dict[str, Change]:
+    seen = {entry.task: entry for entry in (*ballot.protected, *ballot.entries) if not entry.lost}
+    deployed = [place for place, rival in enumerate(ballot.rivals) if rival.as_deployed]
+    changes = {}
+    for name, tasks in ballot.slices.items():
+        if entries := [seen[task] for task in tasks if task in seen]:
+            found = [_change(entries, place) for place in deployed]
+            changes[name] = worst_change(found, VETO_ALPHA / len(ballot.slices))
+    return changes

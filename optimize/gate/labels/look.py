@@ -1,0 +1,163 @@
+"""Test first, label after: the arms run, and the look's own claim decides on the answers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+
+from directives.digest import digest
+from evaluators.measure.compare import Comparison, Labelled
+from evaluators.measure.statistics import ZERO
+from evaluators.tasks.task import Example
+from optimize.gate.claims.claim import Claim
+from optimize.gate.contest import Contest, Replies
+from optimize.gate.labels.figures import Answers, comparison_of, with_answers
+from optimize.gate.labels.questions import Candidate, Labelling, candidate_of
+from optimize.gate.labels.sampling import as_far_as, protected_first, thinned
+from optimize.gate.protect import Protected
+from optimize.state.ballot import Ballot, Entry
+from optimize.state.events import Decision, Look
+
+
+async def run_for_labels(
+    look: Look, claim: Claim, contest: Contest, examples: Sequence[Example], labelling: Labelling
+) -> Ballot | Decision:
+    """What to ask a person, or the decision if no answer could change it."""
+    replies = await contest.replies(examples, look.repeats, look)
+    if replies is None:
+        return claim.decide(None, look, contest.protected)
+    judged = claim.decide(replies.comparison, look, contest.protected)
+    if not judged.final or (labelling.is_judged and _is_judged_worse(replies.comparison, look)):
+        return judged
+
+    candidates = _candidates(look, examples, replies, labelling)
+    entries = thinned(candidates, look.labels, look.id)
+    protected = protected_first(entries, contest.protected.slices.values(), look.labels)
+    drawn = {candidate.entry.task for candidate in candidates}
+    ballot = Ballot(
+        look=look.id,
+        kind=labelling.kind,
+        rivals=tuple(rival for rival, _ in replies.rivals),
+        entries=tuple(as_far_as(entries, look.labels, asked=protected)),
+        unscored=_with_unread(replies, labelling),
+        differing=fmean(max(candidate.reach, default=0.0) for candidate in candidates),
+        protected=tuple(protected),
+        slices={
+            name: tuple(sorted(tasks & drawn)) for name, tasks in contest.protected.slices.items()
+        },
+        normalizer=labelling.normalizer,
+        classes=labelling.classes,
+    )
+    return _without_labels(ballot, candidates, look, claim) or ballot
+
+
+def decide_by_labels(
+    ballot: Ballot, answers: Answers, look: Look, claim: Claim, *, final: bool = False
+) -> Decision:
+    """No figure is worked out until every row has its answer, or the person says `final`.
+
+    Otherwise one could label until the figures looked good.
+    """
+    questions = ballot.questions
+    missing = sum(question.id not in answers for question in questions)
+    comparison = None
+    if final or not missing:
+        comparison = comparison_of(*with_answers(ballot, answers), look)
+    if comparison is None or (missing and not (comparison.labelled or Labelled()).labels):
+        return _awaiting(ballot, look, missing)
+    return claim.decide(comparison, look, _protected(ballot))
+
+
+def _awaiting(ballot: Ballot, look: Look, missing: int) -> Decision:
+    rows = len(ballot.questions)
+    reason = (
+        f"The texts have run, and their answers differ on {ballot.differing:.0%} of the tasks. "
+        f"{rows:,} rows will decide"
+    )
+    reason += "." if missing == rows else f", of which {missing:,} still need an answer."
+    return Decision(
+        "awaiting_labels",
+        reason,
+        "Answer the rows in labels.html or labels.csv, and hand them in with `beatblind label`.",
+        final=False,
+        look=look.number,
+        alpha=look.alpha,
+        follow_up="label",
+    )
+
+
+def _candidates(
+    look: Look, examples: Sequence[Example], replies: Replies, labelling: Labelling
+) -> list[Candidate]:
+    """One task of each family, in a seeded order."""
+    shuffled = sorted(examples, key=lambda example: digest(look.id, example.task.hash))
+    by_family = {example.family: example for example in shuffled}
+    candidates = []
+    for family in sorted(by_family, key=partial(digest, look.id)):
+        example = by_family[family]
+        task = example.task.id
+        if task in replies.lost:
+            candidates.append(Candidate(Entry(task, family, lost=True)))
+        elif task in replies.text and all(task in mixtures for _, mixtures in replies.rivals):
+            rivals = [mixtures[task] for _, mixtures in replies.rivals]
+            seed = f"{look.id}/{family}/reply"
+            candidates.append(candidate_of(example, replies.text[task], rivals, labelling, seed))
+    return candidates
+
+
+def _with_unread(replies: Replies, labelling: Labelling) -> Comparison:
+    """Two texts that both give no answer agree, and that must not pass for being as good."""
+    comparison = replies.comparison
+    if labelling.kind == "open":
+        return comparison
+    in_use = next(mixtures for rival, mixtures in replies.rivals if rival.is_replaced)
+    unread = [
+        fmean(
+            sum(weight for weight, rollout in mixture if labelling.read(rollout) is None)
+            for mixture in mixtures.values()
+        )
+        for mixtures in (replies.text, in_use)
+    ]
+    return replace(comparison, unread=min(unread))
+
+
+def _is_judged_worse(comparison: Comparison, look: Look) -> bool:
+    """The judge may spare a person a text that it shows to be worse. It never promotes one."""
+    floor = -(look.margin or ZERO)
+    return any(control.lift.ci[1] < floor for control in comparison.controls.values())
+
+
+def _without_labels(
+    ballot: Ballot, candidates: Sequence[Candidate], look: Look, claim: Claim
+) -> Decision | None:
+    """The decision, if the claim holds with every open difference lost, or fails with all won."""
+
+    def decided(sign: int) -> Decision:
+        entries = tuple(_at_the_bound(candidate, sign) for candidate in candidates)
+        bounded = replace(ballot, entries=entries, protected=())
+        comparison = comparison_of(bounded, Labelled(differing=ballot.differing), look)
+        return claim.decide(comparison, look, _protected(ballot))
+
+    differ = f"the answers differ on {ballot.differing:.1%} of the tasks"
+    at_worst = decided(-1)
+    if claim.holds(at_worst, look):
+        why = f"No label was needed: {differ}, and these figures count all of those as lost."
+        return replace(at_worst, reason=f"{at_worst.reason} {why}")
+    at_best = decided(+1)
+    if claim.is_hopeless(at_best):
+        why = f"No label could change that: {differ}, and all of those were counted as won."
+        return replace(at_best, reason=f"{at_best.reason} {why}", comparison=None)
+    return None
+
+
+def _at_the_bound(candidate: Candidate, sign: int) -> Entry:
+    entry, reach = candidate.entry, candidate.reach
+    if not reach:
+        return entry
+    known = entry.known or (0.0,) * len(reach)
+    bound = tuple(fixed + sign * most for fixed, most in zip(known, reach, strict=True))
+    return replace(entry, known=bound, questions=())
+
+
+def _protected(ballot: Ballot) -> Protected:
+    return Protected({name: frozenset(tasks) for name, tasks in ballot.slices.items()})

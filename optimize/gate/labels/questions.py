@@ -1,0 +1,152 @@
+"""What must be asked about one task to know its difference from every rival. Pure."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from directives.digest import digest
+from evaluators.measure.compare import Mixture
+from evaluators.measure.rollout import Rollout
+from evaluators.scoring.answers import normalize
+from evaluators.tasks.task import Example
+from optimize.state.ballot import Entry, Kind, Question
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """How a job's tasks are put to a person.
+
+    `columns` are the fields that its prompts show to the model. `is_judged` is whether a judge
+    grades the replies of an open question too.
+    """
+
+    kind: Kind
+    normalizer: str = "text"
+    classes: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    is_judged: bool = False
+
+    def read(self, rollout: Rollout) -> str | None:
+        """The answer of a closed question, or the whole reply. None if there is none."""
+        attempt = rollout.chosen.attempt
+        if attempt.status != "ok":
+            return None
+        if self.kind == "open":
+            return attempt.output.strip()
+        return normalize(self.normalizer, attempt.output, self.classes)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An entry before the sample is drawn. No label can move a difference beyond its `reach`."""
+
+    entry: Entry
+    reach: tuple[float, ...] = ()
+
+    def weighed(self, chance: float) -> Entry:
+        """Kept with that chance, it stands for the like tasks that were not."""
+
+        def scaled(question: Question) -> Question:
+            weights = (tuple(weight / chance for weight in row) for row in question.weights)
+            return replace(question, weights=tuple(weights))
+
+        return replace(self.entry, questions=tuple(map(scaled, self.entry.questions)))
+
+
+def candidate_of(
+    example: Example, text: Mixture, rivals: Sequence[Mixture], labelling: Labelling, seed: str
+) -> Candidate:
+    entry = Entry(example.task.id, example.family)
+    if labelling.kind == "open":
+        return _open(entry, example, text, rivals, labelling, seed)
+    if example.key.answer:
+        known = tuple(_score(text) - _score(rival) for rival in rivals)
+        return Candidate(replace(entry, known=known))
+    return _closed(entry, example, text, rivals, labelling)
+
+
+def _closed(
+    entry: Entry, example: Example, text: Mixture, rivals: Sequence[Mixture], labelling: Labelling
+) -> Candidate:
+    """The difference is how much more often the text gave the right answer."""
+    ours = _shares(text, labelling)
+    theirs = [_shares(rival, labelling) for rival in rivals]
+    answers = sorted({answer for shares in (ours, *theirs) for answer in shares})
+    weights = tuple(
+        tuple(round(ours.get(answer, 0) - shares.get(answer, 0), 9) for answer in answers)
+        for shares in theirs
+    )
+    # One answer is right, so the largest gap bounds the difference, more tightly than their sum.
+    reach = tuple(max(map(abs, row), default=0.0) for row in weights)
+    if not any(reach):
+        return Candidate(entry)
+    question = _question(example, labelling, answers, weights, identity=())
+    return Candidate(replace(entry, questions=(question,)), reach)
+
+
+def _open(
+    entry: Entry,
+    example: Example,
+    text: Mixture,
+    rivals: Sequence[Mixture],
+    labelling: Labelling,
+    seed: str,
+) -> Candidate:
+    """One reply is drawn from each arm, and the text's is set beside each that differs from it."""
+    ours = _draw(text, seed)
+    theirs = [_draw(rival, seed) for rival in rivals]
+    reply, others = labelling.read(ours), [labelling.read(rollout) for rollout in theirs]
+    # A failed reply loses to any other, and no person is needed to say so.
+    known = tuple(float(other is None) - float(reply is None) for other in others)
+    reach = tuple(float(None not in (reply, other) and other != reply) for other in others)
+    questions = []
+    for other, rollout in dict(zip(others, theirs, strict=True)).items():
+        if reply is None or other is None or other == reply:
+            continue
+        # The sides follow from the texts alone, so they tell nothing of the arms.
+        sides = sorted((reply, other), key=lambda side: digest(example.task.hash, side))
+        signs = tuple(1.0 if side == reply else -1.0 for side in sides)
+        weights = tuple(signs if given == other else (0.0, 0.0) for given in others)
+        question = _question(example, labelling, sides, weights, identity=sides)
+        if labelling.is_judged:
+            grades = tuple(ours.score if side == reply else rollout.score for side in sides)
+            question = replace(question, judged=grades)
+        questions.append(question)
+    questions.sort(key=lambda question: question.id)
+    return Candidate(
+        replace(entry, known=known if any(known) else (), questions=(*questions,)), reach
+    )
+
+
+def _question(
+    example: Example,
+    labelling: Labelling,
+    replies: Sequence[str],
+    weights: tuple[tuple[float, ...], ...],
+    identity: Sequence[str],
+) -> Question:
+    task = example.task
+    fields = {name: str(task.fields[name]) for name in labelling.columns if name in task.fields}
+    # The letter in front keeps a spreadsheet from taking the id for a number or a date.
+    question_id = "Q" + digest(task.hash, fields, list(identity))[:11].upper()
+    return Question(question_id, tuple(task.messages), fields, tuple(replies), weights)
+
+
+def _shares(mixture: Mixture, labelling: Labelling) -> Mapping[str, float]:
+    shares: defaultdict[str, float] = defaultdict(float)
+    for weight, rollout in mixture:
+        if (answer := labelling.read(rollout)) is not None:
+            shares[answer] += weight
+    return shares
+
+
+def _score(mixture: Mixture) -> float:
+    return sum(weight * rollout.score for weight, rollout in mixture)
+
+
+def _draw(mixture: Mixture, seed: str) -> Rollout:
+    """Equal mixtures give the same reply, so that they share one question."""
+    weights, rollouts = zip(*mixture, strict=True)
+    drawn: Rollout = Random(seed).choices(rollouts, weights)[0]
+    return drawn
