@@ -24,7 +24,7 @@ WHICH_MODEL = {
     "reasoning_tokens",
 }
 _NAMING = {"provider", "name", "base_url", "function"}
-_BAR = {"min_lift", "margin", "protect", "max_attempts", "repeats"}
+_BAR = {"min_lift", "margin", "protect", "max_attempts", "repeats", "labels"}
 
 
 def proven_with(config: Config) -> dict[str, Any]:
