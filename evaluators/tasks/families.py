@@ -43,9 +43,8 @@ def join_near_copies(examples: Sequence[Example], known: Container[str] = ()) ->
     The joined family takes the lowest of their names. A `known` name comes first, since the name
     decides the split, and a further copy must not move a family that has been used.
     """
-    likenesses, links = find_near_copies(examples)
+    likenesses, links = _near_copies(examples)
     links += _same(example.family for example in examples)
-    links += _copies_of_keyless_rows(examples)
     joined = list(examples)
     for group in _connected(len(examples), links):
         names = {examples[at].family for at in group}
@@ -62,14 +61,20 @@ def join_near_copies(examples: Sequence[Example], known: Container[str] = ()) ->
     return joined
 
 
-def _copies_of_keyless_rows(examples: Sequence[Example]) -> Iterator[Link]:
-    """A row that lacks a key may be a copy of one that has it, so their words alone must tell."""
-    if len({bool(example.key.answer) for example in examples}) < 2:
-        return
-    _, links = find_near_copies([replace(example, key=Key()) for example in examples])
-    for group in _connected(len(examples), links):
+def _near_copies(examples: Sequence[Example]) -> tuple[list[str], list[Link]]:
+    """As `find_near_copies`. Where only some rows have keys, words alone tell the others' copies."""
+    keyed = [at for at, example in enumerate(examples) if example.key.answer]
+    if len(keyed) in (0, len(examples)):
+        return find_near_copies(examples)
+    likenesses, by_words = find_near_copies([replace(example, key=Key()) for example in examples])
+    of_keyed, by_keys = find_near_copies([examples[at] for at in keyed])
+    for at, likeness in zip(keyed, of_keyed, strict=True):
+        likenesses[at] = likeness
+    links = [(keyed[first], keyed[second]) for first, second in by_keys]
+    for group in _connected(len(examples), by_words):
         if not all(examples[at].key.answer for at in group):
-            yield from ((group[0], at) for at in group[1:])
+            links += [(group[0], at) for at in group[1:]]
+    return likenesses, links
 
 
 def near_duplicate_pairs(examples: Sequence[Example]) -> Iterator[Link]:

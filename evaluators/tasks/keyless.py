@@ -1,7 +1,8 @@
 """Telling rows that have no answer keys from rows whose keys were lost by mistake."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from directives.errors import InputError
@@ -31,6 +32,16 @@ def possible_keys(rows: Sequence[Row], claimed: Iterable[str]) -> list[str]:
         name
         for name in filled
         if fold(name) not in taken and not _BOOKKEEPING.search(fold(_CAMEL_HUMP.sub("_", name)))
+    ]
+
+
+def with_keys(examples: Iterable[Example], written: Mapping[str, str]) -> list[Example]:
+    """`examples`, with the keys that a model has `written` for them, by task id."""
+    return [
+        replace(example, key=replace(example.key, answer=answer, is_model_labelled=True))
+        if (answer := written.get(example.task.id))
+        else example
+        for example in examples
     ]
 
 

@@ -56,6 +56,7 @@ class Key:
     fields: Mapping[str, Any] = field(default_factory=dict)
     written: str = ""
     is_number: bool = False  # the file stored it as one
+    is_model_labelled: bool = False  # a teacher wrote it
 
     @property
     def shown(self) -> str:

@@ -106,7 +106,7 @@ class Composer:
             if value not in groups[bare]:
                 raise InputError(_no_such_option(bare, value, groups[bare]))
             return f"{bare}={value}" if bare in groups_in(shipped_folder()) else f"+{bare}={value}"
-        if bare in ("analyst", "reflector", "baseline") and re.fullmatch(r"\w+", value):
+        if bare in ("analyst", "reflector", "teacher", "baseline") and re.fullmatch(r"\w+", value):
             return f"++{bare}.provider={value}"
         return argument if bare.startswith(("~", "hydra")) else f"++{bare}={value}"
 

@@ -25,6 +25,7 @@ from optimize.views.terminal.console import say
 _OF_ANY_JOB = {
     "model",
     "reflector",
+    "teacher",
     "search",
     "gate",
     "budget",

@@ -155,6 +155,12 @@ def _show(store: Store, given: argparse.Namespace) -> None:
                 to,
                 f"It was proven cheaper, not better: within {evidence['margin']:g}, it saves {saving['share']:.0%}.",
             )
+        if taught := evidence.get("model_labelled"):
+            say(
+                to,
+                f"Its search used {taught['keys']:,} model-labelled keys, by {taught['teacher']}."
+                + " Its examples may show them." * taught["examples"],
+            )
         if old := evidence.get("baseline"):
             say(to, f"Call {evidence['model']} with it, in place of {old}.")
         say(

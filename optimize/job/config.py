@@ -37,7 +37,7 @@ from evaluators.tasks.demo import DEMO_SCHEMA
 from evaluators.workers.config import WorkerConfig
 from optimize.gate.config import GateConfig
 from optimize.job.prompt_settings import with_prompt_settings
-from optimize.job.roles import NoModel, hosted_room, names_endpoint, reflector_of
+from optimize.job.roles import NoModel, hosted_room, names_endpoint, reflector_of, teacher_of
 from optimize.search.config import SearchConfig
 
 # The embedded model answers a few calls a second and reads slowly, and the default run must end in minutes.
@@ -89,6 +89,7 @@ class Config(Settings):
     model: ModelConfig
     analyst: ModelConfig
     reflector: ReflectorConfig
+    teacher: ReflectorConfig | None = None  # writes the keys that a search's rows lack
     baseline: ModelConfig | None = None  # the model in use, if that is not `model`
 
     search: SearchConfig = SearchConfig()
@@ -183,6 +184,12 @@ class Config(Settings):
             return reflector_of(model, own)
         return model.for_helper(own) if isinstance(own, Mapping) else own
 
+    @field_validator("teacher", mode="before")
+    @classmethod
+    def _teacher_inherits(cls, typed: Any, info: ValidationInfo) -> Any:
+        model: ModelConfig | None = info.data.get("model")
+        return model and teacher_of(model, typed)
+
     @field_validator("baseline", mode="before")
     @classmethod
     def _like_the_model(cls, own: Any, info: ValidationInfo) -> Any:
@@ -194,6 +201,11 @@ class Config(Settings):
         if self.baseline and self.worker.is_agent:
             raise ValueError(
                 "baseline: an agent chooses its own model, so there is none to replace. Remove it"
+            )
+        if self.teacher and self.directive is None and not self.judge.keys:
+            raise ValueError(
+                f"teacher: it writes answers to compare replies with, and judge={self.judge.kind} "
+                "compares none. Remove it, or choose a judge such as label, exact or json"
             )
         if self.gate.goal == "cheaper" and self.gate.min_lift:
             raise ValueError(

@@ -57,7 +57,7 @@ def _keyless(config: Config) -> Keyless:
     # The commands that extend the config, such as bench and study, score each task by its key.
     if type(config) is not Config or not config.judge.needs_answer:
         return "none"
-    is_said = config.data.answer is None or getattr(config.gate, "labels", None)
+    is_said = config.data.answer is None or config.teacher or config.gate.labels
     return "any" if is_said else "whole_files"
 
 
@@ -101,7 +101,7 @@ def _load_splits(config: Config, columns: Sequence[str]) -> tuple[Splits, tuple[
 
 def _require_keys_to_search(config: Config, examples: Sequence[Example]) -> None:
     lacking = [example for example in examples if not example.key.answer]
-    if lacking and config.judge.needs_answer:
+    if lacking and config.judge.needs_answer and not config.teacher:
         raise InputError(
             f"data.answer: {len(lacking):,} of the {len(examples):,} train and held-out rows have "
             f"no key ({lacking[0].place}, for one), and a search needs them. Have a model write "

@@ -135,6 +135,7 @@ class Experiment:
             "reflector": self.job == "optimize"
             and self.needs_writer
             and self.config.search.proposer is None,
+            "teacher": self.job == "optimize" and self.config.teacher is not None,
         }
         judge = {"judge.model": self.config.judge_model} if self.config.judge.needs_model else {}
         return {**{role: getattr(self.config, role) for role in used if used[role]}, **judge}

@@ -22,6 +22,7 @@ from optimize.job.power import measured_power
 from optimize.job.resume import adopt_search, keep_search, needs_search
 from optimize.job.runtime import Runtime
 from optimize.job.seeds import starting_seeds
+from optimize.job.teacher import for_search, teach
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.loop import search
 from optimize.search.objective.choice import objective_for
@@ -88,6 +89,7 @@ async def finish_search(runtime: Runtime, gate_cost: GateCost) -> None:
     """It keeps `gate_cost` of the budget back, and touches neither the test split nor the ledger."""
     adopt_search(runtime)
     if needs_search(runtime.journal.record, runtime.experiment.config.limits):
+        await teach(runtime, _heldout_size(runtime), gate_cost(Amount(calls=1), Amount(calls=1)))
         runtime.journal.emit(await _search(runtime, gate_cost))
         keep_search(runtime)
 
@@ -142,13 +144,14 @@ async def _gate_given(runtime: Runtime) -> Decision:
 
 async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
     experiment, config = runtime.experiment, runtime.experiment.config
+    train = for_search(runtime, experiment.splits.train)
     problem = Problem(
         config=config.search,
         template=runtime.arm(experiment.template),
         base=runtime.base,
         seeds=starting_seeds(runtime),
         fixed=experiment.fixed,
-        train=experiment.splits.train,
+        train=train,
         heldout=_heldout(runtime),
         reflector=runtime.models.get("reflector"),
         engine=runtime.engine,
@@ -158,7 +161,7 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
         max_attempts=config.gate.max_attempts,
         concurrency=config.concurrency,
         seed=config.seed,
-        grading=config.judge.grading(experiment.splits.train),
+        grading=config.judge.grading(train),
         objective=objective_for(config.gate),
         in_use=partial(_arm_in_use, runtime),
         test_tasks=len(runtime.gate.test),
@@ -233,9 +236,13 @@ def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) ->
 
 
 def _heldout(runtime: Runtime) -> list[Example]:
+    return for_search(runtime, runtime.experiment.splits.heldout[: _heldout_size(runtime)])
+
+
+def _heldout_size(runtime: Runtime) -> int:
     opened = runtime.journal.record.opened
     assert opened
-    return runtime.experiment.splits.heldout[: opened.plan.sizes["heldout"]]
+    return opened.plan.sizes["heldout"]
 
 
 def _refused_fields(runtime: Runtime) -> dict[str, Any]:
@@ -256,4 +263,14 @@ def provenance(runtime: Runtime) -> dict[str, Any]:
         "mlflow_run_id": tracked and tracked.run_id,
         "code_version": version("beatblind"),
         **runtime.lineup.evidence(),
+        **_model_labelled(runtime),
     }
+
+
+def _model_labelled(runtime: Runtime) -> dict[str, Any]:
+    """Which teacher's keys steered the search, and whether its worked examples may show them."""
+    experiment, keys = runtime.experiment, runtime.journal.record.model_labelled
+    if not (keys and experiment.config.teacher):
+        return {}
+    about = {"teacher": experiment.config.teacher.name, "keys": keys}
+    return {"model_labelled": {**about, "examples": experiment.chooses_examples}}

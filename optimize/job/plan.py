@@ -31,9 +31,10 @@ from optimize.job.prices import price_notes
 from optimize.job.reading import reading, reading_notes
 from optimize.job.resume import needs_search
 from optimize.job.runtime import Runtime
+from optimize.job.teacher import teaching_cost, teaching_notes
 from optimize.search.examples.coverage import TURN_BYTES
 from optimize.search.examples.picker import most_examples
-from optimize.state.events import Look, Plan
+from optimize.state.events import TEACHER, Look, Plan
 
 SAMPLED_TASKS = 200
 # Before any search, the finalist is taken to cost this much more than the dearest seed.
@@ -118,20 +119,28 @@ def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
             _require_budget(runtime, cost.trials, blind)
     if experiment.job == "gate":
         return replace(plan, parts=gate)
-    share = sum(gate.values(), NOTHING)
+    most_heldout = heldout_in_use(runtime, config.search.max_calls)
+    share = sum(gate.values(), teaching_cost(runtime, most_heldout))
     calls = min(config.search.max_calls, max(0, config.budget.room(share, call)))
     # Tokens and dollars are guessed, mostly too high, and a held-out split cut too small would mislead the search.
     hoped = min(
         config.search.max_calls, max(0, config.budget.room(_if_short(share), _if_short(call)))
     )
     if cap := config.budget.passed_by(share + call * FEWEST_SEARCH_CALLS):
-        note = f"By this estimate the gate needs all of {cap}, so the run may well end inconclusive. Raise it."
+        needs = "the teacher and the gate need" if TEACHER in runtime.models else "the gate needs"
+        note = f"By this estimate {needs} all of {cap}, so the run may well end inconclusive. Raise it."
         plan = replace(plan, notes=(*plan.notes, note))
     used = max(heldout_in_use(runtime, hoped), opened.plan.sizes["heldout"] if opened else 0)
     if used < sizes["heldout"]:
         note = f"The search can afford {used} of the {sizes['heldout']} held-out tasks. Raise its caps to use them all."
         plan = replace(plan, notes=(*plan.notes, note), sizes={**sizes, "heldout": used})
-    return replace(plan, parts={"search": call * int(calls), **gate})
+    teaching = teaching_cost(runtime, used)
+    parts = {TEACHER: teaching} if teaching.calls else {}
+    return replace(
+        plan,
+        parts={**parts, "search": call * int(calls), **gate},
+        notes=(*plan.notes, *teaching_notes(experiment, used)),
+    )
 
 
 def _own_look(runtime: Runtime) -> Look | None:

@@ -14,7 +14,7 @@ from optimize.job.experiment import Experiment
 from optimize.job.prices import listing_in
 from optimize.job.runtime import Runtime
 from optimize.search.config import PURPOSE
-from optimize.state.events import Admitted, Event, Limits, Opened, Plan, Started
+from optimize.state.events import Admitted, Event, Limits, Opened, Plan, Started, Taught
 from optimize.state.journal import FORMAT, Journal, decode, encode
 from optimize.state.record import Record
 
@@ -99,7 +99,8 @@ def keep_search(runtime: Runtime) -> None:
 def search_events(record: Record) -> list[Event]:
     """A finished search, without its calls."""
     assert record.searched
-    events: list[Event] = [one for one in record.rollouts.values() if one.purpose == PURPOSE]
+    events: list[Event] = [Taught(dict(record.taught))] if record.taught else []
+    events += [one for one in record.rollouts.values() if one.purpose == PURPOSE]
     events += [event for one in record.candidates.values() for event in (one, Admitted(one.id))]
     return [*events, *record.refusals, *record.leaders, record.searched]
 

@@ -1,4 +1,4 @@
-"""What the analyst and the reflector inherit from the worker's model."""
+"""What the analyst, the reflector and the teacher inherit from the worker's model."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -37,6 +37,13 @@ def reflector_of(model: ModelConfig, own: Any) -> Any:
         reflector = ReflectorConfig.model_validate(inherited.as_given())
         return reflector if "temperature" in own else reflector.warmed()
     return own.as_given() if type(own) is ModelConfig else own
+
+
+def teacher_of(model: ModelConfig, typed: Any) -> Any:
+    """It has a reflector's room to reason, and answers at temperature 0 unless told otherwise."""
+    if isinstance(typed, Mapping) and not typed.get("command"):
+        typed = {"temperature": 0, **typed}
+    return reflector_of(model, typed)
 
 
 def hosted_room(model: ModelConfig, typed: Mapping[str, Any]) -> dict[str, Any]:

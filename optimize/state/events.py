@@ -17,6 +17,7 @@ from optimize.state.findings import Findings
 
 Verdict = Literal["promoted", "proven", "not_proven", "inconclusive", "ungated", "awaiting_labels"]
 PASSED = ("promoted", "proven")
+TEACHER = "teacher"  # its role, the purpose of its calls, and its part of a plan
 Origin = Literal[
     "seed",
     "rewrite",
@@ -88,6 +89,13 @@ class Tracked:
 @dataclass(frozen=True)
 class Noted:
     text: str
+
+
+@dataclass(frozen=True)
+class Taught:
+    """The teacher's keys by task id, empty where it gave none. No key of the user's is stored."""
+
+    keys: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -229,6 +237,7 @@ Event = (
     | Opened
     | Tracked
     | Noted
+    | Taught
     | CallEvent
     | Rollout
     | Proposed

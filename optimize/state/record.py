@@ -20,6 +20,7 @@ from optimize.state.events import (
     Refused,
     Searched,
     Started,
+    Taught,
     Tracked,
 )
 from optimize.state.findings import Findings
@@ -31,6 +32,7 @@ class Record:
         self.opened: Opened | None = None
         self.tracked: Tracked | None = None
         self.notes: list[str] = []
+        self.taught: dict[str, str] = {}
         self.accounts = Accounts()
         self.rollouts: dict[RolloutKey, Rollout] = {}
         self.outages: Counter[RolloutKey] = (
@@ -51,6 +53,11 @@ class Record:
     def look_is_open(self) -> bool:
         return self.look is not None and not (self.decision and self.decision.final)
 
+    @property
+    def model_labelled(self) -> int:
+        """How many keys a teacher wrote."""
+        return sum(map(bool, self.taught.values()))
+
     def apply(self, event: Event) -> None:
         match event:
             case Reserved() | Answered() | Released() | Reused():
@@ -67,6 +74,8 @@ class Record:
                 self.tracked = event
             case Noted():
                 self.notes.append(event.text)
+            case Taught():
+                self.taught |= event.keys
             case Proposed():
                 self.pending[event.id] = event
             case Admitted():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from directives.compose import examples_in
 from directives.directive import Directive
 from evaluators.measure.classes import ClassReport
 from evaluators.measure.compare import Pair
@@ -16,7 +17,7 @@ from optimize.views.next_step import NextStep, next_step_of
 from optimize.views.scoreboard import Scoreboard, scoreboard_of
 
 UNFINISHED = NextStep("Run the same command again. It goes on from here.")
-_RIGHT_OR_WRONG = ("exact", "numeric", "choice", "label", "math")
+RIGHT_OR_WRONG = ("exact", "numeric", "choice", "label", "math")
 _ENDINGS = {
     "proven": "Proven, and not put in use.",
     "not_proven": "Not proven.",
@@ -56,6 +57,7 @@ class Account:
     classes: ClassReport | None
     next_step: NextStep
     tasks_per_month: int | None
+    model_labelled: int = 0  # how many of the search's keys a teacher wrote
 
     @property
     def split_name(self) -> str:
@@ -76,6 +78,8 @@ class Account:
         caveat = ""
         if self.split == "heldout":
             tasks = f"{self.scoreboard.tasks:,} held-out tasks"
+            if self.model_labelled:
+                tasks += " with model-labelled keys"
             caveat = f" on {tasks}, which chose the text and so flatter it"
         return f"{self.scoreboard.headline(self.measure, caveat)} {self.ending}"
 
@@ -92,10 +96,18 @@ class Account:
 
     @property
     def warnings(self) -> list[str]:
-        fallen = fallen_classes(self.classes) if self.classes else ""
-        if not fallen:
-            return []
-        return [f"Recall fell for {fallen}. gate.protect=classes would veto proven harm."]
+        warnings = []
+        if fallen := self.classes and fallen_classes(self.classes):
+            warnings.append(
+                f"Recall fell for {fallen}. gate.protect=classes would veto proven harm."
+            )
+        if self.model_labelled:
+            examples = " The worked examples may show them." * bool(examples_in(self.best.texts))
+            warnings.append(
+                f"{self.model_labelled:,} train and held-out keys are model-labelled, so held-out "
+                f"scores show agreement with the teacher. They decide nothing in the test.{examples}"
+            )
+        return warnings
 
 
 def account_of(record: Record) -> Account:
@@ -117,12 +129,13 @@ def account_of(record: Record) -> Account:
         model=model_of(record),
         in_use=in_use,
         split="test" if tested else "heldout",
-        measure="Accuracy" if record.opened.config["judge"]["kind"] in _RIGHT_OR_WRONG else "Score",
+        measure="Accuracy" if record.opened.config["judge"]["kind"] in RIGHT_OR_WRONG else "Score",
         scoreboard=scoreboard,
         replies=replies,
         classes=class_report(record, replies),
         next_step=next_step,
         tasks_per_month=record.opened.config.get("tasks_per_month"),
+        model_labelled=record.model_labelled,
     )
 
 

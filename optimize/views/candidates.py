@@ -35,7 +35,7 @@ def ranked_candidates(record: Record) -> list[dict[str, Any]]:
     for name, candidate in record.candidates.items():
         scored = kept(arms.get(candidate.arm, {}).values()) if name in unranked else []
         so_far = _so_far(scored, record.opened.plan.sizes["heldout"]) if scored else {}
-        rows.append(candidate_figures(candidate, standings.get(name)) | so_far)
+        rows.append(candidate_figures(candidate, record) | so_far)
     return sorted(
         rows,
         key=lambda row: (

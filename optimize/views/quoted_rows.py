@@ -28,9 +28,7 @@ class QuotedRow:
 def write_rows(out: Path, examples: Iterable[Example], tasks: Collection[str]) -> None:
     """Store those of `examples` whose ids are among `tasks`."""
     rows = {
-        example.task.id: asdict(_quoted(example))
-        for example in examples
-        if example.task.id in tasks
+        example.task.id: asdict(quoted(example)) for example in examples if example.task.id in tasks
     }
     write_json(out / FILE, {"rows": rows}, version=FORMAT)
 
@@ -43,8 +41,11 @@ def read_rows(out: Path) -> dict[str, QuotedRow]:
     return {task: QuotedRow(**row) for task, row in rows.items()}
 
 
-def _quoted(example: Example) -> QuotedRow:
+def quoted(example: Example) -> QuotedRow:
     messages, prompt = example.task.messages, example.task.prompt
     if len(messages) > 1:
         prompt = "\n".join(f"{message['role']}: {text_of(message)}" for message in messages)
-    return QuotedRow(example.place, trim(prompt, PROMPT_BYTES), trim(example.key.shown, KEY_BYTES))
+    key = trim(example.key.shown, KEY_BYTES)
+    if example.key.is_model_labelled:
+        key += " (model-labelled)"
+    return QuotedRow(example.place, trim(prompt, PROMPT_BYTES), key)

@@ -12,7 +12,7 @@ from directives.stored import write_json, write_whole
 from evaluators.models.accounts import NOTHING
 from evaluators.models.usage import Usage
 from optimize.gate.promotion import change_figures, control_figures, gate_figures
-from optimize.state.events import Proposed, Standing, Verdict
+from optimize.state.events import Proposed, Verdict
 from optimize.state.record import Record
 from optimize.views.account import Account, account_of
 from optimize.views.sweep_files import with_sweep_verdict
@@ -76,7 +76,6 @@ def _details(record: Record, account: Account) -> dict[str, Any]:
     started, searched = record.started, record.searched
     decision, best = account.decision, account.candidate
     assert started and decision and best
-    standings = searched.standings if searched else {}
     return {
         "name": started.base.name,
         "verdict": decision.verdict,
@@ -91,9 +90,9 @@ def _details(record: Record, account: Account) -> dict[str, Any]:
         "search": searched
         and {"ended": searched.reason, "calls": len(record.accounts.asked["search"])},
         "candidates": [
-            candidate_figures(candidate, standings.get(candidate.id))
-            for candidate in record.candidates.values()
+            candidate_figures(candidate, record) for candidate in record.candidates.values()
         ],
+        "model_labelled_keys": account.model_labelled,
         "refusals": [asdict(refusal) for refusal in record.refusals],
         "gate": decision.comparison
         and gate_figures(decision.comparison, decision.look, decision.alpha),
@@ -158,7 +157,8 @@ def _usage(usage: Usage) -> dict[str, Any]:
     }
 
 
-def candidate_figures(candidate: Proposed, standing: Standing | None) -> dict[str, Any]:
+def candidate_figures(candidate: Proposed, record: Record) -> dict[str, Any]:
+    standing = record.searched.standings.get(candidate.id) if record.searched else None
     about: dict[str, Any] = {
         "id": candidate.id,
         "parents": list(candidate.parents),
@@ -166,6 +166,7 @@ def candidate_figures(candidate: Proposed, standing: Standing | None) -> dict[st
     }
     about |= {"k": candidate.k} if candidate.k else {}
     about |= {"source": candidate.source} if candidate.source else {}
+    about |= {"model_labelled": True} if record.model_labelled else {}
     if standing is None or standing.heldout is None:
         return {**about, "texts": candidate.texts, "heldout": None}
     comparison = standing.heldout

@@ -10,6 +10,7 @@ from typing import TypeVar
 from rich.console import Console
 
 from directives.registry import cause_of
+from evaluators.tasks.keyless import with_keys
 from evaluators.tasks.task import Example
 from optimize.state.journal import Journal
 from optimize.state.record import Record
@@ -20,6 +21,7 @@ from optimize.views.mlflow.tracking import Tracker
 from optimize.views.mlflow.watchdog import is_frozen, unless_frozen
 from optimize.views.report.page import write_report
 from optimize.views.result import Result, result_of, write_result
+from optimize.views.suspects import write_suspects
 from optimize.views.terminal.console import console, say
 from optimize.views.terminal.progress import ProgressView
 from optimize.views.terminal.summary import show_summary
@@ -48,20 +50,21 @@ def viewing(
             yield
     except BaseException as error:
         with harmless(f"Writing the report in {out}"):
-            write_report(record, out, examples)
+            write_report(record, out, with_keys(examples, record.taught))
         if tracker and live:
             with harmless("MLflow"):
                 live.wait()
                 unless_frozen(partial(tracker.log_unfinished, out, _status_after(error)))
         raise
-    result = result_of(record, out)
+    result, examples, suspects = result_of(record, out), with_keys(examples, record.taught), 0
     with harmless(f"Writing the results in {out}"):
         write_result(result)
+        suspects = write_suspects(record, out, examples)
     with harmless(f"Writing the report in {out}"):
         write_report(record, out, examples)
     if summary:
         with harmless("The summary"):
-            show_summary(summary, record, result)
+            show_summary(summary, record, result, suspects)
     # A server that was down at the start may be back.
     tracker = tracker or track(journal, Tracker, out)
     if tracker:

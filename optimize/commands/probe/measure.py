@@ -88,6 +88,7 @@ async def probe_models(config: ProbeConfig) -> AsyncIterator[Probed]:
         "analyst": config.analyst,
         "reflector": config.reflector,
     }
+    named |= {"teacher": config.teacher} if config.teacher else {}
     named |= {"judge.model": config.judge_model} if config.judge.needs_model else {}
     distinct: dict[str, list[str]] = {}
     named = {role: model for role, model in named.items() if not isinstance(model, NoModel)}

@@ -14,6 +14,7 @@ from evaluators.models.usage import NO_USAGE
 from evaluators.strategies.arm import RETRY_TEMPERATURE, Arm
 from evaluators.strategies.selectors import Shot
 from evaluators.tasks.config import DataConfig
+from evaluators.tasks.keyless import with_keys
 from optimize.commands.bench.arms import ARM_PREFIX
 from optimize.commands.bench.measure import was_steered
 from optimize.commands.replay.corpus import POOL, Corpus, Drawn, Entry, Recorded
@@ -75,6 +76,13 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
             f"{out} holds no attempts at its {'test' if test else 'train or held-out'} tasks. {remedy}"
         )
     experiment = _read_again(out, record, data)
+    examples = {row.task.id: row for row in with_keys(experiment.examples, record.taught)}
+    is_keyless = any(not examples[rollout.task].key.answer for rollout in rollouts)
+    if is_keyless and experiment.config.judge.needs_answer:
+        raise InputError(
+            f"{out}: these tasks have no keys, so their attempts have no scores to replay. "
+            "Use a run or a bench whose tasks have them."
+        )
     async with open_runtime(
         experiment, Journal(), None, lambda config, folder: _Offline()
     ) as runtime:
@@ -112,10 +120,10 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
             "The search chose its candidates on these tasks, so their scores here are biased upward."
         )
     tasks = {entry.id for entry in entries}
+    if labelled := sum(examples[task].key.is_model_labelled for task in tasks):
+        notes.append(f"The keys of {labelled:,} of these tasks are model-labelled.")
     return Corpus(
-        {one.task.id: one for one in experiment.examples if one.task.id in tasks},
-        entries,
-        notes=notes,
+        {task: row for task, row in examples.items() if task in tasks}, entries, notes=notes
     )
 
 

@@ -13,7 +13,6 @@ from rich.console import Console
 
 from directives.errors import InputError
 from directives.store import Store
-from evaluators.models.accounts import NOTHING
 from optimize.cli.overrides import validate_section
 from optimize.commands.sweep.jobs import (
     Job,
@@ -34,6 +33,7 @@ from optimize.commands.sweep.ranking import (
     fair_lifts,
     rivals_of,
 )
+from optimize.commands.sweep.teaching import require_one_teacher, teach_once, teacher_folder
 from optimize.commands.sweep.view import Answer
 from optimize.commands.sweep.winner import SWEEP, begin_gate, gate_winner, holds, winner_of
 from optimize.execute import open_run
@@ -93,12 +93,12 @@ class Driver:
         return PlannedSweep(root, [_plan_question(question, to) for question in questions])
 
     def sweep(self, sweep: PlannedSweep, output: Output) -> list[Answer]:
-        jobs = [
-            (job, planned.question.experiments[job.label])
-            for planned in sweep.questions
-            for job in planned.jobs
-        ]
         with _claimed([planned.question for planned in sweep.questions]):
+            jobs = [
+                (job, planned.question.experiments[job.label])
+                for planned in sweep.questions
+                for job in (_share_out(planned.question) if _teach(planned) else planned).jobs
+            ]
             ended = {entry.label: entry for entry in run_jobs(self.launcher, jobs)}
         answers = []
         for planned in sweep.questions:
@@ -118,6 +118,7 @@ class Driver:
         root, (question,) = pose_questions(
             space.corners(), untuned.identity, str(space.distributions)
         )
+        require_one_teacher(question)
         baseline = question.pose(untuned)
         settings = {control_setting(one) for one in (baseline, *question.experiments.values())}
         shares = _shares(question, config.trials, pools=3 if len(settings) > 1 else 1)
@@ -138,18 +139,20 @@ class Driver:
         from optimize.commands.sweep.tune import Tuner
 
         planned, max_cost = tuning.corners, self.config.max_cost
-        question = planned.question
+        question, shares = planned.question, planned.shares
         posed: dict[str, Experiment] = {}
 
         def job_of(label: str, config: Config) -> Job:
             posed[label] = question.pose(prepare(config))
-            job = asyncio.run(make_job(question, planned.shares, label, posed[label]))
+            job = asyncio.run(make_job(question, shares, label, posed[label]))
             return job.on_heldout(planned.plan.sizes["heldout"])
 
         def launch(jobs: Sequence[Job]) -> list[Entry]:
             return run_jobs(self.launcher, [(job, posed[job.label]) for job in jobs])
 
         with _claimed([question]):
+            if _teach(planned):
+                shares = _shares(question, tuning.config.trials, shares.pools)
             tuner = Tuner(tuning.config, tuning.space, tuning.untuned, max_cost, tuning.root)
             entries = tuner.run(job_of, launch)
         best = choose_trial(entries, max_cost)
@@ -202,6 +205,27 @@ class Driver:
 
 
 def _plan_question(question: Question, to: Console) -> PlannedQuestion:
+    require_one_teacher(question)
+    planned = _share_out(question)
+    count = len(planned.jobs)
+    _show_plan(to, planned, f"a sweep of {count} job{'s' * (count > 1)}")
+    return planned
+
+
+def _teach(planned: PlannedQuestion) -> bool:
+    """Whether a teacher has worked, so that the jobs' shares must be settled again."""
+    question, heldout = planned.question, planned.plan.sizes["heldout"]
+    records = (record_in(journal.parent) for journal in _journals_of_jobs(question))
+    held = sum((record.accounts.committed for record in records), planned.shares.held)
+    return asyncio.run(teach_once(question, planned.jobs, heldout, held))
+
+
+def _journals_of_jobs(question: Question) -> list[Path]:
+    journals = question.out.glob(f"*/{FILE}")
+    return [journal for journal in journals if journal.parent != teacher_folder(question.out)]
+
+
+def _share_out(question: Question) -> PlannedQuestion:
     settings = {control_setting(experiment) for experiment in question.experiments.values()}
     folders = [question.folder(label) for label in question.experiments]
     shares = _shares(question, len(folders), pools=min(2, len(settings)), folders=folders)
@@ -214,9 +238,7 @@ def _plan_question(question: Question, to: Console) -> PlannedQuestion:
             f"{question.out} has gated the job {winner_of(root)}. Keep that job, or choose "
             "another out=."
         )
-    planned = PlannedQuestion(question, shares, whole_plan(shares, jobs, len(jobs)), jobs)
-    _show_plan(to, planned, f"a sweep of {len(jobs)} job{'s' * (len(jobs) > 1)}")
-    return planned
+    return PlannedQuestion(question, shares, whole_plan(shares, jobs, len(jobs)), jobs)
 
 
 def _show_plan(to: Console, planned: PlannedQuestion, what: str) -> None:
@@ -240,8 +262,8 @@ def _shares(
     root = record_in(question.out)
     if root.started and root.started.identity["job"] != SWEEP:
         raise InputError(f"{question.out} holds a single run, not a sweep. Choose another out=.")
-    records, gone = [], NOTHING
-    for journal in question.out.glob(f"*/{FILE}"):
+    records, gone = [], record_in(teacher_folder(question.out)).accounts.committed
+    for journal in _journals_of_jobs(question):
         record = record_in(journal.parent)
         if folders is None or journal.parent in folders:
             records.append(record)

@@ -19,8 +19,9 @@ from optimize.job.main import conclude, finish_search
 from optimize.job.plan import look_cost, make_plan
 from optimize.job.resume import adopt_search
 from optimize.job.runtime import Connect, Runtime, open_runtime
+from optimize.job.teacher import for_search, teach
 from optimize.search.config import PURPOSE
-from optimize.state.events import Decision, Plan
+from optimize.state.events import TEACHER, Decision, Plan
 from optimize.state.journal import Journal
 from optimize.state.ledger import unspoiled_by
 from optimize.state.record import Record
@@ -228,13 +229,14 @@ async def draw_first_controls(runtime: Runtime, job: Job) -> None:
     adopt_search(runtime)
     if not runtime.journal.record.candidates:
         experiment = job.experiment
+        await teach(runtime, job.plan.sizes["heldout"])
         runtime.meter.max_asked[PURPOSE] = experiment.config.search.max_calls - len(
             runtime.gateway.probes
         )
         controls = Controls(
             runtime.engine,
             runtime.base,
-            experiment.splits.heldout[: job.plan.sizes["heldout"]],
+            for_search(runtime, experiment.splits.heldout[: job.plan.sizes["heldout"]]),
             PURPOSE,
         )
         # Any text longer than the base costs more than one attempt, so its controls need a second.
@@ -253,6 +255,8 @@ def whole_plan(shares: Shares, jobs: Sequence[Job], searches: int) -> Plan:
     """For `searches` jobs like these."""
     search = sum((job.plan.parts["search"] for job in jobs), NOTHING) * (searches / len(jobs))
     parts: Mapping[str, Amount] = {**shares.plan.parts, "search": search}
+    if teaching := [job.plan.parts[TEACHER] for job in jobs if TEACHER in job.plan.parts]:
+        parts = {**parts, TEACHER: max(teaching, key=lambda amount: amount.calls)}
     used, available = jobs[0].plan.sizes["heldout"], len(jobs[0].experiment.splits.heldout)
     notes = [note for note in shares.plan.notes if not note.startswith(_OWN_HELDOUT)]
     if used < available:

@@ -163,7 +163,9 @@ def _show_table(to: Console, answers: Sequence[Answer]) -> None:
             rows.add_row(*_cells(answer, entry, tuned=tuned), style=style)
     say(to)
     caveat = "These figures chose the winner, so they flatter it"
-    say(to, f"Each job's best text on held-out tasks. {caveat}:", "bold")
+    entries = [entry for answer in answers for entry in answer.entries]
+    keys = " with model-labelled keys" * any(entry.record.model_labelled for entry in entries)
+    say(to, f"Each job's best text on held-out tasks{keys}. {caveat}:", "bold")
     to.print(rows)
     if tuned:
         fair_lift = "The fair lift, over the strongest control of that cost under any setting"

@@ -9,11 +9,13 @@ from evaluators.models.cache import ReplyCache
 from evaluators.models.model import connect
 from optimize.commands.sweep.jobs import GateShare
 from optimize.commands.sweep.ranking import Entry
+from optimize.commands.sweep.teaching import teacher_folder
 from optimize.job.experiment import Experiment
 from optimize.job.main import conclude, gate_finalist
 from optimize.job.plan import look_cost
 from optimize.job.resume import begin_as, search_events
 from optimize.job.runtime import Connect, open_runtime
+from optimize.state.copies import calls_in, copy_of
 from optimize.state.events import Decision, Plan
 from optimize.state.journal import Journal
 from optimize.state.record import Record
@@ -38,6 +40,8 @@ def begin_gate(journal: Journal, winner: Entry, entries: Sequence[Entry], plan: 
     begin_as(
         {**experiment.identity, "job": SWEEP, "winner": winner.label}, experiment, journal, plan
     )
+    teaching = teacher_folder(experiment.out)
+    _carry(journal, teaching.name, calls_in(copy_of(teaching)))
     for entry in entries:
         _carry(journal, entry.job.experiment.out.name, entry.calls)
     if journal.record.searched is None:

@@ -19,7 +19,10 @@ def lift_metrics(lift: Lift) -> dict[str, float]:
 
 
 def verdict_tags(details: Figures) -> dict[str, Any]:
-    return {key: details[key] for key in ("verdict", "headline", "reason", "next_step", "version")}
+    tags = {key: details[key] for key in ("verdict", "headline", "reason", "next_step", "version")}
+    if keys := details.get("model_labelled_keys"):
+        tags["model_labelled_keys"] = keys
+    return tags
 
 
 def gate_metrics(gate: Figures | None) -> Metrics:
@@ -65,6 +68,8 @@ def candidate_headline(candidate: Figures) -> dict[str, str]:
     unit = "usd" if candidate["cost"]["usd"] else "tokens"
     cost = cost_of(candidate["cost"][unit], unit)
     tasks = f"{heldout['n']:,} held-out"
+    if candidate.get("model_labelled"):
+        tasks += ", model-labelled"
     return headline(heldout["score"], heldout.get("lift"), heldout.get("lift_ci"), tasks, cost)
 
 

@@ -104,7 +104,8 @@ class ProgressView:
                 case Led() if event.id != self._leader:
                     self._leader = event.id
                     origin = self._record.candidates[event.id].source or "evolved"
-                    score = f"{event.score:.0%} on {event.n} held-out tasks so far"
+                    keys = ", by model-labelled keys" * bool(self._record.model_labelled)
+                    score = f"{event.score:.0%} on {event.n} held-out tasks so far{keys}"
                     say(self._to, f"New leader: {event.id} ({origin}), {score}.")
                 case Searched():
                     self._time_left.end_search()

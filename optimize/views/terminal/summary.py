@@ -12,6 +12,7 @@ from optimize.views.account import Account, account_of
 from optimize.views.guest import HOST
 from optimize.views.result import Result
 from optimize.views.scoreboard import Scoreboard, scoreboard_of
+from optimize.views.suspects import FILE as SUSPECTS
 from optimize.views.terminal.console import say, table
 from optimize.views.text import diff, printable, spend_line
 
@@ -21,7 +22,7 @@ _COLOURS = {"promoted": "green", "proven": "green", "ungated": "cyan"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 
 
-def show_summary(to: Console, record: Record, result: Result) -> None:
+def show_summary(to: Console, record: Record, result: Result, suspects: int = 0) -> None:
     account = account_of(record)
     emphasis = f"bold {_COLOURS.get(result.verdict, 'yellow')}"
     verdict = f"Verdict: {result.verdict}. {result.reason}"
@@ -42,6 +43,9 @@ def show_summary(to: Console, record: Record, result: Result) -> None:
     _show_change(to, account)
     say(to)
     show_spend(to, result.spend)
+    if suspects:
+        rows = f"{suspects:,} row{'s' * (suspects > 1)}"
+        say(to, f"On {rows} the best candidates agree against the key: {result.out / SUSPECTS}")
     _show_files(to, result.out)
     if HOST.get() and result.verdict == "proven":  # the host says how to put it in use
         return

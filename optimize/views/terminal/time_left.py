@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from evaluators.measure.rollout import Rollout, Trial
 from optimize.search.config import PURPOSE
-from optimize.state.events import Look, Plan
+from optimize.state.events import TEACHER, Look, Plan
 from optimize.state.record import Record
 from optimize.views.text import duration
 
@@ -53,8 +53,11 @@ class TimeLeft:
             return _round_of(self._record.look, len(self._trials))
         if not self._is_searching:
             return Stage("gate")
+        if TEACHER in self._plan.parts and not self._record.taught:
+            asked, rows = len(self._record.accounts.asked[TEACHER]), self._plan.parts[TEACHER].calls
+            return Stage(TEACHER, asked, round(rows), "about {} left, then the search")
         asked, cap = len(self._record.accounts.asked[PURPOSE]), self._plan.parts["search"].calls
-        then = ", then the test" if len(self._plan.parts) > 1 else ""
+        then = ", then the test" if "gate" in self._plan.parts else ""
         return Stage("search", asked, round(cap), f"up to about {{}} left{then}")
 
     def words(self, now: float) -> str:

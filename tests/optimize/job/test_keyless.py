@@ -141,3 +141,9 @@ def test_a_row_is_not_trained_on_if_its_keyless_copy_is_a_test_task():
     data = {"path": filed("Hi", answer=99) + others, "test": filed("Hello")}
     splits = experiment(data).splits
     assert keys([*splits.train, *splits.heldout]) == set(map(str, range(12)))
+
+
+def test_rows_are_not_copies_for_all_lacking_a_key():
+    keyed = [{**row, "answer": number} for number, row in enumerate(rows(4))]
+    made = experiment({"path": keyed, "test": rows(24, 50)}, **GATE)
+    assert count_families(made.examples) == 28
