@@ -17,6 +17,7 @@ from evaluators.tasks.task import Example
 from optimize.gate.claims.better import unmeasurable
 from optimize.gate.config import GateConfig
 from optimize.gate.opponents import replaced_by_promotion
+from optimize.job.lookup import note_pools
 from optimize.job.plan import estimate, look_cost
 from optimize.job.power import measured_power
 from optimize.job.resume import adopt_search, keep_search, needs_search
@@ -92,6 +93,7 @@ async def finish_search(runtime: Runtime, gate_cost: GateCost) -> None:
         await teach(runtime, _heldout_size(runtime), gate_cost(Amount(calls=1), Amount(calls=1)))
         runtime.journal.emit(await _search(runtime, gate_cost))
         keep_search(runtime)
+        await note_pools(runtime)
 
 
 async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:

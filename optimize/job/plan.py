@@ -7,6 +7,7 @@ from statistics import fmean
 from directives.compose import compose_messages, compose_system
 from directives.directive import Directive
 from directives.errors import InputError
+from directives.examples import nearest_count, read_examples
 from directives.surfaces import kind_of, placed
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import Request, estimate_tokens
@@ -33,7 +34,7 @@ from optimize.job.resume import needs_search
 from optimize.job.runtime import Runtime
 from optimize.job.teacher import teaching_cost, teaching_notes
 from optimize.search.examples.coverage import TURN_BYTES
-from optimize.search.examples.picker import most_examples
+from optimize.search.examples.picker import FIRST_NEAREST, most_examples
 from optimize.state.events import TEACHER, Look, Plan
 
 SAMPLED_TASKS = 200
@@ -232,6 +233,8 @@ def _assumed_examples(runtime: Runtime) -> float:
         for one in train
     )
     count = min(ASSUMED_EXAMPLES, most_examples(search.max_examples, len(experiment.splits.train)))
+    if {"examples", "refine_examples"}.isdisjoint(experiment.template.surfaces):
+        count = min(count, max(FIRST_NEAREST))
     return min(search.example_bytes, count * each) / BYTES_PER_TOKEN
 
 
@@ -247,9 +250,8 @@ def estimate(
         (text for key, text in texts.items() if key.startswith("lenses/")), key=len, default=""
     )
     prompt = _prompt_tokens(compose_system(texts, lens), runtime.experiment.examples)
-    prompt += max(
-        examples, sum(estimate_tokens(texts.get(surface, "")) for surface in placed("turns"))
-    )
+    always, on_retry = _example_tokens(directive, examples)
+    prompt += always
     prompt += sum(
         estimate_tokens(text)
         for key, text in texts.items()
@@ -261,10 +263,26 @@ def estimate(
     if directive.strategy == "brief":  # the analyst's research is one more attempt
         return worker.estimate(prompt + MAX_CHARACTERS / BYTES_PER_TOKEN) * directive.k + first
     transcript = _shown_tokens(runtime, first) / first.calls
-    retry = worker.estimate(max(prompt, transcript) + estimate_tokens(texts.get("refine", "")))
+    retry = worker.estimate(
+        max(prompt, transcript) + estimate_tokens(texts.get("refine", "")) + on_retry
+    )
     if runtime.base.analyst and texts.get("analyst"):
         retry += runtime.base.analyst.estimate(transcript + estimate_tokens(texts["analyst"]))
     return first + retry * (directive.k - 1)
+
+
+def _example_tokens(directive: Directive, assumed: float) -> tuple[float, float]:
+    """Those of the examples in every attempt, and of those that a retry adds."""
+    tokens = {False: 0.0, True: 0.0}  # by whether they wait for a retry
+    for surface in filter(directive.texts.get, placed("turns")):
+        text = directive.texts[surface]
+        count = nearest_count(surface, text)
+        share = min(1.0, count / max(1, len(read_examples(text)))) if count else 1.0
+        tokens[kind_of(surface).needs_retry] += share * estimate_tokens(text)
+    evolving = [kind_of(name) for name in directive.surfaces if not kind_of(name).is_written]
+    waits = all(kind.needs_retry for kind in evolving)
+    tokens[waits] = max(tokens[waits], assumed)
+    return tokens[False], tokens[True]
 
 
 def _shown_tokens(runtime: Runtime, made: Amount) -> float:
@@ -378,8 +396,10 @@ def warnings(runtime: Runtime) -> list[str]:
         [*grader_notes(config.check, "check"), *grader_notes(config.judge, "judge")]
     )
     if experiment.chooses_examples:
+        is_fixed = {"nearest", "refine_examples"}.isdisjoint(experiment.template.surfaces)
         notes.append(
-            "Some train rows will become examples: stored with the directive, and sent with every task."
+            f"{'Some' if is_fixed else 'Up to all'} train rows will become examples: stored with "
+            "the directive if it is promoted, and sent to the model."
         )
     if in_use := runtime.gate.in_use():
         notes += _beside(in_use, experiment)

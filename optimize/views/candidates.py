@@ -21,6 +21,7 @@ _ORIGINS = {
     "swap": "swap in",
     "drop": "cut from",
     "reorder": "reordering of",
+    "prune": "pruning of",
     "distil": "digest of",
 }
 
