@@ -5,15 +5,16 @@ from collections.abc import Iterable
 
 from directives.errors import InputError
 
-# Each is a name for the message, and what to write in its place.
+# Each is a name for the message, and what to write in its place. Jinja's {# comments #} are not
+# here: nothing in them is left unfilled, and stored runs hold them as text.
 _SYNTAXES = {
-    "statement": ("a Jinja statement or comment", "Work the text out in a column of the data"),
+    "statement": ("a Jinja statement", "Work the text out in a column of the data"),
     "section": ("a Mustache or Handlebars tag", "Work the text out in a column of the data"),
     "expression": ("an expression or a filter", "Put its value in a column of the data"),
 }
 _FOREIGN = re.compile(
     r"""(?P<escape>\\?)(?:
-        (?P<statement>\{%[-+]?\s*+[a-z]\w*+(?:[^%]|%(?!\})){0,500}+%\}|\{\#[-\s][^#]{0,500}+\#\})
+        (?P<statement>\{%[-+]?\s*+[a-z]\w*+(?:[^%]|%(?!\})){0,500}+%\})
       | (?P<section>\{\{~?\s*+[#/^>!&][^{}]{0,500}+\}\}|(?<![\w{}^])\{\{\{\ *+\w[\w.]*+\ *+\}\}\})
       | (?P<expression>(?<![\w}^])\{\{(?:
             [-~$.]\s*+[^\W\d][^{}]{0,200}+            # trimmed, or as Go and Semantic Kernel write it

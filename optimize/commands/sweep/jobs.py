@@ -8,6 +8,7 @@ from pydantic import PositiveFloat
 
 from directives.errors import InputError
 from evaluators.measure.controls import Controls
+from evaluators.measure.rereading import require_same_rules
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.meter import UNITS, Budget
 from evaluators.models.model import connect
@@ -119,6 +120,8 @@ async def settle_shares(
     """
     spent = [record.accounts.committed for record in records]
     all_ended = all(record.searched for record in records)
+    if not all_ended:
+        await _require_same_rules(question, records, connect)
     # Nothing else that the sweep has done may move its estimates. A run that has been opened is
     # never refused on an estimate.
     history = Record()
@@ -154,6 +157,17 @@ async def settle_shares(
         pools=pools,
         fewest_heldout=min(sizes) if all_ended else 0,
     )
+
+
+async def _require_same_rules(
+    question: Question, records: Sequence[Record], connect: Connect
+) -> None:
+    """Jobs that have ended will be ranked against those to come, so their scores must still hold."""
+    stored = [rollout for record in records for rollout in record.rollouts.values()]
+    if stored:
+        experiment = next(iter(question.experiments.values()))  # they all have one judge
+        async with open_runtime(experiment, Journal(), None, connect) as runtime:
+            require_same_rules(runtime.engine.judge, experiment.template, stored)
 
 
 def _earlier_share(unit: str, cap: float, root: Record, records: Sequence[Record]) -> float:

@@ -8,6 +8,7 @@ import pytest
 
 from evaluators.scoring.answers import _READERS, _normalize
 from tests.support.command import beatblind
+from tests.support.format_samples import without_tracking
 from tests.support.scripted import ScriptedServer
 
 RATING = "I rate it 4 out of 5."
@@ -64,3 +65,22 @@ def test_a_finished_run_repeats_as_it_was(gate, monkeypatch):
     done, calls = gate(5, "out=run")
     assert (done.returncode, calls) == (0, 0)
     assert json.loads(Path("run/result.json").read_text())["gate"]["score"] == 1
+
+
+def test_a_sweep_does_not_rank_new_jobs_against_those_read_by_other_rules(mlruns, monkeypatch):
+    rows = [{"prompt": f"Rate film {n}.", "answer": 5} for n in range(12)]
+    Path("tasks.json").write_text(json.dumps(rows))
+    with ScriptedServer(lambda body: RATING) as server, without_tracking():
+        sweep = [
+            *("optimize", "-m", "judge=numeric", "gate.enabled=false", "out=sweep"),
+            *("data.path=tasks.json", "data.split=[4,4,4]", "data.near_copies=false"),
+            *("model=openai", f"model.base_url={server.url}", "model.name=worker"),
+            "search.max_calls=40",
+        ]
+        with as_the_last_release(monkeypatch):
+            assert beatblind(*sweep, "seed=0,1").returncode == 0
+        calls = len(server.requests)
+        assert beatblind(*sweep, "seed=0,1").returncode == 0
+        extended = beatblind(*sweep, "seed=0,1,2")
+        assert len(server.requests) == calls
+    assert extended.returncode == 2 and "read by other rules" in extended.stderr

@@ -52,7 +52,7 @@ def test_the_command_stops_before_any_call(setting, name, remedy):
     "tag",
     [
         *("{country}", "{ Country }", "{country!r}", "{country:>10}", "${country}", "$country"),
-        *("%(country)s", "{%- for name in names %}", "{# a note #}", "{{ country|upper }}"),
+        *("%(country)s", "{%- for name in names %}", "{{ country|upper }}"),
         *("{{ country[0] }}", "{{ country.upper() }}", "{{- country -}}", "{{ .Country }}"),
         *("{{ 'a' if country else 'b' }}", "{{ country or 'none' }}", "{{$country}}"),
         *("{{#country}}", "{{^country}}", "{{#if country}}", "{{> footer}}", "{{{country}}}"),
@@ -69,7 +69,7 @@ def test_what_would_not_be_filled_is_refused(setting, tag):
     [
         'Reply as {"country": {"name": "..."}} or {country: ...}.',
         r"End with \boxed{country}, \frac{{a+b}}{2} or Answer: {answer}.",
-        "It costs $5, or 10% {at most}.",
+        "It costs $5, or 10% {at most}. Keep ${x} and {# this #}.",
     ],
 )
 def test_other_braces_are_text(text):
