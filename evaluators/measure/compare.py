@@ -22,6 +22,7 @@ from evaluators.models.usage import total
 
 BLIND, RANDOM, VOTE, INCUMBENT = "blind", "random@k", "vote@cost", "incumbent"
 BEST = "best"  # the best version so far, where a cheaper one is in use
+AS_LONG = "as_long"  # what is in use, asked to write as much as the candidate
 Incumbent = Mapping[int, Sequence[Rollout]]  # its rollouts at each k from 1 up
 Pair = tuple[Rollout, Rollout]  # the candidate's and another arm's, at one trial
 Mixture = Sequence[tuple[float, Rollout]]  # the attempts that an arm may keep, each by its chance
@@ -118,6 +119,15 @@ class Labelled:
 
 
 @dataclass(frozen=True, slots=True)
+class Lengths:
+    """The mean characters of a reply: of what is in use, the candidate, and that control if run."""
+
+    before: float
+    after: float
+    as_long: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Served:
     """Which arms, by id, served which side of a comparison. With the rollouts, it gives the pairing again.
 
@@ -170,6 +180,7 @@ class Comparison:
     balanced: Change | None = None  # balanced accuracy, if the keys are classes
     guessing: bool = False  # neither side tells those classes apart
     labelled: Labelled | None = None
+    lengths: Lengths | None = None  # where a model judge decides alone
     unread: float = 0.0  # with no keys: the share of replies with no answer, on the better side
 
     @property

@@ -10,6 +10,7 @@ from evaluators.measure.head_to_head import cost_ratio, head_to_head, pairs_of, 
 from evaluators.measure.rollout import Rollout, kept
 from evaluators.measure.turns import Turns
 from evaluators.tasks.task import Example
+from optimize.gate.as_long import AsLong
 from optimize.gate.opponents import Opponents, control_names, model_of, replaced_by_promotion
 from optimize.gate.protect import Protected
 from optimize.state.ballot import Rival
@@ -45,6 +46,7 @@ class Contest:
         self._finalist = replace(opponents.base, directive=look.finalist)
         self._faced = opponents.facing(look.incumbent, look.in_use)
         self._turns = self._plan_turns(look)
+        self._as_long = AsLong(engine, purpose, look.finalist, self._faced)
 
     async def measure(
         self, examples: Sequence[Example], repeats: int, leads: tuple[int, ...], bar: Look
@@ -57,7 +59,7 @@ class Contest:
         comparison = replace(
             comparison, saving=self._least_saving(comparison, finalist, others, bar)
         )
-        return self._with_changes(comparison, finalist, others)
+        return await self._completed(comparison, examples, finalist, others, bar)
 
     async def replies(self, examples: Sequence[Example], repeats: int, bar: Look) -> Replies | None:
         """`measure`, with the replies behind its figures."""
@@ -113,6 +115,20 @@ class Contest:
             saving = saving_of(pairs, comparison.unit, bar.min_saving, prices)
             savings.append(replace(saving, against=opponent.title) if others[1:] else saving)
         return max(savings, key=lambda saving: (saving.p, -saving.share))
+
+    async def _completed(
+        self,
+        comparison: Comparison,
+        examples: Sequence[Example],
+        finalist: Rollouts,
+        others: Sequence[Rollouts],
+        bar: Look,
+    ) -> Comparison:
+        """Adds all that the text's means over its controls do not show."""
+        comparison = self._with_changes(comparison, finalist, others)
+        if not self.protected.from_length:
+            return comparison
+        return await self._as_long.added_to(comparison, examples, finalist, others, bar)
 
     def _with_changes(
         self, comparison: Comparison, finalist: Rollouts, others: Sequence[Rollouts]

@@ -7,6 +7,7 @@ MAX_LOST_SHARE = 0.05
 # A score this near to the margin leaves nothing that a worse text could be seen to lose.
 LEAST_TO_LOSE = 0.05
 MAX_FAILED_SHARE = 0.5
+LEAST_SHARE_OF_LENGTH = 0.85
 _CHECK_THE_KEY = "Check data.answer and the judge: the plan shows how a key is read."
 
 
@@ -40,6 +41,21 @@ def nothing_to_lose(comparison: Comparison, margin: float) -> Decision | None:
     if comparison.guessing:
         return _blind(f"{scores}, and neither did better than guessing a class")
     return None
+
+
+def unmatched_length(comparison: Comparison) -> Decision | None:
+    """Why a lead over `as_long` may still be owed to length."""
+    lengths = comparison.lengths
+    if lengths is None or lengths.as_long is None:
+        return None
+    if lengths.as_long >= LEAST_SHARE_OF_LENGTH * lengths.after:
+        return None
+    return Decision(
+        "inconclusive",
+        "The judge may only prefer longer replies, and the old text could not be made to write "
+        f"as much: it reached {lengths.as_long:,.0f} characters.",
+        "Add gate.labels=80 to let a person decide, or keep the text's replies shorter.",
+    )
 
 
 def _mostly_failed(comparison: Comparison) -> Decision | None:

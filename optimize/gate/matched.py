@@ -34,7 +34,7 @@ class MatchedContest(Contest):
         others = await self._engine.evaluate(arms, examples, self._purpose, range(repeats))
         if self._incumbents:
             comparison = self._also_as_deployed(comparison, finalist, others, bar)
-        return self._with_changes(comparison, finalist, others)
+        return await self._completed(comparison, examples, finalist, others, bar)
 
     async def _matched_replies(
         self, examples: Sequence[Example], repeats: int, bar: Look

@@ -32,12 +32,14 @@ class UnknownMetricError(InputError):
 class Protected:
     """`slices` holds task ids, and `classes` each task's class if the keys are classes.
 
-    A metric whose name has a minus before it is better when lower.
+    A metric whose name has a minus before it is better when lower. `from_length` says that a model
+    judge decides alone, and so may be won over by longer replies.
     """
 
     slices: Mapping[str, frozenset[str]] = field(default_factory=dict)
     metrics: Sequence[str] = ()
     classes: Mapping[str, str] = field(default_factory=dict)
+    from_length: bool = False
 
     def covers_any(self, examples: Iterable[Example]) -> bool:
         protected = frozenset[str]().union(*self.slices.values())

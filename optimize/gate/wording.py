@@ -2,7 +2,16 @@
 
 import math
 
-from evaluators.measure.compare import BLIND, Change, Comparison, Control, Labelled, Lift
+from evaluators.measure.compare import (
+    AS_LONG,
+    BLIND,
+    Change,
+    Comparison,
+    Control,
+    Labelled,
+    Lengths,
+    Lift,
+)
 from evaluators.measure.statistics import ZERO, families_needed
 from optimize.gate.opponents import model_of
 from optimize.gate.protect import METRIC
@@ -24,7 +33,7 @@ _STEADY = "The model answers nearly alike each time, so only more rows can help,
 
 def plain_name(name: str, control: Control) -> str:
     """A control's name, with its cost where that could not be matched to the text's."""
-    if name == BLIND or abs(control.cost_ratio - 1) <= SAME_COST:
+    if name in (BLIND, AS_LONG) or abs(control.cost_ratio - 1) <= SAME_COST:
         return control_name(name, control)
     return f"{control_name(name, control)}, at {control.cost_ratio:.2f} times the text's cost"
 
@@ -77,6 +86,12 @@ def both_models(comparison: Comparison, look: Look) -> str:
     if old and promoted_on not in ("", old):
         return f"The version in use was promoted on {promoted_on}, and ran here on {old}."
     return ""
+
+
+def how_long(lengths: Lengths | None) -> str:
+    if lengths is None:
+        return ""
+    return f"A reply had {lengths.before:,.0f} characters before, and has {lengths.after:,.0f} now."
 
 
 def who_decided(labelled: Labelled | None) -> str:

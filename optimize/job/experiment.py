@@ -12,7 +12,7 @@ from directives.errors import InputError
 from directives.surfaces import kind_of
 from evaluators.models.config import ModelConfig
 from evaluators.scoring.functions import source_digest
-from evaluators.scoring.graders import GraderConfig
+from evaluators.scoring.graders import GraderConfig, scorers_with_models
 from evaluators.strategies.builtin import find_strategy
 from evaluators.tasks.splits import Splits, data_digest
 from evaluators.tasks.task import Example
@@ -141,6 +141,13 @@ class Experiment:
         return {**{role: getattr(self.config, role) for role in used if used[role]}, **judge}
 
     @cached_property
+    def is_judged_by_model(self) -> bool:
+        """As far as that can be known: a function of the user's may call one unseen."""
+        judge = self.config.judge
+        grader, role = (self.config.check, "check") if judge.kind == "none" else (judge, "judge")
+        return judge.needs_model or bool(scorers_with_models(grader, role))
+
+    @cached_property
     def protected(self) -> Protected:
         config = self.config
         has_metrics = bool(
@@ -150,6 +157,8 @@ class Experiment:
         protected = protected_by(
             config.gate.protect, self.examples, labels, has_metrics=has_metrics
         )
+        if self.is_judged_by_model and not self.labelling:
+            return replace(protected, from_length=True)
         if config.judge.kind not in _JUDGES_OF_CLASSES:
             return protected
         return replace(protected, classes=classes_of(self.examples, labels))

@@ -9,6 +9,7 @@ from evaluators.models.config import ModelConfig
 from evaluators.workers.references import stored_reference
 from optimize.gate.promotion import PROVEN_WITH
 from optimize.job.config import Config
+from optimize.job.labelling import DEFAULT_LABELS
 
 # The settings that say which model is called and at what price, and not how it is asked.
 WHICH_MODEL = {
@@ -38,10 +39,14 @@ def proven_with(config: Config) -> dict[str, Any]:
     # Rows that were given from Python have no name to be found by.
     sources = {"path", "test"}
     files = {key: name for key in sources if isinstance(name := getattr(config.data, key), str)}
+    gate = config.gate.model_dump(mode="json", include=_BAR, exclude_defaults=True)
+    if config.judge.needs_answer and (config.gate.labels or config.teacher):
+        # It says that keys are lacking, or an audit would take logged replies for them.
+        gate["labels"] = config.gate.labels or DEFAULT_LABELS
     return {
         "judge": judge,
         "data": config.data.model_dump(mode="json", exclude=sources, exclude_defaults=True) | files,
-        "gate": config.gate.model_dump(mode="json", include=_BAR, exclude_defaults=True),
+        "gate": gate,
     }
 
 

@@ -25,6 +25,7 @@ from optimize.job.runtime import Runtime
 from optimize.job.seeds import starting_seeds
 from optimize.job.teacher import for_search, teach
 from optimize.search.config import PURPOSE, Problem
+from optimize.search.length import EARNS_NOTHING, LengthPrice
 from optimize.search.loop import search
 from optimize.search.objective.choice import objective_for
 from optimize.state.events import Decided, Decision, Event, Searched
@@ -147,6 +148,9 @@ async def _gate_given(runtime: Runtime) -> Decision:
 async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
     experiment, config = runtime.experiment, runtime.experiment.config
     train = for_search(runtime, experiment.splits.train)
+    grading = config.judge.grading(train)
+    if experiment.is_judged_by_model:
+        grading = replace(grading, explanation=f"{grading.explanation} {EARNS_NOTHING}")
     problem = Problem(
         config=config.search,
         template=runtime.arm(experiment.template),
@@ -163,10 +167,11 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
         max_attempts=config.gate.max_attempts,
         concurrency=config.concurrency,
         seed=config.seed,
-        grading=config.judge.grading(train),
+        grading=grading,
         objective=objective_for(config.gate),
         in_use=partial(_arm_in_use, runtime),
         test_tasks=len(runtime.gate.test),
+        length=LengthPrice(is_a_model=experiment.is_judged_by_model),
     )
     # The probes come out of the search's calls, so that the endpoint never sees more than `search.max_calls`.
     runtime.meter.max_asked[PURPOSE] = config.search.max_calls - len(runtime.gateway.probes)

@@ -185,12 +185,15 @@ def contest_cost(
         if claim.cost.runs_apart(arm.directive):
             deployed += estimate(runtime, arm.directive, worker=arm.worker)
     is_in_use = any(opponent.arm.id != runtime.base.id for opponent in opponents)
+    is_in_use = is_in_use or deployed.calls > 0
+    if experiment.protected.from_length:
+        deployed += blind  # for the control as_long
     return claim.cost(
         directive=experiment.template,
         trials=tasks * config.fixed_repeats,
         heldout=0,
         max_attempts=config.max_attempts,
-        has_incumbent=is_in_use or deployed.calls > 0,
+        has_incumbent=is_in_use,
         grading=_grading(runtime),
         choices=claim.repeat_choices(config, tasks),
         budget=experiment.config.budget,

@@ -1,7 +1,7 @@
 """Settings of the search, and all that it is given to work with."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import Field, PositiveInt, field_validator
 
@@ -17,6 +17,7 @@ from evaluators.settings import Settings
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
 from evaluators.workers.config import Code
+from optimize.search.length import LengthPrice
 from optimize.search.objective.protocol import Objective
 from optimize.search.population import Candidate
 from optimize.search.reflection.template import check_template
@@ -90,6 +91,7 @@ class Problem:
     objective: Objective
     in_use: Callable[[], Arm]
     test_tasks: int
+    length: LengthPrice = field(default_factory=LengthPrice)
 
     async def measure_heldout(self, arm: Arm) -> Sequence[Rollout]:
         (rollouts,) = await self.engine.evaluate([arm], self.heldout, PURPOSE)

@@ -85,6 +85,13 @@ async def _first_controls(problem: Problem) -> Controls:
             "Outages took every held-out task. Run the same command again when the endpoint is well."
         )
     await problem.objective.start(problem, controls)
+    await problem.length.measure(
+        problem.engine,
+        arms=(problem.base, problem.template),
+        heldout=problem.heldout,
+        purpose=PURPOSE,
+        search_calls=problem.config.max_calls,
+    )
     return controls
 
 

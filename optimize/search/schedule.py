@@ -140,7 +140,8 @@ class Racing:
 
     def _price_of(self, candidate: Candidate) -> float:
         overlong = self._problem.overlong(candidate)
-        return self._problem.objective.price(candidate) + PRICE_OF_OVERLONG * len(overlong)
+        price = self._problem.objective.price(candidate) + self._problem.length.of(candidate)
+        return price + PRICE_OF_OVERLONG * len(overlong)
 
     def _by_candidate(self, figures: Vector) -> dict[Candidate, float]:
         return dict(zip(self._beliefs.live, figures.tolist(), strict=True))

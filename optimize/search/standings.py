@@ -43,11 +43,17 @@ def choose_finalist(
     contenders = {
         candidate: Contender(
             heldout=rival.heldout,
-            estimate=estimates[candidate],
+            estimate=estimates[candidate] - problem.length.of(candidate),
             is_complete=rival.complete,
             affords_gate=affordable(candidate),
         )
         for candidate, rival in rivals.items()
         if rival.heldout and len(candidate.claimed) >= fewest_tasks
     }
+    if problem.objective.meets_retries:  # a lead that is all owed to length would waste a look
+        contenders = {
+            candidate: contender
+            for candidate, contender in contenders.items()
+            if contender.heldout.lift.mean >= problem.length.of(candidate)
+        }
     return problem.objective.choose_finalist(contenders)

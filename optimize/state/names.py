@@ -1,6 +1,6 @@
 """The one name of each control, for a verdict's reason and for every view."""
 
-from evaluators.measure.compare import BEST, BLIND, INCUMBENT, RANDOM, VOTE, Control
+from evaluators.measure.compare import AS_LONG, BEST, BLIND, INCUMBENT, RANDOM, VOTE, Control
 
 NEW_TEXT, BASE_PROMPT, IN_USE = "the new text", "your prompt", "what is in use"
 
@@ -22,6 +22,8 @@ def control_name(key: str, control: Control) -> str:
 
 def stored_control_name(key: str, *, k: float, as_deployed: bool) -> str:
     """Name a control from a version's evidence. Under a margin, controls run `as_deployed`."""
+    if key == AS_LONG:
+        return "the old text asked to write as much"
     text = _TEXTS.get(key, key)
     if as_deployed:
         return text

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from evaluators.measure.compare import BLIND, INCUMBENT, RANDOM, VOTE, Comparison
+from evaluators.measure.compare import AS_LONG, BLIND, INCUMBENT, RANDOM, VOTE, Comparison
 from evaluators.measure.statistics import ZERO, detectable_lift, spread_after
 from evaluators.strategies.arm import Arm
 from optimize.gate.claims.claim import Forecast, GateClaim
@@ -113,6 +113,9 @@ def _short_of(failed: Sequence[str], comparison: Comparison, bar: Look) -> Decis
     reason = f"{opening} {plain_name(name, control)}: {figures(control.lift)}."
     reason = f"{reason} {shortfall(control.lift, bar)}".strip()
     decision = not_proven(reason, control.lift, comparison, bar)
+    if name == AS_LONG and control.lift.ci[0] <= ZERO:
+        advice = "If the longer replies are truly better, gate.labels=80 lets a person say so."
+        return replace(decision, next_step=f"{decision.next_step} {advice}")
     if name == INCUMBENT and control.cost_ratio >= MUCH_DEARER and control.lift.ci[1] >= -ZERO:
         advice = "To replace it for the saving instead, use gate.goal=cheaper."
         return replace(decision, next_step=f"{decision.next_step} {advice}")

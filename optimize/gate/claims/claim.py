@@ -10,12 +10,12 @@ from evaluators.strategies.strategy import idle_warning
 from optimize.gate.config import GateConfig
 from optimize.gate.contest import Contest
 from optimize.gate.cost import ContestCost
-from optimize.gate.evidence import MAX_LOST_SHARE, outage
+from optimize.gate.evidence import MAX_LOST_SHARE, outage, unmatched_length
 from optimize.gate.opponents import Opponent
 from optimize.gate.protect import VETO_ALPHA, Protected
 from optimize.gate.schedule import EARLY_SHARE, repeat_choices
 from optimize.gate.vetoes import watched_changes, with_vetoes
-from optimize.gate.wording import both_models, who_decided
+from optimize.gate.wording import both_models, how_long, who_decided
 from optimize.state.events import Decision, Look
 
 
@@ -116,6 +116,8 @@ class GateClaim(Claim):
         if doubt := self._lacks_evidence(comparison, bar):
             return doubt
         decision = self._weigh_means(comparison, bar)
+        if decision.verdict == "promoted" and (doubt := unmatched_length(comparison)):
+            return doubt
         return with_vetoes(decision, comparison, protected, bar.margin or 0.0)
 
     @abstractmethod
@@ -134,6 +136,7 @@ def _circumstances(comparison: Comparison, bar: Look) -> list[str]:
     warning = "" if comparison.steered else idle_warning(strategy)
     return [
         who_decided(comparison.labelled),
+        how_long(comparison.lengths),
         both_models(comparison, bar),
         f"The driver {strategy} {warning}" if warning else "",
     ]

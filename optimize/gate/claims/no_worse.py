@@ -6,7 +6,7 @@ from typing import Literal, cast
 from evaluators.measure.compare import INCUMBENT, Comparison, Control
 from optimize.gate.claims.claim import Claim
 from optimize.gate.config import GateConfig
-from optimize.gate.evidence import nothing_to_lose
+from optimize.gate.evidence import nothing_to_lose, unmatched_length
 from optimize.gate.protect import Protected
 from optimize.gate.rules import beats, passes
 from optimize.gate.vetoes import assurance, untested_fall, veto, watched_changes
@@ -58,7 +58,9 @@ class NoWorse(Claim):
         outcome, reason = self._weigh_means(comparison, bar)
         if outcome == "worse":
             return _found(outcome, reason)
-        doubt = untested_fall(comparison) if outcome != "unclear" else None
+        doubt = None
+        if outcome != "unclear":
+            doubt = untested_fall(comparison) or unmatched_length(comparison)
         if outcome != "better":
             doubt = nothing_to_lose(comparison, self._margin) or doubt
         if doubt:

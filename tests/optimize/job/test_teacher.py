@@ -11,6 +11,7 @@ import directives
 from directives.errors import BeatblindError, InputError
 from evaluators.models.cache import ReplyCache
 from evaluators.models.meter import BudgetError
+from optimize.auditing.subject import prepare_audit
 from optimize.job.config import Config, validate
 from optimize.job.experiment import prepare
 from optimize.job.teacher import _answer_in, _question
@@ -73,6 +74,17 @@ def test_its_keys_steer_a_search_and_are_called_model_labelled():
     assert "model-labelled" in result.details["warnings"][0]
     assert directives.load("router").evidence["model_labelled"]["teacher"] == "teacher"
     assert "28 model-labelled keys" in beatblind("promoted", "show", "router").stdout
+
+
+def test_an_audit_of_that_version_takes_no_logged_reply_for_a_key():
+    endpoint = WithTeacher()
+    search(endpoint)
+    reply = {"role": "assistant", "content": "41"}
+    rows = data(endpoint)["test"]
+    chats = [{"prompt": [{"role": "user", "content": row["prompt"]}, reply]} for row in rows]
+    logs = {"path": data(endpoint)["path"], "test": chats}
+    subject = prepare_audit({"name": "router", "data": logs})
+    assert subject.labelling and not any(example.key.answer for example in subject.tasks)
 
 
 def test_it_sees_no_test_task_and_no_row_that_has_a_key():

@@ -11,6 +11,7 @@ from evaluators.scoring.attempt import Score
 from evaluators.strategies.run import Work
 from optimize.search.beliefs import Beliefs
 from optimize.search.config import Problem, SearchConfig
+from optimize.search.length import LengthPrice
 from optimize.search.objective.lift import LiftObjective
 from optimize.search.population import Candidate, pareto_front
 from optimize.search.screen import MOST_ROUNDS, mends
@@ -225,6 +226,7 @@ def test_the_finalist(entries, winner):
     objective = LiftObjective()
     objective.opponent = SimpleNamespace(id="base")
     given = {"config": SearchConfig(), "heldout": range(100), "objective": objective}
+    given["length"] = LengthPrice()
     problem = Problem(**dict.fromkeys(Problem.__dataclass_fields__) | given)
     finalist = choose_finalist(estimates, standings, problem, lambda _: True)
     assert (finalist and finalist.id) == winner

@@ -1,0 +1,110 @@
+"""The control `as_long`: what is in use, asked only to write as much as the finalist does."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from directives.directive import Directive
+from evaluators.measure.compare import AS_LONG, INCUMBENT, Comparison, Control, Lengths
+from evaluators.measure.engine import Engine
+from evaluators.measure.head_to_head import head_to_head
+from evaluators.measure.length import MUCH_LONGER, asked_to_write, reply_length
+from evaluators.measure.rollout import Rollout, kept
+from evaluators.strategies.arm import Arm
+from evaluators.tasks.task import Example
+from optimize.gate.opponents import Opponent, replaced_by_promotion
+from optimize.gate.rules import passes
+from optimize.state.events import Look
+
+Rollouts = Sequence[Rollout]
+
+# A model seldom writes as much as it is asked to, so the request is adjusted on a few tasks.
+TRIAL_TASKS, MOST_TRIES, MOST_ADJUSTMENT = 8, 3, 3
+CLOSE_ENOUGH = 0.95, 1.15
+
+
+class AsLong:
+    """Adds the replies' lengths to each round of one look, and the control where they grew much.
+
+    Every opponent that writes much less is asked, or padding could replace a version that had
+    earned its lead over the base prompt.
+    """
+
+    def __init__(
+        self, engine: Engine, purpose: str, finalist: Directive, faced: Sequence[Opponent]
+    ) -> None:
+        self._engine, self._purpose = engine, purpose
+        self._finalist, self._faced = finalist, faced
+        self._asked: dict[str, Arm] = {}  # by the opponent's arm
+
+    async def added_to(
+        self,
+        comparison: Comparison,
+        examples: Sequence[Example],
+        finalist: Rollouts,
+        others: Sequence[Rollouts],
+        bar: Look,
+    ) -> Comparison:
+        """`others` are the opponents' rollouts. It is not run for a text that fails without it."""
+        after = reply_length(finalist)
+        before = reply_length(others[self._faced.index(replaced_by_promotion(self._faced))])
+        comparison = replace(comparison, lengths=Lengths(before, after))
+        if not all(_is_met(control, bar) for control in comparison.controls.values()):
+            return comparison
+        repeats = sorted({rollout.repeat for rollout in finalist})
+        controls, lengths, lost = [], [], comparison.lost
+        for opponent, rollouts in zip(self._faced, others, strict=True):
+            if after <= MUCH_LONGER * reply_length(rollouts):
+                continue
+            arm = await self._arm_for(opponent.arm, examples, finalist)
+            (longer,) = await self._engine.evaluate([arm], examples, self._purpose, repeats)
+            met = head_to_head(finalist, {INCUMBENT: longer}, bar.margin or 0.0)
+            if met is None:
+                return replace(comparison, lost=len(bar.tasks))
+            control = met.controls[INCUMBENT]
+            controls.append(replace(control, within=None) if bar.margin is None else control)
+            lengths.append(_length_with_failures(longer) / _length_with_failures(finalist) * after)
+            lost = max(lost, met.lost)
+        if not controls:
+            return comparison
+        hardest = max(controls, key=lambda control: (not _is_met(control, bar), control.score))
+        return replace(
+            comparison,
+            controls={**comparison.controls, AS_LONG: hardest},
+            lengths=Lengths(before, after, as_long=min(lengths)),
+            lost=lost,
+        )
+
+    async def _arm_for(self, opponent: Arm, examples: Sequence[Example], finalist: Rollouts) -> Arm:
+        """The request that came nearest to the finalist's length. No score has a say in it."""
+        if opponent.id in self._asked:
+            return self._asked[opponent.id]
+        sample = examples[:TRIAL_TASKS]
+        tasks = {example.task.id for example in sample}
+        characters = reply_length(finalist)
+        wanted = (
+            reply_length(rollout for rollout in finalist if rollout.task in tasks) or characters
+        )
+        tries = []
+        for _ in range(MOST_TRIES):
+            arm = asked_to_write(opponent, characters, finalist, self._finalist)
+            (rollouts,) = await self._engine.evaluate([arm], sample, self._purpose)
+            share = max(1.0, reply_length(rollouts)) / wanted
+            tries.append((abs(math.log(share)), arm))
+            if CLOSE_ENOUGH[0] <= share <= CLOSE_ENOUGH[1]:
+                break
+            characters /= min(max(share, 1 / MOST_ADJUSTMENT), MOST_ADJUSTMENT)
+        _, self._asked[opponent.id] = min(tries, key=lambda tried: tried[0])
+        return self._asked[opponent.id]
+
+
+def _is_met(control: Control, bar: Look) -> bool:
+    if control.within:
+        return passes(control.within, bar.alpha)
+    return passes(control.lift, bar.alpha, bar.min_lift)
+
+
+def _length_with_failures(rollouts: Rollouts) -> float:
+    """A reply that was cut off scores 0, so a control with many of them is no match."""
+    whole = [rollout.chosen.attempt.status == "ok" for rollout in kept(rollouts)]
+    return reply_length(rollouts) * sum(whole) / len(whole)
