@@ -11,7 +11,7 @@ from evaluators.models.backend import OutageError
 from evaluators.strategies.arm import Arm
 from optimize.search.blame import Blame
 from optimize.search.config import Problem
-from optimize.search.edits import Edit, apply_edit, choose_edit
+from optimize.search.edits import Edit, apply_edit, choose_edit, origin_of
 from optimize.search.examples.picker import NO_EXAMPLES, Picker
 from optimize.search.guards import Guards
 from optimize.search.objective.cost_edits import FEWEST_CHARS
@@ -118,10 +118,9 @@ class Breeder:
             self._journal.emit(refused)
             return refused
         shown = tuple(case.example.task.id for case in assignment.cases)
+        origin = origin_of(edit, parent.texts, texts)
         return await self.screen(
-            self._record(
-                assignment.id, parent.arm.running(texts=texts), edit.origin, [parent], shown
-            ),
+            self._record(assignment.id, parent.arm.running(texts=texts), origin, [parent], shown),
             level,
         )
 

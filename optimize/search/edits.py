@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import cast
 
+from directives.compose import pooled_surfaces
 from directives.errors import InputError
+from directives.examples import nearest_count
 from directives.files import Document, parse
 from directives.names import to_name
 from directives.surfaces import in_order, kind_of, members
@@ -91,6 +93,18 @@ def apply_edit(edit: Edit, texts: Mapping[str, str], text: str) -> dict[str, str
     before = parse(texts.get(edit.key, ""))
     written = Document(name, skill.description or before.description, skill.body, before.further)
     return in_order({**texts, f"{surface}/{name}": written.with_front_matter()})
+
+
+def origin_of(edit: Edit, before: Mapping[str, str], after: Mapping[str, str]) -> Origin:
+    """What was done. A pool that cannot take the edit that was asked for takes another."""
+    if edit.key not in pooled_surfaces(before):
+        return edit.origin
+    old, new = (nearest_count(edit.key, texts[edit.key]) for texts in (before, after))
+    if not new:
+        return "swap"
+    if new == old:
+        return "prune"
+    return "add" if new > old else "drop"
 
 
 def merged(first: Candidate, second: Candidate) -> dict[str, str] | None:

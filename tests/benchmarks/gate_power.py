@@ -6,6 +6,7 @@ python -m tests.benchmarks.gate_power [SECTION ...] [--runs 200]
 import argparse
 import os
 import tempfile
+from dataclasses import replace
 from functools import cache
 from statistics import fmean
 
@@ -13,12 +14,14 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.stats import beta, norm
 
+from directives.examples import WorkedExample, write_examples
 from evaluators.measure.statistics import score_interval
 from evaluators.models.cache import ReplyCache
 from tests.support.chances import BASE, NEW, Chances
 
 POPULATION = 20_000
 LONGER = {NEW: 130}
+POOL = write_examples((WorkedExample(f"Other {number}", "any") for number in range(20)), nearest=2)
 MIXED, EASY, STEADY = (0.7, 0.7), (1.7, 0.3), (0.03, 0.03)
 
 
@@ -91,6 +94,35 @@ def retries_only(seed):
     return chances.gate(k=3, check=check, current={"text": "old"}), chances.calls
 
 
+class Unmoved(Chances):
+    """Examples and feedback give it the chances of the new text, and cost nothing."""
+
+    async def send(self, request):
+        *earlier, last = request.messages
+        if earlier:
+            is_steered = (
+                len(earlier) > 1 or earlier[0]["content"] != BASE or "failed" in last["content"]
+            )
+            asked = {"role": "user", "content": last["content"].rpartition("\n")[2]}
+            opening = {"role": "system", "content": NEW if is_steered else BASE}
+            request = replace(request, messages=[opening, asked])
+        return await super().send(request)
+
+
+def steered_in_vain(surface, text, **settings):
+    async def check(task, attempt):
+        return attempt.output == "right", "Wrong."
+
+    def run(seed):
+        # A retry that is good at other tasks than the first attempt would be a true gain.
+        alike = 1 if settings else 0.7
+        chances = Unmoved(sampled(world(0, alike=alike), 90, seed).of, {}, seed)
+        checked = {"check": check, **settings} if settings else {}
+        return chances.gate(text, surface=surface, **checked), chances.calls
+
+    return run
+
+
 def cheaper(lift, cost):
     return look(world(lift), 300, {"tokens": {NEW: cost}, "jitter": 0.5}, gate={"goal": "cheaper"})
 
@@ -116,6 +148,11 @@ SECTIONS = {
         "graded, with 1 disaster in 20": look(graded_disasters(), worker={"graded": 0.02}),
         "30 families of 3": look(world(0, alike=0.7), family=3),
         "k=3 with a check and an incumbent": retries_only,
+    },
+    "steering": lambda: {
+        "a pool of nearest examples": steered_in_vain("nearest", POOL),
+        "a pool for retries": steered_in_vain("refine_examples", POOL, k=2),
+        "a text for restarts": steered_in_vain("refine", "Try harder.", k=2, strategy="restart"),
     },
     "drift": lambda: {
         one: drifting(one)

@@ -4,6 +4,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 
 from directives.compose import compose_system
@@ -91,13 +92,23 @@ class Picker:
         return self._pool_text(assignment, pool, wanted)
 
     def _changed_pool(self, assignment: Assignment) -> str:
+        """By the edit that is asked for or, if that gives nothing new, by another."""
         pool = read_examples(assignment.text)
         count = nearest_count(assignment.key, assignment.text)
-        if assignment.edit == "add":
-            return self._pool_text(assignment, pool, count * 2)
-        if assignment.edit == "drop":
-            return self._pool_text(assignment, pool, max(1, count // 2))
-        return self._pool_text(assignment, pruned(pool, count), count)
+        changes = {
+            "add": lambda: self._pool_text(assignment, pool, count * 2),
+            "drop": lambda: self._pool_text(assignment, pool, max(1, count // 2)),
+            "prune": lambda: self._pool_text(assignment, pruned(pool, count), count),
+        }
+        record = self._problem.journal.record
+        known = [found.texts for found in (*record.candidates.values(), *record.pending.values())]
+        for edit in sorted(changes, key=lambda edit: edit != assignment.edit):
+            text = changes[edit]()
+            if {**assignment.texts, assignment.key: text} not in known:
+                return text
+        if kind_of(assignment.key).waits_for_retry:
+            return self._fixed(replace(assignment, texts={**assignment.texts, assignment.key: ""}))
+        return assignment.text
 
     def _pool_text(self, assignment: Assignment, pool: Sequence[WorkedExample], wanted: int) -> str:
         """The pool, sending `wanted` examples or as many as there is room for."""

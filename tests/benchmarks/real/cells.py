@@ -56,6 +56,7 @@ RETRYING = ("refine_examples", "refine", "lenses", "analyst")
 UNSEARCHED = ("base", "random", "lookup")
 CALLS = {"nearest": 80, "examples": 110, "refine_examples": 130}
 MOST_CALLS = 300
+MOST_NEAREST = 4  # no cache serves them, and a processor reads them slowly
 CELLS = (
     *("geoquery/base", "geoquery/refine_examples", "geoquery/random", "geoquery/lookup"),
     *("geoquery/nearest", "geoquery/refine", "banking77/random", "banking77/lookup"),
@@ -97,6 +98,8 @@ class Cell:
             "gate": {"enabled": False},
             "concurrency": 24,
         }
+        if self.method in ("nearest", "refine_examples"):
+            settings["search"]["max_examples"] = MOST_NEAREST
         if self.method in RETRYING:
             settings |= {
                 "k": 2,

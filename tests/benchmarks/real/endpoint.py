@@ -44,6 +44,7 @@ def serve(args: argparse.Namespace) -> None:
     model, waiting, running = Llama(args.size, args.int8), [], {}
 
     def admit() -> None:
+        waiting[:] = [job for job in waiting if not job[-1].cancelled()]  # their callers have gone
         for key in dict.fromkeys(job[0] for job in waiting):
             # A batch whose feed has no prefix is still reading its own, and a second would read it again.
             while len(running) < MOST_BATCHES and all(
@@ -118,7 +119,13 @@ def serve(args: argparse.Namespace) -> None:
     app = web.Application()
     app.router.add_post("/v1/chat/completions", chat)
     app.on_startup.append(start)
-    web.run_app(app, host="127.0.0.1", port=args.port, print=lambda _: print("ready", flush=True))
+    web.run_app(
+        app,
+        host="127.0.0.1",
+        port=args.port,
+        print=lambda _: print("ready", flush=True),
+        handler_cancellation=True,
+    )
 
 
 def print_open_requests(queue: Path) -> None:

@@ -87,6 +87,17 @@ def test_the_search_tries_several_counts_and_keeps_to_the_most_allowed():
     assert len(counts) >= 3 and max(counts) <= 6
 
 
+def test_a_pool_that_may_not_grow_is_changed_in_another_way():
+    seeds = [pool_of(rows(75))]
+    search = {"max_calls": 300, "max_examples": 3}
+    details = run(Imitator(), topics=75, surface="nearest", seeds=seeds, search=search).details
+    children = [found for found in details["candidates"] if found["parents"] == ["c1"]]
+    made = {
+        (found["origin"], nearest_count("nearest", found["texts"]["nearest"])) for found in children
+    }
+    assert ("drop", 1) in made
+
+
 def test_pruning_drops_a_row_whose_key_is_wrong_and_keeps_the_rest():
     good = [WorkedExample(f"topic x{at % 4} n{at}", TEAMS[at % 4 % 3]) for at in range(16)]
     wrong = WorkedExample("topic x0", "legal")
