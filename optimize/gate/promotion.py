@@ -1,5 +1,6 @@
 """Writing a finalist that passed into the promoted store, with its evidence."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -38,41 +39,49 @@ def put_in_use(ledger: Ledger, look: Look, decision: Decision) -> Decision:
 
 
 def use_proven(ledger: Ledger, look_id: str | None) -> int:
-    """Promote a text whose look passed, and that the store lacks. The caller holds `store.locked()`."""
-    verdicts = (
-        (look, ledger.verdict(look.id)) for look in ledger.looks() if look_id in (None, look.id)
-    )
+    """Promote a text that passed and that the store lacks. The caller holds `store.locked()`."""
+    store = ledger.store
     passed = [
-        (look, decision) for look, decision in verdicts if decision and decision.verdict in PASSED
-    ]
-    waiting = [
         (look, decision)
-        for look, decision in passed
-        if not holds(ledger.store, look, decision.version)
+        for look in ledger.looks()
+        if look_id in (None, look.id)
+        and (decision := ledger.verdict(look.id))
+        and decision.verdict in PASSED
     ]
-    if passed and not waiting:  # so that a job which runs at every merge may run twice
-        name, version = passed[-1][0].finalist.name, max(one.version or 0 for _, one in passed)
-        if version and version == ledger.store.current(name):
+    if not passed:
+        raise InputError(_nothing_passed(ledger, look_id))
+    waiting = [
+        (look, decision) for look, decision in passed if not holds(store, look, decision.version)
+    ]
+    if not waiting:  # so that a job which runs at every merge may run twice
+        name = passed[-1][0].finalist.name
+        version = max(decision.version or 0 for _, decision in passed)
+        if version and version == store.current(name):
             return version
         raise InputError(
-            f"That text is v{version}. To put it in use again: beatblind promoted rollback {name} {version}"
+            f"That text is v{version}. To put it in use again: "
+            f"beatblind promoted rollback {name} {version}"
         )
-    waiting = [one for one in waiting if _faced_what_is_in_use(ledger.store, one[0])] or waiting[
-        -1:
-    ]
-    if len(waiting) != 1:
-        ids = ", ".join(f"{look.id} ({look.opened_at})" for look, _ in waiting)
-        none = f"No text that passed {f'look {look_id}' if look_id else 'the gate'} waits in {ledger.folder}."
-        raise InputError(
-            f"Several texts have passed. Name one: {ids}."
-            if waiting
-            else f"{none} Run beatblind gate first."
-        )
-    look, decision = waiting[0][0], put_in_use(ledger, *waiting[0])
+    usable = [(look, decision) for look, decision in waiting if _faced_what_is_in_use(store, look)]
+    if len(usable) > 1:
+        ids = ", ".join(f"{look.id} ({look.opened_at})" for look, _ in usable)
+        raise InputError(f"Several texts have passed. Name one: {ids}.")
+    look, decision = (usable or waiting)[-1]
+    decision = put_in_use(ledger, look, decision)
     if decision.version is None:
         raise InputError(f"{decision.reason} {decision.next_step}")
     ledger.record_verdict(look.id, decision)
     return decision.version
+
+
+def _nothing_passed(ledger: Ledger, look_id: str | None) -> str:
+    if look_id and re.fullmatch(r"c\d{1,5}", look_id):
+        return (
+            f"{look_id} is a candidate, and has not been tested. To test it, save its text in a "
+            "file and run: beatblind gate directive=<that file>, with the settings of its search."
+        )
+    test = f"look {look_id}" if look_id else "the gate"
+    return f"No text that passed {test} waits in {ledger.folder}. Run beatblind gate first."
 
 
 def holds(store: Store, look: Look, version: int | None) -> bool:

@@ -102,6 +102,6 @@ def test_gating_the_version_in_use_leads_to_an_audit(job):
     assert headline.startswith("Accuracy ") and headline.endswith("Promoted as router v1.")
     assert len(promoted[promoted.index(headline) :].splitlines()) <= 24
     words, output = pasted(
-        run("gate", *arguments, "directive=new.md", "model.name=newer", "out=run2")
+        run("gate", *arguments, "directive=new.md", "gate.min_lift=0.01", "out=run2")
     )
     assert (words[0], "Outcome: better" in output) == ("audit", True)

@@ -165,6 +165,7 @@ def test_a_proven_text_waits_until_it_is_put_in_use():
     assert (
         "No text that passed look typo waits" in beatblind("promoted", "use", "sim", "typo").stderr
     )
+    assert "c12 is a candidate" in beatblind("promoted", "use", "sim", "c12").stderr
 
 
 def test_of_two_branches_one_is_put_in_use_and_the_other_must_face_it():
