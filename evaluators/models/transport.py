@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 import httpx
 import truststore
+from httpx_aiohttp import AiohttpTransport
 
 from directives.credentials import require_variables, resolved, with_variables
 from directives.errors import InputError
@@ -57,8 +58,8 @@ class Transport(Protocol):
 class Endpoint:
     """A model's base_url. Use it within one event loop.
 
-    Each call in flight has a client of its own, with one connection, because the time that httpx
-    spends on a shared pool grows with the square of the pool's size.
+    Requests go straight to httpx-aiohttp's transport. httpx's own takes nearly twice the CPU for a
+    call, and a client would add only cookies and redirects, which are not wanted.
     """
 
     def __init__(self, config: ModelConfig) -> None:
@@ -77,6 +78,10 @@ class Endpoint:
         self.scrubber = Scrubber(key, *tokens, *self._variables.values())
         self.place = self.scrubber.quote(f'Model "{config.name}" at {config.address}')
         self._url = _base_url(config, self._variables)
+        self._urls = {
+            wire.PATH: self._url.copy_with(path=self._url.path.rstrip("/") + wire.PATH)
+            for wire in FORMATS.values()
+        }
         self._headers = {
             "User-Agent": "beatblind",
             "Accept": "application/json",
@@ -86,7 +91,8 @@ class Endpoint:
             **({"Authorization": f"Bearer {key}"} if key else {}),
             **{name.title(): value for name, value in extra_headers.items()},
         }
-        self._idle_clients: list[httpx.AsyncClient] = []
+        self._pool: httpx.AsyncBaseTransport | None = None
+        self._opened: list[httpx.AsyncBaseTransport] = []
 
     async def post(self, path: str, fields: Mapping[str, Any], deadline: float) -> Response | None:
         """The response, or None if its body is over `MAX_REPLY_BYTES` and was abandoned."""
@@ -96,40 +102,35 @@ class Endpoint:
         body = _Body(text.encode(errors="replace"))
         request = httpx.Request(
             "POST",
-            self._url.copy_with(path=self._url.path.rstrip("/") + path),
+            self._urls[path],
             headers={**self._headers, "Content-Length": str(len(body.content))},
             content=body,
             extensions={"timeout": {"connect": CONNECT_SECONDS}},
         )
-        client = self._idle_clients.pop() if self._idle_clients else self._new_client()
+        pool = self._pool or self._open_pool()
         try:
             async with asyncio.timeout_at(deadline):
-                answer = await client.send(request, stream=True)
+                answer = await pool.handle_async_request(request)
                 async with contextlib.aclosing(answer):
                     return await _download(answer)
-        except (httpx.HTTPError, OSError) as error:
-            if body.was_sent and not isinstance(error, TimeoutError):
-                # The idle connections may be as dead, and each would use up one of the retries.
-                await self.close()
+        except Exception as error:  # noqa: BLE001 - the transport lets its parser's errors through
+            if body.was_sent and not isinstance(error, TimeoutError) and pool is self._pool:
+                # Its other connections may be as dead, and each would use up one of the retries.
+                self._pool = None
             failure = self._explain(error, sent=body.was_sent)
-        finally:
-            self._idle_clients.append(client)
         # Raised out here so that it has no context: the original error holds the request's headers.
         raise failure
 
     async def close(self) -> None:
-        clients, self._idle_clients = self._idle_clients, []
-        for client in clients:
-            await client.aclose()
+        self._pool = None
+        while self._opened:
+            await self._opened.pop().aclose()
 
-    def _new_client(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(
-            transport=httpx.AsyncHTTPTransport(
-                verify=self._tls,
-                proxy=self._proxy,
-                limits=httpx.Limits(keepalive_expiry=IDLE_SECONDS),
-            )
-        )
+    def _open_pool(self) -> httpx.AsyncBaseTransport:
+        limits = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
+        self._pool = AiohttpTransport(verify=self._tls, proxy=self._proxy, limits=limits)
+        self._opened.append(self._pool)
+        return self._pool
 
     def _explain(self, error: Exception, *, sent: bool) -> Exception:
         place = self.place
@@ -183,7 +184,7 @@ class Endpoint:
         with contextlib.suppress(httpx.InvalidURL):  # its message may quote a password
             url = httpx.URL(proxy if "://" in proxy else f"http://{proxy}")
             if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
-                return httpx.Proxy(url, ssl_context=self._tls if url.scheme == "https" else None)
+                return httpx.Proxy(url)
         raise InputError(
             f"{self.place}: the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an HTTP "
             "proxy's URL. Give one such as http://proxy:3128, or list the host in NO_PROXY."

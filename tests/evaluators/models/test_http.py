@@ -629,6 +629,21 @@ def test_a_proxy_that_opens_no_tunnel_billed_nothing_and_its_password_is_hidden(
     assert "hunter2" not in str(failure)
 
 
+def test_a_proxy_that_wants_another_login_stops_the_run(remote, monkeypatch):
+    refusal = Response(status=407)
+    monkeypatch.setattr(
+        "tests.support.scripted._Handler.do_CONNECT",
+        lambda self: self._write(refusal),
+        raising=False,
+    )
+    with ScriptedServer([]) as proxy, ScriptedServer([]) as server:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url.replace("http://", "http://me:hunter2@"))
+        [failure] = send(server.url.replace("http:", "https:"))
+    assert isinstance(failure, EndpointError)
+    assert "barred by the proxy" in str(failure)
+    assert "hunter2" not in str(failure)
+
+
 @pytest.fixture
 def certificate(tmp_path):
     """A file with a self-signed certificate for 127.0.0.1, and its key."""
