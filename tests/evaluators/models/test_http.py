@@ -696,15 +696,16 @@ def test_a_certificate_in_the_systems_store_is_trusted(monkeypatch, certificate)
         assert send(server.url) == [Reply("4", Usage(1, 10, 5))]
 
 
+@pytest.mark.parametrize("login", ["", "me:hunter2@"])
 @pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"])
-def test_a_proxy_sees_only_its_own_login(remote, monkeypatch, certificate, variable):
+def test_a_proxy_sees_only_its_own_login(remote, monkeypatch, certificate, variable, login):
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     monkeypatch.setenv("TEAM", "team-of-the-user")
     with serving_tls(certificate) as server, tunnelling(server.url) as proxy:
-        monkeypatch.setenv(variable, f"http://me:hunter2@127.0.0.1:{proxy.port}")
+        monkeypatch.setenv(variable, f"http://{login}127.0.0.1:{proxy.port}")
         [reply] = send(server.url, headers_env={"X-Team": "TEAM"})
     assert reply.text == "4"
-    assert base64.b64encode(b"me:hunter2") in proxy.seen
+    assert (base64.b64encode(b"me:hunter2") in proxy.seen) == bool(login)
     assert KEY.encode() not in proxy.seen
     assert b"team-of-the-user" not in proxy.seen
     [arrived] = server.requests
