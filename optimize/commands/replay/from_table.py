@@ -110,7 +110,7 @@ def _columns(source: Path, rows: Sequence[Row], setting: str, path: str) -> set[
 
 
 def _follow(value: Any, path: str) -> list[Any]:
-    """What `path` leads to, with None for what is missing. A name may itself hold dots, as in gpt-4.1."""
+    """What `path` leads to, with None for what is missing. A name may itself hold dots, as in gpt-5.5."""
     if isinstance(value, str) and path and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):  # a spreadsheet holds nested values as JSON text
             value = json.loads(value)

@@ -12,11 +12,11 @@ import optimize
 from directives.errors import InputError
 from optimize.views.exports import as_json
 from tests.support.command import beatblind
-from tests.support.format_samples import GOOD
 from tests.support.planted import EASY, overrides, planted, serving, settings
 from tests.support.scripted import ScriptedServer, error
 
 SECRET = "Zq81mNv7Lw0Ty5Rb"
+GOOD = "PLAYBOOK: RULE-0"
 SAMPLES = Path(__file__).parents[2] / "fixtures" / "formats" / "1-4c44a1d"
 
 

@@ -10,7 +10,7 @@ from evaluators.models.config import ModelConfig
 from evaluators.models.listings import look_up
 from optimize.job.config import Config, validate
 from tests.support.command import beatblind
-from tests.support.format_samples import GOOD, without_tracking
+from tests.support.format_samples import without_tracking
 from tests.support.hosted import Hosted
 from tests.support.planted import EASY, overrides, planted, settings
 from tests.support.scripted import ScriptedServer
@@ -49,6 +49,20 @@ def search(server, endpoint, *changes):
             "optimize", *overrides(endpoint, server.url, (20, 15, 30)), *models, *changes
         )
     return " ".join((done.stdout + done.stderr).split())
+
+
+@pytest.mark.parametrize(("worker", "reflector"), [(0, 0), (600, 5000), (3000, 10_000)])
+def test_the_dry_runs_range_holds_the_spend_and_nothing_is_cut_off(worker, reflector):
+    endpoint = planted(**EASY)
+    with ScriptedServer(hosted := hosting(endpoint, worker, reflector)) as server:
+        planned = search(server, endpoint, "dry_run=true")
+        printed = search(server, endpoint)
+    low, high = map(float, re.search(r"between \$([\d.]+) and \$([\d.]*\d)", planned).groups())
+    assert "hidden reasoning" in planned
+    assert "with that cache warm" in planned
+    assert "Promoted" in printed
+    assert low <= hosted.dollars(PRICES) <= high
+    assert (hosted.cut_offs, hosted.refusals) == (0, [])
 
 
 @pytest.mark.parametrize("cap", [0.15, 0.4])
@@ -113,7 +127,7 @@ def test_a_long_text_is_charged_for_reading_its_prefix_from_the_cache(provider, 
                 (0, 0, 60),
                 server.url,
                 name=f"router-{marks}",
-                directive={"text": GOOD + " Be exact." * 580},
+                directive={"text": "PLAYBOOK: RULE-0" + " Be exact." * 580},
                 model={"provider": provider, "name": name, "cache_marks": marks},
                 gate={"repeats": 2},
             )
