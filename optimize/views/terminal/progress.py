@@ -57,9 +57,23 @@ def show_estimates(to: Console, plan: Plan) -> None:
             name, f"{part.calls:,.0f}", f"{part.tokens:,.0f}", *[dollars(part.usd)] * plan.priced
         )
     to.print(estimates)
+    if plan.spread and plan.parts:
+        say(to, _range(plan, *plan.spread))
     say(to, plan.basis, "dim")
     for note in plan.notes:
         say(to, f"Note: {note}", "yellow")
+
+
+def _range(plan: Plan, least: float, most: float) -> str:
+    total = sum(plan.parts.values(), NOTHING)
+    if not plan.priced:
+        low, high = total.tokens * least, total.tokens * most
+        return f"It should use between {low:,.0f} and {high:,.0f} tokens."
+    low, high = total.usd * least, total.usd * most
+    is_capped = plan.most_usd is not None and plan.most_usd < high
+    high = min(high, plan.most_usd or high)
+    ending = ", where budget.usd stops it." if is_capped else "."
+    return f"It should cost between {dollars(min(low, high))} and {dollars(high)}{ending}"
 
 
 def progress_lines(to: Console, job: str, record: Record, plan: Plan) -> Callable[[Event], None]:
