@@ -7,6 +7,7 @@ from evaluators.models.model import ASSUMED_REPLY_TOKENS, Model
 from evaluators.models.usage import Usage
 
 SHORT_REPLY_TOKENS = 1
+FEWEST_CACHED_TOKENS = 512
 LONG_REPLY_TOKENS = 4 * ASSUMED_REPLY_TOKENS
 LONG_REASONING_FACTOR = 8
 # A look's first round may take this share of its tasks, and a search may run out of ideas as early.
@@ -23,14 +24,16 @@ def spread(
     """
     lows, highs = [1.0], [1.0]
     for model in models:
-        cached = Usage(1, prompt_tokens, SHORT_REPLY_TOKENS, cached_tokens=prompt_tokens)
-        low = Amount.of(cached.priced(model.config.price))
+        hits = prompt_tokens if prompt_tokens >= FEWEST_CACHED_TOKENS else 0
+        short = Usage(1, prompt_tokens, SHORT_REPLY_TOKENS, cached_tokens=hits)
+        low = Amount.of(short.priced(model.config.price))
         longest = LONG_REPLY_TOKENS + LONG_REASONING_FACTOR * model.assumed_reasoning
         high = model.at_most(prompt_tokens, min(model.config.cap, longest))
         unit = "usd" if priced else "tokens"
         if likely := getattr(model.estimate(prompt_tokens), unit):
-            lows.append(getattr(low, unit) / likely)
             highs.append(getattr(high, unit) / likely)
+            if model.role == "worker":  # which makes most of the calls
+                lows.append(getattr(low, unit) / likely)
     return min(lows) * EARLIEST_END / repeats, max(highs)
 
 

@@ -16,6 +16,7 @@ from anthropic.types.message_create_params import MessageCreateParamsNonStreamin
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 
+from evaluators.models.model import PROBE
 from tests.support.scripted import Response, completion, error
 
 # The smallest prefix that is cached, in tokens. Source: OpenAI's guide to prompt caching.
@@ -80,7 +81,7 @@ class Hosted:
         # Reasoning counts against the cap. Source: each SDK's description of that field.
         output = self.reasoning(model) + len(text) // 4 + 1
         is_cut = output > cap
-        self.cut_offs += is_cut
+        self.cut_offs += is_cut and cap > PROBE.max_tokens
         text, output = ("", cap) if is_cut else (text, output)
         fresh, read, written = self._cached(model, parts, api)
         counts = {"fresh": fresh, "output": output, "read": read, "written": written}

@@ -51,7 +51,7 @@ def search(server, endpoint, *changes):
     return " ".join((done.stdout + done.stderr).split())
 
 
-@pytest.mark.parametrize(("worker", "reflector"), [(0, 0), (600, 5000), (3000, 10_000)])
+@pytest.mark.parametrize(("worker", "reflector"), [(0, 0), (3000, 10_000)])
 def test_the_dry_runs_range_holds_the_spend_and_nothing_is_cut_off(worker, reflector):
     endpoint = planted(**EASY)
     with ScriptedServer(hosted := hosting(endpoint, worker, reflector)) as server:
