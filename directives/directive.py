@@ -1,5 +1,6 @@
 """A directive: texts, with all else that is needed to run them as they were measured."""
 
+import json
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -13,10 +14,13 @@ from directives.logged import without_prompts
 from directives.names import check_name, is_name, is_tool_name
 from directives.prefix import stable_length
 from directives.surfaces import SURFACES, kind_of, members, surface_of
+from directives.tools import Tool, described, read_tools
 from directives.wire import FORMATS, Api, as_keywords
 from directives.wire.call import Call
 
 Selector = Literal["check", "vote", "check_vote"]
+# In the settings: the JSON of the tools that every task offered, or "[]" if each had its own.
+TOOLS = "tools"
 REFUSED_FIELDS = "refused_fields"  # in the evidence: what the endpoint turned down in the test
 
 
@@ -105,7 +109,7 @@ class Directive:
         """The request of a first attempt as it was measured, as keywords for the API's own SDK.
 
         It holds the model, its settings, the schema and the cache marks. `api` defaults to the one
-        that was measured. `tools` are in OpenAI's chat form, and get the evolved descriptions.
+        that was measured. `tools` get the evolved descriptions, and default to those of the tasks.
         `default_model` serves a directive that stores no model, such as `load`'s default.
         """
         api = api or self._api
@@ -128,6 +132,7 @@ class Directive:
         worker = self.settings.get("worker", {})
         is_agent = worker.get("kind") in ("python", "command")
         had_tools = worker.get("tools") or worker.get("kind", "model") != "model"
+        tools = self._offered(tools)
         if is_agent or (had_tools and not tools):
             cause = "an agent that makes its own requests" if is_agent else "tools that it lacks"
             raise InputError(
@@ -141,16 +146,22 @@ class Directive:
         call = Call.of(
             model,
             messages,
-            tools=[self._described(tool) for tool in tools],
+            tools=described(tools, self.texts),
             stable=stable_length(self.texts, messages, self._lens),
             refused=self.evidence.get(REFUSED_FIELDS, ()),
         )
         return deepcopy(FORMATS[api].request(call))
 
-    def _described(self, tool: Mapping[str, Any]) -> Mapping[str, Any]:
-        function = tool["function"]
-        text = self.texts.get(f"tools/{function['name']}")
-        return {**tool, "function": {**function, "description": text}} if text else tool
+    def _offered(self, tools: Sequence[Tool]) -> tuple[Tool, ...]:
+        """The caller's tools, or else those that every measured task had."""
+        if tools or TOOLS not in self.settings:
+            return read_tools(tools or ())
+        if shared := json.loads(self.settings[TOOLS]):
+            return read_tools(shared)
+        raise InputError(
+            f'"{self.name}" was measured on tasks that each had tools of their own. '
+            "Pass this task's as tools=."
+        )
 
     @property
     def _api(self) -> Api:

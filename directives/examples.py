@@ -10,7 +10,9 @@ from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from directives.digest import digest
 from directives.errors import InputError
+from directives.tools import NOT_RUN, calls_in_text
 
 INSTRUCTING_ROLES = ("system", "developer")
 DEFAULT_NEAREST = 4
@@ -45,6 +47,7 @@ class WorkedExample:
     context: str = ""
     fields: tuple[tuple[str, str], ...] = ()
     family: str = ""
+    is_call: bool = False  # `assistant` lists calls of tools, and they are shown as calls
 
     @cached_property
     def question(self) -> Question:
@@ -59,8 +62,23 @@ class WorkedExample:
         )
 
     def turns(self) -> list[Mapping[str, Any]]:
+        return [*self.asking_turns(), *self._answering_turns()]
+
+    def _answering_turns(self) -> list[Mapping[str, Any]]:
+        if not self.is_call:
+            return [{"role": "assistant", "content": self.assistant}]
+        calls = [
+            call._replace(id=digest(self.question, self.context, self.assistant, number)[:9])
+            for number, call in enumerate(calls_in_text(self.assistant) or ())
+        ]
+        return [
+            {"role": "assistant", "content": "", "tool_calls": [call.as_sent() for call in calls]},
+            *({"role": "tool", "tool_call_id": call.id, "content": NOT_RUN} for call in calls),
+        ]
+
+    def asking_turns(self) -> list[Mapping[str, Any]]:
         """A system message may not stand in the middle of a chat, so its words open the first turn."""
-        said = [*self.earlier, ("user", self.user), ("assistant", self.assistant)]
+        said = [*self.earlier, ("user", self.user)]
         opening = [self.context, *(words for role, words in said if role in INSTRUCTING_ROLES)]
         turns = [
             {"role": role, "content": words}
@@ -122,6 +140,11 @@ def _read_line(line: str, number: int) -> WorkedExample:
     ):
         raise InputError(
             f"line {number} has a turn that is empty or is not text. Put quotes around each: {_FORM}."
+        )
+    if example.is_call and not calls_in_text(example.assistant):
+        raise InputError(
+            f'line {number}: with "is_call", "assistant" is the text of a JSON list of calls, '
+            'each with a "name" and "arguments". Correct it.'
         )
     if any(role not in ("user", "assistant", *INSTRUCTING_ROLES) for role, _ in earlier):
         raise InputError(

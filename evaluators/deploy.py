@@ -12,6 +12,7 @@ from directives.compose import Message
 from directives.directive import Directive
 from directives.errors import InputError
 from directives.loading import load
+from directives.tools import Tool
 from evaluators.blocking import wait_for
 from evaluators.models.config import ENDPOINT_FIELDS, ModelConfig
 from evaluators.models.gateway import Gateway
@@ -60,7 +61,8 @@ def run(
 ) -> Answer:
     """Play a directive, or the promoted one of that name, with its stored strategy, k, selector, check and models.
 
-    `fields` are the task's public fields. `check`, `worker` and `strategy` take code that cannot be found by its
+    `fields` are the task's public fields, and `tools` the schemas of those that it offers.
+    `check`, `worker` and `strategy` take code that cannot be found by its
     stored name. `model` and `analyst` take a dict of settings to change, such as `base_url`, or your own
     call of the model: a function of `(messages, **settings)` that returns the reply.
     """
@@ -72,6 +74,7 @@ async def arun(
     prompt: str | Sequence[Message] = "",
     *,
     fields: Mapping[str, Any] | None = None,
+    tools: Sequence[Tool] = (),
     check: Any = None,
     worker: Any = None,
     strategy: Strategy | Play | str | None = None,
@@ -81,7 +84,8 @@ async def arun(
     """`run`, to be awaited."""
     directive = load(directive) if isinstance(directive, str) else directive
     filled = directive._fields(prompt, fields)
-    task = Task("", tuple(directive._without_replaced(to_messages(prompt), filled)), filled)
+    messages = tuple(directive._without_replaced(to_messages(prompt), filled))
+    task = Task("", messages, filled, tools=directive._offered(tools))
     played = _strategy(directive, strategy)
     checking, working = (
         stored_section(CheckConfig, directive, "check", check),

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from directives.errors import BeatblindError
-from evaluators.measure.judging.kind import Judge
+from evaluators.measure.judging.kind import Classifies, Judge
 from evaluators.measure.rereading import require_same_rules
 from evaluators.measure.rollout import Rollout
 from evaluators.models.backend import OutageError
@@ -118,6 +118,8 @@ class Engine:
         rollout = Rollout(
             purpose, arm.id, example.task.id, example.family, repeat, work, grade, lost, late
         )
+        if isinstance(self.judge, Classifies):
+            rollout = replace(rollout, classified=self.judge.classify(example.key, work))
         self.emit(rollout)
         return rollout
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from directives.directive import Directive
 from evaluators.measure.judging.kind import Judge, ReadsReplies, read_by_other_rules
 from evaluators.measure.rollout import Rollout, kept
-from evaluators.scoring.answers import NORMALIZERS, normalize
+from evaluators.scoring.answers import NORMALIZERS
+from evaluators.strategies.selectors import vote_in
 
 
 def require_same_rules(
@@ -20,6 +21,6 @@ def require_same_rules(
     # A version in use may have voted with a normalizer of its own.
     normalizers = (directive.normalizer, *NORMALIZERS)
     for shot in (shot for rollout in rollouts for shot in rollout.work.shots):
-        readings = (normalize(name, shot.output, directive.labels) for name in normalizers)
+        readings = (vote_in(shot.attempt, name, directive.labels) for name in normalizers)
         if shot.answer is not None and shot.answer not in readings:
             raise read_by_other_rules(f"a vote of {shot.answer!r:.60}", shot.output)

@@ -1,6 +1,6 @@
 """One strategy's attempts at one task, graded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +13,16 @@ CostUnit = Literal["usd", "tokens", "estimated usd", "estimated tokens", "attemp
 Trial = tuple[str, int]  # a task's id, and the repeat
 # So few estimates, such as of a reply that broke off, cannot tilt a comparison of reported counts.
 NEGLIGIBLE_SHARE = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Classified:
+    """A task's class and the one `given` to it, for a `metric` that is a mean over so many `classes`."""
+
+    metric: str
+    classes: int
+    truth: str
+    given: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +41,7 @@ class Rollout:
     grade: Score
     lost: str = ""
     late: bool = False  # a control's retry, made after the arms had taken their turns at this trial
+    classified: Classified | None = None  # under `judge.metric`
 
     @property
     def trial(self) -> Trial:
@@ -74,6 +85,9 @@ class Rollout:
         if unit.endswith("usd"):
             return sum(usage.known_usd for usage in usages)
         return sum(usage.known_tokens for usage in usages)
+
+
+Mixture = Sequence[tuple[float, Rollout]]  # the attempts that an arm may keep, each by its chance
 
 
 def cost_unit(usage: Usage) -> CostUnit:

@@ -12,10 +12,9 @@ from directives.surfaces import kind_of, members, placed
 from evaluators.models.backend import Reply
 from evaluators.models.model import Draw, Model
 from evaluators.models.usage import Usage
-from evaluators.scoring.answers import normalize
 from evaluators.scoring.attempt import FAILURES, Attempt, Score
 from evaluators.strategies.arm import Arm
-from evaluators.strategies.selectors import Shot, select, stops
+from evaluators.strategies.selectors import Shot, select, stops, vote_in
 from evaluators.tasks.task import Task
 from evaluators.workers.trace import render_attempt, render_task, room_for, trim
 from evaluators.workers.worker import Brief, Restoring, Worker
@@ -254,11 +253,9 @@ class Run:
 
     def _answer(self, attempt: Attempt) -> str | None:
         directive = self._arm.directive
-        return (
-            normalize(directive.normalizer, attempt.output, directive.labels)
-            if attempt.status == "ok"
-            else None
-        )
+        if attempt.status != "ok":
+            return None
+        return vote_in(attempt, directive.normalizer, directive.labels)
 
 
 def steer_of(critique: Reply) -> str:

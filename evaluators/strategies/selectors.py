@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from directives.directive import Selector
+from evaluators.scoring.answers import normalize
+from evaluators.scoring.answers.tool_calls import first_calls, vote_of
 from evaluators.scoring.attempt import Attempt, Score
 
 
@@ -28,6 +30,13 @@ class Shot:
     @property
     def feedback(self) -> str:
         return self.check.feedback if self.check else ""
+
+
+def vote_in(attempt: Attempt, normalizer: str, labels: Sequence[str]) -> str | None:
+    """The answer that an attempt votes for, if it holds one."""
+    if normalizer == "tool_call":
+        return vote_of(first_calls(attempt))
+    return normalize(normalizer, attempt.output, labels)
 
 
 def stops(shot: Shot, selector: Selector) -> bool:

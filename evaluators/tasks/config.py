@@ -47,6 +47,7 @@ class DataConfig(Settings):
     answer_pattern: Pattern | None = None  # its last match, or that match's first group, is the key
     labels: tuple[str, ...] = ()  # the classes, or a file of them, where keys do not show them all
     answer_separator: str | None = Field(None, min_length=1)  # between several right answers
+    tools: str | None = "auto"  # the column of tools to offer; default: one with a usual name
     hidden: Names = ()  # further columns for the judge alone
     id: str | None = None  # default: the column "id" if there is one, else the content hash
     family: str | None = None  # a column, or "auto" to group near-duplicates

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from directives.compose import Message, paragraphs
+from directives.compose import paragraphs
 from directives.errors import InputError
-from evaluators.tasks.chats import final_answer_in, read_chat
+from evaluators.tasks.chats import Chat, ends_with, read_chat, refuse_chat_as_text
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import demo_rows
 from evaluators.tasks.families import assign_families, join_near_copies
@@ -17,6 +17,7 @@ from evaluators.tasks.files.cells import Row, as_text, unpacked
 from evaluators.tasks.files.headers import MissingColumnError, fold, missing_column, roots
 from evaluators.tasks.files.tables import read_rows
 from evaluators.tasks.keyless import Keyless, possible_keys, require_keys
+from evaluators.tasks.offered_tools import offered_tools
 from evaluators.tasks.options import Options, key_letters, options_of, unnamed_choices
 from evaluators.tasks.paths import follow, known_paths, without
 from evaluators.tasks.splits import data_digest
@@ -58,7 +59,7 @@ def load_examples(
         config = config.model_copy(update={"choices": unnamed_choices(rows, config)})
     options = [options_of(row, config.choices) for row in rows]
     examples = [
-        _example(row, listed, config, last_turn_is_key=last_turn_is_key)
+        _example(row, listed, config, placeholders, last_turn_is_key=last_turn_is_key)
         for row, listed in zip(rows, options, strict=True)
     ]
     if needs_answer:
@@ -124,7 +125,8 @@ def _read(
 
 def _other_columns(config: DataConfig) -> list[str]:
     family = None if config.family == "auto" else config.family
-    return [*config.hidden, *filter(None, [config.id, family])]
+    tools = None if config.tools == "auto" else config.tools
+    return [*config.hidden, *filter(None, [config.id, family, tools])]
 
 
 def _require_answer_column(
@@ -151,10 +153,17 @@ def _require_paths(rows: Sequence[Row], asked: Sequence[str], source: str) -> No
 
 
 def _has_answer_turn(row: Row, config: DataConfig) -> bool:
-    return _prompt(row, (), config)[1] is not None
+    return _answer_turn(row, config) is not None
 
 
-def _example(row: Row, options: Options, config: DataConfig, *, last_turn_is_key: bool) -> Example:
+def _answer_turn(row: Row, config: DataConfig) -> str | None:
+    chat = _chat(row, "", config, ())
+    return chat[1] if chat else None
+
+
+def _example(
+    row: Row, options: Options, config: DataConfig, shown: Sequence[str], *, last_turn_is_key: bool
+) -> Example:
     secrets = list(_secrets(row, config))
     hidden = {name: cell for name, cell in row.cells.items() if fold(name) in secrets}
     public = {name: cell for name, cell in row.cells.items() if name not in hidden}
@@ -163,19 +172,19 @@ def _example(row: Row, options: Options, config: DataConfig, *, last_turn_is_key
             hidden[path] = follow(row.cells, path)
             if not _names_last_turn(path, row, config):  # that turn is taken out whole, below
                 public = without(public, path)
-    messages, answer_turn = _prompt(Row(row.place, public), options, config)
+    messages, answer_turn = _prompt(Row(row.place, public), options, config, shown)
     if answer_turn is not None:
         # The cell holds a reply, so the public field is the chat as it is sent.
-        chat = follow(
-            public, next(column for column in config.prompt if column not in config.choices)
-        )
-        public = _replaced(public, chat, list(messages))
+        for cell in _prompt_cells(Row(row.place, public), config).values():
+            if isinstance(unpacked(cell), list | dict):
+                public = _replaced(public, cell, list(messages))
     family = (
         "" if config.family in (None, "auto") else as_text(follow(row.cells, config.family or ""))
     )
     # Two spellings of one name would let a family cross the splits.
     family = fold(family).rstrip(".")
-    task = Task(as_text(follow(row.cells, config.id or "id")).strip(), messages, public)
+    name = as_text(follow(row.cells, config.id or "id")).strip()
+    task = Task(name, messages, public, tools=offered_tools(Row(row.place, public), config, shown))
     answer = _answer(row, config, answer_turn if last_turn_is_key else None)
     answer = _as_list(answer, config.answer_separator)
     return Example(task, Key(answer, hidden, is_number=_is_number(row, config)), family, row.place)
@@ -185,21 +194,22 @@ def _names_last_turn(path: str, row: Row, config: DataConfig) -> bool:
     column, *others = config.prompt
     if others or not fold(path).startswith(f"{fold(column)}."):
         return False
-    answer_turn = _prompt(row, (), config)[1]
+    answer_turn = _answer_turn(row, config)
     return answer_turn is not None and answer_turn == follow(row.cells, path)
 
 
 def _refuse_sent_keys(examples: Sequence[Example], columns: Sequence[str]) -> None:
     """A chat beside other columns or fields is sent whole. A chat to be graded ends with the key only in some rows."""
     for column in columns if examples else ():
-        ends = (
-            (final_answer_in(follow(example.task.fields, column)), example.key.answer)
+        if all(
+            example.key.answer
+            and ends_with(follow(example.task.fields, column), example.key.answer)
             for example in examples
-        )
-        if all(end and end.strip() == key.strip() for end, key in ends):
+        ):
             raise InputError(
                 f'{examples[0].place}: the chat in "{column}" ends with the key, which the model would be sent. '
-                f"Name the list of messages alone, as in data.prompt={column} or data.prompt={column}.messages."
+                f"Name the list of messages alone, as in data.prompt={column} or data.prompt={column}.messages, "
+                'and give each turn a "role" and a "content".'
             )
 
 
@@ -225,21 +235,37 @@ def _secrets(row: Row, config: DataConfig) -> Iterator[str]:
         yield from (root for root in roots(config.answer) if root not in shown)
 
 
-def _prompt(
-    row: Row, options: Options, config: DataConfig
-) -> tuple[tuple[Message, ...], str | None]:
-    """The messages to send, and the final assistant turn if there was one."""
-    columns = [column for column in config.prompt if column not in config.choices]
-    cells = [follow(row.cells, column) for column in columns]
+def _prompt(row: Row, options: Options, config: DataConfig, shown: Sequence[str]) -> Chat:
+    """`shown` are the columns that a text places itself."""
     listed = "\n".join(f"{option.letter}. {option.text}" for option in options)
+    if chat := _chat(row, listed, config, shown):
+        return chat
+    cells = _prompt_cells(row, config)
     try:
-        if len(cells) == 1 and (chat := read_chat(cells[0], listed)):
-            return chat
-        if columns and not any(as_text(cell).strip() for cell in cells):
-            raise InputError(f'the column "{columns[0]}" is empty. Fill it in, or remove the row.')
-        return to_messages(paragraphs(*map(as_text, cells), listed)), None
+        if cells and not any(as_text(cell).strip() for cell in cells.values()):
+            column = next(iter(cells))
+            raise InputError(f'the column "{column}" is empty. Fill it in, or remove the row.')
+        if len(cells) == 1 and not shown:
+            refuse_chat_as_text(*next(iter(cells.items())))
+        return to_messages(paragraphs(*map(as_text, cells.values()), listed)), None
     except InputError as error:
         raise InputError(f"{row.place}: {error}") from error
+
+
+def _chat(row: Row, listed: str, config: DataConfig, shown: Sequence[str]) -> Chat | None:
+    """A chat that a template lays out beside other columns stays text."""
+    cells = _prompt_cells(row, config)
+    if len(cells) > 1 and set(map(fold, cells)) <= set(map(fold, shown)):
+        return None
+    try:
+        return read_chat(cells, listed)
+    except InputError as error:
+        raise InputError(f"{row.place}: {error}") from error
+
+
+def _prompt_cells(row: Row, config: DataConfig) -> dict[str, Any]:
+    columns = (column for column in config.prompt if column not in config.choices)
+    return {column: follow(row.cells, column) for column in columns}
 
 
 def _is_number(row: Row, config: DataConfig) -> bool:

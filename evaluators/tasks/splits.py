@@ -76,7 +76,8 @@ def data_digest(examples: Iterable[Example]) -> str:
 def _row_digest(example: Example) -> str:
     task, key = example.task, example.key
     messages, answer = task.logged or task.messages, key.written or key.answer
-    return digest(task.id, messages, task.fields, answer, key.fields, example.declared_family)
+    parts = task.id, messages, task.fields, answer, key.fields, example.declared_family
+    return digest(*parts, task.tools) if task.tools else digest(*parts)
 
 
 def leaks(splits: Splits) -> list[tuple[Example, Example]]:

@@ -9,6 +9,7 @@ from typing import Any
 from directives.compose import Message, text_of
 from directives.digest import digest
 from directives.errors import InputError
+from directives.tools import Tool
 from evaluators.tasks.files.cells import unpacked
 from evaluators.tasks.paths import follow
 
@@ -28,6 +29,7 @@ class Task:
     messages: tuple[Message, ...]
     fields: Mapping[str, Any] = field(default_factory=dict)
     logged: tuple[Message, ...] = field(default=(), repr=False)
+    tools: tuple[Tool, ...] = ()  # offered to a model that has none of its own, and never run
     hash: str = field(init=False)
 
     def __post_init__(self) -> None:

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from directives.compose import Message
 from directives.digest import digest
 from directives.prefix import stable_length
+from directives.tools import NOT_RUN, FunctionCall, Tool, calls_as_text, described, parsed_arguments
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.backend import Reply, ToolCall
 from evaluators.models.model import Model
@@ -78,7 +79,12 @@ class ChatWorker:
 
     async def _converse(self, task: Task, brief: Brief, session: Session) -> Attempt:
         opening, turns = brief.opening(task), brief.follow_up()
-        tools = [{"type": "function", "function": tool} for tool in brief.described(session.tools)]
+        tools: list[Tool] = [
+            {"type": "function", "function": tool} for tool in brief.described(session.tools)
+        ]
+        only_offers = self.environment is None and bool(task.tools)
+        if only_offers:
+            tools = described(task.tools, brief.texts)
         marks = self.model.config.marks_prefix
         stable = stable_length(brief.texts, opening, brief.lens, brief.retry) if marks else 0
         calls, usage, seconds = list[ToolCall](), NO_USAGE, 0.0
@@ -105,6 +111,10 @@ class ChatWorker:
                     }
                 )
                 break
+            if only_offers:
+                calls, output = list(reply.tool_calls), _as_output(reply)
+                turns += _unanswered_turns(reply)
+                break
             started = time.monotonic()
             answered = [await session.answer(call) for call in reply.tool_calls]
             seconds += round(time.monotonic() - started, 4)
@@ -128,6 +138,19 @@ class ChatWorker:
             usage=usage,
             texts_used=brief.standing_texts,
         )
+
+
+def _as_output(reply: Reply) -> str:
+    calls = (FunctionCall(call.name, parsed_arguments(call.arguments)) for call in reply.tool_calls)
+    return calls_as_text(calls)
+
+
+def _unanswered_turns(reply: Reply) -> list[Message]:
+    """Nothing runs a task's own tools. A retry still needs a result for each call."""
+    results = [
+        {"role": "tool", "tool_call_id": call.id, "content": NOT_RUN} for call in reply.tool_calls
+    ]
+    return [calling_turn(reply), *results]
 
 
 def calling_turn(reply: Reply) -> Message:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from directives.compose import Message, text_of
+from directives.tools import calls_in_text
 from evaluators.models.backend import ToolCall
 from evaluators.models.model import Model
 from evaluators.scoring.attempt import Attempt
@@ -23,7 +24,10 @@ def render_attempt(attempt: Attempt) -> str:
     remarks = [
         turn for turn in own_turns(attempt)[:-1] if turn["role"] == "assistant" and text_of(turn)
     ]
-    return "\n".join(filter(None, [_render(remarks), *calls, attempt.output])) or "(no reply)"
+    said = [f"[assistant] {text_of(turn)}" for turn in remarks]
+    repeats_calls = attempt.tool_calls and calls_in_text(attempt.output)
+    output = "" if repeats_calls else attempt.output
+    return "\n".join(filter(None, [*said, *calls, output])) or "(no reply)"
 
 
 def room_for(model: Model, *fixed: str) -> int:
@@ -46,5 +50,12 @@ def render_call(call: ToolCall) -> str:
     return f"[{'failed call' if call.failed else 'call'}] {call.name}({call.arguments}){outcome}"
 
 
+def render_message(message: Message) -> str:
+    """Its words, and its calls."""
+    functions = (sent["function"] for sent in message.get("tool_calls") or ())
+    calls = (f"[call] {function['name']}({function['arguments']})" for function in functions)
+    return "\n".join(filter(None, [text_of(message), *calls]))
+
+
 def _render(messages: Iterable[Message]) -> str:
-    return "\n".join(f"[{message['role']}] {text_of(message)}" for message in messages)
+    return "\n".join(f"[{message['role']}] {render_message(message)}" for message in messages)

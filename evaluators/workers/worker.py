@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from directives.compose import Message, Retry, compose_opening, paragraphs
 from directives.surfaces import kind_of
+from directives.tools import NOT_RUN
 from evaluators.models.accounts import Amount
 from evaluators.models.model import Draw
 from evaluators.scoring.attempt import Attempt
@@ -81,6 +82,8 @@ def own_turns(attempt: Attempt) -> list[Message]:
     steers = [at for at, message in enumerate(attempt.messages) if message["role"] == "user"]
     turns = list(attempt.messages[steers[-1] + 1 :] if steers else attempt.messages)
     if turns and turns[-1]["role"] == "assistant" and turns[-1].get("content"):
+        return turns
+    if turns and turns[-1]["role"] == "tool" and turns[-1]["content"] == NOT_RUN:
         return turns
     # Endpoints refuse an empty turn.
     said = [

@@ -11,6 +11,7 @@ from directives.files import text_files
 from directives.registry import ORIGIN, REGISTRY_SCHEME
 from directives.surfaces import SURFACES, in_order, kind_of, parts, surface_of
 from optimize.job.config import Config
+from optimize.job.logged_tools import KnownTools
 from optimize.job.texts import VERDICT_FILE, TextReader, chat_in, promoted
 
 PLAIN_TEMPLATE = f"{{{{{PROMPT}}}}}"
@@ -23,16 +24,17 @@ def read_base(config: Config, reader: TextReader) -> Config:
         if "template" in texts:
             raise InputError("template: base has a template already. Remove one of the two.")
         texts |= reader.read({"template": config.template}, ["template"], "template")
+    tools = KnownTools(_with_prompt_columns(config, texts))
     chosen = config.surface if "surface" in config.model_fields_set else evolving
     surfaces = tuple(
-        dict.fromkeys(own for surface in chosen for own in _named_by(surface, texts, config))
+        dict.fromkeys(own for surface in chosen for own in _named_by(surface, texts, tools))
     )
     lacking = [
         one for one in surfaces if one not in texts and kind_of(one).place in ("user", "tool")
     ]
-    texts |= {key: _unwritten(key, config) for key in lacking}
+    texts |= {key: _unwritten(key, tools) for key in lacking}
     reader.base = in_order({"system": "", **texts})
-    _require_usable(reader.base, config)
+    _require_usable(reader.base, config, tools)
     config = (
         config if surfaces == config.surface else config.model_copy(update={"surface": surfaces})
     )
@@ -101,16 +103,14 @@ def notes_beside_system(config: Config) -> list[Path]:
     return others if asked.isdisjoint(file.stem for file in others) else []
 
 
-def _named_by(surface: str, texts: Mapping[str, str], config: Config) -> list[str]:
+def _named_by(surface: str, texts: Mapping[str, str], tools: KnownTools) -> list[str]:
     if surface == "tools":
-        known = [
-            *parts(texts),
-            *(f"tools/{name}" for name in config.worker.tool_descriptions() or ()),
-        ]
-        if tools := sorted({key for key in known if kind_of(key).place == "tool"}):
-            return tools
+        known = [*parts(texts), *(f"tools/{name}" for name in tools.evolving)]
+        if keys := sorted({key for key in known if kind_of(key).place == "tool"}):
+            return keys
         raise InputError(
-            "surface: no tool of this worker is known. Put each description in base, as tools/<name>."
+            "surface: no tool of this worker is known. Put each description in base, as "
+            'tools/<name>, or give the rows a column "tools".'
         )
     if surface in SURFACES or surface in texts or kind_of(surface).place == "tool":
         return [surface]
@@ -121,18 +121,18 @@ def _named_by(surface: str, texts: Mapping[str, str], config: Config) -> list[st
     )
 
 
-def _unwritten(key: str, config: Config) -> str:
+def _unwritten(key: str, tools: KnownTools) -> str:
     """What the worker is sent when `base` has no such text."""
     if key == "template":
         return PLAIN_TEMPLATE
-    if (tools := config.worker.tool_descriptions()) is None:
+    if tools.descriptions is None:
         raise InputError(
             f"surface: {key} has no text to start from. Put the description in base, under that name."
         )
-    return tools.get(key.partition("/")[2], "")
+    return tools.description(key.partition("/")[2])
 
 
-def _require_usable(texts: Mapping[str, str], config: Config) -> None:
+def _require_usable(texts: Mapping[str, str], config: Config, known: KnownTools) -> None:
     if twice := [
         key for key, count in Counter(key.casefold() for key in texts).items() if count > 1
     ]:
@@ -154,10 +154,7 @@ def _require_usable(texts: Mapping[str, str], config: Config) -> None:
                 f'base: nothing would read the prompt "{key}".{did_you_mean(key, SURFACES)} Prompts under your own '
                 "names need a function or a program that reads them: add worker.function=path.py:name."
             )
-        if (
-            kind_of(key).place == "tool"
-            and (tools := config.worker.tool_descriptions()) is not None
-        ):
+        if kind_of(key).place == "tool" and (tools := known.descriptions) is not None:
             name = key.partition("/")[2]
             if name not in tools:
                 offered = (

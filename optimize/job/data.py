@@ -34,6 +34,8 @@ def read_examples(config: Config, shown: Sequence[str] = ()) -> tuple[list[Examp
     data = config.data.model_copy(
         update={"path": _rows(config.data.path), "test": _rows(config.data.test)}
     )
+    if config.worker.kind != "model" or config.worker.uses_tools:
+        data = data.model_copy(update={"tools": None})  # the worker brings its own
     judge, keyless = config.judge, _keyless(config)
     data = from_mlflow(data, needs_answer=judge.needs_answer, keyless=keyless)
     main, test = load_examples(
@@ -46,11 +48,7 @@ def read_examples(config: Config, shown: Sequence[str] = ()) -> tuple[list[Examp
         last_turn_is_key=_last_turn_is_key(config),
         known_families=Ledger(Store(), config.name).family_names(),
     )
-
-    def plain(example: Example) -> Example:
-        return judge.keys.plain(example) if judge.keys and example.key.answer else example
-
-    return list(map(plain, main)), list(map(plain, test))
+    return judge.with_plain_keys(main, data.labels), judge.with_plain_keys(test, data.labels)
 
 
 def _keyless(config: Config) -> Keyless:

@@ -9,11 +9,15 @@ from directives.errors import InputError
 from directives.registry import ORIGIN
 from directives.store import Store
 from directives.surfaces import kind_of, members, surface_of
+from evaluators.measure.judging.judges import JudgeConfig
+from evaluators.measure.judging.tool_calls import CallKeysError
 from evaluators.strategies.builtin import find_strategy
 from evaluators.tasks.splits import Splits
 from optimize.job.base import never_shown, read_base
 from optimize.job.config import Config
 from optimize.job.data import has_system_messages, load_splits, without_logged_prompts
+from optimize.job.judge_limits import require_supported
+from optimize.job.logged_tools import tool_settings
 from optimize.job.prompt_settings import origin_of
 from optimize.job.template import make_template, surfaces_shown
 from optimize.job.texts import TextReader, overlay, pin_promoted, promoted, starter_texts
@@ -34,6 +38,17 @@ class Given:
 
 
 def read_given(typed: Config) -> Given:
+    """Where the keys are calls of tools, the judge defaults to `tool_call`."""
+    try:
+        return _read_given(typed)
+    except CallKeysError:
+        if "judge" in typed.model_fields_set:
+            raise
+    return _read_given(typed.model_copy(update={"judge": JudgeConfig(kind="tool_call")}))
+
+
+def _read_given(typed: Config) -> Given:
+    require_supported(typed)
     reader = TextReader()
     config = read_base(pin_promoted(typed), reader)
     template = make_template(config, reader.base)
@@ -58,7 +73,7 @@ def read_given(typed: Config) -> Given:
         and PROMPT not in columns
     ):
         raise never_shown(PROMPT)
-    settings = {**template.settings, "fixed": reader.fixed}
+    settings = {**template.settings, "fixed": reader.fixed, **tool_settings(config, splits)}
     if origin := origin_of(dict(config)):
         settings[ORIGIN] = origin
     if has_system_messages(splits):

@@ -47,7 +47,8 @@ async def _note_lookup(runtime: Runtime) -> None:
     is_free_to_grade = not (
         config.judge.needs_model or config.worker.is_agent or config.worker.uses_tools
     )
-    if searched is None or judge is None or not is_free_to_grade:
+    is_mean_of_words = config.judge.kind != "tool_call" and not config.judge.class_metric
+    if searched is None or judge is None or not (is_free_to_grade and is_mean_of_words):
         return
     best = record.candidates[searched.best]
     pools = [

@@ -7,6 +7,7 @@ from directives.compose import Message, compose_opening, text_of
 from evaluators.measure.judging.judges import answer_judge
 from evaluators.tasks.files.cells import unpacked
 from evaluators.tasks.task import Example, find_field
+from evaluators.workers.trace import render_message
 from optimize.job.base import notes_beside_system
 from optimize.job.experiment import Experiment
 
@@ -28,7 +29,9 @@ def reading(experiment: Experiment) -> tuple[str, ...]:
     if len(messages) > MOST_MESSAGES:
         lines.append(f"  ({len(messages) - MOST_MESSAGES} earlier messages)")
     for message in messages[-MOST_MESSAGES:]:
-        lines += _labelled(message["role"], text_of(message) or "(no text)")
+        lines += _labelled(message["role"], render_message(message) or "(no text)")
+    if tools := example.task.tools:
+        lines += _labelled("tools", ", ".join(tool["function"]["name"] for tool in tools))
     judge = experiment.config.judge
     if judge.needs_answer and not example.key.answer:
         lines.append("It has no key.")

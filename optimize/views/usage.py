@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from directives.compose import PROMPT, columns_named, placeholders
-from directives.directive import Directive
+from directives.directive import TOOLS, Directive
 from directives.surfaces import kind_of
 from directives.wire import families
 from evaluators.strategies.strategy import DEFINED
@@ -50,8 +50,10 @@ def lines_to_use(directive: Directive, *, pinned: bool = False) -> list[str]:
 
 
 def _is_more_than_messages(directive: Directive) -> bool:
-    """Whether the result rests on a schema, params, cache marks or another API."""
+    """Whether the result rests on tools, a schema, params, cache marks or another API."""
     model = directive.settings.get("model", {})
+    if TOOLS in directive.settings:
+        return True
     if not model.get("base_url"):
         return False
     has_marks = families.cache_mark(model["name"], model["provider"], directive._api)
@@ -67,7 +69,8 @@ def _task_arguments(directive: Directive) -> list[str]:
     column, template = directive.settings.get("prompt_column"), directive.texts.get("template")
     fields = ["fields=fields"] if columns_named(directive.texts) - {column} else []
     needs_prompt = not template or column or PROMPT in placeholders(template)
-    return ["prompt", *fields] if needs_prompt else fields
+    tools = ["tools=tools"] if directive.settings.get(TOOLS) == "[]" else []
+    return ["prompt", *fields, *tools] if needs_prompt else [*fields, *tools]
 
 
 def _lost_code(directive: Directive) -> list[str]:

@@ -257,7 +257,7 @@ def _normalizer_of(kind: str) -> str:
 
 def _build(setup: Setup) -> AnswerJudge:
     config = setup.config
-    labels = labels_of(setup.examples) if config.kind == "label" else ()
+    labels = (setup.labels or labels_of(setup.examples)) if config.kind == "label" else ()
     keys = Keys(config.kind, config.literal_keys)
     return AnswerJudge(keys, setup.examples, labels, config.by_field)
 
@@ -294,6 +294,7 @@ LABEL = _kind(
     "label",
     "The reply must state the right class: alone, at its start, or as its final answer. A class "
     "that is only mentioned in a sentence scores 0.",
+    {"any_of": ""},
 )
 MATH = _kind(
     "math",

@@ -12,8 +12,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from directives.errors import InputError
+from evaluators.measure.class_metrics import METRIC_NAMES
 from evaluators.measure.judging import answer_judge as answers
-from evaluators.measure.judging import checklist, function_judge, hidden_tests, rubric
+from evaluators.measure.judging import (
+    checklist,
+    function_judge,
+    hidden_tests,
+    label_sets,
+    rubric,
+    tool_calls,
+)
+from evaluators.measure.judging.class_judge import ClassJudge
 from evaluators.measure.judging.keyless import WhereKeyed, named_labels
 from evaluators.measure.judging.keys import Keys
 from evaluators.measure.judging.kind import Judge, JudgeKind, Setup
@@ -31,12 +40,21 @@ JUDGES = {
     "choice": answers.CHOICE,
     "json": answers.JSON,
     "label": answers.LABEL,
+    "labels": label_sets.LABELS,
     "math": answers.MATH,
     "f1": answers.F1,
+    "tool_call": tool_calls.TOOL_CALL,
     "python": function_judge.PYTHON,
     "tests": hidden_tests.TESTS,
     "rubric": rubric.RUBRIC,
     "checklist": checklist.CHECKLIST,
+}
+
+_WEIGHING = {
+    "macro_f1": "The text is measured by macro-F1: each class counts alike, however rare, and it "
+    "costs both to miss a class and to give it wrongly.",
+    "balanced_accuracy": "The text is measured by the mean of the classes' recalls: each class "
+    "counts alike, however rare.",
 }
 
 if TYPE_CHECKING:
@@ -62,6 +80,7 @@ class JudgeConfig(GraderConfig):
     by_field: bool = False  # a JSON object earns the share of its fields that are right
     # A key that looks like a list, an object or an assertion is plain text.
     literal_keys: bool = False
+    any_of: bool = False  # a key that lists several classes accepts any one of them
     rubric: FileText | None = None
     # The rubric's worst grade and its best. By default they are read from the rubric.
     scale: Annotated[tuple[float, float], Field(strict=False)] | None = None
@@ -71,6 +90,17 @@ class JudgeConfig(GraderConfig):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         require(self, "judge", {name: kind.settings for name, kind in JUDGES.items()})
+        if self.class_metric and self.kind != "label":
+            raise ValueError(f"judge.metric={self.metric} needs judge=label. Use that judge")
+        if self.kind == "label" and self.metric not in (None, "accuracy", *METRIC_NAMES):
+            raise ValueError(
+                f'judge.metric: judge=label has no "{self.metric}". Choose from accuracy, '
+                f"{', '.join(METRIC_NAMES)}"
+            )
+        if self.any_of and self.class_metric:
+            raise ValueError(
+                f"judge.metric={self.metric} needs one class for each task. Remove judge.any_of"
+            )
         if self.scale and self.scale[0] == self.scale[1]:
             raise ValueError("judge.scale is the worst grade and the best, as in [1,5]")
         return self
@@ -83,12 +113,21 @@ class JudgeConfig(GraderConfig):
 
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
         """Scores on two scales are not comparable, whether a scale was typed or read."""
-        settings = super().hashed({"scale", *(exclude or ())})
+        settings = super().hashed({"scale", "any_of", *(exclude or ())})
         with suppress(UnclearScaleError):  # `build_judge` raises it
             scale = self.rubric_scale()
             if scale and scale != DEFAULT_SCALE:
                 settings["scale"] = [scale.worst, scale.best]
         return settings
+
+    @property
+    def class_metric(self) -> str:
+        """`metric`, if it is one that counts each class alike, and no figure of a function."""
+        return self.metric if self.metric in METRIC_NAMES and self.function is None else ""
+
+    @property
+    def _has_metrics_of_its_own(self) -> bool:
+        return self.kind == "label" or bool(self.class_metric)
 
     @property
     def needs_answer(self) -> bool:
@@ -102,8 +141,9 @@ class JudgeConfig(GraderConfig):
     def grading(self, examples: Sequence[Example]) -> Grading:
         kind = JUDGES[self.kind]
         has_keys = any(example.key.answer for example in examples)
+        explanation = answers.BY_FIELD if self.by_field else kind.explanation
         return Grading(
-            explanation=answers.BY_FIELD if self.by_field else kind.explanation,
+            explanation=f"{explanation} {_WEIGHING.get(self.class_metric, '')}".strip(),
             keys_answer=kind.key_is_reply == "always",
             keys_may_answer=kind.key_is_reply != "never" and has_keys,
         )
@@ -112,6 +152,20 @@ class JudgeConfig(GraderConfig):
     def keys(self) -> Keys | None:
         """How the keys are read, if this judge compares answers."""
         return Keys(self.kind, self.literal_keys) if JUDGES[self.kind].unpacks_keys else None
+
+    def with_plain_keys(self, examples: Sequence[Example], labels: Sequence[str]) -> list[Example]:
+        """With each key's answer written as a right reply. `labels` are those of `data.labels`."""
+        if self.keys:
+            tool_calls.refuse_call_keys(examples, self.kind)
+
+        def plain(example: Example) -> Example:
+            if self.kind == "tool_call":
+                return tool_calls.with_plain_calls(example)
+            if self.kind == "labels":
+                return label_sets.with_plain_set(example, labels)
+            return self.keys.plain(example) if self.keys else example
+
+        return [plain(example) if example.key.answer else example for example in examples]
 
     @property
     def normalizer(self) -> str:
@@ -130,10 +184,9 @@ def build_judge(
     A task that lacks the key which the judge needs scores 0. `labels` are the classes, if known.
     """
     keyed = [example for example in examples if example.key.answer or not config.needs_answer]
-    if labels and config.kind == "label":
-        judge: Judge | None = answer_judge(config, keyed, labels)
-    else:
-        judge = JUDGES[config.kind].build(Setup(config, keyed, model, gateway))
+    if config.class_metric:
+        return ClassJudge(config.class_metric, examples, labels or answers.labels_of(keyed))
+    judge = JUDGES[config.kind].build(Setup(config, keyed, model, gateway, labels))
     return WhereKeyed(judge, keyed) if judge and len(keyed) < len(examples) else judge
 
 
@@ -148,13 +201,17 @@ def answer_judge(
 def infer_labels(
     config: JudgeConfig, examples: Sequence[Example], named: Sequence[str] = ()
 ) -> tuple[str, ...]:
-    """The classes of `judge=label`: those `named`, or else those that the keys show.
+    """The classes of a classifier: those `named`, or else those that the keys show.
 
     The set of classes is no secret of any one task.
     """
-    if config.kind != "label":
+    if config.kind not in ("label", "labels"):
         if named:
             raise InputError("data.labels names the classes of judge=label. Use that judge.")
         return ()
     keyed = [example for example in examples if example.key.answer]
+    if config.kind == "labels":
+        return label_sets.classes_in(keyed, named)
+    if not config.any_of:
+        label_sets.refuse_sets(keyed, named)
     return named_labels(named, keyed) if named or not keyed else answers.labels_of(keyed)

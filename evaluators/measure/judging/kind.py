@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from directives.errors import InputError
-from evaluators.measure.rollout import Rollout
+from evaluators.measure.rollout import Classified, Rollout
 from evaluators.models.gateway import Gateway
 from evaluators.models.model import Model
 from evaluators.scoring.attempt import Attempt, Score
+from evaluators.strategies.run import Work
 from evaluators.tasks.task import Example, Key, Task
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Setup:
     examples: Sequence[Example]
     model: Model | None = None
     gateway: Gateway | None = None
+    labels: Sequence[str] = ()  # the classes, if they are known
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,13 @@ class ReadsReplies(Protocol):
 
     def go_on_from(self, rollouts: Sequence[Rollout]) -> None:
         """Takes in a resumed run's rollouts. Raises `read_by_other_rules` if one scores otherwise."""
+
+
+@runtime_checkable
+class Classifies(Protocol):
+    """A judge under a metric that needs each rollout's class, and not only its score."""
+
+    def classify(self, key: Key, work: Work) -> Classified: ...
 
 
 def read_by_other_rules(reading: object, text: str) -> InputError:

@@ -8,6 +8,7 @@ from directives.errors import InputError, did_you_mean
 from evaluators.scoring.answers.choices import normalize_choice
 from evaluators.scoring.answers.final_answer import after_second_thoughts, normalize_text
 from evaluators.scoring.answers.json_values import answer_in_json, extract_json, normalize_json
+from evaluators.scoring.answers.label_sets import SET_FIELDS, normalize_labels
 from evaluators.scoring.answers.labels import normalize_label
 from evaluators.scoring.answers.mathematics import normalize_math
 from evaluators.scoring.answers.numbers import normalize_number
@@ -33,7 +34,7 @@ _CONFIDENCE = re.compile(
 
 def normalize(kind: str, text: str, labels: Sequence[str] = ()) -> str | None:
     """The answer in a reply or a key, or None if it holds none. Two answers agree when these strings are equal."""
-    if kind not in NORMALIZERS:
+    if kind not in (*NORMALIZERS, "labels"):
         raise InputError(
             f'There is no normalizer "{kind}".{did_you_mean(kind, NORMALIZERS)} Use one of {NORMALIZERS}.'
         )
@@ -43,6 +44,9 @@ def normalize(kind: str, text: str, labels: Sequence[str] = ()) -> str | None:
 # A reply is read for the selector and again by the judge, and a key is read for every attempt at its task.
 @lru_cache(maxsize=1024)
 def _normalize(kind: str, text: str, labels: tuple[str, ...]) -> str | None:
+    if kind == "labels":
+        lists_nothing = answer_in_json(without_thoughts(text), SET_FIELDS) == ""
+        return normalize_labels("[]" if lists_nothing else answering_part(text, SET_FIELDS), labels)
     text = (
         without_thoughts(text) if kind == "json" else answering_part(text, FIELDS if labels else ())
     )

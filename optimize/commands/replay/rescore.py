@@ -231,6 +231,10 @@ def _require_grades(
                 f"{corpus.examples[bare.id].place}: an attempt has no recorded grade. Add a judge, as in "
                 "judge=numeric, or name the field with the grades in corpus.grade."
             )
+    elif judge.class_metric:
+        raise InputError(
+            f"judge.metric={judge.metric}: a replay compares mean scores. Remove judge.metric."
+        )
     elif judge.needs_model:
         raise InputError(
             f"judge={judge.kind} calls a model, and a replay calls none. Choose another judge."

@@ -13,6 +13,7 @@ from directives.compose import (
     text_of,
 )
 from directives.examples import INSTRUCTING_ROLES, WorkedExample
+from directives.tools import calls_in_text
 from evaluators.tasks.task import Example, Task
 
 
@@ -41,7 +42,12 @@ class ExampleMaker:
         )
         cells = template_fields(chat[-1], task.fields)
         fields = tuple((name, fill(f"{{{{{name}}}}}", cells)) for name in self._in_template)
-        return WorkedExample(task.prompt, answer.strip(), earlier, columns, fields)
+        calls = calls_in_text(answer) if task.tools else None
+        if calls == []:  # the key says that no call is right, and not what to say instead
+            return None
+        return WorkedExample(
+            task.prompt, answer.strip(), earlier, columns, fields, is_call=bool(calls)
+        )
 
 
 def _is_words(message: Message) -> bool:

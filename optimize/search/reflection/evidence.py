@@ -10,6 +10,7 @@ from difflib import ndiff
 from itertools import takewhile
 
 from directives.compose import columns_named, paragraphs
+from directives.tools import described
 from evaluators.tasks.task import Example
 from evaluators.workers.trace import render_attempt, render_task, trim
 from optimize.search.proposer import Assignment, Case, Change
@@ -22,7 +23,21 @@ NO_ANSWER = "no answer"
 
 def cases(assignment: Assignment, room: int) -> str:
     title = "Success" if assignment.edit == "distil" else "Failure"
-    return _in_full(title, assignment.cases, assignment, room)
+    tools = _tools(assignment, room // 3)
+    room -= len(tools.encode())
+    return paragraphs(tools, _in_full(title, assignment.cases, assignment, room))
+
+
+def _tools(assignment: Assignment, room: int) -> str:
+    """Those that the shown tasks offer, as the worker is sent them. The one in hand comes first."""
+    offered = {
+        tool["function"]["name"]: json.dumps(tool["function"], ensure_ascii=False)
+        for case in assignment.cases
+        for tool in described(case.example.task.tools, assignment.texts)
+    }
+    names = sorted(offered, key=lambda name: f"tools/{name}" != assignment.key)
+    listed = "\n".join(f"- {offered[name]}" for name in names)
+    return f"# The tools that the worker is offered\n{trim(listed, room)}" if offered else ""
 
 
 def successes(assignment: Assignment, room: int, rng: random.Random) -> str:

@@ -110,7 +110,7 @@ def test_two_files_may_both_number_their_rows_from_one():
         (
             'prompt,answer\n"[{""role"": ""boss"", ""content"": ""x""}]",a',
             {},
-            "row 2: each chat message",
+            "row 2: turn 1 .* each chat message",
         ),
         ("prompt,answer\np,a", {"split": [0.5, 0.5, 0.5]}, "add up to 1"),
         ("prompt,answer\np,a", {"split": [0.5, 0.5]}, "three numbers"),

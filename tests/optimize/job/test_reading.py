@@ -308,9 +308,10 @@ def test_a_final_assistant_turn_is_the_key_and_no_part_of_the_task(chat, judge):
 def test_a_chat_that_would_be_sent_with_its_key_is_refused_and_one_to_be_graded_is_not():
     chat = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "Oslo"}]
     rows = [{"note": "N", "chat": chat, "input": {"messages": chat, "tools": []}, "answer": "Oslo"}]
-    for prompt in ("input", ["note", "chat"]):
-        with pytest.raises(InputError, match=r"row 1: the chat in .* ends with the key"):
-            load(rows, prompt=prompt)
+    with pytest.raises(InputError, match=r"row 1: .* as in data.prompt=input.messages"):
+        load(rows, prompt="input")
+    with pytest.raises(InputError, match=r"row 1: the chat in .* ends with the key"):
+        load(rows, prompt=["note", "chat"])
     assert load(rows, prompt="input.messages")[0].task.prompt == "Q"
     assert (
         len(load([*rows, rows[0] | {"note": "M", "answer": "Bern"}], prompt=["note", "chat"])) == 2
