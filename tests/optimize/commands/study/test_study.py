@@ -94,7 +94,7 @@ def test_a_lift_below_the_minimum_is_not_proven_and_can_set_the_exit_status():
 
 
 def test_a_lift_on_only_one_of_two_models_is_refused():
-    with ScriptedServer(lambda body: helps(body) if body["model"] == "a" else "-1") as server:
+    with ScriptedServer(lambda body: helps(body) if body["model"] == "a" else "0") as server:
         result = study(server, "study.models=[a,b]")
     assert [(one["model"], one["lift"]) for one in result["conditions"]] == [("a", 1), ("b", 0)]
     assert (
@@ -293,7 +293,7 @@ def test_a_text_that_never_reached_a_model_proves_no_rule():
 def test_a_finished_look_cannot_be_drawn_again():
     write_tasks(each=1)
     lucky = []
-    with ScriptedServer(lambda body: helps(body) if lucky else "-1") as server:
+    with ScriptedServer(lambda body: helps(body) if lucky else "0") as server:
         assert study(server)["outcome"] == "not_proven"
         lucky.append(True)
         for folder in ("studies", "mlruns"):
