@@ -1,8 +1,7 @@
 """`beatblind optimize` and `beatblind gate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from hydra.types import RunMode
@@ -13,28 +12,16 @@ from optimize.cli.follow_up import follow_up
 from optimize.cli.main import NOT_PROMOTED
 from optimize.cli.overrides import compose_config, composing, merged
 from optimize.cli.running import run_from_arguments
+from optimize.commands.built_in_jobs import built_in_job
 from optimize.commands.sweep.command import SweepJob, searchable
 from optimize.job.config import Config, validate
 from optimize.main_job import MainJob
 from optimize.runner import Command, Ending, Output
 from optimize.state.events import PASSED, Plan
-from optimize.state.journal import first_config, read_record
+from optimize.state.journal import read_record
 from optimize.views.result import Result
 from optimize.views.terminal.console import say
 
-_OF_ANY_JOB = {
-    "model",
-    "reflector",
-    "teacher",
-    "search",
-    "gate",
-    "budget",
-    "concurrency",
-    "seed",
-    "out",
-    "dry_run",
-    "tasks_per_month",
-}
 MULTIRUN = {"-m", "--multirun", "hydra.mode=MULTIRUN"}
 
 
@@ -78,8 +65,7 @@ def _prepare_search(arguments: Sequence[str]) -> Command[Any, Any]:
         given = composer.settings(settings)
         if "tune" in given:
             return SweepJob(composer, settings)
-        if _names_no_job(given):
-            defaults = _default_job(validate(Config, given))
+        if defaults := built_in_job(composer, settings):
             given = composer.settings([*defaults, *settings])
             arguments = merged(defaults, arguments)
     if (
@@ -105,25 +91,3 @@ def _prepare_gate(arguments: Sequence[str]) -> TypedJob:
             "directive is not set. Add directive=<file>, the text to put through the gate."
         )
     return TypedJob(config, arguments)
-
-
-def _names_no_job(given: Mapping[str, Any]) -> bool:
-    """A run that began on the demo's tasks goes on with them."""
-    earlier = first_config(Path(str(given["out"]))) if given.get("out") else {}
-    return given.keys() <= _OF_ANY_JOB and earlier.get("data", {}).get("kind") != "demo"
-
-
-def _default_job(models: Config) -> list[str]:
-    settings = ["preset=meetings"]
-    if models.model.provider == "local":
-        settings.append(
-            "model.max_tokens=12"
-        )  # room for any right answer; the model is slow, and rambles
-        settings.append(
-            "gate.repeats=1"
-        )  # rounds would take it twice as long, and this gain needs none
-    if models.reflector.provider == "local" and not models.search.proposer:
-        settings.append(
-            "surface=examples"
-        )  # its rewrites are nonsense, which can win by luck beside good examples
-    return settings

@@ -236,6 +236,12 @@ def test_the_demo_runs_on_a_real_embedded_model():
             "meetings: surface=system+examples ",
         ),
         (["model=ollama", "model.name=big"], "meetings: surface=system+examples "),
+        (["preset=meetings"], "meetings: surface=examples "),
+        (["preset=shop"], "shop: surface=refine_examples strategy=restart k=2 "),
+        (
+            ["preset=shop", "model=ollama", "model.name=big"],
+            "shop: surface=refine+refine_examples ",
+        ),
         (["data=demo"], "demo: surface=system "),
         (["surface=lenses"], "demo: surface=lenses "),
     ],
