@@ -109,13 +109,15 @@ class Labelled:
     """A person's `labels` decided, so lifts are known and scores are not.
 
     `differing` is the share of tasks on which the arms' answers differ. A model judge also
-    `judged` so many of the rows, and `agreed` with the person on some.
+    `judged` so many of the rows, and `agreed` with the person on some. To `untold` of the rows,
+    the answer was "cannot tell".
     """
 
     labels: int = 0
     differing: float = 0.0
     judged: int = 0
     agreed: int = 0
+    untold: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,7 +19,7 @@ from optimize.gate.config import GateConfig
 from optimize.gate.pasted import without_pasted
 from optimize.job.config import Config, Inline, validate
 from optimize.job.experiment import Experiment, prepare_as
-from optimize.job.inheritance import inherit
+from optimize.job.inheritance import evidence_for, inherit
 from optimize.job.texts import TextReader, overlay
 from optimize.search.config import Seed
 from optimize.state.events import Look
@@ -30,9 +30,10 @@ FEWEST_FAMILIES = 6
 
 @dataclass(frozen=True)
 class Subject(Experiment):
-    """`again` is the promoted version to measure again, and None where a new text is compared with what is in use.
+    """An experiment that audits a text.
 
-    Unless the tasks `stay_sealed`, they are recorded as having helped to choose a text.
+    `again` is the promoted version to measure again, or None to compare a new text with what is in
+    use. Unless the tasks `stay_sealed`, they are recorded as having helped to choose a text.
     """
 
     again: Directive | None = None
@@ -89,10 +90,14 @@ def prepare_audit(typed: Mapping[str, Any]) -> Subject:
             f'Nothing is promoted as "{name}", so there is no text to compare with. Give the one '
             "in use as base=<file>, or correct name=."
         )
-    return _on_open_tasks(_new_text(given, in_use), ledger, in_use)
+    subject = _new_text(given, in_use)
+    if in_use:
+        _require_its_data(subject, ledger, typed)
+    return _on_open_tasks(subject, ledger, in_use)
 
 
 def _inherit(version: Directive, ledger: Ledger, given: Mapping[str, Any]) -> dict[str, Any]:
+    version = replace(version, evidence=evidence_for(ledger.store, version))
     config = inherit(version, given)
     if look := _look_of(version, ledger):
         config["gate"] = {"min_lift": look.min_lift, **config.get("gate", {})}
@@ -124,7 +129,18 @@ def _promoted_again(typed: Mapping[str, Any], promoted: Directive, ledger: Ledge
     given |= _inherit(promoted, ledger, typed)
     given["directive"] = f"promoted:{promoted.name}"
     subject = replace(prepare_as(Subject, validate(Config, given)), again=promoted)
+    _require_its_data(subject, ledger, typed)
     return _on_test_tasks(subject, ledger, look)
+
+
+def _require_its_data(subject: Subject, ledger: Ledger, typed: Mapping[str, Any]) -> None:
+    """Release 0.1.0 stored no data, and the default is the demo's."""
+    is_default = subject.config.data.kind == "demo" and "data" not in typed
+    if is_default and not _looked_at(ledger, subject.examples):
+        raise InputError(
+            f'data: "{subject.config.name}" does not say which tasks it was proven on. Add '
+            "data.path=<file>, with the columns that the gate was given."
+        )
 
 
 def _new_text(given: Mapping[str, Any], in_use: Directive | None) -> Subject:
@@ -140,8 +156,8 @@ def _new_text(given: Mapping[str, Any], in_use: Directive | None) -> Subject:
     fitting = [surface for surface in (stem, *only, "system") if surface in in_use.surfaces]
     if not fitting:
         raise InputError(
-            f"directive: v{in_use.version} has several texts ({', '.join(in_use.surfaces)}). Name the file after the "
-            "one that it replaces, or give a folder."
+            f"directive: v{in_use.version} has several texts ({', '.join(in_use.surfaces)}). Name "
+            "the file after the one that it replaces, or give a folder."
         )
     subject = prepare_as(
         Subject, validate(Config, {**given, "directive": f"promoted:{in_use.name}"})
@@ -185,14 +201,16 @@ def _on_test_tasks(subject: Subject, ledger: Ledger, look: Look | None) -> Subje
     assert promoted and promoted.version
     if _like(replace(subject.directive, surfaces=promoted.surfaces)) != _like(promoted):
         raise InputError(
-            f"With no directive=, an audit runs v{promoted.version} as it was promoted. Remove strategy, k and "
-            f"selector, or add directive=promoted:{promoted.name} to compare those settings with its own."
+            f"With no directive=, an audit runs v{promoted.version} as it was promoted. Remove "
+            f"strategy, k and selector, or add directive=promoted:{promoted.name} to compare those "
+            "settings with its own."
         )
     if not (look and _was_gated_against_base(subject, look)):
         if subject.config.base is None:
             raise InputError(
-                f"base: the ledger does not say what v{promoted.version} was measured against. Give the prompt that "
-                "it replaced as base=<file>, or an empty file if there was none."
+                f"base: the ledger does not say what v{promoted.version} was measured against. "
+                "Give the prompt that it replaced as base=<file>, or an empty file if there was "
+                "none."
             )
         why = f"base is not known to be the prompt that v{promoted.version} was measured against"
     elif store.is_edited(promoted.name, promoted.version):
@@ -211,18 +229,12 @@ def _was_gated_against_base(subject: Subject, look: Look) -> bool:
     """A look may hold its base only in its id, which the same rows and graders give again."""
     if look.base is not None:
         return look.base == subject.base.texts
-    settings, bar = (
-        look.finalist.settings,
-        {key: getattr(look, key) for key in ("min_lift", "max_attempts", "repeats")},
-    )
-    roles = (
-        []
-        if subject.config.worker.is_agent
-        else [role for role in ("model", "analyst") if settings.get(role)]
-    )
-    then = {role: ModelConfig.model_validate(settings[role]) for role in roles} | {
-        "gate": GateConfig(**bar)
-    }
+    bar = GateConfig(min_lift=look.min_lift, max_attempts=look.max_attempts, repeats=look.repeats)
+    then: dict[str, Any] = {"gate": bar}
+    for role in ("model", "analyst"):
+        stored = look.finalist.settings.get(role)
+        if stored and not subject.config.worker.is_agent:
+            then[role] = ModelConfig.model_validate(stored)
     question = replace(subject, config=subject.config.model_copy(update=then)).question
     return digest(question, look.finalist.fingerprint)[:16] == look.id
 

@@ -11,7 +11,7 @@ from evaluators.settings import Settings, one_or_many
 # They change what follows from a verdict, and not the verdict.
 BESIDE_THE_QUESTION = {"enabled", "require", "promote"}
 
-Movable = Literal["check", "worker", "best"]
+Movable = Literal["model", "check", "worker", "best"]
 
 
 def _protected(given: Any) -> Any:

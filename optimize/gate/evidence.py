@@ -1,6 +1,6 @@
 """When a comparison shows too little for any verdict, with the cause and the remedy. Pure."""
 
-from evaluators.measure.compare import Comparison
+from evaluators.measure.compare import Comparison, Labelled
 from optimize.state.events import Decision
 
 MAX_LOST_SHARE = 0.05
@@ -32,8 +32,10 @@ def all_scored_zero(comparison: Comparison) -> Decision | None:
 
 def nothing_to_lose(comparison: Comparison, margin: float) -> Decision | None:
     """Why "no worse" would be true of any text. It is asked only of one that is not better."""
-    if (failed := _mostly_failed(comparison)) or comparison.labelled:
+    if failed := _mostly_failed(comparison):
         return failed
+    if comparison.labelled:
+        return _mostly_untold(comparison.labelled)
     in_use = max(control.score for control in comparison.controls.values())
     scores = f"What is in use scored {in_use:.0%} and the text {comparison.score:.0%}"
     if max(in_use, comparison.score) <= margin + LEAST_TO_LOSE:
@@ -79,6 +81,19 @@ def _mostly_unread(comparison: Comparison) -> Decision | None:
         f"On both sides the judge could read no answer in {comparison.unread:.0%} of the replies "
         "or more, so they cannot be compared.",
         "Check the judge and data.labels, and have the prompt ask for the answer alone.",
+    )
+
+
+def _mostly_untold(labelled: Labelled) -> Decision | None:
+    """Such a row counts as no difference, which is just what "no worse" sets out to show."""
+    if labelled.untold <= MAX_FAILED_SHARE * labelled.labels:
+        return None
+    return Decision(
+        "inconclusive",
+        f"You could not tell on {labelled.untold:,} of the {labelled.labels:,} rows where the "
+        "answers differ, so a worse text would look the same.",
+        "Add rows that someone can judge, or their keys, and measure the text again.",
+        follow_up="retest",
     )
 
 

@@ -20,6 +20,8 @@ from evaluators.workers.config import WorkerConfig
 from evaluators.workers.worker import Worker
 from optimize.job.experiment import Experiment, needs_analyst
 from optimize.job.prices import require_price
+from optimize.job.stored_addresses import require_known_address
+from optimize.job.unnamed_code import is_other_code, model_code, stored_code
 
 Section = TypeVar("Section", CheckConfig, WorkerConfig)
 
@@ -69,8 +71,12 @@ class Deployer:
         if not stored.get("provider"):
             return present
         typed = present.model_dump(mode="json")
+        if str(stored.get("function")).startswith("<"):
+            function = self._unnamed_model(directive, role)
+            if function is not present.function:
+                return _validated(directive, role, {**stored, "function": function})
         if any(stored.get(key) != typed[key] for key in _ADDRESS):
-            return _validated(directive, role, stored)
+            return self._elsewhere(directive, role)
         shared = _ACCESS | ({"price", "context"} if stored["name"] == present.name else set())
         if stored.get("max_tokens") != present.max_tokens:
             stored = {"reasoning_tokens": 0, **stored}  # release 0.1.0 added no room to a cap
@@ -87,8 +93,38 @@ class Deployer:
         model: Model | None = getattr(arm.worker, "model", None)
         return model.config.price if model else self._config.worker.price
 
+    def _elsewhere(self, directive: Directive, role: str) -> ModelConfig:
+        """A stored model at another address than this job's."""
+        config, model = self._config, _validated(directive, role, directive.settings[role])
+        typed = filter(None, (config.model, config.baseline, config.analyst))
+        require_known_address(
+            model,
+            [given.base_url for given in typed],
+            owner=_title(directive),
+            setting="baseline.base_url" if role == "model" else "analyst.base_url",
+        )
+        return model
+
+    def _unnamed_model(self, directive: Directive, role: str) -> object:
+        """A function that cannot be found by its name, from among those that this job was given."""
+        config, reference = self._config, directive.settings[role]["function"]
+        is_the_models = reference == directive.settings["model"].get("function")
+        code = stored_code(directive, "model") if is_the_models else ""
+        for given in filter(None, (getattr(config, role), config.model, config.baseline)):
+            is_named_alike = given.function and given.address == reference
+            if is_named_alike and not is_other_code(code, model_code(given)):
+                return given.function
+        setting = "baseline" if is_the_models else role
+        raise InputError(
+            f"{role}: {_title(directive)} is in use on a function, {reference[1:-1]}, that is none "
+            f'of this job\'s. Give the one that it runs on now as {setting}={{"function": <it>}}, '
+            "or add gate.moved=model if it now runs on this job's."
+        )
+
     def _worker(self, directive: Directive, remedy: str) -> Worker:
         worker = self._section(self._config.worker, directive, "worker")
+        if self._config.judge.kind == "none" and not self._has_this_environment(directive):
+            raise _scored_otherwise(directive, "worker")
         if worker.is_agent:
             is_same = worker is self._config.worker
             return self._base.worker if is_same else self._open_worker(worker, None)
@@ -107,25 +143,40 @@ class Deployer:
 
     def _with_check(self, arm: Arm, directive: Directive) -> Arm:
         """One attempt is kept whatever a check says, so a text that makes only one needs none."""
+        is_the_score = self._config.judge.kind == "none"
+        if is_the_score and directive.k == 1:
+            return arm
         check = self._section(self._config.check, directive, "check", needed=directive.k > 1)
         if check is self._config.check:
             return arm
+        if is_the_score:
+            raise _scored_otherwise(directive, "check")
         built = build_check(check, self._experiment.examples, self._gateway)
         return replace(arm, check=built, check_id=digest(directive.settings["check"])[:16])
+
+    def _has_this_environment(self, directive: Directive) -> bool:
+        """An environment checks its own attempts."""
+        typed = self._experiment.template.settings["worker"]
+        stored = directive.settings.get("worker", typed)
+        is_same = all(stored.get(key) == typed.get(key) for key in ("environment", "documents"))
+        return is_same or "worker" in self._config.gate.moved
 
     def _section(
         self, present: Section, directive: Directive, name: str, *, needed: bool = True
     ) -> Section:
         """The stored `check` or `worker`. It is the job's own object if the two behave alike."""
-        stored = directive.settings.get(name)
-        typed = self._experiment.template.settings[name]
-        if stored is None or name in self._config.gate.moved or _alike(stored, typed):
+        template = self._experiment.template
+        stored, typed = directive.settings.get(name), template.settings[name]
+        if stored is None or name in self._config.gate.moved:
+            return present
+        has_other_code = is_other_code(stored_code(directive, name), stored_code(template, name))
+        if _alike(stored, typed) and not has_other_code:
             return present
         # Code that was given from Python has no name to be found by, but this job may hold it.
         same_code = {
             key: getattr(present, key)
             for key in _CODE
-            if key in stored and stored[key] == typed.get(key)
+            if key in stored and stored[key] == typed.get(key) and not has_other_code
         }
         try:
             return stored_section(type(present), directive, name, same_code)
@@ -133,10 +184,24 @@ class Deployer:
             if not needed:
                 return present
             raise InputError(
-                f"{name}: {directive.name} v{directive.version} is in use with a {name} of its "
-                f"own, which cannot be run from here ({str(error).partition('. Pass it')[0]}). "
+                f"{name}: {_title(directive)} is in use with a {name} of its own, which cannot be "
+                f"run from here ({str(error).partition('. Pass it')[0]}). "
                 f"Give the same {name}, or add gate.moved={name} if it now runs with this job's."
             ) from error
+
+
+def _title(directive: Directive) -> str:
+    if directive.version is None:
+        return f"An earlier text of {directive.name}"
+    return f"{directive.name} v{directive.version}"
+
+
+def _scored_otherwise(directive: Directive, section: str) -> InputError:
+    return InputError(
+        f"judge: with judge=none the {section} gives the score, and {_title(directive)} is in use "
+        f"with another {section}, so the two scores would not compare. Set a judge, give the same "
+        f"{section}, or add gate.moved={section} if it now runs with this job's."
+    )
 
 
 def _alike(stored: Mapping[str, Any], typed: Mapping[str, Any]) -> bool:
@@ -150,6 +215,6 @@ def _validated(directive: Directive, role: str, settings: Mapping[str, Any]) -> 
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise InputError(
-            f"The {role} that {directive.name} v{directive.version} stores cannot be used: "
-            f"{cause}. Name the one that it runs on now with baseline.name=<model>."
+            f"{_title(directive)} stores a {role} that cannot be used: {cause}. Name the one that "
+            "it runs on now with baseline.name=<model>."
         ) from None

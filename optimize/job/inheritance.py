@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from directives.directive import Directive
-from directives.store import Store
+from directives.errors import InputError
+from directives.store import BASE_VERSION, Store
 from evaluators.models.config import ModelConfig
 from evaluators.workers.references import stored_reference
 from optimize.gate.promotion import PROVEN_WITH
 from optimize.job.config import Config
 from optimize.job.labelling import DEFAULT_LABELS
+from optimize.job.stored_addresses import require_known_address, without_credentials
+from optimize.job.unnamed_code import is_same_model
 
 # The settings that say which model is called and at what price, and not how it is asked.
 WHICH_MODEL = {
@@ -50,12 +53,19 @@ def proven_with(config: Config) -> dict[str, Any]:
     }
 
 
+def evidence_for(store: Store, version: Directive) -> Mapping[str, Any]:
+    """That of the look which measured it. The base prompt was measured in the first version's."""
+    if version.version == BASE_VERSION:
+        return store.load(version.name, store.versions(version.name)[0]).evidence
+    return version.evidence
+
+
 def graded_by_model_in_use(config: Config) -> Config:
     """Gives a model judge that was not named the model in use, so none on trial grades itself."""
     if not config.judge.needs_model or _NAMING & config.judge.model.keys():
         return config
     grader = _grader_in_use(config)
-    if grader is None or (grader.name, grader.address) == (config.model.name, config.model.address):
+    if grader is None or is_same_model(grader, config.model):
         return config
     chosen = grader.for_helper({}).model_dump(include=(WHICH_MODEL | {"params"}) - {"context"})
     judge = config.judge.model_copy(update={"model": {**chosen, **config.judge.model}})
@@ -63,15 +73,41 @@ def graded_by_model_in_use(config: Config) -> Config:
 
 
 def _grader_in_use(config: Config) -> ModelConfig | None:
-    if _NAMING & config.typed_for_baseline:
-        return config.baseline
-    store = Store()
+    store, named = Store(), _NAMING & config.typed_for_baseline
     if not store.versions(config.name):
-        return None
+        return config.baseline if named else None
+    if named - {"base_url"}:
+        return config.baseline
     in_use = store.load(config.name)
     judge = in_use.evidence.get(PROVEN_WITH, {}).get("judge", {})
-    stored = judge.get("model") or in_use.settings.get("model", {})
-    return ModelConfig.model_validate(stored) if stored.get("provider") else None
+    model = in_use.settings.get("model", {})
+    stored = judge.get("model") or model
+    if not stored.get("provider"):
+        return None
+    if named and config.baseline and stored.get("base_url") == model.get("base_url"):
+        if not stored.get("base_url"):
+            return config.baseline
+        stored = {**stored, "base_url": config.baseline.base_url}  # the server has moved
+    if str(stored.get("function")).startswith("<"):
+        return _given_again(config, in_use, stored["function"])
+    grader = ModelConfig.model_validate(stored)
+    require_known_address(
+        grader,
+        [given.base_url for given in (config.model, config.baseline) if given],
+        owner=f"{in_use.name} v{in_use.version}",
+        setting="judge.model.base_url",
+    )
+    return grader
+
+
+def _given_again(config: Config, version: Directive, reference: str) -> ModelConfig:
+    """A grader that is a function with no name can only be this job's own model."""
+    if config.model.address != reference:
+        raise InputError(
+            f"judge.model: {version.name} v{version.version} was graded by a function, "
+            f'{reference[1:-1]}, that cannot be found from here. Give it as {{"function": <it>}}.'
+        )
+    return config.model
 
 
 def inherit(version: Directive, typed: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,7 +127,30 @@ def inherit(version: Directive, typed: Mapping[str, Any]) -> dict[str, Any]:
     if "analyst" in version.texts and not _is_the_same(settings):
         sections["analyst"] = _merged_model(settings.get("analyst"), typed.get("analyst"))
     config |= {key: section for key, section in sections.items() if section}
+    _require_known_addresses(version, config, typed)
     return config
+
+
+def _require_known_addresses(
+    version: Directive, config: Mapping[str, Any], typed: Mapping[str, Any]
+) -> None:
+    typed_urls = [model.get("base_url") for model in _models_in(typed).values()]
+    for key, model in _models_in(config).items():
+        if model.get("base_url") in (None, *typed_urls):
+            continue
+        try:
+            stored = ModelConfig.model_validate(model)
+        except ValueError:
+            continue  # the fault is reported under its own key
+        owner = f"{version.name} v{version.version}"
+        require_known_address(stored, typed_urls, owner=owner, setting=f"{key}.base_url")
+
+
+def _models_in(config: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    judge = config.get("judge")
+    found = {key: config.get(key) for key in ("model", "analyst", "baseline")}
+    found["judge.model"] = judge.get("model") if isinstance(judge, Mapping) else None
+    return {key: model for key, model in found.items() if isinstance(model, Mapping)}
 
 
 def _stored_before_it_was_recorded(evidence: Mapping[str, Any]) -> dict[str, Any]:
@@ -140,8 +199,9 @@ def _merged_model(stored: Mapping[str, Any] | None, typed: Any) -> Any:
     if section.get("name", stored.get("name")) != stored.get("name"):
         dropped = {"price", "context"}
     names_address = section.keys() & {"provider", "base_url", "function"}
+    params = stored.get("params", {})
     if names_address and not _same_address(stored, section):
-        dropped = WHICH_MODEL - {"name"}
+        dropped, params = WHICH_MODEL - {"name"}, without_credentials(params)
     if section.get("provider") == "local" != stored.get("provider"):
         return typed
     kept = {key: value for key, value in stored.items() if key not in dropped}
@@ -149,6 +209,15 @@ def _merged_model(stored: Mapping[str, Any] | None, typed: Any) -> Any:
         kept.pop("reasoning_tokens", None)
     elif dropped:  # a cap that suited the old model leaves another no room to reason
         kept["reasoning_tokens"] = None
+    typed_params = section.get("params", {})
+    if params and isinstance(typed_params, Mapping):
+        merged = {**params, **typed_params}
+        section = {
+            **section,
+            "params": {key: value for key, value in merged.items() if value is not None},
+        }
+    else:
+        kept.pop("params", None)
     return kept | dict(section)
 
 

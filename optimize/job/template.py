@@ -11,6 +11,7 @@ from evaluators.strategies.strategy import Strategy
 from evaluators.workers.references import stored_reference
 from optimize.job.config import Config
 from optimize.job.roles import NoModel
+from optimize.job.unnamed_code import CODE, code_of
 
 DEFAULT_K = {"sample": 1, "diverse": 4}
 
@@ -58,6 +59,7 @@ def _settings(config: Config) -> dict[str, Any]:
     """What `evaluators.run` needs to play a directive as it was measured."""
     check = config.check.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     agent = {"name": config.worker.name, "temperature": config.model.temperature}
+    code = code_of(config)
     return {
         "model": agent if config.worker.is_agent else config.model.model_dump(mode="json"),
         "analyst": {}
@@ -66,6 +68,7 @@ def _settings(config: Config) -> dict[str, Any]:
         "check": check
         | ({"function": stored_reference(config.check.function)} if config.check.function else {}),
         "worker": config.worker.model_dump(mode="json", exclude_defaults=True),
+        **({CODE: code} if code else {}),
     }
 
 

@@ -183,12 +183,16 @@ class Ledger:
         write_json(self._path("verdict", look_id), _as_json(decision), version=FORMAT)
 
     def _release_texts(self, look_id: str) -> None:
-        """Store the text that passed, for `promoted use`, and its base, for an audit."""
+        """Store the text that passed and what it replaces, for `promoted use`, and its base."""
         path = self._path("look", look_id)
         if not path.exists():
             return
         entry = read_json(path, version=FORMAT)
-        passed = {key: entry[key] for key in ("finalist", "base") if key in entry}
+        # Before a first promotion, the incumbent is the text that becomes v0.
+        released = (
+            ("finalist", "base") if entry.get("in_use") else ("finalist", "base", "incumbent")
+        )
+        passed = {key: entry[key] for key in released if key in entry}
         if (restored := restore(passed, self._held)) != passed:
             write_json(path, entry | restored, version=FORMAT)
 

@@ -39,7 +39,8 @@ def with_answers(ballot: Ballot, answers: Answers) -> tuple[Ballot, Labelled]:
         protected=tuple(_settled(ballot, entry, answers) for entry in protected),
         entries=tuple(_settled(ballot, entry, answers) for entry in entries),
     )
-    return settled, Labelled(len(counted), ballot.differing, len(judged), agreed)
+    untold = sum(answers[question.id] == CANNOT_TELL for question in counted)
+    return settled, Labelled(len(counted), ballot.differing, len(judged), agreed, untold)
 
 
 def comparison_of(ballot: Ballot, labelled: Labelled, bar: Look) -> Comparison | None:

@@ -82,6 +82,15 @@ def test_cannot_tell_counts_for_neither_side():
     assert (decision.verdict, decision.comparison.lift.mean) == ("not_proven", 0)
 
 
+@KINDS
+def test_cannot_tell_does_not_show_a_cheaper_text_to_be_as_good(kind):
+    journal = run_arms(
+        Chances(differing_on(40, 100, base=1, new=0), SHORT), kind=kind, gate=CHEAPER
+    )
+    decision = end_look(journal, {question.id: "?" for question in journal.record.ballot.questions})
+    assert (decision.verdict, Store().names()) == ("inconclusive", [])
+
+
 def test_a_later_look_reuses_the_labels_and_the_ledger_holds_no_row():
     chances = Chances({**differing_on(30, new=0), "good": [1] * 200})
     assert labelled(run_arms(chances)).verdict == "not_proven"

@@ -1,0 +1,46 @@
+"""Telling apart functions that were given from Python and have no name to be found by.
+
+`wrap(small)` and `wrap(big)` are stored under one name, so a directive keeps their digests too.
+"""
+
+from directives.digest import digest
+from directives.directive import Directive
+from evaluators.models.config import ModelConfig
+from evaluators.scoring.functions import source_digest
+from evaluators.workers.references import code_digest, stored_reference
+from optimize.job.config import Config
+
+CODE = "code"  # in a directive's settings: a digest for each section that holds such a function
+
+
+def code_of(config: Config) -> dict[str, str]:
+    """By section. Empty if all of the job's code has a name."""
+    worker, check = config.worker, config.check.function
+    digests = {"model": "" if worker.is_agent else model_code(config.model)}
+    if unnamed := list(filter(_is_unnamed, (worker.function, worker.environment, *worker.tools))):
+        digests["worker"] = digest([code_digest(code) for code in unnamed])[:16]
+    if _is_unnamed(check):
+        digests["check"] = source_digest(check)
+    return {section: found for section, found in digests.items() if found}
+
+
+def model_code(model: ModelConfig) -> str:
+    return str(model.hashed()["function"]) if _is_unnamed(model.function) else ""
+
+
+def stored_code(directive: Directive, section: str) -> str:
+    return str(directive.settings.get(CODE, {}).get(section, ""))
+
+
+def is_other_code(first: str, second: str) -> bool:
+    """False where a digest is unknown, as in all that release 0.1.0 stored."""
+    return bool(first and second and first != second)
+
+
+def is_same_model(first: ModelConfig, second: ModelConfig) -> bool:
+    is_named_alike = (first.name, first.address) == (second.name, second.address)
+    return is_named_alike and not is_other_code(model_code(first), model_code(second))
+
+
+def _is_unnamed(code: object) -> bool:
+    return bool(code) and not isinstance(code, str) and stored_reference(code).startswith("<")
