@@ -1,5 +1,6 @@
 """From a file to text, whichever editor or spreadsheet saved it."""
 
+import re
 from pathlib import Path
 
 from directives.errors import InputError
@@ -12,6 +13,8 @@ _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp932", "gb18030"),
 )
+# No Western word has so many accented letters in a row. Cyrillic or Greek read as Western does.
+_GARBLED = re.compile("[\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u00ff]{5,}")
 
 
 def read_text(path: Path, *, limit: int = DEFAULT_LIMIT) -> str:
@@ -58,6 +61,7 @@ def encoding_of(data: bytes) -> str:
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     """The text of the file called `name`, in the `encoding` that is given or else detected."""
+    is_given = bool(encoding)
     encoding = encoding or encoding_of(data)
     try:
         text = data.decode(encoding)
@@ -72,5 +76,11 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
         raise InputError(
             f"{name}, line {line}: a zero byte, so the file is binary or damaged. "
             "Save it as plain text in UTF-8."
+        )
+    if not is_given and "1252" in encoding and (garbled := _GARBLED.search(text)):
+        line = text.count("\n", 0, garbled.start()) + 1
+        raise InputError(
+            f'{name}, line {line}: "{garbled[0]:.20}" is no Western word, so the file is in '
+            "another code page. Save it as UTF-8, or for data add data.encoding, as in cp1251."
         )
     return text.lstrip("\ufeff").removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z

@@ -101,3 +101,13 @@ def test_a_small_file_takes_little_memory_whatever_the_limit(tmp_path):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 8 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Где моя посылка?", "cp1251"), ("Πού είναι το δέμα μου;", "cp1253")]
+)
+def test_another_alphabet_does_not_pass_for_western_text(text, encoding):
+    data = ("prompt,answer\n" + f"{text},delivery\n" * 20).encode(encoding)
+    with pytest.raises(InputError, match=r"tasks.csv, line 2.*UTF-8"):
+        decode(data, "tasks.csv")
+    assert text in decode(data, "tasks.csv", encoding)
