@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from optimize.api import Result, audit, run
+    from optimize.api import Result, audit, label, run
     from optimize.mlflow_optimizer import BeatblindOptimizer
 
-__all__ = ["BeatblindOptimizer", "Result", "audit", "run"]
+__all__ = ["BeatblindOptimizer", "Result", "audit", "label", "run"]
 
 
 def _require_ours(package: str, module: str) -> None:

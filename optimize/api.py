@@ -1,6 +1,8 @@
 """`optimize.run`: the main job from Python."""
 
 from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from optimize.auditing.command import AuditJob
@@ -8,12 +10,13 @@ from optimize.auditing.view import Audit
 from optimize.job.config import Config, validate
 from optimize.job.experiment import Experiment
 from optimize.job.texts import source_of
+from optimize.label_job import hand_in
 from optimize.main_job import MainJob
 from optimize.runner import DRY_RUN, Output, run_command
 from optimize.state.events import Plan
 from optimize.views.result import Result
 
-__all__ = ["Result", "audit", "run"]
+__all__ = ["Result", "audit", "label", "run"]
 
 _TEXT_SETTINGS = ("base", "template", "seeds", "texts", "current", "directive")
 
@@ -44,6 +47,16 @@ def audit(*, quiet: bool = False, **settings: Any) -> Audit:
     if ending:
         return ending.outcome
     return Audit("unclear", DRY_RUN, False, job.subject.out, {"plan": asdict(plan)})
+
+
+def label(
+    out: str | PathLike[str], file: str | PathLike[str], *, final: bool = False, quiet: bool = False
+) -> Result | Audit:
+    """Hand in the answers in `file` to the run in `out`, which awaits labels. No model is called.
+
+    It returns what that run would. An unfinished sheet decides only if it is `final`.
+    """
+    return hand_in(Path(out), Path(file), Output.for_python(quiet=quiet), final=final)
 
 
 def _with_sources(settings: dict[str, Any]) -> dict[str, Any]:

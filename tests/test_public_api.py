@@ -16,7 +16,7 @@ NAMES = {
     directives: "BeatblindError Directive InputError compose_strategies load",
     evaluators: "Answer Attempt Environment Key Run Score Shot Task ToolError Toolbox arun run strategy "
     "verifier_environment",
-    optimize: "BeatblindOptimizer Result audit run",
+    optimize: "BeatblindOptimizer Result audit label run",
 }
 MODEL = (
     "provider name base_url api_key_env temperature max_tokens context price timeout retries "
@@ -56,7 +56,7 @@ def test_public_names(package):
 def test_commands():
     assert (
         " ".join(COMMANDS)
-        == "optimize gate audit bench replay study calibrate probe report promoted ui"
+        == "optimize gate audit label bench replay study calibrate probe report promoted ui"
     )
 
 

@@ -16,6 +16,8 @@ from optimize.state.events import Decided, Decision, Look
 from optimize.state.journal import Journal
 from optimize.state.labels import store_answers, stored_answers
 from optimize.state.ledger import FIRST_ALPHA, Ledger
+from optimize.views.labels import write_labels
+from optimize.views.next_step import labelling_step
 from optimize.views.result import spend_figures
 
 
@@ -72,6 +74,8 @@ def conclude_audit(
     holds = claim.holds(decision, look)
     usual_step = next_step(outcome, of_version=audited.version is not None, holds=holds)
     details["next_step"] = decision.next_step or usual_step
+    if outcome == "awaiting_labels":
+        details["next_step"] = f"{write_labels(record, out)} {labelling_step(out)}".strip()
     passed = holds if record.opened.config["gate"]["require"] else outcome != "worse"
     result = Audit(outcome, decision.reason, passed, out, details)
     write_audit(result, comparison, audited.change)

@@ -80,6 +80,7 @@ def _plan(subject: Subject, runtime: Runtime) -> Plan:
         },
         priced=runtime.priced,
         repeats=repeats,
+        labels=runtime.gate.most_labels,
         notes=(*subject.notes, *warnings(runtime)),
         basis=assumptions(runtime),
         reading=reading(subject),

@@ -47,6 +47,7 @@ COMMANDS = {
         "audit:audit",
         "compare a text with the one in use, or measure that again, promoting nothing",
     ),
+    "label": Command("label:label", "hand in your answers to a run that awaits labels"),
     "bench": Command(
         "bench.command:bench",
         "compare strategies and directives at matched cost, with the test sealed",

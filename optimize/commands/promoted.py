@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rich.console import Console
+
 from directives.directive import Directive
 from directives.errors import InputError
 from directives.registry import ALIAS, answering, prompt_name, registry_uri, sqlite_file
@@ -134,22 +136,7 @@ def _show(store: Store, given: argparse.Namespace) -> None:
     if directive.version == BASE_VERSION:
         say(to, "It is the base prompt, which was in use before the first promotion.")
     if "controls" in evidence:
-        say(
-            to,
-            f"It scored {evidence['score']:.3f} on {evidence['n']:,} sealed tasks with {evidence.get('model')}, "
-            f"at look {evidence['look']} ({evidence['gated_at']}).",
-        )
-        rows = table("Control", "k", "score", "lift", "95% interval", "p")
-        for key, control in evidence["controls"].items():
-            rows.add_row(
-                printable(_control_name(evidence, key)),
-                f"{control['k']:.1f}",
-                f"{control['score']:.3f}",
-                f"{control['lift']:+.3f}",
-                interval(control["ci"]),
-                f"{control['p']:.2g}",
-            )
-        to.print(rows)
+        _show_test(to, evidence)
         if saving := evidence.get("saving"):
             say(
                 to,
@@ -175,6 +162,30 @@ def _show(store: Store, given: argparse.Namespace) -> None:
     for key, text in directive.texts.items():
         say(to, f"\n{key}{' (evolved)' * (key in directive.evolved)}:", "bold")
         say(to, text or "(empty)")
+
+
+def _show_test(to: Console, evidence: Mapping[str, Any]) -> None:
+    labelled = evidence.get("labelled")
+    test = (
+        f"{evidence['n']:,} sealed tasks with {evidence.get('model')}, "
+        f"at look {evidence['look']} ({evidence['gated_at']})"
+    )
+    if labelled:
+        labels = f"{labelled['labels']:,} labels on rows where the answers differ"
+        say(to, f"It was tested on {test}, by {labels}. They give lifts, and no score.")
+    else:
+        say(to, f"It scored {evidence['score']:.3f} on {test}.")
+    rows = table("Control", "k", *([] if labelled else ["score"]), "lift", "95% interval", "p")
+    for key, control in evidence["controls"].items():
+        rows.add_row(
+            printable(_control_name(evidence, key)),
+            f"{control['k']:.1f}",
+            *([] if labelled else [f"{control['score']:.3f}"]),
+            f"{control['lift']:+.3f}",
+            interval(control["ci"]),
+            f"{control['p']:.2g}",
+        )
+    to.print(rows)
 
 
 def _control_name(evidence: Mapping[str, Any], key: str) -> str:

@@ -11,6 +11,7 @@ from directives.errors import InputError
 from directives.registry import answering, sqlite_file, tracking_uri, without_credentials
 from optimize.state.journal import Journal, open_journal, read_record
 from optimize.state.record import Record
+from optimize.views.labels import write_labels
 from optimize.views.mlflow.registration import register_promotion
 from optimize.views.mlflow.tracking import Tracker
 from optimize.views.mlflow.watchdog import unless_frozen
@@ -53,6 +54,8 @@ def report(arguments: Sequence[str]) -> int:
             return 0
         if journal.record.decision:
             write_result(result_of(journal.record, given.out))
+        if remark := write_labels(journal.record, given.out):
+            say(to, remark)
         say(to, f"Report: {write_report(journal.record, given.out)}")
         if not given.no_mlflow:
             say(to, _elsewhere(journal.record) or _log(journal, given.out))

@@ -59,6 +59,7 @@ def with_power(plan: Plan, runtime: Runtime, look: Look | None, repeats: int) ->
         rounds=rounds,
         goal=config.goal,
         repeats=repeats,
+        labels=runtime.gate.most_labels,
         detectable_lift=forecast.detectable,
         notes=tuple(notes),
     )
@@ -75,7 +76,9 @@ def measured_power(runtime: Runtime, heldout: Comparison) -> str:
         noise_share = min(EQUAL_NOISE_SHARE, heldout.noise / spread**2)
     spread = spread_after(opened.plan.repeats, spread, noise_share)
     lift = detectable_lift(count_families(examples), alpha_of(number), config.min_lift, spread)
-    return f"Going by the held-out tasks, the test would usually prove a gain of {100 * lift:.0f} points."
+    test = "the test, with enough labels," if opened.plan.labels else "the test"
+    gain = f"a gain of {100 * lift:.0f} points"
+    return f"Going by the held-out tasks, {test} would usually prove {gain}."
 
 
 def _tasks_and_number(runtime: Runtime, look: Look | None) -> tuple[list[Example], int]:

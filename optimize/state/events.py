@@ -65,6 +65,7 @@ class Plan:
     # The least and the most that should be used, as multiples of the estimate; and budget.usd.
     spread: tuple[float, float] | None = None
     most_usd: float | None = None
+    labels: int = 0  # the most that a person will be asked for
     # One task with its key, which a journal must not hold.
     reading: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 from directives.compose import examples_in
@@ -22,6 +23,7 @@ _ENDINGS = {
     "proven": "Proven, and not put in use.",
     "not_proven": "Not proven.",
     "ungated": "Not tested.",
+    "awaiting_labels": "The test awaits your labels.",
 }
 
 
@@ -110,7 +112,8 @@ class Account:
         return warnings
 
 
-def account_of(record: Record) -> Account:
+def account_of(record: Record, out: Path | None = None) -> Account:
+    """`out` is the folder that holds the look, for a next step that names it."""
     assert record.started and record.opened
     decision, candidate, in_use = record.decision, best_so_far(record), in_use_of(record)
     best = candidate.directive(record.started.template) if candidate else record.started.base
@@ -118,10 +121,13 @@ def account_of(record: Record) -> Account:
     tested = decision.comparison if decision else None
     scoreboard, replies = heldout_scoreboard(record)
     if candidate and tested:
-        scoreboard, replies = scoreboard_of(tested), tested_replies(record, candidate, tested)
+        scoreboard = scoreboard_of(tested)
+        replies = tested_replies(record, candidate, tested) if scoreboard.has_scores else []
     next_step = UNFINISHED
     if decision:
-        next_step = next_step_of(decision, best, model=model_of(record), model_in_use=in_use.model)
+        next_step = next_step_of(
+            decision, best, out, model=model_of(record), model_in_use=in_use.model
+        )
     return Account(
         decision=decision,
         candidate=candidate,
@@ -129,7 +135,7 @@ def account_of(record: Record) -> Account:
         model=model_of(record),
         in_use=in_use,
         split="test" if tested else "heldout",
-        measure="Accuracy" if record.opened.config["judge"]["kind"] in RIGHT_OR_WRONG else "Score",
+        measure=_measure(record),
         scoreboard=scoreboard,
         replies=replies,
         classes=class_report(record, replies),
@@ -137,6 +143,14 @@ def account_of(record: Record) -> Account:
         tasks_per_month=record.opened.config.get("tasks_per_month"),
         model_labelled=record.model_labelled,
     )
+
+
+def _measure(record: Record) -> str:
+    assert record.opened
+    tested = record.decision.comparison if record.decision else None
+    if tested and tested.labelled and record.ballot and record.ballot.kind == "open":
+        return "Wins minus losses"
+    return "Accuracy" if record.opened.config["judge"]["kind"] in RIGHT_OR_WRONG else "Score"
 
 
 def heldout_scoreboard(record: Record) -> tuple[Scoreboard | None, list[Pair]]:

@@ -65,6 +65,8 @@ def sampled_rollouts(record: Record) -> Iterator[tuple[Proposed, Rollout]]:
     if best is None:
         return
     if record.look and not record.searched:
+        if record.look.labels:  # no grade is known, and they would show a labeller who wrote what
+            return
         arms = arms_of(record, record.look.purpose, "test")
     else:
         arms = arms_of(record, PURPOSE, "heldout")

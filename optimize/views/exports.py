@@ -1,10 +1,7 @@
 """Files for other programs: a promoted directive as text, JSON or skills, and rows as a spreadsheet."""
 
-import csv
-import io
 import json
 import re
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -14,18 +11,9 @@ from directives.directive import Directive
 from directives.errors import InputError
 from directives.files import Document, parse
 from directives.surfaces import kind_of, members
-from optimize.views.text import no_formula, printable
 
 FORMAT = 1
 MAX_SKILL_NAME, MAX_DESCRIPTION = 64, 1024
-# Excel holds 32,767 UTF-16 units in a cell, and spills the rest into new rows. An emoji takes two.
-MAX_CELL = 16_000
-# Where a spreadsheet expects semicolons or tabs, it ignores the quotes, and a cell starts after each of these.
-_INNER_FORMULA = re.compile(r'(?<=[;\t\n])(?=[ "]*+(?:=|[-+@][^;\t\n]*?(?:\w\(|![\w\'])))')
-# A spreadsheet would show 1/2 as a date, 007 as 7 and 1.10 as 1.1.
-_CONVERTIBLE = re.compile(
-    r"(?!(?:0|[1-9]\d{0,10})(?:\.\d{0,3}[1-9])?\Z)[\s($]*+\.?\d[\d\s.,:/%eE)+-]*+"
-)
 
 
 def as_text(directive: Directive, key: str | None) -> str:
@@ -113,30 +101,3 @@ def as_skills(directive: Directive, key: str | None, description: str | None) ->
             + "\n"
         )
     return files
-
-
-def as_sheet(rows: Sequence[Mapping[str, str]]) -> str:
-    """CSV that a spreadsheet shows as it is written, and never runs. A long text goes on in further columns."""
-    parts = [{title: _cells(text) for title, text in row.items()} for row in rows]
-    widths = {title: max(len(row[title]) for row in parts) for title in parts[0]}
-    file = io.StringIO()
-    writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-    writer.writerow(
-        f"{title} ({at + 1})" if at else title
-        for title, width in widths.items()
-        for at in range(width)
-    )
-    for row in parts:
-        writer.writerow(
-            cell for title, width in widths.items() for cell in (*row[title], *[""] * width)[:width]
-        )
-    return "\ufeff" + file.getvalue()  # without the mark, Excel does not read UTF-8
-
-
-def _cells(text: str) -> list[str]:
-    text = printable(text.replace("\r\n", "\n"))
-    cells = [text[start : start + MAX_CELL] for start in range(0, len(text) or 1, MAX_CELL)]
-    return [
-        f"'{cell}" if _CONVERTIBLE.fullmatch(cell) else _INNER_FORMULA.sub("'", no_formula(cell))
-        for cell in cells
-    ]

@@ -1,16 +1,18 @@
 """What to do after a verdict."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from directives.directive import Directive
 from directives.store import Store
 from optimize.state.events import PASSED, Decision
+from optimize.views.labels import how_to_label, label_command
 from optimize.views.usage import lines_to_use
 
 
 @dataclass(frozen=True)
 class NextStep:
-    """`code` holds lines of Python. `change_of_model` is empty unless the model must change too."""
+    """`code` holds lines to paste. `change_of_model` is empty unless the model must change too."""
 
     advice: str
     code: tuple[str, ...] = ()
@@ -24,7 +26,16 @@ class NextStep:
         return "\n".join([self.prose, *(f"    {line}" for line in self.code)])
 
 
-def next_step_of(decision: Decision, best: Directive, *, model: str, model_in_use: str) -> NextStep:
+def labelling_step(out: Path) -> NextStep:
+    return NextStep(how_to_label(out), (label_command(out),))
+
+
+def next_step_of(
+    decision: Decision, best: Directive, out: Path | None, *, model: str, model_in_use: str
+) -> NextStep:
+    """`out` is the folder that holds the look, if that is known."""
+    if decision.verdict == "awaiting_labels" and out:
+        return labelling_step(out)
     change = ""
     if decision.verdict in PASSED and model != model_in_use:
         change = f"It was proven on {model}. Call that model in place of {model_in_use}."

@@ -15,7 +15,7 @@ from optimize.gate.promotion import change_figures, control_figures, gate_figure
 from optimize.state.events import Proposed, Verdict
 from optimize.state.record import Record
 from optimize.views.account import Account, account_of
-from optimize.views.sweep_files import with_sweep_verdict
+from optimize.views.sweep_files import tested_in, with_sweep_verdict
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -54,8 +54,8 @@ class Result:
 
 
 def result_of(record: Record, out: Path) -> Result:
-    record = with_sweep_verdict(record, out)
-    account = account_of(record)
+    record, folder = with_sweep_verdict(record, out), tested_in(record, out)
+    account = account_of(record, folder)
     assert account.decision
     return Result(
         verdict=account.decision.verdict,
@@ -67,9 +67,9 @@ def result_of(record: Record, out: Path) -> Result:
     )
 
 
-def details(record: Record) -> dict[str, Any]:
+def details(record: Record, out: Path | None = None) -> dict[str, Any]:
     """The content of `result.json`."""
-    return _details(record, account_of(record))
+    return _details(record, account_of(record, out))
 
 
 def _details(record: Record, account: Account) -> dict[str, Any]:
@@ -108,6 +108,7 @@ def _change_figures(account: Account) -> dict[str, Any] | None:
     board, in_use = account.scoreboard, account.in_use
     if board is None:
         return None
+    before, after = (row.score if board.has_scores else None for row in (board.before, board.after))
     return {
         "split": account.split,
         "unit": board.comparison.unit,
@@ -115,10 +116,10 @@ def _change_figures(account: Account) -> dict[str, Any] | None:
         "before": {
             "version": in_use.version,
             "model": in_use.model,
-            "score": board.before.score,
+            "score": before,
             "cost": board.before.cost,
         },
-        "after": {"model": account.model, "score": board.after.score, "cost": board.after.cost},
+        "after": {"model": account.model, "score": after, "cost": board.after.cost},
     }
 
 

@@ -29,7 +29,10 @@ _ARMS = {"directive": NEW_TEXT, "base": BASE_PROMPT, INCUMBENT: IN_USE}
 
 @dataclass(frozen=True)
 class Row:
-    """One arm's score, and its cost for one task. A control also has the text's lift over it."""
+    """One arm's score, and its cost for one task. A control also has the text's lift over it.
+
+    Where labels decided, only the gaps between scores mean anything.
+    """
 
     name: str
     score: float
@@ -49,6 +52,25 @@ class Scoreboard:
     before: Row
     after: Row
     controls: Sequence[Row]
+
+    @property
+    def has_scores(self) -> bool:
+        """A person labels only rows on which the answers differ, which gives lifts alone."""
+        return self.comparison.labelled is None
+
+    @property
+    def change(self) -> str:
+        """From what is in use to the text."""
+        if self.has_scores:
+            return f"{percent(self.before.score)} -> {percent(self.after.score)}"
+        return f"{points(self.after.score - self.before.score)} points"
+
+    def level(self, row: Row) -> str:
+        """A row's score or, if that is unknown, how far it lies from the text's."""
+        if self.has_scores:
+            return percent(row.score)
+        gap = self.after.score - row.score
+        return f"{100 * abs(gap):.1f} points {'ahead' if gap < 0 else 'behind'}"
 
     @property
     def on_all_tasks(self) -> Row:
@@ -83,12 +105,14 @@ class Scoreboard:
         return "at a higher cost" if row.cost > cost else "at a lower cost"
 
     def headline(self, measure: str = "Score", caveat: str = "") -> str:
-        line = f"{measure} {percent(self.before.score)} -> {percent(self.after.score)}"
+        line = f"{measure} {self.change}"
+        if self.comparison.labelled and not self.comparison.labelled.labels:
+            line += " at worst"
         if self.cost_ratio is not None:
             line += f", cost {cost_change(self.cost_ratio)}"
         sentences = [f"{line}{caveat}."]
         if self.retries:
-            score, cost = percent(self.retries.score), self.cost_beside_text(self.retries)
+            score, cost = self.level(self.retries), self.cost_beside_text(self.retries)
             sentences.append(f"{self.retries.name.capitalize()}: {score} {cost}.")
         harmed = [name for name, change in self.comparison.slices.items() if change.harmed]
         if harmed:
@@ -110,7 +134,9 @@ class Scoreboard:
             lift = row.control and row.control.lift
             figures = [points(lift.mean), span(lift.ci)] if lift else ["", ""]
             cells.append([row.name, f"{row.score:.1%}", self.cost(row), *figures])
-        return cells
+        if self.has_scores:
+            return cells
+        return [[name, *figures] for name, _, *figures in cells]
 
     def further_lines(self) -> list[str]:
         """Failures, then what is protected with the worst first, then other metrics."""

@@ -12,8 +12,8 @@ from optimize.search.config import PURPOSE
 from optimize.state.record import Record
 from optimize.views.account import RIGHT_OR_WRONG
 from optimize.views.candidates import ranked_candidates
-from optimize.views.exports import as_sheet
 from optimize.views.quoted_rows import quoted
+from optimize.views.sheets.spreadsheet import as_sheet
 
 FILE = "suspects.csv"
 BEST_CANDIDATES, FEWEST_AGREEING = 5, 2

@@ -21,19 +21,27 @@ def jobs_in(out: Path) -> list[dict[str, Any]]:
     return sorted(jobs, key=lambda job: (job["status"] != "winner", job.get("rank", 0)))
 
 
+def tested_in(record: Record, out: Path) -> Path:
+    """The folder of the sweep that the job in `out` won, or else `out`."""
+    if not (record.searched and record.decision) or record.look:
+        return out
+    whole = out.resolve()
+    winners = [job for job in jobs_in(whole.parent) if job["status"] == "winner"]
+    # This kind of path reads either separator.
+    if not any(PureWindowsPath(job["out"]).name == whole.name for job in winners):
+        return out
+    return out.parent if out.parent.resolve() == whole.parent else whole.parent
+
+
 def with_sweep_verdict(record: Record, out: Path) -> Record:
     """Add the sweep's test and verdict to the record of the job that won it.
 
     Any other record is returned as it is.
     """
-    if not (record.searched and record.decision) or record.look:
+    folder = tested_in(record, out)
+    if folder == out or not record.searched:
         return record
-    out = out.resolve()
-    winners = [job for job in jobs_in(out.parent) if job["status"] == "winner"]
-    # This kind of path reads either separator.
-    if not any(PureWindowsPath(job["out"]).name == out.name for job in winners):
-        return record
-    sweep = record_in(out.parent)
+    sweep = record_in(folder)
     if not (sweep.searched and sweep.look and sweep.decision):
         return record
     tested = sweep.searched.best

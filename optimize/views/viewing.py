@@ -15,6 +15,7 @@ from evaluators.tasks.task import Example
 from optimize.state.journal import Journal
 from optimize.state.record import Record
 from optimize.views.guest import HOST
+from optimize.views.labels import write_labels
 from optimize.views.mlflow.live import LiveLog
 from optimize.views.mlflow.registration import register_promotion
 from optimize.views.mlflow.tracking import Tracker
@@ -44,7 +45,7 @@ def viewing(
     """
     record = journal.record
     tracker = track(journal, Tracker, out)
-    live = tracker and LiveLog(record, tracker)
+    live = LiveLog(record, tracker) if tracker else None
     try:
         with _following(journal, progress, live):
             yield
@@ -59,7 +60,11 @@ def viewing(
     result, examples, suspects = result_of(record, out), with_keys(examples, record.taught), 0
     with harmless(f"Writing the results in {out}"):
         write_result(result)
-        suspects = write_suspects(record, out, examples)
+        if examples:
+            suspects = write_suspects(record, out, examples)
+    with harmless(f"Writing the rows to label in {out}"):
+        if (remark := write_labels(record, out)) and summary:
+            say(summary, remark)
     with harmless(f"Writing the report in {out}"):
         write_report(record, out, examples)
     if summary:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from directives.compose import columns_named
 from directives.errors import InputError
 from directives.store import Store
 from evaluators.models.accounts import NOTHING, Amount
@@ -21,6 +22,7 @@ from optimize.state.findings import Findings
 from optimize.state.journal import FILE, read_record, record_in
 from optimize.state.ledger import Ledger
 from optimize.state.record import Record
+from optimize.views.sheets.sheet import turns_of
 
 
 def frozen_in(folder: Path) -> list[Manifest]:
@@ -71,28 +73,44 @@ def finished_outputs(folder: Path) -> Outputs:
             f"{folder} holds no finished study to review. See: beatblind study show {folder}"
         )
     examples, outputs = _frozen_examples(folder, manifest), []
-    purpose = next(one.purpose for one in record.rollouts.values() if one.purpose != PILOT)
+    purpose = next(
+        rollout.purpose for rollout in record.rollouts.values() if rollout.purpose != PILOT
+    )
+    columns = _columns_shown(record)
     for measured in findings.conditions:
         arms = {arm: record.candidates[arm_name(arm, measured.label)].arm for arm in ARMS}
         for example, repeat in product(examples, range(manifest.frozen["gate.repeats"])):
-            pair = {
-                arm: record.rollouts[purpose, own, example.task.id, repeat]
-                for arm, own in arms.items()
-            }
-            task = (example.task.id, example.family, repeat, render_task(example.task))
+            task = example.task
+            pair = {arm: record.rollouts[purpose, arms[arm], task.id, repeat] for arm in arms}
+            if any(rollout.lost for rollout in pair.values()):
+                continue
+            fields = {name: str(task.fields[name]) for name in columns if name in task.fields}
             outputs += [
                 Output(
-                    measured.label,
-                    arm,
-                    *task,
-                    one.chosen.attempt.output,
-                    one.score,
-                    example.key.answer,
+                    condition=measured.label,
+                    arm=arm,
+                    task=task.id,
+                    family=example.family,
+                    repeat=repeat,
+                    prompt=render_task(task),
+                    text=rollout.chosen.attempt.output,
+                    score=rollout.score,
+                    expected=example.key.answer,
+                    turns=tuple(turns_of(task.messages, {})),
+                    context=tuple(turns_of((), fields)),
                 )
-                for arm, one in pair.items()
-                if not any(other.lost for other in pair.values())
+                for arm, rollout in pair.items()
             ]
     return Outputs(manifest.hash, manifest.frozen["seed"], outputs)
+
+
+def _columns_shown(record: Record) -> list[str]:
+    """Those that any arm's texts show to the model, so that they tell nothing of one arm."""
+    assert record.started
+    template = record.started.template
+    arms = [template, record.started.base, *record.candidates.values()]
+    columns = {name for arm in arms for name in columns_named(arm.texts)}
+    return sorted(columns - {template.settings.get("prompt_column")})
 
 
 def _frozen_examples(folder: Path, manifest: Manifest) -> list[Example]:

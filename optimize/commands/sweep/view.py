@@ -19,6 +19,7 @@ from optimize.state.record import Record
 from optimize.views import result
 from optimize.views.account import best_so_far
 from optimize.views.costs import cost_of
+from optimize.views.next_step import labelling_step
 from optimize.views.report.page import write_report
 from optimize.views.sweep_files import FILE, FORMAT
 from optimize.views.terminal.console import console, say, table
@@ -130,7 +131,11 @@ def announce(job: Job, news: str) -> None:
 def write_answers(root: Path, answers: Sequence[Answer]) -> None:
     write_json(root / FILE, {"questions": [answer.figures() for answer in answers]}, version=FORMAT)
     if len(answers) > 1:
-        gated = [result.details(answer.record) for answer in answers if answer.record]
+        gated = [
+            result.details(answer.record, answer.question.out)
+            for answer in answers
+            if answer.record
+        ]
         write_json(root / "result.json", {"questions": gated}, version=result.FORMAT)
     for answer in answers:
         if answer.record:
@@ -203,3 +208,5 @@ def _show_ending(to: Console, answer: Answer) -> None:
         f"{ending} In all: {spend_line(spend.calls, spend.tokens, spend.usd if spend.calls else None)}.",
         "bold",
     )
+    if answer.verdict == "awaiting_labels":
+        say(to, f"Next: {labelling_step(answer.question.out)}")

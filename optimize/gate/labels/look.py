@@ -74,10 +74,14 @@ def _awaiting(ballot: Ballot, look: Look, missing: int) -> Decision:
         f"The texts have run, and their answers differ on {ballot.differing:.0%} of the tasks. "
         f"{rows:,} rows will decide"
     )
-    reason += "." if missing == rows else f", of which {missing:,} still need an answer."
+    if missing < rows:
+        reason += (
+            f", of which {missing:,} still need an answer. To decide on those before the first "
+            "gap, hand the sheet in with --final"
+        )
     return Decision(
         "awaiting_labels",
-        reason,
+        f"{reason}.",
         "Answer the rows in labels.html or labels.csv, and hand them in with `beatblind label`.",
         final=False,
         look=look.number,

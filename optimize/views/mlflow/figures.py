@@ -41,6 +41,8 @@ def gate_metrics(gate: Figures | None) -> Metrics:
         metrics |= {
             f"test/{name.replace('@', '_at_')}/{key}": value for key, value in figures.items()
         }
+    if labelled := gate["labelled"]:
+        metrics |= {"test_labels": labelled["labels"], "test_differing": labelled["differing"]}
     if saving := gate["saving"]:
         metrics |= {"test_saving": saving["share"], **_ends("test_saving_ci", saving["ci"])}
     return (
@@ -55,7 +57,9 @@ def change_metrics(group: str, changes: Mapping[str, Figures] | None) -> Metrics
     metrics: Metrics = {}
     for name, change in (changes or {}).items():
         figures = {key: change[key] for key in ("score", "before", "change")}
-        figures |= _ends("ci", change["ci"]) | _ends("change_ci", change["change_ci"])
+        figures |= _ends("change_ci", change["change_ci"])
+        if change["ci"]:
+            figures |= _ends("ci", change["ci"])
         folder = re.sub(r"[^\w -]", "_", name)  # MLflow reads a name as a path
         metrics |= {f"{group}/{folder}/{key}": value for key, value in figures.items()}
     return metrics
@@ -94,14 +98,15 @@ def arm_headline(metrics: Figures) -> dict[str, str]:
 
 
 def headline(
-    score: float, lift: float | None, ci: tuple[float, float] | None, n: str, cost: str
+    score: float | None, lift: float | None, ci: tuple[float, float] | None, n: str, cost: str
 ) -> dict[str, str]:
     lifts = (
         ("", "")
         if lift is None or ci is None
         else (f"{lift:+.2f}", f"[{ci[0]:+.2f}, {ci[1]:+.2f}]")
     )
-    return dict(zip(HEADLINE, (f"{score:.2f}", *lifts, n, cost), strict=True))
+    level = "" if score is None else f"{score:.2f}"
+    return dict(zip(HEADLINE, (level, *lifts, n, cost), strict=True))
 
 
 def _strongest(gate: Figures) -> Figures:

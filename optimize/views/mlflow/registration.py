@@ -150,6 +150,8 @@ def _add(
     if "lift" in evidence:
         figures = f"{evidence['lift']:+.3f} {interval(evidence['ci'])}"
         note += f": lift {figures} over {evidence['against']} on {evidence['n']:,} sealed tasks"
+        if labelled := evidence.get("labelled"):
+            note += f", decided by {labelled['labels']:,} labels"
         tags |= {"lift": figures}
     tags |= {
         key: str(evidence[key])

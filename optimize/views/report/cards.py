@@ -24,7 +24,7 @@ def cards_of(account: Account) -> list[Card]:
     cards = [
         Card(
             f"{account.measure} on {board.tasks:,} {account.split_name} tasks",
-            f"{percent(before.score)} → {percent(after.score)}",
+            board.change.replace("->", "→"),
             f"from {before.name}",
         )
     ]
@@ -37,7 +37,7 @@ def cards_of(account: Account) -> list[Card]:
         cards.append(Card(title, account.bill.after, f"from {account.bill.before}"))
     if retries and retries.control:
         remark = f"{retries.control.k:.1f} attempts, {board.cost_beside_text(retries)}"
-        cards.append(Card(retries.name.capitalize(), percent(retries.score), remark))
+        cards.append(Card(retries.name.capitalize(), board.level(retries), remark))
     elif RANDOM in board.comparison.controls:
         cards.append(Card("Retries", "none", "the new text costs too little to buy a retry"))
     return cards
@@ -50,4 +50,6 @@ def change_cells(change: Change, *, is_score: bool) -> list[str]:
     level = percent if is_score else f"{{:,.{digits}f}}".format
     step = points if is_score else f"{{:+,.{digits}f}}".format
     levels = [level(change.before), level(change.score), " to ".join(map(level, change.ci))]
+    if change.is_relative:
+        levels = ["unknown", "unknown", ""]
     return [*levels, step(change.change), " to ".join(map(step, change.change_ci))]

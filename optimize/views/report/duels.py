@@ -57,7 +57,7 @@ class Duels:
 
 def duels_of(record: Record, account: Account) -> Duels | None:
     """Against the strongest control, or what is in use. None if the journal lacks their replies."""
-    if account.scoreboard is None:
+    if account.scoreboard is None or not account.scoreboard.has_scores:
         return None
     comparison = account.scoreboard.comparison
     pairing = look_pairing(record) if account.split == "test" else heldout_pairing(record)

@@ -24,7 +24,7 @@ from optimize.views.report.cost_chart import CostChart, chart_of, chart_of_jobs,
 from optimize.views.report.duels import MOST_QUOTED, Duels, duels_of
 from optimize.views.report.edits import edits
 from optimize.views.result import spend_figures
-from optimize.views.sweep_files import jobs_in, with_sweep_verdict
+from optimize.views.sweep_files import jobs_in, tested_in, with_sweep_verdict
 
 FILE = "report.html"
 MOST_LIFTS = 8
@@ -33,7 +33,7 @@ MOST_LIFTS = 8
 def write_report(record: Record, out: Path, examples: Sequence[Example] = ()) -> Path:
     """Without `examples`, it quotes the rows that an earlier call stored in `out`."""
     joined = with_sweep_verdict(record, out)
-    account = account_of(joined)
+    account = account_of(joined, tested_in(record, out))
     duels = duels_of(joined, account)
     if examples:
         write_rows(out, examples, _tasks_to_quote(joined, duels))
@@ -120,7 +120,7 @@ def _cost_charts(
     if not (account.candidate and account.scoreboard):
         return {}
     name, margin, found = account.candidate.id, _margin(record), {}
-    if account.split == "test":
+    if account.split == "test" and account.scoreboard.has_scores:
         found["Test tasks"] = chart_of(name, account.scoreboard, look_pairing(record), margin)
     board, _ = heldout_scoreboard(record)
     if board:

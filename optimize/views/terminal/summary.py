@@ -23,7 +23,7 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 
 
 def show_summary(to: Console, record: Record, result: Result, suspects: int = 0) -> None:
-    account = account_of(record)
+    account = account_of(record, result.out)
     emphasis = f"bold {_COLOURS.get(result.verdict, 'yellow')}"
     verdict = f"Verdict: {result.verdict}. {result.reason}"
     say(to)

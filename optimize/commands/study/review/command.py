@@ -7,12 +7,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from directives.stored import write_whole
 from optimize.commands.study.folder import finished_outputs
 from optimize.commands.study.review.figures import PASS_MARK, Agreement, by_condition, with_grader
-from optimize.commands.study.review.key import REVIEWERS, SETTLER
+from optimize.commands.study.review.key import SETTLER
 from optimize.commands.study.review.rounds import Review, open_review
-from optimize.views.exports import as_sheet
+from optimize.views.sheets.files import page_beside, write_sheet
 from optimize.views.terminal.console import console, say, table
 from optimize.views.text import interval, printable
 
@@ -33,14 +32,14 @@ def review(arguments: Sequence[str]) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    about = "Have two people grade a finished study's outputs blind. It never changes the study's outcome."
+    about = "Have one or two people grade a study's outputs blind. It never changes the outcome."
     parser = argparse.ArgumentParser(COMMAND, description=about)
     steps = parser.add_subparsers(dest="step", required=True, metavar="STEP")
     made = {}
     for step, summary in (
-        ("export", "write a shuffled, unlabelled sheet for each of two reviewers"),
+        ("export", "write a shuffled page and sheet for a reviewer, and another for a second"),
         ("import", "store their grades, report agreement, and write a sheet of disagreements"),
-        ("settle", "store the settled grades, and report each arm's reviewed score"),
+        ("settle", "store any settled grades, and report each arm's reviewed score"),
     ):
         made[step] = steps.add_parser(step, help=summary, description=summary)
         made[step].add_argument("study", type=Path, metavar="STUDY_FOLDER")
@@ -67,27 +66,28 @@ def _export(to: Console, review: Review) -> None:
     for reviewer in review.awaited:
         _write_sheet(to, review, reviewer)
     if review.awaited:
-        say(to, f"Send each reviewer one sheet and nothing else: {review.key_file} names the arms.")
-        say(to, 'They fill in "grade" with pass or fail, yes or no, or a number from 0 to 1.')
+        secret = f"{review.key_file} names the arms"
+        say(to, f"Send each reviewer one page or sheet and nothing else: {secret}.")
+        say(to, "A grade is pass or fail, or a number from 0 to 1. One reviewer is enough.")
 
 
 def _write_sheet(to: Console, review: Review, sheet: str) -> None:
-    if (path := review.sheet_file(sheet)).exists():
-        say(to, f"Kept {path}, which may hold grades. Move it away to get a blank one.")
-    else:
-        write_whole(path, as_sheet(review.rows(sheet)))
-        say(to, f"Wrote {path}")
+    path = review.sheet_file(sheet)
+    remark = write_sheet(review.sheet(sheet), path)
+    say(to, f"{remark} The page is {page_beside(path)}, and the sheet {path}.".strip())
 
 
 def _go_on(to: Console, review: Review, study: str) -> None:
     """Says where the review stands, and writes what its next step needs."""
     if review.awaited:
-        for reviewer in sorted(review.judgments.keys() & REVIEWERS):
+        for reviewer in review.reviewers:
             say(to, f"The {len(review.items):,} grades of reviewer {reviewer} are stored.")
-        sheets = shlex.join(str(review.sheet_file(reviewer)) for reviewer in review.awaited)
-        say(to, f"Next: {COMMAND} import {study} {sheets}")
+            say(to, f"To end the review with these alone: {COMMAND} settle {study}")
+        sheet = shlex.quote(str(review.sheet_file(review.awaited[0])))
+        say(to, f"Next: {COMMAND} import {study} {sheet}")
         return
-    say(to, f"The reviewers' first judgments agree on {_agreement(review.agreement())}.")
+    if between_reviewers := review.agreement():
+        say(to, f"The reviewers' first judgments agree on {_agreement(between_reviewers)}.")
     if review.is_settled:
         review.write_result()
         _show_result(to, review)
@@ -102,18 +102,23 @@ def _go_on(to: Console, review: Review, study: str) -> None:
 
 def _show_result(to: Console, review: Review) -> None:
     grades = review.grades()
-    say(to, f"Disagreements settled: {len(review.disputed):,}.\n")
+    if len(review.reviewers) == 1:
+        say(to, "One reviewer graded, so there is no figure of agreement between reviewers.\n")
+    else:
+        say(to, f"Disagreements settled: {len(review.disputed):,}.\n")
     lifts = table(
         "Condition", "families", "directive", "baseline", "lift", "95% interval", "grader's lift"
     )
-    for name, own in by_condition(grades).items():
+    for name, figures in by_condition(grades).items():
         scores = (
-            f"{own.directive:.3f}",
-            f"{own.baseline:.3f}",
-            f"{own.lift:+.3f}",
-            interval(own.ci),
+            f"{figures.directive:.3f}",
+            f"{figures.baseline:.3f}",
+            f"{figures.lift:+.3f}",
+            interval(figures.ci),
         )
-        lifts.add_row(printable(name), f"{own.families:,}", *scores, f"{own.grader_lift:+.3f}")
+        lifts.add_row(
+            printable(name), f"{figures.families:,}", *scores, f"{figures.grader_lift:+.3f}"
+        )
     to.print(lifts)
     graders = with_grader(grades)
     overall = _agreement(graders.pop("all").agreement)
@@ -130,6 +135,8 @@ def _show_result(to: Console, review: Review) -> None:
     say(to, f"\nThe study's outcome stands as it was. All figures: {review.result_file}")
 
 
-def _agreement(own: Agreement) -> str:
-    kappa = "undefined, as all grades are the same" if own.kappa is None else f"{own.kappa:.2f}"
-    return f"{own.agreed:,} of {own.n:,} ({own.agreed / own.n:.1%}); Cohen's kappa is {kappa}"
+def _agreement(figures: Agreement) -> str:
+    kappa = (
+        "undefined, as all grades are the same" if figures.kappa is None else f"{figures.kappa:.2f}"
+    )
+    return f"{figures.agreed:,} of {figures.n:,} ({figures.agreed / figures.n:.1%}); Cohen's kappa is {kappa}"

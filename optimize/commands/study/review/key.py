@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, Literal
 
 from directives.digest import digest
+from optimize.views.sheets.sheet import Turn
 
 REVIEWERS = ("A", "B")
 SETTLER = "S"
@@ -17,7 +18,10 @@ _ID_LENGTH = 6
 
 @dataclass(frozen=True)
 class Output:
-    """`condition` names the model and budget. `prompt` holds all the task's turns. `score` is the grader's."""
+    """`condition` names the model and budget, and `score` is the grader's.
+
+    `prompt` has all the task's `turns` as one text. `context` is what else the model was shown.
+    """
 
     condition: str
     arm: Literal["directive", "baseline"]
@@ -28,6 +32,8 @@ class Output:
     text: str
     score: float
     expected: str = ""
+    turns: tuple[Turn, ...] = ()
+    context: tuple[Turn, ...] = ()
 
 
 @dataclass(frozen=True)

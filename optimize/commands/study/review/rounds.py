@@ -21,10 +21,13 @@ from optimize.commands.study.review.key import (
     blind,
     texts_digest,
 )
-from optimize.commands.study.review.sheets import GRADE, ID, NOTE, Graded, Judgment, read_sheet
+from optimize.commands.study.review.sheets import Judgment, judgments_in, review_sheet
+from optimize.views.sheets.reading import Filled, read_filled
+from optimize.views.sheets.sheet import Sheet
 
 FORMAT = 1
 FOLDER = "review"
+_NOT_BLIND = "The arms' scores have been shown, so a new grade would not be blind."
 _JUDGMENTS = TypeAdapter(dict[str, Judgment])
 
 
@@ -42,7 +45,15 @@ class Review:
         self.judgments = {sheet: self._read_judgments(self._grades_file(sheet)) for sheet in stored}
 
     @property
+    def reviewers(self) -> list[str]:
+        """Those whose grades are stored."""
+        return [reviewer for reviewer in REVIEWERS if reviewer in self.judgments]
+
+    @property
     def awaited(self) -> list[str]:
+        """None is, once the review was settled with one reviewer."""
+        if SETTLER in self.judgments:
+            return []
         return [reviewer for reviewer in REVIEWERS if reviewer not in self.judgments]
 
     @property
@@ -58,18 +69,14 @@ class Review:
             self.folder / "sheets" / ("settle.csv" if sheet == SETTLER else f"reviewer-{sheet}.csv")
         )
 
-    def rows(self, sheet: str) -> list[dict[str, str]]:
+    def sheet(self, sheet: str) -> Sheet:
         """The sheet to be filled in. Whoever settles also sees both first judgments."""
-        rows, has_answers = [], any(output.expected for output in self._outputs)
-        for name, item in self._on(sheet).items():
-            shown = item.outputs[0]
-            expected = {"expected": shown.expected} if has_answers else {}
-            row = {ID: name, "prompt": shown.prompt, **expected, "output": shown.text}
-            for reviewer in REVIEWERS if sheet == SETTLER else ():
-                first = self._judgment(reviewer, item)
-                row |= {f"{reviewer} gave": f"{first.grade:g}", f"{reviewer} noted": first.note}
-            rows.append({**row, GRADE: "", NOTE: ""})
-        return rows
+        items = self._on(sheet)
+        outputs = {name: item.outputs[0] for name, item in items.items()}
+        if sheet != SETTLER:
+            return review_sheet(f"Review {sheet}", outputs, further={})
+        further = {name: self._first_cells(item) for name, item in items.items()}
+        return review_sheet("Disagreements", outputs, further)
 
     def write_key(self) -> None:
         if not self.key_file.exists():
@@ -77,40 +84,49 @@ class Review:
 
     def add_first(self, paths: Sequence[Path]) -> None:
         """Stores the grades of all these sheets, or of none."""
-        given: dict[str, Graded] = {}
-        for graded in (self._read_sheet(path, REVIEWERS) for path in paths):
-            if twin := given.get(graded.sheet):
+        given: dict[str, Filled] = {}
+        for reviewer, filled in (self._read_sheet(path, REVIEWERS) for path in paths):
+            if twin := given.get(reviewer):
                 raise InputError(
-                    f"{twin.path} and {graded.path} are both the sheet of reviewer {graded.sheet}. Each reviewer "
-                    "grades a sheet with ids of its own: give one of each."
+                    f"{twin.path} and {filled.path} are both the sheet of reviewer {reviewer}. "
+                    "Each reviewer grades a sheet with ids of its own: give one of each."
                 )
-            self._require_unchanged(
-                graded, "First judgments are never replaced: a difference is settled instead."
-            )
-            given[graded.sheet] = graded
+            if self.is_settled and reviewer not in self.reviewers:
+                raise InputError(
+                    f"{filled.path}: this review was settled with one reviewer. {_NOT_BLIND}"
+                )
+            reason = "First judgments are never replaced: a difference is settled instead."
+            self._require_unchanged(reviewer, filled, reason)
+            given[reviewer] = filled
         if self.awaited and not given.keys() & self.awaited:
             (reviewer,) = self.awaited
             raise InputError(
-                f"{paths[0]} is the sheet of reviewer {next(iter(given))}, which was imported before. "
-                f"Give that of reviewer {reviewer}, exported as {self.sheet_file(reviewer)}."
+                f"{paths[0]} is the sheet of reviewer {next(iter(given))}, which was imported "
+                f"before. Give that of reviewer {reviewer}, exported as "
+                f"{self.sheet_file(reviewer)}, or settle the review without it."
             )
-        for graded in given.values():
-            self._store(graded)
+        for reviewer, filled in given.items():
+            self._store(reviewer, judgments_in(filled))
 
     def settle(self, path: Path | None) -> None:
-        if self.awaited:
+        """With one reviewer there is nothing to agree on, and that reviewer's grades stand."""
+        if not self.reviewers or (path and self.awaited):
             raise InputError(
-                f"{self.folder} has no grades from reviewer {' or '.join(self.awaited)} yet. Import both sheets first."
+                f"{self.folder} has no grades from reviewer {' or '.join(self.awaited)} yet. "
+                "Import a reviewer's sheet first."
             )
-        if self.disputed and (path or not self.is_settled):
-            graded = self._read_sheet(path or self.sheet_file(SETTLER), [SETTLER])
-            self._require_unchanged(
-                graded, "The arms' scores have been shown, so a new grade would not be blind."
-            )
-            self._store(graded)
+        if self.awaited:
+            self._store(SETTLER, {})
+        elif self.disputed and (path or not self.is_settled):
+            _, filled = self._read_sheet(path or self.sheet_file(SETTLER), [SETTLER])
+            self._require_unchanged(SETTLER, filled, _NOT_BLIND)
+            self._store(SETTLER, judgments_in(filled))
 
-    def agreement(self) -> Agreement:
-        return agreement([self._first_grades(item) for item in self.items])
+    def agreement(self) -> Agreement | None:
+        """None with one reviewer."""
+        if len(self.reviewers) < len(REVIEWERS):
+            return None
+        return agreement([(first, second) for first, second in map(self._first_grades, self.items)])
 
     def grades(self) -> dict[Output, float]:
         """Each output's final grade, in the study's order."""
@@ -118,15 +134,15 @@ class Review:
         return {output: final[output] for output in self._outputs}
 
     def write_result(self) -> None:
-        grades = self.grades()
+        grades, between_reviewers = self.grades(), self.agreement()
         first = {
-            item.ids[SETTLER]: dict(zip(REVIEWERS, self._first_grades(item), strict=True))
+            item.ids[SETTLER]: dict(zip(self.reviewers, self._first_grades(item), strict=True))
             for item in self.items
         }
         figures = {
-            "reviewers": asdict(self.agreement()),
-            "conditions": {name: asdict(own) for name, own in by_condition(grades).items()},
-            "grader": {arm: asdict(own) for arm, own in with_grader(grades).items()},
+            "reviewers": between_reviewers and asdict(between_reviewers),
+            "conditions": {name: asdict(found) for name, found in by_condition(grades).items()},
+            "grader": {arm: asdict(found) for arm, found in with_grader(grades).items()},
             "items": [
                 {
                     **item.stored(),
@@ -150,33 +166,41 @@ class Review:
             f"{self._grades_file(sheet)} has no grade for {item.ids[sheet]}. Restore it from a backup."
         )
 
-    def _first_grades(self, item: Item) -> tuple[float, float]:
-        one, other = (self._judgment(reviewer, item).grade for reviewer in REVIEWERS)
-        return one, other
+    def _first_grades(self, item: Item) -> list[float]:
+        return [self._judgment(reviewer, item).grade for reviewer in self.reviewers]
+
+    def _first_cells(self, item: Item) -> dict[str, str]:
+        cells = {}
+        for reviewer in REVIEWERS:
+            first = self._judgment(reviewer, item)
+            cells |= {f"{reviewer} gave": f"{first.grade:g}", f"{reviewer} noted": first.note}
+        return cells
 
     def _final_grade(self, item: Item) -> float:
-        one, other = self._first_grades(item)
-        return one if one == other else self._judgment(SETTLER, item).grade
+        grades = set(self._first_grades(item))
+        return grades.pop() if len(grades) == 1 else self._judgment(SETTLER, item).grade
 
-    def _read_sheet(self, path: Path, sheets: Sequence[str]) -> Graded:
-        return read_sheet(path, {sheet: list(self._on(sheet)) for sheet in sheets})
+    def _read_sheet(self, path: Path, names: Sequence[str]) -> tuple[str, Filled]:
+        """Also which of those sheets it is."""
+        sheets = [self.sheet(name) for name in names]
+        filled = read_filled(path, sheets, whole=True)
+        return names[sheets.index(filled.sheet)], filled
 
-    def _require_unchanged(self, graded: Graded, reason: str) -> None:
-        for name, item in self._on(graded.sheet).items() if graded.sheet in self.judgments else ():
-            before, now = self._judgment(graded.sheet, item).grade, graded.judgments[name].grade
+    def _require_unchanged(self, sheet: str, filled: Filled, reason: str) -> None:
+        if sheet not in self.judgments:
+            return
+        for name, item in self._on(sheet).items():
+            before, now = self._judgment(sheet, item).grade, float(filled.answers[name])
             if before != now:
                 raise InputError(
-                    f"{graded.places[name]}: the grade is {now:g}, and {before:g} was stored for {name}. {reason} "
-                    "Leave this sheet out."
+                    f"{filled.places[name]}: the grade is {now:g}, and {before:g} was stored for "
+                    f"{name}. {reason} Leave this sheet out."
                 )
 
-    def _store(self, graded: Graded) -> None:
-        if graded.sheet not in self.judgments:
-            self._write(
-                self._grades_file(graded.sheet),
-                {"grades": _JUDGMENTS.dump_python(graded.judgments)},
-            )
-            self.judgments[graded.sheet] = graded.judgments
+    def _store(self, sheet: str, judgments: dict[str, Judgment]) -> None:
+        if sheet not in self.judgments:
+            self._write(self._grades_file(sheet), {"grades": _JUDGMENTS.dump_python(judgments)})
+            self.judgments[sheet] = judgments
 
     def _grades_file(self, sheet: str) -> Path:
         return self.folder / ("settled.json" if sheet == SETTLER else f"first-{sheet}.json")

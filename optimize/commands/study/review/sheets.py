@@ -1,27 +1,29 @@
-"""Reads the grades from a sheet that comes back, however a spreadsheet saved it."""
+"""A review's rows as a sheet, and the grades that people write in it."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from directives.errors import InputError, did_you_mean
-from evaluators.tasks.files.cells import Row
 from evaluators.tasks.files.headers import fold
-from evaluators.tasks.files.tables import read_rows
-from evaluators.tasks.task import find_field
+from optimize.commands.study.review.key import Output
+from optimize.views.sheets.reading import Filled
+from optimize.views.sheets.sheet import (
+    PROMPT,
+    Choice,
+    Item,
+    Sheet,
+    Turn,
+    UnreadableAnswer,
+    as_one_text,
+)
 
-ID, GRADE, NOTE = "id", "grade", "note"
-MAX_FAULTS = 10
+CONTEXT = "context"
 _WORDS = {
     **dict.fromkeys(("pass", "passed", "yes", "y", "true"), 1.0),
     **dict.fromkeys(("fail", "failed", "no", "n", "false"), 0.0),
 }
 # From 0 to 1, a comma can only start the decimals.
 _NUMBER = re.compile(r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?) ?(%?)", re.ASCII)
-_FORMS = "Write pass or fail, yes or no, or a number from 0 to 1."
 
 
 @dataclass(frozen=True)
@@ -30,61 +32,45 @@ class Judgment:
     note: str = ""
 
 
-@dataclass(frozen=True)
-class Graded:
-    """A whole sheet. `sheet` is told by its ids, so the file may have any name. The mappings are by id."""
+def review_sheet(
+    title: str, outputs: Mapping[str, Output], further: Mapping[str, Mapping[str, str]]
+) -> Sheet:
+    """Both mappings are by the row's id. `further` has the cells that follow the output."""
+    has_context = any(output.context for output in outputs.values())
+    has_keys = any(output.expected for output in outputs.values())
+    items = []
+    for name, output in outputs.items():
+        cells = {CONTEXT: as_one_text(output.context)} if has_context else {}
+        cells[PROMPT] = output.prompt
+        if has_keys:
+            cells["expected"] = output.expected
+        cells |= {"output": output.text, **further.get(name, {})}
+        turns = [*output.context, *(output.turns or [Turn("user", output.prompt)])]
+        items.append(Item(name, turns, cells))
+    return Sheet(
+        title=title,
+        question="Does the output pass? For part marks, type a number from 0 to 1.",
+        storage_key="review",  # the ids are this sheet's alone
+        column="grade",
+        items=items,
+        read=_grade_in,
+        choices=(Choice("pass", "p", "Pass"), Choice("fail", "f", "Fail")),
+        panels=[column for column in items[0].cells if column not in (CONTEXT, PROMPT)],
+        takes_text=True,
+        takes_notes=True,
+        hand_in="Send the saved file to whoever gave you this page.",
+    )
 
-    path: Path
-    sheet: str
-    judgments: dict[str, Judgment]
-    places: dict[str, str]
 
-
-def read_sheet(path: Path, sheets: Mapping[str, Sequence[str]]) -> Graded:
-    """`sheets` holds the ids of each sheet that this one may be. Every fault is named at once, up to a limit."""
-    rows = _rows(path)
-    owners = {name: sheet for sheet, names in sheets.items() for name in names}
-    found = Counter(owners[name] for name in map(_id, rows) if name in owners)
-    if not found:
-        like = " or ".join(names[0] for names in sheets.values())
-        raise InputError(
-            f"{path} holds no id of this step, such as {like}. Name a sheet that this study exported."
-        )
-    sheet = found.most_common(1)[0][0]
-    judgments: dict[str, Judgment] = {}
-    places: dict[str, str] = {}
-    faults: list[str] = []
-    absent = set(sheets[sheet]).difference(map(_id, rows))
-    for row in rows:
-        name, cell = _id(row), _text(row.cells[GRADE])
-        if name in places:
-            faults.append(
-                f"{row.place}: the id {name} is also that of {places[name]}. Keep one of the rows."
-            )
-        elif owners.get(name) == sheet:
-            places[name] = row.place
-            if (grade := read_grade(cell)) is None:
-                cause = f'"{cell:.40}" is no grade' if cell else "the grade is empty"
-                faults.append(f"{row.place}: {cause}. {_FORMS}")
-            else:
-                judgments[name] = Judgment(grade, _text(find_field(row.cells, NOTE)))
-        else:
-            cause = f'"{name:.40}" is no id of this sheet' if name else "the id is empty"
-            hint = did_you_mean(name, absent) if len(faults) < MAX_FAULTS else ""
-            faults.append(f"{row.place}: {cause}.{hint} Restore the id, or remove the row.")
-    faults += [
-        f"{path}: the id {name} is missing. It was row {row} as exported. Put that row back, and grade it."
-        for row, name in enumerate(sheets[sheet], 2)
-        if name in absent
-    ]
-    if faults:
-        more = [f"And {len(faults) - MAX_FAULTS:,} more."] * (len(faults) > MAX_FAULTS)
-        raise InputError("\n".join([*faults[:MAX_FAULTS], *more, "No grade was stored."]))
-    return Graded(path, sheet, judgments, places)
+def judgments_in(filled: Filled) -> dict[str, Judgment]:
+    return {
+        name: Judgment(float(grade), filled.notes[name].removeprefix("'"))
+        for name, grade in filled.answers.items()
+    }
 
 
 def read_grade(cell: str) -> float | None:
-    text = fold(cell)
+    text = fold(cell).removeprefix("'")
     if (word := _WORDS.get(text.rstrip("."))) is not None:
         return word
     if not (number := _NUMBER.fullmatch(text)):
@@ -94,20 +80,8 @@ def read_grade(cell: str) -> float | None:
     return grade if grade <= 1 else None
 
 
-def _rows(path: Path) -> list[Row]:
-    try:
-        return read_rows(path, [ID, GRADE])
-    except InputError as error:
-        # The reader's remedy for a missing column is a config key, and a review has none.
-        cause, by_config, _ = str(error).partition(" Name one of them in the config")
-        raise InputError(
-            f"{cause} Restore the header as it was exported." if by_config else cause
-        ) from error
-
-
-def _id(row: Row) -> str:
-    return fold(_text(row.cells[ID])).upper()
-
-
-def _text(cell: Any) -> str:
-    return "" if cell is None else str(cell).strip()
+def _grade_in(item: Item, cell: str) -> str:
+    if (grade := read_grade(cell)) is None:
+        cause = f'"{cell:.40}" is no grade' if cell else "the grade is empty"
+        raise UnreadableAnswer(f"{cause}. Write pass or fail, yes or no, or a number from 0 to 1.")
+    return str(grade)

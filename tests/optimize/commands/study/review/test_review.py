@@ -15,7 +15,8 @@ from optimize.commands.study.review import command
 from optimize.commands.study.review.figures import agreement
 from optimize.commands.study.review.key import Output, Outputs
 from optimize.commands.study.review.sheets import read_grade
-from optimize.views.exports import MAX_CELL, as_sheet
+from optimize.views.sheets.sheet import Turn
+from optimize.views.sheets.spreadsheet import MAX_CELL, as_sheet
 
 SAMPLES = sorted((Path(__file__).parents[4] / "fixtures" / "formats").glob("*/review"))
 FOLDER = Path("study/review")
@@ -88,7 +89,7 @@ def stored(name):
 
 def test_sheets_are_the_same_whichever_arm_model_or_score_each_text_had(review):
     review("export")
-    before = A.read_bytes(), B.read_bytes()
+    before = [path.read_bytes() for path in sorted(A.parent.iterdir())]
     shutil.rmtree(FOLDER)
     other = {"directive": "baseline", "baseline": "directive"}
     swapped = [
@@ -96,8 +97,8 @@ def test_sheets_are_the_same_whichever_arm_model_or_score_each_text_had(review):
         for one in outputs().outputs[::-1]
     ]
     review("export", study=replace(outputs(), outputs=swapped))
-    assert (A.read_bytes(), B.read_bytes()) == before
-    assert sorted(A.parent.iterdir()) == [A, B]
+    assert [path.read_bytes() for path in sorted(A.parent.iterdir())] == before
+    assert sorted(A.parent.iterdir()) == [A, A.with_suffix(".html"), B, B.with_suffix(".html")]
 
 
 def test_each_reviewer_has_every_text_once_in_another_order_under_other_ids(review):
@@ -164,12 +165,34 @@ def test_first_judgments_are_never_replaced(review):
     assert "reviewer A are stored" in review("import", fill(A))
     before = stored("first-A.json")
     with pytest.raises(InputError, match="no grades from reviewer B"):
-        review("settle")
+        review("settle", B)
     with pytest.raises(
         InputError, match=r"row \d+: the grade is 0, and 1 was stored .* never replaced"
     ):
         review("import", fill(B), fill(A, "Right, café 1"))
     assert stored("first-A.json") == before and not (FOLDER / "first-B.json").exists()
+
+
+def test_one_reviewer_is_enough(review):
+    review("export")
+    with pytest.raises(InputError, match="no grades from reviewer A or B"):
+        review("settle")
+    said = review("import", fill(A))
+    assert "study review settle study" in said and "directive" not in said
+    assert "+0.250" in review("settle")
+    result = stored("review.json")
+    assert (result["reviewers"], result["conditions"]["tiny-model"]["lift"]) == (None, 0.25)
+    with pytest.raises(InputError, match="settled with one reviewer"):
+        review("import", fill(B))
+    assert "+0.250" in review("settle")
+
+
+def test_a_reviewer_sees_the_context_that_the_model_saw(review):
+    context = (Turn("article", "The harbour froze in 1963."),)
+    shown = [replace(output, context=context) for output in outputs().outputs]
+    review("export", study=replace(outputs(), outputs=shown))
+    assert {row["context"] for row in read(A)} == {"The harbour froze in 1963."}
+    assert "The harbour froze in 1963." in A.with_suffix(".html").read_text(encoding="utf-8")
 
 
 def test_one_sheet_cannot_stand_for_both_reviewers(review):
@@ -199,7 +222,7 @@ def test_every_fault_of_a_sheet_is_named_by_its_row(review):
     ):
         assert fault in str(caught.value)
     with pytest.raises(
-        InputError, match=r'no column "grade".*Restore the header as it was exported\.$'
+        InputError, match=r'no column "grade".*restore the header as it was written\.$'
     ):
         review("import", write(A, [{"id": lost, "mark": 1}]))
 
