@@ -81,9 +81,9 @@ def test_one_budget_caps_the_sweep_and_still_pays_for_the_gate(budget):
     spend = swept.record.accounts.spend
     assert (spend.calls, spend.tokens) == (endpoint.calls.total(), endpoint.tokens.total())
     assert all(getattr(spend, unit) <= cap for unit, cap in budget.items())
-    assert {entry.record.searched.bound_by for entry in swept.entries} == {
-        f"budget.{unit}" for unit in budget
-    }
+    # A job may also end by itself, with a text that is perfect on the held-out tasks.
+    caps = {entry.record.searched.bound_by for entry in swept.entries} - {""}
+    assert caps == {f"budget.{unit}" for unit in budget}
     assert swept.record.decision.verdict == "promoted"
 
 
@@ -92,7 +92,7 @@ def test_jobs_share_their_controls_and_seeds_search_apart():
         planted(), {"a": {}, "b": {"seed": 1}}, split=(12, 8, 20), search={"max_calls": 120}
     )
     first, second = (entry.record for entry in swept.entries)
-    assert second.accounts.cache_hits >= 16
+    assert second.accounts.cache_hits >= 8  # the base prompt on each held-out task
     evolved = [
         {one.texts["system"] for one in own.candidates.values() if one.parents}
         for own in (first, second)
