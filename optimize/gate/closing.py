@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from directives.store import BASE_VERSION
 from evaluators.measure.compare import BEST, INCUMBENT
 from optimize.gate.promotion import holds, put_in_use
 from optimize.gate.rules import passes
@@ -21,14 +22,28 @@ def close_look(ledger: Ledger, look: Look, decision: Decision, *, promote: bool)
         # A text that was overtaken still passed its look, and may serve after a rollback.
         if decision != stored and not (stored and decision.verdict == "inconclusive"):
             ledger.record_verdict(look.id, decision)
-        name, version = look.finalist.name, decision.version
-        if version and (in_use := ledger.store.current(name)) != version:
-            next_step = (
-                f"It is v{version}, but v{in_use} is in use now. To return to it: "
-                f"beatblind promoted rollback {name} {version}"
-            )
-            return replace(decision, next_step=next_step)
+        return _as_of_now(decision, look, ledger.store.current(look.finalist.name))
+
+
+def _as_of_now(decision: Decision, look: Look, in_use: int | None) -> Decision:
+    """A stored verdict, with the next step that fits the version `in_use` today."""
+    name, version = look.finalist.name, decision.version
+    if in_use is None:
         return decision
+    if version and version != in_use:
+        next_step = (
+            f"It is v{version}, but v{in_use} is in use now. To return to it: "
+            f"beatblind promoted rollback {name} {version}"
+        )
+        return replace(decision, next_step=next_step)
+    faced = (look.in_use and look.in_use.version) or BASE_VERSION
+    if decision.verdict in ("not_proven", "proven") and faced != in_use:
+        next_step = (
+            f"This verdict is from before v{in_use} was put in use. To test the text against "
+            f"that, put it through `beatblind gate` with current=promoted:{name}."
+        )
+        return replace(decision, next_step=next_step, follow_up="face")
+    return decision
 
 
 def with_origin(decision: Decision, provenance: Mapping[str, Any]) -> Decision:

@@ -68,7 +68,10 @@ class Gate:
         return (self.config.labels or 0) if self.labelling else 0
 
     def look_id(self, finalist: Directive) -> str:
-        """The promoted version is left out, or a repeat after a promotion would be a new look."""
+        """A digest of the question and the finalist.
+
+        The promoted version is left out, or a repeat after a promotion would be a new look.
+        """
         look_id = digest(self.question, finalist.fingerprint)[:16]
         # The question does not tell one repeat from rounds, so the second takes another id.
         taken = self.ledger.look(look_id)
@@ -134,11 +137,12 @@ class Gate:
         `cost` is the least that the look needs. `heldout` may spare a look that would be lost.
         `learned` gives the provenance that is known only once the calls are made.
         """
+
+        def origin() -> dict[str, Any]:
+            return {**provenance, **learned()}
+
         self.ledger.hold(finalist, self.current, self.opponents.base.directive)
-        look_id = self.look_id(finalist)
-        look, is_new = self.ledger.look(look_id), False
-        if look is None and (frozen := self.journal.record.look) and frozen.id == look_id:
-            look = frozen
+        look, is_new = self._begun(finalist), False
         try:
             if look is None and (reason := await self._keep_sealed(finalist, heldout, cost)):
                 return reason
@@ -147,20 +151,12 @@ class Gate:
                 self.journal.emit(look)
             decision = self.ledger.verdict(look.id)
             if decision is None:
-
-                def origin() -> dict[str, Any]:
-                    return {**provenance, **learned()}
-
                 decision = with_origin(await self._measure(look, origin), origin())
         except BudgetError as error:
             spent = out_of_budget(f"{error.cap} ran out during the gate.", error.cap)
             return replace(spent, look=look.number, alpha=look.alpha) if look else spent
         except BeatblindError as error:
-            if (
-                look
-                and is_new
-                and (isinstance(error, UnknownMetricError) or not self._has_scores(look))
-            ):
+            if look and is_new and self._showed_nothing(look, error):
                 self.ledger.void(look.id)
             raise
         if not decision.final:
@@ -193,6 +189,13 @@ class Gate:
             ballot = replace(found, provenance=provenance())
             self.journal.emit(ballot)
         return decide_by_labels(ballot, stored_answers(self.ledger), look, claim)
+
+    def _begun(self, finalist: Directive) -> Look | None:
+        """Its look, if one was opened before: from the ledger, or else from this run's journal."""
+        look_id, journalled = self.look_id(finalist), self.journal.record.look
+        if recorded := self.ledger.look(look_id):
+            return recorded
+        return journalled if journalled and journalled.id == look_id else None
 
     async def _measure(self, look: Look, provenance: Provenance) -> Decision:
         frozen = set(look.tasks)
@@ -276,8 +279,9 @@ class Gate:
             model=self._model,
         )
 
-    def _has_scores(self, look: Look) -> bool:
-        return any(
+    def _showed_nothing(self, look: Look, error: BeatblindError) -> bool:
+        """Whether the look failed before anyone could learn from it, so that it need not count."""
+        return isinstance(error, UnknownMetricError) or not any(
             rollout.purpose == look.purpose
             and not rollout.lost
             and rollout.chosen.attempt.status == "ok"

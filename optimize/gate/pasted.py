@@ -11,11 +11,12 @@ SHORTEST = 16
 
 
 def without_pasted(examples: Sequence[Example], texts: Mapping[str, str]) -> list[Example]:
-    """Their families go with them. Words that open or close every prompt need not have been pasted."""
-    text, prompts = (
-        f" {' '.join(_words(' '.join(texts.values())))} ",
-        [_words(one.task.prompt) for one in examples],
-    )
+    """The examples whose family has no prompt that stands in the `texts`.
+
+    A prompt counts as pasted even without the words that open or close every prompt.
+    """
+    text = f" {' '.join(_words(' '.join(texts.values())))} "
+    prompts = [_words(example.task.prompt) for example in examples]
     start, end = _shared(prompts), _shared([words[::-1] for words in prompts])
     pasted = set()
     for example, words in zip(examples, prompts, strict=True):
@@ -26,10 +27,11 @@ def without_pasted(examples: Sequence[Example], texts: Mapping[str, str]) -> lis
 
 
 def _shared(prompts: Sequence[Sequence[str]]) -> int:
+    """How many words all prompts begin with."""
     return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*prompts, strict=False))))
 
 
 def _words(text: str) -> list[str]:
-    """Case, spacing and punctuation change in pasting. Signs of arithmetic tell one task from another."""
+    """Without case and punctuation, which change in pasting. Signs of arithmetic stay."""
     folded = unicodedata.normalize("NFKC", text.replace("\\n", " ")).casefold()
     return "".join(mark if mark.isalnum() or mark in "+*/<>=-" else " " for mark in folded).split()

@@ -234,6 +234,7 @@ def test_an_audit_inherits_what_was_not_typed_and_uses_every_new_row():
 def test_an_audit_leaves_the_gates_own_test_file_alone():
     chances = Chances(flat(80, base=0, new=1))
     data = {"path": fresh_rows(chances)["path"], "test": rows(chances), "split": (0.5, 0.5)}
+    data["near_copies"] = False  # these rows differ only in a number, and all have one key
     assert chances.audit(**chances.settings(data=data)).outcome == "better"
     with pytest.raises(InputError, match="a file that the gate does not use"):
         chances.audit(**chances.settings(data={"test": rows(chances)}))

@@ -59,6 +59,15 @@ def test_a_text_that_waited_for_promoted_use_rolls_back_to_the_real_current_text
     assert directives.load("sim", version=0).text == "old"
 
 
+def test_a_verdict_from_before_a_rollback_says_how_to_face_what_is_in_use_now():
+    chances = Chances({BASE: right_on(0), "old": right_on(TASKS), NEW: right_on(20)})
+    chances.gate("old", gate=ONCE)
+    assert chances.gate(gate=ONCE).verdict == "not_proven"
+    Store().roll_back("sim")
+    assert "from before v0 was put in use" in chances.gate(gate=ONCE).next_step
+    assert chances.gate(current="promoted:sim", gate=ONCE).verdict == "promoted"
+
+
 def test_a_judge_that_was_left_out_stops_the_run_before_it_spends():
     chances = Chances(flat(TASKS, base=0, old=1, new=1))
     chances.gate("old", judge="f1", gate=ONCE)
