@@ -53,7 +53,7 @@ _SHORTEST_ANYWHERE = 20
 
 
 def refuse_credentials(settings: Mapping[str, Any]) -> None:
-    """Raises an InputError that names the first setting with a credential, and does not quote it."""
+    """Raises an InputError that names the first setting with a credential, without quoting it."""
     known = secret_variables().values()
     for path, text in _strings(settings):
         # A short value, such as a CI job's CACHE_KEY, may be a run's name too.

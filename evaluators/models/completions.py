@@ -86,7 +86,7 @@ def _usage(counts: Mapping[str, Any], request: Request, written: list[str]) -> U
         completion,
         _count(as_object(counts.get("completion_tokens_details")).get("reasoning_tokens")),
     )
-    # No prompt is free, nor is any text, so a zero stands for a count that the server does not keep.
+    # No prompt is free, nor is any text, so a zero is a count that the server does not keep.
     estimated = not prompt or (not completion and any(written))
     prompt = prompt or request.estimate_prompt_tokens()
     completion = completion or sum(map(estimate_tokens, written))

@@ -34,7 +34,7 @@ _SECRET_HEADER = re.compile("auth|key|token|secret|password|cookie|signature", r
 
 @dataclass(frozen=True, slots=True)
 class Response:
-    """`document` is empty unless the body is a JSON object. `text` is the start of the body, for messages."""
+    """`document` is empty unless the body is a JSON object. `text` is its start, for messages."""
 
     status: int
     headers: Mapping[str, str]
@@ -234,7 +234,8 @@ def _base_url(config: ModelConfig, variables: Mapping[str, str]) -> httpx.URL:
         url = httpx.URL(resolved(config.base_url or "", escaped))
     except httpx.InvalidURL as error:
         raise InputError(
-            f'Model "{config.name}": base_url is not valid ({error}). Give a URL such as http://127.0.0.1:8000/v1.'
+            f'Model "{config.name}": base_url is not valid ({error}). '
+            "Give a URL such as http://127.0.0.1:8000/v1."
         ) from None
     path = url.path.rstrip("/")
     for wire in FORMATS.values():
@@ -252,8 +253,8 @@ def _read_headers(config: ModelConfig) -> dict[str, str]:
         if not re.fullmatch("[ -~]+", value):
             cause = "holds a line break or a character outside ASCII" if value else "is not set"
             raise InputError(
-                f'Model "{config.name}" at {config.address}: the environment variable that headers_env.{name} names '
-                f"{cause}. Put the header's value in it."
+                f'Model "{config.name}" at {config.address}: the environment variable that '
+                f"headers_env.{name} names {cause}. Put the header's value in it."
             )
     return headers
 
@@ -270,5 +271,6 @@ def _read_key(config: ModelConfig) -> str:
     cause = "holds a space, a line break or a character outside ASCII" if key else "is not set"
     raise InputError(
         f'Model "{config.name}" at {config.address}: the environment variable {variable} {cause}. '
-        f"Put the key alone in it (export {variable}=...), or set api_key_env=null if the endpoint needs no key."
+        f"Put the key alone in it (export {variable}=...), "
+        "or set api_key_env=null if the endpoint needs no key."
     )

@@ -1,4 +1,4 @@
-"""How far a job's spend may lie from its estimate, and what that assumes of reasoning and caches."""
+"""The range of a job's spend, and what its estimate assumes of reasoning and caches."""
 
 from collections.abc import Iterable
 
