@@ -17,7 +17,7 @@ from statistics import fmean
 
 from evaluators.measure.rollout import Classified, Mixture, Rollout
 
-METRIC_NAMES = {"macro_f1": "Macro-F1", "balanced_accuracy": "Balanced accuracy"}
+METRIC_NAMES = {"macro_f1": "macro-F1", "balanced_accuracy": "balanced accuracy"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,8 +15,17 @@ from typing import Protocol
 import numpy as np
 
 from directives.directive import Directive, Selector
+from evaluators.measure.class_metrics import (
+    Differences,
+    alone,
+    credited,
+    metric_differences,
+    metric_of,
+    mixed_scores,
+    row_scores,
+)
 from evaluators.measure.pool import Pool, ScoreAndCost
-from evaluators.measure.rollout import CostUnit, Rollout, Trial, cost_unit, kept
+from evaluators.measure.rollout import CostUnit, Mixture, Rollout, Trial, cost_unit, kept
 from evaluators.measure.statistics import ZERO, bootstrap, likelihood_p, p_value, score_interval
 from evaluators.models.usage import total
 
@@ -25,7 +34,6 @@ BEST = "best"  # the best version so far, where a cheaper one is in use
 AS_LONG = "as_long"  # what is in use, asked to write as much as the candidate
 Incumbent = Mapping[int, Sequence[Rollout]]  # its rollouts at each k from 1 up
 Pair = tuple[Rollout, Rollout]  # the candidate's and another arm's, at one trial
-Mixture = Sequence[tuple[float, Rollout]]  # the attempts that an arm may keep, each by its chance
 _COST_ROUNDING = 1e-9
 
 
@@ -184,6 +192,7 @@ class Comparison:
     labelled: Labelled | None = None
     lengths: Lengths | None = None  # where a model judge decides alone
     unread: float = 0.0  # with no keys: the share of replies with no answer, on the better side
+    metric: str = ""  # the `judge.metric` that the scores and lifts are in, if they are no means
 
     @property
     def strongest(self) -> str:
@@ -199,9 +208,13 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Ladder:
-    """A control at every `step` attempts from `lowest` to `highest`."""
+    """A control at every `step` attempts from `lowest` to `highest`.
+
+    An outcome is the mean over the attempts that it `picks`.
+    """
 
     outcome: Callable[[Trial, int], ScoreAndCost]
+    picks: Callable[[Trial, int], Mixture]
     lowest: int
     highest: int
     step: int = 1
@@ -217,6 +230,18 @@ class Ladder:
             low.score + weight * (high.score - low.score),
             low.cost + weight * (high.cost - low.cost),
         )
+
+    def mixture(self, trial: Trial, k: float) -> Mixture:
+        shares = {
+            attempts: 1 - abs(attempts - k) / self.step
+            for attempts in range(self.lowest, self.highest + 1, self.step)
+        }
+        return [
+            (share * chance, pick)
+            for attempts, share in shares.items()
+            if share > 0
+            for chance, pick in self.picks(trial, attempts)
+        ]
 
     def cost(self, trials: Sequence[Trial], k: float) -> float:
         return fmean(self.at(trial, k).cost for trial in trials)
@@ -268,7 +293,7 @@ class Pairing:
     @cached_property
     def ladders(self) -> dict[str, Ladder]:
         ladders = {
-            BLIND: Ladder(self._pooled("check", 1).outcome, 1, 1),
+            BLIND: replace(self._pooled("check", 1), lowest=1, highest=1),
             RANDOM: self._pooled(self.directive.selector, self.directive.k),
             VOTE: self._pooled("check_vote", 1),
         }
@@ -277,12 +302,15 @@ class Pairing:
             outcome = lambda trial, k: ScoreAndCost(  # noqa: E731
                 steps[k][trial].score, steps[k][trial].cost(unit)
             )
-            ladders[INCUMBENT] = Ladder(outcome, 1, max(steps))
+            ladders[INCUMBENT] = Ladder(
+                outcome, lambda trial, k: [(1.0, steps[k][trial])], 1, max(steps)
+            )
         return ladders
 
     def ladder(self, name: str, *, odd: bool = False) -> Ladder:
-        own = self.ladders[name]
-        return Ladder(own.outcome, 1, own.highest - 1 + own.highest % 2, 2) if odd else own
+        ladder = self.ladders[name]
+        highest = ladder.highest - 1 + ladder.highest % 2
+        return replace(ladder, lowest=1, highest=highest, step=2) if odd else ladder
 
     def falls_short(self, name: str, *, odd: bool = False) -> bool:
         """Whether a control, as far as it is drawn, costs less than the candidate."""
@@ -300,7 +328,12 @@ class Pairing:
                 self.pool.oracle(trial, k), drawn.outcome(trial, k - 1).cost * k / (k - 1)
             )
 
-        return _control(self, Ladder(outcome, 1, drawn.highest | 1, 2))
+        def picks(trial: Trial, k: int) -> Mixture:
+            if k <= drawn.highest:
+                return drawn.picks(trial, k)
+            return credited(self.pool.draws[trial][0], self.pool.oracle(trial, k))
+
+        return _control(self, Ladder(outcome, picks, 1, drawn.highest | 1, 2))
 
     def has_controls(self, trial: Trial) -> bool:
         return self.pool.holds(trial) and all(trial in step for step in self._steps.values())
@@ -309,21 +342,16 @@ class Pairing:
         ladder = self.ladder(name, odd=odd)
         return [ladder.at(trial, k).score for trial in self.trials]
 
+    def score(self, name: str, k: float, *, odd: bool = False) -> float:
+        """A control's score over all trials, under the judge's metric."""
+        if not metric_of(self.paired):
+            return fmean(by_family(self.paired, self.scores(name, k, odd=odd)))
+        answers = [self.mixture(name, trial, k, odd=odd) for trial in self.trials]
+        return fmean(by_family(self.paired, mixed_scores(self.paired, answers)))
+
     def mixture(self, name: str, trial: Trial, k: float, *, odd: bool = False) -> Mixture:
         """The attempts that a control keeps at a trial. Its score there is their weighted mean."""
-        ladder = self.ladder(name, odd=odd)
-        selectors: dict[str, Selector] = {BLIND: "check", VOTE: "check_vote"}
-        mixture = []
-        for attempts in range(ladder.lowest, ladder.highest + 1, ladder.step):
-            if (share := 1 - abs(attempts - k) / ladder.step) <= 0:
-                continue
-            if name == INCUMBENT:
-                picks = [self._steps[attempts][trial]]
-            else:
-                selector = selectors.get(name, self.directive.selector)
-                picks = self.pool.picks(trial, selector, attempts)
-            mixture += [(share / len(picks), pick) for pick in picks]
-        return mixture
+        return self.ladder(name, odd=odd).mixture(trial, k)
 
     def ways(self) -> Iterator[tuple[str, Control]]:
         """Each control at the candidate's cost, and again as a mix of odd votes where it can be."""
@@ -342,8 +370,16 @@ class Pairing:
 
     def _pooled(self, selector: Selector, lowest: int) -> Ladder:
         pool, unit, highest = self.pool, self.unit, self.pool.deepest(selector)
+
+        def picks(trial: Trial, k: int) -> Mixture:
+            chosen = pool.picks(trial, selector, k)
+            return [(1 / len(chosen), pick) for pick in chosen]
+
         return Ladder(
-            lambda trial, k: pool.outcome(trial, selector, k, unit), min(lowest, highest), highest
+            lambda trial, k: pool.outcome(trial, selector, k, unit),
+            picks,
+            min(lowest, highest),
+            highest,
         )
 
 
@@ -356,13 +392,16 @@ def compare(pairing: Pairing) -> Comparison | None:
     for name, control in pairing.ways():
         if name not in controls or control.score > controls[name].score + ZERO:
             controls[name] = control
-    scores = by_family(paired, [rollout.score for rollout in paired])
+    scores = by_family(paired, row_scores(paired))
     pool, climbed = pairing.pool, list((pairing.incumbent or {}).values())
     arms = {
         "directive": pairing.rollouts,
         "base": [draw for own in pool.draws.values() for draw in own],
     }
     oracle_k = math.ceil(controls[VOTE].k)
+    oracle = [pool.oracle(trial, oracle_k) for trial in pairing.trials]
+    if metric_of(paired):
+        oracle = mixed_scores(paired, list(map(credited, paired, oracle)))
     return Comparison(
         n=len({rollout.task for rollout in paired}),
         families=len(scores),
@@ -378,9 +417,8 @@ def compare(pairing: Pairing) -> Comparison | None:
         cost=pairing.cost,
         unit=pairing.unit,
         controls=controls,
-        oracle=fmean(
-            by_family(paired, [pairing.pool.oracle(trial, oracle_k) for trial in pairing.trials])
-        ),
+        metric=metric_of(paired),
+        oracle=fmean(by_family(paired, oracle)),
         oracle_k=oracle_k,
         steered=fmean(any(shot.steered for shot in rollout.work.shots) for rollout in paired),
         texts_used=tuple(sorted({key for rollout in paired for key in rollout.work.texts_used})),
@@ -439,6 +477,74 @@ def change_of(
     )
 
 
+def score_change(pairs: Sequence[Pair]) -> Change:
+    """Of the arms' scores over all the pairs, under their judge's metric."""
+    after, before = ([pair[side] for pair in pairs] for side in (0, 1))
+    if not metric_of(after):
+        return change_of(pairs)
+    control = metric_control(after, [], alone(before), k=1, cost_ratio=1)
+    scores, lift = by_family(after, row_scores(after)), control.lift
+    figures = fmean(scores), score_interval(scores), control.score
+    return Change(lift.n, *figures, lift.mean, lift.ci, control.p_worse)
+
+
+def mean_score(rollouts: Sequence[Rollout]) -> float:
+    """An arm's score, under its judge's metric."""
+    return fmean(by_family(rollouts, row_scores(rollouts)))
+
+
+def metric_control(
+    whole: Sequence[Rollout],
+    lost: Sequence[tuple[Rollout, Mixture | None]],
+    answers: Sequence[Mixture],
+    *,
+    k: float,
+    cost_ratio: float,
+    margin: float | None = None,
+) -> Control:
+    """A control under `judge.metric`, which gave `answers` at the trials of `whole`.
+
+    `lost` has the candidate's lost rollouts, each with the control's answer if it has one.
+    """
+    score = fmean(by_family(whole, mixed_scores(whole, answers)))
+    differences = with_losses = _cautious_differences(whole, answers)
+    trials = [*whole, *(rollout for rollout, _ in lost)]
+    if lost:
+        forfeits = [answer or credited(rollout, score) for rollout, answer in lost]
+        with_losses = _cautious_differences(trials, [*answers, *forfeits])
+    falls = [-term / differences.bound for term in by_family(whole, differences.values)]
+    return Control(
+        k,
+        score,
+        cost_ratio,
+        _metric_lift(whole, differences),
+        with_losses=_metric_lift(trials, with_losses) if lost and margin is None else None,
+        within=None if margin is None else _metric_lift(trials, with_losses.plus(margin)),
+        p_worse=likelihood_p(falls),
+    )
+
+
+def _cautious_differences(rollouts: Sequence[Rollout], answers: Sequence[Mixture]) -> Differences:
+    """Of two sets of terms whose mean is the lift, the one that varies more.
+
+    Terms that pool the arms understate the noise where one arm names a rare class far more often.
+    Each arm's own influences understate it where a class has only a few tasks.
+    """
+    pooled = metric_differences(rollouts, alone(rollouts), answers)
+    apart = np.subtract(row_scores(rollouts), mixed_scores(rollouts, answers)).tolist()
+    if np.var(by_family(rollouts, apart)) <= np.var(by_family(rollouts, pooled.values)):
+        return pooled
+    return replace(pooled, values=apart, bound=max(pooled.bound, *map(abs, apart)))
+
+
+def _metric_lift(rollouts: Sequence[Rollout], differences: Differences) -> Lift:
+    """Its figures are in the metric's own points, and its p is that of the bounded terms."""
+    families = by_family(rollouts, differences.values)
+    tasks = _means((rollout.task for rollout in rollouts), differences.values)
+    bounded = tuple(map(differences.for_test, families))
+    return _lift(tuple(families), fmean(tasks.values()), bounded)
+
+
 def metric_changes(pairs: Sequence[Pair], *, lower_is_better: bool = False) -> dict[str, Change]:
     """Each on the trials at which both arms have it."""
     having: defaultdict[str, list[Pair]] = defaultdict(list)
@@ -469,13 +575,13 @@ def paired_lift(rollouts: Sequence[AtTask], differences: Sequence[float]) -> Lif
 
 # At a low cost the pooled controls are all one attempt, and give the same differences.
 @lru_cache(maxsize=4)
-def _lift(families: tuple[float, ...], task_mean: float) -> Lift:
+def _lift(families: tuple[float, ...], task_mean: float, bounded: tuple[float, ...] = ()) -> Lift:
     mean = fmean(families)
     mean = 0.0 if abs(mean) <= ZERO else mean
     return Lift(
         mean,
         bootstrap(families).ci,
-        p_value(families),
+        p_value(bounded or families),
         len(families),
         float(np.std(families)),
         task_mean,
@@ -511,10 +617,19 @@ def _served(pairing: Pairing) -> Served:
 
 def _control(pairing: Pairing, ladder: Ladder) -> Control:
     paired, k = pairing.paired, ladder.match(pairing.trials, pairing.cost)
+    lost = [rollout for rollout in pairing.rollouts if rollout.lost]
+    cost_ratio = ladder.cost(pairing.trials, k) / pairing.cost if pairing.cost else 1.0
+    if metric_of(paired):
+        answers = [ladder.mixture(trial, k) for trial in pairing.trials]
+        at_lost = [
+            ladder.mixture(rollout.trial, k) if pairing.has_controls(rollout.trial) else None
+            for rollout in lost
+        ]
+        forfeited = list(zip(lost, at_lost, strict=True))
+        return metric_control(paired, forfeited, answers, k=k, cost_ratio=cost_ratio)
     scores = [ladder.at(trial, k).score for trial in pairing.trials]
     score = fmean(by_family(paired, scores))
     differences = [rollout.score - other for rollout, other in zip(paired, scores, strict=True)]
-    lost = [rollout for rollout in pairing.rollouts if rollout.lost]
     # Where the control lost the task too, it is credited with its mean.
     forfeits = [
         -ladder.at(one.trial, k).score if pairing.has_controls(one.trial) else -score
@@ -523,7 +638,7 @@ def _control(pairing: Pairing, ladder: Ladder) -> Control:
     return Control(
         k,
         score,
-        ladder.cost(pairing.trials, k) / pairing.cost if pairing.cost else 1.0,
+        cost_ratio,
         paired_lift(paired, differences),
         paired_lift([*paired, *lost], [*differences, *forfeits]) if lost else None,
         p_worse=likelihood_p([-one for one in by_family(paired, differences)]),

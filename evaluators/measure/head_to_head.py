@@ -5,6 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
+from evaluators.measure.class_metrics import alone, metric_of, row_scores
 from evaluators.measure.compare import (
     INCUMBENT,
     Comparison,
@@ -14,6 +15,7 @@ from evaluators.measure.compare import (
     Served,
     by_family,
     failures_of,
+    metric_control,
     noise_of,
     paired_lift,
 )
@@ -50,7 +52,7 @@ def head_to_head(
     unit = cost_unit(
         total(rollout.usage for arm in (candidate, *others.values()) for rollout in kept(arm))
     )
-    scores = by_family(whole, [rollout.score for rollout in whole])
+    scores = by_family(whole, row_scores(whole))
     lost = [rollout for rollout in candidate if rollout.lost]
     return Comparison(
         n=len({rollout.task for rollout in whole}),
@@ -61,6 +63,7 @@ def head_to_head(
         cost=fmean(rollout.cost(unit) for rollout in whole),
         unit=unit,
         controls={name: _control(whole, lost, arm, unit, margin) for name, arm in others.items()},
+        metric=metric_of(whole),
         oracle=0.0,
         oracle_k=0,
         steered=fmean(any(shot.steered for shot in rollout.work.shots) for rollout in whole),
@@ -80,6 +83,14 @@ def _control(
     margin: float,
 ) -> Control:
     others = [other for _, other in pairs_of(whole, arm)]
+    k, ratio = (
+        fmean(len(other.work.shots) for other in others),
+        cost_ratio(pairs_of(whole, arm), unit),
+    )
+    if metric_of(whole):
+        answers = {other.trial: [(1.0, other)] for other in kept(arm)}
+        forfeited = [(rollout, answers.get(rollout.trial)) for rollout in lost]
+        return metric_control(whole, forfeited, alone(others), k=k, cost_ratio=ratio, margin=margin)
     score = fmean(by_family(whole, [other.score for other in others]))
     differences = [
         rollout.score - other.score for rollout, other in zip(whole, others, strict=True)
@@ -88,9 +99,9 @@ def _control(
     # A task lost in the candidate's own calls scores 0 for it.
     with_losses = [*differences, *(-known.get(rollout.trial, score) for rollout in lost)]
     return Control(
-        fmean(len(other.work.shots) for other in others),
+        k,
         score,
-        cost_ratio(pairs_of(whole, arm), unit),
+        ratio,
         paired_lift(whole, differences),
         within=paired_lift(
             [*whole, *lost], [(gain + margin) / (1 - margin) for gain in with_losses]

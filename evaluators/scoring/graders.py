@@ -109,12 +109,16 @@ class GraderConfig(Settings):
             raise ValueError(
                 "concurrency limits the calls of your own function, and there is none. Remove it"
             )
-        if self.metric and self.function is None:
+        if self.metric and self.function is None and not self._has_metrics_of_its_own:
             raise ValueError(
                 "metric picks among the figures that a function returns, and there is none. "
                 "Remove it"
             )
         return self
+
+    @property
+    def _has_metrics_of_its_own(self) -> bool:
+        return False
 
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
         return super().hashed({"concurrency", *(exclude or ())})  # so that a resume may change it

@@ -16,6 +16,7 @@ from directives.store import BASE_VERSION, EditedWarning, Store
 from directives.stored import write_whole
 from directives.surfaces import parts
 from directives.wire import FORMATS
+from evaluators.measure.class_metrics import METRIC_NAMES
 from optimize.state.names import stored_control_name
 from optimize.views.exports import as_json, as_request, as_skills, as_text
 from optimize.views.terminal.console import console, say, table
@@ -174,7 +175,8 @@ def _show_test(to: Console, evidence: Mapping[str, Any]) -> None:
         labels = f"{labelled['labels']:,} labels on rows where the answers differ"
         say(to, f"It was tested on {test}, by {labels}. They give lifts, and no score.")
     else:
-        say(to, f"It scored {evidence['score']:.3f} on {test}.")
+        metric = f" in {METRIC_NAMES[name]}" if (name := evidence.get("metric")) else ""
+        say(to, f"It scored {evidence['score']:.3f}{metric} on {test}.")
     rows = table("Control", "k", *([] if labelled else ["score"]), "lift", "95% interval", "p")
     for key, control in evidence["controls"].items():
         rows.add_row(

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from evaluators.measure.compare import Comparison, Mixture, Saving, change_of, metric_changes
+from evaluators.measure.compare import Comparison, Mixture, Saving, metric_changes, score_change
 from evaluators.measure.engine import Engine
 from evaluators.measure.head_to_head import cost_ratio, head_to_head, pairs_of, saving_of
 from evaluators.measure.rollout import Rollout, kept
@@ -141,13 +141,14 @@ class Contest:
         pairs = paired[self._faced.index(replaced)]
         return replace(
             comparison,
-            in_use=change_of(pairs),
+            in_use=score_change(pairs),
             in_use_cost_ratio=cost_ratio(pairs, comparison.unit),
             in_use_arm=replaced.arm.id,
             in_use_model=model_of(replaced.arm.directive),
             metrics=metric_changes(pairs),
             slices=self.protected.worst_changes(paired),
-            balanced=self.protected.worst_balanced(paired),
+            # A metric that counts each class alike already says how to weigh the rare ones.
+            balanced=None if comparison.metric else self.protected.worst_balanced(paired),
             guessing=self.protected.is_guessing(pairs),
         )
 

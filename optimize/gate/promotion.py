@@ -172,6 +172,7 @@ def gate_figures(comparison: Comparison, look: int, alpha: float) -> dict[str, A
         "look": look,
         "alpha": alpha,
         "score": None if labelled else comparison.score,
+        "metric": comparison.metric or None,
         "score_ci": None if labelled else comparison.ci,
         "labelled": labelled and asdict(labelled),
         "cost": comparison.cost,

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from directives.errors import InputError, did_you_mean
 from evaluators.measure.compare import Change, Pair, by_family, change_of, metric_changes
+from evaluators.measure.judging.label_sets import set_of
 from evaluators.measure.rollout import Rollout
 from evaluators.scoring.answers import normalize
 from evaluators.tasks.files.headers import fold
@@ -157,13 +158,12 @@ def protected_by(
 def _slices(
     entry: str, examples: Sequence[Example], labels: Sequence[str]
 ) -> dict[str, frozenset[str]]:
-    keys: list[object] = [example.key.answer for example in examples]
-    if labels:
-        keys = [normalize("label", example.key.answer, labels) for example in examples]
-    if classes := _grouped("the class", examples, keys, entry):
+    classed = [(example, name) for example in examples for name in _classes(example, labels)]
+    members, keys = [example for example, _ in classed], [name for _, name in classed]
+    if classes := _grouped("the class", members, keys, entry):
         return classes
     if fold(entry) == ALL_CLASSES:
-        return _grouped("the class", examples, keys, None)
+        return _grouped("the class", members, keys, None)
     # A column's name may itself hold a colon, so each place is tried.
     readings: list[tuple[str, str | None]] = [(entry, None)]
     readings += [(entry[:at], entry[at + 1 :]) for at, mark in enumerate(entry) if mark in ":="]
@@ -175,6 +175,14 @@ def _slices(
         if found := _grouped(column.strip(), examples, cells, value):
             return found
     return {}
+
+
+def _classes(example: Example, labels: Sequence[str]) -> list[str]:
+    """Under `judge=labels`, a task is in each class of its set."""
+    if not labels:
+        return [example.key.answer]
+    label = normalize("label", example.key.answer, labels)
+    return [label] if label else set_of(example.key, labels)
 
 
 def _grouped(

@@ -31,19 +31,21 @@ def require_supported(config: Config) -> None:
         )
 
 
-def rarest_class_note(tested: Sequence[Example], classes: Mapping[str, str], alpha: float) -> str:
-    """How the rarest class limits what a look can show of a metric that counts each class alike."""
+def least_provable(
+    tested: Sequence[Example], classes: Mapping[str, str], alpha: float
+) -> tuple[float, str]:
+    """About the least gain that a look can prove where classes count alike, and a note on why."""
     families = {(classes[example.task.id], example.family) for example in tested}
     sizes = Counter(dict.fromkeys(sorted(set(classes.values())), 0))
     sizes.update(name for name, _ in families)
-    if absent := [name for name, size in sizes.items() if not size]:
-        return (
-            f'The test tasks lack {len(absent)} of the {len(sizes)} classes, such as "{absent[0]}". '
-            "judge.metric takes those for lost, which a gain must outweigh. Add rows of each class."
-        )
-    rarest = min(sizes, key=sizes.__getitem__)
-    least = min(1.0, smallest_passing_lift(len(sizes) * sizes[rarest], alpha))
-    return (
-        f'judge.metric counts each class alike, and "{rarest}" has {sizes[rarest]:,} test '
-        f"tasks. A gain below about {100 * least:.0f} points cannot be proven."
+    absent = [name for name, size in sizes.items() if not size]
+    rarest = min(+sizes, key=sizes.__getitem__, default="")
+    least = smallest_passing_lift(len(sizes) * sizes[rarest], alpha) + len(absent) / len(sizes)
+    cause = f'"{rarest}" has {sizes[rarest]:,} test tasks'
+    if absent:
+        cause = f'no test task has {len(absent)} of them, such as "{absent[0]}"'
+    least = min(1.0, least)
+    return least, (
+        f"judge.metric counts all classes alike, and {cause}. A gain below about "
+        f"{100 * least:.0f} points cannot be proven. More rows of the rarest classes lower that."
     )

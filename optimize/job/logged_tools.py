@@ -10,6 +10,7 @@ from typing import Any
 from directives.directive import TOOLS
 from directives.errors import InputError
 from directives.names import is_tool_name
+from directives.surfaces import kind_of
 from evaluators.tasks.splits import Splits
 from evaluators.tasks.task import Example
 from optimize.job.config import Config
@@ -64,6 +65,12 @@ def tool_settings(config: Config, splits: Splits) -> dict[str, Any]:
             raise InputError(
                 "judge: judge=tool_call grades calls, and the model is offered no tools. Give the "
                 'rows a column "tools" with their schemas, or name that column in data.tools.'
+            )
+        shows_examples = any(not kind_of(surface).is_written for surface in config.surface)
+        if config.judge.kind == "tool_call" and shows_examples:
+            raise InputError(
+                "surface: examples show calls only of the tools in a task's own column, and this "
+                "worker brings its own. Evolve another surface, such as tools or system."
             )
         return {}
     if config.model.provider == "local":

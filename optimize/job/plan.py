@@ -310,8 +310,8 @@ def _grading(runtime: Runtime) -> Amount:
 def _prompt_tokens(system: str, examples: Sequence[Example]) -> float:
     sample = examples[:: max(1, len(examples) // SAMPLED_TASKS)]
     return fmean(
-        Request(compose_messages(system, one.task.messages), 0, 0).estimate_prompt_tokens()
-        for one in sample
+        Request(compose_messages(system, task.messages), 0, 0, task.tools).estimate_prompt_tokens()
+        for task in (example.task for example in sample)
     )
 
 

@@ -14,6 +14,7 @@ from evaluators.tasks.splits import count_families, without_copies_of
 from evaluators.tasks.task import Example
 from optimize.gate.protect import FEWEST_IN_A_SLICE
 from optimize.gate.schedule import LAST_SHARE, plan_rounds
+from optimize.job.judge_limits import least_provable
 from optimize.job.resume import needs_search
 from optimize.job.runtime import Runtime
 from optimize.state.events import Look, Plan
@@ -51,6 +52,11 @@ def with_power(plan: Plan, runtime: Runtime, look: Look | None, repeats: int) ->
             "this name."
         )
     notes += filter(None, [forecast.warning, _small_slices(runtime, examples)])
+    detectable = forecast.detectable
+    if experiment.config.judge.class_metric:
+        least, note = least_provable(examples, runtime.gate.protected.classes, alpha)
+        detectable = max(detectable, least)
+        notes.append(note)
     return replace(
         plan,
         families=families,
@@ -60,7 +66,7 @@ def with_power(plan: Plan, runtime: Runtime, look: Look | None, repeats: int) ->
         goal=config.goal,
         repeats=repeats,
         labels=runtime.gate.most_labels,
-        detectable_lift=forecast.detectable,
+        detectable_lift=detectable,
         notes=tuple(notes),
     )
 

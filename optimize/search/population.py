@@ -10,6 +10,8 @@ from itertools import islice
 from directives.compose import compose_task, pool_in, pooled_surfaces, question_of
 from directives.examples import read_examples
 from directives.surfaces import placed
+from evaluators.measure.class_metrics import metric_of, row_scores
+from evaluators.measure.compare import mean_score
 from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import Amount
 from evaluators.models.usage import NO_USAGE, Usage, total
@@ -51,11 +53,13 @@ class Candidate:
 
     @property
     def score(self) -> float:
+        if metric_of(list(islice(self.heldout.values(), 1))):
+            return mean_score(list(self.heldout.values()))
         return self._heldout_total / max(1, len(self.heldout))
 
     @property
     def task_scores(self) -> dict[str, float]:
-        return {task: rollout.score for task, rollout in self.heldout.items()}
+        return dict(zip(self.heldout, row_scores(list(self.heldout.values())), strict=True))
 
     @property
     def cost(self) -> Amount:

@@ -6,11 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
+from evaluators.measure.class_metrics import metric_of
 from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import Rollout, kept
 from optimize.search.beliefs import Beliefs, Vector
 from optimize.search.config import Problem
 from optimize.search.edits import merged
+from optimize.search.metric_gains import MetricGains
 from optimize.search.population import Candidate, pareto_front
 
 MAX_LIVE = 32
@@ -85,9 +87,13 @@ class Racing:
         self._problem, self._enough = problem, problem.enough_to_lead
         self._rng = np.random.default_rng([abs(problem.seed), len(problem.journal.record.rollouts)])
         draws = kept(draw for own in pool.draws.values() for draw in own)
-        blind = float(np.mean([draw.score for draw in draws]))
-        self._beliefs = Beliefs(blind)
-        self._beliefs.learn_tasks(draws, blind)
+        self._gains = MetricGains(pool) if metric_of(draws) else None
+        if self._gains:  # its scores are already relative to the base's answers
+            self._beliefs = Beliefs(self._gains.of_base)
+        else:
+            blind = float(np.mean([draw.score for draw in draws]))
+            self._beliefs = Beliefs(blind)
+            self._beliefs.learn_tasks(draws, blind)
         self._merges: set[tuple[str, str]] = set()
 
     def admit(self, candidate: Candidate) -> None:
@@ -99,6 +105,8 @@ class Racing:
                 self._beliefs.retire(loser)
 
     def observe(self, candidate: Candidate, rollouts: Sequence[Rollout]) -> None:
+        if self._gains:
+            rollouts = self._gains.rescored(candidate, rollouts)
         self._beliefs.observe(candidate, rollouts)
 
     def next_step(self) -> Step:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
+from evaluators.measure.class_metrics import row_scores
 from evaluators.measure.compare import by_family
 from evaluators.measure.rollout import Rollout, kept
 from evaluators.measure.statistics import bootstrap
@@ -83,7 +84,7 @@ def sampled_rollouts(record: Record) -> Iterator[tuple[Proposed, Rollout]]:
 
 def _so_far(rollouts: Sequence[Rollout], whole: int) -> dict[str, Any]:
     """No lift yet: the controls are drawn to a candidate's cost only when the search ends."""
-    scores = by_family(rollouts, [rollout.score for rollout in rollouts])
+    scores = by_family(rollouts, row_scores(rollouts))
     usage, n = total(rollout.usage for rollout in rollouts), len(rollouts)
     return {
         "heldout": {

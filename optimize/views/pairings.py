@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from math import isclose
-from statistics import fmean
 
 from directives.directive import Directive
-from evaluators.measure.compare import BLIND, RANDOM, Comparison, Pairing, by_family
+from evaluators.measure.compare import BLIND, RANDOM, Comparison, Pairing
 from evaluators.measure.pool import Pool, draws_by_trial
 from evaluators.measure.rollout import Rollout, Trial
 from optimize.search.config import PURPOSE
@@ -49,8 +48,7 @@ def reproduces(pairing: Pairing, comparison: Comparison, name: str) -> bool:
     ladder, control = pairing.ladders.get(name), comparison.controls[name]
     if ladder is None or control.k > ladder.highest:
         return False
-    scores = pairing.scores(name, control.k, odd=control.odd)
-    return isclose(fmean(by_family(pairing.paired, scores)), control.score, abs_tol=1e-9)
+    return isclose(pairing.score(name, control.k, odd=control.odd), control.score, abs_tol=1e-9)
 
 
 def _pairing(

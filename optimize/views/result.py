@@ -80,6 +80,7 @@ def _details(record: Record, account: Account) -> dict[str, Any]:
         "name": started.base.name,
         "verdict": decision.verdict,
         "headline": account.headline,
+        "measure": account.measure,
         "reason": decision.reason,
         "next_step": str(account.next_step),
         "version": decision.version,

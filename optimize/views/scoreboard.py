@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from math import isclose
 from statistics import fmean
 
+from evaluators.measure.class_metrics import METRIC_NAMES
 from evaluators.measure.compare import (
     BLIND,
     INCUMBENT,
@@ -13,13 +14,14 @@ from evaluators.measure.compare import (
     Comparison,
     Control,
     Pair,
-    by_family,
+    mean_score,
 )
 from evaluators.measure.rollout import Rollout
 from optimize.gate.protect import METRIC
 from optimize.gate.wording import moved
 from optimize.state.names import BASE_PROMPT, IN_USE, NEW_TEXT, control_name
 from optimize.views.costs import cost_change, cost_of
+from optimize.views.measure import capitalized
 from optimize.views.text import percent, points, span
 
 # Costs that differ by no more than this share are called the same.
@@ -105,6 +107,7 @@ class Scoreboard:
         return "at a higher cost" if row.cost > cost else "at a lower cost"
 
     def headline(self, measure: str = "Score", caveat: str = "") -> str:
+        measure = capitalized(METRIC_NAMES.get(self.comparison.metric, measure))
         line = f"{measure} {self.change}"
         if self.comparison.labelled and not self.comparison.labelled.labels:
             line += " at worst"
@@ -122,7 +125,8 @@ class Scoreboard:
     def table(self, split: str = "") -> list[list[str]]:
         """The titles, then the text, what is in use and each control."""
         tasks = " ".join(filter(None, ["On", f"{self.comparison.n:,}", split, "tasks"]))
-        cells = [[tasks, "score", "cost", "lift, in points", "95% interval"]]
+        measure = METRIC_NAMES.get(self.comparison.metric, "score")
+        cells = [[tasks, measure, "cost", "lift, in points", "95% interval"]]
         rows = [self.after, *([] if self.before.control else [self.before]), *self.controls]
         if self.tasks != self.comparison.n:
             on_some = [
@@ -172,7 +176,7 @@ def scoreboard_of(comparison: Comparison, replies: Sequence[Pair] = ()) -> Score
 
 
 def _mean_row(name: str, rollouts: Sequence[Rollout], comparison: Comparison) -> Row:
-    score = fmean(by_family(rollouts, [rollout.score for rollout in rollouts]))
+    score = mean_score(rollouts)
     return Row(name, score, fmean(rollout.cost(comparison.unit) for rollout in rollouts))
 
 

@@ -19,6 +19,7 @@ from optimize.state.record import Record
 from optimize.views import result
 from optimize.views.account import best_so_far
 from optimize.views.costs import cost_of
+from optimize.views.measure import metric_name
 from optimize.views.next_step import labelling_step
 from optimize.views.report.page import write_report
 from optimize.views.sweep_files import FILE, FORMAT
@@ -159,7 +160,10 @@ def show_answers(to: Console, answers: Sequence[Answer]) -> None:
 def _show_table(to: Console, answers: Sequence[Answer]) -> None:
     tuned = any(answer.fair_lifts for answer in answers)
     lifts = ["lift, in points", "95% interval", *(["fair lift"] if tuned else [])]
-    rows = table("Job", "score", *lifts, "cost", "calls", "")
+    measures = (
+        metric_name(entry.record) or "score" for answer in answers for entry in answer.entries
+    )
+    rows = table("Job", " or ".join(dict.fromkeys(measures)), *lifts, "cost", "calls", "")
     for answer in answers:
         if len(answers) > 1:
             rows.add_row(answer.question.name, style="underline")

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from evaluators.measure.class_metrics import METRIC_NAMES
 from evaluators.measure.compare import Comparison
 from evaluators.strategies.arm import Arm
 from evaluators.strategies.strategy import idle_warning
@@ -135,6 +136,7 @@ def _circumstances(comparison: Comparison, bar: Look) -> list[str]:
     strategy = bar.finalist.strategy
     warning = "" if comparison.steered else idle_warning(strategy)
     return [
+        f"Scores are {METRIC_NAMES[comparison.metric]}." if comparison.metric else "",
         who_decided(comparison.labelled),
         how_long(comparison.lengths),
         both_models(comparison, bar),

@@ -19,7 +19,10 @@ def lift_metrics(lift: Lift) -> dict[str, float]:
 
 
 def verdict_tags(details: Figures) -> dict[str, Any]:
-    tags = {key: details[key] for key in ("verdict", "headline", "reason", "next_step", "version")}
+    tags = {
+        key: details[key]
+        for key in ("verdict", "headline", "measure", "reason", "next_step", "version")
+    }
     if keys := details.get("model_labelled_keys"):
         tags["model_labelled_keys"] = keys
     return tags

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import fmean
 from typing import Any, NamedTuple
 
-from evaluators.measure.compare import BLIND, RANDOM, VOTE, Pairing, by_family
+from evaluators.measure.compare import BLIND, RANDOM, VOTE, Pairing
 from optimize.state.record import Record
 from optimize.views.costs import cost_of
 from optimize.views.report.charts import Axis, axis
@@ -136,7 +135,7 @@ def _curve(pairing: Pairing, key: str) -> list[Dot]:
         Dot(
             name=f"{k} attempt{'s' if k > 1 else ''}",
             cost=ladder.cost(whole.trials, k),
-            score=fmean(by_family(whole.paired, whole.scores(key, k))),
+            score=whole.score(key, k),
         )
         for k in range(1, ladder.highest + 1)
     ]

@@ -11,6 +11,7 @@ from evaluators.measure.rollout import Rollout
 from evaluators.models.accounts import NOTHING, Answered, Reused
 from optimize.state.events import Event, Led, Look, Noted, Plan, Searched
 from optimize.state.record import Record
+from optimize.views.measure import metric_name
 from optimize.views.terminal.console import say, table
 from optimize.views.terminal.time_left import TimeLeft
 from optimize.views.text import dollars, spend_line
@@ -118,8 +119,9 @@ class ProgressView:
                 case Led() if event.id != self._leader:
                     self._leader = event.id
                     origin = self._record.candidates[event.id].source or "evolved"
+                    metric = f" {name}" if (name := metric_name(self._record)) else ""
                     keys = ", by model-labelled keys" * bool(self._record.model_labelled)
-                    score = f"{event.score:.0%} on {event.n} held-out tasks so far{keys}"
+                    score = f"{event.score:.0%}{metric} on {event.n} held-out tasks so far{keys}"
                     say(self._to, f"New leader: {event.id} ({origin}), {score}.")
                 case Searched():
                     self._time_left.end_search()

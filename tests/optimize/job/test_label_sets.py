@@ -37,6 +37,12 @@ def test_label_points_to_labels(file, data):
         experiment(file, {"judge": "label"}, **data)
 
 
+def test_a_task_is_protected_in_each_class_of_its_set():
+    settings = {"judge": "labels", "gate": {"protect": ["billing"]}}
+    (tasks,) = experiment("multilabel_joined.csv", settings).protected.slices.values()
+    assert len(tasks) == 15
+
+
 def test_label_takes_any_one_of_a_list_if_told_to():
     prepared = experiment("multilabel_list.jsonl", {"judge": {"kind": "label", "any_of": True}})
     assert prepared.template.labels == ("billing", "delivery", "fraud")
