@@ -56,6 +56,14 @@ def test_the_readmes_first_job_is_the_first_guides():
     assert first in code_in(guide("classifier"))
 
 
+def test_logs_with_no_keys(url):
+    _, planned, searched, labelled, prompt, _, traced = followed(guide("logs"), url)
+    assert "asked to label at most" in " ".join(planned.split())
+    assert "model-labelled" in searched and "labels decided" in " ".join(labelled.split())
+    assert prompt == directives.load("router").text + "\n"
+    assert "It has no key." in traced
+
+
 def test_a_pipeline(url):
     followed(guide("pipeline"), url)
     texts = directives.load("support").texts

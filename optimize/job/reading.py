@@ -47,6 +47,12 @@ def reading_notes(experiment: Experiment) -> Iterator[str]:
     config, examples = experiment.config, experiment.examples
     if config.base and not any(text.strip() for text in experiment.base.texts.values()):
         yield "base holds no text, so the controls run with no prompt. Check that it is the right file, and is saved."
+    keyed_by_logs = (row.task.logged and row.key.answer and not row.key.fields for row in examples)
+    if config.judge.needs_answer and any(keyed_by_logs):
+        yield (
+            "The keys are the chats' last replies. If your prompt wrote those, they hold its "
+            "mistakes: add data.answer=null to go without keys."
+        )
     if left := notes_beside_system(config):
         yield (
             f"base: {', '.join(file.name for file in left)} will not be read, since the folder has a system.md and "

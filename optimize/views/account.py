@@ -8,12 +8,15 @@ from typing import Literal
 from directives.compose import examples_in
 from directives.directive import Directive
 from evaluators.measure.classes import ClassReport
-from evaluators.measure.compare import Pair
+from evaluators.measure.compare import Lengths, Pair
+from evaluators.measure.length import reply_length
+from optimize.gate.wording import how_long
 from optimize.state.events import Decision, Proposed
 from optimize.state.record import Record
 from optimize.views.classes import class_report, fallen_classes
 from optimize.views.costs import total_cost
 from optimize.views.in_use import InUse, heldout_replies, in_use_of, model_of, tested_replies
+from optimize.views.measure import capitalized, metric_name
 from optimize.views.next_step import NextStep, next_step_of
 from optimize.views.scoreboard import Scoreboard, scoreboard_of
 
@@ -60,6 +63,7 @@ class Account:
     next_step: NextStep
     tasks_per_month: int | None
     model_labelled: int = 0  # how many of the search's keys a teacher wrote
+    is_judged_by_rubric: bool = False
 
     @property
     def split_name(self) -> str:
@@ -103,6 +107,9 @@ class Account:
             warnings.append(
                 f"Recall fell for {fallen}. gate.protect=classes would veto proven harm."
             )
+        if self.split == "heldout" and self.is_judged_by_rubric and self.replies:
+            after, before = map(reply_length, zip(*self.replies, strict=True))
+            warnings.append(how_long(Lengths(before, after)))
         if self.model_labelled:
             examples = " The worked examples may show them." * bool(examples_in(self.best.texts))
             warnings.append(
@@ -142,6 +149,7 @@ def account_of(record: Record, out: Path | None = None) -> Account:
         next_step=next_step,
         tasks_per_month=record.opened.config.get("tasks_per_month"),
         model_labelled=record.model_labelled,
+        is_judged_by_rubric=record.opened.config["judge"]["kind"] == "rubric",
     )
 
 
@@ -150,6 +158,8 @@ def _measure(record: Record) -> str:
     tested = record.decision.comparison if record.decision else None
     if tested and tested.labelled and record.ballot and record.ballot.kind == "open":
         return "Wins minus losses"
+    if metric := metric_name(record):
+        return capitalized(metric)
     return "Accuracy" if record.opened.config["judge"]["kind"] in RIGHT_OR_WRONG else "Score"
 
 

@@ -84,7 +84,7 @@ def run_line(line, url):
     hosted = [word.removesuffix("=openai") for word in words if word.endswith("=openai")]
     if "preset=router" in words:
         hosted.append("model")
-    assert hosted or words[0] == "promoted", f"{line} would not call the local endpoint"
+    assert hosted or words[0] in ("promoted", "label"), f"{line} would not call the local endpoint"
     return beatblind(*words, *(f"{role}.base_url={url}" for role in hosted))
 
 

@@ -118,6 +118,7 @@ def test_a_search_mends_replies_and_does_not_climb_their_length():
     result = simulate(LikesLength(), split=(20, 24, 0), gate={"enabled": False}, **given)
     assert any(PAD in candidate["texts"]["system"] for candidate in result.details["candidates"])
     assert MEND in result.best.text and PAD not in result.best.text
+    assert "A reply had 100 characters before, and has 100 now." in result.details["warnings"]
 
 
 def test_a_persons_labels_overrule_the_control():

@@ -14,6 +14,7 @@ from optimize.job.config import Config, validate
 from optimize.job.experiment import prepare
 from optimize.job.reading import reading, reading_notes
 from tests.support.planted import planted, settings
+from tests.support.planted_endpoint import SEED_DIRECTIVE
 
 GATE = {"directive": {"text": "Be brief."}}
 
@@ -81,6 +82,15 @@ def test_with_no_answer_column_a_logged_reply_is_neither_key_nor_sent():
     assert keys(experiment({"path": chats}, **GATE).examples) == {"41"}
     examples = experiment({"path": chats, "answer": None}, **GATE).examples
     assert keys(examples) == {""} and {len(example.task.messages) for example in examples} == {1}
+
+
+def test_the_plan_warns_when_the_old_prompts_own_replies_are_the_keys():
+    turns = {"role": "system", "content": SEED_DIRECTIVE}, {"role": "assistant", "content": "41"}
+    asked = ({"role": "user", "content": row["prompt"]} for row in rows())
+    chats = [{"prompt": [turns[0], question, turns[1]]} for question in asked]
+    (note,) = reading_notes(experiment({"path": chats}, **GATE))
+    assert "data.answer=null" in note
+    assert not list(reading_notes(experiment({"path": chats, "answer": None}, **GATE)))
 
 
 def test_a_search_without_keys_is_refused_with_the_remedy():
