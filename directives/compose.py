@@ -88,9 +88,15 @@ def fill(text: str, fields: Mapping[str, Any]) -> str:
 
 def compose_system(texts: Mapping[str, str], lens: str = "") -> str:
     """The lens, the system text, then each skill under its name."""
-    own = (item for surface in placed("system") for item in members(texts, surface).items())
+    system_texts = (
+        item for surface in placed("system") for item in members(texts, surface).items()
+    )
     return paragraphs(
-        lens, *(_under_heading(key, text) if kind_of(key).heading else text for key, text in own)
+        lens,
+        *(
+            _under_heading(key, text) if kind_of(key).heading else text
+            for key, text in system_texts
+        ),
     )
 
 
@@ -271,9 +277,15 @@ def compose_retry(
         if feedback and "retry.feedback" not in named
         else ""
     )
-    own = fill(refine, {**dict(zip(RETRY_SLOTS, (task, feedback, advice), strict=True)), **fields})
+    filled_refine = fill(
+        refine, {**dict(zip(RETRY_SLOTS, (task, feedback, advice), strict=True)), **fields}
+    )
     return (
-        paragraphs(said, "" if "retry.advice" in named else advice, own if own.strip() else "")
+        paragraphs(
+            said,
+            "" if "retry.advice" in named else advice,
+            filled_refine if filled_refine.strip() else "",
+        )
         or "Try again."
     )
 

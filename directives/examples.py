@@ -55,8 +55,8 @@ class WorkedExample:
 
     def gives_away(self, task: Question) -> bool:
         """Whether it is that task, or a longer chat that begins with it."""
-        own = self.question
-        return own.turns[: len(task.turns)] == task.turns and own.instructions in (
+        question = self.question
+        return question.turns[: len(task.turns)] == task.turns and question.instructions in (
             "",
             task.instructions,
         )

@@ -67,12 +67,14 @@ def parse(text: str, name: str = "") -> Document:
         ) from error
     if not isinstance(fields, dict):
         return Document(name, "", text)
-    own = fields.get("name") or name, fields.get("description", "")
-    if not all(isinstance(value, str) for value in own):
+    name_and_description = fields.get("name") or name, fields.get("description", "")
+    if not all(isinstance(value, str) for value in name_and_description):
         raise InputError(
             "the name and the description in the front matter must be text. Put quotes around them."
         )
-    return Document(own[0], own[1].strip(), body.strip(), _further(head))
+    return Document(
+        name_and_description[0], name_and_description[1].strip(), body.strip(), _further(head)
+    )
 
 
 def _further(head: str) -> str:

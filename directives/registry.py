@@ -118,13 +118,13 @@ def prompt_name(name: str) -> str:
 def require_store(uri: str, error: type[InputError]) -> None:
     """Opening a store that does not exist would make one."""
     if (database := sqlite_file(uri)) and not database.exists():
-        own = (
+        suggested_uri = (
             "sqlite:///mlflow.db, where MLflow writes by default"
             if Path("mlflow.db").exists()
             else ""
         )
         raise error(
-            f"{database} does not exist. Set MLFLOW_TRACKING_URI to {own or 'your store or server'}."
+            f"{database} does not exist. Set MLFLOW_TRACKING_URI to {suggested_uri or 'your store or server'}."
         )
 
 

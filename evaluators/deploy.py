@@ -92,15 +92,17 @@ async def arun(
         stored_section(WorkerConfig, directive, "worker", worker),
     )
     stored = {role: directive.settings.get(role, {}) for role in ("model", "analyst")}
-    own, configs = {**stored["model"], **_changes(model)}, {}
+    model_settings, configs = {**stored["model"], **_changes(model)}, {}
     if not working.is_agent:
-        configs["worker"] = _model(directive, "model", own)
+        configs["worker"] = _model(directive, "model", model_settings)
     if directive.texts.get("analyst") and "analyst" in played.shows:
         # An analyst that shared the worker's endpoint moves with it.
         shared = all(stored["analyst"].get(key) == stored["model"].get(key) for key in _ENDPOINT)
-        moved = {key: own[key] for key in _ENDPOINT if shared and key in own}
+        moved = {key: model_settings[key] for key in _ENDPOINT if shared and key in model_settings}
         configs["analyst"] = _model(
-            directive, "analyst", {**(stored["analyst"] or own), **moved, **_changes(analyst)}
+            directive,
+            "analyst",
+            {**(stored["analyst"] or model_settings), **moved, **_changes(analyst)},
         )
     gateway = Gateway(Meter(), None, 1)
     async with AsyncExitStack() as closing:
@@ -110,7 +112,9 @@ async def arun(
             closing.push_async_callback(models[role].backend.close)
         attempter = build_worker(working, models.get("worker"), gateway)
         arm = Arm(directive, attempter, build_check(checking), models.get("analyst"))
-        work = await played.play(Run(arm.running(settings={"model": own}), task, "production"))
+        work = await played.play(
+            Run(arm.running(settings={"model": model_settings}), task, "production")
+        )
     return Answer(work.shots[work.chosen], work.shots, total(work.usages()))
 
 

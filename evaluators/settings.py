@@ -33,12 +33,12 @@ class Settings(BaseModel):
             for kind in type(self).__mro__
             for name in _ALWAYS_HASHED.get(kind.__name__, "").split()
         }
-        own = self.model_dump(mode="json", exclude=exclude, include=always)
-        own |= self.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
-        return own | {
+        dumped = self.model_dump(mode="json", exclude=exclude, include=always)
+        dumped |= self.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
+        return dumped | {
             name: section.hashed()
             for name, section in self
-            if name in own and isinstance(section, Settings)
+            if name in dumped and isinstance(section, Settings)
         }
 
 

@@ -227,9 +227,9 @@ def _report(result: EvaluationResultRecord) -> dict[str, Any]:
     )
     spans = result.trace.data.spans if result.trace else []
     steps = [
-        {"name": one.name, "input": one.inputs, "output": one.outputs}
-        for one in spans
-        if one.parent_id
+        {"name": span.name, "input": span.inputs, "output": span.outputs}
+        for span in spans
+        if span.parent_id
     ]
     return {
         "output": as_text(result.outputs),
@@ -245,9 +245,11 @@ def _scored(task: Task, attempt: Attempt, key: Key) -> Any:
 
 def _row(record: Record) -> Record:
     """As in MLflow, a record with no expectations expects its `outputs`."""
-    own = record.get("expectations")
+    expectations = record.get("expectations")
     expected = (
-        own if own and isinstance(own, Mapping) else {"expected_response": record.get("outputs")}
+        expectations
+        if expectations and isinstance(expectations, Mapping)
+        else {"expected_response": record.get("outputs")}
     )
     row = {"inputs": record["inputs"], "expectations": expected}
     return {**row, RECORD: digest(as_text(row))}
@@ -262,7 +264,7 @@ def _chat_in(template: str) -> list[dict[str, Any]] | None:
     is_chat = (
         isinstance(chat, list)
         and chat
-        and all(isinstance(one, dict) and "role" in one for one in chat)
+        and all(isinstance(message, dict) and "role" in message for message in chat)
     )
     return chat if is_chat else None
 
@@ -273,7 +275,7 @@ def _output(result: Result, prompts: Prompts) -> PromptOptimizerOutput:
         return PromptOptimizerOutput(optimized_prompts={})
     controls, metrics = result.gate["controls"], result.gate["metrics"]
     score = controls["blind" if "blind" in controls else "incumbent"]["score"]
-    before = {name: own["before"] for name, own in metrics.items()}
+    before = {name: figures["before"] for name, figures in metrics.items()}
     if result.verdict != "proven":
         return PromptOptimizerOutput({}, score, score, before, before)
     changed = {
@@ -281,7 +283,7 @@ def _output(result: Result, prompts: Prompts) -> PromptOptimizerOutput:
         for name, text in prompts.holding(result.best.texts).items()
         if text != prompts.given[name]
     }
-    after = {name: own["score"] for name, own in metrics.items()}
+    after = {name: figures["score"] for name, figures in metrics.items()}
     return PromptOptimizerOutput(changed, score, result.gate["score"], before, after)
 
 

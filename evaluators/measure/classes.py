@@ -47,7 +47,9 @@ def naming_class(score: Score, label: str) -> Score:
 def true_classes(rollouts: Iterable[Rollout]) -> dict[str, str]:
     """Each task's class, from any of its rollouts that `judge=label` graded."""
     said = {
-        one.task: one.grade.feedback for one in rollouts if one.grade.feedback.startswith(_CLASS_IS)
+        rollout.task: rollout.grade.feedback
+        for rollout in rollouts
+        if rollout.grade.feedback.startswith(_CLASS_IS)
     }
     return {
         task: json.JSONDecoder().raw_decode(text, len(_CLASS_IS))[0] for task, text in said.items()
@@ -61,12 +63,14 @@ def by_class(
     labels: Sequence[str],
 ) -> ClassReport:
     """On the trials that both arms have, and neither lost."""
-    earlier = {one.trial: one for one in kept(before)}
+    earlier = {rollout.trial: rollout for rollout in kept(before)}
     pairs: defaultdict[str | None, list[tuple[Rollout, Rollout]]] = defaultdict(list)
-    for one in kept(after):
-        if one.trial in earlier:
-            pairs[truth.get(one.task)].append((earlier[one.trial], one))
-    tasks = {label: len({new.task for _, new in own}) for label, own in pairs.items()}
+    for rollout in kept(after):
+        if rollout.trial in earlier:
+            pairs[truth.get(rollout.task)].append((earlier[rollout.trial], rollout))
+    tasks = {
+        label: len({new.task for _, new in label_pairs}) for label, label_pairs in pairs.items()
+    }
     classes = {
         label: ClassChange(
             tasks[label], *(_recall(label, arm, labels) for arm in zip(*pairs[label], strict=True))
@@ -81,7 +85,8 @@ def _recall(label: str, rollouts: Sequence[Rollout], labels: Sequence[str]) -> R
     # Read again as the judge read it, since a shot's own answer follows the selector's normalizer.
     attempts = [rollout.chosen.attempt for rollout in rollouts]
     given = Counter(
-        normalize("label", one.output, labels) if one.status == "ok" else None for one in attempts
+        normalize("label", attempt.output, labels) if attempt.status == "ok" else None
+        for attempt in attempts
     )
     others = [other for other in labels if other != label and given[other]]
     confusions = {other: given[other] for other in sorted(others, key=lambda other: -given[other])}

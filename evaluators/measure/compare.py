@@ -280,11 +280,11 @@ class Pairing:
 
     @cached_property
     def unit(self) -> CostUnit:
-        own = [
+        arm_rollouts = [
             *self.paired,
             *(rollout for step in self._steps.values() for rollout in step.values()),
         ]
-        return cost_unit(total(rollout.usage for rollout in own) + self.pool.usage)
+        return cost_unit(total(rollout.usage for rollout in arm_rollouts) + self.pool.usage)
 
     @cached_property
     def cost(self) -> float:
@@ -365,7 +365,8 @@ class Pairing:
     @cached_property
     def _steps(self) -> dict[int, dict[Trial, Rollout]]:
         return {
-            k: {one.trial: one for one in kept(step)} for k, step in (self.incumbent or {}).items()
+            k: {rollout.trial: rollout for rollout in kept(step)}
+            for k, step in (self.incumbent or {}).items()
         }
 
     def _pooled(self, selector: Selector, lowest: int) -> Ladder:
@@ -396,7 +397,7 @@ def compare(pairing: Pairing) -> Comparison | None:
     pool, climbed = pairing.pool, list((pairing.incumbent or {}).values())
     arms = {
         "directive": pairing.rollouts,
-        "base": [draw for own in pool.draws.values() for draw in own],
+        "base": [draw for trial_draws in pool.draws.values() for draw in trial_draws],
     }
     oracle_k = math.ceil(controls[VOTE].k)
     oracle = [pool.oracle(trial, oracle_k) for trial in pairing.trials]
@@ -407,9 +408,9 @@ def compare(pairing: Pairing) -> Comparison | None:
         families=len(scores),
         lost=len(
             {
-                one.task
-                for one in pairing.rollouts
-                if one.lost or not pairing.has_controls(one.trial)
+                rollout.task
+                for rollout in pairing.rollouts
+                if rollout.lost or not pairing.has_controls(rollout.trial)
             }
         ),
         score=fmean(scores),
@@ -430,14 +431,14 @@ def compare(pairing: Pairing) -> Comparison | None:
     )
 
 
-def noise_of(own: Sequence[Rollout], others: Sequence[Rollout]) -> float | None:
+def noise_of(rollouts: Sequence[Rollout], others: Sequence[Rollout]) -> float | None:
     """An arm with one attempt at a task is taken to vary there as the other does."""
     scores: defaultdict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
-    for side, rollouts in enumerate((own, others)):
-        for rollout in rollouts:
+    for side, side_rollouts in enumerate((rollouts, others)):
+        for rollout in side_rollouts:
             scores[rollout.task][side].append(rollout.score)
     families: defaultdict[str, list[float]] = defaultdict(list)
-    for task, family in {rollout.task: rollout.family for rollout in own}.items():
+    for task, family in {rollout.task: rollout.family for rollout in rollouts}.items():
         if known := [_variance(side) for side in scores[task] if len(side) > 1]:
             families[family].append(
                 known[0] / len(scores[task][0]) + known[-1] / len(scores[task][1])
@@ -447,10 +448,10 @@ def noise_of(own: Sequence[Rollout], others: Sequence[Rollout]) -> float | None:
 
 def failures_of(arms: Mapping[str, Sequence[Rollout]]) -> dict[str, tuple[int, int]]:
     failed = {
-        name: [shot.attempt.status != "ok" for one in own for shot in one.work.shots]
-        for name, own in arms.items()
+        name: [shot.attempt.status != "ok" for rollout in rollouts for shot in rollout.work.shots]
+        for name, rollouts in arms.items()
     }
-    return {name: (sum(own), len(own)) for name, own in failed.items()}
+    return {name: (sum(failures), len(failures)) for name, failures in failed.items()}
 
 
 def change_of(
@@ -459,9 +460,10 @@ def change_of(
     *,
     lower_is_better: bool = False,
 ) -> Change:
-    own = [pair[0] for pair in pairs]
+    candidate_rollouts = [pair[0] for pair in pairs]
     after, before = (
-        np.array(by_family(own, [figure(pair[side]) for pair in pairs])) for side in (0, 1)
+        np.array(by_family(candidate_rollouts, [figure(pair[side]) for pair in pairs]))
+        for side in (0, 1)
     )
     difference, bounded = (
         bootstrap((after - before).tolist()),
@@ -548,9 +550,9 @@ def _metric_lift(rollouts: Sequence[Rollout], differences: Differences) -> Lift:
 def metric_changes(pairs: Sequence[Pair], *, lower_is_better: bool = False) -> dict[str, Change]:
     """Each on the trials at which both arms have it."""
     having: defaultdict[str, list[Pair]] = defaultdict(list)
-    for own, other in pairs:
-        for name in own.metrics.keys() & other.metrics.keys():
-            having[name].append((own, other))
+    for rollout, other in pairs:
+        for name in rollout.metrics.keys() & other.metrics.keys():
+            having[name].append((rollout, other))
     return {
         name: change_of(having[name], partial(_metric, name), lower_is_better=lower_is_better)
         for name in sorted(having)
@@ -598,11 +600,15 @@ def by_family(rollouts: Sequence[AtTask], values: Sequence[float]) -> list[float
 def _served(pairing: Pairing) -> Served:
     pool = pairing.pool
     draws = (
-        sorted({own[at].arm for own in pool.draws.values() if at < len(own)})
+        sorted(
+            {trial_draws[at].arm for trial_draws in pool.draws.values() if at < len(trial_draws)}
+        )
         for at in range(pool.depth)
     )
     # A rollout that ended early stands at every higher k, so each step also takes the arms below it.
-    steps = accumulate([one.arm for one in step] for step in (pairing.incumbent or {}).values())
+    steps = accumulate(
+        [rollout.arm for rollout in step] for step in (pairing.incumbent or {}).values()
+    )
     arms, climb = tuple(map(tuple, draws)), tuple(tuple(dict.fromkeys(step)) for step in steps)
     return Served(
         pairing.paired[0].arm,
@@ -632,8 +638,8 @@ def _control(pairing: Pairing, ladder: Ladder) -> Control:
     differences = [rollout.score - other for rollout, other in zip(paired, scores, strict=True)]
     # Where the control lost the task too, it is credited with its mean.
     forfeits = [
-        -ladder.at(one.trial, k).score if pairing.has_controls(one.trial) else -score
-        for one in lost
+        -ladder.at(rollout.trial, k).score if pairing.has_controls(rollout.trial) else -score
+        for rollout in lost
     ]
     return Control(
         k,
@@ -641,7 +647,7 @@ def _control(pairing: Pairing, ladder: Ladder) -> Control:
         cost_ratio,
         paired_lift(paired, differences),
         paired_lift([*paired, *lost], [*differences, *forfeits]) if lost else None,
-        p_worse=likelihood_p([-one for one in by_family(paired, differences)]),
+        p_worse=likelihood_p([-difference for difference in by_family(paired, differences)]),
     )
 
 
@@ -649,4 +655,4 @@ def _means(groups: Iterable[str], values: Iterable[float]) -> dict[str, float]:
     grouped: defaultdict[str, list[float]] = defaultdict(list)
     for group, value in zip(groups, values, strict=True):
         grouped[group].append(value)
-    return {group: sum(own) / len(own) for group, own in grouped.items()}
+    return {group: sum(group_scores) / len(group_scores) for group, group_scores in grouped.items()}

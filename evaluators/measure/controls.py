@@ -116,7 +116,7 @@ class Controls:
             if not unfinished and depth > uncut:
                 alone = copy(self)
                 alone._trials, alone._unexamined = (
-                    [(example, one) for one in (*earlier, *repeats)],
+                    [(example, repeat_number) for repeat_number in (*earlier, *repeats)],
                     set(),
                 )
                 for at in range(depth):
@@ -131,9 +131,9 @@ class Controls:
                     return
 
         climbs = [
-            partial(climb, *one, repeat) for one in self._climbs.values() for repeat in repeats
+            partial(climb, *ladder, repeat) for ladder in self._climbs.values() for repeat in repeats
         ]
-        return [*(partial(draw, *one) for one in draws), *climbs]
+        return [*(partial(draw, *wanted) for wanted in draws), *climbs]
 
     async def gather(self) -> None:
         """Take what the `turns` made into the pool."""
@@ -157,13 +157,13 @@ class Controls:
     async def _draw(self, index: int, *, uncut: bool) -> None:
         """Attempt number `index` of the trials that lack it; if not `uncut`, only of those that have no pass yet."""
         draws = {
-            (one.task.id, repeat): list(self.pool.draws.get((one.task.id, repeat), ()))
-            for one, repeat in self._trials
+            (example.task.id, repeat): list(self.pool.draws.get((example.task.id, repeat), ()))
+            for example, repeat in self._trials
         }
         wanted = (
             self._wanting(index, uncut=uncut)
             if index
-            else {trial for trial, own in draws.items() if not own}
+            else {trial for trial, trial_draws in draws.items() if not trial_draws}
         )
         trials = [
             (example, repeat)
@@ -179,8 +179,8 @@ class Controls:
             self._examine(
                 1,
                 [
-                    (draws[task, 0][0], own[0])
-                    for (task, repeat), own in draws.items()
+                    (draws[task, 0][0], trial_draws[0])
+                    for (task, repeat), trial_draws in draws.items()
                     if repeat == 1
                 ],
             )
@@ -203,7 +203,7 @@ class Controls:
         return {
             pool.lead(trial)
             for trial in held
-            if uncut or all(one.chosen.score < 1 for one in pool.row(trial))
+            if uncut or all(draw.chosen.score < 1 for draw in pool.row(trial))
         }
 
     async def _attempts(self, index: int, trials: Trials) -> list[Rollout]:
@@ -232,7 +232,11 @@ class Controls:
             if k == 2:
                 await self.deepen(2)  # tells whether this model's retries need tags
             # A rollout that ended before its k was used up would be the same with a higher one.
-            ended = {one.trial: one for one in steps.get(k - 1, ()) if len(one.work.shots) < k - 1}
+            ended = {
+                rollout.trial: rollout
+                for rollout in steps.get(k - 1, ())
+                if len(rollout.work.shots) < k - 1
+            }
             trials = [
                 (example, repeat)
                 for example, repeat in self._trials

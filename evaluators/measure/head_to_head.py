@@ -106,7 +106,7 @@ def _control(
         within=paired_lift(
             [*whole, *lost], [(gain + margin) / (1 - margin) for gain in with_losses]
         ),
-        p_worse=likelihood_p([-one for one in by_family(whole, differences)]),
+        p_worse=likelihood_p([-difference for difference in by_family(whole, differences)]),
     )
 
 

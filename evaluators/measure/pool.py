@@ -88,7 +88,7 @@ class Pool:
                 else 0
             )
             cost = fmean(
-                sum(one.cost(unit) for one in run) - discount * min(len(run) - 1, self.borrowed)
+                sum(draw.cost(unit) for draw in run) - discount * min(len(run) - 1, self.borrowed)
                 for run in runs
             )
             self._outcomes[key] = ScoreAndCost(fmean(pick.score for pick in picks), cost)
@@ -138,8 +138,12 @@ def count_uncut(draws: Collection[Sequence[Rollout]]) -> int:
     """The draws before the first that no trial got once it had passed."""
     depth = max(map(len, draws), default=0)
     for index in range(1, depth):
-        passed = [own for own in draws if any(stops(draw.chosen, "check") for draw in own[:index])]
-        if passed and all(len(own) <= index for own in passed):
+        passed = [
+            trial_draws
+            for trial_draws in draws
+            if any(stops(draw.chosen, "check") for draw in trial_draws[:index])
+        ]
+        if passed and all(len(trial_draws) <= index for trial_draws in passed):
             return index
     return depth
 

@@ -42,14 +42,14 @@ class Request:
         framing = 4 * len(self.messages) + TEMPLATE_TOKENS
         others = [
             value
-            for one in self.messages
-            for key, value in one.items()
+            for message in self.messages
+            for key, value in message.items()
             if key not in ("role", "content")
         ]
         texts = [
-            one if isinstance(one, str) else json.dumps(one)
-            for one in [*others, *self.tools]
-            if one
+            part if isinstance(part, str) else json.dumps(part)
+            for part in [*others, *self.tools]
+            if part
         ]
         texts += map(text_of, self.messages)
         return framing + sum(map(estimate_tokens, texts)) + self.attachments * ATTACHMENT_TOKENS

@@ -51,11 +51,11 @@ class ReflectorConfig(ModelConfig):
 
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
         """Runs of release 1 are known by the temperature that their reflector inherited, and must still resume."""
-        own = super().hashed(exclude)
+        settings = super().hashed(exclude)
         return (
-            own
+            settings
             if self._inherited_temperature is None
-            else own | {"temperature": self._inherited_temperature}
+            else settings | {"temperature": self._inherited_temperature}
         )
 
     @property

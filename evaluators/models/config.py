@@ -252,8 +252,8 @@ class ModelConfig(Settings):
             unhashed.add("reasoning_tokens")
         if self.api == "anthropic":
             unhashed.add("api")
-        own = super().hashed(unhashed)
-        return own | {"function": self._source()} if "function" in own else own
+        settings = super().hashed(unhashed)
+        return settings | {"function": self._source()} if "function" in settings else settings
 
     def _source(self) -> str:
         try:
@@ -288,29 +288,32 @@ class ModelConfig(Settings):
         except ValueError:
             return host == "localhost"
 
-    def derive(self, own: Mapping[str, Any]) -> ModelConfig:
+    def derive(self, overrides: Mapping[str, Any]) -> ModelConfig:
         """A config that inherits what it does not set, except what belongs to another model."""
         inherited = self.as_given()
-        implied = "openai" if own.get("base_url") and not self.base_url else self.provider
-        if own.get("provider", "function" if own.get("function") else implied) != self.provider:
+        implied = "openai" if overrides.get("base_url") and not self.base_url else self.provider
+        if (
+            overrides.get("provider", "function" if overrides.get("function") else implied)
+            != self.provider
+        ):
             inherited = {"temperature": self.temperature}
         elif (
-            own.get("base_url", self.base_url) != self.base_url
-            or own.get("function", self.function) != self.function
+            overrides.get("base_url", self.base_url) != self.base_url
+            or overrides.get("function", self.function) != self.function
         ):
             usual_api = PRESETS.get(self.provider, {}).get("api", "chat")
             inherited |= {"price": None, "headers_env": {}, "api": usual_api}
-        if "max_tokens" in own:
+        if "max_tokens" in overrides:
             inherited.pop("reasoning_tokens", None)
-        if own.get("name", self.name) != self.name:
+        if overrides.get("name", self.name) != self.name:
             inherited.pop("price", None)
-        return ModelConfig.model_validate({**inherited, **own})
+        return ModelConfig.model_validate({**inherited, **overrides})
 
-    def for_helper(self, own: Mapping[str, Any]) -> ModelConfig:
+    def for_helper(self, overrides: Mapping[str, Any]) -> ModelConfig:
         """An analyst, a reflector or a judge writes in a form of its own, so it inherits no shape of reply."""
         return self.model_copy(
             update={"params": without_shape(self.params), "response_format": None}
-        ).derive(own)
+        ).derive(overrides)
 
 
 def _azure_url(given: object) -> str:

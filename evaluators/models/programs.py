@@ -70,7 +70,7 @@ def command_digest(command: Sequence[str]) -> str:
 def command_files(command: Sequence[str]) -> list[Path]:
     program, *arguments = map(Path, command)
     files = [program] if os.sep in command[0] else []
-    files += [one for one in arguments if one.suffix.lower() in _SCRIPTS]
+    files += [argument for argument in arguments if argument.suffix.lower() in _SCRIPTS]
     return [file for file in files if file.is_file()]
 
 

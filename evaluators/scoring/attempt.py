@@ -34,7 +34,9 @@ class Score:
         `metric` names the figure that decides. Without it, that is `score`, or the only figure there is.
         """
         figures, feedback, usage = _parts(given)
-        metrics = {str(name): float(one) for name, one in figures.items() if _is_finite(one)}
+        metrics = {
+            str(name): float(figure) for name, figure in figures.items() if _is_finite(figure)
+        }
         name = metric or (
             next(iter(metrics)) if len(metrics) == 1 and SCORE not in figures else SCORE
         )
@@ -59,7 +61,7 @@ def _parts(given: object) -> tuple[dict[Any, Any], object, Usage]:
     value, feedback = given if isinstance(given, tuple | list) and len(given) == 2 else (given, "")
     if not isinstance(value, Mapping):
         return {SCORE: value}, feedback, NO_USAGE
-    figures = {name: one for name, one in value.items() if name != "feedback"}
+    figures = {name: figure for name, figure in value.items() if name != "feedback"}
     nested = figures.pop("metrics") if isinstance(figures.get("metrics"), Mapping) else {}
     return {**nested, **figures}, feedback or value.get("feedback"), NO_USAGE
 

@@ -65,9 +65,9 @@ def citations(text: str, read: Iterable[str]) -> Citations:
 
 def names(cited: str, source: str) -> bool:
     """Case, the leading folders and the extension may be left out."""
-    own, full = _plain(cited), _plain(source)
-    return bool(own) and any(
-        f"/{name}".endswith(f"/{own}") for name in (full, _EXTENSION.sub("", full))
+    short, full = _plain(cited), _plain(source)
+    return bool(short) and any(
+        f"/{name}".endswith(f"/{short}") for name in (full, _EXTENSION.sub("", full))
     )
 
 

@@ -14,35 +14,35 @@ _FUTURE = re.compile(r"^from __future__ import .*\n", re.MULTILINE)
 def only_tries_out(block: str, blocks: Iterable[str]) -> bool:
     """Whether all that it defines are tests or demonstrations of what another block defines."""
     statements = _statements(block)
-    definitions = [one for one in statements if isinstance(one, _DEFINITIONS)]
+    definitions = [statement for statement in statements if isinstance(statement, _DEFINITIONS)]
     if not definitions or not all(map(_is_trial, definitions)):
         return False
-    others = (one for other in blocks if other != block for one in _statements(other))
-    return any(isinstance(one, _DEFINITIONS) and one.name in _used(statements) for one in others)
+    others = (statement for other in blocks if other != block for statement in _statements(other))
+    return any(isinstance(statement, _DEFINITIONS) and statement.name in _used(statements) for statement in others)
 
 
 def joined(main: str, blocks: Sequence[str]) -> str:
     """`main`, after the definitions of earlier blocks that it does not replace, and what any of them needs."""
-    own = _statements(main)
-    if not own:
+    main_statements = _statements(main)
+    if not main_statements:
         return main
     end = max(at for at, block in enumerate(blocks) if block == main)
     others = [
-        (at, block, one)
+        (at, block, statement)
         for at, block in enumerate(blocks)
-        for one in (_statements(block) if at != end else ())
-        if isinstance(one, _BINDINGS) and not _is_trial(one)
+        for statement in (_statements(block) if at != end else ())
+        if isinstance(statement, _BINDINGS) and not _is_trial(statement)
     ]
     kept: set[int] = set()
-    bound, used = {name for one in own for name in _bound(one)}, _used(own)
+    bound, used = {name for statement in main_statements for name in _bound(statement)}, _used(main_statements)
     for _ in others:  # what is kept may need more
         before = len(kept)
-        for index, (at, _block, one) in reversed(list(enumerate(others))):
-            is_earlier_definition = at < end and isinstance(one, _DEFINITIONS)
-            if (new := _bound(one) - bound) and (is_earlier_definition or new & used):
+        for index, (at, _block, statement) in reversed(list(enumerate(others))):
+            is_earlier_definition = at < end and isinstance(statement, _DEFINITIONS)
+            if (new := _bound(statement) - bound) and (is_earlier_definition or new & used):
                 kept.add(index)
                 bound |= new
-                used |= _used([one])
+                used |= _used([statement])
         if len(kept) == before:
             break
     parts = [_source(*others[index][1:]) for index in sorted(kept)]
@@ -76,9 +76,9 @@ def _bound(node: ast.stmt) -> set[str]:
     if isinstance(node, ast.Import | ast.ImportFrom):
         return {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
     return {
-        one.id
-        for one in ast.walk(node)
-        if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)
+        child.id
+        for child in ast.walk(node)
+        if isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store)
     }
 
 
@@ -87,13 +87,13 @@ def _used(statements: Iterable[ast.stmt]) -> set[str]:
     used = set()
     for statement in statements:
         nodes = list(ast.walk(statement))
-        names = [one for one in nodes if isinstance(one, ast.Name)]
-        local = {one.arg for one in nodes if isinstance(one, ast.arg)}
-        local |= {one.id for one in names if isinstance(one.ctx, ast.Store)}
-        used |= {one.id for one in names} - local
+        names = [child for child in nodes if isinstance(child, ast.Name)]
+        local = {child.arg for child in nodes if isinstance(child, ast.arg)}
+        local |= {name_node.id for name_node in names if isinstance(name_node.ctx, ast.Store)}
+        used |= {name_node.id for name_node in names} - local
     return used
 
 
 def _source(block: str, node: ast.stmt) -> str:
-    first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
     return "\n".join(block.split("\n")[first - 1 : node.end_lineno])

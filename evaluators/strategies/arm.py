@@ -41,10 +41,10 @@ class Arm:
         return digest(*parts, *filter(None, [self.check_id]))[:16]
 
     def temperature(self, index: int) -> float:
-        own = (
+        configured = (
             RETRY_TEMPERATURE if self.directive.temperature is None else self.directive.temperature
         )
-        return max(own, RETRY_TEMPERATURE) if self.control and index else own
+        return max(configured, RETRY_TEMPERATURE) if self.control and index else configured
 
     def retry(self, index: int, *, tagged: bool) -> Arm:
         """The arm that makes draw number `index` of this one's pool of controls."""

@@ -180,7 +180,8 @@ class Run:
             await function(self)
         except* (Finished, BeatblindError) as ended:
             self._fault = self._fault or next(
-                (one for one in ended.exceptions if isinstance(one, BeatblindError)), None
+                (failure for failure in ended.exceptions if isinstance(failure, BeatblindError)),
+                None,
             )
         if self._fault:
             raise self._fault
@@ -239,17 +240,22 @@ class Run:
             return None
         if attempt.status != "ok":
             return Score(0.0, FAILURES[attempt.status])
-        given, own = (
+        given, from_environment = (
             await self._arm.check(self.task, attempt) if self._arm.check else None,
             attempt.score,
         )
-        if given is None or own is None:
-            return given or own
+        if given is None or from_environment is None:
+            return given or from_environment
         feedback, metrics = (
-            paragraphs(own.feedback, given.feedback),
-            {**own.metrics, **given.metrics},
+            paragraphs(from_environment.feedback, given.feedback),
+            {**from_environment.metrics, **given.metrics},
         )
-        return Score(min(given.value, own.value), feedback, given.usage + own.usage, metrics)
+        return Score(
+            min(given.value, from_environment.value),
+            feedback,
+            given.usage + from_environment.usage,
+            metrics,
+        )
 
     def _answer(self, attempt: Attempt) -> str | None:
         directive = self._arm.directive

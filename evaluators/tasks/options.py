@@ -63,8 +63,8 @@ def _labelled(cell: Any) -> list[tuple[Any, Any]]:
         return []
     # An object with no "text" gives no option, since any of its fields might say whether it is right.
     return [
-        (one.get("label"), one.get("text")) if isinstance(one, Mapping) else ("", one)
-        for one in cell
+        (option.get("label"), option.get("text")) if isinstance(option, Mapping) else ("", option)
+        for option in cell
     ]
 
 
@@ -72,10 +72,12 @@ def _without_letters(texts: list[str]) -> list[str]:
     """Options that are already lettered in order, as "A) Paris", are not lettered twice."""
     found = [_OWN_LETTER.fullmatch(text) for text in texts]
     letters = "".join(
-        own[1].upper() if own else "?" for own, text in zip(found, texts, strict=True) if text
+        match[1].upper() if match else "?" for match, text in zip(found, texts, strict=True) if text
     )
     return (
-        [own[2] if own else "" for own in found] if ascii_uppercase.startswith(letters) else texts
+        [match[2] if match else "" for match in found]
+        if ascii_uppercase.startswith(letters)
+        else texts
     )
 
 
@@ -116,11 +118,17 @@ def key_letters(
             "options. Correct it, or check data.choices and data.answer."
         )
     rivals = [
-        reading for reading, own in readings.items() if None not in own and own != readings[best]
+        reading
+        for reading, positions in readings.items()
+        if None not in positions and positions != readings[best]
     ]
-    has_labels = best == "letter" and all(own[0].label.isdecimal() for own in options)
+    has_labels = best == "letter" and all(
+        task_options[0].label.isdecimal() for task_options in options
+    )
     if rivals and not has_labels:
-        at = next(at for at, own in enumerate(readings[rivals[0]]) if own != readings[best][at])
+        at = next(
+            at for at, position in enumerate(readings[rivals[0]]) if position != readings[best][at]
+        )
         example = examples[keyed[at]]
         raise InputError(
             f"{example.place}: the key {example.key.answer!r:.80} could be {_READINGS[best]} or "
@@ -177,7 +185,7 @@ def _marked(marks: Any, options: Options) -> str | None:
     if (
         not isinstance(marks, list)
         or len(marks) != options[-1].position + 1
-        or any(one not in (0, 1) for one in marks)
+        or any(mark not in (0, 1) for mark in marks)
     ):
         return None
     return ", ".join(option.letter for option in options if marks[option.position]) or None

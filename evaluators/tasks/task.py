@@ -67,7 +67,7 @@ class Key:
         is_list = (
             isinstance(listed, list)
             and len(listed) > 1
-            and all(isinstance(one, str) for one in listed)
+            and all(isinstance(member, str) for member in listed)
         )
         return self.written if is_list and self.answer in listed else self.answer
 

@@ -35,9 +35,11 @@ class ChatWorker:
         self._under_way: set[asyncio.Future[None]] = set()
         self.keeps_best = self.environment is None or hasattr(self.environment, "restore")
         self._turns = None
-        if isinstance(own := self.environment, FunctionEnvironment) and own.check:
+        if isinstance(environment := self.environment, FunctionEnvironment) and environment.check:
             remedy = "concurrency=8 to verifier_environment"
-            self._turns = Turns(own.check, "check", own.concurrency, self._config.timeout, remedy)
+            self._turns = Turns(
+                environment.check, "check", environment.concurrency, self._config.timeout, remedy
+            )
 
     @cached_property
     def identity(self) -> str:

@@ -166,9 +166,9 @@ class WorkerConfig(Settings):
         """Changes when the worker would behave otherwise. It raises InputError if its code cannot be used."""
         # The source of a Pydantic AI agent's class says nothing of the agent.
         code = [
-            own
-            for own in (self.function, self.environment, *self.tools)
-            if own and not is_pydantic_agent(own)
+            reference
+            for reference in (self.function, self.environment, *self.tools)
+            if reference and not is_pydantic_agent(reference)
         ]
         if isinstance(environment := self._find_environment(), FunctionEnvironment):
             code += environment.functions
@@ -200,8 +200,8 @@ class WorkerConfig(Settings):
         """A function of (task, texts), and of `temperature` if it has a parameter of that name."""
         if self.command:
             return self._program().run
-        if own := self.pydantic_agent:
-            return own.run
+        if pydantic_agent := self.pydantic_agent:
+            return pydantic_agent.run
         agent: Function = _found(self.function, "worker.function")
         given = {"temperature": 0} if callable(agent) and takes_temperature(agent) else {}
         load_function(

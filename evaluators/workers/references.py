@@ -52,8 +52,8 @@ def source_around(function: object) -> str:
     while isinstance(function, partial):
         function = function.func
     with suppress(OSError, TypeError):
-        own = function if inspect.isroutine(function) else type(function)
-        return "".join(inspect.findsource(inspect.unwrap(own))[0])
+        definition = function if inspect.isroutine(function) else type(function)
+        return "".join(inspect.findsource(inspect.unwrap(definition))[0])
     return ""
 
 
@@ -70,7 +70,9 @@ def _addresses(value: object, steps: int) -> Iterator[str]:
         if inspect.getattr_static(value, "base_url", None):
             yield str(value.base_url)  # type: ignore[attr-defined]
         else:
-            yield from (url for one in _within_reach(value) for url in _addresses(one, steps - 1))
+            yield from (
+                url for member in _within_reach(value) for url in _addresses(member, steps - 1)
+            )
 
 
 def _within_reach(value: object) -> Iterable[object]:
@@ -84,19 +86,26 @@ def _within_reach(value: object) -> Iterable[object]:
         )
         held = getattr(value, "__dict__", {}).items()
         return [
-            own
-            for name, own in held
+            member
+            for name, member in held
             if ("client" in name or "url" in name) and name not in changing
         ]
     if _LIBRARIES.isdisjoint(PurePath(value.__code__.co_filename).parts):
         with suppress(ValueError):  # a variable around it has no value yet
             outer = inspect.getclosurevars(value)
-            siblings = [one for one in value.__globals__.values() if inspect.isfunction(one)]
-            own = [value, *(one for one in siblings if one.__globals__ is value.__globals__)]
-            changing = _assigned(own, ("STORE_GLOBAL",)) | _assigned([value], ("STORE_DEREF",))
+            siblings = [
+                sibling for sibling in value.__globals__.values() if inspect.isfunction(sibling)
+            ]
+            module_functions = [
+                value,
+                *(sibling for sibling in siblings if sibling.__globals__ is value.__globals__),
+            ]
+            changing = _assigned(module_functions, ("STORE_GLOBAL",)) | _assigned(
+                [value], ("STORE_DEREF",)
+            )
             named = {**outer.globals, **outer.nonlocals}
             return [
-                *(one for name, one in named.items() if name not in changing),
+                *(variable for name, variable in named.items() if name not in changing),
                 *(value.__defaults__ or ()),
             ]
     return []
@@ -107,6 +116,9 @@ def _assigned(
 ) -> set[str]:
     """The attributes and outer variables that the code changes as it runs."""
     steps = (
-        step for one in functions if inspect.isfunction(one) for step in dis.get_instructions(one)
+        step
+        for function in functions
+        if inspect.isfunction(function)
+        for step in dis.get_instructions(function)
     )
     return {step.argval for step in steps if step.opname in storing}

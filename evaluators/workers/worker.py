@@ -40,10 +40,10 @@ class Brief:
 
     def described(self, tools: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
         """The tools' schemas, each with the directive's description if it has one."""
-        own = [self.texts.get(f"tools/{tool['name']}") for tool in tools]
+        descriptions = [self.texts.get(f"tools/{tool['name']}") for tool in tools]
         return [
             {**tool, "description": text} if text else tool
-            for tool, text in zip(tools, own, strict=True)
+            for tool, text in zip(tools, descriptions, strict=True)
         ]
 
     def follow_up(self) -> list[Message]:

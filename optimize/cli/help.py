@@ -84,7 +84,7 @@ def main_help() -> str:
 
 def command_help(name: str) -> str:
     options = {**groups_in(shipped_folder()), **_PLAIN_CHOICES}
-    groups = "\n".join(f"  {group:<10} {' '.join(own)}" for group, own in options.items())
+    groups = "\n".join(f"  {group:<10} {' '.join(choices)}" for group, choices in options.items())
     flags = "\n".join(
         f"  {flag:<18} {what}"
         for flag, what in _FLAGS.items()
@@ -106,7 +106,7 @@ def shipped_folder() -> Path:
 def groups_in(*folders: Path) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for group, option in sorted(
-        {(file.parent.name, file.stem) for one in folders for file in one.glob("*/*.yaml")}
+        {(file.parent.name, file.stem) for folder in folders for file in folder.glob("*/*.yaml")}
     ):
         groups.setdefault(group, []).append(option)
     return groups

@@ -48,8 +48,8 @@ def key_of(argument: str) -> str:
 
 
 def merged(arguments: Sequence[str], changes: Sequence[str]) -> list[str]:
-    changed = {key_of(one) for one in changes if "=" in one}
-    return [*(one for one in arguments if key_of(one) not in changed), *changes]
+    changed = {key_of(change) for change in changes if "=" in change}
+    return [*(argument for argument in arguments if key_of(argument) not in changed), *changes]
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Composer:
         """With Hydra's own section."""
         with explained():
             return self.loader.load_configuration(
-                self.primary, [self._override(one) for one in arguments], mode
+                self.primary, [self._override(argument) for argument in arguments], mode
             )
 
     def settings(self, arguments: Sequence[str]) -> dict[str, Any]:

@@ -27,10 +27,12 @@ def read_base(config: Config, reader: TextReader) -> Config:
     tools = KnownTools(_with_prompt_columns(config, texts))
     chosen = config.surface if "surface" in config.model_fields_set else evolving
     surfaces = tuple(
-        dict.fromkeys(own for surface in chosen for own in _named_by(surface, texts, tools))
+        dict.fromkeys(key for surface in chosen for key in _named_by(surface, texts, tools))
     )
     lacking = [
-        one for one in surfaces if one not in texts and kind_of(one).place in ("user", "tool")
+        surface
+        for surface in surfaces
+        if surface not in texts and kind_of(surface).place in ("user", "tool")
     ]
     texts |= {key: _unwritten(key, tools) for key in lacking}
     reader.base = in_order({"system": "", **texts})
@@ -141,12 +143,14 @@ def _require_usable(texts: Mapping[str, str], config: Config, known: KnownTools)
         )
     if both := [surface for surface in config.texts if surface in map(surface_of, texts)]:
         raise InputError(f"texts.{both[0]}: base has that text already. Remove one of the two.")
-    if own := [key for key in config.texts if key == "template" or kind_of(key).is_part]:
+    if misplaced := [key for key in config.texts if key == "template" or kind_of(key).is_part]:
         use = (
-            "template=" if own[0] == "template" else "base, and name those that evolve in surface="
+            "template="
+            if misplaced[0] == "template"
+            else "base, and name those that evolve in surface="
         )
         raise InputError(
-            f"texts.{own[0]}: the controls need this text too.{did_you_mean(own[0], SURFACES)} Give it in {use}."
+            f"texts.{misplaced[0]}: the controls need this text too.{did_you_mean(misplaced[0], SURFACES)} Give it in {use}."
         )
     for key in parts(texts):
         if kind_of(key).place == "step" and not config.worker.takes_prompts:

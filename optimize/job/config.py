@@ -166,23 +166,23 @@ class Config(Settings):
 
     @field_validator("model", mode="before")
     @classmethod
-    def _none_for_an_agent(cls, own: Any, info: ValidationInfo) -> Any:
+    def _none_for_an_agent(cls, given: Any, info: ValidationInfo) -> Any:
         worker: WorkerConfig | None = info.data.get("worker")
-        if worker and worker.is_agent and isinstance(own, Mapping) and not names_endpoint(own):
-            return NoModel.model_validate({"provider": "local", "name": worker.name, **own})
-        return own
+        if worker and worker.is_agent and isinstance(given, Mapping) and not names_endpoint(given):
+            return NoModel.model_validate({"provider": "local", "name": worker.name, **given})
+        return given
 
     @field_validator("analyst", "reflector", mode="before")
     @classmethod
-    def _inherit(cls, own: Any, info: ValidationInfo) -> Any:
+    def _inherit(cls, given: Any, info: ValidationInfo) -> Any:
         model: ModelConfig | None = info.data.get("model")
         if model is None:
             return ReflectorConfig.model_validate(
                 "local"
             )  # the fault in `model` is reported, and only once
         if info.field_name == "reflector":
-            return reflector_of(model, own)
-        return model.for_helper(own) if isinstance(own, Mapping) else own
+            return reflector_of(model, given)
+        return model.for_helper(given) if isinstance(given, Mapping) else given
 
     @field_validator("teacher", mode="before")
     @classmethod
@@ -192,9 +192,9 @@ class Config(Settings):
 
     @field_validator("baseline", mode="before")
     @classmethod
-    def _like_the_model(cls, own: Any, info: ValidationInfo) -> Any:
+    def _like_the_model(cls, given: Any, info: ValidationInfo) -> Any:
         model: ModelConfig | None = info.data.get("model")
-        return model and model.derive(own) if isinstance(own, Mapping) else own
+        return model and model.derive(given) if isinstance(given, Mapping) else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -275,9 +275,9 @@ def _explain(kind: type[BaseModel], error: ErrorDetails) -> str:
             return f"{'.'.join(path)}: there is no such key.{did_you_mean(part, known)} Known here: {', '.join(known)}."
         annotation = fields[part].annotation
         inner = [
-            one
-            for one in (annotation, *get_args(annotation))
-            if isinstance(one, type) and issubclass(one, Settings)
+            member
+            for member in (annotation, *get_args(annotation))
+            if isinstance(member, type) and issubclass(member, Settings)
         ]
         if not inner or inner[0] is Inline:
             break

@@ -96,7 +96,7 @@ class Experiment:
             "data": digest(self.digests),
             "base": digest(self.base.texts),
             "seeds" if self.job == "optimize" else "directive": digest(
-                [one.texts for one in self.seeds], self.fixed
+                [seed.texts for seed in self.seeds], self.fixed
             ),
             "current": self.current and self.current.fingerprint,
             "worker": config.worker.identity(),
@@ -231,12 +231,12 @@ def needs_analyst(directive: Directive) -> bool:
 def require_named(role: str, model: ModelConfig) -> None:
     if isinstance(model, NoModel):
         key = "provider" if role == "judge.model" else ""
-        own = " If the agent runs its own analyst, use strategy=sample k=1 instead." * (
+        agent_hint = " If the agent runs its own analyst, use strategy=sample k=1 instead." * (
             role == "analyst"
         )
         raise InputError(
             f"{role}: the worker is an agent, so there is no model to inherit from. Name one, as in "
-            f"{'.'.join(filter(None, [role, key]))}=openai {role}.name=<model>, or with {role}.base_url.{own}"
+            f"{'.'.join(filter(None, [role, key]))}=openai {role}.name=<model>, or with {role}.base_url.{agent_hint}"
         )
 
 

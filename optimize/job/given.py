@@ -65,7 +65,7 @@ def _read_given(typed: Config) -> Given:
     all_texts = [reader.base, *(seed.texts for seed in seeds), current.texts if current else {}]
     columns = {name for texts in all_texts for name in columns_named(texts)}
     splits, labels = load_splits(config, [f"{{{{{name}}}}}" for name in columns])
-    some_task = next(example.task for own in splits.named().values() for example in own)
+    some_task = next(example.task for examples in splits.named().values() for example in examples)
     reader.require_double_braces({PROMPT, *some_task.fields})
     if (
         config.data.prompt != typed.data.prompt

@@ -51,9 +51,9 @@ def from_mlflow(data: DataConfig, *, needs_answer: bool, keyless: Keyless = "non
     """With rows in place of any source that is MLflow's, and the columns that MLflow's layout implies."""
     sources = {key: getattr(data, key) for key in ("path", "test")}
     found = {
-        key: own
+        key: source_records
         for key, source in sources.items()
-        if (own := _records(source, data, f"data.{key}")) is not None
+        if (source_records := _records(source, data, f"data.{key}")) is not None
     }
     if not found:
         return data
@@ -72,10 +72,16 @@ def from_mlflow(data: DataConfig, *, needs_answer: bool, keyless: Keyless = "non
         }
     secret = {fold(name).removeprefix(f"{INPUTS}.") for name in (answer, *data.hidden) if name}
     rows = {
-        key: [_row(one, secret) for one in own if keyless == "any" or _is_task(one, answer)]
-        for key, own in found.items()
+        key: [
+            _row(record, secret)
+            for record in records
+            if keyless == "any" or _is_task(record, answer)
+        ]
+        for key, records in found.items()
     }
-    columns = dict.fromkeys(name for own in rows.values() for row in own for name in row)
+    columns = dict.fromkeys(
+        name for split_rows in rows.values() for row in split_rows for name in row
+    )
     hidden = [name for name in columns if name.partition(".")[0] in (EXPECTATIONS, OUTPUTS)]
     implied = {
         "prompt": _prompt_columns(data.prompt, everything),
@@ -112,19 +118,21 @@ def _records_in(source: Any, data: DataConfig) -> list[Record] | None:
         ):
             return _of_traces(
                 [
-                    entities.Trace.from_json(one) if isinstance(one, str) else one
-                    for one in source.trace
+                    entities.Trace.from_json(trace) if isinstance(trace, str) else trace
+                    for trace in source.trace
                 ]
             )
         source = source.to_dict("records") if INPUTS in source.columns else None
     if not isinstance(source, Sequence) or not source:
         return None
-    if entities and all(isinstance(one, entities.Trace) for one in source):
+    if entities and all(isinstance(entry, entities.Trace) for entry in source):
         return _of_traces(source)
     nested = all(
-        isinstance(one, Mapping) and isinstance(one.get(INPUTS), Mapping) for one in source
+        isinstance(entry, Mapping) and isinstance(entry.get(INPUTS), Mapping) for entry in source
     )
-    if not nested or any(str(name).strip().lower() == "prompt" for one in source for name in one):
+    if not nested or any(
+        str(name).strip().lower() == "prompt" for entry in source for name in entry
+    ):
         return None
     among_inputs = all(name in source[0][INPUTS] and name not in source[0] for name in data.prompt)
     return list(source) if data.prompt == _DEFAULT.prompt or among_inputs else None
@@ -156,7 +164,7 @@ def _fetch_dataset(name: str) -> list[Record]:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
         raise _missing(
-            "dataset", name, [one.name for one in MlflowClient().search_datasets()]
+            "dataset", name, [dataset.name for dataset in MlflowClient().search_datasets()]
         ) from None
     return list(dataset.to_df().to_dict("records"))
 
@@ -165,7 +173,9 @@ def _fetch_traces(name: str, condition: str) -> list[Trace]:
     import mlflow
 
     if (experiment := mlflow.get_experiment_by_name(name)) is None:
-        raise _missing("experiment", name, [one.name for one in mlflow.search_experiments()])
+        raise _missing(
+            "experiment", name, [experiment.name for experiment in mlflow.search_experiments()]
+        )
     try:
         found = mlflow.search_traces(
             locations=[experiment.experiment_id],
@@ -195,7 +205,8 @@ def _of_traces(traces: Sequence[Trace]) -> list[Record]:
         if root is None or not root.inputs or OWN_TRACE in trace.info.tags:
             continue
         labels = sorted(
-            trace.search_assessments(type="expectation"), key=lambda one: one.create_time_ms or 0
+            trace.search_assessments(type="expectation"),
+            key=lambda assessment: assessment.create_time_ms or 0,
         )
         records.append(
             {
@@ -213,8 +224,8 @@ def _of_traces(traces: Sequence[Trace]) -> list[Record]:
 
 def _expectations(record: Record) -> Record:
     """A table has NaN where a record had none."""
-    own = record.get(EXPECTATIONS)
-    return own if isinstance(own, Mapping) else {}
+    expectations = record.get(EXPECTATIONS)
+    return expectations if isinstance(expectations, Mapping) else {}
 
 
 def _column(name: str) -> str:
@@ -247,7 +258,7 @@ def _prompt_columns(given: tuple[str, ...], records: Sequence[Record]) -> tuple[
     return (
         names[0]
         if len(names) == 1
-        else next((one for one in ("prompt", "messages") if one in names), INPUTS),
+        else next((column for column in ("prompt", "messages") if column in names), INPUTS),
     )
 
 

@@ -104,9 +104,9 @@ def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
         look = _own_look(runtime)
         searching = call * (config.search.max_calls * searches * (experiment.job == "optimize"))
         fitting = (
-            one
-            for one in cost.choices
-            if not config.budget.passed_by(searching + cost(finalist, blind, one))
+            choice
+            for choice in cost.choices
+            if not config.budget.passed_by(searching + cost(finalist, blind, choice))
         )
         repeats = max(next(fitting, 1), cost.held_repeats(finalist, blind))
         repeats = look.repeats // config.gate.fixed_repeats if look else repeats
@@ -219,7 +219,8 @@ def dearest_seed(runtime: Runtime) -> Amount:
     ]
     examples = _assumed_examples(runtime)
     return max(
-        (estimate(runtime, one, examples) for one in directives), key=lambda amount: amount.tokens
+        (estimate(runtime, directive, examples) for directive in directives),
+        key=lambda amount: amount.tokens,
     )
 
 
@@ -232,8 +233,8 @@ def _assumed_examples(runtime: Runtime) -> float:
     reply = ASSUMED_REPLY_TOKENS * BYTES_PER_TOKEN
     keys_answer = experiment.config.judge.grading(train).keys_answer
     each = fmean(
-        TURN_BYTES + len(one.task.prompt) + (len(one.key.answer) if keys_answer else reply)
-        for one in train
+        TURN_BYTES + len(example.task.prompt) + (len(example.key.answer) if keys_answer else reply)
+        for example in train
     )
     count = min(ASSUMED_EXAMPLES, most_examples(search.max_examples, len(experiment.splits.train)))
     if {"examples", "refine_examples"}.isdisjoint(experiment.template.surfaces):
@@ -375,7 +376,7 @@ def _beside(in_use: Directive, experiment: Experiment) -> list[str]:
     """What a change of surfaces means for the version in use, and for the programs that load it."""
     notes, surfaces = [], experiment.template.surfaces
     if experiment.job == "optimize" and (
-        left := [one for one in in_use.surfaces if one not in surfaces]
+        left := [surface for surface in in_use.surfaces if surface not in surfaces]
     ):
         both = "+".join([*left, *surfaces])
         notes.append(

@@ -64,7 +64,8 @@ def begin_as(
 ) -> None:
     if journal.record.started is None:
         splits = {
-            name: [one.task.id for one in own] for name, own in experiment.splits.named().items()
+            name: [example.task.id for example in examples]
+            for name, examples in experiment.splits.named().items()
         }
         directives = experiment.base, experiment.template
         journal.emit(Started(uuid4().hex, identity, splits, experiment.digests, *directives))
@@ -100,8 +101,12 @@ def search_events(record: Record) -> list[Event]:
     """A finished search, without its calls."""
     assert record.searched
     events: list[Event] = [Taught(dict(record.taught))] if record.taught else []
-    events += [one for one in record.rollouts.values() if one.purpose == PURPOSE]
-    events += [event for one in record.candidates.values() for event in (one, Admitted(one.id))]
+    events += [rollout for rollout in record.rollouts.values() if rollout.purpose == PURPOSE]
+    events += [
+        event
+        for candidate in record.candidates.values()
+        for event in (candidate, Admitted(candidate.id))
+    ]
     return [*events, *record.refusals, *record.leaders, record.searched]
 
 

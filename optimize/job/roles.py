@@ -13,30 +13,30 @@ HOSTED_REFLECTOR = {"max_tokens": 4096}
 class NoModel(ReflectorConfig):
     """The `model` of an agent that was given none. It is never called, and a role inherits only its temperature."""
 
-    def derive(self, own: Mapping[str, Any]) -> ModelConfig:
+    def derive(self, overrides: Mapping[str, Any]) -> ModelConfig:
         return (
-            ModelConfig.model_validate({"temperature": self.temperature, **own})
-            if names_endpoint(own)
+            ModelConfig.model_validate({"temperature": self.temperature, **overrides})
+            if names_endpoint(overrides)
             else self
         )
 
 
-def reflector_of(model: ModelConfig, own: Any) -> Any:
-    if isinstance(own, Mapping):
-        if own.get("command") or own.get("provider") == "command":
+def reflector_of(model: ModelConfig, given: Any) -> Any:
+    if isinstance(given, Mapping):
+        if given.get("command") or given.get("provider") == "command":
             return {
                 **HOSTED_REFLECTOR,
-                **own,
+                **given,
             }  # a program has nothing in common with the worker's model
-        own = {key: value for key, value in own.items() if key != "command"}
+        given = {key: value for key, value in given.items() if key != "command"}
         # A worker's cap on its reply may suit a one-word label, which would cut off every reflection.
-        is_local = model.for_helper(own).provider == "local"
-        room = LOCAL_REFLECTOR if is_local else hosted_room(model, own)
-        if isinstance(inherited := model.for_helper({**room, **own}), NoModel):
+        is_local = model.for_helper(given).provider == "local"
+        room = LOCAL_REFLECTOR if is_local else hosted_room(model, given)
+        if isinstance(inherited := model.for_helper({**room, **given}), NoModel):
             return inherited
         reflector = ReflectorConfig.model_validate(inherited.as_given())
-        return reflector if "temperature" in own else reflector.warmed()
-    return own.as_given() if type(own) is ModelConfig else own
+        return reflector if "temperature" in given else reflector.warmed()
+    return given.as_given() if type(given) is ModelConfig else given
 
 
 def teacher_of(model: ModelConfig, typed: Any) -> Any:

@@ -88,12 +88,14 @@ def _seeds(runtime: Runtime) -> list[Seed]:
         seeds = [seed for seed in seeds if not seed.source.startswith("starter:system/")]
     if not (in_use := runtime.gate.in_use()):
         return seeds
-    own = {
+    promoted_texts = {
         key: text
         for key, text in in_use.texts.items()
         if surface_of(key) in experiment.template.surfaces
     }
-    promoted = Seed(f"promoted:{in_use.name}@{in_use.version}", overlay(seeds[0].texts, own))
+    promoted = Seed(
+        f"promoted:{in_use.name}@{in_use.version}", overlay(seeds[0].texts, promoted_texts)
+    )
     if any(
         _holds(seeds[0], passage) and not _holds(promoted, passage) for passage in experiment.fixed
     ):

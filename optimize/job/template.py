@@ -37,9 +37,11 @@ def make_template(config: Config, base: Mapping[str, str]) -> Directive:
         set() if strategy == "brief" else shown & set(retry_surfaces())
     )  # a brief comes before attempt 1
     if k == 1 and (retry := [surface for surface in config.surface if surface in on_retries]):
-        own = " If the agent uses that text itself, add strategy=sample." * config.worker.is_agent
+        agent_hint = (
+            " If the agent uses that text itself, add strategy=sample." * config.worker.is_agent
+        )
         raise InputError(
-            f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2.{own}"
+            f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2.{agent_hint}"
         )
     if k > config.gate.max_attempts:
         raise InputError(
@@ -77,7 +79,10 @@ def _strategy(config: Config, base: Mapping[str, str]) -> str:
     steps = [key for key in placed("retry") if key in base and config.worker.is_agent]
     implied = list(
         dict.fromkeys(
-            filter(None, (kind_of(one).strategy for one in config.surface if one not in steps))
+            filter(
+                None,
+                (kind_of(surface).strategy for surface in config.surface if surface not in steps),
+            )
         )
     )
     name = config.strategy or _serving_all(implied)
@@ -87,8 +92,10 @@ def _strategy(config: Config, base: Mapping[str, str]) -> str:
             f'base: strategy={name} has a text of its own called "{taken[0]}", so the agent would not get this one. '
             "Give it another name, or use strategy=sample."
         )
-    named = [one for one in (*config.surface, *config.texts) if not kind_of(one).is_part]
-    if idle := [one for one in named if one not in surfaces_shown(config, strategy)]:
+    named = [
+        surface for surface in (*config.surface, *config.texts) if not kind_of(surface).is_part
+    ]
+    if idle := [surface for surface in named if surface not in surfaces_shown(config, strategy)]:
         remedy = f"Use strategy={SURFACES[idle[0]].strategy}"
         raise InputError(
             f"strategy: strategy={name} never shows the {idle[0]} text to a model. {remedy}."

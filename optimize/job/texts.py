@@ -96,7 +96,11 @@ class TextReader:
     ) -> list[Seed]:
         """`standing` holds the base and the unevolved texts. With `sources` of None, the starter library seeds."""
         surfaces = template.surfaces
-        fresh = [one for one in surfaces if one == "system" or not members(self.base, one)]
+        fresh = [
+            surface
+            for surface in surfaces
+            if surface == "system" or not members(self.base, surface)
+        ]
         options = {surface: starter_seeds(surface, template, standing) for surface in fresh}
         # Where the user's prompt alone is a way to fill a surface, it is the first seed.
         needed = [
@@ -106,8 +110,8 @@ class TextReader:
         ]
         plain = {
             key: text
-            for one in needed
-            for seed in options[one][:1]
+            for surface in needed
+            for seed in options[surface][:1]
             for key, text in seed.texts.items()
         }
         found = [Seed("base", {})] if len(needed) < len(surfaces) else []
@@ -134,8 +138,8 @@ class TextReader:
         if isinstance(source, dict):
             return {
                 key: text
-                for one, own in source.items()
-                for key, text in self._read_one(own, one).items()
+                for surface_name, surface_source in source.items()
+                for key, text in self._read_one(surface_source, surface_name).items()
             }
         found = _stored(source) or source
         if isinstance(found, Directive):
@@ -157,7 +161,10 @@ class TextReader:
                 assert isinstance(texts, dict)
                 return texts
         if len(surfaces) > 1:
-            files = ", ".join(f"{one}/" if kind_of(one).is_set else f"{one}.md" for one in surfaces)
+            files = ", ".join(
+                f"{surface}/" if kind_of(surface).is_set else f"{surface}.md"
+                for surface in surfaces
+            )
             raise InputError(
                 f"one text cannot serve several surfaces. Name a folder that holds any of: {files}."
             )
@@ -171,8 +178,8 @@ class TextReader:
         if not kind_of(surface).is_set:
             check_text_key(surface)
         texts = self._read(source, [surface], kind_of(surface).is_part)
-        if own := members(texts, surface):
-            return own
+        if found_texts := members(texts, surface):
+            return found_texts
         written = [text for text in texts.values() if text]
         if kind_of(surface).is_part and len(written) == 1:  # such as a chat prompt of one message
             return {surface: written[0]}
@@ -269,8 +276,8 @@ def pin_promoted(config: Config) -> Config:
             )
         if isinstance(source, dict):
             return {
-                key: pinned(one, isinstance(earlier, dict) and earlier.get(key))
-                for key, one in source.items()
+                key: pinned(member, isinstance(earlier, dict) and earlier.get(key))
+                for key, member in source.items()
             }
         if isinstance(source, str) and source.startswith(REGISTRY_SCHEME):
             name, _, alias = source.partition("@")
@@ -364,8 +371,8 @@ def _read_layout(folder: Path, any_name: bool) -> dict[str, str]:
     if not folder.is_dir():
         return {}
     paths = {
-        one: folder / (one if kind.is_set else f"{one}.md")
-        for one, kind in SURFACES.items()
+        surface: folder / (surface if kind.is_set else f"{surface}.md")
+        for surface, kind in SURFACES.items()
         if not kind.is_part
     }
     paths = {surface: path for surface, path in paths.items() if path.exists()}
@@ -381,4 +388,8 @@ def _read_layout(folder: Path, any_name: bool) -> dict[str, str]:
             raise InputError(f"{file}: {error}") from error
         if paths.setdefault(key, file) != file:
             raise InputError(f'{paths[key]} and {file} are both the text "{key}". Remove one.')
-    return {key: text for one, path in paths.items() for key, text in read_texts(path, one).items()}
+    return {
+        key: text
+        for surface, path in paths.items()
+        for key, text in read_texts(path, surface).items()
+    }

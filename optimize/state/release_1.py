@@ -25,9 +25,9 @@ def may_have_served(
     assert record.started
     base, incumbent = record.started.base, record.look and record.look.incumbent
 
-    def made(own: Directive, index: int) -> tuple[str, ...]:
+    def made(candidate: Directive, index: int) -> tuple[str, ...]:
         """Tagged retries replaced those that repeated themselves."""
-        ids = (arm_id(record, own, (True, tagged, index)) for tagged in (True, False))
+        ids = (arm_id(record, candidate, (True, tagged, index)) for tagged in (True, False))
         return tuple(arm for arm in ids if arm in arms)[:1]
 
     retries = takewhile(bool, (made(base, index) for index in count(1)))
@@ -66,6 +66,10 @@ def arm_id(
     if "model.name" in run:
         model = digest(run["model.base_url"], run["model.name"], run["model.params"])
         worker = digest(model, run["model.max_tokens"], run["worker"])
-    own = directive.settings.get("analyst") if directive.texts.get("analyst") else None
-    analyst = digest(own["base_url"], own["name"], own["params"]) if own else None
+    analyst_settings = directive.settings.get("analyst") if directive.texts.get("analyst") else None
+    analyst = (
+        digest(analyst_settings["base_url"], analyst_settings["name"], analyst_settings["params"])
+        if analyst_settings
+        else None
+    )
     return digest(directive.fingerprint, worker, analyst, retries)[:16]

@@ -71,16 +71,16 @@ def as_request(directive: Directive, api: str | None) -> str:
 def as_skills(directive: Directive, key: str | None, description: str | None) -> dict[Path, str]:
     """A SKILL.md for each skill. A directive with no skills, or the text called `key`, becomes one skill."""
     if not all(
-        kind_of(own).is_written
-        for own in ([key] if key in directive.texts else directive.evolved)
-        if own
+        kind_of(text_key).is_written
+        for text_key in ([key] if key in directive.texts else directive.evolved)
+        if text_key
     ):
         raise InputError(
             f'"{directive.name}" has examples, which a skill cannot send. Export it as json, or give --key.'
         )
     texts = {} if key else members(directive.texts, "skills")
     # A folder is named for the text's key, which is checked, and never for front matter that a model wrote.
-    named = [(own.partition("/")[2], text) for own, text in texts.items()]
+    named = [(text_key.partition("/")[2], text) for text_key, text in texts.items()]
     files: dict[Path, str] = {}
     for words, text in named or [
         ((key or "").partition("/")[2] or directive.name, as_text(directive, key))

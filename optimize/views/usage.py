@@ -90,5 +90,5 @@ def _lost_code(directive: Directive) -> list[str]:
 
 def _is_lost(section: Mapping[str, Any], *keys: str) -> bool:
     stored = (section.get(key) or () for key in keys)
-    names = [name for one in stored for name in ([one] if isinstance(one, str) else one)]
+    names = [name for entry in stored for name in ([entry] if isinstance(entry, str) else entry)]
     return any(name.startswith(("<", "__main__:")) for name in names)

@@ -137,9 +137,9 @@ class Checklist(Settings):
             "Missed": [fact for fact in self.facts if fact not in stated],
         }
         notes = [
-            f"{label}: {'; '.join(fact.name for fact in own)}."
-            for label, own in lists.items()
-            if own
+            f"{label}: {'; '.join(fact.name for fact in listed_facts)}."
+            for label, listed_facts in lists.items()
+            if listed_facts
         ]
         if self._within_limit(text) != text:
             notes.append(f"Only the first {self.max_words} words were searched for facts.")
@@ -202,7 +202,7 @@ def read_checklist(answer: str) -> Checklist:
 
 def _is_backed(fact: Fact, cited: Citations) -> bool:
     return not fact.sources or any(
-        names(own, source) for own in fact.sources for source in cited.sound
+        names(source_name, source) for source_name in fact.sources for source in cited.sound
     )
 
 

@@ -91,14 +91,14 @@ class Keys:
             return True
         if self.kind == "exact":
             has_text = any(
-                isinstance(one, str) or (isinstance(one, Mapping) and _answer_fields(one))
-                for one in value
+                isinstance(member, str) or (isinstance(member, Mapping) and _answer_fields(member))
+                for member in value
             )
             return not (has_text or (is_stored and len(value) == 1) or _marks(value))
         if self.kind in ("math", "numeric", "f1"):
             return (
                 not is_stored
-                and not any(isinstance(one, str | Mapping) for one in value)
+                and not any(isinstance(member, str | Mapping) for member in value)
                 and len(value) != 1
             )
         return False
@@ -110,7 +110,7 @@ class Keys:
                     f'the key lists answers that differ in "{marks[0]}", so some may be wrong ones. Keep only the '
                     "right ones, or grade with a function of your own and judge=python."
                 )
-            return [answer for one in value for answer in self._inside(one)]
+            return [answer for member in value for answer in self._inside(member)]
         if not isinstance(value, Mapping):
             return [as_text(value)]
         if names := _answer_fields(value):
@@ -152,12 +152,14 @@ def _answer_fields(record: Mapping[str, Any]) -> list[str]:
 def _marks(listed: list[Any]) -> list[str]:
     """The fields by which a list of answers may tell right from wrong."""
     records = [
-        one
-        for one in listed
-        if isinstance(one, Mapping) and (_answer_fields(one) or "output" in one)
+        member
+        for member in listed
+        if isinstance(member, Mapping) and (_answer_fields(member) or "output" in member)
     ]
     names = filter(_MARK.search, records[0] if records else ())
-    return [name for name in names if any(one.get(name) != records[0][name] for one in records)]
+    return [
+        name for name in names if any(record.get(name) != records[0][name] for record in records)
+    ]
 
 
 def _refuse_tool_call(value: Any) -> None:

@@ -49,13 +49,15 @@ class Sentence:
     def asserts(self, groups: Sequence[Sequence[Phrase]]) -> bool:
         """Whether a phrase of every group is there. A negation that is part of a phrase is one that was asked for."""
         spans = [[span for phrase in group for span in self._spans(phrase)] for group in groups]
-        wanted = {None, *(at for own in spans for span in own for at in span)}
+        wanted = {None, *(at for word_spans in spans for span in word_spans for at in span)}
         starts = [
-            [span.start for span in own if self.negated_by[span.start] in wanted] for own in spans
+            [span.start for span in word_spans if self.negated_by[span.start] in wanted]
+            for word_spans in spans
         ]
-        firsts = (start for own in starts for start in own)
+        firsts = (start for word_starts in starts for start in word_starts)
         return any(
-            all(any(0 <= at - first < WINDOW for at in own) for own in starts) for first in firsts
+            all(any(0 <= at - first < WINDOW for at in word_starts) for word_starts in starts)
+            for first in firsts
         )
 
     def holds(self, phrase: Phrase) -> bool:
@@ -84,11 +86,19 @@ def sentences_and_items(text: str, keywords: Collection[Phrase]) -> list[Sentenc
     """As `sentences`, but a bare list on one line is read as it would be with each item on a line of its own."""
     longest_first = sorted((f"{' '.join(phrase)} " for phrase in keywords), key=len, reverse=True)
     keyword = re.compile("|".join(map(re.escape, longest_first)))
-    return [_sentence(item) for one in _statements(text) for item in _items(_folded(one), keyword)]
+    return [
+        _sentence(item)
+        for statement in _statements(text)
+        for item in _items(_folded(statement), keyword)
+    ]
 
 
 def _statements(text: str) -> list[str]:
-    return [one for one in _SENTENCE_END.split(text) if not one.rstrip(" \r\"')*_").endswith("?")]
+    return [
+        sentence
+        for sentence in _SENTENCE_END.split(text)
+        if not sentence.rstrip(" \r\"')*_").endswith("?")
+    ]
 
 
 def _items(sentence: str, keyword: re.Pattern[str]) -> list[str]:

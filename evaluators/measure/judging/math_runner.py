@@ -20,12 +20,12 @@ def main() -> None:
         try:
             key, reply = (
                 parse(
-                    f"\\boxed{{{one}}}",
+                    f"\\boxed{{{expression}}}",
                     [LatexExtractionConfig()],
                     parsing_timeout=seconds,
                     raise_on_error=True,
                 )
-                for one in json.loads(line)
+                for expression in json.loads(line)
             )
             verdict = bool(verify(key, reply, timeout_seconds=seconds, raise_on_error=True))
         except TimeoutException:

@@ -52,13 +52,13 @@ class Chat:
 
     def opening(self, messages: Sequence[Mapping[str, Any]]) -> tuple[str, ...]:
         """The tokens before the last message's text, which the prompts of other tasks are likely to share."""
-        one, other = (
+        first, other = (
             self.encode([*messages[:-1], {**messages[-1], "content": text}]) for text in "a1"
         )
         return tuple(
             token
             for token, _ in takewhile(
-                lambda pair: pair[0] == pair[1], zip(one, other, strict=False)
+                lambda pair: pair[0] == pair[1], zip(first, other, strict=False)
             )
         )
 

@@ -90,11 +90,11 @@ def answer_in_json(text: str, fields: Sequence[str] = ()) -> str | None:
     ):
         return None
     while isinstance(value, dict):
-        said = {name: own for name, own in value.items() if not _REASON_FIELD.search(name)}
+        said = {name: member for name, member in value.items() if not _REASON_FIELD.search(name)}
         claims = _named(value) or _named(value, fields)
         claims = (
             claims
-            or [own for name, own in said.items() if not _ASIDE_FIELD.search(name)]
+            or [member for name, member in said.items() if not _ASIDE_FIELD.search(name)]
             or list(said.values())
         )
         if len(claims) != 1:
@@ -125,7 +125,7 @@ def _in_python(found: re.Match[str]) -> str:
 
 
 def _named(record: dict[str, Any], names: Sequence[str] = _ANSWER_FIELDS) -> list[Any]:
-    fields = {re.sub(r"[\W_]", "", name).lower(): own for name, own in record.items()}
+    fields = {re.sub(r"[\W_]", "", name).lower(): member for name, member in record.items()}
     return [fields[name] for name in names if name in fields][:1]
 
 
@@ -137,12 +137,18 @@ def _plain(value: Any) -> str:
 
 def compare_fields(given: str, wanted: str) -> dict[str, list[str]]:
     """Of two normalized values, the paths of the fields that are right, wrong, missing and not expected."""
-    own, theirs = (dict(_leaves(_parse(one, _spelled, _spelled), ())) for one in (given, wanted))
+    given_leaves, theirs = (
+        dict(_leaves(_parse(document, _spelled, _spelled), ())) for document in (given, wanted)
+    )
     found: dict[str, list[str]] = {"right": [], "wrong": [], "missing": [], "not expected": []}
-    for path in theirs | own:
-        compared = "right" if own.get(path) == theirs.get(path) else "wrong"
+    for path in theirs | given_leaves:
+        compared = "right" if given_leaves.get(path) == theirs.get(path) else "wrong"
         found[
-            "missing" if path not in own else compared if path in theirs else "not expected"
+            "missing"
+            if path not in given_leaves
+            else compared
+            if path in theirs
+            else "not expected"
         ].append(".".join(path))
     return found
 
@@ -150,8 +156,8 @@ def compare_fields(given: str, wanted: str) -> dict[str, list[str]]:
 def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
     """A list is one field."""
     if isinstance(value, dict) and (value or not path):
-        for name, own in value.items():
-            yield from _leaves(own, (*path, name))
+        for name, member in value.items():
+            yield from _leaves(member, (*path, name))
     else:
         yield path, _canonical(value)
 

@@ -104,7 +104,12 @@ def _all_tests(job: dict[str, Any], names: Names) -> Iterator[Test]:
         yield f">>> {source}", partial(_example, source, want, names), True
     _compiled(job["tests"], "tests.py")
     statements = list(_statements(ast.parse(job["tests"]).body))
-    used = {node.id for one in statements for node in ast.walk(one) if isinstance(node, ast.Name)}
+    used = {
+        node.id
+        for statement in statements
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Name)
+    }
     for statement in statements:
         yield (
             "",
@@ -199,9 +204,7 @@ def _expect_error(source: str, name: str, names: Names) -> None:
 def _showing_values(statement: ast.stmt, file: str) -> CodeType:
     """Compiled so that a failed `assert a == b` says what each side was."""
     for node in [node for node in ast.walk(statement) if isinstance(node, ast.Assert)]:
-        if isinstance(test := node.test, ast.Compare) and [type(one) for one in test.ops] == [
-            ast.Eq
-        ]:
+        if isinstance(test := node.test, ast.Compare) and [type(op) for op in test.ops] == [ast.Eq]:
             node.test = ast.Call(
                 ast.Name("_expect_equal", ast.Load()), [test.left, *test.comparators], []
             )

@@ -70,12 +70,14 @@ def examples_of(task: Task) -> Suite:
     """The `>>>` examples in the prompt. One that is not valid Python is left out."""
     stub, entry = _stub(task)
     found = [
-        (one.source.strip(), one.want.strip())
+        (example.source.strip(), example.want.strip())
         for text in _docstrings(task.prompt)
-        for one in _doctests(text)
+        for example in _doctests(text)
     ]
     return Suite(
-        stub, entry, examples=tuple(one for one in found if (tree := _module(one[0])) and tree.body)
+        stub,
+        entry,
+        examples=tuple(example for example in found if (tree := _module(example[0])) and tree.body),
     )
 
 

@@ -163,16 +163,18 @@ def _prompt_and_system(task: Task, texts: Mapping[str, str]) -> tuple[str, str]:
     """These agents take one prompt and one system text, so a task's earlier turns are written into the prompt."""
     parts = [
         part
-        for one in task.messages
-        if isinstance(one.get("content"), list)
-        for part in one["content"]
+        for message in task.messages
+        if isinstance(message.get("content"), list)
+        for part in message["content"]
     ]
     if any("text" not in part for part in parts):
         raise InputError(
             f"Task {task.id} holds more than text, which a coding agent is not sent. Use worker.folder."
         )
-    own = [text_of(message) for message in task.messages if message["role"] in SYSTEM_ROLES]
+    task_instructions = [
+        text_of(message) for message in task.messages if message["role"] in SYSTEM_ROLES
+    ]
     talk = tuple(message for message in task.messages if message["role"] not in SYSTEM_ROLES)
     return as_text(render_task(Task(task.id, talk, task.fields))), as_text(
-        paragraphs(*texts.values(), *own)
+        paragraphs(*texts.values(), *task_instructions)
     )

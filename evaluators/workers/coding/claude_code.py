@@ -143,14 +143,14 @@ class _Transcript(Transcript):
         self.spend = {}
         models = result.get("modelUsage")
         if not isinstance(models, dict) or not all(
-            isinstance(own, dict) for own in models.values()
+            isinstance(counts, dict) for counts in models.values()
         ):
             return
         spend: dict[str, Used | None] = {}
-        for model, own in models.items():
-            usd = None if own.get("costBasis") == "unknown" else own.get("costUSD") or None
+        for model, counts in models.items():
+            usd = None if counts.get("costBasis") == "unknown" else counts.get("costUSD") or None
             spend[model] = Used.model_validate(
-                {"usd": usd, **{to: own.get(name) for name, to in _COUNTS.items()}}
+                {"usd": usd, **{to: counts.get(name) for name, to in _COUNTS.items()}}
             )
         # After a crash the counts are zeros.
         self.spend = {

@@ -85,8 +85,13 @@ class Transcript(ABC):
         )
 
     def fail(self, message: str) -> None:
-        own = next((status for status, words in _OWN_FAULTS.items() if words.search(message)), None)
-        self.status, self.fault = own or "ok", "" if own else message or "(no reason)"
+        attempt_status = next(
+            (status for status, words in _OWN_FAULTS.items() if words.search(message)), None
+        )
+        self.status, self.fault = (
+            attempt_status or "ok",
+            "" if attempt_status else message or "(no reason)",
+        )
         self.closed = True
 
     def delegated_unseen(self) -> None:

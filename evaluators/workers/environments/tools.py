@@ -62,8 +62,8 @@ class Toolbox:
             raise ToolError(" ".join(faults)) from None
         return function(
             **{
-                str(model.model_fields[own].alias): getattr(given, own)
-                for own in given.model_fields_set
+                str(model.model_fields[field].alias): getattr(given, field)
+                for field in given.model_fields_set
             }
         )
 
@@ -119,20 +119,23 @@ class _Untitled(GenerateJsonSchema):
 def _arguments(function: Function, bound: bool) -> tuple[type[BaseModel], dict[str, Any]]:
     fields: dict[str, Any] = {}
     try:
-        for at, one in enumerate(
+        for at, parameter in enumerate(
             list(inspect.signature(function, eval_str=True).parameters.values())[bound:]
         ):
-            if one.annotation is one.empty or one.kind not in (
-                one.POSITIONAL_OR_KEYWORD,
-                one.KEYWORD_ONLY,
+            if parameter.annotation is parameter.empty or parameter.kind not in (
+                parameter.POSITIONAL_OR_KEYWORD,
+                parameter.KEYWORD_ONLY,
             ):
                 raise InputError(
-                    f'The tool "{function.__name__}" needs a name and a type for "{one}", as in `n: int`.'
+                    f'The tool "{function.__name__}" needs a name and a type for "{parameter}", as in `n: int`.'
                 )
             # An alias, because an argument may be called `json` or `schema`, as pydantic's own attributes are.
             fields[f"p{at}"] = (
-                one.annotation,
-                Field(... if one.default is one.empty else one.default, alias=one.name),
+                parameter.annotation,
+                Field(
+                    ... if parameter.default is parameter.empty else parameter.default,
+                    alias=parameter.name,
+                ),
             )
         model = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
         schema = model.model_json_schema(schema_generator=_Untitled)

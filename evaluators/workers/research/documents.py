@@ -54,7 +54,7 @@ def _generated(reference: str) -> Mapping[str, str]:
             f"worker.documents: {reference} raised {describe(error)}. Fix it and run again."
         ) from error
     if not isinstance(texts, Mapping) or not all(
-        isinstance(one, str) for pair in texts.items() for one in pair
+        isinstance(part, str) for pair in texts.items() for part in pair
     ):
         raise InputError(
             f"worker.documents: {reference} returned {texts!r:.80}. Return a dict from names to texts."

@@ -28,7 +28,9 @@ class Reader:
         self, documents: Sequence[Document], index: Index, until: date | None, reads: Sequence[str]
     ) -> None:
         self._documents = {
-            one.name: one for one in documents if until is None or (one.day and one.day <= until)
+            document.name: document
+            for document in documents
+            if until is None or (document.day and document.day <= until)
         }
         self._index, self._until = index, until
         self.reads = list(reads)
@@ -38,7 +40,7 @@ class Reader:
         """Find documents by keywords. Gives the name, the date and a snippet of the best matches."""
         hits = self._index.search(query, self._until, RESULTS)
         return (
-            "\n".join(f"{_heading(one)}: {snippet}" for one, snippet in hits)
+            "\n".join(f"{_heading(document)}: {snippet}" for document, snippet in hits)
             or "No document matches."
         )
 
@@ -47,7 +49,7 @@ class Reader:
         known = (
             [name]
             if name in self._documents
-            else [own for own in self._documents if names(name, own)]
+            else [known_name for known_name in self._documents if names(name, known_name)]
         )
         if len(known) != 1:
             # A document after the cutoff gets the same words, or its name would tell that it is to come.
@@ -79,7 +81,7 @@ class Research:
     @property
     def digest(self) -> str:
         """Of the names and texts, and not of where the folder is."""
-        return digest([(one.name, one.text) for one in self._documents])
+        return digest([(document.name, document.text) for document in self._documents])
 
     def building_on(self, earlier: Attempt) -> "Research":
         return Research(self._documents, self._index, (earlier.state or {}).get("read", ()))
@@ -99,9 +101,11 @@ class Research:
             raise InputError(
                 f'{place}, column "as_of": {error}. Write it as 2031-03-24.'
             ) from error
-        if one := next((one for one in self._documents if one.day is None), None):
+        if undated := next(
+            (document for document in self._documents if document.day is None), None
+        ):
             raise InputError(
-                f'worker.documents: "{one.name}" cannot be held against the as_of of {place}, because {one.undated}. '
+                f'worker.documents: "{undated.name}" cannot be held against the as_of of {place}, because {undated.undated}. '
                 'Start it with a line such as "Date: 2031-03-24".'
             )
         return until

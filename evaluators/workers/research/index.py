@@ -58,8 +58,8 @@ class Index:
             "CREATE VIRTUAL TABLE pages USING fts5(name, text, day UNINDEXED, tokenize='porter unicode61')"
         )
         rows = (
-            (at, one.name, one.text, (one.day or date.max).toordinal())
-            for at, one in enumerate(self._documents)
+            (at, document.name, document.text, (document.day or date.max).toordinal())
+            for at, document in enumerate(self._documents)
         )
         database.executemany("INSERT INTO pages (rowid, name, text, day) VALUES (?, ?, ?, ?)", rows)
         return database
