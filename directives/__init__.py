@@ -1,4 +1,4 @@
-"""The text that steers a model. This package imports nothing heavy, so an agent can load it at start-up."""
+"""The text that steers a model. Nothing heavy is imported, so agents can load it at start-up."""
 
 from directives.compose import compose_strategies
 from directives.directive import Directive

@@ -40,7 +40,10 @@ class Retry:
 
 
 def placeholders(text: str) -> set[str]:
-    """The columns that `text` names as `{{column}}`. A backslash before the braces keeps them as text."""
+    """The columns that `text` names as `{{column}}`.
+
+    A backslash before the braces keeps them as text.
+    """
     return {
         name
         for escape, name in _PLACEHOLDER.findall(text)
@@ -172,7 +175,11 @@ def compose_task(
 
 
 def template_fields(message: Message, fields: Mapping[str, Any]) -> Mapping[str, Any]:
-    """`{{prompt}}` is the message's words, if no column has that name or that column holds the whole chat."""
+    """The fields that fill a template.
+
+    `{{prompt}}` is the message's words, if no column has that name or that column holds the whole
+    chat.
+    """
     cell = fields.get(PROMPT, [])
     is_chat = isinstance(cell, list) or (isinstance(cell, str) and _CHAT.match(cell))
     return {**fields, PROMPT: text_of(message).strip()} if is_chat and text_of(message) else fields
@@ -251,7 +258,11 @@ def question_of(task: Sequence[Message]) -> Question:
 def compose_messages(
     system: str, task: Sequence[Message], variant: int = 0, examples: Sequence[Message] = ()
 ) -> list[Message]:
-    """A task's own system message follows the directive's in one message, since many models take only one."""
+    """Build the chat messages of a first attempt.
+
+    A task's own system message follows the directive's in one message, since many models take only
+    one.
+    """
     messages = list(task)
     if variant:
         first = next(at for at, message in enumerate(messages) if message["role"] == "user")
@@ -270,7 +281,10 @@ def compose_messages(
 def compose_retry(
     refine: str, fields: Mapping[str, Any], task: str, feedback: str, advice: str
 ) -> str:
-    """What the worker is told after an attempt. Feedback and advice come first, unless `refine` has a slot for them."""
+    """What the worker is told after an attempt.
+
+    Feedback and advice come first, unless `refine` has a slot for them.
+    """
     named = {name for escape, name in _PLACEHOLDER.findall(refine) if not escape}
     said = (
         f"Feedback on that attempt: {feedback}"
@@ -324,7 +338,10 @@ def lens_for(lenses: Sequence[str], index: int) -> str:
 
 
 def compose_strategies(base: str, k: int, lenses: Sequence[str] | None = None) -> list[str]:
-    """`k` different system prompts: a lens before the shared `base`. The default lenses are the starter library's."""
+    """Build `k` different system prompts, each a lens before the shared `base`.
+
+    The default lenses are the starter library's.
+    """
     lenses = list(read_texts(LIBRARY / "lenses", "lenses").values()) if lenses is None else lenses
     if k < 1 or not lenses or isinstance(lenses, str):
         raise InputError(

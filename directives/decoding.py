@@ -30,7 +30,8 @@ def read_bytes(path: Path, *, limit: int = DEFAULT_LIMIT) -> bytes:
         if path.stat().st_size > limit:
             raise too_large(str(path), limit)
         with path.open("rb") as file:
-            # In chunks: a pipe has no size to ask for, and `read(limit)` sets that much memory aside.
+            # In chunks: a pipe has no size to ask for, and `read(limit)` sets that much memory
+            # aside.
             while len(data) <= limit and (chunk := file.read(_CHUNK)):
                 data += chunk
     except (FileNotFoundError, NotADirectoryError) as error:
@@ -48,7 +49,8 @@ def read_bytes(path: Path, *, limit: int = DEFAULT_LIMIT) -> bytes:
 def too_large(name: str, limit: int) -> InputError:
     size = f"{limit // 2**20} MiB" if limit >= 2**20 else f"{limit} bytes"
     return InputError(
-        f"{name} is larger than the limit of {size}. Check that it is the right file, or shorten it."
+        f"{name} is larger than the limit of {size}. "
+        "Check that it is the right file, or shorten it."
     )
 
 

@@ -1,4 +1,7 @@
-"""The one hash behind task identities, cache keys and looks. Stored files depend on it, so it never changes."""
+"""The one hash behind task identities, cache keys and looks.
+
+Stored files depend on it, so it never changes.
+"""
 
 import hashlib
 import json

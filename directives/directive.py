@@ -26,7 +26,10 @@ REFUSED_FIELDS = "refused_fields"  # in the evidence: what the endpoint turned d
 
 @dataclass(frozen=True)
 class Directive:
-    """`texts` maps a surface such as `system`, a member such as `skills/<name>`, or a pipeline's own name to a string.
+    """The texts that steer a model, and how they are run.
+
+    `texts` maps a surface such as `system`, a member such as `skills/<name>`, or a pipeline's own
+    name to a string.
 
     `settings` holds the config of the `model`, `analyst`, `check` and `worker`, and never a key.
     """
@@ -84,7 +87,9 @@ class Directive:
     def messages(
         self, prompt: str | Sequence[Message] = "", fields: Mapping[str, Any] | None = None
     ) -> list[dict[str, Any]]:
-        """The chat messages of a first attempt at `prompt`, as measured. `fields` fill each `{{column}}`.
+        """The chat messages of a first attempt at `prompt`, as measured.
+
+        `fields` fill each `{{column}}`.
 
         A template that names only fields needs no `prompt`.
         """
@@ -191,7 +196,7 @@ class Directive:
 
     @property
     def fingerprint(self) -> str:
-        """Equal for two directives that behave alike, whatever their names, versions and evidence."""
+        """A hash shared by directives that behave alike, whatever name, version or evidence."""
         texts = [(key, text) for key, text in self.texts.items() if text]
         return digest(
             texts,
@@ -223,6 +228,7 @@ def check_text_key(key: str) -> None:
             for name, kind in SURFACES.items()
         )
         raise InputError(
-            f"{key!r} cannot name a text. Use one of: {', '.join(known)}; or another name, of letters, digits, dots, "
+            f"{key!r} cannot name a text. "
+            f"Use one of: {', '.join(known)}; or another name, of letters, digits, dots, "
             "dashes and underscores."
         )

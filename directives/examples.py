@@ -21,7 +21,7 @@ _FORM = '{"user": "...", "assistant": "..."}'
 
 
 class Question(NamedTuple):
-    """What a chat asks, whatever its case and spacing: its own instructions, and each of its user turns."""
+    """What a chat asks, in any case and spacing: its own instructions and its user turns."""
 
     instructions: str
     turns: tuple[str, ...]
@@ -35,10 +35,14 @@ class Question(NamedTuple):
 
 @dataclass(frozen=True)
 class WorkedExample:
-    """`earlier` holds the role and the words of any turns before `user`, and `context` goes at the very start.
+    """A question with its answer, shown to the model as turns of a chat.
 
-    `fields` holds the name and the words of each column that a template needs to lay `user` out as it does a task.
-    In a pool, examples of one `family` are not shown to each other. It is never sent.
+    `earlier` holds the role and the words of any turns before `user`, and `context` goes at the
+    very start.
+
+    `fields` holds the name and the words of each column that a template needs to lay `user` out as
+    it does a task. In a pool, examples of one `family` are not shown to each other. It is never
+    sent.
     """
 
     user: str
@@ -77,7 +81,10 @@ class WorkedExample:
         ]
 
     def asking_turns(self) -> list[Mapping[str, Any]]:
-        """A system message may not stand in the middle of a chat, so its words open the first turn."""
+        """The turns that ask the example's question.
+
+        A system message may not stand in the middle of a chat, so its words open the first turn.
+        """
         said = [*self.earlier, ("user", self.user)]
         opening = [self.context, *(words for role, words in said if role in INSTRUCTING_ROLES)]
         turns = [
@@ -139,7 +146,8 @@ def _read_line(line: str, number: int) -> WorkedExample:
         or not isinstance(example.family, str)
     ):
         raise InputError(
-            f"line {number} has a turn that is empty or is not text. Put quotes around each: {_FORM}."
+            f"line {number} has a turn that is empty or is not text. "
+            f"Put quotes around each: {_FORM}."
         )
     if example.is_call and not calls_in_text(example.assistant):
         raise InputError(

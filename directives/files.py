@@ -18,7 +18,11 @@ _OWN_KEY = re.compile(r"^(name|description) *:", re.IGNORECASE | re.MULTILINE)
 
 @dataclass(frozen=True)
 class Document:
-    """`further` is the YAML of any other keys of the front matter, such as `license` or `allowed-tools`."""
+    """A text file with its front matter.
+
+    `further` is the YAML of any other keys of the front matter, such as `license` or
+    `allowed-tools`.
+    """
 
     name: str
     description: str
@@ -36,7 +40,11 @@ class Document:
 
 @lru_cache(maxsize=256)
 def parse(text: str, name: str = "") -> Document:
-    """A leading block is front matter only if it has a `name` or `description`: prompts use `---` as a rule, too."""
+    """Split a file into its front matter and its body.
+
+    A leading block is front matter only if it has a `name` or `description`: prompts use `---` as a
+    rule, too.
+    """
     if not text.startswith("---"):
         return Document(name, "", text)
     import yaml  # late, because it is slow to import
@@ -123,7 +131,11 @@ def read_texts(path: Path, surface: str) -> dict[str, str]:
 
 
 def text_files(folder: Path) -> list[Path]:
-    """Without what editors and archives leave behind, and without a README, which is written for people."""
+    """The text files of a folder.
+
+    What editors and archives leave behind is skipped, and so is a README, which is written for
+    people.
+    """
     files = [
         file
         for file in folder.iterdir()

@@ -16,10 +16,13 @@ def load(
     root: str | os.PathLike[str] | None = None,
     default: str | Directive | None = None,
 ) -> Directive:
-    """The promoted directive called `name`, or one pinned `version` of it. Texts come back byte for byte.
+    """Load the promoted directive called `name`, or one pinned `version` of it.
 
-    `name` may be a URI in the MLflow Prompt Registry, such as `prompts:/router@promoted`.
-    `default` stands in while there is no such directive, or the registry cannot be reached. A string is a system text.
+    Texts come back byte for byte.
+
+    `name` may be a URI in the MLflow Prompt Registry, such as `prompts:/router@promoted`. `default`
+    stands in while there is no such directive, or the registry cannot be reached. A string is a
+    system text.
     """
     try:
         if name.startswith(REGISTRY_SCHEME):
@@ -28,7 +31,8 @@ def load(
     except (NotPromotedError, RegistryError) as error:
         if default is None:
             raise
-        # Before the first promotion the default is expected. A lost pin or a silent registry is not.
+        # Before the first promotion the default is expected.
+        # A lost pin or a silent registry is not.
         if version is not None or isinstance(error, RegistryError):
             warnings.warn(f"{error} The default is used instead.", stacklevel=2)
         bare = re.split("[@/]", name.removeprefix(REGISTRY_SCHEME))[0]

@@ -20,7 +20,8 @@ def check_name(name: str) -> str:
     """Names become folders and files, so none may hold a separator."""
     if not is_name(name):
         raise InputError(
-            f"{name!r} cannot be a name. Use up to 128 letters, digits, dots, dashes and underscores, "
+            f"{name!r} cannot be a name. "
+            "Use up to 128 letters, digits, dots, dashes and underscores, "
             "with a letter or digit at each end."
         )
     return name

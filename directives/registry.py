@@ -65,7 +65,11 @@ _JINJA = re.compile(r"\{%.*?%\}", re.DOTALL)
 
 
 class RegistryPrompt(NamedTuple):
-    """`content` is a text prompt's text, a chat prompt's texts by surface, or the directive that beatblind promoted."""
+    """A prompt from the MLflow Prompt Registry.
+
+    `content` is a text prompt's text, a chat prompt's texts by surface, or the directive that
+    beatblind promoted.
+    """
 
     uri: str  # with its number, since an alias can move
     content: str | dict[str, str] | Directive
@@ -110,7 +114,8 @@ def prompt_name(name: str) -> str:
     prefix = os.environ.get("BEATBLIND_PROMPT_PREFIX", "").rstrip(".")
     if not prefix and registry_uri().startswith(UNITY_CATALOG) and name.count(".") != 2:
         raise InputError(
-            "Unity Catalog keeps a prompt in a schema. Set BEATBLIND_PROMPT_PREFIX to yours, as in catalog.schema."
+            "Unity Catalog keeps a prompt in a schema. "
+            "Set BEATBLIND_PROMPT_PREFIX to yours, as in catalog.schema."
         )
     return f"{prefix}.{name}" if prefix else name
 
@@ -124,7 +129,8 @@ def require_store(uri: str, error: type[InputError]) -> None:
             else ""
         )
         raise error(
-            f"{database} does not exist. Set MLFLOW_TRACKING_URI to {suggested_uri or 'your store or server'}."
+            f"{database} does not exist. "
+            f"Set MLFLOW_TRACKING_URI to {suggested_uri or 'your store or server'}."
         )
 
 
@@ -274,14 +280,16 @@ def _surfaces_of(chat: Sequence[Message], uri: str) -> dict[str, str]:
     turns = chat[len(instructions) :]
     if any(turn["role"] != ("user", "assistant")[at % 2] for at, turn in enumerate(turns)):
         raise InputError(
-            f"{uri} has the roles {', '.join(message['role'] for message in chat)}. A chat prompt can be used if its "
-            "system messages come first, then any pairs of user and assistant, then at most one user message."
+            f"{uri} has the roles {', '.join(message['role'] for message in chat)}. "
+            "A chat prompt can be used if its system messages come first, then any pairs of user "
+            "and assistant, then at most one user message."
         )
     said = list(map(text_of, turns))
     template = said.pop() if len(said) % 2 else ""
     if variables := sorted(placeholders("\n".join(said))):
         raise InputError(
-            f"{uri} has {{{{{variables[0]}}}}} in an earlier turn. Those turns are worked examples, which are sent as "
+            f"{uri} has {{{{{variables[0]}}}}} in an earlier turn. "
+            "Those turns are worked examples, which are sent as "
             "they are. Move it to the system message or the last user message."
         )
     examples = write_examples(map(WorkedExample, said[::2], said[1::2]))
@@ -299,7 +307,8 @@ def _parse(uri: str, version: int | None = None) -> tuple[str, str | None]:
         version is not None and (parts["alias"] or parts["number"])
     ):
         raise InputError(
-            f"{uri!r} is not one prompt version. Write prompts:/NAME, prompts:/NAME@ALIAS or prompts:/NAME/NUMBER"
+            f"{uri!r} is not one prompt version. "
+            "Write prompts:/NAME, prompts:/NAME@ALIAS or prompts:/NAME/NUMBER"
             + ("." if version is None else ", and give version= only with the first.")
         )
     return parts["name"], (parts["number"] or parts["alias"]) if version is None else str(version)

@@ -1,4 +1,4 @@
-"""Reading back a stored skill with the standard library alone, since production may have no YAML parser."""
+"""Reads a stored skill with the standard library, since production may have no YAML parser."""
 
 import re
 from functools import lru_cache

@@ -33,7 +33,10 @@ class EditedWarning(UserWarning):
 
 
 class Store:
-    """`root` defaults to the variable BEATBLIND_PROMOTED, then to `promoted` in the working directory."""
+    """The folder of promoted directives.
+
+    `root` defaults to the variable BEATBLIND_PROMOTED, then to `promoted` in the working directory.
+    """
 
     def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
         self.root = Path(root or os.environ.get("BEATBLIND_PROMOTED") or "promoted").absolute()
@@ -119,7 +122,10 @@ class Store:
         )
 
     def roll_back(self, name: str, version: int | None = None) -> int:
-        """Put `version` in use, by default the one before that in use. The caller holds `locked()`."""
+        """Put `version` in use, by default the one before that in use.
+
+        The caller holds `locked()`.
+        """
         if version is None:
             current = self._existing(name, None)
             earlier = [number for number in self.history(name) if number < current]
@@ -133,7 +139,10 @@ class Store:
         return version
 
     def add_audit(self, name: str, version: int, audit_id: str, figures: Mapping[str, Any]) -> None:
-        """Beside the version's folder, which never changes. One file for each, so that git merges them."""
+        """Store an audit beside the version's folder, which never changes.
+
+        Each audit has its own file, so that git merges them.
+        """
         with self.locked():
             write_json(
                 self.root / check_name(name) / "audits" / f"v{version}-{audit_id}.json",
@@ -156,7 +165,8 @@ class Store:
 
         self.root.mkdir(parents=True, exist_ok=True)
         with FileLock(self.root / ".lock"):
-            # Without `-text`, git on Windows would change the line ends of a text that passed the gate.
+            # Without `-text`, git on Windows would change the line ends of a text that passed the
+            # gate.
             for name, content in (
                 (".gitignore", ".lock\n.draft-*\n.*.tmp\n"),
                 (".gitattributes", "*.md -text\n"),
@@ -178,15 +188,18 @@ class Store:
         versions = self.history(name)
         if not versions:
             names = self.names()
-            known = f"These exist: {', '.join(names)}.{did_you_mean(name, names)}" if names else ""
-            remedy = (
-                known
-                or "Nothing is promoted there. Set BEATBLIND_PROMOTED or pass root= to read another folder."
-            )
+            if names:
+                remedy = f"These exist: {', '.join(names)}.{did_you_mean(name, names)}"
+            else:
+                remedy = (
+                    "Nothing is promoted there. "
+                    "Set BEATBLIND_PROMOTED or pass root= to read another folder."
+                )
             raise NotPromotedError(f'{self.root} has no directive named "{name}". {remedy}')
         if version not in versions:
             raise NotPromotedError(
-                f'"{name}" has no version {version!r}. These exist: {", ".join(map(str, versions))}.'
+                f'"{name}" has no version {version!r}. '
+                f"These exist: {', '.join(map(str, versions))}."
             )
         return version
 

@@ -44,7 +44,8 @@ def read_json(path: Path, *, version: int) -> dict[str, Any]:
 def check_format(path: Path, found: object, version: int) -> None:
     if not isinstance(found, int):
         raise InputError(
-            f"{path} has no format version, so beatblind did not write it. Move it away or restore it."
+            f"{path} has no format version, so beatblind did not write it. "
+            "Move it away or restore it."
         )
     if found > version:
         raise InputError(

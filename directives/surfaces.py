@@ -4,14 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-# In the system message of every attempt, as turns before its task, as the task's own message, before one attempt's
-# system message, between attempts, in a tool's schema, or wherever an agent puts it.
+# In the system message of every attempt, as turns before its task, as the task's own message,
+# before one attempt's system message, between attempts, in a tool's schema, or wherever an agent
+# puts it.
 Place = Literal["system", "turns", "user", "lens", "retry", "tool", "step"]
 
 
 @dataclass(frozen=True)
 class Surface:
-    """`role` tells a reflector what the text is. Its starter texts are in the library, in a folder of its name."""
+    """A kind of text that can evolve.
+
+    `role` tells a reflector what the text is. Its starter texts are in the library, in a folder of
+    its name.
+    """
 
     role: str
     place: Place
@@ -48,11 +53,15 @@ class Surface:
 
     @property
     def is_filled(self) -> bool:
-        """Whether columns fill its `{{braces}}`. A pipeline gets its parts as they are, here as in production."""
+        """Whether columns fill its `{{braces}}`.
+
+        A pipeline gets its parts as they are, here as in production.
+        """
         return self.is_written and not self.is_part
 
 
-# In the order in which texts are kept and composed. Fingerprints depend on it, so a new surface goes last.
+# In the order in which texts are kept and composed.
+# Fingerprints depend on it, so a new surface goes last.
 SURFACES = {
     "system": Surface("the system prompt of an AI worker", "system"),
     "refine": Surface(
@@ -66,14 +75,16 @@ SURFACES = {
         "refine",
     ),
     "lenses": Surface(
-        "one of several lenses. Each goes before an AI worker's prompt for one attempt, and the best attempt is kept, "
+        "one of several lenses. "
+        "Each goes before an AI worker's prompt for one attempt, and the best attempt is kept, "
         "so a lens is worth only what it solves that the others miss",
         "lens",
         "diverse",
         is_set=True,
     ),
     "skills": Surface(
-        "a skill in an AI worker's prompt: front matter with a name and a description, then the advice",
+        "a skill in an AI worker's prompt: front matter with a name and a "
+        "description, then the advice",
         "system",
         is_set=True,
         heading="Skill",
@@ -86,7 +97,8 @@ SURFACES = {
         guards=(),
     ),
     "template": Surface(
-        "the template of the message that gives an AI worker its task. Each {{name}} is filled from the task",
+        "the template of the message that gives an AI worker its task. "
+        "Each {{name}} is filled from the task",
         "user",
     ),
     "tools": Surface(
@@ -139,7 +151,11 @@ def wording(texts: Mapping[str, str]) -> list[str]:
 
 
 def in_order(texts: Mapping[str, str]) -> dict[str, str]:
-    """A set keeps its own order. Parts go by name, so that a dict and a folder give the same directive."""
+    """Put texts in a fixed order.
+
+    A set keeps its own order. Parts go by name, so that a dict and a folder give the same
+    directive.
+    """
     kinds = [*SURFACES.values(), STEP]
     return {
         key: texts[key]

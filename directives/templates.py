@@ -1,4 +1,4 @@
-"""Template syntax that is not ours. Only `{{column}}` is filled, so the rest would reach the model."""
+"""Detects template syntax other than `{{column}}`, which would reach the model unfilled."""
 
 import re
 from collections.abc import Iterable
@@ -17,9 +17,11 @@ _FOREIGN = re.compile(
         (?P<statement>\{%[-+]?\s*+[a-z]\w*+(?:[^%]|%(?!\})){0,500}+%\})
       | (?P<section>\{\{~?\s*+[#/^>!&][^{}]{0,500}+\}\}|(?<![\w{}^])\{\{\{\ *+\w[\w.]*+\ *+\}\}\})
       | (?P<expression>(?<![\w}^])\{\{(?:
-            [-~$.]\s*+[^\W\d][^{}]{0,200}+            # trimmed, or as Go and Semantic Kernel write it
+            [-~$.]\s*+[^\W\d][^{}]{0,200}+    # trimmed, or as Go and Semantic Kernel write it
           | \s++[$.][^\W\d][^{}]{0,200}+
-          | \s*+[^\W\d][\w.]*+(?:\s*+[|\[(~+*=<>?]|\s++(?:if|or)\s++['"\w][^{}'"]*+['"]|\s++['"]|\ *+[\t\r\n])[^{}]{0,200}+
+          | \s*+[^\W\d][\w.]*+
+            (?:\s*+[|\[(~+*=<>?]|\s++(?:if|or)\s++['"\w][^{}'"]*+['"]|\s++['"]|\ *+[\t\r\n])
+            [^{}]{0,200}+
           | \s*+(?:"[^"{}]*+"|'[^'{}]*+')\s*+(?:[|~]|if\b)[^{}]{0,200}+
           | \ *+[\t\r\n]\s*+[\w.]++\s*+
         )\}\})

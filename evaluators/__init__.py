@@ -1,6 +1,7 @@
 """Measuring: tasks, models, checks, strategies, judges and controls."""
 
-from evaluators import clashes  # noqa: F401 - first, so that it can explain why the others would fail
+# `clashes` comes first, so that it can explain why the other imports would fail.
+from evaluators import clashes  # noqa: F401
 from evaluators.deploy import Answer, arun, run
 from evaluators.scoring.attempt import Attempt, Score
 from evaluators.strategies.run import Run

@@ -1,4 +1,4 @@
-"""Waiting for a coroutine from plain code, also where an event loop is already running, as in a notebook."""
+"""Waits for a coroutine from plain code, also under a running event loop, as in a notebook."""
 
 import asyncio
 from collections.abc import Coroutine, Iterator
@@ -9,14 +9,20 @@ Value = TypeVar("Value")
 
 
 def wait_for(coroutine: Coroutine[Any, Any, Value]) -> Value:
-    """It runs on the caller's thread, where the caller's SQLite connections work and Ctrl-C arrives."""
+    """Run a coroutine to its end.
+
+    It runs on the caller's thread, where the caller's SQLite connections work and Ctrl-C arrives.
+    """
     with outside_the_loop():
         return asyncio.run(coroutine)
 
 
 @contextmanager
 def outside_the_loop() -> Iterator[None]:
-    """Lets plain code start a loop of its own. The running one is held up by that code in any case."""
+    """Let plain code start an event loop of its own.
+
+    The running loop is held up by that code in any case.
+    """
     running = asyncio._get_running_loop()
     asyncio._set_running_loop(None)
     try:

@@ -1,4 +1,7 @@
-"""beatblind's packages have common names, which a user's own modules may have too. Python can import only one."""
+"""Explains clashes between the names of beatblind's packages and of a user's own modules.
+
+The names are common, and Python can import only one module of a name.
+"""
 
 import sys
 import warnings
@@ -11,7 +14,7 @@ PACKAGES = {"directives": "compose", "evaluators": "blocking", "optimize": "exec
 
 
 def hidden_by_ours(*names: str) -> str:
-    """For each module of the user's that is so named and cannot be imported, a sentence with a leading space."""
+    """A sentence, with a leading space, for each user's module that our packages hide."""
     folders = dict.fromkeys(str(Path(folder).absolute()) for folder in (".", *sys.path))
     specs = [
         PathFinder.find_spec(name, [folder])
@@ -20,7 +23,8 @@ def hidden_by_ours(*names: str) -> str:
         for folder in folders
     ]
     return "".join(
-        f" Your {_place(spec)} cannot be imported, because beatblind has a package of that name. Rename it."
+        f" Your {_place(spec)} cannot be imported, because beatblind has a package of that name. "
+        "Rename it."
         for spec in specs
         if spec and not _is_ours(spec) and (spec.origin or any(Path(_place(spec)).glob("*.py")))
     )

@@ -1,4 +1,4 @@
-"""Running a promoted directive in production, as it was measured. Nothing is cached, logged or written."""
+"""Runs a promoted directive in production, as measured. Nothing is cached, logged or written."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -41,7 +41,7 @@ Section = TypeVar("Section", bound=Settings)
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """The shot that the selector kept, all the shots in order, and what worker, analyst and check used."""
+    """The shot that the selector kept, all shots in order, and what every role used."""
 
     kept: Shot
     shots: tuple[Shot, ...]
@@ -59,12 +59,14 @@ def run(
     fields: Mapping[str, Any] | None = None,
     **overrides: Any,
 ) -> Answer:
-    """Play a directive, or the promoted one of that name, with its stored strategy, k, selector, check and models.
+    """Run a directive, or the promoted one of that name.
 
-    `fields` are the task's public fields, and `tools` the schemas of those that it offers.
-    `check`, `worker` and `strategy` take code that cannot be found by its
-    stored name. `model` and `analyst` take a dict of settings to change, such as `base_url`, or your own
-    call of the model: a function of `(messages, **settings)` that returns the reply.
+    It uses the directive's stored strategy, k, selector, check and models.
+
+    `fields` are the task's public fields, and `tools` the schemas of those that it offers. `check`,
+    `worker` and `strategy` take code that cannot be found by its stored name. `model` and `analyst`
+    take a dict of settings to change, such as `base_url`, or your own call of the model: a function
+    of `(messages, **settings)` that returns the reply.
     """
     return wait_for(arun(directive, prompt, fields=fields, **overrides))
 
@@ -119,7 +121,10 @@ async def arun(
 
 
 def _changes(given: Mapping[str, Any] | Function | None) -> Mapping[str, Any]:
-    """A function takes the place of the stored endpoint. The model's name and its other settings stay."""
+    """The caller's changes to a stored model's settings.
+
+    A function takes the place of the stored endpoint. The model's name and its other settings stay.
+    """
     changes = {"function": given} if callable(given) else given or {}
     if "max_tokens" in changes:  # which is then the whole cap
         changes = {"reasoning_tokens": 0, **changes}
@@ -146,7 +151,10 @@ def _strategy(directive: Directive, given: Strategy | Play | str | None) -> Stra
 
 
 def stored_section(kind: type[Section], directive: Directive, section: str, given: Any) -> Section:
-    """A stored section with the caller's code in place of the stored names. Its other settings stay as measured."""
+    """A stored section with the caller's code in place of the stored names.
+
+    Its other settings stay as measured.
+    """
     stored = dict(directive.settings.get(section, {}))
     if given is not None and not isinstance(given, Mapping):
         whole = _validated(kind, section, given)
@@ -188,6 +196,6 @@ def _validated(kind: type[Section], section: str, given: Any) -> Section:
 
 def _not_found(directive: Directive, what: str, name: str, how: str, cause: str = "") -> InputError:
     return InputError(
-        f'"{directive.name}" was measured with the {what} {name}, which cannot be found from here{cause}. '
-        f'Pass it: evaluators.run("{directive.name}", prompt, {how}).'
+        f'"{directive.name}" was measured with the {what} {name}, which cannot be found '
+        f'from here{cause}. Pass it: evaluators.run("{directive.name}", prompt, {how}).'
     )

@@ -7,14 +7,17 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
-# Stored hashes hold these even at their defaults, since release 1 hashed these sections whole. Never add to this.
+# Stored hashes hold these settings even at their defaults.
+# Never add to this.
 _ALWAYS_HASHED = {
     "ModelConfig": "provider name base_url temperature max_tokens context price params",
     "Budget": "calls tokens usd",
     "SearchConfig": "max_calls batch failures max_chars patience",
     "GateConfig": "enabled min_lift max_attempts repeats",
-    "StudySettings": "rule models budgets budget_of exclude min_families wanted_lift min_reduction pass_score "
-    "max_score_drop steer pilot",
+    "StudySettings": (
+        "rule models budgets budget_of exclude min_families wanted_lift min_reduction "
+        "pass_score max_score_drop steer pilot"
+    ),
     "PilotSettings": "families budget min_lift max_baseline max_failures",
 }
 
@@ -27,7 +30,10 @@ class Settings(BaseModel):
     )
 
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
-        """The section as a hash takes it. A setting at its default is left out, so a new one moves no old hash."""
+        """The settings to hash.
+
+        A setting at its default is left out, so a new setting moves no old hash.
+        """
         always = {
             name
             for kind in type(self).__mro__

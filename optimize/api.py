@@ -22,13 +22,17 @@ _TEXT_SETTINGS = ("base", "template", "seeds", "texts", "current", "directive")
 
 
 def run(*, quiet: bool = False, **settings: Any) -> Result:
-    """Search, gate and promote. It takes the keys of `beatblind optimize`, with a dict for each section.
+    """Search, gate and promote.
 
-    - `data` may be a path, a DataFrame or a list of records, or a dict with one of those as its `path`.
+    It takes the keys of `beatblind optimize`, with a dict for each section.
+
+    - `data` may be a path, a DataFrame or a list of records, or a dict with one of those as its
+      `path`.
     - `check` and `judge` may be a function, or the name of a kind.
     - `worker` may be your own agent or an environment, and `strategy` your own async function.
-    - A string in `base`, `template`, `seeds`, `texts`, `current` or `directive` is the text itself, unless it is a
-      path, or starts with `promoted:`, `starter:` or `prompts:/`. `{"text": ...}` is always the text itself.
+    - A string in `base`, `template`, `seeds`, `texts`, `current` or `directive` is the text itself,
+      unless it is a path, or starts with `promoted:`, `starter:` or `prompts:/`. `{"text": ...}` is
+      always the text itself.
     - `base` may be a dict of a pipeline's prompts by name.
     - With `directive=`, that text is gated with no search.
     """

@@ -1,4 +1,4 @@
-"""The one lifecycle of a run: its plan, then its journal, the reply cache and its views. Every command comes here."""
+"""The lifecycle of every command's run: its plan, its journal, the reply cache and its views."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import (
@@ -27,7 +27,10 @@ from optimize.views.terminal.progress import show_plan
 
 @contextmanager
 def open_run(out: Path, start: Callable[[Journal], None]) -> Iterator[tuple[Journal, ReplyCache]]:
-    """`start` writes the journal's opening events. Work that needs only one runtime uses `running`."""
+    """Open a run.
+
+    `start` writes the journal's opening events. Work that needs only one runtime uses `running`.
+    """
     with (
         open_journal(out) as journal,
         closing(ReplyCache(CACHE_FILE)) as cache,

@@ -48,11 +48,14 @@ _NOT_SETTINGS = (
 
 
 class BeatblindOptimizer(BasePromptOptimizer):
-    """MLflow registers only what passed the gate, so `optimized_prompts` may be empty. `result` then says why.
+    """A prompt optimizer for MLflow that searches, and then gates what it found.
 
-    `reflector` is a model such as "openai:/gpt-6.1-terra", or the `reflector` section. `settings` are `optimize.run`'s.
-    An optimizer cannot see `predict_fn` or the scorers. Give a `version`, and change it whenever they change, to let a
-    stopped run resume and to reuse its replies.
+    MLflow registers only what passed the gate, so `optimized_prompts` may be empty. `result` then
+    says why.
+
+    `reflector` is a model such as "openai:/gpt-6.1-terra", or the `reflector` section. `settings`
+    are `optimize.run`'s. An optimizer cannot see `predict_fn` or the scorers. Give a `version`, and
+    change it whenever they change, to let a stopped run resume and to reuse its replies.
     """
 
     def __init__(
@@ -60,8 +63,9 @@ class BeatblindOptimizer(BasePromptOptimizer):
     ) -> None:
         if refused := [key for key in _NOT_SETTINGS if key in settings]:
             raise InputError(
-                f"{refused[0]} cannot be set here: optimize_prompts gives the prompts, the model calls and the "
-                "scorers, and registers prompts alone. Remove it, or use optimize.run."
+                f"{refused[0]} cannot be set here: optimize_prompts gives the prompts, the "
+                "model calls and the scorers, and registers prompts alone. "
+                "Remove it, or use optimize.run."
             )
         if isinstance(reflector, str) and ":/" in reflector:
             reflector = dict(zip(("provider", "name"), reflector.split(":/", 1), strict=True))
@@ -121,7 +125,10 @@ class BeatblindOptimizer(BasePromptOptimizer):
 
 
 class Prompts:
-    """MLflow's prompts as named texts, and back. A chat has a text for each instruction and for its last user turn."""
+    """Converts MLflow's prompts to named texts, and back.
+
+    A chat has a text for each instruction and for its last user turn.
+    """
 
     def __init__(self, given: Mapping[str, str]) -> None:
         self.given = given
@@ -157,7 +164,9 @@ class Prompts:
 
 
 class PredictFn:
-    """The user's program as an agent. MLflow patches prompts for the whole process, so candidates take turns.
+    """The user's program as an agent.
+
+    MLflow patches prompts for the whole process, so candidates take turns.
 
     The attempts that gather for a candidate while it waits go in one batch.
     """
@@ -205,7 +214,10 @@ class PredictFn:
 
 
 def _report(result: EvaluationResultRecord) -> dict[str, Any]:
-    """MLflow has scored the attempt already. Its grade waits in `state`, which only the judge reads."""
+    """Turn MLflow's evaluation into an agent's report.
+
+    MLflow has scored the attempt already. Its grade waits in `state`, which only the judge reads.
+    """
     if isinstance(result.outputs, str) and result.outputs.startswith(
         _FAILED
     ):  # MLflow scores an error as a reply
@@ -270,7 +282,10 @@ def _chat_in(template: str) -> list[dict[str, Any]] | None:
 
 
 def _output(result: Result, prompts: Prompts) -> PromptOptimizerOutput:
-    """The scores are on test tasks, and the final one is of the prompts that the user is left with."""
+    """Build the result that MLflow expects.
+
+    The scores are on test tasks, and the final one is of the prompts that the user is left with.
+    """
     if result.gate is None:
         return PromptOptimizerOutput(optimized_prompts={})
     controls, metrics = result.gate["controls"], result.gate["metrics"]
@@ -292,8 +307,8 @@ def _closing(output: PromptOptimizerOutput, result: Result) -> str:
         return "Nothing was proven, so MLflow registers no prompt."
     unpriced = result.gate and result.gate["matched_on"] not in ("tokens", "usd")
     return (
-        f"MLflow now registers a new version of: {', '.join(output.optimized_prompts)}. Under optimize_prompts, you "
-        "put it in use by moving your alias to it."
+        f"MLflow now registers a new version of: {', '.join(output.optimized_prompts)}. "
+        "Under optimize_prompts, you put it in use by moving your alias to it."
         + (
             " The traces held no token counts, so a longer prompt was not charged for."
             if unpriced
@@ -304,7 +319,7 @@ def _closing(output: PromptOptimizerOutput, result: Result) -> str:
 
 @contextmanager
 def _warning_once() -> Iterator[None]:
-    """MLflow's warning that `predict_fn` never read a prompt must be seen, but not for every batch."""
+    """Show MLflow's warning that `predict_fn` never read a prompt once, not for every batch."""
     ours, parent, seen = (
         logging.getLogger("mlflow.genai.optimize.optimize"),
         logging.getLogger("mlflow"),

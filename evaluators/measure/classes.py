@@ -9,13 +9,18 @@ from evaluators.measure.rollout import Rollout, kept
 from evaluators.scoring.answers import normalize
 from evaluators.scoring.attempt import Score
 
-# This is stored in journals, which hold no keys: the judge's feedback is the one record of a task's class.
+# This is stored in journals, which hold no keys: the judge's feedback is the one record of a task's
+# class.
 _CLASS_IS = "The class is "
 
 
 @dataclass(frozen=True, slots=True)
 class Recall:
-    """Of one class's replies: the share that was right, how many named each other class, and how many named none."""
+    """The results of one class.
+
+    They are the share of its replies that was right, how many named each other class, and how many
+    named none.
+    """
 
     recall: float
     confused_with: dict[str, int]
@@ -31,7 +36,11 @@ class ClassChange:
 
 @dataclass(frozen=True, slots=True)
 class ClassReport:
-    """`unjudged` tasks are in no class: all of their replies were empty or cut off, so the judge never saw them."""
+    """A classifier's results, class by class.
+
+    `unjudged` tasks are in no class: all of their replies were empty or cut off, so the judge never
+    saw them.
+    """
 
     classes: dict[str, ClassChange]
     unjudged: int

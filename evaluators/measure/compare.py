@@ -63,7 +63,8 @@ class Lift:
 class Control:
     """`with_losses` is the lift if the tasks lost in the candidate's own calls score 0 for it.
 
-    An `odd` control mixes the two odd numbers of attempts around k. `within` is that lift with a margin added.
+    An `odd` control mixes the two odd numbers of attempts around k. `within` is that lift with a
+    margin added.
     """
 
     k: float
@@ -82,7 +83,10 @@ class Control:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """One figure over `n` families, beside what it was `before`. `p_harm` is one-sided, and 1 if it did not fall."""
+    """One figure over `n` families, beside what it was `before`.
+
+    `p_harm` is one-sided, and is 1 if the figure did not fall.
+    """
 
     n: int
     score: float
@@ -139,9 +143,12 @@ class Lengths:
 
 @dataclass(frozen=True, slots=True)
 class Served:
-    """Which arms, by id, served which side of a comparison. With the rollouts, it gives the pairing again.
+    """Which arms, by id, served which side of a comparison.
 
-    `pool` has the arms of each draw, and `incumbent` those of each k from 1 up. Of two at one trial, the later counts.
+    With the rollouts, it gives the pairing again.
+
+    `pool` has the arms of each draw, and `incumbent` those of each k from 1 up. Of two at one
+    trial, the later counts.
     """
 
     candidate: str
@@ -157,9 +164,9 @@ class Served:
 class Comparison:
     """Scores are means over families. `oracle` is for as many attempts as vote@cost, rounded up.
 
-    `noise` is the part of a lift's variance that comes from the luck of single replies, if repeats tell it.
-    `in_use` is against the text that a promotion replaces, at its own k. `slices` and `balanced`
-    are against whichever opponent they fell most from.
+    `noise` is the part of a lift's variance that comes from the luck of single replies, if repeats
+    tell it. `in_use` is against the text that a promotion replaces, at its own k. `slices` and
+    `balanced` are against whichever opponent they fell most from.
     """
 
     n: int
@@ -260,8 +267,9 @@ class Ladder:
 class Pairing:
     """A candidate's rollouts beside its controls, on the trials that no arm lost.
 
-    A vote of two is worth one attempt, so a mix of votes of one and three can beat it at the same cost. A control
-    that is drawn deep enough is the harder of the two. Work that began under `release_1` ends with its figures.
+    A vote of two is worth one attempt, so a mix of votes of one and three can beat it at the same
+    cost. A control that is drawn deep enough is the harder of the two. Work that began under
+    `release_1` ends with its figures.
     """
 
     directive: Directive
@@ -318,7 +326,7 @@ class Pairing:
         return ladder.cost(self.trials, ladder.highest) < self.cost * (1 - _COST_ROUNDING)
 
     def best_odd_vote(self) -> Control:
-        """vote@cost if one more attempt, not yet drawn, always sided with the best of those before it."""
+        """vote@cost if one more attempt, not yet drawn, always sided with the best so far."""
         drawn = self.ladders[VOTE]
 
         def outcome(trial: Trial, k: int) -> ScoreAndCost:
@@ -605,7 +613,8 @@ def _served(pairing: Pairing) -> Served:
         )
         for at in range(pool.depth)
     )
-    # A rollout that ended early stands at every higher k, so each step also takes the arms below it.
+    # A rollout that ended early stands at every higher k, so each step also takes the arms below
+    # it.
     steps = accumulate(
         [rollout.arm for rollout in step] for step in (pairing.incumbent or {}).values()
     )

@@ -14,10 +14,12 @@ from evaluators.strategies.arm import RETRY_TEMPERATURE, Arm
 from evaluators.tasks.task import Example
 
 MAX_ATTEMPTS = 32
-# A model that gives the same output again on nine in ten of this many tasks is taken to ignore its temperature.
+# A model that gives the same output again on nine in ten of this many tasks is taken to ignore its
+# temperature.
 REPEAT_SAMPLE = 20
 REPEAT_SHARE = 0.9
-# The first draws only estimate the cost of later ones, so a candidate is out of reach only by this margin.
+# The first draws only estimate the cost of later ones, so a candidate is out of reach only by this
+# margin.
 OUT_OF_REACH = 1.5
 
 Trials = Sequence[tuple[Example, int]]
@@ -25,7 +27,10 @@ Job = Callable[[], Awaitable[object]]
 
 
 class Controls:
-    """Grows one pool for any number of candidates. `base` gives the worker, check and texts that it is drawn under."""
+    """Draws the controls' attempts, in one pool for any number of candidates.
+
+    `base` gives the worker, check and texts that the pool is drawn under.
+    """
 
     def __init__(
         self,
@@ -39,7 +44,8 @@ class Controls:
         self._engine, self._purpose = engine, purpose
         self._base = base.running(strategy="sample", k=1)
         self._trials: Trials = [(example, repeat) for example in examples for repeat in repeats]
-        # The first retry may differ from the first attempt by temperature alone, so the second is looked at too.
+        # The first retry may differ from the first attempt by temperature alone, so the second is
+        # looked at too.
         self._unexamined = {1, 2}
         self._tagged_from: int | None = None
         self._in_turns = False
@@ -57,7 +63,10 @@ class Controls:
         *,
         odd: bool = False,
     ) -> Pairing:
-        """Draw until each control costs what `rollouts` did, or has `max_attempts`. If `odd`, so do odd votes."""
+        """Draw until each control costs what `rollouts` did, or has `max_attempts`.
+
+        With `odd`, the same goes for votes among an odd number of attempts.
+        """
         await self.deepen(1 if directive.selector == "check" else min(directive.k, max_attempts))
         pairing = Pairing(directive, rollouts, self.pool)
         if not pairing.paired or _out_of_reach(pairing, max_attempts):
@@ -101,7 +110,7 @@ class Controls:
         self._reach = uncut, depth
 
     def turns(self, example: Example, repeats: Sequence[int], earlier: Sequence[int]) -> list[Job]:
-        """What `match` is likely to want of these repeats of one task, as jobs that may run in any order."""
+        """Jobs, in any order, for what `match` will likely want of these repeats of a task."""
         (uncut, depth), leads = self._reach, self.pool.leads
         draws = [
             (at, repeat)
@@ -131,7 +140,9 @@ class Controls:
                     return
 
         climbs = [
-            partial(climb, *ladder, repeat) for ladder in self._climbs.values() for repeat in repeats
+            partial(climb, *ladder, repeat)
+            for ladder in self._climbs.values()
+            for repeat in repeats
         ]
         return [*(partial(draw, *wanted) for wanted in draws), *climbs]
 
@@ -155,7 +166,10 @@ class Controls:
         )
 
     async def _draw(self, index: int, *, uncut: bool) -> None:
-        """Attempt number `index` of the trials that lack it; if not `uncut`, only of those that have no pass yet."""
+        """Draw attempt number `index` of the trials that lack it.
+
+        Unless `uncut`, trials that already have a pass are left out.
+        """
         draws = {
             (example.task.id, repeat): list(self.pool.draws.get((example.task.id, repeat), ()))
             for example, repeat in self._trials
@@ -226,7 +240,7 @@ class Controls:
     async def _climb(
         self, pairing: Pairing, incumbent: Arm, max_attempts: int, *, odd: bool
     ) -> Pairing:
-        """Raise the incumbent's k from 1. Each step finds its earlier attempts in the reply cache."""
+        """Raise the incumbent's k from 1. The reply cache holds each step's earlier attempts."""
         steps: dict[int, list[Rollout]] = {}
         for k in range(1, max_attempts + 1):
             if k == 2:

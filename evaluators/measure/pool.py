@@ -21,12 +21,14 @@ class ScoreAndCost:
 class Pool:
     """`draws` holds one-attempt rollouts in the order drawn.
 
-    The first `uncut` draws of each trial were made whatever their outcome, so only they may be voted on or reordered.
-    Beyond them, up to `depth`, a trial has draws until its first pass. Unless the pool is `exchangeable`, the first
-    draw was made under other settings than the rest, and stays first.
+    The first `uncut` draws of each trial were made whatever their outcome, so only they may be
+    voted on or reordered. Beyond them, up to `depth`, a trial has draws until its first pass.
+    Unless the pool is `exchangeable`, the first draw was made under other settings than the rest,
+    and stays first.
 
-    With `leads`, a task's repeats share their retries, and repeat j uses those drawn for repeat `leads[j]`. In an
-    exchangeable pool, the first attempts of the other repeats serve as retries before those.
+    With `leads`, a task's repeats share their retries, and repeat j uses those drawn for repeat
+    `leads[j]`. In an exchangeable pool, the first attempts of the other repeats serve as retries
+    before those.
     """
 
     draws: dict[Trial, list[Rollout]] = field(default_factory=dict)
@@ -81,7 +83,8 @@ class Pool:
         if key not in self._outcomes:
             runs = [_until_stop(order[:k], selector) for order in self._orders(trial)]
             picks = [self._pick(run, selector) for run in runs]
-            # A first attempt that is borrowed as a retry finds its prompt in the endpoint's cache, as a retry would.
+            # A first attempt that is borrowed as a retry finds its prompt in the endpoint's cache,
+            # as a retry would.
             discount = (
                 max(draw.usage.replay_usd for draw in self.row(trial))
                 if self.borrowed and unit == "usd"
@@ -103,15 +106,15 @@ class Pool:
         return run[select([draw.chosen for draw in run], selector, keeps_best=self.keeps_best)]
 
     def oracle(self, trial: Trial, k: int) -> float:
-        """The best grade among k attempts: a ceiling that no selector can pass, and never a control."""
+        """The best grade among k attempts: a ceiling for any selector, and never a control."""
         k = min(k, self.deepest("vote"))
         return fmean(max(draw.score for draw in order[:k]) for order in self._orders(trial))
 
     def _orders(self, trial: Trial) -> Iterator[list[Rollout]]:
         """Rotations put each draw in each position equally often.
 
-        A late draw keeps its place, or a fault of the endpoint at that time would weaken every control. Repeats that
-        share their draws are rotations of each other already.
+        A late draw keeps its place, or a fault of the endpoint at that time would weaken every
+        control. Repeats that share their draws are rotations of each other already.
         """
         draws, fixed = self.row(trial), 0 if self.exchangeable else 1
         end = (
@@ -125,7 +128,10 @@ class Pool:
 
 
 def draws_by_trial(draws: Iterable[Iterable[Rollout]]) -> dict[Trial, list[Rollout]]:
-    """From the rollouts of the first draw, of the second, and so on. A trial ends at the first draw that it lacks."""
+    """Group by trial the rollouts of the first draw, of the second, and so on.
+
+    A trial ends at the first draw that it lacks.
+    """
     found: dict[Trial, list[Rollout]] = {}
     for index, rollouts in enumerate(draws):
         for rollout in rollouts:

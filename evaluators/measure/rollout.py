@@ -17,7 +17,7 @@ NEGLIGIBLE_SHARE = 0.01
 
 @dataclass(frozen=True, slots=True)
 class Classified:
-    """A task's class and the one `given` to it, for a `metric` that is a mean over so many `classes`."""
+    """A task's class and the one `given` to it, for a `metric` that averages over `classes`."""
 
     metric: str
     classes: int

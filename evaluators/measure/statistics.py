@@ -14,7 +14,8 @@ ZERO = 1e-12  # float error must not count as a lift
 POWER = 0.8
 # The spread of the difference between two 0/1 scores on tasks of mixed difficulty.
 ASSUMED_SPREAD = 0.55
-# The part of its variance that repeats average away. A 360M model's spread fell from 0.54 to 0.36 over four.
+# The part of its variance that repeats average away.
+# A 360M model's spread fell from 0.54 to 0.36 over four.
 ASSUMED_NOISE_SHARE = 0.74
 # Two texts that are about as good agree on most tasks, so nearly all of their difference is luck.
 EQUAL_NOISE_SHARE = 0.93
@@ -30,7 +31,10 @@ class Bootstrap:
 
 
 def bootstrap(values: Sequence[float], *, seed: int = 0) -> Bootstrap:
-    """The 95% percentile interval of the mean, from 10,000 seeded resamples. The order of `values` has no effect."""
+    """The 95% percentile interval of the mean, from 10,000 seeded resamples.
+
+    The order of `values` has no effect.
+    """
     return _bootstrap(tuple(sorted(values)), seed)
 
 
@@ -38,7 +42,8 @@ def bootstrap(values: Sequence[float], *, seed: int = 0) -> Bootstrap:
 def _bootstrap(values: tuple[float, ...], seed: int) -> Bootstrap:
     rng, n, data = np.random.default_rng(seed), len(values), np.array(values, dtype=float)
     distinct, counts = np.unique(data, return_counts=True)
-    # Counting how often each distinct value is drawn is the same resampling, and far quicker when they are few.
+    # Counting how often each distinct value is drawn is the same resampling, and far quicker when
+    # they are few.
     few = len(distinct) * 10 < n
     rows = max(1, _DRAWS_AT_ONCE // (len(distinct) if few else n))
     sizes = [min(rows, RESAMPLES - start) for start in range(0, RESAMPLES, rows)]
@@ -75,7 +80,10 @@ def p_value(differences: Sequence[float]) -> float:
 
 
 def likelihood_p(differences: Sequence[float]) -> float:
-    """Phi(-sqrt(2 * max over 0 <= l < 1 of sum ln(1 + l*d))): the likelihood-ratio test for a bounded mean."""
+    """The p-value of the likelihood-ratio test for a bounded mean.
+
+    It is Phi(-sqrt(2 * max over 0 <= l < 1 of sum ln(1 + l*d))).
+    """
     d = np.array(differences, dtype=float)
     if d.mean() <= ZERO:
         return 1.0
@@ -95,17 +103,23 @@ def spread_after(
 
 
 def sign_test(wins: int, losses: int) -> float:
-    """One-sided and exact: the chance of at least `wins` heads in `wins + losses` fair tosses. Leave ties out."""
+    """The exact one-sided p-value of the sign test. Leave ties out.
+
+    It is the chance of at least `wins` heads in `wins + losses` fair tosses.
+    """
     from scipy.special import bdtr
 
     return float(bdtr(losses, wins + losses, 0.5)) if wins else 1.0
 
 
 def q_values(p_values: Sequence[float]) -> list[float]:
-    """Benjamini-Hochberg: the i-th smallest of m gets the least of p(j) * m / j over j >= i, and at most 1.
+    """Adjust p-values by Benjamini-Hochberg.
 
-    Among the comparisons with q <= x, the expected share of false discoveries is at most x. That holds for tests
-    that are independent or positively dependent, as tests against one shared pool tend to be.
+    The i-th smallest of m gets the least of p(j) * m / j over j >= i, and at most 1.
+
+    Among the comparisons with q <= x, the expected share of false discoveries is at most x. That
+    holds for tests that are independent or positively dependent, as tests against one shared pool
+    tend to be.
     """
     if not p_values:
         return []

@@ -1,4 +1,4 @@
-"""Arms and their controls take turns task by task, so that an endpoint that falters or improves favours none."""
+"""Interleaves arms and controls task by task, so that a drifting endpoint favours none."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -33,9 +33,12 @@ class Turns:
         match: Callable[[list[list[Rollout]]], Awaitable[Found]],
         leads: tuple[int, ...] = (),
     ) -> Found:
-        """Go on until each example has `repeats`. `match` gets each arm's rollouts, and deepens the pools to suit.
+        """Run until each example has `repeats`.
 
-        How deep the controls must go is known only from the arms' cost, so a few tasks go first to tell it.
+        `match` gets each arm's rollouts, and deepens the pools to suit.
+
+        How deep the controls must go is known only from the arms' cost, so a few tasks go first to
+        tell it.
         """
         if self._pools and not self._done and len(examples) > REPEAT_SAMPLE:
             await match(await self._block(examples[:REPEAT_SAMPLE], repeats if leads else 1, leads))
@@ -56,7 +59,11 @@ class Turns:
         return await self._engine.evaluate_trials(self._arms, trials, self.purpose)
 
     def _jobs(self, example: Example, repeats: int, place: int) -> list[Job]:
-        """Each second task has the order of the one before it in reverse, so that no arm is earlier on the whole."""
+        """The jobs of all tasks, in the order in which they start.
+
+        Each second task has the order of the one before it in reverse, so that no arm is earlier on
+        the whole.
+        """
         done = self._done.get(example.task.id, 0)
         new = range(done, repeats)
         jobs: list[Job] = [

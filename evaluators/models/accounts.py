@@ -37,7 +37,10 @@ NOTHING = Amount()
 
 @dataclass(frozen=True, slots=True)
 class Reserved:
-    """Written before a call is sent. With no later event, the call may have been billed and counts against caps."""
+    """The event that is written before a call is sent.
+
+    With no later event, the call may have been billed, and counts against caps.
+    """
 
     call: int
     role: str

@@ -19,7 +19,11 @@ Status = Literal["ok", "empty", "cut_off", "malformed", "overflow", "refused", "
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Messages and tools are in the OpenAI chat format. With no `temperature`, the model's own applies."""
+    """One request to a model.
+
+    Messages and tools are in the OpenAI chat format. With no `temperature`, the model's own
+    applies.
+    """
 
     messages: Sequence[Mapping[str, Any]]
     temperature: float | None
@@ -57,7 +61,11 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """`arguments` is the model's own text, which may be invalid JSON. The tool loop fills in the outcome."""
+    """A model's call of a tool.
+
+    `arguments` is the model's own text, which may be invalid JSON. The tool loop fills in the
+    outcome.
+    """
 
     id: str
     name: str
@@ -68,14 +76,18 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """One answered call. `text` holds no reasoning block. Any status but "ok" is the asker's failure."""
+    """One answered call.
+
+    `text` holds no reasoning block. Any status but "ok" is the asker's failure.
+    """
 
     text: str
     usage: Usage
     status: Status = "ok"
     tool_calls: tuple[ToolCall, ...] = ()
     seconds: float = 0.0
-    # What the endpoint wants back with this turn: fields of the message, and under "tool_calls" those of each call.
+    # What the endpoint wants back with this turn: fields of the message, and under "tool_calls"
+    # those of each call.
     carried: Mapping[str, Any] = field(default_factory=dict)
     billed_usd: float | None = None  # as the endpoint reports it
     # Cached tokens that are owed to measuring the same request more than once.
@@ -87,7 +99,7 @@ class Reply:
 
 
 class Backend(Protocol):
-    """Sends one request, once. Retries, the cache, prices, timing and concurrency belong to the caller."""
+    """Sends one request, once. The caller handles retries, cache, prices, timing, concurrency."""
 
     async def send(self, request: Request) -> Reply: ...
 
@@ -95,11 +107,17 @@ class Backend(Protocol):
 
 
 class EndpointError(BeatblindError):
-    """A fault that retrying cannot cure, such as a bad key. It stops the run, which can be resumed."""
+    """A fault that retrying cannot cure, such as a bad key.
+
+    It stops the run, which can be resumed.
+    """
 
 
 class TransientError(Exception):
-    """A fault worth retrying. `maybe_billed` means that the endpoint may have done the work all the same."""
+    """A fault worth retrying.
+
+    `maybe_billed` means that the endpoint may have done the work all the same.
+    """
 
     def __init__(
         self,
@@ -118,5 +136,8 @@ class OutageError(BeatblindError):
 
 
 def estimate_tokens(text: str) -> int:
-    """One token for three bytes: above the truth for prose, and near it for code and non-Latin scripts."""
+    """Estimate one token for every three bytes.
+
+    That is above the truth for prose, and near it for code and non-Latin scripts.
+    """
     return -(-len(text.encode(errors="replace")) // 3)

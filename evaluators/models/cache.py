@@ -60,6 +60,7 @@ class ReplyCache:
             yield
         except sqlite3.Error as error:
             raise BeatblindError(
-                f"The reply cache {self._path} failed: {error}. Free some disk space, or move the file away if it is "
+                f"The reply cache {self._path} failed: {error}. "
+                "Free some disk space, or move the file away if it is "
                 "damaged, then run the same command again."
             ) from error

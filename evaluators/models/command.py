@@ -42,7 +42,10 @@ class ReflectorConfig(ModelConfig):
         return {"provider": "command", "name": name, **given}
 
     def warmed(self) -> Self:
-        """For a temperature that was inherited: a cold reflector would propose one text again and again."""
+        """A copy with an inherited temperature raised.
+
+        A cold reflector would propose one text again and again.
+        """
         if self.temperature is None or self.temperature >= DEFAULT_TEMPERATURE:
             return self
         warm = self.model_copy(update={"temperature": DEFAULT_TEMPERATURE})
@@ -50,7 +53,10 @@ class ReflectorConfig(ModelConfig):
         return warm
 
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
-        """Runs of release 1 are known by the temperature that their reflector inherited, and must still resume."""
+        """The settings to hash, with the temperature as it was inherited.
+
+        Stored runs are identified by that temperature, and must still resume.
+        """
         settings = super().hashed(exclude)
         return (
             settings
@@ -84,7 +90,10 @@ class ReflectorConfig(ModelConfig):
 
 
 class CommandBackend:
-    """The program is told neither the temperature nor `max_tokens`, and its tokens are estimated."""
+    """A program as a model.
+
+    The program is told neither the temperature nor `max_tokens`, and its tokens are estimated.
+    """
 
     def __init__(self, config: ReflectorConfig) -> None:
         require_program(config.command, "reflector.command")
@@ -98,7 +107,8 @@ class CommandBackend:
                 ended = await run_program(config.command, given)
         except TimeoutError as error:
             raise TransientError(
-                f"{place} did not finish within {config.timeout:g} s. If it is only slow, raise reflector.timeout.",
+                f"{place} did not finish within {config.timeout:g} s. "
+                "If it is only slow, raise reflector.timeout.",
                 maybe_billed=True,
             ) from error
         except OSError as error:
@@ -108,7 +118,8 @@ class CommandBackend:
         if ended.returncode:
             complaint = (ended.stderr.strip() or ended.stdout).decode(errors="replace")
             raise EndpointError(
-                f"{place} exited with status {ended.returncode}. Fix it and run again.{quoted(complaint)}"
+                f"{place} exited with status {ended.returncode}. "
+                f"Fix it and run again.{quoted(complaint)}"
             )
         text = without_variables(ended.stdout.decode(errors="replace")).strip()
         usage = Usage(1, estimate_tokens(given), estimate_tokens(text), estimated_calls=1)

@@ -22,8 +22,8 @@ from evaluators.settings import Settings
 from evaluators.workers.references import addresses, code_digest, short_name, stored_reference
 
 Provider = Literal[
-    "local", "openai", "anthropic", "gemini", "azure", "groq", "deepseek", "openrouter", "ollama", "vllm", "llamacpp",
-    "function", "command",
+    "local", "openai", "anthropic", "gemini", "azure", "groq", "deepseek", "openrouter",
+    "ollama", "vllm", "llamacpp", "function", "command",
 ]  # fmt: skip
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -61,7 +61,11 @@ OWN_REQUEST_FIELDS = (
 
 
 class ModelConfig(Settings):
-    """A provider's preset fills in what is not set. With a `base_url` alone, no preset applies and no key is sent."""
+    """Settings of one model and its endpoint.
+
+    A provider's preset fills in what is not set. With a `base_url` alone, no preset applies and no
+    key is sent.
+    """
 
     provider: Provider = "local"
     name: str = Field(min_length=1)
@@ -136,7 +140,8 @@ class ModelConfig(Settings):
     def _variable_name(cls, name: str | None) -> str | None:
         if name is not None and not name.isidentifier():
             raise ValueError(
-                "must be the name of an environment variable, such as OPENAI_API_KEY, not the key itself"
+                "must be the name of an environment variable, such as OPENAI_API_KEY, "
+                "not the key itself"
             )
         return name
 
@@ -150,7 +155,8 @@ class ModelConfig(Settings):
                 )
             if not variable.isidentifier():
                 raise ValueError(
-                    f"{header} must name an environment variable, not hold the value, which is logged"
+                    f"{header} must name an environment variable, not hold the "
+                    "value, which is logged"
                 )
         return headers
 
@@ -159,7 +165,8 @@ class ModelConfig(Settings):
     def _no_own_fields(cls, params: dict[str, Any]) -> dict[str, Any]:
         if taken := [field for field in OWN_REQUEST_FIELDS if field in params]:
             raise ValueError(
-                f'cannot set "{taken[0]}", which beatblind sends itself. Use the model\'s own settings'
+                f'cannot set "{taken[0]}", which beatblind sends itself. '
+                "Use the model's own settings"
             )
         return params
 
@@ -200,7 +207,8 @@ class ModelConfig(Settings):
             )
         if self.provider == "local" and self.base_url:
             raise ValueError(
-                "the embedded model has no base_url. Use model=openai for any OpenAI-compatible endpoint"
+                "the embedded model has no base_url. "
+                "Use model=openai for any OpenAI-compatible endpoint"
             )
         if self.provider not in ("local", "function") and not self.base_url:
             raise ValueError("needs a base_url, such as http://127.0.0.1:8000/v1")
@@ -245,7 +253,11 @@ class ModelConfig(Settings):
         )
 
     def hashed(self, exclude: set[str] | None = None) -> dict[str, Any]:
-        """Headers only let a request in, as the key does. A function counts by its source and its URLs."""
+        """The settings to hash.
+
+        Headers are left out, since like the key they only let a request in. A function counts by
+        its source and its URLs.
+        """
         unhashed = {"headers_env", *(exclude or ())}
         # Runs of release 0.1.0 had neither of these defaults, and must still resume.
         if not self.reasoning_tokens:
@@ -310,7 +322,10 @@ class ModelConfig(Settings):
         return ModelConfig.model_validate({**inherited, **overrides})
 
     def for_helper(self, overrides: Mapping[str, Any]) -> ModelConfig:
-        """An analyst, a reflector or a judge writes in a form of its own, so it inherits no shape of reply."""
+        """The settings of an analyst, a reflector or a judge, derived from these.
+
+        Each writes in a form of its own, so it inherits no shape of reply.
+        """
         return self.model_copy(
             update={"params": without_shape(self.params), "response_format": None}
         ).derive(overrides)

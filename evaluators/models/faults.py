@@ -1,4 +1,7 @@
-"""What an endpoint's error means, in any wire format: the asker's failure, a fault to retry, or one to explain."""
+"""Classifies an endpoint's error, in any wire format.
+
+It is the asker's failure, a fault to retry, or a fault to explain.
+"""
 
 import math
 import re
@@ -21,13 +24,16 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 
 _OVERFLOW = _any_of(
-    r"context_length_exceeded|exceeds? the (model's )?context (window|length|limit)",  # OpenAI, Ollama
+    # OpenAI, Ollama
+    r"context_length_exceeded|exceeds? the (model's )?context (window|length|limit)",
     r"max(imum)? context length",  # OpenAI, OpenRouter, vLLM, Ollama
-    r"longer than the context length|no user query found in messages",  # Ollama, before and after it cuts a prompt
+    # Ollama, before and after it cuts a prompt
+    r"longer than the context length|no user query found in messages",
     r"reduce the length of the messages",  # Groq
     r"maximum model length|model's context length is only",  # vLLM
     r"exceed_context_size|exceeds the available context size",  # llama.cpp
-    r"(prompt|input) (is )?too long|input token count.{0,40}exceeds the maximum",  # providers behind OpenRouter
+    # providers behind OpenRouter
+    r"(prompt|input) (is )?too long|input token count.{0,40}exceeds the maximum",
 )
 # More than the account may send in a minute, so that no wait helps. Groq sends 413, OpenAI 429.
 _TOO_LARGE = _any_of(r"request[_ ]too[_ ]large")
@@ -66,7 +72,8 @@ _NO_MODEL = _any_of(
 _PERMANENT = _any_of(_BAD_KEY.pattern, _NO_MODEL.pattern)
 _UNSUPPORTED = _any_of(
     r"unsupported|not support|n't support|unrecognized|unknown (param|field|name)|deprecated",
-    r"not (permitted|allowed)|extra_forbidden|only the default|only [\d.]+ is allowed|cannot both be specified",
+    r"not (permitted|allowed)|extra_forbidden|only the default|only [\d.]+ is allowed"
+    r"|cannot both be specified",
 )
 
 
@@ -80,7 +87,7 @@ class Fault:
     wait: float | None = None  # in seconds, if the body asks for one
 
     def refused_field(self, optional: Iterable[str]) -> str | None:
-        """Which of the request's `optional` fields the model does not take, if that is the fault."""
+        """The `optional` field of the request that the model refused, if that is the fault."""
         if self.status not in (400, 422) or not _UNSUPPORTED.search(self.clues):
             return None
         return next((name for name in optional if re.search(rf"\b{name}\b", self.clues)), None)
@@ -113,7 +120,10 @@ def find_fault(response: Response, nested_error: Any) -> Fault | None:
 def read_fault(
     fault: Fault, headers: Mapping[str, str], endpoint: Transport, request: Request
 ) -> Reply:
-    """A failed reply if the prompt or the model was at fault. Else it raises a TransientError or an EndpointError."""
+    """Return a failed reply if the prompt or the model was at fault.
+
+    Otherwise raise a TransientError or an EndpointError.
+    """
     status, clues, place, quote = fault.status, fault.clues, endpoint.place, endpoint.scrubber.quote
     if 300 <= status < 400:
         raise EndpointError(

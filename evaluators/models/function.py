@@ -1,4 +1,7 @@
-"""A user's own client in place of HTTP. It takes a chat request's fields, and its errors are read as an endpoint's."""
+"""A user's own client in place of HTTP.
+
+It takes a chat request's fields, and its errors are read as an endpoint's.
+"""
 
 import asyncio
 import inspect
@@ -30,7 +33,8 @@ class FunctionTransport:
         given = config.function
         if isinstance(given, str) and given.startswith("<"):
             raise InputError(
-                f'{self.place} cannot be found from here. Pass {{"function": <it>}} as model= or analyst=.'
+                f"{self.place} cannot be found from here. "
+                'Pass {"function": <it>} as model= or analyst=.'
             )
         self._function = load_object(given, "model.function") if isinstance(given, str) else given
         try:
@@ -70,7 +74,8 @@ class FunctionTransport:
         if isinstance(answer, dict) and isinstance(answer.get("content"), str):
             return {"choices": [{"message": answer}], "usage": answer.get("usage")}
         raise EndpointError(
-            f"{self.place} returned {self.scrubber.quote(repr(answer))}. Return the reply's text, a dict with its "
+            f"{self.place} returned {self.scrubber.quote(repr(answer))}. "
+            "Return the reply's text, a dict with its "
             '"content" and "usage", or a chat completion in OpenAI\'s form.'
         )
 

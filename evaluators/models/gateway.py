@@ -22,7 +22,8 @@ FIRST_BACKOFF = 0.25
 LONGEST_BACKOFF = 30.0
 LONGEST_SILENT_WAIT = 10.0
 LONGEST_WAIT = 3600.0  # the run stops rather than wait longer, and can be resumed
-# A call that timed out may be billed each time, so it is given up sooner than one that was turned away.
+# A call that timed out may be billed each time, so it is given up sooner than one that was turned
+# away.
 MAX_TIMEOUTS = 3
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,8 @@ Answer = TypeVar("Answer", bound=Billed)
 class Gateway:
     """`probes` run once, at the first cache miss, so that a repeated run makes no call at all.
 
-    `tell` gets what the user should know, such as that a cap was passed. Await `finish` before the backends close.
+    `tell` gets what the user should know, such as that a cap was passed. Await `finish` before the
+    backends close.
     """
 
     def __init__(
@@ -69,7 +71,10 @@ class Gateway:
         retries: int,
         usable: Callable[[Answer], bool] = lambda _: True,
     ) -> Answer:
-        """The cached answer to `order`, or a new one. Two askers at once share one call, if it is `usable`."""
+        """The cached answer to `order`, or a new one.
+
+        Two askers at once share one call, if its answer is `usable`.
+        """
         if self.cache is None:
             return await self.buy(order, send, retries)
         cache = self.cache
@@ -82,7 +87,8 @@ class Gateway:
                     return answer
 
         def keep(answer: Answer) -> None:
-            # A request that was turned away is free to ask again, and may fit once the server's settings change.
+            # A request that was turned away is free to ask again, and may fit once the server's
+            # settings change.
             if answer.usage.calls and usable(answer):
                 cache.put(order.key, codec.dump_json(answer))
 
@@ -139,7 +145,7 @@ class Gateway:
         await asyncio.sleep(seconds)
 
     async def finish(self) -> None:
-        """Lets the calls end that lost their askers, as at Ctrl-C, so that they are cached and counted as billed."""
+        """Wait for calls whose askers are gone, as at Ctrl-C, to be cached and counted."""
         if not self._finishing:
             return
         count = len(self._finishing)
@@ -225,7 +231,8 @@ class Gateway:
         ):
             self.note(
                 cap,
-                f"{cap} was passed: a call or attempt cost more than was held back, and could not be cut short.",
+                f"{cap} was passed: a call or attempt cost more than was held back, and "
+                "could not be cut short.",
             )
 
     def raise_if_stopped(self) -> None:

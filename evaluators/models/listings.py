@@ -1,4 +1,4 @@
-"""The list price and the context window of a model, from the table that ships with genai-prices. No network is used."""
+"""Looks up a model's list price and context window, offline, in the table of genai-prices."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 # On a machine with little memory Ollama keeps no more, and cuts a longer prompt without a word.
 OLLAMA_CONTEXT = 4096
-# The table's name for each provider that bills. It reads a name such as anthropic/claude-haiku-4-5 under "litellm".
+# The table's name for each provider that bills.
+# It reads a name such as anthropic/claude-haiku-4-5 under "litellm".
 _SELLERS = {"gemini": "google", "function": "litellm"} | {
     name: name for name in ("openai", "openrouter", "anthropic", "azure", "groq", "deepseek")
 }
@@ -29,7 +30,10 @@ class Listing:
     source: str = ""
 
     def fill(self, config: ModelConfig) -> ModelConfig:
-        """What was typed wins. A large window is not used up unasked, since every token in it is paid for."""
+        """Fill in the settings that the user did not type.
+
+        A large window is not used up unasked, since every token in it is paid for.
+        """
         fitted = config.context
         if self.context and "context" not in config.model_fields_set:
             fitted = min(fitted, self.context)
@@ -59,12 +63,18 @@ def _listing(name: str, url: str | None, seller: str) -> Listing:
     price = max(
         filter(None, (_rates(found.model.get_prices(hour)) for hour in hours)), default=None
     )
-    source = f"{found.provider.name}'s list price of {found.model.id} in genai-prices {genai_prices.__version__}"
+    source = (
+        f"{found.provider.name}'s list price of {found.model.id} in genai-prices "
+        f"{genai_prices.__version__}"
+    )
     return Listing(price, found.model.context_window, source)
 
 
 def _find(name: str, url: str | None, seller: str) -> "PriceCalculation | None":
-    """By the host if the table knows it. Any other host is taken for a gateway to the preset's provider."""
+    """Find a model's entry, by the host if the table knows it.
+
+    Any other host is taken for a gateway to the preset's provider.
+    """
     from genai_prices import Usage, calc_price
 
     with suppress(LookupError):

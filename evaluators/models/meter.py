@@ -1,4 +1,4 @@
-"""Hard budgets. Each call reserves the most that it can cost before it is sent, so concurrency cannot overshoot."""
+"""Hard budgets. Each call first reserves the most it can cost, so none can overshoot."""
 
 import asyncio
 from collections import Counter
@@ -73,7 +73,8 @@ class Order:
     let_finish: bool = False
 
     def __post_init__(self) -> None:
-        # A look's id keeps its replies apart in the cache. The accounts go by the kind of work alone.
+        # A look's id keeps its replies apart in the cache.
+        # The accounts go by the kind of work alone.
         object.__setattr__(self, "purpose", self.purpose.partition("/")[0])
 
 
@@ -95,7 +96,11 @@ class Meter:
         self._settled = asyncio.Event()
 
     async def reserve(self, order: Order) -> int:
-        """Waits while calls in flight, which mostly cost less than they reserved, may still make room."""
+        """Reserve the cost of a call.
+
+        It waits while calls in flight, which mostly cost less than they reserved, may still make
+        room.
+        """
         while (cap := self._passed_with(self._most(order))) or self._must_see_more(order):
             if cap and not self._in_flight.total():
                 raise BudgetError(cap)
@@ -129,7 +134,10 @@ class Meter:
         return order.most if order.firm else order.most.at_least(self.accounts.dearest[order.role])
 
     def _must_see_more(self, order: Order) -> bool:
-        """Calls of unknown cost go one at first, then no more at once than were measured, and fewer near a cap."""
+        """Whether a call of unknown cost must wait until more have been measured.
+
+        Such calls go one at first, then no more at once than were measured, and fewer near a cap.
+        """
         under_way = self._in_flight[order.role]
         if order.firm or not under_way or not (self.budget.tokens or self.budget.usd):
             return False

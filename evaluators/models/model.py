@@ -43,9 +43,12 @@ _REPLY = TypeAdapter(Reply)
 
 @dataclass(frozen=True, slots=True)
 class Draw:
-    """Which of many like requests this is. It keeps k attempts at one prompt from sharing one cached reply.
+    """Which of many like requests this is.
 
-    `purpose` ("search", "look", "study") keeps a reply that helped to choose a text from also testing it.
+    It keeps k attempts at one prompt from sharing one cached reply.
+
+    `purpose` ("search", "look", "study") keeps a reply that helped to choose a text from also
+    testing it.
     """
 
     purpose: str
@@ -99,7 +102,8 @@ class Model:
         """Raises OutageError if this call is lost, and EndpointError if no call can succeed.
 
         `stable` counts the characters at the start of `messages` that other calls share. The
-        default is a leading system message. A reply that is not `usable` is returned, but not cached.
+        default is a leading system message. A reply that is not `usable` is returned, but not
+        cached.
         """
         if temperature is None or self.config.temperature is None:
             temperature = self.config.temperature
@@ -154,7 +158,8 @@ class Model:
             elif getattr(error.__cause__, "rate_limited", False):
                 remedy = "Wait for its rate limit to clear, or have that raised"
             down = EndpointError(
-                f'The {self.role} model "{self.config.name}" at {self.config.address} gave {error}\n'
+                f'The {self.role} model "{self.config.name}" at '
+                f"{self.config.address} gave {error}\n"
                 f"{remedy}, then run the same command again."
             )
             raise self.gateway.stop(down) from error
@@ -249,7 +254,11 @@ class Model:
         )
 
     async def _stop_if_down(self) -> None:
-        """One lost call drops one task, but a dead endpoint would drop them all. Calls lost together share a probe."""
+        """Probe the endpoint after a lost call, and stop the run if it is down.
+
+        One lost call drops one task, but a dead endpoint would drop them all. Calls lost together
+        share a probe.
+        """
         shared = self._checking.locked()
         async with self._checking:
             if not shared:

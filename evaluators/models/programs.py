@@ -1,4 +1,4 @@
-"""Running a user's own program: with their environment, through no shell, and without showing their keys."""
+"""Runs a user's own program with their environment and no shell, never showing their keys."""
 
 import asyncio
 import hashlib
@@ -80,7 +80,10 @@ async def run_program(
     folder: Path | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> CompletedProcess[bytes]:
-    """`given` is its standard input. Its process group ends with it, also when the caller is cancelled."""
+    """Run a program with `given` as its standard input.
+
+    Its process group ends with it, also when the caller is cancelled.
+    """
     environment = {**os.environ, **(variables or {})}
     process = await asyncio.create_subprocess_exec(
         *command,

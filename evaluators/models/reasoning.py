@@ -5,21 +5,24 @@ import re
 _NAMES = "think|thinking|reasoning"
 _TAG = re.compile(rf"<(/?)(?:{_NAMES})>", re.IGNORECASE)
 _FENCE_OR_OPENING = re.compile(
-    rf"(?P<fence>`{{3,}}+)|^[ \t]*+<(?P<leading>{_NAMES})>|(?<![`'\"])<(?P<inline>{_NAMES})>(?=[\w\r\n])",
+    rf"(?P<fence>`{{3,}}+)|^[ \t]*+<(?P<leading>{_NAMES})>"
+    rf"|(?<![`'\"])<(?P<inline>{_NAMES})>(?=[\w\r\n])",
     re.IGNORECASE | re.MULTILINE,
 )
 _GAP = re.compile(r"[ \t]*+(?:[ \t\r]*+\n)*+")
 
 
 def strip_reasoning(text: str) -> str:
-    """The text without its think, thinking and reasoning blocks. An unfinished block runs to the end.
+    """Remove think, thinking and reasoning blocks. An unfinished block runs to the end.
 
-    Tags inside a code fence, or only mentioned in a sentence, stay: a rewritten prompt may well ask for them.
+    Tags inside a code fence, or only mentioned in a sentence, stay: a rewritten prompt may well ask
+    for them.
     """
     first = _TAG.search(text)
     if first is None:
         return text
-    # Some chat templates put the opening tag in the prompt, so the reply holds only the closing one.
+    # Some chat templates put the opening tag in the prompt, so the reply holds only the closing
+    # one.
     before, after = text[first.start() - 1 : first.start()], text[first.end() : first.end() + 1]
     is_quoted = before == after and before in ("`", "'", '"')
     return _without_blocks(

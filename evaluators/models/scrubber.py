@@ -39,7 +39,8 @@ class _Key:
         self._heads = tuple(key[:size] for size in range(width, 1, -1))
         self._tails = tuple(key[-size:] for size in range(width, 1, -1))
         self._telltales = (key[:3], key[-3:])  # every masked echo holds one of these
-        # Local servers are given stand-ins such as "EMPTY", and blanking that word would change real answers.
+        # Local servers are given stand-ins such as "EMPTY", and blanking that word would change
+        # real answers.
         self.is_stand_in = len(key) < (16 if key.isalpha() else 8)
 
     def hide(self, text: str) -> str:
@@ -56,7 +57,10 @@ class _Key:
                 yield from (found.span() for found in re.finditer(re.escape(piece), text))
 
     def _masked_spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """Echoes such as sk-ab****wxyz. A few letters beside markdown's stars or an ellipsis are not one."""
+        """Find masked echoes of a key, such as sk-ab****wxyz.
+
+        A few letters beside markdown's stars or an ellipsis are no echo.
+        """
         if not any(end in text for end in self._telltales):
             return
         for mask in _MASK.finditer(text):

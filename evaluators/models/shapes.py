@@ -1,4 +1,4 @@
-"""The request fields that shape a reply, and the ways in which a user may write `response_format`."""
+"""The request fields that shape a reply, and the accepted forms of `response_format`."""
 
 import json
 from collections.abc import Mapping
@@ -25,7 +25,10 @@ def without_shape(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_response_format(given: Any) -> Any:
-    """OpenAI's own form, from that form, `json_object`, a JSON Schema, a file of either, or a pydantic class."""
+    """Convert a response format to OpenAI's own form.
+
+    It accepts that form, `json_object`, a JSON Schema, a file of either, or a pydantic class.
+    """
     if given in _PLAIN_FORMATS:
         return {"type": given}
     if isinstance(given, str | Path):

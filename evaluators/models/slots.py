@@ -35,7 +35,8 @@ class Slots:
         self.limit = min(self.most, self.limit + GROWTH_PER_ANSWER)
 
     def slow_down(self, stamp: int) -> None:
-        # Calls sent before the last cut were refused at the old limit, and say nothing of the new one.
+        # Calls sent before the last cut were refused at the old limit, and say nothing of the new
+        # one.
         if stamp == self._cuts:
             self._cuts += 1
             self.limit = max(1.0, self.limit / 2)

@@ -1,11 +1,12 @@
-"""Signs in a model's replies of a wrong setting, which would otherwise show only as a low score or a high cost."""
+"""Spots wrong settings in a model's replies, which else show only as low scores or high cost."""
 
 from directives.compose import text_of
 from evaluators.models.backend import EndpointError, Reply, Request, estimate_tokens
 from evaluators.models.config import ModelConfig
 from evaluators.models.gateway import Gateway
 
-# Prose has about four characters for each token, so a count below one in six means that some were never read.
+# Prose has about four characters for each token, so a count below one in six means that some were
+# never read.
 MOST_CHARACTERS_PER_TOKEN = 6
 SMALLEST_WINDOW = 256
 MOST_OVERFLOWS = 3
@@ -36,15 +37,16 @@ class Symptoms:
         if SMALLEST_WINDOW <= usage.prompt_tokens < characters / MOST_CHARACTERS_PER_TOKEN:
             self._note(
                 "cut",
-                f"counted {usage.prompt_tokens:,} tokens in a prompt of {characters:,} characters, so its server may "
-                f"have cut it. Raise the server's window (for Ollama, OLLAMA_CONTEXT_LENGTH), and set {key}.context "
-                "to it.",
+                f"counted {usage.prompt_tokens:,} tokens in a prompt of {characters:,} characters, "
+                "so its server may have cut it. "
+                "Raise the server's window (for Ollama, OLLAMA_CONTEXT_LENGTH), and "
+                f"set {key}.context to it.",
             )
         if usage.cached_tokens and reply.billed_usd is None and len(self._config.price or ()) < 3:
             self._note(
                 "cached",
-                "reports cached prompt tokens, which count in full for want of their price. If they are billed for "
-                f"less, give '{key}.price=[in,out,cached]'.",
+                "reports cached prompt tokens, which count in full for want of their price. "
+                f"If they are billed for less, give '{key}.price=[in,out,cached]'.",
             )
 
     def _cut_off(self, request: Request, reply: Reply) -> str:
@@ -66,7 +68,8 @@ class Symptoms:
             f"Lower that, and set {key}.context (now {config.context}) to the limit."
         )
         self._overflows += 1
-        # A reflector's requests are cut to those settings, so if none fits, the search can do nothing.
+        # A reflector's requests are cut to those settings, so if none fits, the search can do
+        # nothing.
         if self._role == "reflector" and self._overflows >= MOST_OVERFLOWS and not self._has_fitted:
             raise self._gateway.stop(EndpointError(self._of_model(problem)))
         self._note("overflow", problem)

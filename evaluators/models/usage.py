@@ -8,7 +8,8 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat
 
-# Dollars for a million prompt and completion tokens. Then, if known, for those read from a cache and written to it.
+# Dollars for a million prompt and completion tokens.
+# Then, if known, for those read from a cache and written to it.
 Price = Annotated[tuple[NonNegativeFloat, ...], Field(min_length=2, max_length=4, strict=False)]
 
 
@@ -43,7 +44,10 @@ class Usage:
         return self.known_usd if self.priced_calls == self.calls else None
 
     def priced(self, price: Price | None) -> Usage:
-        """The same usage at `price`. Where that is silent, a cache's tokens cost what other prompt tokens do."""
+        """The same usage at `price`.
+
+        Where `price` gives none for them, a cache's tokens cost what other prompt tokens do.
+        """
         if price is None or self.unreported_calls:
             return self
         prompt, completion, read, write = (*price, price[0], price[0])[:4]

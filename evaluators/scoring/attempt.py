@@ -19,7 +19,8 @@ SCORE = "score"
 class Score:
     """`value` decides, and is from 0 to 1. `usage` is what a grader that calls a model used.
 
-    `metrics` are further figures by name, on any scale. One that does not apply to a task is absent.
+    `metrics` are further figures by name, on any scale. One that does not apply to a task is
+    absent.
     """
 
     value: float
@@ -29,9 +30,10 @@ class Score:
 
     @staticmethod
     def of(given: object, metric: str | None = None) -> Score:
-        """Reads a Score, or a number, a bool or a dict of those by name, alone or paired with feedback.
+        """Read a Score, a number, a bool or a dict of those, alone or paired with feedback.
 
-        `metric` names the figure that decides. Without it, that is `score`, or the only figure there is.
+        `metric` names the figure that decides. Without it, that is `score`, or the only figure
+        there is.
         """
         figures, feedback, usage = _parts(given)
         metrics = {
@@ -44,7 +46,8 @@ class Score:
             raise UndecidedError(f'it returned no number as "{name}", but {", ".join(metrics)}')
         if not 0 <= metrics.get(name, math.nan) <= 1:
             raise ValueError(
-                f"it returned {given!r:.200}, not a bool, a number from 0 to 1, or (score, feedback)"
+                f"it returned {given!r:.200}, not a bool, a number from 0 to 1, "
+                "or (score, feedback)"
             )
         value = metrics.pop(SCORE) if name == SCORE else metrics[name]
         said = str(feedback or "")[:MAX_FEEDBACK_CHARACTERS]
@@ -79,7 +82,8 @@ def _is_finite(given: Any) -> bool:
 class Attempt:
     """`messages` follow the task's own. `state` is an environment's final state, as JSON values.
 
-    `score` is set by a worker that brings its own deployable check. `texts_used` names the texts that it was shown.
+    `score` is set by a worker that brings its own deployable check. `texts_used` names the texts
+    that it was shown.
     """
 
     output: str

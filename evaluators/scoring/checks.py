@@ -77,7 +77,8 @@ class CheckConfig(GraderConfig):
         words = shlex.split(given) if isinstance(given, str) else given
         if isinstance(given, str) and (syntax := _SHELL_SYNTAX.intersection(words)):
             raise ValueError(
-                f"is run with no shell, so {min(syntax)} would be an argument. Wrap it in sh -c '...'"
+                f"is run with no shell, so {min(syntax)} would be an argument. "
+                "Wrap it in sh -c '...'"
             )
         return words
 
@@ -104,7 +105,8 @@ class CheckConfig(GraderConfig):
                 or names.count(name) > 1
             ):
                 raise ValueError(
-                    f'"{name}" cannot name a file of the scratch folder. Use a new name, with no slash'
+                    f'"{name}" cannot name a file of the scratch folder. '
+                    "Use a new name, with no slash"
                 )
         return self
 
@@ -120,7 +122,10 @@ class CheckConfig(GraderConfig):
 def build_check(
     config: CheckConfig, examples: Sequence[Example] = (), gateway: Gateway | None = None
 ) -> Check | None:
-    """A task among `examples` that the check cannot grade is named now, before any call. The check keeps no key."""
+    """Build the check from its settings. The check keeps no key.
+
+    A task among `examples` that it cannot grade is named now, before any call.
+    """
     match config.kind:
         case "none":
             return None
@@ -156,7 +161,8 @@ def _tests_check(config: CheckConfig, tasks: Mapping[str, Task]) -> Check:
     suites = [_visible_tests(config, task, place) for place, task in tasks.items()]
     if suites and not any(suite.tests or suite.examples or suite.entry for suite in suites):
         raise InputError(
-            "check=tests finds no >>> example in any prompt. Add check.column=<name> or check.tests=<file>."
+            "check=tests finds no >>> example in any prompt. "
+            "Add check.column=<name> or check.tests=<file>."
         )
 
     async def check(task: Task, attempt: Attempt) -> Score:
@@ -175,7 +181,8 @@ def _visible_tests(config: CheckConfig, task: Task, place: str) -> Suite:
     if (tests := find_field(task.fields, config.column)) is None:
         raise InputError(
             f'{place}: check.column names "{config.column}", which is no public column (there are: '
-            f"{', '.join(task.fields)}). A check may read neither the answer nor data.hidden. Name another."
+            f"{', '.join(task.fields)}). A check may read neither the answer nor data.hidden. "
+            "Name another."
         )
     return suite_of(task, tests, f'{place}: the column "{config.column}"')
 
@@ -192,7 +199,8 @@ def _matching(grade: Callable[[Attempt], Score], config: CheckConfig) -> Check:
             )
         except HungError as error:
             raise HungError(
-                f"{error} The usual cause is a pattern with a repeat inside a repeat, such as (\\w+\\s?)+."
+                f"{error} The usual cause is a pattern with a repeat inside a repeat, "
+                "such as (\\w+\\s?)+."
             ) from None
         return score
 

@@ -9,7 +9,8 @@ from functools import lru_cache
 from evaluators.scoring.attempt import Attempt
 from evaluators.tasks.files.cells import parse_json
 
-# One level of nesting, for a name such as "minutes [draft].md". A markdown link's target belongs to it.
+# One level of nesting, for a name such as "minutes [draft].md".
+# A markdown link's target belongs to it.
 _BRACKETS = re.compile(r"\[((?:[^\[\]\n]|\[[^\[\]\n]{0,80}\]){1,400})\](?:\(([^()\n]{1,400})\))?")
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _SUFFIX = r"\.(?:md|markdown|txt|rst|html?|pdf|docx?)"
@@ -25,7 +26,11 @@ _READING_TOOL = re.compile(r"read|(?:web_?)?fetch", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Citations:
-    """`sound` holds sources that were read, by their full names. `unread` holds other files and URLs, as cited."""
+    """What an answer cites.
+
+    `sound` holds sources that were read, by their full names. `unread` holds other files and URLs,
+    as cited.
+    """
 
     sound: tuple[str, ...]
     unread: tuple[str, ...]
@@ -38,7 +43,11 @@ class Citations:
 
 
 def sources_read(attempt: Attempt) -> list[str]:
-    """`state["read"]` if there is such a list; else the arguments of the reading and fetching calls that succeeded."""
+    """The sources that an attempt read.
+
+    They are `state["read"]` if there is such a list, and otherwise the arguments of the reading and
+    fetching calls that succeeded.
+    """
     if isinstance(attempt.state, Mapping) and isinstance(
         read := attempt.state.get("read"), list | tuple
     ):
@@ -50,7 +59,11 @@ def sources_read(attempt: Attempt) -> list[str]:
 
 
 def citations(text: str, read: Iterable[str]) -> Citations:
-    """Brackets that name neither a source in `read`, nor a document or URL, are no citation: `[sic]`, `[1]`."""
+    """Find the citations in an answer.
+
+    Brackets that name neither a source in `read`, nor a document or URL, are no citation: `[sic]`,
+    `[1]`.
+    """
     sources, sound, unread = list(dict.fromkeys(read)), list[str](), list[str]()
     for label, target in _BRACKETS.findall(_CODE.sub("", text.translate(_BRACKET_FORMS))):
         for whole in filter(None, (label, target)):
@@ -72,7 +85,10 @@ def names(cited: str, source: str) -> bool:
 
 
 def without_citations(text: str) -> str:
-    """A file's name may hold the very words that a reply is searched for. A link keeps its own words."""
+    """Remove citations from a reply. A link keeps its own words.
+
+    A file's name may hold the very words that a reply is searched for.
+    """
 
     def words(match: re.Match[str]) -> str:
         is_name = " " not in match[1].strip() or any(map(_is_document, re.split(r"[,;]", match[1])))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from evaluators.models.reasoning import strip_reasoning
 from evaluators.scoring.python_blocks import joined, only_tries_out
 
-# Looser than CommonMark, because models open a fence after a sentence and close it on the last line of code.
+# Looser than CommonMark, because models open a fence after a sentence and close it on the last line
+# of code.
 _OPENING = re.compile(
     r"(?:(?<!`)(`{3,}+)|^[ \t]*+(~{3,}+))[ \t]*+([\w+#.-]*+)(?:[ :][^`]{0,80})?\s*+$"
 )
@@ -60,8 +61,9 @@ def fenced_blocks(text: str) -> list[Block]:
 def extract_code(text: str) -> str:
     """The source code in a reply, fenced or bare, with its indentation.
 
-    Among several blocks it is the last that defines something, since a correction follows its draft; else the longest.
-    In Python, blocks of tests are passed over, and what the other blocks define is kept.
+    Among several blocks it is the last that defines something, since a correction follows its
+    draft; else the longest. In Python, blocks of tests are passed over, and what the other blocks
+    define is kept.
     """
     text = strip_reasoning(text).replace("\r\n", "\n")
     blocks = fenced_blocks(text)

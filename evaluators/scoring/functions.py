@@ -69,7 +69,7 @@ def load_object(reference: str, setting: str) -> Any:
 
 
 def load_function(given: str | Function, setting: str, *parameters: str) -> Function:
-    """Fails now, rather than after the first paid call, if the function cannot take `parameters`."""
+    """Load a function, and check before any paid call that it can take `parameters`."""
     function = load_object(given, setting) if isinstance(given, str) else given
     try:
         inspect.signature(function).bind(*parameters)

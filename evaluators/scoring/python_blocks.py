@@ -18,11 +18,18 @@ def only_tries_out(block: str, blocks: Iterable[str]) -> bool:
     if not definitions or not all(map(_is_trial, definitions)):
         return False
     others = (statement for other in blocks if other != block for statement in _statements(other))
-    return any(isinstance(statement, _DEFINITIONS) and statement.name in _used(statements) for statement in others)
+    return any(
+        isinstance(statement, _DEFINITIONS) and statement.name in _used(statements)
+        for statement in others
+    )
 
 
 def joined(main: str, blocks: Sequence[str]) -> str:
-    """`main`, after the definitions of earlier blocks that it does not replace, and what any of them needs."""
+    """Join a reply's code blocks into one program.
+
+    It is `main`, after the definitions of earlier blocks that `main` does not replace, and what any
+    of them needs.
+    """
     main_statements = _statements(main)
     if not main_statements:
         return main
@@ -34,7 +41,10 @@ def joined(main: str, blocks: Sequence[str]) -> str:
         if isinstance(statement, _BINDINGS) and not _is_trial(statement)
     ]
     kept: set[int] = set()
-    bound, used = {name for statement in main_statements for name in _bound(statement)}, _used(main_statements)
+    bound, used = (
+        {name for statement in main_statements for name in _bound(statement)},
+        _used(main_statements),
+    )
     for _ in others:  # what is kept may need more
         before = len(kept)
         for index, (at, _block, statement) in reversed(list(enumerate(others))):
@@ -63,7 +73,11 @@ def _statements(block: str) -> list[ast.stmt]:
 
 
 def _is_trial(node: ast.stmt) -> bool:
-    """A function that takes arguments and asserts nothing is real work, even if it is named test_prime."""
+    """Whether a statement only tries the code out.
+
+    A function that takes arguments and asserts nothing is real work, even if it is named
+    test_prime.
+    """
     if not isinstance(node, _DEFINITIONS) or not _TRIAL_NAME.match(node.name):
         return False
     takes_nothing = isinstance(node, ast.ClassDef) or not node.args.args

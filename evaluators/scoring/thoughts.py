@@ -11,7 +11,8 @@ _OPENING = re.compile(
     rf"\s*+(?:{_LEFT}(?:begin_of_)?{_NAME}{_RIGHT}|(?:<\|start\|>assistant)?<\|channel\|?>)", re.I
 )
 _CLOSING = re.compile(
-    rf"{_LEFT}(?:/{_NAME}|end_(?:of_)?{_NAME}){_RIGHT}|<\|channel\|>final(?: ?<\|constrain\|>\w++)?<\|message\|>"
+    rf"{_LEFT}(?:/{_NAME}|end_(?:of_)?{_NAME}){_RIGHT}"
+    r"|<\|channel\|>final(?: ?<\|constrain\|>\w++)?<\|message\|>"
     r"|<channel\|>|assistantfinal",
     re.IGNORECASE,
 )

@@ -1,4 +1,4 @@
-"""The calls of a user's check or judge take turns, since few functions are written to run beside themselves."""
+"""Serializes calls of a user's check or judge, since few are written to run concurrently."""
 
 import asyncio
 import logging
@@ -13,7 +13,8 @@ from evaluators.scoring.functions import Function, HungError, call_user
 
 # A function is the bottleneck once it has been busy for this long, and for this share of the time.
 BUSY_SECONDS, BUSY_SHARE = 10.0, 0.5
-# A slow call is followed by a pause this long, in which the replies that arrived meanwhile are read.
+# A slow call is followed by a pause this long, in which the replies that arrived meanwhile are
+# read.
 PAUSE_SECONDS, SLOW_SECONDS = 0.005, 0.05
 
 _ADVISE: ContextVar[Callable[[str], None]] = ContextVar(
@@ -32,10 +33,13 @@ def advising(listener: Callable[[str], None]) -> Iterator[None]:
 
 
 class Turns:
-    """With a concurrency of 1 the function is called as its author would call it: on this thread, and alone.
+    """Limits how many calls of a user's function run at once.
 
-    So it may use a module's SQLite connection, a fixed scratch file, `redirect_stdout`, `chdir` or `signal.alarm`.
-    `remedy` is the setting that lets its calls overlap, if there is one.
+    With a concurrency of 1 the function is called as its author would call it: on this thread, and
+    alone.
+
+    So it may use a module's SQLite connection, a fixed scratch file, `redirect_stdout`, `chdir` or
+    `signal.alarm`. `remedy` is the setting that lets its calls overlap, if there is one.
     """
 
     def __init__(
@@ -79,14 +83,17 @@ class Turns:
         ):
             self._may_advise = False
             _ADVISE.get()(
-                f"Most of the time goes to your {role}, which is called for one reply at a time. If its calls share "
-                f"no file, connection or global state, add {self._remedy}."
+                f"Most of the time goes to your {role}, which is called for one reply at a time. "
+                f"If its calls share no file, connection or global state, add {self._remedy}."
             )
 
 
 @contextmanager
 def _coming_back() -> Iterator[None]:
-    """The run's own paths are relative to the working folder. A server's may be gone, or closed to it."""
+    """Restore the working folder afterwards, since the run's own paths are relative to it.
+
+    A server's working folder may be gone, or closed to it.
+    """
     with ExitStack() as stack:
         with suppress(OSError):
             stack.enter_context(chdir(os.curdir))

@@ -1,6 +1,7 @@
-"""A time limit that also ends code which never lets the event loop run, such as `time.sleep` or a runaway pattern.
+"""A time limit that also ends blocking code, such as `time.sleep` or a runaway pattern.
 
-Only a signal can do that, and so only on the main thread. SIGALRM is left to the user's code, which often uses it.
+Only a signal can do that, and so only on the main thread. SIGALRM is left to the user's code, which
+often uses it.
 """
 
 import asyncio
@@ -13,7 +14,8 @@ from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 
 TICK_SECONDS = 0.2
-# How long code may hold the loop once it should have ended. Code that is cleaning up gets this much for each step.
+# How long code may hold the loop once it should have ended.
+# Code that is cleaning up gets this much for each step.
 GRACE_SECONDS = 1.0
 
 
@@ -57,7 +59,10 @@ def on_main_thread() -> bool:
 
 @asynccontextmanager
 async def time_limit(seconds: float) -> AsyncIterator[None]:
-    """Raises `OverrunError` however the body ends, if that is too late: code may have swallowed its interruption."""
+    """Raise `OverrunError` if the body ends too late, however it ends.
+
+    The code may have swallowed its interruption.
+    """
     watch = Watch(asyncio.timeout(seconds))
     try:
         async with watch.limit:

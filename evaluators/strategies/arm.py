@@ -17,7 +17,10 @@ RETRY_TEMPERATURE = 0.7
 
 @dataclass(frozen=True)
 class Arm:
-    """A `control` makes its retries real: they are never colder than 0.7, and carry a variant tag if `tagged`.
+    """A directive with the worker and check that run it.
+
+    A `control` makes its retries real: they are never colder than 0.7, and carry a variant tag if
+    `tagged`.
 
     `first_index` numbers the first attempt, so that a pool can be deepened one attempt at a time.
     """

@@ -19,7 +19,7 @@ async def sample(run: Run) -> None:
 
 @strategy(uses=("refine",))
 async def refine(run: Run) -> None:
-    """Each attempt revises the last, steered by the analyst if the directive has an analyst text."""
+    """Revise the last attempt each time, steered by the analyst if there is an analyst text."""
     last = await run.shot()
     while not run.done:
         last = await _revise(run, last)
@@ -65,7 +65,10 @@ async def diverse(run: Run) -> None:
 
 @strategy(uses=("lenses", "refine"))
 async def diverse_then_refine(run: Run) -> None:
-    """A lens for each of half of the attempts, then refine whichever leads. It lets both surfaces evolve together."""
+    """Use a lens for each of half of the attempts, then refine whichever leads.
+
+    It lets both surfaces evolve together.
+    """
     for number in range((run.k + 1) // 2):
         await run.shot(lens=number)
     while not run.done:
@@ -79,7 +82,8 @@ async def _revise(run: Run, shot: Shot) -> Shot:
 def find_strategy(name: str, *, reread: bool = False) -> Strategy:
     """A built-in strategy, one that this process has defined, or `path.py:name`.
 
-    A job rereads the file as it starts and never after, so that an edit cannot change a run that is under way.
+    A job rereads the file as it starts and never after, so that an edit cannot change a run that is
+    under way.
     """
     if ":" in name:
         if reread:
@@ -88,7 +92,8 @@ def find_strategy(name: str, *, reread: bool = False) -> Strategy:
     if name not in DEFINED:
         raise InputError(
             f'strategy: there is no "{name}".{did_you_mean(name, DEFINED)} '
-            f"Use one of {', '.join(DEFINED)}, import the module that defines it, or give path.py:name."
+            f"Use one of {', '.join(DEFINED)}, import the module that defines it, or "
+            "give path.py:name."
         )
     return DEFINED[name]
 

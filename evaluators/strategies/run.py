@@ -1,4 +1,7 @@
-"""What a strategy is handed. The harness, not the strategy, counts attempts, meters spend and holds the score."""
+"""What a strategy is handed.
+
+The harness, not the strategy, counts attempts, meters spend and holds the score.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
@@ -23,7 +26,10 @@ NO_CHANGE = "NO CHANGE"
 
 
 class Finished(BaseException):
-    """Ends a strategy that asks for more once the run is done. A strategy's `except Exception` cannot swallow it."""
+    """Ends a strategy that asks for more once the run is done.
+
+    A strategy's `except Exception` cannot swallow it.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +51,11 @@ class Work:
 
 
 class Run:
-    """`shot` and `critique` end the strategy once k attempts are made, or the `check` selector has a pass."""
+    """One play of a strategy on one task.
+
+    `shot` and `critique` end the strategy once k attempts are made, or the `check` selector has a
+    pass.
+    """
 
     def __init__(self, arm: Arm, task: Task, purpose: str, repeat: int = 0) -> None:
         self.task = task
@@ -88,7 +98,9 @@ class Run:
         lens: int | str | None = None,
         restart: bool = False,
     ) -> Shot:
-        """One attempt. `after` shows the worker that attempt, its feedback, `steer` and the `refine` text.
+        """Make one attempt.
+
+        `after` shows the worker that attempt, its feedback, `steer` and the `refine` text.
 
         With `restart` the worker is shown all of that but the attempt itself.
         `lens` is a prefix for the system message: a number cycles through the directive's lenses.
@@ -128,7 +140,10 @@ class Run:
             return self._shots[-1]
 
     async def critique(self, shot: Shot) -> str:
-        """The analyst's steer for `shot`. It is empty if there is no analyst text, or the analyst sees no fault."""
+        """The analyst's steer for `shot`.
+
+        It is empty if there is no analyst text, or the analyst sees no fault.
+        """
         async with self._turn():
             analyst = self._arm.analyst
             if analyst is None or not (prompt := self.text("analyst")):
@@ -149,7 +164,10 @@ class Run:
             return steer_of(reply)
 
     def text(self, key: str) -> str:
-        """One of the directive's texts, filled from the task. Asking for it counts as showing it to a model."""
+        """One of the directive's texts, filled from the task.
+
+        Asking for it counts as showing it to a model.
+        """
         text = self._use(key)
         return fill(text, self.task.fields) if text and kind_of(key).is_filled else text
 
@@ -157,7 +175,10 @@ class Run:
         return Work(self.shots, self._chosen(), tuple(self._critiques), tuple(sorted(self._used)))
 
     async def _consult(self, use: Callable[[Model, Worker, Draw], Awaitable[Attempt]]) -> Attempt:
-        """A built-in strategy's own `use` of the analyst. It costs as a critique, and is never kept."""
+        """Call the analyst for a built-in strategy's own `use`.
+
+        It costs as a critique, and is never kept.
+        """
         async with self._turn():
             if self._arm.analyst is None or not self.text("analyst"):
                 return Attempt("")
@@ -171,7 +192,11 @@ class Run:
     async def _play(
         self, function: Callable[["Run"], Awaitable[None]], shows: Collection[str]
     ) -> Work:
-        """A text that the strategy `shows` itself is kept from an agent, which would use it a second time."""
+        """Have the worker make an attempt.
+
+        A text that the strategy `shows` itself is kept from an agent, which would use it a second
+        time.
+        """
         held_back = set(placed("retry")).intersection(shows)
         self._worker_texts = {
             key: text for key, text in self._worker_texts.items() if key not in held_back
@@ -192,7 +217,10 @@ class Run:
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
-        """One step at a time. A fault is remembered, so that a strategy which catches it cannot make a score of it."""
+        """Let the strategy take one step at a time.
+
+        A fault is remembered, so that a strategy which catches it cannot make a score of it.
+        """
         async with self._lock:
             if self.done or self._fault:
                 raise Finished
@@ -218,7 +246,8 @@ class Run:
     def _chosen(self) -> int:
         if not self._shots:
             raise InputError(
-                f'The strategy "{self._arm.directive.strategy}" made no attempt. Await run.shot() first.'
+                f'The strategy "{self._arm.directive.strategy}" made no attempt. '
+                "Await run.shot() first."
             )
         return select(
             self._shots, self._arm.directive.selector, keeps_best=self._arm.worker.keeps_best
@@ -230,7 +259,8 @@ class Run:
         lenses = members(self._arm.directive.texts, "lenses")
         if not lenses:
             raise InputError(
-                f'The strategy "{self._arm.directive.strategy}" needs lenses. Add texts.lenses=<folder>.'
+                f'The strategy "{self._arm.directive.strategy}" needs lenses. '
+                "Add texts.lenses=<folder>."
             )
         self._used.add(list(lenses)[lens % len(lenses)])
         return lens_for(list(lenses.values()), lens)

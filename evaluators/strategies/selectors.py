@@ -12,7 +12,7 @@ from evaluators.scoring.attempt import Attempt, Score
 
 @dataclass(frozen=True, slots=True)
 class Shot:
-    """An attempt with what may be known of it without the key: its check, and its normalized answer."""
+    """An attempt with what is known of it without the key: its check and normalized answer."""
 
     attempt: Attempt
     check: Score | None = None
@@ -45,7 +45,10 @@ def stops(shot: Shot, selector: Selector) -> bool:
 
 
 def select(shots: Sequence[Shot], selector: Selector, *, keeps_best: bool = True) -> int:
-    """The position of the chosen shot. The earliest wins ties, and a shot with no answer has no vote."""
+    """The position of the chosen shot.
+
+    The earliest wins ties, and a shot with no answer has no vote.
+    """
     if not keeps_best:
         return len(shots) - 1
     best = max(shot.score for shot in shots)

@@ -12,13 +12,17 @@ from evaluators.strategies.run import Run, Work
 
 Play = Callable[[Run], Awaitable[None]]
 
-# A directive stores its strategy by name, so a name must lead back to the function in any process that defines it.
+# A directive stores its strategy by name, so a name must lead back to the function in any process
+# that defines it.
 DEFINED: dict[str, "Strategy"] = {}
 
 
 @dataclass(frozen=True)
 class Strategy:
-    """`uses` lists the surfaces that it needs beside `system`. A run that sets none takes the starter texts.
+    """A way to spend k attempts on a task.
+
+    `uses` lists the surfaces that it needs beside `system`. A run that sets none takes the starter
+    texts.
 
     `if_idle` is said after its name when it steered no attempt.
     """
@@ -47,7 +51,8 @@ class Strategy:
             raise
         except Exception as error:
             raise UserCodeError(
-                f'The strategy "{self.name}", on task {run.task.id}, raised {describe(error)}. Fix it and run again.'
+                f'The strategy "{self.name}", on task {run.task.id}, raised {describe(error)}. '
+                "Fix it and run again."
             ) from error
 
 

@@ -117,11 +117,13 @@ class DataConfig(Settings):
         secret = {fold(column) for column in (self.answer, *self.hidden) if column}
         if self.id and fold(self.id) in secret:
             raise ValueError(
-                f'data.id names "{self.id}", which is in the key, and ids are public. Name another column'
+                f'data.id names "{self.id}", which is in the key, and ids are public. '
+                "Name another column"
             )
         if self.choices_key and not self.choices:
             raise ValueError(
-                "data.choices_key does nothing without data.choices. Name the options' columns there"
+                "data.choices_key does nothing without data.choices. "
+                "Name the options' columns there"
             )
         if shown := [column for column in (*self.prompt, *self.choices) if fold(column) in secret]:
             raise ValueError(

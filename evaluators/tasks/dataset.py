@@ -199,7 +199,11 @@ def _names_last_turn(path: str, row: Row, config: DataConfig) -> bool:
 
 
 def _refuse_sent_keys(examples: Sequence[Example], columns: Sequence[str]) -> None:
-    """A chat beside other columns or fields is sent whole. A chat to be graded ends with the key only in some rows."""
+    """Refuse a row whose key would be sent to the model.
+
+    A chat beside other columns or fields is sent whole. A chat to be graded ends with the key only
+    in some rows.
+    """
     for column in columns if examples else ():
         if all(
             example.key.answer
@@ -207,9 +211,10 @@ def _refuse_sent_keys(examples: Sequence[Example], columns: Sequence[str]) -> No
             for example in examples
         ):
             raise InputError(
-                f'{examples[0].place}: the chat in "{column}" ends with the key, which the model would be sent. '
-                f"Name the list of messages alone, as in data.prompt={column} or data.prompt={column}.messages, "
-                'and give each turn a "role" and a "content".'
+                f'{examples[0].place}: the chat in "{column}" ends with the key, which the '
+                "model would be sent. "
+                f"Name the list of messages alone, as in data.prompt={column} or "
+                f'data.prompt={column}.messages, and give each turn a "role" and a "content".'
             )
 
 
@@ -224,7 +229,10 @@ def _replaced(value: Any, old: Any, new: Any) -> Any:
 
 
 def _secrets(row: Row, config: DataConfig) -> Iterator[str]:
-    """The folded names of the hidden columns. What lies beside a nested key may give it away, so it is hidden too."""
+    """The folded names of the hidden columns.
+
+    What lies beside a nested key may give it away, so it is hidden too.
+    """
     yield from (fold(name) for name in (config.answer, *config.hidden) if name)
     if config.answer and config.answer not in row.cells:
         shown = {
@@ -284,7 +292,8 @@ def _answer(row: Row, config: DataConfig, answer_turn: str | None) -> str:
     found = matches[-1][min(1, matches[-1].re.groups)] if matches else None
     if not found or not found.strip():
         raise InputError(
-            f'{row.place}: data.answer_pattern finds nothing in the column "{config.answer}". Fix one or the other.'
+            f'{row.place}: data.answer_pattern finds nothing in the column "{config.answer}". '
+            "Fix one or the other."
         )
     return found.strip()
 
@@ -303,8 +312,10 @@ def _with_unique_ids(examples: list[Example]) -> list[Example]:
         name = example.task.id
         if copies[name] and name != f"t-{example.task.hash[:10]}":
             raise InputError(
-                f'{example.place}: the id "{name}" is also that of {examples[copies[name][0]].place}. Give each task '
-                "its own, or point data.id at another column. To keep related tasks together, use data.family."
+                f'{example.place}: the id "{name}" is also that of '
+                f"{examples[copies[name][0]].place}. Give each task "
+                "its own, or point data.id at another column. "
+                "To keep related tasks together, use data.family."
             )
         copies[name].append(at)
     unique = list(examples)

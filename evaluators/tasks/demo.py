@@ -1,4 +1,4 @@
-"""The default task: pull three fields out of a short order message. Seeded code writes every row."""
+"""The default task, from seeded code: pull three fields out of a short order message."""
 
 import json
 import random
@@ -19,7 +19,10 @@ DEMO_SCHEMA: dict[str, Any] = {
     "additionalProperties": False,
 }
 
-_REQUEST = 'Give this order as one JSON object with keys "name" (buyer, string), "city" (destination, string), '
+_REQUEST = (
+    'Give this order as one JSON object with keys "name" (buyer, string), "city" '
+    "(destination, string), "
+)
 _REQUEST += '"quantity" (integer).'
 
 _NAMES = (
@@ -118,7 +121,10 @@ _DISTRACTING = (
 
 
 def demo_rows(count: int = DEMO_COUNT) -> list[dict[str, str]]:
-    """Rows with an `id`, a `prompt` and an `answer` in JSON. A longer list starts with the rows of a shorter one."""
+    """Rows with an `id`, a `prompt` and an `answer` in JSON.
+
+    A longer list starts with the rows of a shorter one.
+    """
     if not 0 <= count <= MAX_DEMO_COUNT:
         raise InputError(
             f"The demo task cannot have {count} rows. Ask for 0 to {MAX_DEMO_COUNT:,}."

@@ -1,4 +1,4 @@
-"""Grouping tasks that a split must not part: duplicates, named families, stories and near copies."""
+"""Groups tasks that a split must not part: duplicates, named families, stories, near copies."""
 
 import re
 from collections import defaultdict
@@ -62,7 +62,10 @@ def join_near_copies(examples: Sequence[Example], known: Container[str] = ()) ->
 
 
 def _near_copies(examples: Sequence[Example]) -> tuple[list[str], list[Link]]:
-    """As `find_near_copies`. Where only some rows have keys, words alone tell the others' copies."""
+    """Find near copies, as `find_near_copies` does.
+
+    Where only some rows have keys, words alone tell the others' copies.
+    """
     keyed = [at for at, example in enumerate(examples) if example.key.answer]
     if len(keyed) in (0, len(examples)):
         return find_near_copies(examples)

@@ -1,4 +1,4 @@
-"""Multiple choice: a question's options get letters, and its key becomes the letters of the right ones."""
+"""Multiple choice: options get letters, and the key becomes the letters of the right ones."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -43,8 +43,9 @@ def options_of(row: Row, columns: Sequence[str]) -> Options:
     filled = [at for at, text in enumerate(texts) if text]
     if not 2 <= len(filled) <= len(ascii_uppercase):
         raise InputError(
-            f"{row.place}: data.choices needs 2 to 26 options, and finds {len(filled)} in {cells[0]!r:.80}. "
-            'Name a column for each option, or one that holds a list such as ["Paris", "Lima"].'
+            f"{row.place}: data.choices needs 2 to 26 options, and finds {len(filled)} in "
+            f"{cells[0]!r:.80}. Name a column for each option, or one that holds a list such as "
+            '["Paris", "Lima"].'
         )
     return [
         Option(letter, texts[at], as_text(labelled[at][0]) or chr(ord("A") + at), at)
@@ -61,7 +62,8 @@ def _labelled(cell: Any) -> list[tuple[Any, Any]]:
         return list(cell.items()) if all(len(label) <= 2 for label in cell) else []
     if not isinstance(cell, list):
         return []
-    # An object with no "text" gives no option, since any of its fields might say whether it is right.
+    # An object with no "text" gives no option, since any of its fields might say whether it is
+    # right.
     return [
         (option.get("label"), option.get("text")) if isinstance(option, Mapping) else ("", option)
         for option in cell
@@ -82,7 +84,10 @@ def _without_letters(texts: list[str]) -> list[str]:
 
 
 def unnamed_choices(rows: Sequence[Row], config: DataConfig) -> tuple[str, ...]:
-    """The last column of the prompt, if it holds lists and some key is a number: no letter could then be right."""
+    """The last column of the prompt, if it holds lists and some key is a number.
+
+    No letter could then be right.
+    """
     column = config.prompt[-1]
     has_numbers = config.answer and any(
         as_text(follow(row.cells, config.answer)).isdecimal() for row in rows
@@ -99,7 +104,11 @@ def unnamed_choices(rows: Sequence[Row], config: DataConfig) -> tuple[str, ...]:
 def key_letters(
     examples: Sequence[Example], options: Sequence[Options], named: ChoicesKey | None
 ) -> list[Example]:
-    """One reading must fit every key, since "2" alone may be an option's text, the second option or the third."""
+    """Turn each key into the letters of its options.
+
+    One reading must fit every key, since "2" alone may be an option's text, the second option or
+    the third.
+    """
     keyed = [at for at, example in enumerate(examples) if example.key.answer.strip()]
     readings = {
         reading: [_letters(examples[at].key.answer, options[at], reading) for at in keyed]
@@ -114,8 +123,8 @@ def key_letters(
             else "a letter, a position or an option's text"
         )
         raise InputError(
-            f"{example.place}: the key {example.key.answer!r:.80}, read as {expected}, names none of the row's "
-            "options. Correct it, or check data.choices and data.answer."
+            f"{example.place}: the key {example.key.answer!r:.80}, read as {expected}, names "
+            "none of the row's options. Correct it, or check data.choices and data.answer."
         )
     rivals = [
         reading
@@ -132,7 +141,8 @@ def key_letters(
         example = examples[keyed[at]]
         raise InputError(
             f"{example.place}: the key {example.key.answer!r:.80} could be {_READINGS[best]} or "
-            f"{_READINGS[rivals[0]]}. Say which: data.choices_key={best} or data.choices_key={rivals[0]}."
+            f"{_READINGS[rivals[0]]}. "
+            f"Say which: data.choices_key={best} or data.choices_key={rivals[0]}."
         )
     lettered = list(examples)
     for at, letters in zip(keyed, readings[best], strict=True):

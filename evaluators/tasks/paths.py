@@ -1,4 +1,4 @@
-"""Dotted paths into a row, such as `inputs.question` or `answers.0`. Names match in any case and spacing."""
+"""Dotted paths into a row, such as `inputs.question` or `answers.0`, in any case and spacing."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +18,10 @@ def follow(value: Any, path: str) -> Any:
 
 
 def without(value: Any, path: str) -> Any:
-    """A copy that lacks what `path` leads to. An item of a list becomes None, so that the others keep their places."""
+    """A copy that lacks what `path` leads to.
+
+    An item of a list becomes None, so that the others keep their places.
+    """
     inner = unpacked(value)
     step = _first_step(inner, path)
     if step is None:
@@ -44,7 +47,10 @@ def known_paths(cells: Mapping[str, Any]) -> list[str]:
 
 
 def _first_step(value: Any, path: str) -> tuple[Any, str] | None:
-    """The name or index that `path` starts with, and the rest of it. The longest name wins, as one may hold dots."""
+    """The name or index that `path` starts with, and the rest of it.
+
+    The longest name wins, as a name may hold dots.
+    """
     if isinstance(value, list):
         index, _, rest = path.partition(".")
         is_index = index.removeprefix("-").isdecimal() and -len(value) <= int(index) < len(value)

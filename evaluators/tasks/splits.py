@@ -13,7 +13,8 @@ from evaluators.tasks.families import near_duplicate_pairs
 from evaluators.tasks.task import Example
 
 SPLIT_VERSION = 1
-# Looking for near-duplicates is only a warning, so it reads no more than this many characters of each split.
+# Looking for near-duplicates is only a warning, so it reads no more than this many characters of
+# each split.
 LEAK_SCAN_CHARACTERS = 5_000_000
 
 
@@ -47,7 +48,8 @@ def split(
     parts: list[list[Example]] = [[], [], []]
     dealt = 0
     for family in _in_hash_order(examples, family_of, config.split_seed, stratum):
-        # A family goes where its middle falls, so that the sizes are as near as whole families allow.
+        # A family goes where its middle falls, so that the sizes are as near as whole families
+        # allow.
         at = next((at for at, end in enumerate(ends) if dealt + len(family) / 2 <= end), None)
         if at is None:
             break
@@ -81,7 +83,7 @@ def _row_digest(example: Example) -> str:
 
 
 def leaks(splits: Splits) -> list[tuple[Example, Example]]:
-    """Each test task that has a near-duplicate of another family outside the test split, with it."""
+    """Pair each test task with its near-duplicate of another family outside the test split."""
     seen = [*_head(splits.train), *_head(splits.heldout)]
     examples = [*seen, *_head(splits.test)]
     pairs = {

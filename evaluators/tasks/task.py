@@ -1,4 +1,4 @@
-"""A task and its answer key are separate types. That is the firewall: what is handed a Task cannot reach the Key."""
+"""A task and its answer key, as separate types: what is handed a Task cannot reach the Key."""
 
 import json
 import unicodedata
@@ -62,7 +62,10 @@ class Key:
 
     @property
     def shown(self) -> str:
-        """For a reflector. A list may be wanted whole, and its first item would teach a reply to leave out the rest."""
+        """The key as a reflector is shown it.
+
+        A list may be wanted whole, and its first item would teach a reply to leave out the rest.
+        """
         listed = unpacked(self.written)
         is_list = (
             isinstance(listed, list)
@@ -95,7 +98,7 @@ class Example:
 
 
 def find_field(fields: Mapping[str, Any], column: str) -> Any:
-    """What a column's name or a dotted path leads to, whatever its case and spacing. None if there is nothing."""
+    """What a column's name or a dotted path leads to, in any case and spacing, or None."""
     return follow(fields, column)
 
 
@@ -110,7 +113,8 @@ def to_messages(prompt: str | Sequence[Message]) -> tuple[Message, ...]:
             or not _is_content(message)
         ):
             raise InputError(
-                f'each chat message needs a "content" and a "role" ({", ".join(ROLES)}). Fix the list.'
+                f'each chat message needs a "content" and a "role" ({", ".join(ROLES)}). '
+                "Fix the list."
             )
     if not any(message["role"] == "user" and message.get("content") for message in prompt):
         raise InputError('the chat has no "user" message with content. Add one.')

@@ -23,12 +23,13 @@ def build_worker(
 
 
 def require_cutoffs(config: WorkerConfig, examples: Sequence[Example]) -> None:
-    """Finds an unreadable `as_of`, or a document that cannot be held against one, before any call is paid for."""
+    """Check every task's `as_of` date against the documents, before any call is paid for."""
     if config.kind == "research" and isinstance(research := config.load_environment(), Research):
         for example in examples:
             if column := next(filter(CUTOFF_COLUMN.fullmatch, example.key.fields), None):
                 raise InputError(
-                    f'{example.place}: the column "{column}" is hidden, so the documents would have no cutoff. '
+                    f'{example.place}: the column "{column}" is hidden, so the documents '
+                    "would have no cutoff. "
                     "Take it out of data.hidden: the model sees it only if the prompt holds it."
                 )
             research.cutoff(example.task, example.place)

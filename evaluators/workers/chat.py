@@ -1,4 +1,4 @@
-"""A worker that is a model: a loop of replies and tool calls. One reply is that loop with no tools."""
+"""A worker that is a model: a loop of replies and tool calls, or one reply without tools."""
 
 import asyncio
 import time
@@ -75,7 +75,7 @@ class ChatWorker:
             await call_user(hook, task, attempt.state, what=what, timeout=self._config.timeout)
 
     async def close(self) -> None:
-        """Cancelled attempts close their sessions first, or the end of the event loop would cut that short."""
+        """Wait for cancelled attempts to close their sessions, before the event loop ends."""
         if self.environment is not None and self._under_way:
             await asyncio.wait(self._under_way)
 
@@ -156,7 +156,11 @@ def _unanswered_turns(reply: Reply) -> list[Message]:
 
 
 def calling_turn(reply: Reply) -> Message:
-    """Endpoints refuse a history that holds a malformed call, so a stand-in takes its place. The error quotes it."""
+    """The message that records a reply's tool calls in the chat history.
+
+    Endpoints refuse a history that holds a malformed call, so a stand-in takes its place. The error
+    quotes it.
+    """
     calls = []
     for call, carried in zip_longest(reply.tool_calls, reply.carried.get("tool_calls", ())):
         name = call.name if TOOL_NAME.fullmatch(call.name) else "unknown"

@@ -1,4 +1,7 @@
-"""Who makes the attempts: the model alone, the model with tools or in an environment, or the user's own agent."""
+"""Settings of the worker, which makes the attempts.
+
+It is the model alone, the model with tools or in an environment, or the user's own agent.
+"""
 
 import inspect
 from collections.abc import Mapping
@@ -118,7 +121,8 @@ class WorkerConfig(Settings):
                 changed = getattr(self, setting) != WorkerConfig.model_fields[setting].default
                 if changed and setting not in _SETTINGS[self.kind]:
                     raise ValueError(
-                        f"worker.{setting} does nothing for worker={self.kind}. Use worker={kind}, or remove it"
+                        f"worker.{setting} does nothing for worker={self.kind}. "
+                        f"Use worker={kind}, or remove it"
                     )
         if self.folder and not self.stream:
             raise ValueError("worker.folder is for a coding agent. Set worker.stream, or remove it")
@@ -163,7 +167,10 @@ class WorkerConfig(Settings):
         return None if environment or self.takes_prompts else {}
 
     def identity(self) -> str:
-        """Changes when the worker would behave otherwise. It raises InputError if its code cannot be used."""
+        """A value that changes when the worker would behave otherwise.
+
+        Raises InputError if the worker's code cannot be used.
+        """
         # The source of a Pydantic AI agent's class says nothing of the agent.
         code = [
             reference
@@ -215,7 +222,8 @@ class WorkerConfig(Settings):
             return cast(Environment | None, found() if inspect.isclass(found) else found)
         except Exception as error:
             raise InputError(
-                f"worker.environment: {self.name}() raised {describe(error)}. Fix it, or name an instance."
+                f"worker.environment: {self.name}() raised {describe(error)}. "
+                "Fix it, or name an instance."
             ) from error
 
     def _program(self) -> CommandAgent | CodingAgent:
@@ -233,7 +241,8 @@ class WorkerConfig(Settings):
             missing := [hook for hook in HOOKS if not callable(getattr(found, hook, None))]
         ):
             raise InputError(
-                f'worker.environment: {self.name} has no "{missing[0]}". Give it {", ".join(HOOKS)}.'
+                f'worker.environment: {self.name} has no "{missing[0]}". '
+                f"Give it {', '.join(HOOKS)}."
             )
         return found
 

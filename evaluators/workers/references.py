@@ -1,4 +1,4 @@
-"""A user's agent, environment or tool: how it is named in a stored directive, and how a change in it is noticed."""
+"""Names a user's agent, environment or tool for storage, and detects changes in its code."""
 
 import dis
 import inspect
@@ -16,7 +16,11 @@ _LIBRARIES = {"site-packages", "dist-packages"}
 
 
 def stored_reference(given: object) -> str:
-    """`module:name` if that leads back to `given`, and else the same in angle brackets, which nothing will load."""
+    """The name under which code is stored in a directive.
+
+    It is `module:name` if that leads back to `given`. Otherwise it is the same in angle brackets,
+    which nothing will load.
+    """
     reference = reference_to(given)
     if isinstance(given, str):
         return reference
@@ -29,7 +33,10 @@ def short_name(given: object) -> str:
 
 
 def code_digest(given: object) -> str:
-    """Of the source, and of the plain values that it was made with: two agents from one factory are not the same."""
+    """Hash the source, and the plain values that the code was made with.
+
+    The values tell apart two agents from one factory.
+    """
     found = load_object(given, "worker") if isinstance(given, str) else given
     owner = getattr(found, "__self__", found)
     values = {} if inspect.isclass(owner) else dict(getattr(owner, "__dict__", {}))
@@ -58,7 +65,10 @@ def source_around(function: object) -> str:
 
 
 def addresses(given: object) -> list[str]:
-    """The URLs in a function's variables and clients, but for those that it sets as it runs, which would move."""
+    """The URLs in a function's variables and clients.
+
+    Those that it sets as it runs are left out, since they would change.
+    """
     found = load_object(given, "worker") if isinstance(given, str) else given
     return sorted(set(_addresses(found, _MOST_STEPS)))
 

@@ -42,7 +42,10 @@ def trim(text: str, size: int) -> str:
     if len(data) <= size:
         return text
     half = max(1, size // 2 - 16)
-    return f"{data[:half].decode(errors='ignore')}\n[... trimmed ...]\n{data[-half:].decode(errors='ignore')}"
+    return (
+        f"{data[:half].decode(errors='ignore')}\n[... trimmed ...]\n"
+        f"{data[-half:].decode(errors='ignore')}"
+    )
 
 
 def render_call(call: ToolCall) -> str:

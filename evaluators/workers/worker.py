@@ -17,7 +17,10 @@ UNDONE = "All that your attempt changed has been undone, so do the whole task ag
 
 @dataclass(frozen=True, slots=True)
 class Brief:
-    """How to make one attempt. `steer` is said to the worker after the task, and after the attempt `after` if any."""
+    """The instructions for one attempt.
+
+    `steer` is said to the worker after the task, and after the attempt `after` if there is one.
+    """
 
     texts: Mapping[str, str]
     draw: Draw
@@ -47,9 +50,13 @@ class Brief:
         ]
 
     def follow_up(self) -> list[Message]:
-        """The earlier attempt's own turns and the steer. Attempts before that one are left out: they only add cost."""
+        """The earlier attempt's own turns, and the steer.
+
+        Attempts before that one are left out, since they only add cost.
+        """
         earlier = own_turns(self.after) if self.after else []
-        # A retry starts from the task's own state, as a control's does, and the model must not think otherwise.
+        # A retry starts from the task's own state, as a control's does, and the model must not
+        # think otherwise.
         undone = self.after and self.after.tool_calls and self.after.state is not None
         steer = paragraphs(UNDONE if undone else "", self.steer)
         return [*earlier, {"role": "user", "content": steer}] if steer else earlier
@@ -62,7 +69,10 @@ class Worker(Protocol):
 
     @property
     def keeps_best(self) -> bool:
-        """False if each attempt overwrites the last one's state for good. Only the last attempt can then be kept."""
+        """Whether any attempt can be kept, and not only the last.
+
+        It is False if each attempt overwrites the state of the one before it for good.
+        """
 
     def estimate(self, prompt_tokens: float) -> Amount:
         """What one attempt is likely to use, for planning before anything is measured."""

@@ -1,4 +1,4 @@
-"""An audit's result: for Python, the terminal, `audit.json`, and `summary.md` for a pull request."""
+"""An audit's result for Python, the terminal, `audit.json` and a pull request's `summary.md`."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -73,7 +73,8 @@ def write_audit(audit: Audit, comparison: Comparison | None, change: str) -> Non
     remarks = [
         *(board.further_lines() if board else ()),
         *audit.details["notes"],
-        f"Spend: {spend_line(spend['calls'], spend['tokens'], spend['usd'])}. Nothing was promoted.",
+        f"Spend: {spend_line(spend['calls'], spend['tokens'], spend['usd'])}. "
+        "Nothing was promoted.",
     ]
     blocks.append("\n".join(f"- {_literal(remark)}" for remark in remarks))
     blocks.append(f"**Next:** {_literal(audit.next_step)}")

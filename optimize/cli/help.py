@@ -8,7 +8,11 @@ from directives.surfaces import SURFACES
 
 
 class Command(NamedTuple):
-    """`entry` is `module:function` under `optimize.commands`. With no `usage`, it has a `HELP` or a parser."""
+    """One subcommand.
+
+    `entry` is `module:function` under `optimize.commands`. With no `usage`, it has a `HELP` or a
+    parser.
+    """
 
     entry: str
     summary: str

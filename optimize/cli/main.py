@@ -68,7 +68,8 @@ def _dispatch(name: str, arguments: list[str]) -> int:
     elif wants_help and COMMANDS[name].usage:
         print(command_help(name))
     else:
-        # Arguments are repeated in next steps, labels and manifests, even those that are overridden.
+        # Arguments are repeated in next steps, labels and manifests, even those that are
+        # overridden.
         for key, equals, value in (argument.partition("=") for argument in arguments):
             if equals:
                 refuse_credentials({key.lstrip("+~"): value})

@@ -1,4 +1,4 @@
-"""From command-line overrides to a plain dict, through Hydra, and from that to a section of settings."""
+"""Turns command-line overrides into a plain dict through Hydra, and that into settings."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -95,11 +95,16 @@ class Composer:
         return {str(key): value for key, value in container.items()}
 
     def _override(self, argument: str) -> str:
-        """The defaults live in pydantic, so Hydra is told to add any key, and pydantic rejects unknown ones."""
+        """Rewrite an argument as a Hydra override.
+
+        The defaults live in pydantic, so Hydra is told to add any key, and pydantic rejects unknown
+        ones.
+        """
         key, equals, value = argument.partition("=")
         if not equals or key.startswith("-"):
             raise InputError(
-                f'"{argument}" is not a setting. Write key=value, as in data.path=tasks.csv, or see --help.'
+                f'"{argument}" is not a setting. '
+                "Write key=value, as in data.path=tasks.csv, or see --help."
             )
         groups, bare = groups_in(shipped_folder(), *filter(None, [self.folder])), key.lstrip("+")
         if bare in groups:
@@ -132,14 +137,16 @@ def _user_folder(given: str) -> Path | None:
     folder = Path(given).expanduser()
     if not folder.is_dir():
         raise InputError(
-            f"--config-dir: {folder} is not a folder. Name the one that holds preset/, model/ and so on."
+            f"--config-dir: {folder} is not a folder. "
+            "Name the one that holds preset/, model/ and so on."
         )
     if folder.samefile(shipped_folder()):
         return None
     if (folder / f"{PRIMARY}.yaml").exists():
         raise InputError(
-            f"--config-dir: {folder / PRIMARY}.yaml would hide beatblind's own list of groups. Move it to "
-            f"{folder / 'preset' / 'mine.yaml'}, begin it with `# @package _global_`, and use preset=mine."
+            f"--config-dir: {folder / PRIMARY}.yaml would hide beatblind's own list of groups. "
+            f"Move it to {folder / 'preset' / 'mine.yaml'}, begin it with `# @package _global_`, "
+            "and use preset=mine."
         )
     return folder
 
@@ -152,7 +159,10 @@ def _no_such_option(group: str, value: str, options: Sequence[str]) -> str:
         hint = f" For a file, write data.path={value}."
     elif group == "preset":
         hint = " For one of your own, add --config-dir <folder>."
-    return f'{group}: there is no "{value}".{did_you_mean(value, options)} Choose from {", ".join(options)}.{hint}'
+    return (
+        f'{group}: there is no "{value}".'
+        f"{did_you_mean(value, options)} Choose from {', '.join(options)}.{hint}"
+    )
 
 
 @contextmanager
@@ -162,7 +172,8 @@ def explained() -> Iterator[None]:
     except OverrideParseException as error:
         key, _, value = error.override.lstrip("+").partition("=")
         raise InputError(
-            f"{key}: Hydra cannot read this value. Quote it for both the shell and Hydra: '{key}=\"{value}\"'. "
+            f"{key}: Hydra cannot read this value. "
+            f"Quote it for both the shell and Hydra: '{key}=\"{value}\"'. "
             "Prompt text belongs in a file."
         ) from None
     except OmegaConfBaseException as error:
@@ -177,7 +188,8 @@ def explained() -> Iterator[None]:
     except HydraException as error:
         if extra := re.search(r"Could not find 'hydra/launcher/(joblib|ray)", str(error)):
             raise InputError(
-                f"hydra/launcher: the {extra[1]} launcher is not installed. Run: pip install 'beatblind[{extra[1]}]'"
+                f"hydra/launcher: the {extra[1]} launcher is not installed. "
+                f"Run: pip install 'beatblind[{extra[1]}]'"
             ) from None
         cause = " ".join(str(error).partition("Config search path")[0].split()).replace("++", "")
         cause = cause or " ".join(str(error.__cause__).split())

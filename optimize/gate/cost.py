@@ -107,7 +107,10 @@ class MatchedCost(ContestCost):
         return for_all + min(max(ratio, k - for_all), self.max_attempts - for_all) / 2
 
     def _draws(self, depth: float, repeats: int) -> float:
-        """For one task. A round draws retries only where the other repeats' attempts are too few."""
+        """The number of retries to draw for one task.
+
+        A round draws retries only where the other repeats' attempts are too few.
+        """
         temperature = self.directive.temperature
         can_borrow = temperature is None or temperature >= RETRY_TEMPERATURE
         ends = {end for _, end in plan_rounds(self.trials, self.trials, repeats)}

@@ -31,8 +31,14 @@ def put_in_use(ledger: Ledger, look: Look, decision: Decision) -> Decision:
     return replace(
         decision,
         verdict="inconclusive",
-        reason="It beat its controls, but the version in use has changed since, and it never faced that one.",
-        next_step=f"Put the best text through `beatblind gate` with current=promoted:{look.finalist.name}.",
+        reason=(
+            "It beat its controls, but the version in use has changed since, and it "
+            "never faced that one."
+        ),
+        next_step=(
+            "Put the best text through `beatblind gate` with "
+            f"current=promoted:{look.finalist.name}."
+        ),
         version=None,
         follow_up="face",
     )
@@ -85,7 +91,10 @@ def _nothing_passed(ledger: Ledger, look_id: str | None) -> str:
 
 
 def holds(store: Store, look: Look, version: int | None) -> bool:
-    """Whether that version is this look's. A merge may have kept another branch's, or its folder may be gone."""
+    """Whether that version is this look's.
+
+    A merge may have kept another branch's, or its folder may be gone.
+    """
     name = look.finalist.name
     return (
         version in store.versions(name)

@@ -1,4 +1,4 @@
-"""What the controls run: the user's prompt, template, or whole pipeline, and which of its texts evolve."""
+"""What the controls run: the user's prompt, template or pipeline, and which texts evolve."""
 
 import re
 from collections import Counter
@@ -88,7 +88,10 @@ def _folder(config: Config) -> Path | None:
 
 
 def notes_beside_system(config: Config) -> list[Path]:
-    """The files that an agent is not handed. Beside a system prompt they are notes, unless something asks for one."""
+    """The files that an agent is not handed.
+
+    Beside a system prompt they are notes, unless something asks for one.
+    """
     folder = _folder(config)
     if not (folder and config.worker.takes_prompts and (folder / "system.md").is_file()):
         return []
@@ -129,7 +132,8 @@ def _unwritten(key: str, tools: KnownTools) -> str:
         return PLAIN_TEMPLATE
     if tools.descriptions is None:
         raise InputError(
-            f"surface: {key} has no text to start from. Put the description in base, under that name."
+            f"surface: {key} has no text to start from. "
+            "Put the description in base, under that name."
         )
     return tools.description(key.partition("/")[2])
 
@@ -139,7 +143,8 @@ def _require_usable(texts: Mapping[str, str], config: Config, known: KnownTools)
         key for key, count in Counter(key.casefold() for key in texts).items() if count > 1
     ]:
         raise InputError(
-            f'base: two names differ from "{twice[0]}" only in case, and would share a file. Rename one.'
+            f'base: two names differ from "{twice[0]}" only in case, and would share a file. '
+            "Rename one."
         )
     if both := [surface for surface in config.texts if surface in map(surface_of, texts)]:
         raise InputError(f"texts.{both[0]}: base has that text already. Remove one of the two.")
@@ -150,13 +155,16 @@ def _require_usable(texts: Mapping[str, str], config: Config, known: KnownTools)
             else "base, and name those that evolve in surface="
         )
         raise InputError(
-            f"texts.{misplaced[0]}: the controls need this text too.{did_you_mean(misplaced[0], SURFACES)} Give it in {use}."
+            f"texts.{misplaced[0]}: the controls need this text too."
+            f"{did_you_mean(misplaced[0], SURFACES)} Give it in {use}."
         )
     for key in parts(texts):
         if kind_of(key).place == "step" and not config.worker.takes_prompts:
             raise InputError(
-                f'base: nothing would read the prompt "{key}".{did_you_mean(key, SURFACES)} Prompts under your own '
-                "names need a function or a program that reads them: add worker.function=path.py:name."
+                f'base: nothing would read the prompt "{key}".'
+                f"{did_you_mean(key, SURFACES)} Prompts under your own "
+                "names need a function or a program that reads them: add "
+                "worker.function=path.py:name."
             )
         if kind_of(key).place == "tool" and (tools := known.descriptions) is not None:
             name = key.partition("/")[2]
@@ -170,7 +178,11 @@ def _require_usable(texts: Mapping[str, str], config: Config, known: KnownTools)
 
 
 def _with_prompt_columns(config: Config, texts: Mapping[str, str]) -> Config:
-    """A template that is made of columns says what a task is, so the data needs no column for the prompt."""
+    """Take the prompt's columns from the template.
+
+    A template that is made of columns says what a task is, so the data needs no column for the
+    prompt.
+    """
     if "template" not in texts or PROMPT in (named := placeholders(texts["template"])):
         return config
     if named and "prompt" not in config.data.model_fields_set and config.data.kind == "file":

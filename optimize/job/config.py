@@ -1,4 +1,4 @@
-"""The config of a job, from Hydra or from Python. Every default is here or in a section's own class."""
+"""The config of a job, from Hydra or Python. Every default is here or in a section's class."""
 
 from __future__ import annotations
 
@@ -40,7 +40,8 @@ from optimize.job.prompt_settings import with_prompt_settings
 from optimize.job.roles import NoModel, hosted_room, names_endpoint, reflector_of, teacher_of
 from optimize.search.config import SearchConfig
 
-# The embedded model answers a few calls a second and reads slowly, and the default run must end in minutes.
+# The embedded model answers a few calls a second and reads slowly, and the default run must end in
+# minutes.
 LOCAL_DEFAULTS: dict[str, Any] = {"concurrency": 32, "max_calls": 240}
 DEMO_SPLIT = (32, 32, 96)
 
@@ -209,7 +210,8 @@ class Config(Settings):
             )
         if self.gate.goal == "cheaper" and self.gate.min_lift:
             raise ValueError(
-                "gate.min_lift: a cheaper text need not be better. Use gate.margin and gate.min_saving"
+                "gate.min_lift: a cheaper text need not be better. "
+                "Use gate.margin and gate.min_saving"
             )
         if both := [surface for surface in self.texts if surface in (*self.surface, "system")]:
             use = "base=" if both[0] == "system" else "seeds="
@@ -272,7 +274,10 @@ def _explain(kind: type[BaseModel], error: ErrorDetails) -> str:
         path.append(part)
         if part not in fields:
             known = [str(name) for name in fields]
-            return f"{'.'.join(path)}: there is no such key.{did_you_mean(part, known)} Known here: {', '.join(known)}."
+            return (
+                f"{'.'.join(path)}: there is no such key."
+                f"{did_you_mean(part, known)} Known here: {', '.join(known)}."
+            )
         annotation = fields[part].annotation
         inner = [
             member
@@ -292,7 +297,16 @@ def _explain(kind: type[BaseModel], error: ErrorDetails) -> str:
             else f"{message}."
         )
     if error["type"] == "model_type" and section is not kind:
-        return f"{key} is a section. Set one of its keys: {', '.join(f'{key}.{name}' for name in section.model_fields)}."
+        return (
+            f"{key} is a section. Set one of its keys: "
+            f"{', '.join(f'{key}.{name}' for name in section.model_fields)}."
+        )
     if key.endswith("price"):
-        return f"{key}: give the dollars for a million prompt and completion tokens, as in '{key}=[0.15,0.6]'."
-    return f"{key}: {message[0].lower()}{message[1:]}, not {error['input']!r:.80}. Correct it and run again."
+        return (
+            f"{key}: give the dollars for a million prompt and completion tokens, as in "
+            f"'{key}=[0.15,0.6]'."
+        )
+    return (
+        f"{key}: {message[0].lower()}{message[1:]}, not {error['input']!r:.80}. "
+        "Correct it and run again."
+    )

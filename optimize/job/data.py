@@ -30,7 +30,10 @@ _FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d]\w*")
 
 
 def read_examples(config: Config, shown: Sequence[str] = ()) -> tuple[list[Example], list[Example]]:
-    """Those of `data.path` and those of `data.test`, before any split. Texts name `shown` columns."""
+    """Read the examples of `data.path` and of `data.test`, before any split.
+
+    `shown` are the columns that the texts name.
+    """
     data = config.data.model_copy(
         update={"path": _rows(config.data.path), "test": _rows(config.data.test)}
     )
@@ -187,8 +190,9 @@ def data_notes(config: Config, splits: Splits) -> list[str]:
         )
     if config.data.family is None and config.data.kind != "demo" and (pairs := leaks(splits)):
         notes.append(
-            f"{len(pairs)} test tasks have a near-duplicate in another split ({pairs[0][0].place} and "
-            f"{pairs[0][1].place}, for one), which can inflate a lift. data.family=auto keeps them together."
+            f"{len(pairs)} test tasks have a near-duplicate in another split "
+            f"({pairs[0][0].place} and {pairs[0][1].place}, for one), which can inflate a lift. "
+            "data.family=auto keeps them together."
         )
     return notes
 

@@ -1,4 +1,7 @@
-"""A config with its files read and its defaults settled. All bad input is found here, before anything is written."""
+"""A config with its files read and its defaults settled.
+
+All bad input is found here, before anything is written.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +39,11 @@ _CHEAPER = ("goal", "margin", "min_saving")
 
 @dataclass(frozen=True)
 class Experiment:
-    """Candidates are `template` with other texts, and the controls run `base`. A gate job has one seed."""
+    """Everything that a job runs on.
+
+    Candidates are `template` with other texts, and the controls run `base`. A gate job has one
+    seed.
+    """
 
     config: Config
     splits: Splits
@@ -176,7 +183,10 @@ class Experiment:
 
     @property
     def question(self) -> str:
-        """All that a verdict rests on beside the finalist. To change any of it is to take another look."""
+        """All that a verdict rests on beside the finalist.
+
+        To change any of it is to take another look.
+        """
         kept = (
             "base",
             "current",
@@ -235,8 +245,9 @@ def require_named(role: str, model: ModelConfig) -> None:
             role == "analyst"
         )
         raise InputError(
-            f"{role}: the worker is an agent, so there is no model to inherit from. Name one, as in "
-            f"{'.'.join(filter(None, [role, key]))}=openai {role}.name=<model>, or with {role}.base_url.{agent_hint}"
+            f"{role}: the worker is an agent, so there is no model to inherit from. "
+            f"Name one, as in {'.'.join(filter(None, [role, key]))}=openai "
+            f"{role}.name=<model>, or with {role}.base_url.{agent_hint}"
         )
 
 

@@ -1,4 +1,4 @@
-"""All the texts that a config gives a job: base, seeds, unevolved texts, the incumbent's and those to gate."""
+"""Reads a job's texts: base, seeds, unevolved texts, the incumbent's and those to gate."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,11 @@ from optimize.search.config import Seed
 
 @dataclass(frozen=True)
 class Given:
-    """`config` has the defaults that rest on its texts, and `template` is every candidate but for its texts."""
+    """The texts that a config gives.
+
+    `config` has the defaults that rest on its texts, and `template` is every candidate but for its
+    texts.
+    """
 
     config: Config
     splits: Splits

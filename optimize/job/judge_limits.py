@@ -17,7 +17,8 @@ def require_supported(config: Config) -> None:
     for name, is_set in (("gate.labels", config.gate.labels), ("teacher", config.teacher)):
         if is_set:
             raise InputError(
-                f"{name}: {setting} needs a key from the data for every task. Remove one of the two."
+                f"{name}: {setting} needs a key from the data for every task. "
+                "Remove one of the two."
             )
     if metric and type(config) is not Config:
         raise InputError(

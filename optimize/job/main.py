@@ -37,7 +37,10 @@ SAMPLED_GRADES = 50
 
 class GateCost(Protocol):
     def __call__(self, rollout: Amount, blind: Amount, repeats: int | None = None, /) -> Amount:
-        """From the cost of a finalist's rollout, and of a blind attempt. With no `repeats`, what to set aside."""
+        """The gate's cost, from that of a finalist's rollout and of a blind attempt.
+
+        With no `repeats`, it is the amount to set aside.
+        """
 
 
 async def optimize(runtime: Runtime) -> Decision:
@@ -88,7 +91,10 @@ def conclude(runtime: Runtime, decision: Decision) -> Decision:
 
 
 async def finish_search(runtime: Runtime, gate_cost: GateCost) -> None:
-    """It keeps `gate_cost` of the budget back, and touches neither the test split nor the ledger."""
+    """Run the search to its end.
+
+    It keeps `gate_cost` of the budget back, and touches neither the test split nor the ledger.
+    """
     adopt_search(runtime)
     if needs_search(runtime.journal.record, runtime.experiment.config.limits):
         await teach(runtime, _heldout_size(runtime), gate_cost(Amount(calls=1), Amount(calls=1)))
@@ -173,7 +179,8 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
         test_tasks=len(runtime.gate.test),
         length=LengthPrice(is_a_model=experiment.is_judged_by_model),
     )
-    # The probes come out of the search's calls, so that the endpoint never sees more than `search.max_calls`.
+    # The probes come out of the search's calls, so that the endpoint never sees more than
+    # `search.max_calls`.
     runtime.meter.max_asked[PURPOSE] = config.search.max_calls - len(runtime.gateway.probes)
     runtime.meter.set_aside = gate_cost(Amount(calls=1), Amount(calls=1))
     try:

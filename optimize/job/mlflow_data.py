@@ -1,6 +1,7 @@
 """MLflow's evaluation datasets and logged traces as a job's data.
 
-Each input is a public column. `inputs` keeps them together and `expectations` is hidden, both as scorers take them.
+Each input is a public column. `inputs` keeps them together and `expectations` is hidden, both as
+scorers take them.
 """
 
 from __future__ import annotations
@@ -48,7 +49,7 @@ _DATASET_ID = re.compile("d-[0-9a-f]{32}")
 
 
 def from_mlflow(data: DataConfig, *, needs_answer: bool, keyless: Keyless = "none") -> DataConfig:
-    """With rows in place of any source that is MLflow's, and the columns that MLflow's layout implies."""
+    """Replace each MLflow source by its rows, and set the columns that MLflow's layout implies."""
     sources = {key: getattr(data, key) for key in ("path", "test")}
     found = {
         key: source_records
@@ -59,7 +60,8 @@ def from_mlflow(data: DataConfig, *, needs_answer: bool, keyless: Keyless = "non
         return data
     if any(source is not None and key not in found for key, source in sources.items()):
         raise InputError(
-            "data.path and data.test must both come from MLflow, or neither, since their columns differ."
+            "data.path and data.test must both come from MLflow, or neither, since "
+            "their columns differ."
         )
     everything = [record for records in found.values() for record in records]
     is_unlabelled = not any(map(_expectations, everything))
@@ -244,7 +246,11 @@ def _row(record: Record, secret: Container[str] = ()) -> dict[str, Any]:
 
 
 def _is_task(record: Record, answer: str | None) -> bool:
-    """Most logged traces were never labelled. In a dataset, a missing answer is a mistake, and is reported."""
+    """Whether a record counts as a task.
+
+    Most logged traces were never labelled. In a dataset, a missing answer is a mistake, and is
+    reported.
+    """
     return (
         _FROM_TRACE not in record or answer is None or find_field(_row(record), answer) is not None
     )
@@ -274,7 +280,8 @@ def _answer_column(given: str | None, records: Sequence[Record], *, needed: bool
     if needed:
         has = f"has the expectations {', '.join(names)}" if names else "has no expectations"
         raise InputError(
-            f'data.answer: the judge needs an answer, and the data {has}. Add one named "{USUAL_ANSWER}", name '
-            f"another in data.answer, or take the logged replies as right with data.answer={OUTPUTS}."
+            f"data.answer: the judge needs an answer, and the data {has}. "
+            f'Add one named "{USUAL_ANSWER}", name another in data.answer, or take the logged '
+            f"replies as right with data.answer={OUTPUTS}."
         )
     return None

@@ -211,8 +211,9 @@ class Lineup:
         fields = self._experiment.examples[0].task.fields
         if missing := sorted(columns_named(version.texts) - fields.keys()):
             raise InputError(
-                f'data: {version.name} v{version.version} shows the model the column "{missing[0]}", '
-                "and a text must meet it so. Add that column to the data, and do not hide it."
+                f"data: {version.name} v{version.version} shows the model the "
+                f'column "{missing[0]}", and a text must meet it so. '
+                "Add that column to the data, and do not hide it."
             )
 
     def _require_dollars(self, directive: Directive) -> None:

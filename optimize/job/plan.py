@@ -53,7 +53,11 @@ ASSUMED_CODING_TRACE_TOKENS = 4000
 
 
 def make_plan(runtime: Runtime, searches: int = 1) -> Plan:
-    """Raises InputError if no result could pass the gate, for want of tasks or of budget, which `searches` share."""
+    """Estimate a job's cost and power before any call.
+
+    Raises InputError if no result could pass the gate, for want of tasks or of budget, which
+    `searches` share.
+    """
     plan, spend = _assumed_plan(runtime, searches), runtime.journal.record.accounts.spend
     if spend.calls < FEWEST_MEASURED_CALLS or not spend.tokens:
         return replace(
@@ -64,7 +68,10 @@ def make_plan(runtime: Runtime, searches: int = 1) -> Plan:
         )
     # What was measured changes only the figures shown. Sizes and refusals never rest on it.
     each = Amount.of(spend) * (1 / spend.calls)
-    basis = f"The estimates are for the whole run, at the mean size of its {spend.calls:,} calls so far."
+    basis = (
+        "The estimates are for the whole run, at the mean size of its "
+        f"{spend.calls:,} calls so far."
+    )
     parts = {
         name: replace(each * part.calls, calls=part.calls) for name, part in plan.parts.items()
     }
@@ -123,17 +130,24 @@ def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
     most_heldout = heldout_in_use(runtime, config.search.max_calls)
     share = sum(gate.values(), teaching_cost(runtime, most_heldout))
     calls = min(config.search.max_calls, max(0, config.budget.room(share, call)))
-    # Tokens and dollars are guessed, mostly too high, and a held-out split cut too small would mislead the search.
+    # Tokens and dollars are guessed, mostly too high, and a held-out split cut too small would
+    # mislead the search.
     hoped = min(
         config.search.max_calls, max(0, config.budget.room(_if_short(share), _if_short(call)))
     )
     if cap := config.budget.passed_by(share + call * FEWEST_SEARCH_CALLS):
         needs = "the teacher and the gate need" if TEACHER in runtime.models else "the gate needs"
-        note = f"By this estimate {needs} all of {cap}, so the run may well end inconclusive. Raise it."
+        note = (
+            f"By this estimate {needs} all of {cap}, so the run may well end inconclusive. "
+            "Raise it."
+        )
         plan = replace(plan, notes=(*plan.notes, note))
     used = max(heldout_in_use(runtime, hoped), opened.plan.sizes["heldout"] if opened else 0)
     if used < sizes["heldout"]:
-        note = f"The search can afford {used} of the {sizes['heldout']} held-out tasks. Raise its caps to use them all."
+        note = (
+            f"The search can afford {used} of the {sizes['heldout']} held-out tasks. "
+            "Raise its caps to use them all."
+        )
         plan = replace(plan, notes=(*plan.notes, note), sizes={**sizes, "heldout": used})
     teaching = teaching_cost(runtime, used)
     parts = {TEACHER: teaching} if teaching.calls else {}
@@ -202,7 +216,10 @@ def contest_cost(
 
 
 def heldout_in_use(runtime: Runtime, calls: float) -> int:
-    """A held-out split too large for the search's calls is cut to its first tasks, in hash order."""
+    """The held-out tasks that the search uses.
+
+    A held-out split too large for the search's calls is cut to its first tasks, in hash order.
+    """
     template, available = runtime.experiment.template, len(runtime.experiment.splits.heldout)
     pool = 2 if template.selector == "check" else max(2, template.k)
     each = (
@@ -245,7 +262,9 @@ def _assumed_examples(runtime: Runtime) -> float:
 def estimate(
     runtime: Runtime, directive: Directive, examples: float = 0, worker: Worker | None = None
 ) -> Amount:
-    """One rollout that uses all of its k attempts, from the length of its texts and an assumed length of reply.
+    """Estimate one rollout that uses all of its k attempts.
+
+    It goes by the length of the texts and an assumed length of reply.
 
     `examples` is the fewest tokens to allow for those.
     """
@@ -290,7 +309,10 @@ def _example_tokens(directive: Directive, assumed: float) -> tuple[float, float]
 
 
 def _shown_tokens(runtime: Runtime, made: Amount) -> float:
-    """What a model is shown of these attempts. Most of a coding agent's tokens are its context, sent over again."""
+    """The tokens that a model is shown of these attempts.
+
+    Most of a coding agent's tokens are its context, sent over again.
+    """
     return (
         ASSUMED_CODING_TRACE_TOKENS * made.calls
         if runtime.experiment.config.worker.stream
@@ -328,7 +350,10 @@ def _search_call(runtime: Runtime, rollout: Amount) -> Amount:
 
 
 def _require_budget(runtime: Runtime, trials: int, blind: Amount) -> None:
-    """Only a budget that is surely too small is refused: one attempt for each arm, at a fraction of the estimate."""
+    """Refuse a budget that is surely too small.
+
+    It must cover one attempt for each arm, at a fraction of the estimate.
+    """
     template = runtime.experiment.template
     attempts = 2 * trials * (1 if template.selector == "check" else template.k)
     sharing = (
@@ -337,8 +362,9 @@ def _require_budget(runtime: Runtime, trials: int, blind: Amount) -> None:
     least = replace(blind * (attempts * sharing * 0.05), calls=attempts * sharing)
     if cap := runtime.experiment.config.budget.passed_by(least):
         raise InputError(
-            f"{cap} cannot pay for the gate alone, which needs at least {least.calls:,.0f} calls on {trials} test "
-            "tasks. Raise it, make the test split smaller, or use gate.enabled=false."
+            f"{cap} cannot pay for the gate alone, which needs at least {least.calls:,.0f} "
+            f"calls on {trials} test tasks. "
+            "Raise it, make the test split smaller, or use gate.enabled=false."
         )
 
 
@@ -352,7 +378,8 @@ def assumptions(runtime: Runtime) -> str:
     assumed = [f"replies of {reply} tokens"]
     if config.worker.stream:
         assumed = [
-            f"{config.worker.attempt_tokens:,} tokens in each attempt of the agent (worker.attempt_tokens)"
+            f"{config.worker.attempt_tokens:,} tokens in each attempt of the agent "
+            "(worker.attempt_tokens)"
         ]
     elif config.worker.is_agent:
         assumed += ["one model call in each attempt of the agent"]
@@ -380,11 +407,13 @@ def _beside(in_use: Directive, experiment: Experiment) -> list[str]:
     ):
         both = "+".join([*left, *surfaces])
         notes.append(
-            f"This search does not start from the {left[0]} text of v{in_use.version}. surface={both} would."
+            f"This search does not start from the {left[0]} text of v{in_use.version}. "
+            f"surface={both} would."
         )
     if experiment.chooses_examples and set(placed("turns")).isdisjoint(in_use.surfaces):
         notes.append(
-            f"If this is promoted, programs that read .text of {in_use.name} must use .messages(prompt)."
+            f"If this is promoted, programs that read .text of {in_use.name} must use "
+            ".messages(prompt)."
         )
     return notes
 
@@ -420,6 +449,7 @@ def warnings(runtime: Runtime) -> list[str]:
         )
     if not runtime.base.worker.keeps_best:
         notes.append(
-            "The worker cannot restore an earlier state, so every arm keeps its last attempt, not its best."
+            "The worker cannot restore an earlier state, so every arm keeps its last "
+            "attempt, not its best."
         )
     return notes

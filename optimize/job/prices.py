@@ -31,7 +31,8 @@ def require_price(config: Config, role: str, model: ModelConfig) -> None:
         )
         raise InputError(
             f'budget.usd cannot be kept without the price of "{model.name}", and none is listed. '
-            f"Add {named}'{role}.price=[in,out]', in dollars for a million prompt and completion tokens."
+            f"Add {named}'{role}.price=[in,out]', in dollars for a million prompt and "
+            "completion tokens."
         )
 
 
@@ -40,7 +41,11 @@ def price_of(model: ModelConfig) -> tuple[float, ...] | None:
 
 
 def listing_in(record: Record, model: ModelConfig) -> Listing:
-    """A run keeps the prices that it began with, or its earlier and later arms could not be matched on cost."""
+    """The model listing that a run began with.
+
+    A run keeps the prices that it began with, or its earlier and later arms could not be matched on
+    cost.
+    """
     return (record.opened and record.opened.listings.get(model.identity)) or look_up(model)
 
 

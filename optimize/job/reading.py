@@ -1,4 +1,4 @@
-"""How a job's data was read, for its user to see before any call: one task, its key, and what looks amiss."""
+"""Shows how a job's data was read, before any call: one task, its key, and what looks amiss."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,13 +18,17 @@ _FIRST_LETTER = re.compile(r"""(?<!\w)A(?:[.):\]"'*]| [-=]|\s*+$)|(?<!\w)a\)""",
 
 
 def reading(experiment: Experiment) -> tuple[str, ...]:
-    """The lines that show one task as the model will get it. It is a test task only if there is no other."""
+    """The lines that show one task as the model will get it.
+
+    It is a test task only if there is no other.
+    """
     if not (examples := experiment.examples):
         return ()
     example = examples[0]
     messages = _opening(experiment, example)
     lines = [
-        f"One task ({example.place or example.task.id}), as the model gets it under your base prompt:"
+        f"One task ({example.place or example.task.id}), as the model gets it "
+        "under your base prompt:"
     ]
     if len(messages) > MOST_MESSAGES:
         lines.append(f"  ({len(messages) - MOST_MESSAGES} earlier messages)")
@@ -46,7 +50,10 @@ def reading(experiment: Experiment) -> tuple[str, ...]:
 def reading_notes(experiment: Experiment) -> Iterator[str]:
     config, examples = experiment.config, experiment.examples
     if config.base and not any(text.strip() for text in experiment.base.texts.values()):
-        yield "base holds no text, so the controls run with no prompt. Check that it is the right file, and is saved."
+        yield (
+            "base holds no text, so the controls run with no prompt. "
+            "Check that it is the right file, and is saved."
+        )
     keyed_by_logs = (row.task.logged and row.key.answer and not row.key.fields for row in examples)
     if config.judge.needs_answer and any(keyed_by_logs):
         yield (
@@ -55,8 +62,9 @@ def reading_notes(experiment: Experiment) -> Iterator[str]:
         )
     if left := notes_beside_system(config):
         yield (
-            f"base: {', '.join(file.name for file in left)} will not be read, since the folder has a system.md and "
-            "the agent's code names no other file there. If they are prompts, name one in surface=, or give a dict."
+            f"base: {', '.join(file.name for file in left)} will not be read, since the folder "
+            "has a system.md and the agent's code names no other file there. "
+            "If they are prompts, name one in surface=, or give a dict."
         )
     examples = [example for example in examples if example.key.answer]
     if not (keys := config.judge.keys) or not examples:
@@ -73,13 +81,16 @@ def reading_notes(experiment: Experiment) -> Iterator[str]:
         objects = [one for one in examples if _holds_object(unpacked(one.key.answer))]
         if objects:
             yield (
-                f"{len(objects):,} keys are objects, which judge=exact compares as text ({objects[0].place}, for "
-                "one). Use judge=json, or name the field that holds the answer, as in data.answer=<column>.<field>."
+                f"{len(objects):,} keys are objects, which judge=exact compares as text "
+                f"({objects[0].place}, for one). "
+                "Use judge=json, or name the field that holds the answer, as in "
+                "data.answer=<column>.<field>."
             )
     if not config.data.choices and _lacks_letters(experiment, examples[:SAMPLED_TASKS]):
         yield (
-            "The keys name options by letter or position, but the prompts show no lettered options, so the model "
-            "cannot know which is which. Name the options' columns in data.choices."
+            "The keys name options by letter or position, but the prompts show no lettered "
+            "options, so the model cannot know which is which. "
+            "Name the options' columns in data.choices."
         )
 
 

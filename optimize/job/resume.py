@@ -43,14 +43,15 @@ def require_same_run(experiment: Experiment, record: Record) -> None:
         )
     if changes:
         raise InputError(
-            f"{experiment.out} holds another run: {'; '.join(changes)}. Undo that to resume, or choose another out=. "
+            f"{experiment.out} holds another run: {'; '.join(changes)}. "
+            "Undo that to resume, or choose another out=. "
             "Replies that still apply will come from the cache."
         )
     spend = record.accounts.spend
     if experiment.config.budget.usd and spend.usd is None and not spend.unreported_calls:
         raise InputError(
-            f"budget.usd cannot be kept in {experiment.out}, whose earlier calls had no price. Cap it with "
-            "budget.tokens, or choose another out=."
+            f"budget.usd cannot be kept in {experiment.out}, whose earlier calls had no price. "
+            "Cap it with budget.tokens, or choose another out=."
         )
 
 
@@ -77,7 +78,11 @@ def begin_as(
 
 
 def needs_search(record: Record, limits: Limits) -> bool:
-    """A finished search goes on only if the cap that ended it was raised, and never under an open look."""
+    """Whether the search has still to run.
+
+    A finished search goes on only if the cap that ended it was raised, and never under an open
+    look.
+    """
     if record.searched is None:
         return True
     if record.look_is_open or not record.searched.bound_by:
@@ -87,7 +92,11 @@ def needs_search(record: Record, limits: Limits) -> bool:
 
 
 def keep_search(runtime: Runtime) -> None:
-    """Steps end in an order that differs from run to run, so cached replies alone would not repeat a search."""
+    """Copy a finished search from another run's record.
+
+    Steps end in an order that differs from run to run, so cached replies alone would not repeat a
+    search.
+    """
     record = runtime.journal.record
     if runtime.gateway.cache and record.searched:
         events: list[Event] = [Reused(PURPOSE, key) for key in record.accounts.asked[PURPOSE]]
@@ -118,7 +127,8 @@ def adopt_search(runtime: Runtime) -> None:
         for event in events:
             runtime.journal.emit(event)
         runtime.journal.note(
-            "The same search was run here before, so it came from the cache. Change seed= for a new one."
+            "The same search was run here before, so it came from the cache. "
+            "Change seed= for a new one."
         )
 
 

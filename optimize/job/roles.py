@@ -11,7 +11,10 @@ HOSTED_REFLECTOR = {"max_tokens": 4096}
 
 
 class NoModel(ReflectorConfig):
-    """The `model` of an agent that was given none. It is never called, and a role inherits only its temperature."""
+    """The `model` of an agent that was given none.
+
+    It is never called, and a role inherits only its temperature.
+    """
 
     def derive(self, overrides: Mapping[str, Any]) -> ModelConfig:
         return (
@@ -29,7 +32,8 @@ def reflector_of(model: ModelConfig, given: Any) -> Any:
                 **given,
             }  # a program has nothing in common with the worker's model
         given = {key: value for key, value in given.items() if key != "command"}
-        # A worker's cap on its reply may suit a one-word label, which would cut off every reflection.
+        # A worker's cap on its reply may suit a one-word label, which would cut off every
+        # reflection.
         is_local = model.for_helper(given).provider == "local"
         room = LOCAL_REFLECTOR if is_local else hosted_room(model, given)
         if isinstance(inherited := model.for_helper({**room, **given}), NoModel):

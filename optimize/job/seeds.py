@@ -1,4 +1,7 @@
-"""Where a search starts. Stored hashes rest on the experiment's own seeds, so these are settled apart."""
+"""The seeds that a search starts from.
+
+Stored hashes rest on the experiment's own seeds, so these are settled apart.
+"""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -42,7 +45,10 @@ def _retrying_the_other_way(seeds: list[Seed], experiment: Experiment) -> list[S
 
 
 def _without_leaks(seed: Seed, runtime: Runtime) -> Seed:
-    """Examples that were chosen under another split, or by hand, may be held-out or test tasks now."""
+    """Drop worked examples that would leak a task.
+
+    Examples that were chosen under another split, or by hand, may be held-out or test tasks now.
+    """
     texts, splits = dict(seed.texts), runtime.experiment.splits
     for surface in filter(texts.get, placed("turns")):
         unseen: defaultdict[str, list[Question]] = defaultdict(list)  # by their first turn

@@ -22,7 +22,8 @@ def make_template(config: Config, base: Mapping[str, str]) -> Directive:
     config.worker.identity()  # finds a fault in its code now
     if config.worker.uses_tools and config.model.provider == "local":
         raise InputError(
-            "model: the embedded model cannot call tools. Add model=openai model.name=<model>, or another."
+            "model: the embedded model cannot call tools. "
+            "Add model=openai model.name=<model>, or another."
         )
     has_check = config.check.kind != "none" or config.worker.kind in ("environment", "research")
     selector: Selector = config.selector or ("check" if has_check else "vote")
@@ -41,11 +42,13 @@ def make_template(config: Config, base: Mapping[str, str]) -> Directive:
             " If the agent uses that text itself, add strategy=sample." * config.worker.is_agent
         )
         raise InputError(
-            f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2.{agent_hint}"
+            f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2."
+            f"{agent_hint}"
         )
     if k > config.gate.max_attempts:
         raise InputError(
-            f"k: the controls stop at gate.max_attempts={config.gate.max_attempts}. Lower k, or raise that."
+            f"k: the controls stop at gate.max_attempts={config.gate.max_attempts}. "
+            "Lower k, or raise that."
         )
     normalizer = config.normalizer or config.judge.normalizer
     if normalizer == "label" and config.judge.kind != "label":
@@ -89,8 +92,8 @@ def _strategy(config: Config, base: Mapping[str, str]) -> str:
     strategy = find_strategy(name, reread=True)
     if taken := [key for key in steps if key in strategy.shows]:
         raise InputError(
-            f'base: strategy={name} has a text of its own called "{taken[0]}", so the agent would not get this one. '
-            "Give it another name, or use strategy=sample."
+            f'base: strategy={name} has a text of its own called "{taken[0]}", so the agent would '
+            "not get this one. Give it another name, or use strategy=sample."
         )
     named = [
         surface for surface in (*config.surface, *config.texts) if not kind_of(surface).is_part

@@ -1,4 +1,4 @@
-"""Reading a text from wherever a config says that it is: a file, a folder, the store, the registry or the library."""
+"""Reads a text from a file, a folder, the store, the registry or the library."""
 
 import os
 import re
@@ -30,7 +30,8 @@ _REFERENCE = re.compile(r"(promoted:|starter:|prompts:/)\S+|\S+\.(md|txt)")
 _PATH = re.compile(r"(?!/\w*\Z)[\w.~:@-]*([/\\][\w.~@=-]*)+")
 _ALTERNATIVES = re.compile(r"[^\W_]++(?:/[^\W_]++)++[.:]?")  # as in yes/no
 _OPENS_AS_CHAT = re.compile(
-    r"""\s*+(?:(?:```|//).*+\s++)*+(?:\{\s*+"messages"\s*+:\s*+)?\[\s*+\{\s*+["'](?:role|content)["']"""
+    r"""\s*+(?:(?:```|//).*+\s++)*+(?:\{\s*+"messages"\s*+:\s*+)?\[\s*+\{\s*+["']"""
+    r"""(?:role|content)["']"""
 )
 _USUAL_FOLDERS = {"runs", "best", "out", "promoted", "prompt", "prompts"}
 RESTART = "restart"
@@ -38,9 +39,13 @@ VERDICT_FILE = "VERDICT.txt"  # in out/best
 
 
 class TextReader:
-    """It takes the marks off each `<fixed>passage</fixed>` that it reads, and collects the passages in `fixed`.
+    """Reads the texts that a config names.
 
-    `base` holds the base's texts once they are read. A folder may give a pipeline only the parts that those name.
+    It takes the marks off each `<fixed>passage</fixed>` that it reads, and collects the passages in
+    `fixed`.
+
+    `base` holds the base's texts once they are read. A folder may give a pipeline only the parts
+    that those name.
     """
 
     def __init__(self) -> None:
@@ -77,14 +82,18 @@ class TextReader:
                 raise InputError(f"{setting}: {error}") from error
 
     def rival(self, source: TextsSource, surfaces: Sequence[str], setting: str) -> dict[str, str]:
-        """Texts to set against the base. A promoted seed may date from a pipeline with other steps."""
+        """Read the texts to set against the base.
+
+        A promoted seed may date from a pipeline with other steps.
+        """
         texts = self.read(source, surfaces, setting)
         unknown = [key for key in parts(texts) if key not in self.base]
         if unknown and not (setting == "seeds" and promoted(source)):
             remedy = "Add surface=tools, or give" if kind_of(unknown[0]).place == "tool" else "Give"
             raise InputError(
-                f'{setting}: it has a text "{unknown[0]}", and base has none of that name for the controls to run.'
-                f"{did_you_mean(unknown[0], self.base)} {remedy} base each text of the pipeline as it is today."
+                f'{setting}: it has a text "{unknown[0]}", and base has none of that name for '
+                f"the controls to run.{did_you_mean(unknown[0], self.base)} {remedy} "
+                "base each text of the pipeline as it is today."
             )
         return texts
 
@@ -94,7 +103,11 @@ class TextReader:
         template: Directive,
         standing: Mapping[str, str],
     ) -> list[Seed]:
-        """`standing` holds the base and the unevolved texts. With `sources` of None, the starter library seeds."""
+        """Read the seeds.
+
+        `standing` holds the base and the unevolved texts. With `sources` of None, the starter
+        library seeds.
+        """
         surfaces = template.surfaces
         fresh = [
             surface
@@ -130,7 +143,8 @@ class TextReader:
             found.append(Seed(source if isinstance(source, str) else "given text", texts))
         if not found:
             raise InputError(
-                f"seeds: surface={'+'.join(surfaces)} needs a text to start from. Name one, or unset seeds."
+                f"seeds: surface={'+'.join(surfaces)} needs a text to start from. "
+                "Name one, or unset seeds."
             )
         return [Seed(seed.source, overlay({**standing, **plain}, seed.texts)) for seed in found]
 
@@ -219,15 +233,21 @@ def _is_message(turn: object) -> bool:
 
 
 def source_of(given: Any) -> Any:
-    """From Python a string is the text itself, unless it reads as the name of one. `{"text": ...}` is always a text."""
+    """Tell a text from the name of a text's source.
+
+    From Python a string is the text itself, unless it reads as the name of one. `{"text": ...}` is
+    always a text.
+    """
     if isinstance(given, str):
         # Unlike Path, these raise nothing for a prompt that is too long to be a file's name.
-        if _REFERENCE.fullmatch(given) or os.path.exists(os.path.expanduser(given)):  # noqa: PTH110, PTH111
+        if _REFERENCE.fullmatch(given):
+            return given
+        if os.path.exists(os.path.expanduser(given)):  # noqa: PTH110, PTH111
             return given
         if _PATH.fullmatch(given) and not _lists_alternatives(given):
             raise InputError(
-                f"{given} reads as a path, and does not exist from {Path.cwd()}. Check it. If it is the text, "
-                f'pass {{"text": "{given}"}}.'
+                f"{given} reads as a path, and does not exist from {Path.cwd()}. Check it. "
+                f'If it is the text, pass {{"text": "{given}"}}.'
             )
         return Inline(text=given)
     if isinstance(given, Mapping):
@@ -246,7 +266,7 @@ def _lists_alternatives(given: str) -> bool:
 
 
 def promoted(source: TextsSource | None) -> Directive | None:
-    """The directive that `promoted:<name>`, `promoted:<name>@<version>` or a URI in the registry names."""
+    """The directive at `promoted:<name>`, `promoted:<name>@<version>` or a registry URI."""
     return found if isinstance(found := _stored(source), Directive) else None
 
 
@@ -262,7 +282,10 @@ def _stored(source: TextsSource | None) -> Directive | dict[str, str] | Inline |
 
 
 def pin_promoted(config: Config) -> Config:
-    """Give each stored text its version. A run keeps those that it began with, though it promoted another."""
+    """Give each stored text its version.
+
+    A run keeps the versions that it began with, though it promoted another.
+    """
     before = first_config(config.out) if config.out else {}
 
     def pinned(source: Any, earlier: Any) -> Any:

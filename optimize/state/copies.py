@@ -1,4 +1,4 @@
-"""A journal as bytes, so that it can travel between a sweep's driver and a worker that shares no disk with it."""
+"""A journal as bytes, to pass between a sweep's driver and a worker with no shared disk."""
 
 from pathlib import Path
 from typing import get_args

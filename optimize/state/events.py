@@ -1,4 +1,7 @@
-"""What a journal records, beside calls and rollouts. These are stored: a field may be added only with a default."""
+"""What a journal records, beside calls and rollouts.
+
+These events are stored, so a field may be added only with a default.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -36,7 +39,10 @@ Limits = Mapping[str, float | None]  # each cap by its config key
 
 @dataclass(frozen=True)
 class Started:
-    """Once for each `out`. `identity` holds all that may not change on a resume, each part by its name."""
+    """The start of a run, written once for each `out`.
+
+    `identity` holds all that may not change on a resume, each part by its name.
+    """
 
     id: str
     identity: Mapping[str, Any]
@@ -48,7 +54,10 @@ class Started:
 
 @dataclass(frozen=True)
 class Plan:
-    """Estimates made before any call. `detectable_lift` is at 80% power, and None when no gate is planned."""
+    """Estimates made before any call.
+
+    `detectable_lift` is at 80% power, and None when no gate is planned.
+    """
 
     sizes: Mapping[str, int]
     parts: Mapping[str, Amount]
@@ -101,7 +110,10 @@ class Taught:
 
 @dataclass(frozen=True)
 class Proposed:
-    """It becomes a candidate once admitted. `shown` lists the train tasks that the reflector saw for it."""
+    """A proposed text, which becomes a candidate once admitted.
+
+    `shown` lists the train tasks that the reflector saw for it.
+    """
 
     id: str
     parents: tuple[str, ...]
@@ -155,7 +167,11 @@ class Standing:
 
 @dataclass(frozen=True)
 class Searched:
-    """`best` is the finalist if it `leads` its strongest control. `bound_by` names the cap that ended the search."""
+    """The end of a search.
+
+    `best` is the finalist if it `leads` its strongest control. `bound_by` names the cap that ended
+    the search.
+    """
 
     standings: Mapping[str, Standing]
     best: str
@@ -169,9 +185,12 @@ class Searched:
 
 @dataclass(frozen=True)
 class Look:
-    """One opening of the test split. It freezes the finalist, the incumbent, the tasks (by hash) and the bar.
+    """One opening of the test split.
 
-    Each of its `rounds` is a number of families and of repeats. Release 1 had none, and its looks end under its rule.
+    It freezes the finalist, the incumbent, the tasks (by hash) and the bar.
+
+    Each of its `rounds` is a number of families and of repeats. Release 1 had none, and its looks
+    end under its rule.
     """
 
     id: str
@@ -200,7 +219,7 @@ class Look:
 
     @property
     def purpose(self) -> str:
-        """It is part of each reply's cache key, so that every look draws fresh replies for every arm."""
+        """The part of each reply's cache key that makes every look draw fresh replies."""
         if not self.of_study:
             return f"look/{self.id}" if self.rounds else "look"
         # An amendment that changes no arm must not get a second throw of the dice.
@@ -210,7 +229,10 @@ class Look:
 
 @dataclass(frozen=True)
 class Decision:
-    """`look` is 0 while the test is sealed. A decision that is not `final` can be changed by resuming."""
+    """The gate's decision.
+
+    `look` is 0 while the test is sealed. A decision that is not `final` can be changed by resuming.
+    """
 
     verdict: Verdict
     reason: str

@@ -11,7 +11,10 @@ Outcome = Literal["proven", "not_proven", "inconclusive"]
 
 @dataclass(frozen=True)
 class Ruling:
-    """One success rule, applied under one condition. A ruling that is not `final` can be changed by resuming."""
+    """One success rule, applied under one condition.
+
+    A ruling that is not `final` can be changed by resuming.
+    """
 
     rule: str
     outcome: Outcome
@@ -22,7 +25,10 @@ class Ruling:
 
 @dataclass(frozen=True)
 class Measured:
-    """One model at one budget. `lift` is over the control named `against`, and None if every task was lost."""
+    """One model at one budget.
+
+    `lift` is over the control named `against`, and None if every task was lost.
+    """
 
     label: str
     model: str
@@ -37,7 +43,10 @@ class Measured:
 
 @dataclass(frozen=True)
 class Findings:
-    """A study is partial until its findings are `final`. `look` is 0 while only its pilot has run."""
+    """A study's results.
+
+    A study is partial until its findings are `final`. `look` is 0 while only its pilot has run.
+    """
 
     outcome: Outcome
     reason: str

@@ -1,4 +1,4 @@
-"""`out/journal.jsonl`: the run's truth. A header line holds the format; each later line is one event."""
+"""`out/journal.jsonl`, the run's record: a header with the format, then one event a line."""
 
 import json
 import os
@@ -58,7 +58,8 @@ class Journal:
                 os.fsync(file.fileno())
         except OSError as error:
             self._failure = BeatblindError(
-                f"{file.name} cannot be written: {error.strerror}. Free some space, then run the same command again."
+                f"{file.name} cannot be written: {error.strerror}. "
+                "Free some space, then run the same command again."
             )
             raise self._failure from error
 
@@ -98,7 +99,7 @@ def record_in(out: Path) -> Record:
 
 
 def first_config(out: Path) -> Mapping[str, Any]:
-    """The config that the run in `out` began with, if there is one. It reads no further than that."""
+    """The config that the run in `out` began with, if any, read without the rest."""
     with suppress(OSError, ValueError), (out / FILE).open("rb") as file:
         for line in islice(file, 3):
             if line.startswith(b'{"Opened"') and isinstance(opened := decode(line), Opened):
@@ -127,7 +128,10 @@ def _masked(body: bytes) -> bytes:
 
 
 def _fold(path: Path) -> tuple[Record, int]:
-    """The record, and the size of the whole lines. A last line with no end was torn by a kill, and never happened."""
+    """Read the record, and the size of the whole lines.
+
+    A last line with no end was torn by a kill, and is ignored.
+    """
     record, whole = Record(), 0
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -142,8 +146,9 @@ def _fold(path: Path) -> tuple[Record, int]:
                 raise
             except (ValueError, KeyError, AttributeError) as error:
                 raise InputError(
-                    f"{path}, line {number}, is damaged or from a later release. Upgrade beatblind, or choose "
-                    "another out=; replies that were paid for stay in the reply cache."
+                    f"{path}, line {number}, is damaged or from a later release. "
+                    "Upgrade beatblind, or choose another out=; replies that were paid for stay "
+                    "in the reply cache."
                 ) from error
             whole += len(line)
     return record, whole

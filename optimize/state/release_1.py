@@ -1,4 +1,4 @@
-"""Which arms served which control in a journal of release 1, which did not say. Its arms' ids are worked out again."""
+"""Works out which arms served which control, for stored journals that do not record it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -21,7 +21,10 @@ def may_have_served(
     recorded: Comparison,
     arms: Mapping[str, Mapping[Trial, Rollout]],
 ) -> Iterator[Served]:
-    """The likeliest first. Only the recorded figures tell how many draws were uncut, and how ties were broken."""
+    """The pairings that may have been used, the likeliest first.
+
+    Only the recorded figures tell how many draws were uncut, and how ties were broken.
+    """
     assert record.started
     base, incumbent = record.started.base, record.look and record.look.incumbent
 

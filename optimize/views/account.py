@@ -114,7 +114,8 @@ class Account:
             examples = " The worked examples may show them." * bool(examples_in(self.best.texts))
             warnings.append(
                 f"{self.model_labelled:,} train and held-out keys are model-labelled, so held-out "
-                f"scores show agreement with the teacher. They decide nothing in the test.{examples}"
+                "scores show agreement with the teacher. "
+                f"They decide nothing in the test.{examples}"
             )
         return warnings
 

@@ -1,4 +1,4 @@
-"""Files for other programs: a promoted directive as text, JSON or skills, and rows as a spreadsheet."""
+"""Exports a promoted directive as text, JSON or skills, and rows as a spreadsheet."""
 
 import json
 import re
@@ -69,17 +69,22 @@ def as_request(directive: Directive, api: str | None) -> str:
 
 
 def as_skills(directive: Directive, key: str | None, description: str | None) -> dict[Path, str]:
-    """A SKILL.md for each skill. A directive with no skills, or the text called `key`, becomes one skill."""
+    """Write out a SKILL.md for each skill.
+
+    A directive with no skills, or the text called `key`, becomes one skill.
+    """
     if not all(
         kind_of(text_key).is_written
         for text_key in ([key] if key in directive.texts else directive.evolved)
         if text_key
     ):
         raise InputError(
-            f'"{directive.name}" has examples, which a skill cannot send. Export it as json, or give --key.'
+            f'"{directive.name}" has examples, which a skill cannot send. '
+            "Export it as json, or give --key."
         )
     texts = {} if key else members(directive.texts, "skills")
-    # A folder is named for the text's key, which is checked, and never for front matter that a model wrote.
+    # A folder is named for the text's key, which is checked, and never for front matter that a
+    # model wrote.
     named = [(text_key.partition("/")[2], text) for text_key, text in texts.items()]
     files: dict[Path, str] = {}
     for words, text in named or [
@@ -91,7 +96,8 @@ def as_skills(directive: Directive, key: str | None, description: str | None) ->
         )
         if Path(name, "SKILL.md") in files:
             raise InputError(
-                f'Two skills would share the folder "{name}". Export them apart, with --key and --to.'
+                f'Two skills would share the folder "{name}". '
+                "Export them apart, with --key and --to."
             )
         about = description or document.description or f"Instructions for {directive.name} tasks."
         files[Path(name, "SKILL.md")] = (

@@ -44,7 +44,7 @@ class Result:
 
     @property
     def candidates(self) -> DataFrame:
-        """One row for each candidate: those that finished the held-out set first, each group by score."""
+        """One row for each candidate, by score, those that finished the held-out set first."""
         from pandas import DataFrame
 
         rows = [_row(candidate, self.best) for candidate in self.details["candidates"]]

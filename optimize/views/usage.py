@@ -18,7 +18,11 @@ _SDK_CALLS = {
 
 
 def lines_to_use(directive: Directive, *, pinned: bool = False) -> list[str]:
-    """They read `prompt`, `fields` if there are columns, and any code that its stored name does not lead to."""
+    """The lines of Python that use a promoted directive.
+
+    They read `prompt`, `fields` if there are columns, and any code that its stored name does not
+    lead to.
+    """
     name = f'"{directive.name}"'
     loaded = f"directives.load({name}{f', version={directive.version}' if pinned else ''})"
     texts = {key: text for key, text in directive.texts.items() if text}
@@ -44,7 +48,8 @@ def lines_to_use(directive: Directive, *, pinned: bool = False) -> list[str]:
     ]
     if worker.get("kind") not in _AGENTS and "model=" not in arguments:
         lines.append(
-            "# To make its calls yourself, add model=ask, with def ask(messages, **settings) -> str."
+            "# To make its calls yourself, add model=ask, with def ask(messages, "
+            "**settings) -> str."
         )
     return lines
 
@@ -74,7 +79,10 @@ def _task_arguments(directive: Directive) -> list[str]:
 
 
 def _lost_code(directive: Directive) -> list[str]:
-    """A lambda, a closure, an instance, or a script's own function is not found by its stored name."""
+    """The code that cannot be loaded by its stored name.
+
+    A lambda, a closure, an instance, or a script's own function is not found by its stored name.
+    """
     settings, arguments = directive.settings, []
     for section in ("check", "worker", "model"):
         if _is_lost(settings.get(section, {}), "function", "environment"):

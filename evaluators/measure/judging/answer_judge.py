@@ -29,7 +29,9 @@ BY_FIELD = (
 MAX_LABELS = 200
 MOST_WORDS_OF_A_MATH_KEY = 12
 _REMEDIES = {
-    "choice": "If it is an option's position or text, name the options with data.choices. Else correct"
+    "choice": (
+        "If it is an option's position or text, name the options with data.choices. Else correct"
+    )
 }
 _UNREAD = "No answer could be read from the reply."
 _SOLE_BLOCK = re.compile(r"\s*+```\w*+\n((?:(?!```).)*+)```\s*+", re.DOTALL)
@@ -159,7 +161,10 @@ class AnswerJudge:
         return _with_reason(answer) if is_stating else _whole(answer)
 
     def _as_words(self, reply: str, given: str, key: Key, wanted: Sequence[str]) -> float:
-        """What was taken for a reason may be part of the answer, so the reply is also read whole."""
+        """Compare the reply with the key as words.
+
+        What was taken for a reason may be part of the answer, so the reply is also read whole.
+        """
         readings = {given, _with_reason(answering_part(reply)) or "", _whole(reply) or ""}
         if self._kind == "f1":
             return max(overlap(reading, answer) for reading in readings for answer in wanted)
@@ -190,7 +195,11 @@ class AnswerJudge:
 
 
 async def _equal_as_math(wanted: str, given: str) -> bool | None:
-    """The library rounds to six places, and takes "east" and "seat" for one product, so it is spared those."""
+    """Whether the reply equals the key as mathematics.
+
+    The library rounds to six places, and takes "east" and "seat" for one product, so it is spared
+    those.
+    """
     if sole_number(wanted) and sole_number(given):
         return sole_number(wanted) == sole_number(given)
     if re.fullmatch(r"[A-Za-z]{4,}", wanted) and given.isalpha():
@@ -213,7 +222,10 @@ def _is_long(answer: str) -> bool:
 
 
 def _letter_of_option(task: Task, reply: str) -> str | None:
-    """Of the one option whose very text is the reply's answer. A lone letter always names an option by its letter."""
+    """The letter of the one option whose very text is the reply's answer.
+
+    A lone letter always names an option by its letter.
+    """
     options, answer = options_in(task.prompt), normalize("text", reply)
     if (
         answer is None

@@ -1,7 +1,10 @@
-"""`judge=checklist`: the share of a task's facts that a reply states. The checklist is JSON in the answer column.
+"""`judge=checklist`: the share of a task's facts that a reply states.
+
+The checklist is JSON in the answer column.
 
 An attempt says which sources it read in its state, so a reference answer is graded as
-`Attempt(answer, state={"read": ["a.md", "b.md"]})`. What a reply says of its own reading is never believed.
+`Attempt(answer, state={"read": ["a.md", "b.md"]})`. What a reply says of its own reading is never
+believed.
 """
 
 import json
@@ -188,9 +191,8 @@ def read_checklist(answer: str) -> Checklist:
         cause = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":
             kind = {"facts": Fact, "forbidden": Claim}.get(str(fault["loc"][0]), Checklist)
-            cause = f"there is no such key.{did_you_mean(str(fault['loc'][-1]), kind.model_fields)}".rstrip(
-                "."
-            )
+            hint = did_you_mean(str(fault["loc"][-1]), kind.model_fields)
+            cause = f"there is no such key.{hint}".rstrip(".")
         elif fault["type"] == "model_type":
             cause = "this must be a JSON object"
         raise InputError(

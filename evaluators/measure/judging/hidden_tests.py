@@ -51,7 +51,8 @@ def _suite(config: GraderConfig, task: Task, key: Key, place: str) -> Suite:
         )
     if (tests := find_field(key.fields, config.column)) is None:
         raise InputError(
-            f'{place}: judge.column names "{config.column}", which is not hidden. Add data.hidden={config.column}.'
+            f'{place}: judge.column names "{config.column}", which is not hidden. '
+            f"Add data.hidden={config.column}."
         )
     return suite_of(task, unpacked(tests), f'{place}: the column "{config.column}"')
 

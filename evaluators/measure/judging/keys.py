@@ -10,7 +10,8 @@ from evaluators.tasks.chats import final_answer_in
 from evaluators.tasks.files.cells import as_text, parse_json, unpacked
 from evaluators.tasks.task import Example, Key
 
-# Where MLflow, Hugging Face's data sets and chat formats keep the answer. TriviaQA has `value` and `aliases`.
+# Where MLflow, Hugging Face's data sets and chat formats keep the answer.
+# TriviaQA has `value` and `aliases`.
 _ANSWER_FIELDS = ("expected_response", "answer", "answers")
 _ANSWER_BESIDE = {"text": "answer_start", "value": "aliases", "aliases": "value", "content": "role"}
 _SOLE_WRAPPERS = [
@@ -26,8 +27,10 @@ _HOLDS_ANSWER = re.compile(
 )
 # promptfoo's. In its own column, `__expected`, any such prefix is one.
 _ASSERTION = re.compile(
-    r"(?:not-)?(?:(?:equals|i?contains(?:-\w+)?|starts-with|regex|llm-rubric|javascript|factuality|model-graded-[\w-]+"
-    r"|(?:similar|levenshtein|rouge-n|bleu)\([\d.]+\)):|(?:is|contains)-(?:json|sql|xml|html|refusal)\b:?)"
+    r"(?:not-)?(?:(?:equals|i?contains(?:-\w+)?|starts-with|regex|llm-rubric|javascript|factuality"
+    r"|model-graded-[\w-]+"
+    r"|(?:similar|levenshtein|rouge-n|bleu)\([\d.]+\)):"
+    r"|(?:is|contains)-(?:json|sql|xml|html|refusal)\b:?)"
 )
 _ANY_ASSERTION = re.compile(r"(?!https?:)[a-z][a-z-]+(?:\([\d.]+\))?:")
 
@@ -46,7 +49,10 @@ class Keys:
             raise InputError(f"{example.place}: {error}") from error
 
     def accepted(self, key: Key) -> list[str]:
-        """At least one. Raises InputError with the cause and the remedy; the caller knows the place."""
+        """The answers that a key accepts, of which there is at least one.
+
+        Raises InputError with the cause and the remedy. The caller knows the place.
+        """
         text = key.written or key.answer
         if self.literal:
             return [text]
@@ -80,7 +86,11 @@ class Keys:
         )
 
     def _is_one_value(self, value: Any, is_stored: bool) -> bool:
-        """Text that merely looks like a list or an object, such as [0, 1], may well be the answer itself."""
+        """Whether the key is one answer.
+
+        Text that merely looks like a list or an object, such as [0, 1], may well be the answer
+        itself.
+        """
         if isinstance(value, Mapping):
             is_wrapping = len(value) == 1 or any(map(_HOLDS_ANSWER.search, value))
             is_sure = _answer_fields(value) or list(value) in _SOLE_WRAPPERS
@@ -107,8 +117,9 @@ class Keys:
         if isinstance(value, list):
             if marks := _marks(value):
                 raise InputError(
-                    f'the key lists answers that differ in "{marks[0]}", so some may be wrong ones. Keep only the '
-                    "right ones, or grade with a function of your own and judge=python."
+                    f'the key lists answers that differ in "{marks[0]}", so some may be wrong '
+                    "ones. Keep only the right ones, or grade with a function of your "
+                    "own and judge=python."
                 )
             return [answer for member in value for answer in self._inside(member)]
         if not isinstance(value, Mapping):
@@ -118,8 +129,10 @@ class Keys:
         if len(value) == 1 and _NOT_ANSWERS.isdisjoint(value):
             return self._inside(list(value.values()))
         raise InputError(
-            f"the key is an object with the fields {', '.join(value) or '(none)'}, and judge={self.kind} needs an "
-            "answer. Name its field, as in data.answer=<column>.<field>. To compare whole objects use judge=json, and "
+            f"the key is an object with the fields {', '.join(value) or '(none)'}, and "
+            f"judge={self.kind} needs an answer. "
+            "Name its field, as in data.answer=<column>.<field>. "
+            "To compare whole objects use judge=json, and "
             "to grade by facts or guidelines, judge=rubric."
         )
 
@@ -136,9 +149,10 @@ class Keys:
                 else ""
             )
             raise InputError(
-                f'the key {text!r:.80} starts with "{found[0]}", which is an assertion of promptfoo\'s, and '
-                f"judge={self.kind} would take it for part of the answer. Remove the prefix, in the file or with "
-                f"data.answer_pattern, or apply it in a function of your own with judge=python.{as_text_too}"
+                f'the key {text!r:.80} starts with "{found[0]}", which is an assertion of '
+                f"promptfoo's, and judge={self.kind} would take it for part of the answer. "
+                "Remove the prefix, in the file or with data.answer_pattern, or apply it in a "
+                f"function of your own with judge=python.{as_text_too}"
             )
 
 
@@ -163,7 +177,10 @@ def _marks(listed: list[Any]) -> list[str]:
 
 
 def _refuse_tool_call(value: Any) -> None:
-    """A logged call has a random id, and its arguments as text, so no right reply would equal it."""
+    """Refuse a key that is a logged tool call.
+
+    A logged call has a random id, and its arguments as text, so no right reply would equal it.
+    """
     for record in value if isinstance(value, list) else [value]:
         if not isinstance(record, Mapping):
             continue

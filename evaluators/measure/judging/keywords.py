@@ -5,14 +5,16 @@ import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-# The keywords of one claim must lie within this many words, so that a reply with no full stops is not one sentence.
+# The keywords of one claim must lie within this many words, so that a reply with no full stops is
+# not one sentence.
 WINDOW = 40
 # A negation reaches this many words ahead, or to the end of its clause.
 NEGATION_REACH = 6
 # So many short items in one sentence are a list, whose items say nothing about each other.
 LIST_ITEMS, ITEM_WORDS = 5, 2
 
-# A number is one word, so that 12 is not found in 12.5. Chinese and Japanese have no spaces: each sign is a word.
+# A number is one word, so that 12 is not found in 12.5.
+# Chinese and Japanese have no spaces: each sign is a word.
 _SIGNS = "\u3040-\u30ff\u4e00-\u9fff"
 _WORD = re.compile(rf"\d+(?:\.\d+)*|[{_SIGNS}]|[^\W\d_{_SIGNS}]+(?:\+\+|#)?|%")
 _THOUSANDS = re.compile(r"(?<=\d)[,\u00a0\u2009\u202f](?=\d{3}(?!\d))")
@@ -47,7 +49,10 @@ class Sentence:
     negated_by: tuple[int | None, ...]
 
     def asserts(self, groups: Sequence[Sequence[Phrase]]) -> bool:
-        """Whether a phrase of every group is there. A negation that is part of a phrase is one that was asked for."""
+        """Whether the text asserts a phrase of every group.
+
+        A negation that is part of a phrase is one that was asked for.
+        """
         spans = [[span for phrase in group for span in self._spans(phrase)] for group in groups]
         wanted = {None, *(at for word_spans in spans for span in word_spans for at in span)}
         starts = [
@@ -83,7 +88,7 @@ def sentences(text: str) -> list[Sentence]:
 
 
 def sentences_and_items(text: str, keywords: Collection[Phrase]) -> list[Sentence]:
-    """As `sentences`, but a bare list on one line is read as it would be with each item on a line of its own."""
+    """Split as `sentences` does, and also split a bare list on one line into its items."""
     longest_first = sorted((f"{' '.join(phrase)} " for phrase in keywords), key=len, reverse=True)
     keyword = re.compile("|".join(map(re.escape, longest_first)))
     return [
@@ -102,7 +107,10 @@ def _statements(text: str) -> list[str]:
 
 
 def _items(sentence: str, keyword: re.Pattern[str]) -> list[str]:
-    """Short items between commas, or keywords with nothing between them. Any other sentence stays whole."""
+    """Split a list: short items between commas, or keywords with nothing between them.
+
+    Any other sentence stays whole.
+    """
     words = _WORD.findall(sentence)
     items = [item for item in _ITEM_END.split(sentence) if _WORD.search(item)]
     if len(items) >= LIST_ITEMS and len(words) <= ITEM_WORDS * len(items):

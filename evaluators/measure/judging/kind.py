@@ -15,7 +15,8 @@ from evaluators.tasks.task import Example, Key, Task
 if TYPE_CHECKING:
     from evaluators.measure.judging.judges import JudgeConfig
 
-# The last argument is the rollout's purpose, under which a judge that calls a model books its calls.
+# The last argument is the rollout's purpose, under which a judge that calls a model books its
+# calls.
 Judge = Callable[[Task, Attempt, Key, str], Awaitable[Score]]
 
 
@@ -52,7 +53,10 @@ class ReadsReplies(Protocol):
     """A judge whose rules for reading may change from one release to the next."""
 
     def go_on_from(self, rollouts: Sequence[Rollout]) -> None:
-        """Takes in a resumed run's rollouts. Raises `read_by_other_rules` if one scores otherwise."""
+        """Take in a resumed run's rollouts.
+
+        Raises `read_by_other_rules` if one of them scores otherwise.
+        """
 
 
 @runtime_checkable

@@ -21,7 +21,11 @@ _INSTALL = "Install it with: pip install 'beatblind[math]'"
 
 
 class _Runner:
-    """It starts at the first question, and ends when its input closes, so also if this process is killed."""
+    """The process that compares mathematical answers.
+
+    It starts at the first question, and ends when its input closes, so also if this process is
+    killed.
+    """
 
     def __init__(self) -> None:
         self._turn = threading.Lock()

@@ -1,6 +1,10 @@
-"""Answers each line of JSON, `[key, reply]` in LaTeX, with a line: `true`, `false`, or `null` if time ran out.
+"""Compares mathematical answers, line by line.
 
-It is a script, and imports no package. math-verify ends a long comparison by a signal, which needs a main thread.
+Each line of input is `[key, reply]` in JSON, both in LaTeX. Each line of output is `true`, `false`,
+or `null` if time ran out.
+
+It is a script, and imports no package. math-verify ends a long comparison by a signal, which needs
+a main thread.
 """
 
 import json

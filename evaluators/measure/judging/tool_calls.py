@@ -16,7 +16,8 @@ from evaluators.tasks.task import Example, Key, Task
 
 # A call that is written as code, or inside a chat template's tags.
 _CALL_AS_TEXT = re.compile(
-    r"""\A[\s\["'`]*[\w.]+\(.*\)[\s\]"'`]*\Z|</?(?:tool_call|function_?call|function=)|\[TOOL_CALLS]""",
+    r"""\A[\s\["'`]*[\w.]+\(.*\)[\s\]"'`]*\Z|</?(?:tool_call|function_?call|function=)"""
+    r"""|\[TOOL_CALLS]""",
     re.DOTALL | re.IGNORECASE,
 )
 _LOGGED_CALL = re.compile(
@@ -101,7 +102,7 @@ def _is_call(example: Example) -> bool:
 
 
 def with_plain_calls(example: Example) -> Example:
-    """With calls that the key accepts as its answer, which is what examples and a reflector show."""
+    """Make plain calls that the key accepts its answer, for examples and a reflector."""
     key = example.key
     if not (calls := _expected_of(example)):
         return example
@@ -180,7 +181,10 @@ def _first_accepted(value: Any) -> Any:
 def _unmatched(
     expected: Sequence[Expected], made: Sequence[FunctionCall]
 ) -> tuple[list[Expected], list[FunctionCall]]:
-    """What is left of both after the largest matching, since a call may suit several of the key's."""
+    """The calls and the key's calls that are left after the largest matching.
+
+    A call may suit several of the key's.
+    """
     suits: dict[int, int] = {}  # each call that is taken, and the expected one that has it
 
     def place(wanted: int, tried: set[int]) -> bool:

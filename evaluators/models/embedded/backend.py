@@ -1,4 +1,4 @@
-"""Runs a small instruct model in this process, on CTranslate2, answering concurrent requests in batches."""
+"""Runs a small instruct model in this process on CTranslate2, batching concurrent requests."""
 
 from __future__ import annotations
 
@@ -20,15 +20,17 @@ GREEDY_BELOW = 1e-4
 class EmbeddedBackend:
     """A `Backend` for a Llama-architecture instruct model, named by a Hugging Face id or a folder.
 
-    The first `send` downloads the model and converts it into `folder`. Backends of one model share one loaded copy,
-    until the last of them closes. A prompt and its reply must fit both the model's window and `config.context`.
+    The first `send` downloads the model and converts it into `folder`. Backends of one model share
+    one loaded copy, until the last of them closes. A prompt and its reply must fit both the model's
+    window and `config.context`.
     """
 
     def __init__(self, config: ModelConfig, folder: Path) -> None:
         if missing := [library for library in LIBRARIES if find_spec(library) is None]:
             raise InputError(
                 f"The embedded model needs the local extra, and {missing[0]} is not installed. "
-                'Run `pip install ".[local]"` in your clone of beatblind, or name an endpoint with model=openai.'
+                'Run `pip install ".[local]"` in your clone of beatblind, or name an endpoint '
+                "with model=openai."
             )
         if config.params:
             raise InputError(
@@ -47,8 +49,8 @@ class EmbeddedBackend:
             )
         if request.attachments:
             raise EndpointError(
-                f'The embedded model "{self._config.name}" reads only text, and a task holds an image, a sound or a '
-                "file. Use an endpoint that can read it, such as model=openai."
+                f'The embedded model "{self._config.name}" reads only text, and a task holds an '
+                "image, a sound or a file. Use an endpoint that can read it, such as model=openai."
             )
         if self._engine is None:
             self._engine = Engine.acquire(self._config.name, self._folder)

@@ -38,7 +38,10 @@ class Job:
     outcome: Future[list[int]] = field(default_factory=Future)
 
     def write(self, token: int) -> bool:
-        """Whether the job is over. Its caller hears at once, and can queue more work while the batch finishes."""
+        """Take a generated token, and return whether the job is over.
+
+        The job's caller hears at once, and can queue more work while the batch finishes.
+        """
         if not self.outcome.done():
             self.written.append(token)
             if token in self.end_ids or len(self.written) >= self.max_tokens:
@@ -57,7 +60,10 @@ class Batch:
 
 
 def form_batch(first: Job, waiting: list[Job], reusable: Prefix) -> Batch:
-    """`first`, and the jobs that are cheapest to run beside it. `reusable` is a start of its prompt worth keeping."""
+    """Batch `first` with the jobs that are cheapest to run beside it.
+
+    `reusable` is a start of its prompt that is worth keeping.
+    """
     peers = [
         job
         for job in waiting

@@ -51,7 +51,7 @@ class Chat:
         return [str(self._tokenizer.id_to_token(token)) for token in ids]
 
     def opening(self, messages: Sequence[Mapping[str, Any]]) -> tuple[str, ...]:
-        """The tokens before the last message's text, which the prompts of other tasks are likely to share."""
+        """The tokens before the last message's text, which other prompts likely share."""
         first, other = (
             self.encode([*messages[:-1], {**messages[-1], "content": text}]) for text in "a1"
         )
@@ -67,5 +67,6 @@ class Chat:
 
     def _refuse(self, cause: str) -> NoReturn:
         raise EndpointError(
-            f'The chat template of "{self._name}" failed on these messages ({cause}). Set model.name to another model.'
+            f'The chat template of "{self._name}" failed on these messages ({cause}). '
+            "Set model.name to another model."
         )

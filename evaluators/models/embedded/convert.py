@@ -1,4 +1,4 @@
-"""Turns a Llama checkpoint, from the hub or a folder, into a stored int8 CTranslate2 model, without torch."""
+"""Converts a Llama checkpoint, from the hub or a folder, to int8 CTranslate2 without torch."""
 
 import hashlib
 import json
@@ -33,7 +33,10 @@ _INDEX = "model.safetensors.index.json"
 _REQUIRED = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _OPTIONAL = ("generation_config.json", "chat_template.jinja", _INDEX)
 _STORED_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
-_REMEDY = "Set model.name to a Llama-architecture instruct model, such as HuggingFaceTB/SmolLM2-360M-Instruct."
+_REMEDY = (
+    "Set model.name to a Llama-architecture instruct model, such as "
+    "HuggingFaceTB/SmolLM2-360M-Instruct."
+)
 
 
 class _UnfitError(ValueError):
@@ -41,7 +44,10 @@ class _UnfitError(ValueError):
 
 
 def prepare(name: str, folder: Path) -> Path:
-    """The converted model under `folder`, with its tokenizer.json and chat.json. Once it is there, no hub is asked."""
+    """Convert the model into `folder`, with its tokenizer.json and chat.json.
+
+    Once it is there, no hub is asked.
+    """
     try:
         target = folder / _stored_name(name)
         if target.is_dir():
@@ -65,17 +71,22 @@ def prepare(name: str, folder: Path) -> Path:
         ) from error
     except OSError as error:
         raise EndpointError(
-            f'The model "{name}" cannot be converted into {folder} ({error}). Check the permissions and the free space.'
+            f'The model "{name}" cannot be converted into {folder} ({error}). '
+            "Check the permissions and the free space."
         ) from error
     return target
 
 
 def checkpoint(name: str) -> Path:
-    """The folder that holds the model's original files, downloaded to the hub's usual cache if `name` is an id."""
+    """The folder that holds the model's original files.
+
+    If `name` is an id, they are downloaded to the hub's usual cache.
+    """
     if (local := Path(name).expanduser()).is_dir():
         return local
     try:
-        # File by file: a snapshot needs a listing, which not every mirror has, and its threads outlive Ctrl-C.
+        # File by file: a snapshot needs a listing, which not every mirror has, and its threads
+        # outlive Ctrl-C.
         source = Path(hf_hub_download(name, _REQUIRED[0])).parent
         for file in _REQUIRED[1:]:
             hf_hub_download(name, file, revision=source.name)
@@ -94,7 +105,8 @@ def checkpoint(name: str) -> Path:
         cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         raise EndpointError(
             f'The model "{name}" could not be downloaded ({cause}). '
-            "Check the name and the network and run again, or set model.name to a folder that holds the model."
+            "Check the name and the network and run again, or set model.name to a folder "
+            "that holds the model."
         ) from error
     return source
 
@@ -104,7 +116,8 @@ def _download_if_published(name: str, file: str, source: Path) -> None:
         hf_hub_download(name, file, revision=source.name)
     except LocalEntryNotFoundError as error:  # a failed request, or a mirror's bare 404
         status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
-        # Weights come last, so a cache that holds them has every file that exists, and serves offline.
+        # Weights come last, so a cache that holds them has every file that exists, and serves
+        # offline.
         if status != 404 and not any(source.glob("model*.safetensors")):
             raise
     except EntryNotFoundError:
@@ -112,7 +125,11 @@ def _download_if_published(name: str, file: str, source: Path) -> None:
 
 
 def _download_errors() -> tuple[type[Exception], ...]:
-    """The hub lets the errors of its HTTP library through, and which library that is depends on its release."""
+    """The exceptions that a download can raise.
+
+    The hub lets the errors of its HTTP library through, and which library that is depends on its
+    release.
+    """
     clients = (sys.modules[name] for name in ("httpx", "httpx2") if name in sys.modules)
     return OSError, RuntimeError, EntryNotFoundError, *(client.HTTPError for client in clients)
 
@@ -123,7 +140,8 @@ def _stored_name(name: str) -> str:
     if (local := Path(name).expanduser()).is_dir():
         files = sorted(path for path in local.resolve().iterdir() if path.is_file())
         identity = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    return f"{to_name(local.name)}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]}-v{FORMAT}"
+    short_hash = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]
+    return f"{to_name(local.name)}-{short_hash}-v{FORMAT}"
 
 
 def _convert(source: Path, target: Path) -> None:
@@ -232,7 +250,7 @@ def _empty_spec(config: dict[str, Any]) -> Any:
 
 
 class _Tensors:
-    """Reads safetensors files directly: their own library cannot give bfloat16 to numpy, which lacks the type."""
+    """Reads safetensors files directly, since their library cannot give bfloat16 to numpy."""
 
     def __init__(self, source: Path) -> None:
         self._places: dict[str, tuple[Path, int, dict[str, Any]]] = {}
@@ -307,7 +325,10 @@ def _rotated(matrix: NDArray[np.float32], axis: int) -> NDArray[np.float32]:
 
 
 def _quantize(layer: Any, matrix: NDArray[np.float32]) -> None:
-    """One scale for each row. CTranslate2 would do the same, but only once it held the whole model as floats."""
+    """Quantize to int8, with one scale for each row.
+
+    CTranslate2 would do the same, but only once it held the whole model as floats.
+    """
     largest = np.maximum(matrix.max(axis=1), -matrix.min(axis=1))
     layer.weight_scale = (127 / np.maximum(largest, 1e-30)).astype(np.float32)
     matrix *= layer.weight_scale[:, None]

@@ -51,8 +51,10 @@ class Engine:
         self._recent_openings: deque[int] = deque(maxlen=RECENT_CALLS)
         self._generator: Generator | None = None
         self.chat: Future[Chat] = Future()
-        self.chat.set_running_or_notify_cancel()  # so that one cancelled call does not cancel it for the others
-        # A daemon, because Ctrl-C should not wait for a download. A conversion that dies leaves only a draft.
+        # Marked as running, so that one cancelled call does not cancel it for the others.
+        self.chat.set_running_or_notify_cancel()
+        # A daemon, because Ctrl-C should not wait for a download.
+        # A conversion that dies leaves only a draft.
         threading.Thread(target=self._prepare, daemon=True).start()
         # CTranslate2's own threads abort the process if they outlive the interpreter.
         atexit.register(self.stop)
@@ -133,7 +135,11 @@ class Engine:
         return batch
 
     def _next_job(self, generator: Generator) -> Job:
-        """The oldest. But room for its prefix costs all that are kept, so jobs that use those go first for a while."""
+        """Choose the job to run next, normally the oldest.
+
+        Making room for its prefix evicts all kept prefixes, so jobs that use those go first for a
+        while.
+        """
         oldest = self._waiting[0]
         if oldest.overtaken >= MAX_OVERTAKEN or generator.has_room_for(
             self._reusable(oldest, generator)
@@ -142,7 +148,10 @@ class Engine:
         return next((job for job in self._waiting if job.opening in generator.kept), oldest)
 
     def _reusable(self, job: Job, generator: Generator) -> Prefix:
-        """The longest kept start of its prompt, or its own opening if that recurs and is much longer."""
+        """The prefix of a job's prompt to reuse.
+
+        It is the longest kept one, or the job's own opening if that recurs and is much longer.
+        """
         kept = max(
             (prefix for prefix in generator.kept if starts_with(job, prefix)), key=len, default=()
         )

@@ -11,14 +11,18 @@ from typing import Any
 
 from evaluators.models.embedded.batches import LENGTH_SPREAD, Batch, Prefix, are_twins
 
-LANES = 2  # batches at once, on one copy of the weights: faster than one batch on all cores, above all under load
-KEPT_TOKENS = (
-    2560  # of all kept prefixes: 630 MB in a 360M model, which leaves a whole run under 3 GB
-)
+# Batches at once, on one copy of the weights. That is faster than one batch on all cores, above
+# all under load.
+LANES = 2
+# Of all kept prefixes: 630 MB in a 360M model, which leaves a whole run under 3 GB.
+KEPT_TOKENS = 2560
 
 
 class Generator:
-    """CTranslate2 never evicts a kept prefix. All go with the model, so it is loaded again when they fill their room.
+    """Generates replies with a CTranslate2 model.
+
+    CTranslate2 never evicts a kept prefix. All go with the model, so the model is loaded again when
+    they fill their room.
 
     That takes about as long as reading 130 tokens.
     """
@@ -42,7 +46,8 @@ class Generator:
     def unload(self) -> None:
         """No batch may be running."""
         self._model, self.kept = None, frozenset()
-        # glibc holds freed memory for the thread that used it, and the next prefixes may be read by another.
+        # glibc holds freed memory for the thread that used it, and the next prefixes may be read by
+        # another.
         if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
             trim(0)
 
@@ -83,9 +88,13 @@ def _load(folder: Path) -> Any:
 
 
 def _generate(model: Any, batch: Batch) -> None:
-    """CTranslate2 seeds each of its threads from the operating system, so no two runs sample alike."""
+    """Generate a batch.
+
+    CTranslate2 seeds each of its threads from the operating system, so no two runs sample alike.
+    """
     jobs, temperature = batch.jobs, batch.jobs[0].temperature
-    # Equal prompts are read once. Sampled, each job then takes a hypothesis; greedy, all take the same.
+    # Equal prompts are read once.
+    # Sampled, each job then takes a hypothesis; greedy, all take the same.
     read = jobs[:1] if are_twins(jobs) else jobs
     hypotheses = len(jobs) // len(read) if temperature else 1
 

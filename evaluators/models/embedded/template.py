@@ -1,4 +1,4 @@
-"""A chat template, with the options, names and tags that its author could count on in transformers."""
+"""Renders a chat template with the options, names and tags that transformers offers."""
 
 import json
 import time
@@ -12,7 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 
 class _Generation(Extension):
-    """`{% generation %}` marks the assistant's words for training, and changes nothing in a prompt."""
+    """Ignores `{% generation %}`, which only marks the assistant's words for training."""
 
     tags: ClassVar[set[str]] = {"generation"}  # type: ignore[misc]
 

@@ -33,15 +33,20 @@ _CONFIDENCE = re.compile(
 
 
 def normalize(kind: str, text: str, labels: Sequence[str] = ()) -> str | None:
-    """The answer in a reply or a key, or None if it holds none. Two answers agree when these strings are equal."""
+    """The answer in a reply or a key, or None if it holds none.
+
+    Two answers agree when these strings are equal.
+    """
     if kind not in (*NORMALIZERS, "labels"):
         raise InputError(
-            f'There is no normalizer "{kind}".{did_you_mean(kind, NORMALIZERS)} Use one of {NORMALIZERS}.'
+            f'There is no normalizer "{kind}".'
+            f"{did_you_mean(kind, NORMALIZERS)} Use one of {NORMALIZERS}."
         )
     return _normalize(kind, text, tuple(labels))
 
 
-# A reply is read for the selector and again by the judge, and a key is read for every attempt at its task.
+# A reply is read for the selector and again by the judge, and a key is read for every attempt at
+# its task.
 @lru_cache(maxsize=1024)
 def _normalize(kind: str, text: str, labels: tuple[str, ...]) -> str | None:
     if kind == "labels":
@@ -54,7 +59,10 @@ def _normalize(kind: str, text: str, labels: tuple[str, ...]) -> str | None:
 
 
 def answering_part(reply: str, fields: Sequence[str] = ()) -> str:
-    """Without reasoning and confidence; of a reply in JSON, the field that answers, which may be in `fields`."""
+    """The part of a reply that answers, without reasoning and confidence.
+
+    Of a reply in JSON it is the field that answers, which may be named in `fields`.
+    """
     reply = without_thoughts(reply)
     field = answer_in_json(reply, fields)
     if field is not None:

@@ -12,11 +12,13 @@ _AND = r"(?:[,;\u3001] ?(?:and )?| and | ?& ?| )"
 _OPENING_LETTERS = re.compile(
     rf"(?:[Bb]oth )?{_WORD}(?P<letters>{_ITEM}(?:{_AND}{_ITEM}){{0,25}})"
     rf"(?!(?:{_AND}{_ITEM}){{0,25}},? (?:or|and|(?:is|are) (?:not|wrong|incorrect)|isn't)\b)"
-    r"(?:(?<=[)\]])(?!\w)|(?=[.:;,!]?+ *+(?:$|\n)|[.:;]\s(?![A-Z]\.)|\u3002|,(?! \w++,)| [-\u2013\u2014(\[]"
+    r"(?:(?<=[)\]])(?!\w)|(?=[.:;,!]?+ *+(?:$|\n)|[.:;]\s(?![A-Z]\.)|\u3002|,(?! \w++,)"
+    r"| [-\u2013\u2014(\[]"
     r"| (?:because|since|here)\b))"
 )
 _SMALL_LETTERS = re.compile(
-    rf"""{_WORD}(?:[(\[{{]?(["']?[A-Za-z]["']?(?:, ?["']?[A-Za-z]["']?)*+)[)\]}}]?\.?$|([a-j])[.)] )"""
+    rf"""{_WORD}(?:[(\[{{]?(["']?[A-Za-z]["']?(?:, ?["']?[A-Za-z]["']?)*+)[)\]}}]?\.?$"""
+    r"""|([a-j])[.)] )"""
 )
 _RUN_OF_LETTERS = re.compile(r"(?=..)A?B?C?D?E?F?G?H?I?J?")
 _OPTION_OF_LETTERS = re.compile(r"\A(\(?[A-Z]\)) [A-Z](?:,| and| &) [A-Z]\b.*")  # "(D) A and B"

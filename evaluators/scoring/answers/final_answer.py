@@ -21,7 +21,8 @@ _LABELLED = re.compile(
 )
 _IN_PROSE = re.compile(
     r"(?<!\bthis )(?<!\bthat )"  # these speak of an answer, and state none
-    rf"\banswer(?:(?:s are|{_GAP}is|{_GAP}would be| to [\w ]{{1,30}}? is)\b(?:{_COLON})?|s?{_COLON})",
+    rf"\banswer(?:(?:s are|{_GAP}is|{_GAP}would be| to [\w ]{{1,30}}? is)\b(?:{_COLON})?"
+    rf"|s?{_COLON})",
     re.IGNORECASE,
 )
 _CONCLUSION = re.compile(
@@ -36,24 +37,31 @@ _SECOND_THOUGHT = re.compile(
     re.IGNORECASE,
 )
 _DOUBT = re.compile(
-    r"\b(?:not|never|no one|nobody|cannot|unable|(?<!no )doubt\w*+|ruled? out|unsure|unclear|unlikely|whether|if|unless"
-    r"|might|maybe|perhaps|(?:may|could) be|suppos\w++|assum\w++|wrong|incorrect|nicht|kein\w*+|pas)\b"
+    r"\b(?:not|never|no one|nobody|cannot|unable|(?<!no )doubt\w*+|ruled? out|unsure|unclear"
+    r"|unlikely|whether|if|unless"
+    r"|might|maybe|perhaps|(?:may|could) be|suppos\w++|assum\w++|wrong|incorrect|nicht"
+    r"|kein\w*+|pas)\b"
     r"|n['\u2019]t\b|[不没沒]",
     re.IGNORECASE,
 )
 _CLAUSE_START = re.compile(r"[.!?,;:]\s|[\n\u3002\uff0c]|\b(?:so|but|and|thus|therefore|hence)\b")
 _RELATIVE_DENIAL = re.compile(r"\b(?:who|that|which) \w++(?: not|['\u2019]t)\b")
 _POLITE_ENDING = re.compile(r"(?:です|である|입니다)(?=[\u3002.]|$)")
-_SHORTENED = r"(?<!\b[A-Z])(?<!\b(?:St|Mt|Ft|Dr|Mr|Ms|Jr|Sr|vs|Co))(?<!\b(?:Mrs|Gen|Rev|Inc))(?<!\bProf)(?<!\.)"
+_SHORTENED = (
+    r"(?<!\b[A-Z])(?<!\b(?:St|Mt|Ft|Dr|Mr|Ms|Jr|Sr|vs|Co))"
+    r"(?<!\b(?:Mrs|Gen|Rev|Inc))(?<!\bProf)(?<!\.)"
+)
 _REASON = re.compile(
     rf"{_SHORTENED}[.!][*_\"]*+ ++(?=[A-Z\d][\w']*+,? \w)"
     r"|\. (?=(?:It|This|That|The|He|She|They|There)\b.+ )|\u3002(?=.)"
-    r"|,? because |, (?:since|as|which) |(?:;| since| as) (?=(?:it|this|that|they) )|, (?=(?:the|an?) \w++ \w)"
+    r"|,? because |, (?:since|as|which) |(?:;| since| as) (?=(?:it|this|that|they) )"
+    r"|, (?=(?:the|an?) \w++ \w)"
     r"|(?: - | ?[\u2013\u2014] ?| \()(?=[^\W\d]++ [^\W\d]++ \w)"
     r"|(?<=[^\W\d]{2}|\*\*)!$| (?:\[\d{1,2}\]){1,9}\.?$"
 )
 _EXPLAINED = re.compile(
-    rf"\A\s*+(.++)\n[\s#*_]*+(?:explanation|reason(?:ing)?|rationale|justification)(?:{_COLON}|{_GAP}\r?\n)",
+    r"\A\s*+(.++)\n[\s#*_]*+(?:explanation|reason(?:ing)?|rationale|justification)"
+    rf"(?:{_COLON}|{_GAP}\r?\n)",
     re.I,
 )
 _SECOND_GUESS = re.compile(
@@ -61,7 +69,8 @@ _SECOND_GUESS = re.compile(
 )
 _TAG = r"(?:final[ _-]?)?answer>"
 _TAGGED = re.compile(
-    rf"(?:<{_TAG}|<\|begin_of_box\|>)((?:[^<]++|<(?!/?{_TAG}|\|\w+_of_box))*+)(?:</{_TAG}|<\|end_of_box\|>)",
+    rf"(?:<{_TAG}|<\|begin_of_box\|>)((?:[^<]++|<(?!/?{_TAG}|\|\w+_of_box))*+)"
+    rf"(?:</{_TAG}|<\|end_of_box\|>)",
     re.I,
 )
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*+\{")
@@ -95,7 +104,8 @@ class Statement(NamedTuple):
 def statement(text: str, fits: Callable[[str], object] = lambda _: False) -> Statement | None:
     """The last firm statement of an answer, or else the last "the answer is".
 
-    A later sentence that opens with "The answer is" overrules a firm one, if what it goes on with `fits`.
+    A later sentence that opens with "The answer is" overrules a firm one, if what it goes on with
+    `fits`.
     """
     firm = [
         (found.start(), Statement(found[1], found[1], True))
@@ -144,7 +154,10 @@ def boxes(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def without_reason(answer: str) -> str:
-    """A stated answer up to where its explanation starts. One that goes on to a second guess stays whole."""
+    """Cut a stated answer where its explanation starts.
+
+    An answer that goes on to a second guess stays whole.
+    """
     answer = _above_explanation(answer)
     bold = _BOLD.match(answer)
     if bold and re.match(r"[,.:;] (?!and\b)[^*]*+$", answer[bold.end() :]):

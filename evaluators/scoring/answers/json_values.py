@@ -18,7 +18,8 @@ from evaluators.scoring.thoughts import without_thoughts
 
 MAX_NESTING = 100
 
-# An opening bracket that prose is unlikely to hold. Near misses count, so that their error can be reported.
+# An opening bracket that prose is unlikely to hold.
+# Near misses count, so that their error can be reported.
 _OPENING = re.compile(
     r"""\{\s*+(?:["'}\u201c]|//|\w++\s*+:)|\[\s*+(?:[-\d"'{\[\]]|true|false|null)"""
 )
@@ -55,7 +56,10 @@ class _Spelled(str):
 
 
 def extract_json(text: str) -> Any:
-    """The JSON value of a reply. The ValueError's message is written for the model that has to try again."""
+    """The JSON value of a reply.
+
+    The ValueError's message is written for the model that has to try again.
+    """
     return _parse(_locate(without_thoughts(text)), _integer, _real)
 
 
@@ -69,7 +73,10 @@ def normalize_json(text: str) -> str | None:
 
 
 def answer_in_json(text: str, fields: Sequence[str] = ()) -> str | None:
-    """What a reply in JSON answers: its field named so, else its values apart from reasons and confidence."""
+    """The answer in a JSON reply.
+
+    It is the field named as the answer, or else the values apart from reasons and confidence.
+    """
     if "{" not in text:
         return None
     try:
@@ -79,7 +86,8 @@ def answer_in_json(text: str, fields: Sequence[str] = ()) -> str | None:
         return None
     value = value[0] if isinstance(value, list) and len(value) == 1 else value
     before, _, after = text.rpartition(source)
-    # Prose may quote an object. It is the reply only if it stands on lines of its own, and no answer is stated below.
+    # Prose may quote an object.
+    # It is the reply only if it stands on lines of its own, and no answer is stated below.
     is_apart = re.search(r"(?:^|[\n:`]|json)$", before.rstrip(" \t\r")[-4:]) and re.match(
         r"[ \t\r]*+(?:$|[\n`])", after
     )
@@ -104,7 +112,10 @@ def answer_in_json(text: str, fields: Sequence[str] = ()) -> str | None:
 
 
 def _parse_loosely(source: str) -> Any:
-    """Only judge=json grades the form. A raw line break, a last comma or Python's quotes leave the answer plain."""
+    """Parse JSON, allowing a raw line break, a trailing comma or Python's quotes.
+
+    These leave the answer plain, and only judge=json grades the form.
+    """
     source = _LATEX_COMMAND.sub(lambda found: found[1] or "\\\\", source)
     with suppress(ValueError):
         return _parse(source, str, str)
@@ -136,7 +147,7 @@ def _plain(value: Any) -> str:
 
 
 def compare_fields(given: str, wanted: str) -> dict[str, list[str]]:
-    """Of two normalized values, the paths of the fields that are right, wrong, missing and not expected."""
+    """Sort the field paths of two normalized values: right, wrong, missing, not expected."""
     given_leaves, theirs = (
         dict(_leaves(_parse(document, _spelled, _spelled), ())) for document in (given, wanted)
     )
@@ -163,7 +174,11 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
 
 
 def _locate(text: str) -> str:
-    """The whole reply if it is one value; else the last fenced value, the stated answer or the last object."""
+    """Find the JSON in a reply.
+
+    It is the whole reply if that is one value. Otherwise it is the last fenced value, the stated
+    answer or the last object.
+    """
     text = text.strip().removeprefix("\ufeff")
     if not text:
         raise ValueError("The reply is empty. Reply with JSON.")
@@ -192,7 +207,11 @@ def _locate(text: str) -> str:
 
 
 def _refuse_several(text: str, spans: Sequence[str]) -> None:
-    """The last of several objects may correct the others, but not if all are calls, or no word parts them."""
+    """Refuse a reply whose objects are several answers.
+
+    The last of several objects may correct the others, but not if all are calls, or no word parts
+    them.
+    """
     records = list(dict.fromkeys(filter(_HOLDS_RECORD.match, spans)))
     if len(records) < 2:
         return
@@ -203,7 +222,10 @@ def _refuse_several(text: str, spans: Sequence[str]) -> None:
 
 
 def _bracketed(text: str) -> Iterator[str]:
-    """The outermost bracketed spans. One that was cut off runs to the end, so no piece of it passes for the whole."""
+    """The outermost bracketed spans.
+
+    A span that was cut off runs to the end, so no piece of it passes for the whole.
+    """
     end = 0
     while opening := _OPENING.search(text, end):
         end = next(

@@ -18,7 +18,10 @@ _MOST_PIECES_OF_A_LABEL = 6
 
 
 def normalize_labels(text: str, labels: Sequence[str]) -> str | None:
-    """The classes in one order. They must be the whole reply, or all that it states as its answer."""
+    """The classes that a reply names, in a fixed order.
+
+    They must be the whole reply, or all that it states as its answer.
+    """
     known = labels_from(tuple(labels))
     readings = [text]
     if headings := list(_HEADING.finditer(text)):

@@ -15,7 +15,8 @@ from evaluators.scoring.answers.numbers import normalize_number, sole_number
 from evaluators.scoring.answers.picks import picked
 
 _CLAUSE_END = re.compile(
-    r"[,.;:!](?:\s++|$)| - |\s?[\u2013\u2014]\s?| \(| \[(?=\d)| (?:because|since) |\n++|[\u3001\u3002\uff01\uff08\uff0c]"
+    r"[,.;:!](?:\s++|$)| - |\s?[\u2013\u2014]\s?| \(| \[(?=\d)| (?:because|since) |\n++"
+    r"|[\u3001\u3002\uff01\uff08\uff0c]"
 )
 _MOST_CLAUSES_OF_A_LABEL = 6
 _DENIALS = ("no", "false", "none", "0")
@@ -26,7 +27,7 @@ _JOINT = re.compile(r"(?<=\w)(?:\\?_|-| ?[/>:\u2192] ?| - )(?=\w)")
 
 
 class Labels:
-    """A set of classes, each known by its spelling apart from case, emphasis and `_`, `-` or `/`."""
+    """A set of classes, matched by spelling apart from case, emphasis and `_`, `-` or `/`."""
 
     def __init__(self, labels: Sequence[str]) -> None:
         self._exact = {fold(undecorate(label)): label for label in reversed(labels)}

@@ -1,4 +1,7 @@
-"""The mathematical answer in a reply. Votes compare its spelling; only the judge asks what it equals."""
+"""Finds the mathematical answer in a reply.
+
+Votes compare its spelling. Only the judge asks what it equals.
+"""
 
 import re
 
@@ -33,7 +36,10 @@ def normalize_math(text: str) -> str | None:
 
 
 def stated_math(text: str) -> str | None:
-    """As LaTeX with no delimiters: the last boxes, the stated answer, or the last formula or number of the prose."""
+    """The reply's mathematical answer, as LaTeX with no delimiters.
+
+    It is the last boxes, the stated answer, or the last formula or number of the prose.
+    """
     text = _ROOT_SIGN.sub(r"\\sqrt{\1\2}", text)
     stated = statement(text)
     if stated and stated.is_box:

@@ -14,7 +14,10 @@ from evaluators.scoring.answers.final_answer import (
 from evaluators.scoring.answers.numerals import spell_decimal, spell_fraction
 
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
-_UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_UNITS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen "
+    "fourteen fifteen sixteen"
+)
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {word: value for value, word in enumerate(f"{_UNITS} seventeen eighteen nineteen".split())}
 _WORDS |= {
@@ -61,7 +64,8 @@ _DIGITS = r"\d++(?:[.,]\d++)*+"
 _NUMBER = re.compile(
     rf"""
     (?:(?<![\w)%-])(?P<minus>-|minus\ |negative\ )\$?)?
-    (?<![A-Za-z\d^])(?<!\^[{{(-])(?<!\^[{{(]-)(?<!\d[.,])    # not part of a name, a power or another number
+    # not part of a name, a power or another number
+    (?<![A-Za-z\d^])(?<!\^[{{(-])(?<!\^[{{(]-)(?<!\d[.,])
     (?:
         (?:(?P<whole>\d++)\ {{1,2}}(?=\d++/))?(?P<top>{_DIGITS})\ ?/\ ?(?P<bottom>{_DIGITS})
       | (?P<digits>{_DIGITS}|(?<![.\w])\.\d++)
@@ -71,7 +75,8 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
-# Next to these a number is a bound, or a piece of something else: 2^10, \sqrt{2}, 3:30, 2\pi, 2024-01-05.
+# Next to these a number is a bound, or a piece of something else: 2^10, \sqrt{2}, 3:30, 2\pi,
+# 2024-01-05.
 _PIECE_BEFORE = re.compile(r"(?:than |sqrt ?[{(]?|\u221a\(?|frac\{|\}\{|\d[:/]|\d-\d\d-|\\pi ?/)$")
 _PIECE_AFTER = re.compile(r"\^|[:/]\d|-\d\d-\d| ?(?:\\pi|\u03c0|\\sqrt|\u221a)")
 _SPACED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?: \d{3})++(?![\d/])")
@@ -79,8 +84,10 @@ _ASIDE = re.compile(r"\((?:[^()\n]*+)\)|<<[^<>\n]*+>>|(?<=[ .\]])\[\d{1,2}\]")
 _REASON = re.compile(r"\b(?:because|since|not)\b|, i\.e\.")
 _HEDGE = re.compile(r"\d[$* ]++(?:or|to) [-$* ]*+\d")
 _SCALE = re.compile(
-    r"\b(?:out of (?:a possible )?|on a scale (?:of|from) (?:\d(?: to | ?- ?))?|on an? \d ?(?:to|-) ?|满分)\d++"
-    r"|\bon an? \d++-\w++ scale|(?<=\d) (?:stars )?(?:of|von|sur|de) (?:5|10)\b(?![.,]?\d)|\d++点満点中",
+    r"\b(?:out of (?:a possible )?|on a scale (?:of|from) (?:\d(?: to | ?- ?))?"
+    r"|on an? \d ?(?:to|-) ?|满分)\d++"
+    r"|\bon an? \d++-\w++ scale|(?<=\d) (?:stars )?(?:of|von|sur|de) (?:5|10)\b"
+    r"(?![.,]?\d)|\d++点満点中",
     re.IGNORECASE,
 )
 _RATING = re.compile(r"\b(?:rating|score|grade|stars|I(?:'d| would)? (?:rate|give))\b", re.I)
@@ -89,10 +96,12 @@ _NUMBERING = re.compile(r"^[ \t#*]*+(?:step \d++\W|\d++[.)] (?=\S))", re.I | re.
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s++|\n++|(?<=\u3002)")
 _CONSEQUENCE = re.compile(r",? (?:so|therefore|thus|hence|which means)\b")
 _GIVING_UP = re.compile(
-    r"\b(?:cannot|can't|unable|unknown|wrong|incorrect|impossible|not (?:sure|enough|right|correct)|don't know)\b"
+    r"\b(?:cannot|can't|unable|unknown|wrong|incorrect|impossible"
+    r"|not (?:sure|enough|right|correct)|don't know)\b"
 )
 _BEFORE_RESULT = re.compile(
-    r"(?:[=\u2248:]|\b(?:is|are|was|were|be|has|have|equals?|makes?|gives?|leaves?|(?:comes?|amounts?) to|total of))"
+    r"(?:[=\u2248:]|\b(?:is|are|was|were|be|has|have|equals?|makes?|gives?|leaves?"
+    r"|(?:comes?|amounts?) to|total of))"
     r"(?:[ *$]|\\\(|about|approximately)*+$"
 )
 _PREPOSITION = re.compile(r"\b(?:in|for|of|after|on|at|per|with|over|from|by) (?:\w++ )?\$?$")
@@ -109,7 +118,8 @@ _UNIT_POWER = re.compile(
 )
 # What is left once the first number has become #.
 _MATHEMATICS = re.compile(
-    r"[\d^<>\u2264\u2265\u00b1\u221a\u03c0]|#[xyzinab](?![a-z])|#!|\S ?\+|# [-*] [a-z]\b|\b[a-z] ?[-*/] ?#|#/[xyzn]\b"
+    r"[\d^<>\u2264\u2265\u00b1\u221a\u03c0]|#[xyzinab](?![a-z])|#!|\S ?\+|# [-*] [a-z]\b"
+    r"|\b[a-z] ?[-*/] ?#|#/[xyzn]\b"
     r"|\\(?:pi|sqrt|[dt]?frac|pm|infty|[lg]eq?|log|ln|sin|cos|tan)(?![a-z])"
 )
 
@@ -143,7 +153,7 @@ def _without_scales(text: str, out_of: str | None) -> str:
 
 
 def sole_number(text: str) -> str | None:
-    """The value of a text that is one number and no more, but for a currency, degree or percent sign."""
+    """The value of a text that is just one number, with any currency, degree or percent sign."""
     found = _NUMBER.fullmatch(
         _plain(text).strip().removeprefix("$").removesuffix("%").removesuffix("\u00b0").strip()
     )
@@ -152,7 +162,10 @@ def sole_number(text: str) -> str | None:
 
 
 def is_expression(answer: str) -> bool:
-    """Whether it is mathematics of which a number is only a piece: 2x + 5, (2, 5), 101_2. Prose is not."""
+    """Whether a number is only a piece of the mathematics, as in 2x + 5, (2, 5) or 101_2.
+
+    Prose is not an expression.
+    """
     claim = (
         _REASON.split(_without_asides(_plain(answer)), maxsplit=1)[0]
         .replace("\\approx", "=")
@@ -186,7 +199,8 @@ def _plain(text: str) -> str:
     text = text.translate(_SYMBOLS)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
-    # In running text "3 100" may be two numbers, so plain spaces group digits only where no other number is near.
+    # In running text "3 100" may be two numbers, so plain spaces group digits only where no other
+    # number is near.
     spaced = _SPACED.search(text)
     if spaced and not re.search(r"\d", text[: spaced.start()]):
         return text[: spaced.start()] + spaced[0].replace(" ", "") + text[spaced.end() :]
@@ -245,7 +259,10 @@ def _is_after(words: re.Pattern[str], found: re.Match[str]) -> bool:
 
 
 def _without_asides(text: str) -> str:
-    """Brackets after a result explain it: 18 (9 eggs at $2). They stay if the last line has no other number."""
+    """Remove brackets that explain a result, as in "18 (9 eggs at $2)".
+
+    They stay if the last line has no other number.
+    """
     head, newline, last_line = text.rpartition("\n")
     bare = _ASIDE.sub(
         lambda aside: aside[0] if last_line[aside.start() - 1] in "^t\u221a" else " ", last_line
@@ -279,7 +296,10 @@ def _value(found: re.Match[str]) -> str | None:
 
 
 def _is_hedged(found: re.Match[str]) -> bool:
-    """Two guesses, as in "5 or 6", are no answer. "1/2 or 0.5" and "0.5 or 50%" say one thing twice."""
+    """Whether the text offers two guesses, as "5 or 6" does.
+
+    "1/2 or 0.5" and "0.5 or 50%" say one thing twice, and are not hedged.
+    """
     text, (start, end) = found.string, found.span()
     left = max(0, start - 12)
     joined = _HEDGE.match(text, end - 1) or any(
@@ -289,7 +309,11 @@ def _is_hedged(found: re.Match[str]) -> bool:
 
 
 def _ungrouped(digits: str) -> str | None:
-    """1,234 and 1.234 are read the English way. A comma that cannot group thousands is a decimal comma."""
+    """Remove a numeral's thousands separators.
+
+    1,234 and 1.234 are read the English way. A comma that cannot group thousands is a decimal
+    comma.
+    """
     if _GROUPED.fullmatch(digits):
         return digits.replace(",", "")
     if digits.count(",") + digits.count(".") <= 1:

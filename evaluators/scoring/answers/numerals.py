@@ -1,4 +1,7 @@
-"""One exact spelling for each number. It works on digits, so no length or exponent can round it or make it slow."""
+"""Gives each number one exact spelling.
+
+It works on digits, so no length or exponent can round a number or make it slow.
+"""
 
 import re
 from fractions import Fraction
@@ -10,7 +13,10 @@ _DECIMAL = re.compile(r"(-?)(\d*+)\.?(\d*+)(?:[eE]([-+]?\d++))?")
 
 
 def spell_decimal(numeral: str, shift: int = 0) -> str | None:
-    """The spelling of a numeral such as -1.50e3, times ten to the `shift`. None if its exponent is absurd."""
+    """Spell a numeral such as -1.50e3, times ten to the `shift`.
+
+    Returns None if its exponent is absurd.
+    """
     parts = _DECIMAL.fullmatch(numeral)
     if not parts or len(parts[4] or "") > _MAX_EXPONENT_DIGITS:
         return None

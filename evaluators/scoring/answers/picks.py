@@ -22,7 +22,8 @@ _RIGHT = r"(?:correct|right|best|true|final|most (?:likely|appropriate|suitable)
 _THING = r"(?:it|this|that|(?:the|this) \w++)"
 _NAMING = re.compile(
     rf"<{_FIELD}>|{_SENTENCE}(?:"
-    rf"(?:the |my )?(?:(?:overall |predicted )?{_FIELD}|{_RIGHT} \w++)(?: here| (?:of|for) {_THING})?"
+    rf"(?:the |my )?(?:(?:overall |predicted )?{_FIELD}|{_RIGHT} \w++)"
+    rf"(?: here| (?:of|for) {_THING})?"
     r"(?: is:?| are:?|:| =)"
     rf"|I(?:'d| would|'ll| will)? (?:pick|choose|select|go with|(?:classify|label) {_THING} as):?"
     rf"|(?:{_THING}(?: is|'s) )?not [^,.;\n]{{1,40}}?(?:,? but|[,;] it(?: is|'s))"
@@ -35,8 +36,10 @@ _ANSWER, _FULL_STOP = r"(?P<answer>[^.,;:!?\n]{1,80}?)", r"(?:[.!](?:\s|$)|$|,? 
 _PLAIN_SENTENCES = [
     re.compile(pattern, re.IGNORECASE | re.MULTILINE)
     for pattern in (
-        rf"{_SENTENCE}{_THING}(?: is|'s| should be) (?:clearly )?(?:classified as )?(?:an? (?=\w))?{_ANSWER}{_FULL_STOP}",
-        rf"{_SENTENCE}{_ANSWER} is (?:correct|the (?:{_RIGHT} )?(?:answer|choice|option)){_FULL_STOP}",
+        rf"{_SENTENCE}{_THING}(?: is|'s| should be) (?:clearly )?(?:classified as )?"
+        rf"(?:an? (?=\w))?{_ANSWER}{_FULL_STOP}",
+        rf"{_SENTENCE}{_ANSWER} is (?:correct"
+        rf"|the (?:{_RIGHT} )?(?:answer|choice|option)){_FULL_STOP}",
         rf"(?:^|(?<=[.!?] ))(?:so|thus|therefore|hence),? {_ANSWER}\.?\s*+\Z",
         # The same in Chinese, and then in Japanese and Korean.
         r"(?:^|(?<=。))(?:我认为|所以\W?|因此\W?)?[^\W不没沒非未无否若如难能许]{0,10}?(?:是|为|為|属于|选择?)"

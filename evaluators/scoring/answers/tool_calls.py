@@ -10,7 +10,10 @@ from evaluators.scoring.attempt import Attempt
 
 
 def first_calls(attempt: Attempt) -> list[FunctionCall]:
-    """Words that merely spell a call make none. An agent that shows no turns gives all its calls."""
+    """The tool calls that an attempt made first.
+
+    Words that merely spell a call make none. An agent that shows no turns gives all its calls.
+    """
     made = [
         FunctionCall(call.name, parsed_arguments(call.arguments)) for call in attempt.tool_calls
     ]

@@ -31,7 +31,8 @@ class Command:
             is_shown = script.is_absolute() and (
                 not sandbox.isolated or visible.shows(script, sandbox.readable)
             )
-            if os.path.isfile(script) and not is_shown and not self._is_given(str(script)):  # noqa: PTH113
+            is_file = os.path.isfile(script)  # noqa: PTH113
+            if is_file and not is_shown and not self._is_given(str(script)):
                 raise self._not_given(script)
 
     async def run(self, task: Task, reply: str) -> Score:
@@ -51,7 +52,8 @@ class Command:
             return sys.executable
         if os.path.normpath(name) == self._file:
             raise InputError(
-                f"check.command: start it with the program that runs the reply, as in sh {self._file}."
+                "check.command: start it with the program that runs the reply, as "
+                f"in sh {self._file}."
             )
         if self._is_given(name):
             return f"./{Path(name)}"

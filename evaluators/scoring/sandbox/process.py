@@ -53,7 +53,11 @@ class SandboxConfig(Settings):
 
 @dataclass(frozen=True, slots=True)
 class Exit:
-    """`fault` is empty if the command ended by itself with status 0. Else it reads like `ran for more than 10 s`."""
+    """How a command ended.
+
+    `fault` is empty if the command ended by itself with status 0. Else it reads like
+    `ran for more than 10 s`.
+    """
 
     fault: str
     output: str
@@ -123,8 +127,10 @@ class Sandbox:
         output = output.replace(str(work.with_name("tmp")), "/tmp")
         if "failed" in events or not (fault or "started" in events):
             raise BeatblindError(
-                f"{command[0]} could not be started in the sandbox: {events.get('failed') or output.strip()[:500]}. "
-                f"If it needs files outside the system's folders, list them in {self._setting}.readable."
+                f"{command[0]} could not be started in the sandbox: "
+                f"{events.get('failed') or output.strip()[:500]}. "
+                "If it needs files outside the system's folders, list them in "
+                f"{self._setting}.readable."
             )
         return Exit(fault or self._fault(int(events.get("exit", -signal.SIGKILL))), output)
 
@@ -225,7 +231,10 @@ def _read(pipe: IO[bytes]) -> bytes | None:
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """The supervisor ends all it started when its input closes. The signal is for one that was stopped or killed."""
+    """End the supervisor and all that it started, by closing its input.
+
+    The signal is for a supervisor that was stopped or killed.
+    """
     assert process.stdin and process.stdout
     process.stdin.close()
     deadline = time.monotonic() + GRACE_SECONDS

@@ -1,7 +1,7 @@
 """Runs a reply against Python tests, inside the sandbox. It is a script, and imports no package.
 
-The job comes as JSON on standard input. The report is one line that starts with the job's random token, written only
-after the last test, so that code which exits early has not passed.
+The job comes as JSON on standard input. The report is one line that starts with the job's random
+token, written only after the last test, so that code which exits early has not passed.
 """
 
 import ast
@@ -130,7 +130,11 @@ def _all_tests(job: dict[str, Any], names: Names) -> Iterator[Test]:
 
 
 def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """What stands under `if __name__ == "__main__"` is run too, but for a call of a test framework's own runner."""
+    """The statements of the tests to run.
+
+    What stands under `if __name__ == "__main__"` is run too, but for a call of a test framework's
+    own runner.
+    """
     for statement in body:
         if (
             isinstance(statement, ast.If)
@@ -171,7 +175,10 @@ def _call(test: Any, *arguments: object) -> None:
 
 
 def _example(source: str, want: str, names: Names) -> None:
-    """As doctest, but a literal is compared by value, and a comparison with no output below it must be true."""
+    """Run an example as doctest does, but compare a literal by value.
+
+    A comparison with no output below it must be true.
+    """
     if want.startswith("Traceback"):
         return _expect_error(source, re.findall(r"^(?:\w+\.)*(\w+)", want, re.MULTILINE)[-1], names)
     last = ast.parse(source).body[-1]
@@ -219,7 +226,10 @@ def _expect_equal(left: object, right: object) -> bool:
 
 def explain(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
-        return f"{type(error).__name__}: {error.msg}, in line {error.lineno}: {(error.text or '').strip()[:MAX_SHOWN]}"
+        return (
+            f"{type(error).__name__}: {error.msg}, in line {error.lineno}: "
+            f"{(error.text or '').strip()[:MAX_SHOWN]}"
+        )
     if isinstance(error, MemoryError):
         return "MemoryError: the limit on memory was reached"
     said, line = str(error)[:MAX_SHOWN], _line(error, "solution.py")

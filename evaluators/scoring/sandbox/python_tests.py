@@ -29,7 +29,10 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 @dataclass(frozen=True, slots=True)
 class Suite:
-    """`stub` is the code that the prompt gives, and `entry` the function that the reply must define."""
+    """The Python tests of one task.
+
+    `stub` is the code that the prompt gives, and `entry` the function that the reply must define.
+    """
 
     stub: str
     entry: str
@@ -38,7 +41,11 @@ class Suite:
 
 
 def suite_of(task: Task, tests: object, where: str) -> Suite:
-    """`tests` is source, or a list of lines. `where` reads like `tasks.csv, row 3: the column "tests"`."""
+    """Build the suite of one task.
+
+    `tests` is source, or a list of lines. `where` reads like
+    `tasks.csv, row 3: the column "tests"`.
+    """
     source = "\n".join(map(str, tests)) if isinstance(tests, list) else str(tests or "")
     with suppress(ValueError):  # a spreadsheet holds a list as JSON text
         if source.lstrip().startswith('["'):
@@ -51,7 +58,8 @@ def suite_of(task: Task, tests: object, where: str) -> Suite:
         ) from None
     if not any(_is_assertion(node) for node in ast.walk(tree)):
         raise InputError(
-            f"{where} asserts nothing, so any reply would pass. Write the tests as assert statements."
+            f"{where} asserts nothing, so any reply would pass. "
+            "Write the tests as assert statements."
         )
     stub, entry = _stub(task)
     called = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
@@ -61,7 +69,8 @@ def suite_of(task: Task, tests: object, where: str) -> Suite:
         and any(getattr(node, "name", "") == "check" for node in tree.body)
     ):
         raise InputError(
-            f'{where} never calls its check(). Call it, or name the function in a column "{ENTRY_FIELD}".'
+            f"{where} never calls its check(). "
+            f'Call it, or name the function in a column "{ENTRY_FIELD}".'
         )
     return Suite(stub, entry, source)
 

@@ -93,7 +93,7 @@ def _confine(confinement: str) -> None:
 
 
 def _adopt_orphans() -> None:
-    """A process that leaves its session then still becomes a child of this one, when its parent ends."""
+    """Become the parent of orphaned descendants, even of those that left their session."""
     if sys.platform == "linux":
         import ctypes
 

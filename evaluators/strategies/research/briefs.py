@@ -1,4 +1,4 @@
-"""What a research brief must be before a worker sees it: short, cited, and with code that parses."""
+"""Vets a research brief before a worker sees it: short, cited, and with code that parses."""
 
 import ast
 import json
@@ -14,7 +14,8 @@ MAX_CHARACTERS = 2400
 UNCHECKED = "(The syntax of this block was not checked.)"
 
 _PIECE = re.compile(
-    r"(?P<fence>`{3,}+|~{3,}+)[ \t]*+(?P<language>[\w+#-]*+)[^\n`]*+\n(?P<code>.*?)(?:(?P=fence)|\Z)"
+    r"(?P<fence>`{3,}+|~{3,}+)[ \t]*+(?P<language>[\w+#-]*+)[^\n`]*+\n(?P<code>.*?)"
+    r"(?:(?P=fence)|\Z)"
     r"|(?:(?!```|~~~)[^\n])+|[^\n]+",
     re.DOTALL,
 )
@@ -27,7 +28,11 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 
 @dataclass(frozen=True, slots=True)
 class Vetted:
-    """`text` is the draft without the lines and blocks that `faults` name, and `sources` are those that it cites."""
+    """A brief after vetting.
+
+    `text` is the draft without the lines and blocks that `faults` name, and `sources` are those
+    that it cites.
+    """
 
     text: str
     sources: tuple[str, ...]

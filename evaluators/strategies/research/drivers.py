@@ -1,7 +1,7 @@
 """Research drivers: strategies that hand notes from one fresh conversation to the next.
 
-The worker writes each round's whole answer itself. Joining answers here would score more for nothing, and the controls,
-which can only pick one attempt, could not do the same.
+The worker writes each round's whole answer itself. Joining answers here would score more for
+nothing, and the controls, which can only pick one attempt, could not do the same.
 """
 
 import re
@@ -23,8 +23,14 @@ from evaluators.workers.worker import Brief, Worker
 DRIVERS = ("collect", "verify", "deepen", "brief")
 NO_NOTES = "(No notes so far.)"
 BRIEF_DRAFTS = 2
-_ONE_ROUND = "never got a second round, so nothing was learned about it. Raise k, or use a check that passes less."
-_NO_BRIEF = "never had a usable brief, so its attempts were plain ones. Read the analyst's drafts in the journal."
+_ONE_ROUND = (
+    "never got a second round, so nothing was learned about it. "
+    "Raise k, or use a check that passes less."
+)
+_NO_BRIEF = (
+    "never had a usable brief, so its attempts were plain ones. "
+    "Read the analyst's drafts in the journal."
+)
 
 
 @strategy(uses=("refine",), if_idle=_ONE_ROUND)
@@ -41,7 +47,10 @@ async def collect(run: Run) -> None:
 
 @strategy(uses=("refine",), if_idle=_ONE_ROUND)
 async def verify(run: Run) -> None:
-    """Each round is handed the best answer's lines, once each, without those that cite what was never read."""
+    """Have each round verify the lines of the best answer so far.
+
+    It is handed each line once, without those that cite what was never read.
+    """
     await run.shot()
     while not run.done:
         best = run.best
@@ -50,7 +59,11 @@ async def verify(run: Run) -> None:
 
 @strategy(uses=("refine", "analyst"), if_idle=_ONE_ROUND)
 async def deepen(run: Run) -> None:
-    """The analyst lists the best answer's claims, those that lack a second source, and questions to follow up."""
+    """Research further in each round, led by the analyst.
+
+    The analyst lists the best answer's claims, those that lack a second source, and questions to
+    follow up.
+    """
     await run.shot()
     while not run.done:
         await _round(run, run.best, run.best.output)
@@ -58,7 +71,7 @@ async def deepen(run: Run) -> None:
 
 @strategy(uses=("refine", "analyst"), if_idle=_NO_BRIEF)
 async def brief(run: Run) -> None:
-    """The analyst researches first, and may mend its brief once. Every attempt then starts from that brief."""
+    """Start every attempt from a brief that the analyst researched and may mend once."""
     start, earlier, faults = None, None, ""
     for _ in range(BRIEF_DRAFTS):
         draft = await _investigate(run, earlier, faults)
@@ -74,7 +87,10 @@ async def brief(run: Run) -> None:
 
 
 async def _investigate(run: Run, after: Attempt | None, steer: str) -> Attempt:
-    """The analyst's own go at the task. It gets the worker's documents, and no tool that could change what is found."""
+    """Let the analyst work on the task itself.
+
+    It gets the worker's documents, and no tool that could change what is found.
+    """
 
     async def research(analyst: Model, worker: Worker, draw: Draw) -> Attempt:
         researcher = ChatWorker(analyst)

@@ -1,4 +1,7 @@
-"""A row of a data file. Whatever a reader found in a cell becomes a JSON value that can be hashed, sent and stored."""
+"""A row of a data file.
+
+Whatever a reader found in a cell becomes a JSON value that can be hashed, sent and stored.
+"""
 
 import ast
 import json
@@ -18,15 +21,20 @@ from evaluators.tasks.files.limits import MAX_NESTING, MAX_ROW_CHARS, nested_too
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _OPENS = re.compile(r"\s*+[\[{]")
-# NumPy writes array([...], dtype=object), and no commas: Python would read ['a' 'b'] as the one text "ab".
+# NumPy writes array([...], dtype=object), and no commas: Python would read ['a' 'b'] as the one
+# text "ab".
 _NUMPY = re.compile(
-    r"""('(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?|[\]}\d])(\s++(?=['"\[{\d]))?|\barray(?=\()|,\s*+dtype=[^)]*+"""
+    r"""('(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?|[\]}\d])(\s++(?=['"\[{\d]))?|\barray(?=\()"""
+    r"""|,\s*+dtype=[^)]*+"""
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """`place` reads like `tasks.csv, row 14`. `cells` holds JSON values; text stays as it was typed."""
+    """One row of a table.
+
+    `place` reads like `tasks.csv, row 14`. `cells` holds JSON values; text stays as it was typed.
+    """
 
     place: str
     cells: Mapping[str, Any]
@@ -34,13 +42,16 @@ class Row:
 
 
 class Numeral(str):
-    """The text of a cell that its format knows to be a number, so that its point is a decimal point."""
+    """The text of a cell that its format knows to be a number: its point is a decimal point."""
 
     __slots__ = ()
 
 
 class RepeatedKey(dict[str, Any]):
-    """A JSON object that gives `key` twice. The parser cannot say in which row, so the error is raised later."""
+    """A JSON object that gives `key` twice.
+
+    The parser cannot say in which row, so the error is raised later.
+    """
 
     key: str
 
@@ -77,7 +88,10 @@ def parse_json(text: str) -> Any:
 
 
 def unpacked(cell: Any) -> Any:
-    """The list or object that a cell of text spells, as JSON or as pandas writes one. Any other cell stays as it is."""
+    """The list or object that a cell of text spells, as JSON or as pandas writes one.
+
+    Any other cell stays as it is.
+    """
     if not isinstance(cell, str) or not _OPENS.match(cell):
         return cell
     with suppress(ValueError, RecursionError, InputError):

@@ -1,4 +1,7 @@
-"""Reads a column of numbers as spreadsheets write it: decimal commas and accountants' negatives. It never guesses."""
+"""Reads a column of numbers as spreadsheets write it, and never guesses.
+
+That includes decimal commas and accountants' negatives.
+"""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +19,8 @@ _READINGS: dict[Mark, re.Pattern[str]] = {
     ".": re.compile(rf"(?:{_SPACED}|[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}|\d++)(?:\.\d++)?"),
     ",": re.compile(rf"(?:{_SPACED}|[1-9]\d{{0,2}}(?:\.\d{{3}})++|\d++)(?:,\d++)?"),
 }
-# The marks that a file's delimiter leaves in doubt. Semicolons come from places that write decimal commas.
+# The marks that a file's delimiter leaves in doubt.
+# Semicolons come from places that write decimal commas.
 _DOUBTFUL = {";": ".,", "\t": ",", "|": ","}
 _NEGATIVE = re.compile(r"\(([^\w()-]?\d[\d.,]*+ ?[^\w()]?)\)|(\d[\d.]*+(?:,\d++)*+(?:\.\d++)?)-")
 _FORMULA_ERROR = re.compile(r"#[A-Z/0]++[!?]|#N/A|Err:\d++")
@@ -39,7 +43,11 @@ def with_plain_sign(row: Row, column: str) -> Row:
 def with_decimal_points(
     rows: Sequence[Row], column: str, decimal: Mark | None, delimiter: str = ""
 ) -> list[Row]:
-    """Values such as 1,5 or 1,234.5 can be read in one way only, and show how to read 1,234 in the same column."""
+    """Rewrite a column's numbers with decimal points.
+
+    Values such as 1,5 or 1,234.5 can be read in one way only, and show how to read 1,234 in the
+    same column.
+    """
     numbers = {
         index: number
         for index, row in enumerate(rows)
@@ -54,14 +62,15 @@ def with_decimal_points(
         number, possible = numbers.get(index, ""), marks.get(index, [])
         if len(possible) == 1 and decimal and possible != [decimal]:
             raise InputError(
-                f'{row.place}: "{number}" in the column "{column}" does not fit data.decimal="{decimal}". '
+                f'{row.place}: "{number}" in the column "{column}" does not fit '
+                f'data.decimal="{decimal}". '
                 "Fix the value or the setting."
             )
         if len(possible) == 2 and not settled and any(mark in number for mark in doubtful):
             raise InputError(
-                f'{row.place}: "{number}" in the column "{column}" could be {number.replace(",", ".")} or '
-                f"{re.sub('[.,]', '', number)}. Say which mark starts the decimals: "
-                "data.decimal=. or \"data.decimal=','\"."
+                f'{row.place}: "{number}" in the column "{column}" could be '
+                f"{number.replace(',', '.')} or {re.sub('[.,]', '', number)}. "
+                "Say which mark starts the decimals: data.decimal=. or \"data.decimal=','\"."
             )
         cell = row.cells.get(column)
         if number and (possible == [","] or (possible and settled == ",")):
@@ -79,7 +88,10 @@ def with_decimal_points(
 
 
 def _sole_number(cell: object) -> str | None:
-    """The number in a cell of text, if there is just one and it has a mark. A typed number is never in doubt."""
+    """The number in a cell of text, if there is just one and it has a mark.
+
+    A typed number is never in doubt.
+    """
     found = _ONE_NUMBER.fullmatch(cell) if type(cell) is str else None
     return found[1] if found and ("," in found[1] or "." in found[1]) else None
 

@@ -35,7 +35,10 @@ class _Dialect:
 def read_delimited(
     text: str, source: str, columns: Sequence[str], *, tabs: bool, header: bool = True
 ) -> tuple[list[Row], str]:
-    """The rows, and the delimiter that was found. `tabs` says that the file's name suggests tabs."""
+    """Read the rows, and return them with the delimiter that was found.
+
+    `tabs` says that the file's name suggests tabs.
+    """
     # The csv module's limit is global and defaults to 128 KB, which a long prompt passes.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
@@ -77,7 +80,8 @@ def _rows_between_tabs(
         return rows
     raise InputError(
         f"{suspect.place}: a quote opens a cell that runs over further rows, so the number of rows "
-        f"is either {len(rows):,} or {len(lines):,}. If the quote is part of the text, put the whole "
+        f"is either {len(rows):,} or {len(lines):,}. "
+        "If the quote is part of the text, put the whole "
         'cell in quotes and double it (""). If the cell is meant so, save the file as .xlsx or CSV.'
     )
 
@@ -111,7 +115,10 @@ def _fit(head: list[Line], columns: Sequence[str]) -> tuple[int, bool, float, in
 
 
 def _is_padded(head: list[Line], columns: Sequence[str]) -> bool:
-    """Whether the header and the first row agree on it. A stray space in the header alone must not cost indentation."""
+    """Whether both the header and the first row have spaces after their delimiters.
+
+    A stray space in the header alone must not cost indentation.
+    """
     top = head[find_header(head, columns) :][:2] if head else []
     spaced = [[cell.startswith(" ") for cell in line.cells[1:] if cell] for line in top]
     return len(top) == 2 and all(spaced[0]) and any(spaced[1])
@@ -131,7 +138,10 @@ def _rows(text: str, dialect: _Dialect, source: str, columns: Sequence[str]) -> 
 
 
 def _lines(text: str, dialect: _Dialect, source: str) -> Iterator[Line]:
-    """Rows are numbered as a spreadsheet shows them; an editor's line is added once the two differ."""
+    """Split the text into rows, each with its place.
+
+    Rows are numbered as a spreadsheet shows them; an editor's line is added once the two differ.
+    """
     reader = csv.reader(
         io.StringIO(text),
         delimiter=dialect.delimiter,
@@ -154,7 +164,8 @@ def _lines(text: str, dialect: _Dialect, source: str) -> Iterator[Line]:
                 else "does not end where its cell ends"
             )
             raise InputError(
-                f'{place}: a quote {cause}. Put the whole cell in quotes, and double each quote inside it ("").'
+                f"{place}: a quote {cause}. "
+                'Put the whole cell in quotes, and double each quote inside it ("").'
             ) from error
         if cells is None:
             return
@@ -163,15 +174,21 @@ def _lines(text: str, dialect: _Dialect, source: str) -> Iterator[Line]:
 
 
 def _refuse_ragged(header: Line, body: Sequence[Line], dialect: _Dialect) -> None:
-    """An unquoted delimiter or line break moves cells into the wrong column, so a row of another width is an error."""
+    """Refuse a row of another width than the header.
+
+    An unquoted delimiter or line break moves cells into the wrong column.
+    """
     named = max(index for index, title in enumerate(header.cells, 1) if title.strip())
-    # An empty cell too many is harmless only if every row has it: alone, it may be a last cell pushed outwards.
+    # An empty cell too many is harmless only if every row has it: alone, it may be a last cell
+    # pushed outwards.
     widest = max(len(header.cells), min((len(line.cells) for line in body), default=0))
     for place, cells in body:
         if not named <= len(cells) <= widest or "".join(cells[len(header.cells) :]).strip():
             mark = "a tab" if dialect.delimiter == "\t" else f'"{dialect.delimiter}"'
             model = "the header has" if dialect.header else "most rows have"
             raise InputError(
-                f"{place}: the row has {len(cells)} cell{'s' * (len(cells) > 1)}, but {model} {named}. "
-                f"Put quotes around any cell that holds {mark} or a line break, add missing cells, or remove the row."
+                f"{place}: the row has {len(cells)} cell{'s' * (len(cells) > 1)}, "
+                f"but {model} {named}. "
+                f"Put quotes around any cell that holds {mark} or a line break, add missing cells, "
+                "or remove the row."
             )

@@ -59,7 +59,11 @@ def read_parquet(data: bytes, source: str, columns: Sequence[str]) -> list[Row]:
 
 
 def _unpacks_to_too_much(file: Any) -> bool:
-    """The stated size counts a repeated value once, so the values are counted, and then measured a few at a time."""
+    """Whether the file is too large once unpacked.
+
+    The stated size counts a repeated value once, so the values are counted, and then measured a few
+    at a time.
+    """
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     stated = sum(group.total_byte_size for group in groups)
     values = sum(

@@ -26,7 +26,7 @@ def is_blank(cell: Any) -> bool:
 
 
 def find_header(head: Sequence[Line], columns: Sequence[str]) -> int:
-    """The index of the header among the first lines with content. What stands above it is a title."""
+    """The index of the header among the first lines with content. Lines above are a title."""
     filled = [line.filled for line in head]
     matches = [count_matches(line.texts, columns) for line in head]
     best = max(matches)

@@ -30,13 +30,19 @@ def count_matches(headers: Iterable[str], columns: Sequence[str]) -> int:
 
 
 def roots(column: str) -> list[str]:
-    """The folded names that a dotted path may start from, the longest first. A name may itself hold dots."""
+    """The folded names that a dotted path may start from, the longest first.
+
+    A name may itself hold dots.
+    """
     parts = fold(column).split(".")
     return [".".join(parts[:end]) for end in range(len(parts) - 1, 0, -1)]
 
 
 def positions(headers: Sequence[str], columns: Sequence[str], place: str) -> dict[str, int]:
-    """Where each cell of a row comes from. Asked columns take the asked spelling; unnamed ones are left out."""
+    """Where each cell of a row comes from.
+
+    Asked columns take the asked spelling, and unnamed ones are left out.
+    """
     names = [tidy(header) for header in headers]
     for name, count in Counter(names).items():
         if name and count > 1:
@@ -49,7 +55,8 @@ def positions(headers: Sequence[str], columns: Sequence[str], place: str) -> dic
         found = [index for index in alike if names[index] == tidy(column)] or alike
         if len(found) > 1:
             raise InputError(
-                f'{place}: both "{names[found[0]]}" and "{names[found[1]]}" could be the column "{column}". '
+                f'{place}: both "{names[found[0]]}" and "{names[found[1]]}" could be the '
+                f'column "{column}". '
                 "Spell it exactly as one of them."
             )
         if found:

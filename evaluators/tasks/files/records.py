@@ -17,7 +17,10 @@ _CONTENT = re.compile(
 
 
 def read_json(text: str, source: str, columns: Sequence[str]) -> list[Row]:
-    """The content decides between JSON and JSON Lines, because each is often saved under the other's name."""
+    """Read JSON or JSON Lines.
+
+    The content decides which, because each is often saved under the other's name.
+    """
     values = list(_values(text if "\n" in text else text.replace("\r", "\n"), source))
     if len(values) == 1 and (records := _record_list(values[0][1], source, columns)) is not None:
         return read_records(enumerate(records, 1), source, columns)
@@ -38,7 +41,8 @@ def read_records(
             raise record.error(place)
         if not isinstance(record, Mapping):
             raise InputError(
-                f'{place}: this is not a record. Write each task as {{"prompt": ..., "answer": ...}}.'
+                f"{place}: this is not a record. "
+                'Write each task as {"prompt": ..., "answer": ...}.'
             )
         keys, cells = tuple(record), tuple(record.values())
         if keys not in layouts:
@@ -75,8 +79,9 @@ def _values(text: str, source: str) -> Iterator[tuple[int, Any]]:
                 else f" in the record from line {line}"
             )
             raise InputError(
-                f"{source}, line {error.lineno}, column {error.colno}: this is not valid JSON{within} "
-                f"({error.msg.removesuffix(' at')}). Look for a missing quote or bracket, a stray comma or a comment."
+                f"{source}, line {error.lineno}, column {error.colno}: this is not "
+                f"valid JSON{within} ({error.msg.removesuffix(' at')}). "
+                "Look for a missing quote or bracket, a stray comma or a comment."
             ) from error
         yield line, value
 
@@ -90,7 +95,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _record_list(value: Any, source: str, columns: Sequence[str]) -> list[Any] | None:
-    """The list of records in a file's only value, or None if that value is itself the one record."""
+    """The records in a file's only value, or None if that value is itself the one record."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
     if isinstance(value, RepeatedKey):
@@ -106,6 +111,7 @@ def _record_list(value: Any, source: str, columns: Sequence[str]) -> list[Any] |
     if len(fitting) > 1:
         names = ", ".join(f'"{key}"' for key in fitting)
         raise InputError(
-            f"{source} holds several lists of records ({names}). Save the one to use in its own file."
+            f"{source} holds several lists of records ({names}). "
+            "Save the one to use in its own file."
         )
     return next(iter(fitting.values()), None)

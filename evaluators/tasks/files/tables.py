@@ -1,4 +1,4 @@
-"""Reads any supported table into rows whose text is as it was typed. docs/files.md lists the rules."""
+"""Reads any supported table into rows whose text is as typed. docs/files.md has the rules."""
 
 import codecs
 import gzip
@@ -41,9 +41,10 @@ def read_rows(
 ) -> list[Row]:
     """The rows of a file, a DataFrame or a list of records, without the blank ones.
 
-    `columns` must exist; they are matched ignoring case and stray spaces, and their cells are keyed as asked.
-    Of a dotted path, only the column in which it starts must exist. With no `header`, columns are named 1, 2 and so on.
-    A cell that is a number arrives as text. In the `numeric` columns, decimal commas become points.
+    `columns` must exist; they are matched ignoring case and stray spaces, and their cells are keyed
+    as asked. Of a dotted path, only the column in which it starts must exist. With no `header`,
+    columns are named 1, 2 and so on. A cell that is a number arrives as text. In the `numeric`
+    columns, decimal commas become points.
     """
     columns = list(dict.fromkeys([*columns, *numeric]))
     if isinstance(source, Path):
@@ -59,8 +60,12 @@ def read_rows(
 
 
 def encoding_note(path: Path, encoding: str | None) -> str | None:
-    """Says how a file of text was decoded, unless as UTF-8. Only its reader can tell whether a word is garbled."""
-    data = _content(path) if os.path.isfile(path) else b""  # noqa: PTH113 - any name; a pipe cannot be read again
+    """Say how a file of text was decoded, unless as UTF-8.
+
+    Only its reader can tell whether a word is garbled.
+    """
+    # Unlike Path, this takes a name of any length. A pipe is skipped, as it cannot be read again.
+    data = _content(path) if os.path.isfile(path) else b""  # noqa: PTH113
     if data.startswith((_ZIP, _PARQUET)):
         return None
     used = encoding or encoding_of(data)
@@ -88,7 +93,10 @@ def _read_object(source: object, columns: Sequence[str]) -> list[Row]:
 def _read_file(
     path: Path, columns: Sequence[str], header: bool, encoding: str | None
 ) -> tuple[list[Row], str]:
-    """The rows and their delimiter, if any. Content counts for more than the name, which is often wrong."""
+    """Read the rows and their delimiter, if any.
+
+    Content counts for more than the file's name, which is often wrong.
+    """
     name = str(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     data = _content(path)
@@ -120,7 +128,8 @@ def _content(path: Path) -> bytes:
 def _gunzip(data: bytes, name: str) -> bytes:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
-            # Measured first, so that a file that unpacks to too much is refused without being held in memory.
+            # Measured first, so that a file that unpacks to too much is refused without being held
+            # in memory.
             if file.seek(MAX_FILE_BYTES + 1) > MAX_FILE_BYTES:
                 raise too_large(f"{name}, once unpacked,", MAX_FILE_BYTES)
         return gzip.decompress(data)

@@ -122,7 +122,10 @@ def _typed(cell: Any) -> Any:
 
 
 def _shown(value: float, number_format: str) -> str:
-    """Excel keeps the zeros of 007 and 1.10, and the sign of 50%, in the format. A format never rounds here."""
+    """A cell's value as Excel shows it, but never rounded.
+
+    Excel keeps the zeros of 007 and 1.10, and the sign of 50%, in the format.
+    """
     # Excel shows 15 digits, which hides the noise in a sum such as 0.1 + 0.2.
     number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
     if number_format.endswith("%") and not number_format.endswith("\\%"):

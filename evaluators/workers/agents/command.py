@@ -1,4 +1,4 @@
-"""An agent that is a program: one JSON request on its standard input, one report on its standard output."""
+"""An agent that is a program: it reads one JSON request on stdin and prints one report."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ FORMAT = 1
 
 
 class CommandAgent:
-    """It is the user's own program, so it runs with their environment. No shell reads the command."""
+    """Runs the user's own program, with their environment and through no shell."""
 
     def __init__(self, command: Sequence[str]) -> None:
         require_program(command, "worker.command")
@@ -43,7 +43,7 @@ class CommandAgent:
 
 
 def _report(printed: str) -> object:
-    """The whole output or its last line, if that is a report. Any other output is the answer itself."""
+    """Read a report from the whole output or its last line. Any other output is the answer."""
     for text in (printed, printed.rpartition("\n")[2]):
         with suppress(ValueError, RecursionError):
             if isinstance(report := json.loads(text), dict) and report.keys() & {"output", "usage"}:

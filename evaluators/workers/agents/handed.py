@@ -14,7 +14,11 @@ _LABELS = {"user": "Task", "assistant": "Reply"}
 
 @dataclass(frozen=True)
 class HandedTask(Task):
-    """`messages` hold the worked examples as turns. `prompt` holds them too, for an agent that reads nothing else."""
+    """A task as an agent receives it.
+
+    `messages` hold the worked examples as turns. `prompt` holds them too, for an agent that reads
+    nothing else.
+    """
 
     examples: tuple[Message, ...] = ()
 
@@ -33,7 +37,8 @@ class UnknownTextError(InputError, KeyError):
 class Texts(dict[str, str]):
     """`read` holds the keys that were looked up. To go through the texts is to read them all.
 
-    A control has no analyst or refine text. Looking one up gives "", so that an agent need not test for it first.
+    A control has no analyst or refine text. Looking one up gives "", so that an agent need not test
+    for it first.
     """
 
     def __init__(self, texts: Mapping[str, str] | None = None) -> None:
@@ -47,8 +52,9 @@ class Texts(dict[str, str]):
     def __missing__(self, key: str) -> str:
         if key not in placed("retry"):
             raise UnknownTextError(
-                f'The agent read texts["{key}"], and there is no such text.{did_you_mean(str(key), self.keys())} '
-                f"Add it to base, which has: {', '.join(self.keys())}."
+                f'The agent read texts["{key}"], and there is no such text.'
+                f"{did_you_mean(str(key), self.keys())} Add it to base, which has: "
+                f"{', '.join(self.keys())}."
             )
         return ""
 

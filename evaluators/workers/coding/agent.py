@@ -1,4 +1,7 @@
-"""A coding agent as a worker: a new conversation in a new folder for each attempt, read from its event stream."""
+"""A coding agent as a worker, read from its event stream.
+
+Each attempt is a new conversation in a new folder.
+"""
 
 import asyncio
 import logging
@@ -95,16 +98,22 @@ class CodingAgent:
             )
         elif int(found[2]) != wanted:
             raise InputError(
-                f"worker.command: this is {program} {found[1]:.40}, and only {wanted}.x is known to take the "
-                f"directive's system text. Install {program} {wanted}.x, or name one in worker.command."
+                f"worker.command: this is {program} {found[1]:.40}, and only {wanted}.x is "
+                "known to take the directive's system text. "
+                f"Install {program} {wanted}.x, or name one in worker.command."
             )
 
     def _read(self, task: Task, ended: CompletedProcess[bytes]) -> Attempt:
-        """An attempt that its agent or service broke off stops the run. As an answer it would count against a text."""
+        """Read the attempt from the agent's output.
+
+        An attempt that its agent or service broke off stops the run. As an answer it would count
+        against a text.
+        """
         transcript, what = self._dialect.transcript(ended.stdout), f"The agent, on task {task.id},"
         if transcript.fault:
             raise UserCodeError(
-                f"{what} failed before it could answer. See to its login, model and service, then run the same "
+                f"{what} failed before it could answer. "
+                "See to its login, model and service, then run the same "
                 f"command again.{quoted(transcript.fault)}"
             )
         attempt = transcript.attempt(self._price)
@@ -119,9 +128,9 @@ class CodingAgent:
                 ended.stdout if not transcript.turns and NOT_JSON in transcript.unknown else b""
             )
             raise UserCodeError(
-                f"{what} exited with status {ended.returncode} before its {self._stream} stream was complete. See that "
-                f"worker.command runs by itself and fits worker.stream.{_not_understood(transcript)}"
-                f"{quoted(complaint.decode(errors='replace'))}"
+                f"{what} exited with status {ended.returncode} before its {self._stream} stream "
+                "was complete. See that worker.command runs by itself and fits worker.stream."
+                f"{_not_understood(transcript)}{quoted(complaint.decode(errors='replace'))}"
             )
         if transcript.unknown:
             calls = (
@@ -131,7 +140,8 @@ class CodingAgent:
             )
             self._warn(
                 what,
-                f"{calls}. See that worker.stream={self._stream} fits its version.{_not_understood(transcript)}",
+                f"{calls}. See that worker.stream={self._stream} fits its version."
+                f"{_not_understood(transcript)}",
             )
         for caution in sorted(transcript.cautions):
             self._warn(what, caution)
@@ -152,7 +162,8 @@ def _not_understood(transcript: Transcript) -> str:
 def _from_anywhere(command: Sequence[str]) -> list[str]:
     """The program and the files that it names, by whole paths, since it runs in another folder."""
     program = Path(shutil.which(command[0]) or command[0]).absolute()
-    files = {word for word in command if Path(word).suffix and os.path.isfile(word)}  # noqa: PTH113 - any length
+    # Unlike Path, os.path takes a word of any length.
+    files = {word for word in command if Path(word).suffix and os.path.isfile(word)}  # noqa: PTH113
     return [
         str(program),
         *(str(Path(word).absolute()) if word in files else word for word in command[1:]),
@@ -160,7 +171,10 @@ def _from_anywhere(command: Sequence[str]) -> list[str]:
 
 
 def _prompt_and_system(task: Task, texts: Mapping[str, str]) -> tuple[str, str]:
-    """These agents take one prompt and one system text, so a task's earlier turns are written into the prompt."""
+    """The one prompt and one system text that a coding agent takes.
+
+    A task's earlier turns are written into the prompt.
+    """
     parts = [
         part
         for message in task.messages
@@ -169,7 +183,8 @@ def _prompt_and_system(task: Task, texts: Mapping[str, str]) -> tuple[str, str]:
     ]
     if any("text" not in part for part in parts):
         raise InputError(
-            f"Task {task.id} holds more than text, which a coding agent is not sent. Use worker.folder."
+            f"Task {task.id} holds more than text, which a coding agent is not sent. "
+            "Use worker.folder."
         )
     task_instructions = [
         text_of(message) for message in task.messages if message["role"] in SYSTEM_ROLES

@@ -50,7 +50,11 @@ _COMMAND_OR_MENTION = re.compile(r"\A\s*/|(?<!\w)@\S")
 
 
 class _Transcript(Transcript):
-    """A reply arrives as one event for each block, all with the reply's id. A sub-agent's events name their parent."""
+    """Reads Claude Code's event stream.
+
+    A reply arrives as one event for each block, all with the reply's id. A sub-agent's events name
+    their parent.
+    """
 
     closing = b'"result"'
     _error = ""  # of the main agent's last reply
@@ -98,7 +102,8 @@ class _Transcript(Transcript):
                     self.call(reply, key, name, block.get("input", {}))
                 case {"tool_use_id": str(key)} if key in self.calls:
                     content = block.get("content")
-                    # A tool that runs at the service reports its failure in the type of its content.
+                    # A tool that runs at the service reports its failure in the type of its
+                    # content.
                     remote = isinstance(content, dict) and str(content.get("type")).endswith(
                         "_error"
                     )
@@ -134,12 +139,16 @@ class _Transcript(Transcript):
             self.answer = json.dumps(structured, ensure_ascii=False)
         if result.get("permission_denials"):
             self.cautions.add(
-                "was denied a tool by its permission settings. If the tasks need it, allow it in worker.command, "
+                "was denied a tool by its permission settings. "
+                "If the tasks need it, allow it in worker.command, "
                 "as with --permission-mode acceptEdits or --allowedTools."
             )
 
     def _count(self, result: Event) -> None:
-        """modelUsage is the running total over sub-agents and helper models. Every other count is a part of it."""
+        """Count usage from `modelUsage`, the running total over sub-agents and helper models.
+
+        Every other count is a part of it.
+        """
         self.spend = {}
         models = result.get("modelUsage")
         if not isinstance(models, dict) or not all(
@@ -166,8 +175,8 @@ def _hand_over(prompt: str, system: str, file: Path) -> Handover:
         "message": {"role": "user", "content": prompt},
         "parent_tool_use_id": None,
     }
-    # The mark keeps /name from running a command and @path from reading a file. It also withholds some of the
-    # agent's usual context from its first turn, so other prompts go without it.
+    # The mark keeps /name from running a command and @path from reading a file. It also withholds
+    # some of the agent's usual context from its first turn, so other prompts go without it.
     verbatim = {"client_composed": True} if _COMMAND_OR_MENTION.search(prompt) else {}
     arguments = (
         "--input-format",

@@ -18,7 +18,11 @@ _CALLS = {
 
 
 class _Transcript(Transcript):
-    """What Codex calls a turn is the whole attempt. The model's own turns are told from the order of the items."""
+    """Reads Codex's event stream.
+
+    What Codex calls a turn is the whole attempt. The model's own turns are told from the order of
+    the items.
+    """
 
     closing = b'"turn.completed"'
 
@@ -79,7 +83,11 @@ class _Transcript(Transcript):
         return True
 
     def _current(self, *, speaks: bool) -> str:
-        """A reply thinks and speaks before it calls. So words after a call, or a call after a result, open a turn."""
+        """The turn that the next item belongs to.
+
+        A reply thinks and speaks before it calls. So words after a call, or a call after a result,
+        open a turn.
+        """
         count = len(self.turns)
         calls = [self.calls[key] for key in self.turns[str(count)].calls] if count else []
         return str(count + (not count or any(speaks or call.result is not None for call in calls)))

@@ -32,7 +32,10 @@ class Dialect:
     major_version: int | None = None  # set if no other is known to take the system text
 
     def complete(self, command: Sequence[str]) -> list[str]:
-        """The user's command with what makes it print events. A wrapper's own options come before the program."""
+        """The user's command, with the options that make it print events.
+
+        A wrapper's own options come before the program.
+        """
         named = [at for at, word in enumerate(command) if Path(word).name == self.program]
         start = named[0] + 1 if named else len(command)
         # Where the program is not named, a short option may be the wrapper's, as in sh -c.
@@ -44,8 +47,8 @@ class Dialect:
         given = {word.partition("=")[0] for word in options}
         if refused := sorted(given.intersection(self.refused)):
             raise InputError(
-                f"worker.command: {refused[0]} cannot be used, because every attempt gets a new conversation, a new "
-                "folder and the directive's own system text. Remove it."
+                f"worker.command: {refused[0]} cannot be used, because every attempt gets a new "
+                "conversation, a new folder and the directive's own system text. Remove it."
             )
         subcommand = (
             [self.subcommand]

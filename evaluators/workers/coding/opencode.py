@@ -55,8 +55,9 @@ class _Transcript(Transcript):
                     self.settle(key, state.get("error") or state.get("output"), failed=failed)
                 if "rejected permission" in str(state.get("error")):
                     self.cautions.add(
-                        f'was denied a permission that its tool "{name:.40}" needs, since nobody is there to grant '
-                        'it, which ends an attempt early. Set "permission" in opencode\'s config to allow or deny it.'
+                        f'was denied a permission that its tool "{name:.40}" needs, since nobody '
+                        "is there to grant it, which ends an attempt early. "
+                        'Set "permission" in opencode\'s config to allow or deny it.'
                     )
                 if name == "task":
                     self.delegated_unseen()
@@ -79,7 +80,11 @@ def _exited_badly(state: Event) -> bool:
 
 
 def _used(step: Event) -> Used | None:
-    """Input leaves out the cache, and output leaves out reasoning. A model with no known price has a cost of 0."""
+    """Convert OpenCode's token counts to usage.
+
+    Its input leaves out the cache, and its output leaves out reasoning. A model with no known price
+    has a cost of 0.
+    """
     match step.get("tokens"):
         case {
             "input": int(read),
@@ -121,7 +126,8 @@ def _hand_over(prompt: str, system: str, file: Path) -> Handover:
         config["instructions"] = [*config.get("instructions", ()), str(file)]
     except (ValueError, TypeError, AttributeError):
         raise InputError(
-            f"${CONFIG_VARIABLE} is no plain JSON object, so the system text cannot be added to it. Fix it or unset it."
+            f"${CONFIG_VARIABLE} is no plain JSON object, so the system text cannot be added to "
+            "it. Fix it or unset it."
         ) from None
     return Handover(prompt, variables={CONFIG_VARIABLE: json.dumps(config)})
 
@@ -134,5 +140,6 @@ OPENCODE = Dialect(
     ("-c", "--continue", "-s", "--session", "--attach", "--dir"),
     _hand_over,
     _Transcript,
-    major_version=1,  # 2 takes its settings from a server that it shares, so the variable would never reach it
+    # Version 2 takes its settings from a shared server, so the variable would never reach it.
+    major_version=1,
 )

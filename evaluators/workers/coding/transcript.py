@@ -42,7 +42,10 @@ class Turn:
 
 
 class Transcript(ABC):
-    """Each format fills one in from its events. Turns and calls are kept by their ids, so none counts twice."""
+    """What a coding agent did, filled in from the events of its stream.
+
+    Turns and calls are kept by their ids, so none counts twice.
+    """
 
     closing = b""  # the type of an event that the program always prints last
 
@@ -97,8 +100,9 @@ class Transcript(ABC):
     def delegated_unseen(self) -> None:
         self.spend["delegated"] = None
         self.cautions.add(
-            "handed work to a sub-agent, whose tokens and tool calls its stream leaves out, so that attempt's cost "
-            "is unknown. To compare costs, turn sub-agents off in the agent's own settings."
+            "handed work to a sub-agent, whose tokens and tool calls its stream leaves out, so "
+            "that attempt's cost is unknown. "
+            "To compare costs, turn sub-agents off in the agent's own settings."
         )
 
     @property
@@ -109,7 +113,11 @@ class Transcript(ABC):
 
     @property
     def is_answered(self) -> bool:
-        """Words alone may be a remark before a call that never came, so the closing event must at least have begun."""
+        """Whether the agent gave its final answer.
+
+        Words alone may be a remark before a call that never came, so the closing event must at
+        least have begun.
+        """
         return self.closed or bool(self.last_words and self.closing in self._last_line)
 
     def attempt(self, price: Price | None) -> Attempt:
@@ -141,7 +149,11 @@ class Transcript(ABC):
 
 
 def storable(value: object) -> str:
-    """An agent may print its environment, and what it prints goes into the journal and to other models."""
+    """Remove secrets from what an agent printed.
+
+    An agent may print its environment, and what it prints goes into the journal and to other
+    models.
+    """
     return without_variables(as_text(value))
 
 
@@ -155,7 +167,8 @@ def shape(value: object, depth: int = 2) -> str:
             parts.append(f"{key}={inner:.40}")
         else:
             parts.append(
-                f"{key:.40}{shape(inner, depth - 1) if depth and isinstance(inner, Mapping) else ''}"
+                f"{key:.40}"
+                f"{shape(inner, depth - 1) if depth and isinstance(inner, Mapping) else ''}"
             )
     return storable(f"{{{', '.join(parts)}}}")
 

@@ -30,7 +30,11 @@ _UNWATCHED = {
 
 
 class StartingFolder:
-    """`pattern` may hold `{{column}}`, for a folder to each task. With none, an attempt starts in an empty folder."""
+    """The folder that each attempt starts from a copy of.
+
+    `pattern` may hold `{{column}}`, for a folder to each task. With none, an attempt starts in an
+    empty folder.
+    """
 
     def __init__(self, pattern: str) -> None:
         self._pattern = pattern
@@ -38,12 +42,14 @@ class StartingFolder:
         self._root = Path(fixed.rpartition("/")[0] if braces else fixed).expanduser().resolve()
         if pattern and not self._root.is_dir():
             raise InputError(
-                f"worker.folder: there is no folder {self._root}. Give its path from the working directory."
+                f"worker.folder: there is no folder {self._root}. "
+                "Give its path from the working directory."
             )
         if pattern and Path.cwd().is_relative_to(self._root):
             raise InputError(
-                f"worker.folder: {self._root} holds the working directory, so the agent could be handed the answers "
-                "and the run's own files. Name a folder below or beside it, as in repo or repos/{{column}}."
+                f"worker.folder: {self._root} holds the working directory, so the agent could be "
+                "handed the answers and the run's own files. "
+                "Name a folder below or beside it, as in repo or repos/{{column}}."
             )
 
     @property
@@ -59,14 +65,19 @@ class StartingFolder:
         is_inside = self._root in source.parents or "{{" not in self._pattern
         if not is_inside or not source.is_dir():
             raise InputError(
-                f"worker.folder, for task {task.id}: {source} is no folder within {self._root}. Fix the task's field."
+                f"worker.folder, for task {task.id}: {source} is no folder within {self._root}. "
+                "Fix the task's field."
             )
         shutil.copytree(source, to, symlinks=True, ignore=partial(_left_out, source))
         _turn_links_inward(source, to.resolve())
 
 
 def _left_out(source: Path, parent: str, names: list[str]) -> list[str]:
-    """Sockets and pipes cannot be copied. Through a worktree's .git, the agent would commit to the user's branch."""
+    """The names that a copy of the folder leaves out.
+
+    Sockets and pipes cannot be copied. Through a worktree's .git, the agent would commit to the
+    user's branch.
+    """
     paths = [Path(parent, name) for name in names]
     special = [
         path.name for path in paths if not (path.is_symlink() or path.is_file() or path.is_dir())
@@ -84,7 +95,7 @@ def _is_repository_elsewhere(git: Path, source: Path) -> bool:
 
 
 def _turn_links_inward(source: Path, copy: Path) -> None:
-    """A link that names its target by a whole path would let the agent write in the user's own folder."""
+    """Point absolute links at the copy, or the agent could write in the user's own folder."""
     for link in [path for path in _walk(copy) if path.is_symlink()]:
         if (target := _real(link)).is_relative_to(source):
             link.unlink()
@@ -108,7 +119,11 @@ def snapshot(folder: Path) -> dict[str, str]:
 
 
 def changes(folder: Path, before: Mapping[str, str]) -> dict[str, Any]:
-    """The text of each new or changed file, the deleted ones, and the changed ones whose text is not kept."""
+    """What the agent changed in the folder.
+
+    That is the text of each new or changed file, the deleted files, and the changed files whose
+    text is not kept.
+    """
     after = snapshot(folder)
     sizes = {
         name: (folder / name).lstat().st_size for name in after if after[name] != before.get(name)

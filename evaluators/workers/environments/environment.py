@@ -1,4 +1,4 @@
-"""Where a model acts through tools: the protocol, and the environments that are built from functions."""
+"""The protocol of an environment with tools, and environments built from functions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,13 +16,17 @@ HOOKS = ("open", "tools", "call", "score", "close")
 class Environment(Protocol):
     """Each hook may be sync or async. The sync hooks of one attempt run on one thread.
 
-    Only the last attempt at a task can be kept, unless the environment also has `restore(task, state)`. That is
-    called when an earlier attempt is kept, with the state that `close` gave for it.
-    With `building_on(attempt)`, a plain method, a retry of that attempt opens the environment that it returns.
+    Only the last attempt at a task can be kept, unless the environment also has
+    `restore(task, state)`. That is called when an earlier attempt is kept, with the state that
+    `close` gave for it. With `building_on(attempt)`, a plain method, a retry of that attempt opens
+    the environment that it returns.
     """
 
     def open(self, task: Task) -> Any:
-        """A session, which the other hooks are handed. Every attempt opens its own, in the task's starting state."""
+        """Start a session in the task's starting state. The other hooks are handed it.
+
+        Every attempt opens its own.
+        """
 
     def tools(self, session: Any) -> Any:
         """A list of `{"name": ..., "description": ..., "parameters": a JSON Schema}`."""
@@ -34,7 +38,10 @@ class Environment(Protocol):
         """The deployable check: a bool, a number from 0 to 1, or (score, feedback)."""
 
     def close(self, session: Any) -> Any:
-        """Always runs once `open` has returned. It returns the final state as JSON values, for a judge to grade."""
+        """End the session, and return its final state as JSON values for a judge to grade.
+
+        It always runs once `open` has returned.
+        """
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +57,11 @@ def submit(answer: str) -> Submitted:
 
 
 class FunctionEnvironment:
-    """It has no state, so any attempt can be kept. With no check it only offers the tools, and is never scored."""
+    """An environment made of plain functions.
+
+    It has no state, so any attempt can be kept. With no check it only offers the tools, and is
+    never scored.
+    """
 
     # Stored runs hold this in place of a hash of the source. Change it only with the behaviour.
     _source_digest = "223f86a419de718c"
@@ -85,10 +96,12 @@ class FunctionEnvironment:
 def verifier_environment(
     check: Function, tools: Sequence[Function] = (), *, concurrency: int = 1
 ) -> Environment:
-    """An environment from `check(task, attempt)` and plain typed functions, which should change nothing that lasts.
+    """Build an environment from `check(task, attempt)` and plain typed functions.
 
-    The model also gets `submit(answer)`, which ends the attempt and reveals no verdict. A plain reply is an answer too.
-    `concurrency` calls of the check run at once.
+    The functions should change nothing that lasts.
+
+    The model also gets `submit(answer)`, which ends the attempt and reveals no verdict. A plain
+    reply is an answer too. `concurrency` calls of the check run at once.
     """
     if concurrency < 1:
         raise InputError(

@@ -1,4 +1,7 @@
-"""One attempt's use of an environment. Hooks cannot hang the run, and whatever was opened is closed."""
+"""One attempt's use of an environment.
+
+Hooks cannot hang the run, and whatever was opened is closed.
+"""
 
 import asyncio
 import inspect
@@ -22,7 +25,11 @@ GRACE_SECONDS = 1.0
 
 
 class Session:
-    """With no environment it offers no tools. `state` is set on leaving, and `submitted` by a tool that ends it."""
+    """Opens an environment for one attempt, calls its hooks and closes it.
+
+    With no environment it offers no tools. `state` is set on leaving, and `submitted` by a tool
+    that ends it.
+    """
 
     def __init__(self, environment: Environment | None, task: Task, timeout: float) -> None:
         self._environment, self._task, self._timeout = environment, task, timeout
@@ -34,7 +41,8 @@ class Session:
     async def __aenter__(self) -> Self:
         if self._environment is None:
             return self
-        # A task of its own, so that an `open` which is under way at a cancellation still ends in a `close`.
+        # A task of its own, so that an `open` which is under way at a cancellation still ends in a
+        # `close`.
         self._opening = asyncio.create_task(self._hook("open", self._task))
         try:
             self._handle = await asyncio.shield(self._opening)
@@ -60,7 +68,10 @@ class Session:
             raise raised
 
     async def answer(self, call: ToolCall) -> ToolCall:
-        """The call with its outcome. The model's mistakes go back to it; the environment's end the run."""
+        """Run a tool call, and return the call with its outcome.
+
+        The model's mistakes go back to the model. The environment's mistakes end the run.
+        """
         try:
             if self.submitted is not None:
                 raise ToolError("An answer was already submitted.")
@@ -77,7 +88,11 @@ class Session:
         return replace(call, result=trim(as_text(result), MAX_RESULT_BYTES))
 
     async def score(self, attempt: Attempt, turns: Turns | None) -> Score | None:
-        """With `turns`, the hook is a plain check, which has no session of its own to keep its calls apart."""
+        """Ask the environment to score the attempt.
+
+        With `turns`, the hook is a plain check, which has no session of its own to keep its calls
+        apart.
+        """
         environment = self._environment
         if environment is None or (
             isinstance(environment, FunctionEnvironment) and not environment.check
@@ -133,7 +148,8 @@ class Session:
             for tool in tools
         ):
             raise UserCodeError(
-                f"{self._named('tools')} returned {given!r:.200}. Return a list of dicts with a name, a description "
+                f"{self._named('tools')} returned {given!r:.200}. "
+                "Return a list of dicts with a name, a description "
                 "and parameters, or Toolbox(*functions).schemas."
             )
         return tools

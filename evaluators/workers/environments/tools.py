@@ -22,11 +22,17 @@ TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class ToolError(BeatblindError):
-    """Raise it in a tool to turn a call down. The model reads the message and goes on; any other error ends the run."""
+    """Raise it in a tool to turn a call down.
+
+    The model reads the message and goes on. Any other error ends the run.
+    """
 
 
 class Toolbox:
-    """Functions or bound methods as tools. The docstring describes each, and the annotations give its arguments."""
+    """Offers functions or bound methods as tools.
+
+    The docstring describes each tool, and the annotations give its arguments.
+    """
 
     def __init__(self, *functions: Function) -> None:
         self._tools: dict[str, tuple[Function, type[BaseModel]]] = {}
@@ -69,7 +75,11 @@ class Toolbox:
 
 
 def read_arguments(call: ToolCall, tools: Sequence[Schema]) -> dict[str, Any]:
-    """Raises ToolError, for the model to read, unless the call names a tool on offer and fits its schema."""
+    """Parse and validate the arguments of a tool call.
+
+    Raises ToolError, for the model to read, unless the call names a tool on offer and fits its
+    schema.
+    """
     offered = {tool["name"]: tool for tool in tools}
     if call.name not in offered:
         known = (
@@ -127,9 +137,11 @@ def _arguments(function: Function, bound: bool) -> tuple[type[BaseModel], dict[s
                 parameter.KEYWORD_ONLY,
             ):
                 raise InputError(
-                    f'The tool "{function.__name__}" needs a name and a type for "{parameter}", as in `n: int`.'
+                    f'The tool "{function.__name__}" needs a name and a type for '
+                    f'"{parameter}", as in `n: int`.'
                 )
-            # An alias, because an argument may be called `json` or `schema`, as pydantic's own attributes are.
+            # An alias, because an argument may be called `json` or `schema`, as pydantic's own
+            # attributes are.
             fields[f"p{at}"] = (
                 parameter.annotation,
                 Field(

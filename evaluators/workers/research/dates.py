@@ -21,7 +21,10 @@ _YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)[-./](\d\d?)[-./](\d{4})")
 
 
 def read_date(text: str) -> date:
-    """The latest in `text`. 03/04/2031 is refused, since a guess could let a later document through."""
+    """The latest date in `text`.
+
+    03/04/2031 is refused, since a guess could let a later document through.
+    """
     plain = unicodedata.normalize("NFKC", text).casefold()
     days = [
         (

@@ -1,4 +1,7 @@
-"""A folder of dated documents, read once. No file is opened later, so no name that a model gives leads out of it."""
+"""A folder of dated documents, read once.
+
+No file is opened later, so no name that a model gives leads out of the folder.
+"""
 
 import os
 import re
@@ -34,7 +37,11 @@ class Document:
 
 
 def read_documents(source: str) -> list[Document]:
-    """`source` is a folder, or `path.py:name` or `module:name` of a function that returns texts by their names."""
+    """Read the documents of a folder or a function.
+
+    `source` is a folder, or `path.py:name` or `module:name` of a function that returns texts by
+    their names.
+    """
     folder = Path(source).expanduser()
     is_function = not folder.exists() and re.fullmatch(r".{2,}:[^\W\d]\w*", source)
     texts = _generated(source) if is_function else dict(_files(folder))
@@ -57,7 +64,8 @@ def _generated(reference: str) -> Mapping[str, str]:
         isinstance(part, str) for pair in texts.items() for part in pair
     ):
         raise InputError(
-            f"worker.documents: {reference} returned {texts!r:.80}. Return a dict from names to texts."
+            f"worker.documents: {reference} returned {texts!r:.80}. "
+            "Return a dict from names to texts."
         )
     return texts
 
@@ -80,7 +88,8 @@ def _files(folder: Path) -> Iterator[tuple[str, str]]:
             folder.resolve()
         ):
             raise InputError(
-                f"{path} is a link that leads out of {folder}. Put a copy in its place, or remove it."
+                f"{path} is a link that leads out of {folder}. "
+                "Put a copy in its place, or remove it."
             )
         if path.suffix.lower() in SUFFIXES and not path.is_dir():
             if not (text := read_text(path)).strip():

@@ -1,4 +1,4 @@
-"""An environment in which the model searches and reads documents, as they stood on the task's `as_of` day."""
+"""An environment for searching and reading documents as they stood on a task's `as_of` day."""
 
 import math
 import re
@@ -52,7 +52,8 @@ class Reader:
             else [known_name for known_name in self._documents if names(name, known_name)]
         )
         if len(known) != 1:
-            # A document after the cutoff gets the same words, or its name would tell that it is to come.
+            # A document after the cutoff gets the same words, or its name would tell that it is to
+            # come.
             raise ToolError(
                 f'There is no document "{name:.200}". Give a whole name, as search shows it.'
             )
@@ -62,11 +63,18 @@ class Reader:
             raise ToolError(f"The page must be from 1 to {pages}.")
         self.reads.append(document.name)
         place = f", page {page} of {pages}" * (pages > 1)
-        return f"{_heading(document)}{place}\n{document.text[(page - 1) * PAGE_CHARACTERS : page * PAGE_CHARACTERS]}"
+        return (
+            f"{_heading(document)}{place}\n"
+            f"{document.text[(page - 1) * PAGE_CHARACTERS : page * PAGE_CHARACTERS]}"
+        )
 
 
 class Research:
-    """`reads` are those of the work that an attempt builds on. It may cite them without reading them again."""
+    """The environment that offers `search` and `read` over a set of documents.
+
+    `reads` are those of the work that an attempt builds on. It may cite them without reading them
+    again.
+    """
 
     def __init__(
         self, documents: Sequence[Document], index: Index, reads: Sequence[str] = ()
@@ -101,12 +109,11 @@ class Research:
             raise InputError(
                 f'{place}, column "as_of": {error}. Write it as 2031-03-24.'
             ) from error
-        if undated := next(
-            (document for document in self._documents if document.day is None), None
-        ):
+        document = next((document for document in self._documents if document.day is None), None)
+        if document:
             raise InputError(
-                f'worker.documents: "{undated.name}" cannot be held against the as_of of {place}, because {undated.undated}. '
-                'Start it with a line such as "Date: 2031-03-24".'
+                f'worker.documents: "{document.name}" cannot be held against the as_of of {place}, '
+                f'because {document.undated}. Start it with a line such as "Date: 2031-03-24".'
             )
         return until
 
@@ -122,7 +129,11 @@ class Research:
         return session.toolbox.call(name, arguments)
 
     def score(self, session: Reader, attempt: Attempt) -> tuple[float, str]:
-        """It rises with the reading behind an answer, and is never 1: without the key none is known to be whole."""
+        """Score the answer without its key.
+
+        The score rises with the reading behind an answer. It is never 1, since no answer is known
+        to be complete without the key.
+        """
         cited = citations(attempt.output, session.reads)
         if cited.unread:
             return 0.0, cited.fault

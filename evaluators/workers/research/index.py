@@ -24,7 +24,7 @@ class Index:
         self._database: sqlite3.Connection | None = None
 
     def search(self, query: str, until: date | None, limit: int) -> list[tuple[Document, str]]:
-        """The best matches for any word of `query`, each with a snippet. None is dated after `until`."""
+        """The best matches up to the day `until` for any word of `query`, with snippets."""
         # Each word is quoted, so that nothing in a query is read as FTS5's own syntax.
         words = list(
             dict.fromkeys(re.findall(r'[^\s"\x00]+', unicodedata.normalize("NFC", query)))
@@ -37,8 +37,8 @@ class Index:
         with self._lock:
             self._database = self._database or self._build()
             rows = self._database.execute(
-                "SELECT rowid, snippet(pages, 1, '', '', '...', ?) FROM pages WHERE pages MATCH ? AND day <= ? "
-                "ORDER BY bm25(pages), rowid LIMIT ?",
+                "SELECT rowid, snippet(pages, 1, '', '', '...', ?) FROM pages WHERE pages MATCH ? "
+                "AND day <= ? ORDER BY bm25(pages), rowid LIMIT ?",
                 (
                     SNIPPET_WORDS,
                     terms.encode(errors="replace").decode(),
@@ -55,7 +55,8 @@ class Index:
         database = sqlite3.connect(":memory:", check_same_thread=False)
         weakref.finalize(self, database.close)
         database.execute(
-            "CREATE VIRTUAL TABLE pages USING fts5(name, text, day UNINDEXED, tokenize='porter unicode61')"
+            "CREATE VIRTUAL TABLE pages USING fts5(name, text, day UNINDEXED, "
+            "tokenize='porter unicode61')"
         )
         rows = (
             (at, document.name, document.text, (document.day or date.max).toordinal())

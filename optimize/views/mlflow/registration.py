@@ -1,4 +1,4 @@
-"""Bringing the MLflow Prompt Registry in line with the promoted folder. Doing it again changes nothing."""
+"""Syncs the MLflow Prompt Registry with the promoted folder. Doing it again changes nothing."""
 
 from __future__ import annotations
 
@@ -56,7 +56,8 @@ def _register(store: Store, name: str, *, insist: bool) -> int:
     current = store.current(name)
     if current is None or store.is_edited(name, current):
         raise BeatblindError(
-            f"{name} v{current} was edited after its gate, so it is not registered. Restore it first."
+            f"{name} v{current} was edited after its gate, so it is not registered. "
+            "Restore it first."
         )
     prompt, client = prompt_name(name), open_client()
     existing = _versions_of(client, prompt, experiment_name(name))

@@ -1,4 +1,4 @@
-"""`out/report.html`: one page, made from a run's own folder, that needs no script and no network."""
+"""`out/report.html`: one page from a run's own folder, with no script and no network."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache

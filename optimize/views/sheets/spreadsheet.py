@@ -9,7 +9,8 @@ from optimize.views.text import no_formula, printable
 
 # Excel holds 32,767 UTF-16 units in a cell, and spills the rest into new rows. An emoji takes two.
 MAX_CELL = 16_000
-# Where a spreadsheet expects semicolons or tabs, it ignores the quotes, and a cell starts after each of these.
+# Where a spreadsheet expects semicolons or tabs, it ignores the quotes, and a cell starts after
+# each of these.
 _INNER_FORMULA = re.compile(r'(?<=[;\t\n])(?=[ "]*+(?:=|[-+@][^;\t\n]*?(?:\w\(|![\w\'])))')
 # A spreadsheet would show 1/2 as a date, 007 as 7 and 1.10 as 1.1.
 _CONVERTIBLE = re.compile(

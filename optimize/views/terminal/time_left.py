@@ -17,7 +17,10 @@ FEWEST_SECONDS = 2  # on which to judge a pace
 
 @dataclass(frozen=True)
 class Stage:
-    """`done` of `total` steps: calls in a search, and trials in a test. `ending` takes a duration."""
+    """Progress of `done` of `total` steps: calls in a search, and trials in a test.
+
+    `ending` takes a duration.
+    """
 
     name: str
     done: int = 0
