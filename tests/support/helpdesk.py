@@ -41,10 +41,9 @@ class Helpdesk(Endpoint):
 @contextmanager
 def helpdesk():
     """Yields the settings of a job whose test rows have no keys. Then its server is gone."""
-    write_sheet(
-        "keyed.csv", [{"prompt": text, "answer": team_of(text)} for text in tickets(200, 40)]
-    )
-    write_sheet("logs.csv", [{"prompt": text} for text in tickets(0, 60)])
+    keyed = [{**row, "answer": team_of(row["prompt"])} for row in tickets(range(200, 240))]
+    write_sheet("keyed.csv", keyed)
+    write_sheet("logs.csv", tickets(range(60)))
     Path("old.md").write_text("Route this.")
     Path("new.md").write_text(NEW_TEXT)
     with serving(Helpdesk()) as url:
@@ -55,8 +54,11 @@ def helpdesk():
         ]
 
 
-def tickets(first, count):
-    return [f"Ticket {number}" for number in range(first, first + count)]
+def tickets(numbers):
+    return [
+        {"prompt": f"Ticket {number}", "desk": "north" if number % 4 < 2 else "south"}
+        for number in numbers
+    ]
 
 
 def read_sheet(path):

@@ -34,6 +34,10 @@ def write_sheet(sheet: Sheet, path: Path) -> str:
     return remark
 
 
+def may_hold_answers(path: Path, sheet: Sheet) -> bool:
+    return path.exists() and not _contents(path, sheet)[1]
+
+
 def page_beside(path: Path) -> Path:
     return path.with_suffix(".html")
 

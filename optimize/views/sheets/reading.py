@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from directives.errors import InputError, did_you_mean
@@ -34,9 +35,9 @@ def read_filled(path: Path, sheets: Sequence[Sheet], *, whole: bool = False) -> 
     """
     rows = rows_in(path, sheets[0].column)
     filled = Filled(path, _which(path, rows, sheets))
-    faults = list(_fill(filled, rows, whole=whole))
+    faults = list(islice(_fill(filled, rows, whole=whole), MAX_FAULTS + 1))
     if faults:
-        more = [f"And {len(faults) - MAX_FAULTS:,} more."] * (len(faults) > MAX_FAULTS)
+        more = ["And more."] * (len(faults) > MAX_FAULTS)
         ending = f"Nothing was stored, and {path} is as you left it."
         raise InputError("\n".join([*faults[:MAX_FAULTS], *more, ending]))
     return filled
@@ -81,12 +82,12 @@ def _fill(filled: Filled, rows: Sequence[Row], *, whole: bool) -> Iterator[str]:
     written = dict(zip(items, cells, strict=True))
     texts = {plain(text) for row in cells for text in row.values()}
     absent = items.keys() - map(id_of, rows)
-    for number, row in enumerate(rows):
+    for row in rows:
         name, cell = id_of(row), as_text(row.cells[sheet.column]).strip()
         found = {fold(title): as_text(text) for title, text in row.cells.items()}
         if name not in items:
             if name or cell:  # otherwise it is a remark under the table
-                yield f"{row.place}: {_foreign(name, absent if number < 1000 else set())}"
+                yield f"{row.place}: {_foreign(name, absent)}"
             continue
         if name in filled.places:
             twin = filled.places[name]

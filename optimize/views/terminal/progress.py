@@ -30,6 +30,9 @@ def show_plan(to: Console, heading: str, plan: Plan) -> None:
     sizes = plan.sizes
     parts = [f"{sizes[key]:,} {use}" for key, use in _USES.items() if sizes[key]]
     say(to, f"Tasks: {', '.join(parts)}.")
+    if plan.labels:
+        when = "Once the texts have run, you will be asked"
+        say(to, f"{when} for at most {plan.labels:,} labels, on rows where their answers differ.")
     if plan.detectable_lift is not None:
         say(to, " ".join(_power(plan, plan.detectable_lift)))
     show_estimates(to, plan)
@@ -39,6 +42,8 @@ def _power(plan: Plan, lift: float) -> Iterator[str]:
     """The sentences that say what the test can show."""
     kind = "test tasks" if plan.families == plan.sizes["test"] else "independent test tasks"
     tasks, gap = f"With {plan.families:,} {kind}", f"{100 * lift:.0f} points"
+    if plan.labels:
+        tasks += " and enough labels"
     if plan.goal == "cheaper":
         yield f"{tasks}, a text that is as good would usually be proven to be within {gap}."
     else:

@@ -134,6 +134,7 @@ def test_an_audit_ends_by_its_labels(untracked):
         "directive=new.md",
         "data.path=logs.csv",
         "data.test=null",
+        "data.answer=null",
         "data.labels=[billing,delivery,technical]",
         "gate.require=true",
         status=3,
@@ -145,6 +146,18 @@ def test_an_audit_ends_by_its_labels(untracked):
     summary = Path("run/summary.md").read_text()
     assert re.search(r"Score \+\d+\.\d points", summary) and "| score" not in summary
     assert "its result stands" in label("run", SHEET, status=2)
+
+
+@pytest.mark.parametrize("command", ["gate", "audit"])
+def test_the_plan_says_how_many_labels_may_be_asked_for(command):
+    no_keys = (
+        "data.path=logs.csv",
+        "data.test=null",
+        "data.answer=null",
+        "data.labels=[billing,delivery,technical]",
+    )
+    said = start(command, "directive=new.md", *no_keys, "gate.labels=40", "dry_run=true")
+    assert "at most 40 labels" in said
 
 
 def test_a_sweep_and_its_winning_job_get_the_verdict(mlruns):

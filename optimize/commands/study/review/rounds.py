@@ -22,6 +22,7 @@ from optimize.commands.study.review.key import (
     texts_digest,
 )
 from optimize.commands.study.review.sheets import Judgment, judgments_in, review_sheet
+from optimize.views.sheets.files import may_hold_answers
 from optimize.views.sheets.reading import Filled, read_filled
 from optimize.views.sheets.sheet import Sheet
 
@@ -116,6 +117,12 @@ class Review:
                 "Import a reviewer's sheet first."
             )
         if self.awaited:
+            (second,) = self.awaited
+            if may_hold_answers(self.sheet_file(second), self.sheet(second)):
+                raise InputError(
+                    f"{self.sheet_file(second)} holds grades of reviewer {second}. Import it, or "
+                    "move it away to settle the review with one reviewer."
+                )
             self._store(SETTLER, {})
         elif self.disputed and (path or not self.is_settled):
             _, filled = self._read_sheet(path or self.sheet_file(SETTLER), [SETTLER])

@@ -218,6 +218,18 @@ def test_a_review_shows_whole_tasks_and_outlasts_later_work_on_the_text():
     )
 
 
+def test_a_review_shows_the_columns_that_the_prompts_show():
+    write_tasks(each=1, policy=lambda case: f"Policy {case}", secret=lambda case: "A hidden column")
+    Path("base.md").write_text("Be old. {{policy}}")
+    Path("new.md").write_text("Be new. {{policy}}")
+    with ScriptedServer(helps) as server:
+        study(server)
+    assert beatblind("study", "review", "export", FOLDER).returncode == 0
+    for name in ("reviewer-A.csv", "reviewer-A.html"):
+        shown = Path(FOLDER, "review/sheets", name).read_text(encoding="utf-8")
+        assert "Policy 7" in shown and "A hidden column" not in shown
+
+
 def test_each_model_inherits_from_model_and_not_from_the_first():
     write_tasks(each=1)
     with ScriptedServer(helps) as server:

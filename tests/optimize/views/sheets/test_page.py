@@ -1,5 +1,6 @@
 """The page in a real browser, opened from a file with no network."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -15,15 +16,20 @@ from tests.support.command import beatblind
 from tests.support.format_samples import without_tracking
 from tests.support.helpdesk import TEAMS, helpdesk, team_of
 
-pytestmark = pytest.mark.slow
+CHROMIUM = shutil.which("chromium")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not CHROMIUM and not os.environ.get("CI"), reason="chromium is not installed"
+    ),
+]
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- {{ 7 * 7 }} & "so on"'
 
 
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        # With no Chromium on the path, it is the one that `playwright install` fetches.
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture

@@ -179,11 +179,15 @@ def test_one_reviewer_is_enough(review):
         review("settle")
     said = review("import", fill(A))
     assert "study review settle study" in said and "directive" not in said
+    fill(B)
+    with pytest.raises(InputError, match="holds grades of reviewer B"):
+        review("settle")
+    B.rename("late.csv")
     assert "+0.250" in review("settle")
     result = stored("review.json")
     assert (result["reviewers"], result["conditions"]["tiny-model"]["lift"]) == (None, 0.25)
     with pytest.raises(InputError, match="settled with one reviewer"):
-        review("import", fill(B))
+        review("import", "late.csv")
     assert "+0.250" in review("settle")
 
 
