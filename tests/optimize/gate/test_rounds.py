@@ -183,7 +183,7 @@ def test_reworded_rows_are_known_by_their_ids_unless_those_were_given_out_again(
             {"id": at, "prompt": prompt.format(at, "x" * at), "answer": keys[at % len(keys)]}
             for at in range(10, 30)
         ]
-        return {"path": rows, "split": (0, 0, 20)}
+        return {"path": rows, "split": (0, 0, 20), "near_copies": False}
 
     chances, before = Chances(flat(30, base=0.5, a=0.5, new=0.5)), data(keys, "Task {0} {1}")
     chances.gate("a", data=before)
