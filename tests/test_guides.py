@@ -50,9 +50,8 @@ def test_a_classifier(url):
 
 
 def test_the_readmes_first_job_is_the_first_guides():
-    first = next(
-        code for code in code_in((ROOT / "README.md").read_text()) if "beatblind optimize" in code
-    )
+    blocks = code_in((ROOT / "README.md").read_text())
+    first = next(code for code in blocks if "beatblind optimize name=" in code)
     assert first in code_in(guide("classifier"))
 
 
@@ -160,7 +159,7 @@ def read(name):
 
 @pytest.mark.parametrize(
     "page",
-    [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))],
+    [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))],
     ids=lambda page: page.stem,
 )
 def test_links_lead_to_a_file_and_a_heading(page):
