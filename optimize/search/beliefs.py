@@ -1,4 +1,4 @@
-"""How good each candidate is thought to be: a Gaussian random walk along the lineage, updated by a Kalman filter.
+"""Estimates each candidate's score: a Kalman filter over a random walk along the lineage.
 
 A child starts at its parent's estimate, so evidence on one candidate moves its relatives too.
 """
@@ -17,8 +17,9 @@ from optimize.search.population import Candidate
 
 Vector = NDArray[np.float64]
 
-# These unknowns come before the candidates: the level of the seeds, and the mean gain of a child that mended a failure
-# in its screen, of one that did not, and of one that has more examples. So a search learns what its screen is worth.
+# These unknowns come before the candidates: the level of the seeds, and the mean gain of a child
+# that mended a failure in its screen, of one that did not, and of one that has more examples. So a
+# search learns what its screen is worth.
 LEVEL, MENDED, UNMENDED, GROWN, FIRST = range(5)
 LEVEL_SPREAD, SEED_SPREAD = 0.15, 0.1
 DRIFT_PRIORS, DRIFT_SPREAD = (0.015, -0.015, 0.03), 0.02
@@ -27,7 +28,8 @@ STEP_SPREAD, SPREAD_OF_NEW = 0.05, 0.15
 FEW_WORDS = 20
 # Whole rewrites of one parent mend the same glaring faults, so their steps have this correlation.
 SIBLING_LIKENESS = 0.6
-# Pseudo-counts that hold a task's difficulty near zero, and the noise near its prior, until there is evidence.
+# Pseudo-counts that hold a task's difficulty near zero, and the noise near its prior, until there
+# is evidence.
 TASK_PRIOR_WEIGHT = 3
 NOISE_PRIOR, NOISE_PRIOR_WEIGHT = 0.2, 20
 # One batch seldom changes the leader, so a measurement is valued as the first of this many tasks.
@@ -35,7 +37,11 @@ LOOKAHEAD = 32
 
 
 class Beliefs:
-    """It tracks only the `live` candidates, so that each update takes the same time however long the search is."""
+    """A joint Gaussian estimate of the candidates' scores.
+
+    It tracks only the `live` candidates, so that each update takes the same time however long the
+    search is.
+    """
 
     def __init__(self, baseline: float) -> None:
         self.live: list[Candidate] = []
@@ -47,33 +53,38 @@ class Beliefs:
         self._residuals: defaultdict[str, list[float]] = defaultdict(
             lambda: [0.0, TASK_PRIOR_WEIGHT]
         )
-        self._squares, self._observations = NOISE_PRIOR * NOISE_PRIOR_WEIGHT, NOISE_PRIOR_WEIGHT
+        self._squares = NOISE_PRIOR * NOISE_PRIOR_WEIGHT
+        self._observations = NOISE_PRIOR_WEIGHT
 
     def add(self, candidate: Candidate) -> None:
-        parents, weights, known = candidate.parents, np.zeros(len(self._mean)), 0.0
+        """Start tracking a candidate, with a prior drawn from its parents and siblings."""
+        parents = candidate.parents
+        weights = np.zeros(len(self._mean))
+        known = 0.0  # the part of the mean that comes from retired parents
         weights[LEVEL] = not parents
-        weights[MENDED], weights[UNMENDED] = candidate.mended is True, candidate.mended is False
+        weights[MENDED] = candidate.mended is True
+        weights[UNMENDED] = candidate.mended is False
         weights[GROWN] = candidate.mended is None and candidate.proposal.origin == "add"
-        variance = (
-            STEP_SPREAD + SPREAD_OF_NEW * _share_changed(candidate) if parents else SEED_SPREAD
-        ) ** 2
+        if parents:
+            variance = (STEP_SPREAD + SPREAD_OF_NEW * _share_changed(candidate)) ** 2
+        else:
+            variance = SEED_SPREAD**2
         for parent in parents:
             if parent in self._retired:
                 known += self._retired[parent] / len(parents)
                 variance += STEP_SPREAD**2
             else:
                 weights[self._at(parent)] = 1 / len(parents)
-        if siblings := [
-            one for one in self.live if len(parents) == 1 and _same_change(one, candidate)
-        ]:
+        siblings = [
+            other for other in self.live if len(parents) == 1 and _same_change(other, candidate)
+        ]
+        if siblings:
             likeness = SIBLING_LIKENESS * _share_changed(candidate)
             pull = len(siblings) * likeness / (1 + (len(siblings) - 1) * likeness)
-            weights, known, variance = (
-                weights * (1 - pull),
-                known * (1 - pull),
-                variance * (1 - pull * likeness),
-            )
-            weights[[self._at(one) for one in siblings]] = pull / len(siblings)
+            weights = weights * (1 - pull)
+            known *= 1 - pull
+            variance *= 1 - pull * likeness
+            weights[[self._at(sibling) for sibling in siblings]] = pull / len(siblings)
         shared = self._covariance @ weights
         self._mean = np.append(self._mean, weights @ self._mean + known)
         self._covariance = np.block(
@@ -82,6 +93,7 @@ class Beliefs:
         self.live.append(candidate)
 
     def retire(self, candidate: Candidate) -> None:
+        """Stop tracking a candidate, and keep its last estimate."""
         at = self._at(candidate)
         self._retired[candidate] = float(self._mean[at])
         self._mean = np.delete(self._mean, at)
@@ -89,7 +101,11 @@ class Beliefs:
         self.live.remove(candidate)
 
     def observe(self, candidate: Candidate, rollouts: Sequence[Rollout]) -> None:
-        """Each score is taken relative to its task's difficulty, which pairs candidates measured on other tasks."""
+        """Update the estimates from a candidate's held-out rollouts.
+
+        Each score is taken relative to its task's difficulty, which pairs candidates measured on
+        other tasks.
+        """
         if not rollouts or candidate in self._retired:
             return
         at = self._at(candidate)
@@ -103,16 +119,15 @@ class Beliefs:
         self.learn_tasks(rollouts, estimate)
 
     def learn_tasks(self, rollouts: Sequence[Rollout], expected: float) -> None:
+        """Update each task's difficulty from how far its score fell from `expected`."""
         for rollout in rollouts:
             self._residuals[rollout.task][0] += rollout.score - expected
             self._residuals[rollout.task][1] += 1
 
     def estimate(self, candidate: Candidate) -> float:
-        return (
-            self._retired[candidate]
-            if candidate in self._retired
-            else float(self._mean[self._at(candidate)])
-        )
+        if candidate in self._retired:
+            return self._retired[candidate]
+        return float(self._mean[self._at(candidate)])
 
     def means(self) -> Vector:
         return self._mean[FIRST:]
@@ -126,11 +141,13 @@ class Beliefs:
         return root @ rng.standard_normal(len(self.live))
 
     def worth_of_measuring(self, values: Vector) -> Vector:
-        """For each candidate, the expected gain from rivals passing the leader if it is measured further.
+        """For each candidate, the expected gain from measuring it further.
 
-        This is the knowledge gradient, summed over the rivals. `values` are the means, less any price of cost.
+        This is the knowledge gradient, summed over the rivals. `values` are the means, less any
+        price of cost.
         """
-        covariance, leader = self._covariance[FIRST:, FIRST:], int(values.argmax())
+        covariance = self._covariance[FIRST:, FIRST:]
+        leader = int(values.argmax())
         scale = np.sqrt(np.diag(covariance) + self._noise / LOOKAHEAD)
         swing = np.abs(covariance - covariance[:, [leader]]) / scale[:, None] + 1e-12
         gap = (values - values[leader]) / swing
@@ -157,17 +174,21 @@ def _same_change(first: Candidate, second: Candidate) -> bool:
         return False
     old = first.parents[0].texts
     keys = [
-        {key for key, text in one.texts.items() if old.get(key) != text} for one in (first, second)
+        {key for key, text in candidate.texts.items() if old.get(key) != text}
+        for candidate in (first, second)
     ]
     return keys[0] == keys[1]
 
 
 def _share_changed(child: Candidate) -> float:
-    """Of the words that it and its parent have between them, or of the examples a pool sends."""
+    """The share of words that differ from the parent's, or of the examples that a pool sends."""
     for surface in pooled_surfaces(child.texts):
         before = child.parents[0].texts.get(surface, "")
         counts = [nearest_count(surface, text) for text in (before, child.texts[surface]) if text]
         if min(counts) != max(counts):
             return 1 - min(counts) / max(counts)
-    new, old = (Counter(" ".join(one.texts.values()).split()) for one in (child, child.parents[0]))
+    new, old = (
+        Counter(" ".join(candidate.texts.values()).split())
+        for candidate in (child, child.parents[0])
+    )
     return ((new | old).total() - (new & old).total()) / ((new | old).total() + FEW_WORDS)

@@ -11,22 +11,28 @@ from evaluators.measure.rollout import Rollout
 from optimize.search.population import Candidate
 
 RECENT_FAILURES = 32
-# Evidence can mislead, so a text that no failure points to keeps this much weight, of 1 for all failures.
+# Evidence can mislead, so a text that no failure points to keeps this much weight, of 1 for all
+# failures.
 LEAST_SHARE = 0.05
 
 
 class Blame:
+    """Weighs a pipeline's texts by the failures that point to each, and by past rewrites."""
+
     def __init__(self) -> None:
-        self._named: dict[
-            str, tuple[str, str]
-        ] = {}  # by task: the key that a reflector named, and its text then
+        # By task: the key that a reflector named, and its text at that time.
+        self._named: dict[str, tuple[str, str]] = {}
         self._outcomes: Counter[tuple[str, bool]] = Counter()
 
     def accuse(self, tasks: Iterable[str], key: str, text: str) -> None:
-        """A reflector's finding. It holds for as long as that text is unchanged."""
+        """Record that a reflector blamed a text for these tasks.
+
+        It holds until the text changes.
+        """
         self._named.update(dict.fromkeys(tasks, (key, text)))
 
     def learn(self, child: Candidate) -> None:
+        """Count whether changing each text mended a failure in the child's screen."""
         if child.mended is not None:
             before = child.parents[0].texts
             self._outcomes.update(
@@ -35,7 +41,8 @@ class Blame:
 
     def suspects(self, candidate: Candidate, failure: Rollout) -> set[str]:
         """The texts that something points to, or else all that had a part in it."""
-        own, shots = parts(candidate.texts), failure.work.shots
+        texts = parts(candidate.texts)
+        shots = failure.work.shots
         feedback = "\n".join([failure.grade.feedback, *(shot.feedback for shot in shots)])
         pointed = {*re.findall(r"^\s*([\w./-]+):", feedback, re.MULTILINE)}
         pointed |= {
@@ -45,27 +52,29 @@ class Blame:
             if call.failed
         }
         key, text = self._named.get(failure.task, ("", ""))
-        pointed |= {key} if own.get(key) == text else set()
-        return pointed & own.keys() or own.keys() & failure.work.texts_used
+        if texts.get(key) == text:
+            pointed.add(key)
+        return pointed & texts.keys() or texts.keys() & failure.work.texts_used
 
     def weights(
         self, parent: Candidate, surfaces: Sequence[str], rng: random.Random
     ) -> list[float]:
-        """A text's share of the failures, times a plausible rate at which rewriting it mends one."""
-        tried = next((one for one in parent.lineage() if one.train), parent)
+        """Each text's share of the failures, times a plausible rate at which a rewrite mends."""
+        tried = next((ancestor for ancestor in parent.lineage() if ancestor.train), parent)
         latest = (rollouts[-1] for rollouts in reversed(tried.train.values()))
         failures = list(
             islice((rollout for rollout in latest if rollout.score < 1), RECENT_FAILURES)
         )
         shares = {
-            one: 0.0 if failures and kind_of(one).is_part else 1 / len(surfaces) for one in surfaces
+            surface: 0.0 if failures and kind_of(surface).is_part else 1 / len(surfaces)
+            for surface in surfaces
         }
         for failure in failures:
             for key in (suspects := self.suspects(parent, failure) & shares.keys()):
                 shares[key] += 1 / len(suspects) / len(failures)
         rates = (
-            rng.betavariate(1 + self._outcomes[one, True], 1 + self._outcomes[one, False])
-            for one in surfaces
+            rng.betavariate(1 + self._outcomes[surface, True], 1 + self._outcomes[surface, False])
+            for surface in surfaces
         )
         return [
             (LEAST_SHARE + share) * rate for share, rate in zip(shares.values(), rates, strict=True)

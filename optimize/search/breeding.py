@@ -1,4 +1,4 @@
-"""From a parent to a new candidate: gather evidence, ask a proposer, guard its text, and screen it."""
+"""Makes a child: gathers evidence, asks a proposer, guards the new text, and screens it."""
 
 import asyncio
 import random
@@ -20,9 +20,9 @@ from optimize.search.proposer import (
     Assignment,
     Change,
     MisdirectedError,
-    OwnProposer,
     Proposer,
     RefusalError,
+    UserProposer,
 )
 from optimize.search.reflection.reflector import Reflector
 from optimize.search.screen import is_screened, screen
@@ -33,7 +33,8 @@ from optimize.state.record import Record
 
 DEFAULT_MAX_CHARS = 6000
 GROWTH_ALLOWED = 1.5
-# One failure may be bad luck, so the parent has this many tries at a task before a child is compared with it.
+# One failure may be bad luck, so the parent has this many tries at a task before a child is
+# compared with it.
 PARENT_TRIES = 2
 BATCHES_FOR_EXAMPLES = 3
 CHANGES_RECALLED = 5
@@ -42,11 +43,13 @@ UNMENDABLE = ("overflow",)  # a second request would be longer still
 
 
 class Breeder:
-    """`level`, wherever it is asked for, is the parent's estimated score."""
+    """Makes new candidates from parents. `parent_score` is always an estimate."""
 
     def __init__(self, problem: Problem, workload: Workload, blind_tokens: float) -> None:
         record = problem.journal.record
-        self._problem, self._workload, self._journal = problem, workload, problem.journal
+        self._problem = problem
+        self._workload = workload
+        self._journal = problem.journal
         self._rng = random.Random(f"{problem.seed}/{len(record.rollouts)}")
         self._blame = Blame()
         self.training = Training(problem.train, workload, self._rng, self._blame)
@@ -66,7 +69,7 @@ class Breeder:
         self._picker = Picker(problem, self.training.passed, blind_tokens)
         self._writer: Proposer | None = None
         if problem.config.proposer:
-            self._writer = OwnProposer(problem.config.proposer)
+            self._writer = UserProposer(problem.config.proposer)
         elif problem.reflector:
             self._writer = Reflector(problem.reflector, problem, self._guards)
         self._arms = {
@@ -81,18 +84,18 @@ class Breeder:
         parents: Sequence[Candidate],
         k: int | None = None,
     ) -> Candidate | None:
-        """Texts that needed no proposer, unless they are known."""
-        if (
-            arm := parents[0].arm.running(texts=texts, k=k or parents[0].arm.directive.k)
-        ).id in self._arms:
+        """Add a candidate whose texts needed no proposer. Return None if it is already known."""
+        arm = parents[0].arm.running(texts=texts, k=k or parents[0].arm.directive.k)
+        if arm.id in self._arms:
             return None
         candidate = self._record(self._new_id(), arm, origin, parents, ())
         self._journal.emit(Admitted(candidate.id))
         return candidate
 
     async def breed(
-        self, parent: Candidate, level: float, among: Sequence[str] = ()
+        self, parent: Candidate, parent_score: float, among: Sequence[str] = ()
     ) -> Candidate | Refused:
+        """Make and screen one child, or record why it was refused. `among` limits the surfaces."""
         edit = self._choose(parent, among)
         if edit.k:
             if child := self.admit(parent.texts, edit.origin, [parent], edit.k):
@@ -102,7 +105,7 @@ class Breeder:
             if child := self.admit(apply_edit(edit, parent.texts, ""), "drop", [parent]):
                 return child
             edit = replace(edit, origin="rewrite")
-        assignment = await self._assign(parent, level, edit)
+        assignment = await self._assign(parent, parent_score, edit)
         try:
             texts = await self._written(parent, edit, assignment)
         except RefusalError as refusal:
@@ -111,7 +114,7 @@ class Breeder:
             ]
             if refusal.kind == NO_EXAMPLES and written:
                 self._journal.note(f"At times no examples could be chosen: {refusal.reason}.")
-                return await self.breed(parent, level, written)
+                return await self.breed(parent, parent_score, written)
             refused = Refused(
                 assignment.id, (parent.id,), refusal.kind, refusal.reason, refusal.text
             )
@@ -119,20 +122,20 @@ class Breeder:
             return refused
         shown = tuple(case.example.task.id for case in assignment.cases)
         origin = origin_of(edit, parent.texts, texts)
-        return await self.screen(
-            self._record(assignment.id, parent.arm.running(texts=texts), origin, [parent], shown),
-            level,
-        )
+        arm = parent.arm.running(texts=texts)
+        child = self._record(assignment.id, arm, origin, [parent], shown)
+        return await self.screen(child, parent_score)
 
-    async def screen(self, child: Candidate, level: float) -> Candidate:
-        await screen(child, level, self.training.run)
+    async def screen(self, child: Candidate, parent_score: float) -> Candidate:
+        await screen(child, parent_score, self.training.run)
         self._blame.learn(child)
         self._journal.emit(Admitted(child.id))
         return child
 
     def _choose(self, parent: Candidate, among: Sequence[str]) -> Edit:
-        """What keeps the parent from being a finalist is mended first."""
-        problem, fixed = self._problem, self._guards.fixed
+        """Choose the edit. What keeps the parent from being a finalist is mended first."""
+        problem = self._problem
+        fixed = self._guards.fixed
         if overlong := problem.overlong(parent):
             return Edit("shorten", self._rng.choice(overlong), self._guards.max_chars)
         cost_edit = None if among else problem.objective.cost_edit(parent, self._rng, fixed)
@@ -141,41 +144,41 @@ class Breeder:
         edit = choose_edit(parent, self._rng, fixed, among, self._blame)
         return problem.objective.limited(edit, parent)
 
-    async def _assign(self, parent: Candidate, level: float, edit: Edit) -> Assignment:
-        config, cases = self._problem.config, []
+    async def _assign(self, parent: Candidate, parent_score: float, edit: Edit) -> Assignment:
+        """Run the parent on the train tasks that the edit needs, and brief the proposer."""
+        config = self._problem.config
+        cases = []
         if edit.origin == "shorten":
-            await self.training.widen(parent, level, config.batch)
+            await self.training.widen(parent, parent_score, config.batch)
         elif kind_of(edit.key).is_written:
-            await self.training.widen(parent, level, config.batch)
-            cases = await self.training.cases(parent, level, edit, config.failures)
+            await self.training.widen(parent, parent_score, config.batch)
+            cases = await self.training.cases(parent, parent_score, edit, config.failures)
         elif edit.key in pooled_surfaces(parent.texts):
             pass  # a pool already holds the tasks that would fail
         elif edit.origin == "add" and self._wants_passing_replies(parent, edit.key):
             await self.training.widen(
-                parent, level, BATCHES_FOR_EXAMPLES * config.batch, config.batch
+                parent, parent_score, BATCHES_FOR_EXAMPLES * config.batch, config.batch
             )
         elif parent.texts.get(edit.key):
             wants_failures = edit.origin in ("add", "swap")
             await self.training.widen(
-                parent, level, BATCHES_FOR_EXAMPLES * config.batch if wants_failures else 0
+                parent, parent_score, BATCHES_FOR_EXAMPLES * config.batch if wants_failures else 0
             )
         else:
-            await self.training.widen(
-                parent, level, config.batch
-            )  # to see whether the worker reasons
-        tried, history = self.training.tried(parent), _history(parent, edit.key)
+            # These rollouts show whether the worker reasons.
+            await self.training.widen(parent, parent_score, config.batch)
+        tried = self.training.tried(parent)
+        history = _history(parent, edit.key)
         others = parts(parent.arm.directive.evolved) if kind_of(edit.key).is_part and cases else {}
         return Assignment(
-            *(
-                self._new_id(),
-                edit.origin,
-                edit.key,
-                parent.texts,
-                self._problem.train,
-                tried,
-                cases,
-                history,
-            ),
+            id=self._new_id(),
+            edit=edit.origin,
+            key=edit.key,
+            texts=parent.texts,
+            train=self._problem.train,
+            tried=tried,
+            cases=cases,
+            history=history,
             limit=edit.limit,
             suspects=[key for key in others if key != edit.key],
             k=parent.arm.directive.k,
@@ -191,7 +194,10 @@ class Breeder:
     async def _written(
         self, parent: Candidate, edit: Edit, assignment: Assignment
     ) -> dict[str, str]:
-        """The parent tries the shown tasks again while the proposer writes."""
+        """Get the child's texts.
+
+        The parent tries the shown tasks again while the proposer writes.
+        """
         if not kind_of(edit.key).is_written:
             return await self._guarded(self._picker, parent, edit, assignment)
         if not assignment.cases and edit.origin != "shorten":
@@ -206,21 +212,20 @@ class Breeder:
         tasks = [case.example.task.id for case in assignment.cases if is_screened(edit.origin)]
         try:
             await self.training.run(
-                parent, [one for one in tasks if self.training.tries(parent, one) < PARENT_TRIES]
+                parent, [task for task in tasks if self.training.tries(parent, task) < PARENT_TRIES]
             )
         except asyncio.CancelledError:
             asking.cancel()
             raise
         finally:
-            await asyncio.gather(
-                asking, return_exceptions=True
-            )  # it is paid for, whatever became of the parent
+            # The proposal is paid for, whatever became of the parent.
+            await asyncio.gather(asking, return_exceptions=True)
         return self._new(parent, asking.result(), edit)
 
     async def _guarded(
         self, proposer: Proposer, parent: Candidate, edit: Edit, assignment: Assignment
     ) -> dict[str, str]:
-        """A written text that is refused gets one more try, with the reason."""
+        """Ask for a text and check it. A refused one gets one more try, with the reason."""
         try:
             text = await proposer.propose(assignment)
             self._guards.check(
@@ -256,6 +261,7 @@ class Breeder:
             return await self._guarded(proposer, parent, edit, replace(assignment, refusal=refusal))
 
     def _new(self, parent: Candidate, texts: dict[str, str], edit: Edit) -> dict[str, str]:
+        """Return the texts, or refuse them if an earlier proposal had the same."""
         if parent.arm.running(texts=texts).id in self._arms:
             raise RefusalError(
                 "duplicate", "an earlier proposal had the same text", texts.get(edit.key, "")
@@ -292,7 +298,7 @@ def next_number(record: Record) -> int:
 
 
 def _history(parent: Candidate, key: str) -> list[Change]:
-    """The latest changes to this text that were tried on the parent, or on its own parent and grandparent."""
+    """The latest changes to this text that were tried on the parent or its last two ancestors."""
     changes: list[Change] = []
     for ancestor, _ in zip(parent.lineage(), range(3), strict=False):
         for child in reversed(ancestor.children):
@@ -301,7 +307,8 @@ def _history(parent: Candidate, key: str) -> list[Change]:
                 shared := [task for task in child.heldout if task in ancestor.heldout]
             ):
                 before, after = (
-                    sum(one.heldout[task].score for task in shared) for one in (ancestor, child)
+                    sum(candidate.heldout[task].score for task in shared)
+                    for candidate in (ancestor, child)
                 )
                 changes.append(
                     Change(old, new, before / len(shared), after / len(shared), len(shared))

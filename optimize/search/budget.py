@@ -1,4 +1,4 @@
-"""How much the search may still spend, once the gate and the search's own last round are provided for."""
+"""What the search may still spend, after providing for the gate and for its own last round."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,23 +12,30 @@ from optimize.search.objective.lift import is_checked
 from optimize.search.population import Candidate
 
 MAX_CALLS = "search.max_calls"
-# The finalist may cost somewhat more than today's leaders, and more on the test tasks than on the held-out ones.
+# The finalist may cost somewhat more than today's leaders, and more on the test tasks than on the
+# held-out ones.
 GATE_MARGIN = 1.15
 POOL_SHARE = 0.25
 LAST_ROUND_SHARE = 0.12
 MOST_LEADERS = 4
-# A reflection is one call, but often the dearest and slowest, so a reflector whose texts all fail may not use them all.
+# A reflection is one call, but often the dearest and slowest, so a reflector whose texts all fail
+# may not use them all.
 CALLS_FOR_A_PROPOSAL = 10
 FEWEST_PROPOSALS_ALLOWED = 4
 FEWEST_VOTERS = 3
-# Children that are bred at once cannot learn from each other, so a small search leaves slots idle instead.
+# Children that are bred at once cannot learn from each other, so a small search leaves slots idle
+# instead.
 CALLS_FOR_A_BREEDER, FEWEST_BREEDERS = 250, 2
 
 
 class SearchBudget:
+    """Shares out the search's calls. `blind` is the mean cost of one attempt by the base."""
+
     def __init__(self, problem: Problem, pool: Pool) -> None:
-        self._problem, self._meter = problem, problem.meter
-        self._drawn, self._checked = pool.uncut, is_checked(pool)
+        self._problem = problem
+        self._meter = problem.meter
+        self._drawn = pool.uncut
+        self._checked = is_checked(pool)
         firsts = kept(draws[0] for draws in pool.draws.values() if draws)
         self.blind = Amount.of(total(first.usage for first in firsts)) * (1 / max(1, len(firsts)))
         self._whole = min(
@@ -39,8 +46,10 @@ class SearchBudget:
             problem.template.running(texts=seed.texts).id != problem.base.id
             for seed in problem.seeds
         )
-        spare = problem.config.max_calls - len(problem.heldout) * (self._drawn + min(2, rivals) + 1)
-        self.most_proposals = max(FEWEST_PROPOSALS_ALLOWED, spare // CALLS_FOR_A_PROPOSAL)
+        spare_calls = problem.config.max_calls - len(problem.heldout) * (
+            self._drawn + min(2, rivals) + 1
+        )
+        self.most_proposals = max(FEWEST_PROPOSALS_ALLOWED, spare_calls // CALLS_FOR_A_PROPOSAL)
         self.most_breeding = max(FEWEST_BREEDERS, round(self._whole / CALLS_FOR_A_BREEDER))
 
     @property
@@ -49,13 +58,17 @@ class SearchBudget:
 
     @property
     def pool_depth(self) -> int:
-        """The held-out controls may not crowd out the search. The gate's have no such limit."""
+        """How many attempts the controls may draw for each held-out task.
+
+        The held-out controls may not crowd out the search. The gate's have no such limit.
+        """
         if not self._problem.objective.meets_retries:
             return self._drawn
         affordable = (
             POOL_SHARE * self._whole / len(self._problem.heldout) / max(1, self.blind.calls)
         )
-        # With no check, a vote of two goes to the first attempt, so a second draw alone would tell nothing.
+        # With no check, a vote of two goes to the first attempt, so a second draw alone would tell
+        # nothing.
         useful = self._checked or affordable >= FEWEST_VOTERS
         return min(self._problem.max_attempts, max(self._drawn, int(affordable) * useful))
 
@@ -63,8 +76,9 @@ class SearchBudget:
         return list(filter(self._problem.may_win, ranking))
 
     def leaders(self, ranking: Sequence[Candidate]) -> list[Candidate]:
-        """Those who finish the held-out set: the first, and as many more as the last round's share covers."""
-        chosen, calls = list[Candidate](), 0.0
+        """Those who finish the held-out set: the first, and more if the last round can pay."""
+        chosen: list[Candidate] = []
+        calls = 0.0
         for candidate in ranking[:MOST_LEADERS]:
             calls += self._to_finish(candidate).calls
             if chosen and calls > LAST_ROUND_SHARE * self._whole:
@@ -73,6 +87,7 @@ class SearchBudget:
         return chosen
 
     def keep_for_gate(self, leaders: Sequence[Candidate]) -> None:
+        """Set aside what the gate would need to test the dearest leader."""
         dearest = max(
             (leader.cost for leader in leaders), key=lambda cost: cost.tokens, default=self.blind
         )
@@ -104,7 +119,7 @@ class SearchBudget:
 
     def _deeper_pool(self, leaders: Sequence[Candidate]) -> Amount:
         unit = "tokens" if self.blind.tokens else "calls"
-        ratio = max((getattr(one.cost, unit) for one in leaders), default=0) / (
+        ratio = max((getattr(leader.cost, unit) for leader in leaders), default=0) / (
             getattr(self.blind, unit) or 1
         )
         depth = min(self.pool_depth, math.ceil(ratio))

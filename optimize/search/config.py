@@ -29,18 +29,15 @@ DEFAULT_EXAMPLE_BYTES = 12_000
 
 
 class SearchConfig(Settings):
-    max_calls: int = Field(
-        2000, ge=20
-    )  # distinct requests: reflection, held-out controls and cache hits included
+    # Distinct requests: reflection, held-out controls and cache hits included.
+    max_calls: int = Field(2000, ge=20)
     batch: PositiveInt = 8  # held-out tasks measured at a time
     failures: PositiveInt = 2  # failures shown in full in one reflection
-    max_chars: PositiveInt | None = (
-        None  # of one text; default: 6,000, or 1.5 times the longest seed if that is more
-    )
+    # Of one text. Default: 6,000, or 1.5 times the longest seed if that is more.
+    max_chars: PositiveInt | None = None
     patience: PositiveInt | None = None  # stop after this many calls with no held-out gain
-    proposer: Code = (
-        None  # writes the texts in place of the reflector: path.py:name, or the object itself
-    )
+    # Writes the texts in place of the reflector: path.py:name, or the object itself.
+    proposer: Code = None
     goal: FileText | None = None  # tells the reflector what the job is, and what it must respect
     reflection: FileText | None = None  # a template of the reflector's request
     max_examples: PositiveInt = 48
@@ -66,10 +63,12 @@ class Seed:
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """It holds no test task. Candidates are `template` with other texts; the controls run `base`.
+    """All that a search is given to work with.
 
-    `gate_cost` gives the budget to keep back, from the cost of a finalist's rollout and of a blind attempt.
-    `in_use` gives what is deployed, for an objective that compares with it.
+    It holds no test task. Candidates are `template` with other texts; the controls run `base`.
+
+    `gate_cost` gives the budget to keep back, from the cost of a finalist's rollout and of a blind
+    attempt. `in_use` gives what is deployed, for an objective that compares with it.
     """
 
     config: SearchConfig
@@ -99,12 +98,13 @@ class Problem:
 
     @property
     def enough_to_lead(self) -> int:
-        """The held-out tasks that a candidate needs to be called the leader, and a child to be bred from."""
+        """The held-out tasks that a candidate needs before it leads, or a child is bred from."""
         return min(len(self.heldout), ENOUGH_TO_LEAD)
 
     def overlong(self, candidate: Candidate) -> list[str]:
         """The evolving texts over `search.max_chars`, which only a seed can bring in."""
-        limit, evolved = self.config.max_chars, candidate.arm.directive.evolved
+        limit = self.config.max_chars
+        evolved = candidate.arm.directive.evolved
         return [
             key
             for key, text in evolved.items()
@@ -116,5 +116,8 @@ class Problem:
         return not self.overlong(candidate) and self.objective.is_cheap_enough(candidate)
 
     def may_win(self, candidate: Candidate) -> bool:
-        """The arm that a finalist must beat is left out, since its lead could only be noise."""
+        """Whether it may be the finalist.
+
+        The arm that a finalist must beat is left out, since its lead could only be noise.
+        """
         return self.is_fit(candidate) and candidate.arm.id != self.objective.opponent.id

@@ -24,7 +24,9 @@ EXAMPLES_FIRST = 0.9
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """`key` names the text to change; for a new skill it is `skills` until the reflector has named it.
+    """A change to try on a parent.
+
+    `key` names the text to change; for a new skill it is `skills` until the reflector has named it.
 
     `limit` is the length to aim for, in characters, and `k` the child's if it is not its parent's.
     """
@@ -42,13 +44,21 @@ def choose_edit(
     among: Sequence[str] = (),
     blame: Blame | None = None,
 ) -> Edit:
-    """A skill that holds one of the `fixed` passages is never dropped."""
+    """Draw the surface to change, and the way to change it.
+
+    A skill that holds one of the `fixed` passages is never dropped.
+    """
     surfaces = among or parent.arm.directive.surfaces
-    # Examples need no reflector and often gain most, so they come first, and the wording is then fitted to them.
-    lacking = [one for one in surfaces if not kind_of(one).is_written and not parent.texts.get(one)]
+    # Examples need no reflector and often gain most, so they come first, and the wording is then
+    # fitted to them.
+    lacking = [
+        surface
+        for surface in surfaces
+        if not kind_of(surface).is_written and not parent.texts.get(surface)
+    ]
     if lacking and rng.random() < EXAMPLES_FIRST:
         return Edit("add", lacking[0])
-    if blame and any(kind_of(one).is_part for one in surfaces):
+    if blame and any(kind_of(surface).is_part for surface in surfaces):
         (surface,) = rng.choices(surfaces, blame.weights(parent, surfaces, rng))
     else:
         surface = rng.choice(surfaces)
@@ -77,6 +87,7 @@ def choose_edit(
 
 
 def apply_edit(edit: Edit, texts: Mapping[str, str], text: str) -> dict[str, str]:
+    """Return the texts with the edit made. `text` is what the proposer wrote."""
     if edit.origin == "drop" and kind_of(edit.key).is_set:
         return {key: kept for key, kept in texts.items() if key != edit.key}
     if not kind_of(edit.key).heading:
@@ -108,7 +119,7 @@ def origin_of(edit: Edit, before: Mapping[str, str], after: Mapping[str, str]) -
 
 
 def merged(first: Candidate, second: Candidate) -> dict[str, str] | None:
-    """The texts of `first`, with those that only `second` has changed since their common ancestor."""
+    """The texts of `first`, plus those that only `second` changed since their common ancestor."""
     line = set(first.lineage())
     ancestor = next((candidate for candidate in second.lineage() if candidate in line), None)
     if ancestor is None:
@@ -122,8 +133,9 @@ def merged(first: Candidate, second: Candidate) -> dict[str, str] | None:
 
 
 def lens_gains(parent: Candidate) -> Counter[str]:
-    """What each lens adds to its set: the train score it won with an answer that no other attempt gave."""
-    lenses, gains = list(members(parent.texts, "lenses")), Counter[str]()
+    """The train score that each lens won with an answer that no other attempt gave."""
+    lenses = list(members(parent.texts, "lenses"))
+    gains = Counter[str]()
     for rollout in chain.from_iterable(parent.train.values()):
         alone = sum(shot.answer == rollout.chosen.answer for shot in rollout.work.shots) == 1
         if alone and not rollout.chosen.steered:  # a revision is the refine text's doing
@@ -132,7 +144,8 @@ def lens_gains(parent: Candidate) -> Counter[str]:
 
 
 def _weak_lens(parent: Candidate, rng: random.Random) -> str:
-    lenses, gains = list(members(parent.texts, "lenses")), lens_gains(parent)
+    lenses = list(members(parent.texts, "lenses"))
+    gains = lens_gains(parent)
     return rng.choices(lenses, [1 / (100 + gains[lens]) for lens in lenses])[0]
 
 

@@ -17,39 +17,53 @@ LEAST_GAIN = 0.01
 
 
 class Progress:
-    """Follows the leader and the refusals. `dead_end` says why more calls would not help, once that is so."""
+    """Follows the leader and the refusals.
+
+    `dead_end` says why more calls would not help, once that is so.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.dead_end = ""
         self._problem = problem
         self._refusals_in_a_row: Counter[str] = Counter()
-        self._best_estimate, self._asked_at_gain = -1.0, self._asked
+        self._best_estimate = -1.0
+        self._asked_at_gain = self._asked
 
     def count(self, outcome: Candidate | Refused) -> None:
-        # Refusals come back sooner than screens do, so a proposal that is still in its screen breaks the row too.
+        """Count refusals in a row, and end the search after too many."""
+        # Refusals come back sooner than screens do, so a proposal that is still in its screen
+        # breaks the row too.
         if isinstance(outcome, Candidate) or self._problem.journal.record.pending:
             self._refusals_in_a_row.clear()
             return
         self._refusals_in_a_row[outcome.kind] += 1
         if self._refusals_in_a_row.total() >= MOST_REFUSALS_IN_A_ROW:
             ((kind, _),) = self._refusals_in_a_row.most_common(1)
-            self.dead_end = nothing_scores(self._problem) or (
-                "The train tasks showed no failure to learn from."
-                if kind == NO_FAILURES
-                else f"The last {MOST_REFUSALS_IN_A_ROW} proposals were all refused, mostly as: {kind}."
-            )
+            if kind == NO_FAILURES:
+                reason = "The train tasks showed no failure to learn from."
+            else:
+                reason = (
+                    f"The last {MOST_REFUSALS_IN_A_ROW} proposals were all refused, mostly as: "
+                    f"{kind}."
+                )
+            self.dead_end = nothing_scores(self._problem) or reason
 
     def follow(self, ranking: Mapping[Candidate, float]) -> None:
+        """Note a gain by the leader, and end the search if the leader is perfect."""
         tasks = len(self._problem.heldout)
         fit = filter(self._problem.is_fit, ranking)
-        if leader := next(
-            (one for one in fit if len(one.heldout) >= self._problem.enough_to_lead), None
-        ):
+        enough = self._problem.enough_to_lead
+        leader = next((candidate for candidate in fit if len(candidate.heldout) >= enough), None)
+        if leader:
             if ranking[leader] >= self._best_estimate + LEAST_GAIN:
-                self._best_estimate, self._asked_at_gain = ranking[leader], self._asked
+                self._best_estimate = ranking[leader]
+                self._asked_at_gain = self._asked
                 self.announce(leader)
             if len(leader.heldout) == tasks and leader.score >= 1:
-                self.dead_end = f"{leader.id} is perfect on the held-out tasks, so no further gain could be seen."
+                self.dead_end = (
+                    f"{leader.id} is perfect on the held-out tasks, so no further gain could be "
+                    "seen."
+                )
 
     def can_go_on(self) -> bool:
         self.dead_end = self.dead_end or nothing_scores(self._problem)
@@ -72,7 +86,7 @@ class Progress:
             )
 
     def reason(self, at_cap: str) -> str:
-        """`at_cap` is what to say if the search met no dead end."""
+        """Say why the search ended. `at_cap` is what to say if it met no dead end."""
         if self.dead_end:
             return self.dead_end
         proposals = count_proposals(self._problem.journal.record)
@@ -89,4 +103,6 @@ class Progress:
 
 
 def count_proposals(record: Record) -> int:
-    return len(record.refusals) + sum(bool(one.parents) for one in record.candidates.values())
+    return len(record.refusals) + sum(
+        bool(proposal.parents) for proposal in record.candidates.values()
+    )

@@ -19,7 +19,10 @@ ROLLOUTS_FOR_A_FAILURE = 3
 
 
 class Evolution:
-    """After `run`, `bound_by` names the cap that stopped it, unless `progress` met a dead end."""
+    """Starts the steps that the schedule picks, for as long as the budget allows.
+
+    After `run`, `bound_by` names the cap that stopped it, unless `progress` met a dead end.
+    """
 
     def __init__(
         self,
@@ -32,12 +35,10 @@ class Evolution:
         self.progress = Progress(problem)
         self.bound_by = ""
         self.proposals = count_proposals(problem.journal.record)
-        self._race, self._breeder, self._budget, self._workload = (
-            race,
-            breeder,
-            budget,
-            workload,
-        )
+        self._race = race
+        self._breeder = breeder
+        self._budget = budget
+        self._workload = workload
         self._config = problem.config
         self._breeding = 0
         self._leaders: list[Candidate] = []
@@ -48,8 +49,8 @@ class Evolution:
         unscreened = self._race.restore(self._breeder.training)
         self._review()
         for child in unscreened:
-            level = self._race.schedule.estimate(child.parents[0]) if child.parents else 0.0
-            self._launch_breeding(partial(self._breeder.screen, child, level))
+            parent_score = self._race.schedule.estimate(child.parents[0]) if child.parents else 0.0
+            self._launch_breeding(partial(self._breeder.screen, child, parent_score))
         try:
             self._start_steps()
             # Steps under way are paid for, so they finish before an error is raised.
@@ -64,15 +65,19 @@ class Evolution:
             raise workload.failure
 
     def _start_steps(self) -> None:
-        race, workload = self._race, self._workload
+        race = self._race
+        workload = self._workload
         while workload.has_room and self.progress.can_go_on():
             if race.unmeasured:
-                newcomer, batch = race.unmeasured.popleft(), self._config.batch
-                self._launch_measuring(
-                    newcomer, (batch + 1) // 2 if newcomer.mended is False else batch
-                )
+                newcomer = race.unmeasured.popleft()
+                batch = self._config.batch
+                if newcomer.mended is False:
+                    batch = (batch + 1) // 2
+                self._launch_measuring(newcomer, batch)
                 continue
-            if not workload.idle and not any(one.heldout for one in race.candidates.values()):
+            if not workload.idle and not any(
+                candidate.heldout for candidate in race.candidates.values()
+            ):
                 return  # nothing is known of the seeds yet
             if self._breeding >= self._budget.most_breeding:
                 return
@@ -91,8 +96,8 @@ class Evolution:
                 self._launch_measuring(step.candidate, self._config.batch)
             case Breed():
                 self.proposals += 1
-                level = self._race.schedule.estimate(step.parent)
-                self._launch_breeding(partial(self._breeder.breed, step.parent, level))
+                parent_score = self._race.schedule.estimate(step.parent)
+                self._launch_breeding(partial(self._breeder.breed, step.parent, parent_score))
             case Merge():
                 if child := self._breeder.admit(step.texts, "merge", step.parents):
                     self._race.admit(child)
@@ -121,18 +126,19 @@ class Evolution:
 
     @property
     def _breeding_calls(self) -> float:
-        """For the parent's train tasks, the proposal, the screen, and the child's first held-out tasks."""
-        return (
-            1
-            + (ROLLOUTS_FOR_A_FAILURE * self._config.failures + 2 * self._config.batch)
-            * self._calls_each
-        )
+        """The calls that one breeding step is expected to make.
+
+        They pay for the parent's train tasks, the proposal, the screen, and the child's first
+        held-out tasks.
+        """
+        rollouts = ROLLOUTS_FOR_A_FAILURE * self._config.failures + 2 * self._config.batch
+        return 1 + rollouts * self._calls_each
 
     def _review(self) -> None:
+        """Update the leaders, what is set aside for the gate, and the progress."""
         ranking = self._race.schedule.ranking()
         self._leaders = self._budget.leaders(self._budget.rivals(ranking))
         self._budget.keep_for_gate(self._leaders)
-        self._calls_each = (
-            max(1.0, self._leaders[0].cost.calls) if self._leaders else self._calls_each
-        )
+        if self._leaders:
+            self._calls_each = max(1.0, self._leaders[0].cost.calls)
         self.progress.follow(ranking)

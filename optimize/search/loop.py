@@ -26,16 +26,19 @@ ScheduleFactory = Callable[[Problem, Pool], Schedule]
 async def search(
     problem: Problem, limits: Limits, make_schedule: ScheduleFactory = Racing
 ) -> Searched:
-    """Go on from whatever the journal holds. `limits` are recorded with the outcome."""
+    """Run the search, going on from what the journal holds. `limits` are recorded with it."""
     _admit_seeds(problem)
     try:
         controls = await _first_controls(problem)
     except BudgetError as error:
-        reason, first = (
-            f"{error.cap} ran out before any candidate was scored.",
-            problem.journal.record.candidates,
+        return Searched(
+            standings={},
+            best=next(iter(problem.journal.record.candidates)),
+            leads=False,
+            reason=f"{error.cap} ran out before any candidate was scored.",
+            limits=limits,
+            bound_by=key_of_cap(error.cap),
         )
-        return Searched({}, next(iter(first)), False, reason, limits, key_of_cap(error.cap))
     budget = SearchBudget(problem, controls.pool)
     workload = Workload(problem.engine, problem.concurrency)
     breeder = Breeder(problem, workload, budget.blind.tokens)
@@ -45,10 +48,11 @@ async def search(
     with suppress(BudgetError):
         await _last_round(problem, race, budget, controls)
 
-    ranking, progress = race.schedule.ranking(), evolution.progress
+    ranking = race.schedule.ranking()
+    progress = evolution.progress
     standings = {
-        name: standing(one, controls.pool, len(problem.heldout))
-        for name, one in race.candidates.items()
+        name: standing(candidate, controls.pool, len(problem.heldout))
+        for name, candidate in race.candidates.items()
     }
     finalist = choose_finalist(ranking, standings, problem, budget.affords_gate)
     best = finalist or next(
@@ -58,7 +62,14 @@ async def search(
     reason = progress.reason(budget.explain(evolution.bound_by, evolution.proposals))
     bound_by = "" if progress.dead_end else evolution.bound_by
     return Searched(
-        standings, best.id, bool(finalist), reason, limits, bound_by, budget.blind, best.cost
+        standings=standings,
+        best=best.id,
+        leads=bool(finalist),
+        reason=reason,
+        limits=limits,
+        bound_by=bound_by,
+        blind_cost=budget.blind,
+        best_cost=best.cost,
     )
 
 
@@ -82,7 +93,8 @@ async def _first_controls(problem: Problem) -> Controls:
     await controls.deepen(1)
     if not any(map(controls.pool.holds, controls.pool.draws)):
         raise BeatblindError(
-            "Outages took every held-out task. Run the same command again when the endpoint is well."
+            "Outages took every held-out task. Run the same command again when the endpoint is "
+            "well."
         )
     await problem.objective.start(problem, controls)
     await problem.length.measure(
@@ -98,9 +110,13 @@ async def _first_controls(problem: Problem) -> Controls:
 async def _last_round(
     problem: Problem, race: Race, budget: SearchBudget, controls: Controls
 ) -> None:
-    """Leaders finish the held-out set one by one, since each result may change who is next. Then the controls do."""
+    """Finish the held-out set for the leaders, and then for the controls.
+
+    Leaders go one by one, since each result may change who is next.
+    """
     newcomers = [
-        race.measure(one, race.claim(one, problem.config.batch)) for one in race.unmeasured
+        race.measure(newcomer, race.claim(newcomer, problem.config.batch))
+        for newcomer in race.unmeasured
     ]
     for outcome in await asyncio.gather(*newcomers, return_exceptions=True):
         if outcome:
@@ -117,8 +133,10 @@ async def _last_round(
 def _next_to_finish(race: Race, budget: SearchBudget) -> Candidate | None:
     rivals = budget.rivals(race.schedule.ranking())
     # A late result can put a candidate first whose tasks there is no money left for.
-    within_reach = [one for one in rivals if race.is_complete(one) or not budget.stops_at(0, [one])]
+    affordable = [
+        rival for rival in rivals if race.is_complete(rival) or not budget.stops_at(0, [rival])
+    ]
     return next(
-        (one for one in budget.leaders(within_reach or rivals) if not race.is_complete(one)),
+        (leader for leader in budget.leaders(affordable or rivals) if not race.is_complete(leader)),
         None,
     )

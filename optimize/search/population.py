@@ -20,16 +20,20 @@ from evaluators.tasks.task import Example
 from optimize.search.examples.pooling import family_mark
 from optimize.state.events import Proposed
 
-# The front is drawn from this many tasks of each candidate, so that its cost does not grow with the held-out split.
+# The front is drawn from this many tasks of each candidate, so that its cost does not grow with the
+# held-out split.
 FRONT_TASKS = 200
 
 
 @dataclass(eq=False)
 class Candidate:
-    """`heldout` holds its rollout of each task, and `claimed` adds the held-out tasks under way or lost.
+    """A set of texts in the search, with its lineage and its rollouts.
 
-    `train` holds its rollouts of each train task, with the task tried most recently last. `mended` is what
-    its screen found, if it had one.
+    `heldout` holds its rollout of each task, and `claimed` adds the held-out tasks under way or
+    lost.
+
+    `train` holds its rollouts of each train task, with the task tried most recently last. `mended`
+    is what its screen found, if it had one.
     """
 
     proposal: Proposed
@@ -71,7 +75,8 @@ class Candidate:
 
         A pool keeps a row and its family from that row, but only if it holds the row.
         """
-        task, pools = row.task, pooled_surfaces(self.texts)
+        task = row.task
+        pools = pooled_surfaces(self.texts)
         asked = question_of(compose_task(self.texts, task.messages, task.fields))
         for surface in pools:
             pool = pool_in(self.texts, surface)
@@ -99,7 +104,10 @@ class Candidate:
 
 
 def pareto_front(candidates: Iterable[Candidate]) -> dict[Candidate, float]:
-    """Those with the top score on some held-out task, each with its share of such tasks. Ties split a task."""
+    """Those with the top score on some held-out task, each with its share of such tasks.
+
+    Ties split a task.
+    """
     scores: defaultdict[str, list[tuple[float, Candidate]]] = defaultdict(list)
     for candidate in candidates:
         for task, rollout in islice(candidate.heldout.items(), FRONT_TASKS):

@@ -12,11 +12,16 @@ TIMEOUT = 3600
 
 
 class RefusalError(Exception):
-    """`text` is what was proposed, or the reply in which no text was found."""
+    """A proposed text cannot be used.
+
+    `text` is what was proposed, or the reply in which no text was found.
+    """
 
     def __init__(self, kind: str, reason: str, text: str = "") -> None:
         super().__init__(reason)
-        self.kind, self.reason, self.text = kind, reason, text
+        self.kind = kind
+        self.reason = reason
+        self.text = text
 
 
 class MisdirectedError(Exception):
@@ -35,7 +40,7 @@ class Case:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """An earlier change to a text, with the mean held-out scores on the `n` tasks that both sides have had."""
+    """An earlier change to a text, with mean held-out scores on the `n` tasks both sides had."""
 
     old: str
     new: str
@@ -46,12 +51,15 @@ class Change:
 
 @dataclass(frozen=True)
 class Assignment:
-    """`texts` are the parent's, `key` names the one to change, and `edit` is one of that surface's edits.
+    """What a proposer is asked to write, and the evidence that it is given.
 
-    `tried` holds the parent's latest rollout of each train task that it has had, and `cases` those to learn from.
-    `refusal` is set when the last answer to this assignment could not be used. `limit` is the length to aim for, if
-    the text must be short, `suspects` are the pipeline's other evolving texts, and `k` and
-    `strategy` are the parent's.
+    `texts` are the parent's, `key` names the one to change, and `edit` is one of that surface's
+    edits.
+
+    `tried` holds the parent's latest rollout of each train task that it has had, and `cases` those
+    to learn from. `refusal` is set when the last answer to this assignment could not be used.
+    `limit` is the length to aim for, if the text must be short, `suspects` are the pipeline's other
+    evolving texts, and `k` and `strategy` are the parent's.
     """
 
     id: str
@@ -77,7 +85,7 @@ class Proposer(Protocol):
     async def propose(self, assignment: Assignment) -> str: ...
 
 
-class OwnProposer:
+class UserProposer:
     """The user's function, or an object with a `propose` method. Either may be async."""
 
     def __init__(self, given: object) -> None:

@@ -1,4 +1,4 @@
-"""The candidates of one search on the held-out split: admitting them, measuring them, and restoring them."""
+"""Admits the candidates of a search, measures them on held-out tasks, and restores them."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -16,13 +16,17 @@ from optimize.search.workload import Workload
 
 
 class Race:
-    """`unmeasured` holds the candidates that have yet to claim a held-out task."""
+    """The population, and its measurement on the held-out split.
+
+    `unmeasured` holds the candidates that have yet to claim a held-out task.
+    """
 
     def __init__(self, problem: Problem, schedule: Schedule, workload: Workload) -> None:
         self.schedule = schedule
         self.candidates: dict[str, Candidate] = {}
         self.unmeasured: deque[Candidate] = deque()
-        self._problem, self._workload = problem, workload
+        self._problem = problem
+        self._workload = workload
 
     def admit(self, candidate: Candidate) -> None:
         self.candidates[candidate.id] = candidate
@@ -35,8 +39,13 @@ class Race:
         return len(candidate.claimed) == len(self._problem.heldout)
 
     def claim(self, candidate: Candidate, size: int) -> list[Example]:
-        """Candidates start at different places, so that a lineage is not fitted to the first few tasks."""
-        heldout, examples = self._problem.heldout, list[Example]()
+        """Reserve up to `size` held-out tasks that the candidate has not had.
+
+        Candidates start at different places, so that a lineage is not fitted to the first few
+        tasks.
+        """
+        heldout = self._problem.heldout
+        examples: list[Example] = []
         start = int(candidate.id[1:]) * self._problem.config.batch + len(candidate.claimed)
         for step in range(len(heldout)):
             example = heldout[(start + step) % len(heldout)]
@@ -55,16 +64,14 @@ class Race:
             )
         except BudgetError:
             candidate.claimed -= {
-                one.task.id for one in claimed if one.task.id not in candidate.heldout
+                example.task.id for example in claimed if example.task.id not in candidate.heldout
             }
             raise
 
     def restore(self, training: Training) -> list[Candidate]:
-        """Rebuild the population from the journal, and return the proposals whose screen was cut short."""
-        record, heldout = (
-            self._problem.journal.record,
-            {example.task.id for example in self._problem.heldout},
-        )
+        """Rebuild the population from the journal. Return those whose screen was cut short."""
+        record = self._problem.journal.record
+        heldout = {example.task.id for example in self._problem.heldout}
         stored: defaultdict[str, list[Rollout]] = defaultdict(list)
         for rollout in kept(record.rollouts.values()):
             if rollout.purpose == PURPOSE:
@@ -85,7 +92,7 @@ class Race:
                 continue
             recall_screen(candidate, self.schedule.estimate(parents[0]) if parents else 0.0)
             self.admit(candidate)
-            if scored := [one for one in stored[proposal.arm] if one.task in heldout]:
+            if scored := [rollout for rollout in stored[proposal.arm] if rollout.task in heldout]:
                 self.unmeasured.pop()
                 self._take(candidate, scored)
         return unscreened

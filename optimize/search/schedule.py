@@ -1,4 +1,7 @@
-"""Whom to mutate and whom to measure. The loop knows only the `Schedule` protocol, so either can be replaced."""
+"""Whom to mutate and whom to measure.
+
+The loop knows only the `Schedule` protocol, so either can be replaced.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,10 +23,12 @@ BREED_SHARE = 0.58
 MERGE_SHARE = 0.15
 SPECIALIST_SHARE = 0.05
 # 1 would be Thompson sampling, which breeds too often from candidates that are merely unknown.
-BOLDNESS = 0.3
-# Steps that start together see the same beliefs. This much noise in the log of their worth spreads them out.
+EXPLORATION = 0.3
+# Steps that start together see the same beliefs. This much noise in the log of their worth spreads
+# them out.
 JITTER = 0.5
-# In units of score, for each text over `search.max_chars`. Such a candidate is of use only as a parent.
+# In units of score, for each text over `search.max_chars`. Such a candidate is of use only as a
+# parent.
 PRICE_OF_OVERLONG = 0.1
 
 
@@ -60,7 +65,7 @@ class Schedule(Protocol):
         """The likely score of any candidate that was admitted."""
 
     def ranking(self) -> dict[Candidate, float]:
-        """The measured candidates that are still in the race, best first, each with its estimated score."""
+        """The measured candidates still in the race, best first, with their estimated scores."""
 
 
 # Picks a parent from those in the race, given a plausible value for each.
@@ -70,7 +75,10 @@ ParentChoice = Callable[[Mapping[Candidate, float], np.random.Generator], Candid
 def likely_best_or_specialist(
     values: Mapping[Candidate, float], rng: np.random.Generator
 ) -> Candidate:
-    """A specialist comes from the Pareto front, by its share of the tasks won."""
+    """Pick the highest value or, now and then, a specialist.
+
+    A specialist comes from the Pareto front, by its share of the tasks won.
+    """
     if rng.random() < SPECIALIST_SHARE and (front := pareto_front(values)):
         shares = np.array(list(front.values()))
         return list(front)[rng.choice(len(front), p=shares / shares.sum())]
@@ -78,15 +86,20 @@ def likely_best_or_specialist(
 
 
 class Racing:
-    """Breeds from the likely best, and measures whoever could most change that. Value is score less a price of cost."""
+    """Breeds from the likely best, and measures whoever could most change that.
+
+    Value is score less a price of cost.
+    """
 
     def __init__(
         self, problem: Problem, pool: Pool, choose_parent: ParentChoice = likely_best_or_specialist
     ) -> None:
-        self._tasks, self._choose_parent = len(problem.heldout), choose_parent
-        self._problem, self._enough = problem, problem.enough_to_lead
+        self._problem = problem
+        self._tasks = len(problem.heldout)
+        self._enough = problem.enough_to_lead
+        self._choose_parent = choose_parent
         self._rng = np.random.default_rng([abs(problem.seed), len(problem.journal.record.rollouts)])
-        draws = kept(draw for own in pool.draws.values() for draw in own)
+        draws = kept(draw for task_draws in pool.draws.values() for draw in task_draws)
         self._gains = MetricGains(pool) if metric_of(draws) else None
         if self._gains:  # its scores are already relative to the base's answers
             self._beliefs = Beliefs(self._gains.of_base)
@@ -98,10 +111,10 @@ class Racing:
 
     def admit(self, candidate: Candidate) -> None:
         self._beliefs.add(candidate)
-        measured = [one for one in self._beliefs.live if one.heldout]
+        measured = [candidate for candidate in self._beliefs.live if candidate.heldout]
         if len(measured) > MAX_LIVE:
-            hopes = self._by_candidate(self._values() + self._beliefs.spreads())
-            for loser in sorted(measured, key=hopes.__getitem__)[:-MAX_LIVE]:
+            upper_bounds = self._by_candidate(self._values() + self._beliefs.spreads())
+            for loser in sorted(measured, key=upper_bounds.__getitem__)[:-MAX_LIVE]:
                 self._beliefs.retire(loser)
 
     def observe(self, candidate: Candidate, rollouts: Sequence[Rollout]) -> None:
@@ -112,7 +125,7 @@ class Racing:
     def next_step(self) -> Step:
         if self._rng.random() > BREED_SHARE and (contender := self._most_worth_measuring()):
             return Measure(contender)
-        values = self._by_candidate(self._values() + BOLDNESS * self._beliefs.errors(self._rng))
+        values = self._by_candidate(self._values() + EXPLORATION * self._beliefs.errors(self._rng))
         parent = self._choose_parent(values, self._rng)
         if parent.parents and len(parent.claimed) < self._enough:
             return Measure(parent)
@@ -122,7 +135,8 @@ class Racing:
         return self._beliefs.estimate(candidate)
 
     def ranking(self) -> dict[Candidate, float]:
-        live, means = self._beliefs.live, self._beliefs.means().tolist()
+        live = self._beliefs.live
+        means = self._beliefs.means().tolist()
         return {
             live[at]: means[at] for at in np.argsort(-self._values()).tolist() if live[at].heldout
         }
@@ -130,7 +144,7 @@ class Racing:
     def _most_worth_measuring(self) -> Candidate | None:
         worth = self._beliefs.worth_of_measuring(self._values())
         worths = self._by_candidate(worth * self._rng.lognormal(0, JITTER, len(worth)))
-        unfinished = (one for one in worths if len(one.claimed) < self._tasks)
+        unfinished = (candidate for candidate in worths if len(candidate.claimed) < self._tasks)
         return max(unfinished, key=worths.__getitem__, default=None)
 
     def _merge(self, parent: Candidate, values: Mapping[Candidate, float]) -> Merge | None:
@@ -143,7 +157,7 @@ class Racing:
         return None
 
     def _values(self) -> Vector:
-        prices: Vector = np.array([self._price_of(one) for one in self._beliefs.live])
+        prices: Vector = np.array([self._price_of(candidate) for candidate in self._beliefs.live])
         return self._beliefs.means() - prices
 
     def _price_of(self, candidate: Candidate) -> float:

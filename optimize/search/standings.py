@@ -14,16 +14,17 @@ from optimize.state.events import Standing
 
 
 def standing(candidate: Candidate, pool: Pool, heldout: int) -> Standing:
-    rollouts, usage = list(candidate.heldout.values()), candidate.heldout_usage
+    rollouts = list(candidate.heldout.values())
+    usage = candidate.heldout_usage
     if not rollouts:
-        return Standing(None, False, None, None, (0.0, 0.0))
+        return Standing(heldout=None, complete=False, tokens=None, usd=None, seconds=(0.0, 0.0))
     median, slow = np.percentile([rollout.seconds for rollout in rollouts], [50, 95]).tolist()
     return Standing(
-        compare(Pairing(candidate.arm.directive, rollouts, pool)),
-        len(candidate.claimed) >= heldout,
-        None if usage.tokens is None else usage.tokens / len(rollouts),
-        None if usage.usd is None else usage.usd / len(rollouts),
-        (median, slow),
+        heldout=compare(Pairing(candidate.arm.directive, rollouts, pool)),
+        complete=len(candidate.claimed) >= heldout,
+        tokens=None if usage.tokens is None else usage.tokens / len(rollouts),
+        usd=None if usage.usd is None else usage.usd / len(rollouts),
+        seconds=(median, slow),
     )
 
 

@@ -1,4 +1,4 @@
-"""Rollouts on train tasks: making them, pooling them along a lineage, and choosing those to learn from."""
+"""Runs candidates on train tasks, and chooses the rollouts to learn from."""
 
 import asyncio
 import random
@@ -16,20 +16,27 @@ from optimize.search.proposer import Case
 from optimize.search.workload import Workload
 
 # An ancestor's rollouts count for its descendants, but for less with each generation.
-GENERATIONS, FADE = 8, 0.7
+GENERATIONS = 8
+GENERATION_DISCOUNT = 0.7
 RECENT_TASKS = 64
-# A task is taken to go as the candidate's tasks do in general, with the weight of this many rollouts.
+# A task is taken to go as the candidate's tasks do in general, with the weight of this many
+# rollouts.
 PRIOR_WEIGHT = 1.5
-# Each showing makes a task look this much less of a failure, so that hopeless ones give way to new ones.
-WEAR = 0.08
+# Each showing makes a task look this much less of a failure, so that hopeless ones give way to new
+# ones.
+REPEAT_PENALTY = 0.08
 WORTH_SHOWING = 0.9
 # A failure that points to another of a pipeline's texts looks this much less of one.
-ELSEWHERE = 1.0
+OTHER_TEXT_PENALTY = 1.0
 ROUNDS_FOR_ENOUGH, ROUNDS_FOR_ANY = 1, 4
 
 
 class Training:
-    """`passed` holds the first reply that the judge passed for each task. `level` is a candidate's estimated score."""
+    """The rollouts on train tasks, pooled along each lineage.
+
+    `passed` holds the first reply that the judge passed for each task. `estimate` is always a
+    candidate's estimated score.
+    """
 
     def __init__(
         self,
@@ -40,13 +47,15 @@ class Training:
     ) -> None:
         self.times_shown: Counter[str] = Counter()
         self.passed: dict[str, str] = {}
-        self._train, self._workload, self._rng = train, workload, rng
+        self._train = train
+        self._workload = workload
+        self._rng = rng
         self._blame = blame or Blame()
         self._examples = {example.task.id: example for example in train}
         self._cursor = rng.randrange(max(1, len(train)))
         self._repeats: Counter[tuple[Candidate, str]] = Counter()  # made, lost or under way
         self._under_way: Counter[Candidate] = Counter()
-        self._landed = asyncio.Event()
+        self._finished = asyncio.Event()
 
     def keep(self, candidate: Candidate, rollouts: Sequence[Rollout]) -> None:
         for rollout in rollouts:
@@ -76,52 +85,72 @@ class Training:
             )
         finally:
             self._under_way[candidate] -= 1
-            self._landed.set()
+            self._finished.set()
 
-    async def widen(self, candidate: Candidate, level: float, fewest: int, more: int = 0) -> None:
-        """See that it has had `fewest` tasks, and try `more` in any case. Another step may be buying them already."""
+    async def widen(
+        self, candidate: Candidate, estimate: float, fewest: int, more: int = 0
+    ) -> None:
+        """See that it has had `fewest` tasks, and try `more` in any case.
+
+        Another step may be buying them already.
+        """
         if len(candidate.train) < fewest and self._under_way[candidate]:
-            await self._workload.count_until_done(asyncio.create_task(self._all_landed(candidate)))
-        if tasks := self._untried(candidate, level, max(more, fewest - len(candidate.train))):
+            await self._workload.count_until_done(
+                asyncio.create_task(self._all_finished(candidate))
+            )
+        if tasks := self._untried(candidate, estimate, max(more, fewest - len(candidate.train))):
             await self.run(candidate, tasks)
 
-    async def cases(self, parent: Candidate, level: float, edit: Edit, wanted: int) -> list[Case]:
-        """The parent's own rollouts. New ones are bought only when those that it has are worn out."""
-        ranked = self._ranked(parent, level, edit)
+    async def cases(
+        self, parent: Candidate, estimate: float, edit: Edit, wanted: int
+    ) -> list[Case]:
+        """Choose the parent's rollouts to show the proposer.
+
+        New ones are bought only when those that it has were shown too often.
+        """
+        ranked = self._ranked(parent, estimate, edit)
         for rounds in range(ROUNDS_FOR_ANY):
             good = sum(rank < WORTH_SHOWING for rank, _ in ranked)
             if good >= wanted or (ranked and rounds >= ROUNDS_FOR_ENOUGH):
                 break
-            await self.widen(parent, level, 0, 2 * wanted)
-            ranked = self._ranked(parent, level, edit)
+            await self.widen(parent, estimate, 0, 2 * wanted)
+            ranked = self._ranked(parent, estimate, edit)
         rollouts = [rollout for _, rollout in ranked[:wanted]]
         self.times_shown.update(rollout.task for rollout in rollouts)
         return [Case(self._examples[rollout.task], rollout) for rollout in rollouts]
 
-    def _ranked(self, parent: Candidate, level: float, edit: Edit) -> list[tuple[float, Rollout]]:
-        line, ranked = list(_faded(parent)), []
+    def _ranked(
+        self, parent: Candidate, estimate: float, edit: Edit
+    ) -> list[tuple[float, Rollout]]:
+        lineage = list(_discounted_lineage(parent))
+        ranked = []
         for task in islice(reversed(parent.train), RECENT_TASKS):
-            if rollout := next(
-                (one for one in reversed(parent.train[task]) if _teaches(one, edit)), None
-            ):
-                rank = (
-                    self._wear(task) if edit.origin == "distil" else self._rank(line, level, task)
-                )
-                elsewhere = kind_of(edit.key).is_part and edit.key not in self._blame.suspects(
-                    parent, rollout
-                )
-                ranked.append((rank + ELSEWHERE if elsewhere else rank, rollout))
+            latest_first = reversed(parent.train[task])
+            rollout = next((rollout for rollout in latest_first if _teaches(rollout, edit)), None)
+            if rollout:
+                if edit.origin == "distil":
+                    rank = self._repeat_penalty(task)
+                else:
+                    rank = self._rank(lineage, estimate, task)
+                is_part = kind_of(edit.key).is_part
+                elsewhere = is_part and edit.key not in self._blame.suspects(parent, rollout)
+                ranked.append((rank + OTHER_TEXT_PENALTY if elsewhere else rank, rollout))
         return sorted(ranked, key=lambda pair: pair[0])
 
-    def _rank(self, line: Sequence[tuple[Candidate, float]], level: float, task: str) -> float:
+    def _rank(
+        self, lineage: Sequence[tuple[Candidate, float]], estimate: float, task: str
+    ) -> float:
         """The lower, the more surely the task fails. 1 is a task like any other."""
-        return _expected(line, level, task) / max(0.05, level) + self._wear(task)
+        return _expected(lineage, estimate, task) / max(0.05, estimate) + self._repeat_penalty(task)
 
-    def _wear(self, task: str) -> float:
-        return WEAR * (self.times_shown[task] + self._rng.random() / 8)
+    def _repeat_penalty(self, task: str) -> float:
+        return REPEAT_PENALTY * (self.times_shown[task] + self._rng.random() / 8)
 
-    def _untried(self, candidate: Candidate, level: float, count: int) -> list[str]:
-        """Up to half are tasks that its ancestors failed. None is one of its own examples."""
+    def _untried(self, candidate: Candidate, estimate: float, count: int) -> list[str]:
+        """Choose up to `count` train tasks that the candidate has not had.
+
+        Up to half are tasks that its ancestors failed. None is one of its own examples.
+        """
 
         def is_open(task: str) -> bool:
             return not self.tries(candidate, task) and not candidate.is_given_away(
@@ -130,11 +159,13 @@ class Training:
 
         if count < 1:
             return []
-        line = list(_faded(candidate))
+        lineage = list(_discounted_lineage(candidate))
         inherited = dict.fromkeys(
-            task for one, _ in line for task in islice(reversed(one.train), RECENT_TASKS)
+            task
+            for ancestor, _ in lineage
+            for task in islice(reversed(ancestor.train), RECENT_TASKS)
         )
-        ranks = {task: self._rank(line, level, task) for task in inherited if is_open(task)}
+        ranks = {task: self._rank(lineage, estimate, task) for task in inherited if is_open(task)}
         found = sorted(
             (task for task in ranks if ranks[task] < WORTH_SHOWING), key=ranks.__getitem__
         )[: count // 2]
@@ -146,31 +177,34 @@ class Training:
                 break
         return found
 
-    async def _all_landed(self, candidate: Candidate) -> None:
+    async def _all_finished(self, candidate: Candidate) -> None:
         while self._under_way[candidate]:
-            self._landed.clear()
-            await self._landed.wait()
+            self._finished.clear()
+            await self._finished.wait()
 
 
-def expected_score(candidate: Candidate, level: float, task: str) -> float:
-    """Of its next rollout of a train task. Shrinking toward `level` allows for failures that were only bad luck."""
-    return _expected(list(_faded(candidate)), level, task)
+def expected_score(candidate: Candidate, estimate: float, task: str) -> float:
+    """The expected score of its next rollout of a train task.
+
+    Shrinking toward `estimate` allows for failures that were only bad luck.
+    """
+    return _expected(list(_discounted_lineage(candidate)), estimate, task)
 
 
-def _expected(line: Sequence[tuple[Candidate, float]], level: float, task: str) -> float:
-    total, count = (
-        PRIOR_WEIGHT * min(1.0, max(0.0, level)),
-        PRIOR_WEIGHT,
-    )  # a Gaussian estimate can pass either end
-    for ancestor, weight in line:
+def _expected(lineage: Sequence[tuple[Candidate, float]], estimate: float, task: str) -> float:
+    # A Gaussian estimate can pass either end of the scale.
+    total = PRIOR_WEIGHT * min(1.0, max(0.0, estimate))
+    count = PRIOR_WEIGHT
+    for ancestor, weight in lineage:
         for rollout in ancestor.train.get(task, ()):
-            total, count = total + weight * rollout.score, count + weight
+            total += weight * rollout.score
+            count += weight
     return total / count
 
 
-def _faded(candidate: Candidate) -> Iterator[tuple[Candidate, float]]:
+def _discounted_lineage(candidate: Candidate) -> Iterator[tuple[Candidate, float]]:
     return (
-        (ancestor, FADE**age)
+        (ancestor, GENERATION_DISCOUNT**age)
         for age, ancestor in enumerate(islice(candidate.lineage(), GENERATIONS))
     )
 
@@ -178,7 +212,8 @@ def _faded(candidate: Candidate) -> Iterator[tuple[Candidate, float]]:
 def _teaches(rollout: Rollout, edit: Edit) -> bool:
     if edit.origin == "distil":
         return rollout.score >= 1
-    # A refine text had no part in a wrong answer that passed the check at once, nor a step in a branch not taken.
+    # A refine text had no part in a wrong answer that passed the check at once, nor a step in a
+    # branch not taken.
     return rollout.score < 1 and (
         kind_of(edit.key).place not in ("retry", "step") or edit.key in rollout.work.texts_used
     )

@@ -12,18 +12,24 @@ from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
 from optimize.search.config import PURPOSE
 
-# More is started than the endpoint takes at once, so that a call is waiting whenever a slot comes free.
+# More is started than the endpoint takes at once, so that a call is waiting whenever a slot comes
+# free.
 OVERLAP = 1.2
 
 Answer = TypeVar("Answer")
 
 
 class Workload:
-    """`failure` is the first error that a step raised, unless that was only a cap and a worse one followed."""
+    """Runs steps side by side, and says when the endpoint has room for another.
+
+    `failure` is the first error that a step raised, unless that was only a cap and a worse one
+    followed.
+    """
 
     def __init__(self, engine: Engine, concurrency: int) -> None:
         self.failure: BaseException | None = None
-        self._engine, self._emit = replace(engine, emit=self._finished), engine.emit
+        self._engine = replace(engine, emit=self._finished)
+        self._emit = engine.emit
         self._most = OVERLAP * concurrency
         self._steps: dict[asyncio.Task[None], float] = {}
         self._rollouts: set[RolloutKey] = set()
@@ -44,7 +50,10 @@ class Workload:
         return sum(self._steps.values())
 
     def launch(self, step: Callable[[], Awaitable[None]], calls: float, width: int) -> None:
-        """`width` stands in for the step's first calls until it has begun and asked for them."""
+        """Start a step that is expected to make `calls` calls.
+
+        `width` stands in for the step's first calls until it has begun and asked for them.
+        """
 
         async def begin() -> None:
             self._other_calls -= width
@@ -67,7 +76,11 @@ class Workload:
     async def evaluate(
         self, arm: Arm, trials: Sequence[tuple[Example, int]], take: Callable[[list[Rollout]], None]
     ) -> None:
-        """`take` gets the rollouts that were made, even if a cap stops the rest, because they are paid for."""
+        """Run the trials.
+
+        `take` gets the rollouts that were made, even if a cap stops the rest, because they are paid
+        for.
+        """
         keys = [(PURPOSE, arm.id, example.task.id, repeat) for example, repeat in trials]
         self._rollouts.update(keys)
         try:
@@ -77,7 +90,7 @@ class Workload:
             take(kept(filter(None, map(self._engine.known.get, keys))))
 
     def count_until_done(self, call: asyncio.Task[Answer]) -> asyncio.Task[Answer]:
-        """For a call that is no rollout."""
+        """Count a call that is no rollout against the endpoint's room, until it ends."""
 
         def done(_: object) -> None:
             self._other_calls -= 1

@@ -1,4 +1,4 @@
-"""The edits that make a candidate cheaper: fewer attempts, examples or skills, and shorter texts."""
+"""The edits that make a candidate cheaper: fewer attempts, examples or skills, shorter texts."""
 
 import random
 from collections.abc import Sequence

@@ -75,7 +75,7 @@ class LiftObjective:
         return leading[cheapest_as_good(max(leading, key=merit), list(leading))]
 
     def choose_job(self, results: Sequence[HeldoutResult]) -> HeldoutResult:
-        """The best score among clear lifts, else the best lift; or a cheaper one that is as good."""
+        """The best score among clear lifts, else the best lift; or a cheaper equal."""
 
         def merit(result: HeldoutResult) -> tuple[float, ...]:
             figure = result.score if result.lift_is_clear else result.lift

@@ -10,7 +10,8 @@ from evaluators.measure.statistics import ZERO
 
 # A cap can stop a search a few tasks short, and that should not cost a leader its place.
 NEARLY_COMPLETE = 0.8
-# On few tasks even a large gap is within noise, so the score that is given up has limits of its own.
+# On few tasks even a large gap is within noise, so the score that is given up has limits of its
+# own.
 LOSS_FOR_A_HALVING = 0.03
 MOST_LOSS = 0.05
 # The gate has to prove the lift, and a text that is hardly better than the base has none to prove.
