@@ -1,4 +1,4 @@
-"""The driver of a sweep: plan every job, run them with the test sealed, then gate each question's winner, once."""
+"""Drives a sweep: plans the jobs, runs them with the test sealed, and gates each winner once."""
 
 from __future__ import annotations
 
@@ -70,7 +70,10 @@ class PlannedSweep:
 
 @dataclass(frozen=True)
 class PlannedTuning:
-    """The jobs of `corners` are the extremes of the space, which only the plan needs."""
+    """A tuning study, ready to run.
+
+    The jobs of `corners` are the extremes of the space, which only the plan needs.
+    """
 
     root: Path
     corners: PlannedQuestion
@@ -88,7 +91,8 @@ class Driver:
         root, questions = pose_questions(configs)
         if len(questions) > 1 and record_in(root).started:
             raise InputError(
-                f"{root} holds a run of one question, and this sweep asks several. Choose another out=."
+                f"{root} holds a run of one question, and this sweep asks several. Choose another "
+                "out=."
             )
         return PlannedSweep(root, [_plan_question(question, to) for question in questions])
 
@@ -120,13 +124,17 @@ class Driver:
         )
         require_one_teacher(question)
         baseline = question.pose(untuned)
-        settings = {control_setting(one) for one in (baseline, *question.experiments.values())}
+        settings = {
+            control_setting(experiment) for experiment in (baseline, *question.experiments.values())
+        }
         shares = _shares(question, config.trials, pools=3 if len(settings) > 1 else 1)
         corners = asyncio.run(make_jobs(question, shares))
-        # Every trial has the same held-out tasks: as many as the dearest can finish in its first rung.
+        # Every trial has the same held-out tasks: as many as the dearest can finish in its first
+        # rung.
         firsts = [job.capped(tune.rung_calls(job, 1, config.rungs)).experiment for job in corners]
         heldout = min(
-            asyncio.run(make_job(question, shares, "", one)).plan.sizes["heldout"] for one in firsts
+            asyncio.run(make_job(question, shares, "", first)).plan.sizes["heldout"]
+            for first in firsts
         )
         heldout = max(heldout, shares.fewest_heldout)
         plan = whole_plan(shares, [job.on_heldout(heldout) for job in corners], config.trials)
@@ -138,8 +146,10 @@ class Driver:
     def tune(self, tuning: PlannedTuning, output: Output) -> list[Answer]:
         from optimize.commands.sweep.tune import Tuner
 
-        planned, max_cost = tuning.corners, self.config.max_cost
-        question, shares = planned.question, planned.shares
+        planned = tuning.corners
+        max_cost = self.config.max_cost
+        question = planned.question
+        shares = planned.shares
         posed: dict[str, Experiment] = {}
 
         def job_of(label: str, config: Config) -> Job:
@@ -171,13 +181,13 @@ class Driver:
         untuned: Experiment | None = None,
     ) -> Answer:
         """Gate the `best` job, or the one that has had this question's look."""
-        question, plan = planned.question, planned.plan
+        question = planned.question
+        plan = planned.plan
         before = record_in(question.out)
-        winner = (
-            next((one for one in entries if one.label == winner_of(before)), None)
-            if before.look
-            else best
-        )
+        if before.look:
+            winner = next((entry for entry in entries if entry.label == winner_of(before)), None)
+        else:
+            winner = best
         if winner is None:
             return Answer(question, entries, lifts, self.config.max_cost)
         if before.started and not holds(before, winner):
@@ -213,8 +223,9 @@ def _plan_question(question: Question, to: Console) -> PlannedQuestion:
 
 
 def _teach(planned: PlannedQuestion) -> bool:
-    """Whether a teacher has worked, so that the jobs' shares must be settled again."""
-    question, heldout = planned.question, planned.plan.sizes["heldout"]
+    """Let the teacher work. Return whether it did, since the shares must then be settled again."""
+    question = planned.question
+    heldout = planned.plan.sizes["heldout"]
     records = (record_in(journal.parent) for journal in _journals_of_jobs(question))
     held = sum((record.accounts.committed for record in records), planned.shares.held)
     return asyncio.run(teach_once(question, planned.jobs, heldout, held))
@@ -258,11 +269,15 @@ def _show_plan(to: Console, planned: PlannedQuestion, what: str) -> None:
 def _shares(
     question: Question, jobs: int, pools: int, folders: Sequence[Path] | None = None
 ) -> Shares:
-    """Without `folders`, any job found in the question's folder is one of its `jobs`."""
+    """Settle the question's shares from what its journals hold.
+
+    Without `folders`, any job found in the question's folder is one of its `jobs`.
+    """
     root = record_in(question.out)
     if root.started and root.started.identity["job"] != SWEEP:
         raise InputError(f"{question.out} holds a single run, not a sweep. Choose another out=.")
-    records, gone = [], record_in(teacher_folder(question.out)).accounts.committed
+    records = []
+    gone = record_in(teacher_folder(question.out)).accounts.committed
     for journal in _journals_of_jobs(question):
         record = record_in(journal.parent)
         if folders is None or journal.parent in folders:

@@ -1,4 +1,4 @@
-"""The jobs of a sweep: each is a search with the test sealed, on a fixed share of its question's budget."""
+"""The jobs of a sweep: searches with the test sealed, each on a fixed share of the budget."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,8 @@ from optimize.state.journal import Journal
 from optimize.state.ledger import unspoiled_by
 from optimize.state.record import Record
 
-# Tokens and dollars are only guessed before the first call, so a guess may not take the whole budget.
+# Tokens and dollars are only guessed before the first call, so a guess may not take the whole
+# budget.
 MOST_GUESSED_SHARE = 2 / 3
 # How those notes of a plan begin that hold for one job alone.
 _OWN_HELDOUT = "The search can afford"
@@ -39,14 +40,16 @@ SEALED = Decision(
 
 
 class SweepConfig(Settings):
-    max_cost: PositiveFloat | None = (
-        None  # for each task: dollars if every model is priced, else tokens
-    )
+    # For each task: dollars if every model is priced, else tokens.
+    max_cost: PositiveFloat | None = None
 
 
 @dataclass(frozen=True)
 class GateShare:
-    """What is `held` for the gate before any job starts. `pools` counts the settings that controls are drawn under."""
+    """What is `held` for the gate before any job starts.
+
+    `pools` counts the settings that controls are drawn under.
+    """
 
     cost: ContestCost | None
     pools: int
@@ -56,19 +59,20 @@ class GateShare:
         if self.cost is None:
             return NOTHING
         repeats = repeats or self.cost.held_repeats(rollout, blind)
-        return self.cost(rollout, blind, repeats) + self.cost.controls(rollout, blind, repeats) * (
-            self.pools - 1
-        )
+        with_one_pool = self.cost(rollout, blind, repeats)
+        return with_one_pool + self.cost.controls(rollout, blind, repeats) * (self.pools - 1)
 
     def shortfall(self, rollout: Amount, blind: Amount, repeats: int | None = None) -> Amount:
-        """A job whose leader costs more than was foreseen keeps the rest back from its own share."""
+        """What the gate needs beyond what is `held`. A job keeps that back from its own share."""
         need = self(rollout, blind, repeats or 1)
         return Amount(*(max(0, getattr(need, unit) - getattr(self.held, unit)) for unit in UNITS))
 
 
 @dataclass(frozen=True)
 class Shares:
-    """`plan` is the gate's, for the job that would cost most to gate. `share` is one job's budget.
+    """How a question's budget is divided.
+
+    `plan` is the gate's, for the job that would cost most to gate. `share` is one job's budget.
 
     A sweep whose searches have all ended keeps the `fewest_heldout` tasks that they used.
     """
@@ -138,7 +142,8 @@ async def settle_shares(
     gate_is_over = root.look is not None and not root.look_is_open
     held, share = {}, {}
     for unit in UNITS:
-        cap, guess = getattr(caps, unit), max(getattr(estimate, unit) for estimate in estimates)
+        cap = getattr(caps, unit)
+        guess = max(getattr(estimate, unit) for estimate in estimates)
         held[unit] = guess if unit == "calls" else min(guess, MOST_GUESSED_SHARE * cap)
         for_gate = max(0 if gate_is_over else held[unit], getattr(looked, unit))
         free = cap - for_gate - getattr(gone, unit)
@@ -162,7 +167,7 @@ async def settle_shares(
 async def _require_same_rules(
     question: Question, records: Sequence[Record], connect: Connect
 ) -> None:
-    """Jobs that have ended will be ranked against those to come, so their scores must still hold."""
+    """Refuse a change of scoring rules, since ended jobs are ranked against those to come."""
     stored = [rollout for record in records for rollout in record.rollouts.values()]
     if stored:
         experiment = next(iter(question.experiments.values()))  # they all have one judge
@@ -197,17 +202,21 @@ def _gate_plan(question: Question, plans: Sequence[Plan], pools: int) -> Plan:
 async def _plans(
     question: Question, history: Record, jobs: int, connect: Connect, *, rounds: bool = True
 ) -> list[Plan]:
-    """Without `rounds`, for a sweep whose jobs have already spent what those would take."""
+    """Plan each job as if it were gated.
+
+    Without `rounds`, for a sweep whose jobs have already spent what those would take.
+    """
     plans = []
     for label, experiment in question.experiments.items():
         gate = experiment.config.gate
-        gate = gate if rounds else gate.model_copy(update={"repeats": gate.fixed_repeats})
-        own = replace(
+        if not rounds:
+            gate = gate.model_copy(update={"repeats": gate.fixed_repeats})
+        adjusted = replace(
             _without_used(experiment, question),
             config=experiment.config.model_copy(update={"gate": gate}),
         )
         with naming(label):
-            async with open_runtime(own, Journal(history), None, connect) as runtime:
+            async with open_runtime(adjusted, Journal(history), None, connect) as runtime:
                 plans.append(make_plan(_as_at_the_look(runtime), jobs))
     return plans
 
@@ -221,25 +230,28 @@ async def make_job(
 ) -> Job:
     config = experiment.config
     gate = config.gate.model_copy(update={"enabled": False, "require": False})
-    own = {"out": question.folder(label), "budget": shares.share, "gate": gate}
-    sealed = replace(experiment, config=config.model_copy(update=own))
+    changes = {"out": question.folder(label), "budget": shares.share, "gate": gate}
+    sealed = replace(experiment, config=config.model_copy(update=changes))
     async with open_runtime(sealed, Journal(), None, connect) as runtime:
         cost = look_cost(runtime) if config.gate.enabled else None
         return Job(label, sealed, make_plan(runtime), GateShare(cost, shares.pools, shares.held))
 
 
 async def make_jobs(question: Question, shares: Shares, connect: Connect = connect) -> list[Job]:
-    """They all use the same held-out tasks, so that their scores can be ranked."""
+    """Make the question's jobs, on the same held-out tasks so that they can be ranked."""
     jobs = [
-        await make_job(question, shares, label, one, connect)
-        for label, one in question.experiments.items()
+        await make_job(question, shares, label, experiment, connect)
+        for label, experiment in question.experiments.items()
     ]
     fewest = min(job.plan.sizes["heldout"] for job in jobs)
     return [job.on_heldout(max(fewest, shares.fewest_heldout)) for job in jobs]
 
 
 async def draw_first_controls(runtime: Runtime, job: Job) -> None:
-    """The control attempts that a search begins with. It finds them in its journal, on whatever machine it runs."""
+    """Draw the control attempts that a search begins with.
+
+    The search finds them in its journal, on whatever machine it runs.
+    """
     adopt_search(runtime)
     if not runtime.journal.record.candidates:
         experiment = job.experiment
@@ -266,16 +278,18 @@ async def search_sealed(runtime: Runtime, job: Job) -> None:
 
 
 def whole_plan(shares: Shares, jobs: Sequence[Job], searches: int) -> Plan:
-    """For `searches` jobs like these."""
+    """The plan of a sweep that runs `searches` jobs like these."""
     search = sum((job.plan.parts["search"] for job in jobs), NOTHING) * (searches / len(jobs))
     parts: Mapping[str, Amount] = {**shares.plan.parts, "search": search}
     if teaching := [job.plan.parts[TEACHER] for job in jobs if TEACHER in job.plan.parts]:
         parts = {**parts, TEACHER: max(teaching, key=lambda amount: amount.calls)}
-    used, available = jobs[0].plan.sizes["heldout"], len(jobs[0].experiment.splits.heldout)
+    used = jobs[0].plan.sizes["heldout"]
+    available = len(jobs[0].experiment.splits.heldout)
     notes = [note for note in shares.plan.notes if not note.startswith(_OWN_HELDOUT)]
     if used < available:
         notes.append(
-            f"Every job uses {used} of the {available} held-out tasks. Raise their caps to use them all."
+            f"Every job uses {used} of the {available} held-out tasks. Raise their caps to use "
+            "them all."
         )
     notes += [note for job in jobs for note in job.plan.notes]
     sizes = {**shares.plan.sizes, "heldout": used}
@@ -287,7 +301,11 @@ def _gate_estimate(plan: Plan, pools: int) -> Amount:
 
 
 def _even_share(free: float, spent: Sequence[float]) -> float:
-    """A job that has spent more than an even share, before the sweep was extended, leaves less for the others."""
+    """Divide `free` evenly between the jobs.
+
+    A job that has spent more than an even share, before the sweep was extended, leaves less for the
+    others.
+    """
     left = sorted(spent)
     while len(left) > 1 and left[-1] > free / len(left):
         free -= left.pop()
@@ -301,7 +319,10 @@ def _without_used(experiment: Experiment, question: Question) -> Experiment:
 
 
 def _as_at_the_look(runtime: Runtime) -> Runtime:
-    """A sweep's own promotion is no incumbent for it. If it were, a repeat would divide the budget in another way."""
+    """The runtime without the sweep's own promotion as an incumbent.
+
+    With it, a repeat would divide the budget in another way.
+    """
     look = runtime.journal.record.look
     return replace(
         runtime, gate=replace(runtime.gate, unopposed=bool(look and look.incumbent is None))

@@ -1,4 +1,7 @@
-"""Running the jobs of a sweep, here or through a launcher. A job's journal goes out with it, and comes back."""
+"""Running the jobs of a sweep, here or through a launcher.
+
+A job's journal goes out with it, and comes back.
+"""
 
 import asyncio
 import os
@@ -22,7 +25,8 @@ from optimize.views.result import result_of, write_result
 from optimize.views.terminal.console import console
 from optimize.views.viewing import harmless, viewing
 
-# A worker on another machine is told of these. A key is never sent: each worker has its own environment.
+# A worker on another machine is told of these. A key is never sent: each worker has its own
+# environment.
 FORWARDED = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "MLFLOW_EXPERIMENT_NAME")
 
 

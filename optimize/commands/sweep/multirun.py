@@ -22,13 +22,12 @@ from optimize.commands.sweep.launching import JobReport
 ONLY_JOB = "default"
 # Hydra would otherwise make folders and logs of its own, and print a line for each HTTP request.
 _SILENT = (
-    *(
-        "hydra.sweep.dir=.",
-        "hydra.sweep.subdir=.",
-        "hydra.output_subdir=null",
-        "hydra.job.chdir=false",
-    ),
-    *("hydra/job_logging=none", "hydra/hydra_logging=none"),
+    "hydra.sweep.dir=.",
+    "hydra.sweep.subdir=.",
+    "hydra.output_subdir=null",
+    "hydra.job.chdir=false",
+    "hydra/job_logging=none",
+    "hydra/hydra_logging=none",
 )
 
 Work = Sequence[Callable[[], JobReport]]
@@ -40,9 +39,10 @@ def read_jobs(composer: Composer, arguments: Sequence[str]) -> dict[str, list[st
     sweeper = composer.whole([*fixed, *(axis[0] for axis in axes)]).hydra.sweeper
     if not sweeper._target_.endswith(".BasicSweeper"):
         raise InputError(
-            "hydra/sweeper: another sweeper would gate many winners. To tune, give tune.ranges instead."
+            "hydra/sweeper: another sweeper would gate many winners. To tune, give tune.ranges "
+            "instead."
         )
-    given = {key_of(one) for one in arguments}
+    given = {key_of(argument) for argument in arguments}
     listed = [
         f"{key}={values}"
         for key, values in (sweeper.params or {}).items()
@@ -54,7 +54,10 @@ def read_jobs(composer: Composer, arguments: Sequence[str]) -> dict[str, list[st
 
 @dataclass(frozen=True)
 class HydraLauncher:
-    """The driver has composed and checked every job, so the launcher is given only their numbers."""
+    """Runs jobs through one of Hydra's launchers.
+
+    The driver has composed and checked every job, so the launcher is given only their numbers.
+    """
 
     composer: Composer
     config: DictConfig
@@ -74,9 +77,10 @@ class HydraLauncher:
         except _launcher_failures() as error:
             cause = " ".join(str(error).split())[:300]
             raise BeatblindError(
-                f"The launcher lost a worker or could not start one ({cause}). The same command goes on from here."
+                f"The launcher lost a worker or could not start one ({cause}). The same command "
+                "goes on from here."
             ) from error
-        return [_outcome(one) for one in returned]
+        return [_outcome(job_return) for job_return in returned]
 
 
 def open_launcher(composer: Composer, arguments: Sequence[str]) -> HydraLauncher:
@@ -96,35 +100,38 @@ def _do(work: Work, config: DictConfig) -> JobReport:
 def _outcome(returned: JobReturn) -> JobReport:
     # The public property would raise a failed job's exception.
     value = returned._return_value
-    return (
-        value
-        if returned.status == JobStatus.COMPLETED
-        else JobReport(b"", f"{type(value).__name__}: {value}")
-    )
+    if returned.status != JobStatus.COMPLETED:
+        return JobReport(b"", f"{type(value).__name__}: {value}")
+    report: JobReport = value
+    return report
 
 
 def _split(composer: Composer, arguments: Sequence[str]) -> tuple[list[str], list[list[str]]]:
-    """The arguments that all jobs share, and the values of each swept one. Of two with one key, the later holds."""
+    """The arguments that all jobs share, and the values of each swept one.
+
+    Of two with one key, the later holds.
+    """
     parser = OverridesParser.create(composer.loader)
-    fixed, axes = list[str](), list[list[str]]()
-    for argument in {key_of(one): one for one in arguments}.values():
+    fixed: list[str] = []
+    axes: list[list[str]] = []
+    for argument in {key_of(given): given for given in arguments}.values():
         with explained():
-            override = (
-                parser.parse_overrides([argument])[0]
-                if "=" in argument and argument[0] != "-"
-                else None
-            )
+            override = None
+            if "=" in argument and argument[0] != "-":
+                override = parser.parse_overrides([argument])[0]
             if override is None or not override.is_sweep_override():
                 fixed.append(argument)
                 continue
             key = key_of(argument)
             if key.startswith(("hydra", "sweep", "tune")):
                 raise InputError(
-                    f"{key} holds for the whole sweep, so it cannot differ between jobs. Give it once."
+                    f"{key} holds for the whole sweep, so it cannot differ between jobs. Give it "
+                    "once."
                 )
             if not override.is_discrete_sweep():
                 raise InputError(
-                    f"{key}: a sweep needs a list of values. To search a range, use tune.ranges.{key}."
+                    f"{key}: a sweep needs a list of values. To search a range, use "
+                    f"tune.ranges.{key}."
                 )
             axes.append(
                 [f"{key}={value}" for value in dict.fromkeys(override.sweep_string_iterator())]

@@ -27,7 +27,9 @@ def end_with(driver: int) -> None:
 
 
 def wait_until_free(out: Path) -> None:
-    """A job that another process holds has not failed, so the sweep may not gate the others without it."""
+    """A job that another process holds has not failed, so the sweep may not gate the others without
+    it.
+    """
     if not (out / FILE).exists():
         return
     try:

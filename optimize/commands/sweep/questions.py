@@ -1,4 +1,7 @@
-"""Sorting the jobs of a sweep into questions. Only jobs that answer one question compete, and each has one winner."""
+"""Sorting the jobs of a sweep into questions.
+
+Only jobs that answer one question compete, and each has one winner.
+"""
 
 import json
 import math
@@ -28,37 +31,45 @@ _ROUNDING = 1e-3  # of one such step
 
 @dataclass(frozen=True)
 class Facet:
-    """Jobs with another `value` cannot be ranked together. The first of `words` to tell them apart names them."""
+    """One way in which jobs can differ, so that they cannot be ranked together.
+
+    `value` tells them apart. The first of `words` that does so too names them.
+    """
 
     value: Callable[[Experiment], object]
     words: Sequence[Callable[[Config], object]]
 
 
+def _model_in_use(experiment: Experiment) -> object:
+    model = experiment.config.baseline or experiment.config.model
+    return model.name, model.base_url
+
+
 _FACETS = (
     # Models that are all tested against one baseline answer one question.
+    Facet(_model_in_use, [lambda config: (config.baseline or config.model).name]),
+    Facet(lambda experiment: experiment.config.gate.goal, [lambda config: config.gate.goal]),
     Facet(
-        lambda one: ((model := one.config.baseline or one.config.model).name, model.base_url),
-        [lambda config: (config.baseline or config.model).name],
-    ),
-    Facet(lambda one: one.config.gate.goal, [lambda config: config.gate.goal]),
-    Facet(
-        lambda one: one.identity["worker"],
+        lambda experiment: experiment.identity["worker"],
         [lambda config: config.worker.name or config.worker.kind],
     ),
     Facet(
-        lambda one: one.digests,
+        lambda experiment: experiment.digests,
         [
             lambda config: Path(str(config.data.path or config.data.kind)).name.partition(".")[0],
             lambda config: f"split{config.data.split_seed}",
         ],
     ),
-    Facet(lambda one: one.identity["judge"], [lambda config: config.judge.kind]),
+    Facet(lambda experiment: experiment.identity["judge"], [lambda config: config.judge.kind]),
 )
 
 
 @dataclass(frozen=True)
 class Question:
-    """`experiments` holds each job by its label, as it would be gated: with this question's name, out and budget.
+    """The jobs that compete for one promotion.
+
+    `experiments` holds each job by its label, as it would be gated: with this question's name, out
+    and budget.
 
     `used` is every task that a job of the same given name trains or selects on, in any question.
     """
@@ -70,16 +81,18 @@ class Question:
     used: Sequence[Example]
 
     def pose(self, experiment: Experiment) -> Experiment:
+        """Give an experiment this question's name, out and budget."""
         config = experiment.config.model_copy(
             update={"name": self.name, "out": self.out, "budget": self.budget}
         )
         template, base = (
-            replace(one, name=self.name) for one in (experiment.template, experiment.base)
+            replace(directive, name=self.name)
+            for directive in (experiment.template, experiment.base)
         )
         return replace(experiment, config=config, template=template, base=base)
 
     def folder(self, label: str) -> Path:
-        """It does not depend on the other jobs, so a sweep can be extended."""
+        """A job's folder. It does not depend on the other jobs, so a sweep can be extended."""
         words = label.replace("=", "-").replace(" ", "_")
         return self.out / (
             words if to_name(words) == words else f"{to_name(words)}-{digest(label)[:6]}"
@@ -89,20 +102,22 @@ class Question:
 def pose_questions(
     configs: Mapping[str, Config], *more_identity: object
 ) -> tuple[Path, list[Question]]:
-    """The sweep's own folder, and its questions. `more_identity` is whatever else the default folder depends on."""
+    """The sweep's own folder, and its questions.
+
+    `more_identity` is whatever else the default folder depends on.
+    """
     first = next(iter(configs.values()))
     for key in SHARED_KEYS:
         if any(getattr(config, key) != getattr(first, key) for config in configs.values()):
-            remedy = (
-                "To vary what a job may spend, sweep search.max_calls."
-                if key == "budget"
-                else "Give it once."
-            )
+            if key == "budget":
+                remedy = "To vary what a job may spend, sweep search.max_calls."
+            else:
+                remedy = "Give it once."
             raise InputError(
                 f"{key} holds for the whole sweep, so it cannot differ between jobs. {remedy}"
             )
     experiments = _prepare_all(configs)
-    defaults = sorted(str(one.out) for one in experiments.values())
+    defaults = sorted(str(experiment.out) for experiment in experiments.values())
     root = (
         first.out
         or Path("runs")
@@ -111,25 +126,36 @@ def pose_questions(
     members = defaultdict[str, dict[str, Experiment]](dict)
     used: dict[str, list[Example]] = {}
     for given in dict.fromkeys(config.name for config in configs.values()):
-        namesakes = {label: one for label, one in experiments.items() if one.config.name == given}
-        splits = {id(one.splits): one.splits for one in namesakes.values()}.values()
+        namesakes = {
+            label: experiment
+            for label, experiment in experiments.items()
+            if experiment.config.name == given
+        }
+        splits = {
+            id(experiment.splits): experiment.splits for experiment in namesakes.values()
+        }.values()
         for label, name in _promoted_names(given, namesakes).items():
             members[name][label] = namesakes[label]
-            used[name] = [example for own in splits for example in (*own.train, *own.heldout)]
+            used[name] = [
+                example for shared in splits for example in (*shared.train, *shared.heldout)
+            ]
     questions = []
-    for name, own in members.items():
-        _require_one_in_use([one.config for one in own.values()])
-        budget = portion(first.budget, caps_of(first.budget) * (len(own) / len(configs)))
+    for name, jobs in members.items():
+        _require_one_in_use([experiment.config for experiment in jobs.values()])
+        budget = portion(first.budget, caps_of(first.budget) * (len(jobs) / len(configs)))
         blank = Question(name, root / name if len(members) > 1 else root, budget, {}, used[name])
         questions.append(
-            replace(blank, experiments={label: blank.pose(one) for label, one in own.items()})
+            replace(
+                blank,
+                experiments={label: blank.pose(experiment) for label, experiment in jobs.items()},
+            )
         )
     return root, questions
 
 
 @contextmanager
 def naming(label: str) -> Iterator[None]:
-    """Bad input says which job it belongs to."""
+    """Add the job's label to any InputError."""
     try:
         yield
     except InputError as error:
@@ -152,21 +178,30 @@ def portion(whole: Budget, amount: Amount) -> Budget:
 
 
 def _require_one_in_use(configs: Sequence[Config]) -> None:
-    """Under gate.goal=cheaper, the job whose settings crippled what is in use would win."""
-    first, *others = ((one.baseline or one.model).hashed({"timeout", "retries"}) for one in configs)
+    """Refuse jobs that run the model in use under different settings.
+
+    Under gate.goal=cheaper, the job whose settings crippled what is in use would win.
+    """
+    first, *others = (
+        (config.baseline or config.model).hashed({"timeout", "retries"}) for config in configs
+    )
     differing = [
         key for other in others for key in {**first, **other} if first.get(key) != other.get(key)
     ]
     if differing and not objective_for(configs[0].gate).meets_retries:
         raise InputError(
-            f"model.{differing[0]}: what is in use must run alike in every job, and it inherits this setting. "
-            f"Add baseline.{differing[0]}=<the value in use>."
+            f"model.{differing[0]}: what is in use must run alike in every job, and it inherits "
+            f"this setting. Add baseline.{differing[0]}=<the value in use>."
         )
 
 
 def _prepare_all(configs: Mapping[str, Config]) -> dict[str, Experiment]:
-    """Jobs on the same data share one copy of it, in memory and on the way to a worker."""
-    experiments, shared = dict[str, Experiment](), dict[str, Splits]()
+    """Prepare each job.
+
+    Jobs on the same data share one copy of it, in memory and on the way to a worker.
+    """
+    experiments: dict[str, Experiment] = {}
+    shared: dict[str, Splits] = {}
     for label, config in configs.items():
         with naming(label):
             made = prepare(config)
@@ -180,13 +215,16 @@ def _promoted_names(given: str, experiments: Mapping[str, Experiment]) -> dict[s
     names = dict.fromkeys(experiments, given)
     for facet in _FACETS:
         values = {
-            label: json.dumps(facet.value(one), sort_keys=True)
-            for label, one in experiments.items()
+            label: json.dumps(facet.value(experiment), sort_keys=True)
+            for label, experiment in experiments.items()
         }
         if (count := len(set(values.values()))) == 1:
             continue
         options = [
-            {label: to_name(str(word(one.config))) for label, one in experiments.items()}
+            {
+                label: to_name(str(word(experiment.config)))
+                for label, experiment in experiments.items()
+            }
             for word in facet.words
         ]
         options.append({label: digest(value)[:8] for label, value in values.items()})

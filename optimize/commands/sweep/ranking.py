@@ -22,7 +22,10 @@ _COST_ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Entry:
-    """A job as it ended. `experiment` is the job as it would be gated, and `calls` are all those in its journal."""
+    """A job as it ended.
+
+    `experiment` is the job as it would be gated, and `calls` are all those in its journal.
+    """
 
     job: Job
     experiment: Experiment
@@ -37,7 +40,7 @@ class Entry:
 
     @property
     def heldout(self) -> Comparison | None:
-        """Of its best candidate."""
+        """The held-out comparison of its best candidate."""
         searched = self.record.searched
         standing = searched.standings.get(searched.best) if searched and not self.error else None
         return standing.heldout if standing else None
@@ -76,10 +79,12 @@ class Entry:
         )
 
     def control_at(self, cost: float) -> float:
-        """The best score that this job's controls showed for `cost`. A mix of two controls is a control too."""
-        cost = max(
-            cost, min(self._controls, default=(0, 0))[0]
-        )  # one attempt is a control whatever it costs
+        """The best score that this job's controls showed for `cost`.
+
+        A mix of two controls is a control too.
+        """
+        # One attempt is a control whatever it costs.
+        cost = max(cost, min(self._controls, default=(0, 0))[0])
         within = [point for point in self._controls if point[0] <= cost * (1 + _COST_ROUNDING)]
         beyond = [point for point in self._controls if point not in within]
         mixes = (
@@ -90,16 +95,24 @@ class Entry:
 
     @cached_property
     def _controls(self) -> set[tuple[float, float]]:
-        """The cost and score of each, on the whole held-out set."""
+        """The cost and score of each control, on the whole held-out set."""
         standings = self.record.searched.standings.values() if self.record.searched else ()
-        whole = [one.heldout for one in standings if one.heldout and one.complete]
+        whole = [
+            standing.heldout for standing in standings if standing.heldout and standing.complete
+        ]
         return {
-            (one.cost_ratio * own.cost, one.score) for own in whole for one in own.controls.values()
+            (control.cost_ratio * comparison.cost, control.score)
+            for comparison in whole
+            for control in comparison.controls.values()
         }
 
 
 def contenders(entries: Sequence[Entry], max_cost: float | None) -> list[Entry]:
-    """A pruned job, a lucky few tasks and a best text that led no control count only if there is nothing better."""
+    """The jobs that may win.
+
+    A pruned job, a lucky few tasks and a best text that led no control count only if there is
+    nothing better.
+    """
     searched = [entry for entry in entries if entry.record.searched and not entry.error]
 
     def tier(entry: Entry) -> tuple[bool, ...]:
@@ -147,7 +160,7 @@ def with_fair_lift(result: HeldoutResult, entries: Sequence[Entry]) -> HeldoutRe
 
 
 def fair_lifts(entries: Sequence[Entry]) -> dict[str, float | None]:
-    """Each trial's, by its label. Empty if the objective is not a lift over retries."""
+    """Each trial's fair lift, by its label. Empty if the objective is not a lift over retries."""
     return {
         entry.label: with_fair_lift(entry.result, entries).lift if entry.result else None
         for entry in entries
@@ -161,7 +174,7 @@ def fair_lift(score: float, cost: float, entries: Sequence[Entry]) -> float:
 
 
 def control_setting(experiment: Experiment) -> str:
-    """Jobs that agree in this have the same controls."""
+    """A digest that is equal for jobs that have the same controls."""
     parts = experiment.identity.items()
     return digest(
         {
@@ -175,11 +188,16 @@ def control_setting(experiment: Experiment) -> str:
 def rivals_of(
     winner: Entry, entries: Sequence[Entry], untuned: Experiment | None = None
 ) -> dict[str, Experiment]:
-    """The other setting whose controls were strongest at the winner's cost, and the setting that tuning began with."""
-    own, cost = winner.experiment, winner.heldout.cost if winner.heldout else 0.0
+    """The other settings under which the gate also draws controls.
+
+    They are the setting whose controls were strongest at the winner's cost, and the one that tuning
+    began with.
+    """
+    winning = winner.experiment
+    cost = winner.heldout.cost if winner.heldout else 0.0
     if not winner.objective.meets_retries:  # it faces what is in use, whatever the settings
         return {}
-    taken = {control_setting(own)}
+    taken = {control_setting(winning)}
     rivals = {}
     if untuned and control_setting(untuned) not in taken:
         rivals["your untuned settings"] = untuned
@@ -188,7 +206,7 @@ def rivals_of(
         entry
         for entry in entries
         # Another check is another system to deploy, not a setting of this one.
-        if entry.heldout and entry.experiment.identity["check"] == own.identity["check"]
+        if entry.heldout and entry.experiment.identity["check"] == winning.identity["check"]
         if control_setting(entry.experiment) not in taken
     ]
     if strongest := max(others, key=lambda entry: entry.control_at(cost), default=None):

@@ -1,4 +1,7 @@
-"""Tuning settings with Optuna, on held-out data alone. Each trial is a job of a sweep, run in rungs of growing size."""
+"""Tuning settings with Optuna, on held-out data alone.
+
+Each trial is a job of a sweep, run in rungs of growing size.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +39,8 @@ from optimize.search.objective.results import HeldoutResult
 FORMAT = 1
 FILE = "study.db"
 FEWEST_CALLS = 20
-# These decide together whether a job is valid, so every mix of their extremes is tried before any spend.
+# These decide together whether a job is valid, so every mix of their extremes is tried before any
+# spend.
 ENTANGLED = ("k", "strategy", "surface", "selector")
 TUNABLE = (
     *ENTANGLED,
@@ -57,15 +61,14 @@ class TuneConfig(Settings):
     ranges: dict[str, Any] = Field(min_length=1)  # for each key: [low, high], or a list of choices
     trials: PositiveInt = 12
     parallel: PositiveInt = 1  # trials handed to the launcher at once
-    rungs: PositiveInt = (
-        2  # a trial may be pruned after each equal part of its calls; 1 never prunes
-    )
+    # A trial may be pruned after each equal part of its calls. 1 never prunes.
+    rungs: PositiveInt = 2
     warmup: PositiveInt = 4  # trials drawn at random, and never pruned
 
 
 @dataclass(frozen=True)
 class Space:
-    """`given` is the untuned config, before validation."""
+    """The settings to tune, and their ranges. `given` is the untuned config, before validation."""
 
     given: Mapping[str, Any]
     distributions: dict[str, BaseDistribution]
@@ -74,21 +77,23 @@ class Space:
         given = deepcopy(dict(self.given))
         for key, value in params.items():
             *sections, last = key.split(".")
-            reduce(lambda section, name: section.setdefault(name, {}), sections, given)[last] = (
-                value
-            )
+            parent = reduce(lambda section, name: section.setdefault(name, {}), sections, given)
+            parent[last] = value
         return validate(Config, given)
 
     def corners(self) -> dict[str, Config]:
-        """If these are valid, so is every trial."""
-        ends = {key: _ends(one) for key, one in self.distributions.items()}
-        lowest = {key: own[0] for key, own in ends.items()}
+        """The configs at the extremes of the space. If these are valid, so is every trial."""
+        ends = {key: _ends(distribution) for key, distribution in self.distributions.items()}
+        lowest = {key: extremes[0] for key, extremes in ends.items()}
         keys = [key for key in ends if key in ENTANGLED]
         mixes = [
             dict(zip(keys, values, strict=True)) for values in product(*(ends[key] for key in keys))
         ]
         mixes += [
-            {key: value} for key, own in ends.items() if key not in ENTANGLED for value in own
+            {key: value}
+            for key, extremes in ends.items()
+            if key not in ENTANGLED
+            for value in extremes
         ]
         corners = {}
         for params in ({**lowest, **mix} for mix in mixes):
@@ -100,7 +105,8 @@ class Space:
 def make_space(given: Mapping[str, Any], tune: TuneConfig) -> Space:
     settled = dict(_leaves(validate(Config, given).model_dump()))
     return Space(
-        given, {key: _distribution(key, own, settled) for key, own in sorted(_leaves(tune.ranges))}
+        given,
+        {key: _distribution(key, values, settled) for key, values in sorted(_leaves(tune.ranges))},
     )
 
 
@@ -114,11 +120,9 @@ def describe(params: Params) -> str:
 def rung_calls(job: Job, rung: int, rungs: int) -> int:
     most = job.experiment.config.search.max_calls
     affordable = min(most, job.plan.parts["search"].calls)
-    return (
-        most
-        if rung == rungs
-        else min(most, max(FEWEST_CALLS, math.ceil(affordable * rung / rungs)))
-    )
+    if rung == rungs:
+        return most
+    return min(most, max(FEWEST_CALLS, math.ceil(affordable * rung / rungs)))
 
 
 class Tuner:
@@ -144,8 +148,8 @@ class Tuner:
         )
         self._entries: dict[int, Entry] = {}
         ranges = {
-            key: optuna.distributions.distribution_to_json(one)
-            for key, one in space.distributions.items()
+            key: optuna.distributions.distribution_to_json(distribution)
+            for key, distribution in space.distributions.items()
         }
         stored = {
             "format": FORMAT,
@@ -156,11 +160,13 @@ class Tuner:
         check_format(out / FILE, stored["format"], FORMAT)
         if stored["ranges"] != ranges:
             raise InputError(
-                f"tune.ranges: {out} holds a study of other ranges. Undo that, or choose another out=."
+                f"tune.ranges: {out} holds a study of other ranges. Undo that, or choose another "
+                "out=."
             )
         if stored["untuned"] != digest(untuned.identity):
             raise InputError(
-                f"{out} holds a study of other data, texts or settings. Undo that, or choose another out=."
+                f"{out} holds a study of other data, texts or settings. Undo that, or choose "
+                "another out=."
             )
         for key, value in stored.items():
             self._study.set_user_attr(key, value)
@@ -172,7 +178,8 @@ class Tuner:
             return make_job(f"trial={number} {describe(params)}", self._space.config(params))
 
         for trial in self._study.trials:
-            job, pruned = job_of(trial.number, trial.params), trial.state == TrialState.PRUNED
+            job = job_of(trial.number, trial.params)
+            pruned = trial.state == TrialState.PRUNED
             (entry,) = launch([job.capped(trial.user_attrs["max_calls"]) if pruned else job])
             self._entries[trial.number] = replace(entry, pruned=pruned)
         while (first := len(self._entries)) < self._tune.trials:
@@ -183,7 +190,7 @@ class Tuner:
         return list(self._entries.values())
 
     def _ask(self, first: int) -> list[Params]:
-        """Trials that a kill cut short are asked for again."""
+        """Get the next batch of settings. Trials that a kill cut short are asked for again."""
         pending = self._study.user_attrs.get("pending", {})
         if asked := [params for number, params in pending.items() if int(number) >= first]:
             return asked
@@ -211,24 +218,23 @@ class Tuner:
             )
             self._entries.update(zip(running, entries, strict=True))
             for number, entry in zip(running, entries, strict=True):
-                if own := entry.heldout:
-                    measured[number].append([rung, own.score, own.cost, own.lift.mean])
+                if heldout := entry.heldout:
+                    measured[number].append([rung, heldout.score, heldout.cost, heldout.lift.mean])
                     if rung < rungs and self._should_prune(measured[number]):
                         self._entries[number] = replace(entry, pruned=True)
             running = [
-                one
-                for one in running
-                if not (self._entries[one].pruned or self._entries[one].error)
+                number
+                for number in running
+                if not (self._entries[number].pruned or self._entries[number].error)
             ]
         for number, params in batch.items():
             entry = self._entries[number]
-            state = (
-                TrialState.PRUNED
-                if entry.pruned
-                else TrialState.COMPLETE
-                if entry.heldout
-                else TrialState.FAIL
-            )
+            if entry.pruned:
+                state = TrialState.PRUNED
+            elif entry.heldout:
+                state = TrialState.COMPLETE
+            else:
+                state = TrialState.FAIL
             facts = {
                 "rungs": measured[number],
                 "max_calls": entry.job.experiment.config.search.max_calls,
@@ -250,7 +256,10 @@ class Tuner:
             direction="maximize", sampler=sampler, pruner=optuna.pruners.MedianPruner(warmup)
         )
         study.add_trials(
-            [self._trial(one.params, one.state, one.user_attrs) for one in self._study.trials]
+            [
+                self._trial(trial.params, trial.state, trial.user_attrs)
+                for trial in self._study.trials
+            ]
         )
         return study
 
@@ -279,45 +288,46 @@ class Tuner:
         return values
 
     def _rounded(self, key: str, value: Any) -> Any:
-        """So that a label gives the very setting that ran."""
-        own = self._space.distributions[key]
-        return (
-            min(own.high, max(own.low, float(f"{value:.3g}")))
-            if isinstance(own, FloatDistribution)
-            else value
-        )
+        """Round a float to three digits, so that a label gives the very setting that ran."""
+        distribution = self._space.distributions[key]
+        if not isinstance(distribution, FloatDistribution):
+            return value
+        return min(distribution.high, max(distribution.low, float(f"{value:.3g}")))
 
 
 def _leaves(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in nested.items():
-        yield from (
-            _leaves(value, f"{prefix}{key}.")
-            if isinstance(value, Mapping)
-            else [(f"{prefix}{key}", value)]
-        )
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _distribution(key: str, given: Any, settled: Mapping[str, Any]) -> BaseDistribution:
     place = f"tune.ranges.{key}"
-    if not any(key.startswith(one) if one.endswith(".") else key == one for one in TUNABLE):
-        known = ", ".join(f"{one}*" if one.endswith(".") else one for one in TUNABLE)
+    if not any(
+        key.startswith(tunable) if tunable.endswith(".") else key == tunable for tunable in TUNABLE
+    ):
+        known = ", ".join(
+            f"{tunable}*" if tunable.endswith(".") else tunable for tunable in TUNABLE
+        )
         raise InputError(
             f"{place}: this key cannot be tuned. These can: {known}. Sweep any other with -m."
         )
     if (
         not isinstance(given, list)
         or len(given) < 2
-        or not all(isinstance(one, str | int | float) for one in given)
+        or not all(isinstance(value, str | int | float) for value in given)
     ):
         raise InputError(
             f"{place}: give [low,high], or a list of two or more choices, not {given!r:.80}."
         )
-    if len(given) > 2 or any(isinstance(one, str | bool) for one in given):
+    if len(given) > 2 or any(isinstance(value, str | bool) for value in given):
         return CategoricalDistribution(list(dict.fromkeys(given)))
     low, high = given
     if not (math.isfinite(low) and math.isfinite(high) and low < high):
         raise InputError(f"{place}: a range runs from low to high, and {given} does not.")
-    fractional = any(isinstance(one, float) for one in (low, high, settled.get(key)))
+    fractional = any(isinstance(value, float) for value in (low, high, settled.get(key)))
     return FloatDistribution(low, high) if fractional else IntDistribution(low, high)
 
 

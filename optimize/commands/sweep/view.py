@@ -59,7 +59,10 @@ class Answer:
         )
 
     def shown(self, entry: Entry) -> Entry:
-        """The job as its row shows it. The winner's has the tested text, whatever it found since."""
+        """The job as its row shows it.
+
+        The winner's has the tested text, whatever it found since.
+        """
         if entry is self.winner and self.record and self.is_tested:
             return replace(entry, record=self.record, error="")
         return entry
@@ -209,7 +212,8 @@ def _show_ending(to: Console, answer: Answer) -> None:
         ending = f"{name}: every job failed, so the test stays sealed."
     say(
         to,
-        f"{ending} In all: {spend_line(spend.calls, spend.tokens, spend.usd if spend.calls else None)}.",
+        f"{ending} In all: "
+        f"{spend_line(spend.calls, spend.tokens, spend.usd if spend.calls else None)}.",
         "bold",
     )
     if answer.verdict == "awaiting_labels":

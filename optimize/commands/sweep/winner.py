@@ -1,4 +1,7 @@
-"""Gating the winner of a sweep, in a journal of the sweep's own that holds its search and the calls of every job."""
+"""Gates the winner of a sweep.
+
+The sweep's own journal holds the winner's search, and the calls of every job.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -29,7 +32,10 @@ def winner_of(record: Record) -> str | None:
 
 
 def holds(record: Record, winner: Entry) -> bool:
-    """Whether this journal can go on with `winner`. After a look it holds the winner of that look for good."""
+    """Whether this journal can go on with `winner`.
+
+    After a look it holds the winner of that look for good.
+    """
     return winner_of(record) == winner.label and (
         record.look is not None or record.searched == winner.record.searched
     )
@@ -59,11 +65,14 @@ async def gate_winner(
 ) -> Decision:
     async with AsyncExitStack() as stack:
         runtime, *others = [
-            await stack.enter_async_context(open_runtime(one, journal, cache, connect))
-            for one in (winner.experiment, *rivals.values())
+            await stack.enter_async_context(open_runtime(experiment, journal, cache, connect))
+            for experiment in (winner.experiment, *rivals.values())
         ]
         if winner.heldout and winner.costs_over(max_cost) and not journal.record.look:
-            reason = f"Every job costs more than sweep.max_cost={max_cost:g} {winner.heldout.unit} for each task."
+            reason = (
+                f"Every job costs more than sweep.max_cost={max_cost:g} {winner.heldout.unit} for "
+                "each task."
+            )
             return conclude(
                 runtime,
                 Decision(
@@ -72,7 +81,8 @@ async def gate_winner(
             )
         if rivals and winner.leads and winner.experiment.config.gate.enabled:
             journal.note(
-                f"The gate also draws its controls under {' and '.join(rivals)}, and keeps the strongest."
+                f"The gate also draws its controls under {' and '.join(rivals)}, and keeps the "
+                "strongest."
             )
         opponents = replace(runtime.gate.opponents, rivals=[other.base for other in others])
         runtime = replace(runtime, gate=replace(runtime.gate, opponents=opponents))
@@ -82,7 +92,7 @@ async def gate_winner(
 
 
 def _carry(journal: Journal, job: str, calls: Sequence[CallEvent]) -> None:
-    """Enter a job's calls, once each, so that the gate's meter and every view count the whole sweep."""
+    """Enter each of a job's calls once, so that the meter and the views count the whole sweep."""
     accounts = journal.record.accounts
     ends = {event.call: event for event in calls if not isinstance(event, Reserved | Reused)}
     for event in calls:
@@ -90,7 +100,9 @@ def _carry(journal: Journal, job: str, calls: Sequence[CallEvent]) -> None:
             journal.emit(replace(event, key=f"{job}/{event.key}"))
         if not isinstance(event, Reserved):
             continue
-        key, end, call = f"{job}/{event.call}", ends.get(event.call), accounts.reservations
+        key = f"{job}/{event.call}"
+        end = ends.get(event.call)
+        call = accounts.reservations
         if key not in accounts.asked[event.purpose] and (end is None or isinstance(end, Answered)):
             journal.emit(replace(event, call=call, key=key))
             if end:
