@@ -1,4 +1,7 @@
-"""A corpus: recorded attempts with their tasks. On disk it is JSON Lines, one line for each arm, task and repeat."""
+"""A corpus: recorded attempts with their tasks.
+
+On disk it is JSON Lines, one line for each arm, task and repeat.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -27,7 +30,10 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Recorded(Settings):
-    """One attempt. `check` and `grade` are the scores that it got, and `vote` is its normalized answer."""
+    """One attempt.
+
+    `check` and `grade` are the scores that it got, and `vote` is its normalized answer.
+    """
 
     output: str
     status: Status = "ok"
@@ -41,15 +47,17 @@ class Recorded(Settings):
     messages: tuple[dict[str, Any], ...] | None = None  # default: the output alone
     tool_calls: tuple[ToolCall, ...] = ()
     state: Any = None
-    late: bool = (
-        False  # drawn after the arms had had their turns, so it keeps its place in the order
-    )
+    # Drawn after the arms had had their turns, so it keeps its place in the order.
+    late: bool = False
 
 
 class Entry(Settings):
-    """One arm's attempts at one task, in the order made. `drawn` is None where nobody said how they were made.
+    """One arm's attempts at one task, in the order made.
 
-    Of attempts that were `cut` at the first pass, the first `uncut` were made whatever their outcome.
+    `drawn` is None where nobody said how they were made.
+
+    Of attempts that were `cut` at the first pass, the first `uncut` were made whatever their
+    outcome.
     """
 
     id: str
@@ -60,9 +68,8 @@ class Entry(Settings):
     selector: Selector = "check"
     drawn: Drawn | None = None
     uncut: PositiveInt = 1
-    exchangeable: bool = (
-        True  # false if the first attempt was made under other settings than the rest
-    )
+    # False if the first attempt was made under other settings than the rest.
+    exchangeable: bool = True
     keeps_best: bool = True
     steered: bool = False  # whether anything reached the worker that the pool was not given
     chosen: NonNegativeInt = 0
@@ -81,7 +88,10 @@ class _Line(Entry):
 
 @dataclass(frozen=True)
 class Corpus:
-    """`examples` is by task id. A corpus that is `normalized` holds each attempt's vote."""
+    """Recorded attempts with their tasks.
+
+    `examples` is by task id. A corpus that is `normalized` holds each attempt's vote.
+    """
 
     examples: Mapping[str, Example]
     entries: Sequence[Entry]
@@ -119,9 +129,11 @@ def write_corpus(path: Path, corpus: Corpus, *, keys: bool) -> None:
             if keys and corpus.has_keys
             else {}
         )
-        own = entry.model_dump(mode="json", exclude_defaults=True)
+        recorded = entry.model_dump(mode="json", exclude_defaults=True)
         lines.append(
-            json.dumps({"format": FORMAT, "id": entry.id, "arm": entry.arm, **task, **key, **own})
+            json.dumps(
+                {"format": FORMAT, "id": entry.id, "arm": entry.arm, **task, **key, **recorded}
+            )
             + "\n"
         )
     write_whole(path, "".join(lines))
@@ -133,8 +145,9 @@ def read_corpus(path: Path) -> Corpus:
         raise InputError(f"{path} holds no attempts. Name another file.")
     if not {"format", "attempts"} <= rows[0].cells.keys():
         raise InputError(
-            f"{path} was not exported by beatblind, so its fields must be named. Add corpus.output=<field>, "
-            f"data.prompt=<field> and data.answer=<field>. It has: {', '.join(list(rows[0].cells)[:30])}."
+            f"{path} was not exported by beatblind, so its fields must be named. Add "
+            "corpus.output=<field>, data.prompt=<field> and data.answer=<field>. It has: "
+            f"{', '.join(list(rows[0].cells)[:30])}."
         )
     examples: dict[str, Example] = {}
     lines: dict[tuple[str, str, int], _Line] = {}
@@ -142,7 +155,8 @@ def read_corpus(path: Path) -> Corpus:
         line, example = _read_line(path, row)
         if (line.arm, line.id, line.repeat) in lines:
             raise InputError(
-                f'{row.place}: the arm "{line.arm}" has the task "{line.id}" twice. Remove one line.'
+                f'{row.place}: the arm "{line.arm}" has the task "{line.id}" twice. Remove one '
+                "line."
             )
         first = examples.setdefault(line.id, example)
         if (first.task, first.key) != (example.task, example.key):

@@ -1,4 +1,7 @@
-"""A run's journal as a corpus. A journal holds no task or key, so those are read again from the run's data."""
+"""Reads a run's journal as a corpus.
+
+A journal holds no task or key, so those are read again from the run's data.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -47,7 +50,10 @@ class _Offline:
 
 
 async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Corpus:
-    """The attempts at the train and held-out tasks, or else those at the `test` tasks. `data` overrides the run's."""
+    """The attempts at the train and held-out tasks, or else those at the `test` tasks.
+
+    `data` overrides the run's.
+    """
     record = read_record(out)
     if record.started is None or not record.rollouts:
         raise InputError(f"{out} holds no attempts yet. Let the run go on first.")
@@ -55,7 +61,8 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
         test and record.look and record.look.margin is not None
     ):
         raise InputError(
-            f"{out}: an audit, or a test of a cheaper text, has no pool of attempts to replay. Use a bench."
+            f"{out}: an audit, or a test of a cheaper text, has no pool of attempts to replay. "
+            "Use a bench."
         )
     splits = record.started.splits
     wanted = set(splits["test"] if test else [*splits["train"], *splits["heldout"]])
@@ -67,13 +74,11 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
         rollout for rollout in rollouts if rollout.purpose == (PURPOSE if is_search else last)
     ]
     if not rollouts:
-        remedy = (
-            "Remove corpus.test."
-            if test
-            else "Add corpus.test=true to use its attempts at the test tasks."
-        )
+        if test:
+            raise InputError(f"{out} holds no attempts at its test tasks. Remove corpus.test.")
         raise InputError(
-            f"{out} holds no attempts at its {'test' if test else 'train or held-out'} tasks. {remedy}"
+            f"{out} holds no attempts at its train or held-out tasks. "
+            "Add corpus.test=true to use its attempts at the test tasks."
         )
     experiment = _read_again(out, record, data)
     examples = {row.task.id: row for row in with_keys(experiment.examples, record.taught)}
@@ -90,34 +95,42 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
     # A search's controls are on held-out tasks alone. On train tasks the base is only a candidate.
     pooled = wanted if test or record.started.identity["job"] == "bench" else set(splits["heldout"])
     draws, exchangeable = _pool(
-        [one for one in rollouts if one.task in pooled], base, experiment.config.gate.max_attempts
+        [rollout for rollout in rollouts if rollout.task in pooled],
+        base,
+        experiment.config.gate.max_attempts,
     )
     if test and (pairing := look_pairing(record)) and pairing.pool.leads:
         draws = {trial: pairing.pool.row(trial) for trial in draws if pairing.pool.holds(trial)}
     arms = _arms(record)
     places = {arm: at for at, arm in enumerate(arms)}
-    own = sorted(
-        (one for one in kept(rollouts) if one.arm in arms), key=lambda one: places[one.arm]
+    arm_rollouts = sorted(
+        (rollout for rollout in kept(rollouts) if rollout.arm in arms),
+        key=lambda rollout: places[rollout.arm],
     )
     entries = [*_pool_entries(draws, base, exchangeable=exchangeable)]
     entries += [
         _entry(rollout, label, directive, base)
-        for rollout in own
+        for rollout in arm_rollouts
         for label, directive in arms[rollout.arm]
     ]
     if not entries:
         raise InputError(
             f"{out} holds no attempt that can be used: all were lost. Run its command again first."
         )
-    used = {id(rollout) for rollout in (*own, *(draw for row in draws.values() for draw in row))}
+    used = {
+        id(rollout)
+        for rollout in (*arm_rollouts, *(draw for row in draws.values() for draw in row))
+    }
     notes = []
     if left := len(rollouts) - len(used):
         notes.append(
-            f"{left:,} rollouts are left out: lost ones, and those of an incumbent or a discarded proposal."
+            f"{left:,} rollouts are left out: lost ones, and those of an incumbent or a discarded "
+            "proposal."
         )
     if record.started.identity["job"] != "bench" and not test:
         notes.append(
-            "The search chose its candidates on these tasks, so their scores here are biased upward."
+            "The search chose its candidates on these tasks, so their scores here are biased "
+            "upward."
         )
     tasks = {entry.id for entry in entries}
     if labelled := sum(examples[task].key.is_model_labelled for task in tasks):
@@ -158,18 +171,19 @@ def _read_again(out: Path, record: Record, data: Mapping[str, Any]) -> Experimen
     # The pool's attempts are known by an id that covers the worker's code.
     if record.started.identity.get("worker") not in (None, experiment.config.worker.identity()):
         raise InputError(
-            f"{out}: the code of its worker has changed since it ran. Restore that, then export the run."
+            f"{out}: the code of its worker has changed since it ran. Restore that, then export "
+            "the run."
         )
     return experiment
 
 
 def _arms(record: Record) -> dict[str, list[tuple[str, Directive]]]:
-    """By arm id. Two candidates that behave alike share one."""
+    """The labels and directives of each arm id. Two candidates that behave alike share one."""
     assert record.started
     arms: dict[str, list[tuple[str, Directive]]] = {}
     for label, proposed in (record.candidates | record.pending).items():
-        own = record.started.identity.get(f"{ARM_PREFIX}{label}", {})
-        directive = replace(proposed.directive(record.started.template), **own)
+        settings = record.started.identity.get(f"{ARM_PREFIX}{label}", {})
+        directive = replace(proposed.directive(record.started.template), **settings)
         arms.setdefault(proposed.arm, []).append((label, directive))
     return arms
 
@@ -177,7 +191,10 @@ def _arms(record: Record) -> dict[str, list[tuple[str, Directive]]]:
 def _pool(
     rollouts: Sequence[Rollout], base: Arm, max_attempts: int
 ) -> tuple[dict[Trial, list[Rollout]], bool]:
-    """Each trial's draws in order, and whether they are exchangeable. Tagged retries replace those that repeated."""
+    """Each trial's draws in order, and whether they are exchangeable.
+
+    Tagged retries replace those that repeated.
+    """
     by_arm: dict[str, list[Rollout]] = {}
     for rollout in rollouts:
         by_arm.setdefault(rollout.arm, []).append(rollout)
@@ -190,16 +207,20 @@ def _pool(
     exchangeable = base.temperature(0) >= RETRY_TEMPERATURE and not any(
         tagged in by_arm for tagged, _ in ids
     )
-    return {
-        trial: own for trial, own in draws.items() if not any(draw.lost for draw in own)
-    }, exchangeable
+    whole = {
+        trial: attempts
+        for trial, attempts in draws.items()
+        if not any(draw.lost for draw in attempts)
+    }
+    return whole, exchangeable
 
 
 def _pool_entries(
     draws: Mapping[Trial, Sequence[Rollout]], base: Arm, *, exchangeable: bool
 ) -> Iterator[Entry]:
-    depth, uncut = max(map(len, draws.values()), default=0), count_uncut(draws.values())
-    for (task, repeat), own in draws.items():
+    depth = max(map(len, draws.values()), default=0)
+    uncut = count_uncut(draws.values())
+    for (task, repeat), attempts in draws.items():
         yield Entry(
             id=task,
             arm=POOL,
@@ -208,15 +229,19 @@ def _pool_entries(
             uncut=uncut,
             exchangeable=exchangeable,
             keeps_best=base.worker.keeps_best,
-            attempts=tuple(_recorded(draw.chosen, draw.score, late=draw.late) for draw in own),
+            attempts=tuple(_recorded(draw.chosen, draw.score, late=draw.late) for draw in attempts),
         )
 
 
 def _entry(rollout: Rollout, label: str, directive: Directive, base: Arm) -> Entry:
-    work, stops_early = rollout.work, directive.selector == "check" and directive.k > 1
-    drawn: Drawn = (
-        "steered" if directive.strategy != "sample" else "cut" if stops_early else "independent"
-    )
+    work = rollout.work
+    drawn: Drawn
+    if directive.strategy != "sample":
+        drawn = "steered"
+    elif directive.selector == "check" and directive.k > 1:
+        drawn = "cut"
+    else:
+        drawn = "independent"
     return Entry(
         id=rollout.task,
         arm=label,
@@ -240,6 +265,7 @@ def _entry(rollout: Rollout, label: str, directive: Directive, base: Arm) -> Ent
 def _recorded(shot: Shot, grade: float | None, *, late: bool = False) -> Recorded:
     attempt = shot.attempt
     messages = tuple(map(dict, attempt.messages))
+    is_output_alone = messages == ({"role": "assistant", "content": attempt.output},)
     return Recorded(
         output=attempt.output,
         status=attempt.status,
@@ -250,9 +276,7 @@ def _recorded(shot: Shot, grade: float | None, *, late: bool = False) -> Recorde
         usage=attempt.usage,
         check_usage=shot.check.usage if shot.check else NO_USAGE,
         seconds=attempt.seconds,
-        messages=None
-        if messages == ({"role": "assistant", "content": attempt.output},)
-        else messages,
+        messages=None if is_output_alone else messages,
         tool_calls=attempt.tool_calls,
         state=attempt.state,
         late=late,

@@ -30,7 +30,11 @@ _WHOLE = re.compile(r"(\d+|\d{1,3}(?:[,\s']\d{3})+)(?:\.00?)?")
 
 
 class Fields(Settings):
-    """Each is a column, or a dotted path into one, or several. A list gives one value for each item, as does `*`."""
+    """Where a table holds each part of an attempt.
+
+    Each is a column, or a dotted path into one, or several. A list gives one value for each item,
+    as does `*`.
+    """
 
     output: Names = ()
     check: Names = ()  # a score that was known without the key
@@ -42,12 +46,13 @@ class Fields(Settings):
 
 
 def read_foreign(path: Path, fields: Fields, data: DataConfig, judge: JudgeConfig) -> Corpus:
-    """A row holds all attempts at its task. If every row holds just one, rows with the same task are joined."""
-    answer = (
-        [data.answer]
-        if data.answer and (judge.needs_answer or "answer" in data.model_fields_set)
-        else []
-    )
+    """Read a table of attempts.
+
+    A row holds all attempts at its task. If every row holds just one, rows with the same task are
+    joined.
+    """
+    reads_answer = judge.needs_answer or "answer" in data.model_fields_set
+    answer = [data.answer] if data.answer and reads_answer else []
     asked = [*data.prompt, *answer, *filter(None, [data.id])]
     rows = read_rows(
         path, asked, decimal=data.decimal, numeric=answer if judge.kind == "numeric" else ()
@@ -55,21 +60,21 @@ def read_foreign(path: Path, fields: Fields, data: DataConfig, judge: JudgeConfi
     if not rows:
         raise InputError(f"{path} holds no attempts. Name another file.")
     paths = {
-        name: own
+        name: named
         for name in Fields.model_fields
-        if name != "drawn" and (own := getattr(fields, name))
+        if name != "drawn" and (named := getattr(fields, name))
     }
     if "steered" not in paths and any("steered" in map(fold, row.cells) for row in rows):
         paths["steered"] = ("steered",)
     taken = {
         column
-        for name, own in paths.items()
-        for one in own
-        for column in _columns(path, rows, name, one)
+        for name, field_paths in paths.items()
+        for field_path in field_paths
+        for column in _columns(path, rows, name, field_path)
     }
     found = [(row, _values(row, paths)) for row in rows]
     one_each = all(len(values["output"]) == 1 for _, values in found)
-    groups = _by_task(found, data, answer) if one_each else [[one] for one in found]
+    groups = _by_task(found, data, answer) if one_each else [[row_values] for row_values in found]
     # Attempts and their grades must not reach a check as public fields of the task.
     examples = _examples([group[0][0] for group in groups], taken - set(asked), data, judge)
     entries = [
@@ -103,29 +108,34 @@ def _columns(source: Path, rows: Sequence[Row], setting: str, path: str) -> set[
             for key in (cell if isinstance(cell, Mapping) else [""])
         ]
         raise InputError(
-            f'corpus.{setting}: no row of {source} has a value at "{path}".{did_you_mean(path, known)} '
+            f"corpus.{setting}: no row of {source} has a value at "
+            f'"{path}".{did_you_mean(path, known)} '
             f"Name one of: {', '.join(known[:30])}."
         )
     return found
 
 
 def _follow(value: Any, path: str) -> list[Any]:
-    """What `path` leads to, with None for what is missing. A name may itself hold dots, as in gpt-5.5."""
+    """What `path` leads to, with None for what is missing.
+
+    A name may itself hold dots, as in gpt-5.5.
+    """
     if isinstance(value, str) and path and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):  # a spreadsheet holds nested values as JSON text
             value = json.loads(value)
     step, _, rest = path.partition(".")
     if isinstance(value, list):
-        return [one for item in value for one in _follow(item, rest if step == "*" else path)]
+        return [leaf for item in value for leaf in _follow(item, rest if step == "*" else path)]
     if not path:
         return [value]
     if not isinstance(value, Mapping):
         return [None]
     if step == "*":
         return [
-            one for item in value.values() for one in _follow(item, rest) if one is not None
+            leaf for item in value.values() for leaf in _follow(item, rest) if leaf is not None
         ] or [None]
-    parts, names = path.split("."), {fold(name): name for name in value}
+    parts = path.split(".")
+    names = {fold(name): name for name in value}
     for end in range(len(parts), 0, -1):
         if (name := names.get(fold(".".join(parts[:end])))) is not None:
             return _follow(value[name], ".".join(parts[end:]))
@@ -134,8 +144,8 @@ def _follow(value: Any, path: str) -> list[Any]:
 
 def _values(row: Row, paths: Mapping[str, Sequence[str]]) -> Found:
     found = {
-        name: [value for path in own for value in _follow(row.cells, path)]
-        for name, own in paths.items()
+        name: [value for path in field_paths for value in _follow(row.cells, path)]
+        for name, field_paths in paths.items()
     }
     count = len(found["output"])
     if len(found.get("steered", ())) == 1:
@@ -143,8 +153,8 @@ def _values(row: Row, paths: Mapping[str, Sequence[str]]) -> Found:
     for name, values in found.items():
         if len(values) != count:
             raise InputError(
-                f"{row.place}: corpus.output finds {count} attempts, and corpus.{name} {len(values)} values. "
-                "Name one value for each attempt, in the same order."
+                f"{row.place}: corpus.output finds {count} attempts, and corpus.{name} "
+                f"{len(values)} values. Name one value for each attempt, in the same order."
             )
     return found
 
@@ -160,7 +170,8 @@ def _by_task(
         for column in (*data.prompt, *answer):
             if _spaced(row.cells.get(column)) != _spaced(group[0][0].cells.get(column)):
                 raise InputError(
-                    f'{row.place}: this is the task of {group[0][0].place}, with another "{column}". '
+                    f"{row.place}: this is the task of {group[0][0].place}, with another "
+                    f'"{column}". '
                     "Correct it, or name the column that tells tasks apart in data.id."
                 )
     return list(groups.values())
@@ -206,7 +217,7 @@ def _attempts(group: Sequence[tuple[Row, Found]]) -> tuple[Recorded, ...]:
         for at in range(len(found["output"]))
     ]
     if "order" in group[0][1]:
-        made.sort(key=lambda one: _whole(one[1]["order"], one[0], "order"))
+        made.sort(key=lambda placed: _whole(placed[1]["order"], placed[0], "order"))
     while made and made[-1][1]["output"] is None:
         made.pop()
     if not made:
@@ -220,9 +231,15 @@ def _attempt(values: Mapping[str, Any], place: str) -> Recorded:
     output = values["output"]
     if isinstance(output, Mapping):
         raise InputError(
-            f"{place}: corpus.output finds an object, not a reply. Add its field to the path: .{', .'.join(output)}."
+            f"{place}: corpus.output finds an object, not a reply. Add its field to the path: "
+            f".{', .'.join(output)}."
         )
-    text = output if isinstance(output, str) else "" if output is None else json.dumps(output)
+    if output is None:
+        text = ""
+    elif isinstance(output, str):
+        text = output
+    else:
+        text = json.dumps(output)
     given = {
         name: value for name, value in values.items() if value is not None and str(value).strip()
     }
@@ -231,15 +248,16 @@ def _attempt(values: Mapping[str, Any], place: str) -> Recorded:
         for name in ("check", "grade", "steered")
         if name in given
     }
+    usage = UNKNOWN_USAGE
+    if "tokens" in given:
+        usage = Usage(1, 0, _whole(given["tokens"], place, "tokens"))
     return Recorded(
         output=text,
         status="ok" if text.strip() else "empty",
         check=scores.get("check"),
         grade=scores.get("grade"),
         steered=bool(scores.get("steered")),
-        usage=Usage(1, 0, _whole(given["tokens"], place, "tokens"))
-        if "tokens" in given
-        else UNKNOWN_USAGE,
+        usage=usage,
     )
 
 
@@ -248,14 +266,8 @@ def _share(value: Any, place: str, setting: str) -> float:
     with suppress(ValueError):
         return float(_BOOL.validate_python(text))
     with suppress(ValueError):
-        if (
-            0
-            <= (
-                share := float(text.removesuffix("%").replace(",", "."))
-                / (100 if "%" in text else 1)
-            )
-            <= 1
-        ):
+        share = float(text.removesuffix("%").replace(",", ".")) / (100 if "%" in text else 1)
+        if 0 <= share <= 1:
             return share
     raise InputError(
         f"{place}: corpus.{setting} finds {value!r:.60}. Write true, false or a number from 0 to 1."

@@ -1,7 +1,8 @@
 """How much of a recorded pool can be used without bias.
 
-Where attempts stop at the first pass, the last one is right far more often than the others, and hard tasks have the
-most. A vote over those, or any other order of them, would measure the stopping rule and not the selector.
+Where attempts stop at the first pass, the last one is right far more often than the others, and
+hard tasks have the most. A vote over those, or any other order of them, would measure the stopping
+rule and not the selector.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -18,14 +19,19 @@ Draws = dict[Trial, list[Rollout]]
 
 # Blank replies are taken for padding if they come only at the end, and on this share of the tasks.
 PADDED_SHARE = 0.1
-# A right answer may well be given twice, so copies are taken for padding only after a late pass on this many tasks.
+# A right answer may well be given twice, so copies are taken for padding only after a late pass on
+# this many tasks.
 COPIED_TASKS = 10
 _OVERRIDE = "if they were drawn whatever their outcome, add corpus.drawn=independent"
 
 
 @dataclass(frozen=True)
 class Usable:
-    """`limit` says why the pool has attempts beyond `uncut`, if it has, and `left_out` counts tasks with too few."""
+    """The part of a pool that is free of bias.
+
+    `limit` says why the pool has attempts beyond `uncut`, if it has, and `left_out` counts tasks
+    with too few.
+    """
 
     pool: Pool
     limit: str = ""
@@ -34,17 +40,24 @@ class Usable:
 
 def require_unsteered(entries: Sequence[Entry]) -> None:
     if any(
-        entry.drawn == "steered" or any(one.steered for one in entry.attempts) for entry in entries
+        entry.drawn == "steered" or any(attempt.steered for attempt in entry.attempts)
+        for entry in entries
     ):
         raise InputError(
-            f'The attempts of the arm "{entries[0].arm}" were steered, so they are not independent, and no selector '
-            "or control can be made of them. Replay attempts that were each made from the task alone."
+            f'The attempts of the arm "{entries[0].arm}" were steered, so they are not '
+            "independent, and no selector "
+            "or control can be made of them. Replay attempts that were each made from the task "
+            "alone."
         )
 
 
 def usable_pool(entries: Sequence[Entry], draws: Draws) -> Usable:
-    """`draws` holds the attempts of `entries`, checked and graded."""
-    said, longest = {entry.drawn for entry in entries}, max(map(len, draws.values()))
+    """Find how much of the pool can be used.
+
+    `draws` holds the attempts of `entries`, checked and graded.
+    """
+    said = {entry.drawn for entry in entries}
+    longest = max(map(len, draws.values()))
     whole = median_low(map(len, draws.values()))
     if None in said:
         draws, limit = _infer_cut(entries, draws)
@@ -55,21 +68,28 @@ def usable_pool(entries: Sequence[Entry], draws: Draws) -> Usable:
     else:
         uncut, limit = whole, ""
     # A run that was stopped leaves some tasks short, whatever their outcome.
-    enough = {trial: own for trial, own in draws.items() if len(own) >= uncut}
+    enough = {trial: attempts for trial, attempts in draws.items() if len(attempts) >= uncut}
     unpassed = [
-        len(own) for own in enough.values() if not any(stops(draw.chosen, "check") for draw in own)
+        len(attempts)
+        for attempts in enough.values()
+        if not any(stops(draw.chosen, "check") for draw in attempts)
     ]
     depth = min(unpassed, default=max(map(len, enough.values())))
-    exchangeable, keeps_best = (
-        all(one.exchangeable for one in entries),
-        all(one.keeps_best for one in entries),
+    pool = Pool(
+        draws=enough,
+        uncut=uncut,
+        depth=depth if limit else uncut,
+        exchangeable=all(entry.exchangeable for entry in entries),
+        keeps_best=all(entry.keeps_best for entry in entries),
     )
-    pool = Pool(enough, uncut, depth if limit else uncut, exchangeable, keeps_best)
     return Usable(pool, limit, len(draws) - len(enough))
 
 
 def _infer_cut(entries: Sequence[Entry], draws: Draws) -> tuple[Draws, str]:
-    """The draws without their padding, and what limits them. Any score may be the one that stopped them."""
+    """The draws without their padding, and what limits them.
+
+    Any score may be the one that stopped them.
+    """
     recorded = {(entry.id, entry.repeat): entry.attempts for entry in entries}
     draws = _without_blank_padding(draws)
     scores: list[Callable[[Trial, int], float | None]] = [
@@ -80,18 +100,25 @@ def _infer_cut(entries: Sequence[Entry], draws: Draws) -> tuple[Draws, str]:
     ]
     for score in scores:
         passes = {
-            trial: [at for at in range(len(own)) if score(trial, at) == 1]
-            for trial, own in draws.items()
+            trial: [at for at in range(len(attempts)) if score(trial, at) == 1]
+            for trial, attempts in draws.items()
         }
-        firsts = {trial: own[0] for trial, own in passes.items() if own}
+        firsts = {trial: indices[0] for trial, indices in passes.items() if indices}
         if _ends_at(draws, firsts):
-            cut = {trial: own[: firsts.get(trial, len(own)) + 1] for trial, own in draws.items()}
+            cut = {
+                trial: attempts[: firsts.get(trial, len(attempts)) + 1]
+                for trial, attempts in draws.items()
+            }
             return (
                 cut,
-                f"it looks cut at the first pass, since no task has a new attempt after one ({_OVERRIDE})",
+                "it looks cut at the first pass, since no task has a new attempt after one "
+                f"({_OVERRIDE})",
             )
     fewest, most = min(map(len, draws.values())), max(map(len, draws.values()))
-    ragged = f"it may have been cut at the first pass, since tasks have {fewest} to {most} attempts ({_OVERRIDE})"
+    ragged = (
+        f"it may have been cut at the first pass, since tasks have {fewest} to {most} attempts "
+        f"({_OVERRIDE})"
+    )
     return draws, ragged if fewest < most else ""
 
 
@@ -100,20 +127,25 @@ def _ends_at(draws: Draws, firsts: Mapping[Trial, int]) -> bool:
     outputs = {
         trial: [draw.chosen.output for draw in draws[trial][at:]] for trial, at in firsts.items()
     }
-    if any(len(set(own)) > 1 for own in outputs.values()):
+    if any(len(set(replies)) > 1 for replies in outputs.values()):
         return False
-    stopped = any(len(draws[trial]) < longest and len(own) == 1 for trial, own in outputs.items())
+    stopped = any(
+        len(draws[trial]) < longest and len(replies) == 1 for trial, replies in outputs.items()
+    )
     return (
         stopped
-        or sum(firsts[trial] > 0 and len(own) > 1 for trial, own in outputs.items()) >= COPIED_TASKS
+        or sum(firsts[trial] > 0 and len(replies) > 1 for trial, replies in outputs.items())
+        >= COPIED_TASKS
     )
 
 
 def _without_blank_padding(draws: Draws) -> Draws:
     filled = {
-        trial: [draw for draw in own if draw.chosen.output.strip()] or own[:1]
-        for trial, own in draws.items()
+        trial: [draw for draw in attempts if draw.chosen.output.strip()] or attempts[:1]
+        for trial, attempts in draws.items()
     }
-    only_at_the_end = all(own == draws[trial][: len(own)] for trial, own in filled.items())
-    padded = sum(len(own) < len(draws[trial]) for trial, own in filled.items())
+    only_at_the_end = all(
+        attempts == draws[trial][: len(attempts)] for trial, attempts in filled.items()
+    )
+    padded = sum(len(attempts) < len(draws[trial]) for trial, attempts in filled.items())
     return filled if only_at_the_end and padded >= PADDED_SHARE * len(draws) else draws

@@ -59,22 +59,25 @@ async def load_corpus(config: ReplayConfig) -> Corpus:
     if settings.output and not is_run:
         if config.data.keys() & {"path", "test", "split"}:
             raise InputError(
-                "data: the tasks are those of the corpus, unsplit. Keep only the keys that name fields."
+                "data: the tasks are those of the corpus, unsplit. Keep only the keys that name "
+                "fields."
             )
         data = validate_section(DataConfig, "data", {**config.data, "path": settings.path})
         corpus = read_foreign(
             settings.path, settings, data, config.judge or JudgeConfig(kind="none")
         )
     else:
-        corpus = (
-            await corpus_of_run(settings.path, config.data, test=settings.test)
-            if is_run
-            else read_corpus(settings.path)
-        )
+        if is_run:
+            corpus = await corpus_of_run(settings.path, config.data, test=settings.test)
+        else:
+            corpus = read_corpus(settings.path)
         idle = [f"corpus.{key}" for key in Fields.model_fields if key in settings.model_fields_set]
-        if idle := idle + ([] if is_run else [f"data.{key}" for key in config.data]):
+        if not is_run:
+            idle += [f"data.{key}" for key in config.data]
+        if idle:
             raise InputError(
-                f"{idle[0]}: it is for a corpus made elsewhere, which {settings.path} is not. Remove it."
+                f"{idle[0]}: it is for a corpus made elsewhere, which {settings.path} is not. "
+                "Remove it."
             )
     if settings.test and not is_run:
         raise InputError(
@@ -84,30 +87,44 @@ async def load_corpus(config: ReplayConfig) -> Corpus:
 
 
 async def replay(corpus: Corpus, config: ReplayConfig) -> Scoreboard:
-    """Only the pool is selected from again. Every other arm keeps the attempt that it chose, and is only graded."""
-    arms, name = corpus.arms, config.corpus.pool
+    """Score the corpus again.
+
+    Only the pool is selected from again. Every other arm keeps the attempt that it chose, and is
+    only graded.
+    """
+    arms = corpus.arms
+    name = config.corpus.pool
     if name not in arms:
         raise InputError(
-            f'corpus.pool: there is no arm "{name}".{did_you_mean(name, arms)} Use one of: {", ".join(arms)}.'
+            f'corpus.pool: there is no arm "{name}".{did_you_mean(name, arms)} Use one of: '
+            f"{', '.join(arms)}."
         )
     entries = arms.pop(name)
     require_unsteered(entries)
     graded = iter(
-        await _grade(corpus, config, [(entry, one) for entry in entries for one in entry.attempts])
+        await _grade(
+            corpus, config, [(entry, attempt) for entry in entries for attempt in entry.attempts]
+        )
     )
     usable = usable_pool(
-        entries, {(one.id, one.repeat): [next(graded) for _ in one.attempts] for one in entries}
+        entries,
+        {(entry.id, entry.repeat): [next(graded) for _ in entry.attempts] for entry in entries},
     )
     k, selectors, notes = _rows_allowed(usable, config)
     others = arms if name == POOL else {}
-    contenders = [await _contender(corpus, config, label, own) for label, own in others.items()]
+    contenders = [
+        await _contender(corpus, config, label, arm_entries)
+        for label, arm_entries in others.items()
+    ]
     if contenders and (config.selector or config.check or config.normalizer):
         notes.append(
-            "Only the pool is selected from again. Each other arm keeps the attempt that it chose in its run."
+            "Only the pool is selected from again. Each other arm keeps the attempt that it "
+            "chose in its run."
         )
     if usable.left_out:
         notes.append(
-            f"{usable.left_out:,} tasks have fewer than {usable.pool.uncut} attempts, and are left out."
+            f"{usable.left_out:,} tasks have fewer than {usable.pool.uncut} attempts, and are "
+            "left out."
         )
     labelled = {f"{selector}@{k}": selector for selector in selectors}
     return build_scoreboard(usable.pool, k, labelled, contenders, [*corpus.notes, *notes])
@@ -115,35 +132,42 @@ async def replay(corpus: Corpus, config: ReplayConfig) -> Scoreboard:
 
 def _rows_allowed(usable: Usable, config: ReplayConfig) -> tuple[int, list[Selector], list[str]]:
     """k, the selectors to show, and notes. What was asked for and would be biased is refused."""
-    pool, asked = usable.pool, config.selector
+    pool = usable.pool
+    asked = config.selector
     checked = any(draw.chosen.check for draws in pool.draws.values() for draw in draws)
     if asked in ("check", "check_vote") and not checked:
         raise InputError(
-            f"selector={asked} needs check scores, and the corpus has none. Add check= or corpus.check=."
+            f"selector={asked} needs check scores, and the corpus has none. Add check= or "
+            "corpus.check=."
         )
-    wanted: list[Selector] = (
-        [asked] if asked else ["check", "check_vote", "vote"] if checked else ["vote"]
-    )
+    wanted: list[Selector]
+    if asked:
+        wanted = [asked]
+    elif checked:
+        wanted = ["check", "check_vote", "vote"]
+    else:
+        wanted = ["vote"]
     by_check = asked == "check" or (not asked and pool.uncut == 1)
     k = config.k or max(pool.depth if by_check else pool.uncut, 2 if asked or usable.limit else 1)
     allowed = [selector for selector in wanted if k <= pool.deepest(selector)]
-    whole = (
-        "first attempt of each task is"
-        if pool.uncut == 1
-        else f"first {pool.uncut} attempts of each task are"
-    )
+    if pool.uncut == 1:
+        whole = "first attempt of each task is"
+    else:
+        whole = f"first {pool.uncut} attempts of each task are"
     bias = f"{usable.limit}. Only the {whole} free of that bias"
     if not allowed and (not usable.limit or (asked == "check" and pool.depth > pool.uncut)):
         raise InputError(
-            f"k: the pool has {pool.depth} of the {k} attempts needed for each task. Use k={pool.depth}."
+            f"k: the pool has {pool.depth} of the {k} attempts needed for each task. Use "
+            f"k={pool.depth}."
         )
     if not allowed:
         by_check_alone = (
             f", or selector=check with k up to {pool.depth}" if pool.depth > pool.uncut else ""
         )
         raise InputError(
-            f"{wanted[0]}@{k} cannot be had from this pool: {bias}. Use k={pool.uncut}{by_check_alone}, "
-            "or draw the attempts with no early stop, as beatblind bench does."
+            f"{wanted[0]}@{k} cannot be had from this pool: {bias}. Use "
+            f"k={pool.uncut}{by_check_alone}, or draw the attempts with no early stop, as "
+            "beatblind bench does."
         )
     notes = []
     if usable.limit:
@@ -162,28 +186,32 @@ async def _contender(
         replace(
             rollout,
             work=Work(
-                tuple(map(_shot, one.attempts)),
-                one.chosen,
-                tuple(Reply("", usage) for usage in one.critiques),
+                tuple(map(_shot, entry.attempts)),
+                entry.chosen,
+                tuple(Reply("", usage) for usage in entry.critiques),
             ),
         )
-        for one, rollout in zip(entries, graded, strict=True)
+        for entry, rollout in zip(entries, graded, strict=True)
     ]
     directive = Directive(PURPOSE, {}, k=entries[0].k, selector=entries[0].selector)
     return Contender(
         label,
         directive,
         rollouts,
-        frozenset((one.id, one.repeat) for one in entries if one.steered),
+        frozenset((entry.id, entry.repeat) for entry in entries if entry.steered),
     )
 
 
 async def _grade(
     corpus: Corpus, config: ReplayConfig, attempts: Sequence[tuple[Entry, Recorded]]
 ) -> list[Rollout]:
-    """Each attempt as a rollout of its own. What the config does not ask for anew stays as it was recorded."""
+    """Each attempt as a rollout of its own.
+
+    What the config does not ask for anew stays as it was recorded.
+    """
     _require_grades(corpus, config, attempts)
-    examples, judge = list(corpus.examples.values()), config.judge or JudgeConfig(kind="none")
+    examples = list(corpus.examples.values())
+    judge = config.judge or JudgeConfig(kind="none")
     normalizer = config.normalizer or judge.normalizer
     directive = Directive(PURPOSE, {}, normalizer=normalizer, labels=infer_labels(judge, examples))
     check = build_check(config.check, examples) if config.check else None
@@ -199,9 +227,14 @@ async def _grade(
     for (entry, recorded), rollout in zip(attempts, made, strict=True):
         old, new = _shot(recorded), rollout.chosen
         shot = replace(old, check=new.check if config.check else old.check)
-        shot = shot if keeps_votes else replace(shot, answer=new.answer)
-        grade = Score(recorded.grade or 0.0) if config.judge is None else rollout.grade
-        grade = Score(shot.score) if config.judge and judge.kind == "none" else grade
+        if not keeps_votes:
+            shot = replace(shot, answer=new.answer)
+        if config.judge is None:
+            grade = Score(recorded.grade or 0.0)
+        elif judge.kind == "none":
+            grade = Score(shot.score)
+        else:
+            grade = rollout.grade
         rollouts.append(
             replace(
                 rollout,
@@ -225,11 +258,16 @@ def _require_grades(
         )
     if judge is None:
         if bare := next(
-            (entry for entry, one in attempts if one.grade is None and one.status == "ok"), None
+            (
+                entry
+                for entry, attempt in attempts
+                if attempt.grade is None and attempt.status == "ok"
+            ),
+            None,
         ):
             raise InputError(
-                f"{corpus.examples[bare.id].place}: an attempt has no recorded grade. Add a judge, as in "
-                "judge=numeric, or name the field with the grades in corpus.grade."
+                f"{corpus.examples[bare.id].place}: an attempt has no recorded grade. Add a "
+                "judge, as in judge=numeric, or name the field with the grades in corpus.grade."
             )
     elif judge.class_metric:
         raise InputError(
@@ -243,7 +281,7 @@ def _require_grades(
         has_check = (
             config.check.kind != "none"
             if config.check
-            else any(one.check is not None for _, one in attempts)
+            else any(attempt.check is not None for _, attempt in attempts)
         )
         if not has_check:
             raise InputError(
@@ -251,21 +289,21 @@ def _require_grades(
             )
     elif not corpus.has_keys:
         raise InputError(
-            f"judge: {config.corpus.path} was exported without its keys. Remove judge= to use the recorded grades, "
-            "or replay the run's own folder."
+            f"judge: {config.corpus.path} was exported without its keys. Remove judge= to use the "
+            "recorded grades, or replay the run's own folder."
         )
 
 
 def _shot(recorded: Recorded) -> Shot:
     reply = ({"role": "assistant", "content": recorded.output},)
     attempt = Attempt(
-        recorded.output,
-        reply if recorded.messages is None else recorded.messages,
-        recorded.tool_calls,
-        recorded.state,
-        recorded.status,
-        recorded.seconds,
-        recorded.usage,
+        output=recorded.output,
+        messages=reply if recorded.messages is None else recorded.messages,
+        tool_calls=recorded.tool_calls,
+        state=recorded.state,
+        status=recorded.status,
+        seconds=recorded.seconds,
+        usage=recorded.usage,
     )
     check = None if recorded.check is None else Score(recorded.check, usage=recorded.check_usage)
     return Shot(attempt, check, recorded.vote, recorded.steered)
