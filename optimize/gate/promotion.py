@@ -196,13 +196,18 @@ def gate_figures(comparison: Comparison, look: int, alpha: float) -> dict[str, A
         "slices": change_figures(comparison.slices),
         "balanced_accuracy": comparison.balanced and asdict(comparison.balanced),
         "reply_characters": comparison.lengths and asdict(comparison.lengths),
-        "in_use": comparison.in_use and asdict(comparison.in_use),
+        "in_use": comparison.in_use and _known_figures(comparison.in_use),
         "saving": saving and {**asdict(saving), "unit": comparison.unit},
     }
 
 
 def change_figures(changes: Mapping[str, Change]) -> dict[str, Any]:
-    return {name: asdict(change) for name, change in changes.items()}
+    return {name: _known_figures(change) for name, change in changes.items()}
+
+
+def _known_figures(change: Change) -> dict[str, Any]:
+    unknown = ("score", "ci", "before") if change.is_relative else ()
+    return asdict(change) | dict.fromkeys(unknown)
 
 
 def control_figures(comparison: Comparison) -> dict[str, dict[str, Any]]:

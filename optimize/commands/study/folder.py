@@ -108,8 +108,9 @@ def _columns_shown(record: Record) -> list[str]:
     """Those that any arm's texts show to the model, so that they tell nothing of one arm."""
     assert record.started
     template = record.started.template
-    arms = [template, record.started.base, *record.candidates.values()]
-    columns = {name for arm in arms for name in columns_named(arm.texts)}
+    arms = [template.texts, record.started.base.texts]
+    arms += [candidate.texts for candidate in record.candidates.values()]
+    columns = {name for texts in arms for name in columns_named(texts)}
     return sorted(columns - {template.settings.get("prompt_column")})
 
 

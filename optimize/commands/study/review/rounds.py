@@ -177,7 +177,7 @@ class Review:
         return [self._judgment(reviewer, item).grade for reviewer in self.reviewers]
 
     def _first_cells(self, item: Item) -> dict[str, str]:
-        cells = {}
+        cells: dict[str, str] = {}
         for reviewer in REVIEWERS:
             first = self._judgment(reviewer, item)
             cells |= {f"{reviewer} gave": f"{first.grade:g}", f"{reviewer} noted": first.note}
