@@ -103,11 +103,11 @@ def _after_the_end(
                 f"decided the run in {out}. Its figures have been shown, so a new answer would "
                 "not be blind. Nothing was changed."
             )
-    store_answers(ledger, filled.answers)
-    ended = f"The run in {out} has ended, and its result stands. The answers are kept."
+    ended = f"The run in {out} has ended, and its result stands."
     if _is_audit(journal.record):
         raise InputError(f"{ended} See summary.md there.")
-    say(output.to, ended)
+    store_answers(ledger, filled.answers)
+    say(output.to, f"{ended} The answers are kept.")
     with viewing(journal, out, progress=None, summary=output.to):
         pass
     spread_verdict(journal.record, out)

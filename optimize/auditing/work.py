@@ -10,6 +10,7 @@ from optimize.auditing.ending import Audited, conclude_audit
 from optimize.auditing.subject import Subject
 from optimize.auditing.view import Audit
 from optimize.execute import plan, running
+from optimize.gate.labels.look import decide_by_labels
 from optimize.gate.look import draft_look, in_rounds
 from optimize.gate.opponents import Opponent, Opponents, replaced_by_promotion
 from optimize.gate.rounds import take_rounds
@@ -21,6 +22,7 @@ from optimize.job.runtime import Runtime
 from optimize.runner import Ending, Output
 from optimize.state.events import Decision, Look, Plan
 from optimize.state.journal import FILE, record_in
+from optimize.state.labels import stored_answers
 from optimize.state.record import Record
 from optimize.views.text import diff
 
@@ -122,6 +124,11 @@ async def _measure(runtime: Runtime, subject: Subject, look: Look, audited: Audi
     protected, purpose = runtime.gate.protected, f"audit/{look.id}"
     contest = claim.contest(runtime.engine, opponents, protected, look, purpose)
     if look.labels:
+        record = runtime.journal.record
+        if record.ballot and record.decision and record.decision.final:
+            # It has ended, perhaps on a sheet that was stopped early, and must not ask again.
+            answers = stored_answers(runtime.gate.ledger)
+            return decide_by_labels(record.ballot, answers, look, claim, final=True)
         runtime.journal.emit(look)
         provenance = partial(asdict, audited)
         decision = await runtime.gate.ask_for_labels(

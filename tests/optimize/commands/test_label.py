@@ -10,6 +10,7 @@ import pytest
 
 import optimize
 from directives.store import Store
+from optimize.cli.overrides import merged
 from optimize.views.mlflow.store import open_client
 from tests.support.command import beatblind
 from tests.support.format_samples import without_tracking
@@ -158,6 +159,28 @@ def test_the_plan_says_how_many_labels_may_be_asked_for(command):
     )
     said = start(command, "directive=new.md", *no_keys, "gate.labels=40", "dry_run=true")
     assert "at most 40 labels" in said
+
+
+def test_a_protected_slice_has_a_change_and_no_score(untracked):
+    start(*GATE, "gate.protect=desk")
+    label("run", write_sheet("done.csv", answered(SHEET)))
+    gate = stored("run/result.json")["gate"]
+    assert len(gate["slices"]) == 2
+    for change in (gate["in_use"], *gate["slices"].values()):
+        assert change["change"] > 0 and (change["score"], change["before"]) == (None, None)
+    assert "unknown" in Path("run/report.html").read_text()
+
+
+def test_an_audit_that_was_stopped_early_does_not_ask_again(untracked):
+    no_keys = ("data.path=logs.csv", "data.test=null", "data.answer=null")
+    with helpdesk() as job:
+        command = ("audit", "directive=new.md", *merged(job, no_keys))
+        command += ("data.labels=[billing,delivery,technical]",)
+        beatblind(*command)
+        label("run", write_sheet("part.csv", answered(SHEET, 10)), "--final")
+        before = stored("run/audit.json")["figures"]
+        assert "Outcome: better" in beatblind(*command).stdout
+    assert stored("run/audit.json")["figures"] == before
 
 
 def test_a_sweep_and_its_winning_job_get_the_verdict(mlruns):
