@@ -1,4 +1,7 @@
-"""What a bench compares. Each arm is settled by `prepare`, so it is the very arm that the gate would measure."""
+"""What a bench compares.
+
+Each arm is settled by `prepare`, so it is the very arm that the gate would measure.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -37,9 +40,8 @@ FEWEST_TASKS = 2
 
 
 class BenchSettings(Settings):
-    strategies: Names | None = (
-        None  # default: DEFAULT_STRATEGIES, or the research DRIVERS, unless directives are named
-    )
+    # Default: DEFAULT_STRATEGIES, or the research DRIVERS, unless directives are named.
+    strategies: Names | None = None
     directives: Annotated[tuple[TextsSource, ...], BeforeValidator(one_or_many)] = ()
     tasks: PositiveInt | None = None  # default: all train and held-out tasks
     repeats: PositiveInt = 1  # of each task; they are averaged, not counted
@@ -51,7 +53,10 @@ class BenchConfig(Config):
 
 @dataclass(frozen=True)
 class Bench(Experiment):
-    """`template` is `sample` at the bench's k, and `arms` maps each row's label to its directive."""
+    """The experiment that a bench runs.
+
+    `template` is `sample` at the bench's k, and `arms` maps each row's label to its directive.
+    """
 
     settings: BenchSettings = field(default_factory=BenchSettings)
     arms: Mapping[str, Directive] = field(default_factory=dict)
@@ -93,12 +98,12 @@ class Bench(Experiment):
 
 
 def prepare_bench(config: BenchConfig) -> Bench:
-    settings, k = config.bench, config.k or DEFAULT_K
-    names, notes = (
-        (settings.strategies, ())
-        if settings.strategies is not None
-        else _default_strategies(config)
-    )
+    settings = config.bench
+    k = config.k or DEFAULT_K
+    if settings.strategies is None:
+        names, notes = _default_strategies(config)
+    else:
+        names, notes = settings.strategies, ()
     notes = (*notes, *_idle_keys(config))
     sample = _settle(config, strategy="sample", k=k, texts=_texts_for(config, ()))
     # `sample` is the row selector@k, which every bench has.
@@ -116,26 +121,33 @@ def prepare_bench(config: BenchConfig) -> Bench:
     bench = replace(sample, settings=settings, arms=arms, notes=notes)
     if len(bench.tasks) < FEWEST_TASKS:
         raise InputError(
-            f"data.split: a bench runs on the train and held-out tasks, and has {len(bench.tasks)} of them. "
-            "Add tasks, raise bench.tasks, or give those splits more, as in 'data.split=[0.5,0.5,0]'."
+            "data.split: a bench runs on the train and held-out tasks, and has "
+            f"{len(bench.tasks)} of them. Add tasks, raise bench.tasks, or give those splits "
+            "more, as in 'data.split=[0.5,0.5,0]'."
         )
     return bench
 
 
 def _default_strategies(config: BenchConfig) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Their names, and a note on any that cannot run."""
+    """The names of the default strategies, and a note on any that cannot run."""
     if config.bench.directives:
         return (), ()
     if config.worker.kind == "research":
         return DRIVERS, ()
     if not isinstance(config.analyst, NoModel):
         return DEFAULT_STRATEGIES, ()
-    note = f"refine{WITH_ANALYST} is left out, because an agent has no model to lend. Name one with analyst.*."
+    note = (
+        f"refine{WITH_ANALYST} is left out, because an agent has no model to lend. Name one with "
+        "analyst.*."
+    )
     return tuple(name for name in DEFAULT_STRATEGIES if not name.endswith(WITH_ANALYST)), (note,)
 
 
 def _idle_keys(config: BenchConfig) -> list[str]:
-    """Refuses those that can only be a mistake. A preset may have set `surface`, so that gets a note."""
+    """Refuse the keys that a bench does not use, or return a note on them.
+
+    A preset may have set `surface`, so that gets only a note.
+    """
     for key in ("seeds", "current", "directive"):
         if getattr(config, key):
             raise InputError(
@@ -152,7 +164,10 @@ def _idle_keys(config: BenchConfig) -> list[str]:
 
 
 def _settle(config: Config, **changes: Any) -> Bench:
-    """With a `directive`, even an empty one, there is no search and so no reflector."""
+    """Prepare the config with these changes.
+
+    With a `directive`, even an empty one, there is no search and so no reflector.
+    """
     return prepare_as(
         Bench,
         config.model_copy(
@@ -169,7 +184,8 @@ def _strategy_arm(config: Config, name: str, k: int) -> tuple[str, Directive]:
         raise InputError(f"bench.strategies: {str(error).removeprefix('strategy: ')}") from error
     if k < 2:
         raise InputError(
-            f"k: with one attempt, {name} has nothing to spend. Raise k, or set 'bench.strategies=[]'."
+            f"k: with one attempt, {name} has nothing to spend. Raise k, or set "
+            "'bench.strategies=[]'."
         )
     texts = _texts_for(config, strategy.uses)
     if name != reference:
@@ -203,7 +219,9 @@ def _directive_arm(config: Config, source: TextsSource) -> tuple[str, Directive]
     retries = not set(placed("retry")).isdisjoint(surfaces)
     uses = find_strategy(config.strategy).uses if config.strategy else ("refine",) * retries
     texts = {
-        surface: own for surface, own in _texts_for(config, uses).items() if surface not in surfaces
+        surface: given
+        for surface, given in _texts_for(config, uses).items()
+        if surface not in surfaces
     }
     directive = _only_seed(_settle(config, directive=source, surface=surfaces, texts=texts))
     return f"{label}@{directive.k}" if directive.k > 1 else label, directive
@@ -212,7 +230,8 @@ def _directive_arm(config: Config, source: TextsSource) -> tuple[str, Directive]
 def _surfaces_in(source: TextsSource, config: Config) -> tuple[str, ...]:
     """A folder or a starter says what its texts are for. A plain file is a system text."""
     plain = [surface for surface in SURFACES if str(source).startswith(f"starter:{surface}")]
-    read_base(config, reader := TextReader())
+    reader = TextReader()
+    read_base(config, reader)
     texts = reader.read(source, plain or ["system"], "bench.directives")
     return tuple(dict.fromkeys(map(surface_of, in_order(texts)))) or ("system",)
 
@@ -232,5 +251,5 @@ def _only_seed(experiment: Experiment) -> Directive:
 
 def _label(source: TextsSource) -> str:
     if isinstance(source, dict):
-        return "+".join(f"{surface}:{_label(own)}" for surface, own in source.items())
+        return "+".join(f"{surface}:{_label(part)}" for surface, part in source.items())
     return source if isinstance(source, str) else "given text"

@@ -32,7 +32,10 @@ STAGE_GROWTH = 1.5
 
 
 async def run_bench(bench: Bench, runtime: Runtime) -> Scoreboard:
-    """If the budget runs out, the table is that of the last stage that every arm and control finished."""
+    """Measure every arm against the controls.
+
+    If the budget runs out, the table is that of the last stage that every arm and control finished.
+    """
     cautions = _cautions(bench, runtime)
     record_use_when_paid(runtime, bench.tasks)
     for label, directive in bench.arms.items():
@@ -46,8 +49,8 @@ async def run_bench(bench: Bench, runtime: Runtime) -> Scoreboard:
             if board is None:
                 raise
             cautions.append(
-                f"{error.cap} ran out, so the table covers {board.n:,} of the {len(bench.tasks):,} tasks. "
-                "Raise it and run the same command again to go on."
+                f"{error.cap} ran out, so the table covers {board.n:,} of the "
+                f"{len(bench.tasks):,} tasks. Raise it and run the same command again to go on."
             )
             break
     assert board
@@ -55,7 +58,8 @@ async def run_bench(bench: Bench, runtime: Runtime) -> Scoreboard:
 
 
 def _contest(bench: Bench, runtime: Runtime) -> tuple[Turns, Controls]:
-    purpose, engine = _purpose(bench, runtime), replace(runtime.engine, given_up=set())
+    purpose = _purpose(bench, runtime)
+    engine = replace(runtime.engine, given_up=set())
     controls = Controls(engine, runtime.base, (), purpose)
     arms = [runtime.arm(directive) for directive in bench.arms.values()]
     return Turns(engine, purpose, arms, [controls]), controls
@@ -75,9 +79,12 @@ async def _finished_board(bench: Bench, runtime: Runtime) -> Scoreboard | None:
 
 
 def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
-    """Raises InputError if the budget surely cannot pay for the first stage."""
-    config, k, repeats = bench.config, bench.template.k, bench.settings.repeats
-    trials, blind = len(bench.tasks) * repeats, estimate(runtime, bench.base)
+    """Estimate the cost. Raise InputError if the budget surely cannot pay for the first stage."""
+    config = bench.config
+    k = bench.template.k
+    repeats = bench.settings.repeats
+    trials = len(bench.tasks) * repeats
+    blind = estimate(runtime, bench.base)
     costs = {label: estimate(runtime, directive) for label, directive in bench.arms.items()}
     pools = [
         MatchedCost(bench.arms[label], trials, 0, config.gate.max_attempts, False).controls(
@@ -91,21 +98,21 @@ def plan_bench(bench: Bench, runtime: Runtime) -> Plan:
     cap = config.budget.passed_by(Amount(calls=fewest, tokens=fewest))
     if cap and not runtime.journal.record.rollouts:
         raise InputError(
-            f"{cap} cannot pay for even the controls on {_stages(bench)[0]} tasks, which take at least {fewest:,} "
-            "calls. Raise it, or lower k or bench.tasks."
+            f"{cap} cannot pay for even the controls on {_stages(bench)[0]} tasks, which take at "
+            f"least {fewest:,} calls. Raise it, or lower k or bench.tasks."
         )
     lift = detectable_lift(count_families(bench.tasks), FIRST_ALPHA / max(1, len(bench.arms)))
-    notes, basis = (
-        [*bench.notes],
-        "The estimates assume that every attempt is used, and guess the length of replies.",
-    )
+    basis = "The estimates assume that every attempt is used, and guess the length of replies."
+    notes = [*bench.notes]
     if fresh := len(runtime.gate.ledger.unspoiled(bench.tasks)):
         notes.append(
-            f"{fresh:,} fresh tasks will count as used: they can never be test tasks of {config.name}."
+            f"{fresh:,} fresh tasks will count as used: they can never be test tasks of "
+            f"{config.name}."
         )
     if bench.arms:
         notes.append(
-            f"A lone winner among these arms needs a lift of about {lift:.2f} to show, at 80% power."
+            f"A lone winner among these arms needs a lift of about {lift:.2f} to show, at 80% "
+            "power."
         )
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
         notes.append(
@@ -129,8 +136,13 @@ def was_steered(rollout: Rollout, directive: Directive, base: Directive) -> bool
 
 
 def _stages(bench: Bench) -> list[int]:
-    """Under a budget the tasks are taken in growing stages, so that running out still leaves a whole table."""
-    sizes, size = [], REPEAT_SAMPLE
+    """The number of tasks in each stage.
+
+    Under a budget the tasks are taken in growing stages, so that running out still leaves a whole
+    table.
+    """
+    sizes = []
+    size = REPEAT_SAMPLE
     while any(bench.config.budget.model_dump().values()) and size < len(bench.tasks):
         sizes.append(size)
         size = round(size * STAGE_GROWTH)
@@ -138,10 +150,14 @@ def _stages(bench: Bench) -> list[int]:
 
 
 def _purpose(bench: Bench, runtime: Runtime) -> str:
-    """Other arms get fresh replies for all, or a new arm would meet controls from another day."""
+    """The purpose under which this set of arms is measured.
+
+    Other arms get fresh replies for all, or a new arm would meet controls from another day.
+    """
     if any(rollout.purpose == PURPOSE for rollout in runtime.journal.record.rollouts.values()):
-        return PURPOSE  # begun by release 1
-    return f"{PURPOSE}/{digest(sorted(runtime.arm(one).id for one in (bench.base, *bench.arms.values())))[:16]}"
+        return PURPOSE  # a stored bench goes on under the purpose that it began with
+    arms = sorted(runtime.arm(directive).id for directive in (bench.base, *bench.arms.values()))
+    return f"{PURPOSE}/{digest(arms)[:16]}"
 
 
 async def _measure(
@@ -153,26 +169,32 @@ async def _measure(
         await controls.deepen(k)
         lost = {rollout.trial for rollouts in made for rollout in rollouts if rollout.lost}
         # An arm keeps its own losses, because it must also win with those scored 0.
-        made = [[one for one in rollouts if one.lost or one.trial not in lost] for rollouts in made]
-        for directive, own in zip(bench.arms.values(), made, strict=True):
-            await controls.match(directive, own, max_attempts=bench.config.gate.max_attempts)
+        made = [
+            [rollout for rollout in rollouts if rollout.lost or rollout.trial not in lost]
+            for rollouts in made
+        ]
+        for directive, rollouts in zip(bench.arms.values(), made, strict=True):
+            await controls.match(directive, rollouts, max_attempts=bench.config.gate.max_attempts)
         return made
 
     made = await turns.take(examples, bench.settings.repeats, match)
     lost = {rollout.trial for rollouts in made for rollout in rollouts if rollout.lost}
     contenders = []
-    for (label, directive), own in zip(bench.arms.items(), made, strict=True):
+    for (label, directive), rollouts in zip(bench.arms.items(), made, strict=True):
         steered = frozenset(
-            one.trial for one in kept(own) if was_steered(one, directive, bench.base)
+            rollout.trial
+            for rollout in kept(rollouts)
+            if was_steered(rollout, directive, bench.base)
         )
-        contenders.append(Contender(label, directive, own, steered))
+        contenders.append(Contender(label, directive, rollouts, steered))
     pool = controls.pool
     draws = {
-        trial: own for trial, own in pool.draws.items() if trial not in lost and pool.holds(trial)
+        trial: attempts
+        for trial, attempts in pool.draws.items()
+        if trial not in lost and pool.holds(trial)
     }
-    cause = next(
-        (one.lost for own in (*made, *pool.draws.values()) for one in own if one.lost), ""
-    ).rstrip(".")
+    every_rollout = (rollout for rollouts in (*made, *pool.draws.values()) for rollout in rollouts)
+    cause = next((rollout.lost for rollout in every_rollout if rollout.lost), "").rstrip(".")
     if not draws:
         raise BeatblindError(
             f"Every task was lost, the first to this: {cause}. The same command retries them."
@@ -180,16 +202,16 @@ async def _measure(
     notes = []
     if gone := len({task for task, _ in pool.draws.keys() - draws.keys()}):
         notes.append(
-            f"Outages took {gone:,} of the tasks ({cause:.200}). They are left out of every row, and the same "
-            "command retries them."
+            f"Outages took {gone:,} of the tasks ({cause:.200}). They are left out of every row, "
+            "and the same command retries them."
         )
     selectors = {f"selector@{k}": bench.template.selector} if k > 1 else {}
     return build_scoreboard(
-        replace(pool, draws=draws),
-        k,
-        selectors,
-        contenders,
-        notes,
+        pool=replace(pool, draws=draws),
+        k=k,
+        selectors=selectors,
+        contenders=contenders,
+        notes=notes,
         release_1=turns.purpose == PURPOSE,
     )
 
@@ -203,13 +225,12 @@ def _cautions(bench: Bench, runtime: Runtime) -> list[str]:
         fresh = Ledger(runtime.gate.ledger.store, directive.name).unspoiled(bench.tasks)
         if used := len(bench.tasks) - len(fresh):
             cautions.append(
-                f"{used:,} of the bench's tasks were used before under the name {directive.name}. If they helped to "
-                f"choose {label}, its row is biased upward: quote its gate's figure."
+                f"{used:,} of the bench's tasks were used before under the name {directive.name}. "
+                f"If they helped to choose {label}, its row is biased upward: quote its gate's "
+                "figure."
             )
-        if (model := directive.settings.get("model", {}).get("name")) not in (
-            None,
-            bench.worker_name,
-        ):
+        model = directive.settings.get("model", {}).get("name")
+        if model not in (None, bench.worker_name):
             cautions.append(
                 f"{label} was promoted on {model}, and runs here on {bench.worker_name}."
             )

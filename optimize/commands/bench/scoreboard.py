@@ -28,7 +28,10 @@ from optimize.state.ledger import FIRST_ALPHA
 
 @dataclass(frozen=True)
 class Contender:
-    """`steered` holds the trials on which something that the pool never gets did reach the worker."""
+    """An arm, with its rollouts.
+
+    `steered` holds the trials on which something that the pool never gets did reach the worker.
+    """
 
     label: str
     directive: Directive
@@ -38,9 +41,13 @@ class Contender:
 
 @dataclass(frozen=True)
 class Row:
-    """Scores are means over families, and `cost` is a mean over tasks. `against` names the strongest control.
+    """One line of the table.
 
-    `p` is the largest over all controls, since an arm must beat every one. It is None if none reached the arm's cost.
+    Scores are means over families, and `cost` is a mean over tasks. `against` names the strongest
+    control.
+
+    `p` is the largest over all controls, since an arm must beat every one. It is None if none
+    reached the arm's cost.
     """
 
     label: str
@@ -68,7 +75,11 @@ class Row:
 
 @dataclass(frozen=True)
 class Scoreboard:
-    """`solved` is the oracle's score summed over tasks. It is None if the pool cannot give an oracle at k."""
+    """The whole table.
+
+    `solved` is the oracle's score summed over tasks. It is None if the pool cannot give an oracle
+    at k.
+    """
 
     n: int
     families: int
@@ -88,26 +99,31 @@ def build_scoreboard(
     *,
     release_1: bool = False,
 ) -> Scoreboard:
-    """`selectors` maps a row's label to the selector that it applies to k attempts of the pool."""
+    """Make a row for the blind attempt, each selector, each arm and the oracle.
+
+    `selectors` maps a row's label to the selector that it applies to k attempts of the pool.
+    """
     firsts = [draws[0] for draws in pool.draws.values()]
     row_of = partial(
         _row, firsts, (lambda scores: bootstrap(scores).ci) if release_1 else score_interval
     )
     unit = cost_unit(
-        pool.usage + total(rollout.usage for one in contenders for rollout in kept(one.rollouts))
+        pool.usage
+        + total(rollout.usage for contender in contenders for rollout in kept(contender.rollouts))
     )
     pooled = [
         _selector_row(row_of, label, pool, firsts, selector, k, unit)
         for label, selector in selectors.items()
     ]
-    arms = {one.label: _arm_row(one, pool, unit, release_1) for one in contenders}
+    arms = {contender.label: _arm_row(contender, pool, unit, release_1) for contender in contenders}
     blind = [pool.outcome(first.trial, "check", 1, unit) for first in firsts]
     rows = [
         replace(
-            row_of(BLIND, "blind", [one.score for one in blind]),
-            cost=fmean(one.cost for one in blind),
+            row_of(BLIND, "blind", [outcome.score for outcome in blind]),
+            cost=fmean(outcome.cost for outcome in blind),
         ),
-        # More attempts nearly always beat one. Counted with the arms, that sure win would lower the bar for them.
+        # More attempts nearly always beat one. Counted with the arms, that sure win would lower the
+        # bar for them.
         *_with_q(pooled),
         *_with_q([row for row in arms.values() if row]),
     ]
@@ -121,7 +137,13 @@ def build_scoreboard(
         )
     families = len({first.family for first in firsts})
     return Scoreboard(
-        rows[0].n, families, k, unit, rows, solved, [*notes, *_caveats(arms, contenders)]
+        n=rows[0].n,
+        families=families,
+        k=k,
+        unit=unit,
+        rows=rows,
+        solved=solved,
+        notes=[*notes, *_caveats(arms, contenders)],
     )
 
 
@@ -134,11 +156,11 @@ def _row(
 ) -> Row:
     families = by_family(rollouts, scores)
     return Row(
-        label,
-        kind,
-        len({rollout.task for rollout in rollouts}),
-        fmean(families),
-        interval(families),
+        label=label,
+        kind=kind,
+        n=len({rollout.task for rollout in rollouts}),
+        score=fmean(families),
+        ci=interval(families),
     )
 
 
@@ -151,19 +173,21 @@ def _selector_row(
     k: int,
     unit: CostUnit,
 ) -> Row:
-    """It is itself a control, so it is held against one attempt: its lift is what compute alone buys."""
-    own = [pool.outcome(first.trial, selector, k, unit) for first in firsts]
+    """A selector's row.
+
+    A selector is itself a control, so it is held against one attempt: its lift is what compute
+    alone buys.
+    """
+    selected = [pool.outcome(first.trial, selector, k, unit) for first in firsts]
     blind = [pool.outcome(first.trial, "check", 1, unit) for first in firsts]
     lift = paired_lift(
-        firsts, [one.score - other.score for one, other in zip(own, blind, strict=True)]
+        firsts,
+        [outcome.score - other.score for outcome, other in zip(selected, blind, strict=True)],
     )
-    row, cost = (
-        row_of(label, "selector", [one.score for one in own]),
-        fmean(one.cost for one in own),
-    )
-    control = Control(
-        1.0, row.score - lift.mean, fmean(one.cost for one in blind) / cost if cost else 1.0, lift
-    )
+    row = row_of(label, "selector", [outcome.score for outcome in selected])
+    cost = fmean(outcome.cost for outcome in selected)
+    cost_ratio = fmean(outcome.cost for outcome in blind) / cost if cost else 1.0
+    control = Control(1.0, row.score - lift.mean, cost_ratio, lift)
     return replace(row, cost=cost, controls={BLIND: control}, against=BLIND, p=lift.p)
 
 
@@ -181,21 +205,21 @@ def _arm_row(contender: Contender, pool: Pool, unit: CostUnit, release_1: bool) 
     ]
     matched = controls[RANDOM].reaches_cost or controls[VOTE].reaches_cost
     return Row(
-        contender.label,
-        "arm",
-        comparison.n,
-        comparison.score,
-        comparison.ci,
-        fmean(rollout.cost(unit) for rollout in pairing.paired),
-        controls,
-        comparison.strongest,
-        max(lift.p for lift in lifts) if matched else None,
+        label=contender.label,
+        kind="arm",
+        n=comparison.n,
+        score=comparison.score,
+        ci=comparison.ci,
+        cost=fmean(rollout.cost(unit) for rollout in pairing.paired),
+        controls=controls,
+        against=comparison.strongest,
+        p=max(lift.p for lift in lifts) if matched else None,
         steered=fmean(trial in contender.steered for trial in pairing.trials),
     )
 
 
 def _with_q(rows: Sequence[Row]) -> list[Row]:
-    """A row with no p still counts as a comparison that was tried."""
+    """Add q-values. A row with no p still counts as a comparison that was tried."""
     adjusted = q_values([1.0 if row.p is None else row.p for row in rows])
     return [
         row if row.p is None else replace(row, q=q) for row, q in zip(rows, adjusted, strict=True)
@@ -204,11 +228,11 @@ def _with_q(rows: Sequence[Row]) -> list[Row]:
 
 def _caveats(arms: Mapping[str, Row | None], contenders: Sequence[Contender]) -> list[str]:
     idle_drivers = {
-        one.label: warning
-        for one in contenders
-        if arms[one.label]
-        and (warning := idle_warning(one.directive.strategy))
-        and not any(shot.steered for rollout in one.rollouts for shot in rollout.work.shots)
+        contender.label: warning
+        for contender in contenders
+        if arms[contender.label]
+        and (warning := idle_warning(contender.directive.strategy))
+        and not any(shot.steered for rollout in contender.rollouts for shot in rollout.work.shots)
     }
     caveats = {
         "No row, for want of any task in common with the pool": [

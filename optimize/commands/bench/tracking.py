@@ -1,4 +1,7 @@
-"""A bench in MLflow: a parent, and a child for each row. Logging the same table again changes nothing."""
+"""A bench in MLflow: a parent, and a child for each row.
+
+Logging the same table again changes nothing.
+"""
 
 from pathlib import Path
 

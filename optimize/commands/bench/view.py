@@ -17,9 +17,10 @@ WIDTH = 100
 SECONDS_BETWEEN_LINES = 10
 _STYLES = {"oracle": "dim"}
 _LEGEND = (
-    "Costs are in blind attempts. The control shown is the strongest of blind, random@k (the arm's own selector) and "
-    "vote@k, with k raised toward the arm's cost. q is one-sided, against every control, and adjusted for the number "
-    f"of arms (Benjamini-Hochberg); * marks q <= {FIRST_ALPHA} where the gate's rule holds too."
+    "Costs are in blind attempts. The control shown is the strongest of blind, random@k (the "
+    "arm's own selector) and vote@k, with k raised toward the arm's cost. q is one-sided, "
+    "against every control, and adjusted for the number of arms (Benjamini-Hochberg); * marks q "
+    f"<= {FIRST_ALPHA} where the gate's rule holds too."
 )
 _SHORT_LEGEND = (
     f"Costs are in blind attempts. q is one-sided (Benjamini-Hochberg); * marks q <= {FIRST_ALPHA}."
@@ -32,7 +33,9 @@ def show_scoreboard(to: Console, board: Scoreboard) -> None:
     cost = {
         "usd": f"A thousand blind attempts cost {dollars(1000 * blind)}.",
         "tokens": f"A blind attempt costs {blind:,.0f} tokens on average.",
-        "estimated usd": f"By their length, a thousand blind attempts cost {dollars(1000 * blind)}.",
+        "estimated usd": (
+            f"By their length, a thousand blind attempts cost {dollars(1000 * blind)}."
+        ),
         "estimated tokens": f"By its length, a blind attempt costs {blind:,.0f} tokens on average.",
         "attempts": "No usage was reported, so cost is counted in attempts.",
     }[board.unit]
@@ -63,7 +66,8 @@ def show_scoreboard(to: Console, board: Scoreboard) -> None:
         solved = f"{board.solved:,.1f}".removesuffix(".0")
         _paragraph(
             to,
-            f"oracle@{board.k} = {solved} of {board.n:,} tasks. It picks with the key, so it is a ceiling.",
+            f"oracle@{board.k} = {solved} of {board.n:,} tasks. It picks with the key, so it is a "
+            "ceiling.",
         )
     for note in board.notes:
         _paragraph(to, f"Note: {note}", "yellow")
