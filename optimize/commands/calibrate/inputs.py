@@ -1,4 +1,7 @@
-"""What a calibration grades: reference answers, and a run's attempts. Bad input is found here, before any call."""
+"""What a calibration grades: reference answers, and a run's attempts.
+
+Bad input is found here, before any call.
+"""
 
 import json
 import re
@@ -30,26 +33,23 @@ MAX_NAMED = 10
 
 
 class CalibrateSettings(Settings):
-    shallow: str = Field(
-        "shallow", min_length=1
-    )  # the column of answers that sound right and know nothing
-    deep: str = Field(
-        "deep", min_length=1
-    )  # the column of right answers, in their author's own words
-    evidence: str | None = (
-        None  # a column of passages that a deep answer may not quote; a checklist has its own
-    )
+    # The column of answers that sound right and know nothing.
+    shallow: str = Field("shallow", min_length=1)
+    # The column of right answers, in their author's own words.
+    deep: str = Field("deep", min_length=1)
+    # A column of passages that a deep answer may not quote. A checklist has its own.
+    evidence: str | None = None
     shallow_below: float = Field(0.3, gt=0, le=1)
     deep_above: float = Field(0.7, ge=0, lt=1)
-    run: Path | None = (
-        None  # an `out` folder, on whose attempts the check is also held against the judge
-    )
+    # An `out` folder, on whose attempts the check is also held against the judge.
+    run: Path | None = None
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
         if self.shallow_below > self.deep_above:
             raise ValueError(
-                "calibrate.shallow_below is over calibrate.deep_above, so one score could meet both. Lower it"
+                "calibrate.shallow_below is over calibrate.deep_above, so one score could meet "
+                "both. Lower it"
             )
         if len({fold(column) for column in self.columns.values()}) < len(self.columns):
             raise ValueError("shallow, deep and evidence must name different columns. Change one")
@@ -81,7 +81,7 @@ class Calibration:
 
     @property
     def examples(self) -> list[Example]:
-        return [one.example for one in self.references]
+        return [reference.example for reference in self.references]
 
     @property
     def out(self) -> Path:
@@ -124,7 +124,8 @@ def _load(config: CalibrateConfig) -> list[Example]:
     for key, column in columns.items():
         if fold(column) in {fold(public) for public in (*data.prompt, data.id or "id")}:
             raise InputError(
-                f'calibrate.{key}: "{column}" is shown with the task, as its prompt or id. Name another.'
+                f'calibrate.{key}: "{column}" is shown with the task, as its prompt or id. Name '
+                "another."
             )
     hiding = data.model_copy(update={"hidden": (*data.hidden, *columns.values())})
     try:
@@ -172,48 +173,59 @@ def _listed(cell: Any, separator: str) -> list[str]:
     if isinstance(cell, str):
         parsed = parse_json(cell) if cell.lstrip().startswith("[") else None
         cell = re.split(separator, cell) if parsed is None else parsed
-    items = cell.values() if isinstance(cell, Mapping) else cell if isinstance(cell, list) else ()
+    if isinstance(cell, Mapping):
+        cell = list(cell.values())
+    items = cell if isinstance(cell, list) else ()
     return [text for item in items if (text := str(item).strip())]
 
 
 def _refuse_quotes(references: Sequence[References]) -> None:
     faults = [
-        f'{one.example.place}: the deep answer quotes the key\'s evidence: "{quote:.200}".'
-        for one in references
-        if (quote := quoted(one.deep.output, one.evidence))
+        f'{reference.example.place}: the deep answer quotes the key\'s evidence: "{quote:.200}".'
+        for reference in references
+        if (quote := quoted(reference.deep.output, reference.evidence))
     ]
     if faults:
         more = [f"And {len(faults) - MAX_NAMED:,} more."] * (len(faults) > MAX_NAMED)
-        remedy = "A copy passes any grader that was written from the same words. Put each answer in other words."
+        remedy = (
+            "A copy passes any grader that was written from the same words. Put each answer in "
+            "other words."
+        )
         raise InputError("\n".join([*faults[:MAX_NAMED], *more, remedy]))
 
 
 def _first_attempts(
     config: Config, run: Path | None, examples: Sequence[Example]
 ) -> list[tuple[Example, Attempt]]:
-    """Whether a rollout has a second attempt, and which it keeps, depends on the check. Its first does not."""
+    """The distinct first attempts of a run, outside its test split.
+
+    Whether a rollout has a second attempt, and which it keeps, depends on the check. Its first does
+    not.
+    """
     if run is None:
         return []
-    record, by_id = read_record(run), {example.task.id: example for example in examples}
+    record = read_record(run)
+    by_id = {example.task.id: example for example in examples}
     sealed = set(record.started.splits.get("test", ())) if record.started else set()
     distinct: dict[str, tuple[Example, Attempt]] = {}
     for rollout in record.rollouts.values():
-        if (
-            rollout.lost
-            or rollout.task in sealed
-            or (first := rollout.work.shots[0].attempt).status != "ok"
-        ):
+        if rollout.lost or rollout.task in sealed:
+            continue
+        first = rollout.work.shots[0].attempt
+        if first.status != "ok":
             continue
         if rollout.task not in by_id:
             raise InputError(
-                f'calibrate.run: {run} has a task "{rollout.task}", and the data has none. Name its data.'
+                f'calibrate.run: {run} has a task "{rollout.task}", and the data has none. Name '
+                "its data."
             )
         distinct.setdefault(
             digest(rollout.task, first.output, first.state), (by_id[rollout.task], first)
         )
     if not distinct:
         raise InputError(
-            f"calibrate.run: {run} holds no attempt outside its test split. Name a search or a bench."
+            f"calibrate.run: {run} holds no attempt outside its test split. Name a search or a "
+            "bench."
         )
     # An environment's own check left its score with the attempt.
     checked = config.check.kind != "none" or any(attempt.score for _, attempt in distinct.values())

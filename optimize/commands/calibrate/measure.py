@@ -1,4 +1,4 @@
-"""Whether a grader tells shallow answers from deep ones, and where a check and a judge part ways."""
+"""Whether a grader tells shallow answers from deep ones, and where a check and a judge differ."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, closing
@@ -55,7 +55,11 @@ class TaskResult:
 
 @dataclass(frozen=True)
 class CheckErrors:
-    """Of the answers that the judge fails, the check passes some; of those that it passes, the check fails some."""
+    """Where a check and a judge disagree.
+
+    Of the answers that the judge fails, the check passes some; of those that it passes, the check
+    fails some.
+    """
 
     judge_fails: int
     false_passes: int
@@ -66,7 +70,11 @@ class CheckErrors:
 
 @dataclass(frozen=True)
 class Calibrated:
-    """`check` is by what was graded: `references` and `run`. `record` holds what a judge that is a model spent."""
+    """The result of a calibration.
+
+    `check` is by what was graded: `references` and `run`. `record` holds what a judge that is a
+    model spent.
+    """
 
     tasks: list[TaskResult]
     check: dict[str, CheckErrors]
@@ -79,7 +87,8 @@ class Calibrated:
 
 async def calibrate(calibration: Calibration, follow: Callable[[Journal], None]) -> Calibrated:
     """Grade the reference answers. `follow` is given the journal of a judge that is a model."""
-    config, references = calibration.config, calibration.references
+    config = calibration.config
+    references = calibration.references
     has_paid_scorers = any(
         scorers_with_models(getattr(config, role), role) for role in ("check", "judge")
     )
@@ -101,17 +110,20 @@ async def calibrate(calibration: Calibration, follow: Callable[[Journal], None])
             trials = [(example, at) for at, (example, _) in enumerate(answers)]
             return (await engine.evaluate_trials([arm], trials, PURPOSE))[0]
 
-        shallow = await grade([(one.example, one.shallow) for one in references])
-        deep = await grade([(one.example, one.deep) for one in references])
+        shallow = await grade([(reference.example, reference.shallow) for reference in references])
+        deep = await grade([(reference.example, reference.deep) for reference in references])
         tasks = [
             _task_result(config, *parts) for parts in zip(references, shallow, deep, strict=True)
         ]
         graded = {"references": [*shallow, *deep], "run": await grade(calibration.attempts)}
     checked = {
-        name: own for name, own in graded.items() if any(one.chosen.check for one in kept(own))
+        name: rollouts
+        for name, rollouts in graded.items()
+        if any(rollout.chosen.check for rollout in kept(rollouts))
     }
     errors = {
-        name: _check_errors(own, config.calibrate.deep_above) for name, own in checked.items()
+        name: _check_errors(rollouts, config.calibrate.deep_above)
+        for name, rollouts in checked.items()
     }
     return Calibrated(tasks, errors if engine.judge else {}, record)
 
@@ -119,12 +131,17 @@ async def calibrate(calibration: Calibration, follow: Callable[[Journal], None])
 def _open_gateway(
     calibration: Calibration, stack: AsyncExitStack, follow: Callable[[Journal], None]
 ) -> tuple[Gateway, Record]:
-    """The journal holds the calls alone, so that a budget caps them across resumes while the grader is edited."""
+    """Open a gateway for the graders' calls.
+
+    The journal holds the calls alone, so that a budget caps them across resumes while the grader is
+    edited.
+    """
     config = calibration.config
     journal = stack.enter_context(open_journal(calibration.out))
     if journal.record.started:
         raise InputError(
-            f"out: {calibration.out} holds another run, whose spend this would add to. Choose another."
+            f"out: {calibration.out} holds another run, whose spend this would add to. Choose "
+            "another."
         )
     follow(journal)
     cache = stack.enter_context(closing(ReplyCache(CACHE_FILE)))
@@ -137,21 +154,23 @@ def _open_gateway(
 def _task_result(
     config: CalibrateConfig, references: References, shallow: Rollout, deep: Rollout
 ) -> TaskResult:
-    example, bars, judge = references.example, config.calibrate, config.judge
+    example = references.example
+    bars = config.calibrate
+    judge = config.judge
     if lost := shallow.lost or deep.lost:
         raise BeatblindError(
-            f"{example.place}: a reference answer got no grade: {lost.rstrip('.')}. Every task needs both. "
-            "Run the same command again, or name another judge.model."
+            f"{example.place}: a reference answer got no grade: {lost.rstrip('.')}. Every task "
+            "needs both. Run the same command again, or name another judge.model."
         )
     leaks = (
         checklist_of(example).found(references.shallow.output) if judge.kind == "checklist" else []
     )
     return TaskResult(
-        example.task.id,
-        example.place,
-        _graded(shallow, judge, ok=shallow.score < bars.shallow_below),
-        _graded(deep, judge, ok=deep.score > bars.deep_above),
-        [fact.name for fact in leaks],
+        id=example.task.id,
+        place=example.place,
+        shallow=_graded(shallow, judge, ok=shallow.score < bars.shallow_below),
+        deep=_graded(deep, judge, ok=deep.score > bars.deep_above),
+        leaks=[fact.name for fact in leaks],
     )
 
 
@@ -163,9 +182,13 @@ def _graded(rollout: Rollout, judge: JudgeConfig, *, ok: bool) -> Graded:
 
 def _check_errors(rollouts: Sequence[Rollout], bar: float) -> CheckErrors:
     """A check passes at 1, where a run stops. The judge passes what would do as a deep answer."""
-    passes = [(one.score > bar, one.chosen.score == 1) for one in kept(rollouts)]
+    passes = [(rollout.score > bar, rollout.chosen.score == 1) for rollout in kept(rollouts)]
     good = sum(by_judge for by_judge, _ in passes)
     lost = len(rollouts) - len(passes)
     return CheckErrors(
-        len(passes) - good, passes.count((False, True)), good, passes.count((True, False)), lost
+        judge_fails=len(passes) - good,
+        false_passes=passes.count((False, True)),
+        judge_passes=good,
+        false_fails=passes.count((True, False)),
+        lost=lost,
     )

@@ -11,7 +11,7 @@ FEWEST_CHARACTERS = 25
 
 
 def quoted(answer: str, passages: Sequence[str]) -> str | None:
-    """The first stretch that `answer` repeats: a whole passage, or QUOTE_WORDS words of one in a row."""
+    """The first stretch that `answer` repeats: a whole passage, or QUOTE_WORDS words in a row."""
     # Without spaces, so that a script which uses none is searched alike.
     said = "".join(_words(answer))
     for words in map(_words, passages):

@@ -42,32 +42,35 @@ def calibration_figures(calibration: Calibration, result: Calibrated) -> dict[st
 
 def notes(calibration: Calibration) -> list[str]:
     said = []
-    if bare := sum(not one.evidence for one in calibration.references):
+    if bare := sum(not reference.evidence for reference in calibration.references):
         said.append(
-            f"{bare:,} of the {len(calibration.references):,} tasks have no evidence, so their deep answers were not "
-            "searched for quotations. calibrate.evidence names a column of it."
+            f"{bare:,} of the {len(calibration.references):,} tasks have no evidence, so their "
+            "deep answers were not searched for quotations. calibrate.evidence names a column of "
+            "it."
         )
     if exposed := calibration.exposed:
         hidden = ",".join([*calibration.config.data.hidden, *exposed])
         said.append(
-            f"Other commands show the references to a check unless you add 'data.hidden=[{hidden}]'."
+            "Other commands show the references to a check unless you add "
+            f"'data.hidden=[{hidden}]'."
         )
     return said
 
 
 def show_calibration(to: Console, calibration: Calibration, result: Calibrated) -> None:
-    bars, tasks = calibration.config.calibrate, result.tasks
+    bars = calibration.config.calibrate
+    tasks = result.tasks
     rows = table("Reference", "must be", "lowest", "mean", "highest", "tasks that fail")
-    for name, bar, own in (
+    for name, bar, answers in (
         ("shallow", f"below {bars.shallow_below:g}", [task.shallow for task in tasks]),
         ("deep", f"above {bars.deep_above:g}", [task.deep for task in tasks]),
     ):
-        scores = [one.score for one in own]
+        scores = [answer.score for answer in answers]
         rows.add_row(
             name,
             bar,
             *(f"{of(scores):.2f}" for of in (min, fmean, max)),
-            f"{sum(not one.ok for one in own):,}",
+            f"{sum(not answer.ok for answer in answers):,}",
         )
     to.print(rows)
     failed = [task for task in tasks if not task.ok]
@@ -76,7 +79,8 @@ def show_calibration(to: Console, calibration: Calibration, result: Calibrated) 
     if len(failed) > MAX_SHOWN:
         say(
             to,
-            f"\nTasks that fail beside these: {len(failed) - MAX_SHOWN:,}. The result file lists them.",
+            f"\nTasks that fail beside these: {len(failed) - MAX_SHOWN:,}. The result file lists "
+            "them.",
         )
     _show_leaks(to, tasks)
     if result.check:
@@ -87,7 +91,8 @@ def show_calibration(to: Console, calibration: Calibration, result: Calibrated) 
     if failed:
         say(
             to,
-            f"Not calibrated: {len(failed):,} of {len(tasks):,} tasks fail. Mend the grader or their keys.",
+            f"Not calibrated: {len(failed):,} of {len(tasks):,} tasks fail. Mend the grader or "
+            "their keys.",
             "bold red",
         )
     else:
@@ -107,7 +112,7 @@ def _show_task(to: Console, task: TaskResult) -> None:
 
 
 def _show_leaks(to: Console, tasks: Sequence[TaskResult]) -> None:
-    """By fact, since checklists made from one template share their leaks."""
+    """List the leaks by fact, since checklists made from one template share them."""
     leaks: dict[str, list[str]] = {}
     for task in tasks:
         for fact in task.leaks:
@@ -123,13 +128,13 @@ def _show_leaks(to: Console, tasks: Sequence[TaskResult]) -> None:
 
 def _show_check(to: Console, result: Calibrated) -> None:
     rows = table("The check, on", "passes what the judge fails", "fails what the judge passes")
-    for name, own in result.check.items():
+    for name, errors in result.check.items():
         label = {"references": "the references", "run": "the run's first attempts"}[name]
-        label += f" ({own.lost:,} more got no grade)" * bool(own.lost)
+        label += f" ({errors.lost:,} more got no grade)" * bool(errors.lost)
         rows.add_row(
             label,
-            _share(own.false_passes, own.judge_fails),
-            _share(own.false_fails, own.judge_passes),
+            _share(errors.false_passes, errors.judge_fails),
+            _share(errors.false_fails, errors.judge_passes),
         )
     say(to)
     to.print(rows)
