@@ -43,7 +43,8 @@ from optimize.views.terminal.progress import show_estimates
 
 # Printed here and not by the dispatcher, because review answers --help for itself.
 _HELP = """\
-beatblind study: freeze a design before any result is seen, then run it as frozen. It never promotes.
+beatblind study: freeze a design before any result is seen, then run it as frozen. \
+It never promotes.
 
   freeze key=value ...                   write a hashed manifest, in studies/NAME unless out= is set
   run FOLDER                             run or resume it; refused if anything has drifted
@@ -84,11 +85,13 @@ def study(arguments: Sequence[str]) -> int:
     if action not in _ACTIONS:
         hint = did_you_mean(action, _ACTIONS)
         raise InputError(
-            f'study: there is no action "{action}".{hint} Begin with beatblind study freeze, or see --help.'
+            f'study: there is no action "{action}".{hint} Begin with beatblind study freeze, or '
+            "see --help."
         )
     if not rest or ("=" in rest[0] and not Path(rest[0]).is_dir()):
         raise InputError(
-            f"study {action} needs the study's folder first, as in: beatblind study {action} studies/router"
+            f"study {action} needs the study's folder first, as in: beatblind study {action} "
+            "studies/router"
         )
     folder, *settings = rest
     if action == "show":
@@ -111,7 +114,8 @@ class Sealing(Command[Manifest, None]):
         _show_design(to, self.design, [*self.earlier, manifest], plan)
 
     def run(self, plan: Manifest, output: Output) -> Ending[None]:
-        folder, manifest = self.folder, write_manifest(self.folder, plan)
+        folder = self.folder
+        manifest = write_manifest(folder, plan)
         if (folder / FILE).exists():  # it must not pass for the result of the new manifest
             findings, record = progress_of(folder, manifest)
             figures_of(folder, [*self.earlier, manifest], findings or UNFINISHED, record).write()
@@ -182,7 +186,8 @@ class Running(Command[Plan, Findings]):
         self.config = self.design.config
 
     def plan(self, to: Console) -> Plan:
-        folder, manifest = self.folder, self.manifests[-1]
+        folder = self.folder
+        manifest = self.manifests[-1]
         require_no_drift(folder, manifest, self.design)
         findings, _ = progress_of(folder, manifest)
         has_looked = findings and findings.look
@@ -208,7 +213,8 @@ class Running(Command[Plan, Findings]):
 def _show(folder: Path, arguments: list[str]) -> int:
     if arguments:
         raise InputError(f'study show takes a folder and nothing else. Remove "{arguments[0]}".')
-    to, manifests = console(), frozen_in(folder)
+    to = console()
+    manifests = frozen_in(folder)
     findings, record = progress_of(folder, manifests[-1])
     show_heading(to, manifests)
     if findings:
@@ -219,16 +225,15 @@ def _show(folder: Path, arguments: list[str]) -> int:
 
 
 def _show_design(to: Console, design: Design, manifests: Sequence[Manifest], plan: Plan) -> None:
-    manifest, directive = manifests[-1], design.conditions[0].directive
+    manifest = manifests[-1]
+    directive = design.conditions[0].directive
     show_heading(to, manifests)
     baseline = "the incumbent" if design.first.current else "the base prompt"
-    runs = f"strategy={directive.strategy} selector={directive.selector}" + f" k={directive.k}" * (
-        not design.config.study.budgets or design.config.study.budget_of != "k"
-    )
-    say(
-        to,
-        f"The directive ({runs}) against {baseline}, on {', '.join(one.label for one in design.conditions)}.",
-    )
+    runs = f"strategy={directive.strategy} selector={directive.selector}"
+    if not design.config.study.budgets or design.config.study.budget_of != "k":
+        runs += f" k={directive.k}"
+    labels = ", ".join(condition.label for condition in design.conditions)
+    say(to, f"The directive ({runs}) against {baseline}, on {labels}.")
     if not manifest.is_pilot:
         rules = ", ".join(design.config.study.rule)
         say(
@@ -249,4 +254,4 @@ def _seen(folder: Path, manifests: Sequence[Manifest]) -> str:
 
 
 def _stored(arguments: Sequence[str]) -> list[str]:
-    return [one for one in arguments if not one.lstrip("+").startswith(_NOT_STORED)]
+    return [argument for argument in arguments if not argument.lstrip("+").startswith(_NOT_STORED)]

@@ -13,17 +13,15 @@ Rule = Literal["lift", "steers", Effort]
 
 
 class PilotSettings(Settings):
-    """Its families are taken out of the study's. A condition that is not set always holds."""
+    """A pilot, whose families are taken out of the study's. An unset condition always holds."""
 
     families: NonNegativeInt = 0
     budget: Budget = Budget()  # within the study's own
     min_lift: float | None = Field(None, ge=-1, le=1)
-    max_baseline: float | None = Field(
-        None, ge=0, le=1
-    )  # a control that scores more leaves no room for a gain
-    max_failures: float | None = Field(
-        None, ge=0, le=1
-    )  # the share of an arm's rollouts that failed or were lost
+    # A control that scores more leaves no room for a gain.
+    max_baseline: float | None = Field(None, ge=0, le=1)
+    # The share of an arm's rollouts that failed or were lost.
+    max_failures: float | None = Field(None, ge=0, le=1)
 
     @model_validator(mode="after")
     def _has_tasks(self) -> Self:
@@ -38,21 +36,18 @@ class StudySettings(Settings):
     """Every rule must hold for every model at every budget."""
 
     rule: Annotated[tuple[Rule, ...], BeforeValidator(one_or_many)] = Field(("lift",), min_length=1)
-    models: Annotated[
-        tuple[str | dict[str, Any], ...], BeforeValidator(one_or_many)
-    ] = ()  # each inherits from model
+    # Each inherits from `model`.
+    models: Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(one_or_many)] = ()
     budgets: Annotated[tuple[PositiveInt, ...], BeforeValidator(one_or_many)] = ()
     budget_of: Literal["k", "worker.max_turns", "model.max_tokens"] = "k"
     exclude: Names = ()  # ids or families that served in development
     min_families: PositiveInt = 12  # with fewer, the study is a pilot
-    wanted_lift: float | None = Field(
-        None, gt=0, le=1
-    )  # for the statement of power; default: gate.min_lift + 0.1
+    # For the statement of power. Default: gate.min_lift + 0.1.
+    wanted_lift: float | None = Field(None, gt=0, le=1)
     min_reduction: float = Field(0.0, ge=0, lt=1)  # as a share of the baseline's effort
     pass_score: float = Field(1.0, gt=0, le=1)
-    max_score_drop: float = Field(
-        0.05, ge=0, le=1
-    )  # or giving up on hard tasks would count as a saving
+    # Without this limit, giving up on hard tasks would count as a saving.
+    max_score_drop: float = Field(0.05, ge=0, le=1)
     steer: str = "steer"  # the column that says whether a steer must fire
     pilot: PilotSettings = PilotSettings()
 
@@ -69,7 +64,8 @@ class StudyConfig(Config):
         study, worker = self.study, self.worker
         if not self.gate.enabled:
             raise ValueError(
-                "gate.enabled: a study is a look at its tasks, and cannot leave them sealed. Remove it"
+                "gate.enabled: a study is a look at its tasks, and cannot leave them sealed. "
+                "Remove it"
             )
         if self.gate.goal != "better" or self.gate.protect:
             raise ValueError(
@@ -77,7 +73,8 @@ class StudyConfig(Config):
             )
         if study.models and worker.is_agent:
             raise ValueError(
-                "study.models: an agent chooses its own model. Freeze a study for each agent instead"
+                "study.models: an agent chooses its own model. Freeze a study for each agent "
+                "instead"
             )
         acts = {
             "k": True,
@@ -90,10 +87,12 @@ class StudyConfig(Config):
             )
         if self.gate.min_lift and "lift" not in study.rule:
             raise ValueError(
-                "gate.min_lift: it is a bar of the rule lift. Add that to study.rule, or remove the bar"
+                "gate.min_lift: it is a bar of the rule lift. Add that to study.rule, or remove "
+                "the bar"
             )
         if study.min_reduction and not study.counts_effort:
             raise ValueError(
-                "study.min_reduction: no rule counts effort. Add tool_calls, turns or tokens to study.rule"
+                "study.min_reduction: no rule counts effort. Add tool_calls, turns or tokens to "
+                "study.rule"
             )
         return self

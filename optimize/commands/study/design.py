@@ -54,22 +54,27 @@ class Design:
 
     @cached_property
     def in_use(self) -> Directive | None:
-        """The promoted version is a control, as in the gate, unless it is `current` or has the texts under study."""
-        name, store, current = self.config.name, Store(), self.first.current
+        """The promoted version, which is a control as in the gate.
+
+        None if it is `current`, or has the texts under study.
+        """
+        name = self.config.name
+        store = Store()
+        current = self.first.current
         if not store.versions(name):
             return None
-        promoted, studied = replace(store.load(name), evidence={}), self.conditions[0].directive
+        promoted = replace(store.load(name), evidence={})
+        studied = self.conditions[0].directive
         is_studied = replace(studied, texts=promoted.texts).fingerprint == studied.fingerprint
-        return (
-            None
-            if is_studied or (current and current.fingerprint == promoted.fingerprint)
-            else promoted
-        )
+        if is_studied or (current and current.fingerprint == promoted.fingerprint):
+            return None
+        return promoted
 
     @cached_property
     def frozen(self) -> dict[str, Any]:
-        """All that may not change once it is frozen, each part under the name that its user knows."""
-        config, first = self.config, _parts(self.first)
+        """All that may not change once it is frozen, under the names that its user knows."""
+        config = self.config
+        first = _parts(self.first)
         others = {
             f"{key} for {condition.label}": value
             for condition in self.conditions[1:]
@@ -81,10 +86,8 @@ class Design:
         # The settings of each model are among the parts already, with the retry rule apart.
         sections["study"]["models"] = [condition.label for condition in self.conditions]
         graders = {"check.kind": config.check.kind, "judge.kind": config.judge.kind}
-        first["directive"] = (
-            self.conditions[0].directive.fingerprint,
-            first["directive"],
-        )  # the order of lenses too
+        # The fingerprint covers the order of lenses too.
+        first["directive"] = (self.conditions[0].directive.fingerprint, first["directive"])
         first["the version in use"] = (
             self.in_use and f"v{self.in_use.version} ({self.in_use.fingerprint[:12]})"
         )
@@ -100,7 +103,7 @@ class Design:
 
 
 def design_study(given: Mapping[str, Any]) -> Design:
-    """All bad input is found here, and nothing is written."""
+    """Settle the config into a design. All bad input is found here, and nothing is written."""
     settings = validate_section(StudySettings, "study", given.get("study", {}))
     given = _with_defaults(given, settings)
     config = validate(
@@ -109,7 +112,8 @@ def design_study(given: Mapping[str, Any]) -> Design:
     )
     if _is_unnamed(given, settings) and len(settings.models) > 1 and given["model"].get("price"):
         raise InputError(
-            "model.price: it is one model's. Give each its own: 'study.models=[{name:a,price:[1,4]},...]'."
+            "model.price: it is one model's. Give each its own: "
+            "'study.models=[{name:a,price:[1,4]},...]'."
         )
     if config.judge.needs_model:  # one grader for all conditions, whichever model is the worker
         given["judge"]["model"] = config.judge_model.model_dump()
@@ -126,32 +130,31 @@ def design_study(given: Mapping[str, Any]) -> Design:
 
 @cache
 def code_version() -> str:
-    """The release, and a hash of its source, since an edited checkout keeps the release's number."""
+    """The release and a hash of its source, since an edited checkout keeps its release number."""
     source = hashlib.sha256()
     for package in ("directives", "evaluators", "optimize"):
         folder = Path(str(files(package)))
         for path in sorted(folder.rglob("*.py")):
-            if (
-                "conf" not in path.relative_to(folder).parts
-            ):  # a wheel holds it here, and a checkout elsewhere
+            # A wheel holds conf here, and a checkout elsewhere.
+            if "conf" not in path.relative_to(folder).parts:
                 source.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return f"{version('beatblind')}+{source.hexdigest()[:12]}"
 
 
 def _with_defaults(given: Mapping[str, Any], settings: StudySettings) -> dict[str, Any]:
-    own: dict[str, Any] = {"data": {}, "model": {}, **deepcopy(dict(given))}
-    if own.get("directive") is None:
-        if not own.get("strategy"):
+    filled: dict[str, Any] = {"data": {}, "model": {}, **deepcopy(dict(given))}
+    if filled.get("directive") is None:
+        if not filled.get("strategy"):
             raise InputError(
                 "directive is not set. Add directive=<file>, the text that the study tests."
             )
-        own["directive"] = {}
-    if isinstance(data := own["data"], dict):
+        filled["directive"] = {}
+    if isinstance(data := filled["data"], dict):
         if data.get("path") or data.get("test"):
             data.setdefault("split", ALL_TO_TEST)
         if "steers" in settings.rule:
             data["hidden"] = [*one_or_many(data.get("hidden", ())), settings.steer]
-    return own
+    return filled
 
 
 def _is_unnamed(given: Mapping[str, Any], settings: StudySettings) -> bool:
@@ -161,46 +164,44 @@ def _is_unnamed(given: Mapping[str, Any], settings: StudySettings) -> bool:
 
 
 def _with_model(given: Mapping[str, Any], model: str | Mapping[str, Any]) -> dict[str, Any]:
-    own = {"name": model} if isinstance(model, str) else model
+    overrides = {"name": model} if isinstance(model, str) else model
     try:
         section = (
-            ModelConfig.model_validate({"name": own.get("name"), **given["model"]})
-            .derive(own)
+            ModelConfig.model_validate({"name": overrides.get("name"), **given["model"]})
+            .derive(overrides)
             .model_dump()
         )
     except ValueError:
-        section = {
-            **given["model"],
-            **own,
-        }  # it may be whole only with both; if not, validation names the key
+        # It may be whole only with both. If not, validation names the key.
+        section = {**given["model"], **overrides}
     return {**given, "model": section}
 
 
 def _condition(given: Mapping[str, Any], settings: StudySettings, budget: int | None) -> Condition:
-    own = deepcopy(dict(given))
+    config = deepcopy(dict(given))
     if budget:
         section, _, key = settings.budget_of.rpartition(".")
-        (own.setdefault(section, {}) if section else own)[key] = budget
-    experiment = prepare(validate(StudyConfig, own))
+        (config.setdefault(section, {}) if section else config)[key] = budget
+    experiment = prepare(validate(StudyConfig, config))
     require_prices(
         experiment.config.model_copy(update={"budget": settings.pilot.budget}), experiment.models
     )
-    label = (
-        f"{experiment.worker_name} {settings.budget_of}={budget}"
-        if budget
-        else experiment.worker_name
-    )
+    label = experiment.worker_name
+    if budget:
+        label += f" {settings.budget_of}={budget}"
     condition = Condition(label, budget, experiment)
     baseline = experiment.current or experiment.base
     if condition.directive.fingerprint == baseline.fingerprint:
         raise InputError(
-            "directive: it is the same as its baseline, so there is nothing to study. Name another text."
+            "directive: it is the same as its baseline, so there is nothing to study. Name "
+            "another text."
         )
     if "steers" in settings.rule:
         read_scenarios(experiment.splits.test, settings.steer)
         if condition.directive.k < 2 and not experiment.config.worker.is_agent:
             raise InputError(
-                "study.rule: a steer comes after a first attempt. Add surface=analyst, or surface=refine."
+                "study.rule: a steer comes after a first attempt. Add surface=analyst, or "
+                "surface=refine."
             )
     return condition
 

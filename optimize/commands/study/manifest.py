@@ -1,4 +1,7 @@
-"""A study's manifests: `manifest-1.json`, and one more for each amendment. None is ever rewritten."""
+"""A study's manifests: `manifest-1.json`, and one more for each amendment.
+
+None is ever rewritten.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -32,7 +35,10 @@ class FrozenTask:
 
 @dataclass(frozen=True)
 class Amendment:
-    """`seen` is what the study had shown by then: nothing, `partial`, or its outcome."""
+    """What changed since the manifest before, and why.
+
+    `seen` is what the study had shown by then: nothing, `partial`, or its outcome.
+    """
 
     of: str  # the hash of the manifest before
     reason: str
@@ -42,16 +48,18 @@ class Amendment:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`arguments` are the overrides that give `frozen` again, as long as nothing has drifted."""
+    """A frozen design.
+
+    `arguments` are the overrides that give `frozen` again, as long as nothing has drifted.
+    """
 
     number: int
     name: str
     frozen_at: str
     arguments: tuple[str, ...]
     frozen: Mapping[str, Any]
-    texts: Mapping[
-        str, Mapping[str, str]
-    ]  # of the directive, the base, and the incumbent if there is one
+    # Of the directive, the base, and the incumbent if there is one.
+    texts: Mapping[str, Mapping[str, str]]
     look_id: str
     tasks: tuple[FrozenTask, ...]
     pilot: tuple[FrozenTask, ...]
@@ -69,7 +77,7 @@ class Manifest:
     def selection(self, design: Design) -> Selection:
         found = {example.task.id: example for example in design.first.splits.test}
         ids = ([task.id for task in self.tasks], [task.id for task in self.pilot], self.excluded)
-        return Selection(*([found[name] for name in own] for own in ids))
+        return Selection(*([found[name] for name in group] for group in ids))
 
 
 def draft(design: Design, selection: Selection, arguments: Sequence[str]) -> Manifest:
@@ -80,19 +88,18 @@ def draft(design: Design, selection: Selection, arguments: Sequence[str]) -> Man
         "current": first.current,
     }
     tasks, pilot = _frozen(selection.tasks), _frozen(selection.pilot)
+    hashes = [[task.hash for task in group] for group in (tasks, pilot)]
     return Manifest(
-        1,
-        design.config.name,
-        datetime.now(UTC).isoformat(timespec="seconds"),
-        tuple(arguments),
-        design.frozen,
-        {role: directive.texts for role, directive in directives.items() if directive},
-        digest(question(design.frozen), [[task.hash for task in own] for own in (tasks, pilot)])[
-            :16
-        ],
-        tasks,
-        pilot,
-        tuple(example.task.id for example in selection.excluded),
+        number=1,
+        name=design.config.name,
+        frozen_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        arguments=tuple(arguments),
+        frozen=design.frozen,
+        texts={role: directive.texts for role, directive in directives.items() if directive},
+        look_id=digest(question(design.frozen), hashes)[:16],
+        tasks=tasks,
+        pilot=pilot,
+        excluded=tuple(example.task.id for example in selection.excluded),
     )
 
 
@@ -131,12 +138,12 @@ def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
 
 
 def read_manifests(folder: Path) -> list[Manifest]:
-    """Oldest first, and none if nothing is frozen there. Raises if one was edited, or the chain is broken."""
+    """The folder's manifests, oldest first. Raises if one was edited, or the chain is broken."""
     manifests: list[Manifest] = []
-    for number in range(
-        1, 1 + sum(path.stem[9:].isdigit() for path in folder.glob("manifest-*.json"))
-    ):
-        content = read_json(path := path_of(folder, number), version=FORMAT)
+    count = sum(path.stem[9:].isdigit() for path in folder.glob("manifest-*.json"))
+    for number in range(1, count + 1):
+        path = path_of(folder, number)
+        content = read_json(path, version=FORMAT)
         remedy = "Restore it from version control, and make any change with beatblind study amend."
         if content.get("hash") != digest(
             {key: value for key, value in content.items() if key != "hash"}
@@ -148,9 +155,8 @@ def read_manifests(folder: Path) -> list[Manifest]:
             manifest = TypeAdapter(Manifest).validate_python(content)
         except ValidationError as error:
             raise InputError(f"{path} is damaged. {remedy}") from error
-        if (manifest.amendment and manifest.amendment.of) != (
-            manifests[-1].hash if manifests else None
-        ):
+        last_hash = manifests[-1].hash if manifests else None
+        if (manifest.amendment and manifest.amendment.of) != last_hash:
             raise InputError(f"{path} does not amend the manifest before it. {remedy}")
         manifests.append(manifest)
     return manifests
@@ -161,4 +167,6 @@ def path_of(folder: Path, number: int) -> Path:
 
 
 def _frozen(examples: Sequence[Example]) -> tuple[FrozenTask, ...]:
-    return tuple(FrozenTask(one.task.id, one.task.hash, one.family) for one in examples)
+    return tuple(
+        FrozenTask(example.task.id, example.task.hash, example.family) for example in examples
+    )

@@ -24,7 +24,7 @@ ARMS: tuple[Literal["directive", "baseline"], ...] = ("directive", "baseline")
 
 
 def arm_name(arm: str, label: str) -> str:
-    """Under it the journal holds the arm as a candidate, which leads to its rollouts."""
+    """The name under which the journal holds the arm as a candidate."""
     return f"{arm} on {label}"
 
 
@@ -36,8 +36,9 @@ async def measure(
     examples: Sequence[Example],
     purpose: str,
 ) -> tuple[Measured, list[Pair]]:
-    """A pilot gets figures, and no rulings."""
-    # What an outage took stays lost until a resume, so that no arm gets more tries than the retry rule's.
+    """Run both arms and apply the rules. A pilot gets figures, and no rulings."""
+    # What an outage took stays lost until a resume, so that no arm gets more tries than the retry
+    # rule's.
     engine = replace(runtime.engine, given_up=set())
     # Each condition names a model, on which every text runs.
     opponents = replace(runtime.gate.opponents, deploy=runtime.lineup.on_this_model)
@@ -48,14 +49,14 @@ async def measure(
         runtime.arm(condition.directive),
         gate.opponents.arm_of(current) if current else runtime.base,
     ]
-    for name, arm in zip((arm_name(one, condition.label) for one in ARMS), arms, strict=True):
+    for name, arm in zip((arm_name(role, condition.label) for role in ARMS), arms, strict=True):
         runtime.admit_given(name, arm, name)
     wants_lift = "lift" in settings.rule
     if not (look.rounds and wants_lift):  # otherwise the gate has them take turns with the controls
         await engine.evaluate(arms, examples, purpose, range(look.repeats))
     comparison = await gate.compare(look, examples, purpose) if wants_lift else None
-    own, baseline = await engine.evaluate(arms, examples, purpose, range(look.repeats))
-    pairs = list(zip(own, baseline, strict=True))
+    treated, baseline = await engine.evaluate(arms, examples, purpose, range(look.repeats))
+    pairs = list(zip(treated, baseline, strict=True))
     rules = dict.fromkeys(settings.rule) if purpose != PILOT else ()
     rulings = tuple(_ruling(rule, pairs, comparison, look, examples, settings) for rule in rules)
     return replace(_figures(condition, pairs, comparison), rulings=rulings), pairs
@@ -75,14 +76,14 @@ def _figures(
             comparison.lift,
             comparison,
         )
-    whole = [(own, other) for own, other in pairs if not (own.lost or other.lost)]
+    whole = [(treated, other) for treated, other in pairs if not (treated.lost or other.lost)]
     if not whole:
         return Measured(*about, None, "baseline", None, None, None)
-    rollouts = [own for own, _ in whole]
+    rollouts = [treated for treated, _ in whole]
     score, baseline = (
         fmean(by_family(rollouts, [pair[side].score for pair in whole])) for side in (0, 1)
     )
-    lift = paired_lift(rollouts, [own.score - other.score for own, other in whole])
+    lift = paired_lift(rollouts, [treated.score - other.score for treated, other in whole])
     return Measured(*about, score, "baseline", baseline, lift, None)
 
 
@@ -105,7 +106,7 @@ def _ruling(
             decision.final,
         )
     studied = {key for key, text in look.finalist.evolved.items() if text}
-    made = kept(own for own, _ in pairs)
+    made = kept(treated for treated, _ in pairs)
     unused = (
         made and studied and all(studied.isdisjoint(rollout.work.texts_used) for rollout in made)
     )
@@ -115,9 +116,11 @@ def _ruling(
         "The text under study never reached a model, so nothing was learned about it.",
     )
     if rule == "steers":
-        ruling = rule_on_steers([own for own, _ in pairs], read_scenarios(examples, settings.steer))
+        ruling = rule_on_steers(
+            [treated for treated, _ in pairs], read_scenarios(examples, settings.steer)
+        )
         return idle if unused and ruling.outcome == "proven" else ruling
-    lost = len({own.task for own, other in pairs if own.lost or other.lost})
+    lost = len({treated.task for treated, other in pairs if treated.lost or other.lost})
     if lost > MAX_LOST_SHARE * len(examples):
         reason = (
             f"Outages took {lost} of {len(examples)} tasks, which is over {MAX_LOST_SHARE:.0%}."

@@ -15,11 +15,14 @@ from optimize.state.findings import Measured
 from optimize.state.record import Record
 
 
-def pilot_caps(whole: Budget, own: Budget, before: Amount) -> tuple[Budget, Amount]:
-    """In each unit the tighter cap, with what is used of it already. `before` counts against `whole` alone."""
+def pilot_caps(whole: Budget, pilot: Budget, before: Amount) -> tuple[Budget, Amount]:
+    """In each unit the tighter cap, with what is used of it already.
+
+    `before` counts against `whole` alone.
+    """
     caps, used = whole.model_dump(), asdict(before)
     for unit in UNITS:
-        if (cap := getattr(own, unit)) and (caps[unit] is None or cap <= caps[unit] - used[unit]):
+        if (cap := getattr(pilot, unit)) and (caps[unit] is None or cap <= caps[unit] - used[unit]):
             caps[unit], used[unit] = cap, 0
     return Budget.model_validate(caps), Amount(**used)
 
@@ -30,27 +33,44 @@ def unmet(measured: Measured, pairs: Sequence[Pair], settings: PilotSettings) ->
         return ["every task was lost"]
     arms = zip(*pairs, strict=True)
     failed = max(
-        fmean(bool(one.lost) or one.chosen.attempt.status != "ok" for one in arm) for arm in arms
+        fmean(bool(rollout.lost) or rollout.chosen.attempt.status != "ok" for rollout in arm)
+        for arm in arms
     )
-    lift, control, faults = measured.lift.mean, measured.control_score, []
+    lift = measured.lift.mean
+    control = measured.control_score
+    faults = []
     if settings.min_lift is not None and lift < settings.min_lift - ZERO:
         faults.append(
             f"the lift of {lift:+.3f} is below study.pilot.min_lift={settings.min_lift:g}"
         )
     if settings.max_baseline is not None and control > settings.max_baseline + ZERO:
         faults.append(
-            f"the control's {control:.3f} is above study.pilot.max_baseline={settings.max_baseline:g}"
+            f"the control's {control:.3f} is above "
+            f"study.pilot.max_baseline={settings.max_baseline:g}"
         )
     if settings.max_failures is not None and failed > settings.max_failures + ZERO:
         faults.append(
-            f"{failed:.0%} of an arm failed, which is over study.pilot.max_failures={settings.max_failures:g}"
+            f"{failed:.0%} of an arm failed, which is over "
+            f"study.pilot.max_failures={settings.max_failures:g}"
         )
     return faults
 
 
 def projected(record: Record, growth: float) -> Amount:
-    """The pilot's cost times `growth`. A reply that came from the cache counts, since the study's will not."""
-    paid, asked = record.accounts.by_purpose[PILOT], len(record.accounts.asked[PILOT])
-    rollouts = [one for one in record.rollouts.values() if one.purpose == PILOT and not one.lost]
-    usage = paid if paid.calls >= asked else total(one.usage + one.grade.usage for one in rollouts)
+    """The pilot's cost times `growth`.
+
+    A reply that came from the cache counts, since the study's will not.
+    """
+    paid = record.accounts.by_purpose[PILOT]
+    asked = len(record.accounts.asked[PILOT])
+    rollouts = [
+        rollout
+        for rollout in record.rollouts.values()
+        if rollout.purpose == PILOT and not rollout.lost
+    ]
+    usage = (
+        paid
+        if paid.calls >= asked
+        else total(rollout.usage + rollout.grade.usage for rollout in rollouts)
+    )
     return Amount.of(usage) * (growth * asked / usage.calls) if usage.calls else NOTHING

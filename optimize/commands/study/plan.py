@@ -31,11 +31,14 @@ SCANNED_TASKS = 5000  # for near-duplicates, which only earn a note
 
 
 async def plan_study(design: Design, manifest: Manifest) -> Plan:
-    config, hashes = design.config, [task.hash for task in manifest.tasks]
+    config = design.config
+    hashes = [task.hash for task in manifest.tasks]
     ledger = Ledger(Store(), manifest.name)
-    look, examples = ledger.look(manifest.look_id), manifest.selection(design).tasks
+    look = ledger.look(manifest.look_id)
+    examples = manifest.selection(design).tasks
     number = look.number if look else 1 + ledger.looks_at(examples)
-    each, priced = dict[str, Amount](), True
+    each: dict[str, Amount] = {}
+    priced = True
     for condition in design.conditions:
         keyless = condition.experiment.config.model_copy(update={"dry_run": True})
         async with open_runtime(
@@ -44,11 +47,9 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
             each[condition.label] = _cost_of_a_task(
                 runtime, condition, len(hashes or manifest.pilot), design
             )
-            priced, basis, notes = (
-                priced and runtime.priced,
-                assumptions(runtime),
-                warnings(runtime),
-            )
+            priced = priced and runtime.priced
+            basis = assumptions(runtime)
+            notes = warnings(runtime)
     parts = {"pilot": sum(each.values(), NOTHING) * len(manifest.pilot)} if manifest.pilot else {}
     parts |= {label: cost * len(hashes) for label, cost in each.items() if hashes}
     if cap := config.budget.passed_by(sum(parts.values(), NOTHING)):
@@ -58,17 +59,18 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
     notes += _near_duplicates(design, manifest)
     for name in looks_by_name(Store(), examples).keys() - {ledger.folder.name}:
         notes.append(
-            f"Some of these tasks were tested under the name {name}. Only name={name} counts those looks."
+            f"Some of these tasks were tested under the name {name}. Only name={name} counts "
+            "those looks."
         )
-    families, alpha = len({task.family for task in manifest.tasks}), alpha_of(number)
+    families = len({task.family for task in manifest.tasks})
     sizes = {"train": len(manifest.pilot), "heldout": 0, "test": len(hashes)}
     return Plan(
-        sizes,
-        parts,
-        priced,
-        families,
-        number,
-        alpha,
+        sizes=sizes,
+        parts=parts,
+        priced=priced,
+        families=families,
+        look=number,
+        alpha=alpha_of(number),
         notes=tuple(notes),
         basis=basis,
         reading=reading(design.first),
@@ -76,18 +78,20 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
 
 
 def state_power(design: Design, manifest: Manifest, plan: Plan) -> list[str]:
-    settings, bar, n, alpha = (
-        design.config.study,
-        design.config.gate.min_lift,
-        plan.families,
-        plan.alpha,
-    )
-    wanted, lines = settings.wanted_lift or min(1.0, bar + WANTED_MARGIN), []
+    """Say, in sentences, what a study of this size can prove."""
+    settings = design.config.study
+    bar = design.config.gate.min_lift
+    n = plan.families
+    alpha = plan.alpha
+    wanted = settings.wanted_lift or min(1.0, bar + WANTED_MARGIN)
+    lines = []
     if manifest.is_pilot:
         selection = manifest.selection(design)
         lines.append(
-            f"This is a pilot, and can prove nothing: it has {count_families(selection.pilot)} families, and a study "
-            f"needs {fewest_families(design, alpha) + settings.pilot.families}. No later study can use its tasks."
+            f"This is a pilot, and can prove nothing: it has {count_families(selection.pilot)} "
+            "families, and a study needs "
+            f"{fewest_families(design, alpha) + settings.pilot.families}. No later study can use "
+            "its tasks."
         )
     elif "lift" in settings.rule:
         usual = 100 * detectable_lift(n, alpha, bar)
@@ -109,23 +113,26 @@ def state_power(design: Design, manifest: Manifest, plan: Plan) -> list[str]:
             else f"the power is about {power(wanted, n, alpha, bar):.0%}, and "
         )
         lines.append(f"For a true lift of {wanted:g} (study.wanted_lift), {has}{enough}.")
-        each = f" They are for each of the {len(design.conditions)} conditions." * (
-            len(design.conditions) > 1
-        )
+        each = ""
+        if len(design.conditions) > 1:
+            each = f" They are for each of the {len(design.conditions)} conditions."
         lines.append(
-            f"These figures assume that the families' differences have a spread of {ASSUMED_SPREAD}.{each}"
+            "These figures assume that the families' differences have a spread of "
+            f"{ASSUMED_SPREAD}.{each}"
         )
     if n and settings.counts_effort:
         wins = next(
             (wins for wins in range(n // 2, n + 1) if sign_test(wins, n - wins) <= alpha), n + 1
         )
         lines.append(
-            f"If both arms pass in all {n:,} families and none ties, the sign test needs a saving in {wins:,}."
+            f"If both arms pass in all {n:,} families and none ties, the sign test needs a saving "
+            f"in {wins:,}."
         )
     if n and "steers" in settings.rule:
         must = list(read_scenarios(manifest.selection(design).tasks, settings.steer).values())
         lines.append(
-            f"A steer must fire on {sum(must)} tasks and must not on {must.count(False)}. One miss fails it."
+            f"A steer must fire on {sum(must)} tasks and must not on {must.count(False)}. One "
+            "miss fails it."
         )
     return lines
 
@@ -136,14 +143,15 @@ def _near_duplicates(design: Design, manifest: Manifest) -> list[str]:
     tasks = manifest.selection(design).tasks[:SCANNED_TASKS]
     pairs = ((tasks[first], tasks[second]) for first, second in near_duplicate_pairs(tasks))
     return [
-        f"Some tasks are near-duplicates ({first.place} and {second.place}, for one), yet count as independent "
-        "evidence. data.family=auto makes them one family."
+        f"Some tasks are near-duplicates ({first.place} and {second.place}, for one), yet count "
+        "as independent evidence. data.family=auto makes them one family."
         for first, second in islice((pair for pair in pairs if pair[0].family != pair[1].family), 1)
     ]
 
 
 def _cost_of_a_task(runtime: Runtime, condition: Condition, tasks: int, design: Design) -> Amount:
-    experiment, repeats = runtime.experiment, design.config.gate.fixed_repeats
+    experiment = runtime.experiment
+    repeats = design.config.gate.fixed_repeats
     # A study runs `current` on the condition's model, and meets no other version.
     opponents = replace(runtime.gate.opponents, deploy=runtime.lineup.on_this_model, best=None)
     cost = replace(
@@ -153,9 +161,9 @@ def _cost_of_a_task(runtime: Runtime, condition: Condition, tasks: int, design: 
         trials=tasks * repeats,
         choices=(1,),
     )
-    own = estimate(runtime, condition.directive)
+    directive_cost = estimate(runtime, condition.directive)
     if "lift" in design.config.study.rule:
-        return cost(own, estimate(runtime, experiment.base)) * (1 / tasks)
+        return cost(directive_cost, estimate(runtime, experiment.base)) * (1 / tasks)
     return (
-        own + estimate(runtime, experiment.current or experiment.base) + cost.grading * 2
+        directive_cost + estimate(runtime, experiment.current or experiment.base) + cost.grading * 2
     ) * repeats

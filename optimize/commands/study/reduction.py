@@ -15,7 +15,7 @@ Pair = tuple[Rollout, Rollout]  # the directive's and the baseline's, on one tri
 
 
 def effort(rollout: Rollout, unit: Effort) -> int | None:
-    """Over all of its attempts and critiques, and not only the attempt that was kept."""
+    """Count a rollout's effort over all its attempts and critiques, not only the one kept."""
     attempts = [shot.attempt for shot in rollout.work.shots]
     if unit == "tokens":
         return rollout.usage.tokens
@@ -30,40 +30,51 @@ def effort(rollout: Rollout, unit: Effort) -> int | None:
 def rule_on_reduction(
     pairs: Sequence[Pair], unit: Effort, settings: StudySettings, alpha: float
 ) -> Ruling:
-    """A family counts once, by the median of its pairs. Where the directive's own calls were lost, it scores 0."""
+    """Rule on whether the directive takes less effort.
+
+    A family counts once, by the median of its pairs. Where the directive's own calls were lost, it
+    scores 0.
+    """
     words = unit.replace("_", " ")
     families: defaultdict[str, list[float]] = defaultdict(list)
-    for own, other in pairs:
+    for treated, other in pairs:
         if (
-            not (own.lost or other.lost)
-            and min(own.score, other.score) >= settings.pass_score - ZERO
+            not (treated.lost or other.lost)
+            and min(treated.score, other.score) >= settings.pass_score - ZERO
         ):
-            spent, before = effort(own, unit), effort(other, unit)
+            spent, before = effort(treated, unit), effort(other, unit)
             if spent is None or before is None:
                 return Ruling(
-                    unit, "inconclusive", f"The worker reported no {words} on task {own.task}."
+                    unit, "inconclusive", f"The worker reported no {words} on task {treated.task}."
                 )
-            families[own.family].append(
-                (before - spent) / before if before else -1.0 if spent else 0.0
-            )
+            if before:
+                reduction = (before - spent) / before
+            else:
+                reduction = -1.0 if spent else 0.0
+            families[treated.family].append(reduction)
     if not families:
         return Ruling(
             unit,
             "inconclusive",
             f"Both arms passed on no task, so their {words} cannot be compared.",
         )
-    savings = [median(own) for own in families.values()]
-    fewer, more = sum(saving > 0 for saving in savings), sum(saving < 0 for saving in savings)
-    middle, p = median(savings), sign_test(fewer, more)
-    scored = [(own, other) for own, other in pairs if not other.lost]
+    savings = [median(reductions) for reductions in families.values()]
+    fewer = sum(saving > 0 for saving in savings)
+    more = sum(saving < 0 for saving in savings)
+    middle = median(savings)
+    p = sign_test(fewer, more)
+    scored = [(treated, other) for treated, other in pairs if not other.lost]
     drop = fmean(
-        by_family([own for own, _ in scored], [other.score - own.score for own, other in scored])
+        by_family(
+            [treated for treated, _ in scored],
+            [other.score - treated.score for treated, other in scored],
+        )
     )
     figures = {"median_reduction": middle, "p": p, "fewer": fewer, "more": more, "score_drop": drop}
     figures |= {"families": len(savings), "pairs": sum(map(len, families.values()))}
     said = (
-        f"The median reduction in {words} is {middle:.0%}: fewer in {fewer} and more in {more} of the {len(savings)} "
-        f"families where both arms passed (p = {p:.2g})."
+        f"The median reduction in {words} is {middle:.0%}: fewer in {fewer} and more in {more} of "
+        f"the {len(savings)} families where both arms passed (p = {p:.2g})."
     )
     if p > alpha or middle <= ZERO:
         return Ruling(

@@ -27,12 +27,18 @@ from optimize.state.ledger import Ledger, looks_by_name
 UNFINISHED = Findings(
     "inconclusive", "It has not finished, so it proves nothing.", RESUME, final=False
 )
-_RAISE_IT = "Raise it with beatblind study amend, and run the study again. Nothing paid for is bought twice."
+_RAISE_IT = (
+    "Raise it with beatblind study amend, and run the study again. Nothing paid for is bought "
+    "twice."
+)
 
 
 @dataclass(frozen=True)
 class Study:
-    """The journal holds the findings as they stand after each step, so a kill leaves them partial."""
+    """One run of a frozen study.
+
+    The journal holds the findings as they stand after each step, so a kill leaves them partial.
+    """
 
     design: Design
     manifest: Manifest
@@ -42,7 +48,8 @@ class Study:
 
     @property
     def ledger(self) -> Ledger:
-        ledger, first = Ledger(Store(), self.manifest.name), self.design.first
+        ledger = Ledger(Store(), self.manifest.name)
+        first = self.design.first
         ledger.hold(self.design.conditions[0].directive, first.current, first.base)
         return ledger
 
@@ -65,14 +72,16 @@ class Study:
                 return self._report(stop)
             return self._close(await self._confirm(selection.tasks))
         except BudgetError as error:
-            own = self.design.config.budget.model_dump()
-            of_the_study = error.cap in (f"budget.{unit}={cap}" for unit, cap in own.items())
+            caps = self.design.config.budget.model_dump()
+            of_the_study = error.cap in (f"budget.{unit}={cap}" for unit, cap in caps.items())
             reason = f"It stopped when {'' if of_the_study else 'study.pilot.'}{error.cap} ran out."
             return self._report(replace(self.findings, reason=reason, next_step=_RAISE_IT))
 
     async def _pilot(self, examples: Sequence[Example]) -> Findings | None:
-        """Why the study does not go on, if it does not."""
-        config, faults, lost = self.design.config, [], False
+        """Run the pilot. Return why the study does not go on, if it does not."""
+        config = self.design.config
+        faults = []
+        lost = False
         self._report(UNFINISHED)
         for condition in self.design.conditions:
             measured, pairs = await self._measure(
@@ -86,7 +95,10 @@ class Study:
             ]
         stopped = replace(self.findings, final=True)
         if self.manifest.is_pilot:
-            reason = f"This was a pilot: {count_families(examples)} families are too few to prove anything."
+            reason = (
+                f"This was a pilot: {count_families(examples)} families are too few to prove "
+                "anything."
+            )
             return replace(
                 stopped, reason=reason, next_step="Add fresh tasks with beatblind study amend."
             )
@@ -109,11 +121,13 @@ class Study:
         if cap := config.budget.passed_by(
             self.journal.record.accounts.committed + self.spent_before + cost
         ):
-            figures = (
-                f"{cost.calls:,.0f} calls and {cost.tokens:,.0f} tokens"
-                + f" (${cost.usd:,.2f})" * bool(cost.usd)
+            figures = f"{cost.calls:,.0f} calls and {cost.tokens:,.0f} tokens"
+            if cost.usd:
+                figures += f" (${cost.usd:,.2f})"
+            reason = (
+                f"It stopped after its pilot: the projected {figures} do not fit in what is left "
+                f"of {cap}."
             )
-            reason = f"It stopped after its pilot: the projected {figures} do not fit in what is left of {cap}."
             return replace(self.findings, reason=reason, next_step=_RAISE_IT)
         return None
 
@@ -143,7 +157,8 @@ class Study:
         self, condition: Condition, look: Look, examples: Sequence[Example], purpose: str
     ) -> tuple[Measured, list[Pair]]:
         async with open_runtime(condition.experiment, self.journal, self.cache) as runtime:
-            config, meter = self.design.config, runtime.meter
+            config = self.design.config
+            meter = runtime.meter
             meter.set_aside = self.spent_before
             if purpose == PILOT:
                 meter.budget, meter.set_aside = pilot_caps(
@@ -168,16 +183,22 @@ class Study:
             "base": design.first.base.texts,
         }
         look = replace(look, **arms, of_study=True, model="")  # type: ignore[arg-type]
-        # The replies to these arms that release 1 paid for still serve.
-        released = (one for one in self.ledger.looks() if one.of_study and not one.rounds)
+        # If these arms have a stored look without rounds, the replies that it paid for still serve.
+        released = (
+            earlier for earlier in self.ledger.looks() if earlier.of_study and not earlier.rounds
+        )
         is_kept = any(
-            (one.finalist.fingerprint, one.incumbent) == (look.finalist.fingerprint, look.incumbent)
-            for one in released
+            (earlier.finalist.fingerprint, earlier.incumbent)
+            == (look.finalist.fingerprint, look.incumbent)
+            for earlier in released
         )
         return replace(look, rounds=()) if is_kept else look
 
     def _close(self, findings: Findings) -> Findings:
-        """The first outcome of a look stands, whichever folder it was run in."""
+        """Record the findings.
+
+        The first outcome of a look stands, whichever folder it was run in.
+        """
         if findings.final and findings.look:
             with self.ledger.store.locked():
                 findings = self.ledger.findings(self.manifest.look_id) or findings

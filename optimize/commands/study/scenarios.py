@@ -28,14 +28,20 @@ def read_scenarios(examples: Sequence[Example], column: str) -> dict[str, bool]:
             scenarios[example.task.id] = _FIRES[word]
     if not scenarios:
         raise InputError(
-            f'study.rule: none of the study\'s tasks has fire or quiet in the column "{column}". Add some.'
+            f'study.rule: none of the study\'s tasks has fire or quiet in the column "{column}". '
+            "Add some."
         )
     return scenarios
 
 
 def fired(rollout: Rollout) -> bool:
-    """Where an analyst was asked, it must have found a fault. An agent that steers itself says so in its state."""
-    shots, critiques = rollout.work.shots, rollout.work.critiques
+    """Whether a steer fired.
+
+    Where an analyst was asked, it must have found a fault. An agent that steers itself says so in
+    its state.
+    """
+    shots = rollout.work.shots
+    critiques = rollout.work.critiques
     if any(
         isinstance(shot.attempt.state, Mapping) and shot.attempt.state.get("steered")
         for shot in shots
@@ -45,8 +51,14 @@ def fired(rollout: Rollout) -> bool:
 
 
 def rule_on_steers(rollouts: Sequence[Rollout], scenarios: Mapping[str, bool]) -> Ruling:
-    own = [rollout for rollout in rollouts if rollout.task in scenarios]
-    missed = sorted({one.task for one in kept(own) if fired(one) != scenarios[one.task]})
+    on_scenarios = [rollout for rollout in rollouts if rollout.task in scenarios]
+    missed = sorted(
+        {
+            rollout.task
+            for rollout in kept(on_scenarios)
+            if fired(rollout) != scenarios[rollout.task]
+        }
+    )
     silent, needless = (
         [task for task in missed if scenarios[task] is must] for must in (True, False)
     )
@@ -55,7 +67,7 @@ def rule_on_steers(rollouts: Sequence[Rollout], scenarios: Mapping[str, bool]) -
         faults = {"did not fire where it must": silent, "fired where it must not": needless}
         said = [f"{fault} ({_some(tasks)})" for fault, tasks in faults.items() if tasks]
         return Ruling("steers", "not_proven", f"A steer {', and '.join(said)}.", figures)
-    if lost := sorted({one.task for one in own if one.lost}):
+    if lost := sorted({rollout.task for rollout in on_scenarios if rollout.lost}):
         return Ruling(
             "steers",
             "inconclusive",

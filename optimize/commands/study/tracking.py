@@ -1,4 +1,7 @@
-"""A study in MLflow: a parent, and a child for each model and budget. Logging it again changes nothing."""
+"""A study in MLflow: a parent, and a child for each model and budget.
+
+Logging it again changes nothing.
+"""
 
 from pathlib import Path
 

@@ -42,12 +42,12 @@ def study_figures(
             "hash": manifest.hash,
             "frozen_at": manifest.frozen_at,
         },
-        "amendments": [asdict(one.amendment) for one in manifests if one.amendment],
+        "amendments": [asdict(version.amendment) for version in manifests if version.amendment],
         "look": findings.look,
         "alpha": findings.alpha,
         "other_looks": findings.other_looks,
-        "conditions": [_condition(one, findings) for one in findings.conditions],
-        "pilot": [_condition(one, findings) for one in findings.pilot],
+        "conditions": [_condition(measured, findings) for measured in findings.conditions],
+        "pilot": [_condition(measured, findings) for measured in findings.pilot],
         "flips": findings.flips,
         "arms": {purpose: tallies(record, purpose) for purpose in (PILOT, STUDY)},
         "spend": spend_figures(record),
@@ -57,7 +57,10 @@ def study_figures(
 
 
 def tallies(record: Record, purpose: str) -> dict[str, dict[str, Any]]:
-    """What became of each arm's rollouts, finished or not. An outage is counted even if a resume made up for it."""
+    """What became of each arm's rollouts, finished or not.
+
+    An outage is counted even if a resume made up for it.
+    """
     by_arm: defaultdict[str, list[Rollout]] = defaultdict(list)
     for rollout in record.rollouts.values():
         if rollout.purpose.partition("/")[0] == purpose:
@@ -65,9 +68,9 @@ def tallies(record: Record, purpose: str) -> dict[str, dict[str, Any]]:
     named = {name: by_arm[candidate.arm] for name, candidate in record.candidates.items()}
     ids = {candidate.arm for candidate in record.candidates.values()}
     named[OTHER_CONTROLS] = [
-        rollout for arm, own in by_arm.items() if arm not in ids for rollout in own
+        rollout for arm, rollouts in by_arm.items() if arm not in ids for rollout in rollouts
     ]
-    return {name: _tally(own, record) for name, own in named.items() if own}
+    return {name: _tally(rollouts, record) for name, rollouts in named.items() if rollouts}
 
 
 def show_heading(to: Console, manifests: Sequence[Manifest]) -> None:
@@ -76,31 +79,31 @@ def show_heading(to: Console, manifests: Sequence[Manifest]) -> None:
     say(to, f"Study {manifest.name}: manifest {manifest.number}, {sealed}", "bold")
     sizes = {"to test": manifest.tasks, "in the pilot": manifest.pilot}
     parts = [
-        f"{len(own):,} in {len({one.family for one in own}):,} families {use}"
-        for use, own in sizes.items()
-        if own
+        f"{len(tasks):,} in {len({task.family for task in tasks}):,} families {use}"
+        for use, tasks in sizes.items()
+        if tasks
     ]
     excluded = [f"{len(manifest.excluded):,} excluded as used in development"] * bool(
         manifest.excluded
     )
     say(to, f"Tasks: {', '.join([*parts, *excluded])}.")
-    for one in manifests:
-        if amended := one.amendment:
+    for version in manifests:
+        if amended := version.amendment:
             when = (
                 f"after results were seen ({amended.seen})" if amended.seen else "before any result"
             )
             say(
                 to,
-                f"Manifest {one.number} amended it {when}: {'; '.join(amended.changes)}.",
+                f"Manifest {version.number} amended it {when}: {'; '.join(amended.changes)}.",
                 "yellow" * bool(amended.seen),
             )
             say(to, f"  Reason: {amended.reason}")
 
 
 def show_findings(to: Console, findings: Findings, record: Record, before: Amount) -> None:
-    """`before` is what the study spent on its other looks."""
-    for stage, own in (("Pilot on ", findings.pilot), ("", findings.conditions)):
-        for measured in own:
+    """Print the findings. `before` is what the study spent on its other looks."""
+    for stage, conditions in (("Pilot on ", findings.pilot), ("", findings.conditions)):
+        for measured in conditions:
             say(to)
             _show_condition(
                 to, stage, measured, alone=len(findings.conditions) == len(measured.rulings) == 1
@@ -122,7 +125,8 @@ def show_findings(to: Console, findings: Findings, record: Record, before: Amoun
     if findings.look:
         say(
             to,
-            f"This is look {findings.look} at these tasks under its name, with alpha {findings.alpha:.3g}.",
+            f"This is look {findings.look} at these tasks under its name, with alpha "
+            f"{findings.alpha:.3g}.",
         )
     if others := ", ".join(f"{count} under {name}" for name, count in findings.other_looks.items()):
         say(to, f"Warning: these tasks are not fresh. Other looks at them: {others}.", "yellow")
@@ -132,7 +136,8 @@ def show_findings(to: Console, findings: Findings, record: Record, before: Amoun
 
 
 def _condition(measured: Measured, findings: Findings) -> dict[str, Any]:
-    lift, comparison = measured.lift, measured.comparison
+    lift = measured.lift
+    comparison = measured.comparison
     return {
         **{
             key: getattr(measured, key)
@@ -141,8 +146,8 @@ def _condition(measured: Measured, findings: Findings) -> dict[str, Any]:
         **({"lift": lift.mean, "ci": lift.ci, "p": lift.p, "families": lift.n} if lift else {}),
         "gate": comparison and gate_figures(comparison, findings.look, findings.alpha),
         "rules": {
-            one.rule: {"outcome": one.outcome, "reason": one.reason, **one.figures}
-            for one in measured.rulings
+            ruling.rule: {"outcome": ruling.outcome, "reason": ruling.reason, **ruling.figures}
+            for ruling in measured.rulings
         },
     }
 
@@ -160,14 +165,18 @@ def _tally(rollouts: Sequence[Rollout], record: Record) -> dict[str, Any]:
 
 
 def _show_condition(to: Console, stage: str, measured: Measured, *, alone: bool) -> None:
-    lift, comparison = measured.lift, measured.comparison
+    lift = measured.lift
+    comparison = measured.comparison
     if comparison:
         sizes = f"{comparison.n:,} tasks in {comparison.families:,} families"
         say(to, f"{stage}{measured.label}: {sizes}, with cost matched in {comparison.unit}", "bold")
         show_controls(to, comparison)
     elif lift:
         say(to, f"{stage}{measured.label}: {lift.n:,} families", "bold")
-        scores = f"The directive scored {measured.score:.3f} and the baseline {measured.control_score:.3f}"
+        scores = (
+            f"The directive scored {measured.score:.3f} and the baseline "
+            f"{measured.control_score:.3f}"
+        )
         say(to, f"{scores}: {lift.mean:+.3f} {interval(lift.ci)}, with cost not matched.")
     else:
         say(to, f"{stage}{measured.label}: every task was lost", "bold")
@@ -177,19 +186,19 @@ def _show_condition(to: Console, stage: str, measured: Measured, *, alone: bool)
 
 def _show_tallies(to: Console, arms: dict[str, dict[str, Any]]) -> None:
     faults = sorted(
-        {status for own in arms.values() for status in own["attempts"]} - {"ok"}
+        {status for tally in arms.values() for status in tally["attempts"]} - {"ok"}
         | {"refused", "cut_off"}
     )
     rows = table(
         "Arm", "rollouts", "attempts", *(fault.replace("_", " ") for fault in faults), "outages"
     )
-    for name, own in arms.items():
+    for name, tally in arms.items():
         counts = [
-            own["rollouts"],
-            sum(own["attempts"].values()),
-            *(own["attempts"].get(one, 0) for one in faults),
+            tally["rollouts"],
+            sum(tally["attempts"].values()),
+            *(tally["attempts"].get(fault, 0) for fault in faults),
         ]
-        rows.add_row(name, *(f"{count:,}" for count in (*counts, own["outages"])))
+        rows.add_row(name, *(f"{count:,}" for count in (*counts, tally["outages"])))
     to.print(rows)
 
 
