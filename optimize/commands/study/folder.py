@@ -1,4 +1,4 @@
-"""Opening a study's folder: its manifests, its design as the files now give it, and how far it has come."""
+"""Opens a study's folder: its manifests, its design as the files now give it, and its state."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -50,7 +50,10 @@ def require_no_drift(folder: Path, manifest: Manifest, design: Design) -> None:
 
 
 def progress_of(folder: Path, manifest: Manifest) -> tuple[Findings | None, Record]:
-    """A clone may hold the ledger and not the journal."""
+    """The study's findings so far, and its journal's record.
+
+    A clone may hold the ledger and not the journal.
+    """
     out = manifest.run_folder(folder)
     record = record_in(out)
     return Ledger(Store(), manifest.name).findings(manifest.look_id) or record.findings, record
@@ -105,7 +108,7 @@ def finished_outputs(folder: Path) -> Outputs:
 
 
 def _columns_shown(record: Record) -> list[str]:
-    """Those that any arm's texts show to the model, so that they tell nothing of one arm."""
+    """The columns that any arm's texts show to the model, so that they give no arm away."""
     assert record.started
     template = record.started.template
     arms = [template.texts, record.started.base.texts]
@@ -115,14 +118,20 @@ def _columns_shown(record: Record) -> list[str]:
 
 
 def _frozen_examples(folder: Path, manifest: Manifest) -> list[Example]:
-    """The journal holds no task. Only the data is read, so that later work on the texts cannot hold up a review."""
+    """Read the frozen tasks from the data, since the journal holds none.
+
+    Only the data is read, so that later work on the texts cannot hold up a review.
+    """
     given = compose_config(manifest.arguments)
     config = validate(Config, {key: given[key] for key in ("data", "judge") if key in given})
     found = {
-        (one.task.id, one.task.hash): one for examples in read_examples(config) for one in examples
+        (example.task.id, example.task.hash): example
+        for examples in read_examples(config)
+        for example in examples
     }
     if gone := next((task for task in manifest.tasks if (task.id, task.hash) not in found), None):
         raise InputError(
-            f"{folder}: the task {gone.id} has changed since the study ran. Restore the data to review it."
+            f"{folder}: the task {gone.id} has changed since the study ran. Restore the data to "
+            "review it."
         )
     return [replace(found[task.id, task.hash], family=task.family) for task in manifest.tasks]
