@@ -77,13 +77,9 @@ def fill(text: str, fields: Mapping[str, Any]) -> str:
                 f"Add the field, or write \\{match[0]} to keep the braces as text."
             )
         cell = fields[match[2]]
-        return (
-            cell
-            if isinstance(cell, str)
-            else ""
-            if cell is None
-            else json.dumps(cell, ensure_ascii=False)
-        )
+        if isinstance(cell, str):
+            return cell
+        return "" if cell is None else json.dumps(cell, ensure_ascii=False)
 
     text = without_escapes(text)
     return _PLACEHOLDER.sub(value, text) if "{{" in text else text
@@ -162,10 +158,8 @@ def compose_task(
     messages = list(task)
     if template := texts.get("template"):
         last = max(at for at, message in enumerate(messages) if message["role"] == "user")
-        words, content = (
-            fill(template, template_fields(messages[last], fields)),
-            messages[last]["content"],
-        )
+        words = fill(template, template_fields(messages[last], fields))
+        content = messages[last]["content"]
         kept = [part for part in content if "text" not in part] if isinstance(content, list) else []
         messages[last] = {
             **messages[last],
@@ -196,7 +190,8 @@ def example_turns(
 
     A task is never its own example, which would hand it the answer.
     """
-    fixed, nearest = list[WorkedExample](), list[WorkedExample]()
+    fixed = list[WorkedExample]()
+    nearest = list[WorkedExample]()
     for surface in placed("turns"):
         if not texts.get(surface) or (kind_of(surface).waits_for_retry and not is_retry):
             continue
@@ -368,7 +363,8 @@ def text_of(message: Message) -> str:
 
 def _in_template(example: WorkedExample, texts: Mapping[str, str]) -> WorkedExample:
     """One that lacks the template's fields, as one written by hand does, is sent as it is."""
-    template, fields = texts.get("template", ""), dict(example.fields)
+    template = texts.get("template", "")
+    fields = dict(example.fields)
     return (
         replace(example, user=fill(template, fields))
         if template and fields.keys() >= placeholders(template)

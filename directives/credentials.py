@@ -69,7 +69,7 @@ def refuse_credentials(settings: Mapping[str, Any]) -> None:
 def masked(document: Any, path: tuple[str, ...] = ()) -> Any:
     """A JSON document with the credentials in its models' and programs' settings masked.
 
-    Release 0.1.0 stored what was typed, and this keeps that from being copied on.
+    Stored documents may hold credentials as typed, and this keeps them from being copied on.
     """
     if (_CONTENT - _DIRECTIVES).intersection(path[-1:]):
         return document
@@ -97,7 +97,8 @@ def masked_text(text: str) -> str:
         for found in _ASSIGNMENTS.finditer(text)
         if _assigns_secret(found, in_query=text[: found.start()].endswith(("?", "&")))
     ]
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for start, end in sorted(spans):
         if _is_literal(text[start:end]):
             if start >= position:
@@ -194,7 +195,8 @@ def _masked_command(words: Sequence[str]) -> list[str]:
 
 
 def _assigns_secret(found: re.Match[str], *, in_query: bool) -> bool:
-    name, value = (found["flag"] or found["name"]).lstrip("-"), found["value"]
+    name = (found["flag"] or found["name"]).lstrip("-")
+    value = found["value"]
     if in_query:
         return _is_secret_name(name) or name == "code"  # as Azure Functions calls its key
     if not _is_secret_name(name) or value.startswith(("-", "/", "./", "~")):

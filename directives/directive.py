@@ -215,7 +215,8 @@ class Directive:
 
 def check_text_key(key: str) -> None:
     """Keys become files, which on some systems differ by more than case only."""
-    (head, _, member), kind = key.partition("/"), kind_of(key)
+    head, _, member = key.partition("/")
+    kind = kind_of(key)
     if kind.place == "tool":
         valid = is_tool_name(member)
     elif kind.place == "step":

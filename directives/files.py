@@ -54,9 +54,8 @@ def parse(text: str, name: str = "") -> Document:
         head, body = YAMLHandler().split(text)
     except ValueError:
         return Document(name, "", text)
-    head = head.replace(
-        "\u00a0", " "
-    )  # text copied from a web page has no-break spaces, which YAML takes for letters
+    # Text copied from a web page has no-break spaces, which YAML takes for letters.
+    head = head.replace("\u00a0", " ")
     if not _OWN_KEY.search(head):
         return Document(name, "", text)
     head = _OWN_KEY.sub(lambda key: f"{key[1].lower()}: ", head)

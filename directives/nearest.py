@@ -44,7 +44,8 @@ class Index:
         Where too few share a term with the query, the earliest texts make up the number.
         """
         terms = [term for term in dict.fromkeys(terms_of(query)) if term in self._holders]
-        scores, read = [0.0] * self._size, 0
+        scores = [0.0] * self._size
+        read = 0
         for term in sorted(terms, key=lambda term: len(self._holders[term])):
             holders = self._holders[term]
             if read and read + len(holders) > MOST_POSTINGS:

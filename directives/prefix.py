@@ -20,7 +20,8 @@ def stable_length(
     """How many characters at the start of `opening` come from `texts` alone."""
     length = 0
     for message, pattern in zip(opening, _for_any_task(texts, lens, retry), strict=False):
-        text, (fixed, varies, _) = text_of(message), text_of(pattern).partition(_TASK)
+        text = text_of(message)
+        fixed, varies, _ = text_of(pattern).partition(_TASK)
         if message["role"] != pattern["role"] or not text.startswith(fixed):
             break
         length += len(fixed)

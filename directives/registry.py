@@ -41,7 +41,9 @@ if TYPE_CHECKING:
 REGISTRY_SCHEME = "prompts:/"
 ALIAS = "promoted"
 DATABASE = Path("mlruns/mlflow.db")
-ID, MANIFEST, TEXT = "beatblind.id", "beatblind.directive", "beatblind.text."
+ID = "beatblind.id"
+MANIFEST = "beatblind.directive"
+TEXT = "beatblind.text."
 MOST_TAG_CHARS = 100_000  # MLflow's limit. A longer text, such as a pool, takes several tags.
 OWN_TRACE = "beatblind.trace"  # a tag of the traces that beatblind logs
 UNITY_CATALOG = "databricks-uc"

@@ -22,12 +22,10 @@ class Surface:
     place: Place
     strategy: str | None = None  # the one that it implies
     is_set: bool = False  # of texts with the keys <surface>/<name>
-    heading: str = (
-        ""  # with one, each text has front matter, and goes under this heading and its name
-    )
-    edits: Mapping[str, int] = field(
-        default_factory=lambda: {"rewrite": 1}
-    )  # how often each is tried
+    # With one, each text has front matter, and goes under this heading and its name.
+    heading: str = ""
+    # How often each is tried.
+    edits: Mapping[str, int] = field(default_factory=lambda: {"rewrite": 1})
     guards: tuple[str, ...] = ("placeholder", "too long", "fixed", "copied")
     waits_for_retry: bool = False  # examples that a first attempt is not shown
 

@@ -52,6 +52,5 @@ def _hiding_ours(name: str) -> str:
 if _clash := _hiding_ours("directives"):
     raise ImportError(_clash)
 if _clash := _hiding_ours("optimize"):
-    warnings.warn(
-        _clash, stacklevel=1
-    )  # a program that only runs directives does not need that package
+    # A program that only runs directives does not need that package.
+    warnings.warn(_clash, stacklevel=1)

@@ -89,12 +89,11 @@ async def arun(
     messages = tuple(directive._without_replaced(to_messages(prompt), filled))
     task = Task("", messages, filled, tools=directive._offered(tools))
     played = _strategy(directive, strategy)
-    checking, working = (
-        stored_section(CheckConfig, directive, "check", check),
-        stored_section(WorkerConfig, directive, "worker", worker),
-    )
+    checking = stored_section(CheckConfig, directive, "check", check)
+    working = stored_section(WorkerConfig, directive, "worker", worker)
     stored = {role: directive.settings.get(role, {}) for role in ("model", "analyst")}
-    model_settings, configs = {**stored["model"], **_changes(model)}, {}
+    model_settings = {**stored["model"], **_changes(model)}
+    configs = {}
     if not working.is_agent:
         configs["worker"] = _model(directive, "model", model_settings)
     if directive.texts.get("analyst") and "analyst" in played.shows:

@@ -72,10 +72,10 @@ def _dry_result(experiment: Experiment, made: Plan) -> Result:
     details: dict[str, Any] = {"plan": asdict(made), "candidates": [], "gate": None, "spend": spend}
     best = replace(experiment.template, texts=experiment.seeds[0].texts)
     return Result(
-        "ungated",
-        DRY_RUN,
-        "Remove dry_run.",
-        best,
-        experiment.out,
-        details,
+        verdict="ungated",
+        reason=DRY_RUN,
+        next_step="Remove dry_run.",
+        best=best,
+        out=experiment.out,
+        details=details,
     )

@@ -69,7 +69,8 @@ class BeatblindOptimizer(BasePromptOptimizer):
             )
         if isinstance(reflector, str) and ":/" in reflector:
             reflector = dict(zip(("provider", "name"), reflector.split(":/", 1), strict=True))
-        self._settings, self._version = {"reflector": reflector, **settings}, version
+        self._settings = {"reflector": reflector, **settings}
+        self._version = version
         self.result: Result | None = None
 
     def optimize(
@@ -83,7 +84,8 @@ class BeatblindOptimizer(BasePromptOptimizer):
             raise InputError(
                 "Nothing can be proven without tasks. Give optimize_prompts train_data and scorers."
             )
-        prompts, rows = Prompts(target_prompts), list(map(_row, train_data))
+        prompts = Prompts(target_prompts)
+        rows = list(map(_row, train_data))
         records = {row[RECORD]: record for row, record in zip(rows, train_data, strict=True)}
         given = self._settings
         with (
@@ -149,7 +151,8 @@ class Prompts:
         name = to_name(words)
         while name.casefold() in {"text", *SURFACES, *map(str.casefold, self.texts)}:
             name += "-prompt"
-        self.texts[name], self._places[name] = text, (prompt, at)
+        self.texts[name] = text
+        self._places[name] = (prompt, at)
 
     def holding(self, texts: Mapping[str, str]) -> dict[str, str]:
         prompts = dict(self.given)
@@ -178,20 +181,16 @@ class PredictFn:
         records: Mapping[str, Record],
         thread: ThreadPoolExecutor,
     ) -> None:
-        self._evaluate, self._prompts, self._records, self._thread = (
-            evaluate,
-            prompts,
-            records,
-            thread,
-        )
+        self._evaluate = evaluate
+        self._prompts = prompts
+        self._records = records
+        self._thread = thread
         self._waiting: dict[str, list[tuple[Record, Future[EvaluationResultRecord]]]] = {}
         self._lock = Lock()
 
     def __call__(self, task: Task, texts: Mapping[str, str]) -> dict[str, Any]:
-        candidate, outcome = (
-            json.dumps(self._prompts.holding(texts)),
-            Future[EvaluationResultRecord](),
-        )
+        candidate = json.dumps(self._prompts.holding(texts))
+        outcome = Future[EvaluationResultRecord]()
         with self._lock:
             if candidate not in self._waiting:
                 self._thread.submit(self._take_turn, candidate)
@@ -218,16 +217,16 @@ def _report(result: EvaluationResultRecord) -> dict[str, Any]:
 
     MLflow has scored the attempt already. Its grade waits in `state`, which only the judge reads.
     """
-    if isinstance(result.outputs, str) and result.outputs.startswith(
-        _FAILED
-    ):  # MLflow scores an error as a reply
+    # MLflow scores an error as a reply.
+    if isinstance(result.outputs, str) and result.outputs.startswith(_FAILED):
         cause = result.outputs.removeprefix(f"{_FAILED}{result.inputs}: ")
         raise UserCodeError(
             f"predict_fn raised on {result.inputs!r:.200}: {cause:.500}. Fix it and run again."
         )
     if result.score is None:
         raise InputError("Nothing can be proven without grades. Give optimize_prompts scorers.")
-    scores, reasons = result.individual_scores, result.rationales
+    scores = result.individual_scores
+    reasons = result.rationales
     said = (
         " ".join(
             filter(
@@ -288,7 +287,8 @@ def _output(result: Result, prompts: Prompts) -> PromptOptimizerOutput:
     """
     if result.gate is None:
         return PromptOptimizerOutput(optimized_prompts={})
-    controls, metrics = result.gate["controls"], result.gate["metrics"]
+    controls = result.gate["controls"]
+    metrics = result.gate["metrics"]
     score = controls["blind" if "blind" in controls else "incumbent"]["score"]
     before = {name: figures["before"] for name, figures in metrics.items()}
     if result.verdict != "proven":
@@ -320,11 +320,9 @@ def _closing(output: PromptOptimizerOutput, result: Result) -> str:
 @contextmanager
 def _warning_once() -> Iterator[None]:
     """Show MLflow's warning that `predict_fn` never read a prompt once, not for every batch."""
-    ours, parent, seen = (
-        logging.getLogger("mlflow.genai.optimize.optimize"),
-        logging.getLogger("mlflow"),
-        set[str](),
-    )
+    ours = logging.getLogger("mlflow.genai.optimize.optimize")
+    parent = logging.getLogger("mlflow")
+    seen = set[str]()
     levels = {ours: ours.level, parent: parent.level}
 
     def is_new(record: logging.LogRecord) -> bool:

@@ -47,12 +47,13 @@ class Call:
         refused: Collection[str],
     ) -> "Call":
         """A call of the `model` that a directive stores."""
-        name, provider = model["name"], model.get("provider", "openai")
+        name = model["name"]
+        provider = model.get("provider", "openai")
         params = dict(model.get("params", {}))
         if model.get("response_format"):
             params["response_format"] = model["response_format"]
         cap = model.get("max_tokens")
-        room = model.get("reasoning_tokens", 0)  # release 0.1.0 stored none, and sent none
+        room = model.get("reasoning_tokens", 0)  # a model stored without it gets no room
         if room is None:
             room = families.reasoning_room(name, provider, params)
         return Call(
@@ -85,10 +86,12 @@ class Call:
 
     def marked_messages(self, api: str, *, on_assistant: bool = True) -> list[Message]:
         """The messages, with the end of the stable prefix marked if the provider needs that."""
-        messages, mark = list(self.messages), self.cache_mark(api)
+        messages = list(self.messages)
+        mark = self.cache_mark(api)
         if not (mark and self.stable):
             return messages
-        heads, remaining = [], self.stable
+        heads = []
+        remaining = self.stable
         for message in messages:
             text = _leading_text(message)
             heads.append(text[:remaining])

@@ -55,7 +55,8 @@ def _params(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _items(message: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    role, content = message["role"], message.get("content")
+    role = message["role"]
+    content = message.get("content")
     calls = [
         {"type": "function_call", "call_id": call["id"], **call["function"]}
         for call in message.get("tool_calls") or ()

@@ -29,7 +29,10 @@ from evaluators.measure.rollout import CostUnit, Mixture, Rollout, Trial, cost_u
 from evaluators.measure.statistics import ZERO, bootstrap, likelihood_p, p_value, score_interval
 from evaluators.models.usage import total
 
-BLIND, RANDOM, VOTE, INCUMBENT = "blind", "random@k", "vote@cost", "incumbent"
+BLIND = "blind"
+RANDOM = "random@k"
+VOTE = "vote@cost"
+INCUMBENT = "incumbent"
 BEST = "best"  # the best version so far, where a cheaper one is in use
 AS_LONG = "as_long"  # what is in use, asked to write as much as the candidate
 Incumbent = Mapping[int, Sequence[Rollout]]  # its rollouts at each k from 1 up
@@ -181,12 +184,11 @@ class Comparison:
     oracle_k: int
     steered: float  # the share of rollouts with a steered attempt
     texts_used: tuple[str, ...]
-    served: Served | None = None  # release 1 did not record it
+    served: Served | None = None  # a stored comparison may lack it
     repeats: int = 1
     noise: float | None = None
-    failures: dict[str, tuple[int, int]] = field(
-        default_factory=dict
-    )  # for each arm: failed attempts, and all
+    # For each arm: failed attempts, and all.
+    failures: dict[str, tuple[int, int]] = field(default_factory=dict)
     metrics: dict[str, Change] = field(default_factory=dict)
     slices: dict[str, Change] = field(default_factory=dict)
     in_use: Change | None = None
@@ -378,7 +380,9 @@ class Pairing:
         }
 
     def _pooled(self, selector: Selector, lowest: int) -> Ladder:
-        pool, unit, highest = self.pool, self.unit, self.pool.deepest(selector)
+        pool = self.pool
+        unit = self.unit
+        highest = self.pool.deepest(selector)
 
         def picks(trial: Trial, k: int) -> Mixture:
             chosen = pool.picks(trial, selector, k)
@@ -402,7 +406,8 @@ def compare(pairing: Pairing) -> Comparison | None:
         if name not in controls or control.score > controls[name].score + ZERO:
             controls[name] = control
     scores = by_family(paired, row_scores(paired))
-    pool, climbed = pairing.pool, list((pairing.incumbent or {}).values())
+    pool = pairing.pool
+    climbed = list((pairing.incumbent or {}).values())
     arms = {
         "directive": pairing.rollouts,
         "base": [draw for trial_draws in pool.draws.values() for draw in trial_draws],
@@ -473,10 +478,8 @@ def change_of(
         np.array(by_family(candidate_rollouts, [figure(pair[side]) for pair in pairs]))
         for side in (0, 1)
     )
-    difference, bounded = (
-        bootstrap((after - before).tolist()),
-        (after - before) / max(1, abs(after - before).max()),
-    )
+    difference = bootstrap((after - before).tolist())
+    bounded = (after - before) / max(1, abs(after - before).max())
     figures = float(after.mean()), score_interval(after.tolist()), float(before.mean())
     return Change(
         len(after),
@@ -493,7 +496,8 @@ def score_change(pairs: Sequence[Pair]) -> Change:
     if not metric_of(after):
         return change_of(pairs)
     control = metric_control(after, [], alone(before), k=1, cost_ratio=1)
-    scores, lift = by_family(after, row_scores(after)), control.lift
+    scores = by_family(after, row_scores(after))
+    lift = control.lift
     figures = fmean(scores), score_interval(scores), control.score
     return Change(lift.n, *figures, lift.mean, lift.ci, control.p_worse)
 
@@ -589,12 +593,12 @@ def _lift(families: tuple[float, ...], task_mean: float, bounded: tuple[float, .
     mean = fmean(families)
     mean = 0.0 if abs(mean) <= ZERO else mean
     return Lift(
-        mean,
-        bootstrap(families).ci,
-        p_value(bounded or families),
-        len(families),
-        float(np.std(families)),
-        task_mean,
+        mean=mean,
+        ci=bootstrap(families).ci,
+        p=p_value(bounded or families),
+        n=len(families),
+        spread=float(np.std(families)),
+        task_mean=task_mean,
     )
 
 
@@ -618,20 +622,22 @@ def _served(pairing: Pairing) -> Served:
     steps = accumulate(
         [rollout.arm for rollout in step] for step in (pairing.incumbent or {}).values()
     )
-    arms, climb = tuple(map(tuple, draws)), tuple(tuple(dict.fromkeys(step)) for step in steps)
+    arms = tuple(map(tuple, draws))
+    climb = tuple(tuple(dict.fromkeys(step)) for step in steps)
     return Served(
-        pairing.paired[0].arm,
-        arms,
-        pool.uncut,
-        pool.exchangeable,
-        pool.keeps_best,
-        climb,
-        pool.leads,
+        candidate=pairing.paired[0].arm,
+        pool=arms,
+        uncut=pool.uncut,
+        exchangeable=pool.exchangeable,
+        keeps_best=pool.keeps_best,
+        incumbent=climb,
+        leads=pool.leads,
     )
 
 
 def _control(pairing: Pairing, ladder: Ladder) -> Control:
-    paired, k = pairing.paired, ladder.match(pairing.trials, pairing.cost)
+    paired = pairing.paired
+    k = ladder.match(pairing.trials, pairing.cost)
     lost = [rollout for rollout in pairing.rollouts if rollout.lost]
     cost_ratio = ladder.cost(pairing.trials, k) / pairing.cost if pairing.cost else 1.0
     if metric_of(paired):

@@ -41,7 +41,8 @@ class Controls:
         repeats: Sequence[int] = (0,),
     ) -> None:
         self.pool = Pool(keeps_best=base.worker.keeps_best)
-        self._engine, self._purpose = engine, purpose
+        self._engine = engine
+        self._purpose = purpose
         self._base = base.running(strategy="sample", k=1)
         self._trials: Trials = [(example, repeat) for example in examples for repeat in repeats]
         # The first retry may differ from the first attempt by temperature alone, so the second is
@@ -100,7 +101,9 @@ class Controls:
 
     def widen(self, trials: Trials, leads: tuple[int, ...]) -> None:
         """Begin the pool again on more trials. The engine must know the rollouts made so far."""
-        pool, self._trials, self._in_turns = self.pool, trials, True
+        pool = self.pool
+        self._trials = trials
+        self._in_turns = True
         self.pool = Pool(
             exchangeable=self._is_exchangeable, keeps_best=pool.keeps_best, leads=leads
         )
@@ -111,7 +114,8 @@ class Controls:
 
     def turns(self, example: Example, repeats: Sequence[int], earlier: Sequence[int]) -> list[Job]:
         """Jobs, in any order, for what `match` will likely want of these repeats of a task."""
-        (uncut, depth), leads = self._reach, self.pool.leads
+        uncut, depth = self._reach
+        leads = self.pool.leads
         draws = [
             (at, repeat)
             for repeat in repeats
@@ -124,10 +128,8 @@ class Controls:
             unfinished.remove((index, repeat))
             if not unfinished and depth > uncut:
                 alone = copy(self)
-                alone._trials, alone._unexamined = (
-                    [(example, repeat_number) for repeat_number in (*earlier, *repeats)],
-                    set(),
-                )
+                alone._trials = [(example, repeat_number) for repeat_number in (*earlier, *repeats)]
+                alone._unexamined = set()
                 for at in range(depth):
                     await alone._draw(at, uncut=at < uncut)
 
@@ -235,7 +237,8 @@ class Controls:
         ]
         self._unexamined.discard(index)
         if same and sum(same) >= REPEAT_SHARE * len(same):
-            self._tagged_from, self._unexamined = index, set()
+            self._tagged_from = index
+            self._unexamined = set()
 
     async def _climb(
         self, pairing: Pairing, incumbent: Arm, max_attempts: int, *, odd: bool

@@ -110,13 +110,24 @@ class Engine:
             work = await find_strategy(arm.directive.strategy).play(
                 Run(arm, example.task, purpose, repeat)
             )
-            grade, lost = await _grade(self.judge, work, example, purpose), ""
+            grade = await _grade(self.judge, work, example, purpose)
+            lost = ""
         except OutageError as outage:
-            work, grade, lost = Work((), 0), Score(0.0), str(outage)
+            work = Work((), 0)
+            grade = Score(0.0)
+            lost = str(outage)
             if self.given_up is not None:
                 self.given_up.add(key)
         rollout = Rollout(
-            purpose, arm.id, example.task.id, example.family, repeat, work, grade, lost, late
+            purpose=purpose,
+            arm=arm.id,
+            task=example.task.id,
+            family=example.family,
+            repeat=repeat,
+            work=work,
+            grade=grade,
+            lost=lost,
+            late=late,
         )
         if isinstance(self.judge, Classifies):
             rollout = replace(rollout, classified=self.judge.classify(example.key, work))

@@ -83,10 +83,8 @@ def _control(
     margin: float,
 ) -> Control:
     others = [other for _, other in pairs_of(whole, arm)]
-    k, ratio = (
-        fmean(len(other.work.shots) for other in others),
-        cost_ratio(pairs_of(whole, arm), unit),
-    )
+    k = fmean(len(other.work.shots) for other in others)
+    ratio = cost_ratio(pairs_of(whole, arm), unit)
     if metric_of(whole):
         answers = {other.trial: [(1.0, other)] for other in kept(arm)}
         forfeited = [(rollout, answers.get(rollout.trial)) for rollout in lost]

@@ -19,7 +19,9 @@ class ScoreAndCost:
 
 @dataclass(frozen=True)
 class Pool:
-    """`draws` holds one-attempt rollouts in the order drawn.
+    """The attempts that the controls are computed from.
+
+    `draws` holds one-attempt rollouts in the order drawn.
 
     The first `uncut` draws of each trial were made whatever their outcome, so only they may be
     voted on or reordered. Beyond them, up to `depth`, a trial has draws until its first pass.
@@ -116,7 +118,8 @@ class Pool:
         A late draw keeps its place, or a fault of the endpoint at that time would weaken every
         control. Repeats that share their draws are rotations of each other already.
         """
-        draws, fixed = self.row(trial), 0 if self.exchangeable else 1
+        draws = self.row(trial)
+        fixed = 0 if self.exchangeable else 1
         end = (
             1
             if self.leads

@@ -71,7 +71,8 @@ class Rollout:
 
     @property
     def seconds(self) -> float:
-        shots, critiques = self.work.shots, self.work.critiques
+        shots = self.work.shots
+        critiques = self.work.critiques
         return sum(shot.attempt.seconds for shot in shots) + sum(
             reply.seconds for reply in critiques
         )

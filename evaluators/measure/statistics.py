@@ -40,7 +40,9 @@ def bootstrap(values: Sequence[float], *, seed: int = 0) -> Bootstrap:
 
 @lru_cache(maxsize=32)
 def _bootstrap(values: tuple[float, ...], seed: int) -> Bootstrap:
-    rng, n, data = np.random.default_rng(seed), len(values), np.array(values, dtype=float)
+    rng = np.random.default_rng(seed)
+    n = len(values)
+    data = np.array(values, dtype=float)
     distinct, counts = np.unique(data, return_counts=True)
     # Counting how often each distinct value is drawn is the same resampling, and far quicker when
     # they are few.
@@ -63,8 +65,11 @@ def score_interval(scores: Sequence[float]) -> tuple[float, float]:
     """95%. Wilson's for scores of 0 or 1, where a bootstrap of all 1s would claim to be certain."""
     if not set(scores) <= {0, 1}:
         return bootstrap(scores).ci
-    n, right, z = len(scores), sum(scores), _NORMAL.inv_cdf(0.975)
-    middle, half = right + z * z / 2, z * math.sqrt(right * (n - right) / n + z * z / 4)
+    n = len(scores)
+    right = sum(scores)
+    z = _NORMAL.inv_cdf(0.975)
+    middle = right + z * z / 2
+    half = z * math.sqrt(right * (n - right) / n + z * z / 4)
     return (middle - half) / (n + z * z) if right else 0.0, (middle + half) / (
         n + z * z
     ) if right < n else 1.0

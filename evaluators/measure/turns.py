@@ -59,7 +59,7 @@ class Turns:
         return await self._engine.evaluate_trials(self._arms, trials, self.purpose)
 
     def _jobs(self, example: Example, repeats: int, place: int) -> list[Job]:
-        """The jobs of all tasks, in the order in which they start.
+        """The jobs of one task, for all arms and controls, in a seeded order.
 
         Each second task has the order of the one before it in reverse, so that no arm is earlier on
         the whole.

@@ -77,13 +77,11 @@ class Accounts:
     def __init__(self) -> None:
         self.by_role: defaultdict[str, Usage] = defaultdict(Usage)
         self.by_purpose: defaultdict[str, Usage] = defaultdict(Usage)
-        self.dearest: defaultdict[str, Amount] = defaultdict(
-            Amount
-        )  # the most that one call of a role has cost
+        # The most that one call of a role has cost.
+        self.dearest: defaultdict[str, Amount] = defaultdict(Amount)
         self.unanswered: dict[int, Reserved] = {}
-        self.asked: defaultdict[str, set[str]] = defaultdict(
-            set
-        )  # distinct requests, cache hits included
+        # Distinct requests, cache hits included.
+        self.asked: defaultdict[str, set[str]] = defaultdict(set)
         self.committed = NOTHING  # spend, plus the most that the unanswered calls can have cost
         self.reservations = 0
         self.cache_hits = 0

@@ -128,7 +128,9 @@ class TransientError(Exception):
         maybe_billed: bool = False,
     ) -> None:
         super().__init__(message)
-        self.wait, self.rate_limited, self.maybe_billed = wait, rate_limited, maybe_billed
+        self.wait = wait
+        self.rate_limited = rate_limited
+        self.maybe_billed = maybe_billed
 
 
 class OutageError(BeatblindError):

@@ -100,7 +100,8 @@ class CommandBackend:
         self._config = config
 
     async def send(self, request: Request) -> Reply:
-        config, given = self._config, _as_text(request.messages)
+        config = self._config
+        given = _as_text(request.messages)
         place = f'reflector.command: "{config.name}"'
         try:
             async with asyncio.timeout(config.timeout):

@@ -122,9 +122,12 @@ def _text(content: Any) -> str:
 
 def _parts(content: Any, kind: str) -> str:
     """The parts of one kind, joined. Other kinds, such as reasoning and images, are left out."""
-    listed = (
-        content if isinstance(content, list) else [content] if isinstance(content, dict) else []
-    )
+    if isinstance(content, list):
+        listed = content
+    elif isinstance(content, dict):
+        listed = [content]
+    else:
+        listed = []
     parts = ({"text": part} if isinstance(part, str) else as_object(part) for part in listed)
     texts = (part.get(kind) for part in parts if part.get("type", kind) in (kind, f"output_{kind}"))
     return "".join(text for text in texts if isinstance(text, str))

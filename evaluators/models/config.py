@@ -71,9 +71,8 @@ class ModelConfig(Settings):
     name: str = Field(min_length=1)
     base_url: str | None = None
     api_key_env: str | None = None
-    temperature: float | None = Field(
-        DEFAULT_TEMPERATURE, ge=0, le=2
-    )  # with None, none is ever sent
+    # With None, none is ever sent.
+    temperature: float | None = Field(DEFAULT_TEMPERATURE, ge=0, le=2)
     max_tokens: int = Field(2048, ge=1)
     # Added to max_tokens. Default: what the model is known to need, or 0 if max_tokens is typed.
     reasoning_tokens: int | None = Field(None, ge=0)
@@ -85,9 +84,8 @@ class ModelConfig(Settings):
     api: Api = "chat"
     cache_marks: bool = True  # on the stable prefix, where the provider caches nothing without
     response_format: Annotated[dict[str, Any] | None, BeforeValidator(as_response_format)] = None
-    headers_env: dict[str, str] = Field(
-        default_factory=dict
-    )  # each header with the variable that holds its value
+    # Each header with the variable that holds its value.
+    headers_env: dict[str, str] = Field(default_factory=dict)
     # Any other client, as `path.py:name` or `module:name`; from Python also the function itself.
     function: Annotated[
         Any, PlainSerializer(lambda given: given and stored_reference(given), when_used="json")
@@ -102,7 +100,7 @@ class ModelConfig(Settings):
             given = {"function": given}
         if not isinstance(given, Mapping):
             return given
-        if "max_tokens" in given:  # which is then the whole cap, as in all that 0.1.0 stored
+        if "max_tokens" in given:  # which is then the whole cap
             given = {"reasoning_tokens": 0, **given}
         if given.get("function"):
             return {"provider": "function", "name": short_name(given["function"]), **given}
@@ -217,7 +215,7 @@ class ModelConfig(Settings):
     def identity(self) -> str:
         """Models with one identity share cached replies."""
         place = self._source() if self.function else self.base_url
-        # Release 0.1.0 reached Anthropic by the chat format, and what it cached still counts.
+        # Anthropic's replies count alike, whether they were cached by the chat format or its own.
         changes: list[object] = ["responses"] if self.api == "responses" else []
         if self.reasoning_tokens:
             changes.append(self.reasoning_tokens)
@@ -259,7 +257,7 @@ class ModelConfig(Settings):
         its source and its URLs.
         """
         unhashed = {"headers_env", *(exclude or ())}
-        # Runs of release 0.1.0 had neither of these defaults, and must still resume.
+        # A run that was stored without these two defaults must still resume.
         if not self.reasoning_tokens:
             unhashed.add("reasoning_tokens")
         if self.api == "anthropic":

@@ -46,9 +46,8 @@ _SPOILED: dict[Status, re.Pattern[str]] = {
         r"tool_use_failed|output_parse_failed|json_validate_failed", r"error parsing tool call"
     ),
 }
-_NO_WORD_JSON = _any_of(
-    r"must contain the word .?json"
-)  # under json_object, which a candidate's text can break
+# Under json_object, which a candidate's text can break.
+_NO_WORD_JSON = _any_of(r"must contain the word .?json")
 _ONLY_RESPONSES = _any_of(
     r"(use|only supported (in|on|with)) (the )?(/?v1/responses|responses api)"
 )
@@ -104,9 +103,8 @@ def find_fault(response: Response, nested_error: Any) -> Fault | None:
         return None
     fields = as_object(error) or response.document
     message = str(fields.get("message") or fields.get("detail") or error or response.text)
-    if upstream := as_object(fields.get("metadata")).get(
-        "raw"
-    ):  # OpenRouter wraps its provider's own error
+    # OpenRouter wraps its provider's own error.
+    if upstream := as_object(fields.get("metadata")).get("raw"):
         message += f": {upstream}"
     codes = [str(fields.get(name) or "") for name in ("code", "type", "param")]
     inner_status = response.status < 300 and re.fullmatch("[45][0-9][0-9]", codes[0])
@@ -124,7 +122,10 @@ def read_fault(
 
     Otherwise raise a TransientError or an EndpointError.
     """
-    status, clues, place, quote = fault.status, fault.clues, endpoint.place, endpoint.scrubber.quote
+    status = fault.status
+    clues = fault.clues
+    place = endpoint.place
+    quote = endpoint.scrubber.quote
     if 300 <= status < 400:
         raise EndpointError(
             f'{place} redirects (HTTP {status}) to "{quote(headers.get("location", ""))}". '

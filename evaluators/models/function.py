@@ -27,7 +27,8 @@ class FunctionTransport:
     has_key = False
 
     def __init__(self, config: ModelConfig) -> None:
-        self.config, self.place = config, f'Model "{config.name}" through {config.address}'
+        self.config = config
+        self.place = f'Model "{config.name}" through {config.address}'
         self._variables = require_variables(config.params, self.place)
         self.scrubber = Scrubber(*secret_variables().values(), *self._variables.values())
         given = config.function
@@ -48,7 +49,8 @@ class FunctionTransport:
 
     async def post(self, path: str, fields: Mapping[str, Any], deadline: float) -> Response:
         fields = with_variables(fields, self.config.params, self._variables)
-        call, lane = partial(self._function, **deepcopy(fields)), Lane()
+        call = partial(self._function, **deepcopy(fields))
+        lane = Lane()
         try:
             async with asyncio.timeout_at(deadline):
                 answer = await (call() if inspect.iscoroutinefunction(call) else lane.run(call, ()))

@@ -51,8 +51,10 @@ class Gateway:
         concurrency: int,
         tell: Callable[[str], None] = logger.warning,
     ) -> None:
-        self.meter, self.cache = meter, cache
-        self._tell, self._told = tell, set[str]()
+        self.meter = meter
+        self.cache = cache
+        self._tell = tell
+        self._told = set[str]()
         self._finishing: set[asyncio.Task[Any]] = set()
         self.slots = Slots(concurrency)
         self.probes: dict[str, Callable[[], Awaitable[object]]] = {}
@@ -188,9 +190,8 @@ class Gateway:
         task = asyncio.create_task(sending)
         self._finishing.add(task)
         task.add_done_callback(self._finishing.discard)
-        task.add_done_callback(
-            lambda _: task.cancelled() or task.exception()
-        )  # nobody may be left to read it
+        # Nobody may be left to read it.
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
         await asyncio.wait([task])
         return task.result()
 
@@ -225,7 +226,8 @@ class Gateway:
         return answer
 
     def _note_passed_cap(self) -> None:
-        budget, accounts = self.meter.budget, self.meter.accounts
+        budget = self.meter.budget
+        accounts = self.meter.accounts
         if budget.passed_by(accounts.committed) and (
             cap := budget.passed_by(Amount.of(accounts.spend))
         ):

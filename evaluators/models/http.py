@@ -30,7 +30,8 @@ class HttpBackend:
         self._refused: set[str] = set()  # optional fields, and "chat" for that whole format
 
     async def send(self, request: Request) -> Reply:
-        config, endpoint = self._config, self._endpoint
+        config = self._config
+        endpoint = self._endpoint
         deadline = asyncio.get_running_loop().time() + config.timeout
         while True:
             # A fault is judged by what this request held: another may have learnt from it already.
@@ -86,7 +87,8 @@ class HttpBackend:
         self, wire: WireFormat, completion: Mapping[str, Any], response: Response, request: Request
     ) -> Reply:
         """The reply without any echo of the key, and with a distinct id for each tool call."""
-        place, scrubber = self._endpoint.place, self._endpoint.scrubber
+        place = self._endpoint.place
+        scrubber = self._endpoint.scrubber
         reply = read_reply(completion, request)
         if not reply:
             raise TransientError(
@@ -102,7 +104,8 @@ class HttpBackend:
             calls[call_id] = ToolCall(
                 call_id, scrubber.reply(call.name), scrubber.reply(call.arguments)
             )
-        text, carried = scrubber.reply(reply.text), scrubber.nested(reply.carried)
+        text = scrubber.reply(reply.text)
+        carried = scrubber.nested(reply.carried)
         return replace(reply, text=text, tool_calls=tuple(calls.values()), carried=carried)
 
 

@@ -142,13 +142,13 @@ class Meter:
         if order.firm or not under_way or not (self.budget.tokens or self.budget.usd):
             return False
         measured = self.accounts.by_role.get(order.role, NO_USAGE).calls
-        margin = self.accounts.dearest[order.role] * (
-            under_way + 1
-        )  # each may cost twice the dearest so far
+        # Each may cost twice the dearest so far.
+        margin = self.accounts.dearest[order.role] * (under_way + 1)
         return under_way >= measured or bool(self._passed_with(self._most(order) + margin))
 
     def _admit(self, order: Order) -> None:
-        asked, cap = self.accounts.asked[order.purpose], self.max_asked.get(order.purpose)
+        asked = self.accounts.asked[order.purpose]
+        cap = self.max_asked.get(order.purpose)
         if cap is not None and len(asked) >= cap and order.key not in asked:
             raise BudgetError(f"{order.purpose}.max_calls")
 

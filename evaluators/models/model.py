@@ -71,7 +71,10 @@ class Model:
         gateway: Gateway,
         listing: Listing | None = None,
     ) -> None:
-        self.role, self.given, self.backend, self.gateway = role, given, backend, gateway
+        self.role = role
+        self.given = given
+        self.backend = backend
+        self.gateway = gateway
         self.listing = listing or look_up(given)
         self.config = config = self.listing.fill(given)
         self.section = {"worker": "model", "judge": "judge.model"}.get(role, role)  # of the config
@@ -201,9 +204,10 @@ class Model:
     def _fits_cap(self, reply: Reply) -> bool:
         """Whether this cap would give that reply.
 
-        A cache key leaves the default room for reasoning out, since release 0.1.0 had none.
+        A cache key leaves the default room for reasoning out, so that stored keys still match.
         """
-        config, written = self.config, reply.usage.completion_tokens
+        config = self.config
+        written = reply.usage.completion_tokens
         if config.cap > config.max_tokens:
             return reply.status != "cut_off" or written > config.max_tokens
         return not config.reasons or written <= config.cap
@@ -239,10 +243,12 @@ class Model:
 
     def _cost(self, reply: Reply) -> Usage:
         """What the call would cost in production: its bill, with no replay's discount."""
-        billed, replayed = self._billed(reply), reply.replayed_tokens
+        billed = self._billed(reply)
+        replayed = reply.replayed_tokens
         if not replayed:
             return billed
-        price, writes = self.config.price, reply.replayed_writes
+        price = self.config.price
+        writes = reply.replayed_writes
         fresh = Usage(1, replayed, cache_write_tokens=writes).priced(price)
         saved = fresh.known_usd - Usage(1, replayed, cached_tokens=replayed).priced(price).known_usd
         return replace(

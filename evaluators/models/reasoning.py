@@ -37,7 +37,10 @@ def _without_blocks(text: str) -> str:
     while found := _FENCE_OR_OPENING.search(text, position):
         position = found.end()
         if ticks := len(found["fence"] or ""):
-            fence = ticks if not fence else 0 if ticks >= fence else fence
+            if not fence:
+                fence = ticks
+            elif ticks >= fence:
+                fence = 0
             continue
         if fence:
             continue

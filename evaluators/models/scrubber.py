@@ -44,7 +44,8 @@ class _Key:
         self.is_stand_in = len(key) < (16 if key.isalpha() else 8)
 
     def hide(self, text: str) -> str:
-        kept, position = [], 0
+        kept = []
+        position = 0
         for start, end in sorted([*self._plain_spans(text), *self._masked_spans(text)]):
             if start >= position:
                 kept += [text[position:start], "[key]"]

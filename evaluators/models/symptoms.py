@@ -21,11 +21,16 @@ class Symptoms:
     """`section` is the model's key in the config."""
 
     def __init__(self, role: str, section: str, config: ModelConfig, gateway: Gateway) -> None:
-        self._role, self._section, self._config, self._gateway = role, section, config, gateway
-        self._overflows, self._has_fitted = 0, False
+        self._role = role
+        self._section = section
+        self._config = config
+        self._gateway = gateway
+        self._overflows = 0
+        self._has_fitted = False
 
     def heed(self, request: Request, reply: Reply) -> None:
-        key, usage = self._section, reply.usage
+        key = self._section
+        usage = reply.usage
         self._has_fitted |= reply.status != "overflow"
         if reply.complaint and reply.status == "overflow":
             self._overflowed(reply.complaint)
@@ -50,7 +55,8 @@ class Symptoms:
             )
 
     def _cut_off(self, request: Request, reply: Reply) -> str:
-        key, cap = self._section, request.max_tokens
+        key = self._section
+        cap = request.max_tokens
         loss = _CUT_OFF_LOSSES.get(self._role, "Such a reply scores 0.")
         remedy = f"Raise {key}.max_tokens above that."
         if estimate_tokens(reply.text) < cap / 2 <= reply.usage.completion_tokens:
@@ -61,7 +67,8 @@ class Symptoms:
         return f"had a reply cut off at {cap:,} tokens. {loss} {remedy}"
 
     def _overflowed(self, complaint: str) -> None:
-        key, config = self._section, self._config
+        key = self._section
+        config = self._config
         problem = (
             f"had no room for a request {complaint}. The server's window, or your limit of tokens "
             f"a minute, may have to hold both the prompt and {key}.max_tokens (now {config.cap}). "

@@ -63,7 +63,8 @@ class Endpoint:
     """
 
     def __init__(self, config: ModelConfig) -> None:
-        key, extra_headers = _read_key(config), _read_headers(config)
+        key = _read_key(config)
+        extra_headers = _read_headers(config)
         # A value may be a scheme and a token, or a plain label that replies are free to hold.
         tokens = [
             value.split()[-1]
@@ -210,7 +211,8 @@ def _is_untrusted(error: BaseException | None) -> bool:
 
 
 async def _download(answer: httpx.Response) -> Response | None:
-    body, status = bytearray(), answer.status_code
+    body = bytearray()
+    status = answer.status_code
     async for chunk in answer.aiter_bytes():
         body += chunk
         if len(body) > MAX_REPLY_BYTES:

@@ -66,17 +66,17 @@ class Usage:
         if self.by_length or other.by_length:
             by_length = (self.by_length or self) + (other.by_length or other)
         return Usage(
-            self.calls + other.calls,
-            self.prompt_tokens + other.prompt_tokens,
-            self.completion_tokens + other.completion_tokens,
-            self.cached_tokens + other.cached_tokens,
-            self.known_usd + other.known_usd,
-            self.priced_calls + other.priced_calls,
-            self.estimated_calls + other.estimated_calls,
-            self.unreported_calls + other.unreported_calls,
-            self.cache_write_tokens + other.cache_write_tokens,
-            self.replay_usd + other.replay_usd,
-            by_length,
+            calls=self.calls + other.calls,
+            prompt_tokens=self.prompt_tokens + other.prompt_tokens,
+            completion_tokens=self.completion_tokens + other.completion_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            known_usd=self.known_usd + other.known_usd,
+            priced_calls=self.priced_calls + other.priced_calls,
+            estimated_calls=self.estimated_calls + other.estimated_calls,
+            unreported_calls=self.unreported_calls + other.unreported_calls,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
+            replay_usd=self.replay_usd + other.replay_usd,
+            by_length=by_length,
         )
 
 

@@ -25,13 +25,16 @@ class Names:
 
 @lru_cache(maxsize=1024)
 def names_in(code: CodeType) -> Names:
-    read, attributes, changed = set[str](), set[str](), set[str]()
+    read = set[str]()
+    attributes = set[str]()
+    changed = set[str]()
     for block in blocks_of(code):
         # The steps of `self.calls[key] = 1` all begin at one place in the source.
         loaded_at: dict[tuple[int | None, int | None], str] = {}
         for step in dis.get_instructions(block):
             where = step.positions or dis.Positions()
-            start, name = (where.lineno, where.col_offset), step.argval
+            start = (where.lineno, where.col_offset)
+            name = step.argval
             is_attribute = step.opname in _ATTRIBUTE_LOADS
             is_nonlocal = step.opname == "STORE_DEREF" and name in code.co_freevars
             if step.opname == "STORE_GLOBAL" or is_nonlocal:

@@ -50,13 +50,11 @@ class CheckConfig(GraderConfig):
     json_schema: dict[str, Any] | None = Field(
         None, validation_alias="schema", serialization_alias="schema"
     )
-    command: tuple[str, ...] | None = Field(
-        None, min_length=1
-    )  # run with no shell; text is split as a shell would
+    # Run with no shell; text is split as a shell would.
+    command: tuple[str, ...] | None = Field(None, min_length=1)
     file: str = "reply.txt"  # the name under which the command finds the reply
-    files: dict[str, str] = Field(
-        default_factory=dict
-    )  # put beside it; given as paths, and stored by name
+    # Put beside it; given as paths, and stored by name.
+    files: dict[str, str] = Field(default_factory=dict)
     reply: Literal["code", "whole"] = "code"  # code: without the fence and the prose around it
 
     @field_validator("json_schema", mode="before")

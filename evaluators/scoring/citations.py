@@ -64,7 +64,9 @@ def citations(text: str, read: Iterable[str]) -> Citations:
     Brackets that name neither a source in `read`, nor a document or URL, are no citation: `[sic]`,
     `[1]`.
     """
-    sources, sound, unread = list(dict.fromkeys(read)), list[str](), list[str]()
+    sources = list(dict.fromkeys(read))
+    sound = list[str]()
+    unread = list[str]()
     for label, target in _BRACKETS.findall(_CODE.sub("", text.translate(_BRACKET_FORMS))):
         for whole in filter(None, (label, target)):
             is_one_name = any(names(whole, source) for source in sources)  # a name may hold a comma
@@ -78,7 +80,8 @@ def citations(text: str, read: Iterable[str]) -> Citations:
 
 def names(cited: str, source: str) -> bool:
     """Case, the leading folders and the extension may be left out."""
-    short, full = _plain(cited), _plain(source)
+    short = _plain(cited)
+    full = _plain(source)
     return bool(short) and any(
         f"/{name}".endswith(f"/{short}") for name in (full, _EXTENSION.sub("", full))
     )

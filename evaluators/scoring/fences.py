@@ -43,7 +43,8 @@ def fenced_blocks(text: str) -> list[Block]:
         opening = _OPENING.search(line)
         if not opening or "```" in line[: opening.start()]:
             continue
-        fence, indent = opening[1] or opening[2], _indent(line)
+        fence = opening[1] or opening[2]
+        indent = _indent(line)
         body = []
         for inner in lines:
             last = inner.rstrip()

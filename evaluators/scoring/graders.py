@@ -67,9 +67,8 @@ class GraderConfig(Settings):
     section.
     """
 
-    function: Annotated[str | Function | tuple[Function, ...], _BY_REFERENCE] | None = (
-        None  # or MLflow scorers
-    )
+    # Or MLflow scorers.
+    function: Annotated[str | Function | tuple[Function, ...], _BY_REFERENCE] | None = None
     timeout: PositiveFloat = 60.0  # for one call of `function`
     concurrency: PositiveInt = 1  # calls of `function` at once
     metric: str | None = None  # which of the function's named figures decides
@@ -133,7 +132,9 @@ class UserGrader:
     def __init__(
         self, config: GraderConfig, role: str, parameters: Sequence[str], gateway: Gateway | None
     ) -> None:
-        self._role, self._metric, self._gateway = role, config.metric, gateway
+        self._role = role
+        self._metric = config.metric
+        self._gateway = gateway
         setting = f"{role}.function"
         given = _loaded(config, setting)
         scorers = scorers_in(given, setting)

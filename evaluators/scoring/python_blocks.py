@@ -41,10 +41,8 @@ def joined(main: str, blocks: Sequence[str]) -> str:
         if isinstance(statement, _BINDINGS) and not _is_trial(statement)
     ]
     kept: set[int] = set()
-    bound, used = (
-        {name for statement in main_statements for name in _bound(statement)},
-        _used(main_statements),
-    )
+    bound = {name for statement in main_statements for name in _bound(statement)}
+    used = _used(main_statements)
     for _ in others:  # what is kept may need more
         before = len(kept)
         for index, (at, _block, statement) in reversed(list(enumerate(others))):
@@ -73,7 +71,7 @@ def _statements(block: str) -> list[ast.stmt]:
 
 
 def _is_trial(node: ast.stmt) -> bool:
-    """Whether a statement only tries the code out.
+    """Whether a definition only tries the code out.
 
     A function that takes arguments and asserts nothing is real work, even if it is named
     test_prime.

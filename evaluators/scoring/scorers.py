@@ -103,7 +103,9 @@ def grader_of(scorers: Sequence[Scorer], role: str, metric: str | None) -> Calla
             "outputs": attempt.output,
             "expectations": key and _expectations(key),
         }
-        figures, said, usage = defaultdict[str, list[float]](list), [], NO_USAGE
+        figures = defaultdict[str, list[float]](list)
+        said = []
+        usage = NO_USAGE
         for scorer in ready:
             result = scorer.run(**deepcopy(row))
             assessments = result if isinstance(result, list) else [result]

@@ -5,7 +5,8 @@ import re
 from evaluators.models.reasoning import strip_reasoning
 
 _NAME = r"(?:\w{1,12}[:_])?(?:think(?:ing)?|thoughts?|reasoning|scratchpad)"
-_LEFT, _RIGHT = r"[<\[\u25c1]\|?", r"\|?[>\]\u25b7]"
+_LEFT = r"[<\[\u25c1]\|?"
+_RIGHT = r"\|?[>\]\u25b7]"
 # As <seed:think>, [THINK], <|begin_of_thought|> and the channels of gpt-oss and Gemma open it.
 _OPENING = re.compile(
     rf"\s*+(?:{_LEFT}(?:begin_of_)?{_NAME}{_RIGHT}|(?:<\|start\|>assistant)?<\|channel\|?>)", re.I

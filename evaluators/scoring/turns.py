@@ -45,8 +45,11 @@ class Turns:
     def __init__(
         self, function: Function, role: str, concurrency: int, timeout: float, remedy: str = ""
     ):
-        self._function, self._role, self._timeout = function, role, timeout
-        self._slots, self._alone = asyncio.Semaphore(concurrency), concurrency == 1
+        self._function = function
+        self._role = role
+        self._timeout = timeout
+        self._slots = asyncio.Semaphore(concurrency)
+        self._alone = concurrency == 1
         self._remedy, self._may_advise = remedy, bool(remedy) and self._alone
         self._hang: HungError | None = None
         self._first_call: float | None = None
@@ -75,7 +78,8 @@ class Turns:
             return result
 
     def _count(self, started: float) -> None:
-        now, role = time.monotonic(), self._role
+        now = time.monotonic()
+        role = self._role
         self._first_call = self._first_call or started
         self._busy += now - started
         if self._may_advise and self._busy > max(

@@ -21,11 +21,12 @@ GRACE_SECONDS = 1.0
 
 class Watch:
     def __init__(self, limit: asyncio.Timeout) -> None:
-        self.limit, self.was_interrupted = limit, False
-        self._loop, self._task = asyncio.get_running_loop(), asyncio.current_task()
-        self._cancellations = (
-            self._task.cancelling() if self._task else 0
-        )  # cleaning up may begin after one
+        self.limit = limit
+        self.was_interrupted = False
+        self._loop = asyncio.get_running_loop()
+        self._task = asyncio.current_task()
+        # Cleaning up may begin after one.
+        self._cancellations = self._task.cancelling() if self._task else 0
         self._held_since: float | None = None
 
     @property

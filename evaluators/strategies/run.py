@@ -59,7 +59,9 @@ class Run:
 
     def __init__(self, arm: Arm, task: Task, purpose: str, repeat: int = 0) -> None:
         self.task = task
-        self._arm, self._purpose, self._repeat = arm, purpose, repeat
+        self._arm = arm
+        self._purpose = purpose
+        self._repeat = repeat
         self._shots: list[Shot] = []
         self._critiques: list[Reply] = []
         self._used: set[str] = set()
@@ -116,7 +118,8 @@ class Run:
         if restart and after is None:
             raise TypeError("restart=True needs after=, the shot whose feedback is shown")
         async with self._turn():
-            arm, index = self._arm, self._arm.first_index + len(self._shots)
+            arm = self._arm
+            index = self._arm.first_index + len(self._shots)
             retry = None
             if after:
                 retry, steer = self._told_after(after, steer, restart=restart)
@@ -192,7 +195,7 @@ class Run:
     async def _play(
         self, function: Callable[["Run"], Awaitable[None]], shows: Collection[str]
     ) -> Work:
-        """Have the worker make an attempt.
+        """Run the strategy's function to its end.
 
         A text that the strategy `shows` itself is kept from an agent, which would use it a second
         time.
@@ -232,7 +235,8 @@ class Run:
 
     def _told_after(self, failed: Shot, advice: str, *, restart: bool) -> tuple[Retry, str]:
         """What a retry adds to its opening, and what it is told after the failed attempt."""
-        refine, fields = self._use("refine"), self.task.fields
+        refine = self._use("refine")
+        fields = self.task.fields
         self._use("refine_examples")
         if restart:
             return compose_restart(refine, fields, failed.feedback, advice), ""
@@ -270,16 +274,12 @@ class Run:
             return None
         if attempt.status != "ok":
             return Score(0.0, FAILURES[attempt.status])
-        given, from_environment = (
-            await self._arm.check(self.task, attempt) if self._arm.check else None,
-            attempt.score,
-        )
+        given = await self._arm.check(self.task, attempt) if self._arm.check else None
+        from_environment = attempt.score
         if given is None or from_environment is None:
             return given or from_environment
-        feedback, metrics = (
-            paragraphs(from_environment.feedback, given.feedback),
-            {**from_environment.metrics, **given.metrics},
-        )
+        feedback = paragraphs(from_environment.feedback, given.feedback)
+        metrics = {**from_environment.metrics, **given.metrics}
         return Score(
             min(given.value, from_environment.value),
             feedback,

@@ -40,7 +40,8 @@ def read_chat(cells: Mapping[str, Any], appended: str = "") -> Chat | None:
     if instructions and not any(turn["role"] == "user" for turn in turns):
         # It is all that asks anything.
         turns[instructions[-1]] = {**turns[instructions[-1]], "role": "user"}
-    messages, answers = list(to_messages(turns)), []
+    messages = list(to_messages(turns))
+    answers = []
     while messages[-1]["role"] == "assistant":
         answers.append(messages.pop())
     if appended:

@@ -40,9 +40,8 @@ class DataConfig(Settings):
     test: Source = None  # a separate test file; `path` then holds train and held-out tasks only
     prompt: Names = Field(("prompt",), min_length=1)
     choices: Names = ()  # the columns, or the one list column, of a question's options
-    choices_key: ChoicesKey | None = (
-        None  # how a key names an option; default: the one way that fits every row
-    )
+    # How a key names an option; default: the one way that fits every row.
+    choices_key: ChoicesKey | None = None
     answer: str | None = "answer"
     answer_pattern: Pattern | None = None  # its last match, or that match's first group, is the key
     labels: tuple[str, ...] = ()  # the classes, or a file of them, where keys do not show them all
@@ -55,11 +54,12 @@ class DataConfig(Settings):
     decimal: Literal[".", ","] | None = None
     header: bool = True  # with none, columns go by number, from 1
     encoding: str | None = None
+    # Train, held-out, test: shares or counts.
     split: tuple[NonNegativeFloat, ...] = (
         0.25,
         0.25,
         0.5,
-    )  # train, held-out, test: shares or counts
+    )
     split_seed: int = 0
 
     @model_validator(mode="before")

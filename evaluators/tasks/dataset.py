@@ -54,7 +54,8 @@ def load_examples(
     _require_answer_column(
         files, config, keyless if needs_answer else "none", [*columns, *placeholders]
     )
-    rows, in_main = [*files[0].rows, *files[1].rows], len(files[0].rows)
+    rows = [*files[0].rows, *files[1].rows]
+    in_main = len(files[0].rows)
     if letters and not config.choices:
         config = config.model_copy(update={"choices": unnamed_choices(rows, config)})
     options = [options_of(row, config.choices) for row in rows]
@@ -68,7 +69,8 @@ def load_examples(
     _refuse_sent_keys(examples, config.prompt)
     if config.choices:
         examples = key_letters(examples, options, config.choices_key)
-    main, test = _with_unique_ids(examples[:in_main]), _with_unique_ids(examples[in_main:])
+    main = _with_unique_ids(examples[:in_main])
+    test = _with_unique_ids(examples[in_main:])
     taken = {example.task.id for example in main}
     # Two files often number their rows from 1.
     if any(example.task.id in taken for example in test):

@@ -59,13 +59,15 @@ def find_near_copies(examples: Sequence[Example]) -> tuple[list[str], list[tuple
     by_wording: defaultdict[Words, list[int]] = defaultdict(list)
     for at, row in enumerate(rows):
         by_wording[row.words].append(at)
-    likenesses, pairs = [""] * len(rows), []
+    likenesses = [""] * len(rows)
+    pairs = []
     # For each wording, one position for each set of things that tells its rows apart.
     firsts: dict[Words, dict[Hashable, int]] = {}
     for words, positions in by_wording.items():
         alike = [rows[at] for at in positions]
         is_only = not words or (len(alike) > 1 and len(alike) >= ONLY_WORDING * len(rows))
-        deciding, firsts[words] = _deciding_places(alike, is_only_wording=is_only), {}
+        deciding = _deciding_places(alike, is_only_wording=is_only)
+        firsts[words] = {}
         for at, row in zip(positions, alike, strict=True):
             values = tuple(value for place, value in row.slots.items() if place in deciding)
             if not (words or values):
@@ -207,7 +209,9 @@ def _without_idle_places(rows: Sequence[_Row], places: set[_Place], chance: floa
         # A few equal keys are luck, and a few groups are the classes of a rule, not tasks.
         is_shown = place.is_reference or not merged or min(merged, fewer) >= FEWEST_TO_SHOW
         if is_shown and now_agreeing - agreeing >= needed * merged:
-            places, groups, agreeing = places - {place}, fewer, now_agreeing
+            places = places - {place}
+            groups = fewer
+            agreeing = now_agreeing
     return places
 
 

@@ -56,7 +56,8 @@ def options_of(row: Row, columns: Sequence[str]) -> Options:
 def _labelled(cell: Any) -> list[tuple[Any, Any]]:
     """Each option's own label, if any, and its text."""
     if isinstance(cell, Mapping):
-        labels, texts = cell.get("label"), cell.get("text")
+        labels = cell.get("label")
+        texts = cell.get("text")
         if isinstance(labels, list) and isinstance(texts, list):
             return list(zip(labels, texts, strict=True)) if len(labels) == len(texts) else []
         return list(cell.items()) if all(len(label) <= 2 for label in cell) else []

@@ -59,7 +59,8 @@ def _first_step(value: Any, path: str) -> tuple[Any, str] | None:
         return None
     if path in value:
         return path, ""
-    parts, names = path.split("."), {fold(name): name for name in reversed(list(value))}
+    parts = path.split(".")
+    names = {fold(name): name for name in reversed(list(value))}
     for end in range(len(parts), 0, -1):
         start = ".".join(parts[:end])
         if start in value or fold(start) in names:

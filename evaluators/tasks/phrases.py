@@ -32,7 +32,8 @@ def shared_phrases(
     owners = np.repeat(np.arange(len(phrases), dtype=np.int32), list(map(len, phrases)))
     flat = np.concatenate(phrases)
     order = np.argsort(flat, kind="stable")
-    flat, owners = flat[order], owners[order]
+    flat = flat[order]
+    owners = owners[order]
     starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))[: len(flat)]
     sizes = np.diff(np.append(starts, len(flat)))
     is_uncommon = sizes <= most_texts

@@ -76,8 +76,10 @@ def data_digest(examples: Iterable[Example]) -> str:
 
 
 def _row_digest(example: Example) -> str:
-    task, key = example.task, example.key
-    messages, answer = task.logged or task.messages, key.written or key.answer
+    task = example.task
+    key = example.key
+    messages = task.logged or task.messages
+    answer = key.written or key.answer
     parts = task.id, messages, task.fields, answer, key.fields, example.declared_family
     return digest(*parts, task.tools) if task.tools else digest(*parts)
 

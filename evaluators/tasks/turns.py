@@ -55,9 +55,11 @@ def _opened(turn: Any) -> tuple[str, Mapping[str, Any]]:
         case {"from": role, "value": content, **fields}:
             fields["content"] = content
         case {"type": "function_call", "name": _}:
-            role, fields = "assistant", {"tool_calls": [turn]}
+            role = "assistant"
+            fields = {"tool_calls": [turn]}
         case {"type": "function_call_output", "output": content}:
-            role, fields = "tool", {"content": content, "tool_call_id": turn.get("call_id")}
+            role = "tool"
+            fields = {"content": content, "tool_call_id": turn.get("call_id")}
         case {"type": role, "content": _}:
             fields = turn
         case {"type": role, "data": {"content": _} as fields}:
@@ -78,8 +80,10 @@ def _messages(turn: Any) -> list[dict[str, Any]]:
             f'{form}: each chat message needs a "content" and a "role" ({", ".join(ROLES)}). '
             "Fix the list."
         )
-    role, content = _ROLES[written], fields.get("content")
-    calls, results = _calls_beside(fields), []
+    role = _ROLES[written]
+    content = fields.get("content")
+    calls = _calls_beside(fields)
+    results = []
     if written in _CALLING_ROLES:
         content, calls = None, _listed(content)
     elif isinstance(fields.get("parts"), list):
@@ -89,7 +93,8 @@ def _messages(turn: Any) -> list[dict[str, Any]]:
         content = content if _is_words(content) else as_text(content)
     elif isinstance(content, list):
         parts, in_content, results = _sorted_parts(content)
-        content, calls = parts if parts or not (calls or in_content) else None, calls or in_content
+        content = parts if parts or not (calls or in_content) else None
+        calls = calls or in_content
 
     message = {"role": role, "content": content}
     if calls:
@@ -127,7 +132,9 @@ def _is_words(content: Any) -> bool:
 
 def _sorted_parts(parts: Sequence[Any]) -> tuple[list[Any], list[Any], list[dict[str, Any]]]:
     """What is said or shown, the calls, and a message for each result. Thoughts are left out."""
-    said, calls, results = [], [], []
+    said = []
+    calls = []
+    results = []
     for part in parts:
         match part:
             case {"type": "tool_use" | "tool_call"} | {"functionCall": {}} | {"function_call": {}}:

@@ -106,7 +106,8 @@ def _sentences(line: str, names: set[str]) -> Iterator[Sentence]:
             slots.append(Slot(len(words), value, is_reference=bool(reference)))
         elif words or slots:
             yield Sentence(tuple(words), tuple(slots))
-            words, slots = [], []
+            words = []
+            slots = []
 
 
 def _names(lines: Iterable[str]) -> set[str]:

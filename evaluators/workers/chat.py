@@ -30,7 +30,8 @@ ASSUMED_TOOL_TOKENS = 300  # of the schemas, and again of what each turn adds
 
 class ChatWorker:
     def __init__(self, model: Model, config: WorkerConfig | None = None) -> None:
-        self.model, self._config = model, config or WorkerConfig()
+        self.model = model
+        self._config = config or WorkerConfig()
         self.environment = self._config.load_environment()
         self._under_way: set[asyncio.Future[None]] = set()
         self.keeps_best = self.environment is None or hasattr(self.environment, "restore")
@@ -80,7 +81,8 @@ class ChatWorker:
             await asyncio.wait(self._under_way)
 
     async def _converse(self, task: Task, brief: Brief, session: Session) -> Attempt:
-        opening, turns = brief.opening(task), brief.follow_up()
+        opening = brief.opening(task)
+        turns = brief.follow_up()
         tools: list[Tool] = [
             {"type": "function", "function": tool} for tool in brief.described(session.tools)
         ]
@@ -89,7 +91,9 @@ class ChatWorker:
             tools = described(task.tools, brief.texts)
         marks = self.model.config.marks_prefix
         stable = stable_length(brief.texts, opening, brief.lens, brief.retry) if marks else 0
-        calls, usage, seconds = list[ToolCall](), NO_USAGE, 0.0
+        calls = list[ToolCall]()
+        usage = NO_USAGE
+        seconds = 0.0
         for _ in range(self._config.max_turns):
             reply = await self.model.ask(
                 [*opening, *turns],
@@ -98,12 +102,10 @@ class ChatWorker:
                 tools=tools,
                 stable=stable,
             )
-            output, status, usage, seconds = (
-                reply.text,
-                reply.status,
-                usage + reply.usage,
-                seconds + reply.seconds,
-            )
+            output = reply.text
+            status = reply.status
+            usage = usage + reply.usage
+            seconds = seconds + reply.seconds
             if status != "ok" or not reply.tool_calls:
                 turns.append(
                     {
@@ -114,7 +116,8 @@ class ChatWorker:
                 )
                 break
             if only_offers:
-                calls, output = list(reply.tool_calls), _as_output(reply)
+                calls = list(reply.tool_calls)
+                output = _as_output(reply)
                 turns += _unanswered_turns(reply)
                 break
             started = time.monotonic()
@@ -127,7 +130,8 @@ class ChatWorker:
                 for call in answered
             ]
             if session.submitted is not None:
-                output, status = session.submitted, "ok" if session.submitted.strip() else "empty"
+                output = session.submitted
+                status = "ok" if session.submitted.strip() else "empty"
                 break
         else:
             status = "turn_limit"

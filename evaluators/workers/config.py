@@ -69,23 +69,19 @@ class WorkerConfig(Settings):
     kind: Literal["model", "environment", "research", "python", "command"] = "model"
     tools: Annotated[tuple[Code, ...], BeforeValidator(_listed)] = ()
     environment: Code = None  # an object with the five hooks, or a class that takes no arguments
-    documents: Annotated[str | None, BeforeValidator(_path_as_text)] = (
-        None  # a folder to search and read
-    )
+    # A folder to search and read.
+    documents: Annotated[str | None, BeforeValidator(_path_as_text)] = None
     function: Code = None
     command: Command = ()
     stream: Stream | None = None  # the command is this coding agent, and prints its events
-    folder: Annotated[str, BeforeValidator(_path_as_text)] = (
-        ""  # a coding agent's attempt works in a copy of it
-    )
+    # A coding agent's attempt works in a copy of it.
+    folder: Annotated[str, BeforeValidator(_path_as_text)] = ""
     max_turns: PositiveInt = 12  # of the model, in one attempt
-    timeout: PositiveFloat = (
-        600.0  # seconds for one hook, one tool call, or one attempt of an agent
-    )
+    # Seconds for one hook, one tool call, or one attempt of an agent.
+    timeout: PositiveFloat = 600.0
     price: Price | None = None  # of the tokens that an agent reports
-    attempt_tokens: PositiveInt = (
-        8000  # held back from a budget while an agent's attempt is under way
-    )
+    # Held back from a budget while an agent's attempt is under way.
+    attempt_tokens: PositiveInt = 8000
     keeps_best: bool = True  # false if an agent's attempt overwrites what the one before it did
     version: str = ""  # change it when behaviour changes in a way that the named code does not show
 

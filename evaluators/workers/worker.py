@@ -38,7 +38,12 @@ class Brief:
 
     def opening(self, task: Task) -> list[Message]:
         return compose_opening(
-            self.texts, task.messages, task.fields, self.lens, self.variant, self.retry
+            texts=self.texts,
+            task=task.messages,
+            fields=task.fields,
+            lens=self.lens,
+            variant=self.variant,
+            retry=self.retry,
         )
 
     def described(self, tools: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:

@@ -36,22 +36,28 @@ def end_audit(
 ) -> Ending[Audit]:
     """Ends an audit that waits for labels, as `end_look` ends a look. No model is called."""
     record = journal.record
-    look, ballot = record.look, record.ballot
+    look = record.look
+    ballot = record.ballot
     assert record.opened and look and ballot
-    ledger, audited = Ledger(Store(), look.finalist.name), Audited(**ballot.provenance)
+    ledger = Ledger(Store(), look.finalist.name)
+    audited = Audited(**ballot.provenance)
     store_answers(ledger, answers)
     margin = record.opened.config["gate"]["margin"]
     claim = NoWorse(claim_of(look), margin, again=audited.version is not None)
     decision = decide_by_labels(ballot, stored_answers(ledger), look, claim, final=final)
-    return conclude_audit(journal, out, look, claim, decision, audited)
+    return conclude_audit(
+        journal=journal, out=out, look=look, claim=claim, decision=decision, audited=audited
+    )
 
 
 def conclude_audit(
     journal: Journal, out: Path, look: Look, claim: NoWorse, decision: Decision, audited: Audited
 ) -> Ending[Audit]:
-    record, name = journal.record, look.finalist.name
+    record = journal.record
+    name = look.finalist.name
     assert record.opened
-    outcome, comparison = outcome_of(decision), decision.comparison
+    outcome = outcome_of(decision)
+    comparison = decision.comparison
     recorded = decision
     if decision.final:
         reason = f"This was an audit: {outcome}. {decision.reason}"

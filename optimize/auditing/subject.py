@@ -78,7 +78,8 @@ def prepare_audit(typed: Mapping[str, Any]) -> Subject:
         raise InputError("gate is a section. Set one of its keys, such as gate.margin.")
     # A config that is shared with the gate may name its goal, which an audit does not have.
     given = {**typed, "gate": {key: value for key, value in gate.items() if key != "goal"}}
-    store, name = Store(), str(given.get("name") or validate(Config, given).name)
+    store = Store()
+    name = str(given.get("name") or validate(Config, given).name)
     ledger = Ledger(store, name)
     if given.get("directive") is None:
         return _promoted_again(given, store.load(name), ledger)
@@ -134,7 +135,7 @@ def _promoted_again(typed: Mapping[str, Any], promoted: Directive, ledger: Ledge
 
 
 def _require_its_data(subject: Subject, ledger: Ledger, typed: Mapping[str, Any]) -> None:
-    """Release 0.1.0 stored no data, and the default is the demo's."""
+    """Refuse to fall back on the demo's data for a directive whose own data is not stored."""
     is_default = subject.config.data.kind == "demo" and "data" not in typed
     if is_default and not _looked_at(ledger, subject.examples):
         raise InputError(
@@ -148,7 +149,8 @@ def _new_text(given: Mapping[str, Any], in_use: Directive | None) -> Subject:
     typed = validate(Config, given)
     if in_use is None or given.keys() & {"surface", "strategy"}:
         return prepare_as(Subject, typed)
-    given, source = {**_like(in_use), **given}, typed.directive
+    given = {**_like(in_use), **given}
+    source = typed.directive
     if not (isinstance(source, Inline) or (isinstance(source, str) and Path(source).is_file())):
         return prepare_as(Subject, validate(Config, given))
     stem = Path(source).stem if isinstance(source, str) else ""
@@ -197,7 +199,8 @@ def _looked_at(ledger: Ledger, examples: Sequence[Example]) -> list[Example]:
 
 def _on_test_tasks(subject: Subject, ledger: Ledger, look: Look | None) -> Subject:
     """The controls run `base`, so a new text given there would get its look for nothing."""
-    promoted, store = subject.again, ledger.store
+    promoted = subject.again
+    store = ledger.store
     assert promoted and promoted.version
     if _like(replace(subject.directive, surfaces=promoted.surfaces)) != _like(promoted):
         raise InputError(

@@ -64,7 +64,8 @@ def next_step(outcome: Outcome, *, of_version: bool, holds: bool) -> str:
 
 def write_audit(audit: Audit, comparison: Comparison | None, change: str) -> None:
     write_json(audit.out / "audit.json", audit.details, version=FORMAT)
-    spend, board = audit.details["spend"], _scoreboard(audit, comparison)
+    spend = audit.details["spend"]
+    board = _scoreboard(audit, comparison)
     blocks = [f"### {_literal(audit.details['name'])}: {audit.outcome.replace('_', ' ')}"]
     if board:
         blocks += [f"**{_literal(board.headline())}**", _literal(audit.reason), _table(board)]

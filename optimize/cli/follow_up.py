@@ -31,9 +31,13 @@ def follow_up(
 
     `arguments` are those that `command` ran with, and `winner` those of a sweep's winning job.
     """
-    decision, look, started, opened = record.decision, record.look, record.started, record.opened
+    decision = record.decision
+    look = record.look
+    started = record.started
+    opened = record.opened
     assert decision and started and opened
-    name, (step, _, key) = started.base.name, decision.follow_up.partition(" ")
+    name = started.base.name
+    step, _, key = decision.follow_up.partition(" ")
     alone = merged(_without(merged(arguments, winner), _OF_A_SEARCH), [f"name={name}"])
     best = [f"directive={_value(out / 'best')}"]
     if look and look.finalist.k != started.template.k:

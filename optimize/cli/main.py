@@ -14,7 +14,10 @@ from optimize.cli.help import COMMANDS, command_help, main_help
 from optimize.views.terminal.streams import print_any_text
 from optimize.views.text import printable
 
-FAILED, BAD_INPUT, NOT_PROMOTED, INTERRUPTED = 1, 2, 3, 130
+FAILED = 1
+BAD_INPUT = 2
+NOT_PROMOTED = 3
+INTERRUPTED = 130
 _MAY_EXIT = ("argparse", "rich.console")  # for help or bad usage, and when a pipe closes
 
 

@@ -63,7 +63,9 @@ class Composer:
     def flags(self) -> list[str]:
         """The arguments that ask for it."""
         folder = [f"--config-dir={self.folder}"] if self.folder else []
-        return folder + [f"--config-name={self.primary}"] * (self.primary != PRIMARY)
+        if self.primary == PRIMARY:
+            return folder
+        return [*folder, f"--config-name={self.primary}"]
 
     @cached_property
     def loader(self) -> ConfigLoader:
@@ -106,7 +108,8 @@ class Composer:
                 f'"{argument}" is not a setting. '
                 "Write key=value, as in data.path=tasks.csv, or see --help."
             )
-        groups, bare = groups_in(shipped_folder(), *filter(None, [self.folder])), key.lstrip("+")
+        groups = groups_in(shipped_folder(), *filter(None, [self.folder]))
+        bare = key.lstrip("+")
         if bare in groups:
             if value not in groups[bare]:
                 raise InputError(_no_such_option(bare, value, groups[bare]))
@@ -119,7 +122,9 @@ class Composer:
 @contextmanager
 def composing(arguments: Sequence[str]) -> Iterator[tuple[Composer, list[str]]]:
     """The composer that `--config-dir` and `--config-name` ask for, and the other arguments."""
-    options, settings, rest = dict[str, str](), list[str](), iter(arguments)
+    options = dict[str, str]()
+    settings = list[str]()
+    rest = iter(arguments)
     for argument in rest:
         flag, _, value = argument.partition("=")
         if flag not in _OPTIONS:

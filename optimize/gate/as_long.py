@@ -33,8 +33,10 @@ class AsLong:
     def __init__(
         self, engine: Engine, purpose: str, finalist: Directive, faced: Sequence[Opponent]
     ) -> None:
-        self._engine, self._purpose = engine, purpose
-        self._finalist, self._faced = finalist, faced
+        self._engine = engine
+        self._purpose = purpose
+        self._finalist = finalist
+        self._faced = faced
         self._asked: dict[str, Arm] = {}  # by the opponent's arm
 
     async def added_to(
@@ -52,7 +54,9 @@ class AsLong:
         if not all(_is_met(control, bar) for control in comparison.controls.values()):
             return comparison
         repeats = sorted({rollout.repeat for rollout in finalist})
-        controls, lengths, lost = [], [], comparison.lost
+        controls = []
+        lengths = []
+        lost = comparison.lost
         for opponent, rollouts in zip(self._faced, others, strict=True):
             if after <= MUCH_LONGER * reply_length(rollouts):
                 continue

@@ -27,7 +27,8 @@ def close_look(ledger: Ledger, look: Look, decision: Decision, *, promote: bool)
 
 def _as_of_now(decision: Decision, look: Look, in_use: int | None) -> Decision:
     """A stored verdict, with the next step that fits the version `in_use` today."""
-    name, version = look.finalist.name, decision.version
+    name = look.finalist.name
+    version = decision.version
     if in_use is None:
         return decision
     if version and version != in_use:

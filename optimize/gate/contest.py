@@ -71,7 +71,8 @@ class Contest:
         finalist, *others = await self._engine.evaluate(
             arms, examples, self._purpose, range(repeats)
         )
-        replaced, deployed = replaced_by_promotion(self._faced), []
+        replaced = replaced_by_promotion(self._faced)
+        deployed = []
         for opponent, name, rollouts in zip(self._faced, self._names(), others, strict=True):
             rival = Rival(
                 name,

@@ -84,7 +84,8 @@ class Gate:
 
     def in_use(self) -> Directive | None:
         """The promoted version."""
-        name, store = self.opponents.base.directive.name, self.ledger.store
+        name = self.opponents.base.directive.name
+        store = self.ledger.store
         return replace(store.load(name), evidence={}) if store.versions(name) else None
 
     def incumbent(self) -> Directive | None:
@@ -102,7 +103,8 @@ class Gate:
         examples = without_pasted(self.ledger.unspoiled(self.test), texts)
         base = self.opponents.base.directive.texts
         number = self.ledger.next_look(examples, self._model, finalist, base=base)
-        families, alpha = count_families(examples), alpha_of(number)
+        families = count_families(examples)
+        alpha = alpha_of(number)
         if smallest_passing_lift(families, alpha) > 1:
             because = ""
             if spoiled := len(self.test) - len(examples):
@@ -142,7 +144,8 @@ class Gate:
             return {**provenance, **learned()}
 
         self.ledger.hold(finalist, self.current, self.opponents.base.directive)
-        look, is_new = self._begun(finalist), False
+        look = self._begun(finalist)
+        is_new = False
         try:
             if look is None and (reason := await self._keep_sealed(finalist, heldout, cost)):
                 return reason
@@ -192,7 +195,8 @@ class Gate:
 
     def _begun(self, finalist: Directive) -> Look | None:
         """Its look, if one was opened before: from the ledger, or else from this run's journal."""
-        look_id, journalled = self.look_id(finalist), self.journal.record.look
+        look_id = self.look_id(finalist)
+        journalled = self.journal.record.look
         if recorded := self.ledger.look(look_id):
             return recorded
         return journalled if journalled and journalled.id == look_id else None
@@ -216,7 +220,8 @@ class Gate:
         self, finalist: Directive, heldout: Sequence[Example], cost: Amount
     ) -> Decision | None:
         """Why no look is spent on this finalist."""
-        opponents, base = self.facing(), self.opponents.base
+        opponents = self.facing()
+        base = self.opponents.base
         for opponent in self.claim.cannot_replace(base, opponents):
             if opponent.arm.id == replace(base, directive=finalist).id:
                 return _unchanged(opponent)
@@ -269,7 +274,14 @@ class Gate:
 
     def _draft(self, finalist: Directive, examples: Sequence[Example], number: int) -> Look:
         look_id = self.look_id(finalist)
-        look = draft_look(look_id, finalist, examples, number, self.config, self.ledger)
+        look = draft_look(
+            look_id=look_id,
+            finalist=finalist,
+            examples=examples,
+            number=number,
+            config=self.config,
+            ledger=self.ledger,
+        )
         return replace(
             look,
             labels=self.most_labels,

@@ -135,7 +135,9 @@ class MatchedContest(Contest):
         self, examples: Sequence[Example], bar: Look
     ) -> Comparison | None:
         """A stored look with no rounds ends under its own rule: finalist first, no odd votes."""
-        engine, purpose, repeats = self._engine, self._purpose, range(bar.repeats)
+        engine = self._engine
+        purpose = self._purpose
+        repeats = range(bar.repeats)
         (finalist,) = await engine.evaluate([self._finalist], examples, purpose, repeats)
         bases = self._opponents.base, *self._opponents.rivals
         self._pools = [Controls(engine, base, examples, purpose, repeats) for base in bases]

@@ -159,7 +159,8 @@ def _slices(
     entry: str, examples: Sequence[Example], labels: Sequence[str]
 ) -> dict[str, frozenset[str]]:
     classed = [(example, name) for example in examples for name in _classes(example, labels)]
-    members, keys = [example for example, _ in classed], [name for _, name in classed]
+    members = [example for example, _ in classed]
+    keys = [name for _, name in classed]
     if classes := _grouped("the class", members, keys, entry):
         return classes
     if fold(entry) == ALL_CLASSES:

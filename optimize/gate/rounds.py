@@ -30,7 +30,8 @@ async def take_rounds(
         comparison = await contest.measure(seen, repeats, leads, bar)
         if not (is_last or unseen) and comparison and is_steady(comparison):
             # No later round could add anything, so this one has the last round's share of alpha.
-            is_last, bar = True, _bar(look, seen, last=True)
+            is_last = True
+            bar = _bar(look, seen, last=True)
             comparison = await contest.measure(seen, repeats, leads, bar)
         decision = claim.decide(comparison, bar, contest.protected)
         saw_protected = not contest.protected.covers_any(unseen)

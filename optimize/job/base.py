@@ -53,7 +53,8 @@ def _given(config: Config, reader: TextReader) -> tuple[dict[str, str], tuple[st
         config.worker.takes_prompts and not notes_beside_system(config)
     )
     texts = reader.read(source, ["system"], "base", any_name=any_name)
-    is_whole, stored = isinstance(source, dict) or bool(parts(texts)), promoted(source)
+    is_whole = isinstance(source, dict) or bool(parts(texts))
+    stored = promoted(source)
     if not is_whole:
         # Of a run's best or a promoted version, the rest is what a search added to the prompt.
         kept = {"system", "template"}

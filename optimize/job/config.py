@@ -66,15 +66,13 @@ TextsSource = Annotated[TextSource | dict[str, TextSource], Field(union_mode="le
 
 class Config(Settings):
     name: str = ""  # default: the data file's
-    surface: tuple[str, ...] = Field(
-        ("system",), min_length=1
-    )  # default: each text of a base that has several
+    # default: each text of a base that has several.
+    surface: tuple[str, ...] = Field(("system",), min_length=1)
     strategy: str | None = None  # default: the one that the surface implies
     k: PositiveInt | None = None  # default: 1 for sample, 4 for diverse, else 3
     selector: Selector | None = None  # default: check if there is a check, else vote
-    normalizer: Literal["text", "numeric", "choice", "json", "label", "math"] | None = (
-        None  # default: the judge's
-    )
+    # default: the judge's.
+    normalizer: Literal["text", "numeric", "choice", "json", "label", "math"] | None = None
 
     base: TextsSource | None = None
     template: TextSource | None = None  # of the user message
@@ -178,9 +176,8 @@ class Config(Settings):
     def _inherit(cls, given: Any, info: ValidationInfo) -> Any:
         model: ModelConfig | None = info.data.get("model")
         if model is None:
-            return ReflectorConfig.model_validate(
-                "local"
-            )  # the fault in `model` is reported, and only once
+            # The fault in `model` is reported, and only once.
+            return ReflectorConfig.model_validate("local")
         if info.field_name == "reflector":
             return reflector_of(model, given)
         return model.for_helper(given) if isinstance(given, Mapping) else given
@@ -266,7 +263,8 @@ def _is_local(model: Any) -> bool:
 
 
 def _explain(kind: type[BaseModel], error: ErrorDetails) -> str:
-    path, section = list[str](), kind
+    path = list[str]()
+    section = kind
     for part in map(str, error["loc"]):
         fields = {
             field.validation_alias or name: field for name, field in section.model_fields.items()
@@ -287,7 +285,8 @@ def _explain(kind: type[BaseModel], error: ErrorDetails) -> str:
         if not inner or inner[0] is Inline:
             break
         section = inner[0]
-    key, message = ".".join(path), error["msg"].removeprefix("Value error, ").rstrip(".")
+    key = ".".join(path)
+    message = error["msg"].removeprefix("Value error, ").rstrip(".")
     if error["type"] == "missing" and isinstance(error["loc"][-1], str):
         return f"{key} is not set. Add {key}=<value>."
     if error["type"] == "value_error":

@@ -39,7 +39,8 @@ def read_examples(config: Config, shown: Sequence[str] = ()) -> tuple[list[Examp
     )
     if config.worker.kind != "model" or config.worker.uses_tools:
         data = data.model_copy(update={"tools": None})  # the worker brings its own
-    judge, keyless = config.judge, _keyless(config)
+    judge = config.judge
+    keyless = _keyless(config)
     data = from_mlflow(data, needs_answer=judge.needs_answer, keyless=keyless)
     main, test = load_examples(
         data,

@@ -79,7 +79,7 @@ class Deployer:
             return self._elsewhere(directive, role)
         shared = _ACCESS | ({"price", "context"} if stored["name"] == present.name else set())
         if stored.get("max_tokens") != present.max_tokens:
-            stored = {"reasoning_tokens": 0, **stored}  # release 0.1.0 added no room to a cap
+            stored = {"reasoning_tokens": 0, **stored}  # a cap stored alone gets no room
         differing = {
             key: value
             for key, value in stored.items()
@@ -95,7 +95,8 @@ class Deployer:
 
     def _elsewhere(self, directive: Directive, role: str) -> ModelConfig:
         """A stored model at another address than this job's."""
-        config, model = self._config, _validated(directive, role, directive.settings[role])
+        config = self._config
+        model = _validated(directive, role, directive.settings[role])
         typed = filter(None, (config.model, config.baseline, config.analyst))
         require_known_address(
             model,
@@ -107,7 +108,8 @@ class Deployer:
 
     def _unnamed_model(self, directive: Directive, role: str) -> object:
         """A function that cannot be found by its name, from among those that this job was given."""
-        config, reference = self._config, directive.settings[role]["function"]
+        config = self._config
+        reference = directive.settings[role]["function"]
         is_the_models = reference == directive.settings["model"].get("function")
         code = stored_code(directive, "model") if is_the_models else ""
         for given in filter(None, (getattr(config, role), config.model, config.baseline)):
@@ -166,7 +168,8 @@ class Deployer:
     ) -> Section:
         """The stored `check` or `worker`. It is the job's own object if the two behave alike."""
         template = self._experiment.template
-        stored, typed = directive.settings.get(name), template.settings[name]
+        stored = directive.settings.get(name)
+        typed = template.settings[name]
         if stored is None or name in self._config.gate.moved:
             return present
         has_other_code = is_other_code(stored_code(directive, name), stored_code(template, name))

@@ -87,7 +87,8 @@ class Experiment:
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that a resume may not change, each part under the name that its user knows."""
-        config, template = self.config, self.template
+        config = self.config
+        template = self.template
         code = find_strategy(template.strategy)
         return {
             "job": self.job,
@@ -225,7 +226,13 @@ def prepare_as(kind: type[Kind], config: Config) -> Kind:
     given = read_given(config)
     config = with_labels(graded_by_model_in_use(given.config), kind.decided_on(given.splits))
     experiment = kind(
-        config, given.splits, given.template, given.base, given.seeds, given.current, given.fixed
+        config=config,
+        splits=given.splits,
+        template=given.template,
+        base=given.base,
+        seeds=given.seeds,
+        current=given.current,
+        fixed=given.fixed,
     )
     for role, model in experiment.models.items():
         require_named(role, model)
@@ -241,9 +248,9 @@ def needs_analyst(directive: Directive) -> bool:
 def require_named(role: str, model: ModelConfig) -> None:
     if isinstance(model, NoModel):
         key = "provider" if role == "judge.model" else ""
-        agent_hint = " If the agent runs its own analyst, use strategy=sample k=1 instead." * (
-            role == "analyst"
-        )
+        agent_hint = ""
+        if role == "analyst":
+            agent_hint = " If the agent runs its own analyst, use strategy=sample k=1 instead."
         raise InputError(
             f"{role}: the worker is an agent, so there is no model to inherit from. "
             f"Name one, as in {'.'.join(filter(None, [role, key]))}=openai "

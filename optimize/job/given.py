@@ -94,7 +94,15 @@ def _read_given(typed: Config) -> Given:
         else replace(template, texts=current.texts)
     )
     base = replace(template, texts=reader.base, strategy="sample", k=1)
-    return Given(config, splits, template, base, seeds, current, reader.fixed)
+    return Given(
+        config=config,
+        splits=splits,
+        template=template,
+        base=base,
+        seeds=seeds,
+        current=current,
+        fixed=reader.fixed,
+    )
 
 
 def _old_prompts(name: str, base: Mapping[str, str], current: Directive | None) -> list[str]:
@@ -123,10 +131,8 @@ def _to_gate(
 ) -> Seed:
     assert config.directive is not None
     given = reader.rival(config.directive, config.surface, "directive")
-    texts, shown = (
-        overlay(standing, given),
-        surfaces_shown(config, find_strategy(template.strategy)),
-    )
+    texts = overlay(standing, given)
+    shown = surfaces_shown(config, find_strategy(template.strategy))
     if idle := [
         surface_of(key)
         for key in texts

@@ -73,7 +73,8 @@ def graded_by_model_in_use(config: Config) -> Config:
 
 
 def _grader_in_use(config: Config) -> ModelConfig | None:
-    store, named = Store(), _NAMING & config.typed_for_baseline
+    store = Store()
+    named = _NAMING & config.typed_for_baseline
     if not store.versions(config.name):
         return config.baseline if named else None
     if named - {"base_url"}:
@@ -112,7 +113,8 @@ def _given_again(config: Config, version: Directive, reference: str) -> ModelCon
 
 def inherit(version: Directive, typed: Mapping[str, Any]) -> dict[str, Any]:
     """The typed config, with all that it leaves out taken from what the version was proven with."""
-    settings, evidence = version.settings, version.evidence
+    settings = version.settings
+    evidence = version.evidence
     proven = evidence.get(PROVEN_WITH) or _stored_before_it_was_recorded(evidence)
     config = dict(typed)
     worker = _merged(settings.get("worker"), typed.get("worker"))
@@ -163,7 +165,8 @@ def _stored_before_it_was_recorded(evidence: Mapping[str, Any]) -> dict[str, Any
 
 def _is_the_same(settings: Mapping[str, Any]) -> bool:
     """Whether the analyst was the worker's model. It then follows the worker to a typed one."""
-    model, analyst = settings.get("model", {}), settings.get("analyst", {})
+    model = settings.get("model", {})
+    analyst = settings.get("analyst", {})
     return all(analyst.get(key) == model.get(key) for key in (*_NAMING, "temperature"))
 
 
@@ -201,7 +204,8 @@ def _merged_model(stored: Mapping[str, Any] | None, typed: Any) -> Any:
     names_address = section.keys() & {"provider", "base_url", "function"}
     params = stored.get("params", {})
     if names_address and not _same_address(stored, section):
-        dropped, params = WHICH_MODEL - {"name"}, without_credentials(params)
+        dropped = WHICH_MODEL - {"name"}
+        params = without_credentials(params)
     if section.get("provider") == "local" != stored.get("provider"):
         return typed
     kept = {key: value for key, value in stored.items() if key not in dropped}

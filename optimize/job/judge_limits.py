@@ -10,7 +10,8 @@ from optimize.job.config import Config
 
 
 def require_supported(config: Config) -> None:
-    judge, metric = config.judge, config.judge.class_metric
+    judge = config.judge
+    metric = config.judge.class_metric
     if not metric and judge.kind not in ("tool_call", "labels"):
         return
     setting = f"judge.metric={metric}" if metric else f"judge={judge.kind}"

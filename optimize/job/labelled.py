@@ -18,7 +18,8 @@ def end_look(journal: Journal, answers: Mapping[str, str], *, final: bool = Fals
     An answer to a closed question must be as the ballot's normalizer reads it.
     """
     record = journal.record
-    look, ballot = record.look, record.ballot
+    look = record.look
+    ballot = record.ballot
     assert record.started and record.opened and look and ballot
     ledger = Ledger(Store(), look.finalist.name)
     ledger.hold(look.finalist, look.incumbent, record.started.base)

@@ -36,7 +36,8 @@ def with_labels(config: Config, tasks: Sequence[Example]) -> Config:
     """Settles gate.labels, and gate.repeats: the arms run once, before anyone is asked."""
     if not _needs_a_person(config, tasks):
         return config
-    gate, repeats = config.gate, config.gate.repeats
+    gate = config.gate
+    repeats = config.gate.repeats
     if repeats == "auto":
         repeats = min(MOST_REPEATS, max(1, MOST_TRIALS // len(tasks))) if _is_closed(config) else 1
     settled = gate.model_copy(update={"labels": gate.labels or DEFAULT_LABELS, "repeats": repeats})

@@ -15,7 +15,8 @@ async def lookup_scores(
     texts: Mapping[str, str], rows: Sequence[Example], judge: Judge
 ) -> dict[str, float]:
     """The judge's score of each row, by its task's id. `texts` must hold a pool."""
-    surface, scores = pooled_surfaces(texts)[0], {}
+    surface = pooled_surfaces(texts)[0]
+    scores = {}
     for row in rows:
         task = row.task
         scores[task.id] = 0.0
@@ -41,7 +42,9 @@ async def note_pools(runtime: Runtime) -> None:
 
 async def _note_lookup(runtime: Runtime) -> None:
     """Set the search's best pool, with no model, beside its best candidate, on held-out tasks."""
-    record, config, judge = runtime.journal.record, runtime.experiment.config, runtime.engine.judge
+    record = runtime.journal.record
+    config = runtime.experiment.config
+    judge = runtime.engine.judge
     searched = record.searched
     # A model's grades cost money, and the judge of an agent may want more than a reply.
     is_free_to_grade = not (

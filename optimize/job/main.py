@@ -46,7 +46,8 @@ class GateCost(Protocol):
 async def optimize(runtime: Runtime) -> Decision:
     if runtime.experiment.job != "optimize":
         return conclude(runtime, await _gate_given(runtime))
-    splits, earlier = runtime.experiment.splits, copy(runtime.journal.record)
+    splits = runtime.experiment.splits
+    earlier = copy(runtime.journal.record)
     has_gate = runtime.experiment.config.gate.enabled
     gate_cost: GateCost = _with_scorers(runtime) if has_gate else lambda *costs: NOTHING
     record_use_when_paid(runtime, [*splits.train, *splits.heldout])
@@ -72,7 +73,8 @@ def record_use_when_paid(runtime: Runtime, examples: Sequence[Example]) -> None:
 
 def _with_scorers(runtime: Runtime) -> GateCost:
     """The look's cost. What MLflow's judges cost is known only once they have graded."""
-    planned, rollouts = look_cost(runtime), runtime.journal.record.rollouts
+    planned = look_cost(runtime)
+    rollouts = runtime.journal.record.rollouts
 
     def cost(rollout: Amount, blind: Amount, repeats: int | None = None) -> Amount:
         latest = islice(reversed(rollouts.values()), SAMPLED_GRADES)
@@ -84,7 +86,8 @@ def _with_scorers(runtime: Runtime) -> GateCost:
 
 
 def conclude(runtime: Runtime, decision: Decision) -> Decision:
-    record, limits = runtime.journal.record, runtime.experiment.config.limits
+    record = runtime.journal.record
+    limits = runtime.experiment.config.limits
     if decision != record.decision or limits != record.limits:
         runtime.journal.emit(Decided(decision, limits))
     return decision
@@ -104,7 +107,8 @@ async def finish_search(runtime: Runtime, gate_cost: GateCost) -> None:
 
 
 async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
-    record, config = runtime.journal.record, runtime.experiment.config
+    record = runtime.journal.record
+    config = runtime.experiment.config
     searched = record.searched
     assert searched
     finalist = record.candidates[searched.best].directive(runtime.experiment.template)
@@ -152,7 +156,8 @@ async def _gate_given(runtime: Runtime) -> Decision:
 
 
 async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
-    experiment, config = runtime.experiment, runtime.experiment.config
+    experiment = runtime.experiment
+    config = runtime.experiment.config
     train = for_search(runtime, experiment.splits.train)
     grading = config.judge.grading(train)
     if experiment.is_judged_by_model:
@@ -198,7 +203,8 @@ def _arm_in_use(runtime: Runtime) -> Arm:
 def _or_earlier_verdict(decision: Decision, earlier: Record, journal: Journal) -> Decision:
     """A search that went on and found nothing to test must not undo what was tested before."""
     fruitless = decision.verdict == "inconclusive" and decision.final and not journal.record.look
-    searched, before = journal.record.searched, earlier.searched
+    searched = journal.record.searched
+    before = earlier.searched
     if not (fruitless and searched and before and earlier.look and earlier.decision):
         return decision
     journal.note(f"The search went on, and the earlier verdict stands. {decision.reason}")
@@ -283,7 +289,8 @@ def provenance(runtime: Runtime) -> dict[str, Any]:
 
 def _model_labelled(runtime: Runtime) -> dict[str, Any]:
     """Which teacher's keys steered the search, and whether its worked examples may show them."""
-    experiment, keys = runtime.experiment, runtime.journal.record.model_labelled
+    experiment = runtime.experiment
+    keys = runtime.journal.record.model_labelled
     if not (keys and experiment.config.teacher):
         return {}
     about = {"teacher": experiment.config.teacher.name, "keys": keys}

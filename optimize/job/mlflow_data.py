@@ -31,8 +31,12 @@ if TYPE_CHECKING:
 
 Record = Mapping[str, Any]
 
-DATASETS, TRACES = "datasets:/", "traces:/"
-INPUTS, EXPECTATIONS, OUTPUTS, SESSION = "inputs", "expectations", "outputs", "mlflow.session"
+DATASETS = "datasets:/"
+TRACES = "traces:/"
+INPUTS = "inputs"
+EXPECTATIONS = "expectations"
+OUTPUTS = "outputs"
+SESSION = "mlflow.session"
 USUAL_ANSWER = "expected_response"
 _DEFAULT = DataConfig()
 _FROM_TRACE = "mlflow.from_trace"
@@ -111,7 +115,8 @@ def _records_in(source: Any, data: DataConfig) -> list[Record] | None:
     """Plain records and tables count only if they could not be read as they are."""
     if type(source).__name__ == "EvaluationDataset":  # MLflow has two such classes
         return list(source.to_df().to_dict("records"))
-    pandas, entities = sys.modules.get("pandas"), sys.modules.get("mlflow.entities")
+    pandas = sys.modules.get("pandas")
+    entities = sys.modules.get("mlflow.entities")
     if pandas and isinstance(source, pandas.DataFrame):
         if (
             entities

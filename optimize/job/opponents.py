@@ -84,7 +84,8 @@ class Lineup:
     @property
     def _baseline(self) -> ModelConfig | None:
         """None once the version in use has replaced it, as when a command is run again."""
-        baseline, in_use = self._config.baseline, self.in_use
+        baseline = self._config.baseline
+        in_use = self.in_use
         if baseline is None or in_use is None:
             return baseline
         on_this_model = model_of(in_use) == self._config.model.name != baseline.name
@@ -141,7 +142,8 @@ class Lineup:
 
     def _moved(self, directive: Directive) -> Directive:
         """A version takes the baseline's model if one is named, and only the settings typed."""
-        baseline, typed = self._baseline, self._config.typed_for_baseline
+        baseline = self._baseline
+        typed = self._config.typed_for_baseline
         if "model" in self._config.gate.moved:
             return self._with_this_model(directive)
         if baseline is None:
@@ -172,7 +174,8 @@ class Lineup:
 
     def _best_to_meet(self) -> Directive | None:
         """None if the version in use proved better than it, and so is the best itself."""
-        best, in_use = self._best(), self.in_use
+        best = self._best()
+        in_use = self.in_use
         if best is None or in_use is None or in_use.evidence[BEST].get("surpassed"):
             return None
         if _share_a_model(best, in_use) or "best" in self._config.gate.moved:
@@ -184,7 +187,8 @@ class Lineup:
 
     def _model_replaced(self) -> str:
         """The model that programs must stop calling, if any."""
-        model, baseline = self._config.model, self._baseline
+        model = self._config.model
+        baseline = self._baseline
         if self._config.worker.is_agent:
             return ""
         if model_of(self._replaced) not in ("", model.name):
@@ -248,7 +252,8 @@ def _with_changes(directive: Directive, changes: Mapping[str, Any], code: str) -
     `code` is the digest of the function that `changes` name, if they name one.
     """
     settings = dict(directive.settings)
-    model, analyst = settings.get("model", {}), settings.get("analyst", {})
+    model = settings.get("model", {})
+    analyst = settings.get("analyst", {})
     settings["model"] = _changed(model, changes)
     if "function" in changes and code != stored_code(directive, "model"):
         settings[CODE] = {**settings.get(CODE, {}), "model": code}

@@ -58,7 +58,8 @@ def make_plan(runtime: Runtime, searches: int = 1) -> Plan:
     Raises InputError if no result could pass the gate, for want of tasks or of budget, which
     `searches` share.
     """
-    plan, spend = _assumed_plan(runtime, searches), runtime.journal.record.accounts.spend
+    plan = _assumed_plan(runtime, searches)
+    spend = runtime.journal.record.accounts.spend
     if spend.calls < FEWEST_MEASURED_CALLS or not spend.tokens:
         return replace(
             plan,
@@ -89,13 +90,12 @@ def _spread(runtime: Runtime, plan: Plan) -> tuple[float, float] | None:
 
 
 def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
-    experiment, config, opened = (
-        runtime.experiment,
-        runtime.experiment.config,
-        runtime.journal.record.opened,
-    )
+    experiment = runtime.experiment
+    config = runtime.experiment.config
+    opened = runtime.journal.record.opened
     cost = look_cost(runtime) if config.gate.enabled else None  # before any model is priced
-    blind, rollout = estimate(runtime, experiment.base), dearest_seed(runtime)
+    blind = estimate(runtime, experiment.base)
+    rollout = dearest_seed(runtime)
     sizes = {name: len(examples) for name, examples in experiment.splits.named().items()}
     plan = Plan(
         sizes, {}, runtime.priced, notes=tuple(warnings(runtime)), reading=reading(experiment)
@@ -160,7 +160,9 @@ def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
 
 def _own_look(runtime: Runtime) -> Look | None:
     """The look of the journal or the ledger, if this command will end in it again."""
-    record, experiment, gate = runtime.journal.record, runtime.experiment, runtime.gate
+    record = runtime.journal.record
+    experiment = runtime.experiment
+    gate = runtime.gate
     if experiment.job == "gate":
         look = gate.ledger.look(
             gate.look_id(replace(experiment.template, texts=experiment.seeds[0].texts))
@@ -182,7 +184,9 @@ def _if_short(guess: Amount) -> Amount:
 
 def look_cost(runtime: Runtime) -> ContestCost:
     """What this job's look will cost. It opens the models of all that is in use."""
-    experiment, gate, opened = runtime.experiment, runtime.gate, runtime.journal.record.opened
+    experiment = runtime.experiment
+    gate = runtime.gate
+    opened = runtime.journal.record.opened
     heldout = opened.plan.sizes["heldout"] if opened else len(experiment.splits.heldout)
     cost = contest_cost(
         runtime, gate.claim, gate.facing(), len(gate.ledger.unspoiled(experiment.splits.test))
@@ -193,8 +197,10 @@ def look_cost(runtime: Runtime) -> ContestCost:
 def contest_cost(
     runtime: Runtime, claim: Claim, opponents: Sequence[Opponent], tasks: int
 ) -> ContestCost:
-    experiment, config = runtime.experiment, runtime.experiment.config.gate
-    blind, deployed = estimate(runtime, experiment.base), NOTHING
+    experiment = runtime.experiment
+    config = runtime.experiment.config.gate
+    blind = estimate(runtime, experiment.base)
+    deployed = NOTHING
     for arm in (opponent.arm for opponent in opponents):
         if claim.cost.runs_apart(arm.directive):
             deployed += estimate(runtime, arm.directive, worker=arm.worker)
@@ -216,11 +222,12 @@ def contest_cost(
 
 
 def heldout_in_use(runtime: Runtime, calls: float) -> int:
-    """The held-out tasks that the search uses.
+    """The number of held-out tasks that the search uses.
 
     A held-out split too large for the search's calls is cut to its first tasks, in hash order.
     """
-    template, available = runtime.experiment.template, len(runtime.experiment.splits.heldout)
+    template = runtime.experiment.template
+    available = len(runtime.experiment.splits.heldout)
     pool = 2 if template.selector == "check" else max(2, template.k)
     each = (
         pool * estimate(runtime, runtime.experiment.base).calls
@@ -243,7 +250,8 @@ def dearest_seed(runtime: Runtime) -> Amount:
 
 def _assumed_examples(runtime: Runtime) -> float:
     """The tokens of the examples that a search is likely to end with."""
-    experiment, search = runtime.experiment, runtime.experiment.config.search
+    experiment = runtime.experiment
+    search = runtime.experiment.config.search
     if not experiment.chooses_examples:
         return 0
     train = experiment.splits.train[:SAMPLED_TASKS]
@@ -268,7 +276,8 @@ def estimate(
 
     `examples` is the fewest tokens to allow for those.
     """
-    texts, worker = directive.texts, worker or runtime.base.worker
+    texts = directive.texts
+    worker = worker or runtime.base.worker
     lens = max(
         (text for key, text in texts.items() if key.startswith("lenses/")), key=len, default=""
     )
@@ -356,9 +365,8 @@ def _require_budget(runtime: Runtime, trials: int, blind: Amount) -> None:
     """
     template = runtime.experiment.template
     attempts = 2 * trials * (1 if template.selector == "check" else template.k)
-    sharing = (
-        0.5 if "refine" in find_strategy(template.strategy).uses else 1
-    )  # first attempts serve both arms
+    # First attempts serve both arms.
+    sharing = 0.5 if "refine" in find_strategy(template.strategy).uses else 1
     least = replace(blind * (attempts * sharing * 0.05), calls=attempts * sharing)
     if cap := runtime.experiment.config.budget.passed_by(least):
         raise InputError(
@@ -386,9 +394,8 @@ def assumptions(runtime: Runtime) -> str:
     assumed += [
         f"{min(ASSUMED_TURNS, config.worker.max_turns)} turns in each attempt"
     ] * config.worker.uses_tools
-    assumed += [f"all {runtime.experiment.template.k} attempts on every task"] * (
-        runtime.experiment.template.k > 1
-    )
+    if runtime.experiment.template.k > 1:
+        assumed.append(f"all {runtime.experiment.template.k} attempts on every task")
     listed = " and ".join(filter(None, [", ".join(assumed[:-1]), assumed[-1]]))
     sentences = [
         f"The estimates assume {listed}.",
@@ -401,7 +408,8 @@ def assumptions(runtime: Runtime) -> str:
 
 def _beside(in_use: Directive, experiment: Experiment) -> list[str]:
     """What a change of surfaces means for the version in use, and for the programs that load it."""
-    notes, surfaces = [], experiment.template.surfaces
+    notes = []
+    surfaces = experiment.template.surfaces
     if experiment.job == "optimize" and (
         left := [surface for surface in in_use.surfaces if surface not in surfaces]
     ):
@@ -419,7 +427,8 @@ def _beside(in_use: Directive, experiment: Experiment) -> list[str]:
 
 
 def warnings(runtime: Runtime) -> list[str]:
-    experiment, config = runtime.experiment, runtime.experiment.config
+    experiment = runtime.experiment
+    config = runtime.experiment.config
     notes = [
         *data_notes(config, experiment.splits),
         *reading_notes(experiment),

@@ -28,9 +28,11 @@ def with_power(plan: Plan, runtime: Runtime, look: Look | None, repeats: int) ->
 
     `look` is the one that the run will end in again, if any. `repeats` multiply the fixed ones.
     """
-    experiment, config = runtime.experiment, runtime.experiment.config.gate
+    experiment = runtime.experiment
+    config = runtime.experiment.config.gate
     examples, number = _tasks_and_number(runtime, look)
-    families, alpha = count_families(examples), alpha_of(number)
+    families = count_families(examples)
+    alpha = alpha_of(number)
     rounds = len(plan_rounds(len(examples), families, repeats)) if config.repeats == "auto" else 1
     repeats *= config.fixed_repeats
     forecast = runtime.gate.claim.forecast(
@@ -73,7 +75,8 @@ def with_power(plan: Plan, runtime: Runtime, look: Look | None, repeats: int) ->
 
 def measured_power(runtime: Runtime, heldout: Comparison) -> str:
     """The plan's guess again, from how the finalist and its control differed on held-out tasks."""
-    opened, config = runtime.journal.record.opened, runtime.experiment.config.gate
+    opened = runtime.journal.record.opened
+    config = runtime.experiment.config.gate
     assert opened
     examples, number = runtime.gate.next_look()
     spread = max(heldout.lift.spread, LEAST_SPREAD)
@@ -96,7 +99,8 @@ def _tasks_and_number(runtime: Runtime, look: Look | None) -> tuple[list[Example
     if experiment.job == "gate":
         return runtime.gate.next_look(replace(experiment.template, texts=experiment.seeds[0].texts))
     # The ledger hears of a search's tasks only at its first rollout.
-    splits, record = experiment.splits, runtime.journal.record
+    splits = experiment.splits
+    record = runtime.journal.record
     test = without_copies_of([*splits.train, *splits.heldout], splits.test)
     is_over = record.decision and not needs_search(record, experiment.config.limits)
     if is_over and record.searched and not record.searched.leads and len(test) < len(splits.test):

@@ -53,7 +53,9 @@ def price_notes(models: Iterable[Model]) -> list[str]:
     """For each model, the price and the window that the run will use, and where they come from."""
     notes: dict[str, None] = {}
     for model in models:
-        name, price, listing = model.config.name, model.config.price, model.listing
+        name = model.config.name
+        price = model.config.price
+        listing = model.listing
         if price:
             rates = ", ".join(
                 f"${rate:g} {what}" for rate, what in zip(price, _RATES, strict=False)

@@ -65,8 +65,10 @@ def settings_as_measured(prompt: PromptVersion, directive: Directive) -> dict[st
     The model's name changes only for a version that was proven to replace that model, since a run
     may know the same model by an endpoint's alias.
     """
-    response_format, config = prompt.response_format, dict(prompt.model_config or {})
-    model, origin = directive.settings.get("model", {}), directive.settings.get(ORIGIN, {})
+    response_format = prompt.response_format
+    config = dict(prompt.model_config or {})
+    model = directive.settings.get("model", {})
+    origin = directive.settings.get(ORIGIN, {})
     is_measured = origin.get("name") == prompt.name and "params" in model  # an agent has no params
     if not is_measured:
         return {"response_format": response_format, "model_config": config}

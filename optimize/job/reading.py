@@ -11,7 +11,9 @@ from evaluators.workers.trace import render_message
 from optimize.job.base import notes_beside_system
 from optimize.job.experiment import Experiment
 
-MOST_LINES, MOST_CHARACTERS, MOST_MESSAGES = 12, 600, 6
+MOST_LINES = 12
+MOST_CHARACTERS = 600
+MOST_MESSAGES = 6
 SAMPLED_TASKS = 200
 SHARE_OF_JOINED_KEYS = 0.05
 _FIRST_LETTER = re.compile(r"""(?<!\w)A(?:[.):\]"'*]| [-=]|\s*+$)|(?<!\w)a\)""", re.MULTILINE)
@@ -48,7 +50,8 @@ def reading(experiment: Experiment) -> tuple[str, ...]:
 
 
 def reading_notes(experiment: Experiment) -> Iterator[str]:
-    config, examples = experiment.config, experiment.examples
+    config = experiment.config
+    examples = experiment.examples
     if config.base and not any(text.strip() for text in experiment.base.texts.values()):
         yield (
             "base holds no text, so the controls run with no prompt. "
@@ -69,7 +72,9 @@ def reading_notes(experiment: Experiment) -> Iterator[str]:
     examples = [example for example in examples if example.key.answer]
     if not (keys := config.judge.keys) or not examples:
         return
-    if several := [one for one in examples if one.key.written and len(keys.of(one)) > 1]:
+    if several := [
+        example for example in examples if example.key.written and len(keys.of(example)) > 1
+    ]:
         whole = " If a reply must give the whole list, use judge=json."
         yield (
             f"{len(several):,} keys list several answers, and any one of them counts as right "
@@ -78,7 +83,7 @@ def reading_notes(experiment: Experiment) -> Iterator[str]:
     if keys.kind in ("exact", "f1") and not keys.literal and not config.data.answer_separator:
         yield from _separator_notes(examples)
     if keys.kind == "exact" and not keys.literal:
-        objects = [one for one in examples if _holds_object(unpacked(one.key.answer))]
+        objects = [example for example in examples if _holds_object(unpacked(example.key.answer))]
         if objects:
             yield (
                 f"{len(objects):,} keys are objects, which judge=exact compares as text "
@@ -107,11 +112,12 @@ def _separator_notes(examples: Sequence[Example]) -> Iterator[str]:
 
 
 def _holds_object(key: object) -> bool:
-    return any(isinstance(one, dict) for one in (key if isinstance(key, list) else [key]))
+    return any(isinstance(member, dict) for member in (key if isinstance(key, list) else [key]))
 
 
 def _lacks_letters(experiment: Experiment, examples: Sequence[Example]) -> bool:
-    config, answers = experiment.config, [one.key.answer.strip() for one in examples]
+    config = experiment.config
+    answers = [example.key.answer.strip() for example in examples]
     lists = [
         column for column in config.data.prompt if isinstance(_cell(examples[0], column), list)
     ]
@@ -120,7 +126,7 @@ def _lacks_letters(experiment: Experiment, examples: Sequence[Example]) -> bool:
     by_letter = has_options and all(re.fullmatch(r"[A-J]", answer) for answer in answers)
     if not (config.judge.kind == "choice" or by_letter or by_position):
         return False
-    shown = ("\n".join(map(text_of, _opening(experiment, one))) for one in examples)
+    shown = ("\n".join(map(text_of, _opening(experiment, example))) for example in examples)
     return 2 * sum(bool(_FIRST_LETTER.search(text)) for text in shown) < len(examples)
 
 

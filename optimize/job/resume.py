@@ -92,7 +92,7 @@ def needs_search(record: Record, limits: Limits) -> bool:
 
 
 def keep_search(runtime: Runtime) -> None:
-    """Copy a finished search from another run's record.
+    """Store a finished search in the cache, for a run with the same settings to adopt.
 
     Steps end in an order that differs from run to run, so cached replies alone would not repeat a
     search.
@@ -121,7 +121,8 @@ def search_events(record: Record) -> list[Event]:
 
 def adopt_search(runtime: Runtime) -> None:
     """Take over the same search, if a run in another `out` has finished it."""
-    record, cache = runtime.journal.record, runtime.gateway.cache
+    record = runtime.journal.record
+    cache = runtime.gateway.cache
     untouched = not record.candidates and not record.rollouts
     if cache and untouched and (events := _unpack(cache.get(_search_key(runtime)))):
         for event in events:

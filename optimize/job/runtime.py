@@ -56,12 +56,9 @@ class Runtime:
     @property
     def priced(self) -> bool:
         worker = self.experiment.config.worker
-        return all(
-            [
-                *(model.config.price for model in self.models.values()),
-                *[worker.price] * worker.is_agent,
-            ]
-        )
+        if worker.is_agent and not worker.price:
+            return False
+        return all(model.config.price for model in self.models.values())
 
     def arm(self, directive: Directive) -> Arm:
         return replace(self.base, directive=directive)
@@ -140,7 +137,16 @@ async def open_runtime(
             model_in_use=lineup.model_in_use,
             labelling=experiment.labelling,
         )
-        yield Runtime(experiment, journal, gateway, engine, base, models, gate, lineup)
+        yield Runtime(
+            experiment=experiment,
+            journal=journal,
+            gateway=gateway,
+            engine=engine,
+            base=base,
+            models=models,
+            gate=gate,
+            lineup=lineup,
+        )
 
 
 class _AdvisedModel(Model):

@@ -49,7 +49,8 @@ def _without_leaks(seed: Seed, runtime: Runtime) -> Seed:
 
     Examples that were chosen under another split, or by hand, may be held-out or test tasks now.
     """
-    texts, splits = dict(seed.texts), runtime.experiment.splits
+    texts = dict(seed.texts)
+    splits = runtime.experiment.splits
     for surface in filter(texts.get, placed("turns")):
         unseen: defaultdict[str, list[Question]] = defaultdict(list)  # by their first turn
         for row in (*splits.heldout, *splits.test):
@@ -88,7 +89,8 @@ def _in_their_families(pool: list[WorkedExample], experiment: Experiment) -> lis
 
 
 def _seeds(runtime: Runtime) -> list[Seed]:
-    experiment, seeds = runtime.experiment, list(runtime.experiment.seeds)
+    experiment = runtime.experiment
+    seeds = list(runtime.experiment.seeds)
     if experiment.config.seeds is None and experiment.base.texts["system"]:
         # General advice adds nothing to a real prompt, and its descendants would carry it for good.
         seeds = [seed for seed in seeds if not seed.source.startswith("starter:system/")]

@@ -59,7 +59,8 @@ async def teach(runtime: Runtime, heldout: int, set_aside: Amount = NOTHING) -> 
         runtime.meter.set_aside = NOTHING
     keys = {row.task.id: key for row, key in zip(rows, written, strict=True)}
     unread = [row for row in rows if not keys[row.task.id]]
-    splits, known = runtime.experiment.splits, record.taught | keys
+    splits = runtime.experiment.splits
+    known = record.taught | keys
     if unread:
         lack = (
             f"The teacher gave no readable key for {len(unread):,} of {len(rows):,} rows "
@@ -89,7 +90,8 @@ def for_search(runtime: Runtime, examples: Sequence[Example]) -> list[Example]:
 def rows_to_teach(experiment: Experiment, heldout: int) -> list[Example]:
     if TEACHER not in experiment.models:
         return []
-    splits, calls = experiment.splits, experiment.config.search.max_calls
+    splits = experiment.splits
+    calls = experiment.config.search.max_calls
     most = max(FEWEST_TRAIN_KEYS, calls // SEARCH_CALLS_FOR_A_TRAIN_KEY)
     train = [row for row in splits.train if not row.key.answer][:most]
     return [*train, *(row for row in splits.heldout[:heldout] if not row.key.answer)]
@@ -105,7 +107,8 @@ def teaching_cost(runtime: Runtime, heldout: int) -> Amount:
 
 
 def teaching_notes(experiment: Experiment, heldout: int) -> Iterator[str]:
-    teacher, model = experiment.config.teacher, experiment.config.model
+    teacher = experiment.config.teacher
+    model = experiment.config.model
     if teacher is None or not rows_to_teach(experiment, heldout):
         return
     yield (
@@ -157,7 +160,8 @@ def _question(experiment: Experiment, row: Example) -> list[Message]:
 
 
 def _briefing(experiment: Experiment) -> str:
-    config, lines = experiment.config, [_CARE]
+    config = experiment.config
+    lines = [_CARE]
     if labels := experiment.template.labels:
         lines.append(f"The classes are {json.dumps(labels, ensure_ascii=False)}.")
     if config.judge.kind == "json":

@@ -34,13 +34,12 @@ def make_template(config: Config, base: Mapping[str, str]) -> Directive:
     if not has_check and selector == "check" and k > 1:
         raise InputError("selector: selector=check needs a check. Set one, or use selector=vote.")
     shown = find_strategy(strategy).shows
-    on_retries = (
-        set() if strategy == "brief" else shown & set(retry_surfaces())
-    )  # a brief comes before attempt 1
+    # A brief comes before attempt 1.
+    on_retries = set() if strategy == "brief" else shown & set(retry_surfaces())
     if k == 1 and (retry := [surface for surface in config.surface if surface in on_retries]):
-        agent_hint = (
-            " If the agent uses that text itself, add strategy=sample." * config.worker.is_agent
-        )
+        agent_hint = ""
+        if config.worker.is_agent:
+            agent_hint = " If the agent uses that text itself, add strategy=sample."
         raise InputError(
             f"k: surface={retry[0]} acts on attempts 2 and later, so it needs k of at least 2."
             f"{agent_hint}"
@@ -56,7 +55,15 @@ def make_template(config: Config, base: Mapping[str, str]) -> Directive:
             "normalizer: normalizer=label takes its classes from judge=label. Use that judge."
         )
     return Directive(
-        config.name, {}, config.surface, strategy, k, selector, normalizer, (), _settings(config)
+        name=config.name,
+        texts={},
+        surfaces=config.surface,
+        strategy=strategy,
+        k=k,
+        selector=selector,
+        normalizer=normalizer,
+        labels=(),
+        settings=_settings(config),
     )
 
 

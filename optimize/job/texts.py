@@ -316,9 +316,8 @@ def pin_promoted(config: Config) -> Config:
             return earlier
         name = source.removeprefix("promoted:")
         version = Store().current(name) if is_name(name) else None
-        return (
-            f"{source}@{version}" if version is not None else source
-        )  # an unknown name is reported where it is read
+        # An unknown name is reported where it is read.
+        return f"{source}@{version}" if version is not None else source
 
     settings = ("base", "seeds", "texts", "current", "directive", "template")
     given = [key for key in settings if getattr(config, key)]

@@ -15,7 +15,8 @@ CODE = "code"  # in a directive's settings: a digest for each section that holds
 
 def code_of(config: Config) -> dict[str, str]:
     """By section. Empty if all of the job's code has a name."""
-    worker, check = config.worker, config.check.function
+    worker = config.worker
+    check = config.check.function
     digests = {"model": "" if worker.is_agent else model_code(config.model)}
     if unnamed := list(filter(_is_unnamed, (worker.function, worker.environment, *worker.tools))):
         digests["worker"] = digest([code_digest(code) for code in unnamed])[:16]
@@ -33,7 +34,7 @@ def stored_code(directive: Directive, section: str) -> str:
 
 
 def is_other_code(first: str, second: str) -> bool:
-    """False where a digest is unknown, as in all that release 0.1.0 stored."""
+    """Whether two digests differ. A stored run may lack one, which counts as no difference."""
     return bool(first and second and first != second)
 
 

@@ -189,8 +189,8 @@ class Look:
 
     It freezes the finalist, the incumbent, the tasks (by hash) and the bar.
 
-    Each of its `rounds` is a number of families and of repeats. Release 1 had none, and its looks
-    end under its rule.
+    Each of its `rounds` is a number of families and of repeats. A look that is stored without
+    rounds ends under the rule that it began with.
     """
 
     id: str
@@ -203,9 +203,8 @@ class Look:
     max_attempts: int
     repeats: int
     opened_at: str
-    in_use: Directive | None = (
-        None  # the promoted version, which must be beaten even if `current=` names another
-    )
+    # The promoted version, which must be beaten even if `current=` names another.
+    in_use: Directive | None = None
     of_study: bool = False
     rounds: tuple[tuple[int, int], ...] = ()
     auto: bool = False  # its rounds were not set by a number in gate.repeats
@@ -242,9 +241,8 @@ class Decision:
     alpha: float = 0.0
     comparison: Comparison | None = None
     version: int | None = None
-    provenance: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # of a text that passed, for its evidence
+    # Of a text that passed, for its evidence.
+    provenance: Mapping[str, Any] = field(default_factory=dict)
     follow_up: str = ""  # which command is the next step; see `cli.follow_up`
     outcome: str = ""  # of an audit, whose verdict is `ungated`
 

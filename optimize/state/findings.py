@@ -57,6 +57,5 @@ class Findings:
     conditions: tuple[Measured, ...] = ()
     pilot: tuple[Measured, ...] = ()
     flips: tuple[str, ...] = ()
-    other_looks: Mapping[str, int] = field(
-        default_factory=dict
-    )  # at any of the same tasks, by name
+    # At any of the same tasks, by name.
+    other_looks: Mapping[str, int] = field(default_factory=dict)

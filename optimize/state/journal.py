@@ -132,7 +132,8 @@ def _fold(path: Path) -> tuple[Record, int]:
 
     A last line with no end was torn by a kill, and is ignored.
     """
-    record, whole = Record(), 0
+    record = Record()
+    whole = 0
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.endswith(b"\n"):

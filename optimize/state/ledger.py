@@ -109,7 +109,8 @@ class Ledger:
         tasks. One at the same text counts if it saw any, or a text could be tried on ever more rows
         at no price. Looks under other names count too, unless they had another `base`.
         """
-        hashes, number = {example.task.hash for example in examples}, 1
+        hashes = {example.task.hash for example in examples}
+        number = 1
         for entry in (*self._looks_since_promotion(), *self._looks_of_other_names(base)):
             if not _same_model(entry.get("model", ""), model):
                 continue

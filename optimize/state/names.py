@@ -2,7 +2,9 @@
 
 from evaluators.measure.compare import AS_LONG, BEST, BLIND, INCUMBENT, RANDOM, VOTE, Control
 
-NEW_TEXT, BASE_PROMPT, IN_USE = "the new text", "your prompt", "what is in use"
+NEW_TEXT = "the new text"
+BASE_PROMPT = "your prompt"
+IN_USE = "what is in use"
 
 # The text that each control runs.
 _TEXTS = {

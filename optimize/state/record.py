@@ -35,9 +35,8 @@ class Record:
         self.taught: dict[str, str] = {}
         self.accounts = Accounts()
         self.rollouts: dict[RolloutKey, Rollout] = {}
-        self.outages: Counter[RolloutKey] = (
-            Counter()
-        )  # kept even when a resume makes the rollout after all
+        # Kept even when a resume makes the rollout after all.
+        self.outages: Counter[RolloutKey] = Counter()
         self.pending: dict[str, Proposed] = {}
         self.candidates: dict[str, Proposed] = {}
         self.refusals: list[Refused] = []
@@ -86,17 +85,17 @@ class Record:
             case Led():
                 self.leaders.append(event)
             case Searched():
-                self.searched, self.limits, self.look, self.decision = (
-                    event,
-                    event.limits,
-                    None,
-                    None,
-                )
+                self.searched = event
+                self.limits = event.limits
+                self.look = None
+                self.decision = None
             case Look():
-                self.look, self.decision = event, None
+                self.look = event
+                self.decision = None
             case Ballot():
                 self.ballot = event
             case Decided():
-                self.decision, self.limits = event.decision, event.limits
+                self.decision = event.decision
+                self.limits = event.limits
             case Findings():
                 self.findings = event

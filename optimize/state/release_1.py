@@ -26,7 +26,8 @@ def may_have_served(
     Only the recorded figures tell how many draws were uncut, and how ties were broken.
     """
     assert record.started
-    base, incumbent = record.started.base, record.look and record.look.incumbent
+    base = record.started.base
+    incumbent = record.look and record.look.incumbent
 
     def made(candidate: Directive, index: int) -> tuple[str, ...]:
         """Tagged retries replaced those that repeated themselves."""
@@ -45,17 +46,16 @@ def may_have_served(
             accumulate(made(replace(incumbent, k=k), 0) for k in range(1, ceil(control.k) + 1))
         )
     most = count_uncut(draws_by_trial(arms.get(arm, {}).values() for (arm,) in pool).values())
-    pool += ((),) * (
-        ceil(recorded.controls[RANDOM].k) - len(pool)
-    )  # draws that no trial needed, as all had passed
+    # Draws that no trial needed, as all had passed.
+    pool += ((),) * (ceil(recorded.controls[RANDOM].k) - len(pool))
     for uncut, keeps_best in product(range(most, 0, -1), (True, False)):
         yield Served(
-            arm_id(record, directive),
-            pool,
-            uncut,
-            exchangeable,
-            keeps_best,
-            climb if all(climb) else (),
+            candidate=arm_id(record, directive),
+            pool=pool,
+            uncut=uncut,
+            exchangeable=exchangeable,
+            keeps_best=keeps_best,
+            incumbent=climb if all(climb) else (),
         )
 
 

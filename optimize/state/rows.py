@@ -31,7 +31,8 @@ def family_names(entry: Mapping[str, Any]) -> set[str]:
 
 def seen_in(entry: Mapping[str, Any], examples: Sequence[Example]) -> set[str]:
     """The hashes of an entry's tasks, and of the examples that reword or copy its rows."""
-    hashes, marks = set(entry["tasks"]), entry.get("rows", {})
+    hashes = set(entry["tasks"])
+    marks = entry.get("rows", {})
     hashes |= {example.task.hash for example in _reworded(marks, examples)}
     copied = {
         example.family
@@ -59,9 +60,12 @@ def _reworded(marks: Mapping[str, str], examples: Sequence[Example]) -> list[Exa
     shared = [example for example in examples if marks and _id_mark(example) in marks]
     if not shared:
         return []
-    agreeing, lengths, growths = 0, [], []
+    agreeing = 0
+    lengths = []
+    growths = []
     for mark, now in _marks_by_id(shared).items():
-        (old_answer, old_length), (answer, length) = marks[mark].split(), now.split()
+        old_answer, old_length = marks[mark].split()
+        answer, length = now.split()
         agreeing += old_answer == answer
         lengths.append(length)
         growths.append(int(length) - int(old_length))

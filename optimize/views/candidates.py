@@ -30,7 +30,8 @@ _ORIGINS = {
 def ranked_candidates(record: Record) -> list[dict[str, Any]]:
     """The best, then those that finished the held-out set, then the rest; each group by score."""
     assert record.opened
-    standings, best = record.searched.standings if record.searched else {}, best_so_far(record)
+    standings = record.searched.standings if record.searched else {}
+    best = best_so_far(record)
     unranked = record.candidates.keys() - standings.keys()
     arms = arms_of(record, PURPOSE, "heldout") if unranked else {}
     rows = []
@@ -85,7 +86,8 @@ def sampled_rollouts(record: Record) -> Iterator[tuple[Proposed, Rollout]]:
 def _so_far(rollouts: Sequence[Rollout], whole: int) -> dict[str, Any]:
     """No lift yet: the controls are drawn to a candidate's cost only when the search ends."""
     scores = by_family(rollouts, row_scores(rollouts))
-    usage, n = total(rollout.usage for rollout in rollouts), len(rollouts)
+    usage = total(rollout.usage for rollout in rollouts)
+    n = len(rollouts)
     return {
         "heldout": {
             "n": n,

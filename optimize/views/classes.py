@@ -38,7 +38,8 @@ def fallen_classes(report: ClassReport) -> str:
         for label, change in by_change(report)
         if change.after.recall < change.before.recall - NOTABLE_FALL
     ]
-    named, more = ", ".join(fallen[:MAX_FALLS_NAMED]), len(fallen) - MAX_FALLS_NAMED
+    named = ", ".join(fallen[:MAX_FALLS_NAMED])
+    more = len(fallen) - MAX_FALLS_NAMED
     return f"{named} and {more} more" if more > 0 else named
 
 

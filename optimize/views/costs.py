@@ -11,7 +11,12 @@ def cost_of(cost: float | None, unit: str) -> str:
     if cost is None:
         return ""
     if unit.endswith("usd"):
-        digits = 2 if cost >= 1e-4 else 3 if cost >= 1e-5 else 4
+        if cost >= 1e-4:
+            digits = 2
+        elif cost >= 1e-5:
+            digits = 3
+        else:
+            digits = 4
         return f"{_about(unit)}${cost * 1000:,.{digits}f} per 1,000"
     return f"{cost:,.0f} {unit}" if cost >= 10 else f"{cost:.1f} {unit}"
 

@@ -13,7 +13,8 @@ from directives.files import Document, parse
 from directives.surfaces import kind_of, members
 
 FORMAT = 1
-MAX_SKILL_NAME, MAX_DESCRIPTION = 64, 1024
+MAX_SKILL_NAME = 64
+MAX_DESCRIPTION = 1024
 
 
 def as_text(directive: Directive, key: str | None) -> str:
@@ -69,7 +70,7 @@ def as_request(directive: Directive, api: str | None) -> str:
 
 
 def as_skills(directive: Directive, key: str | None, description: str | None) -> dict[Path, str]:
-    """Write out a SKILL.md for each skill.
+    """The text of a SKILL.md for each skill, by its path.
 
     A directive with no skills, or the text called `key`, becomes one skill.
     """
@@ -90,10 +91,8 @@ def as_skills(directive: Directive, key: str | None, description: str | None) ->
     for words, text in named or [
         ((key or "").partition("/")[2] or directive.name, as_text(directive, key))
     ]:
-        name, document = (
-            re.sub(r"[^a-z0-9]+", "-", words.lower())[:MAX_SKILL_NAME].strip("-"),
-            parse(text),
-        )
+        name = re.sub(r"[^a-z0-9]+", "-", words.lower())[:MAX_SKILL_NAME].strip("-")
+        document = parse(text)
         if Path(name, "SKILL.md") in files:
             raise InputError(
                 f'Two skills would share the folder "{name}". '

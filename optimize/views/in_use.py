@@ -73,7 +73,8 @@ def heldout_replies(
     A search sets each candidate against the base prompt on its own model, whatever is in use.
     """
     arms = arms_of(record, PURPOSE, "heldout")
-    new, seed = kept(arms.get(best.arm, {}).values()), _promoted_seed(record)
+    new = kept(arms.get(best.arm, {}).values())
+    seed = _promoted_seed(record)
     in_use = _arm_to_undercut(record, comparison, arms) or (seed.arm if seed else "")
     pairs = _paired(new, arms.get(in_use, {}))
     if pairs:
@@ -112,7 +113,7 @@ def _promoted_seed(record: Record) -> Proposed | None:
 
 
 def _pairs_that_reproduce(comparison: Comparison, new: Sequence[Rollout], arms: Arms) -> list[Pair]:
-    """Release 0.1.0 stored the score and the cost of what is in use, but not its arm."""
+    """Find the pairs of a comparison that stores the score and cost in use, but not the arm."""
     assert comparison.in_use
     served = comparison.served
     draws = {arm for draw in served.pool for arm in draw} if served else set()

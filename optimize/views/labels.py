@@ -25,7 +25,8 @@ _SIDES = (
     Choice(RIGHT, "ArrowRight", "Right"),
     _CANNOT_TELL,
 )
-_DIGITS, _LETTERS = "123456789", "asdfghjkl"
+_DIGITS = "123456789"
+_LETTERS = "asdfghjkl"
 
 
 def write_labels(record: Record, out: Path) -> str:
@@ -34,7 +35,8 @@ def write_labels(record: Record, out: Path) -> str:
         return ""
     assert record.look and record.ballot
     name = record.look.finalist.name
-    sheet, known = sheet_of(record.ballot, name, out), stored_answers(Ledger(Store(), name))
+    sheet = sheet_of(record.ballot, name, out)
+    known = stored_answers(Ledger(Store(), name))
     items = [item for item in sheet.items if item.id not in known]
     return write_sheet(replace(sheet, items=items), out / FILE) if items else ""
 
@@ -76,7 +78,8 @@ def _closed(sheet: Sheet, ballot: Ballot) -> Sheet:
     given = [reply for question in ballot.questions for reply in question.replies]
     keyed = partial(_keyed, known=ballot.classes or given, is_typed=not ballot.classes)
     if 0 < len(ballot.classes) <= len(_DIGITS):
-        choices, items = keyed(ballot.classes), [*map(_item, ballot.questions)]
+        choices = keyed(ballot.classes)
+        items = [*map(_item, ballot.questions)]
     else:
         choices = [Choice(label) for label in sorted(ballot.classes, key=str.casefold)]
         items = [
@@ -117,5 +120,6 @@ def _item(question: Question) -> Item:
 
 
 def _with_sides(question: Question) -> Item:
-    item, (left, right) = _item(question), question.replies
+    item = _item(question)
+    left, right = question.replies
     return replace(item, cells={**item.cells, LEFT: left, RIGHT: right})

@@ -17,7 +17,8 @@ Arms = dict[str, dict[Trial, Rollout]]
 
 def arms_of(record: Record, purpose: str, split: str) -> Arms:
     assert record.started
-    tasks, arms = set(record.started.splits[split]), Arms()
+    tasks = set(record.started.splits[split])
+    arms = Arms()
     for rollout in record.rollouts.values():
         if rollout.purpose == purpose and rollout.task in tasks:
             arms.setdefault(rollout.arm, {})[rollout.trial] = rollout
@@ -26,7 +27,8 @@ def arms_of(record: Record, purpose: str, split: str) -> Arms:
 
 def heldout_pairing(record: Record) -> Pairing | None:
     """Of the best candidate. None unless it gives the very figures that the search recorded."""
-    started, searched = record.started, record.searched
+    started = record.started
+    searched = record.searched
     best = searched.standings.get(searched.best) if searched else None
     if not (started and searched and best and best.heldout):
         return None
@@ -45,7 +47,8 @@ def look_pairing(record: Record) -> Pairing | None:
 
 
 def reproduces(pairing: Pairing, comparison: Comparison, name: str) -> bool:
-    ladder, control = pairing.ladders.get(name), comparison.controls[name]
+    ladder = pairing.ladders.get(name)
+    control = comparison.controls[name]
     if ladder is None or control.k > ladder.highest:
         return False
     return isclose(pairing.score(name, control.k, odd=control.odd), control.score, abs_tol=1e-9)
@@ -67,12 +70,12 @@ def _pairing(
     ):
         draws = draws_by_trial(map(rollouts, served.pool))
         pool = Pool(
-            draws,
-            served.uncut,
-            len(served.pool),
-            served.exchangeable,
-            served.keeps_best,
-            served.leads,
+            draws=draws,
+            uncut=served.uncut,
+            depth=len(served.pool),
+            exchangeable=served.exchangeable,
+            keeps_best=served.keeps_best,
+            leads=served.leads,
         )
         steps = {k: rollouts(ids) for k, ids in enumerate(served.incumbent, 1)}
         pairing = Pairing(directive, rollouts([served.candidate]), pool, steps or None)

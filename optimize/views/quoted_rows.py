@@ -12,8 +12,10 @@ from directives.stored import read_json, write_json
 from evaluators.tasks.task import Example
 from evaluators.workers.trace import trim
 
-FILE, FORMAT = "rows.json", 1
-PROMPT_BYTES, KEY_BYTES = 1200, 600
+FILE = "rows.json"
+FORMAT = 1
+PROMPT_BYTES = 1200
+KEY_BYTES = 600
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def write_rows(out: Path, examples: Iterable[Example], tasks: Collection[str]) -
 
 
 def read_rows(out: Path) -> dict[str, QuotedRow]:
-    """By task id. The folder of an earlier release has none until its command is run again."""
+    """The stored rows, by task id. A folder without the file gets it when its command reruns."""
     if not (out / FILE).exists():
         return {}
     rows = read_json(out / FILE, version=FORMAT)["rows"]
@@ -42,7 +44,8 @@ def read_rows(out: Path) -> dict[str, QuotedRow]:
 
 
 def quoted(example: Example) -> QuotedRow:
-    messages, prompt = example.task.messages, example.task.prompt
+    messages = example.task.messages
+    prompt = example.task.prompt
     if len(messages) > 1:
         prompt = "\n".join(f"{message['role']}: {text_of(message)}" for message in messages)
     key = trim(example.key.shown, KEY_BYTES)

@@ -73,8 +73,10 @@ def details(record: Record, out: Path | None = None) -> dict[str, Any]:
 
 
 def _details(record: Record, account: Account) -> dict[str, Any]:
-    started, searched = record.started, record.searched
-    decision, best = account.decision, account.candidate
+    started = record.started
+    searched = record.searched
+    decision = account.decision
+    best = account.candidate
     assert started and decision and best
     return {
         "name": started.base.name,
@@ -106,7 +108,8 @@ def _details(record: Record, account: Account) -> dict[str, Any]:
 
 def _change_figures(account: Account) -> dict[str, Any] | None:
     """The figures of the headline: what is in use, and the best text."""
-    board, in_use = account.scoreboard, account.in_use
+    board = account.scoreboard
+    in_use = account.in_use
     if board is None:
         return None
     before, after = (row.score if board.has_scores else None for row in (board.before, board.after))
@@ -198,10 +201,8 @@ def candidate_figures(candidate: Proposed, record: Record) -> dict[str, Any]:
 def candidate_metrics(candidate: dict[str, Any]) -> dict[str, float | None]:
     """A candidate of `result.json` as flat figures, under the names that MLflow shows."""
     heldout, cost, seconds = (candidate.get(part) or {} for part in ("heldout", "cost", "seconds"))
-    (low, high), (lift_low, lift_high) = (
-        heldout.get("ci", (None, None)),
-        heldout.get("lift_ci", (None, None)),
-    )
+    low, high = heldout.get("ci", (None, None))
+    lift_low, lift_high = heldout.get("lift_ci", (None, None))
     return {
         "heldout_score": heldout.get("score"),
         "heldout_ci_low": low,

@@ -115,7 +115,8 @@ class Scoreboard:
             line += f", cost {cost_change(self.cost_ratio)}"
         sentences = [f"{line}{caveat}."]
         if self.retries:
-            score, cost = self.level(self.retries), self.cost_beside_text(self.retries)
+            score = self.level(self.retries)
+            cost = self.cost_beside_text(self.retries)
             sentences.append(f"{self.retries.name.capitalize()}: {score} {cost}.")
         harmed = [name for name, change in self.comparison.slices.items() if change.harmed]
         if harmed:
@@ -144,7 +145,8 @@ class Scoreboard:
 
     def further_lines(self) -> list[str]:
         """Failures, then what is protected with the worst first, then other metrics."""
-        comparison, lines = self.comparison, []
+        comparison = self.comparison
+        lines = []
         if any(failed for failed, _ in comparison.failures.values()):
             counts = ", ".join(
                 f"{_ARMS.get(arm, arm)} {failed:,} of {made:,}"

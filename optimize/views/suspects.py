@@ -16,7 +16,8 @@ from optimize.views.quoted_rows import quoted
 from optimize.views.sheets.spreadsheet import as_sheet
 
 FILE = "suspects.csv"
-BEST_CANDIDATES, FEWEST_AGREEING = 5, 2
+BEST_CANDIDATES = 5
+FEWEST_AGREEING = 2
 
 
 def write_suspects(record: Record, out: Path, examples: Sequence[Example]) -> int:
@@ -32,10 +33,12 @@ def write_suspects(record: Record, out: Path, examples: Sequence[Example]) -> in
 def suspects(record: Record, examples: Sequence[Example]) -> list[dict[str, str]]:
     """The sheet's rows, first those on which most candidates agree. A search meets no test task."""
     assert record.started and record.opened
-    judge, template = record.opened.config["judge"], record.started.template
+    judge = record.opened.config["judge"]
+    template = record.started.template
     if not record.searched or judge["kind"] not in (*RIGHT_OR_WRONG, "json"):
         return []
-    heldout, by_task = set(record.started.splits["heldout"]), _best_rollouts(record)
+    heldout = set(record.started.splits["heldout"])
+    by_task = _best_rollouts(record)
     rows = []
     for example in examples:
         rollouts = by_task.get(example.task.id, [])

@@ -9,7 +9,8 @@ from directives.stored import read_json
 from optimize.state.journal import record_in
 from optimize.state.record import Record
 
-FILE, FORMAT = "sweep.json", 1
+FILE = "sweep.json"
+FORMAT = 1
 
 
 def jobs_in(out: Path) -> list[dict[str, Any]]:
@@ -48,7 +49,8 @@ def with_sweep_verdict(record: Record, out: Path) -> Record:
     if record.candidates.get(tested) != sweep.candidates[tested]:
         return record
     joined = copy(record)
-    joined.look, joined.decision = sweep.look, sweep.decision
+    joined.look = sweep.look
+    joined.decision = sweep.decision
     joined.rollouts = {**record.rollouts, **sweep.rollouts}
     standings = {**record.searched.standings, tested: sweep.searched.standings[tested]}
     joined.searched = replace(record.searched, best=tested, standings=standings)

@@ -26,7 +26,8 @@ def lines_to_use(directive: Directive, *, pinned: bool = False) -> list[str]:
     name = f'"{directive.name}"'
     loaded = f"directives.load({name}{f', version={directive.version}' if pinned else ''})"
     texts = {key: text for key, text in directive.texts.items() if text}
-    worker, task = directive.settings.get("worker", {}), _task_arguments(directive)
+    worker = directive.settings.get("worker", {})
+    task = _task_arguments(directive)
     is_one_attempt = directive.k == 1 and directive.strategy == "sample"
     is_plain = worker.get("kind", "model") == "model" and not worker.get("tools")
     if is_one_attempt and is_plain and _is_more_than_messages(directive):
@@ -71,7 +72,8 @@ def _is_handed_as_it_is(key: str) -> bool:
 
 
 def _task_arguments(directive: Directive) -> list[str]:
-    column, template = directive.settings.get("prompt_column"), directive.texts.get("template")
+    column = directive.settings.get("prompt_column")
+    template = directive.texts.get("template")
     fields = ["fields=fields"] if columns_named(directive.texts) - {column} else []
     needs_prompt = not template or column or PROMPT in placeholders(template)
     tools = ["tools=tools"] if directive.settings.get(TOOLS) == "[]" else []
@@ -83,7 +85,8 @@ def _lost_code(directive: Directive) -> list[str]:
 
     A lambda, a closure, an instance, or a script's own function is not found by its stored name.
     """
-    settings, arguments = directive.settings, []
+    settings = directive.settings
+    arguments = []
     for section in ("check", "worker", "model"):
         if _is_lost(settings.get(section, {}), "function", "environment"):
             arguments.append(f"{section}={section}")

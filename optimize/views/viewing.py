@@ -57,7 +57,9 @@ def viewing(
                 live.wait()
                 unless_frozen(partial(tracker.log_unfinished, out, _status_after(error)))
         raise
-    result, examples, suspects = result_of(record, out), with_keys(examples, record.taught), 0
+    result = result_of(record, out)
+    examples = with_keys(examples, record.taught)
+    suspects = 0
     with harmless(f"Writing the results in {out}"):
         write_result(result)
         if examples:

@@ -48,7 +48,10 @@ class AnswerJudge:
         labels: Sequence[str] = (),
         by_field: bool = False,
     ) -> None:
-        self._keys, self._kind, self._labels, self._by_field = keys, keys.kind, labels, by_field
+        self._keys = keys
+        self._kind = keys.kind
+        self._labels = labels
+        self._by_field = by_field
         if self._kind == "math":
             require_math()
         for example in examples:
@@ -70,11 +73,13 @@ class AnswerJudge:
             stated = statement(answer) if self._kind in ("numeric", "math") else None
             remedy = f"{_REMEDIES.get(self._kind, 'Correct')} it, choose another judge"
             if self._kind == "numeric" and is_expression(stated.answer if stated else answer):
-                cause, remedy = "would read just one number of", "Use judge=math for expressions"
+                cause = "would read just one number of"
+                remedy = "Use judge=math for expressions"
             elif self._kind == "math" and not stated and is_prose(answer) and _is_long(answer):
                 cause = "finds no \\boxed{} or stated answer in"
             elif self._is_several_labels(answer):
-                cause, remedy = "takes one class, and finds several in", "Use judge=labels for sets"
+                cause = "takes one class, and finds several in"
+                remedy = "Use judge=labels for sets"
             elif self._read_key(answer) is None:
                 cause = "finds no answer in"
             else:
@@ -115,7 +120,8 @@ class AnswerJudge:
 
     def _compare(self, task: Task, reply: str, key: Key) -> tuple[str | None, float, str]:
         """The reply's answer, its score, and what else the feedback should say."""
-        given, wanted = self.read(reply), self.expected(key)
+        given = self.read(reply)
+        wanted = self.expected(key)
         if self._kind == "choice":
             given = _letter_of_option(task, reply) or given
         if given in wanted:
@@ -134,11 +140,14 @@ class AnswerJudge:
                 return f"{_UNREAD} {error}"
         said = answering_part(reply)
         if self._labels:
-            what, mentioned = "label", labels_from(tuple(self._labels)).mentioned(said)
+            what = "label"
+            mentioned = labels_from(tuple(self._labels)).mentioned(said)
         elif self._kind == "choice":
-            what, mentioned = "letter", re.findall(r"\b(?:[B-H]\b|A\b(?! [a-z]))", said)
+            what = "letter"
+            mentioned = re.findall(r"\b(?:[B-H]\b|A\b(?! [a-z]))", said)
         else:
-            what, mentioned = "number", re.findall(r"\d++(?:[.,]\d++)*+", said)
+            what = "number"
+            mentioned = re.findall(r"\d++(?:[.,]\d++)*+", said)
         if not mentioned:
             return _UNREAD
         return (
@@ -226,7 +235,8 @@ def _letter_of_option(task: Task, reply: str) -> str | None:
 
     A lone letter always names an option by its letter.
     """
-    options, answer = options_in(task.prompt), normalize("text", reply)
+    options = options_in(task.prompt)
+    answer = normalize("text", reply)
     if (
         answer is None
         or answer.upper() in options

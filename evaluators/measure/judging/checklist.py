@@ -104,9 +104,8 @@ class Fact(Claim):
 class Checklist(Settings):
     facts: tuple[Fact, ...] = ()
     forbidden: tuple[Claim, ...] = ()  # to make any of them scores 0
-    abstain: bool | Synonyms = (
-        False  # the reply must say that it cannot tell, in these phrases if any are given
-    )
+    # The reply must say that it cannot tell, in these phrases if any are given.
+    abstain: bool | Synonyms = False
     cite: bool = False  # the reply must cite a source, and only such as were read
     max_words: PositiveInt | None = None  # facts are looked for no further
 
@@ -128,7 +127,8 @@ class Checklist(Settings):
         return [fact for fact in self.facts if fact.is_made(said)]
 
     def grade(self, attempt: Attempt) -> Score:
-        cited, stated = citations(attempt.output, sources_read(attempt)), self.found(attempt.output)
+        cited = citations(attempt.output, sources_read(attempt))
+        stated = self.found(attempt.output)
         counted = [fact for fact in stated if _is_backed(fact, cited)]
         text = without_citations(attempt.output)
         faults = self._faults(sentences(text), cited)
@@ -195,9 +195,8 @@ def read_checklist(answer: str) -> Checklist:
             cause = f"there is no such key.{hint}".rstrip(".")
         elif fault["type"] == "model_type":
             cause = "this must be a JSON object"
-        raise InputError(
-            f"the checklist{f', at {where}' * bool(where)}: {cause}. Write it like {EXAMPLE}"
-        ) from None
+        place = f", at {where}" if where else ""
+        raise InputError(f"the checklist{place}: {cause}. Write it like {EXAMPLE}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"the checklist is not JSON ({error}). Write it like {EXAMPLE}") from None
 

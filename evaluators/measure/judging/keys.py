@@ -14,12 +14,13 @@ from evaluators.tasks.task import Example, Key
 # TriviaQA has `value` and `aliases`.
 _ANSWER_FIELDS = ("expected_response", "answer", "answers")
 _ANSWER_BESIDE = {"text": "answer_start", "value": "aliases", "aliases": "value", "content": "role"}
+# LangSmith's CSV holds them as text.
 _SOLE_WRAPPERS = [
     ["output"],
     ["expected"],
     ["reference"],
     ["ground_truth"],
-]  # LangSmith's CSV holds them as text
+]
 _MARK = re.compile(r"correct|score|label|tags|rating", re.IGNORECASE)
 _NOT_ANSWERS = {"expected_facts", "guidelines", "expected_retrieved_context"}
 _HOLDS_ANSWER = re.compile(
@@ -78,7 +79,8 @@ class Keys:
 
     def plain(self, example: Example) -> Example:
         """With the first accepted answer as the key's own, which is what examples show."""
-        key, first = example.key, self.of(example)[0]
+        key = example.key
+        first = self.of(example)[0]
         return (
             example
             if first == key.answer

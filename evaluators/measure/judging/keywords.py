@@ -124,7 +124,8 @@ def _items(sentence: str, keyword: re.Pattern[str]) -> list[str]:
 
 
 def _sentence(text: str) -> Sentence:
-    words, negated_by = list[str](), list[int | None]()
+    words = list[str]()
+    negated_by = list[int | None]()
     for clause in _CLAUSE_END.split(_folded(text)):
         negation = None
         for word in _WORD.findall(clause):

@@ -52,14 +52,16 @@ class _Runner:
             return verdict
 
     def stop(self) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process:
             process.kill()
             process.communicate()
 
     @staticmethod
     def _start() -> subprocess.Popen[str]:
-        command, pipe = [sys.executable, "-P", str(RUNNER), str(SECONDS)], subprocess.PIPE
+        command = [sys.executable, "-P", str(RUNNER), str(SECONDS)]
+        pipe = subprocess.PIPE
         # In a session of its own, so that Ctrl-C does not turn a right answer into a wrong one.
         process = subprocess.Popen(
             command,

@@ -42,8 +42,10 @@ class RubricJudge:
     """
 
     def __init__(self, rubric: str, scale: Scale | None, model: Model) -> None:
-        self._rubric, self._model = rubric, model
-        self._scale, self._is_assumed = scale or DEFAULT_SCALE, scale is None
+        self._rubric = rubric
+        self._model = model
+        self._scale = scale or DEFAULT_SCALE
+        self._is_assumed = scale is None
         self._form = _FORM.format(worst=self._scale.worst, best=self._scale.best)
         self._read = self._unread = 0
         self._highest = 0.0  # of the scores so far

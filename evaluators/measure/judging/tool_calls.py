@@ -60,7 +60,8 @@ def expected_calls(key: Key) -> list[Expected]:
     text = key.written or key.answer
     value = unpacked(text)
     if not _calls_in(value) and (said := final_answer_in(value)) is not None:
-        text, value = said, unpacked(said)
+        text = said
+        value = unpacked(said)
     while isinstance(value, Mapping) and len(value) == 1 and next(iter(value)) in _WRAPPERS:
         value = unpacked(next(iter(value.values())))
     if (calls := _calls_in(value)) is not None:
@@ -102,7 +103,7 @@ def _is_call(example: Example) -> bool:
 
 
 def with_plain_calls(example: Example) -> Example:
-    """Make plain calls that the key accepts its answer, for examples and a reflector."""
+    """Replace the key's answer by plain calls that it accepts, to show to a model."""
     key = example.key
     if not (calls := _expected_of(example)):
         return example

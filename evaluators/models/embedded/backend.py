@@ -67,10 +67,13 @@ class EmbeddedBackend:
         ids = await asyncio.wrap_future(engine.submit(job))
         ended = ids[-1] in chat.end_ids
         text = chat.decode(ids[:-1] if ended else ids).strip()
-        status: Status = "cut_off" if not ended else "ok" if text else "empty"
+        status: Status = "cut_off"
+        if ended:
+            status = "ok" if text else "empty"
         return Reply(text, Usage(1, len(prompt), len(ids)), status)
 
     async def close(self) -> None:
-        engine, self._engine = self._engine, None
+        engine = self._engine
+        self._engine = None
         if engine is not None and engine.release():
             await asyncio.to_thread(engine.stop)

@@ -13,12 +13,10 @@ BATCH_CALLS = 8  # 16 is no faster, since every step copies the batch's whole at
 BATCH_TOKENS = 1536
 PREFILL_TOKENS = 384  # read in one step, which nothing can interrupt
 LENGTH_SPREAD = 16  # a prompt's tokens beyond the shortest in its batch are read one step at a time
-SPREAD_COPIES = (
-    640  # each such step also copies the prefix, so the spread times its length stays within this
-)
-OWN_TOKENS = (
-    2  # that each prompt keeps outside the prefix, or CTranslate2 echoes the longer prompts
-)
+# Each such step also copies the prefix, so the spread times its length stays within this.
+SPREAD_COPIES = 640
+# That each prompt keeps outside the prefix, or CTranslate2 echoes the longer prompts.
+OWN_TOKENS = 2
 MANY_TWINS = 5  # so many equal prompts gain more from being read once than from a fuller batch
 
 Prefix = tuple[str, ...]

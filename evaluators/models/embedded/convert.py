@@ -308,7 +308,9 @@ def _fill(decoder: Any, tensors: _Tensors, *, tied: bool) -> None:
     gains = take_gains(decoder.layer_norm, "model.norm")
     read_states(decoder.projection, gains, "model.embed_tokens" if tied else "lm_head")
     for number, layer in enumerate(decoder.layer):
-        at, attention, ffn = f"model.layers.{number}", layer.self_attention, layer.ffn
+        at = f"model.layers.{number}"
+        attention = layer.self_attention
+        ffn = layer.ffn
         gains = take_gains(attention.layer_norm, f"{at}.input_layernorm")
         read_states(attention.linear[0], gains, *(f"{at}.self_attn.{x}_proj" for x in "qkv"))
         write_states(attention.linear[1], f"{at}.self_attn.o_proj")

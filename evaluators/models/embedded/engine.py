@@ -42,7 +42,8 @@ class Engine:
             return engine
 
     def __init__(self, name: str, folder: Path) -> None:
-        self._name, self._folder = name, folder
+        self._name = name
+        self._folder = folder
         self._users = 0
         self._jobs: list[Job] = []
         self._lock = threading.Lock()

@@ -45,7 +45,8 @@ class Generator:
 
     def unload(self) -> None:
         """No batch may be running."""
-        self._model, self.kept = None, frozenset()
+        self._model = None
+        self.kept = frozenset()
         # glibc holds freed memory for the thread that used it, and the next prefixes may be read by
         # another.
         if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
@@ -54,9 +55,8 @@ class Generator:
     @contextmanager
     def _admitted(self, prefix: Prefix) -> Iterator[None]:
         with self._admitting, self._ended:
-            self._ended.wait_for(
-                lambda: prefix not in self._being_read
-            )  # or both lanes would read it
+            # Or both lanes would read it.
+            self._ended.wait_for(lambda: prefix not in self._being_read)
             if not self.has_room_for(prefix):
                 self._ended.wait_for(lambda: not self._running)
                 self.unload()
@@ -92,7 +92,8 @@ def _generate(model: Any, batch: Batch) -> None:
 
     CTranslate2 seeds each of its threads from the operating system, so no two runs sample alike.
     """
-    jobs, temperature = batch.jobs, batch.jobs[0].temperature
+    jobs = batch.jobs
+    temperature = batch.jobs[0].temperature
     # Equal prompts are read once.
     # Sampled, each job then takes a hypothesis; greedy, all take the same.
     read = jobs[:1] if are_twins(jobs) else jobs

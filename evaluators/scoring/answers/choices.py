@@ -68,7 +68,8 @@ def _as_letters(listed: re.Match[str]) -> str:
 
 def _without_boxed_values(text: str) -> str:
     """A box that holds what was worked out, and no letter, says nothing of which option that is."""
-    kept, position = [], 0
+    kept = []
+    position = 0
     for start, end, content in boxes(text):
         if not _opening_letters(content):
             kept.append(text[position:start].rstrip("$"))

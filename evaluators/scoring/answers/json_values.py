@@ -148,19 +148,18 @@ def _plain(value: Any) -> str:
 
 def compare_fields(given: str, wanted: str) -> dict[str, list[str]]:
     """Sort the field paths of two normalized values: right, wrong, missing, not expected."""
-    given_leaves, theirs = (
+    given_leaves, wanted_leaves = (
         dict(_leaves(_parse(document, _spelled, _spelled), ())) for document in (given, wanted)
     )
     found: dict[str, list[str]] = {"right": [], "wrong": [], "missing": [], "not expected": []}
-    for path in theirs | given_leaves:
-        compared = "right" if given_leaves.get(path) == theirs.get(path) else "wrong"
-        found[
-            "missing"
-            if path not in given_leaves
-            else compared
-            if path in theirs
-            else "not expected"
-        ].append(".".join(path))
+    for path in wanted_leaves | given_leaves:
+        if path not in given_leaves:
+            outcome = "missing"
+        elif path not in wanted_leaves:
+            outcome = "not expected"
+        else:
+            outcome = "right" if given_leaves[path] == wanted_leaves[path] else "wrong"
+        found[outcome].append(".".join(path))
     return found
 
 
@@ -281,9 +280,8 @@ def _refuse(numeral: str) -> Any:
 
 
 def _integer(numeral: str) -> Any:
-    return (
-        int(numeral) if len(numeral) <= 4000 else _refuse(numeral)
-    )  # Python refuses to convert much longer ones
+    # Python refuses to convert much longer ones.
+    return int(numeral) if len(numeral) <= 4000 else _refuse(numeral)
 
 
 def _real(numeral: str) -> Any:

@@ -46,7 +46,8 @@ def _listed(text: str, known: Labels) -> list[str] | None:
     if text.replace(" ", "") == "[]" or fold(undecorate(text)) == NO_CLASS:
         return []
     pieces = _SEPARATOR.split(text.removeprefix("[").removesuffix("]").strip(" ,\n"))
-    found, start = [], 0
+    found = []
+    start = 0
     while start < len(pieces):
         last = min(len(pieces), start + 2 * _MOST_PIECES_OF_A_LABEL - 1)
         for end in range(last, start, -2):

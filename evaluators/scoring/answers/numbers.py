@@ -216,7 +216,8 @@ def _in_statement(answer: str) -> re.Match[str] | None:
 
 def _in_prose(text: str) -> re.Match[str] | None:
     """A number alone on the last line or the first, else that of the closing sentence."""
-    first_line, last_line = text.partition("\n")[0].strip(), text.rpartition("\n")[2]
+    first_line = text.partition("\n")[0].strip()
+    last_line = text.rpartition("\n")[2]
     if (alone := _NUMBER.fullmatch(undecorate(last_line).lstrip("$"))) is not None:
         return alone
     if (
@@ -277,7 +278,8 @@ def _in_words(text: str) -> str | None:
 
 
 def _value(found: re.Match[str]) -> str | None:
-    text, (start, end) = found.string, found.span()
+    text = found.string
+    start, end = found.span()
     if _PIECE_BEFORE.search(text, max(0, start - 8), start) or _PIECE_AFTER.match(text, end):
         return None
     if _is_hedged(found) or _DENIED_AFTER.match(text, end):
@@ -300,7 +302,8 @@ def _is_hedged(found: re.Match[str]) -> bool:
 
     "1/2 or 0.5" and "0.5 or 50%" say one thing twice, and are not hedged.
     """
-    text, (start, end) = found.string, found.span()
+    text = found.string
+    start, end = found.span()
     left = max(0, start - 12)
     joined = _HEDGE.match(text, end - 1) or any(
         start < hedge.end() for hedge in _HEDGE.finditer(text, left, end)

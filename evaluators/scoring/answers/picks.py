@@ -32,7 +32,8 @@ _NAMING = re.compile(
 )
 _HEADED = re.compile(r"^[^\w\n]*+(\w++(?: \w++)?) ?[:\uff1a](?=\s*+(\S.*))", re.MULTILINE)
 _NO_HEADING = re.compile(r"\b(?:no|non|reject|rule|exclu|alternat|other|second|confiden)", re.I)
-_ANSWER, _FULL_STOP = r"(?P<answer>[^.,;:!?\n]{1,80}?)", r"(?:[.!](?:\s|$)|$|,? (?:because|since) )"
+_ANSWER = r"(?P<answer>[^.,;:!?\n]{1,80}?)"
+_FULL_STOP = r"(?:[.!](?:\s|$)|$|,? (?:because|since) )"
 _PLAIN_SENTENCES = [
     re.compile(pattern, re.IGNORECASE | re.MULTILINE)
     for pattern in (

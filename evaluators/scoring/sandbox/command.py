@@ -23,7 +23,9 @@ class Command:
     def __init__(
         self, words: Sequence[str], file: str, files: Mapping[str, str], sandbox: Sandbox
     ) -> None:
-        self._file, self._files, self._sandbox = file, files, sandbox
+        self._file = file
+        self._files = files
+        self._sandbox = sandbox
         self._name = Path(words[0]).name
         self._words = [self._program(words[0]), *words[1:]]
         # A script that the command cannot find would fail every reply without a word.
@@ -42,7 +44,8 @@ class Command:
         )
         if not outcome.fault:
             return Score(1.0)
-        output, half = outcome.output.strip(), MAX_OUTPUT_SHOWN // 2
+        output = outcome.output.strip()
+        half = MAX_OUTPUT_SHOWN // 2
         if len(output) > MAX_OUTPUT_SHOWN:
             output = f"{output[:half]}\n[... trimmed ...]\n{output[-half:]}"
         return Score(0.0, f"{self._name} {outcome.fault}.\n{output}".strip())

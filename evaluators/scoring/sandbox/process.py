@@ -92,9 +92,8 @@ class Sandbox:
         finally:
             cancelled.set()
             if not turn.cancel():
-                wait(
-                    [turn]
-                )  # not awaited, so that a second cancellation cannot leave the processes running
+                # Not awaited, so that a second cancellation cannot leave the processes running.
+                wait([turn])
 
     def _run(
         self,
@@ -137,7 +136,8 @@ class Sandbox:
     def _start(
         self, command: Sequence[str], work: Path, source: int, report: int
     ) -> subprocess.Popen[bytes]:
-        config, temporary = self.config, work.with_name("tmp")
+        config = self.config
+        temporary = work.with_name("tmp")
         places = {"HOME": str(work), "TMPDIR": str(temporary)}
         passed = {
             name: os.environ[name]
@@ -152,7 +152,8 @@ class Sandbox:
             *(path for path in needed if not visible.shows(path, self.readable)),
         ]
         wrapper: list[str] = []
-        descriptors, confinement = [source, report], ""
+        descriptors = [source, report]
+        confinement = ""
         with ExitStack() as closing:
             if self.isolation == "bubblewrap":
                 wrapper = bubblewrap.wrap(work, temporary, readable)
@@ -180,7 +181,8 @@ class Sandbox:
     ) -> tuple[bytes, str]:
         """The output up to its end or to a limit, and which limit that was."""
         assert process.stdout
-        output, deadline = bytearray(), time.monotonic() + self.config.seconds
+        output = bytearray()
+        deadline = time.monotonic() + self.config.seconds
         while not cancelled.is_set() and time.monotonic() < deadline:
             chunk = _read(process.stdout)
             if chunk == b"":

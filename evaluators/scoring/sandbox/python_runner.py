@@ -31,16 +31,19 @@ _SETUP = (
 )
 
 Names = dict[str, Any]
-Test = tuple[
-    str, Callable[[], object], bool
-]  # its text, the call that runs it, and whether a pass counts
+# Its text, the call that runs it, and whether a pass counts.
+Test = tuple[str, Callable[[], object], bool]
 
 
 def main() -> None:
-    job, report = json.load(sys.stdin), os.fdopen(os.dup(1), "w")
-    dumps, leave, process = json.dumps, os._exit, os.getpid()
+    job = json.load(sys.stdin)
+    report = os.fdopen(os.dup(1), "w")
+    dumps = json.dumps
+    leave = os._exit
+    process = os.getpid()
     random.seed(0)
-    passed, failures = 0, list[str]()
+    passed = 0
+    failures = list[str]()
     try:
         names = load(job["stub"], job["code"], job["entry"])
     except BaseException as error:  # noqa: BLE001 - whatever the reply raises is its failure
@@ -67,7 +70,8 @@ def load(stub: str, code: str, entry: str) -> Names:
     """The reply is a module that follows the stub, or else the body of the stub's last function."""
     module = sys.modules["solution"] = ModuleType("solution")
     names = vars(module)
-    whole, body = textwrap.dedent(code), None
+    whole = textwrap.dedent(code)
+    body = None
     if stub and not re.search(rf"^(async +)?def +{re.escape(entry)}\b", whole, re.MULTILINE):
         body = _as_body(stub, code) if code[:1].isspace() or not _compiles(whole) else None
     if stub and not body:
@@ -232,7 +236,8 @@ def explain(error: BaseException) -> str:
         )
     if isinstance(error, MemoryError):
         return "MemoryError: the limit on memory was reached"
-    said, line = str(error)[:MAX_SHOWN], _line(error, "solution.py")
+    said = str(error)[:MAX_SHOWN]
+    line = _line(error, "solution.py")
     if isinstance(error, AssertionError) and not line:
         return said or "is false"
     return (
@@ -244,7 +249,8 @@ def explain(error: BaseException) -> str:
 
 def _line(error: BaseException, file: str) -> str:
     """The innermost line of `file` that the error passed through."""
-    line, trace = "", error.__traceback__
+    line = ""
+    trace = error.__traceback__
     while trace:
         if trace.tb_frame.f_code.co_filename == file:
             line = linecache.getline(file, trace.tb_lineno).strip()

@@ -21,9 +21,8 @@ from evaluators.tasks.task import Task
 RUNNER = Path(__file__).with_name("python_runner.py")
 MAX_FAILURES_SHOWN = 3
 ENTRY_FIELD = "entry_point"
-_ADDRESS = re.compile(
-    r" at 0x[0-9a-f]+"
-)  # differs from run to run, and would make a retry's prompt new to the cache
+# Differs from run to run, and would make a retry's prompt new to the cache.
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -110,13 +109,12 @@ async def run_suite(sandbox: Sandbox, suite: Suite, reply: str) -> Score:
 
 
 def _is_assertion(node: ast.AST) -> bool:
-    name = (
-        node.attr
-        if isinstance(node, ast.Attribute)
-        else node.id
-        if isinstance(node, ast.Name)
-        else ""
-    )
+    if isinstance(node, ast.Attribute):
+        name = node.attr
+    elif isinstance(node, ast.Name):
+        name = node.id
+    else:
+        name = ""
     return isinstance(node, ast.Assert | ast.Raise) or name.startswith(("assert", "raises"))
 
 

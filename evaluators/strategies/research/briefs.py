@@ -41,7 +41,8 @@ class Vetted:
 
 def vet(draft: str, read: Sequence[str], *, must_cite: bool) -> Vetted:
     """Code is parsed and never run. What is too long is cut between lines or blocks."""
-    kept, faults = list[str](), list[str]()
+    kept = list[str]()
+    faults = list[str]()
     for piece in _PIECE.finditer(draft):
         if fault := _syntax_fault(piece) if piece["fence"] else citations(piece[0], read).fault:
             faults.append(fault)

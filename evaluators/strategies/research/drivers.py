@@ -72,7 +72,9 @@ async def deepen(run: Run) -> None:
 @strategy(uses=("refine", "analyst"), if_idle=_NO_BRIEF)
 async def brief(run: Run) -> None:
     """Start every attempt from a brief that the analyst researched and may mend once."""
-    start, earlier, faults = None, None, ""
+    start = None
+    earlier = None
+    faults = ""
     for _ in range(BRIEF_DRAFTS):
         draft = await _investigate(run, earlier, faults)
         text = draft.output if draft.status == "ok" else ""
@@ -122,10 +124,8 @@ def _sifted(text: str, read: Sequence[str]) -> str:
     """The same words under another citation are a second source, and no duplicate."""
     lines: dict[object, str] = {}
     for line in text.splitlines():
-        cited, unnumbered = (
-            citations(line, read),
-            re.sub(r"^\s*\d+[.)]\s", "", without_citations(line)),
-        )
+        cited = citations(line, read)
+        unnumbered = re.sub(r"^\s*\d+[.)]\s", "", without_citations(line))
         if not cited.unread:
             lines.setdefault(
                 (*re.findall(r"\w+", unnumbered.casefold()), frozenset(cited.sound)), line

@@ -105,13 +105,9 @@ def unpacked(cell: Any) -> Any:
 
 
 def as_text(cell: Any) -> str:
-    return (
-        cell
-        if isinstance(cell, str)
-        else ""
-        if cell is None
-        else json.dumps(cell, ensure_ascii=False)
-    )
+    if isinstance(cell, str):
+        return cell
+    return "" if cell is None else json.dumps(cell, ensure_ascii=False)
 
 
 def _json_value(value: Any, place: str, depth: int) -> Any:
@@ -159,10 +155,11 @@ def _parsed(numeral: str) -> int | float | str:
 
 
 def _other(value: Any, place: str) -> str | None:
+    # By name, so that pandas need not be imported.
     if type(value).__name__ in (
         "NAType",
         "NaTType",
-    ):  # by name, so that pandas need not be imported
+    ):
         return None
     if isinstance(value, datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")

@@ -59,7 +59,8 @@ def with_decimal_points(
     doubtful = ".," if shown else _DOUBTFUL.get(delimiter, "")
     result = list(rows)
     for index, row in enumerate(rows):
-        number, possible = numbers.get(index, ""), marks.get(index, [])
+        number = numbers.get(index, "")
+        possible = marks.get(index, [])
         if len(possible) == 1 and decimal and possible != [decimal]:
             raise InputError(
                 f'{row.place}: "{number}" in the column "{column}" does not fit '

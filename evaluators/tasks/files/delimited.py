@@ -44,11 +44,10 @@ def read_delimited(
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     delimiters = "\t,;|" if tabs else ",;\t|"
     if hint := _EXCEL_HINT.match(text):
-        text, delimiters = text[hint.end() - 1 :], hint[1]
-    dialects, titles = (
-        [_Dialect(delimiter, header=header) for delimiter in delimiters],
-        columns if header else (),
-    )
+        text = text[hint.end() - 1 :]
+        delimiters = hint[1]
+    dialects = [_Dialect(delimiter, header=header) for delimiter in delimiters]
+    titles = columns if header else ()
     dialect = max(dialects, key=lambda dialect: _fit(_sample(text, dialect), titles))
     dialect = replace(dialect, padded=_is_padded(_sample(text, dialect), titles))
     head = text[:_SAMPLE_CHARS]
@@ -151,7 +150,8 @@ def _lines(text: str, dialect: _Dialect, source: str) -> Iterator[Line]:
     )
     row = 0
     while True:
-        row, line = row + 1, reader.line_num + 1
+        row = row + 1
+        line = reader.line_num + 1
         place = f"{source}, row {row}" if row == line else f"{source}, row {row} (line {line})"
         try:
             cells = next(reader, None)

@@ -11,9 +11,8 @@ from evaluators.tasks.files.cells import Numeral, RepeatedKey, Row
 from evaluators.tasks.files.headers import count_matches, positions, require
 from evaluators.tasks.files.limits import nested_too_deep
 
-_CONTENT = re.compile(
-    r"[^\s\ufeff]"
-)  # files that were joined end to end have byte-order marks inside
+# Files that were joined end to end have byte-order marks inside.
+_CONTENT = re.compile(r"[^\s\ufeff]")
 
 
 def read_json(text: str, source: str, columns: Sequence[str]) -> list[Row]:
@@ -44,7 +43,8 @@ def read_records(
                 f"{place}: this is not a record. "
                 'Write each task as {"prompt": ..., "answer": ...}.'
             )
-        keys, cells = tuple(record), tuple(record.values())
+        keys = tuple(record)
+        cells = tuple(record.values())
         if keys not in layouts:
             layouts[keys] = positions([str(key) for key in keys], columns, place)
         rows.append(Row(place, {name: cells[index] for name, index in layouts[keys].items()}))

@@ -25,7 +25,8 @@ from evaluators.tasks.files.workbook import read_workbook
 if TYPE_CHECKING:
     import pandas
 
-_ZIP, _PARQUET = b"PK\x03\x04", b"PAR1"
+_ZIP = b"PK\x03\x04"
+_PARQUET = b"PAR1"
 _FOREIGN_WORD = re.compile(r"(?<![A-Za-z])[A-Za-z]*+[^\x00-\x7f][^\s,;\"|]*+")
 _JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
 
@@ -51,7 +52,8 @@ def read_rows(
         rows, delimiter = _read_file(source, columns, header, encoding)
         require_memory(str(source), len(rows), 0)  # not every format tells its rows beforehand
     else:
-        rows, delimiter = _read_object(source, columns), ""
+        rows = _read_object(source, columns)
+        delimiter = ""
     for column in dict.fromkeys(numeric):
         rows = with_decimal_points(
             [with_plain_sign(row, column) for row in rows], column, decimal, delimiter

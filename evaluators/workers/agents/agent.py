@@ -51,7 +51,8 @@ ASSUMED_WRITTEN_SHARE = 0.02
 
 class AgentWorker:
     def __init__(self, config: WorkerConfig, gateway: Gateway) -> None:
-        self._config, self._gateway = config, gateway
+        self._config = config
+        self._gateway = gateway
         self._agent = config.load_agent()
         self._takes_temperature = takes_temperature(self._agent)
         self._codec = TypeAdapter(Attempt)
@@ -127,7 +128,8 @@ class AgentWorker:
             if self._takes_temperature
             else self._agent
         )
-        what, started = f"The agent, on task {task.id},", time.monotonic()
+        what = f"The agent, on task {task.id},"
+        started = time.monotonic()
         try:
             report = await call_user(agent, task, texts, what=what, timeout=self._config.timeout)
         except UserCodeError as error:

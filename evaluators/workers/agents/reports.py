@@ -157,7 +157,9 @@ class _Report(BaseModel):
     @field_validator("trace", "tool_calls", "usage", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
-        return [] if given is None else given if isinstance(given, list | tuple) else [given]
+        if given is None:
+            return []
+        return given if isinstance(given, list | tuple) else [given]
 
     @field_validator("steps", mode="before")
     @classmethod
@@ -193,7 +195,8 @@ def read_report(given: object, texts: Mapping[str, str], price: Price | None, wh
             "A report holds output (text), and may hold steps (each a prompt's name and what it "
             "gave), trace, tool_calls (each with a name), usage and state."
         ) from None
-    output, state = as_text(report.output or ""), as_state(report.state, what)
+    output = as_text(report.output or "")
+    state = as_state(report.state, what)
     turns = filter(
         None, ["\n".join([*map(_render_step, report.steps), *map(_traced, report.trace)]), output]
     )
@@ -250,7 +253,8 @@ def as_state(value: object, what: str) -> Any:
 def _said(reply: Any) -> str:
     """The words and the tool calls of an SDK's reply."""
     if isinstance(report := as_report(reply), Mapping):
-        words, calls = report["output"], report["tool_calls"]
+        words = report["output"]
+        calls = report["tool_calls"]
     else:
         message = reply.choices[0].message if getattr(reply, "choices", None) else reply
         words = next(

@@ -46,14 +46,14 @@ class CodingAgent:
     def __init__(
         self, command: Sequence[str], stream: Stream, folder: str, price: Price | None
     ) -> None:
-        self._stream, self._dialect, self._price = stream, DIALECTS[stream], price
+        self._stream = stream
+        self._dialect = DIALECTS[stream]
+        self._price = price
         self._given = CommandAgent(command)
         self._program = _from_anywhere(command)
         self._command = self._dialect.complete(self._program)
-        self._version_known, self._asking_version = (
-            self._dialect.major_version is None,
-            asyncio.Lock(),
-        )
+        self._version_known = self._dialect.major_version is None
+        self._asking_version = asyncio.Lock()
         self._start = StartingFolder(folder)
         self._warned: set[str] = set()
 
@@ -68,7 +68,8 @@ class CodingAgent:
                 await self._require_version()
                 self._version_known = True
         with TemporaryDirectory(prefix="beatblind-", ignore_cleanup_errors=True) as scratch:
-            folder, file = Path(scratch, "work"), Path(scratch, "system.md")
+            folder = Path(scratch, "work")
+            file = Path(scratch, "system.md")
             file.write_text(system, encoding="utf-8")
             await asyncio.to_thread(self._start.copy, task, folder)
             before = await asyncio.to_thread(snapshot, folder)
@@ -86,7 +87,8 @@ class CodingAgent:
         return replace(attempt, state=state, status="empty" if did_nothing else attempt.status)
 
     async def _require_version(self) -> None:
-        wanted, program = self._dialect.major_version, self._dialect.program
+        wanted = self._dialect.major_version
+        program = self._dialect.program
         with TemporaryDirectory(prefix="beatblind-", ignore_cleanup_errors=True) as scratch:
             ended = await run_program(
                 [*self._program, "--version"], "", Path(scratch), {"PWD": scratch}
@@ -109,7 +111,8 @@ class CodingAgent:
         An attempt that its agent or service broke off stops the run. As an answer it would count
         against a text.
         """
-        transcript, what = self._dialect.transcript(ended.stdout), f"The agent, on task {task.id},"
+        transcript = self._dialect.transcript(ended.stdout)
+        what = f"The agent, on task {task.id},"
         if transcript.fault:
             raise UserCodeError(
                 f"{what} failed before it could answer. "

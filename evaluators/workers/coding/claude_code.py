@@ -70,7 +70,9 @@ class _Transcript(Transcript):
             case {"type": "assistant", "message": {"id": str(reply), "content": list(blocks)}}:
                 self.turn(reply)
                 if is_main:
-                    self._main, self._error, self.fault = reply, "", ""
+                    self._main = reply
+                    self._error = ""
+                    self.fault = ""
                 self._blocks(reply, blocks)
             case {"type": "user", "message": {"content": list(blocks)}}:
                 self._blocks("", blocks)
@@ -131,7 +133,9 @@ class _Transcript(Transcript):
             or reasons[1] in _BROKEN_OFF
             or self._error
         )
-        self.closed, self.status, self.fault = True, status or "ok", ""
+        self.closed = True
+        self.status = status or "ok"
+        self.fault = ""
         self.answer = said if isinstance(said, str) and not failed else None
         if failed and not status:
             self.fail(str(said or result.get("errors") or self._error or reasons[1] or reasons[0]))
@@ -187,15 +191,15 @@ def _hand_over(prompt: str, system: str, file: Path) -> Handover:
 
 
 CLAUDE_CODE = Dialect(
-    "claude",
-    "",
-    {
+    program="claude",
+    subcommand="",
+    flags={
         "-p": (),
         "--output-format": ("stream-json",),
         "--verbose": (),
         "--no-session-persistence": (),
     },
-    (
+    refused=(
         "-c",
         "--continue",
         "-r",
@@ -204,6 +208,6 @@ CLAUDE_CODE = Dialect(
         "--append-system-prompt",
         "--append-system-prompt-file",
     ),
-    _hand_over,
-    _Transcript,
+    hand_over=_hand_over,
+    transcript=_Transcript,
 )

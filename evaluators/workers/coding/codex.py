@@ -34,7 +34,9 @@ class _Transcript(Transcript):
             }:
                 return self._item(key, item, done=event["type"] == "item.completed")
             case {"type": "turn.completed"}:
-                self.closed, self.status, self.fault = True, "ok", ""
+                self.closed = True
+                self.status = "ok"
+                self.fault = ""
                 # It is the thread's running total, and all zeros if the service sent no counts.
                 used = Used.model_validate(event.get("usage") or {})
                 self.spend["thread"] = used if used.prompt or used.completion else None
@@ -53,21 +55,21 @@ class _Transcript(Transcript):
             case {"type": "agent_message", "text": str(text)}:
                 known = next((turn for turn in self.turns.values() if key in turn.texts), None)
                 (known or self.turn(self._current(speaks=True))).texts[key] = text
-                self.answer, self.fault = text, ""
+                self.answer = text
+                self.fault = ""
                 return True
             case {"type": "reasoning"}:
                 if done:
                     self.turn(self._current(speaks=True))
                 return True
             case {"type": "mcp_tool_call", "server": str(server), "tool": str(tool)}:
-                name, arguments, result = (
-                    f"{server}.{tool}",
-                    item.get("arguments") or {},
-                    _mcp_result(item),
-                )
+                name = f"{server}.{tool}"
+                arguments = item.get("arguments") or {}
+                result = _mcp_result(item)
             case {"type": str(kind)} if kind in _CALLS:
                 fields, outcome = _CALLS[kind]
-                name, result = str(item.get("tool", kind)), item.get(outcome)
+                name = str(item.get("tool", kind))
+                result = item.get(outcome)
                 arguments = {field: item.get(field) for field in fields}
             case _:
                 return item.get("type") == "error"
@@ -111,10 +113,10 @@ def _hand_over(prompt: str, system: str, file: Path) -> Handover:
 
 
 CODEX = Dialect(
-    "codex",
-    "exec",
-    {"--json": (), "--skip-git-repo-check": ()},
-    ("resume", "fork", "-C", "--cd"),
-    _hand_over,
-    _Transcript,
+    program="codex",
+    subcommand="exec",
+    flags={"--json": (), "--skip-git-repo-check": ()},
+    refused=("resume", "fork", "-C", "--cd"),
+    hand_over=_hand_over,
+    transcript=_Transcript,
 )

@@ -22,12 +22,10 @@ class Dialect:
     program: str
     subcommand: str
     flags: Mapping[str, Sequence[str]]  # each with its values, and added unless the command has it
-    refused: Sequence[
-        str
-    ]  # they would carry a conversation or a folder over, or displace the system text
-    hand_over: Callable[
-        [str, str, Path], Handover
-    ]  # from the prompt, the system text, and a file that holds it
+    # They would carry a conversation or a folder over, or displace the system text.
+    refused: Sequence[str]
+    # From the prompt, the system text, and a file that holds it.
+    hand_over: Callable[[str, str, Path], Handover]
     transcript: type[Transcript]
     major_version: int | None = None  # set if no other is known to take the system text
 

@@ -31,7 +31,8 @@ class _Transcript(Transcript):
                 data = error.get("data")
                 self.fail(f"{name}: {data.get('message', '')}" if isinstance(data, dict) else name)
                 if name in _ENDINGS:
-                    self.status, self.fault = _ENDINGS[name], ""
+                    self.status = _ENDINGS[name]
+                    self.fault = ""
                 return True
             case {"part": {"messageID": str(reply), "id": str(key)} as part}:
                 return self._part(reply, key, part)
@@ -41,7 +42,9 @@ class _Transcript(Transcript):
         match part:
             case {"type": "step-start"}:
                 # The agent went on, as it does after it has compacted a context that overflowed.
-                self.closed, self.status, self.fault = False, "ok", ""
+                self.closed = False
+                self.status = "ok"
+                self.fault = ""
                 self.turn(reply)
                 self.spend.setdefault(reply, None)
             case {"type": "text", "text": str(text)}:
@@ -93,7 +96,8 @@ def _used(step: Event) -> Used | None:
             "cache": dict(cache),
             **rest,
         }:
-            kept, added = cache.get("read", 0), cache.get("write", 0)
+            kept = cache.get("read", 0)
+            added = cache.get("write", 0)
             if (
                 not isinstance(kept, int)
                 or not isinstance(added, int)
@@ -133,13 +137,13 @@ def _hand_over(prompt: str, system: str, file: Path) -> Handover:
 
 
 OPENCODE = Dialect(
-    "opencode",
-    "run",
+    program="opencode",
+    subcommand="run",
     # Without a title it has a model write one, in a call that the stream does not report.
-    {"--format": ("json",), "--title": ("beatblind",)},
-    ("-c", "--continue", "-s", "--session", "--attach", "--dir"),
-    _hand_over,
-    _Transcript,
+    flags={"--format": ("json",), "--title": ("beatblind",)},
+    refused=("-c", "--continue", "-s", "--session", "--attach", "--dir"),
+    hand_over=_hand_over,
+    transcript=_Transcript,
     # Version 2 takes its settings from a shared server, so the variable would never reach it.
     major_version=1,
 )

@@ -91,10 +91,8 @@ class Transcript(ABC):
         attempt_status = next(
             (status for status, words in _OWN_FAULTS.items() if words.search(message)), None
         )
-        self.status, self.fault = (
-            attempt_status or "ok",
-            "" if attempt_status else message or "(no reason)",
-        )
+        self.status = attempt_status or "ok"
+        self.fault = "" if attempt_status else message or "(no reason)"
         self.closed = True
 
     def delegated_unseen(self) -> None:

@@ -82,9 +82,9 @@ def _left_out(source: Path, parent: str, names: list[str]) -> list[str]:
     special = [
         path.name for path in paths if not (path.is_symlink() or path.is_file() or path.is_dir())
     ]
-    return special + [".git"] * (
-        ".git" in names and _is_repository_elsewhere(Path(parent, ".git"), source)
-    )
+    if ".git" in names and _is_repository_elsewhere(Path(parent, ".git"), source):
+        special.append(".git")
+    return special
 
 
 def _is_repository_elsewhere(git: Path, source: Path) -> bool:
@@ -128,7 +128,8 @@ def changes(folder: Path, before: Mapping[str, str]) -> dict[str, Any]:
     sizes = {
         name: (folder / name).lstat().st_size for name in after if after[name] != before.get(name)
     }
-    texts, room = {}, MAX_KEPT_BYTES
+    texts = {}
+    room = MAX_KEPT_BYTES
     for name in sorted(sizes, key=sizes.__getitem__):
         if sizes[name] <= room and (text := _text(folder / name)) is not None:
             texts[name], room = text, room - sizes[name]

@@ -70,8 +70,9 @@ class FunctionEnvironment:
         self, tools: Sequence[Function], check: Function | None = None, concurrency: int = 1
     ) -> None:
         self.functions = [*tools, *filter(None, [check])]
-        self.check, self.concurrency = check, concurrency
-        self._toolbox = Toolbox(*tools, *[submit] * bool(check))
+        self.check = check
+        self.concurrency = concurrency
+        self._toolbox = Toolbox(*tools, submit) if check else Toolbox(*tools)
 
     async def open(self, task: Task) -> Task:
         return task

@@ -32,7 +32,9 @@ class Session:
     """
 
     def __init__(self, environment: Environment | None, task: Task, timeout: float) -> None:
-        self._environment, self._task, self._timeout = environment, task, timeout
+        self._environment = environment
+        self._task = task
+        self._timeout = timeout
         self._lane = Lane()
         self.tools: list[Schema] = []
         self.state: Any = None
@@ -55,16 +57,16 @@ class Session:
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._environment is None:
             return
-        closing, cancelled = asyncio.create_task(self._close()), None
+        closing = asyncio.create_task(self._close())
+        cancelled = None
         while not closing.done():
             try:
                 await asyncio.wait([closing])
             except asyncio.CancelledError as again:
                 cancelled = again
         fault = closing.exception()
-        if raised := cancelled or (
-            None if error else fault
-        ):  # the first error says more than one in `close`
+        # The first error says more than one in `close`.
+        if raised := cancelled or (None if error else fault):
             raise raised
 
     async def answer(self, call: ToolCall) -> ToolCall:
@@ -84,7 +86,8 @@ class Session:
                 call, result=trim(as_text(f"Error: {refusal}"), MAX_RESULT_BYTES), failed=True
             )
         if isinstance(result, Submitted):
-            self.submitted, result = as_text(result.answer), "Submitted."
+            self.submitted = as_text(result.answer)
+            result = "Submitted."
         return replace(call, result=trim(as_text(result), MAX_RESULT_BYTES))
 
     async def score(self, attempt: Attempt, turns: Turns | None) -> Score | None:

@@ -122,7 +122,8 @@ def _document(name: str, text: str) -> Document:
     lines = (
         unicodedata.normalize("NFC", text.encode(errors="replace").decode()).strip().splitlines()
     )
-    text, head = "\n".join(lines), [line for line in lines if line.strip()][:HEAD_LINES]
+    text = "\n".join(lines)
+    head = [line for line in lines if line.strip()][:HEAD_LINES]
     given = [found[0] for found in YEAR_FIRST.finditer(name)]
     given += [found[1].strip(" *_\"'") for line in head if (found := _DATE_LINE.match(line))]
     try:

@@ -32,7 +32,8 @@ class Reader:
             for document in documents
             if until is None or (document.day and document.day <= until)
         }
-        self._index, self._until = index, until
+        self._index = index
+        self._until = until
         self.reads = list(reads)
         self.toolbox = Toolbox(self.search, self.read)
 
@@ -62,7 +63,7 @@ class Reader:
         if not 1 <= page <= pages:
             raise ToolError(f"The page must be from 1 to {pages}.")
         self.reads.append(document.name)
-        place = f", page {page} of {pages}" * (pages > 1)
+        place = f", page {page} of {pages}" if pages > 1 else ""
         return (
             f"{_heading(document)}{place}\n"
             f"{document.text[(page - 1) * PAGE_CHARACTERS : page * PAGE_CHARACTERS]}"
@@ -79,7 +80,9 @@ class Research:
     def __init__(
         self, documents: Sequence[Document], index: Index, reads: Sequence[str] = ()
     ) -> None:
-        self._documents, self._index, self._reads = documents, index, reads
+        self._documents = documents
+        self._index = index
+        self._reads = reads
 
     @staticmethod
     def of(source: str) -> "Research":

@@ -81,7 +81,8 @@ class Cheaper(GateClaim):
         return nothing_to_lose(comparison, bar.margin or 0.0)
 
     def _weigh_means(self, comparison: Comparison, bar: Look) -> Decision:
-        saving, margin = _saving(comparison), margin_of(bar.margin or 0.0)
+        saving = _saving(comparison)
+        margin = margin_of(bar.margin or 0.0)
         share = f"{saving.share:.0%}, 95% interval {saving.ci[0]:.0%} to {saving.ci[1]:.0%}"
         beside = f" beside {saving.against}" if saving.against else ""
         if saving.share <= bar.min_saving:

@@ -33,7 +33,8 @@ class NoWorse(Claim):
         return replace(look, min_lift=config.min_lift, min_saving=0.0)
 
     def is_settled(self, decision: Decision, bar: Look, *, saw_protected: bool) -> bool:
-        comparison, outcome = decision.comparison, outcome_of(decision)
+        comparison = decision.comparison
+        outcome = outcome_of(decision)
         if comparison is None or not decision.final or outcome == "worse":
             return True
         gain_may_show = outcome == "no_worse" and bar.margin is None and comparison.lift.mean > 0
@@ -74,7 +75,8 @@ class NoWorse(Claim):
         controls = comparison.controls.values()
         strongest = comparison.controls[comparison.strongest]
         other = self._name(comparison.strongest, strongest)
-        change, margin = figures(strongest.lift, "change"), margin_of(self._margin)
+        change = figures(strongest.lift, "change")
+        margin = margin_of(self._margin)
         if all(beats(control, bar.alpha, bar.min_lift) for control in controls):
             return "better", f"It {'still beats' if self._again else 'beats'} {other}: {change}."
         had_a_gain = self._again and not strongest.within

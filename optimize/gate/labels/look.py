@@ -155,7 +155,8 @@ def _without_labels(
 
 
 def _at_the_bound(candidate: Candidate, sign: int) -> Entry:
-    entry, reach = candidate.entry, candidate.reach
+    entry = candidate.entry
+    reach = candidate.reach
     if not reach:
         return entry
     known = entry.known or (0.0,) * len(reach)

@@ -59,7 +59,9 @@ def candidate_of(
 ) -> Candidate:
     entry = Entry(example.task.id, example.family)
     if labelling.kind == "open":
-        return _open(entry, example, text, rivals, labelling, seed)
+        return _open(
+            entry=entry, example=example, text=text, rivals=rivals, labelling=labelling, seed=seed
+        )
     if example.key.answer:
         known = tuple(_score(text) - _score(rival) for rival in rivals)
         return Candidate(replace(entry, known=known))
@@ -96,7 +98,8 @@ def _open(
     """One reply is drawn from each arm, and the text's is set beside each that differs from it."""
     ours = _draw(text, seed)
     theirs = [_draw(rival, seed) for rival in rivals]
-    reply, others = labelling.read(ours), [labelling.read(rollout) for rollout in theirs]
+    reply = labelling.read(ours)
+    others = [labelling.read(rollout) for rollout in theirs]
     # A failed reply loses to any other, and no person is needed to say so.
     known = tuple(float(other is None) - float(reply is None) for other in others)
     reach = tuple(float(None not in (reply, other) and other != reply) for other in others)

@@ -81,7 +81,8 @@ def candidate_headline(candidate: Figures) -> dict[str, str]:
 
 
 def gate_headline(gate: Figures) -> dict[str, str]:
-    control, cost = _strongest(gate), cost_of(gate["cost"], gate["matched_on"])
+    control = _strongest(gate)
+    cost = cost_of(gate["cost"], gate["matched_on"])
     return headline(gate["score"], control["lift"], control["ci"], f"{gate['n']:,} test", cost)
 
 

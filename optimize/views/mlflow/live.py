@@ -24,7 +24,8 @@ class LiveLog:
     """A journal listener."""
 
     def __init__(self, record: Record, tracker: Tracker) -> None:
-        self._record, self._tracker = record, tracker
+        self._record = record
+        self._tracker = tracker
         self._due = time.monotonic() + PAUSE_SECONDS
         self._logging: Future[None] | None = None
 
@@ -51,6 +52,7 @@ class LiveLog:
 def _snapshot(record: Record) -> Record:
     """Events never change, so it is enough to copy what holds them. The accounts are not copied."""
     still = copy(record)
-    still.rollouts, still.candidates = record.rollouts.copy(), record.candidates.copy()
+    still.rollouts = record.rollouts.copy()
+    still.candidates = record.candidates.copy()
     still.leaders = record.leaders.copy()
     return still

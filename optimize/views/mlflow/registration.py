@@ -37,7 +37,9 @@ LOCK = ".draft-registry.lock"
 
 def register_promotion(record: Record) -> None:
     """Does nothing unless the run promoted a version that the promoted folder holds."""
-    version, look, store = record.decision and record.decision.version, record.look, Store()
+    version = record.decision and record.decision.version
+    look = record.look
+    store = Store()
     if version and look and version in store.versions(look.finalist.name):
         register(store, look.finalist.name)
 
@@ -59,7 +61,8 @@ def _register(store: Store, name: str, *, insist: bool) -> int:
             f"{name} v{current} was edited after its gate, so it is not registered. "
             "Restore it first."
         )
-    prompt, client = prompt_name(name), open_client()
+    prompt = prompt_name(name)
+    client = open_client()
     existing = _versions_of(client, prompt, experiment_name(name))
     before = {found.tags[ID]: int(found.version) for found in existing if ID in found.tags}
     numbers: dict[int, int] = {}
@@ -136,7 +139,7 @@ def _require_input_kept(directive: Directive, original: PromptVersion | None, na
 def _needs_registering(
     registered: PromptVersion | None, directive: Directive, original: PromptVersion | None
 ) -> bool:
-    """Also if it is there in another shape: 0.1.0 registered examples and chats as plain text."""
+    """Whether the registry lacks the directive, or has it in another shape, such as plain text."""
     template, _ = to_prompt(directive, original.template if original else None)
     return registered is None or registered.template != template
 
@@ -145,7 +148,8 @@ def _add(
     client: MlflowClient, name: str, directive: Directive, original: PromptVersion | None
 ) -> int:
     template, tags = to_prompt(directive, original.template if original else None)
-    evidence, note = directive.evidence, f"v{directive.version}"
+    evidence = directive.evidence
+    note = f"v{directive.version}"
     if directive.version == BASE_VERSION:
         note += ": the base prompt"
     if "lift" in evidence:

@@ -2,9 +2,12 @@
 
 import json
 
-ORDER, JOB_ORDER = "beatblind.order", "beatblind.job_order"
-KIND, STATUS = "beatblind.kind", "beatblind.status"
-EVERYTHING, JOBS = "results", "results-by-job"
+ORDER = "beatblind.order"
+JOB_ORDER = "beatblind.job_order"
+KIND = "beatblind.kind"
+STATUS = "beatblind.status"
+EVERYTHING = "results"
+JOBS = "results-by-job"
 
 # The date cannot be hidden, so it is narrowed to its status icon.
 _PINNED = {"attributes.`Run Name`": 222, "runDateAndNestInfo": 40}

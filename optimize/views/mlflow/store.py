@@ -57,7 +57,8 @@ def open_experiment(name: str) -> tuple[MlflowClient, str]:
             "On Databricks an experiment is a path. "
             f"Set MLFLOW_EXPERIMENT_NAME, as in /Shared/{name}."
         )
-    client, database = open_client(), sqlite_file(tracking_uri())
+    client = open_client()
+    database = sqlite_file(tracking_uri())
     from mlflow.exceptions import MlflowException
 
     with _locked():

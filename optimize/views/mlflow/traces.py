@@ -34,7 +34,8 @@ def log_traces(
     from mlflow.tracing.client import TracingClient
 
     client = TracingClient(tracking_uri())
-    run_id, experiment_id = tracked.run_id, tracked.experiment_id
+    run_id = tracked.run_id
+    experiment_id = tracked.experiment_id
     logged = client.search_traces(
         run_id=run_id, locations=[experiment_id], include_spans=False, max_results=500
     )

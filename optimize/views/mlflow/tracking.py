@@ -58,8 +58,10 @@ class Tracker:
     def __init__(self, record: Record, out: Path | None = None) -> None:
         """A new run is named for its folder, `out`."""
         assert record.started and record.opened
-        key, identity = record.started.id, record.started.identity
-        self._record, self._started = record, record.started
+        key = record.started.id
+        identity = record.started.identity
+        self._record = record
+        self._started = record.started
         self._rows: Mapping[str, QuotedRow] = {}
         self._client, self._experiment = open_experiment(record.started.base.name)
         run = next(self._search(f"tags.`beatblind.run` = '{key}'"), None)
@@ -94,7 +96,8 @@ class Tracker:
             tags = verdict_tags(result.details) | (gate_headline(gate) if gate else {})
             texts = _best_texts(result.best.texts, logged.params)
             self._log(run_id, gate_metrics(gate) | _spend_metrics(result.spend), texts, tags)
-            splits, digests = self._started.splits, self._started.digests
+            splits = self._started.splits
+            digests = self._started.digests
             log_datasets(
                 self._client, run_id, {key: digests[key] for key in digests if splits[key]}
             )
@@ -128,7 +131,8 @@ class Tracker:
             self._client.log_artifact(self.tracked.run_id, str(out / REPORT))
 
     def _log_candidates(self, record: Record) -> None:
-        run_id, candidates = self.tracked.run_id, ranked_candidates(record)
+        run_id = self.tracked.run_id
+        candidates = ranked_candidates(record)
         children = self._children(CANDIDATE)
         # A sweep's winner has its candidates under its own job already.
         if self._started.identity["job"] != "sweep":
@@ -172,8 +176,15 @@ class Tracker:
         state = digest(candidate, rank, HEADLINE)
         if run and run.data.tags.get(LOGGED) == state and run.info.status == "FINISHED":
             return
-        name, texts, parents = candidate["id"], candidate["texts"], candidate["parents"]
-        standing = " (best)" if rank == 1 else " (partial)" if is_partial(candidate) else ""
+        name = candidate["id"]
+        texts = candidate["texts"]
+        parents = candidate["parents"]
+        if rank == 1:
+            standing = " (best)"
+        elif is_partial(candidate):
+            standing = " (partial)"
+        else:
+            standing = ""
         marks = {
             RUN_NAME: f"{name} {described(candidate)}"[:MAX_NAME] + standing,
             "beatblind.partial": str(is_partial(candidate)).lower(),
@@ -184,7 +195,8 @@ class Tracker:
         }
         if run is None:  # tags cost least when they come with the run
             tags = {PARENT: self.tracked.run_id, CANDIDATE: name, KIND: "candidate", **marks}
-            run, marks = self._client.create_run(self._experiment, tags=tags), {}
+            run = self._client.create_run(self._experiment, tags=tags)
+            marks = {}
         before = self._record.candidates[parents[0]].texts if parents else self._started.base.texts
         if run.info.status != "FINISHED":
             _log_files(
@@ -262,7 +274,8 @@ def log_datasets(client: MlflowClient, run_id: str, digests: Mapping[str, str]) 
 def _job_params(record: Record) -> dict[str, Any]:
     """All that a resume may not change. A text is given by what the user typed, not by its hash."""
     assert record.started and record.opened
-    started, config = record.started, record.opened.config
+    started = record.started
+    config = record.opened.config
     params = flatten(started.identity)
     for key, url in params.items():
         if key.endswith("base_url") and url:
@@ -283,9 +296,12 @@ def _best_texts(texts: Mapping[str, str], logged: Mapping[str, str]) -> dict[str
     """
     params = {}
     for key, text in texts.items():
-        name, latest, resumes = f"best.{key}", "", 0
+        name = f"best.{key}"
+        latest = ""
+        resumes = 0
         while name in logged:
-            latest, resumes = logged[name], resumes + 1
+            latest = logged[name]
+            resumes = resumes + 1
             name = f"best.{key} after resume {resumes}"
         if _cell(text) != latest:
             params[name] = text

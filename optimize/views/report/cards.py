@@ -20,7 +20,9 @@ def cards_of(account: Account) -> list[Card]:
     board = account.scoreboard
     if board is None:
         return []
-    before, after, retries = board.before, board.after, board.retries
+    before = board.before
+    after = board.after
+    retries = board.retries
     cards = [
         Card(
             f"{account.measure} on {board.tasks:,} {account.split_name} tasks",

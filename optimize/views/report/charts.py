@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 Point = tuple[float, float]
 TICKS = 5
-TREE_ROW, TREE_COLUMN = 42, 56
+TREE_ROW = 42
+TREE_COLUMN = 56
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def axis(
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
     if first == last:
         first, last = (first - 1, last) if first else (first, last + 1)
-    return Axis(first * step, last * step, step, start, end, scale)
+    return Axis(low=first * step, high=last * step, step=step, start=start, end=end, scale=scale)
 
 
 def tree(parents: Mapping[str, Sequence[str]], first: Container[str] = ()) -> dict[str, Point]:

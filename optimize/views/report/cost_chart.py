@@ -84,7 +84,8 @@ def chart_of(
     name: str, board: Scoreboard, pairing: Pairing | None, margin: float | None
 ) -> CostChart:
     """The best text, called `name`, beside what is in use and the base prompt's retries."""
-    comparison, before = board.comparison, board.before
+    comparison = board.comparison
+    before = board.before
     curves = _curves(pairing) if pairing else {}
     is_on_curve = curves and before.control and before.control is comparison.controls.get(BLIND)
     return CostChart(
@@ -123,7 +124,8 @@ def chart_of_jobs(jobs: Sequence[Mapping[str, Any]]) -> CostChart | None:
 
 
 def _curves(pairing: Pairing) -> dict[str, list[Dot]]:
-    retries, votes = _curve(pairing, RANDOM), _curve(pairing, VOTE)
+    retries = _curve(pairing, RANDOM)
+    votes = _curve(pairing, VOTE)
     return {RANDOM: retries} if votes == retries[: len(votes)] else {RANDOM: retries, VOTE: votes}
 
 

@@ -40,7 +40,8 @@ def _in_words(texts: Mapping[str, str]) -> dict[str, str]:
     """Each written text, and a sentence for examples that not every attempt is sent."""
     words = {key: text for key, text in texts.items() if kind_of(key).is_written}
     for surface in filter(texts.get, placed("turns")):
-        count, rows = nearest_count(surface, texts[surface]), len(read_examples(texts[surface]))
+        count = nearest_count(surface, texts[surface])
+        rows = len(read_examples(texts[surface]))
         when = "on a retry only" if kind_of(surface).needs_retry else "with each task"
         if count:
             words[surface] = f"The {count} nearest of {rows:,} stored rows are sent {when}."

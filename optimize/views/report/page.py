@@ -119,7 +119,9 @@ def _cost_charts(
     """By title."""
     if not (account.candidate and account.scoreboard):
         return {}
-    name, margin, found = account.candidate.id, _margin(record), {}
+    name = account.candidate.id
+    margin = _margin(record)
+    found = {}
     if account.split == "test" and account.scoreboard.has_scores:
         found["Test tasks"] = chart_of(name, account.scoreboard, look_pairing(record), margin)
     board, _ = heldout_scoreboard(record)

@@ -39,7 +39,8 @@ def numbers_in(cell: str) -> set[Decimal]:
     found = _NUMBER.fullmatch(fold(cell))
     if not found:
         return set()
-    digits, spellings = found[1], []
+    digits = found[1]
+    spellings = []
     if "," not in digits or _THOUSANDS.fullmatch(digits):
         spellings.append(digits.replace(",", ""))
     if digits.count(",") == 1 and "." not in digits:
@@ -49,7 +50,8 @@ def numbers_in(cell: str) -> set[Decimal]:
 
 def may_become(typed: str, cell: str) -> bool:
     """Whether a spreadsheet could have saved `typed` as `cell`: 007 as 7, or 1-2 as 2-Jan."""
-    typed, cell = fold(typed), fold(cell)
+    typed = fold(typed)
+    cell = fold(cell)
     if is_date(cell):
         could_be_date = is_date(typed) or _DAY_AND_MONTH.fullmatch(typed)
         return bool(could_be_date) and _date_parts(typed) <= _date_parts(cell)
@@ -72,7 +74,8 @@ def is_same_text(written: str, cell: str) -> bool:
     if written.isascii() or not _may_be_garbled(written, cell):
         return False
     kept, found = (re.sub("[^a-z0-9]", "", text.lower()) for text in (written, cell))
-    rest, foreign = iter(found), sum(not character.isascii() for character in written)
+    rest = iter(found)
+    foreign = sum(not character.isascii() for character in written)
     return len(found) <= len(kept) + foreign and all(letter in rest for letter in kept)
 
 

@@ -37,7 +37,7 @@ def read_filled(path: Path, sheets: Sequence[Sheet], *, whole: bool = False) -> 
     filled = Filled(path, _which(path, rows, sheets))
     faults = list(islice(_fill(filled, rows, whole=whole), MAX_FAULTS + 1))
     if faults:
-        more = ["And more."] * (len(faults) > MAX_FAULTS)
+        more = ["And more."] if len(faults) > MAX_FAULTS else []
         ending = f"Nothing was stored, and {path} is as you left it."
         raise InputError("\n".join([*faults[:MAX_FAULTS], *more, ending]))
     return filled
@@ -83,7 +83,8 @@ def _fill(filled: Filled, rows: Sequence[Row], *, whole: bool) -> Iterator[str]:
     texts = {plain(text) for row in cells for text in row.values()}
     absent = items.keys() - map(id_of, rows)
     for row in rows:
-        name, cell = id_of(row), as_text(row.cells[sheet.column]).strip()
+        name = id_of(row)
+        cell = as_text(row.cells[sheet.column]).strip()
         found = {fold(title): as_text(text) for title, text in row.cells.items()}
         if name not in items:
             if name or cell:  # otherwise it is a remark under the table
@@ -93,7 +94,8 @@ def _fill(filled: Filled, rows: Sequence[Row], *, whole: bool) -> Iterator[str]:
             twin = filled.places[name]
             yield f"{row.place}: the id {name} is also that of {twin}. Keep one of the rows."
             continue
-        filled.places[name], filled.notes[name] = row.place, found.get(NOTE, "").strip()
+        filled.places[name] = row.place
+        filled.notes[name] = found.get(NOTE, "").strip()
         if column := _edited_column(written[name], found, texts):
             yield (
                 f'{row.place}: "{column}" is not what was written for {name}, so the answer may '

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from directives.compose import Message, text_of
 
-ID, PROMPT, NOTE = "id", "prompt", "note"
+ID = "id"
+PROMPT = "prompt"
+NOTE = "note"
 
 
 class UnreadableAnswer(ValueError):
@@ -88,7 +90,8 @@ def as_one_text(turns: Sequence[Turn]) -> str:
 
 def _turn(message: Message) -> Turn:
     content = message.get("content")
-    lines, images = [text_of(message).strip("\n")], []
+    lines = [text_of(message).strip("\n")]
+    images = []
     for part in content if isinstance(content, list) else ():
         image = part.get("image_url")
         url = str(image.get("url", "") if isinstance(image, Mapping) else image or "")

@@ -20,7 +20,8 @@ _CONVERTIBLE = re.compile(
 
 def as_sheet(rows: Sequence[Mapping[str, str]]) -> str:
     """CSV that a spreadsheet shows as it is written, and never runs."""
-    file, cells = io.StringIO(), sheet_cells(rows)
+    file = io.StringIO()
+    cells = sheet_cells(rows)
     writer = csv.DictWriter(file, cells[0], quoting=csv.QUOTE_ALL)
     writer.writeheader()
     writer.writerows(cells)

@@ -41,7 +41,8 @@ def show_plan(to: Console, heading: str, plan: Plan) -> None:
 def _power(plan: Plan, lift: float) -> Iterator[str]:
     """The sentences that say what the test can show."""
     kind = "test tasks" if plan.families == plan.sizes["test"] else "independent test tasks"
-    tasks, gap = f"With {plan.families:,} {kind}", f"{100 * lift:.0f} points"
+    tasks = f"With {plan.families:,} {kind}"
+    gap = f"{100 * lift:.0f} points"
     if plan.labels:
         tasks += " and enough labels"
     if plan.goal == "cheaper":
@@ -92,7 +93,8 @@ def progress_lines(to: Console, job: str, record: Record, plan: Plan) -> Callabl
     def listen(event: Event) -> None:
         nonlocal due
         if isinstance(event, Answered) and time.monotonic() >= due:
-            due, spend = time.monotonic() + SECONDS_BETWEEN_LINES, record.accounts.spend
+            due = time.monotonic() + SECONDS_BETWEEN_LINES
+            spend = record.accounts.spend
             spent = spend_line(spend.calls, spend.tokens, spend.usd)
             with suppress(OSError, SystemExit):  # rich exits when a pipe closes
                 say(to, f"{job}: {spent}; the estimate is {planned:,.0f} calls")
@@ -104,7 +106,8 @@ class ProgressView:
     """A journal listener. On a terminal it has a live `bar`, which its owner enters."""
 
     def __init__(self, to: Console, record: Record, plan: Plan) -> None:
-        self._to, self._record = to, record
+        self._to = to
+        self._record = record
         self._time_left = TimeLeft(record, plan)
         self._leader = ""
         self._next_update = time.monotonic() + (0 if to.is_terminal else SECONDS_BETWEEN_LINES)
@@ -127,7 +130,7 @@ class ProgressView:
                     self._leader = event.id
                     origin = self._record.candidates[event.id].source or "evolved"
                     metric = f" {name}" if (name := metric_name(self._record)) else ""
-                    keys = ", by model-labelled keys" * bool(self._record.model_labelled)
+                    keys = ", by model-labelled keys" if self._record.model_labelled else ""
                     score = f"{event.score:.0%}{metric} on {event.n} held-out tasks so far{keys}"
                     say(self._to, f"New leader: {event.id} ({origin}), {score}.")
                 case Searched():
@@ -146,7 +149,8 @@ class ProgressView:
         time_left = self._time_left.words(now)
         if now < self._next_update:
             return
-        stage, spend = self._time_left.stage, self._record.accounts.spend
+        stage = self._time_left.stage
+        spend = self._record.accounts.spend
         line = f"{stage.name}: {spend_line(spend.calls, spend.tokens, spend.usd)}"
         if time_left:
             line += f"; {time_left}"

@@ -80,9 +80,11 @@ def _show_origin(to: Console, record: Record, account: Account) -> None:
     assert record.opened
     if not (record.searched and account.candidate):
         return
-    seed, steps = account.candidate, 0
+    seed = account.candidate
+    steps = 0
     while seed.parents:
-        seed, steps = record.candidates[seed.parents[0]], steps + 1
+        seed = record.candidates[seed.parents[0]]
+        steps = steps + 1
     origin = f"a seed ({seed.source}), not evolved"
     if steps:
         origin = f"evolved in {steps} step{'s' if steps > 1 else ''} from {seed.source}"
@@ -118,7 +120,8 @@ def show_spend(to: Console, spend: Mapping[str, Any]) -> None:
     if spend["cache_hits"]:
         line += f"; {spend['cache_hits']:,} replies came from the cache"
     say(to, f"{line}.")
-    estimated, unanswered = spend["estimated_calls"], spend["unanswered"]["calls"]
+    estimated = spend["estimated_calls"]
+    unanswered = spend["unanswered"]["calls"]
     if estimated:
         cause = f"The endpoint sent no token counts for {estimated:,} calls"
         say(to, f"{cause}, so theirs are estimates.")

@@ -30,7 +30,8 @@ class Stage:
 
 class TimeLeft:
     def __init__(self, record: Record, plan: Plan) -> None:
-        self._record, self._plan = record, plan
+        self._record = record
+        self._plan = plan
         self._look: Look | None = None
         self._trials: set[Trial] = set()
         # For each stage: when it was first seen, and how far it was then.
@@ -57,9 +58,11 @@ class TimeLeft:
         if not self._is_searching:
             return Stage("gate")
         if TEACHER in self._plan.parts and not self._record.taught:
-            asked, rows = len(self._record.accounts.asked[TEACHER]), self._plan.parts[TEACHER].calls
+            asked = len(self._record.accounts.asked[TEACHER])
+            rows = self._plan.parts[TEACHER].calls
             return Stage(TEACHER, asked, round(rows), "about {} left, then the search")
-        asked, cap = len(self._record.accounts.asked[PURPOSE]), self._plan.parts["search"].calls
+        asked = len(self._record.accounts.asked[PURPOSE])
+        cap = self._plan.parts["search"].calls
         then = ", then the test" if "gate" in self._plan.parts else ""
         return Stage("search", asked, round(cap), f"up to about {{}} left{then}")
 
