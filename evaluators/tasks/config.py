@@ -40,7 +40,7 @@ class DataConfig(Settings):
     test: Source = None  # a separate test file; `path` then holds train and held-out tasks only
     prompt: Names = Field(("prompt",), min_length=1)
     choices: Names = ()  # the columns, or the one list column, of a question's options
-    # How a key names an option; default: the one way that fits every row.
+    # How a key names an option. By default, the one way that fits every row.
     choices_key: ChoicesKey | None = None
     answer: str | None = "answer"
     answer_pattern: Pattern | None = None  # its last match, or that match's first group, is the key

@@ -47,6 +47,7 @@ def read_turns(turns: Sequence[Any]) -> list[Message]:
 
 def _opened(turn: Any) -> tuple[str, Mapping[str, Any]]:
     """The role as it is written, and the turn's fields without any wrapping."""
+    fields: Any
     match turn:
         case {"lc": _, "id": [*_, str(kind)], "kwargs": {**fields}}:
             role = fields.get("role") or kind.removesuffix("Chunk").removesuffix("Message")
@@ -83,7 +84,7 @@ def _messages(turn: Any) -> list[dict[str, Any]]:
     role = _ROLES[written]
     content = fields.get("content")
     calls = _calls_beside(fields)
-    results = []
+    results: list[Any] = []
     if written in _CALLING_ROLES:
         content, calls = None, _listed(content)
     elif isinstance(fields.get("parts"), list):
@@ -93,8 +94,8 @@ def _messages(turn: Any) -> list[dict[str, Any]]:
         content = content if _is_words(content) else as_text(content)
     elif isinstance(content, list):
         parts, in_content, results = _sorted_parts(content)
-        content = parts if parts or not (calls or in_content) else None
         calls = calls or in_content
+        content = parts if parts or not calls else None
 
     message = {"role": role, "content": content}
     if calls:

@@ -15,7 +15,7 @@ PREFILL_TOKENS = 384  # read in one step, which nothing can interrupt
 LENGTH_SPREAD = 16  # a prompt's tokens beyond the shortest in its batch are read one step at a time
 # Each such step also copies the prefix, so the spread times its length stays within this.
 SPREAD_COPIES = 640
-# That each prompt keeps outside the prefix, or CTranslate2 echoes the longer prompts.
+# Tokens that each prompt keeps outside the prefix, or CTranslate2 echoes the longer prompts.
 OWN_TOKENS = 2
 MANY_TWINS = 5  # so many equal prompts gain more from being read once than from a fuller batch
 
