@@ -175,7 +175,10 @@ def test_a_logged_response_as_the_answer_is_its_reply(form):
     assert tasks(records, answer="outputs") == [("Who bills me?", "billing")]
 
 
-def test_an_openai_trace_gives_its_reply_and_one_with_no_reply_is_no_task(mlflow):
+def test_an_openai_trace_gives_its_reply_and_one_with_no_reply_is_no_task(mlflow, monkeypatch):
+    # set_experiment sets both for the whole process, and later tests have other stores.
+    monkeypatch.setattr("mlflow.tracking.fluent._active_experiment_id", None)
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", "0")
     mlflow.set_experiment("chats")
     for question, content in (("Who bills me?", "billing"), ("Cut off?", None)):
         with mlflow.start_span("Completions") as span:

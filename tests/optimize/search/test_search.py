@@ -114,7 +114,7 @@ def test_a_reflector_that_never_helps_is_not_given_the_whole_budget():
     endpoint = scripted(lambda request, number: "" if number % 5 else f"Text {number}.", ease=-30.0)
     details = run(endpoint, 400, search={"batch": 2, "patience": 400})
     assert details["search"]["ended"] == "search.max_calls allows 36 proposals, and all were made."
-    assert len(endpoint.world.requests) == 36
+    assert 36 <= len(endpoint.world.requests) <= 2 * 36  # a refused one gets a second try
 
 
 def test_a_gain_that_mends_no_shown_failure_survives_and_wins():

@@ -16,6 +16,8 @@ from tests.support.planted import simulate
 from tests.support.planted_endpoint import Endpoint, World
 
 TEAMS = ("billing", "shipping", "account")
+# The tickets of one topic differ only in a number, and stand for tasks that differ in more.
+APART = {"near_copies": False}
 
 
 class Imitator(Endpoint):
@@ -59,9 +61,9 @@ def run(endpoint, topics=6, calls=400, **changes):
         "data": {"path": rows(topics)},
         "search": {"max_calls": calls},
     }
-    return simulate(
-        endpoint, split=(60, 30, 60), base={"text": "Route it. " * 20}, **settings | changes
-    )
+    settings |= changes
+    settings["data"] |= APART
+    return simulate(endpoint, split=(60, 30, 60), base={"text": "Route it. " * 20}, **settings)
 
 
 def examples_of(texts):
@@ -142,7 +144,11 @@ def test_a_key_that_is_no_answer_is_never_shown():
 
 
 def test_an_example_holds_the_columns_that_its_answer_rests_on():
-    settings = {"surface": "examples", "judge": "label", "data": {"path": rows(6, plan="gold")}}
+    settings = {
+        "surface": "examples",
+        "judge": "label",
+        "data": {"path": rows(6, plan="gold"), **APART},
+    }
     result = simulate(
         Imitator(), split=(60, 30, 60), base={"text": "Route it for {{plan}}. " * 9}, **settings
     )
