@@ -146,7 +146,10 @@ def require_variables(settings: Any, owner: str) -> dict[str, str]:
 def with_variables(
     body: Mapping[str, Any], params: Mapping[str, Any], variables: Mapping[str, str]
 ) -> dict[str, Any]:
-    """Only a request's `params` are filled in, so that no task's text can ask for a variable."""
+    """Fill in the variables of a request's `params`.
+
+    Nothing else is filled in, so that no task's text can ask for a variable.
+    """
     return {**body, **resolved({name: body[name] for name in params if name in body}, variables)}
 
 

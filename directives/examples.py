@@ -99,7 +99,7 @@ class WorkedExample:
 
 
 def write_examples(examples: Iterable[WorkedExample], nearest: int = 0) -> str:
-    """With `nearest`, a pool from which so many are sent."""
+    """Write examples as text. With `nearest`, they are a pool from which so many are sent."""
     lines = [
         {key: value for key, value in asdict(example).items() if value} for example in examples
     ]

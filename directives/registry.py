@@ -89,7 +89,10 @@ def tracking_uri() -> str:
 
 @contextmanager
 def tracking_at(uri: str) -> Iterator[None]:
-    """With no store named, MLflow's default and beatblind's differ. Inside, both use `uri`."""
+    """Use `uri` as the tracking store, unless the environment names one.
+
+    With no store named, MLflow's default and beatblind's differ.
+    """
     if os.environ.get("MLFLOW_TRACKING_URI"):
         yield
         return

@@ -16,7 +16,10 @@ _ESCAPES = dict(zip("0abtnvfreN_LP", "\0\a\b\t\n\v\f\r\x1b\x85\xa0\u2028\u2029",
 
 @lru_cache(maxsize=256)
 def read_skill(text: str, name: str) -> Document:
-    """Without its further keys. Front matter in any other form goes to the YAML parser."""
+    """Read a skill, without its further keys.
+
+    Front matter in any other form goes to the YAML parser.
+    """
     if not (head := _HEAD.match(text.replace("\u00a0", " "))):
         return parse(text, name)
     return Document(

@@ -18,7 +18,10 @@ _SCHEMA_NAMES = ("parameters", "input_schema", "inputSchema")
 
 
 class FunctionCall(NamedTuple):
-    """`arguments` is an object, or else what was written in its place."""
+    """A call of a tool.
+
+    `arguments` is an object, or else what was written in its place.
+    """
 
     name: str
     arguments: Any

@@ -21,7 +21,9 @@ OPTIONAL_FIELDS = (
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """`params` are further fields, as written for the chat format.
+    """One call of a model, in no wire format yet.
+
+    `params` are further fields, as written for the chat format.
 
     `stable` counts the characters at the start of the messages that no task changes.
     `refused` names the optional fields that the endpoint has turned down.

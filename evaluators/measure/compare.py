@@ -64,7 +64,9 @@ class Lift:
 
 @dataclass(frozen=True, slots=True)
 class Control:
-    """`with_losses` is the lift if the tasks lost in the candidate's own calls score 0 for it.
+    """One control's figures, and the candidate's lift over it.
+
+    `with_losses` is the lift if the tasks lost in the candidate's own calls score 0 for it.
 
     An `odd` control mixes the two odd numbers of attempts around k. `within` is that lift with a
     margin added.
@@ -560,7 +562,7 @@ def _metric_lift(rollouts: Sequence[Rollout], differences: Differences) -> Lift:
 
 
 def metric_changes(pairs: Sequence[Pair], *, lower_is_better: bool = False) -> dict[str, Change]:
-    """Each on the trials at which both arms have it."""
+    """The change in each metric, on the trials at which both arms have it."""
     having: defaultdict[str, list[Pair]] = defaultdict(list)
     for rollout, other in pairs:
         for name in rollout.metrics.keys() & other.metrics.keys():

@@ -69,7 +69,7 @@ class Engine:
         return [[done[arm, at] for at in range(len(trials))] for arm in range(len(arms))]
 
     async def each(self, jobs: Sequence[Callable[[], Awaitable[Made]]]) -> list[Made]:
-        """They start in order.
+        """Run the jobs, starting them in order, and return their results.
 
         After an error none starts, but those under way finish: their calls are paid for.
         """

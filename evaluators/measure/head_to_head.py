@@ -43,7 +43,10 @@ def head_to_head(
     others: Mapping[str, Sequence[Rollout]],
     margin: float,
 ) -> Comparison | None:
-    """`others` holds the incumbent at least. None if every task was lost."""
+    """Compare the candidate with other arms directly.
+
+    `others` holds the incumbent at least. None if every task was lost.
+    """
     gone = {rollout.trial for arm in others.values() for rollout in arm if rollout.lost}
     whole = [rollout for rollout in kept(candidate) if rollout.trial not in gone]
     if not whole:

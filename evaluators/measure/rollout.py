@@ -27,7 +27,9 @@ class Classified:
 
 @dataclass(frozen=True, slots=True)
 class Rollout:
-    """`lost` holds the cause if an outage took the rollout.
+    """One arm's graded work on one repeat of a task.
+
+    `lost` holds the cause if an outage took the rollout.
 
     It then has no shots, and its grade means nothing.
     """

@@ -14,7 +14,7 @@ FORMAT = 1
 
 
 class ReplyCache:
-    """With no path it lives in memory."""
+    """Stores replies by their request's key. With no path it lives in memory."""
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path

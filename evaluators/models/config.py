@@ -272,7 +272,7 @@ class ModelConfig(Settings):
             raise InputError(f"model.function:{str(error).partition(':')[2]}") from error
 
     def without_secrets(self) -> Self:
-        """For a dry run, which sends nothing."""
+        """A copy that needs no secrets, for a dry run, which sends nothing."""
         keyless = resolved(
             {"base_url": self.base_url, "params": self.params},
             dict.fromkeys(referenced([self.base_url, self.params]), "none"),

@@ -78,7 +78,10 @@ _UNSUPPORTED = _any_of(
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """`message` is for people. `clues` adds the error's codes, for matching."""
+    """An endpoint's error.
+
+    `message` is for people. `clues` adds the error's codes, for matching.
+    """
 
     status: int
     message: str
@@ -97,7 +100,10 @@ class Fault:
 
 
 def find_fault(response: Response, nested_error: Any) -> Fault | None:
-    """`nested_error` is one that the wire format found inside the reply, or None."""
+    """The fault that a response reports, if any.
+
+    `nested_error` is one that the wire format found inside the reply, or None.
+    """
     error = response.document.get("error") or nested_error
     if response.status < 300 and error is None and response.document.get("object") != "error":
         return None

@@ -23,7 +23,10 @@ _SELLERS = {"gemini": "google", "function": "litellm"} | {
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    """`source` says whose price it is. A run stores the listings that it began with."""
+    """A model's list price and context window.
+
+    `source` says whose price it is. A run stores the listings that it began with.
+    """
 
     price: Price | None = None
     context: int | None = None

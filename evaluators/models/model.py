@@ -61,7 +61,10 @@ class Draw:
 
 
 class Model:
-    """`config` is the one `given`, with the price and the context that its `listing` adds."""
+    """A model in one role, called through the gateway.
+
+    `config` is the one `given`, with the price and the context that its `listing` adds.
+    """
 
     def __init__(
         self,
@@ -182,7 +185,10 @@ class Model:
         return Amount.of(Usage(1, round(prompt_tokens), written).priced(self.config.price))
 
     def at_most(self, prompt_tokens: int, completion_tokens: int) -> Amount:
-        """With the whole prompt written to the provider's cache, if that costs extra."""
+        """The most that a call of this size can cost.
+
+        The whole prompt counts as written to the provider's cache, if that costs extra.
+        """
         unwritten, written = (
             Usage(1, prompt_tokens, completion_tokens, cache_write_tokens=writes)
             for writes in (0, prompt_tokens)
@@ -273,7 +279,10 @@ class Model:
 
 
 def connect(config: ModelConfig, folder: Path) -> Backend:
-    """`folder` is where the embedded model keeps its converted weights."""
+    """Make the backend that the config names.
+
+    `folder` is where the embedded model keeps its converted weights.
+    """
     if isinstance(config, ReflectorConfig) and config.command:
         return CommandBackend(config)
     if config.provider == "local":

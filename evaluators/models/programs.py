@@ -40,7 +40,7 @@ _SCRIPTS = (
 
 
 def command_words(given: Any) -> list[str]:
-    """A string is split as a shell would split it."""
+    """The words of a command. A string is split as a shell would split it."""
     if isinstance(given, str):
         return shlex.split(given)
     return [str(word) for word in (given if isinstance(given, list | tuple) else [given])]
@@ -57,7 +57,7 @@ def require_program(command: Sequence[str], setting: str) -> None:
 
 
 def command_name(command: Sequence[str]) -> str:
-    """For a person to read."""
+    """A short name of the command, for a person to read."""
     return " ".join(Path(word).name for word in command)[:80]
 
 

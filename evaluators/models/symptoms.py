@@ -18,7 +18,10 @@ _CUT_OFF_LOSSES = {
 
 
 class Symptoms:
-    """`section` is the model's key in the config."""
+    """Watches one model's replies for signs of a wrong setting.
+
+    `section` is the model's key in the config.
+    """
 
     def __init__(self, role: str, section: str, config: ModelConfig, gateway: Gateway) -> None:
         self._role = role

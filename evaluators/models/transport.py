@@ -34,7 +34,10 @@ _SECRET_HEADER = re.compile("auth|key|token|secret|password|cookie|signature", r
 
 @dataclass(frozen=True, slots=True)
 class Response:
-    """`document` is empty unless the body is a JSON object. `text` is its start, for messages."""
+    """An HTTP response.
+
+    `document` is empty unless the body is a JSON object. `text` is its start, for messages.
+    """
 
     status: int
     headers: Mapping[str, str]

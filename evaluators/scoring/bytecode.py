@@ -16,7 +16,10 @@ _MUTATORS = {
 
 @dataclass(frozen=True, slots=True)
 class Names:
-    """`changed` holds each `variable` and `.attribute` that it assigns, or fills as a list."""
+    """The names that a piece of code uses.
+
+    `changed` holds each `variable` and `.attribute` that it assigns, or fills as a list.
+    """
 
     globals: frozenset[str]
     attributes: frozenset[str]

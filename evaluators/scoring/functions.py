@@ -34,11 +34,13 @@ class UserCodeError(BeatblindError):
 
 
 class HungError(UserCodeError):
-    """It passed its time limit."""
+    """A user's function passed its time limit."""
 
 
 def load_object(reference: str, setting: str) -> Any:
-    """`reference` is `path.py:name` or `module:name`; `setting` is the config key to name in an
+    """Load the object that a reference names.
+
+    `reference` is `path.py:name` or `module:name`; `setting` is the config key to name in an
     error.
     """
     if AND in reference and all(":" in part for part in reference.split(AND)):

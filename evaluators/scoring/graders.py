@@ -217,7 +217,9 @@ def _loaded(config: GraderConfig, setting: str) -> Any:
 
 
 def require(config: Settings, role: str, needs: Mapping[str, Mapping[str, str]]) -> None:
-    """`needs` maps each kind to the settings that it takes, each with an example value, or "" if it
+    """Check that a config has the settings that its kind needs.
+
+    `needs` maps each kind to the settings that it takes, each with an example value, or "" if it
     is optional.
     """
     kind = getattr(config, "kind", "")

@@ -28,7 +28,10 @@ _SPEND_KEYS = [f"mlflow.assessment.judge{part}" for part in ("Cost", "InputToken
 
 @dataclass(frozen=True)
 class Graded:
-    """`figures` are as a user's own function returns them. `usage` is that of MLflow's judges."""
+    """What MLflow's scorers made of an attempt.
+
+    `figures` are as a user's own function returns them. `usage` is that of MLflow's judges.
+    """
 
     figures: dict[str, Any]
     usage: Usage

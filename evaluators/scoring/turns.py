@@ -24,7 +24,7 @@ _ADVISE: ContextVar[Callable[[str], None]] = ContextVar(
 
 @contextmanager
 def advising(listener: Callable[[str], None]) -> Iterator[None]:
-    """`listener` is told when a function holds up the run."""
+    """Tell `listener` when a function holds up the run."""
     token = _ADVISE.set(listener)
     try:
         yield

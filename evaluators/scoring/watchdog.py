@@ -38,7 +38,7 @@ class Watch:
         return bool(self._task and self._task.cancelling() > self._cancellations)
 
     def is_stuck(self) -> bool:
-        """It should have ended, and the loop, which would end it, has not run since."""
+        """Whether the body should have ended, and the loop that would end it has not run since."""
         if not (self.is_late or self.is_cancelled) or self._loop.is_closed():
             return False
         if (since := self._held_since) is None:

@@ -40,7 +40,7 @@ def vote_in(attempt: Attempt, normalizer: str, labels: Sequence[str]) -> str | N
 
 
 def stops(shot: Shot, selector: Selector) -> bool:
-    """Only `check` stops early; a vote needs every attempt."""
+    """Whether the selector stops at this shot. Only `check` does; a vote needs every attempt."""
     return selector == "check" and shot.score >= 1
 
 

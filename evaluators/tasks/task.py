@@ -103,7 +103,7 @@ def find_field(fields: Mapping[str, Any], column: str) -> Any:
 
 
 def to_messages(prompt: str | Sequence[Message]) -> tuple[Message, ...]:
-    """A string is one user message."""
+    """A prompt as checked chat messages. A string is one user message."""
     if isinstance(prompt, str):
         return ({"role": "user", "content": prompt},)
     for message in prompt:

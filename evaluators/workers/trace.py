@@ -54,7 +54,7 @@ def render_call(call: ToolCall) -> str:
 
 
 def render_message(message: Message) -> str:
-    """Its words, and its calls."""
+    """A message as text: its words, and its calls."""
     functions = (sent["function"] for sent in message.get("tool_calls") or ())
     calls = (f"[call] {function['name']}({function['arguments']})" for function in functions)
     return "\n".join(filter(None, [text_of(message), *calls]))

@@ -69,7 +69,7 @@ class ContestCost:
 
 
 class MatchedCost(ContestCost):
-    """With the controls that spend what the finalist does."""
+    """The cost of a contest with controls that spend what the finalist does."""
 
     @staticmethod
     def runs_apart(opponent: Directive) -> bool:

@@ -18,7 +18,7 @@ PROVEN_WITH = "proven_with"  # in a version's evidence: the judge, data and bar 
 
 
 def put_in_use(ledger: Ledger, look: Look, decision: Decision) -> Decision:
-    """For a look that passed. The caller holds `store.locked()`."""
+    """Promote the finalist of a look that passed. The caller holds `store.locked()`."""
     assert decision.comparison
     if version := _promote(ledger.store, look, decision.comparison, decision.provenance):
         return replace(

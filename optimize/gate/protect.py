@@ -26,12 +26,14 @@ ABOVE_GUESSING = 2.5
 
 
 class UnknownMetricError(InputError):
-    """It is found before any figure is shown, so it costs no look."""
+    """A protected metric is unknown. This is found before any figure, so it costs no look."""
 
 
 @dataclass(frozen=True)
 class Protected:
-    """`slices` holds task ids, and `classes` each task's class if the keys are classes.
+    """The slices, metrics and classes that the gate protects.
+
+    `slices` holds task ids, and `classes` each task's class if the keys are classes.
 
     A metric whose name has a minus before it is better when lower. `from_length` says that a model
     judge decides alone, and so may be won over by longer replies.
@@ -133,7 +135,10 @@ def classes_of(examples: Sequence[Example], labels: Sequence[str]) -> dict[str, 
 def protected_by(
     given: Sequence[str], examples: Sequence[Example], labels: Sequence[str], *, has_metrics: bool
 ) -> Protected:
-    """Each entry is `classes`, a class, a column, `column:value` or a metric."""
+    """Work out what is protected.
+
+    Each entry is `classes`, a class, a column, `column:value` or a metric.
+    """
     slices: dict[str, frozenset[str]] = {}
     metrics = []
     for entry in given:

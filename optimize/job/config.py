@@ -224,7 +224,7 @@ class Config(Settings):
 
     @property
     def judge_model(self) -> ModelConfig:
-        """A judge that is a model grades at temperature 0, unless told otherwise."""
+        """The judge's model, which grades at temperature 0 unless told otherwise."""
         room = {} if self.model.provider == "local" else hosted_room(self.model, self.judge.model)
         try:
             return self.model.for_helper({"temperature": 0, **room, **self.judge.model})

@@ -55,7 +55,10 @@ class Deployer:
         self._arms: dict[str, Arm] = {}
 
     def arm(self, directive: Directive, remedy: str) -> Arm:
-        """`remedy` is the setting that moves this text to another model."""
+        """The arm that runs a directive as it is deployed.
+
+        `remedy` is the setting that moves this text to another model.
+        """
         key = digest(directive.fingerprint, dict(directive.settings))
         if key not in self._arms:
             arm = replace(self._base, worker=self._worker(directive, remedy))

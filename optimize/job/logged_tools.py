@@ -25,7 +25,10 @@ class KnownTools:
 
     @cached_property
     def descriptions(self) -> dict[str, list[str]] | None:
-        """Each tool's, by its name. None where only an attempt would tell which tools there are."""
+        """Each tool's descriptions, by its name.
+
+        None where only an attempt would tell which tools there are.
+        """
         of_worker = self.config.worker.tool_descriptions()
         if of_worker is None:
             return None

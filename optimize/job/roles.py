@@ -44,7 +44,10 @@ def reflector_of(model: ModelConfig, given: Any) -> Any:
 
 
 def teacher_of(model: ModelConfig, typed: Any) -> Any:
-    """It has a reflector's room to reason, and answers at temperature 0 unless told otherwise."""
+    """The settings of the teacher.
+
+    It has a reflector's room to reason, and answers at temperature 0 unless told otherwise.
+    """
     if isinstance(typed, Mapping) and not typed.get("command"):
         typed = {"temperature": 0, **typed}
     return reflector_of(model, typed)

@@ -359,7 +359,10 @@ def _starters(surface: str, strategy: str) -> list[Path]:
 
 
 def starter_seeds(surface: str, template: Directive, standing: Mapping[str, str]) -> list[Seed]:
-    """A starter is general advice, so it is added to the user's prompt and does not replace it."""
+    """The seeds from the starter library.
+
+    A starter is general advice, so it is added to the user's prompt and does not replace it.
+    """
     paths = _starters(surface, template.strategy)
     if paths and SURFACES[surface].is_set:
         return [Seed(f"starter:{surface}", starter_texts(surface, template.k))]

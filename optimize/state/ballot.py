@@ -58,7 +58,9 @@ class Rival:
 
 @dataclass(frozen=True)
 class Ballot:
-    """`entries` are the sample, in its seeded order.
+    """The questions that a look puts to a person.
+
+    `entries` are the sample, in its seeded order.
 
     `protected` are further entries that serve only the `slices` of gate.protect. `unscored` has
     all figures that need no label, such as the cost. A person's answer to a closed question is
@@ -79,7 +81,7 @@ class Ballot:
 
     @property
     def questions(self) -> list[Question]:
-        """Each once, in the order in which they are asked."""
+        """Each question once, in the order in which they are asked."""
         entries = (*self.protected, *self.entries)
         asked = {question.id: question for entry in entries for question in entry.questions}
         return list(asked.values())

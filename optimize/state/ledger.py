@@ -150,7 +150,10 @@ class Ledger:
         return [set(entry["tasks"]) for entry in self._entries("look") if entry.get("of_study")]
 
     def look(self, look_id: str) -> Look | None:
-        """A text that is withheld, and not held, reads as a stand-in. Such a `base` is None."""
+        """Read a stored look.
+
+        A text that is withheld, and not held, reads as a stand-in. Such a `base` is None.
+        """
         look = self._read(Look, self._path("look", look_id))
         if look and look.base and any(map(is_stand_in, look.base.values())):
             return replace(look, base=None)

@@ -86,7 +86,10 @@ Synonyms = Annotated[
 
 
 class Claim(Settings):
-    """It is made by a sentence that holds one synonym from every group of `keywords`."""
+    """A statement to look for in a reply.
+
+    It is made by a sentence that holds one synonym from every group of `keywords`.
+    """
 
     name: str = Field(min_length=1)
     keywords: Annotated[tuple[Synonyms, ...], BeforeValidator(_listed)] = Field(min_length=1)

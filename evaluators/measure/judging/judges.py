@@ -154,7 +154,10 @@ class JudgeConfig(GraderConfig):
         return Keys(self.kind, self.literal_keys) if JUDGES[self.kind].unpacks_keys else None
 
     def with_plain_keys(self, examples: Sequence[Example], labels: Sequence[str]) -> list[Example]:
-        """With each key's answer written as a right reply. `labels` are those of `data.labels`."""
+        """The examples, with each key's answer written as a right reply.
+
+        `labels` are those of `data.labels`.
+        """
         if self.keys:
             tool_calls.refuse_call_keys(examples, self.kind)
 

@@ -78,7 +78,7 @@ class Keys:
         return [", ".join(answers)] if self.kind == "choice" else answers
 
     def plain(self, example: Example) -> Example:
-        """With the first accepted answer as the key's own, which is what examples show."""
+        """The example with its first accepted answer as the key's own, to show to a model."""
         key = example.key
         first = self.of(example)[0]
         return (

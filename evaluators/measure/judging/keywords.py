@@ -78,7 +78,10 @@ class Sentence:
 
 
 def words_of(text: str) -> Phrase:
-    """With case, punctuation and contractions folded away. 1,200.00 is 1200."""
+    """The words of a text, with case, punctuation and contractions folded away.
+
+    1,200.00 is 1200.
+    """
     return tuple(_WORD.findall(_folded(text)))
 
 

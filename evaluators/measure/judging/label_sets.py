@@ -65,7 +65,7 @@ def classes_in(examples: Sequence[Example], named: Sequence[str]) -> tuple[str, 
 
 
 def with_plain_set(example: Example, labels: Sequence[str]) -> Example:
-    """With the key written as a right reply, which is what examples and a reflector show."""
+    """The example with its key written as a right reply, to show to a model."""
     key = example.key
     plain = as_set(_set_of_row(example, labels))
     if plain == key.answer:

@@ -36,7 +36,9 @@ _ROLE = (
 
 
 class RubricJudge:
-    """A reply that gets no readable grade is lost, as in an outage. It is never given a score.
+    """Has a model grade replies by a rubric.
+
+    A reply that gets no readable grade is lost, as in an outage. It is never given a score.
 
     With no `scale`, the default is assumed, and the run stops if the grades show it to be wrong.
     """

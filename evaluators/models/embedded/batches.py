@@ -24,7 +24,10 @@ Prefix = tuple[str, ...]
 
 @dataclass(eq=False)
 class Job:
-    """`outcome` is never marked as running, so that it can be cancelled up to the last token."""
+    """One reply to generate.
+
+    `outcome` is never marked as running, so that it can be cancelled up to the last token.
+    """
 
     prompt: list[str]
     temperature: float
@@ -50,7 +53,10 @@ class Job:
 
 @dataclass(frozen=True)
 class Batch:
-    """`prefix` is read once for all jobs, and if it is `kept`, for later batches too."""
+    """Jobs that are generated together.
+
+    `prefix` is read once for all jobs, and if it is `kept`, for later batches too.
+    """
 
     jobs: list[Job]
     prefix: Prefix

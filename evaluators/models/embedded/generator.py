@@ -44,7 +44,7 @@ class Generator:
             _generate(self._model, batch)
 
     def unload(self) -> None:
-        """No batch may be running."""
+        """Free the model. No batch may be running."""
         self._model = None
         self.kept = frozenset()
         # glibc holds freed memory for the thread that used it, and the next prefixes may be read by

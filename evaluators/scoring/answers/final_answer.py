@@ -93,7 +93,10 @@ _MAX_LAYERS = 12  # of decoration; it keeps a megabyte of quotes linear
 
 
 class Statement(NamedTuple):
-    """`answer` is what a marker points at, and `rest` is all from there on."""
+    """A place where a reply states its answer.
+
+    `answer` is what a marker points at, and `rest` is all from there on.
+    """
 
     answer: str
     rest: str
@@ -124,7 +127,10 @@ def statement(text: str, fits: Callable[[str], object] = lambda _: False) -> Sta
 
 
 def after_second_thoughts(text: str) -> str:
-    """A sentence that opens with "Wait," or "Actually," withdraws all that came before it."""
+    """The text after the last second thought.
+
+    A sentence that opens with "Wait," or "Actually," withdraws all that came before it.
+    """
     for found in last(_SECOND_THOUGHT.finditer(text)):
         return text[found.end() :]
     return text
@@ -194,7 +200,7 @@ def fold(text: str) -> str:
 
 
 def narrow(text: str) -> str:
-    """With full-width and half-width forms as the usual ones, and no invisible characters."""
+    """Replace full-width and half-width forms by the usual ones, and drop invisible characters."""
     if text.isascii():
         return text
     return _WIDE_FORMS.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), text).translate(
@@ -203,7 +209,7 @@ def narrow(text: str) -> str:
 
 
 def undecorate(text: str) -> str:
-    """Without the emphasis, quotes, math delimiters and full stop around it."""
+    """Remove the emphasis, quotes, math delimiters and full stop around a text."""
     text = _BOLD.sub(_unbolded, plain_latex(text)).translate(_PLAIN_QUOTES).strip()
     for _ in range(_MAX_LAYERS):
         bare = _unwrapped(text).strip()

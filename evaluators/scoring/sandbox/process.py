@@ -64,7 +64,10 @@ class Exit:
 
 
 class Sandbox:
-    """`setting` is the config key to name in an error."""
+    """Runs commands within the limits of a `SandboxConfig`.
+
+    `setting` is the config key to name in an error.
+    """
 
     def __init__(self, config: SandboxConfig, setting: str) -> None:
         if os.name != "posix":

@@ -35,7 +35,9 @@ class UnknownTextError(InputError, KeyError):
 
 
 class Texts(dict[str, str]):
-    """`read` holds the keys that were looked up. To go through the texts is to read them all.
+    """The texts that an agent is handed, with a record of those it read.
+
+    `read` holds the keys that were looked up. To go through the texts is to read them all.
 
     A control has no analyst or refine text. Looking one up gives "", so that an agent need not test
     for it first.

@@ -43,7 +43,7 @@ _WRITTEN = AliasChoices(
 
 
 class Used(BaseModel):
-    """It reads the usage objects of the common SDKs as they are."""
+    """The usage that an agent reports. It reads the common SDKs' usage objects as they are."""
 
     model_config = ConfigDict(from_attributes=True, allow_inf_nan=False)
 
@@ -177,7 +177,10 @@ class _Report(BaseModel):
 
 
 def read_report(given: object, texts: Mapping[str, str], price: Price | None, what: str) -> Attempt:
-    """`texts` are those that the agent was handed. `what` reads like `The agent, on task T-7,`."""
+    """Turn what an agent returned into an attempt.
+
+    `texts` are those that the agent was handed. `what` reads like `The agent, on task T-7,`.
+    """
     status: Status | None = given.status if isinstance(given, Stopped) else None
     given = as_report(given)
     if not isinstance(given, str | Mapping):

@@ -14,7 +14,9 @@ HOOKS = ("open", "tools", "call", "score", "close")
 
 
 class Environment(Protocol):
-    """Each hook may be sync or async. The sync hooks of one attempt run on one thread.
+    """Where a model acts through tools.
+
+    Each hook may be sync or async. The sync hooks of one attempt run on one thread.
 
     Only the last attempt at a task can be kept, unless the environment also has
     `restore(task, state)`. That is called when an earlier attempt is kept, with the state that

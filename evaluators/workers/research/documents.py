@@ -28,7 +28,10 @@ _DATE_LINE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """`name` is its path within the folder. Where there is no `day`, `undated` says why."""
+    """One document.
+
+    `name` is its path within the folder. Where there is no `day`, `undated` says why.
+    """
 
     name: str
     text: str

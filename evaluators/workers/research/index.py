@@ -16,7 +16,10 @@ SNIPPET_CHARACTERS = 300
 
 
 class Index:
-    """It is built at the first search, and serves all attempts, from any thread."""
+    """A full-text index of the documents.
+
+    It is built at the first search, and serves all attempts, from any thread.
+    """
 
     def __init__(self, documents: Sequence[Document]) -> None:
         self._documents = documents

@@ -18,7 +18,10 @@ Outcome = Literal["better", "no_worse", "unclear", "worse", "awaiting_labels"]
 
 
 class NoWorse(Claim):
-    """It runs the arms of the claim `measured_as`. `again` is for a version that was promoted."""
+    """The claim that a text is no worse, within a margin.
+
+    It runs the arms of the claim `measured_as`. `again` is for a version that was promoted.
+    """
 
     def __init__(self, measured_as: Claim, margin: float, *, again: bool) -> None:
         self.contest = measured_as.contest
@@ -44,7 +47,10 @@ class NoWorse(Claim):
         return not (outcome == "unclear" or gain_may_show or harm_may_show)
 
     def holds(self, decision: Decision, bar: Look) -> bool:
-        """A version that was promoted as better must still be better."""
+        """Whether the decision upholds the claim.
+
+        A version that was promoted as better must still be better.
+        """
         if bar.margin is None:
             return outcome_of(decision) == "better"
         return outcome_of(decision) in ("better", "no_worse")

@@ -54,7 +54,9 @@ async def run_for_labels(
 def decide_by_labels(
     ballot: Ballot, answers: Answers, look: Look, claim: Claim, *, final: bool = False
 ) -> Decision:
-    """No figure is worked out until every row has its answer, or the person says `final`.
+    """Decide a look from a person's labels.
+
+    No figure is worked out until every row has its answer, or the person says `final`.
 
     Otherwise one could label until the figures looked good.
     """
