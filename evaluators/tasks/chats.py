@@ -91,7 +91,7 @@ def ends_with(cell: Any, key: str) -> bool:
     return False
 
 
-def _has_speakers(*turns: Mapping[str, Any]) -> bool:
+def _has_speakers(*turns: Mapping[Any, Any]) -> bool:
     return all({"speaker", "author", "sender", "from"} & set(map(fold, turn)) for turn in turns)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from directives.directive import Directive
 from directives.errors import InputError
 from directives.store import BASE_VERSION, Store
+from evaluators.measure.compare import BEST
 from evaluators.models.config import ModelConfig
 from evaluators.workers.references import stored_reference
 from optimize.gate.promotion import PROVEN_WITH
@@ -82,7 +83,9 @@ def _grader_in_use(config: Config) -> ModelConfig | None:
     in_use = store.load(config.name)
     judge = in_use.evidence.get(PROVEN_WITH, {}).get("judge", {})
     model = in_use.settings.get("model", {})
-    stored = judge.get("model") or model
+    # A cheaper version with no judge on record is graded by the model that it replaced.
+    replaced = in_use.evidence.get(BEST, {}).get("model")
+    stored = judge.get("model") or replaced or model
     if not stored.get("provider"):
         return None
     if named and config.baseline and stored.get("base_url") == model.get("base_url"):

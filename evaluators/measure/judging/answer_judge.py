@@ -99,7 +99,11 @@ class AnswerJudge:
         elif given is None:
             score = Score(value, self._why_unread(reply))
         else:
-            score = Score(value, f"{remark}Read as: {given:.200}")
+            # Reading folds the case, which would hide a fault of case from whoever reads this.
+            written = (
+                re.search(re.escape(given), reply, re.IGNORECASE) if not self._labels else None
+            )
+            score = Score(value, f"{remark}Read as: {written[0] if written else given:.200}")
         if not self._labels:
             return score
         return naming_class(score, given if given and value else self.expected(key)[0])

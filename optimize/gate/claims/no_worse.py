@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal, cast
 
 from evaluators.measure.compare import INCUMBENT, Comparison, Control
+from evaluators.measure.statistics import smallest_passing_lift
 from optimize.gate.claims.claim import Claim
 from optimize.gate.config import GateConfig
 from optimize.gate.evidence import nothing_to_lose, unmatched_length
@@ -102,7 +103,12 @@ class NoWorse(Claim):
     def _is_within(self, control: Control, alpha: float) -> bool:
         if control.within:
             return passes(control.within, alpha)
-        return control.lift.ci[0] > -self._margin
+        # An interval from a few tasks that all agree has no width, and misses any rare loss.
+        lift, margin = control.lift, self._margin
+        has_enough_tasks = (lift.mean + margin) / (1 - margin) >= smallest_passing_lift(
+            lift.n, alpha
+        )
+        return lift.ci[0] > -margin and has_enough_tasks
 
     def _name(self, name: str, control: Control) -> str:
         if self._again and name == INCUMBENT:

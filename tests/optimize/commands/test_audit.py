@@ -119,9 +119,10 @@ def test_the_promoted_version_is_measured_afresh_and_its_audits_are_listed(team)
     assert audit()[1]["outcome"] == "better"
     endpoint.world = planted(kinds=1, ease=12, gain=0).world  # the model has changed under its name
     status, figures = audit()
-    assert (status, figures["outcome"], figures["version"]) == (0, "no_worse", 1)
+    assert (status, figures["outcome"], figures["version"]) == (0, "unclear", 1)  # on 30 tasks
     assert figures["reason"].startswith("Its gain is no longer shown")
-    assert audit("gate.require=true")[0] == 3
+    status, wide = audit("gate.require=true", "gate.margin=0.2")
+    assert (status, wide["outcome"]) == (3, "no_worse")
     assert beatblind("promoted", "show", "router").stdout.count("Audit of") == 3
     assert (Store().current("router"), len(list(Path("promoted").rglob("look-*")))) == (1, 1)
 

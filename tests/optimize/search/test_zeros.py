@@ -48,7 +48,7 @@ def test_it_shows_a_reply_its_reading_and_the_key(mlruns):
     for part in (
         "replies so far scored 0",
         "'The answer is City ",
-        "Read as: city ",
+        "Read as: City ",
         "key:    'id-",
     ):
         assert part in said
