@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from evaluators.measure.compare import Comparison, Mixture, Saving, metric_changes, score_change
+from evaluators.measure.compare import Comparison, Saving, metric_changes, score_change
 from evaluators.measure.engine import Engine
 from evaluators.measure.head_to_head import cost_ratio, head_to_head, pairs_of, saving_of
-from evaluators.measure.rollout import Rollout, kept
+from evaluators.measure.rollout import Mixture, Rollout, kept
 from evaluators.measure.turns import Turns
 from evaluators.tasks.task import Example
 from optimize.gate.as_long import AsLong

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from directives.compose import examples_in, nearest_examples, pooled_surfaces
-from evaluators.measure.judging.judges import Judge
+from evaluators.measure.judging.kind import Judge
 from evaluators.scoring.attempt import Attempt
 from evaluators.tasks.task import Example
 from optimize.job.runtime import Runtime

@@ -146,8 +146,14 @@ def _search_key(runtime: Runtime) -> str:
     gate = config.gate.hashed(exclude={"require"}) if any(config.budget.hashed().values()) else None
     opened = runtime.journal.record.opened
     heldout = opened and opened.plan.sizes["heldout"]  # a sweep may cut it, to match its other jobs
-    settings = (config.search.hashed(), config.limits, gate, config.gate.max_attempts, heldout)
-    settings += (config.strategy,)  # with none given, a search may try several
+    settings = (
+        config.search.hashed(),
+        config.limits,
+        gate,
+        config.gate.max_attempts,
+        heldout,
+        config.strategy,  # with none given, a search may try several
+    )
     return digest("search", FORMAT, version("beatblind"), runtime.experiment.identity, settings)
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from directives.digest import digest
-from evaluators.measure.compare import Mixture
-from evaluators.measure.rollout import Rollout
+from evaluators.measure.rollout import Mixture, Rollout
 from evaluators.scoring.answers import normalize
 from evaluators.tasks.task import Example
 from optimize.state.ballot import Entry, Kind, Question
