@@ -82,8 +82,8 @@ def _prepare_search(arguments: Sequence[str]) -> Command[Any, Any]:
 def _prepare_gate(arguments: Sequence[str]) -> TypedJob:
     if MULTIRUN & set(arguments):
         raise InputError(
-            "-m: each text that is gated takes a look at the test split. To choose among several on held-out data "
-            "first, give them to beatblind optimize as 'seeds=[a.md,b.md]'."
+            "-m: each text that is gated takes a look at the test split. To choose among several "
+            "on held-out data first, give them to beatblind optimize as 'seeds=[a.md,b.md]'."
         )
     config = validate(Config, compose_config(arguments))
     if config.directive is None:

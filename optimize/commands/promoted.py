@@ -141,7 +141,8 @@ def _show(store: Store, given: argparse.Namespace) -> None:
         if saving := evidence.get("saving"):
             say(
                 to,
-                f"It was proven cheaper, not better: within {evidence['margin']:g}, it saves {saving['share']:.0%}.",
+                f"It was proven cheaper, not better: within {evidence['margin']:g}, it saves "
+                f"{saving['share']:.0%}.",
             )
         if taught := evidence.get("model_labelled"):
             say(
@@ -153,12 +154,14 @@ def _show(store: Store, given: argparse.Namespace) -> None:
             say(to, f"Call {evidence['model']} with it, in place of {old}.")
         say(
             to,
-            f"Test data: {evidence.get('data_hash')}    MLflow run: {evidence.get('mlflow_run_id') or 'none'}",
+            f"Test data: {evidence.get('data_hash')}    MLflow run: "
+            f"{evidence.get('mlflow_run_id') or 'none'}",
         )
     for audit in store.audits(given.name, directive.version or 0):
         say(
             to,
-            f"Audit of {audit['audited_at'][:10]} on {audit['model']}: {audit['outcome']}. {audit['reason']}",
+            f"Audit of {audit['audited_at'][:10]} on {audit['model']}: "
+            f"{audit['outcome']}. {audit['reason']}",
         )
     for key, text in directive.texts.items():
         say(to, f"\n{key}{' (evolved)' * (key in directive.evolved)}:", "bold")
@@ -226,7 +229,8 @@ def _use(store: Store, given: argparse.Namespace) -> None:
 
     if not Ledger(store, given.name).folder.is_dir():
         raise InputError(
-            f'{store.root} records no look under the name "{given.name}". Correct it, or add --root.'
+            f'{store.root} records no look under the name "{given.name}". '
+            "Correct it, or add --root."
         )
     with store.locked():
         version = use_proven(Ledger(store, given.name), given.look)
@@ -285,7 +289,8 @@ def _now_in_use(store: Store, name: str, version: int) -> None:
     if (database := sqlite_file(registry_uri())) and not database.exists():
         say(
             console(),
-            "There is no MLflow store here, so no alias was moved. MLFLOW_TRACKING_URI names another.",
+            "There is no MLflow store here, so no alias was moved. "
+            "MLFLOW_TRACKING_URI names another.",
         )
     else:
         _move_alias(store, name, version)
@@ -326,7 +331,8 @@ def _export(store: Store, given: argparse.Namespace) -> None:
         text = as_text(directive, given.key)
     if given.to and given.to.suffix.lower() in SPREADSHEETS:
         raise InputError(
-            f"--to: a spreadsheet would open {given.to}, and could run its text. Use .md, .txt or .json."
+            f"--to: a spreadsheet would open {given.to}, and could run its text. "
+            "Use .md, .txt or .json."
         )
     if given.to:
         _write({given.to: text}, force=given.force)
@@ -342,7 +348,8 @@ def _write(files: Mapping[Path, str], *, force: bool) -> None:
             raise InputError(f"--to: {path} is a folder. Name a file in it.")
         if path.exists() and not force and path.read_bytes() != text.encode():
             raise InputError(
-                f"{path} exists, with other content. Add --force to replace it, or choose another --to."
+                f"{path} exists, with other content. "
+                "Add --force to replace it, or choose another --to."
             )
     for path, text in files.items():
         write_whole(path, text)

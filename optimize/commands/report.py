@@ -23,7 +23,10 @@ from optimize.views.terminal.console import console, say
 def report(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(
         "beatblind report",
-        description="Write a run's HTML report and log the run to MLflow again, from its journal. No model is called.",
+        description=(
+            "Write a run's HTML report and log the run to MLflow again, from its "
+            "journal. No model is called."
+        ),
     )
     parser.add_argument("out", type=Path, help="the run's folder, such as runs/router-1a2b3c4d")
     parser.add_argument("--no-mlflow", action="store_true", help="write the files only")
@@ -33,7 +36,8 @@ def report(arguments: Sequence[str]) -> int:
         raise InputError(f"{given.out} holds a run that never began. Run its command again.")
     if record.started.identity["job"] == "bench":
         raise InputError(
-            f"{given.out} holds a bench, which has no report. Its own command shows and logs it again."
+            f"{given.out} holds a bench, which has no report. "
+            "Its own command shows and logs it again."
         )
     if record.started.identity["job"] == "audit":
         raise InputError(
@@ -49,7 +53,8 @@ def report(arguments: Sequence[str]) -> int:
         except InputError:
             say(
                 to,
-                f"Report: {write_report(record, given.out)}. The run is still going, and will log itself.",
+                f"Report: {write_report(record, given.out)}. "
+                "The run is still going, and will log itself.",
             )
             return 0
         if journal.record.decision:
@@ -67,7 +72,10 @@ def _elsewhere(record: Record) -> str:
     database = sqlite_file(uri := tracking_uri())
     unasked = not os.environ.get("MLFLOW_TRACKING_URI") and database and not database.exists()
     if unasked and record.tracked and record.tracked.uri != uri:
-        return f"Not logged: the run is tracked in {record.tracked.uri}. Set MLFLOW_TRACKING_URI to log it."
+        return (
+            f"Not logged: the run is tracked in {record.tracked.uri}. "
+            "Set MLFLOW_TRACKING_URI to log it."
+        )
     return ""
 
 

@@ -40,7 +40,8 @@ def ui(arguments: Sequence[str]) -> int:
     uri = tracking_uri()
     if (database := sqlite_file(uri)) and not database.exists():
         raise InputError(
-            f"{database} does not exist yet. Run beatblind optimize here first, or go to where you ran it."
+            f"{database} does not exist yet. "
+            "Run beatblind optimize here first, or go to where you ran it."
         )
     if uri.startswith("http"):
         _print_links(without_credentials(uri))
@@ -66,7 +67,8 @@ def ui(arguments: Sequence[str]) -> int:
             if _comes_up(process, server):
                 _print_links(server)
                 print(
-                    "Tick two rows and press Compare to see them side by side. Ctrl-C stops the server.",
+                    "Tick two rows and press Compare to see them side by side. "
+                    "Ctrl-C stops the server.",
                     flush=True,
                 )
                 process.wait()
@@ -76,14 +78,17 @@ def ui(arguments: Sequence[str]) -> int:
             _stop(process)
         log.seek(0)
         raise BeatblindError(
-            f"The MLflow server stopped. Its last words:\n{log.read()[-1500:].decode(errors='replace')}"
+            "The MLflow server stopped. Its last words:\n"
+            f"{log.read()[-1500:].decode(errors='replace')}"
         )
 
 
 def _print_links(server: str) -> None:
     with answering(tracking_uri(), "Check MLFLOW_TRACKING_URI and the server."):
         client = open_client()
-        experiments = [one for one in client.search_experiments() if one.name != "Default"]
+        experiments = [
+            experiment for experiment in client.search_experiments() if experiment.name != "Default"
+        ]
         for experiment in experiments:
             link = runs_link(server, experiment.experiment_id, _view_for(client, experiment))
             print(f"{printable(experiment.name)}: {link}", flush=True)
@@ -126,7 +131,9 @@ def _comes_up(process: subprocess.Popen[bytes], server: str) -> bool:
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    """MLflow's own process only waits for the web server that it starts, so the whole group is told."""
+    """MLflow's own process only waits for the web server that it starts, so the whole
+    group is told.
+    """
     if process.poll() is None:
         if sys.platform == "win32":
             process.terminate()

@@ -221,7 +221,10 @@ def _of_traces(traces: Sequence[Trace]) -> list[Record]:
                 if isinstance(root.inputs, Mapping)
                 else {"prompt": root.inputs},
                 OUTPUTS: root.outputs,
-                EXPECTATIONS: {label.name: label.value for label in labels},  # type: ignore[attr-defined]
+                EXPECTATIONS: {
+                    label.name: label.value  # type: ignore[attr-defined]
+                    for label in labels
+                },
                 SESSION: trace.info.trace_metadata.get("mlflow.trace.session"),
                 _FROM_TRACE: True,
             }

@@ -53,7 +53,9 @@ class Guards:
     def check(
         self, text: str, parent: str, shown: Sequence[Example] = (), key: str = "system"
     ) -> None:
-        """No train task may be copied, and no answer of those that the text was written to mend, which are `shown`."""
+        """No train task may be copied, and no answer of those that the text was written to mend,
+        which are `shown`.
+        """
         if alike(text, parent):
             raise RefusalError("duplicate", "it is its parent again", text)
         for kind, reason in self._faults(text, parent, shown) if kind_of(key).guards else ():
@@ -73,7 +75,8 @@ class Guards:
         if (fields := _format_fields(parent)) and _format_fields(text) != fields:
             yield (
                 "format",
-                "the pipeline fills it by str.format, so invent no {name}, and double every other brace",
+                "the pipeline fills it by str.format, so invent no {name}, and "
+                "double every other brace",
             )
         if len(text) > self.max_chars:
             yield "too long", f"{len(text):,} characters is over search.max_chars={self.max_chars}"
@@ -85,7 +88,8 @@ class Guards:
             if _words(example.key.answer) in words and self._is_secret(example, before):
                 yield (
                     "copied",
-                    f"it copies the answer {example.key.answer!r:.80} of the train task {example.task.id}",
+                    f"it copies the answer {example.key.answer!r:.80} of the train "
+                    f"task {example.task.id}",
                 )
         spans = (
             span
@@ -101,7 +105,9 @@ class Guards:
             yield "copied", f"it copies train tasks: {'; '.join(_apart(copies)):.400}"
 
     def _is_secret(self, example: Example, parent: str) -> bool:
-        """An answer that is made of the task's own words and the text's may well be met in an illustration."""
+        """An answer that is made of the task's own words and the text's may well be met
+        in an illustration.
+        """
         answer, asked = _words(example.key.answer), _words(render_task(example.task)).split()
         is_rare = len(answer.strip()) >= SHORTEST_SECRET and self._owners[answer] <= MOST_OWNERS
         is_known = {*parent.split(), *asked}.issuperset(answer.split())

@@ -94,7 +94,8 @@ async def probe_models(config: ProbeConfig) -> AsyncIterator[Probed]:
     named = {role: model for role, model in named.items() if not isinstance(model, NoModel)}
     if not named:
         raise InputError(
-            "model: the worker is an agent and no model is named, so there is nothing to probe. Name one."
+            "model: the worker is an agent and no model is named, so there is "
+            "nothing to probe. Name one."
         )
     for role, model in named.items():
         distinct.setdefault(digest(model.identity, model.api_key_env), []).append(role)
@@ -145,7 +146,10 @@ async def _probe(model: ModelConfig, meter: Meter) -> list[Finding]:
 async def _probe_sense(
     backend: Backend, model: ModelConfig, first: Reply, meter: Meter
 ) -> list[Finding]:
-    """Nothing if the model makes sense. One that did not say ok gets a question that all can answer."""
+    """Nothing if the model makes sense.
+
+    One that did not say ok gets a question that all can answer.
+    """
     if _SAYS_OK.search(first.text) or first.tool_calls:
         return []
     room = min(TOOL_TOKENS, model.max_tokens)
@@ -210,7 +214,10 @@ async def _probe_tools(backend: Backend, model: ModelConfig, meter: Meter) -> Fi
 
 
 async def _call(backend: Backend, model: ModelConfig, request: Request, meter: Meter) -> Reply:
-    """Once, with no retry. Each call has its own gateway, because a fault closes a gateway for good."""
+    """Once, with no retry.
+
+    Each call has its own gateway, because a fault closes a gateway for good.
+    """
     reasoning = max(model.cap - model.max_tokens, families.thinking_budget(model.params))
     request = replace(
         request, temperature=model.temperature, max_tokens=request.max_tokens + reasoning
@@ -233,7 +240,9 @@ async def _call(backend: Backend, model: ModelConfig, request: Request, meter: M
 
 
 def _failed_at(blamed: str, message: str, *, called: bool) -> list[Finding]:
-    """A server that faults the key has been reached, and one that faults the name has let the key pass."""
+    """A server that faults the key has been reached, and one that faults the name has let
+    the key pass.
+    """
     passed = {ENDPOINT: "answered", KEY: "not refused"}
     findings = [Finding(question, "unknown", "not tested") for question in QUESTIONS]
     at = QUESTIONS.index(blamed)

@@ -1,4 +1,7 @@
-"""Which examples stand best for the train tasks: a greedy choice, so that each task has a near example. Pure."""
+"""Which examples stand best for the train tasks.
+
+The choice is greedy, so that each task has a near example. Pure.
+"""
 
 import math
 import random
@@ -16,7 +19,10 @@ MOST_CLOSING, EXAMPLES_FOR_A_CLOSING_ONE = 3, 4
 
 
 class Coverage:
-    """Two examples are near if their prompts are, and their answers. `classes` gives the class of those with one."""
+    """Two examples are near if their prompts are, and their answers.
+
+    `classes` gives the class of those with one.
+    """
 
     def __init__(
         self, examples: Sequence[WorkedExample], classes: Mapping[WorkedExample, str]
@@ -36,7 +42,10 @@ class Coverage:
         room: float,
         held: Sequence[WorkedExample] = (),
     ) -> list[WorkedExample]:
-        """Up to `count` more than `held`, in `room` bytes. A class with fewer examples goes first."""
+        """Up to `count` more than `held`, in `room` bytes.
+
+        A class with fewer examples goes first.
+        """
         left, chosen = [example for example in among if example not in held], list[WorkedExample]()
         nearest = self._nearness[[self._at[example] for example in held]].max(axis=0, initial=0)
         while len(chosen) < count and (
@@ -46,7 +55,8 @@ class Coverage:
             gains = np.maximum(
                 self._nearness[[self._at[example] for example in left]] - nearest, 0
             ).sum(axis=1)
-            # The root favours short examples, which cost less on every task, without shutting out long ones.
+            # The root favours short examples, which cost less on every task, without shutting out
+            # long ones.
             merits = [
                 (-have[self._classes.get(example)], gain / size_of([example]) ** 0.5)
                 for example, gain in zip(left, gains.tolist(), strict=True)
@@ -64,19 +74,21 @@ class Coverage:
         for example in rng.sample(examples, len(examples)):
             groups[self._classes.get(example)].append(example)
         places = {
-            one: (at + rng.random()) / len(own)
-            for own in groups.values()
-            for at, one in enumerate(own)
+            example: (at + rng.random()) / len(group)
+            for group in groups.values()
+            for at, example in enumerate(group)
         }
         return sorted(places, key=places.__getitem__)
 
     def closed(self, examples: Sequence[WorkedExample]) -> list[WorkedExample]:
-        """Where answers are no classes, the most typical go last, since a small model copies from an odd last one."""
+        """Where answers are no classes, the most typical go last, since a small model copies from
+        an odd last one.
+        """
         count = (
             0 if self._classes else min(MOST_CLOSING, len(examples) // EXAMPLES_FOR_A_CLOSING_ONE)
         )
         closing = self.choose(examples, count, math.inf)
-        return [*(one for one in examples if one not in closing), *reversed(closing)]
+        return [*(example for example in examples if example not in closing), *reversed(closing)]
 
 
 def size_of(examples: Sequence[WorkedExample]) -> int:

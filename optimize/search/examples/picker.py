@@ -26,8 +26,8 @@ from optimize.search.examples.pooling import pooled, pruned
 from optimize.search.examples.sources import ExampleMaker
 from optimize.search.proposer import Assignment, RefusalError
 
-# A few dozen held-out tasks cannot tell a good set from a slightly better one, and more examples mostly help. So a
-# search starts large and doubles: small steps would use up its calls on the way.
+# A few dozen held-out tasks cannot tell a good set from a slightly better one, and more examples
+# mostly help. So a search starts large and doubles: small steps would use up its calls on the way.
 FIRST_COUNT, FOR_EACH_CLASS = 16, 4
 GROWTH, DROPPED, SWAPPED = 1.0, 1 / 3, 1 / 4
 MOST_CONSIDERED = 400
@@ -45,7 +45,8 @@ _NONE_FITS = "none fits search.max_chars, model.context and gate.max_attempts"
 
 
 class Picker:
-    """`passed` holds a reply that the judge passed for some train tasks, and grows as the search goes on.
+    """`passed` holds a reply that the judge passed for some train tasks, and grows as the
+    search goes on.
 
     `blind_tokens` is what one attempt with the base prompt takes.
     """
@@ -126,11 +127,11 @@ class Picker:
         held = list(dict.fromkeys(read_examples(assignment.text)))
         keys = {example.key.answer.strip() for example in assignment.train}
         sources = self._sources()
-        source = sources[0] if all(one.assistant in keys for one in held) else sources[-1]
+        source = sources[0] if all(example.assistant in keys for example in held) else sources[-1]
         if held:
             self._started[source] = max(1, self._started[source])
         if not held or (
-            assignment.edit == "add" and not all(self._started[one] for one in sources)
+            assignment.edit == "add" and not all(self._started[source] for source in sources)
         ):
             source, held = min(sources, key=self._started.__getitem__), []
         on_offer = self._on_offer(assignment, source)
@@ -165,7 +166,9 @@ class Picker:
         coverage: Coverage,
         room: float,
     ) -> list[WorkedExample]:
-        """New examples follow the old, so that an endpoint's cache of the earlier ones still serves."""
+        """New examples follow the old, so that an endpoint's cache of the earlier ones
+        still serves.
+        """
         if edit == "reorder":
             return coverage.mixed(held, self._rng)
         failures = [example for task, example in free.items() if task in failed]
@@ -183,7 +186,7 @@ class Picker:
             )
             best = coverage.choose(held, max(1, len(held) - gone), room)
             kept, wanted = (
-                [one for one in held if one in best],
+                [example for example in held if example in best],
                 0 if edit == "drop" else len(held) - len(best),
             )
         new: list[WorkedExample] = []
@@ -194,12 +197,15 @@ class Picker:
         return [*kept, *coverage.mixed(new, self._rng)]
 
     def _sources(self) -> list[str]:
-        """Keys alone would stop a worker that reasons before it answers, so its own replies are then tried too."""
+        """Keys alone would stop a worker that reasons before it answers, so its own replies are
+        then tried too.
+        """
         grading = self._problem.grading
         if not grading.keys_may_answer:
             return [REPLIES]
         lengths = [
-            (len(self._passed[one.task.id]), len(one.key.answer)) for one in self._with_replies()
+            (len(self._passed[example.task.id]), len(example.key.answer))
+            for example in self._with_replies()
         ]
         reasons = bool(lengths) and median(reply - 2 * key for reply, key in lengths) > 40
         return [KEYS, REPLIES] if lengths and (reasons or not grading.keys_answer) else [KEYS]
@@ -208,26 +214,34 @@ class Picker:
         return [example for example in self._problem.train if example.task.id in self._passed]
 
     def _on_offer(self, assignment: Assignment, source: str) -> dict[str, WorkedExample]:
-        """By task id, one for each prompt. Of a large split it takes the tasks tried, and a sample of each class."""
+        """By task id, one for each prompt.
+
+        Of a large split it takes the tasks tried, and a sample of each class.
+        """
         train = self._with_replies() if source == REPLIES else assignment.train
         seen, ranks = Counter[str](), {case.example.task.id: -1 for case in assignment.tried}
         for example in self._rng.sample(list(train), len(train)):
             seen[example.key.answer] += 1
             ranks.setdefault(example.task.id, seen[example.key.answer] if self._labels else 0)
         found = {}
-        for example in sorted(train, key=lambda one: ranks[one.task.id])[:MOST_CONSIDERED]:
+        for example in sorted(train, key=lambda example: ranks[example.task.id])[:MOST_CONSIDERED]:
             if made := self._example_of(example, source):
                 found[made.question] = example.task.id, made
         return dict(found.values())
 
     def _coverage(self, examples: list[WorkedExample]) -> Coverage:
         read = {
-            one: normalize("label", one.assistant, self._labels) for one in examples if self._labels
+            example: normalize("label", example.assistant, self._labels)
+            for example in examples
+            if self._labels
         }
         return Coverage(examples, {example: label for example, label in read.items() if label})
 
     def _room(self, assignment: Assignment) -> float:
-        """In bytes. A directive that costs more than the controls may spend could never pass the gate."""
+        """In bytes.
+
+        A directive that costs more than the controls may spend could never pass the gate.
+        """
         problem, directive = self._problem, self._problem.template.directive
         limits = [float(min(problem.config.example_bytes, assignment.limit or math.inf))]
         system = len(compose_system(assignment.texts).encode())

@@ -18,25 +18,27 @@ from evaluators.tasks.task import Example, Task
 
 
 class ExampleMaker:
-    """An example must hold all that its answer rests on: the columns that `texts` name, and its own instructions."""
+    """An example must hold all that its answer rests on: the columns that `texts` name, and its own
+    instructions.
+    """
 
     def __init__(self, train: Sequence[Example], texts: Mapping[str, str]) -> None:
         self._in_template = sorted(placeholders(texts.get("template", "")))
         self._columns = sorted(columns_named(texts).difference(self._in_template))
         self._instructions_differ = (
-            len({question_of(one.task.messages).instructions for one in train}) > 1
+            len({question_of(example.task.messages).instructions for example in train}) > 1
         )
 
     def make(self, task: Task, answer: str) -> WorkedExample | None:
         """None for a task that holds more than words, such as an image or a tool call."""
         chat = [
-            one
-            for one in task.messages
-            if self._instructions_differ or one["role"] not in INSTRUCTING_ROLES
+            message
+            for message in task.messages
+            if self._instructions_differ or message["role"] not in INSTRUCTING_ROLES
         ]
         if not all(map(_is_words, chat)) or chat[-1]["role"] != "user" or not answer.strip():
             return None
-        earlier = tuple((one["role"], text_of(one)) for one in chat[:-1])
+        earlier = tuple((message["role"], text_of(message)) for message in chat[:-1])
         columns = paragraphs(
             *(fill(f"{name}: {{{{{name}}}}}", task.fields) for name in self._columns)
         )

@@ -1,4 +1,7 @@
-"""The sections of a reflection that show how the text has done. Each takes about `room` bytes at most."""
+"""The sections of a reflection that show how the text has done.
+
+Each takes about `room` bytes at most.
+"""
 
 import json
 import random
@@ -74,14 +77,16 @@ def classes(assignment: Assignment, labels: Sequence[str], room: int) -> str:
 
 
 def more_tasks(assignment: Assignment, room: int, rng: random.Random) -> str:
-    """A task with its key costs no call of the worker, and many of them show rules that two traces cannot."""
+    """A task with its key costs no call of the worker, and many of them show rules that
+    two traces cannot.
+    """
     tried = {case.example.task.id: case for case in _not_shown(assignment)}
     shown = {case.example.task.id for case in assignment.cases}
     sample = rng.sample(list(assignment.train), min(MOST_TASKS, len(assignment.train)))
     untried = [
-        one
-        for one in sample
-        if one.task.id not in tried and one.task.id not in shown and one.key.answer
+        example
+        for example in sample
+        if example.task.id not in tried and example.task.id not in shown and example.key.answer
     ]
     worst_first = sorted(tried.values(), key=lambda case: case.rollout.score)
     rows, left = [], min(room, MOST_TASK_BYTES)
@@ -117,7 +122,10 @@ def _change(change: Change, room: int) -> str:
         " ".join(line[2:] for line in lines if line.startswith(sign)).strip() for sign in "+-"
     )
     what = f"Wrote: {added}" if added else f"Removed: {removed}"
-    scores = f"From {change.before:.2f} to {change.after:.2f} on {change.n} tasks, at {len(change.new):,} characters."
+    scores = (
+        f"From {change.before:.2f} to {change.after:.2f} on {change.n} tasks, at "
+        f"{len(change.new):,} characters."
+    )
     return f"- {scores} {trim(what, min(room, SHOWN_OF_A_CHANGE))}"
 
 
@@ -182,7 +190,10 @@ def _trace(case: Case, assignment: Assignment, room: int) -> str:
             parts.append(f"Check: {shot.score:g} of 1. {trim(shot.feedback, share // 4)}".strip())
         if at < len(work.critiques):
             parts.append(f"Analyst: {trim(work.critiques[at].text, share)}")
-    verdict = f"## Verdict\nScore: {case.rollout.score:g} of 1. {trim(case.rollout.grade.feedback, room // 8)}".strip()
+    verdict = (
+        f"## Verdict\nScore: {case.rollout.score:g} of 1. "
+        f"{trim(case.rollout.grade.feedback, room // 8)}"
+    ).strip()
     return "\n".join(
         [*parts, verdict, *([f"Expected: {trim(key.shown, room // 8)}"] if key.answer else [])]
     )

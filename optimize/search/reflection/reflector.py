@@ -1,4 +1,7 @@
-"""The proposer that asks a model. Its request is a template, whose sections are cut to the model's context."""
+"""The proposer that asks a model.
+
+Its request is a template, whose sections are cut to the model's context.
+"""
 
 import random
 from dataclasses import dataclass
@@ -24,7 +27,8 @@ from optimize.search.reflection.template import DEFAULT_TEMPLATE
 NEW_SKILL = "---\nname: short-name\ndescription: When to use the skill.\n---\nThe advice."
 # A whole rewrite of a longer text tends to lose what worked in it.
 LONG_TEXT = 2500
-# The most of the room that each section may take. They are filled in this order, while room is left.
+# The most of the room that each section may take. They are filled in this order, while room is
+# left.
 SHARES = {
     "cases": 0.6,
     "worker": 1,
@@ -37,29 +41,43 @@ SHARES = {
 SMALLEST_SECTION = 300
 
 _AIMS = {
-    "rewrite": "Change the text at the top so that the worker does better on new tasks of this kind.",
-    "add": "Write one new skill in the form at the top, unlike the others, which would prevent such failures.",
-    "distil": "Write one new skill in the form at the top, unlike the others, which captures what went right.",
+    "rewrite": (
+        "Change the text at the top so that the worker does better on new tasks of this kind."
+    ),
+    "add": (
+        "Write one new skill in the form at the top, unlike the others, which would "
+        "prevent such failures."
+    ),
+    "distil": (
+        "Write one new skill in the form at the top, unlike the others, which "
+        "captures what went right."
+    ),
     "shorten": "Shorten the text at the top, so that the worker does as well as now at less cost.",
 }
 _ADVICE = """\
-- First work out why this worker fails: the form of its reply, a rule or fact that it lacks, or a misreading.
-- Be specific. The worker will see none of this evidence, so state each definition, convention and fact that it reveals.
-- Write for this worker and its limits. Keep what works, and do not repeat a change that did not help."""
+- First work out why this worker fails: the form of its reply, a rule or fact that it \
+lacks, or a misreading.
+- Be specific. The worker will see none of this evidence, so state each definition, \
+convention and fact that it reveals.
+- Write for this worker and its limits. Keep what works, and do not repeat a change that \
+did not help."""
 _ON_SHORTENING = """\
-- Keep each rule, definition and fact that an answer could turn on, and the form that a reply must take.
-- Cut what is said twice, what the worker would do anyway, and what no task like those shown could need."""
+- Keep each rule, definition and fact that an answer could turn on, and the form that a \
+reply must take.
+- Cut what is said twice, what the worker would do anyway, and what no task like those \
+shown could need."""
 _REPLIES_COST = (
     "The worker's replies are paid for too. If they say more than the task needs, ask for less."
 )
 _ILLUSTRATE = "Invent short illustrations where they help."
 _BESIDE_EXAMPLES = (
-    "The worked examples already show the form and the usual cases, and every word costs on every task. "
-    "So be brief, and state only the rules that they leave unclear."
+    "The worked examples already show the form and the usual cases, and every word costs on "
+    "every task. So be brief, and state only the rules that they leave unclear."
 )
 _WAY_OUT = (
-    "First follow each failure through its steps, to the first that went wrong. If no change to this text could mend "
-    "any of them, reply with only the line FAULT: <name>, naming the text at fault: {}. You will then be asked for it."
+    "First follow each failure through its steps, to the first that went wrong. If no change to "
+    "this text could mend any of them, reply with only the line FAULT: <name>, naming the text "
+    "at fault: {}. You will then be asked for it."
 )
 
 
@@ -72,7 +90,10 @@ class Reflector:
     async def propose(self, assignment: Assignment) -> str:
         messages: list[Message] = [{"role": "user", "content": self.request(assignment)}]
         if refusal := assignment.refusal:
-            again = f"That cannot be used: {refusal.reason}. Mend this, and keep it short. {self._form(assignment)}"
+            again = (
+                f"That cannot be used: {refusal.reason}. "
+                f"Mend this, and keep it short. {self._form(assignment)}"
+            )
             said = trim(refusal.text, room_for(self.model) // 4) or "(no reply)"
             messages += [{"role": "assistant", "content": said}, {"role": "user", "content": again}]
         reply = await self.model.ask(
@@ -147,6 +168,7 @@ class Reflector:
         ):
             return f"Reply with {whole}."
         return (
-            f"The text is long, so reply with at most {MOST_EDITS} edits, each in this form:\n{EDIT_FORM}\n"
-            f"Leave the first part empty to add at the end. If the text needs a fresh start, reply with {whole}."
+            f"The text is long, so reply with at most {MOST_EDITS} edits, each in this form:\n"
+            f"{EDIT_FORM}\nLeave the first part empty to add at the end. If the text needs a "
+            f"fresh start, reply with {whole}."
         )

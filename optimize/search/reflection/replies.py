@@ -9,7 +9,10 @@ from optimize.search.guards import alike
 from optimize.search.proposer import MisdirectedError, RefusalError
 
 MOST_EDITS = 4
-EDIT_FORM = "<<<<<<< FIND\nwords that stand once in the text\n=======\nwhat takes their place\n>>>>>>> REPLACE"
+EDIT_FORM = (
+    "<<<<<<< FIND\nwords that stand once in the text\n=======\n"
+    "what takes their place\n>>>>>>> REPLACE"
+)
 
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})[ \t]*([\w+.#-]*)[ \t]*")
 _FAULT = re.compile(r"^[\s*`\"]*FAULT:[\s*`\"<]*([\w./-]*\w)", re.MULTILINE)
@@ -45,7 +48,9 @@ def heed_fault(reply: Reply, suspects: Sequence[str]) -> None:
 
 
 def read_reply(reply: Reply, parent: str) -> str:
-    """The new text: the parent with any edits made, the last fenced block that is not the parent, or the reply."""
+    """The new text: the parent with any edits made, the last fenced block that is not the parent,
+    or the reply.
+    """
     if reply.status == "cut_off":
         raise RefusalError("cut off", "the reply hit reflector.max_tokens", reply.text)
     if reply.status not in ("ok", "empty"):
@@ -83,7 +88,10 @@ def _edited(text: str, reply: str) -> str:
             continue
         found = list(re.finditer(r"\s+".join(map(re.escape, old.split())), text))
         if len(found) != 1:
-            reason = f"{old.strip()!r:.80} stands {len(found)} times in the text, and an edit needs it once"
+            reason = (
+                f"{old.strip()!r:.80} stands {len(found)} times in the text, and "
+                "an edit needs it once"
+            )
             raise RefusalError("malformed", reason, reply)
         text = f"{text[: found[0].start()]}{new.strip()}{text[found[0].end() :]}"
     if not text.strip():
@@ -92,7 +100,9 @@ def _edited(text: str, reply: str) -> str:
 
 
 def _blocks(lines: Sequence[str]) -> Iterator[str]:
-    """Inside a block, a fence with a language opens an example and a bare one closes the innermost."""
+    """Inside a block, a fence with a language opens an example and a bare one closes the
+    innermost.
+    """
     start, outer, depth = 0, "", 0
     for at, line in enumerate(lines):
         fence = _FENCE.fullmatch(line)

@@ -12,19 +12,24 @@ from optimize.search.reflection.replies import fenced
 
 MOST_OF_EXAMPLES = 1500
 _SELECTORS = {
-    "check": "It stops at the first attempt that passes a check, or else keeps the one that the check likes best.",
+    "check": (
+        "It stops at the first attempt that passes a check, or else keeps the one that "
+        "the check likes best."
+    ),
     "vote": "The most common answer is kept.",
     "check_vote": "Of the attempts that a check likes best, the most common answer is kept.",
 }
 _RETRY = (
-    "For a retry the worker sees its system prompt, the task and its last attempt. One message then gives it the "
-    "check's feedback, the analyst's advice if there is an analyst, and the refine text, in that order. The analyst "
-    "sees the task, the attempt and the check's feedback, and never the expected answer."
+    "For a retry the worker sees its system prompt, the task and its last attempt. One message "
+    "then gives it the check's feedback, the analyst's advice if there is an analyst, and the "
+    "refine text, in that order. The analyst sees the task, the attempt and the check's "
+    "feedback, and never the expected answer."
 )
 _SLOTS = (
-    "The refine text may lay that message out itself: {{retry.task}} in it becomes the task's own words, "
-    "{{retry.feedback}} the check's feedback, and {{retry.advice}} the analyst's. A small worker often loses sight of "
-    "the task in a retry, and answers whatever it read last."
+    "The refine text may lay that message out itself: {{retry.task}} in it becomes the "
+    "task's own words, {{retry.feedback}} the check's feedback, and {{retry.advice}} "
+    "the analyst's. A small worker often loses sight of the task in a retry, and answers "
+    "whatever it read last."
 )
 _RESTART = (
     "A retry starts afresh: the worker never sees its failed attempt. The refine text follows its "
@@ -53,7 +58,10 @@ def role(problem: Problem, key: str) -> str:
 
 def goal(problem: Problem) -> str:
     given = problem.config.goal
-    return f"# The job\n{given.text if given else 'Infer it from the tasks and the expected answers below.'}"
+    return (
+        "# The job\n"
+        f"{given.text if given else 'Infer it from the tasks and the expected answers below.'}"
+    )
 
 
 def worker(problem: Problem, assignment: Assignment, room: int) -> str:
@@ -84,7 +92,8 @@ def worker(problem: Problem, assignment: Assignment, room: int) -> str:
     if assignment.tried:
         mean = sum(case.rollout.score for case in assignment.tried) / len(assignment.tried)
         lines.append(
-            f"With this text it scored {mean:.2f} on the {len(assignment.tried)} train tasks that it has had."
+            f"With this text it scored {mean:.2f} on the {len(assignment.tried)} train "
+            "tasks that it has had."
         )
     return "# The worker\n" + trim("\n".join(lines), room)
 

@@ -95,7 +95,8 @@ def _go_on(to: Console, review: Review, study: str) -> None:
     _write_sheet(to, review, SETTLER)
     say(
         to,
-        f'Disagreements to settle: {len(review.disputed):,}. Fill in "grade" there. The arms stay hidden till then.',
+        f'Disagreements to settle: {len(review.disputed):,}. Fill in "grade" there. '
+        "The arms stay hidden till then.",
     )
     say(to, f"Next: {COMMAND} settle {study}")
 
@@ -124,7 +125,8 @@ def _show_result(to: Console, review: Review) -> None:
     overall = _agreement(graders.pop("all").agreement)
     say(
         to,
-        f"\nWith {PASS_MARK} or more as a pass, the frozen grader agrees with the review on {overall}.",
+        f"\nWith {PASS_MARK} or more as a pass, the frozen grader agrees with the "
+        f"review on {overall}.",
     )
     errors = table("Arm", "outputs", "only the grader passed", "only the review passed")
     for arm, grader in graders.items():
@@ -139,4 +141,7 @@ def _agreement(figures: Agreement) -> str:
     kappa = (
         "undefined, as all grades are the same" if figures.kappa is None else f"{figures.kappa:.2f}"
     )
-    return f"{figures.agreed:,} of {figures.n:,} ({figures.agreed / figures.n:.1%}); Cohen's kappa is {kappa}"
+    return (
+        f"{figures.agreed:,} of {figures.n:,} ({figures.agreed / figures.n:.1%}); "
+        f"Cohen's kappa is {kappa}"
+    )

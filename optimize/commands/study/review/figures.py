@@ -13,7 +13,9 @@ PASS_MARK = 0.5
 
 @dataclass(frozen=True)
 class Agreement:
-    """`kappa` is None if both gave one and the same grade throughout, since chance then explains it all."""
+    """`kappa` is None if both gave one and the same grade throughout, since chance then
+    explains it all.
+    """
 
     n: int
     agreed: int
@@ -22,7 +24,10 @@ class Agreement:
 
 @dataclass(frozen=True)
 class Reviewed:
-    """One condition, on the `pairs` that both arms have. Scores and lifts are means over families."""
+    """One condition, on the `pairs` that both arms have.
+
+    Scores and lifts are means over families.
+    """
 
     pairs: int
     families: int
@@ -35,7 +40,10 @@ class Reviewed:
 
 @dataclass(frozen=True)
 class GraderAgreement:
-    """On pass or fail, since a grader's fractions seldom equal a person's. The counts are of the grader's errors."""
+    """On pass or fail, since a grader's fractions seldom equal a person's.
+
+    The counts are of the grader's errors.
+    """
 
     agreement: Agreement
     false_passes: int
@@ -43,9 +51,11 @@ class GraderAgreement:
 
 
 def agreement(pairs: Sequence[tuple[float, float]]) -> Agreement:
-    """Cohen's kappa is (observed - chance) / (1 - chance), with each distinct grade as a category."""
-    n, agreed = len(pairs), sum(one == other for one, other in pairs)
-    first, second = Counter(one for one, _ in pairs), Counter(other for _, other in pairs)
+    """Cohen's kappa is (observed - chance) / (1 - chance), with each distinct grade as a
+    category.
+    """
+    n, agreed = len(pairs), sum(grade == other for grade, other in pairs)
+    first, second = Counter(grade for grade, _ in pairs), Counter(other for _, other in pairs)
     by_chance = sum(times * second[grade] for grade, times in first.items())  # of n * n
     return Agreement(
         n, agreed, (n * agreed - by_chance) / (n * n - by_chance) if by_chance < n * n else None
@@ -54,25 +64,29 @@ def agreement(pairs: Sequence[tuple[float, float]]) -> Agreement:
 
 def by_condition(grades: Mapping[Output, float]) -> dict[str, Reviewed]:
     baselines = {
-        (one.condition, one.task, one.repeat): one for one in grades if one.arm == "baseline"
+        (output.condition, output.task, output.repeat): output
+        for output in grades
+        if output.arm == "baseline"
     }
     pairs: dict[str, list[tuple[Output, Output]]] = {}
-    for one in grades:
-        if one.arm == "directive" and (
-            baseline := baselines.get((one.condition, one.task, one.repeat))
+    for output in grades:
+        if output.arm == "directive" and (
+            baseline := baselines.get((output.condition, output.task, output.repeat))
         ):
-            pairs.setdefault(one.condition, []).append((one, baseline))
-    return {condition: _reviewed(own, grades) for condition, own in pairs.items()}
+            pairs.setdefault(output.condition, []).append((output, baseline))
+    return {condition: _reviewed(matched, grades) for condition, matched in pairs.items()}
 
 
 def with_grader(grades: Mapping[Output, float]) -> dict[str, GraderAgreement]:
-    """For all outputs and for each arm: a grader that errs more for one arm has bent the study's lift."""
+    """For all outputs and for each arm: a grader that errs more for one arm has bent the
+    study's lift.
+    """
     figures = {}
     for arm in ("all", "directive", "baseline"):
         passes = [
-            (one.score >= PASS_MARK, grades[one] >= PASS_MARK)
-            for one in grades
-            if arm in ("all", one.arm)
+            (output.score >= PASS_MARK, grades[output] >= PASS_MARK)
+            for output in grades
+            if arm in ("all", output.arm)
         ]
         figures[arm] = GraderAgreement(
             agreement(passes), passes.count((True, False)), passes.count((False, True))
@@ -81,16 +95,16 @@ def with_grader(grades: Mapping[Output, float]) -> dict[str, GraderAgreement]:
 
 
 def _reviewed(pairs: Sequence[tuple[Output, Output]], grades: Mapping[Output, float]) -> Reviewed:
-    tasks = [one for one, _ in pairs]
-    lift = paired_lift(tasks, [grades[one] - grades[baseline] for one, baseline in pairs])
+    tasks = [output for output, _ in pairs]
+    lift = paired_lift(tasks, [grades[output] - grades[baseline] for output, baseline in pairs])
     return Reviewed(
         pairs=len(pairs),
         families=lift.n,
-        directive=fmean(by_family(tasks, [grades[one] for one, _ in pairs])),
+        directive=fmean(by_family(tasks, [grades[output] for output, _ in pairs])),
         baseline=fmean(by_family(tasks, [grades[baseline] for _, baseline in pairs])),
         lift=lift.mean,
         ci=lift.ci,
         grader_lift=fmean(
-            by_family(tasks, [one.score - baseline.score for one, baseline in pairs])
+            by_family(tasks, [output.score - baseline.score for output, baseline in pairs])
         ),
     )

@@ -1,4 +1,7 @@
-"""What each arm of a finished study answered, and which row of which sheet that is. Reviewers never see this."""
+"""What each arm of a finished study answered, and which row of which sheet that is.
+
+Reviewers never see this.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -45,21 +48,26 @@ class Outputs:
 
 @dataclass(frozen=True)
 class Item:
-    """One text at one task, graded once for all the `outputs` that gave it. It has another id on each sheet."""
+    """One text at one task, graded once for all the `outputs` that gave it.
+
+    It has another id on each sheet.
+    """
 
     ids: dict[str, str]
     outputs: tuple[Output, ...]
 
     def stored(self) -> dict[str, Any]:
         made_by = [
-            {"condition": one.condition, "arm": one.arm, "repeat": one.repeat}
-            for one in self.outputs
+            {"condition": output.condition, "arm": output.arm, "repeat": output.repeat}
+            for output in self.outputs
         ]
         return {"ids": self.ids, "task": self.outputs[0].task, "outputs": made_by}
 
 
 def blind(study: Outputs) -> list[Item]:
-    """Ids are hashes that arm, model and score have no part in, so a sheet sorted by id is shuffled."""
+    """Ids are hashes that arm, model and score have no part in, so a sheet sorted by id
+    is shuffled.
+    """
     alike: defaultdict[tuple[str, str, str], list[Output]] = defaultdict(list)
     for output in sorted(study.outputs, key=astuple):
         alike[output.task, output.prompt, output.text].append(output)

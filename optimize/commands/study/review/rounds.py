@@ -1,4 +1,7 @@
-"""A blind review, kept in a study's `review/` folder. It writes nowhere else, so it cannot change the outcome."""
+"""A blind review, kept in a study's `review/` folder.
+
+It writes nowhere else, so it cannot change the outcome.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -33,7 +36,10 @@ _JUDGMENTS = TypeAdapter(dict[str, Judgment])
 
 
 class Review:
-    """`judgments` holds the grades stored so far, by sheet and then by id. Each sheet's are written once."""
+    """`judgments` holds the grades stored so far, by sheet and then by id.
+
+    Each sheet's are written once.
+    """
 
     def __init__(self, study: Outputs, folder: Path) -> None:
         self.folder, self.items = folder / FOLDER, blind(study)
@@ -170,7 +176,8 @@ class Review:
         if judgment := self.judgments[sheet].get(item.ids[sheet]):
             return judgment
         raise InputError(
-            f"{self._grades_file(sheet)} has no grade for {item.ids[sheet]}. Restore it from a backup."
+            f"{self._grades_file(sheet)} has no grade for {item.ids[sheet]}. "
+            "Restore it from a backup."
         )
 
     def _first_grades(self, item: Item) -> list[float]:
@@ -228,8 +235,10 @@ class Review:
         for part, now in self._belongs.items():
             if content.get(part) != now:
                 raise InputError(
-                    f"{path} belongs to {'another manifest' if part == 'manifest' else 'other outputs'} "
-                    f"({content.get(part)}, not {now}). Move {self.folder} away, and export a new review."
+                    f"{path} belongs to "
+                    f"{'another manifest' if part == 'manifest' else 'other outputs'} "
+                    f"({content.get(part)}, not {now}). Move {self.folder} away, and "
+                    "export a new review."
                 )
         return content
 
