@@ -8,6 +8,7 @@ Some topics go to a team that their words do not suggest, as in a real shop, so 
 import csv
 import random
 import sys
+from itertools import product
 
 COUNT = 400
 
@@ -17,42 +18,32 @@ TOPICS = {
     "invoice": ("billing", "The invoice for my {item} will not download."),
     "not arrived": ("delivery", "My {item} has not arrived."),
     "came broken": ("delivery", "Refund the {item}, which came broken."),
-    "change the address": ("delivery", "The site won't change the address for my {item}."),
+    "change the address": ("delivery", "I must change the address for my {item}."),
     "crashes": ("technical", "The app crashes when I view the {item}."),
     "payment page": ("technical", "The payment page freezes on the {item}."),
     "tracking link": ("technical", "The tracking link for my {item} is dead."),
     "stolen card": ("fraud", "Someone bought the {item} with my stolen card."),
     "never ordered": ("fraud", "You billed a {item} that I never ordered."),
-    "asks for a fee": ("fraud", "A text asks for a fee to deliver my {item}."),
+    "asks for a fee": ("fraud", "A text about my {item} asks for a fee."),
 }
 _ITEMS = (
-    "lamp",
-    "kettle",
-    "desk",
-    "rug",
-    "tent",
-    "bike",
-    "chair",
-    "clock",
-    "mirror",
-    "printer",
-    "sofa",
-    "guitar",
+    *("lamp", "kettle", "desk", "rug", "tent", "bike", "chair", "clock", "mirror", "printer"),
+    *("sofa", "guitar", "blender", "toaster", "jacket", "helmet", "pillow", "camera", "drill"),
+    *("ladder", "wallet", "backpack", "keyboard", "monitor", "heater", "scooter", "blanket"),
+    *("teapot", "hammock", "suitcase", "radio", "vase", "stool", "easel", "mattress", "grill"),
 )
 _OPENINGS = ("Hello. ", "Hi! ", "Urgent: ", "Help! ", "Good day. ")
 _CLOSINGS = (" Thanks.", " Why?", " Please advise.", " What now?")
 
 
 def tickets() -> list[dict[str, str]]:
-    """No two rows have the same prompt."""
+    """Each row has its own pair of topic and item, or it would be a near copy of another."""
     rng = random.Random(0)
-    rows: dict[str, str] = {}
-    while len(rows) < COUNT:
-        team, message = rng.choice(list(TOPICS.values()))
-        rows[
-            rng.choice(_OPENINGS) + message.format(item=rng.choice(_ITEMS)) + rng.choice(_CLOSINGS)
-        ] = team
-    return [{"prompt": prompt, "answer": team} for prompt, team in rows.items()]
+    rows = []
+    for (team, message), item in rng.sample(list(product(TOPICS.values(), _ITEMS)), COUNT):
+        prompt = rng.choice(_OPENINGS) + message.format(item=item) + rng.choice(_CLOSINGS)
+        rows.append({"prompt": prompt, "answer": team})
+    return rows
 
 
 if __name__ == "__main__":
