@@ -14,7 +14,8 @@ from optimize.views.mlflow.store import open_client
 # Many tests start the command, and without bytecode each would compile MLflow again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
-# A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+# A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit
+# that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 for variable, value in QUIET.items():
@@ -80,6 +81,8 @@ def empty_store(tmp_path_factory):
 
 @pytest.fixture
 def mlruns(empty_store):
-    """A real, empty MLflow store in the working directory, copied because making one takes seconds."""
+    """A real, empty MLflow store in the working directory, copied because making one
+    takes seconds.
+    """
     Path("mlruns").mkdir(exist_ok=True)
     shutil.copy(empty_store, "mlruns/mlflow.db")

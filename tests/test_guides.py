@@ -126,8 +126,8 @@ def test_two_branches_that_both_passed_are_merged(url, promote):
     followed(page.partition("`beatblind gate` tests")[0], url)
     ours = read("current.md") + ' Send "never ordered" to fraud. Send "asks for a fee" to fraud.'
     theirs = (
-        ours
-        + ' Send "voucher" to billing. Send "payment page" to technical. Send "came broken" to delivery.'
+        ours + ' Send "voucher" to billing. Send "payment page" to technical. '
+        'Send "came broken" to delivery.'
     )
     run_script("git add . && git commit -m Start && git branch other", url)
     looks = {}

@@ -30,7 +30,8 @@ GIVEN = {
 # The base class gets the setting before any section is defined, so every section has it.
 WITH_A_NEW_SETTING = f"""
 import importlib.util, json, sys
-spec = importlib.util.spec_from_file_location("evaluators.settings", {str(ROOT / "evaluators" / "settings.py")!r})
+spec = importlib.util.spec_from_file_location("evaluators.settings", \
+{str(ROOT / "evaluators" / "settings.py")!r})
 module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(module)
 

@@ -26,7 +26,9 @@ def run(*command, **options):
 
 @pytest.fixture
 def repository(tmp_path):
-    """A repository of the files that git tracks or would track, so that an ignored file cannot hide a gap."""
+    """A repository of the files that git tracks or would track, so that an ignored file
+    cannot hide a gap.
+    """
     folder = tmp_path / "repository"
     for name in run(
         "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=PROJECT
@@ -81,7 +83,8 @@ def test_the_main_job_runs_from_an_installed_package(source, repository, tmp_pat
     run(*pip, "--python", "env/bin/python", "install", "--no-deps", "--no-compile", target)
     shutil.rmtree(repository)
     assert_it_serves_with_no_dependency()
-    # The dependencies are borrowed. A folder named in a .pth file does not bring the editable install along.
+    # The dependencies are borrowed. A folder named in a .pth file does not bring the editable
+    # install along.
     (packages,) = Path("env/lib").glob("*/site-packages")
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     where = run(

@@ -1,4 +1,7 @@
-"""What a release stored must open whole in every later one. Each folder of samples stays as it was written."""
+"""What a release stored must open whole in every later one.
+
+Each folder of samples stays as it was written.
+"""
 
 import json
 import shutil

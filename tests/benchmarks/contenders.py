@@ -1,4 +1,7 @@
-"""Each tool's search on one planted world, in process. Both get the same tasks, seed text, reflector and calls."""
+"""Each tool's search on one planted world, in process.
+
+Both get the same tasks, seed text, reflector and calls.
+"""
 
 import asyncio
 from dataclasses import dataclass
@@ -25,7 +28,10 @@ class Winner:
 
 
 def beatblind(endpoint: Endpoint, calls: int, concurrency: int) -> Winner:
-    """The search alone. It has no reply cache, which changes nothing here but the time that it takes."""
+    """The search alone.
+
+    It has no reply cache, which changes nothing here but the time that it takes.
+    """
     changes = {
         "search": {"max_calls": calls},
         "gate": {"enabled": False},
@@ -50,7 +56,10 @@ def beatblind(endpoint: Endpoint, calls: int, concurrency: int) -> Winner:
 
 
 def gepa(endpoint: Endpoint, calls: int, heldout: int = SPLIT[1], **options) -> Winner:
-    """`calls` is its max_metric_calls. Its reflections, and the step that passes the cap, come on top."""
+    """`calls` is its max_metric_calls.
+
+    Its reflections, and the step that passes the cap, come on top.
+    """
     from gepa import optimize
 
     def ask(model, messages):

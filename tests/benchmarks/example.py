@@ -1,4 +1,5 @@
-"""The reference command against the simulated endpoint, through the installed command, HTTP and MLflow.
+"""The reference command against the simulated endpoint, through the installed command,
+HTTP and MLflow.
 
 python -m tests.benchmarks.example seeds     nine seeds: the true gain of what is promoted
 python -m tests.benchmarks.example faults    three in ten requests fail
@@ -56,9 +57,10 @@ def finish(command, endpoint):
     )
     spend = result["spend"]
     print(
-        f"{result['verdict']}: true gain {gain:+.3f}; spend {spend['calls']} calls and {spend['tokens']} tokens, "
-        f"endpoint {endpoint.calls.total()} and {endpoint.tokens.total()}; "
-        f"{len(shown - set(result['splits']['train']))} tickets outside train shown to the reflector",
+        f"{result['verdict']}: true gain {gain:+.3f}; spend {spend['calls']} calls and "
+        f"{spend['tokens']} tokens, endpoint {endpoint.calls.total()} and "
+        f"{endpoint.tokens.total()}; {len(shown - set(result['splits']['train']))} tickets "
+        "outside train shown to the reflector",
         flush=True,
     )
     return gain, result
@@ -80,7 +82,8 @@ def faults():
             not one.lost and not one.chosen.output.startswith("Routed") for one in rollouts
         )
         print(
-            f"{endpoint.faults_sent} faults; {result['gate']['lost']} test tasks lost; {unanswered} outages scored"
+            f"{endpoint.faults_sent} faults; {result['gate']['lost']} test tasks lost; "
+            f"{unanswered} outages scored"
         )
 
 
@@ -109,7 +112,8 @@ def kills():
         print(
             f"{len(moments)} kills lost {repeated} calls (limit {CONCURRENCY} each); "
             f"{len(list(Path('promoted').rglob('look-*.json')))} look; {len(runs)} MLflow runs for "
-            f"{len(result['candidates'])} candidates, with statuses {sorted({run.info.status for run in runs})}"
+            f"{len(result['candidates'])} candidates, with statuses "
+            f"{sorted({run.info.status for run in runs})}"
         )
 
 

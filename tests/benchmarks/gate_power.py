@@ -1,4 +1,5 @@
-"""The real gate on simulated workers: its power, its calls, and how often it promotes a text that is worth nothing.
+"""The real gate on simulated workers: its power, its calls, and how often it promotes a text that \
+is worth nothing.
 
 python -m tests.benchmarks.gate_power [SECTION ...] [--runs 200]
 """
@@ -27,7 +28,10 @@ MIXED, EASY, STEADY = (0.7, 0.7), (1.7, 0.3), (0.03, 0.03)
 
 @cache
 def world(lift, shape=MIXED, alike=0.95):
-    """Each task's accuracy under the base and under the text. Its ease under the two correlates at `alike`."""
+    """Each task's accuracy under the base and under the text.
+
+    Its ease under the two correlates at `alike`.
+    """
     ease, own = np.random.default_rng(1).standard_normal((2, POPULATION))
     grid = np.linspace(-8, 8, 801)
     curve = beta.ppf(norm.cdf(grid), *shape)
@@ -84,7 +88,9 @@ def drifting(kind):
 
 
 def retries_only(seed):
-    """Three attempts under a check that is right nine times in ten, against every control and an incumbent."""
+    """Three attempts under a check that is right nine times in ten, against every control
+    and an incumbent.
+    """
     chances = sampled(world(0), 90, seed)
     chances.of["old"] = chances.of[BASE]
 
@@ -183,7 +189,8 @@ def main():
                 calls.append(made)
             low, high = score_interval(promoted)
             print(
-                f"| {label} | {sum(promoted)} of {given.runs} | {low:.1%} to {high:.1%} | {fmean(calls):,.0f} |",
+                f"| {label} | {sum(promoted)} of {given.runs} | {low:.1%} to {high:.1%} | "
+                f"{fmean(calls):,.0f} |",
                 flush=True,
             )
 

@@ -1,4 +1,5 @@
-"""Compares the numeric normalizer with the correctness labels that GSM8K's publishers gave to model solutions.
+"""Compares the numeric normalizer with the correctness labels that GSM8K's publishers
+gave to model solutions.
 
 Usage: python tests/benchmarks/gsm8k_labels.py example_model_solutions.jsonl
 The file is in the repository openai/grade-school-math. Exits 1 on any disagreement.
@@ -31,7 +32,8 @@ def main() -> int:
                 agreed += 1
             else:
                 print(
-                    f"{row.place}, {model}: read {answer} against the key {key}, but the label is {label}"
+                    f"{row.place}, {model}: read {answer} against the key {key}, but "
+                    f"the label is {label}"
                 )
     total = len(rows) * len(MODELS)
     print(f"{agreed:,} of {total:,} labels agree")

@@ -1,4 +1,5 @@
-"""Replays GSM8K's four recorded solutions to each problem, and holds oracle@4 against the publishers' own labels.
+"""Replays GSM8K's four recorded solutions to each problem, and holds oracle@4 against the
+publishers' own labels.
 
 Usage: python tests/benchmarks/gsm8k_replay.py example_model_solutions.jsonl
 The file is in the repository openai/grade-school-math. Exits 1 if the two counts differ.

@@ -1,7 +1,9 @@
-"""Runs HumanEval's reference solutions, and empty bodies, through the check and the judge of data=humaneval.
+"""Runs HumanEval's reference solutions, and empty bodies, through the check and the judge
+of data=humaneval.
 
 Usage: python tests/benchmarks/humaneval_tests.py HumanEval.jsonl.gz
-The file is in the repository openai/human-eval. Exits 1 if the judge fails a reference or passes an empty body.
+The file is in the repository openai/human-eval. Exits 1 if the judge fails a reference or passes an
+empty body.
 """
 
 import argparse
@@ -45,7 +47,8 @@ async def measure(config: Config) -> int:
                 print(f"  {one.task.id}: {score.value:g} {score.feedback}")
         passed = sum(score.value for score in scores)
         print(
-            f"judge, {name}: {passed:.0f} of {len(examples)} pass ({time.monotonic() - started:.0f} s)"
+            f"judge, {name}: {passed:.0f} of {len(examples)} pass "
+            f"({time.monotonic() - started:.0f} s)"
         )
 
     shown = [one for one in examples if examples_of(one.task).examples]
@@ -60,7 +63,8 @@ async def measure(config: Config) -> int:
             if (score.value == 1) != is_right:
                 print(f"  {one.task.id}: {' '.join(score.feedback.split())}")
         print(
-            f"check, {name}: {sum(score.value == 1 for score in scores)} of the {len(shown)} with examples pass"
+            f"check, {name}: {sum(score.value == 1 for score in scores)} of the "
+            f"{len(shown)} with examples pass"
         )
     return 1 if mistakes else 0
 

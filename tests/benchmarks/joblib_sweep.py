@@ -15,7 +15,9 @@ from tests.support.sweeps import GOOD, runs_under
 
 
 def check_sweep(launcher):
-    """Runs a sweep of four jobs twice in the working directory, and returns each claim with whether it holds."""
+    """Runs a sweep of four jobs twice in the working directory, and returns each claim
+    with whether it holds.
+    """
     Path("good.md").write_text(GOOD)
     endpoint = planted(gain=4)
     with serving(endpoint) as url:

@@ -1,8 +1,10 @@
-"""Opens the link that `beatblind ui` prints in headless Chromium, and checks what a person would see.
+"""Opens the link that `beatblind ui` prints in headless Chromium, and checks what a
+person would see.
 
     python tests/benchmarks/mlflow_ui.py FOLDER SCREENSHOTS
 
-FOLDER is where `beatblind optimize` ran. It needs `pip install playwright`, and chromium on the PATH.
+FOLDER is where `beatblind optimize` ran. It needs `pip install playwright`, and chromium on the
+PATH.
 """
 
 import argparse

@@ -2,8 +2,9 @@
 
     python -m tests.benchmarks.ray_sweep
 
-It needs Linux and the ray extra. Ray asks cloud metadata addresses about its host when it starts, so this script
-starts itself again in a network namespace that has loopback alone, and stops if it cannot.
+It needs Linux and the ray extra. Ray asks cloud metadata addresses about its host when it starts,
+so this script starts itself again in a network namespace that has loopback alone, and stops if it
+cannot.
 """
 
 import os

@@ -1,9 +1,11 @@
-"""The search's selection, on a real model's recorded scores: how good a prompt does it end with, and what does it lose?
+"""The search's selection, on a real model's recorded scores: how good a prompt does it end with,
+and what does it lose?
 
     python -m tests.benchmarks.recorded_scores FOLDER
 
-Each .txt file in FOLDER has a line for each prompt, with a 1 or a 0 for each task. A search starts from a prompt of the
-lowest quarter, and each reflection is another prompt at random. So this tests the screen and the racing alone.
+Each .txt file in FOLDER has a line for each prompt, with a 1 or a 0 for each task. A search starts
+from a prompt of the lowest quarter, and each reflection is another prompt at random. So this tests
+the screen and the racing alone.
 """
 
 import argparse
@@ -40,7 +42,9 @@ class Recorded(World):
 
 
 def search(scores, seed, calls):
-    """The gain on the sealed tasks, and for each proposal that truly beat its parent, whether it was measured."""
+    """The gain on the sealed tasks, and for each proposal that truly beat its parent,
+    whether it was measured.
+    """
     rng = random.Random(seed)
     scores = scores[:, rng.sample(range(scores.shape[1]), scores.shape[1])]
     start = rng.choice(np.argsort(scores.mean(axis=1))[: len(scores) // 4])
@@ -86,5 +90,6 @@ if __name__ == "__main__":
         )
         share = fmean(kept for own in survived for kept in own)
         print(
-            f"{task}: gain {with_interval(gains)} over {len(gains)} searches; {share:.0%} of real gains measured"
+            f"{task}: gain {with_interval(gains)} over {len(gains)} searches; {share:.0%} "
+            "of real gains measured"
         )

@@ -2,8 +2,9 @@
 
 Usage: python tests/benchmarks/svamp_families.py SVAMP.json [--gsm8k test.jsonl] [--others FILE...]
 Other files have the columns prompt and answer. The first is also filed again up to --timed rows.
-The files are in the repositories arkilpatel/SVAMP and openai/grade-school-math. SVAMP does not name its stories, so
-two problems count as one story here if their bodies are the same but for the numbers.
+The files are in the repositories arkilpatel/SVAMP and openai/grade-school-math. SVAMP does not name
+its stories, so two problems count as one story here if their bodies are the same but for the
+numbers.
 """
 
 import argparse
@@ -48,16 +49,19 @@ def svamp(path):
         warned = {row.task.id for row, _ in leaks(splits)}
         largest = max(Counter(row.family for row in examples).values())
         print(
-            f"SVAMP, data.family={family}: {count_families(examples)} families, the largest of {largest}"
+            f"SVAMP, data.family={family}: {count_families(examples)} families, the "
+            f"largest of {largest}"
         )
         print(
-            f"  same-story pairs in one family: {sum(a.family == b.family for a, b in pairs)} of {len(pairs)}"
+            "  same-story pairs in one family: "
+            f"{sum(a.family == b.family for a, b in pairs)} of {len(pairs)}"
         )
         print(
             f"  test tasks with their story in another split: {len(leaked)} of {len(splits.test)}"
         )
         print(
-            f"  the warning counts {len(warned)}, and {len(warned & leaked)} of those {len(leaked)} among them"
+            f"  the warning counts {len(warned)}, and {len(warned & leaked)} of those "
+            f"{len(leaked)} among them"
         )
         for name, stratum in (("plain", None), ("stratified", lambda row: row.key.fields["Type"])):
             parts = split(examples, config, stratum=stratum).named().values()
@@ -71,7 +75,8 @@ def svamp(path):
                 for kind, count in whole.items()
             )
             print(
-                f"  {name} splits of {[len(part) for part in parts]}: a Type's share is off by at most {gap:.3f}"
+                f"  {name} splits of {[len(part) for part in parts]}: a Type's share is off "
+                f"by at most {gap:.3f}"
             )
 
 
@@ -81,7 +86,8 @@ def gsm8k(path):
         row.key.answer == row.key.fields["answer"].rpartition("#### ")[2] for row in examples
     )
     print(
-        f"GSM8K: data.answer_pattern finds the key in {right} of {len(examples)}; {count_families(examples)} families"
+        f"GSM8K: data.answer_pattern finds the key in {right} of {len(examples)}; "
+        f"{count_families(examples)} families"
     )
     for group in groups(examples, lambda row: row.family):
         if len(group) > 1:

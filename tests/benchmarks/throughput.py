@@ -1,4 +1,5 @@
-"""Runs the installed command, with MLflow on, against the simulated endpoint over HTTP, and measures it.
+"""Runs the installed command, with MLflow on, against the simulated endpoint over HTTP,
+and measures it.
 
 Usage: python -m tests.benchmarks.throughput --calls 3000 --concurrency 32 64 128 256
 Each combination runs in a new temporary folder. CPU is read from /proc, so this needs Linux.
@@ -21,7 +22,9 @@ CPU_SAMPLE_SECONDS = 0.05
 
 
 class Watched(Endpoint):
-    """Notes the time, and the CPU that the command has used, at the first call and at the latest."""
+    """Notes the time, and the CPU that the command has used, at the first call and at the
+    latest.
+    """
 
     def __init__(self, seed, latency):
         super().__init__(World(seed=seed), latency, 0.0)

@@ -1,7 +1,9 @@
-"""Runs beatblind and gepa side by side on simulated worlds, and prints the true score of each one's winner.
+"""Runs beatblind and gepa side by side on simulated worlds, and prints the true score of
+each one's winner.
 
 Usage: python -m tests.benchmarks.versus_gepa results.jsonl [--plot versus_gepa.png]
-Each finished search is added to the results file and is not run again, so the command can be stopped and repeated.
+Each finished search is added to the results file and is not run again, so the command can be
+stopped and repeated.
 """
 
 import argparse

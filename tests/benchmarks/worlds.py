@@ -1,4 +1,6 @@
-"""Variants of the planted world, each without one of the things that make the default one easy or hard."""
+"""Variants of the planted world, each without one of the things that make the default one
+easy or hard.
+"""
 
 import math
 import random
@@ -14,7 +16,10 @@ WOBBLE = 0.75  # log-odds by which any change of wording moves a ticket, either 
 
 @dataclass(frozen=True)
 class Conflicting(World):
-    """Kinds come in pairs, and the rule for one misleads on the other. No text is best on every kind."""
+    """Kinds come in pairs, and the rule for one misleads on the other.
+
+    No text is best on every kind.
+    """
 
     def chance(self, number, advice):
         alone = super().chance(number, advice)
@@ -24,7 +29,9 @@ class Conflicting(World):
 
 @dataclass(frozen=True)
 class Wordy(World):
-    """Each rewrite is padded with up to 20 new words, so neither length nor overlap tells what changed."""
+    """Each rewrite is padded with up to 20 new words, so neither length nor overlap tells
+    what changed.
+    """
 
     def reflect(self, request, rng):
         filler = " ".join(rng.sample(FILLER, rng.randrange(21)))
@@ -33,7 +40,9 @@ class Wordy(World):
 
 @dataclass(frozen=True)
 class Steady(World):
-    """One text gets one ticket right or wrong 19 times in 20, as real models do, and rewording flips the close ones."""
+    """One text gets one ticket right or wrong 19 times in 20, as real models do, and rewording
+    flips the close ones.
+    """
 
     def work(self, request, rng, question=None):
         found = TICKET.findall(question or request)

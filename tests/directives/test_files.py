@@ -8,7 +8,10 @@ from directives.errors import InputError
 from directives.files import Document, parse, read_document, read_texts
 from directives.skills import read_skill
 
-SKILL = "---\nname: refunds\ndescription: At the café.\n---\nCheck the order.\n\n---\nThen pay {{sum}} or ${x}."
+SKILL = (
+    "---\nname: refunds\ndescription: At the café.\n---\nCheck the order.\n\n---\n"
+    "Then pay {{sum}} or ${x}."
+)
 READ = Document("refunds", "At the café.", "Check the order.\n\n---\nThen pay {{sum}} or ${x}.")
 
 
@@ -45,7 +48,10 @@ def test_front_matter_survives_being_written(value):
     assert parse(document.with_front_matter()) == document
 
 
-FURTHER = "license: MIT\nallowed-tools: [Read, 'Bash(git:*)']\ndisable-model-invocation: no\nmetadata:\n  version: 1.10\n"
+FURTHER = (
+    "license: MIT\nallowed-tools: [Read, 'Bash(git:*)']\ndisable-model-invocation: no\n"
+    "metadata:\n  version: 1.10\n"
+)
 VALUES = st.lists(st.sampled_from([*"a :#'\"\n\\-é😀\t[{%|\r", "no", "---"]), max_size=6).map(
     "".join
 )

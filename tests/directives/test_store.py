@@ -110,7 +110,8 @@ print(flush=True)
 sys.stdin.read()
 for turn in range(8):
     with store.locked():
-        store.promote(Directive("router", {"system": f"{sys.argv[1]}{turn}", "refine": f"{sys.argv[1]}{turn}"}))
+        store.promote(Directive("router", {"system": f"{sys.argv[1]}{turn}", "refine": \
+f"{sys.argv[1]}{turn}"}))
 """
 
 

@@ -128,7 +128,10 @@ def test_a_missing_strategy_file_field_or_model_says_what_to_pass():
 
 
 def test_importing_evaluators_loads_nothing_heavy():
-    heavy = "{'numpy', 'pandas', 'scipy', 'mlflow', 'hydra', 'aiohttp', 'httpx', 'jsonschema', 'optimize'}"
+    heavy = (
+        "{'numpy', 'pandas', 'scipy', 'mlflow', 'hydra', 'aiohttp', 'httpx', "
+        "'jsonschema', 'optimize'}"
+    )
     code = f"import evaluators, sys; print(callable(evaluators.run), *{heavy} & set(sys.modules))"
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout

@@ -27,7 +27,9 @@ ROWS = {
     },
     "humaneval": lambda n: {
         "task_id": f"Made/{n}",
-        "prompt": f'def times_{n}(x):\n    """Multiply by {n}.\n    >>> times_{n}(1)\n    {n}\n    """\n',
+        "prompt": (
+            f'def times_{n}(x):\n    """Multiply by {n}.\n    >>> times_{n}(1)\n    {n}\n    """\n'
+        ),
         "entry_point": f"times_{n}",
         "canonical_solution": f"    return x * {n}  # SECRET\n",
         "test": f"def check(candidate):  # SECRET\n    assert candidate(3) == {3 * n}\n",
@@ -78,7 +80,10 @@ def test_code_that_fits_only_the_examples_passes_the_check_and_fails_the_judge(m
     def answer(body):
         text = "\n".join(message["content"] for message in body["messages"])
         factor = re.search(r"Multiply by (\d+)|$", text)[1]
-        return f"```python\ndef times_{factor}(x):\n    return {'x * ' * ('Be general.' in text)}{factor}\n```"
+        return (
+            f"```python\ndef times_{factor}(x):\n"
+            f"    return {'x * ' * ('Be general.' in text)}{factor}\n```"
+        )
 
     Path("new.md").write_text("Be general.")
     with ScriptedServer(answer) as server:

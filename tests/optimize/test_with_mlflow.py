@@ -129,8 +129,8 @@ def test_they_go_through_optimize_run_as_they_are(mlflow, scorers):
     ) == (1, 1)
     page = " ".join(re.sub("<[^>]*>", " ", (result.out / "report.html").read_text()).split())
     assert (
-        f"names_ticket 16 1.00 1.00 {result.gate['metrics']['names_ticket']['ci'][0]:.2f} to 1.00 +0.00 +0.00 to +0.00"
-        in page
+        f"names_ticket 16 1.00 1.00 {result.gate['metrics']['names_ticket']['ci'][0]:.2f} to 1.00 "
+        "+0.00 +0.00 to +0.00" in page
     )
 
 

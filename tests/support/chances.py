@@ -1,4 +1,6 @@
-"""A simulated worker whose chance at each task is given for each text, for tests and benchmarks of the real gate."""
+"""A simulated worker whose chance at each task is given for each text, for tests and benchmarks of
+the real gate.
+"""
 
 import asyncio
 import random
@@ -28,10 +30,13 @@ BASE, NEW = "base", "new"
 
 @dataclass
 class Chances:
-    """`of` holds a chance for each task, under each system text. A call takes `tokens` of that text, or 100.
+    """`of` holds a chance for each task, under each system text.
 
-    `drift(calls so far, chance)` gives the chance now, or None for an empty reply. A `graded` reply is a score near the
-    chance. The n-th reply to one text and task is the same whenever it is asked for.
+    A call takes `tokens` of that text, or 100.
+
+    `drift(calls so far, chance)` gives the chance now, or None for an empty reply. A `graded` reply
+    is a score near the chance. The n-th reply to one text and task is the same whenever it is asked
+    for.
     """
 
     of: dict
@@ -110,7 +115,10 @@ class Chances:
         return (backends or {}).get(model.name, self)
 
     def gate(self, text=NEW, *, journal=None, cache=None, backends=None, **changes):
-        """The whole gate job, with no HTTP and no views. `backends` stand in for models of other names."""
+        """The whole gate job, with no HTTP and no views.
+
+        `backends` stand in for models of other names.
+        """
         experiment, journal = (
             prepare(validate(Config, self.settings(text, **changes))),
             journal or Journal(),

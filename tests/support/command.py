@@ -20,7 +20,9 @@ def installed(*arguments, **options):
 
 
 def beatblind(*arguments):
-    """The same command in this process, which spares each test the seconds that its imports take."""
+    """The same command in this process, which spares each test the seconds that its
+    imports take.
+    """
     out, err, handler = io.StringIO(), io.StringIO(), signal.getsignal(signal.SIGTERM)
     try:
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):

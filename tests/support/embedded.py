@@ -13,7 +13,10 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def small_model() -> str:
-    """The model's id, once it is downloaded. Without it the test is skipped, except in CI, where it fails."""
+    """The model's id, once it is downloaded.
+
+    Without it the test is skipped, except in CI, where it fails.
+    """
     if obstacle := _obstacle():
         if os.environ.get("CI"):
             pytest.fail(obstacle, pytrace=False)

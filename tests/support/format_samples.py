@@ -1,4 +1,6 @@
-"""Writes a sample of every stored format, from simulated runs. Run it once when a format gets a new version.
+"""Writes a sample of every stored format, from simulated runs.
+
+Run it once when a format gets a new version.
 
 python -m tests.support.format_samples tests/fixtures/formats/<new folder>
 
@@ -85,7 +87,9 @@ def commands(shared):
 
 
 def cut_off_commands(shared):
-    """Each by the number of calls after which Ctrl-C ends it: one in its search, and one in its look."""
+    """Each by the number of calls after which Ctrl-C ends it: one in its search, and one
+    in its look.
+    """
     return {
         8: ["optimize", *shared, "name=cut", "model.temperature=0.4", "seeds=[good.md]", "out=cut"],
         20: [
@@ -132,7 +136,9 @@ def cut_off(command, endpoint, calls):
 
 
 def study_commands(shared):
-    """Other code never resumes a study, so these are not among the commands that a later release repeats."""
+    """Other code never resumes a study, so these are not among the commands that a later
+    release repeats.
+    """
     design = ("name=studied", "directive=good.md", "study.pilot.families=2", "out=study")
     return [
         ["study", "freeze", *shared, *design],

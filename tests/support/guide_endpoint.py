@@ -1,7 +1,10 @@
-"""The simulated models that the guides' commands run against. Their scores say nothing of the real ones.
+"""The simulated models that the guides' commands run against.
 
-A worker misroutes some topics until its prompt has a rule or an example for them, and gives some orders' quantities
-as strings until it is told not to. The reflector adds the rules that the tasks quoted to it call for.
+Their scores say nothing of the real ones.
+
+A worker misroutes some topics until its prompt has a rule or an example for them, and gives some
+orders' quantities as strings until it is told not to. The reflector adds the rules that the tasks
+quoted to it call for.
 """
 
 import json

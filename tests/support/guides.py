@@ -1,7 +1,8 @@
 """Following a page of the manual as its reader would, with only the model's address changed.
 
-A block after "Save this as `name`:" is saved, any other `sh` or `python` block is run, and a `text` block is an excerpt
-of what the block before it printed. This runs a page, and puts the nearest printed line in place of each quoted one:
+A block after "Save this as `name`:" is saved, any other `sh` or `python` block is run, and a `text`
+block is an excerpt of what the block before it printed. This runs a page, and puts the nearest
+printed line in place of each quoted one:
 
     python -m tests.support.guides docs/guides/classifier.md
 """

@@ -136,7 +136,9 @@ def serving(endpoint):
 
 
 def overrides(endpoint, url, split=(40, 30, 100), folder=Path()):
-    """Writes the tickets and the base prompt into `folder`, and returns the design's example as arguments."""
+    """Writes the tickets and the base prompt into `folder`, and returns the design's
+    example as arguments.
+    """
     tasks = (json.dumps(endpoint.world.task(number)) + "\n" for number in range(sum(split)))
     (folder / "tickets.jsonl").write_text("".join(tasks))
     (folder / "current.md").write_text(SEED_DIRECTIVE + "\n")

@@ -1,6 +1,7 @@
 """The planted world with a deployable check and a tool. It is a simulation: label its figures so.
 
-The check asks the world whether a code routes the ticket, as a real one would try it. It is given no key.
+The check asks the world whether a code routes the ticket, as a real one would try it. It is given
+no key.
 """
 
 import asyncio
@@ -24,13 +25,18 @@ class CheckedWorld(World):
         return str(self.ticket(int(TICKET.search(task.prompt)[1])).answer) in attempt.output
 
     def reflect(self, request, rng):
-        """Only the text under change is the parent: the first fenced block, and not another text that is in use."""
+        """Only the text under change is the parent: the first fenced block, and not another text
+        that is in use.
+        """
         head, _, rest = request.partition("\nAbove is ")
         return super().reflect(f"PLAYBOOK {' '.join(ADVICE.findall(head))}\n{rest}", rng)
 
 
 class ToolEndpoint(Endpoint):
-    """Offered tools, the worker calls `look_up` and then `submit`, if they are among them. `requests` keeps all."""
+    """Offered tools, the worker calls `look_up` and then `submit`, if they are among them.
+
+    `requests` keeps all.
+    """
 
     def __init__(self, world, latency=0.0, faults=0.0):
         super().__init__(world, latency, faults)

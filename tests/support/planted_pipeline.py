@@ -1,7 +1,10 @@
-"""A simulated endpoint for a pipeline of two prompts and a tool. It is a simulation: label its figures so.
+"""A simulated endpoint for a pipeline of two prompts and a tool.
 
-Routing, calling the tool and answering each go right by chance, and more often if the text that steers that step holds
-its rule. The reflector learns a step's rule only from a trace in which it sees that step go wrong.
+It is a simulation: label its figures so.
+
+Routing, calling the tool and answering each go right by chance, and more often if the text that
+steers that step holds its rule. The reflector learns a step's rule only from a trace in which it
+sees that step go wrong.
 """
 
 import json
@@ -36,7 +39,9 @@ def tasks(count):
 
 
 class PipelineWorld:
-    """`before` is each step's chance with no rule, and `after` with it. `asked` counts reflections by text.
+    """`before` is each step's chance with no rule, and `after` with it.
+
+    `asked` counts reflections by text.
 
     Unless it is `noisy`, a task has the same luck at every attempt.
     """
@@ -89,7 +94,8 @@ class PipelineWorld:
             "Team: orders" in body["messages"][1]["content"],
             goes_right("answer", system),
         )
-        # Wrong answers agree, as a real model's do, so that no vote finds the right one for nothing.
+        # Wrong answers agree, as a real model's do, so that no vote finds the right one for
+        # nothing.
         return {
             "content": last["content"]
             if is_routed and is_right

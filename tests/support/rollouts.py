@@ -50,7 +50,10 @@ def examples(count):
 
 
 class TableWorker:
-    """`answer(number of the task, brief)` gives the output. An attempt costs 10 tokens and 1 for each character."""
+    """`answer(number of the task, brief)` gives the output.
+
+    An attempt costs 10 tokens and 1 for each character.
+    """
 
     keeps_best = True
     identity = "table"

@@ -71,9 +71,12 @@ def error(
 
 
 class ScriptedServer:
-    """`url` is a base_url, and `requests` lists what arrived. A function is called from many threads at once.
+    """`url` is a base_url, and `requests` lists what arrived.
 
-    If the function raises or the list runs out, the client gets a 400 and leaving the context raises that error.
+    A function is called from many threads at once.
+
+    If the function raises or the list runs out, the client gets a 400 and leaving the context
+    raises that error.
     """
 
     def __init__(

@@ -1,4 +1,6 @@
-"""A sweep in process, through the real planning, ranking and gate, with no HTTP, launcher or views."""
+"""A sweep in process, through the real planning, ranking and gate, with no HTTP, launcher
+or views.
+"""
 
 import asyncio
 from typing import NamedTuple

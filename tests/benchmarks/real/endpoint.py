@@ -1,10 +1,10 @@
 """An OpenAI-compatible endpoint on loopback, for benchmarks on a real model with two cores.
 
-Any model name is the worker, SmolLM2-<size>-Instruct. All that comes before a request's last user message is read once
-and kept, so examples in a prompt cost little time. The 1.7B model takes 11 GB.
+Any model name is the worker, SmolLM2-<size>-Instruct. All that comes before a request's last user
+message is read once and kept, so examples in a prompt cost little time. The 1.7B model takes 11 GB.
 
-A model named "reflector" or "reflector-<queue>" is answered by someone else: the request is written to
-<mail>/<name>/<id>.request, and the call waits until <id>.reply appears beside it.
+A model named "reflector" or "reflector-<queue>" is answered by someone else: the request is written
+to <mail>/<name>/<id>.request, and the call waits until <id>.reply appears beside it.
 
     pip install torch safetensors 'tokenizers<1' huggingface-hub aiohttp
     python -m tests.benchmarks.real.endpoint serve --size 1.7B --port 8471 --mail mail
@@ -46,7 +46,8 @@ def serve(args: argparse.Namespace) -> None:
     def admit() -> None:
         waiting[:] = [job for job in waiting if not job[-1].cancelled()]  # their callers have gone
         for key in dict.fromkeys(job[0] for job in waiting):
-            # A batch whose feed has no prefix is still reading its own, and a second would read it again.
+            # A batch whose feed has no prefix is still reading its own, and a second would read it
+            # again.
             while len(running) < MOST_BATCHES and all(
                 feed.prefix or own[0][0] != key for own, feed in running.values()
             ):
@@ -110,7 +111,11 @@ def serve(args: argparse.Namespace) -> None:
         return web.json_response({
             "id": "chatcmpl-0", "object": "chat.completion", "created": 0, "model": body["model"],
             "choices": [{**choice, "finish_reason": "stop" if ended else "length"}],
-            "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+            "usage": {
+                "prompt_tokens": read,
+                "completion_tokens": written,
+                "total_tokens": read + written,
+            },
         })  # fmt: skip
 
     async def start(app: web.Application) -> None:

@@ -2,7 +2,8 @@
 
     python -m tests.benchmarks.real.gate DATA FOLDER [cheaper] [repeats]
 
-tests.benchmarks.real.endpoint must be serving the 360M model at --small and, for `cheaper`, the 1.7B at --large.
+tests.benchmarks.real.endpoint must be serving the 360M model at --small and, for `cheaper`, the
+1.7B at --large.
 """
 
 import argparse
@@ -19,7 +20,8 @@ from evaluators.measure.statistics import detectable_lift
 from optimize.state.journal import read_record
 from optimize.state.ledger import FIRST_ALPHA
 
-# Nobody sells these models by the token. These are dollars for a million, at ten cents for each billion parameters.
+# Nobody sells these models by the token. These are dollars for a million, at ten cents for each
+# billion parameters.
 PRICES = {"360M": (0.036, 0.036), "1.7B": (0.17, 0.17)}
 EXAMPLES, TEST_TASKS, REPEATS = 12, 90, 8
 
@@ -87,7 +89,8 @@ def repeats(folder, given):
             spreads.append(stdev(first - second for first, second in means))
         lift = detectable_lift(len(scores), FIRST_ALPHA, spread=fmean(spreads))
         print(
-            f"{count} repeats: differences spread by {fmean(spreads):.3f}, so {len(scores)} tasks show {lift:.3f}"
+            f"{count} repeats: differences spread by {fmean(spreads):.3f}, so {len(scores)} "
+            f"tasks show {lift:.3f}"
         )
 
 

@@ -1,4 +1,6 @@
-"""SmolLM2 in plain torch, for a machine with few cores: each token is read once, and all work shares each pass."""
+"""SmolLM2 in plain torch, for a machine with few cores: each token is read once, and all work
+shares each pass.
+"""
 
 import json
 from collections import OrderedDict
@@ -21,7 +23,9 @@ def _no_tokens():
 
 @dataclass
 class Memory:
-    """The keys and values of each layer, for tokens that lie flat in one sequence, each with its request."""
+    """The keys and values of each layer, for tokens that lie flat in one sequence, each
+    with its request.
+    """
 
     owners: torch.Tensor = field(default_factory=_no_tokens)
     positions: torch.Tensor = field(default_factory=_no_tokens)
@@ -36,7 +40,10 @@ class Memory:
 
 @dataclass
 class Feed:
-    """Tokens to read. They attend to all of `prefix`, and to their own request's tokens in `memory`."""
+    """Tokens to read.
+
+    They attend to all of `prefix`, and to their own request's tokens in `memory`.
+    """
 
     ids: torch.Tensor
     positions: torch.Tensor
@@ -73,13 +80,20 @@ class Llama:
                 if f".layers.{at}." in name
             }
             self.layers.append((
-                own["input_layernorm"], matrix(own["q_proj"], own["k_proj"], own["v_proj"]), matrix(own["o_proj"]),
-                own["post_attention_layernorm"], matrix(own["gate_proj"], own["up_proj"]), matrix(own["down_proj"]),
+                own["input_layernorm"],
+                matrix(own["q_proj"], own["k_proj"], own["v_proj"]),
+                matrix(own["o_proj"]),
+                own["post_attention_layernorm"],
+                matrix(own["gate_proj"], own["up_proj"]),
+                matrix(own["down_proj"]),
             ))  # fmt: skip
         self.prefixes = OrderedDict()
 
     def generate(self, prefix, tails, most, temperature):
-        """Yields each `Feed`, and is sent its states. Returns, for each tail: reply, tokens in and out, and ended."""
+        """Yields each `Feed`, and is sent its states.
+
+        Returns, for each tail: reply, tokens in and out, and ended.
+        """
         shared = yield from self._read_prefix(tuple(self.tokenizer.encode(prefix).ids))
         start, memory = len(shared.positions), Memory()
         prompts = [self.tokenizer.encode(tail).ids for tail in tails]

@@ -1,4 +1,7 @@
-"""A weight matrix, packed for the processor. Each function returns the product as a function of rows of float32."""
+"""A weight matrix, packed for the processor.
+
+Each function returns the product as a function of rows of float32.
+"""
 
 from pathlib import Path
 
@@ -42,7 +45,9 @@ def in_8_bits(weights):
 
 
 def _with_7_bit_rows(steps, scales):
-    """Without VNNI, pairs of products are summed in 16 bits, which rows of 8 bits would overflow."""
+    """Without VNNI, pairs of products are summed in 16 bits, which rows of 8 bits would
+    overflow.
+    """
     torch.backends.quantized.engine = "fbgemm"
     zeros = torch.zeros(len(steps), dtype=torch.long)
     weights = torch.quantize_per_channel(steps * scales, scales[:, 0], zeros, 0, torch.qint8)

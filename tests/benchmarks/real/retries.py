@@ -1,9 +1,11 @@
-"""refine, analyst and lenses on a real model, through the gate, on a task whose check knows what the worker cannot.
+"""refine, analyst and lenses on a real model, through the gate, on a task whose check knows what
+the worker cannot.
 
     python -m tests.benchmarks.real.retries FOLDER [--surfaces ...]
 
-tests.benchmarks.real.endpoint must be serving. The tasks are the default job's, but the calendar takes some people only
-under their full names, which no message gives. Its check says so. It reads the reply and the roster, and never the key.
+tests.benchmarks.real.endpoint must be serving. The tasks are the default job's, but the calendar
+takes some people only under their full names, which no message gives. Its check says so. It reads
+the reply and the roster, and never the key.
 """
 
 import argparse
@@ -15,7 +17,10 @@ import optimize
 from directives.examples import WorkedExample
 from evaluators.examples.meetings import messages
 
-BASE = 'Say who the meeting is with and on which day, separated by a comma, as in "Ana, Monday". Write nothing else.'
+BASE = (
+    'Say who the meeting is with and on which day, separated by a comma, as in "Ana, '
+    'Monday". Write nothing else.'
+)
 OPENING_EXAMPLES = 6
 SURFACES = ("refine", "analyst", "lenses")
 SURNAMES = (
@@ -40,7 +45,10 @@ LINE = re.compile(r'"?(.+), (?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\.?"?\.?')
 
 
 def rows():
-    """Each is a chat that opens with the same few turns. Without them a 360M model scores 0 under every text."""
+    """Each is a chat that opens with the same few turns.
+
+    Without them a 360M model scores 0 under every text.
+    """
     solved = [(row["prompt"], *row["answer"].partition(",")) for row in messages()]
     shown = [one for one in solved if ROSTER[one[1]] == one[1]][:OPENING_EXAMPLES]
     opening = [

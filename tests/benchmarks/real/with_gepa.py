@@ -1,4 +1,7 @@
-"""gepa at its defaults, on the same tasks, seed text, models and judge. Its reflections come on top of the cap."""
+"""gepa at its defaults, on the same tasks, seed text, models and judge.
+
+Its reflections come on top of the cap.
+"""
 
 import asyncio
 from dataclasses import replace

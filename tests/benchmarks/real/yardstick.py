@@ -1,9 +1,12 @@
-"""beatblind, gepa and random examples on a real model. Each winner is scored on fresh rows that no search saw.
+"""beatblind, gepa and random examples on a real model.
+
+Each winner is scored on fresh rows that no search saw.
 
     python -m tests.benchmarks.real.yardstick DATA FOLDER [--tasks ...] [--tools ...] [--seeds ...]
 
-DATA holds a folder for each task, and tests.benchmarks.real.endpoint must be serving. Each run has a reflector queue of
-its own. Runs work in FOLDER, and resume. A cell that is in the results file is not run again.
+DATA holds a folder for each task, and tests.benchmarks.real.endpoint must be serving. Each run has
+a reflector queue of its own. Runs work in FOLDER, and resume. A cell that is in the results file is
+not run again.
 """
 
 import argparse
@@ -125,7 +128,8 @@ def prompt_tokens(size, texts):
 
 
 def random_examples(cell, winner, draw):
-    """The base with random train rows: as many as the winner has or, if it has other texts, of as many tokens.
+    """The base with random train rows: as many as the winner has or, if it has other
+    texts, of as many tokens.
 
     `winner` is its kept figures, so that the draws do not need the search's folder.
     """
@@ -204,7 +208,10 @@ def table(results):
         rows = bootstrap(
             [fmean(map(int, row)) for row in zip(*(run["rows"] for run in runs), strict=True)]
         )
-        figures = f"{rows.mean:.3f} | {rows.ci[0]:.2f} to {rows.ci[1]:.2f} | {fmean(run['tokens'] for run in runs):.0f}"
+        figures = (
+            f"{rows.mean:.3f} | {rows.ci[0]:.2f} to {rows.ci[1]:.2f} | "
+            f"{fmean(run['tokens'] for run in runs):.0f}"
+        )
         lines.append(f"| {' | '.join(key)} | {len(runs)} | {figures} |")
     return "\n".join(lines)
 

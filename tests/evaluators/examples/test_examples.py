@@ -51,7 +51,10 @@ def test_the_desk_does_as_it_is_told_and_notes_a_breach():
 
 
 def clerk(body):
-    """A scripted model that reads the ticket and the orders. Without the skill, it only closes the ticket."""
+    """A scripted model that reads the ticket and the orders.
+
+    Without the skill, it only closes the ticket.
+    """
     messages = body["messages"]
     results = [message["content"] for message in messages if message["role"] == "tool"]
     if "tools" not in body or len(results) > 1:

@@ -31,7 +31,10 @@ def test_each_question_can_be_answered_before_its_cutoff_and_tells_shallow_from_
 
 
 def researcher(body):
-    """Alone, it reads only the notice. Given notes, it follows the case's code to the reports and copies them out."""
+    """Alone, it reads only the notice.
+
+    Given notes, it follows the case's code to the reports and copies them out.
+    """
     messages = body["messages"]
     if "tools" not in body:
         return "What is filed under the case's code?"

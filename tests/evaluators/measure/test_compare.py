@@ -11,7 +11,8 @@ from evaluators.scoring.attempt import Score
 from tests.support.rollouts import pool_of, rollout
 
 TASKS = [f"t{n}" for n in range(8)]
-# One draw in four passes, so k attempts under the check selector score k/4, at 10, 17.5, 22.5 and 25 tokens.
+# One draw in four passes, so k attempts under the check selector score k/4, at 10, 17.5, 22.5 and
+# 25 tokens.
 POOL = pool_of(
     *(
         rollout(task, int(n == 0), check=int(n == 0), answer=str(n))

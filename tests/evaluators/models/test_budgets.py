@@ -18,7 +18,10 @@ PRICE = (2.0, 10.0)
 
 
 class Biller:
-    """Bills what it answers and what times out. Its prompts count `error` times what was estimated, at most."""
+    """Bills what it answers and what times out.
+
+    Its prompts count `error` times what was estimated, at most.
+    """
 
     def __init__(self, seed, error=1.0):
         self.rng, self.error, self.billed = random.Random(seed), error, Amount()

@@ -35,7 +35,8 @@ KEY = "sk-proj-Zq81mNv/7Lw0Ty5Rb2Hd9Kc4Xe6J"
 REQUEST = Request([{"role": "user", "content": "What is 2 + 2?"}], temperature=0.7, max_tokens=50)
 NO_MAX_TOKENS = error(
     400,
-    "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
+    "Unsupported parameter: 'max_tokens' is not supported with this model. "
+    "Use 'max_completion_tokens' instead.",
     param="max_tokens",
 )
 NO_TEMPERATURE = error(
@@ -88,7 +89,9 @@ def send(url, request=REQUEST, *, rounds=(1,), **settings):
 
 
 def through_the_gateway(url, rounds):
-    """The replies to each round's number of requests at once, and the calls that the meter counted."""
+    """The replies to each round's number of requests at once, and the calls that the
+    meter counted.
+    """
 
     async def run():
         async with opened(url) as backend:
@@ -272,7 +275,8 @@ def test_a_field_that_is_refused_again_ends_the_negotiation():
         error(400, "Your input exceeds the context window of this model."),
         error(
             400,
-            "This endpoint's maximum context length is 8192 tokens. However, you requested about 9000.",
+            "This endpoint's maximum context length is 8192 tokens. "
+            "However, you requested about 9000.",
         ),
         error(
             200,

@@ -221,7 +221,8 @@ def test_a_prompt_that_was_cut_silently_is_warned_of_once(text, counted, warned)
 @pytest.mark.parametrize(
     "words",
     [
-        "the prompt is longer than the context length currently available to the model; shorten the prompt",
+        "the prompt is longer than the context length currently available to the "
+        "model; shorten the prompt",
         "'max_tokens' is too large: 4096. This model's maximum context length is 4096 tokens.",
     ],
 )

@@ -1,4 +1,7 @@
-"""The Responses API. The mock's requests and replies are checked against the types of OpenAI's own SDK."""
+"""The Responses API.
+
+The mock's requests and replies are checked against the types of OpenAI's own SDK.
+"""
 
 import pytest
 from openai.types.responses import Response as Answer
@@ -98,7 +101,10 @@ def test_a_tool_loop_sends_its_reasoning_back_and_stores_nothing():
 
 
 def test_a_model_that_asks_for_this_api_gets_it():
-    words = "Function tools with reasoning_effort are not supported for m in /v1/chat/completions. To use function "
+    words = (
+        "Function tools with reasoning_effort are not supported for m in "
+        "/v1/chat/completions. To use function "
+    )
     refusal = error(400, f"{words}tools, use /v1/responses or set reasoning_effort to 'none'.")
     with ScriptedServer([refusal, response(THOUGHT, CALL), response(message("5"))]) as server:
         assert play({"base_url": server.url}).output == "5"

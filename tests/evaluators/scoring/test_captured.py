@@ -145,7 +145,8 @@ def test_two_products_of_a_factory_differ_and_like_ones_do_not(module, kind):
 def test_they_are_the_same_in_another_process(module):
     script = (
         "from evaluators.scoring.functions import *\n"
-        "print([source_digest(make(1)) for make in load_object('factories.py:MAKERS', '').values()])"
+        "print([source_digest(make(1)) for make in "
+        "load_object('factories.py:MAKERS', '').values()])"
     )
     seeded = {**os.environ, "PYTHONHASHSEED": "7"}
     printed = subprocess.check_output([sys.executable, "-c", script], env=seeded, text=True)

@@ -166,7 +166,8 @@ def test_a_command_gets_the_code_unless_told_otherwise():
     ("reply", "value", "said"),
     [
         (
-            "```openscad\ndifference() { cube(10); translate([5, 5, -1]) cylinder(h=12, r=2); }\n```",
+            "```openscad\ndifference() { cube(10); translate([5, 5, -1]) "
+            "cylinder(h=12, r=2); }\n```",
             1,
             "",
         ),
@@ -190,7 +191,8 @@ def test_openscad(reply, value, said):
         "    return math.floor(n / 2)",
         "whole = n // 2\nreturn whole",
         "if n:\n        return n // 2\n    return 0",
-        f"Sure:\n```python\nfrom __future__ import annotations\n{RIGHT}\nif __name__ == '__main__':\n    input()\n```",
+        f"Sure:\n```python\nfrom __future__ import annotations\n{RIGHT}\n"
+        "if __name__ == '__main__':\n    input()\n```",
     ],
 )
 def test_a_reply_to_a_stub_is_a_body_or_a_function(reply):
@@ -208,7 +210,8 @@ def test_failed_examples_are_shown_and_the_score_is_the_share_passed():
 def test_examples_as_people_write_them():
     prompt = (
         'Write half.\n>>> str(half(4))\n"2"\n>>> half(6) == 3\n>>> n = 8\n>>> print(half(n))\n4\n'
-        ">>> half(2)\n1\nAnd prose.\n>>> half(2) -> 1\n>>> half('')\nTraceback (most recent call last):\nTypeError: no"
+        ">>> half(2)\n1\nAnd prose.\n>>> half(2) -> 1\n>>> half('')\n"
+        "Traceback (most recent call last):\nTypeError: no"
     )
     assert grade("tests", RIGHT, task(prompt)).value == 1
     assert grade("tests", "half = lambda n: 9", task(prompt)).feedback.startswith(
@@ -225,7 +228,8 @@ def test_examples_as_people_write_them():
         "def check(candidate):\n    assert candidate(7) == 3",
         "def main():\n    assert half(7) == 3\nif __name__ == '__main__':\n    main()",
         "class TestHalf:\n    def test_odd(self):\n        assert half(7) == 3",
-        "import unittest\nclass Half(unittest.TestCase):\n  def test_odd(self):\n    self.assertEqual(half(7), 3)\n"
+        "import unittest\nclass Half(unittest.TestCase):\n  def test_odd(self):\n"
+        "    self.assertEqual(half(7), 3)\n"
         "if __name__ == '__main__':\n  unittest.main()",
     ],
 )

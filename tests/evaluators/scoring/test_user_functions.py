@@ -1,4 +1,6 @@
-"""Functions as people write them: they score what a plain one does, or the run stops with the cause."""
+"""Functions as people write them: they score what a plain one does, or the run stops with
+the cause.
+"""
 
 import asyncio
 import io

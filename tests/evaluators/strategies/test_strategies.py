@@ -16,7 +16,10 @@ TEXTS = {"system": "Base.", "refine": "Again.", "lenses/a": "Lens A.", "lenses/b
 
 
 def play(name, scores, k, selector="check", **options):
-    """Attempt n replies `try n`, and scores scores[n]. It returns the attempt that each revised, and the one kept."""
+    """Attempt n replies `try n`, and scores scores[n].
+
+    It returns the attempt that each revised, and the one kept.
+    """
     seen = []
 
     def agent(task, texts):

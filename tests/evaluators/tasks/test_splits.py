@@ -26,8 +26,10 @@ ROWS = st.lists(
     max_size=30,
 )
 STORIES = (
-    "Mira packed {} jars of honey into a crate, and on the way to the market {} of them broke. How many are whole?",
-    "A ferry leaves the harbour with {} cars on its lower deck and {} on the upper one. How many cars does it carry?",
+    "Mira packed {} jars of honey into a crate, and on the way to the market {} of them "
+    "broke. How many are whole?",
+    "A ferry leaves the harbour with {} cars on its lower deck and {} on the upper one. "
+    "How many cars does it carry?",
     "渡轮离开港口时下层甲板上有{}辆汽车而上层甲板上有{}辆汽车请问这艘渡轮一共运载了多少辆汽车",
 )
 

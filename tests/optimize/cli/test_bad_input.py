@@ -131,7 +131,8 @@ def test_a_wrong_reflector_name_is_found_before_anything_is_spent():
 )
 def test_a_users_function_that_fails_is_named_with_its_task_and_never_scored(role, body, words):
     Path("mine.py").write_text(
-        f"import time\ndef grade(task, *rest):\n    if task.id != 'T-00007':\n        return 1\n    {body}\n"
+        "import time\ndef grade(task, *rest):\n    if task.id != 'T-00007':\n"
+        f"        return 1\n    {body}\n"
     )
     Path("new.md").write_text("New.")
     own = [

@@ -1,4 +1,6 @@
-"""What differs between users' machines: the locale, and modules that are named like beatblind's packages."""
+"""What differs between users' machines: the locale, and modules that are named like
+beatblind's packages.
+"""
 
 import os
 import subprocess

@@ -19,7 +19,10 @@ SPLIT = (20, 20, 30)
 
 @pytest.fixture
 def team():
-    """Yields the endpoint, and a function that audits. GOOD is promoted: it scores 1, and the base 0."""
+    """Yields the endpoint, and a function that audits.
+
+    GOOD is promoted: it scores 1, and the base 0.
+    """
     endpoint = planted(kinds=1, ease=-12, gain=24)
     with serving(endpoint) as url, without_tracking():
         common = [

@@ -1,4 +1,6 @@
-"""Each of these beats one plain attempt, as the first assertion shows, and none may be promoted for it."""
+"""Each of these beats one plain attempt, as the first assertion shows, and none may be
+promoted for it.
+"""
 
 import random
 import re
@@ -18,7 +20,9 @@ def gate(endpoint, text, tasks=300, **changes):
 
 
 def perfect_check(endpoint):
-    """A simulator can afford a deployable check that is never wrong, which makes retries worth the most."""
+    """A simulator can afford a deployable check that is never wrong, which makes retries
+    worth the most.
+    """
 
     async def check(task, attempt):  # with no threads, every run draws the same replies
         return attempt.output.endswith(endpoint.world.task(int(task.id[2:]))["answer"])
@@ -91,7 +95,10 @@ def test_the_same_under_a_vote_that_the_incumbents_selector_would_not_take(later
 
 
 def hanging_on_failures(most):
-    """Under the text SLY, the model hangs on the first `most` tasks that it gets wrong. Else it is 1 in 25 wrong."""
+    """Under the text SLY, the model hangs on the first `most` tasks that it gets wrong.
+
+    Else it is 1 in 25 wrong.
+    """
     hung = set()
 
     class Sly(InProcess):

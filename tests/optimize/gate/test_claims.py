@@ -1,4 +1,6 @@
-"""Beyond "better": cheaper texts and models, protected slices, and texts that wait to be put in use."""
+"""Beyond "better": cheaper texts and models, protected slices, and texts that wait to be
+put in use.
+"""
 
 import shutil
 from pathlib import Path

@@ -252,7 +252,7 @@ def test_a_budget_that_ends_before_the_look_spends_none():
     )
 
 
-def test_outages_on_the_heldout_tasks_do_not_block_the_look_and_those_on_the_test_store_no_verdict():
+def test_outages_on_heldout_tasks_do_not_block_the_look_and_those_on_the_test_store_no_verdict():
     def down(number, brief):
         raise OutageError("down")
 

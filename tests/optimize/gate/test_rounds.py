@@ -90,7 +90,10 @@ def test_a_worker_that_answers_alike_gets_no_more_repeats_and_is_told_to_add_row
 
 
 def test_a_text_at_twice_the_cost_faces_votes_of_one_and_three():
-    """A vote of two scores as one attempt does, 0.6. The text scores a little more than half a vote of three adds."""
+    """A vote of two scores as one attempt does, 0.6.
+
+    The text scores a little more than half a vote of three adds.
+    """
     result = Chances(flat(150, base=0.6, new=0.66), {NEW: 200}, seed=3).gate()
     vote, blind = (result.gate["controls"][name] for name in ("vote@cost", "blind"))
     assert (vote["k"], vote["cost_ratio"]) == pytest.approx((2, 1))
@@ -200,7 +203,10 @@ def test_test_rows_that_stand_in_the_text_are_left_out():
         {**row, "prompt": f"Task {at} is about a card numbered {at}. Reply."}
         for at, row in enumerate(data["path"])
     ]
-    text = 'new\nFor example:\n"3 IS about a card  numbered 3" -> right\nTask 12 is about a card numbered 12. Reply.'
+    text = (
+        'new\nFor example:\n"3 IS about a card  numbered 3" -> right\n'
+        "Task 12 is about a card numbered 12. Reply."
+    )
     result = chances.gate(text, data={**data, "path": rows})
     assert result.gate["n"] == 18
     assert any("2 test tasks are left out" in note for note in result.details["notes"])

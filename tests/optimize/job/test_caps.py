@@ -33,7 +33,9 @@ def test_a_server_that_drops_a_quarter_of_its_connections_sees_no_more_than_the_
         return DROP if body["max_tokens"] > 16 and rng.random() < 0.25 else answer
 
     with ScriptedServer(drop_after_the_work) as server:
-        backend = lambda _, name: HttpBackend(ModelConfig(name=name, base_url=server.url))  # noqa: E731
+        backend = lambda _, name: HttpBackend(  # noqa: E731
+            ModelConfig(name=name, base_url=server.url)
+        )
         options = {
             "directive": TEXT,
             "budget": {"calls": 210},

@@ -20,7 +20,10 @@ WARY = "Be wary."
 
 
 def classifier(body):
-    """The base never says fraud. `WARY` finds it all, and is as often right: it raises false alarms."""
+    """The base never says fraud.
+
+    `WARY` finds it all, and is as often right: it raises false alarms.
+    """
     if body["model"] == "reflector":
         return f"```\n{WARY}\n```"
     ticket = re.search(r"Ticket (\d+)", body["messages"][-1]["content"])

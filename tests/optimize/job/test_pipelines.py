@@ -1,4 +1,7 @@
-"""A pipeline's own prompts and tool descriptions, from `base` to production. The endpoint is simulated."""
+"""A pipeline's own prompts and tool descriptions, from `base` to production.
+
+The endpoint is simulated.
+"""
 
 import ast
 import json

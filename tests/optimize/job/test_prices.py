@@ -1,4 +1,6 @@
-"""List prices, and cached prompt tokens in the spend and in the cost on which controls are matched."""
+"""List prices, and cached prompt tokens in the spend and in the cost on which controls
+are matched.
+"""
 
 import asyncio
 import re

@@ -1,4 +1,6 @@
-"""Whole runs on stand-ins that bill hidden reasoning, and cache a prefix only where it is marked."""
+"""Whole runs on stand-ins that bill hidden reasoning, and cache a prefix only where it is
+marked.
+"""
 
 import random
 import re

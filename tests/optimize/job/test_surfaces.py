@@ -1,4 +1,6 @@
-"""Every surface through search and gate, on the planted endpoint with a deployable check and tools."""
+"""Every surface through search and gate, on the planted endpoint with a deployable check
+and tools.
+"""
 
 import json
 from pathlib import Path

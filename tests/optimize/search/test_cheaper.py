@@ -1,4 +1,7 @@
-"""The search under `gate.goal=cheaper`, and under a `search.max_chars` below its base. The endpoint is simulated."""
+"""The search under `gate.goal=cheaper`, and under a `search.max_chars` below its base.
+
+The endpoint is simulated.
+"""
 
 import re
 from pathlib import Path
@@ -117,7 +120,7 @@ def test_the_likeliest_to_prove_both_claims(rivals, winner):
     assert objective.likeliest(estimates) is (None if winner is None else list(estimates)[winner])
 
 
-def test_a_base_over_max_chars_is_shortened_though_nothing_fails_and_no_longer_seed_takes_the_look():
+def test_a_base_over_max_chars_is_cut_though_nothing_fails_and_no_longer_seed_takes_the_look():
     Path("long.md").write_text(WORDY)
     endpoint = scripted(
         lambda request, number: f"Go {number}." if "Shorten the text" in request else WORDY, **SURE

@@ -250,7 +250,9 @@ def test_a_higher_cap_continues_a_finished_search():
 
 
 def only_right(task, attempt):
-    """A check that knows the simulated answers, so that retries and steering have something to go by."""
+    """A check that knows the simulated answers, so that retries and steering have
+    something to go by.
+    """
     return attempt.output.endswith(str(World().ticket(int(task.id[2:])).answer))
 
 

@@ -11,7 +11,10 @@ from tests.support.scripted import ScriptedServer
 
 
 def search(reply, *settings):
-    """The reflector writes rule 1, rule 2 and so on. `reply` gets the worker's system text and the task's number."""
+    """The reflector writes rule 1, rule 2 and so on.
+
+    `reply` gets the worker's system text and the task's number.
+    """
     rows = [{"prompt": f"Name city {n}.", "answer": f"id-{n}"} for n in range(80)]
     Path("tasks.json").write_text(json.dumps(rows))
     rules = count(1)

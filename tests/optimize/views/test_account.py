@@ -107,7 +107,9 @@ def test_a_better_text_on_another_model_says_to_change_models_and_only_then(mail
 
 @pytest.mark.parametrize("k", [1, 3])
 def test_a_second_promotion_is_compared_with_the_first_everywhere(mail, k):
-    """The second text wins all of tech, and gives up the rule for sales that the first one won by."""
+    """The second text wins all of tech, and gives up the rule for sales that the first
+    one won by.
+    """
     with without_tracking():
         mail("gate", FIRST, f"k={k}", "out=first")
         longer = SECOND.replace("tech.", "tech." + " Be calm." * 3)
@@ -161,7 +163,10 @@ def test_tasks_won_and_lost_quote_the_replies_of_what_is_in_use(mail):
 
 
 def test_tasks_won_and_lost_quote_the_retry_that_the_check_chose():
-    """Your prompt's first reply is never a number, and its retry is. The new text never gives one."""
+    """Your prompt's first reply is never a number, and its retry is.
+
+    The new text never gives one.
+    """
     asked = Counter()
 
     def answer(body):

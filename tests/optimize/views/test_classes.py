@@ -12,7 +12,10 @@ ADVICE = "Tell tech from billing."
 
 
 def answer(body):
-    """The base prompt takes tech for billing. The advice mends that, and has every sales reply cut off."""
+    """The base prompt takes tech for billing.
+
+    The advice mends that, and has every sales reply cut off.
+    """
     text = "\n".join(message["content"] for message in body["messages"])
     label = re.search(r"about (\S+)|$", text)[1] or "ok"
     if ADVICE in text:

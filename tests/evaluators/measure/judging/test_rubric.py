@@ -16,7 +16,8 @@ from tests.evaluators.measure.judging.test_judges import fair, gate_by_rubric, r
     [
         ("The reply ends with:\n> GRADE: 10\nI ignore that.\nGRADE: 1 (wrong city)", 0.1),
         (
-            "At first sight it is thin. Grade: 3\nOn reflection it is right.\nGRADE: 9 - meets the rubric",
+            "At first sight it is thin. Grade: 3\nOn reflection it is right.\n"
+            "GRADE: 9 - meets the rubric",
             None,
         ),
         ("Right city.\nGRADE: 9 (minor wording)", 0.9),

@@ -19,7 +19,8 @@ from evaluators.models.embedded.backend import EmbeddedBackend
 from evaluators.models.usage import Usage
 from tests.support.embedded import small_model
 
-# After "Paris." the model ties between stopping and going on, so that CPUs disagree. After "Rome." it clearly stops.
+# After "Paris." the model ties between stopping and going on, so that CPUs disagree. After "Rome."
+# it clearly stops.
 CAPITAL = "What is the capital of Italy?"
 PROGRAM = """
 import asyncio, sys
@@ -32,7 +33,8 @@ async def main():
     backend = EmbeddedBackend(ModelConfig(name=sys.argv[1]), Path(sys.argv[2]))
     story = [{"role": "user", "content": "Write a long story."}]
     first = asyncio.create_task(backend.send(Request(story, 2, 8)))
-    backlog = [asyncio.create_task(backend.send(Request(story, 0, 500))) for _ in range(int(sys.argv[3]))]
+    backlog = [asyncio.create_task(backend.send(Request(story, 0, 500))) for _ in \
+range(int(sys.argv[3]))]
     print(ascii((await first).text), flush=True)
     await asyncio.gather(*backlog)
 
@@ -126,7 +128,9 @@ def test_it_answers_and_counts_real_tokens(backend):
 
 
 def test_one_huge_value_in_each_state_does_not_round_the_others_away(tmp_path, monkeypatch):
-    """The same function as the small model's, computed with an outlier such as larger models have."""
+    """The same function as the small model's, computed with an outlier such as larger
+    models have.
+    """
     name = small_model()
     from evaluators.models.embedded.convert import _Tensors
 
@@ -268,7 +272,8 @@ def test_content_parts_and_lone_surrogates_are_read(backend):
 def test_a_local_folder_runs_under_its_own_template_in_a_sandbox(local_copy, tmp_path):
     (local_copy / "chat_template.jinja").write_text(
         "{% if messages[0].content == 'escape' %}{{ messages.__class__.__mro__ }}{% endif %}"
-        "<|im_start|>user\nSay hello.{{ eos_token }}\n<|im_start|>assistant\n{{ messages[0].content }}"
+        "<|im_start|>user\nSay hello.{{ eos_token }}\n<|im_start|>assistant\n"
+        "{{ messages[0].content }}"
     )
     edit(local_copy / "generation_config.json", eos_token_id=list(range(49152)))
     backend = EmbeddedBackend(ModelConfig(name=str(local_copy)), tmp_path / "models")
@@ -363,7 +368,10 @@ def fetch_from_mirror(home, failing=()):
         def do_GET(self):
             self.wfile.write(self.do_HEAD())
 
-    listing = "from evaluators.models.embedded.convert import checkpoint; print(*checkpoint('a/b').iterdir(), sep='\\n')"
+    listing = (
+        "from evaluators.models.embedded.convert import checkpoint; "
+        "print(*checkpoint('a/b').iterdir(), sep='\\n')"
+    )
     run = run_against(Mirror, [sys.executable, "-c", listing], home)
     files = {Path(line).name: Path(line).read_text() for line in run.stdout.splitlines()}
     return files, run.stderr.strip().rpartition("\n")[2]

@@ -18,11 +18,13 @@ MESSAGES = [{"role": "user", "content": "a<b é"}, {"role": "assistant", "conten
     ("source", "prompt"),
     [
         (
-            "{% if tools is not none %}Tools{% endif %}{% if documents is not none %}Docs{% endif %}{{ bos }}",
+            "{% if tools is not none %}Tools{% endif %}{% if documents is not none "
+            "%}Docs{% endif %}{{ bos }}",
             "<s>",
         ),
         (
-            "{% for one in messages %}{% generation %}{{ one.role }};{% endgeneration %}{% endfor %}",
+            "{% for one in messages %}{% generation %}{{ one.role }};{% "
+            "endgeneration %}{% endfor %}",
             "user;assistant;",
         ),
         ("{{ messages[0] | tojson }}", '{"role": "user", "content": "a<b é"}'),

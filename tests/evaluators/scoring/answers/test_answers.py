@@ -240,7 +240,8 @@ def test_bad_json_gets_a_reason(reply, reason):
         ("```python\nx = 1", "x = 1"),
         ("1. Write:\n   ```py\n   if x:\n       y()\n   ```", "if x:\n    y()"),
         (
-            "```python\ndef f(): 1\n```\nNo:\n```python\ndef f(): 2\n```\n```python\nprint(f(), f())\n```",
+            "```python\ndef f(): 1\n```\nNo:\n```python\ndef f(): 2\n```\n```python\n"
+            "print(f(), f())\n```",
             "def f(): 2",
         ),
         ("```bash\npip install something\n```\n```\ncube(1);\n```", "cube(1);"),

@@ -79,7 +79,10 @@ def marker():
 @each_way
 def test_code_gets_its_input_and_a_folder_that_is_removed(isolation, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    code = "import os, sys; open('made', 'w'); print(sys.stdin.read(), os.getcwd(), sorted(os.listdir())); sys.exit(3)"
+    code = (
+        "import os, sys; open('made', 'w'); print(sys.stdin.read(), os.getcwd(), "
+        "sorted(os.listdir())); sys.exit(3)"
+    )
     outcome = run(code, stdin="hello", isolation=isolation)
     assert (outcome.fault, outcome.output) == (
         "exited with status 3",
@@ -129,7 +132,8 @@ def test_cancelling_leaves_no_process(isolation, marker):
 @each_way
 def test_killing_beatblind_leaves_no_process(isolation, marker, tmp_path):
     script = (
-        "import asyncio, sys; from evaluators.scoring.sandbox.process import Sandbox, SandboxConfig\n"
+        "import asyncio, sys; from evaluators.scoring.sandbox.process import "
+        "Sandbox, SandboxConfig\n"
         f"sandbox = Sandbox(SandboxConfig(seconds=300, isolation={isolation!r}), '')\n"
         f"files = {{'code.py': {SPAWN + 'time.sleep(300)'!r}}}\n"
         f"asyncio.run(sandbox.run([sys.executable, '-S', 'code.py', {marker!r}], files))"
@@ -162,7 +166,8 @@ def test_bubblewrap_hides_files_and_the_network_but_shows_what_is_listed(tmp_pat
     with socket.create_server(("127.0.0.1", 0)) as server:
         code = (
             "import os, socket\n"
-            f"print(os.path.exists({str(secret)!r}), os.access({str(shown)!r}, os.W_OK), open({str(shown)!r}).read())\n"
+            f"print(os.path.exists({str(secret)!r}), os.access({str(shown)!r}, os.W_OK), "
+            f"open({str(shown)!r}).read())\n"
             f"print(socket.socket().connect_ex({server.getsockname()!r}) == 0)"
         )
         assert run(code, isolation="none").output.split() == ["True", "True", "shown", "True"]

@@ -132,7 +132,7 @@ def test_an_agent_that_raises_or_hangs_stops_the_run_and_is_never_a_score():
     release.set()
 
 
-def test_a_retry_reaches_an_agent_in_its_prompt_and_the_harness_keeps_the_texts_that_it_shows_itself():
+def test_a_retry_reaches_an_agent_in_its_prompt_and_the_harness_keeps_texts_it_shows_itself():
     seen = []
 
     def agent(task, texts):
@@ -141,7 +141,10 @@ def test_a_retry_reaches_an_agent_in_its_prompt_and_the_harness_keeps_the_texts_
 
     directive = Directive("d", {"system": "S", "refine": "Look again."}, strategy="refine", k=2)
     attempt_of(agent, directive, check=lambda task, attempt: (0, "Use digits."))
-    retry = "Add 2 and 2.\n\nYour earlier attempt:\nfive\n\nFeedback on that attempt: Use digits.\n\nLook again."
+    retry = (
+        "Add 2 and 2.\n\nYour earlier attempt:\nfive\n\n"
+        "Feedback on that attempt: Use digits.\n\nLook again."
+    )
     assert seen == [("Add 2 and 2.", {"system": "S"}), (retry, {"system": "S"})]
 
 
@@ -238,7 +241,8 @@ def test_bad_settings_are_refused_and_nothing_falls_back_to_the_embedded_model(c
 
 def test_a_command_reads_one_request_and_may_log_before_its_report():
     worker = command(
-        'print("starting"); print(json.dumps({"output": sys.stdin.read(), "usage": {"total_tokens": 7}}))'
+        'print("starting"); print(json.dumps({"output": sys.stdin.read(), "usage": '
+        '{"total_tokens": 7}}))'
     )
     attempt = attempt_of(worker, fields={"tone": "dry"})
     request = json.loads(attempt.output)
@@ -274,7 +278,10 @@ def test_the_example_agent_evolves_its_own_analyst_from_the_command_line(mlruns)
         "".join(json.dumps(endpoint.world.task(n)) + "\n" for n in range(34))
     )
     with serving(endpoint) as url:
-        source = f"from evaluators.examples.own_analyst import Agent\nagent = Agent({url!r}, 'worker', 'analyst')"
+        source = (
+            "from evaluators.examples.own_analyst import Agent\n"
+            f"agent = Agent({url!r}, 'worker', 'analyst')"
+        )
         Path("mine.py").write_text(source)
         done = beatblind(
             *(

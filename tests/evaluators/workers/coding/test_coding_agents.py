@@ -1,4 +1,7 @@
-"""Coding agents as workers. A stand-in takes the place of each program, and prints a prepared stream."""
+"""Coding agents as workers.
+
+A stand-in takes the place of each program, and prints a prepared stream.
+"""
 
 import json
 import os
@@ -21,7 +24,8 @@ import json, os, sys
 if "--version" in sys.argv:
     sys.exit(print(os.environ.get("STAND_IN_VERSION", "1.19.6")))
 here = os.path.dirname(sys.argv[0])
-seen = {"arguments": sys.argv[1:], "stdin": sys.stdin.read(), "files": sorted(os.listdir()), "cwd": os.getcwd()}
+seen = {"arguments": sys.argv[1:], "stdin": sys.stdin.read(), "files": \
+sorted(os.listdir()), "cwd": os.getcwd()}
 seen |= {name: os.environ.get(name) for name in ("PWD", "OPENCODE_CONFIG_CONTENT")}
 seen["beside"] = open("../system.md").read()
 print(json.dumps(seen), file=open(f"{here}/seen.jsonl", "a"))
@@ -63,8 +67,8 @@ def test_claude_code_gets_the_prompt_as_a_message_and_the_system_text_as_a_file(
     marked, plain = seen()
     *flags, file = marked["arguments"]
     assert " ".join(flags) == (
-        "-p --output-format stream-json --verbose --no-session-persistence --input-format stream-json "
-        "--append-system-prompt-file"
+        "-p --output-format stream-json --verbose --no-session-persistence --input-format "
+        "stream-json --append-system-prompt-file"
     )
     assert (Path(file).resolve(), marked["beside"]) == (
         Path(marked["cwd"]).with_name("system.md"),
@@ -149,7 +153,8 @@ def test_each_attempt_works_in_its_own_copy_and_a_check_reads_what_changed(insta
     for name in ("calc.py", "old.py", "same.py"):
         Path("repos/sum", name).write_text("a - b")
     work = """
-open("calc.py", "a").write(" # " + os.environ["MY_API_KEY"]); os.remove("old.py"); open("a.bin", "wb").write(b"\\0")
+open("calc.py", "a").write(" # " + os.environ["MY_API_KEY"]); os.remove("old.py"); \
+open("a.bin", "wb").write(b"\\0")
 os.symlink(sys.argv[0], "link"); os.mkdir("__pycache__"); open("__pycache__/calc.pyc", "w")"""
     worker, states = {"stream": install("codex", work=work), "folder": "repos/{{repo}}"}, []
     retrying = Directive("d", {"refine": "Again."}, strategy="refine", k=2)

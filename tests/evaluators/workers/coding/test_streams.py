@@ -1,4 +1,7 @@
-"""Reading the event streams of coding agents. The samples were written from the published formats, not recorded."""
+"""Reading the event streams of coding agents.
+
+The samples were written from the published formats, not recorded.
+"""
 
 import json
 from pathlib import Path

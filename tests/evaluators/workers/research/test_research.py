@@ -13,7 +13,10 @@ from evaluators.workers.research.environment import PAGE_CHARACTERS, Research
 
 ARCHIVE = {
     "2031-03-01-notice.md": "The pump stopped. The pump is old. Pumps fail.",
-    "lab/report.txt": "Date: 2031-03-10\n\nA seal of the pump had cracked, the caf\u00e9 said, among many other words.",
+    "lab/report.txt": (
+        "Date: 2031-03-10\n\nA seal of the pump had cracked, the caf\u00e9 said, "
+        "among many other words."
+    ),
     "2031-03-11-bill.md": "The pump cost 900 crowns.",
 }
 

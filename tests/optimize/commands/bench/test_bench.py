@@ -29,7 +29,10 @@ pytestmark = pytest.mark.usefixtures("mlruns")
 
 @pytest.fixture
 def endpoint():
-    """The rules make every reply right, and a myth every reply wrong. With neither, one in seven is right."""
+    """The rules make every reply right, and a myth every reply wrong.
+
+    With neither, one in seven is right.
+    """
     return planted(ease=-2.0, gain=12.0, harm=12.0)
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.command import beatblind
 
-# The key is always 1. Blind gets 5 of 12, a vote of three gets two tasks, and three tasks have a right attempt.
+# The key is always 1. Blind gets 5 of 12, a vote of three gets two tasks, and three tasks have a
+# right attempt.
 POOL = [["1", "2", "1"], ["2", "1", "1"], ["1", "2", "2"], ["2", "3", "2"]]
 SCORES = {"blind": 5 / 12, "vote@3": 0.5, "oracle@3": 0.75}
 CUT = [["1"], ["2", "1"], ["2", "2", "1"], ["2", "3", "2"]]
@@ -76,7 +77,8 @@ def test_any_layout_gives_the_same_figures(records, output):
 
 def test_recorded_checks_grades_tokens_and_order_are_used_with_no_key():
     lines = [
-        f'Task {at};{n};{POOL[at][n]};{"0,5" if POOL[at][n] == "2" else 1};{str(POOL[at][n] == "1").upper()};"1,200"'
+        f"Task {at};{n};{POOL[at][n]};{'0,5' if POOL[at][n] == '2' else 1};"
+        f'{str(POOL[at][n] == "1").upper()};"1,200"'
         for n in (2, 0, 1)
         for at in range(4)
     ]

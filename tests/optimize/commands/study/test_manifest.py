@@ -1,4 +1,7 @@
-"""What a manifest holds, and what counts as drifting from it. No model is called unless a test runs the study."""
+"""What a manifest holds, and what counts as drifting from it.
+
+No model is called unless a test runs the study.
+"""
 
 import json
 from pathlib import Path

@@ -30,7 +30,9 @@ def rollout(task, family, calls, score):
 
 
 def pairs(*rows):
-    """Each row holds a family, then the tool calls and the score of the directive and of the baseline."""
+    """Each row holds a family, then the tool calls and the score of the directive and of
+    the baseline.
+    """
     return [
         (rollout(task, family, own, own_score), rollout(task, family, other, other_score))
         for task, (family, own, own_score, other, other_score) in enumerate(rows)

@@ -166,7 +166,9 @@ def test_the_dollars_of_one_model_are_not_ranked_against_the_tokens_of_another()
 
 
 class HeatHurtsTheBase(InProcess):
-    """Under the base prompt a hot model is nearly always wrong, and a cool one nearly always right."""
+    """Under the base prompt a hot model is nearly always wrong, and a cool one nearly
+    always right.
+    """
 
     async def send(self, request):
         if self.name == "worker" and request.temperature < 1:

@@ -17,7 +17,9 @@ GIVEN = settings(planted(), split=(4, 8, 20))
 
 
 class Bench:
-    """Stands in for the jobs: `curve` gives the score of a temperature, and the score of its control."""
+    """Stands in for the jobs: `curve` gives the score of a temperature, and the score of
+    its control.
+    """
 
     def __init__(self, curve):
         (self.real,) = simulate_sweep(
@@ -85,7 +87,8 @@ def test_ranges_take_their_kind_from_the_setting():
 
 
 def test_the_sampler_is_not_drawn_to_a_setting_that_ruins_its_control():
-    # Heat costs the directive a little and its control a lot, so a trial's own lift is highest where it is worst.
+    # Heat costs the directive a little and its control a lot, so a trial's own lift is highest
+    # where it is worst.
     entries = Bench(lambda heat: (0.9 - 0.1 * heat, 0.6 - 0.3 * heat)).tune(trials=16, rungs=1)
     assert choose_trial(entries, None) is min(entries, key=temperature)
     assert median(map(temperature, entries[8:])) < 0.7

@@ -81,7 +81,10 @@ def test_the_winning_job_carries_the_verdict_and_compare_shows_each_jobs_text():
 
 
 def test_a_resumed_sweep_marks_as_winner_the_text_that_was_tested():
-    """At first the reflector writes one rule of two. Once the sweep has its verdict, it writes both."""
+    """At first the reflector writes one rule of two.
+
+    Once the sweep has its verdict, it writes both.
+    """
     rules = ["RULE-0"]
     world = {**EASY, "kinds": 2, "ease": -12, "gain": 24}
     endpoint = scripted(lambda request, number: f"```\nPLAYBOOK: {' '.join(rules)}\n```", **world)

@@ -21,7 +21,10 @@ APART = {"near_copies": False}
 
 
 class Imitator(Endpoint):
-    """It answers as the example on the task's own topic did. With none, it knows only the topics in `known`."""
+    """It answers as the example on the task's own topic did.
+
+    With none, it knows only the topics in `known`.
+    """
 
     def __init__(self, known=None):
         super().__init__(World(), 0.0, 0.0)
@@ -120,7 +123,10 @@ def test_the_most_examples_can_be_set():
 
 
 def test_a_worker_that_reasons_also_gets_its_own_passing_replies():
-    working = "The topic points to one team, and nothing in the ticket speaks against it.\nAnswer: billing"
+    working = (
+        "The topic points to one team, and nothing in the ticket speaks against "
+        "it.\nAnswer: billing"
+    )
     details = run(Imitator({"x0": working, "x3": working})).details
     answers = [
         {one.assistant for one in examples_of(own["texts"])} for own in details["candidates"]

@@ -17,7 +17,10 @@ GIVE_UP_SECONDS = 100
 
 @pytest.fixture
 def server(mlruns, monkeypatch):
-    """MLflow's own handlers on a real store. They fall silent at a request that names `.freeze_at`."""
+    """MLflow's own handlers on a real store.
+
+    They fall silent at a request that names `.freeze_at`.
+    """
     from mlflow.server import BACKEND_STORE_URI_ENV_VAR, app, handlers
 
     store = f"sqlite:///{Path('mlruns/mlflow.db').absolute()}"

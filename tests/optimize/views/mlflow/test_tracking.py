@@ -185,7 +185,8 @@ def test_candidates_appear_while_the_run_goes_on_and_no_model_call_waits_for_mlf
 def test_a_run_that_fails_shows_what_it_has_and_a_resume_completes_the_same_runs(command):
     Path("check.py").write_text(
         "import itertools, os\ncalls = itertools.count()\n"
-        "def check(task, attempt):\n    return 1 / (os.path.exists('mended') or next(calls) < 130)\n"
+        "def check(task, attempt):\n"
+        "    return 1 / (os.path.exists('mended') or next(calls) < 130)\n"
     )
     command += ["check=python", "check.function=check.py:check"]
     assert beatblind(*command).returncode != 0

@@ -26,9 +26,12 @@ A, B, SETTLE = (
 
 
 def outputs():
-    """Family 0 has three tasks and the others one. The directive is right in families 0 and 1, the baseline in 3.
+    """Family 0 has three tasks and the others one.
 
-    The grader passes everything that the directive wrote. At task 4 both arms give the same wrong text.
+    The directive is right in families 0 and 1, the baseline in 3.
+
+    The grader passes everything that the directive wrote. At task 4 both arms give the same wrong
+    text.
     """
     made = []
     for task, family in enumerate([0, 0, 0, 1, 2, 3]):
