@@ -24,10 +24,16 @@ def outside_the_loop() -> Iterator[None]:
     The running loop is held up by that code in any case.
     """
     running = asyncio._get_running_loop()
+    # From Python 3.14 a thread has one current task, whichever loop it belongs to.
+    task = asyncio.current_task() if running else None
+    if running and task:
+        asyncio._leave_task(running, task)
     asyncio._set_running_loop(None)
     try:
         yield
     finally:
         asyncio._set_running_loop(running)
+        if running and task:
+            asyncio._enter_task(running, task)
         if running:
             asyncio.set_event_loop(running)  # `asyncio.run` unsets it

@@ -10,6 +10,8 @@ from evaluators.measure.rollout import Rollout, kept
 from evaluators.strategies.arm import Arm
 
 MUCH_LONGER = 1.2
+# A word or two more is no padding, however short the reply was.
+FEWEST_ADDED_CHARACTERS = 20
 # More characters than this between spaces are a script that has none, or no prose.
 LONGEST_WORD = 15
 

@@ -8,7 +8,12 @@ from directives.directive import Directive
 from evaluators.measure.compare import AS_LONG, INCUMBENT, Comparison, Control, Lengths
 from evaluators.measure.engine import Engine
 from evaluators.measure.head_to_head import head_to_head
-from evaluators.measure.length import MUCH_LONGER, asked_to_write, reply_length
+from evaluators.measure.length import (
+    FEWEST_ADDED_CHARACTERS,
+    MUCH_LONGER,
+    asked_to_write,
+    reply_length,
+)
 from evaluators.measure.rollout import Rollout, kept
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
@@ -58,7 +63,8 @@ class AsLong:
         lengths = []
         lost = comparison.lost
         for opponent, rollouts in zip(self._faced, others, strict=True):
-            if after <= MUCH_LONGER * reply_length(rollouts):
+            before = reply_length(rollouts)
+            if after <= max(MUCH_LONGER * before, before + FEWEST_ADDED_CHARACTERS):
                 continue
             arm = await self._arm_for(opponent.arm, examples, finalist)
             (longer,) = await self._engine.evaluate([arm], examples, self._purpose, repeats)
