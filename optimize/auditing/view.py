@@ -25,7 +25,7 @@ _AFTER_A_NEW_TEXT = {
         "tasks, run beatblind gate with the same settings."
     ),
     "no_worse": (
-        "It is safe to keep, but an audit promotes nothing. To put it in use, run beatblind gate "
+        "No loss was shown, but an audit promotes nothing. To put it in use, run beatblind gate "
         "with the same settings: it must prove better there, or cheaper with gate.goal=cheaper."
     ),
     "worse": "Keep what is in use. Mend the text where it loses, and audit it again.",
