@@ -93,7 +93,7 @@ class Cell:
                 **PATIENT,
             },
             "analyst": {"max_tokens": 48},
-            "reflector": {"name": "reflector", **PATIENT},
+            "reflector": {"name": f"reflector-{self.method}", **PATIENT},
             "search": {"max_calls": CALLS.get(self.method, MOST_CALLS)},
             "gate": {"enabled": False},
             "concurrency": 24,
