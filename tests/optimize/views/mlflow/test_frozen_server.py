@@ -1,9 +1,11 @@
 """A tracking server that takes requests and never answers them."""
 
+import os
 import subprocess
 import threading
 from pathlib import Path
 
+import mlflow
 import pytest
 from filelock import FileLock
 from werkzeug.serving import make_server
@@ -44,6 +46,10 @@ def server(mlruns, monkeypatch):
     yield served
     ended.set()
     served.shutdown()
+    # The handlers point this whole process at their store.
+    mlflow.set_tracking_uri(None)
+    mlflow.set_registry_uri(None)
+    os.environ.pop("MLFLOW_REGISTRY_URI", None)
 
 
 @pytest.mark.parametrize(

@@ -173,7 +173,8 @@ def test_the_controls_rebuilt_from_a_journal_are_those_of_the_gate(changes, monk
         figures(in_rounds.decision.comparison)
     )
     monkeypatch.setattr(
-        "optimize.gate.look.draft_look", lambda *given: replace(draft_look(*given), rounds=())
+        "optimize.gate.look.draft_look",
+        lambda *given, **named: replace(draft_look(*given, **named), rounds=()),
     )
     record = record_of(
         **given, **{"gate": {"repeats": 1}, **changes}
