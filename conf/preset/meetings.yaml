@@ -1,5 +1,5 @@
 # @package _global_
-# The default job: read the person and the day from a short message.
+# Read the person and the day from a short message.
 name: meetings
 surface: system+examples
 base:

@@ -1,4 +1,4 @@
-"""The default job: read who a meeting is with, and when, from a message. Seeded code writes every row.
+"""Read who a meeting is with, and when, from a message. Seeded code writes every row.
 
 The base prompt states the whole rule. A small model breaks it more often than not, so a vote of retries gains little.
 """

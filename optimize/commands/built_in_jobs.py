@@ -42,7 +42,7 @@ JOBS = {
         ("model.max_tokens=28", "gate.repeats=1", "search.max_calls=130"), "refine_examples"
     ),
 }
-DEFAULT_JOB = "meetings"
+DEFAULT_JOB = "shop"
 
 
 def built_in_job(composer: Composer, settings: Sequence[str]) -> list[str]:

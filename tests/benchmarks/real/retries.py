@@ -3,7 +3,7 @@ the worker cannot.
 
     python -m tests.benchmarks.real.retries FOLDER [--surfaces ...]
 
-tests.benchmarks.real.endpoint must be serving. The tasks are the default job's, but the calendar
+tests.benchmarks.real.endpoint must be serving. The tasks are preset=meetings', but the calendar
 takes some people only under their full names, which no message gives. Its check says so. It reads
 the reply and the roster, and never the key.
 """

@@ -230,17 +230,17 @@ def test_the_demo_runs_on_a_real_embedded_model():
 @pytest.mark.parametrize(
     ("settings", "job"),
     [
-        ([], "meetings: surface=examples "),
+        ([], "shop: surface=refine_examples strategy=restart k=2 "),
         (
             ["seed=1", "reflector=ollama", "reflector.name=big"],
-            "meetings: surface=system+examples ",
-        ),
-        (["model=ollama", "model.name=big"], "meetings: surface=system+examples "),
-        (["preset=meetings"], "meetings: surface=examples "),
-        (["preset=shop"], "shop: surface=refine_examples strategy=restart k=2 "),
-        (
-            ["preset=shop", "model=ollama", "model.name=big"],
             "shop: surface=refine+refine_examples ",
+        ),
+        (["model=ollama", "model.name=big"], "shop: surface=refine+refine_examples "),
+        (["preset=shop"], "shop: surface=refine_examples "),
+        (["preset=meetings"], "meetings: surface=examples "),
+        (
+            ["preset=meetings", "model=ollama", "model.name=big"],
+            "meetings: surface=system+examples ",
         ),
         (["data=demo"], "demo: surface=system "),
         (["surface=lenses"], "demo: surface=lenses "),
