@@ -23,7 +23,7 @@ from evaluators.scoring.functions import UserCodeError
 from evaluators.tasks.task import Key, Task
 from evaluators.workers.agents.reports import as_text
 from optimize.api import Result, run
-from optimize.views.guest import hosted
+from optimize.views.host import hosted
 from optimize.views.terminal.console import console, say
 
 Record = dict[str, Any]

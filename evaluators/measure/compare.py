@@ -158,11 +158,11 @@ class Served:
 
     candidate: str
     pool: tuple[tuple[str, ...], ...]
-    uncut: int
+    uncut: int  # the stored name of `Pool.full_depth`
     exchangeable: bool
     keeps_best: bool
     incumbent: tuple[tuple[str, ...], ...] = ()
-    leads: tuple[int, ...] = ()
+    leads: tuple[int, ...] = ()  # the stored name of `Pool.retry_owners`
 
 
 @dataclass(frozen=True, slots=True)
@@ -272,15 +272,17 @@ class Pairing:
     """A candidate's rollouts beside its controls, on the trials that no arm lost.
 
     A vote of two is worth one attempt, so a mix of votes of one and three can beat it at the same
-    cost. A control that is drawn deep enough is the harder of the two. Work that began under
-    `release_1` ends with its figures.
+    cost. A control that is drawn deep enough is the harder of the two.
+
+    `legacy_rules` is for work in stored format 1 that began without rounds. It keeps its figures:
+    no such mix, and a bootstrap interval for the score.
     """
 
     directive: Directive
     rollouts: Sequence[Rollout]
     pool: Pool
     incumbent: Incumbent | None = None
-    release_1: bool = False
+    legacy_rules: bool = False
 
     @cached_property
     def paired(self) -> list[Rollout]:
@@ -370,7 +372,7 @@ class Pairing:
         for name, ladder in self.ladders.items():
             plain = _control(self, ladder)
             yield name, plain
-            can_mix = name in (VOTE, INCUMBENT) and not self.release_1 and plain.k % 2 != 1
+            can_mix = name in (VOTE, INCUMBENT) and not self.legacy_rules and plain.k % 2 != 1
             if can_mix and not self.falls_short(name, odd=True):
                 yield name, replace(_control(self, self.ladder(name, odd=True)), odd=True)
 
@@ -429,7 +431,7 @@ def compare(pairing: Pairing) -> Comparison | None:
             }
         ),
         score=fmean(scores),
-        ci=bootstrap(scores).ci if pairing.release_1 else score_interval(scores),
+        ci=bootstrap(scores).ci if pairing.legacy_rules else score_interval(scores),
         cost=pairing.cost,
         unit=pairing.unit,
         controls=controls,
@@ -629,11 +631,11 @@ def _served(pairing: Pairing) -> Served:
     return Served(
         candidate=pairing.paired[0].arm,
         pool=arms,
-        uncut=pool.uncut,
+        uncut=pool.full_depth,
         exchangeable=pool.exchangeable,
         keeps_best=pool.keeps_best,
         incumbent=climb,
-        leads=pool.leads,
+        leads=pool.retry_owners,
     )
 
 

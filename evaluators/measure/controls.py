@@ -50,10 +50,9 @@ class Controls:
         self._unexamined = {1, 2}
         self._tagged_from: int | None = None
         self._in_turns = False
-        self._climbs: dict[
-            str, tuple[Arm, int]
-        ] = {}  # each incumbent, and the k that it has needed
-        self._reach = 1, 1  # the draws of each trial that have been needed: uncut, and in all
+        # Each incumbent, and the k that it has needed.
+        self._climbs: dict[str, tuple[Arm, int]] = {}
+        self._depths_needed = 1, 1  # the pool's `full_depth` and `depth` so far
 
     async def match(
         self,
@@ -77,7 +76,7 @@ class Controls:
             and self.pool.deepest("vote") < max_attempts
             and pairing.falls_short(VOTE, odd=odd)
         ):
-            await self._draw(self.pool.uncut, uncut=True)
+            await self._draw(self.pool.full_depth, for_all=True)
             pairing = replace(pairing, pool=self.pool)
         while (
             pairing.paired
@@ -85,53 +84,55 @@ class Controls:
             and self.pool.deepest("check") < max_attempts
             and (self.pool.deepest("check") < directive.k or pairing.falls_short(RANDOM))
         ):
-            await self._draw(self.pool.depth, uncut=False)
+            await self._draw(self.pool.depth, for_all=False)
             pairing = replace(pairing, pool=self.pool)
         return (
             await self._climb(pairing, incumbent, max_attempts, odd=odd) if incumbent else pairing
         )
 
-    async def deepen(self, uncut: int) -> None:
-        while not self.pool.uncut or self.pool.deepest("vote") < uncut:
-            await self._draw(self.pool.uncut, uncut=True)
+    async def deepen(self, full_depth: int) -> None:
+        while not self.pool.full_depth or self.pool.deepest("vote") < full_depth:
+            await self._draw(self.pool.full_depth, for_all=True)
 
     def add_incumbent(self, incumbent: Arm) -> None:
         """Add an incumbent as a control. It is retried until it costs as much as the finalist."""
         self._climbs.setdefault(incumbent.id, (incumbent, 1))
 
-    def widen(self, trials: Trials, leads: tuple[int, ...]) -> None:
+    def widen(self, trials: Trials, retry_owners: tuple[int, ...]) -> None:
         """Begin the pool again on more trials. The engine must know the rollouts made so far."""
         pool = self.pool
         self._trials = trials
         self._in_turns = True
         self.pool = Pool(
-            exchangeable=self._is_exchangeable, keeps_best=pool.keeps_best, leads=leads
+            exchangeable=self._is_exchangeable,
+            keeps_best=pool.keeps_best,
+            retry_owners=retry_owners,
         )
-        uncut, depth = (
+        full_depth, depth = (
             max(1, pool.deepest(selector) - self.pool.borrowed) for selector in ("vote", "check")
         )
-        self._reach = uncut, depth
+        self._depths_needed = full_depth, depth
 
     def turns(self, example: Example, repeats: Sequence[int], earlier: Sequence[int]) -> list[Job]:
         """Jobs, in any order, for what `match` will likely want of these repeats of a task."""
-        uncut, depth = self._reach
-        leads = self.pool.leads
+        full_depth, depth = self._depths_needed
+        retry_owners = self.pool.retry_owners
         draws = [
             (at, repeat)
             for repeat in repeats
-            for at in range(1 if leads and leads[repeat] != repeat else uncut)
+            for at in range(1 if retry_owners and retry_owners[repeat] != repeat else full_depth)
         ]
         unfinished = set(draws)
 
         async def draw(index: int, repeat: int) -> None:
             await self._engine.rollout(self._retry(index), example, repeat, self._purpose)
             unfinished.remove((index, repeat))
-            if not unfinished and depth > uncut:
+            if not unfinished and depth > full_depth:
                 alone = copy(self)
                 alone._trials = [(example, repeat_number) for repeat_number in (*earlier, *repeats)]
                 alone._unexamined = set()
                 for at in range(depth):
-                    await alone._draw(at, uncut=at < uncut)
+                    await alone._draw(at, for_all=at < full_depth)
 
         async def climb(incumbent: Arm, highest: int, repeat: int) -> None:
             for k in range(1, highest + 1):
@@ -150,8 +151,8 @@ class Controls:
 
     async def gather(self) -> None:
         """Take what the `turns` made into the pool."""
-        for index in range(self._reach[0]):
-            await self._draw(index, uncut=True)
+        for index in range(self._depths_needed[0]):
+            await self._draw(index, for_all=True)
 
     @property
     def _is_exchangeable(self) -> bool:
@@ -167,17 +168,17 @@ class Controls:
             incumbent.running(k=k), control=True, tagged=self._tagged_from is not None and k > 1
         )
 
-    async def _draw(self, index: int, *, uncut: bool) -> None:
+    async def _draw(self, index: int, *, for_all: bool) -> None:
         """Draw attempt number `index` of the trials that lack it.
 
-        Unless `uncut`, trials that already have a pass are left out.
+        Unless `for_all`, trials that already have a pass are left out.
         """
         draws = {
             (example.task.id, repeat): list(self.pool.draws.get((example.task.id, repeat), ()))
             for example, repeat in self._trials
         }
         wanted = (
-            self._wanting(index, uncut=uncut)
+            self._wanting(index, for_all=for_all)
             if index
             else {trial for trial, trial_draws in draws.items() if not trial_draws}
         )
@@ -204,22 +205,22 @@ class Controls:
         self.pool = replace(
             self.pool,
             draws=draws,
-            uncut=index + 1 if uncut else self.pool.uncut,
+            full_depth=index + 1 if for_all else self.pool.full_depth,
             depth=max(self.pool.depth, index + 1),
             exchangeable=self._is_exchangeable,
         )
 
-    def _wanting(self, index: int, *, uncut: bool) -> set[Trial]:
+    def _wanting(self, index: int, *, for_all: bool) -> set[Trial]:
         pool = self.pool
         held = [
             trial
             for trial in pool.draws
-            if len(pool.draws[pool.lead(trial)]) == index and pool.holds(trial)
+            if len(pool.draws[pool.retry_owner(trial)]) == index and pool.holds(trial)
         ]
         return {
-            pool.lead(trial)
+            pool.retry_owner(trial)
             for trial in held
-            if uncut or all(draw.chosen.score < 1 for draw in pool.row(trial))
+            if for_all or all(draw.chosen.score < 1 for draw in pool.row(trial))
         }
 
     async def _attempts(self, index: int, trials: Trials) -> list[Rollout]:

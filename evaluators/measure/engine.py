@@ -101,7 +101,7 @@ class Engine:
     ) -> Rollout:
         known = self.known.get(key := (purpose, arm.id, example.task.id, repeat))
         if known and _is_countable(known) and (not known.lost or key in (self.given_up or ())):
-            # A journal of release 0.1 has near copies in families of their own.
+            # A journal of stored format 1 may have near copies in families of their own.
             return replace(known, family=example.family)
         if not self._has_reread.is_set():  # before anything is paid for
             require_same_rules(self.judge, arm.directive, self.known.values())

@@ -23,22 +23,22 @@ class Pool:
 
     `draws` holds one-attempt rollouts in the order drawn.
 
-    The first `uncut` draws of each trial were made whatever their outcome, so only they may be
-    voted on or reordered. Beyond them, up to `depth`, a trial has draws until its first pass.
+    The first `full_depth` draws of each trial were made whatever their outcome, so only they may
+    be voted on or reordered. Beyond them, up to `depth`, a trial has draws until its first pass.
     Unless the pool is `exchangeable`, the first draw was made under other settings than the rest,
     and stays first.
 
-    With `leads`, a task's repeats share their retries, and repeat j uses those drawn for repeat
-    `leads[j]`. In an exchangeable pool, the first attempts of the other repeats serve as retries
-    before those.
+    With `retry_owners`, a task's repeats share their retries, and repeat j uses those drawn for
+    repeat `retry_owners[j]`. In an exchangeable pool, the first attempts of the other repeats serve
+    as retries before those.
     """
 
     draws: dict[Trial, list[Rollout]] = field(default_factory=dict)
-    uncut: int = 0
+    full_depth: int = 0
     depth: int = 0
     exchangeable: bool = True
     keeps_best: bool = True
-    leads: tuple[int, ...] = ()
+    retry_owners: tuple[int, ...] = ()
     _outcomes: dict[tuple[Trial, Selector, int, CostUnit], ScoreAndCost] = field(
         default_factory=dict, init=False
     )
@@ -49,27 +49,27 @@ class Pool:
 
     @property
     def borrowed(self) -> int:
-        return len(self.leads) - 1 if self.leads and self.exchangeable else 0
+        return len(self.retry_owners) - 1 if self.retry_owners and self.exchangeable else 0
 
-    def lead(self, trial: Trial) -> Trial:
+    def retry_owner(self, trial: Trial) -> Trial:
         """The trial that holds this one's retries."""
-        return (trial[0], self.leads[trial[1]]) if self.leads else trial
+        return (trial[0], self.retry_owners[trial[1]]) if self.retry_owners else trial
 
     def row(self, trial: Trial) -> list[Rollout]:
         """The attempts that a selector gets at this trial, in order."""
-        if not self.leads:
+        if not self.retry_owners:
             return self.draws[trial]
-        repeats = ((trial[1] + step) % len(self.leads) for step in range(1 + self.borrowed))
+        repeats = ((trial[1] + step) % len(self.retry_owners) for step in range(1 + self.borrowed))
         firsts = [first for repeat in repeats for first in self.draws[trial[0], repeat][:1]]
-        return [*firsts, *self.draws[self.lead(trial)][1:]]
+        return [*firsts, *self.draws[self.retry_owner(trial)][1:]]
 
     def holds(self, trial: Trial) -> bool:
         return trial in self.draws and not any(
-            draw.lost for draw in (*self.row(trial), *self.draws[self.lead(trial)])
+            draw.lost for draw in (*self.row(trial), *self.draws[self.retry_owner(trial)])
         )
 
     def deepest(self, selector: Selector) -> int:
-        return self.borrowed + (self.depth if selector == "check" else self.uncut)
+        return self.borrowed + (self.depth if selector == "check" else self.full_depth)
 
     def firsts(self, trial: Trial) -> list[Rollout]:
         """The trial's own attempts that count as a first one."""
@@ -120,11 +120,10 @@ class Pool:
         """
         draws = self.row(trial)
         fixed = 0 if self.exchangeable else 1
-        end = (
-            1
-            if self.leads
-            else next((at for at, draw in enumerate(draws[: self.uncut]) if draw.late), self.uncut)
-        )
+        end = 1
+        if not self.retry_owners:
+            late = (at for at, draw in enumerate(draws[: self.full_depth]) if draw.late)
+            end = next(late, self.full_depth)
         head, ring, tail = draws[:fixed], draws[fixed:end], draws[end:]
         for start in range(max(1, len(ring))):
             yield [*head, *ring[start:], *ring[:start], *tail]
@@ -143,7 +142,7 @@ def draws_by_trial(draws: Iterable[Iterable[Rollout]]) -> dict[Trial, list[Rollo
     return found
 
 
-def count_uncut(draws: Collection[Sequence[Rollout]]) -> int:
+def full_depth_of(draws: Collection[Sequence[Rollout]]) -> int:
     """The draws before the first that no trial got once it had passed."""
     depth = max(map(len, draws), default=0)
     for index in range(1, depth):

@@ -31,7 +31,7 @@ class Turns:
         examples: Sequence[Example],
         repeats: int,
         match: Callable[[list[list[Rollout]]], Awaitable[Found]],
-        leads: tuple[int, ...] = (),
+        retry_owners: tuple[int, ...] = (),
     ) -> Found:
         """Run until each example has `repeats`.
 
@@ -41,15 +41,19 @@ class Turns:
         tell it.
         """
         if self._pools and not self._done and len(examples) > REPEAT_SAMPLE:
-            await match(await self._block(examples[:REPEAT_SAMPLE], repeats if leads else 1, leads))
-        return await match(await self._block(examples, repeats, leads))
+            await match(
+                await self._block(
+                    examples[:REPEAT_SAMPLE], repeats if retry_owners else 1, retry_owners
+                )
+            )
+        return await match(await self._block(examples, repeats, retry_owners))
 
     async def _block(
-        self, examples: Sequence[Example], repeats: int, leads: tuple[int, ...]
+        self, examples: Sequence[Example], repeats: int, retry_owners: tuple[int, ...]
     ) -> list[list[Rollout]]:
         trials = [(example, repeat) for example in examples for repeat in range(repeats)]
         for pool in self._pools:
-            pool.widen(trials, leads)
+            pool.widen(trials, retry_owners)
         await self._engine.each(
             [job for at, example in enumerate(examples) for job in self._jobs(example, repeats, at)]
         )

@@ -39,7 +39,7 @@ def split(
     """Deal whole families out in hash order.
 
     With `stratum`, each split gets its share of every class. `copies_apart` deals near copies
-    separately, as release 0.1 did, though they stay one family.
+    separately, as some splits in stored format 1 have them, though they stay one family.
     """
     family_of = attrgetter("declared_family" if copies_apart else "family")
     sealed = set(map(family_of, separate_test))
@@ -65,7 +65,7 @@ def count_families(examples: Iterable[Example]) -> int:
 
 
 def without_copies_of(used: Iterable[Example], test: Iterable[Example]) -> list[Example]:
-    """The test tasks with no near copy among `used`. Only splits of release 0.1 have others."""
+    """The test tasks with no near copy among `used`. Only `copies_apart` leaves others."""
     families = {example.family for example in used}
     return [example for example in test if example.family not in families]
 

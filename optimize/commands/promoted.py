@@ -258,7 +258,7 @@ def _rollback(store: Store, given: argparse.Namespace) -> None:
 
 
 def _missing_base(store: Store, name: str, source: str | None) -> Directive:
-    """Release 0.1.0 stored no base, but its ledger mostly holds one."""
+    """A folder of stored format 1 may lack its base, but its ledger mostly holds one."""
     # Late, because the other commands need none of their imports.
     from optimize.gate.promotion import as_base, recover_base
     from optimize.job.texts import TextReader

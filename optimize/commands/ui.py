@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Experiment
 
-FIRST_VIEW = "candidates"  # all that an experiment has if only release 1 has logged to it
+FIRST_VIEW = "candidates"  # in stored format 1, it may be an experiment's only view
 DEFAULT_PORT = 5000
 START_SECONDS = 180
 

@@ -47,7 +47,7 @@ def _as_of_now(decision: Decision, look: Look, in_use: int | None) -> Decision:
     return decision
 
 
-def with_origin(decision: Decision, provenance: Mapping[str, Any]) -> Decision:
+def with_provenance(decision: Decision, provenance: Mapping[str, Any]) -> Decision:
     """A cheaper text names the best version so far, unless it has proven better than that."""
     comparison = decision.comparison
     if decision.verdict != "promoted" or comparison is None:

@@ -49,7 +49,7 @@ class Contest:
         self._as_long = AsLong(engine, purpose, look.finalist, self._faced)
 
     async def measure(
-        self, examples: Sequence[Example], repeats: int, leads: tuple[int, ...], bar: Look
+        self, examples: Sequence[Example], repeats: int, retry_owners: tuple[int, ...], bar: Look
     ) -> Comparison | None:
         """The figures once each example has `repeats`. None if every task was lost."""
         finalist, *others = await self._turns.take(examples, repeats, _as_made)

@@ -17,7 +17,7 @@ from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
 from optimize.gate.claims import CLAIMS, claim_of
 from optimize.gate.claims.claim import Claim, GateClaim
-from optimize.gate.closing import close_look, with_origin
+from optimize.gate.closing import close_look, with_provenance
 from optimize.gate.config import GateConfig
 from optimize.gate.contest import Contest
 from optimize.gate.labels.look import decide_by_labels, run_for_labels
@@ -154,7 +154,7 @@ class Gate:
                 self.journal.emit(look)
             decision = self.ledger.verdict(look.id)
             if decision is None:
-                decision = with_origin(await self._measure(look, origin), origin())
+                decision = with_provenance(await self._measure(look, origin), origin())
         except BudgetError as error:
             spent = out_of_budget(f"{error.cap} ran out during the gate.", error.cap)
             return replace(spent, look=look.number, alpha=look.alpha) if look else spent

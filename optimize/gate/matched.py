@@ -19,14 +19,14 @@ class MatchedContest(Contest):
     """Every control is drawn in each way that it could be run, and the hardest to beat is kept."""
 
     async def measure(
-        self, examples: Sequence[Example], repeats: int, leads: tuple[int, ...], bar: Look
+        self, examples: Sequence[Example], repeats: int, retry_owners: tuple[int, ...], bar: Look
     ) -> Comparison | None:
         if not bar.rounds:
             return await self._measure_without_turns(examples, bar)
-        finalist, pairings = await self._take(examples, repeats, leads, bar, odd=False)
+        finalist, pairings = await self._take(examples, repeats, retry_owners, bar, odd=False)
         comparison = _hardest(pairings, bar)
         if comparison and _odd_votes_could_matter(comparison, pairings, bar):
-            finalist, pairings = await self._take(examples, repeats, leads, bar, odd=True)
+            finalist, pairings = await self._take(examples, repeats, retry_owners, bar, odd=True)
             comparison = _hardest(pairings, bar)
         if comparison is None:
             return None
@@ -56,7 +56,7 @@ class MatchedContest(Contest):
         return [BLIND if opponent.arm.id == base.id else INCUMBENT for opponent in self._faced]
 
     def _plan_turns(self, look: Look) -> Turns:
-        bases = [self._opponents.base, *self._opponents.rivals]
+        bases = [self._opponents.base, *self._opponents.other_bases]
         self._pools = [Controls(self._engine, base, (), self._purpose) for base in bases]
         for incumbent in self._incumbents:
             for arm in self._ways_to_run(incumbent):
@@ -85,7 +85,7 @@ class MatchedContest(Contest):
         self,
         examples: Sequence[Example],
         repeats: int,
-        leads: tuple[int, ...],
+        retry_owners: tuple[int, ...],
         bar: Look,
         *,
         odd: bool,
@@ -93,11 +93,11 @@ class MatchedContest(Contest):
         async def match(made: list[list[Rollout]]) -> tuple[Rollouts, list[Pairing]]:
             return made[0], await self._match(made[0], bar.max_attempts, odd=odd)
 
-        return await self._turns.take(examples, repeats, match, leads)
+        return await self._turns.take(examples, repeats, match, retry_owners)
 
     async def _match(self, rollouts: Rollouts, max_attempts: int, *, odd: bool) -> list[Pairing]:
         finalist = self._finalist.directive
-        controls, *rival_pools = self._pools
+        controls, *other_pools = self._pools
 
         async def against(incumbent: Arm | None) -> Pairing:
             return await controls.match(finalist, rollouts, incumbent, max_attempts, odd=odd)
@@ -109,10 +109,10 @@ class MatchedContest(Contest):
             stops_early = all(arm.directive.selector == "check" for arm in arms)
             if stops_early and _leaves_incumbent_cheaper(pairings[-1]):
                 pairings.append(await against(arms[-1].running(selector="check_vote")))
-        for rival, pool in zip(self._opponents.rivals, rival_pools, strict=True):
+        for other_base, pool in zip(self._opponents.other_bases, other_pools, strict=True):
             # Of this directive, the controls take only the selector and the lowest k.
-            like_rival = replace(finalist, selector=rival.directive.selector, k=1)
-            pairings.append(await pool.match(like_rival, rollouts, None, max_attempts, odd=odd))
+            like_other = replace(finalist, selector=other_base.directive.selector, k=1)
+            pairings.append(await pool.match(like_other, rollouts, None, max_attempts, odd=odd))
         return pairings
 
     def _also_as_deployed(
@@ -139,10 +139,10 @@ class MatchedContest(Contest):
         purpose = self._purpose
         repeats = range(bar.repeats)
         (finalist,) = await engine.evaluate([self._finalist], examples, purpose, repeats)
-        bases = self._opponents.base, *self._opponents.rivals
+        bases = self._opponents.base, *self._opponents.other_bases
         self._pools = [Controls(engine, base, examples, purpose, repeats) for base in bases]
         pairings = await self._match(finalist, bar.max_attempts, odd=False)
-        return _hardest([replace(pairing, release_1=True) for pairing in pairings], bar)
+        return _hardest([replace(pairing, legacy_rules=True) for pairing in pairings], bar)
 
 
 def _hardest(pairings: Sequence[Pairing], bar: Look) -> Comparison | None:

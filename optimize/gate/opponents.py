@@ -40,8 +40,8 @@ class Opponents:
     """Who a finalist meets in one job.
 
     `base` is the base prompt under the job's own settings, from which the controls are drawn.
-    `rivals` are the base under other settings, for a finalist whose settings were chosen too and
-    so may have made its own controls weak.
+    `other_bases` are the base under other settings, for a finalist whose settings were chosen too
+    and so may have made its own controls weak.
 
     `deploy` gives the arm of a text in use, with its own model, check and analyst. Without it,
     every text runs under the job's settings.
@@ -50,7 +50,7 @@ class Opponents:
     base: Arm
     deploy: Callable[[Directive], Arm] | None = None
     best: Callable[[], Arm] | None = None
-    rivals: Sequence[Arm] = ()
+    other_bases: Sequence[Arm] = ()
     price_of: Callable[[Arm], Price | None] = lambda arm: None
 
     def facing(self, current: Directive | None, promoted: Directive | None) -> list[Opponent]:

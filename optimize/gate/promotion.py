@@ -133,7 +133,7 @@ def _promote(
 
 
 def recover_base(ledger: Ledger, first: Directive) -> Directive | None:
-    """What the `first` version replaced, for a folder from before bases were stored."""
+    """What the `first` version replaced, for a folder of stored format 1 that has no base."""
     look = ledger.look(str(first.evidence.get("look_id")))
     return _replaced_by(look, first.evidence) if look else None
 

@@ -8,7 +8,7 @@ from directives.digest import digest
 from evaluators.tasks.task import Example
 from optimize.gate.claims.claim import Claim
 from optimize.gate.contest import Contest
-from optimize.gate.schedule import is_steady, leads_of, share_of_alpha
+from optimize.gate.schedule import is_steady, retry_owners_of, share_of_alpha
 from optimize.state.events import Decision, Look
 
 
@@ -24,15 +24,15 @@ async def take_rounds(
     for number, (reach, repeats) in enumerate(rounds, 1):
         seen = [example for example in examples if places[example.family] < reach]
         unseen = [example for example in examples if places[example.family] >= reach]
-        leads = leads_of(rounds[:number]) if look.auto else ()
+        retry_owners = retry_owners_of(rounds[:number]) if look.auto else ()
         is_last = number == len(rounds)
         bar = _bar(look, seen, last=is_last)
-        comparison = await contest.measure(seen, repeats, leads, bar)
+        comparison = await contest.measure(seen, repeats, retry_owners, bar)
         if not (is_last or unseen) and comparison and is_steady(comparison):
             # No later round could add anything, so this one has the last round's share of alpha.
             is_last = True
             bar = _bar(look, seen, last=True)
-            comparison = await contest.measure(seen, repeats, leads, bar)
+            comparison = await contest.measure(seen, repeats, retry_owners, bar)
         decision = claim.decide(comparison, bar, contest.protected)
         saw_protected = not contest.protected.covers_any(unseen)
         if is_last or claim.is_settled(decision, bar, saw_protected=saw_protected):

@@ -30,12 +30,12 @@ def plan_rounds(tasks: int, families: int, repeats: int) -> tuple[Round, ...]:
     return (*early, (families, repeats))
 
 
-def leads_of(rounds: Sequence[Round]) -> tuple[int, ...]:
+def retry_owners_of(rounds: Sequence[Round]) -> tuple[int, ...]:
     """For each repeat, the first of its round. A round's repeats share their controls' retries."""
-    leads: tuple[int, ...] = ()
+    owners: tuple[int, ...] = ()
     for _, repeats in rounds:
-        leads += (len(leads),) * (repeats - len(leads))
-    return leads if len(leads) > 1 else ()
+        owners += (len(owners),) * (repeats - len(owners))
+    return owners if len(owners) > 1 else ()
 
 
 def is_steady(comparison: Comparison) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from directives.store import Store
 from optimize.gate.claims import claim_of
-from optimize.gate.closing import close_look, with_origin
+from optimize.gate.closing import close_look, with_provenance
 from optimize.gate.labels.look import decide_by_labels
 from optimize.state.events import Decided, Decision
 from optimize.state.journal import Journal
@@ -29,7 +29,7 @@ def end_look(journal: Journal, answers: Mapping[str, str], *, final: bool = Fals
         decision = decide_by_labels(
             ballot, stored_answers(ledger), look, claim_of(look), final=final
         )
-        decision = with_origin(decision, ballot.provenance)
+        decision = with_provenance(decision, ballot.provenance)
     if decision.final:
         promote = record.opened.config["gate"]["promote"]
         decision = close_look(ledger, look, decision, promote=promote)

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 from directives.compose import pooled_surfaces
 from directives.examples import nearest_count
 from evaluators.measure.rollout import Rollout
-from optimize.search.population import Candidate
+from optimize.search.candidate import Candidate
 
 Vector = NDArray[np.float64]
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 from directives.surfaces import kind_of, parts
 from evaluators.measure.rollout import Rollout
-from optimize.search.population import Candidate
+from optimize.search.candidate import Candidate
 
 RECENT_FAILURES = 32
 # Evidence can mislead, so a text that no failure points to keeps this much weight, of 1 for all

@@ -10,12 +10,12 @@ from directives.surfaces import kind_of, parts, wording
 from evaluators.models.backend import OutageError
 from evaluators.strategies.arm import Arm
 from optimize.search.blame import Blame
+from optimize.search.candidate import Candidate
 from optimize.search.config import Problem
 from optimize.search.edits import Edit, apply_edit, choose_edit, origin_of
 from optimize.search.examples.picker import NO_EXAMPLES, Picker
 from optimize.search.guards import Guards
 from optimize.search.objective.cost_edits import FEWEST_CHARS
-from optimize.search.population import Candidate
 from optimize.search.proposer import (
     Assignment,
     Change,

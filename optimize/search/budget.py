@@ -7,9 +7,9 @@ from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import kept
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.usage import total
+from optimize.search.candidate import Candidate
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.objective.lift import is_checked
-from optimize.search.population import Candidate
 
 MAX_CALLS = "search.max_calls"
 # The finalist may cost somewhat more than today's leaders, and more on the test tasks than on the
@@ -34,7 +34,7 @@ class SearchBudget:
     def __init__(self, problem: Problem, pool: Pool) -> None:
         self._problem = problem
         self._meter = problem.meter
-        self._drawn = pool.uncut
+        self._drawn = pool.full_depth
         self._checked = is_checked(pool)
         firsts = kept(draws[0] for draws in pool.draws.values() if draws)
         self.blind = Amount.of(total(first.usage for first in firsts)) * (1 / max(1, len(firsts)))

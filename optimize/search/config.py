@@ -17,9 +17,9 @@ from evaluators.settings import Settings
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
 from evaluators.workers.config import Code
+from optimize.search.candidate import Candidate
 from optimize.search.length import LengthPrice
 from optimize.search.objective.protocol import Objective
-from optimize.search.population import Candidate
 from optimize.search.reflection.template import check_template
 from optimize.state.journal import Journal
 

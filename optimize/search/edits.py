@@ -14,7 +14,7 @@ from directives.files import Document, parse
 from directives.names import to_name
 from directives.surfaces import in_order, kind_of, members
 from optimize.search.blame import Blame
-from optimize.search.population import Candidate
+from optimize.search.candidate import Candidate
 from optimize.search.proposer import RefusalError
 from optimize.state.events import Origin
 

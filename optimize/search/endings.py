@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from evaluators.models.accounts import Amount
 from optimize.search.breeding import NO_FAILURES
+from optimize.search.candidate import Candidate
 from optimize.search.config import PURPOSE, Problem
-from optimize.search.population import Candidate
 from optimize.search.zeros import nothing_scores
 from optimize.state.events import Led, Refused
 from optimize.state.record import Record

@@ -6,10 +6,10 @@ from functools import partial
 from evaluators.models.meter import BudgetError
 from optimize.search.breeding import Breeder
 from optimize.search.budget import MAX_CALLS, SearchBudget, key_of_cap
+from optimize.search.candidate import Candidate
 from optimize.search.config import Problem
 from optimize.search.endings import Progress, count_proposals
-from optimize.search.population import Candidate
-from optimize.search.race import Race
+from optimize.search.population import Population
 from optimize.search.schedule import Breed, Measure, Merge, Step
 from optimize.search.workload import Workload
 from optimize.state.events import Refused
@@ -27,7 +27,7 @@ class Evolution:
     def __init__(
         self,
         problem: Problem,
-        race: Race,
+        population: Population,
         breeder: Breeder,
         budget: SearchBudget,
         workload: Workload,
@@ -35,7 +35,7 @@ class Evolution:
         self.progress = Progress(problem)
         self.bound_by = ""
         self.proposals = count_proposals(problem.journal.record)
-        self._race = race
+        self._population = population
         self._breeder = breeder
         self._budget = budget
         self._workload = workload
@@ -46,10 +46,12 @@ class Evolution:
 
     async def run(self) -> None:
         workload = self._workload
-        unscreened = self._race.restore(self._breeder.training)
+        unscreened = self._population.restore(self._breeder.training)
         self._review()
         for child in unscreened:
-            parent_score = self._race.schedule.estimate(child.parents[0]) if child.parents else 0.0
+            parent_score = (
+                self._population.schedule.estimate(child.parents[0]) if child.parents else 0.0
+            )
             self._launch_breeding(partial(self._breeder.screen, child, parent_score))
         try:
             self._start_steps()
@@ -65,18 +67,18 @@ class Evolution:
             raise workload.failure
 
     def _start_steps(self) -> None:
-        race = self._race
+        population = self._population
         workload = self._workload
         while workload.has_room and self.progress.can_go_on():
-            if race.unmeasured:
-                newcomer = race.unmeasured.popleft()
+            if population.unmeasured:
+                newcomer = population.unmeasured.popleft()
                 batch = self._config.batch
                 if newcomer.mended is False:
                     batch = (batch + 1) // 2
                 self._launch_measuring(newcomer, batch)
                 continue
             if not workload.idle and not any(
-                candidate.heldout for candidate in race.candidates.values()
+                candidate.heldout for candidate in population.candidates.values()
             ):
                 return  # nothing is known of the seeds yet
             if self._breeding >= self._budget.most_breeding:
@@ -88,7 +90,7 @@ class Evolution:
                 self.bound_by = MAX_CALLS
             if self.bound_by:
                 return
-            self._start(race.schedule.next_step())
+            self._start(population.schedule.next_step())
 
     def _start(self, step: Step) -> None:
         match step:
@@ -96,17 +98,17 @@ class Evolution:
                 self._launch_measuring(step.candidate, self._config.batch)
             case Breed():
                 self.proposals += 1
-                parent_score = self._race.schedule.estimate(step.parent)
+                parent_score = self._population.schedule.estimate(step.parent)
                 self._launch_breeding(partial(self._breeder.breed, step.parent, parent_score))
             case Merge():
                 if child := self._breeder.admit(step.texts, "merge", step.parents):
-                    self._race.admit(child)
+                    self._population.admit(child)
 
     def _launch_measuring(self, candidate: Candidate, size: int) -> None:
-        examples = self._race.claim(candidate, size)
+        examples = self._population.claim(candidate, size)
 
         async def measure() -> None:
-            await self._race.measure(candidate, examples)
+            await self._population.measure(candidate, examples)
             self._review()
 
         self._workload.launch(measure, len(examples) * self._calls_each, len(examples))
@@ -119,7 +121,7 @@ class Evolution:
                 self._breeding -= 1
             self.progress.count(outcome)
             if isinstance(outcome, Candidate):
-                self._race.admit(outcome)
+                self._population.admit(outcome)
 
         self._breeding += 1
         self._workload.launch(adopt, self._breeding_calls, self._config.failures)
@@ -136,7 +138,7 @@ class Evolution:
 
     def _review(self) -> None:
         """Update the leaders, what is set aside for the gate, and the progress."""
-        ranking = self._race.schedule.ranking()
+        ranking = self._population.schedule.ranking()
         self._leaders = self._budget.leaders(self._budget.rivals(ranking))
         self._budget.keep_for_gate(self._leaders)
         if self._leaders:

@@ -12,7 +12,7 @@ from evaluators.measure.length import MUCH_LONGER, asked_to_write, reply_length
 from evaluators.measure.rollout import Rollout, kept
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
-from optimize.search.population import Candidate
+from optimize.search.candidate import Candidate
 
 TIMES_AS_LONG = (3, 9)
 MOST_TASKS, FEWEST_TASKS, SEARCH_CALLS_FOR_A_TASK = 24, 4, 40

@@ -11,10 +11,10 @@ from evaluators.measure.pool import Pool
 from evaluators.models.meter import BudgetError
 from optimize.search.breeding import Breeder, next_number
 from optimize.search.budget import MOST_LEADERS, SearchBudget, key_of_cap
+from optimize.search.candidate import Candidate
 from optimize.search.config import PURPOSE, Problem
 from optimize.search.evolution import Evolution
-from optimize.search.population import Candidate
-from optimize.search.race import Race
+from optimize.search.population import Population
 from optimize.search.schedule import Racing, Schedule
 from optimize.search.standings import choose_finalist, standing
 from optimize.search.workload import Workload
@@ -42,21 +42,21 @@ async def search(
     budget = SearchBudget(problem, controls.pool)
     workload = Workload(problem.engine, problem.concurrency)
     breeder = Breeder(problem, workload, budget.blind.tokens)
-    race = Race(problem, make_schedule(problem, controls.pool), workload)
-    evolution = Evolution(problem, race, breeder, budget, workload)
+    population = Population(problem, make_schedule(problem, controls.pool), workload)
+    evolution = Evolution(problem, population, breeder, budget, workload)
     await evolution.run()
     with suppress(BudgetError):
-        await _last_round(problem, race, budget, controls)
+        await _last_round(problem, population, budget, controls)
 
-    ranking = race.schedule.ranking()
+    ranking = population.schedule.ranking()
     progress = evolution.progress
     standings = {
         name: standing(candidate, controls.pool, len(problem.heldout))
-        for name, candidate in race.candidates.items()
+        for name, candidate in population.candidates.items()
     }
     finalist = choose_finalist(ranking, standings, problem, budget.affords_gate)
     best = finalist or next(
-        iter([*filter(race.is_complete, ranking), *ranking, *race.candidates.values()])
+        iter([*filter(population.is_complete, ranking), *ranking, *population.candidates.values()])
     )
     progress.announce(best)
     reason = progress.reason(budget.explain(evolution.bound_by, evolution.proposals))
@@ -108,35 +108,41 @@ async def _first_controls(problem: Problem) -> Controls:
 
 
 async def _last_round(
-    problem: Problem, race: Race, budget: SearchBudget, controls: Controls
+    problem: Problem, population: Population, budget: SearchBudget, controls: Controls
 ) -> None:
     """Finish the held-out set for the leaders, and then for the controls.
 
     Leaders go one by one, since each result may change who is next.
     """
     newcomers = [
-        race.measure(newcomer, race.claim(newcomer, problem.config.batch))
-        for newcomer in race.unmeasured
+        population.measure(newcomer, population.claim(newcomer, problem.config.batch))
+        for newcomer in population.unmeasured
     ]
     for outcome in await asyncio.gather(*newcomers, return_exceptions=True):
         if outcome:
             raise outcome
     for _ in range(MOST_LEADERS):
-        if leader := _next_to_finish(race, budget):
-            await race.measure(leader, race.claim(leader, len(problem.heldout)))
-    for leader in filter(race.is_complete, race.schedule.ranking()):
+        if leader := _next_to_finish(population, budget):
+            await population.measure(leader, population.claim(leader, len(problem.heldout)))
+    for leader in filter(population.is_complete, population.schedule.ranking()):
         await controls.match(
             leader.arm.directive, list(leader.heldout.values()), None, budget.pool_depth
         )
 
 
-def _next_to_finish(race: Race, budget: SearchBudget) -> Candidate | None:
-    rivals = budget.rivals(race.schedule.ranking())
+def _next_to_finish(population: Population, budget: SearchBudget) -> Candidate | None:
+    rivals = budget.rivals(population.schedule.ranking())
     # A late result can put a candidate first whose tasks there is no money left for.
     affordable = [
-        rival for rival in rivals if race.is_complete(rival) or not budget.stops_at(0, [rival])
+        rival
+        for rival in rivals
+        if population.is_complete(rival) or not budget.stops_at(0, [rival])
     ]
     return next(
-        (leader for leader in budget.leaders(affordable or rivals) if not race.is_complete(leader)),
+        (
+            leader
+            for leader in budget.leaders(affordable or rivals)
+            if not population.is_complete(leader)
+        ),
         None,
     )

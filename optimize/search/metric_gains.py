@@ -7,7 +7,7 @@ from evaluators.measure.class_metrics import metric_differences, mixed_scores
 from evaluators.measure.compare import by_family
 from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import Mixture, Rollout
-from optimize.search.population import Candidate
+from optimize.search.candidate import Candidate
 
 
 class MetricGains:

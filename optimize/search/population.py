@@ -1,121 +1,103 @@
-"""The candidates, their lineage, and what each has scored."""
+"""Admits the candidates of a search, measures them on held-out tasks, and restores them."""
 
-from __future__ import annotations
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import replace
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
-
-from directives.compose import compose_task, pool_in, pooled_surfaces, question_of
-from directives.examples import read_examples
-from directives.surfaces import placed
-from evaluators.measure.class_metrics import metric_of, row_scores
-from evaluators.measure.compare import mean_score
-from evaluators.measure.rollout import Rollout
-from evaluators.models.accounts import Amount
-from evaluators.models.usage import NO_USAGE, Usage, total
-from evaluators.strategies.arm import Arm
+from evaluators.measure.rollout import Rollout, kept
+from evaluators.models.meter import BudgetError
 from evaluators.tasks.task import Example
-from optimize.search.examples.pooling import family_mark
-from optimize.state.events import Proposed
+from optimize.search.candidate import Candidate
+from optimize.search.config import PURPOSE, Problem
+from optimize.search.schedule import Schedule
+from optimize.search.screen import recall_screen
+from optimize.search.training import Training
+from optimize.search.workload import Workload
 
-# The front is drawn from this many tasks of each candidate, so that its cost does not grow with the
-# held-out split.
-FRONT_TASKS = 200
 
+class Population:
+    """The population, and its measurement on the held-out split.
 
-@dataclass(eq=False)
-class Candidate:
-    """A set of texts in the search, with its lineage and its rollouts.
-
-    `heldout` holds its rollout of each task, and `claimed` adds the held-out tasks under way or
-    lost.
-
-    `train` holds its rollouts of each train task, with the task tried most recently last. `mended`
-    is what its screen found, if it had one.
+    `unmeasured` holds the candidates that have yet to claim a held-out task.
     """
 
-    proposal: Proposed
-    arm: Arm
-    parents: tuple[Candidate, ...]
-    train: dict[str, list[Rollout]] = field(default_factory=dict)
-    heldout: dict[str, Rollout] = field(default_factory=dict)
-    claimed: set[str] = field(default_factory=set)
-    heldout_usage: Usage = NO_USAGE
-    mended: bool | None = None
-    children: list[Candidate] = field(default_factory=list)
-    _heldout_total: float = 0.0
+    def __init__(self, problem: Problem, schedule: Schedule, workload: Workload) -> None:
+        self.schedule = schedule
+        self.candidates: dict[str, Candidate] = {}
+        self.unmeasured: deque[Candidate] = deque()
+        self._problem = problem
+        self._workload = workload
 
-    @property
-    def id(self) -> str:
-        return self.proposal.id
+    def admit(self, candidate: Candidate) -> None:
+        self.candidates[candidate.id] = candidate
+        for parent in candidate.parents[:1]:
+            parent.children.append(candidate)
+        self.schedule.admit(candidate)
+        self.unmeasured.append(candidate)
 
-    @property
-    def texts(self) -> Mapping[str, str]:
-        return self.proposal.texts
+    def is_complete(self, candidate: Candidate) -> bool:
+        return len(candidate.claimed) == len(self._problem.heldout)
 
-    @property
-    def score(self) -> float:
-        if metric_of(list(islice(self.heldout.values(), 1))):
-            return mean_score(list(self.heldout.values()))
-        return self._heldout_total / max(1, len(self.heldout))
+    def claim(self, candidate: Candidate, size: int) -> list[Example]:
+        """Reserve up to `size` held-out tasks that the candidate has not had.
 
-    @property
-    def task_scores(self) -> dict[str, float]:
-        return dict(zip(self.heldout, row_scores(list(self.heldout.values())), strict=True))
-
-    @property
-    def cost(self) -> Amount:
-        """The mean for one held-out task."""
-        return Amount.of(self.heldout_usage) * (1 / max(1, len(self.heldout)))
-
-    def is_given_away(self, row: Example) -> bool:
-        """Whether its examples make a train row no test of it.
-
-        A pool keeps a row and its family from that row, but only if it holds the row.
+        Candidates start at different places, so that a lineage is not fitted to the first few
+        tasks.
         """
-        task = row.task
-        pools = pooled_surfaces(self.texts)
-        asked = question_of(compose_task(self.texts, task.messages, task.fields))
-        for surface in pools:
-            pool = pool_in(self.texts, surface)
-            if pool.holds_family(family_mark(row)) and not pool.holds(asked):
-                return True
-        return any(
-            example.gives_away(question_of(task.messages))
-            for surface in placed("turns")
-            if surface not in pools
-            for example in read_examples(self.texts.get(surface, ""))
-        )
+        heldout = self._problem.heldout
+        examples: list[Example] = []
+        start = int(candidate.id[1:]) * self._problem.config.batch + len(candidate.claimed)
+        for step in range(len(heldout)):
+            example = heldout[(start + step) % len(heldout)]
+            if example.task.id not in candidate.claimed:
+                examples.append(example)
+            if len(examples) == size:
+                break
+        candidate.claimed.update(example.task.id for example in examples)
+        return examples
 
-    def add_heldout(self, rollouts: Sequence[Rollout]) -> None:
-        self.heldout.update({rollout.task: rollout for rollout in rollouts})
-        self.claimed.update(rollout.task for rollout in rollouts)
-        self.heldout_usage += total(rollout.usage for rollout in rollouts)
-        self._heldout_total += sum(rollout.score for rollout in rollouts)
+    async def measure(self, candidate: Candidate, claimed: Sequence[Example]) -> None:
+        trials = [(example, 0) for example in claimed]
+        try:
+            await self._workload.evaluate(
+                candidate.arm, trials, lambda rollouts: self._take(candidate, rollouts)
+            )
+        except BudgetError:
+            candidate.claimed -= {
+                example.task.id for example in claimed if example.task.id not in candidate.heldout
+            }
+            raise
 
-    def lineage(self) -> Iterator[Candidate]:
-        """Itself, then each first parent back to its seed."""
-        candidate: Candidate | None = self
-        while candidate:
-            yield candidate
-            candidate = candidate.parents[0] if candidate.parents else None
+    def restore(self, training: Training) -> list[Candidate]:
+        """Rebuild the population from the journal. Return those whose screen was cut short."""
+        record = self._problem.journal.record
+        heldout = {example.task.id for example in self._problem.heldout}
+        stored: defaultdict[str, list[Rollout]] = defaultdict(list)
+        for rollout in kept(record.rollouts.values()):
+            if rollout.purpose == PURPOSE:
+                stored[rollout.arm].append(rollout)
+        unscreened = []
+        for proposal in [*record.candidates.values(), *record.pending.values()]:
+            parents = tuple(self.candidates[parent] for parent in proposal.parents)
+            template = self._problem.template
+            candidate = Candidate(
+                proposal,
+                replace(template, directive=proposal.directive(template.directive)),
+                parents,
+            )
+            training.keep(candidate, stored[proposal.arm])
+            training.times_shown.update(proposal.shown)
+            if proposal.id in record.pending:
+                unscreened.append(candidate)
+                continue
+            recall_screen(candidate, self.schedule.estimate(parents[0]) if parents else 0.0)
+            self.admit(candidate)
+            if scored := [rollout for rollout in stored[proposal.arm] if rollout.task in heldout]:
+                self.unmeasured.pop()
+                self._take(candidate, scored)
+        return unscreened
 
-
-def pareto_front(candidates: Iterable[Candidate]) -> dict[Candidate, float]:
-    """Those with the top score on some held-out task, each with its share of such tasks.
-
-    Ties split a task.
-    """
-    scores: defaultdict[str, list[tuple[float, Candidate]]] = defaultdict(list)
-    for candidate in candidates:
-        for task, rollout in islice(candidate.heldout.items(), FRONT_TASKS):
-            scores[task].append((rollout.score, candidate))
-    wins: defaultdict[Candidate, float] = defaultdict(float)
-    for entries in scores.values():
-        top = max(score for score, _ in entries)
-        winners = [candidate for score, candidate in entries if score == top > 0]
-        for winner in winners:
-            wins[winner] += 1 / len(winners) / min(FRONT_TASKS, len(winner.heldout))
-    return dict(wins)
+    def _take(self, candidate: Candidate, rollouts: Sequence[Rollout]) -> None:
+        candidate.add_heldout(rollouts)
+        self._problem.objective.observe(candidate, rollouts)
+        self.schedule.observe(candidate, rollouts)

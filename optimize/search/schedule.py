@@ -13,10 +13,10 @@ from evaluators.measure.class_metrics import metric_of
 from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import Rollout, kept
 from optimize.search.beliefs import Beliefs, Vector
+from optimize.search.candidate import Candidate, pareto_front
 from optimize.search.config import Problem
 from optimize.search.edits import merged
 from optimize.search.metric_gains import MetricGains
-from optimize.search.population import Candidate, pareto_front
 
 MAX_LIVE = 32
 BREED_SHARE = 0.58

@@ -7,7 +7,7 @@ helps a little everywhere often mends neither of two given tasks.
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from optimize.search.population import Candidate
+from optimize.search.candidate import Candidate
 from optimize.search.training import expected_score
 
 # A fix is taken to close this share of the gap between the parent's score on a task and a perfect

@@ -6,10 +6,10 @@ import numpy as np
 
 from evaluators.measure.compare import Pairing, compare
 from evaluators.measure.pool import Pool
+from optimize.search.candidate import Candidate
 from optimize.search.config import Problem
 from optimize.search.objective.protocol import Contender
 from optimize.search.objective.results import NEARLY_COMPLETE
-from optimize.search.population import Candidate
 from optimize.state.events import Standing
 
 

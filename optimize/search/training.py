@@ -10,8 +10,8 @@ from directives.surfaces import kind_of
 from evaluators.measure.rollout import Rollout
 from evaluators.tasks.task import Example
 from optimize.search.blame import Blame
+from optimize.search.candidate import Candidate
 from optimize.search.edits import Edit
-from optimize.search.population import Candidate
 from optimize.search.proposer import Case
 from optimize.search.workload import Workload
 

@@ -119,7 +119,7 @@ def decode(line: bytes) -> Event:
 
 
 def _masked(body: bytes) -> bytes:
-    """An event without the credentials that release 0.1.0 may have stored in a model's settings."""
+    """An event without the credentials that stored format 1 may hold in a model's settings."""
     if b'base_url":' not in body and b'"command":' not in body:
         return body
     document = json.loads(body)

@@ -26,7 +26,7 @@ from optimize.state.withheld import is_stand_in, restore, withhold
 FORMAT = 1
 FOLDER = "_ledger"
 FIRST_ALPHA = 0.025
-# When a use or a look was first recorded. Entries of release 0.1 lack it.
+# When a use or a look was first recorded. In stored format 1, an entry may lack it.
 _WRITTEN = "written_ns"
 _PROVIDER = re.compile(r".*/|(?:(?:us|eu|apac|global)\.)?(?:anthropic|openai|meta|amazon)\.")
 _SNAPSHOT = re.compile(
@@ -84,12 +84,13 @@ class Ledger:
         }
 
     def splits_copies_apart(self, examples: Sequence[Example]) -> bool:
-        """Whether these rows keep the splits of release 0.1, which knew no near copies.
+        """Whether these rows keep stored splits that dealt near copies separately.
 
-        They do if that release used this name, or used mostly these rows under another.
+        Entries of stored format 1 that have no date were split so. The rows keep those splits if
+        this name has such an entry, or if one under another name holds mostly these rows.
         """
         hashes = {example.task.hash for example in examples}
-        return self._began_in_old_release() or any(
+        return self._has_undated_entries() or any(
             2 * len(hashes.intersection(entry["tasks"])) > len(set(entry["tasks"]))
             for ledger in ledgers(self.store)
             for entry in ledger._entries_of_tasks()
@@ -200,7 +201,7 @@ class Ledger:
         if (restored := restore(passed, self._held)) != passed:
             write_json(path, entry | restored, version=FORMAT)
 
-    def _began_in_old_release(self) -> bool:
+    def _has_undated_entries(self) -> bool:
         return any(_WRITTEN not in entry for entry in self._entries_of_tasks())
 
     def _counted_looks(self) -> list[dict[str, Any]]:
@@ -216,7 +217,7 @@ class Ledger:
         newest = self.newest_version()
         settled = [entry for entry in self._counted_looks() if _version_before(entry) < newest]
         since = max((entry.get(_WRITTEN, 0) for entry in settled), default=-1)
-        if self._began_in_old_release():  # its runs were planned without the other names' looks
+        if self._has_undated_entries():  # its runs were planned without the other names' looks
             since = max(since, 0)
         return [
             entry

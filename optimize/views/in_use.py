@@ -9,9 +9,9 @@ from evaluators.measure.compare import INCUMBENT, Comparison, Pair, by_family
 from evaluators.measure.rollout import Rollout, Trial, kept
 from optimize.search.config import PURPOSE
 from optimize.state.events import Proposed
+from optimize.state.migration import arm_id
 from optimize.state.names import BASE_PROMPT, IN_USE
 from optimize.state.record import Record
-from optimize.state.release_1 import arm_id
 from optimize.views.pairings import Arms, arms_of
 
 

@@ -9,8 +9,8 @@ from evaluators.measure.compare import BLIND, RANDOM, Comparison, Pairing
 from evaluators.measure.pool import Pool, draws_by_trial
 from evaluators.measure.rollout import Rollout, Trial
 from optimize.search.config import PURPOSE
+from optimize.state.migration import may_have_served
 from optimize.state.record import Record
-from optimize.state.release_1 import may_have_served
 
 Arms = dict[str, dict[Trial, Rollout]]
 
@@ -43,7 +43,7 @@ def look_pairing(record: Record) -> Pairing | None:
     pairing = _pairing(
         record, record.look.finalist, comparison, arms_of(record, record.look.purpose, "test")
     )
-    return pairing and replace(pairing, release_1=not record.look.rounds)
+    return pairing and replace(pairing, legacy_rules=not record.look.rounds)
 
 
 def reproduces(pairing: Pairing, comparison: Comparison, name: str) -> bool:
@@ -71,11 +71,11 @@ def _pairing(
         draws = draws_by_trial(map(rollouts, served.pool))
         pool = Pool(
             draws=draws,
-            uncut=served.uncut,
+            full_depth=served.uncut,
             depth=len(served.pool),
             exchangeable=served.exchangeable,
             keeps_best=served.keeps_best,
-            leads=served.leads,
+            retry_owners=served.leads,
         )
         steps = {k: rollouts(ids) for k, ids in enumerate(served.incumbent, 1)}
         pairing = Pairing(directive, rollouts([served.candidate]), pool, steps or None)

@@ -14,7 +14,7 @@ from evaluators.tasks.keyless import with_keys
 from evaluators.tasks.task import Example
 from optimize.state.journal import Journal
 from optimize.state.record import Record
-from optimize.views.guest import HOST
+from optimize.views.host import HOST
 from optimize.views.labels import write_labels
 from optimize.views.mlflow.live import LiveLog
 from optimize.views.mlflow.registration import register_promotion

@@ -46,7 +46,7 @@ class SimulatedContest:
                 {task: classified(task, truth, given, len(shares)) for task, truth, given in rows}
             )
 
-    async def measure(self, seen, repeats, leads, bar):
+    async def measure(self, seen, repeats, retry_owners, bar):
         text, base = ([arm[example.task.id] for example in seen] for arm in self._arms)
         return compare(Pairing(TEXT, text, pool_of(*base)))
 

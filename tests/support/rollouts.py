@@ -33,13 +33,13 @@ def rollout(
     )
 
 
-def pool_of(*draws, uncut=None, **settings):
+def pool_of(*draws, full_depth=None, **settings):
     """From the draws of all tasks, each task's in the order drawn."""
     grouped = {}
     for draw in draws:
         grouped.setdefault(draw.trial, []).append(draw)
     depth = max(map(len, grouped.values()))
-    return Pool(grouped, uncut or depth, depth, **settings)
+    return Pool(grouped, full_depth or depth, depth, **settings)
 
 
 def examples(count):

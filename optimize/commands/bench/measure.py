@@ -212,7 +212,7 @@ async def _measure(
         selectors=selectors,
         contenders=contenders,
         notes=notes,
-        release_1=turns.purpose == PURPOSE,
+        legacy_rules=turns.purpose == PURPOSE,
     )
 
 

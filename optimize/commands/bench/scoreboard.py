@@ -97,7 +97,7 @@ def build_scoreboard(
     contenders: Sequence[Contender],
     notes: Sequence[str] = (),
     *,
-    release_1: bool = False,
+    legacy_rules: bool = False,
 ) -> Scoreboard:
     """Make a row for the blind attempt, each selector, each arm and the oracle.
 
@@ -105,7 +105,7 @@ def build_scoreboard(
     """
     firsts = [draws[0] for draws in pool.draws.values()]
     row_of = partial(
-        _row, firsts, (lambda scores: bootstrap(scores).ci) if release_1 else score_interval
+        _row, firsts, (lambda scores: bootstrap(scores).ci) if legacy_rules else score_interval
     )
     unit = cost_unit(
         pool.usage
@@ -115,7 +115,9 @@ def build_scoreboard(
         _selector_row(row_of, label, pool, firsts, selector, k, unit)
         for label, selector in selectors.items()
     ]
-    arms = {contender.label: _arm_row(contender, pool, unit, release_1) for contender in contenders}
+    arms = {
+        contender.label: _arm_row(contender, pool, unit, legacy_rules) for contender in contenders
+    }
     blind = [pool.outcome(first.trial, "check", 1, unit) for first in firsts]
     rows = [
         replace(
@@ -128,7 +130,7 @@ def build_scoreboard(
         *_with_q([row for row in arms.values() if row]),
     ]
     solved = None
-    if 1 < k <= pool.uncut:
+    if 1 < k <= pool.full_depth:
         best = [pool.oracle(first.trial, k) for first in firsts]
         rows.append(row_of(f"oracle@{k}", "oracle", best))
         solved = (
@@ -191,8 +193,8 @@ def _selector_row(
     return replace(row, cost=cost, controls={BLIND: control}, against=BLIND, p=lift.p)
 
 
-def _arm_row(contender: Contender, pool: Pool, unit: CostUnit, release_1: bool) -> Row | None:
-    pairing = Pairing(contender.directive, contender.rollouts, pool, release_1=release_1)
+def _arm_row(contender: Contender, pool: Pool, unit: CostUnit, legacy_rules: bool) -> Row | None:
+    pairing = Pairing(contender.directive, contender.rollouts, pool, legacy_rules=legacy_rules)
     comparison = compare(pairing)
     if comparison is None:
         return None

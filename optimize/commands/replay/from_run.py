@@ -10,7 +10,7 @@ from typing import Any
 
 from directives.directive import Directive
 from directives.errors import InputError
-from evaluators.measure.pool import count_uncut, draws_by_trial
+from evaluators.measure.pool import draws_by_trial, full_depth_of
 from evaluators.measure.rollout import Rollout, Trial, kept
 from evaluators.models.backend import Reply, Request
 from evaluators.models.usage import NO_USAGE
@@ -99,7 +99,7 @@ async def corpus_of_run(out: Path, data: Mapping[str, Any], *, test: bool) -> Co
         base,
         experiment.config.gate.max_attempts,
     )
-    if test and (pairing := look_pairing(record)) and pairing.pool.leads:
+    if test and (pairing := look_pairing(record)) and pairing.pool.retry_owners:
         draws = {trial: pairing.pool.row(trial) for trial in draws if pairing.pool.holds(trial)}
     arms = _arms(record)
     places = {arm: at for at, arm in enumerate(arms)}
@@ -219,14 +219,14 @@ def _pool_entries(
     draws: Mapping[Trial, Sequence[Rollout]], base: Arm, *, exchangeable: bool
 ) -> Iterator[Entry]:
     depth = max(map(len, draws.values()), default=0)
-    uncut = count_uncut(draws.values())
+    full_depth = full_depth_of(draws.values())
     for (task, repeat), attempts in draws.items():
         yield Entry(
             id=task,
             arm=POOL,
             repeat=repeat,
-            drawn="cut" if uncut < depth else "independent",
-            uncut=uncut,
+            drawn="cut" if full_depth < depth else "independent",
+            uncut=full_depth,
             exchangeable=exchangeable,
             keeps_best=base.worker.keeps_best,
             attempts=tuple(_recorded(draw.chosen, draw.score, late=draw.late) for draw in attempts),

@@ -29,8 +29,8 @@ _OVERRIDE = "if they were drawn whatever their outcome, add corpus.drawn=indepen
 class Usable:
     """The part of a pool that is free of bias.
 
-    `limit` says why the pool has attempts beyond `uncut`, if it has, and `left_out` counts tasks
-    with too few.
+    `limit` says why the pool has attempts beyond `full_depth`, if it has, and `left_out` counts
+    tasks with too few.
     """
 
     pool: Pool
@@ -61,14 +61,14 @@ def usable_pool(entries: Sequence[Entry], draws: Draws) -> Usable:
     whole = median_low(map(len, draws.values()))
     if None in said:
         draws, limit = _infer_cut(entries, draws)
-        uncut = min(map(len, draws.values()))
+        full_depth = min(map(len, draws.values()))
     elif "cut" in said:
-        uncut = min(whole, *(entry.uncut for entry in entries if entry.drawn == "cut"))
-        limit = "it was cut at the first pass" if uncut < longest else ""
+        full_depth = min(whole, *(entry.uncut for entry in entries if entry.drawn == "cut"))
+        limit = "it was cut at the first pass" if full_depth < longest else ""
     else:
-        uncut, limit = whole, ""
+        full_depth, limit = whole, ""
     # A run that was stopped leaves some tasks short, whatever their outcome.
-    enough = {trial: attempts for trial, attempts in draws.items() if len(attempts) >= uncut}
+    enough = {trial: attempts for trial, attempts in draws.items() if len(attempts) >= full_depth}
     unpassed = [
         len(attempts)
         for attempts in enough.values()
@@ -77,8 +77,8 @@ def usable_pool(entries: Sequence[Entry], draws: Draws) -> Usable:
     depth = min(unpassed, default=max(map(len, enough.values())))
     pool = Pool(
         draws=enough,
-        uncut=uncut,
-        depth=depth if limit else uncut,
+        full_depth=full_depth,
+        depth=depth if limit else full_depth,
         exchangeable=all(entry.exchangeable for entry in entries),
         keeps_best=all(entry.keeps_best for entry in entries),
     )

@@ -123,7 +123,7 @@ async def replay(corpus: Corpus, config: ReplayConfig) -> Scoreboard:
         )
     if usable.left_out:
         notes.append(
-            f"{usable.left_out:,} tasks have fewer than {usable.pool.uncut} attempts, and are "
+            f"{usable.left_out:,} tasks have fewer than {usable.pool.full_depth} attempts, and are "
             "left out."
         )
     labelled = {f"{selector}@{k}": selector for selector in selectors}
@@ -147,31 +147,33 @@ def _rows_allowed(usable: Usable, config: ReplayConfig) -> tuple[int, list[Selec
         wanted = ["check", "check_vote", "vote"]
     else:
         wanted = ["vote"]
-    by_check = asked == "check" or (not asked and pool.uncut == 1)
-    k = config.k or max(pool.depth if by_check else pool.uncut, 2 if asked or usable.limit else 1)
+    by_check = asked == "check" or (not asked and pool.full_depth == 1)
+    k = config.k or max(
+        pool.depth if by_check else pool.full_depth, 2 if asked or usable.limit else 1
+    )
     allowed = [selector for selector in wanted if k <= pool.deepest(selector)]
-    if pool.uncut == 1:
+    if pool.full_depth == 1:
         whole = "first attempt of each task is"
     else:
-        whole = f"first {pool.uncut} attempts of each task are"
+        whole = f"first {pool.full_depth} attempts of each task are"
     bias = f"{usable.limit}. Only the {whole} free of that bias"
-    if not allowed and (not usable.limit or (asked == "check" and pool.depth > pool.uncut)):
+    if not allowed and (not usable.limit or (asked == "check" and pool.depth > pool.full_depth)):
         raise InputError(
             f"k: the pool has {pool.depth} of the {k} attempts needed for each task. Use "
             f"k={pool.depth}."
         )
     if not allowed:
         by_check_alone = (
-            f", or selector=check with k up to {pool.depth}" if pool.depth > pool.uncut else ""
+            f", or selector=check with k up to {pool.depth}" if pool.depth > pool.full_depth else ""
         )
         raise InputError(
             f"{wanted[0]}@{k} cannot be had from this pool: {bias}. Use "
-            f"k={pool.uncut}{by_check_alone}, or draw the attempts with no early stop, as "
+            f"k={pool.full_depth}{by_check_alone}, or draw the attempts with no early stop, as "
             "beatblind bench does."
         )
     notes = []
     if usable.limit:
-        missing = f", so there is no vote or oracle at k={k}" if k > pool.uncut else ""
+        missing = f", so there is no vote or oracle at k={k}" if k > pool.full_depth else ""
         notes.append(f"Part of the pool cannot be voted on or reordered: {bias}{missing}.")
     return k, allowed if k > 1 else [], notes
 

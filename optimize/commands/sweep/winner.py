@@ -84,7 +84,7 @@ async def gate_winner(
                 f"The gate also draws its controls under {' and '.join(rivals)}, and keeps the "
                 "strongest."
             )
-        opponents = replace(runtime.gate.opponents, rivals=[other.base for other in others])
+        opponents = replace(runtime.gate.opponents, other_bases=[other.base for other in others])
         runtime = replace(runtime, gate=replace(runtime.gate, opponents=opponents))
         return conclude(
             runtime, await gate_finalist(runtime, GateShare(look_cost(runtime), 1 + len(rivals)))

@@ -4,8 +4,8 @@ import random
 from collections.abc import Sequence
 
 from directives.surfaces import kind_of, members, surface_of
+from optimize.search.candidate import Candidate
 from optimize.search.edits import Edit
-from optimize.search.population import Candidate
 
 # A shortened text keeps between these shares of its length.
 LEAST_KEPT, MOST_KEPT = 0.2, 0.75

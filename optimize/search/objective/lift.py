@@ -12,10 +12,10 @@ from evaluators.measure.controls import Controls
 from evaluators.measure.pool import Pool
 from evaluators.measure.rollout import CostUnit, Rollout, cost_unit, kept
 from evaluators.strategies.arm import Arm
+from optimize.search.candidate import Candidate
 from optimize.search.edits import Edit
 from optimize.search.objective.protocol import LEAST_PRICE_OF_DOUBLING, Contender
 from optimize.search.objective.results import HeldoutResult, cheapest_as_good
-from optimize.search.population import Candidate
 
 if TYPE_CHECKING:
     from optimize.search.config import Problem
@@ -134,10 +134,10 @@ def is_checked(pool: Pool) -> bool:
 
 def _gain_of_doubling(pool: Pool, unit: CostUnit) -> float:
     trials = [trial for trial in pool.draws if pool.holds(trial)]
-    if pool.uncut < 2 or not trials:
+    if pool.full_depth < 2 or not trials:
         return 0.0
     single, many = (
         fmean(pool.outcome(trial, "check_vote", k, unit).score for trial in trials)
-        for k in (1, pool.uncut)
+        for k in (1, pool.full_depth)
     )
-    return max(0.0, many - single) / math.log2(pool.uncut)
+    return max(0.0, many - single) / math.log2(pool.full_depth)

@@ -11,9 +11,9 @@ from evaluators.measure.compare import Comparison
 from evaluators.measure.controls import Controls
 from evaluators.measure.rollout import Rollout
 from evaluators.strategies.arm import Arm
+from optimize.search.candidate import Candidate
 from optimize.search.edits import Edit
 from optimize.search.objective.results import HeldoutResult
-from optimize.search.population import Candidate
 
 if TYPE_CHECKING:
     from optimize.search.config import Problem

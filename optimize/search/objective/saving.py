@@ -15,11 +15,11 @@ from evaluators.measure.controls import Controls
 from evaluators.measure.rollout import Rollout, cost_unit, kept
 from evaluators.models.usage import NO_USAGE, total
 from evaluators.strategies.arm import Arm
+from optimize.search.candidate import Candidate
 from optimize.search.edits import Edit
 from optimize.search.objective.cost_edits import FEWEST_CHARS, choose_cost_edit
 from optimize.search.objective.protocol import LEAST_PRICE_OF_DOUBLING, Contender
 from optimize.search.objective.results import HeldoutResult
-from optimize.search.population import Candidate
 
 if TYPE_CHECKING:
     from optimize.search.config import Problem

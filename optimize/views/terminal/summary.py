@@ -9,7 +9,7 @@ from rich.console import Console
 from evaluators.measure.compare import Comparison
 from optimize.state.record import Record
 from optimize.views.account import Account, account_of
-from optimize.views.guest import HOST
+from optimize.views.host import HOST
 from optimize.views.result import Result
 from optimize.views.scoreboard import Scoreboard, scoreboard_of
 from optimize.views.suspects import FILE as SUSPECTS

@@ -34,7 +34,7 @@ def match(answer, *, extra=0, incumbent=None, max_attempts=32, repeats=(0,), **s
 @pytest.mark.parametrize(("extra", "depth"), [(1, 2), (10, 2), (11, 3), (45, 6)])
 def test_no_more_is_drawn_than_the_cost_needs(extra, depth):
     pairing, briefs = match(always_new, extra=extra)
-    assert (pairing.pool.uncut, len(briefs)) == (depth, depth * len(TASKS))
+    assert (pairing.pool.full_depth, len(briefs)) == (depth, depth * len(TASKS))
     assert compare(pairing).controls["random@k"].k == pytest.approx(1 + extra / 10)
     assert not any(
         brief.steer or brief.after or brief.variant or brief.texts["system"] for _, brief in briefs
@@ -53,7 +53,7 @@ def test_beyond_the_vote_only_tasks_without_a_pass_are_drawn():
     pairing, briefs = match(
         lambda n, brief: f"{'right' if n % 2 else 'wrong'} {brief.draw.index}", extra=10
     )
-    assert (pairing.pool.uncut, pairing.pool.depth) == (2, 3)
+    assert (pairing.pool.full_depth, pairing.pool.depth) == (2, 3)
     assert sorted(number for number, brief in briefs if brief.draw.index == 2) == list(
         range(0, 30, 2)
     )
@@ -64,7 +64,7 @@ def test_a_vote_is_never_drawn_with_early_stopping():
     pairing, briefs = match(
         lambda n, brief: f"right {brief.draw.index}", extra=1, k=3, selector="vote"
     )
-    assert (pairing.pool.uncut, pairing.pool.depth, len(briefs)) == (4, 4, 4 * len(TASKS))
+    assert (pairing.pool.full_depth, pairing.pool.depth, len(briefs)) == (4, 4, 4 * len(TASKS))
 
 
 def test_the_candidates_k_is_kept_where_it_stopped_early_and_cost_less():
@@ -166,11 +166,17 @@ def cheaper_than_the_base(answer, **settings):
     return asyncio.run(run())
 
 
-@pytest.mark.parametrize(("selector", "uncut"), [("vote", 4), ("check", 2)])
-def test_the_pool_reaches_the_candidates_k_and_no_further_even_if_it_costs_more(selector, uncut):
+@pytest.mark.parametrize(("selector", "full_depth"), [("vote", 4), ("check", 2)])
+def test_the_pool_reaches_the_candidates_k_and_no_further_even_if_it_costs_more(
+    selector, full_depth
+):
     pairing = cheaper_than_the_base(always_new, k=4, selector=selector)
-    assert (pairing.pool.uncut, pairing.pool.depth, compare(pairing).controls["random@k"].k) == (
-        uncut,
+    assert (
+        pairing.pool.full_depth,
+        pairing.pool.depth,
+        compare(pairing).controls["random@k"].k,
+    ) == (
+        full_depth,
         4,
         4,
     )
@@ -178,7 +184,7 @@ def test_the_pool_reaches_the_candidates_k_and_no_further_even_if_it_costs_more(
 
 def test_a_vote_that_cannot_reach_the_cost_is_not_topped_up_with_cut_draws():
     pairing, _ = match(always_new, extra=1, k=2, selector="vote")
-    assert pairing.pool.depth == pairing.pool.uncut == 3
+    assert pairing.pool.depth == pairing.pool.full_depth == 3
 
 
 def test_deepening_a_cut_pool_fills_only_the_gaps_and_asks_no_more_about_repeats():
@@ -192,7 +198,7 @@ def test_deepening_a_cut_pool_fills_only_the_gaps_and_asks_no_more_about_repeats
         (own,) = await engine.evaluate([candidate.running(k=1)], TASKS, "look")
         controls = Controls(engine, candidate, TASKS, "look")
         await controls.match(candidate.directive, own)
-        assert (controls.pool.uncut, controls.pool.depth) == (1, 2)
+        assert (controls.pool.full_depth, controls.pool.depth) == (1, 2)
         worker.briefs.clear()
         await controls.deepen(2)
         return controls.pool
@@ -258,7 +264,7 @@ def test_a_cheap_incumbents_retries_are_tagged_though_the_pool_needed_none():
 
     pairing = asyncio.run(run())
     assert [shot.output for shot in pairing.incumbent[2][0].work.shots] == ["wrong 0", "wrong 1"]
-    assert pairing.pool.uncut == 2
+    assert pairing.pool.full_depth == 2
 
 
 def test_an_incumbent_that_costs_enough_at_once_adds_nothing_to_the_pool():

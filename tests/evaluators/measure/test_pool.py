@@ -29,7 +29,7 @@ def test_a_borrowed_first_attempt_gets_a_retrys_cache_discount():
     ]
     pool = pool_of(
         *(rollout("a", 0, repeat=at, usage=usage) for at, usage in enumerate(usages)),
-        leads=(0, 0, 0),
+        retry_owners=(0, 0, 0),
     )
     for repeat in range(3):
         assert [pool.outcome(("a", repeat), "vote", k, "usd").cost for k in (1, 2, 3)] == [
@@ -53,7 +53,7 @@ def test_votes_pay_for_every_attempt_and_never_see_the_grade():
 
 
 def test_draws_made_until_a_pass_are_never_voted_on_or_reordered():
-    pool = pool_of(*draws((0, 0, "x", 10), (0, 0, "y", 10), (1, 1, "z", 10)), uncut=2)
+    pool = pool_of(*draws((0, 0, "x", 10), (0, 0, "y", 10), (1, 1, "z", 10)), full_depth=2)
     assert pool.outcome(TRIAL, "check", 2, "tokens") == approximately(0, 20)
     assert pool.outcome(TRIAL, "check", 3, "tokens") == approximately(1, 30)
     assert pool.oracle(TRIAL, 3) == 0

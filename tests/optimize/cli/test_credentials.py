@@ -116,8 +116,8 @@ def test_a_named_variable_reaches_a_function_and_no_error_message(monkeypatch):
 
 
 @pytest.mark.usefixtures("mlruns")
-def test_a_key_that_the_last_release_stored_is_not_copied_on():
-    """The samples get the key where that release wrote `model.params.api_key`."""
+def test_a_key_in_stored_format_1_is_not_copied_on():
+    """The samples get the key wherever they hold `model.params.api_key`."""
     shutil.copytree(SAMPLES, Path(), dirs_exist_ok=True, ignore=shutil.ignore_patterns("mlruns"))
     for path in [*Path("promoted").rglob("*.json"), Path("gate/journal.jsonl")]:
         keyed = f'params": {{"api_key": "{SECRET}"}}'

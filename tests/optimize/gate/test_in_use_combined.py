@@ -252,6 +252,6 @@ def test_after_a_rollback_to_the_base_an_audit_still_inherits_the_judge_and_the_
 def test_a_version_that_stores_no_data_is_not_audited_on_the_demo(typed):
     chances = Chances(flat(TASKS, base=0, old=1))
     chances.gate("old", gate=ONCE)
-    edit_v1(lambda manifest: manifest["evidence"].pop("proven_with"))  # as in release 0.1.0
+    edit_v1(lambda manifest: manifest["evidence"].pop("proven_with"))  # optional in stored format 1
     with pytest.raises(InputError, match=r"does not say which tasks.*Add data.path"):
         chances.audit(dry_run=True, **typed)

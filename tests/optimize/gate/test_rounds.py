@@ -13,7 +13,7 @@ from evaluators.models.accounts import NOTHING
 from evaluators.models.backend import EndpointError
 from evaluators.models.cache import ReplyCache
 from evaluators.scoring.functions import UserCodeError
-from optimize.gate.schedule import leads_of, plan_rounds, repeat_choices
+from optimize.gate.schedule import plan_rounds, repeat_choices, retry_owners_of
 from optimize.job.config import Config, validate
 from optimize.job.experiment import prepare
 from optimize.state.journal import Journal, open_journal
@@ -27,7 +27,7 @@ def shifted(count, by, **settings):
 
 
 @pytest.mark.parametrize(
-    ("tasks", "rounds", "leads"),
+    ("tasks", "rounds", "retry_owners"),
     [
         (150, ((150, 2), (150, 4), (150, 8)), (0, 0, 2, 2, 4, 4, 4, 4)),
         (300, ((300, 2), (300, 4)), (0, 0, 2, 2)),
@@ -35,10 +35,10 @@ def shifted(count, by, **settings):
         (600, ((200, 1), (400, 1), (600, 1)), ()),
     ],
 )
-def test_rounds_follow_the_number_of_tasks(tasks, rounds, leads):
-    assert (plan_rounds(tasks, tasks, repeat_choices(tasks, 1200)[0]), leads_of(rounds)) == (
+def test_rounds_follow_the_number_of_tasks(tasks, rounds, retry_owners):
+    assert (plan_rounds(tasks, tasks, repeat_choices(tasks, 1200)[0]), retry_owners_of(rounds)) == (
         rounds,
-        leads,
+        retry_owners,
     )
 
 

@@ -1,4 +1,4 @@
-"""Near copies through whole runs, in new projects and in those that release 0.1 began."""
+"""Near copies through whole runs, in new projects and in stored format 1's undated ledgers."""
 
 import json
 import shutil

@@ -12,8 +12,8 @@ import pytest
 import directives
 from directives.examples import WorkedExample, read_examples, write_examples
 from evaluators.models.usage import Usage
+from optimize.search.candidate import Candidate
 from optimize.search.objective.saving import SavingObjective
-from optimize.search.population import Candidate
 from optimize.state.journal import Journal
 from tests.support.planted import scripted, simulate
 

@@ -9,8 +9,8 @@ from evaluators.scoring.attempt import Attempt, Score
 from evaluators.strategies.arm import Arm
 from evaluators.strategies.run import Work
 from evaluators.strategies.selectors import Shot
+from optimize.search.candidate import Candidate
 from optimize.search.edits import MOST_MEMBERS, Edit, apply_edit, choose_edit, lens_gains, merged
-from optimize.search.population import Candidate
 from optimize.search.proposer import RefusalError
 from optimize.state.events import Proposed
 

@@ -10,10 +10,10 @@ from evaluators.measure.rollout import Rollout
 from evaluators.scoring.attempt import Score
 from evaluators.strategies.run import Work
 from optimize.search.beliefs import Beliefs
+from optimize.search.candidate import Candidate, pareto_front
 from optimize.search.config import Problem, SearchConfig
 from optimize.search.length import LengthPrice
 from optimize.search.objective.lift import LiftObjective
-from optimize.search.population import Candidate, pareto_front
 from optimize.search.screen import MOST_ROUNDS, mends
 from optimize.search.standings import choose_finalist
 from optimize.search.training import expected_score

@@ -176,9 +176,8 @@ def test_the_controls_rebuilt_from_a_journal_are_those_of_the_gate(changes, monk
         "optimize.gate.look.draft_look",
         lambda *given, **named: replace(draft_look(*given, **named), rounds=()),
     )
-    record = record_of(
-        **given, **{"gate": {"repeats": 1}, **changes}
-    )  # as release 1 took its looks
+    # A look of stored format 1 may have no rounds.
+    record = record_of(**given, **{"gate": {"repeats": 1}, **changes})
     assert figures(compare(look_pairing(record))) == pytest.approx(
         figures(record.decision.comparison)
     )
@@ -187,8 +186,8 @@ def test_the_controls_rebuilt_from_a_journal_are_those_of_the_gate(changes, monk
     assert figures(compare(look_pairing(record))) == pytest.approx(
         figures(record.decision.comparison)
     )
-    as_in_release_1 = replace(record.decision.comparison, served=None)
-    record.decision = replace(record.decision, comparison=as_in_release_1)
+    without_served = replace(record.decision.comparison, served=None)
+    record.decision = replace(record.decision, comparison=without_served)
     assert render(record) == page
 
 

@@ -1,4 +1,4 @@
-"""Works out which arms served which control, for stored journals that do not record it."""
+"""Works out which arms served which control, for journals of stored format 1 that omit it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -8,7 +8,7 @@ from math import ceil
 from directives.digest import digest
 from directives.directive import Directive
 from evaluators.measure.compare import INCUMBENT, RANDOM, Comparison, Served
-from evaluators.measure.pool import count_uncut, draws_by_trial
+from evaluators.measure.pool import draws_by_trial, full_depth_of
 from evaluators.measure.rollout import Rollout, Trial
 from optimize.state.record import Record
 
@@ -23,7 +23,7 @@ def may_have_served(
 ) -> Iterator[Served]:
     """The pairings that may have been used, the likeliest first.
 
-    Only the recorded figures tell how many draws were uncut, and how ties were broken.
+    Only the recorded figures tell the pool's full depth, and how ties were broken.
     """
     assert record.started
     base = record.started.base
@@ -45,14 +45,14 @@ def may_have_served(
         climb = tuple(
             accumulate(made(replace(incumbent, k=k), 0) for k in range(1, ceil(control.k) + 1))
         )
-    most = count_uncut(draws_by_trial(arms.get(arm, {}).values() for (arm,) in pool).values())
+    most = full_depth_of(draws_by_trial(arms.get(arm, {}).values() for (arm,) in pool).values())
     # Draws that no trial needed, as all had passed.
     pool += ((),) * (ceil(recorded.controls[RANDOM].k) - len(pool))
-    for uncut, keeps_best in product(range(most, 0, -1), (True, False)):
+    for full_depth, keeps_best in product(range(most, 0, -1), (True, False)):
         yield Served(
             candidate=arm_id(record, directive),
             pool=pool,
-            uncut=uncut,
+            uncut=full_depth,
             exchangeable=exchangeable,
             keeps_best=keeps_best,
             incumbent=climb if all(climb) else (),
@@ -62,7 +62,7 @@ def may_have_served(
 def arm_id(
     record: Record, directive: Directive, retries: tuple[bool, bool, int] = (False, False, 0)
 ) -> str:
-    """As `Arm.id` was then. `retries` are its control, tagged and first_index."""
+    """An arm's id in such a journal. `retries` are its control, tagged and first_index."""
     assert record.started
     run = record.started.identity
     worker = digest(run["worker"])
