@@ -1,13 +1,13 @@
 """`optimize.run`: the main job from Python."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from optimize.auditing.command import AuditJob
 from optimize.auditing.view import Audit
-from optimize.job.config import Config, validate
+from optimize.job.config import TEXT_SETTINGS, Config, validate
 from optimize.job.experiment import Experiment
 from optimize.job.texts import source_of
 from optimize.label_job import hand_in
@@ -17,8 +17,6 @@ from optimize.state.events import Plan
 from optimize.views.result import Result
 
 __all__ = ["Result", "audit", "label", "run"]
-
-_TEXT_SETTINGS = ("base", "template", "seeds", "texts", "current", "directive")
 
 
 def run(*, quiet: bool = False, **settings: Any) -> Result:
@@ -64,18 +62,17 @@ def label(
 
 
 def _with_sources(settings: dict[str, Any]) -> dict[str, Any]:
-    return settings | {key: source_of(settings[key]) for key in _TEXT_SETTINGS if key in settings}
+    return settings | {key: source_of(settings[key]) for key in TEXT_SETTINGS if key in settings}
 
 
 def _dry_result(experiment: Experiment, made: Plan) -> Result:
     spend = {"calls": 0, "tokens": 0, "usd": None}
     details: dict[str, Any] = {"plan": asdict(made), "candidates": [], "gate": None, "spend": spend}
-    best = replace(experiment.template, texts=experiment.seeds[0].texts)
     return Result(
         verdict="ungated",
         reason=DRY_RUN,
         next_step="Remove dry_run.",
-        best=best,
+        best=experiment.directive,
         out=experiment.out,
         details=details,
     )

@@ -8,6 +8,7 @@ from contextlib import (
     contextmanager,
     nullcontext,
 )
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -46,13 +47,8 @@ async def running(
     made: Plan,
     views: Callable[[Journal], AbstractContextManager[object]] = nullcontext,
 ) -> AsyncIterator[Runtime]:
-    with (
-        open_run(experiment.out, lambda journal: begin(experiment, journal, made)) as (
-            journal,
-            cache,
-        ),
-        views(journal),
-    ):
+    start = partial(begin, experiment, plan=made)
+    with open_run(experiment.out, start) as (journal, cache), views(journal):
         async with open_runtime(experiment, journal, cache) as runtime:
             yield runtime
 

@@ -8,8 +8,9 @@ from rich.console import Console
 from evaluators.blocking import wait_for
 from optimize import execute
 from optimize.job.config import Config
-from optimize.job.experiment import Experiment, prepare
+from optimize.job.experiment import Experiment
 from optimize.job.main import optimize
+from optimize.job.prepare import prepare
 from optimize.runner import Command, Ending, Output
 from optimize.state.events import Plan
 from optimize.state.record import Record

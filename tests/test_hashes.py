@@ -14,7 +14,7 @@ from evaluators.models.command import ReflectorConfig
 from optimize.commands.study.design import design_study
 from optimize.commands.sweep.questions import pose_questions
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from optimize.job.resume import _search_key, begin, require_same_run
 from optimize.job.runtime import open_runtime
 from optimize.state.events import Plan

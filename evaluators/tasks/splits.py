@@ -24,6 +24,10 @@ class Splits:
     heldout: list[Example]
     test: list[Example]
 
+    @property
+    def examples(self) -> list[Example]:
+        return [*self.train, *self.heldout, *self.test]
+
     def named(self) -> dict[str, list[Example]]:
         return {"train": self.train, "heldout": self.heldout, "test": self.test}
 

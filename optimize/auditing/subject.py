@@ -18,8 +18,9 @@ from optimize.gate.claims.no_worse import NoWorse
 from optimize.gate.config import GateConfig
 from optimize.gate.pasted import without_pasted
 from optimize.job.config import Config, Inline, validate
-from optimize.job.experiment import Experiment, prepare_as
+from optimize.job.experiment import Experiment
 from optimize.job.inheritance import evidence_for, inherit
+from optimize.job.prepare import prepare_as
 from optimize.job.texts import TextReader, overlay
 from optimize.search.config import Seed
 from optimize.state.events import Look
@@ -47,7 +48,7 @@ class Subject(Experiment):
 
     @staticmethod
     def decided_on(splits: Splits) -> Sequence[Example]:
-        return [*splits.train, *splits.heldout, *splits.test]
+        return splits.examples
 
     @property
     def was_cheaper(self) -> bool:
@@ -61,7 +62,7 @@ class Subject(Experiment):
 
     @property
     def directive(self) -> Directive:
-        return replace(self.template, texts=self.again.texts if self.again else self.seeds[0].texts)
+        return replace(self.template, texts=self.again.texts) if self.again else super().directive
 
     @property
     def out(self) -> Path:
@@ -146,11 +147,11 @@ def _require_its_data(subject: Subject, ledger: Ledger, typed: Mapping[str, Any]
 
 def _new_text(given: Mapping[str, Any], in_use: Directive | None) -> Subject:
     """It runs as the one in use does, unless told otherwise. One file replaces one text."""
-    typed = validate(Config, given)
+    config = validate(Config, given)
     if in_use is None or given.keys() & {"surface", "strategy"}:
-        return prepare_as(Subject, typed)
+        return prepare_as(Subject, config)
     given = {**_like(in_use), **given}
-    source = typed.directive
+    source = config.directive
     if not (isinstance(source, Inline) or (isinstance(source, str) and Path(source).is_file())):
         return prepare_as(Subject, validate(Config, given))
     stem = Path(source).stem if isinstance(source, str) else ""
@@ -238,7 +239,7 @@ def _was_gated_against_base(subject: Subject, look: Look) -> bool:
         stored = look.finalist.settings.get(role)
         if stored and not subject.config.worker.is_agent:
             then[role] = ModelConfig.model_validate(stored)
-    question = replace(subject, config=subject.config.model_copy(update=then)).question
+    question = subject.with_settings(then).question
     return digest(question, look.finalist.fingerprint)[:16] == look.id
 
 

@@ -84,7 +84,11 @@ class Composer:
             )
 
     def settings(self, arguments: Sequence[str]) -> dict[str, Any]:
-        config = self.whole(arguments)
+        return self.settings_in(self.whole(arguments))
+
+    @staticmethod
+    def settings_in(config: DictConfig) -> dict[str, Any]:
+        """Take Hydra's own section out of a `whole` config, and return the rest."""
         with open_dict(config):
             del config["hydra"]
         if "preset" in config:

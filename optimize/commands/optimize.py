@@ -59,10 +59,11 @@ def _prepare_search(arguments: Sequence[str]) -> Command[Any, Any]:
     with composing(without_mode) as (composer, settings):
         if MULTIRUN & set(arguments):
             return SweepJob(composer, settings)
-        hydra = composer.whole(settings).hydra
+        whole = composer.whole(settings)
+        hydra = whole.hydra
         if hydra.mode == RunMode.MULTIRUN:
             return SweepJob(composer, settings)
-        given = composer.settings(settings)
+        given = composer.settings_in(whole)
         if "tune" in given:
             return SweepJob(composer, settings)
         if defaults := built_in_job(composer, settings):

@@ -4,27 +4,35 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from directives.compose import PROMPT, columns_named, placeholders
 from directives.errors import InputError, did_you_mean
 from directives.files import text_files
 from directives.registry import ORIGIN, REGISTRY_SCHEME
 from directives.surfaces import SURFACES, in_order, kind_of, parts, surface_of
+from evaluators.tasks.config import DataConfig
 from optimize.job.config import Config
+from optimize.job.data import load_splits
 from optimize.job.logged_tools import KnownTools
 from optimize.job.texts import VERDICT_FILE, TextReader, chat_in, promoted
 
 PLAIN_TEMPLATE = f"{{{{{PROMPT}}}}}"
 
 
-def read_base(config: Config, reader: TextReader) -> Config:
-    """Sets `reader.base`, and returns the config with the defaults that rest on it."""
+def read_base(config: Config, reader: TextReader) -> dict[str, Any]:
+    """Sets `reader.base`, and returns the defaults that rest on it, by their keys."""
     texts, evolving = _given(config, reader)
     if config.template:
         if "template" in texts:
             raise InputError("template: base has a template already. Remove one of the two.")
         texts |= reader.read({"template": config.template}, ["template"], "template")
-    tools = KnownTools(_with_prompt_columns(config, texts))
+    with_columns = config.with_settings(_prompt_columns(config.data, texts))
+    tools = KnownTools(
+        config.worker,
+        is_search=config.directive is None,
+        load_splits=lambda: load_splits(with_columns, ())[0],
+    )
     chosen = config.surface if "surface" in config.model_fields_set else evolving
     surfaces = tuple(
         dict.fromkeys(key for surface in chosen for key in _named_by(surface, texts, tools))
@@ -37,10 +45,10 @@ def read_base(config: Config, reader: TextReader) -> Config:
     texts |= {key: _unwritten(key, tools) for key in lacking}
     reader.base = in_order({"system": "", **texts})
     _require_usable(reader.base, config, tools)
-    config = (
-        config if surfaces == config.surface else config.model_copy(update={"surface": surfaces})
-    )
-    return _with_own_temperature(_with_prompt_columns(config, reader.base))
+    defaults = _prompt_columns(config.data, reader.base)
+    if surfaces != config.surface:
+        defaults["surface"] = surfaces
+    return defaults
 
 
 def _given(config: Config, reader: TextReader) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -178,35 +186,23 @@ def _require_usable(texts: Mapping[str, str], config: Config, known: KnownTools)
                 )
 
 
-def _with_prompt_columns(config: Config, texts: Mapping[str, str]) -> Config:
+def _prompt_columns(data: DataConfig, texts: Mapping[str, str]) -> dict[str, Any]:
     """Take the prompt's columns from the template.
 
     A template that is made of columns says what a task is, so the data needs no column for the
     prompt.
     """
     if "template" not in texts or PROMPT in (named := placeholders(texts["template"])):
-        return config
-    if named and "prompt" not in config.data.model_fields_set and config.data.kind == "file":
-        return config.model_copy(
-            update={"data": config.data.model_copy(update={"prompt": tuple(sorted(named))})}
-        )
-    if unshown := [column for column in config.data.prompt if column not in columns_named(texts)]:
+        return {}
+    if named and "prompt" not in data.model_fields_set and data.kind == "file":
+        return {"data.prompt": tuple(sorted(named))}
+    if unshown := [column for column in data.prompt if column not in columns_named(texts)]:
         raise never_shown(unshown[0])
-    return config
+    return {}
 
 
 def never_shown(column: str) -> InputError:
     return InputError(
         f'template: it is the whole user message, and never shows the column "{column}". '
         f"Write {{{{{column}}}}} where that goes, or name the task's columns in data.prompt."
-    )
-
-
-def _with_own_temperature(config: Config) -> Config:
-    """A Pydantic AI agent that has a temperature is measured at it."""
-    agent = config.worker.pydantic_agent
-    if not agent or agent.temperature is None or "temperature" in config.model.model_fields_set:
-        return config
-    return config.model_copy(
-        update={"model": config.model.model_copy(update={"temperature": agent.temperature})}
     )

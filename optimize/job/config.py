@@ -45,6 +45,8 @@ from optimize.search.config import SearchConfig
 LOCAL_DEFAULTS: dict[str, Any] = {"concurrency": 32, "max_calls": 240}
 DEMO_SPLIT = (32, 32, 96)
 
+TEXT_SETTINGS = ("base", "seeds", "texts", "current", "directive", "template")
+
 Section = TypeVar("Section", bound=Settings)
 
 
@@ -217,6 +219,21 @@ class Config(Settings):
             )
         return self
 
+    def with_settings(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with other values for keys such as `out` or `gate.repeats`, not validated."""
+        config = self
+        for key, value in changes.items():
+            name, _, inner = key.partition(".")
+            if inner:
+                value = getattr(config, name).model_copy(update={inner: value})
+            config = config.model_copy(update={name: value})
+        return config
+
+    @property
+    def text_sources(self) -> dict[str, Any]:
+        """The settings that name a text, as far as they are given."""
+        return {key: source for key in TEXT_SETTINGS if (source := getattr(self, key))}
+
     @property
     def typed_for_baseline(self) -> frozenset[str]:
         """The keys of `baseline` that were not inherited. A promoted version takes only those."""
@@ -230,11 +247,6 @@ class Config(Settings):
             return self.model.for_helper({"temperature": 0, **room, **self.judge.model})
         except ValidationError as error:
             raise InputError(f"judge.model.{_explain(ModelConfig, error.errors()[0])}") from None
-
-    @property
-    def limits(self) -> dict[str, float | None]:
-        caps = {f"budget.{unit}": cap for unit, cap in self.budget.hashed().items()}
-        return {**caps, "search.max_calls": self.search.max_calls}
 
 
 def validate(kind: type[Section], given: Mapping[str, Any]) -> Section:

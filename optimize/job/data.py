@@ -128,8 +128,7 @@ def _require_enough(
 def has_system_messages(splits: Splits) -> bool:
     return any(
         message["role"] in INSTRUCTING_ROLES
-        for part in splits.named().values()
-        for example in part
+        for example in splits.examples
         for message in example.task.messages
     )
 
@@ -178,18 +177,17 @@ def _rows(source: Any) -> Any:
 
 def data_notes(config: Config, splits: Splits) -> list[str]:
     """What the plan should say of them."""
-    files = [
-        Path(source) for source in (config.data.path, config.data.test) if isinstance(source, str)
-    ]
-    notes = [note for file in files if (note := encoding_note(file, config.data.encoding))]
-    examples = [example for part in splits.named().values() for example in part]
+    data = config.data
+    files = [Path(source) for source in (data.path, data.test) if isinstance(source, str)]
+    notes = [note for file in files if (note := encoding_note(file, data.encoding))]
+    examples = splits.examples
     notes += filter(None, [copies_note(examples)])
     if logged := sum(bool(example.task.logged) for example in examples):
         notes.append(
             f"{logged:,} chats hold a copy of a prompt that is or was in use. The text under test "
             "is sent in its place."
         )
-    if config.data.family is None and config.data.kind != "demo" and (pairs := leaks(splits)):
+    if data.family is None and data.kind != "demo" and (pairs := leaks(splits)):
         notes.append(
             f"{len(pairs)} test tasks have a near-duplicate in another split "
             f"({pairs[0][0].place} and {pairs[0][1].place}, for one), which can inflate a lift. "

@@ -136,14 +136,14 @@ class Deployer:
         model = self.model_config(directive)
         if worker is self._config.worker and model is self._config.model:
             return self._base.worker
-        require_price(self._config, "baseline", model)
+        require_price(self._config.budget, "baseline", model)
         return self._open_worker(worker, self._open_model("baseline", model, remedy))
 
     def _analyst(self, directive: Directive, remedy: str) -> Model:
         model = self.model_config(directive, "analyst")
         if model is self._config.analyst and self._base.analyst:
             return self._base.analyst
-        require_price(self._config, "analyst", model)
+        require_price(self._config.budget, "analyst", model, is_typed=model == self._config.analyst)
         return self._open_model("analyst", model, remedy)
 
     def _with_check(self, arm: Arm, directive: Directive) -> Arm:

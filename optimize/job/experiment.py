@@ -1,17 +1,13 @@
-"""A config with its files read and its defaults settled.
-
-All bad input is found here, before anything is written.
-"""
+"""A config with its files read and its defaults settled, and what follows from those."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from directives.digest import digest
 from directives.directive import Directive
-from directives.errors import InputError
 from directives.surfaces import kind_of
 from evaluators.models.config import ModelConfig
 from evaluators.scoring.functions import source_digest
@@ -24,11 +20,7 @@ from optimize.gate.config import BESIDE_THE_QUESTION
 from optimize.gate.labels.questions import Labelling
 from optimize.gate.protect import Protected, classes_of, protected_by
 from optimize.job.config import Config
-from optimize.job.given import read_given
-from optimize.job.inheritance import graded_by_model_in_use
-from optimize.job.labelling import labelling_of, with_labels
-from optimize.job.prices import require_prices
-from optimize.job.roles import NoModel
+from optimize.job.labelling import labelling_of
 from optimize.search.config import Seed
 
 # What a model answers does not depend on these, so a resume may change them.
@@ -57,6 +49,25 @@ class Experiment:
     def job(self) -> str:
         return "optimize" if self.config.directive is None else "gate"
 
+    def with_settings(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with other values for these settings. Its texts and tasks are not read again."""
+        return replace(self, config=self.config.with_settings(changes))
+
+    @property
+    def seed_directives(self) -> list[Directive]:
+        return [replace(self.template, texts=seed.texts) for seed in self.seeds]
+
+    @property
+    def directive(self) -> Directive:
+        """The one that a job with no search measures. For a search, its first seed."""
+        return self.seed_directives[0]
+
+    @property
+    def limits(self) -> dict[str, float | None]:
+        """The caps that can end a search, by their keys."""
+        caps = {f"budget.{unit}": cap for unit, cap in self.config.budget.hashed().items()}
+        return {**caps, "search.max_calls": self.config.search.max_calls}
+
     @property
     def searches_for_cheaper(self) -> bool:
         return self.job == "optimize" and self.config.gate.goal == "cheaper"
@@ -78,7 +89,7 @@ class Experiment:
 
     @property
     def examples(self) -> list[Example]:
-        return [*self.splits.train, *self.splits.heldout, *self.splits.test]
+        return self.splits.examples
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -129,24 +140,21 @@ class Experiment:
             },
         }
 
-    @property
+    @cached_property
     def models(self) -> dict[str, ModelConfig]:
         """The models that this job may call, by their config key."""
-        directives = [
-            *(replace(self.template, texts=seed.texts) for seed in self.seeds),
-            *filter(None, [self.current]),
-        ]
+        config = self.config
+        is_search = self.job == "optimize"
+        directives = [*self.seed_directives, *filter(None, [self.current])]
         used = {
-            "model": not self.config.worker.is_agent,
-            "baseline": self.config.baseline is not None,
+            "model": not config.worker.is_agent,
+            "baseline": config.baseline is not None,
             "analyst": any(map(needs_analyst, directives)),
-            "reflector": self.job == "optimize"
-            and self.needs_writer
-            and self.config.search.proposer is None,
-            "teacher": self.job == "optimize" and self.config.teacher is not None,
+            "reflector": is_search and self.needs_writer and config.search.proposer is None,
+            "teacher": is_search and config.teacher is not None,
         }
-        judge = {"judge.model": self.config.judge_model} if self.config.judge.needs_model else {}
-        return {**{role: getattr(self.config, role) for role in used if used[role]}, **judge}
+        judge = {"judge.model": config.judge_model} if config.judge.needs_model else {}
+        return {**{role: getattr(config, role) for role in used if used[role]}, **judge}
 
     @cached_property
     def is_judged_by_model(self) -> bool:
@@ -176,11 +184,11 @@ class Experiment:
         """The tasks that this kind of job may decide on."""
         return splits.test
 
-    @property
+    @cached_property
     def labelling(self) -> Labelling | None:
-        seeds = (replace(self.template, texts=seed.texts) for seed in self.seeds)
-        directives = [self.template, self.base, *seeds]
-        return labelling_of(self.config, self.decided_on(self.splits), directives)
+        directives = [self.template, self.base, *self.seed_directives]
+        tasks = self.decided_on(self.splits)
+        return labelling_of(self.config.judge, self.config.gate, tasks, directives)
 
     @property
     def question(self) -> str:
@@ -215,47 +223,9 @@ class Experiment:
         )
 
 
-Kind = TypeVar("Kind", bound=Experiment)
-
-
-def prepare(config: Config) -> Experiment:
-    return prepare_as(Experiment, config)
-
-
-def prepare_as(kind: type[Kind], config: Config) -> Kind:
-    given = read_given(config)
-    config = with_labels(graded_by_model_in_use(given.config), kind.decided_on(given.splits))
-    experiment = kind(
-        config=config,
-        splits=given.splits,
-        template=given.template,
-        base=given.base,
-        seeds=given.seeds,
-        current=given.current,
-        fixed=given.fixed,
-    )
-    for role, model in experiment.models.items():
-        require_named(role, model)
-    require_prices(config, experiment.models)
-    return experiment
-
-
 def needs_analyst(directive: Directive) -> bool:
     """Under a strategy that never asks for a critique, an analyst text is for an agent to run."""
     return "analyst" in directive.texts and "analyst" in find_strategy(directive.strategy).shows
-
-
-def require_named(role: str, model: ModelConfig) -> None:
-    if isinstance(model, NoModel):
-        key = "provider" if role == "judge.model" else ""
-        agent_hint = ""
-        if role == "analyst":
-            agent_hint = " If the agent runs its own analyst, use strategy=sample k=1 instead."
-        raise InputError(
-            f"{role}: the worker is an agent, so there is no model to inherit from. "
-            f"Name one, as in {'.'.join(filter(None, [role, key]))}=openai "
-            f"{role}.name=<model>, or with {role}.base_url.{agent_hint}"
-        )
 
 
 def _grader_identity(config: GraderConfig) -> Mapping[str, Any]:

@@ -61,16 +61,15 @@ def evidence_for(store: Store, version: Directive) -> Mapping[str, Any]:
     return version.evidence
 
 
-def graded_by_model_in_use(config: Config) -> Config:
+def grader_default(config: Config) -> dict[str, Any]:
     """Gives a model judge that was not named the model in use, so none on trial grades itself."""
     if not config.judge.needs_model or _NAMING & config.judge.model.keys():
-        return config
+        return {}
     grader = _grader_in_use(config)
     if grader is None or is_same_model(grader, config.model):
-        return config
+        return {}
     chosen = grader.for_helper({}).model_dump(include=(WHICH_MODEL | {"params"}) - {"context"})
-    judge = config.judge.model_copy(update={"model": {**chosen, **config.judge.model}})
-    return config.model_copy(update={"judge": judge})
+    return {"judge.model": {**chosen, **config.judge.model}}
 
 
 def _grader_in_use(config: Config) -> ModelConfig | None:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,15 +13,17 @@ from directives.names import is_tool_name
 from directives.surfaces import kind_of
 from evaluators.tasks.splits import Splits
 from evaluators.tasks.task import Example
+from evaluators.workers.config import WorkerConfig
 from optimize.job.config import Config
-from optimize.job.data import load_splits
 
 
 @dataclass(frozen=True)
 class KnownTools:
     """The worker's tools, or else those of the data, which is read only if they are asked for."""
 
-    config: Config
+    worker: WorkerConfig
+    is_search: bool
+    load_splits: Callable[[], Splits]
 
     @cached_property
     def descriptions(self) -> dict[str, list[str]] | None:
@@ -29,18 +31,18 @@ class KnownTools:
 
         None where only an attempt would tell which tools there are.
         """
-        of_worker = self.config.worker.tool_descriptions()
+        of_worker = self.worker.tool_descriptions()
         if of_worker is None:
             return None
-        if of_worker or self.config.worker.kind != "model":
+        if of_worker or self.worker.kind != "model":
             return {name: [text] for name, text in of_worker.items()}
-        return _descriptions(_examples(self._splits))
+        return _descriptions(self._splits.examples)
 
     @property
     def evolving(self) -> list[str]:
         """Those that a search may rewrite. It learns nothing of a tool that no train task has."""
         names = list(self.descriptions or ())
-        if self.config.worker.tool_descriptions() != {} or self.config.directive is not None:
+        if self.worker.tool_descriptions() != {} or not self.is_search:
             return names
         return [name for name in _descriptions(self._splits.train) if is_tool_name(name)]
 
@@ -55,12 +57,12 @@ class KnownTools:
 
     @cached_property
     def _splits(self) -> Splits:
-        return load_splits(self.config, ())[0]
+        return self.load_splits()
 
 
 def tool_settings(config: Config, splits: Splits) -> dict[str, Any]:
     """What a directive stores of the tasks' tools. Raises InputError if they cannot be called."""
-    examples = _examples(splits)
+    examples = splits.examples
     offering = next((example for example in examples if example.task.tools), None)
     if offering is None:
         has_tools = config.worker.kind != "model" or config.worker.uses_tools
@@ -83,10 +85,6 @@ def tool_settings(config: Config, splits: Splits) -> dict[str, Any]:
         )
     are_shared = all(example.task.tools == offering.task.tools for example in examples)
     return {TOOLS: json.dumps(offering.task.tools if are_shared else [], ensure_ascii=False)}
-
-
-def _examples(splits: Splits) -> list[Example]:
-    return [example for part in splits.named().values() for example in part]
 
 
 def _descriptions(examples: Sequence[Example]) -> dict[str, list[str]]:

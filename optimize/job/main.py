@@ -48,7 +48,7 @@ async def optimize(runtime: Runtime) -> Decision:
         return conclude(runtime, await _gate_given(runtime))
     splits = runtime.experiment.splits
     earlier = copy(runtime.journal.record)
-    has_gate = runtime.experiment.config.gate.enabled
+    has_gate = runtime.gate.config.enabled
     gate_cost: GateCost = _with_scorers(runtime) if has_gate else lambda *costs: NOTHING
     record_use_when_paid(runtime, [*splits.train, *splits.heldout])
     await finish_search(runtime, gate_cost)
@@ -87,7 +87,7 @@ def _with_scorers(runtime: Runtime) -> GateCost:
 
 def conclude(runtime: Runtime, decision: Decision) -> Decision:
     record = runtime.journal.record
-    limits = runtime.experiment.config.limits
+    limits = runtime.experiment.limits
     if decision != record.decision or limits != record.limits:
         runtime.journal.emit(Decided(decision, limits))
     return decision
@@ -99,7 +99,7 @@ async def finish_search(runtime: Runtime, gate_cost: GateCost) -> None:
     It keeps `gate_cost` of the budget back, and touches neither the test split nor the ledger.
     """
     adopt_search(runtime)
-    if needs_search(runtime.journal.record, runtime.experiment.config.limits):
+    if needs_search(runtime.journal.record, runtime.experiment.limits):
         await teach(runtime, _heldout_size(runtime), gate_cost(Amount(calls=1), Amount(calls=1)))
         runtime.journal.emit(await _search(runtime, gate_cost))
         keep_search(runtime)
@@ -108,11 +108,11 @@ async def finish_search(runtime: Runtime, gate_cost: GateCost) -> None:
 
 async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
     record = runtime.journal.record
-    config = runtime.experiment.config
+    gate_config = runtime.gate.config
     searched = record.searched
     assert searched
     finalist = record.candidates[searched.best].directive(runtime.experiment.template)
-    if not config.gate.enabled and (record.look is None or record.look_is_open):
+    if not gate_config.enabled and (record.look is None or record.look_is_open):
         state = "its look stays unfinished" if record.look else "the test is sealed"
         next_step = "Run the same command with gate.enabled=true to test the best text."
         return Decision(
@@ -122,11 +122,11 @@ async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
             not record.look,
             follow_up="enable",
         )
-    if not record.look and (sealed := _no_finalist(searched, finalist, config.gate)):
+    if not record.look and (sealed := _no_finalist(searched, finalist, gate_config)):
         return sealed
     if (
         not record.look
-        and config.gate.goal == "better"
+        and gate_config.goal == "better"
         and (heldout := searched.standings[searched.best].heldout)
     ):
         runtime.journal.note(measured_power(runtime, heldout))
@@ -139,9 +139,9 @@ async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
 
 async def _gate_given(runtime: Runtime) -> Decision:
     (seed,) = runtime.experiment.seeds
-    finalist = replace(runtime.experiment.template, texts=seed.texts)
+    finalist = runtime.experiment.directive
     runtime.admit_given("c0", runtime.arm(finalist), seed.source)
-    if not runtime.experiment.config.gate.enabled:
+    if not runtime.gate.config.enabled:
         return Decision(
             "ungated",
             "The gate is off, so nothing was measured.",
@@ -157,7 +157,7 @@ async def _gate_given(runtime: Runtime) -> Decision:
 
 async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
     experiment = runtime.experiment
-    config = runtime.experiment.config
+    config = experiment.config
     train = for_search(runtime, experiment.splits.train)
     grading = config.judge.grading(train)
     if experiment.is_judged_by_model:
@@ -189,7 +189,7 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
     runtime.meter.max_asked[PURPOSE] = config.search.max_calls - len(runtime.gateway.probes)
     runtime.meter.set_aside = gate_cost(Amount(calls=1), Amount(calls=1))
     try:
-        return await search(problem, config.limits)
+        return await search(problem, experiment.limits)
     finally:
         runtime.meter.max_asked.clear()
         runtime.meter.set_aside = NOTHING

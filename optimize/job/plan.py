@@ -164,17 +164,13 @@ def _own_look(runtime: Runtime) -> Look | None:
     experiment = runtime.experiment
     gate = runtime.gate
     if experiment.job == "gate":
-        look = gate.ledger.look(
-            gate.look_id(replace(experiment.template, texts=experiment.seeds[0].texts))
-        )
+        look = gate.ledger.look(gate.look_id(experiment.directive))
         if look and not gate.ledger.is_void(look.id):
             return look
     if not record.look or runtime.gate.look_id(record.look.finalist) != record.look.id:
         return None
     return (
-        None
-        if record.searched and needs_search(record, runtime.experiment.config.limits)
-        else record.look
+        None if record.searched and needs_search(record, runtime.experiment.limits) else record.look
     )
 
 
@@ -198,7 +194,7 @@ def contest_cost(
     runtime: Runtime, claim: Claim, opponents: Sequence[Opponent], tasks: int
 ) -> ContestCost:
     experiment = runtime.experiment
-    config = runtime.experiment.config.gate
+    gate_config = runtime.gate.config
     blind = estimate(runtime, experiment.base)
     deployed = NOTHING
     for arm in (opponent.arm for opponent in opponents):
@@ -210,12 +206,12 @@ def contest_cost(
         deployed += blind  # for the control as_long
     return claim.cost(
         directive=experiment.template,
-        trials=tasks * config.fixed_repeats,
+        trials=tasks * gate_config.fixed_repeats,
         heldout=0,
-        max_attempts=config.max_attempts,
+        max_attempts=gate_config.max_attempts,
         has_incumbent=is_in_use,
         grading=_grading(runtime),
-        choices=claim.repeat_choices(config, tasks),
+        choices=claim.repeat_choices(gate_config, tasks),
         budget=experiment.config.budget,
         deployed=Amount(*(getattr(deployed, unit) / (getattr(blind, unit) or 1) for unit in UNITS)),
     )
@@ -238,9 +234,7 @@ def heldout_in_use(runtime: Runtime, calls: float) -> int:
 
 
 def dearest_seed(runtime: Runtime) -> Amount:
-    directives = [
-        replace(runtime.experiment.template, texts=seed.texts) for seed in runtime.experiment.seeds
-    ]
+    directives = runtime.experiment.seed_directives
     examples = _assumed_examples(runtime)
     return max(
         (estimate(runtime, directive, examples) for directive in directives),

@@ -6,29 +6,28 @@ from directives.errors import InputError
 from directives.wire import anthropic, families
 from evaluators.models.config import DEFAULT_TEMPERATURE, ModelConfig
 from evaluators.models.listings import Listing, look_up
+from evaluators.models.meter import Budget
 from evaluators.models.model import Model
-from optimize.job.config import Config
+from evaluators.workers.config import WorkerConfig
 from optimize.state.record import Record
 
 _RATES = ("in", "out", "cached", "written to the cache")
 
 
-def require_prices(config: Config, models: Mapping[str, ModelConfig]) -> None:
-    worker = config.worker
-    if config.budget.usd and worker.is_agent and worker.price is None:
+def require_prices(budget: Budget, worker: WorkerConfig, models: Mapping[str, ModelConfig]) -> None:
+    if budget.usd and worker.is_agent and worker.price is None:
         raise InputError(
             "budget.usd cannot be kept without the price of the agent's tokens. "
             "Add 'worker.price=[in,out]', in dollars for a million prompt and completion tokens."
         )
     for role, model in models.items():
-        require_price(config, role, model)
+        require_price(budget, role, model)
 
 
-def require_price(config: Config, role: str, model: ModelConfig) -> None:
-    if config.budget.usd and price_of(model) is None:
-        named = (
-            "" if role != "analyst" or model == config.analyst else f"analyst.name={model.name} "
-        )
+def require_price(budget: Budget, role: str, model: ModelConfig, *, is_typed: bool = True) -> None:
+    """The remedy names the model too, unless it `is_typed` under that role."""
+    if budget.usd and price_of(model) is None:
+        named = "" if is_typed else f"{role}.name={model.name} "
         raise InputError(
             f'budget.usd cannot be kept without the price of "{model.name}", and none is listed. '
             f"Add {named}'{role}.price=[in,out]', in dollars for a million prompt and "

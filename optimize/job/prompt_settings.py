@@ -35,7 +35,7 @@ def with_prompt_settings(given: Mapping[str, Any]) -> Any:
     """The `model` section of a typed config, over the settings of its registry prompt."""
     typed = given.get("model", {})
     try:
-        prompt, _ = _main_prompt(given)
+        prompt, _ = _main_prompt(given, given.get("name"))
     except InputError:
         return typed  # the fault is reported where the text is read
     if prompt is None or not (prompt.model_config or prompt.response_format):
@@ -49,9 +49,9 @@ def with_prompt_settings(given: Mapping[str, Any]) -> Any:
     return _merged(prompt, typed) if isinstance(typed, Mapping) else typed
 
 
-def origin_of(given: Mapping[str, Any]) -> dict[str, Any] | None:
+def origin_of(sources: Mapping[str, Any], name: str) -> dict[str, Any] | None:
     """Which of the user's registry prompts a job starts from, and the text that it was read as."""
-    prompt, key = _main_prompt(given)
+    prompt, key = _main_prompt(sources, name)
     if prompt is None:
         return None
     if isinstance(prompt.content, Directive):
@@ -90,7 +90,9 @@ def settings_as_measured(prompt: PromptVersion, directive: Directive) -> dict[st
     }
 
 
-def _main_prompt(given: Mapping[str, Any]) -> tuple[RegistryPrompt | None, str | None]:
+def _main_prompt(
+    given: Mapping[str, Any], name: object
+) -> tuple[RegistryPrompt | None, str | None]:
     """The prompt that a promotion would follow, or else the first given, with its text's key."""
     base = given.get("base")
     sources: list[tuple[str | None, Any]] = [
@@ -106,7 +108,7 @@ def _main_prompt(given: Mapping[str, Any]) -> tuple[RegistryPrompt | None, str |
     ]
     if not uris:
         return None, None
-    namesakes = [(key, uri) for key, uri in uris if _name_in(uri) == given.get("name")]
+    namesakes = [(key, uri) for key, uri in uris if _name_in(uri) == name]
     key, uri = (namesakes or uris)[0]
     return read_prompt(uri), key
 

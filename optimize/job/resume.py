@@ -148,7 +148,7 @@ def _search_key(runtime: Runtime) -> str:
     heldout = opened and opened.plan.sizes["heldout"]  # a sweep may cut it, to match its other jobs
     settings = (
         config.search.hashed(),
-        config.limits,
+        runtime.experiment.limits,
         gate,
         config.gate.max_attempts,
         heldout,

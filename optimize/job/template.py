@@ -71,7 +71,7 @@ def _settings(config: Config) -> dict[str, Any]:
     """What `evaluators.run` needs to play a directive as it was measured."""
     check = config.check.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     agent = {"name": config.worker.name, "temperature": config.model.temperature}
-    code = code_of(config)
+    code = code_of(config.worker, config.model, config.check)
     return {
         "model": agent if config.worker.is_agent else config.model.model_dump(mode="json"),
         "analyst": {}

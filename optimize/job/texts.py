@@ -20,7 +20,7 @@ from directives.store import Store
 from directives.surfaces import SURFACES, in_order, kind_of, members, parts, surface_of
 from directives.templates import refuse_foreign_tags, refuse_foreign_variables
 from evaluators.tasks.files.cells import parse_json
-from optimize.job.config import Config, Inline, TextSource, TextsSource
+from optimize.job.config import Inline, TextSource, TextsSource
 from optimize.search.config import Seed
 from optimize.state.journal import first_config
 
@@ -281,12 +281,12 @@ def _stored(source: TextsSource | None) -> Directive | dict[str, str] | Inline |
     return load(match[1], int(match[2]) if match[2] else None) if match else None
 
 
-def pin_promoted(config: Config) -> Config:
+def pinned_sources(sources: Mapping[str, Any], out: Path | None) -> dict[str, Any]:
     """Give each stored text its version.
 
     A run keeps the versions that it began with, though it promoted another.
     """
-    before = first_config(config.out) if config.out else {}
+    before = first_config(out) if out else {}
 
     def pinned(source: Any, earlier: Any) -> Any:
         if isinstance(source, tuple):
@@ -319,11 +319,7 @@ def pin_promoted(config: Config) -> Config:
         # An unknown name is reported where it is read.
         return f"{source}@{version}" if version is not None else source
 
-    settings = ("base", "seeds", "texts", "current", "directive", "template")
-    given = [key for key in settings if getattr(config, key)]
-    return config.model_copy(
-        update={key: pinned(getattr(config, key), before.get(key)) for key in given}
-    )
+    return {key: pinned(source, before.get(key)) for key, source in sources.items()}
 
 
 def starter_texts(surface: str, k: int, strategy: str = "") -> dict[str, str]:

@@ -6,22 +6,21 @@
 from directives.digest import digest
 from directives.directive import Directive
 from evaluators.models.config import ModelConfig
+from evaluators.scoring.checks import CheckConfig
 from evaluators.scoring.functions import source_digest
+from evaluators.workers.config import WorkerConfig
 from evaluators.workers.references import code_digest, stored_reference
-from optimize.job.config import Config
 
 CODE = "code"  # in a directive's settings: a digest for each section that holds such a function
 
 
-def code_of(config: Config) -> dict[str, str]:
+def code_of(worker: WorkerConfig, model: ModelConfig, check: CheckConfig) -> dict[str, str]:
     """By section. Empty if all of the job's code has a name."""
-    worker = config.worker
-    check = config.check.function
-    digests = {"model": "" if worker.is_agent else model_code(config.model)}
+    digests = {"model": "" if worker.is_agent else model_code(model)}
     if unnamed := list(filter(_is_unnamed, (worker.function, worker.environment, *worker.tools))):
         digests["worker"] = digest([code_digest(code) for code in unnamed])[:16]
-    if _is_unnamed(check):
-        digests["check"] = source_digest(check)
+    if _is_unnamed(check.function):
+        digests["check"] = source_digest(check.function)
     return {section: found for section, found in digests.items() if found}
 
 

@@ -9,9 +9,9 @@ from functools import partial
 
 from evaluators.models.accounts import NOTHING
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
 from optimize.job.main import finish_search
 from optimize.job.plan import make_plan
+from optimize.job.prepare import prepare
 from optimize.job.resume import begin
 from optimize.job.runtime import open_runtime
 from optimize.state.journal import Journal

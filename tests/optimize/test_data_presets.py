@@ -7,7 +7,7 @@ import pytest
 
 from optimize.cli.overrides import compose_config
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from tests.support.command import beatblind
 from tests.support.scripted import ScriptedServer
 

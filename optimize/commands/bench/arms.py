@@ -22,7 +22,8 @@ from evaluators.strategies.research.drivers import DRIVERS
 from evaluators.tasks.task import Example
 from optimize.job.base import read_base
 from optimize.job.config import Config, Inline, TextsSource
-from optimize.job.experiment import Experiment, needs_analyst, prepare_as
+from optimize.job.experiment import Experiment, needs_analyst
+from optimize.job.prepare import prepare_as
 from optimize.job.roles import NoModel
 from optimize.job.texts import TextReader, promoted, starter_texts
 
@@ -70,7 +71,7 @@ class Bench(Experiment):
     def tasks(self) -> list[Example]:
         return [*self.splits.train, *self.splits.heldout][: self.settings.tasks]
 
-    @property
+    @cached_property
     def models(self) -> dict[str, ModelConfig]:
         analyst = (
             {"analyst": self.config.analyst} if any(map(needs_analyst, self.arms.values())) else {}
@@ -168,12 +169,8 @@ def _settle(config: Config, **changes: Any) -> Bench:
 
     With a `directive`, even an empty one, there is no search and so no reflector.
     """
-    return prepare_as(
-        Bench,
-        config.model_copy(
-            update={"surface": ("system",), "directive": {}, "seeds": None, **changes}
-        ),
-    )
+    no_search: dict[str, Any] = {"surface": ("system",), "directive": {}, "seeds": None}
+    return prepare_as(Bench, config.with_settings(no_search | changes))
 
 
 def _strategy_arm(config: Config, name: str, k: int) -> tuple[str, Directive]:
@@ -195,7 +192,7 @@ def _strategy_arm(config: Config, name: str, k: int) -> tuple[str, Directive]:
             )
         starter = starter_texts("analyst", k, reference)["analyst"]
         texts["analyst"] = config.texts.get("analyst") or Inline(text=starter)
-    directive = _only_seed(_settle(config, strategy=reference, k=k, texts=texts))
+    directive = _settle(config, strategy=reference, k=k, texts=texts).directive
     return f"{strategy.name}{name.removeprefix(reference)}@{k}", directive
 
 
@@ -223,7 +220,7 @@ def _directive_arm(config: Config, source: TextsSource) -> tuple[str, Directive]
         for surface, given in _texts_for(config, uses).items()
         if surface not in surfaces
     }
-    directive = _only_seed(_settle(config, directive=source, surface=surfaces, texts=texts))
+    directive = _settle(config, directive=source, surface=surfaces, texts=texts).directive
     return f"{label}@{directive.k}" if directive.k > 1 else label, directive
 
 
@@ -242,11 +239,6 @@ def _texts_for(config: Config, uses: Sequence[str]) -> dict[str, Any]:
         for surface, source in config.texts.items()
         if surface in uses or kind_of(surface).is_standing
     }
-
-
-def _only_seed(experiment: Experiment) -> Directive:
-    (seed,) = experiment.seeds
-    return replace(experiment.template, texts=seed.texts)
 
 
 def _label(source: TextsSource) -> str:

@@ -24,7 +24,7 @@ from evaluators.tasks.task import Example, find_field
 from optimize.commands.calibrate.quotes import quoted
 from optimize.job.config import Config
 from optimize.job.data import read_examples
-from optimize.job.experiment import require_named
+from optimize.job.prepare import require_named
 from optimize.job.prices import require_price
 from optimize.state.journal import read_record
 
@@ -108,7 +108,7 @@ def prepare_calibration(config: CalibrateConfig) -> Calibration:
         raise InputError(f"out: {config.out} is a file. Name a folder.")
     if config.judge.needs_model:
         require_named("judge.model", config.judge_model)
-        require_price(config, "judge.model", config.judge_model)
+        require_price(config.budget, "judge.model", config.judge_model)
     examples = _load(config)
     references = [_references(example, config.calibrate, config.judge) for example in examples]
     _refuse_quotes(references)
@@ -127,9 +127,9 @@ def _load(config: CalibrateConfig) -> list[Example]:
                 f'calibrate.{key}: "{column}" is shown with the task, as its prompt or id. Name '
                 "another."
             )
-    hiding = data.model_copy(update={"hidden": (*data.hidden, *columns.values())})
+    hiding = config.with_settings({"data.hidden": (*data.hidden, *columns.values())})
     try:
-        main, test = read_examples(config.model_copy(update={"data": hiding}))
+        main, test = read_examples(hiding)
     except InputError as error:
         # The reader's remedy names the keys of the usual columns.
         missing = [

@@ -22,7 +22,8 @@ from optimize.commands.bench.arms import ARM_PREFIX
 from optimize.commands.bench.measure import was_steered
 from optimize.commands.replay.corpus import POOL, Corpus, Drawn, Entry, Recorded
 from optimize.job.config import Config, validate
-from optimize.job.experiment import Experiment, prepare
+from optimize.job.experiment import Experiment
+from optimize.job.prepare import prepare
 from optimize.job.runtime import open_runtime
 from optimize.search.config import PURPOSE
 from optimize.state.journal import Journal, read_record

@@ -21,7 +21,8 @@ from optimize.commands.study.config import StudyConfig, StudySettings
 from optimize.commands.study.scenarios import read_scenarios
 from optimize.gate.config import BESIDE_THE_QUESTION
 from optimize.job.config import validate
-from optimize.job.experiment import Experiment, prepare
+from optimize.job.experiment import Experiment
+from optimize.job.prepare import prepare
 from optimize.job.prices import require_prices
 
 ALL_TO_TEST = (0, 0, 1)
@@ -35,7 +36,7 @@ class Condition:
 
     @property
     def directive(self) -> Directive:
-        return replace(self.experiment.template, texts=self.experiment.seeds[0].texts)
+        return self.experiment.directive
 
 
 @dataclass(frozen=True)
@@ -183,9 +184,7 @@ def _condition(given: Mapping[str, Any], settings: StudySettings, budget: int | 
         section, _, key = settings.budget_of.rpartition(".")
         (config.setdefault(section, {}) if section else config)[key] = budget
     experiment = prepare(validate(StudyConfig, config))
-    require_prices(
-        experiment.config.model_copy(update={"budget": settings.pilot.budget}), experiment.models
-    )
+    require_prices(settings.pilot.budget, experiment.config.worker, experiment.models)
     label = experiment.worker_name
     if budget:
         label += f" {settings.budget_of}={budget}"

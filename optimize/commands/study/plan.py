@@ -40,10 +40,8 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
     each: dict[str, Amount] = {}
     priced = True
     for condition in design.conditions:
-        keyless = condition.experiment.config.model_copy(update={"dry_run": True})
-        async with open_runtime(
-            replace(condition.experiment, config=keyless), Journal(), None
-        ) as runtime:
+        keyless = condition.experiment.with_settings({"dry_run": True})
+        async with open_runtime(keyless, Journal(), None) as runtime:
             each[condition.label] = _cost_of_a_task(
                 runtime, condition, len(hashes or manifest.pilot), design
             )

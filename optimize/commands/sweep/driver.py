@@ -38,7 +38,8 @@ from optimize.commands.sweep.view import Answer
 from optimize.commands.sweep.winner import SWEEP, begin_gate, gate_winner, holds, winner_of
 from optimize.execute import open_run
 from optimize.job.config import Config
-from optimize.job.experiment import Experiment, prepare
+from optimize.job.experiment import Experiment
+from optimize.job.prepare import prepare
 from optimize.job.resume import require_same_run
 from optimize.runner import Output
 from optimize.state.copies import keep_only_calls

@@ -100,14 +100,8 @@ class Job:
         )
 
     def capped(self, max_calls: int) -> "Job":
-        config = self.experiment.config
-        search = config.search.model_copy(update={"max_calls": max_calls})
-        return replace(
-            self,
-            experiment=replace(
-                self.experiment, config=config.model_copy(update={"search": search})
-            ),
-        )
+        experiment = self.experiment.with_settings({"search.max_calls": max_calls})
+        return replace(self, experiment=experiment)
 
 
 async def settle_shares(
@@ -208,13 +202,10 @@ async def _plans(
     """
     plans = []
     for label, experiment in question.experiments.items():
-        gate = experiment.config.gate
+        adjusted = _without_used(experiment, question)
         if not rounds:
-            gate = gate.model_copy(update={"repeats": gate.fixed_repeats})
-        adjusted = replace(
-            _without_used(experiment, question),
-            config=experiment.config.model_copy(update={"gate": gate}),
-        )
+            repeats = experiment.config.gate.fixed_repeats
+            adjusted = adjusted.with_settings({"gate.repeats": repeats})
         with naming(label):
             async with open_runtime(adjusted, Journal(history), None, connect) as runtime:
                 plans.append(make_plan(_as_at_the_look(runtime), jobs))
@@ -228,12 +219,12 @@ async def make_job(
     experiment: Experiment,
     connect: Connect = connect,
 ) -> Job:
-    config = experiment.config
-    gate = config.gate.model_copy(update={"enabled": False, "require": False})
-    changes = {"out": question.folder(label), "budget": shares.share, "gate": gate}
-    sealed = replace(experiment, config=config.model_copy(update=changes))
+    ungated = {"gate.enabled": False, "gate.require": False}
+    sealed = experiment.with_settings(
+        {"out": question.folder(label), "budget": shares.share, **ungated}
+    )
     async with open_runtime(sealed, Journal(), None, connect) as runtime:
-        cost = look_cost(runtime) if config.gate.enabled else None
+        cost = look_cost(runtime) if experiment.config.gate.enabled else None
         return Job(label, sealed, make_plan(runtime), GateShare(cost, shares.pools, shares.held))
 
 

@@ -49,9 +49,7 @@ def run_jobs(launcher: Launcher, jobs: Sequence[tuple[Job, Experiment]]) -> list
         wait_until_free(job.experiment.out)
     variables = {name: os.environ[name] for name in FORWARDED if name in os.environ}
     ahead = [
-        job
-        for job, _ in jobs
-        if needs_search(record_in(job.experiment.out), job.experiment.config.limits)
+        job for job, _ in jobs if needs_search(record_in(job.experiment.out), job.experiment.limits)
     ]
     if launcher.parallel:
         asyncio.run(_share_controls(ahead))

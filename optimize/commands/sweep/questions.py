@@ -20,7 +20,8 @@ from evaluators.models.meter import UNITS, Budget
 from evaluators.tasks.splits import Splits
 from evaluators.tasks.task import Example
 from optimize.job.config import Config
-from optimize.job.experiment import Experiment, prepare
+from optimize.job.experiment import Experiment
+from optimize.job.prepare import prepare
 from optimize.search.objective.choice import objective_for
 
 # One value of each serves the whole sweep.
@@ -82,14 +83,14 @@ class Question:
 
     def pose(self, experiment: Experiment) -> Experiment:
         """Give an experiment this question's name, out and budget."""
-        config = experiment.config.model_copy(
-            update={"name": self.name, "out": self.out, "budget": self.budget}
+        experiment = experiment.with_settings(
+            {"name": self.name, "out": self.out, "budget": self.budget}
         )
         template, base = (
             replace(directive, name=self.name)
             for directive in (experiment.template, experiment.base)
         )
-        return replace(experiment, config=config, template=template, base=base)
+        return replace(experiment, template=template, base=base)
 
     def folder(self, label: str) -> Path:
         """A job's folder. It does not depend on the other jobs, so a sweep can be extended."""

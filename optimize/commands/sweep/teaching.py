@@ -4,7 +4,7 @@ The jobs then find the teacher's replies in the cache.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from directives.digest import digest
@@ -48,14 +48,9 @@ async def teach_once(
         return False
     budget = portion(question.budget, caps_of(question.budget) + held * -1)
     out = teacher_folder(question.out)
-    config = job.experiment.config.model_copy(update={"out": out, "budget": budget})
-    experiment = replace(job.experiment, config=config)
-    with open_run(
-        out, lambda journal: begin_as({"job": TEACHER}, experiment, journal, job.plan)
-    ) as (
-        journal,
-        cache,
-    ):
+    experiment = job.experiment.with_settings({"out": out, "budget": budget})
+    start = partial(begin_as, {"job": TEACHER}, experiment, plan=job.plan)
+    with open_run(out, start) as (journal, cache):
         async with open_runtime(experiment, journal, cache, connect) as runtime:
             await teach(runtime, heldout)
     return True

@@ -9,7 +9,7 @@ from mlflow.genai.scorers import Safety
 
 import optimize
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from tests.support.planted import planted, serving, settings, simulate
 from tests.support.planted_endpoint import TICKET, Endpoint, World
 

@@ -15,7 +15,7 @@ from evaluators.models.cache import ReplyCache
 from evaluators.scoring.functions import UserCodeError
 from optimize.gate.schedule import plan_rounds, repeat_choices, retry_owners_of
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from optimize.state.journal import Journal, open_journal
 from optimize.state.ledger import Ledger
 from tests.support.chances import BASE, NEW, Chances, flat, mixed

@@ -8,7 +8,7 @@ import pytest
 
 from directives import InputError
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 
 FILES = Path(__file__).parents[2] / "fixtures" / "files"
 MODEL = {"base_url": "http://127.0.0.1:9/v1", "name": "never-called"}

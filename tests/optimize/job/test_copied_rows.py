@@ -9,7 +9,7 @@ import pytest
 from directives import InputError
 from directives.store import Store
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from optimize.state.ledger import Ledger
 from tests.support.planted import settings, simulate
 from tests.support.refiled import refiled

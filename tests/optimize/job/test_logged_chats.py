@@ -3,7 +3,7 @@ import pytest
 import directives
 from optimize.job.config import Config, validate
 from optimize.job.data import read_examples
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from tests.support.planted import InProcess, planted, settings, simulate
 
 OLD = "PLAYBOOK: route the ticket.\nAlways follow MYTH-1."

@@ -8,7 +8,7 @@ import directives
 from directives import BeatblindError, Directive, InputError
 from directives.store import Store
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from optimize.views.mlflow.registration import register
 from optimize.views.mlflow.store import open_client
 from tests.support.command import beatblind

@@ -17,7 +17,7 @@ from evaluators.measure.judging.judges import build_judge
 from evaluators.scoring.attempt import Attempt
 from optimize.job.config import Config, validate
 from optimize.job.data import data_notes, read_examples
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from optimize.job.reading import reading, reading_notes
 from tests.support.scripted import ScriptedServer
 

@@ -1,7 +1,7 @@
 import pytest
 
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 
 MODEL = {"provider": "vllm", "name": "m"}
 

@@ -11,7 +11,7 @@ import evaluators
 import optimize
 from directives import InputError
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from optimize.views.mlflow.store import open_client
 from tests.support.planted import UNUSED_URL, settings, simulate
 from tests.support.planted_agents import InProcessTools, checked

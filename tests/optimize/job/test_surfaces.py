@@ -12,7 +12,7 @@ import evaluators
 from evaluators import strategy, verifier_environment
 from evaluators.strategies.strategy import DEFINED
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from tests.support.command import beatblind
 from tests.support.planted import overrides, serving, settings, simulate
 from tests.support.planted_agents import ALL_RULES, InProcessTools, checked, look_up

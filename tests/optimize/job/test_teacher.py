@@ -13,7 +13,7 @@ from evaluators.models.cache import ReplyCache
 from evaluators.models.meter import BudgetError
 from optimize.auditing.subject import prepare_audit
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from optimize.job.teacher import _answer_in, _question
 from optimize.state.journal import Journal
 from tests.support.command import beatblind

@@ -9,7 +9,7 @@ import pytest
 from directives.compose import compose_opening
 from directives.errors import InputError
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from tests.support.command import beatblind
 from tests.support.scripted import ScriptedServer
 

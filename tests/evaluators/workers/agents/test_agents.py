@@ -17,7 +17,7 @@ from evaluators.examples.own_analyst import Agent
 from evaluators.models.cache import ReplyCache
 from evaluators.workers.config import WorkerConfig
 from optimize.job.config import Config, validate
-from optimize.job.experiment import prepare
+from optimize.job.prepare import prepare
 from tests.support.command import beatblind
 from tests.support.planted import UNUSED_URL, serving, settings, simulate
 from tests.support.planted_agents import ALL_RULES, checked
