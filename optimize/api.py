@@ -9,7 +9,7 @@ from optimize.auditing.command import AuditJob
 from optimize.auditing.view import Audit
 from optimize.job.config import TEXT_SETTINGS, Config, validate
 from optimize.job.experiment import Experiment
-from optimize.job.texts import source_of
+from optimize.job.inputs.sources import source_of
 from optimize.label_job import hand_in
 from optimize.main_job import MainJob
 from optimize.runner import DRY_RUN, Output, run_command

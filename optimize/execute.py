@@ -16,7 +16,7 @@ from rich.console import Console
 from evaluators.models.cache import ReplyCache
 from evaluators.scoring.turns import advising
 from optimize.job.experiment import Experiment
-from optimize.job.plan import make_plan
+from optimize.job.planning.plan import make_plan
 from optimize.job.resume import begin, require_same_run
 from optimize.job.runtime import CACHE_FILE, Runtime, open_runtime
 from optimize.state.events import Plan

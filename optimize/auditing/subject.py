@@ -19,9 +19,9 @@ from optimize.gate.config import GateConfig
 from optimize.gate.pasted import without_pasted
 from optimize.job.config import Config, Inline, validate
 from optimize.job.experiment import Experiment
-from optimize.job.inheritance import evidence_for, inherit
+from optimize.job.incumbents.inheritance import evidence_for, inherit
+from optimize.job.inputs.texts import TextReader, overlay
 from optimize.job.prepare import prepare_as
-from optimize.job.texts import TextReader, overlay
 from optimize.search.config import Seed
 from optimize.state.events import Look
 from optimize.state.ledger import Ledger

@@ -15,8 +15,9 @@ from optimize.gate.look import draft_look, in_rounds
 from optimize.gate.opponents import Opponent, Opponents, replaced_by_promotion
 from optimize.gate.rounds import take_rounds
 from optimize.job.main import record_use_when_paid
-from optimize.job.plan import assumptions, contest_cost, estimate, warnings
-from optimize.job.reading import reading
+from optimize.job.planning.estimates import contest_cost, estimate
+from optimize.job.planning.notes import assumptions, warnings
+from optimize.job.planning.reading import reading
 from optimize.job.resume import require_same_run
 from optimize.job.runtime import Runtime
 from optimize.runner import Ending, Output

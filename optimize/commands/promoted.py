@@ -261,7 +261,7 @@ def _missing_base(store: Store, name: str, source: str | None) -> Directive:
     """A folder of stored format 1 may lack its base, but its ledger mostly holds one."""
     # Late, because the other commands need none of their imports.
     from optimize.gate.promotion import as_base, recover_base
-    from optimize.job.texts import TextReader
+    from optimize.job.inputs.texts import TextReader
     from optimize.state.ledger import Ledger
 
     first = store.load(name, store.versions(name)[0])

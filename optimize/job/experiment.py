@@ -20,7 +20,7 @@ from optimize.gate.config import BESIDE_THE_QUESTION
 from optimize.gate.labels.questions import Labelling
 from optimize.gate.protect import Protected, classes_of, protected_by
 from optimize.job.config import Config
-from optimize.job.labelling import labelling_of
+from optimize.job.inputs.labelling import labelling_of
 from optimize.search.config import Seed
 
 # What a model answers does not depend on these, so a resume may change them.

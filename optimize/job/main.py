@@ -18,8 +18,8 @@ from optimize.gate.claims.better import unmeasurable
 from optimize.gate.config import GateConfig
 from optimize.gate.opponents import replaced_by_promotion
 from optimize.job.lookup import note_pools
-from optimize.job.plan import estimate, look_cost
-from optimize.job.power import measured_power
+from optimize.job.planning.estimates import estimate, look_cost
+from optimize.job.planning.power import measured_power
 from optimize.job.resume import adopt_search, keep_search, needs_search
 from optimize.job.runtime import Runtime
 from optimize.job.seeds import starting_seeds

@@ -17,18 +17,20 @@ from evaluators.measure.judging.judges import JudgeConfig
 from evaluators.measure.judging.tool_calls import CallKeysError
 from evaluators.models.config import ModelConfig
 from evaluators.strategies.builtin import find_strategy
-from optimize.job.base import never_shown, read_base
 from optimize.job.config import Config
-from optimize.job.data import has_system_messages, load_splits, without_logged_prompts
 from optimize.job.experiment import Experiment
-from optimize.job.inheritance import grader_default
-from optimize.job.labelling import label_defaults
-from optimize.job.logged_tools import tool_settings
+from optimize.job.incumbents.inheritance import grader_default
+from optimize.job.inputs.base import never_shown, read_base
+from optimize.job.inputs.data import has_system_messages, load_splits, without_logged_prompts
+from optimize.job.inputs.labelling import label_defaults
+from optimize.job.inputs.logged_tools import tool_settings
+from optimize.job.inputs.sources import pinned_sources, promoted
+from optimize.job.inputs.starters import starter_texts
+from optimize.job.inputs.template import make_template, surfaces_shown
+from optimize.job.inputs.texts import TextReader, overlay
 from optimize.job.prices import require_prices
 from optimize.job.prompt_settings import origin_of
 from optimize.job.roles import NoModel
-from optimize.job.template import make_template, surfaces_shown
-from optimize.job.texts import TextReader, overlay, pinned_sources, promoted, starter_texts
 from optimize.search.config import Seed
 
 Kind = TypeVar("Kind", bound=Experiment)

@@ -24,9 +24,9 @@ from evaluators.workers.build import build_worker
 from evaluators.workers.config import WorkerConfig
 from evaluators.workers.worker import Worker
 from optimize.gate.look import Gate
-from optimize.job.deployed import Deployer
 from optimize.job.experiment import Experiment
-from optimize.job.opponents import Lineup
+from optimize.job.incumbents.deployed import Deployer
+from optimize.job.incumbents.lineup import Lineup
 from optimize.job.prices import listing_in
 from optimize.state.events import Admitted, Proposed
 from optimize.state.journal import Journal

@@ -16,8 +16,9 @@ from directives.examples import (
 )
 from directives.surfaces import placed, surface_of
 from optimize.job.experiment import Experiment
+from optimize.job.inputs.starters import RESTART, starter_seeds
+from optimize.job.inputs.texts import overlay
 from optimize.job.runtime import Runtime
-from optimize.job.texts import RESTART, overlay, starter_seeds
 from optimize.search.config import Seed
 from optimize.search.examples.pooling import family_mark
 

@@ -21,8 +21,8 @@ from evaluators.scoring.answers.final_answer import statement
 from evaluators.scoring.answers.mathematics import stated_math
 from evaluators.tasks.keyless import with_keys
 from evaluators.tasks.task import Example
-from optimize.job.data import FEWEST_HELDOUT, FEWEST_TRAIN
 from optimize.job.experiment import Experiment
+from optimize.job.inputs.data import FEWEST_HELDOUT, FEWEST_TRAIN
 from optimize.job.runtime import Runtime
 from optimize.state.events import TEACHER, Taught
 

@@ -10,7 +10,7 @@ from functools import partial
 from evaluators.models.accounts import NOTHING
 from optimize.job.config import Config, validate
 from optimize.job.main import finish_search
-from optimize.job.plan import make_plan
+from optimize.job.planning.plan import make_plan
 from optimize.job.prepare import prepare
 from optimize.job.resume import begin
 from optimize.job.runtime import open_runtime

@@ -13,7 +13,7 @@ from evaluators.models.model import PROBE
 from evaluators.models.usage import Usage
 from optimize.job.config import Config, validate
 from optimize.job.main import optimize
-from optimize.job.plan import make_plan
+from optimize.job.planning.plan import make_plan
 from optimize.job.prepare import prepare
 from optimize.job.resume import begin
 from optimize.job.runtime import open_runtime

@@ -20,12 +20,14 @@ from evaluators.settings import Names, Settings, one_or_many
 from evaluators.strategies.builtin import find_strategy
 from evaluators.strategies.research.drivers import DRIVERS
 from evaluators.tasks.task import Example
-from optimize.job.base import read_base
 from optimize.job.config import Config, Inline, TextsSource
 from optimize.job.experiment import Experiment, needs_analyst
+from optimize.job.inputs.base import read_base
+from optimize.job.inputs.sources import promoted
+from optimize.job.inputs.starters import starter_texts
+from optimize.job.inputs.texts import TextReader
 from optimize.job.prepare import prepare_as
 from optimize.job.roles import NoModel
-from optimize.job.texts import TextReader, promoted, starter_texts
 
 DEFAULT_K = 4
 WITH_ANALYST = "+analyst"

@@ -19,9 +19,9 @@ from optimize.commands.bench.arms import Bench
 from optimize.commands.bench.scoreboard import Contender, Scoreboard, build_scoreboard
 from optimize.gate.cost import MatchedCost
 from optimize.job.main import record_use_when_paid
-from optimize.job.plan import estimate
+from optimize.job.planning.estimates import estimate
+from optimize.job.planning.reading import reading
 from optimize.job.prices import price_of
-from optimize.job.reading import reading
 from optimize.job.runtime import Runtime
 from optimize.state.events import Plan
 from optimize.state.ledger import FIRST_ALPHA, Ledger

@@ -23,7 +23,7 @@ from evaluators.tasks.files.headers import fold
 from evaluators.tasks.task import Example, find_field
 from optimize.commands.calibrate.quotes import quoted
 from optimize.job.config import Config
-from optimize.job.data import read_examples
+from optimize.job.inputs.data import read_examples
 from optimize.job.prepare import require_named
 from optimize.job.prices import require_price
 from optimize.state.journal import read_record

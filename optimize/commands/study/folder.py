@@ -17,7 +17,7 @@ from optimize.commands.study.manifest import Manifest, drift, read_manifests
 from optimize.commands.study.measure import ARMS, PILOT, arm_name
 from optimize.commands.study.review.key import Output, Outputs
 from optimize.job.config import Config, validate
-from optimize.job.data import read_examples
+from optimize.job.inputs.data import read_examples
 from optimize.state.findings import Findings
 from optimize.state.journal import FILE, read_record, record_in
 from optimize.state.ledger import Ledger

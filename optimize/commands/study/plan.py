@@ -19,8 +19,9 @@ from optimize.commands.study.design import Condition, Design
 from optimize.commands.study.manifest import Manifest
 from optimize.commands.study.scenarios import read_scenarios
 from optimize.commands.study.selection import fewest_families
-from optimize.job.plan import assumptions, contest_cost, estimate, warnings
-from optimize.job.reading import reading
+from optimize.job.planning.estimates import contest_cost, estimate
+from optimize.job.planning.notes import assumptions, warnings
+from optimize.job.planning.reading import reading
 from optimize.job.runtime import Runtime, open_runtime
 from optimize.state.events import Plan
 from optimize.state.journal import Journal

@@ -11,7 +11,7 @@ from evaluators.tasks.files.headers import fold
 from evaluators.tasks.task import Example, find_field
 from optimize.commands.study.design import Design
 from optimize.commands.study.scenarios import read_scenarios
-from optimize.job.data import read_examples
+from optimize.job.inputs.data import read_examples
 from optimize.state.ledger import Ledger, alpha_of, ledgers
 
 

@@ -17,7 +17,8 @@ from optimize.commands.sweep.questions import LEAST_BUDGET, Question, caps_of, n
 from optimize.gate.cost import ContestCost
 from optimize.job.experiment import Experiment
 from optimize.job.main import conclude, finish_search
-from optimize.job.plan import look_cost, make_plan
+from optimize.job.planning.estimates import look_cost
+from optimize.job.planning.plan import make_plan
 from optimize.job.resume import adopt_search
 from optimize.job.runtime import Connect, Runtime, open_runtime
 from optimize.job.teacher import for_search, teach

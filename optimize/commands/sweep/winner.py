@@ -15,7 +15,7 @@ from optimize.commands.sweep.ranking import Entry
 from optimize.commands.sweep.teaching import teacher_folder
 from optimize.job.experiment import Experiment
 from optimize.job.main import conclude, gate_finalist
-from optimize.job.plan import look_cost
+from optimize.job.planning.estimates import look_cost
 from optimize.job.resume import begin_as, search_events
 from optimize.job.runtime import Connect, open_runtime
 from optimize.state.copies import calls_in, copy_of

@@ -26,7 +26,7 @@ from evaluators.models.cache import ReplyCache
 from optimize.job.config import Config, validate
 from optimize.job.lookup import lookup_scores
 from optimize.job.main import finish_search
-from optimize.job.plan import make_plan
+from optimize.job.planning.plan import make_plan
 from optimize.job.prepare import prepare
 from optimize.job.resume import begin
 from optimize.job.runtime import open_runtime

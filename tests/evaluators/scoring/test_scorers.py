@@ -31,7 +31,7 @@ from evaluators.scoring.functions import UserCodeError, source_digest
 from evaluators.scoring.graders import grader_notes
 from evaluators.tasks.task import to_messages
 from optimize.job.config import Config, validate
-from optimize.job.data import read_examples
+from optimize.job.inputs.data import read_examples
 from tests.support.planted import EASY, scripted, serving
 from tests.support.planted_endpoint import SEED_DIRECTIVE
 from tests.support.scripted import ScriptedServer, completion

@@ -134,7 +134,7 @@ def test_a_look_that_was_stopped_ends_as_an_unbroken_one(stop, stop_at, monkeypa
             # As if the plan had guessed too low, so that the cap is met inside the look.
             with monkeypatch.context() as patch:
                 patch.setattr("optimize.gate.cost.ContestCost.__call__", lambda *_: NOTHING)
-                patch.setattr("optimize.job.plan._require_budget", lambda *_: None)
+                patch.setattr("optimize.job.planning.plan._require_budget", lambda *_: None)
                 cut = chances.gate(
                     journal=journal, cache=cache, concurrency=1, budget={"calls": stop_at + 1}
                 )

@@ -11,8 +11,8 @@ from evaluators.scoring.attempt import Attempt
 from evaluators.tasks.splits import count_families
 from optimize.commands.bench.arms import BenchConfig
 from optimize.job.config import Config, validate
+from optimize.job.planning.reading import reading, reading_notes
 from optimize.job.prepare import prepare
-from optimize.job.reading import reading, reading_notes
 from tests.support.planted import planted, settings
 from tests.support.planted_endpoint import SEED_DIRECTIVE
 

@@ -2,7 +2,7 @@ import pytest
 
 import directives
 from optimize.job.config import Config, validate
-from optimize.job.data import read_examples
+from optimize.job.inputs.data import read_examples
 from optimize.job.prepare import prepare
 from tests.support.planted import InProcess, planted, settings, simulate
 

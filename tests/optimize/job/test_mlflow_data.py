@@ -7,7 +7,7 @@ from directives import InputError
 from directives.registry import OWN_TRACE, tracking_uri
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.dataset import load_examples
-from optimize.job.mlflow_data import from_mlflow
+from optimize.job.inputs.mlflow_data import from_mlflow
 
 RECORDS = [
     {

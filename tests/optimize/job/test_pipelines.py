@@ -14,8 +14,8 @@ import directives
 import optimize
 from directives import InputError
 from optimize.job.config import Config, validate
+from optimize.job.planning.reading import reading_notes
 from optimize.job.prepare import prepare
-from optimize.job.reading import reading_notes
 from tests.support.command import beatblind
 from tests.support.planted import UNUSED_URL, scripted, settings, simulate
 from tests.support.planted_agents import InProcessTools, checked, look_up

@@ -16,9 +16,9 @@ from directives.errors import InputError
 from evaluators.measure.judging.judges import build_judge
 from evaluators.scoring.attempt import Attempt
 from optimize.job.config import Config, validate
-from optimize.job.data import data_notes, read_examples
+from optimize.job.inputs.data import data_notes, read_examples
+from optimize.job.planning.reading import reading, reading_notes
 from optimize.job.prepare import prepare
-from optimize.job.reading import reading, reading_notes
 from tests.support.scripted import ScriptedServer
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"

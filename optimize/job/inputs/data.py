@@ -22,7 +22,7 @@ from evaluators.tasks.splits import Splits, count_families, leaks, split
 from evaluators.tasks.task import Example, find_field
 from evaluators.workers.build import require_cutoffs
 from optimize.job.config import Config
-from optimize.job.mlflow_data import from_mlflow
+from optimize.job.inputs.mlflow_data import from_mlflow
 from optimize.state.ledger import Ledger
 
 FEWEST_TRAIN = FEWEST_HELDOUT = 3

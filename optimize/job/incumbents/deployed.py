@@ -19,9 +19,9 @@ from evaluators.strategies.arm import Arm
 from evaluators.workers.config import WorkerConfig
 from evaluators.workers.worker import Worker
 from optimize.job.experiment import Experiment, needs_analyst
+from optimize.job.incumbents.stored_addresses import require_known_address
+from optimize.job.inputs.unnamed_code import is_other_code, model_code, stored_code
 from optimize.job.prices import require_price
-from optimize.job.stored_addresses import require_known_address
-from optimize.job.unnamed_code import is_other_code, model_code, stored_code
 
 Section = TypeVar("Section", CheckConfig, WorkerConfig)
 

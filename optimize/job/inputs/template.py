@@ -10,8 +10,8 @@ from evaluators.strategies.builtin import find_strategy
 from evaluators.strategies.strategy import Strategy
 from evaluators.workers.references import stored_reference
 from optimize.job.config import Config
+from optimize.job.inputs.unnamed_code import CODE, code_of
 from optimize.job.roles import NoModel
-from optimize.job.unnamed_code import CODE, code_of
 
 DEFAULT_K = {"sample": 1, "diverse": 4}
 

@@ -1,40 +1,30 @@
 """Reads a text from a file, a folder, the store, the registry or the library."""
 
-import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain, repeat
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-from directives.compose import Message, paragraphs
+from directives.compose import Message
 from directives.decoding import read_text
 from directives.directive import Directive, check_text_key
 from directives.errors import InputError, did_you_mean
 from directives.examples import nearest_count, read_examples, write_examples
-from directives.files import LIBRARY, read_document, read_texts, starters, text_files
-from directives.loading import load
-from directives.names import is_name
-from directives.registry import ALIAS, REGISTRY_SCHEME, read_prompt, read_template
-from directives.store import Store
+from directives.files import read_texts, text_files
+from directives.registry import read_template
 from directives.surfaces import SURFACES, in_order, kind_of, members, parts, surface_of
 from directives.templates import refuse_foreign_tags, refuse_foreign_variables
 from evaluators.tasks.files.cells import parse_json
 from optimize.job.config import Inline, TextSource, TextsSource
+from optimize.job.inputs.sources import promoted, read_stored
+from optimize.job.inputs.starters import starter_path, starter_seeds
 from optimize.search.config import Seed
-from optimize.state.journal import first_config
 
 _FIXED = re.compile(r"<fixed>\n?(.*?)\n?</fixed>", re.DOTALL)
-_REFERENCE = re.compile(r"(promoted:|starter:|prompts:/)\S+|\S+\.(md|txt)")
-# A slash and one word, such as /no_think, is a command to a model.
-_PATH = re.compile(r"(?!/\w*\Z)[\w.~:@-]*([/\\][\w.~@=-]*)+")
-_ALTERNATIVES = re.compile(r"[^\W_]++(?:/[^\W_]++)++[.:]?")  # as in yes/no
 _OPENS_AS_CHAT = re.compile(
     r"""\s*+(?:(?:```|//).*+\s++)*+(?:\{\s*+"messages"\s*+:\s*+)?\[\s*+\{\s*+["']"""
     r"""(?:role|content)["']"""
 )
-_USUAL_FOLDERS = {"runs", "best", "out", "promoted", "prompt", "prompts"}
-RESTART = "restart"
 VERDICT_FILE = "VERDICT.txt"  # in out/best
 
 
@@ -155,16 +145,14 @@ class TextReader:
                 for surface_name, surface_source in source.items()
                 for key, text in self._read_one(surface_source, surface_name).items()
             }
-        found = _stored(source) or source
+        found = read_stored(source) or source
         if isinstance(found, Directive):
             self.fixed += found.settings.get("fixed", ())
             return dict(found.texts)
         if isinstance(found, dict):
             return found
         if isinstance(found, str):
-            path = (
-                _starter_path(found) if found.startswith("starter:") else Path(found).expanduser()
-            )
+            path = starter_path(found) if found.startswith("starter:") else Path(found).expanduser()
             is_a_set = len(surfaces) == 1 and kind_of(surfaces[0]).is_set
             if laid_out := _read_layout(
                 path, any_name and not (is_a_set and not _read_layout(path, False))
@@ -232,107 +220,6 @@ def _is_message(turn: object) -> bool:
     return isinstance(turn, dict) and "role" in turn and isinstance(turn.get("content"), str | list)
 
 
-def source_of(given: Any) -> Any:
-    """Tell a text from the name of a text's source.
-
-    From Python a string is the text itself, unless it reads as the name of one. `{"text": ...}` is
-    always a text.
-    """
-    if isinstance(given, str):
-        # Unlike Path, these raise nothing for a prompt that is too long to be a file's name.
-        if _REFERENCE.fullmatch(given):
-            return given
-        if os.path.exists(os.path.expanduser(given)):  # noqa: PTH110, PTH111
-            return given
-        if _PATH.fullmatch(given) and not _lists_alternatives(given):
-            raise InputError(
-                f"{given} reads as a path, and does not exist from {Path.cwd()}. Check it. "
-                f'If it is the text, pass {{"text": "{given}"}}.'
-            )
-        return Inline(text=given)
-    if isinstance(given, Mapping):
-        return (
-            given
-            if list(given) == ["text"]
-            else {key: source_of(value) for key, value in given.items()}
-        )
-    return [source_of(value) for value in given] if isinstance(given, list | tuple) else given
-
-
-def _lists_alternatives(given: str) -> bool:
-    words = given.split("/")
-    is_in_a_folder = os.path.isdir(words[0]) or not _USUAL_FOLDERS.isdisjoint(words)  # noqa: PTH112
-    return bool(_ALTERNATIVES.fullmatch(given)) and not is_in_a_folder
-
-
-def promoted(source: TextsSource | None) -> Directive | None:
-    """The directive at `promoted:<name>`, `promoted:<name>@<version>` or a registry URI."""
-    return found if isinstance(found := _stored(source), Directive) else None
-
-
-def _stored(source: TextsSource | None) -> Directive | dict[str, str] | Inline | None:
-    """A chat prompt comes as texts by surface."""
-    if not isinstance(source, str):
-        return None
-    if source.startswith(REGISTRY_SCHEME):
-        content = read_prompt(source).content
-        return Inline(text=content) if isinstance(content, str) else content
-    match = re.fullmatch(r"promoted:(.*?)(?:@v?(\d+))?", source)
-    return load(match[1], int(match[2]) if match[2] else None) if match else None
-
-
-def pinned_sources(sources: Mapping[str, Any], out: Path | None) -> dict[str, Any]:
-    """Give each stored text its version.
-
-    A run keeps the versions that it began with, though it promoted another.
-    """
-    before = first_config(out) if out else {}
-
-    def pinned(source: Any, earlier: Any) -> Any:
-        if isinstance(source, tuple):
-            return tuple(
-                map(
-                    pinned,
-                    source,
-                    chain(earlier if isinstance(earlier, list) else (), repeat(None)),
-                )
-            )
-        if isinstance(source, dict):
-            return {
-                key: pinned(member, isinstance(earlier, dict) and earlier.get(key))
-                for key, member in source.items()
-            }
-        if isinstance(source, str) and source.startswith(REGISTRY_SCHEME):
-            name, _, alias = source.partition("@")
-            moves_with_a_run = alias in ("", ALIAS, "latest")
-            return (
-                earlier
-                if moves_with_a_run and str(earlier).startswith(f"{name}/")
-                else read_prompt(source).uri
-            )
-        if not isinstance(source, str) or not source.startswith("promoted:") or "@" in source:
-            return source
-        if isinstance(earlier, str) and earlier.startswith(f"{source}@"):
-            return earlier
-        name = source.removeprefix("promoted:")
-        version = Store().current(name) if is_name(name) else None
-        # An unknown name is reported where it is read.
-        return f"{source}@{version}" if version is not None else source
-
-    return {key: pinned(source, before.get(key)) for key, source in sources.items()}
-
-
-def starter_texts(surface: str, k: int, strategy: str = "") -> dict[str, str]:
-    """The default of a surface. Lenses beyond the first k would never be used."""
-    kind = SURFACES[surface]
-    if strategy == RESTART and surface == "refine":
-        return {}  # the check's feedback says all that a general text could
-    texts = read_texts(
-        LIBRARY / surface if kind.is_set else _starters(surface, strategy)[0], surface
-    )
-    return dict(list(texts.items())[:k]) if kind.place == "lens" else texts
-
-
 def overlay(texts: Mapping[str, str], over: Mapping[str, str]) -> dict[str, str]:
     """`over` replaces whole surfaces, so one set of lenses is never mixed into another."""
     replaced = set(map(surface_of, over))
@@ -343,48 +230,6 @@ def overlay(texts: Mapping[str, str], over: Mapping[str, str]) -> dict[str, str]
 
 def _tidied(surface: str, examples: str) -> str:
     return write_examples(read_examples(examples), nearest_count(surface, examples))
-
-
-def _starters(surface: str, strategy: str) -> list[Path]:
-    """A research driver has texts of its own, and so has a restart, which has no answer to mend."""
-    if strategy == RESTART and surface == "refine":
-        return starters(RESTART)
-    return [
-        path for path in starters("research") if path.stem == f"{strategy}-{surface}"
-    ] or starters(surface)
-
-
-def starter_seeds(surface: str, template: Directive, standing: Mapping[str, str]) -> list[Seed]:
-    """The seeds from the starter library.
-
-    A starter is general advice, so it is added to the user's prompt and does not replace it.
-    """
-    paths = _starters(surface, template.strategy)
-    if paths and SURFACES[surface].is_set:
-        return [Seed(f"starter:{surface}", starter_texts(surface, template.k))]
-    named = {
-        f"starter:{path.parent.name}/{read_document(path).name}": read_document(path).body
-        for path in paths
-    }
-    return [
-        Seed(name, {surface: paragraphs(standing.get(surface, ""), text)})
-        for name, text in named.items()
-    ]
-
-
-def _starter_path(source: str) -> Path:
-    known = {
-        f"starter:{path.parent.name}/{read_document(path).name}": path
-        for path in sorted(LIBRARY.glob("*/*.md"))
-    }
-    known |= {
-        f"starter:{surface}": LIBRARY / surface for surface, kind in SURFACES.items() if kind.is_set
-    }
-    if source not in known:
-        raise InputError(
-            f'there is no "{source}".{did_you_mean(source, known)} These exist: {", ".join(known)}.'
-        )
-    return known[source]
 
 
 def _read_layout(folder: Path, any_name: bool) -> dict[str, str]:

@@ -13,12 +13,18 @@ from evaluators.models.config import ModelConfig
 from evaluators.strategies.arm import Arm
 from optimize.gate.opponents import Opponents, model_of
 from optimize.gate.promotion import PROVEN_WITH
-from optimize.job.deployed import Deployer
 from optimize.job.experiment import Experiment
-from optimize.job.inheritance import WHICH_MODEL, evidence_for, proven_with
+from optimize.job.incumbents.deployed import Deployer
+from optimize.job.incumbents.inheritance import WHICH_MODEL, evidence_for, proven_with
+from optimize.job.incumbents.stored_addresses import without_credentials
+from optimize.job.inputs.unnamed_code import (
+    CODE,
+    is_other_code,
+    is_same_model,
+    model_code,
+    stored_code,
+)
 from optimize.job.prices import price_of
-from optimize.job.stored_addresses import without_credentials
-from optimize.job.unnamed_code import CODE, is_other_code, is_same_model, model_code, stored_code
 
 
 class Lineup:

@@ -8,8 +8,8 @@ from evaluators.measure.judging.judges import answer_judge
 from evaluators.tasks.files.cells import unpacked
 from evaluators.tasks.task import Example, find_field
 from evaluators.workers.trace import render_message
-from optimize.job.base import notes_beside_system
 from optimize.job.experiment import Experiment
+from optimize.job.inputs.base import notes_beside_system
 
 MOST_LINES = 12
 MOST_CHARACTERS = 600

@@ -11,9 +11,9 @@ from evaluators.models.config import ModelConfig
 from evaluators.workers.references import stored_reference
 from optimize.gate.promotion import PROVEN_WITH
 from optimize.job.config import Config
-from optimize.job.labelling import DEFAULT_LABELS
-from optimize.job.stored_addresses import require_known_address, without_credentials
-from optimize.job.unnamed_code import is_same_model
+from optimize.job.incumbents.stored_addresses import require_known_address, without_credentials
+from optimize.job.inputs.labelling import DEFAULT_LABELS
+from optimize.job.inputs.unnamed_code import is_same_model
 
 # The settings that say which model is called and at what price, and not how it is asked.
 WHICH_MODEL = {

@@ -13,9 +13,10 @@ from directives.registry import ORIGIN, REGISTRY_SCHEME
 from directives.surfaces import SURFACES, in_order, kind_of, parts, surface_of
 from evaluators.tasks.config import DataConfig
 from optimize.job.config import Config
-from optimize.job.data import load_splits
-from optimize.job.logged_tools import KnownTools
-from optimize.job.texts import VERDICT_FILE, TextReader, chat_in, promoted
+from optimize.job.inputs.data import load_splits
+from optimize.job.inputs.logged_tools import KnownTools
+from optimize.job.inputs.sources import promoted
+from optimize.job.inputs.texts import VERDICT_FILE, TextReader, chat_in
 
 PLAIN_TEMPLATE = f"{{{{{PROMPT}}}}}"
 

@@ -1,0 +1,1 @@
+"""Reading what a config names: its texts, its tasks and its code."""

@@ -1,0 +1,1 @@
+"""What a job is likely to cost and what it can show, before any call."""
