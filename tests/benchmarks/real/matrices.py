@@ -28,35 +28,19 @@ def in_16_bits(weights):
 
 def in_8_bits(weights):
     """Up to twice as quick."""
-    steps, scales = _rounded(weights.float())
-    if not HAS_VNNI:
-        return _with_7_bit_rows(steps, scales)
-    packed = torch.ops.onednn.qlinear_prepack(steps.to(torch.int8), None)
-    scales, zeros = scales[:, 0], torch.zeros(len(weights), dtype=torch.long)
-
-    def times(x):
-        steps, own = _rounded(x)
-        given = steps.add_(128).to(torch.uint8), 1.0, 128, packed, scales, zeros
-        return torch.ops.onednn.qlinear_pointwise(
-            *given, None, 1.0, 0, torch.float32, "none", [], ""
-        ).mul_(own)
-
-    return times
-
-
-def _with_7_bit_rows(steps, scales):
-    """Without VNNI, pairs of products are summed in 16 bits, which rows of 8 bits would
-    overflow.
-    """
     torch.backends.quantized.engine = "fbgemm"
-    zeros = torch.zeros(len(steps), dtype=torch.long)
-    weights = torch.quantize_per_channel(steps * scales, scales[:, 0], zeros, 0, torch.qint8)
-    packed = torch.ops.quantized.linear_prepack(weights, None)
+    rotated = _rotated(weights.float())
+    scales, zeros = rotated.abs().amax(-1) / 127, torch.zeros(len(weights), dtype=torch.long)
+    steps = torch.quantize_per_channel(rotated, scales, zeros, 0, torch.qint8)
+    packed = torch.ops.quantized.linear_prepack(steps, None)
+    # Without VNNI, pairs of products are summed in 16 bits, which rows of 8 bits would overflow.
+    in_7_bits = not HAS_VNNI
 
     def times(x):
         rows = _rotated(x)
         largest = rows.abs().amax(-1, keepdim=True)
-        return torch.ops.quantized.linear_dynamic(rows.div_(largest), packed, True).mul_(largest)
+        product = torch.ops.quantized.linear_dynamic(rows.div_(largest), packed, in_7_bits)
+        return product.mul_(largest)
 
     return times
 
@@ -64,9 +48,3 @@ def _with_7_bit_rows(steps, scales):
 def _rotated(rows):
     """Rotating both sides keeps their product, and spreads out the few huge values."""
     return (rows.reshape(-1, BLOCK) @ ROTATION).view(rows.shape)
-
-
-def _rounded(rows):
-    rows = _rotated(rows)
-    scales = rows.abs().amax(-1, keepdim=True) / 127
-    return rows.div_(scales).round_(), scales
