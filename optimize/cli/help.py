@@ -1,5 +1,6 @@
 """The commands, and what `--help` says of them."""
 
+import runpy
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -87,7 +88,7 @@ def main_help() -> str:
 
 
 def command_help(name: str) -> str:
-    options = {**groups_in(shipped_folder()), **_PLAIN_CHOICES}
+    options = {**config_groups(), **_PLAIN_CHOICES}
     groups = "\n".join(f"  {group:<10} {' '.join(choices)}" for group, choices in options.items())
     flags = "\n".join(
         f"  {flag:<18} {what}"
@@ -107,10 +108,18 @@ def shipped_folder() -> Path:
     return Path(str(files("optimize.conf")))
 
 
-def groups_in(*folders: Path) -> dict[str, list[str]]:
+def judge_names() -> list[str]:
+    """The values of `judge=`. The table is run by path, as `evaluators` is slow to import."""
+    table = Path(__file__).parents[2] / "evaluators" / "measure" / "judging" / "table.py"
+    return list(runpy.run_path(str(table))["JUDGE_SOURCES"])
+
+
+def config_groups(user_folder: Path | None = None) -> dict[str, list[str]]:
+    """The options of each Hydra group: the judges, the shipped files and the user's."""
+    options = {("judge", name) for name in judge_names()}
+    for folder in filter(None, [shipped_folder(), user_folder]):
+        options |= {(file.parent.name, file.stem) for file in folder.glob("*/*.yaml")}
     groups: dict[str, list[str]] = {}
-    for group, option in sorted(
-        {(file.parent.name, file.stem) for folder in folders for file in folder.glob("*/*.yaml")}
-    ):
+    for group, option in sorted(options):
         groups.setdefault(group, []).append(option)
     return groups

@@ -13,6 +13,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
@@ -22,7 +23,7 @@ from yaml import YAMLError
 
 from directives.errors import InputError, did_you_mean
 from evaluators.settings import Settings
-from optimize.cli.help import groups_in, shipped_folder
+from optimize.cli.help import config_groups, judge_names, shipped_folder
 from optimize.job.config import Section, validate
 
 PRIMARY = "config"
@@ -69,6 +70,7 @@ class Composer:
 
     @cached_property
     def loader(self) -> ConfigLoader:
+        self._offer_judges()
         path = create_config_search_path("pkg://optimize.conf")
         if self.folder:
             path.prepend(
@@ -100,6 +102,13 @@ class Composer:
         assert isinstance(container, dict)
         return {str(key): value for key, value in container.items()}
 
+    def _offer_judges(self) -> None:
+        """Give Hydra an option for each judge in the table."""
+        for name in judge_names():
+            # Hydra would take a stored option for the schema of the user's file, and warn.
+            if not (self.folder and (self.folder / "judge" / f"{name}.yaml").exists()):
+                ConfigStore.instance().store(group="judge", name=name, node={"kind": name})
+
     def _override(self, argument: str) -> str:
         """Rewrite an argument as a Hydra override.
 
@@ -112,12 +121,12 @@ class Composer:
                 f'"{argument}" is not a setting. '
                 "Write key=value, as in data.path=tasks.csv, or see --help."
             )
-        groups = groups_in(shipped_folder(), *filter(None, [self.folder]))
+        groups = config_groups(self.folder)
         bare = key.lstrip("+")
         if bare in groups:
             if value not in groups[bare]:
                 raise InputError(_no_such_option(bare, value, groups[bare]))
-            return f"{bare}={value}" if bare in groups_in(shipped_folder()) else f"+{bare}={value}"
+            return f"{bare}={value}" if bare in config_groups() else f"+{bare}={value}"
         if bare in ("analyst", "reflector", "teacher", "baseline") and re.fullmatch(r"\w+", value):
             return f"++{bare}.provider={value}"
         return argument if bare.startswith(("~", "hydra")) else f"++{bare}={value}"

@@ -9,6 +9,7 @@ from directives.compose import examples_in
 from directives.directive import Directive
 from evaluators.measure.classes import ClassReport
 from evaluators.measure.compare import Lengths, Pair
+from evaluators.measure.judging.judges import JUDGES
 from evaluators.measure.length import reply_length
 from optimize.gate.wording import how_long
 from optimize.state.events import Decision, Proposed
@@ -21,7 +22,7 @@ from optimize.views.next_step import NextStep, next_step_of
 from optimize.views.scoreboard import Scoreboard, scoreboard_of
 
 UNFINISHED = NextStep("Run the same command again. It goes on from here.")
-RIGHT_OR_WRONG = ("exact", "numeric", "choice", "label", "math")
+RIGHT_OR_WRONG = tuple(name for name, kind in JUDGES.items() if kind.is_right_or_wrong)
 _ENDINGS = {
     "proven": "Proven, and not put in use.",
     "not_proven": "Not proven.",

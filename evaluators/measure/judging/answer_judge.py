@@ -297,6 +297,7 @@ def _kind(name: str, explanation: str, settings: Mapping[str, str] | None = None
         key_is_reply="always",
         unpacks_keys=True,
         normalizer=_normalizer_of(name),
+        is_right_or_wrong=name not in ("json", "f1"),
     )
 
 

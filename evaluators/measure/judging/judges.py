@@ -1,4 +1,4 @@
-"""The table of judges, and their settings.
+"""The `judge` section of a config, and building the judge that it names in `table.py`.
 
 A judge grades the chosen attempt against the key. Judges live above the strategies, which cannot
 import them.
@@ -7,6 +7,7 @@ import them.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -14,40 +15,20 @@ from pydantic import Field, model_validator
 from directives.errors import InputError
 from evaluators.measure.class_metrics import METRIC_NAMES
 from evaluators.measure.judging import answer_judge as answers
-from evaluators.measure.judging import (
-    checklist,
-    function_judge,
-    hidden_tests,
-    label_sets,
-    rubric,
-    tool_calls,
-)
+from evaluators.measure.judging import label_sets, tool_calls
 from evaluators.measure.judging.class_judge import ClassJudge
 from evaluators.measure.judging.keyless import WhereKeyed, named_labels
 from evaluators.measure.judging.keys import Keys
 from evaluators.measure.judging.kind import Judge, JudgeKind, Setup
 from evaluators.measure.judging.scales import DEFAULT_SCALE, Scale, UnclearScaleError, stated_scale
+from evaluators.measure.judging.table import JUDGE_SOURCES
 from evaluators.models.gateway import Gateway
 from evaluators.models.model import Model
 from evaluators.scoring.graders import FileText, GraderConfig, require
 from evaluators.tasks.task import Example
 
-# Hydra offers each on the command line through its one-line file in conf/judge.
-JUDGES = {
-    "none": JudgeKind("A reply's score is the check's.", lambda setup: None),
-    "exact": answers.EXACT,
-    "numeric": answers.NUMERIC,
-    "choice": answers.CHOICE,
-    "json": answers.JSON,
-    "label": answers.LABEL,
-    "labels": label_sets.LABELS,
-    "math": answers.MATH,
-    "f1": answers.F1,
-    "tool_call": tool_calls.TOOL_CALL,
-    "python": function_judge.PYTHON,
-    "tests": hidden_tests.TESTS,
-    "rubric": rubric.RUBRIC,
-    "checklist": checklist.CHECKLIST,
+JUDGES: dict[str, JudgeKind] = {
+    name: resolve_name(f"{__package__}.{source}") for name, source in JUDGE_SOURCES.items()
 }
 
 _WEIGHING = {

@@ -1,4 +1,4 @@
-"""What a judge is, and what its module says of it for the table in judges.py."""
+"""What a judge is, and what its module says of it as the `JudgeKind` that table.py names."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -46,6 +46,10 @@ class JudgeKind:
     key_is_reply: Literal["always", "maybe", "never"] = "never"
     unpacks_keys: bool = False  # a key may list or wrap its answers, as keys.py reads them
     normalizer: str = "text"  # how a vote reads replies
+    is_right_or_wrong: bool = False  # it scores 0 or 1, so a report calls its mean an accuracy
+
+
+NO_JUDGE = JudgeKind("A reply's score is the check's.", lambda setup: None)
 
 
 @runtime_checkable

@@ -10,7 +10,7 @@ from evaluators.measure.judging.grades import read_grade
 from evaluators.measure.judging.judges import JUDGES, JudgeConfig, build_judge, infer_labels
 from evaluators.scoring.attempt import Attempt
 from evaluators.tasks.task import Example, Key, Task, to_messages
-from optimize.cli.help import groups_in, shipped_folder
+from optimize.cli.help import config_groups
 from optimize.job.config import validate
 from tests.support.command import beatblind
 from tests.support.scripted import ScriptedServer, completion
@@ -79,7 +79,7 @@ def test_what_cannot_be_graded_is_refused_at_once(settings, keys, message):
 
 
 def test_the_command_line_offers_every_judge_in_the_table():
-    assert sorted(groups_in(shipped_folder())["judge"]) == sorted(JUDGES)
+    assert sorted(config_groups()["judge"]) == sorted(JUDGES)
 
 
 def test_labels_have_one_spelling_each_whatever_the_row_order():
