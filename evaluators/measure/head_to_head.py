@@ -1,6 +1,7 @@
 """A candidate beside other arms, each at its own k and cost. Pure: it calls no model."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -41,11 +42,12 @@ def cost_ratio(pairs: Sequence[Pair], unit: CostUnit) -> float:
 def head_to_head(
     candidate: Sequence[Rollout],
     others: Mapping[str, Sequence[Rollout]],
-    margin: float,
+    margin: float | None,
 ) -> Comparison | None:
     """Compare the candidate with other arms directly.
 
-    `others` holds the incumbent at least. None if every task was lost.
+    `others` holds the incumbent at least. None if every task was lost. With a `margin`, each
+    control has its `within`, and with none its `with_losses`.
     """
     gone = {rollout.trial for arm in others.values() for rollout in arm if rollout.lost}
     whole = [rollout for rollout in kept(candidate) if rollout.trial not in gone]
@@ -83,7 +85,7 @@ def _control(
     lost: Sequence[Rollout],
     arm: Sequence[Rollout],
     unit: CostUnit,
-    margin: float,
+    margin: float | None,
 ) -> Control:
     others = [other for _, other in pairs_of(whole, arm)]
     k = fmean(len(other.work.shots) for other in others)
@@ -99,16 +101,19 @@ def _control(
     known = {other.trial: other.score for other in kept(arm)}
     # A task lost in the candidate's own calls scores 0 for it.
     with_losses = [*differences, *(-known.get(rollout.trial, score) for rollout in lost)]
-    return Control(
+    control = Control(
         k,
         score,
         ratio,
         paired_lift(whole, differences),
-        within=paired_lift(
-            [*whole, *lost], [(gain + margin) / (1 - margin) for gain in with_losses]
-        ),
         p_worse=likelihood_p([-difference for difference in by_family(whole, differences)]),
     )
+    if margin is not None:
+        shifted = [(gain + margin) / (1 - margin) for gain in with_losses]
+        return replace(control, within=paired_lift([*whole, *lost], shifted))
+    if lost:
+        return replace(control, with_losses=paired_lift([*whole, *lost], with_losses))
+    return control
 
 
 def saving_of(

@@ -18,7 +18,7 @@ from evaluators.measure.rollout import Rollout, kept
 from evaluators.strategies.arm import Arm
 from evaluators.tasks.task import Example
 from optimize.gate.opponents import Opponent, replaced_by_promotion
-from optimize.gate.rules import passes
+from optimize.gate.rules import harder, passes
 from optimize.state.events import Look
 
 Rollouts = Sequence[Rollout]
@@ -63,24 +63,22 @@ class AsLong:
         lengths = []
         lost = comparison.lost
         for opponent, rollouts in zip(self._faced, others, strict=True):
-            before = reply_length(rollouts)
-            if after <= max(MUCH_LONGER * before, before + FEWEST_ADDED_CHARACTERS):
+            theirs = reply_length(rollouts)
+            if after <= max(MUCH_LONGER * theirs, theirs + FEWEST_ADDED_CHARACTERS):
                 continue
             arm = await self._arm_for(opponent.arm, examples, finalist)
             (longer,) = await self._engine.evaluate([arm], examples, self._purpose, repeats)
-            met = head_to_head(finalist, {INCUMBENT: longer}, bar.margin or 0.0)
+            met = head_to_head(finalist, {INCUMBENT: longer}, bar.margin)
             if met is None:
                 return replace(comparison, lost=len(bar.tasks))
-            control = met.controls[INCUMBENT]
-            controls.append(replace(control, within=None) if bar.margin is None else control)
+            controls.append(met.controls[INCUMBENT])
             lengths.append(_length_with_failures(longer) / _length_with_failures(finalist) * after)
             lost = max(lost, met.lost)
         if not controls:
             return comparison
-        hardest = max(controls, key=lambda control: (not _is_met(control, bar), control.score))
         return replace(
             comparison,
-            controls={**comparison.controls, AS_LONG: hardest},
+            controls={**comparison.controls, AS_LONG: _hardest(controls, bar)},
             lengths=Lengths(before, after, as_long=min(lengths)),
             lost=lost,
         )
@@ -112,6 +110,12 @@ def _is_met(control: Control, bar: Look) -> bool:
     if control.within:
         return passes(control.within, bar.alpha)
     return passes(control.lift, bar.alpha, bar.min_lift)
+
+
+def _hardest(controls: Sequence[Control], bar: Look) -> Control:
+    if bar.margin is None:
+        return harder(controls, bar.alpha, bar.min_lift)
+    return max(controls, key=lambda control: (not _is_met(control, bar), control.score))
 
 
 def _length_with_failures(rollouts: Rollouts) -> float:

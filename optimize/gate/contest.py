@@ -99,7 +99,7 @@ class Contest:
         return Turns(self._engine, self._purpose, arms, pools=())
 
     def _head_to_head(
-        self, finalist: Rollouts, others: Sequence[Rollouts], margin: float
+        self, finalist: Rollouts, others: Sequence[Rollouts], margin: float | None
     ) -> Comparison | None:
         named = dict(zip(control_names(self._faced), others, strict=True))
         return head_to_head(finalist, named, margin)

@@ -119,10 +119,10 @@ class MatchedContest(Contest):
         self, comparison: Comparison, finalist: Rollouts, others: Sequence[Rollouts], bar: Look
     ) -> Comparison:
         """Matching the cost may lower an incumbent's k, but a promotion replaces it at its own."""
-        deployed = self._head_to_head(finalist, others, margin=0.0)
+        deployed = self._head_to_head(finalist, others, margin=None)
         if deployed is None:
             return replace(comparison, lost=len(bar.tasks))
-        ways = [replace(control, within=None) for control in deployed.controls.values()]
+        ways = list(deployed.controls.values())
         if INCUMBENT in comparison.controls:
             ways.insert(0, comparison.controls[INCUMBENT])
         return replace(

@@ -19,6 +19,7 @@ from optimize.gate.closing import close_look
 from optimize.gate.config import GateConfig
 from optimize.gate.look import Gate
 from optimize.gate.opponents import Opponents
+from optimize.gate.protect import Protected
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger
 from tests.support.rollouts import TableWorker, arm, examples, says_right
@@ -290,3 +291,33 @@ def test_a_damaged_entry_is_named():
     entries("verdict")[0].write_text('{"format": 1}')
     with pytest.raises(InputError, match=r"verdict-\w+\.json is damaged"):
         Trial().run("06")
+
+
+@pytest.mark.parametrize(("hangs", "verdict"), [(0, "promoted"), (10, "not_proven")])
+def test_tasks_that_a_text_hangs_on_count_against_the_incumbent_as_deployed(hangs, verdict):
+    """At the text's cost the incumbent has one attempt and is wrong. Its three win most tasks."""
+
+    def answer(number, brief):
+        if brief.texts["system"] == "new":
+            if number < hangs:
+                raise OutageError("timed out")
+            return "right"
+        is_right = brief.texts["system"] == "old" and brief.draw.index and number < 192
+        return "right" if is_right else "wrong"
+
+    trial = Trial(answer, test=examples(200), repeats=1)
+    trial.gate = replace(trial.gate, current=replace(trial.directive("old"), k=3, selector="vote"))
+    decision = trial.run("new")
+    assert decision.comparison.controls["incumbent"].lift.p < 0.025
+    assert decision.verdict == verdict
+
+
+def test_the_length_before_is_of_what_is_replaced_and_not_of_the_best_version():
+    def answer(number, brief):
+        return "right".ljust({"": 1000, "in use": 100}.get(brief.texts["system"], 50), ".")
+
+    trial = Trial(answer, current="in use", test=examples(100), goal="cheaper", repeats=1)
+    opponents = Opponents(trial.base, best=lambda: trial.base.running(texts={"system": "best"}))
+    trial.gate = replace(trial.gate, opponents=opponents, protected=Protected(from_length=True))
+    lengths = trial.run("").comparison.lengths
+    assert lengths.as_long and lengths.before == 100

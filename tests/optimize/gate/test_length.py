@@ -8,9 +8,10 @@ import pytest
 from mlflow.genai.scorers import Safety
 
 import optimize
+from evaluators.models.backend import TransientError
 from optimize.job.config import Config, validate
 from optimize.job.prepare import prepare
-from tests.support.planted import planted, serving, settings, simulate
+from tests.support.planted import InProcess, planted, serving, settings, simulate
 from tests.support.planted_endpoint import TICKET, Endpoint, World
 
 BASE = "PLAYBOOK: answer the ticket."
@@ -80,6 +81,44 @@ def test_a_text_that_mends_and_lengthens_is_credited_with_the_mending_alone():
     result = gate(MEND, PAD, gate={"repeats": "auto"})
     assert result.verdict == "promoted"
     assert result.gate["controls"]["as_long"]["lift"] == pytest.approx(0.2, abs=0.08)
+
+
+def test_tasks_that_a_text_hangs_on_count_against_the_old_text_asked_to_write_as_much():
+    """Beside that control, the text gains a little on 14 tasks and hangs on 10."""
+
+    def ticket_in(text):
+        return max(map(int, TICKET.findall(text)), default=0)
+
+    class ByTicket(LikesLength):
+        def _work(self, text):
+            is_right = PAD in text or not 20 <= ticket_in(text) < 34
+            is_long = PAD in text or re.search(r"about \d+ words", text)
+            return " ".join(
+                ["RIGHT" if is_right else "WRONG", *["blah"] * (180 if is_long else 20)]
+            )
+
+        def _grade(self, text):
+            return f"GRADE: {4 * ('RIGHT' in text) + 6 * (text.count('blah') > 100)}"
+
+    class Hangs(InProcess):
+        async def send(self, request):
+            text = "\n".join(message["content"] for message in request.messages)
+            if PAD in text and 40 <= ticket_in(text) < 50:
+                raise TransientError("timed out", maybe_billed=True)
+            return await super().send(request)
+
+    result = simulate(
+        ByTicket(),
+        backend=Hangs,
+        split=(0, 0, 200),
+        base={"text": BASE},
+        directive={"text": f"{BASE} {PAD}"},
+        judge=JUDGE,
+        gate={"repeats": 1},
+        model={"retries": 0},
+    )
+    assert result.gate["controls"]["as_long"]["lift"] > 0
+    assert result.verdict == "not_proven" and "lost in the directive's own calls" in result.reason
 
 
 def test_padding_does_not_replace_a_version_that_mended():
