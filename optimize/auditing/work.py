@@ -65,7 +65,7 @@ async def plan_audit(subject: Subject, to: Console) -> Plan:
 def _plan(subject: Subject, runtime: Runtime) -> Plan:
     cost = contest_cost(runtime, subject.claim, _facing(runtime, subject), len(subject.tasks))
     text, blind = estimate(runtime, subject.directive), estimate(runtime, subject.base)
-    budget = subject.config.budget
+    budget = runtime.meter.budget
     affordable = (
         choice for choice in cost.choices if not budget.passed_by(cost(text, blind, choice))
     )

@@ -24,7 +24,7 @@ from optimize.job.resume import adopt_search, keep_search, needs_search
 from optimize.job.runtime import Runtime
 from optimize.job.seeds import starting_seeds
 from optimize.job.teacher import for_search, teach
-from optimize.search.config import PURPOSE, Problem
+from optimize.search.config import Problem
 from optimize.search.length import EARNS_NOTHING, LengthPrice
 from optimize.search.loop import search
 from optimize.search.objective.choice import objective_for
@@ -184,9 +184,7 @@ async def _search(runtime: Runtime, gate_cost: GateCost) -> Searched:
         test_tasks=len(runtime.gate.test),
         length=LengthPrice(is_a_model=experiment.is_judged_by_model),
     )
-    # The probes come out of the search's calls, so that the endpoint never sees more than
-    # `search.max_calls`.
-    runtime.meter.max_asked[PURPOSE] = config.search.max_calls - len(runtime.gateway.probes)
+    runtime.cap_search()
     runtime.meter.set_aside = gate_cost(Amount(calls=1), Amount(calls=1))
     try:
         return await search(problem, experiment.limits)

@@ -28,6 +28,7 @@ from optimize.job.experiment import Experiment
 from optimize.job.incumbents.deployed import Deployer
 from optimize.job.incumbents.lineup import Lineup
 from optimize.job.prices import listing_in
+from optimize.search.config import PURPOSE
 from optimize.state.events import Admitted, Proposed
 from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger
@@ -62,6 +63,11 @@ class Runtime:
 
     def arm(self, directive: Directive) -> Arm:
         return replace(self.base, directive=directive)
+
+    def cap_search(self) -> None:
+        """The probes count too, so that the endpoint never sees more than `search.max_calls`."""
+        max_calls = self.experiment.config.search.max_calls
+        self.meter.max_asked[PURPOSE] = max_calls - len(self.gateway.probes)
 
     def admit_given(self, name: str, arm: Arm, source: str) -> None:
         """Enter a text that no search proposed as a candidate, once."""

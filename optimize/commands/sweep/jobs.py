@@ -18,7 +18,7 @@ from optimize.gate.cost import ContestCost
 from optimize.job.experiment import Experiment
 from optimize.job.main import conclude, finish_search
 from optimize.job.planning.estimates import look_cost
-from optimize.job.planning.plan import make_plan
+from optimize.job.planning.plan import first_control_depth, make_plan
 from optimize.job.resume import adopt_search
 from optimize.job.runtime import Connect, Runtime, open_runtime
 from optimize.job.teacher import for_search, teach
@@ -93,6 +93,10 @@ class Job:
     experiment: Experiment
     plan: Plan
     gate: GateShare
+
+    @property
+    def max_calls(self) -> int:
+        return self.experiment.config.search.max_calls
 
     def on_heldout(self, size: int) -> "Job":
         notes = tuple(note for note in self.plan.notes if not note.startswith(_OWN_HELDOUT))
@@ -248,18 +252,15 @@ async def draw_first_controls(runtime: Runtime, job: Job) -> None:
     if not runtime.journal.record.candidates:
         experiment = job.experiment
         await teach(runtime, job.plan.sizes["heldout"])
-        runtime.meter.max_asked[PURPOSE] = experiment.config.search.max_calls - len(
-            runtime.gateway.probes
-        )
+        runtime.cap_search()
         controls = Controls(
             runtime.engine,
             runtime.base,
             for_search(runtime, experiment.splits.heldout[: job.plan.sizes["heldout"]]),
             PURPOSE,
         )
-        # Any text longer than the base costs more than one attempt, so its controls need a second.
-        depth = 2 if experiment.template.selector == "check" else max(2, experiment.template.k)
-        await controls.deepen(min(depth, experiment.config.gate.max_attempts))
+        depth = first_control_depth(experiment.template)
+        await controls.deepen(min(depth, runtime.gate.config.max_attempts))
 
 
 async def search_sealed(runtime: Runtime, job: Job) -> None:

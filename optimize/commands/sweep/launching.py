@@ -80,7 +80,7 @@ def _work(
     end_with(driver)
     os.environ.update(variables)
     bring_up_to(job.experiment.out, journal)
-    announce(job, f"searching, with up to {job.experiment.config.search.max_calls:,} calls")
+    announce(job, f"searching, with up to {job.max_calls:,} calls")
     outcome = _run(job, show_progress=not parallel)
     if parallel or outcome.error:
         announce(job, "failed" if outcome.error else "ended")

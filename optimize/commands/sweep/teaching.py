@@ -43,7 +43,7 @@ async def teach_once(
     question: Question, jobs: Sequence[Job], heldout: int, held: Amount, connect: Connect = connect
 ) -> bool:
     """Whether there is a teacher's work to do. `held` of the budget is kept from it."""
-    job = max(jobs, key=lambda job: job.experiment.config.search.max_calls)
+    job = max(jobs, key=lambda job: job.max_calls)
     if not rows_to_teach(job.experiment, heldout):
         return False
     budget = portion(question.budget, caps_of(question.budget) + held * -1)

@@ -118,7 +118,7 @@ def describe(params: Params) -> str:
 
 
 def rung_calls(job: Job, rung: int, rungs: int) -> int:
-    most = job.experiment.config.search.max_calls
+    most = job.max_calls
     affordable = min(most, job.plan.parts["search"].calls)
     if rung == rungs:
         return most
@@ -237,7 +237,7 @@ class Tuner:
                 state = TrialState.FAIL
             facts = {
                 "rungs": measured[number],
-                "max_calls": entry.job.experiment.config.search.max_calls,
+                "max_calls": entry.job.max_calls,
             }
             self._study.add_trial(self._trial(params, state, facts))
 

@@ -79,7 +79,7 @@ async def gate_winner(
                     "inconclusive", reason, "Raise it, or add jobs with a lower k.", final=False
                 ),
             )
-        if rivals and winner.leads and winner.experiment.config.gate.enabled:
+        if rivals and winner.leads and runtime.gate.config.enabled:
             journal.note(
                 f"The gate also draws its controls under {' and '.join(rivals)}, and keeps the "
                 "strongest."

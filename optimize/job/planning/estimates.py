@@ -185,6 +185,6 @@ def contest_cost(
         has_incumbent=is_in_use,
         grading=grading_cost(runtime),
         choices=claim.repeat_choices(gate_config, tasks),
-        budget=experiment.config.budget,
+        budget=runtime.meter.budget,
         deployed=Amount(*(getattr(deployed, unit) / (getattr(blind, unit) or 1) for unit in UNITS)),
     )

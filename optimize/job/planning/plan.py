@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from directives.compose import compose_system
+from directives.directive import Directive
 from directives.errors import InputError
-from evaluators.models.accounts import Amount
+from evaluators.models.accounts import NOTHING, Amount
 from evaluators.strategies.builtin import find_strategy
+from optimize.gate.cost import ContestCost
 from optimize.job.planning.estimates import (
     dearest_seed,
     estimate,
@@ -46,7 +48,7 @@ def make_plan(runtime: Runtime, searches: int = 1) -> Plan:
             plan,
             basis=assumptions(runtime),
             spread=_spread(runtime, plan),
-            most_usd=runtime.experiment.config.budget.usd,
+            most_usd=runtime.meter.budget.usd,
         )
     # What was measured changes only the figures shown. Sizes and refusals never rest on it.
     each = Amount.of(spend) * (1 / spend.calls)
@@ -72,51 +74,57 @@ def _spread(runtime: Runtime, plan: Plan) -> tuple[float, float] | None:
 
 def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
     experiment = runtime.experiment
-    config = runtime.experiment.config
-    opened = runtime.journal.record.opened
-    cost = look_cost(runtime) if config.gate.enabled else None  # before any model is priced
-    blind = estimate(runtime, experiment.base)
+    max_calls = experiment.config.search.max_calls
+    cost = look_cost(runtime) if runtime.gate.config.enabled else None  # before any model is priced
     rollout = dearest_seed(runtime)
     sizes = {name: len(examples) for name, examples in experiment.splits.named().items()}
     plan = Plan(
         sizes, {}, runtime.priced, notes=tuple(warnings(runtime)), reading=reading(experiment)
     )
-    gate: dict[str, Amount] = {}
+    if experiment.job == "gate":
+        return _with_look(plan, runtime, cost, rollout, NOTHING) if cost else plan
     call = search_call_cost(runtime, rollout)
     if cost:
-        finalist = (
-            replace(rollout * ASSUMED_GROWTH, calls=rollout.calls)
-            if experiment.job == "optimize"
-            else rollout
-        )
-        look = _own_look(runtime)
-        searching = call * (config.search.max_calls * searches * (experiment.job == "optimize"))
-        fitting = (
-            choice
-            for choice in cost.choices
-            if not config.budget.passed_by(searching + cost(finalist, blind, choice))
-        )
-        repeats = max(next(fitting, 1), cost.held_repeats(finalist, blind))
-        repeats = look.repeats // config.gate.fixed_repeats if look else repeats
-        plan = with_power(plan, runtime, look, repeats)
-        gate = {
-            "controls": cost.controls(finalist, blind, repeats),
-            "gate": cost.finalist(finalist, repeats),
-        }
-        # A run that has begun is stopped by what it really spends, never by an estimate.
-        if not (opened or look):
-            _require_budget(runtime, cost.trials, blind)
-    if experiment.job == "gate":
-        return replace(plan, parts=gate)
-    most_heldout = heldout_in_use(runtime, config.search.max_calls)
-    share = sum(gate.values(), teaching_cost(runtime, most_heldout))
-    calls = min(config.search.max_calls, max(0, config.budget.room(share, call)))
+        finalist = replace(rollout * ASSUMED_GROWTH, calls=rollout.calls)
+        plan = _with_look(plan, runtime, cost, finalist, call * (max_calls * searches))
+    return _with_search(plan, runtime, call, max_calls)
+
+
+def _with_look(
+    plan: Plan, runtime: Runtime, cost: ContestCost, finalist: Amount, searching: Amount
+) -> Plan:
+    """Add the look, with as many repeats as the budget leaves room for after `searching`."""
+    blind = estimate(runtime, runtime.experiment.base)
+    look = _own_look(runtime)
+    fitting = (
+        choice
+        for choice in cost.choices
+        if not runtime.meter.budget.passed_by(searching + cost(finalist, blind, choice))
+    )
+    repeats = max(next(fitting, 1), cost.held_repeats(finalist, blind))
+    repeats = look.repeats // runtime.gate.config.fixed_repeats if look else repeats
+    plan = with_power(plan, runtime, look, repeats)
+    # A run that has begun is stopped by what it really spends, never by an estimate.
+    if not (runtime.journal.record.opened or look):
+        _require_budget(runtime, cost.trials, blind)
+    parts = {
+        "controls": cost.controls(finalist, blind, repeats),
+        "gate": cost.finalist(finalist, repeats),
+    }
+    return replace(plan, parts=parts)
+
+
+def _with_search(plan: Plan, runtime: Runtime, call: Amount, max_calls: int) -> Plan:
+    """Add the teacher, and as many of a search's calls as the rest of the budget pays for."""
+    budget = runtime.meter.budget
+    opened = runtime.journal.record.opened
+    sizes = plan.sizes
+    share = sum(plan.parts.values(), teaching_cost(runtime, heldout_in_use(runtime, max_calls)))
+    calls = min(max_calls, max(0, budget.room(share, call)))
     # Tokens and dollars are guessed, mostly too high, and a held-out split cut too small would
     # mislead the search.
-    hoped = min(
-        config.search.max_calls, max(0, config.budget.room(_if_short(share), _if_short(call)))
-    )
-    if cap := config.budget.passed_by(share + call * FEWEST_SEARCH_CALLS):
+    hoped = min(max_calls, max(0, budget.room(_if_short(share), _if_short(call))))
+    if cap := budget.passed_by(share + call * FEWEST_SEARCH_CALLS):
         needs = "the teacher and the gate need" if TEACHER in runtime.models else "the gate needs"
         note = (
             f"By this estimate {needs} all of {cap}, so the run may well end inconclusive. "
@@ -134,8 +142,8 @@ def _assumed_plan(runtime: Runtime, searches: int) -> Plan:
     parts = {TEACHER: teaching} if teaching.calls else {}
     return replace(
         plan,
-        parts={**parts, "search": call * int(calls), **gate},
-        notes=(*plan.notes, *teaching_notes(experiment, used)),
+        parts={**parts, "search": call * int(calls), **plan.parts},
+        notes=(*plan.notes, *teaching_notes(runtime.experiment, used)),
     )
 
 
@@ -159,14 +167,21 @@ def _if_short(guess: Amount) -> Amount:
     return replace(guess * SHORT_REPLY_SHARE, calls=guess.calls)
 
 
+def first_control_depth(template: Directive) -> int:
+    """The blind attempts at each held-out task that a search begins with.
+
+    Any text longer than the base costs more than one attempt, so its controls need a second.
+    """
+    return 2 if template.selector == "check" else max(2, template.k)
+
+
 def heldout_in_use(runtime: Runtime, calls: float) -> int:
     """The number of held-out tasks that the search uses.
 
     A held-out split too large for the search's calls is cut to its first tasks, in hash order.
     """
-    template = runtime.experiment.template
     available = len(runtime.experiment.splits.heldout)
-    pool = 2 if template.selector == "check" else max(2, template.k)
+    pool = first_control_depth(runtime.experiment.template)
     each = (
         pool * estimate(runtime, runtime.experiment.base).calls
         + dearest_seed(runtime).calls
@@ -185,7 +200,7 @@ def _require_budget(runtime: Runtime, trials: int, blind: Amount) -> None:
     # First attempts serve both arms.
     sharing = 0.5 if "refine" in find_strategy(template.strategy).uses else 1
     least = replace(blind * (attempts * sharing * 0.05), calls=attempts * sharing)
-    if cap := runtime.experiment.config.budget.passed_by(least):
+    if cap := runtime.meter.budget.passed_by(least):
         raise InputError(
             f"{cap} cannot pay for the gate alone, which needs at least {least.calls:,.0f} "
             f"calls on {trials} test tasks. "
