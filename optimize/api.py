@@ -65,9 +65,9 @@ def _with_sources(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {key: source_of(settings[key]) for key in TEXT_SETTINGS if key in settings}
 
 
-def _dry_result(experiment: Experiment, made: Plan) -> Result:
+def _dry_result(experiment: Experiment, plan: Plan) -> Result:
     spend = {"calls": 0, "tokens": 0, "usd": None}
-    details: dict[str, Any] = {"plan": asdict(made), "candidates": [], "gate": None, "spend": spend}
+    details: dict[str, Any] = {"plan": asdict(plan), "candidates": [], "gate": None, "spend": spend}
     return Result(
         verdict="ungated",
         reason=DRY_RUN,

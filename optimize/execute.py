@@ -44,36 +44,37 @@ def open_run(out: Path, start: Callable[[Journal], None]) -> Iterator[tuple[Jour
 @asynccontextmanager
 async def running(
     experiment: Experiment,
-    made: Plan,
+    plan: Plan,
     views: Callable[[Journal], AbstractContextManager[object]] = nullcontext,
 ) -> AsyncIterator[Runtime]:
-    start = partial(begin, experiment, plan=made)
+    start = partial(begin, experiment, plan=plan)
     with open_run(experiment.out, start) as (journal, cache), views(journal):
         async with open_runtime(experiment, journal, cache) as runtime:
             yield runtime
 
 
-async def plan(
+async def plan_run(
     experiment: Experiment,
     to: Console,
     make: Callable[[Runtime], Plan] = make_plan,
-    settings: str = "",
+    title: str = "",
     *,
     afresh: bool = False,
 ) -> Plan:
     """Make and show a run's plan, which finds any bad input that is left. It writes nothing.
 
-    `settings` are for its title. A run that starts `afresh` ignores the journal in its folder.
+    `title` takes the place of its surface and strategy. A run that starts `afresh` ignores the
+    journal in its folder.
     """
     record = Record() if afresh else record_in(experiment.out)
     require_same_run(experiment, record)
     async with open_runtime(experiment, Journal(record), None) as runtime:
-        made = make(runtime)
+        plan = make(runtime)
     directive = experiment.template
-    settings = settings or f"surface={'+'.join(directive.surfaces)} strategy={directive.strategy}"
-    title = f"{directive.name}: {settings} k={directive.k} selector={directive.selector}"
-    show_plan(to, f"{title}, on {experiment.worker_name}", made)
+    title = title or f"surface={'+'.join(directive.surfaces)} strategy={directive.strategy}"
+    heading = f"{directive.name}: {title} k={directive.k} selector={directive.selector}"
+    show_plan(to, f"{heading}, on {experiment.worker_name}", plan)
     if record.started:
         calls = record.accounts.spend.calls
         say(to, f"Resuming {experiment.out}, which has spent {calls:,} calls.")
-    return made
+    return plan

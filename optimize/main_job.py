@@ -27,7 +27,7 @@ class MainJob(Command[Plan, Result]):
         return prepare(self.config)
 
     def plan(self, to: Console) -> Plan:
-        return wait_for(execute.plan(self.experiment, to))
+        return wait_for(execute.plan_run(self.experiment, to))
 
     def run(self, plan: Plan, output: Output) -> Ending[Result]:
         record = wait_for(self._optimize(plan, output))

@@ -100,10 +100,10 @@ def prepare_audit(typed: Mapping[str, Any]) -> Subject:
 
 def _inherit(version: Directive, ledger: Ledger, given: Mapping[str, Any]) -> dict[str, Any]:
     version = replace(version, evidence=evidence_for(ledger.store, version))
-    config = inherit(version, given)
+    inherited = inherit(version, given)
     if look := _look_of(version, ledger):
-        config["gate"] = {"min_lift": look.min_lift, **config.get("gate", {})}
-    return config
+        inherited["gate"] = {"min_lift": look.min_lift, **inherited.get("gate", {})}
+    return inherited
 
 
 def _look_of(version: Directive, ledger: Ledger) -> Look | None:

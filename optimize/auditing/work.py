@@ -9,7 +9,7 @@ from directives.errors import BeatblindError, InputError
 from optimize.auditing.ending import Audited, conclude_audit
 from optimize.auditing.subject import Subject
 from optimize.auditing.view import Audit
-from optimize.execute import plan, running
+from optimize.execute import plan_run, running
 from optimize.gate.labels.look import decide_by_labels
 from optimize.gate.look import draft_look, in_rounds
 from optimize.gate.opponents import Opponent, Opponents, replaced_by_promotion
@@ -35,13 +35,13 @@ _UNCHANGED = Decision(
 )
 
 
-async def audit(subject: Subject, made: Plan, output: Output) -> Ending[Audit]:
+async def audit(subject: Subject, plan: Plan, output: Output) -> Ending[Audit]:
     record = record_in(subject.out)
     if record.started and _is_outdated(subject, record):
         (subject.out / FILE).rename(subject.out / f"journal-{record.started.id[:8]}.jsonl")
-    async with running(subject, made) as runtime:
-        output.show_progress(runtime.journal, "audit", made)
-        look, opponents = _as_a_look(runtime, subject, made.repeats), _facing(runtime, subject)
+    async with running(subject, plan) as runtime:
+        output.show_progress(runtime.journal, "audit", plan)
+        look, opponents = _as_a_look(runtime, subject, plan.repeats), _facing(runtime, subject)
         in_use = replaced_by_promotion(opponents).arm.directive
         audited = Audited(
             version=subject.again.version if subject.again else None,
@@ -59,7 +59,7 @@ async def audit(subject: Subject, made: Plan, output: Output) -> Ending[Audit]:
 
 async def plan_audit(subject: Subject, to: Console) -> Plan:
     afresh = _is_outdated(subject, record_in(subject.out))
-    return await plan(subject, to, partial(_plan, subject), "audit", afresh=afresh)
+    return await plan_run(subject, to, partial(_plan, subject), "audit", afresh=afresh)
 
 
 def _plan(subject: Subject, runtime: Runtime) -> Plan:

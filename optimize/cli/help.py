@@ -8,7 +8,7 @@ from typing import NamedTuple
 from directives.surfaces import SURFACES
 
 
-class Command(NamedTuple):
+class CommandHelp(NamedTuple):
     """One subcommand.
 
     `entry` is `module:function` under `optimize.commands`. With no `usage`, it has a `HELP` or a
@@ -32,7 +32,7 @@ _FLAGS = {
 }
 
 COMMANDS = {
-    "optimize": Command(
+    "optimize": CommandHelp(
         "optimize:optimize",
         "evolve a text, gate the finalist, and promote it if it wins",
         f"""\
@@ -41,39 +41,41 @@ COMMANDS = {
       {_ENDPOINT} budget.usd=10
   beatblind optimize -m surface=refine,lenses k=2,4 seed=0,1 dry_run=true""",
     ),
-    "gate": Command(
+    "gate": CommandHelp(
         "optimize:gate",
         "put a text written elsewhere through the same gate, with no search",
         f"""\
   beatblind gate name=router base=current.md directive=new.md data.path=tickets.csv \\
       {_ENDPOINT}""",
     ),
-    "audit": Command(
+    "audit": CommandHelp(
         "audit:audit",
         "compare a text with the one in use, or measure that again, promoting nothing",
     ),
-    "label": Command("label:label", "hand in your answers to a run that awaits labels"),
-    "bench": Command(
+    "label": CommandHelp("label:label", "hand in your answers to a run that awaits labels"),
+    "bench": CommandHelp(
         "bench.command:bench",
         "compare strategies and directives at matched cost, with the test sealed",
     ),
-    "replay": Command(
+    "replay": CommandHelp(
         "replay.command:replay", "export a run's attempts, or re-score a corpus with no model call"
     ),
-    "study": Command(
+    "study": CommandHelp(
         "study.command:study", "freeze a design before any result is seen, then run it as frozen"
     ),
-    "calibrate": Command(
+    "calibrate": CommandHelp(
         "calibrate.command:calibrate", "show that a grader tells shallow answers from deep ones"
     ),
-    "probe": Command("probe.command:probe", "test the endpoint, key, model name and tool calling"),
-    "report": Command(
+    "probe": CommandHelp(
+        "probe.command:probe", "test the endpoint, key, model name and tool calling"
+    ),
+    "report": CommandHelp(
         "report:report", "write a run's HTML report, and log the run to MLflow again"
     ),
-    "promoted": Command(
+    "promoted": CommandHelp(
         "promoted:promoted", "list, show, diff, use, roll back or export promoted directives"
     ),
-    "ui": Command("ui:ui", "open the MLflow UI on this folder's runs"),
+    "ui": CommandHelp("ui:ui", "open the MLflow UI on this folder's runs"),
 }
 
 

@@ -211,7 +211,9 @@ def _or_earlier_verdict(decision: Decision, earlier: Record, journal: Journal) -
     return earlier.decision
 
 
-def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) -> Decision | None:
+def _no_finalist(
+    searched: Searched, finalist: Directive, gate_config: GateConfig
+) -> Decision | None:
     """Why the test stays sealed."""
     more = f"Raise {searched.bound_by} and run the same command again"
     step = f"raise {searched.bound_by}" if searched.bound_by else "search"
@@ -228,7 +230,7 @@ def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) ->
         return None
     evolved = {key for key, text in finalist.evolved.items() if text}
     if evolved and evolved.isdisjoint(standing.heldout.texts_used):
-        return unmeasurable(standing.heldout, evolved, config.max_attempts)
+        return unmeasurable(standing.heldout, evolved, gate_config.max_attempts)
     if searched.bound_by.startswith("budget") and len(searched.standings) == 1:
         reason = (
             f"{searched.bound_by} ran out before any new text was scored, so the test stays sealed."
@@ -242,7 +244,7 @@ def _no_finalist(searched: Searched, finalist: Directive, config: GateConfig) ->
             "Check data.answer and the judge: the plan shows how a key is read.",
             follow_up="plan",
         )
-    requirement = objective_for(config).requirement
+    requirement = objective_for(gate_config).requirement
     return Decision(
         "inconclusive",
         f"No candidate {requirement} on held-out data, so the test stays sealed.",

@@ -66,27 +66,27 @@ def settings_as_measured(prompt: PromptVersion, directive: Directive) -> dict[st
     may know the same model by an endpoint's alias.
     """
     response_format = prompt.response_format
-    config = dict(prompt.model_config or {})
+    model_config = dict(prompt.model_config or {})
     model = directive.settings.get("model", {})
     origin = directive.settings.get(ORIGIN, {})
     is_measured = origin.get("name") == prompt.name and "params" in model  # an agent has no params
     if not is_measured:
-        return {"response_format": response_format, "model_config": config}
-    for key in config.keys() - _NOT_PARAMS - {"response_format"}:
+        return {"response_format": response_format, "model_config": model_config}
+    for key in model_config.keys() - _NOT_PARAMS - {"response_format"}:
         if key in _SETTINGS:
-            config[key] = model[_SETTINGS[key]]
+            model_config[key] = model[_SETTINGS[key]]
         else:
-            config[key] = model["params"].get(_RENAMED_PARAMS.get(key, key))
-    if "baseline" in directive.evidence and "model_name" in config:
-        config["model_name"] = model["name"]
-        config |= {"provider": model["provider"]} if "provider" in config else {}
+            model_config[key] = model["params"].get(_RENAMED_PARAMS.get(key, key))
+    if "baseline" in directive.evidence and "model_name" in model_config:
+        model_config["model_name"] = model["name"]
+        model_config |= {"provider": model["provider"]} if "provider" in model_config else {}
     measured = model["response_format"] or model["params"].get("response_format")
-    if measured != as_response_format(response_format or config.get("response_format")):
+    if measured != as_response_format(response_format or model_config.get("response_format")):
         response_format = measured
-        config.pop("response_format", None)
+        model_config.pop("response_format", None)
     return {
         "response_format": response_format,
-        "model_config": {key: value for key, value in config.items() if value is not None},
+        "model_config": {key: value for key, value in model_config.items() if value is not None},
     }
 
 
@@ -118,13 +118,13 @@ def _name_in(uri: str) -> str:
 
 
 def _merged(prompt: RegistryPrompt, typed: Mapping[str, Any]) -> dict[str, Any]:
-    config = prompt.model_config or {}
-    stored = {_SETTINGS[key]: value for key, value in config.items() if key in _SETTINGS}
+    model_config = prompt.model_config or {}
+    stored = {_SETTINGS[key]: value for key, value in model_config.items() if key in _SETTINGS}
     if prompt.response_format:
         stored["response_format"] = prompt.response_format
     params = {
         _RENAMED_PARAMS.get(key, key): value
-        for key, value in config.items()
+        for key, value in model_config.items()
         if key not in _SETTINGS and key not in _NOT_PARAMS
     }
     model = {**stored, **_endpoint(prompt, typed), **typed}
@@ -146,9 +146,9 @@ def _merged(prompt: RegistryPrompt, typed: Mapping[str, Any]) -> dict[str, Any]:
 
 def _endpoint(prompt: RegistryPrompt, typed: Mapping[str, Any]) -> dict[str, str]:
     """The prompt's provider and model, as far as they fit what was typed."""
-    config = prompt.model_config or {}
-    provider = str(config.get("provider", "")).lower()
-    name = config.get("model_name") or config.get("model")
+    model_config = prompt.model_config or {}
+    provider = str(model_config.get("provider", "")).lower()
+    name = model_config.get("model_name") or model_config.get("model")
     if names_endpoint(typed):
         chosen = typed.get("provider")
         is_elsewhere = chosen == "local" or (chosen and provider in PRESETS and chosen != provider)

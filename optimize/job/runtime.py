@@ -92,26 +92,26 @@ async def open_runtime(
         backends = await closing.enter_async_context(AsyncExitStack())
         closing.push_async_callback(gateway.finish)
 
-        def open_model(role: str, given: ModelConfig, remedy: str = "") -> Model:
+        def open_model(role: str, model_config: ModelConfig, remedy: str = "") -> Model:
             if config.dry_run:  # it sends nothing, so it needs no key
-                given = given.without_secrets()
+                model_config = model_config.without_secrets()
             with _adding(remedy):
-                backend = connect(given, HOME / "models")
+                backend = connect(model_config, HOME / "models")
             backends.push_async_callback(backend.close)
-            listing = listing_in(journal.record, given)
-            model = _AdvisedModel(role, given, backend, gateway, listing)
+            listing = listing_in(journal.record, model_config)
+            model = _AdvisedModel(role, model_config, backend, gateway, listing)
             model.remedy = remedy
             models[f"{role} {len(models)}" if role in models else role] = model
             return model
 
-        def open_worker(given: WorkerConfig, model: Model | None) -> Worker:
-            worker = build_worker(given, model, gateway)
+        def open_worker(worker_config: WorkerConfig, model: Model | None) -> Worker:
+            worker = build_worker(worker_config, model, gateway)
             closing.push_async_callback(worker.close)
             return worker
 
-        for key, given in experiment.models.items():
+        for key, model_config in experiment.models.items():
             if key != "baseline":  # it is opened with the first text that runs on it
-                open_model("worker" if key == "model" else key.removesuffix(".model"), given)
+                open_model("worker" if key == "model" else key.removesuffix(".model"), model_config)
         base = Arm(
             experiment.base,
             open_worker(config.worker, models.get("worker")),

@@ -60,7 +60,7 @@ class BenchJob(Command[Plan, Scoreboard]):
         return prepare_bench(self.config)
 
     def plan(self, to: Console) -> Plan:
-        return wait_for(execute.plan(self.bench, to, partial(plan_bench, self.bench), "bench"))
+        return wait_for(execute.plan_run(self.bench, to, partial(plan_bench, self.bench), "bench"))
 
     def run(self, plan: Plan, output: Output) -> Ending[Scoreboard]:
         return wait_for(self._measure(plan, output))

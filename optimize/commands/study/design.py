@@ -179,11 +179,11 @@ def _with_model(given: Mapping[str, Any], model: str | Mapping[str, Any]) -> dic
 
 
 def _condition(given: Mapping[str, Any], settings: StudySettings, budget: int | None) -> Condition:
-    config = deepcopy(dict(given))
+    varied = deepcopy(dict(given))
     if budget:
         section, _, key = settings.budget_of.rpartition(".")
-        (config.setdefault(section, {}) if section else config)[key] = budget
-    experiment = prepare(validate(StudyConfig, config))
+        (varied.setdefault(section, {}) if section else varied)[key] = budget
+    experiment = prepare(validate(StudyConfig, varied))
     require_prices(settings.pilot.budget, experiment.config.worker, experiment.models)
     label = experiment.worker_name
     if budget:

@@ -205,9 +205,9 @@ def _prepare_all(configs: Mapping[str, Config]) -> dict[str, Experiment]:
     shared: dict[str, Splits] = {}
     for label, config in configs.items():
         with naming(label):
-            made = prepare(config)
+            experiment = prepare(config)
         experiments[label] = replace(
-            made, splits=shared.setdefault(digest(made.digests), made.splits)
+            experiment, splits=shared.setdefault(digest(experiment.digests), experiment.splits)
         )
     return experiments
 

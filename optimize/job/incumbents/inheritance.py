@@ -118,7 +118,7 @@ def inherit(version: Directive, typed: Mapping[str, Any]) -> dict[str, Any]:
     settings = version.settings
     evidence = version.evidence
     proven = evidence.get(PROVEN_WITH) or _stored_before_it_was_recorded(evidence)
-    config = dict(typed)
+    given = dict(typed)
     worker = _merged(settings.get("worker"), typed.get("worker"))
     sections = {
         "worker": worker,
@@ -130,16 +130,16 @@ def inherit(version: Directive, typed: Mapping[str, Any]) -> dict[str, Any]:
     }
     if "analyst" in version.texts and not _is_the_same(settings):
         sections["analyst"] = _merged_model(settings.get("analyst"), typed.get("analyst"))
-    config |= {key: section for key, section in sections.items() if section}
-    _require_known_addresses(version, config, typed)
-    return config
+    given |= {key: section for key, section in sections.items() if section}
+    _require_known_addresses(version, given, typed)
+    return given
 
 
 def _require_known_addresses(
-    version: Directive, config: Mapping[str, Any], typed: Mapping[str, Any]
+    version: Directive, given: Mapping[str, Any], typed: Mapping[str, Any]
 ) -> None:
     typed_urls = [model.get("base_url") for model in _models_in(typed).values()]
-    for key, model in _models_in(config).items():
+    for key, model in _models_in(given).items():
         if model.get("base_url") in (None, *typed_urls):
             continue
         try:
@@ -150,9 +150,9 @@ def _require_known_addresses(
         require_known_address(stored, typed_urls, owner=owner, setting=f"{key}.base_url")
 
 
-def _models_in(config: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
-    judge = config.get("judge")
-    found = {key: config.get(key) for key in ("model", "analyst", "baseline")}
+def _models_in(given: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    judge = given.get("judge")
+    found = {key: given.get(key) for key in ("model", "analyst", "baseline")}
     found["judge.model"] = judge.get("model") if isinstance(judge, Mapping) else None
     return {key: model for key, model in found.items() if isinstance(model, Mapping)}
 
