@@ -36,12 +36,12 @@ class AsLong:
     """
 
     def __init__(
-        self, engine: Engine, purpose: str, finalist: Directive, faced: Sequence[Opponent]
+        self, engine: Engine, purpose: str, finalist: Directive, facing: Sequence[Opponent]
     ) -> None:
         self._engine = engine
         self._purpose = purpose
         self._finalist = finalist
-        self._faced = faced
+        self._facing = facing
         self._asked: dict[str, Arm] = {}  # by the opponent's arm
 
     async def added_to(
@@ -49,42 +49,45 @@ class AsLong:
         comparison: Comparison,
         examples: Sequence[Example],
         finalist: Rollouts,
-        others: Sequence[Rollouts],
-        bar: Look,
+        opposing: Sequence[Rollouts],
+        look: Look,
     ) -> Comparison:
-        """`others` are the opponents' rollouts. It is not run for a text that fails without it."""
+        """Add the lengths and, if the finalist writes much more, the control.
+
+        `opposing` are the opponents' rollouts. The control is not run for a text that fails anyway.
+        """
         after = reply_length(finalist)
-        before = reply_length(others[self._faced.index(replaced_by_promotion(self._faced))])
+        before = reply_length(opposing[self._facing.index(replaced_by_promotion(self._facing))])
         comparison = replace(comparison, lengths=Lengths(before, after))
-        if not all(_is_met(control, bar) for control in comparison.controls.values()):
+        if not all(_is_met(control, look) for control in comparison.controls.values()):
             return comparison
         repeats = sorted({rollout.repeat for rollout in finalist})
         controls = []
         lengths = []
         lost = comparison.lost
-        for opponent, rollouts in zip(self._faced, others, strict=True):
+        for opponent, rollouts in zip(self._facing, opposing, strict=True):
             theirs = reply_length(rollouts)
             if after <= max(MUCH_LONGER * theirs, theirs + FEWEST_ADDED_CHARACTERS):
                 continue
             arm = await self._arm_for(opponent.arm, examples, finalist)
             (longer,) = await self._engine.evaluate([arm], examples, self._purpose, repeats)
-            met = head_to_head(finalist, {INCUMBENT: longer}, bar.margin)
-            if met is None:
-                return replace(comparison, lost=len(bar.tasks))
-            controls.append(met.controls[INCUMBENT])
+            against = head_to_head(finalist, {INCUMBENT: longer}, look.margin)
+            if against is None:
+                return replace(comparison, lost=len(look.tasks))
+            controls.append(against.controls[INCUMBENT])
             lengths.append(_length_with_failures(longer) / _length_with_failures(finalist) * after)
-            lost = max(lost, met.lost)
+            lost = max(lost, against.lost)
         if not controls:
             return comparison
         return replace(
             comparison,
-            controls={**comparison.controls, AS_LONG: _hardest(controls, bar)},
+            controls={**comparison.controls, AS_LONG: _hardest(controls, look)},
             lengths=Lengths(before, after, as_long=min(lengths)),
             lost=lost,
         )
 
     async def _arm_for(self, opponent: Arm, examples: Sequence[Example], finalist: Rollouts) -> Arm:
-        """The request that came nearest to the finalist's length. No score has a say in it."""
+        """The opponent, asked in the way that came nearest to the finalist's length."""
         if opponent.id in self._asked:
             return self._asked[opponent.id]
         sample = examples[:TRIAL_TASKS]
@@ -93,7 +96,7 @@ class AsLong:
         wanted = (
             reply_length(rollout for rollout in finalist if rollout.task in tasks) or characters
         )
-        tries = []
+        tries = []  # compared by length alone, so that no score has a say
         for _ in range(MOST_TRIES):
             arm = asked_to_write(opponent, characters, finalist, self._finalist)
             (rollouts,) = await self._engine.evaluate([arm], sample, self._purpose)
@@ -106,19 +109,22 @@ class AsLong:
         return self._asked[opponent.id]
 
 
-def _is_met(control: Control, bar: Look) -> bool:
+def _is_met(control: Control, look: Look) -> bool:
     if control.within:
-        return passes(control.within, bar.alpha)
-    return passes(control.lift, bar.alpha, bar.min_lift)
+        return passes(control.within, look.alpha)
+    return passes(control.lift, look.alpha, look.min_lift)
 
 
-def _hardest(controls: Sequence[Control], bar: Look) -> Control:
-    if bar.margin is None:
-        return harder(controls, bar.alpha, bar.min_lift)
-    return max(controls, key=lambda control: (not _is_met(control, bar), control.score))
+def _hardest(controls: Sequence[Control], look: Look) -> Control:
+    if look.margin is None:
+        return harder(controls, look.alpha, look.min_lift)
+    return max(controls, key=lambda control: (not _is_met(control, look), control.score))
 
 
 def _length_with_failures(rollouts: Rollouts) -> float:
-    """A reply that was cut off scores 0, so a control with many of them is no match."""
+    """The mean length, scaled by the share of replies that did not fail.
+
+    A reply that was cut off scores 0, so a control with many of them is no match.
+    """
     whole = [rollout.chosen.attempt.status == "ok" for rollout in kept(rollouts)]
     return reply_length(rollouts) * sum(whole) / len(whole)

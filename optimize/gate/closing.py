@@ -6,21 +6,28 @@ from typing import Any
 
 from directives.store import BASE_VERSION
 from evaluators.measure.compare import BEST, INCUMBENT
-from optimize.gate.promotion import holds, put_in_use
+from optimize.gate.promotion import is_version_of, put_in_use
 from optimize.gate.rules import passes
 from optimize.state.events import PASSED, Decision, Look
 from optimize.state.ledger import Ledger
 
 
 def close_look(ledger: Ledger, look: Look, decision: Decision, *, promote: bool) -> Decision:
-    """The verdict that stands. If another process has stored one meanwhile, it is that one."""
+    """Record the verdict, and put a text that passed in use if `promote`.
+
+    Return the verdict that stands. If another process has stored one meanwhile, it is that one.
+    """
     with ledger.store.locked():
         stored = ledger.verdict(look.id)
         decision = stored or decision
-        if decision.verdict in PASSED and not holds(ledger.store, look, decision.version):
-            decision = put_in_use(ledger, look, decision) if promote else _proven(decision)
+        if decision.verdict in PASSED and not is_version_of(ledger.store, look, decision.version):
+            if promote:
+                decision = put_in_use(ledger, look, decision)
+            else:
+                decision = _proven(decision)
         # A text that was overtaken still passed its look, and may serve after a rollback.
-        if decision != stored and not (stored and decision.verdict == "inconclusive"):
+        was_overtaken = stored is not None and decision.verdict == "inconclusive"
+        if decision != stored and not was_overtaken:
             ledger.record_verdict(look.id, decision)
         return _as_of_now(decision, look, ledger.store.current(look.finalist.name))
 
@@ -48,7 +55,11 @@ def _as_of_now(decision: Decision, look: Look, in_use: int | None) -> Decision:
 
 
 def with_provenance(decision: Decision, provenance: Mapping[str, Any]) -> Decision:
-    """A cheaper text names the best version so far, unless it has proven better than that."""
+    """Attach the provenance to a decision that passed.
+
+    That of a cheaper text names the best version so far, which later texts must stay near. It is
+    marked as surpassed if this text has proven better.
+    """
     comparison = decision.comparison
     if decision.verdict != "promoted" or comparison is None:
         return decision

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 from evaluators.measure.controls import MAX_ATTEMPTS
 from evaluators.settings import Settings, one_or_many
 
-# They change what follows from a verdict, and not the verdict.
+# These keys change what follows from a verdict, not the verdict, so a look's id omits them.
 BESIDE_THE_QUESTION = {"enabled", "require", "promote"}
 
 Movable = Literal["model", "check", "worker", "best"]

@@ -31,7 +31,11 @@ class Replies:
 
 
 class Contest:
-    """Runs the arms of a look, and compares them. Each call of `measure` goes on from the last."""
+    """Runs the finalist and its opponents as they are deployed, and compares them.
+
+    Each call of `measure` goes on from the last. In the methods here, `finalist` holds the
+    finalist's rollouts, and `opposing` those of each opponent in turn.
+    """
 
     def __init__(
         self, engine: Engine, opponents: Opponents, protected: Protected, look: Look, purpose: str
@@ -44,36 +48,43 @@ class Contest:
         self._purpose = purpose
         self._opponents = opponents
         self._finalist = replace(opponents.base, directive=look.finalist)
-        self._faced = opponents.facing(look.incumbent, look.in_use)
+        self._facing = opponents.facing(look.incumbent, look.in_use)
         self._turns = self._plan_turns(look)
-        self._as_long = AsLong(engine, purpose, look.finalist, self._faced)
+        self._as_long = AsLong(engine, purpose, look.finalist, self._facing)
 
     async def measure(
-        self, examples: Sequence[Example], repeats: int, retry_owners: tuple[int, ...], bar: Look
+        self, examples: Sequence[Example], repeats: int, retry_owners: tuple[int, ...], look: Look
     ) -> Comparison | None:
-        """The figures once each example has `repeats`. None if every task was lost."""
-        finalist, *others = await self._turns.take(examples, repeats, _as_made)
-        comparison = self._head_to_head(finalist, others, bar.margin or 0.0)
+        """Run until each example has `repeats`, and compare. None if every task was lost.
+
+        `retry_owners` says which repeats share their controls' retries, as in `Pool`.
+        """
+        finalist, *opposing = await self._turns.take(examples, repeats, _unmatched)
+        comparison = self._head_to_head(finalist, opposing, look.margin or 0.0)
         if comparison is None:
             return None
         comparison = replace(
-            comparison, saving=self._least_saving(comparison, finalist, others, bar)
+            comparison, saving=self._least_saving(comparison, finalist, opposing, look)
         )
-        return await self._completed(comparison, examples, finalist, others, bar)
+        return await self._with_safeguards(comparison, examples, finalist, opposing, look)
 
-    async def replies(self, examples: Sequence[Example], repeats: int, bar: Look) -> Replies | None:
+    async def replies(
+        self, examples: Sequence[Example], repeats: int, look: Look
+    ) -> Replies | None:
         """`measure`, with the replies behind its figures."""
-        controls = await self._matched_replies(examples, repeats, bar)
-        comparison = await self.measure(examples, repeats, (), bar)
+        controls = await self._matched_replies(examples, repeats, look)
+        comparison = await self.measure(examples, repeats, (), look)
         if comparison is None:
             return None
-        arms = [self._finalist, *(opponent.arm for opponent in self._faced)]
-        finalist, *others = await self._engine.evaluate(
+        arms = [self._finalist, *(opponent.arm for opponent in self._facing)]
+        finalist, *opposing = await self._engine.evaluate(
             arms, examples, self._purpose, range(repeats)
         )
-        replaced = replaced_by_promotion(self._faced)
+        replaced = replaced_by_promotion(self._facing)
         deployed = []
-        for opponent, name, rollouts in zip(self._faced, self._names(), others, strict=True):
+        for opponent, name, rollouts in zip(
+            self._facing, self._control_names(), opposing, strict=True
+        ):
             rival = Rival(
                 name,
                 k=opponent.arm.directive.k,
@@ -86,60 +97,63 @@ class Contest:
         return Replies(comparison, _as_mixtures(finalist), [*controls, *deployed], lost)
 
     async def _matched_replies(
-        self, examples: Sequence[Example], repeats: int, bar: Look
+        self, examples: Sequence[Example], repeats: int, look: Look
     ) -> list[tuple[Rival, Mixtures]]:
+        """The replies of the controls that match the finalist's cost. This contest has none."""
         return []
 
-    def _names(self) -> list[str]:
-        """Of the control that each opponent is, as it is deployed."""
-        return control_names(self._faced)
+    def _control_names(self) -> list[str]:
+        """The name of the control that each opponent is, as it is deployed."""
+        return control_names(self._facing)
 
     def _plan_turns(self, look: Look) -> Turns:
-        arms = [self._finalist, *(opponent.arm for opponent in self._faced)]
+        arms = [self._finalist, *(opponent.arm for opponent in self._facing)]
         return Turns(self._engine, self._purpose, arms, pools=())
 
     def _head_to_head(
-        self, finalist: Rollouts, others: Sequence[Rollouts], margin: float | None
+        self, finalist: Rollouts, opposing: Sequence[Rollouts], margin: float | None
     ) -> Comparison | None:
-        named = dict(zip(control_names(self._faced), others, strict=True))
+        named = dict(zip(control_names(self._facing), opposing, strict=True))
         return head_to_head(finalist, named, margin)
 
     def _least_saving(
-        self, comparison: Comparison, finalist: Rollouts, others: Sequence[Rollouts], bar: Look
+        self, comparison: Comparison, finalist: Rollouts, opposing: Sequence[Rollouts], look: Look
     ) -> Saving:
         """The saving that is hardest to prove, so that it holds against every opponent."""
         price_of = self._opponents.price_of
         savings = []
-        for opponent, rollouts in zip(self._faced, others, strict=True):
+        for opponent, rollouts in zip(self._facing, opposing, strict=True):
             prices = price_of(self._finalist), price_of(opponent.arm)
             pairs = pairs_of(finalist, rollouts)
-            saving = saving_of(pairs, comparison.unit, bar.min_saving, prices)
-            savings.append(replace(saving, against=opponent.title) if others[1:] else saving)
+            saving = saving_of(pairs, comparison.unit, look.min_saving, prices)
+            if len(opposing) > 1:
+                saving = replace(saving, against=opponent.title)
+            savings.append(saving)
         return max(savings, key=lambda saving: (saving.p, -saving.share))
 
-    async def _completed(
+    async def _with_safeguards(
         self,
         comparison: Comparison,
         examples: Sequence[Example],
         finalist: Rollouts,
-        others: Sequence[Rollouts],
-        bar: Look,
+        opposing: Sequence[Rollouts],
+        look: Look,
     ) -> Comparison:
-        """Adds all that the text's means over its controls do not show."""
-        comparison = self._with_changes(comparison, finalist, others)
+        """Add the figures that vetoes need and, under a model judge, the control for length."""
+        comparison = self._with_changes(comparison, finalist, opposing)
         if not self.protected.from_length:
             return comparison
-        return await self._as_long.added_to(comparison, examples, finalist, others, bar)
+        return await self._as_long.added_to(comparison, examples, finalist, opposing, look)
 
     def _with_changes(
-        self, comparison: Comparison, finalist: Rollouts, others: Sequence[Rollouts]
+        self, comparison: Comparison, finalist: Rollouts, opposing: Sequence[Rollouts]
     ) -> Comparison:
         """Adds what a promotion would change, and the worst harm against any opponent."""
-        paired = [pairs_of(finalist, rollouts) for rollouts in others]
+        paired = [pairs_of(finalist, rollouts) for rollouts in opposing]
         if not all(paired):
             return comparison
-        replaced = replaced_by_promotion(self._faced)
-        pairs = paired[self._faced.index(replaced)]
+        replaced = replaced_by_promotion(self._facing)
+        pairs = paired[self._facing.index(replaced)]
         return replace(
             comparison,
             in_use=score_change(pairs),
@@ -169,5 +183,6 @@ def _as_mixtures(rollouts: Rollouts) -> Mixtures:
     return over_repeats((rollout.task, [(1.0, rollout)]) for rollout in kept(rollouts))
 
 
-async def _as_made(rollouts: list[list[Rollout]]) -> list[list[Rollout]]:
+async def _unmatched(rollouts: list[list[Rollout]]) -> list[list[Rollout]]:
+    """For `Turns.take`, where no control has to match the finalist's cost."""
     return rollouts

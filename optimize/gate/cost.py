@@ -46,6 +46,7 @@ class ContestCost:
         return True
 
     def held_repeats(self, rollout: Amount, blind: Amount) -> int:
+        """The most repeats whose cost the search can be asked to hold back."""
         for repeats in self.choices:
             if not self.budget.passed_by(self(rollout, blind, repeats) * (1 / HELD_SHARE)):
                 return repeats
@@ -65,6 +66,7 @@ class ContestCost:
         return self.heldout if self.has_incumbent else 0
 
     def _held(self, rollout: Amount, blind: Amount, repeats: int) -> Amount:
+        """What to hold back for a look of so many repeats."""
         return self(rollout, blind, repeats)
 
 

@@ -23,30 +23,34 @@ def outage(lost: int, tasks_run: int) -> Decision:
 
 
 def all_scored_zero(comparison: Comparison) -> Decision | None:
-    if comparison.labelled:  # which knows no score
-        return _mostly_failed(comparison)
+    """An inconclusive decision, if no arm scored at all."""
+    if comparison.labelled:  # labels give lifts, and no score
+        return _mostly_unusable(comparison)
     if comparison.score or any(control.score for control in comparison.controls.values()):
         return None
-    return _mostly_failed(comparison) or _blind("Every text scored 0 on every task")
+    return _mostly_unusable(comparison) or _uninformative("Every text scored 0 on every task")
 
 
 def nothing_to_lose(comparison: Comparison, margin: float) -> Decision | None:
-    """Why "no worse" would be true of any text. It is asked only of one that is not better."""
-    if failed := _mostly_failed(comparison):
+    """An inconclusive decision, if "no worse" would be true of any text on these tasks.
+
+    It is asked only of a text that is not better.
+    """
+    if failed := _mostly_unusable(comparison):
         return failed
     if comparison.labelled:
         return _mostly_untold(comparison.labelled)
     in_use = max(control.score for control in comparison.controls.values())
     scores = f"What is in use scored {in_use:.0%} and the text {comparison.score:.0%}"
     if max(in_use, comparison.score) <= margin + LEAST_TO_LOSE:
-        return _blind(scores)
+        return _uninformative(scores)
     if comparison.guessing:
-        return _blind(f"{scores}, and neither did better than guessing a class")
+        return _uninformative(f"{scores}, and neither did better than guessing a class")
     return None
 
 
 def unmatched_length(comparison: Comparison) -> Decision | None:
-    """Why a lead over `as_long` may still be owed to length."""
+    """An inconclusive decision, if `as_long` wrote too little to rule out a gain by length."""
     lengths = comparison.lengths
     if lengths is None or lengths.as_long is None:
         return None
@@ -60,10 +64,14 @@ def unmatched_length(comparison: Comparison) -> Decision | None:
     )
 
 
+def _mostly_unusable(comparison: Comparison) -> Decision | None:
+    return _mostly_failed(comparison) or _mostly_unread(comparison)
+
+
 def _mostly_failed(comparison: Comparison) -> Decision | None:
     counts = comparison.failures.values()
     if not counts or any(failed <= MAX_FAILED_SHARE * made for failed, made in counts):
-        return _mostly_unread(comparison)
+        return None
     failed, made = (sum(column) for column in zip(*counts, strict=True))
     return Decision(
         "inconclusive",
@@ -85,7 +93,10 @@ def _mostly_unread(comparison: Comparison) -> Decision | None:
 
 
 def _mostly_untold(labelled: Labelled) -> Decision | None:
-    """Such a row counts as no difference, which is just what "no worse" sets out to show."""
+    """An inconclusive decision, if the person could not tell on most rows.
+
+    Such a row counts as no difference, which is just what "no worse" sets out to show.
+    """
     if labelled.untold <= MAX_FAILED_SHARE * labelled.labels:
         return None
     return Decision(
@@ -97,6 +108,6 @@ def _mostly_untold(labelled: Labelled) -> Decision | None:
     )
 
 
-def _blind(what_was_seen: str) -> Decision:
+def _uninformative(what_was_seen: str) -> Decision:
     reason = f"{what_was_seen}, so these tasks cannot tell a good text from a bad one."
     return Decision("inconclusive", reason, _CHECK_THE_KEY, follow_up="plan")

@@ -1,4 +1,4 @@
-"""The look at the test split: freeze, measure, decide, promote."""
+"""One look at the test tasks: freeze it, measure, decide, and promote."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -40,8 +40,9 @@ CostOfRepeats = Callable[[int], Amount]
 class Gate:
     """Takes one look for each finalist, and promotes the finalist if its claim holds.
 
-    `question` is a digest of all that a verdict rests on beside the finalist: the base and current
-    texts, the models, the graders and the test tasks.
+    `current` is the text in `current=`, which the user runs but has not promoted. `question` is a
+    digest of all that a verdict rests on beside the finalist: the base and current texts, the
+    models, the graders and the test tasks.
     """
 
     config: GateConfig
@@ -75,8 +76,9 @@ class Gate:
         look_id = digest(self.question, finalist.fingerprint)[:16]
         # The question does not tell one repeat from rounds, so the second takes another id.
         taken = self.ledger.look(look_id)
-        is_other = taken and taken.rounds and taken.auto != (self.config.repeats == "auto")
-        return digest(look_id)[:16] if is_other else look_id
+        if taken and taken.rounds and taken.auto != (self.config.repeats == "auto"):
+            return digest(look_id)[:16]
+        return look_id
 
     @property
     def _model(self) -> str:
@@ -89,6 +91,7 @@ class Gate:
         return replace(store.load(name), evidence={}) if store.versions(name) else None
 
     def incumbent(self) -> Directive | None:
+        """The first opponent: the text in `current=`, or else the promoted version."""
         return self.current or self.in_use()
 
     def facing(self) -> list[Opponent]:
@@ -134,27 +137,33 @@ class Gate:
         cost_of: CostOfRepeats = lambda repeats: NOTHING,
         learned: Callable[[], Mapping[str, Any]] = dict,
     ) -> Decision:
-        """The verdict on a finalist. A look that has one already returns it, with no call.
+        """Test the finalist, and promote it if it passes. A stored verdict takes no call.
 
-        `cost` is the least that the look needs. `heldout` may spare a look that would be lost.
-        `learned` gives the provenance that is known only once the calls are made.
+        `cost` is the least that the look needs, and `cost_of` its cost at a number of repeats.
+        `heldout` are the tasks of the rehearsal. `provenance` is stored with a promoted text, and
+        `learned` gives the part of it that is known only once the calls are made.
         """
 
-        def origin() -> dict[str, Any]:
+        def full_provenance() -> dict[str, Any]:
             return {**provenance, **learned()}
 
+        # The ledger withholds texts until one passes, so it needs these to read its looks back.
         self.ledger.hold(finalist, self.current, self.opponents.base.directive)
-        look = self._begun(finalist)
+        look = self._earlier_look(finalist)
         is_new = False
         try:
-            if look is None and (reason := await self._keep_sealed(finalist, heldout, cost)):
-                return reason
+            if look is None:
+                refusal = await self._reason_to_stay_sealed(finalist, heldout, cost)
+                if refusal:
+                    return refusal
             look, is_new = self._freeze(finalist, look, cost_of)
             if self.journal.record.look != look:
                 self.journal.emit(look)
             decision = self.ledger.verdict(look.id)
             if decision is None:
-                decision = with_provenance(await self._measure(look, origin), origin())
+                decision = with_provenance(
+                    await self._measure(look, full_provenance), full_provenance()
+                )
         except BudgetError as error:
             spent = out_of_budget(f"{error.cap} ran out during the gate.", error.cap)
             return replace(spent, look=look.number, alpha=look.alpha) if look else spent
@@ -169,7 +178,7 @@ class Gate:
     async def compare(
         self, look: Look, examples: Sequence[Example], purpose: str
     ) -> Comparison | None:
-        """The figures alone: with no veto, and for no verdict."""
+        """Run a look's arms for their figures alone, with no veto and no verdict."""
         claim = claim_of(look)
         contest = claim.contest(self.engine, self.opponents, Protected(), look, purpose)
         return (await take_rounds(look, claim, contest, examples)).comparison
@@ -193,8 +202,8 @@ class Gate:
             self.journal.emit(ballot)
         return decide_by_labels(ballot, stored_answers(self.ledger), look, claim)
 
-    def _begun(self, finalist: Directive) -> Look | None:
-        """Its look, if one was opened before: from the ledger, or else from this run's journal."""
+    def _earlier_look(self, finalist: Directive) -> Look | None:
+        """The finalist's look, if one was opened: from the ledger, or else from the journal."""
         look_id = self.look_id(finalist)
         journalled = self.journal.record.look
         if recorded := self.ledger.look(look_id):
@@ -202,6 +211,7 @@ class Gate:
         return journalled if journalled and journalled.id == look_id else None
 
     async def _measure(self, look: Look, provenance: Provenance) -> Decision:
+        """Run the look's arms on its frozen tasks, and decide. Nothing is promoted yet."""
         frozen = set(look.tasks)
         examples = [example for example in self.test if example.task.hash in frozen]
         claim = claim_of(look)
@@ -209,17 +219,12 @@ class Gate:
         if look.labels:
             return await self.ask_for_labels(look, claim, contest, examples, provenance)
         decision = await take_rounds(look, claim, contest, examples)
-        if decision.final and (comparison := decision.comparison):
-            run = comparison.n + comparison.lost
-            if run < len(examples) and decision.verdict != "inconclusive":
-                early = f"The answer was clear after {run:,} of the {len(examples):,} test tasks."
-                return replace(decision, reason=f"{decision.reason} {early}")
-        return decision
+        return _with_early_stop_noted(decision, len(examples))
 
-    async def _keep_sealed(
+    async def _reason_to_stay_sealed(
         self, finalist: Directive, heldout: Sequence[Example], cost: Amount
     ) -> Decision | None:
-        """Why no look is spent on this finalist."""
+        """The decision to spend no look on this finalist, or None if it is worth one."""
         opponents = self.facing()
         base = self.opponents.base
         for opponent in self.claim.cannot_replace(base, opponents):
@@ -245,16 +250,20 @@ class Gate:
     def _freeze(
         self, finalist: Directive, known: Look | None, cost_of: CostOfRepeats
     ) -> tuple[Look, bool]:
-        """The look, and whether it counts only from now."""
+        """Record the look in the ledger, unless it is there. Also say whether it was new."""
         with self.ledger.store.locked():
             recorded = self.ledger.look(self.look_id(finalist))
             if recorded and not self.ledger.is_void(recorded.id):
                 return recorded, False
-            look = known if known and not recorded else self._open(finalist, cost_of)
+            if known and not recorded:  # only the journal has it
+                look = known
+            else:
+                look = self._open(finalist, cost_of)
             self.ledger.record_look(look)
             return look, True
 
     def _open(self, finalist: Directive, cost_of: CostOfRepeats) -> Look:
+        """Plan a new look, with as many repeats as the budget covers."""
         examples, number = self.next_look(finalist)
         if pasted := len(self.ledger.unspoiled(self.test)) - len(examples):
             self.journal.note(
@@ -327,7 +336,7 @@ def draft_look(
         after=ledger.newest_version(),
         rows=row_marks(examples),
     )
-    return (claim or CLAIMS[config.goal]).with_bar(look, config)
+    return (claim or CLAIMS[config.goal]).with_thresholds(look, config)
 
 
 def in_rounds(look: Look, examples: Sequence[Example], config: GateConfig, repeats: int) -> Look:
@@ -336,6 +345,17 @@ def in_rounds(look: Look, examples: Sequence[Example], config: GateConfig, repea
         return look
     rounds = plan_rounds(len(examples), count_families(examples), repeats)
     return replace(look, repeats=repeats, rounds=rounds, auto=True)
+
+
+def _with_early_stop_noted(decision: Decision, tasks: int) -> Decision:
+    comparison = decision.comparison
+    if not decision.final or comparison is None or decision.verdict == "inconclusive":
+        return decision
+    tasks_run = comparison.n + comparison.lost
+    if tasks_run >= tasks:
+        return decision
+    early = f"The answer was clear after {tasks_run:,} of the {tasks:,} test tasks."
+    return replace(decision, reason=f"{decision.reason} {early}")
 
 
 def _unchanged(opponent: Opponent) -> Decision:

@@ -45,6 +45,8 @@ class Opponents:
 
     `deploy` gives the arm of a text in use, with its own model, check and analyst. Without it,
     every text runs under the job's settings.
+
+    `best` keeps a chain of cheaper versions from losing a margin at each step.
     """
 
     base: Arm
@@ -54,7 +56,7 @@ class Opponents:
     price_of: Callable[[Arm], Price | None] = lambda arm: None
 
     def facing(self, current: Directive | None, promoted: Directive | None) -> list[Opponent]:
-        """All that a finalist must meet. With nothing else in use, the base prompt is."""
+        """List all that a finalist must meet. With nothing else in use, it is the base prompt."""
         found: dict[str, Opponent] = {}
         if current:
             role: Role = "promoted" if current == promoted else "current"
@@ -64,7 +66,9 @@ class Opponents:
             arm = self.arm_of(promoted)
             found[arm.id] = Opponent("promoted", arm)
         opponents = list(found.values()) or [Opponent("base", self.arm_of(self.base.directive))]
-        return [*opponents, Opponent("best", self.best())] if self.best else opponents
+        if self.best:
+            opponents.append(Opponent("best", self.best()))
+        return opponents
 
     def arm_of(self, in_use: Directive) -> Arm:
         # A pipeline that has gained a step since then cannot run without that step's prompt.

@@ -14,7 +14,7 @@ from optimize.gate.wording import how_to_load
 from optimize.state.events import PASSED, Decision, Look
 from optimize.state.ledger import Ledger
 
-PROVEN_WITH = "proven_with"  # in a version's evidence: the judge, data and bar of its look
+PROVEN_WITH = "proven_with"  # in a version's evidence: the judge, data and thresholds of its look
 
 
 def put_in_use(ledger: Ledger, look: Look, decision: Decision) -> Decision:
@@ -57,7 +57,9 @@ def use_proven(ledger: Ledger, look_id: str | None) -> int:
     if not passed:
         raise InputError(_nothing_passed(ledger, look_id))
     waiting = [
-        (look, decision) for look, decision in passed if not holds(store, look, decision.version)
+        (look, decision)
+        for look, decision in passed
+        if not is_version_of(store, look, decision.version)
     ]
     if not waiting:  # so that a job which runs at every merge may run twice
         name = passed[-1][0].finalist.name
@@ -90,8 +92,8 @@ def _nothing_passed(ledger: Ledger, look_id: str | None) -> str:
     return f"No text that passed {test} waits in {ledger.folder}. Run beatblind gate first."
 
 
-def holds(store: Store, look: Look, version: int | None) -> bool:
-    """Whether that version is this look's.
+def is_version_of(store: Store, look: Look, version: int | None) -> bool:
+    """Whether the store has that version, and it came from this look.
 
     A merge may have kept another branch's, or its folder may be gone.
     """
@@ -105,13 +107,14 @@ def holds(store: Store, look: Look, version: int | None) -> bool:
 def _promote(
     store: Store, look: Look, comparison: Comparison, provenance: Mapping[str, Any]
 ) -> int | None:
-    """The new version, or None if the one in use is no longer the one that the look froze.
+    """Store the finalist as a new version, and return its number.
 
-    A look that was killed after promoting does not do so again.
+    Return None if the version in use is no longer the one that the look froze. A look that was
+    killed after promoting does not promote again.
     """
     name = look.finalist.name
     newest = max(store.versions(name), default=None)
-    if newest and holds(store, look, newest):
+    if newest and is_version_of(store, look, newest):
         store.use(name, newest)
         return newest
     if not _faced_what_is_in_use(store, look):
@@ -152,14 +155,17 @@ def _replaced_by(look: Look, evidence: Mapping[str, Any]) -> Directive | None:
         replaced = as_base(look.finalist, look.base)
     else:
         return None
-    baseline_model = evidence.get(PROVEN_WITH, {}).get("baseline")
-    if baseline_model := baseline_model or evidence.get(BEST, {}).get("model"):
+    proven_with, best = evidence.get(PROVEN_WITH, {}), evidence.get(BEST, {})
+    if baseline_model := proven_with.get("baseline") or best.get("model"):
         return replace(replaced, settings={**replaced.settings, "model": baseline_model})
     return replaced
 
 
 def _faced_what_is_in_use(store: Store, look: Look) -> bool:
-    """By its texts too, since two branches may each have a version of one number."""
+    """Whether the version in use now is the one that the look measured.
+
+    The texts are compared too, since two branches may each have a version of one number.
+    """
     name, faced = look.finalist.name, look.in_use
     if not store.versions(name):
         return faced is None

@@ -7,6 +7,11 @@ from evaluators.measure.statistics import ZERO
 
 
 def passes(lift: Lift, alpha: float, min_lift: float = 0.0) -> bool:
+    """Whether a lift is proven at `alpha`, and is at least `min_lift`.
+
+    The test counts each family once. The mean over tasks must be above zero too, or a text could
+    gain on small families and lose on large ones.
+    """
     return (
         lift.ci[0] > ZERO
         and lift.mean >= min_lift - ZERO
@@ -16,7 +21,7 @@ def passes(lift: Lift, alpha: float, min_lift: float = 0.0) -> bool:
 
 
 def beats(control: Control, alpha: float, min_lift: float = 0.0) -> bool:
-    """The lift passes, and still does if the tasks lost in the text's own calls score 0 for it."""
+    """Whether the lift passes, also if tasks lost in the text's own calls score 0 for it."""
     return all(
         passes(lift, alpha, min_lift) for lift in (control.lift, control.with_losses) if lift
     )

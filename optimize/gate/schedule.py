@@ -23,6 +23,7 @@ def repeat_choices(tasks: int, most_trials: int) -> tuple[int, ...]:
 
 
 def plan_rounds(tasks: int, families: int, repeats: int) -> tuple[Round, ...]:
+    """Many tasks are taken a third at a time. Few are all taken at once, and then repeated."""
     if tasks >= FEWEST_FOR_THIRDS:
         early = [(families * third // 3, 1) for third in (1, 2) if families >= 3]
     else:

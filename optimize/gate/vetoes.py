@@ -17,7 +17,7 @@ AFTER_A_VETO = (
 
 
 def veto(comparison: Comparison, margin: float) -> str:
-    """The harm that was shown, as sentences. Balanced accuracy may fall by `margin`."""
+    """Describe the harm that was shown, if any. Balanced accuracy may fall by `margin`."""
     sentences = []
     harmed = [
         f"{name} went {moved(change, name)}"

@@ -21,11 +21,13 @@ MUCH_DEARER = 1.25
 
 
 class Better(GateClaim):
+    """`gate.goal=better`: the lift over every control must pass."""
+
     contest = MatchedContest
     cost = MatchedCost
     most_trials = 1200
 
-    def with_bar(self, look: Look, config: GateConfig) -> Look:
+    def with_thresholds(self, look: Look, config: GateConfig) -> Look:
         return replace(look, min_lift=config.min_lift)
 
     def forecast(self, config: GateConfig, families: int, alpha: float, repeats: int) -> Forecast:
@@ -35,10 +37,10 @@ class Better(GateClaim):
         return [Opponent("base", base), *opponents]
 
     def needs_rehearsal(self, opponents: Sequence[Opponent]) -> bool:
-        """The search has already measured its candidates against the base prompt."""
+        """Only if another text is in use. The search has met the base prompt already."""
         return any(opponent.role != "base" for opponent in opponents)
 
-    def lost_rehearsal(self, comparison: Comparison, bar: Look) -> str:
+    def lost_rehearsal(self, comparison: Comparison, look: Look) -> str:
         incumbent = comparison.controls.get(INCUMBENT)
         if incumbent is None or incumbent.lift.mean > 0:
             return ""
@@ -47,20 +49,21 @@ class Better(GateClaim):
             "so the test stays sealed."
         )
 
-    def _lacks_evidence(self, comparison: Comparison, bar: Look) -> Decision | None:
-        evolved = [key for key, text in bar.finalist.evolved.items() if text]
-        return unmeasurable(comparison, evolved, bar.max_attempts) or all_scored_zero(comparison)
+    def _lacks_evidence(self, comparison: Comparison, look: Look) -> Decision | None:
+        evolved = [key for key, text in look.finalist.evolved.items() if text]
+        return unmeasurable(comparison, evolved, look.max_attempts) or all_scored_zero(comparison)
 
-    def _weigh_means(self, comparison: Comparison, bar: Look) -> Decision:
+    def _weigh_means(self, comparison: Comparison, look: Look) -> Decision:
         controls = comparison.controls
         failed = [
             name
             for name, control in controls.items()
-            if not passes(control.lift, bar.alpha, bar.min_lift)
+            if not passes(control.lift, look.alpha, look.min_lift)
         ]
         if failed:
-            return _short_of(failed, comparison, bar)
-        if not all(beats(control, bar.alpha, bar.min_lift) for control in controls.values()):
+            return _short_of(failed, comparison, look)
+        # Each lift has passed. What `beats` adds is that lost tasks count against the text.
+        if not all(beats(control, look.alpha, look.min_lift) for control in controls.values()):
             return Decision(
                 "not_proven",
                 "The lift does not hold once the tasks lost in the directive's own calls score 0 "
@@ -73,9 +76,9 @@ class Better(GateClaim):
             f"It beat every control on {comparison.n} sealed tasks. Against the strongest, "
             f"{plain_name(comparison.strongest, strongest)}: {figures(strongest.lift)}."
         )
-        return promoted(reason, bar)
+        return promoted(reason, look)
 
-    def _trails(self, comparison: Comparison, bar: Look) -> bool:
+    def _trails(self, comparison: Comparison, look: Look) -> bool:
         return any(control.lift.mean <= 0 for control in comparison.controls.values())
 
 
@@ -100,8 +103,8 @@ def unmeasurable(
     return None
 
 
-def _short_of(failed: Sequence[str], comparison: Comparison, bar: Look) -> Decision:
-    """The verdict names the failed control that the text fares worst against."""
+def _short_of(failed: Sequence[str], comparison: Comparison, look: Look) -> Decision:
+    """The verdict `not_proven`, naming the failed control that the text fares worst against."""
     controls = comparison.controls
     name = min(
         failed, key=lambda name: (round(controls[name].lift.mean, 12), name not in (BLIND, RANDOM))
@@ -111,8 +114,8 @@ def _short_of(failed: Sequence[str], comparison: Comparison, bar: Look) -> Decis
     if BLIND not in failed:
         opening = f"It beats your prompt, but is {opening.lower()}"
     reason = f"{opening} {plain_name(name, control)}: {figures(control.lift)}."
-    reason = f"{reason} {shortfall(control.lift, bar)}".strip()
-    decision = not_proven(reason, control.lift, comparison, bar)
+    reason = f"{reason} {shortfall(control.lift, look)}".strip()
+    decision = not_proven(reason, control.lift, comparison, look)
     if name == AS_LONG and control.lift.ci[0] <= ZERO:
         advice = "If the longer replies are truly better, gate.labels=80 lets a person say so."
         return replace(decision, next_step=f"{decision.next_step} {advice}")

@@ -33,12 +33,14 @@ _SAVE_MORE = "Shorten the text, lower k, or try a cheaper model."
 
 
 class Cheaper(GateClaim):
+    """`gate.goal=cheaper`: both the saving and the score within the margin must be proven."""
+
     contest = Contest
     cost = ContestCost
     # A margin is mostly smaller than the lifts that are sought, so it takes more trials to show.
     most_trials = 2400
 
-    def with_bar(self, look: Look, config: GateConfig) -> Look:
+    def with_thresholds(self, look: Look, config: GateConfig) -> Look:
         return replace(look, margin=config.margin, min_saving=config.min_saving)
 
     def forecast(self, config: GateConfig, families: int, alpha: float, repeats: int) -> Forecast:
@@ -56,46 +58,46 @@ class Cheaper(GateClaim):
         )
 
     def cannot_replace(self, base: Arm, opponents: Sequence[Opponent]) -> list[Opponent]:
-        """The base prompt may well be cheaper than what is in use."""
+        """Only the texts in use. The base prompt may well be cheaper than they are."""
         return [opponent for opponent in opponents if opponent.role != "best"]
 
     def needs_rehearsal(self, opponents: Sequence[Opponent]) -> bool:
         return True
 
-    def lost_rehearsal(self, comparison: Comparison, bar: Look) -> str:
+    def lost_rehearsal(self, comparison: Comparison, look: Look) -> str:
         saving = _saving(comparison)
         # An equal text often trails by a margin on a few tasks, so only a clear loss counts.
         clearly_worse = any(
             control.within and control.within.ci[1] <= 0 for control in comparison.controls.values()
         )
-        if saving.share > bar.min_saving and not clearly_worse:
+        if saving.share > look.min_saving and not clearly_worse:
             return ""
         return (
             f"On held-out data the best candidate saves {saving.share:.0%}, and changes the score "
             f"by {points(comparison.lift.mean)}. That could not pass, so the test stays sealed."
         )
 
-    def _lacks_evidence(self, comparison: Comparison, bar: Look) -> Decision | None:
-        if all(beats(control, bar.alpha) for control in comparison.controls.values()):
+    def _lacks_evidence(self, comparison: Comparison, look: Look) -> Decision | None:
+        if all(beats(control, look.alpha) for control in comparison.controls.values()):
             return None
-        return nothing_to_lose(comparison, bar.margin or 0.0)
+        return nothing_to_lose(comparison, look.margin or 0.0)
 
-    def _weigh_means(self, comparison: Comparison, bar: Look) -> Decision:
+    def _weigh_means(self, comparison: Comparison, look: Look) -> Decision:
         saving = _saving(comparison)
-        margin = margin_of(bar.margin or 0.0)
+        margin = margin_of(look.margin or 0.0)
         share = f"{saving.share:.0%}, 95% interval {saving.ci[0]:.0%} to {saving.ci[1]:.0%}"
         beside = f" beside {saving.against}" if saving.against else ""
-        if saving.share <= bar.min_saving:
-            reason = f"It does not save {bar.min_saving:.0%}{beside}: the saving is {share}."
+        if saving.share <= look.min_saving:
+            reason = f"It does not save {look.min_saving:.0%}{beside}: the saving is {share}."
             return Decision("not_proven", reason, _SAVE_MORE, follow_up="search")
         for name, control in comparison.controls.items():
             assert control.within
-            if not passes(control.within, bar.alpha):
-                reason = f"{_short_of_margin(name, control, bar)} The saving is {share}."
-                return not_proven(reason, control.within, comparison, bar)
-        if saving.p > bar.alpha:
+            if not passes(control.within, look.alpha):
+                reason = f"{_short_of_margin(name, control, look)} The saving is {share}."
+                return not_proven(reason, control.within, comparison, look)
+        if saving.p > look.alpha:
             reason = (
-                f"As good within {margin}, but not shown to save {bar.min_saving:.0%}{beside}: "
+                f"As good within {margin}, but not shown to save {look.min_saving:.0%}{beside}: "
                 f"the saving is {share}."
             )
             return Decision("not_proven", reason, _SAVE_MORE, follow_up="search")
@@ -103,14 +105,14 @@ class Cheaper(GateClaim):
         reason = (
             f"It is cheaper, and at most {margin} below what is in use, on {comparison.n} sealed "
             f"tasks: {change}. It saves {share}{beside}: {_amount(saving, comparison)} for each "
-            f"1,000 tasks. {_if_cache_is_cold(saving, bar)}"
+            f"1,000 tasks. {_if_cache_is_cold(saving, look)}"
         ).strip()
         if comparison.unit.startswith("estimated"):
             reason += " Usage was missing, so both sides are counted by the length of their texts."
-        return promoted(reason, bar)
+        return promoted(reason, look)
 
-    def _trails(self, comparison: Comparison, bar: Look) -> bool:
-        return _saving(comparison).share <= bar.min_saving or any(
+    def _trails(self, comparison: Comparison, look: Look) -> bool:
+        return _saving(comparison).share <= look.min_saving or any(
             control.within and control.within.mean <= 0 for control in comparison.controls.values()
         )
 
@@ -120,8 +122,8 @@ def _saving(comparison: Comparison) -> Saving:
     return comparison.saving
 
 
-def _short_of_margin(name: str, control: Control, bar: Look) -> str:
-    margin = bar.margin or 0.0
+def _short_of_margin(name: str, control: Control, look: Look) -> str:
+    margin = look.margin or 0.0
     if control.lift.ci[1] < -margin:
         opening = f"Worse than {control_name(name, control)} by more than"
     else:
@@ -135,10 +137,13 @@ def _amount(saving: Saving, comparison: Comparison) -> str:
     return f"${saving.per_1000:,.2f}" if saving.per_1000 >= 0.1 else f"${saving.per_1000:.4f}"
 
 
-def _if_cache_is_cold(saving: Saving, bar: Look) -> str:
-    """A test keeps the provider's cache warm, and light traffic in production may not."""
+def _if_cache_is_cold(saving: Saving, look: Look) -> str:
+    """A warning, if the saving rests on the provider's cache.
+
+    A test keeps that cache warm, and light traffic in production may not.
+    """
     cold = saving.cold_share
-    if cold is None or (cold > bar.min_saving and cold > saving.share / 2):
+    if cold is None or (cold > look.min_saving and cold > saving.share / 2):
         return ""
     effect = f"saves only {cold:.0%}" if cold > 0 else f"costs {1 - cold:.2f} times as much"
     return f"That saving rests on the provider's cache staying warm: with a cold one it {effect}."

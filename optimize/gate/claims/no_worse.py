@@ -32,27 +32,27 @@ class NoWorse(Claim):
         self._margin = margin
         self._again = again
 
-    def with_bar(self, look: Look, config: GateConfig) -> Look:
-        look = self._measured_as.with_bar(look, config)
+    def with_thresholds(self, look: Look, config: GateConfig) -> Look:
+        look = self._measured_as.with_thresholds(look, config)
         return replace(look, min_lift=config.min_lift, min_saving=0.0)
 
-    def is_settled(self, decision: Decision, bar: Look, *, saw_protected: bool) -> bool:
+    def is_settled(self, decision: Decision, look: Look, *, saw_protected: bool) -> bool:
         comparison = decision.comparison
         outcome = outcome_of(decision)
         if comparison is None or not decision.final or outcome == "worse":
             return True
-        gain_may_show = outcome == "no_worse" and bar.margin is None and comparison.lift.mean > 0
+        gain_may_show = outcome == "no_worse" and look.margin is None and comparison.lift.mean > 0
         harm_may_show = not saw_protected or any(
             change.p_harm < 1 for change in watched_changes(comparison, self._margin)
         )
         return not (outcome == "unclear" or gain_may_show or harm_may_show)
 
-    def holds(self, decision: Decision, bar: Look) -> bool:
+    def holds(self, decision: Decision, look: Look) -> bool:
         """Whether the decision upholds the claim.
 
         A version that was promoted as better must still be better.
         """
-        if bar.margin is None:
+        if look.margin is None:
             return outcome_of(decision) == "better"
         return outcome_of(decision) in ("better", "no_worse")
 
@@ -60,10 +60,10 @@ class NoWorse(Claim):
         """Labels could still show the text to be worse."""
         return False
 
-    def _weigh(self, comparison: Comparison, bar: Look, protected: Protected) -> Decision:
+    def _weigh(self, comparison: Comparison, look: Look, protected: Protected) -> Decision:
         if harm := veto(comparison, self._margin):
             return _found("worse", harm)
-        outcome, reason = self._weigh_means(comparison, bar)
+        outcome, reason = self._weigh_means(comparison, look)
         if outcome == "worse":
             return _found(outcome, reason)
         doubt = None
@@ -77,23 +77,23 @@ class NoWorse(Claim):
             reason = f"{reason} {assurance(comparison, protected)}".strip()
         return _found(outcome, reason)
 
-    def _weigh_means(self, comparison: Comparison, bar: Look) -> tuple[Outcome, str]:
+    def _weigh_means(self, comparison: Comparison, look: Look) -> tuple[Outcome, str]:
         """The reason names the control that the text fares worst against."""
         controls = comparison.controls.values()
         strongest = comparison.controls[comparison.strongest]
         other = self._name(comparison.strongest, strongest)
         change = figures(strongest.lift, "change")
         margin = margin_of(self._margin)
-        if all(beats(control, bar.alpha, bar.min_lift) for control in controls):
+        if all(beats(control, look.alpha, look.min_lift) for control in controls):
             return "better", f"It {'still beats' if self._again else 'beats'} {other}: {change}."
         had_a_gain = self._again and not strongest.within
         gone = ""
         if had_a_gain:
-            least = f" of at least gate.min_lift={bar.min_lift:g}" if bar.min_lift else ""
+            least = f" of at least gate.min_lift={look.min_lift:g}" if look.min_lift else ""
             gone = f"Its gain{least} is no longer shown. "
-        if all(self._is_within(control, bar.alpha) for control in controls):
+        if all(self._is_within(control, look.alpha) for control in controls):
             return "no_worse", f"{gone}It is at most {margin} below {other}: {change}."
-        if strongest.lift.ci[1] < 0 and strongest.p_worse <= bar.alpha:
+        if strongest.lift.ci[1] < 0 and strongest.p_worse <= look.alpha:
             return "worse", f"It is worse than {other}: {change}."
         reason = (
             f"{gone}These tasks cannot tell whether it is within {margin} of {other}: {change}."

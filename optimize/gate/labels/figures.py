@@ -15,7 +15,7 @@ Answers = Mapping[str, str]  # by the question's id
 
 
 def answered(entries: Sequence[Entry], answers: Answers) -> Sequence[Entry]:
-    """Those before the first gap. Later ones might have been picked for being easy."""
+    """The entries before the first gap. Later ones might have been picked for being easy."""
     for place, entry in enumerate(entries):
         if any(question.id not in answers for question in entry.questions):
             return entries[:place]
@@ -31,7 +31,7 @@ def with_answers(ballot: Ballot, answers: Answers) -> tuple[Ballot, Labelled]:
         question for question in counted if question.judged and answers[question.id] != CANNOT_TELL
     ]
     agreed = sum(
-        _preference(question.judged) == _preference(_rights(ballot, question, answers))
+        _preference(question.judged) == _preference(_marks(ballot, question, answers))
         for question in judged
     )
     settled = replace(
@@ -43,7 +43,7 @@ def with_answers(ballot: Ballot, answers: Answers) -> tuple[Ballot, Labelled]:
     return settled, Labelled(len(counted), ballot.differing, len(judged), agreed, untold)
 
 
-def comparison_of(ballot: Ballot, labelled: Labelled, bar: Look) -> Comparison | None:
+def comparison_of(ballot: Ballot, labelled: Labelled, look: Look) -> Comparison | None:
     """From entries whose differences are known. None if there is none.
 
     The text's score stands as 0, and each control's as far from it as the lift says.
@@ -53,7 +53,7 @@ def comparison_of(ballot: Ballot, labelled: Labelled, bar: Look) -> Comparison |
         return None
     ways: defaultdict[str, list[Control]] = defaultdict(list)
     for place, rival in enumerate(ballot.rivals):
-        ways[rival.name].append(_control(ballot, place, bar.margin))
+        ways[rival.name].append(_control(ballot, place, look.margin))
     replaced = next(place for place, rival in enumerate(ballot.rivals) if rival.is_replaced)
     metrics = {
         name: change for name, change in ballot.unscored.slices.items() if name.startswith(METRIC)
@@ -66,7 +66,7 @@ def comparison_of(ballot: Ballot, labelled: Labelled, bar: Look) -> Comparison |
         ci=(0.0, 0.0),
         oracle=0.0,
         noise=None,
-        controls={name: harder(found, bar.alpha, bar.min_lift) for name, found in ways.items()},
+        controls={name: harder(found, look.alpha, look.min_lift) for name, found in ways.items()},
         in_use=_change(entries, replaced),
         slices=_slices(ballot) | metrics,
         balanced=None,
@@ -78,13 +78,13 @@ def comparison_of(ballot: Ballot, labelled: Labelled, bar: Look) -> Comparison |
 def _settled(ballot: Ballot, entry: Entry, answers: Answers) -> Entry:
     known = list(entry.known or [0.0] * len(ballot.rivals))
     for question in entry.questions:
-        rights = _rights(ballot, question, answers)
+        marks = _marks(ballot, question, answers)
         for place, weights in enumerate(question.weights):
-            known[place] += sum(w * right for w, right in zip(weights, rights, strict=True))
+            known[place] += sum(weight * mark for weight, mark in zip(weights, marks, strict=True))
     return replace(entry, known=tuple(known), questions=())
 
 
-def _rights(ballot: Ballot, question: Question, answers: Answers) -> list[float]:
+def _marks(ballot: Ballot, question: Question, answers: Answers) -> list[float]:
     """1 for the reply that the person holds right or better, and 0 for the others."""
     options = question.replies if ballot.kind == "closed" else (LEFT, RIGHT)
     return [float(option == answers[question.id]) for option in options]

@@ -1,4 +1,4 @@
-"""Test first, label after: the arms run, and the look's own claim decides on the answers."""
+"""Runs the arms, makes a ballot for a person, and lets the claim decide on the answers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,8 +12,8 @@ from evaluators.tasks.task import Example
 from optimize.gate.claims.claim import Claim
 from optimize.gate.contest import Contest, Replies
 from optimize.gate.labels.figures import Answers, comparison_of, with_answers
-from optimize.gate.labels.questions import Candidate, Labelling, candidate_of
-from optimize.gate.labels.sampling import as_far_as, protected_first, thinned
+from optimize.gate.labels.questions import DraftEntry, Labelling, draft_entry
+from optimize.gate.labels.sampling import protected_first, sampled, within_labels
 from optimize.gate.protect import Protected
 from optimize.state.ballot import Ballot, Entry
 from optimize.state.events import Decision, Look
@@ -30,17 +30,17 @@ async def run_for_labels(
     if not judged.final or (labelling.is_judged and _is_judged_worse(replies.comparison, look)):
         return judged
 
-    candidates = _candidates(look, examples, replies, labelling)
-    entries = thinned(candidates, look.labels, look.id)
+    drafts = _drafts(look, examples, replies, labelling)
+    entries = sampled(drafts, look.labels, look.id)
     protected = protected_first(entries, contest.protected.slices.values(), look.labels)
-    drawn = {candidate.entry.task for candidate in candidates}
+    drawn = {draft.entry.task for draft in drafts}
     ballot = Ballot(
         look=look.id,
         kind=labelling.kind,
         rivals=tuple(rival for rival, _ in replies.rivals),
-        entries=tuple(as_far_as(entries, look.labels, asked=protected)),
+        entries=tuple(within_labels(entries, look.labels, asked=protected)),
         unscored=_with_unread(replies, labelling),
-        differing=fmean(max(candidate.reach, default=0.0) for candidate in candidates),
+        differing=fmean(max(draft.bounds, default=0.0) for draft in drafts),
         protected=tuple(protected),
         slices={
             name: tuple(sorted(tasks & drawn)) for name, tasks in contest.protected.slices.items()
@@ -48,7 +48,7 @@ async def run_for_labels(
         normalizer=labelling.normalizer,
         classes=labelling.classes,
     )
-    return _without_labels(ballot, candidates, look, claim) or ballot
+    return _without_labels(ballot, drafts, look, claim) or ballot
 
 
 def decide_by_labels(
@@ -92,23 +92,23 @@ def _awaiting(ballot: Ballot, look: Look, missing: int) -> Decision:
     )
 
 
-def _candidates(
+def _drafts(
     look: Look, examples: Sequence[Example], replies: Replies, labelling: Labelling
-) -> list[Candidate]:
+) -> list[DraftEntry]:
     """One task of each family, in a seeded order."""
     shuffled = sorted(examples, key=lambda example: digest(look.id, example.task.hash))
     by_family = {example.family: example for example in shuffled}
-    candidates = []
+    drafts = []
     for family in sorted(by_family, key=partial(digest, look.id)):
         example = by_family[family]
         task = example.task.id
         if task in replies.lost:
-            candidates.append(Candidate(Entry(task, family, lost=True)))
+            drafts.append(DraftEntry(Entry(task, family, lost=True)))
         elif task in replies.text and all(task in mixtures for _, mixtures in replies.rivals):
             rivals = [mixtures[task] for _, mixtures in replies.rivals]
             seed = f"{look.id}/{family}/reply"
-            candidates.append(candidate_of(example, replies.text[task], rivals, labelling, seed))
-    return candidates
+            drafts.append(draft_entry(example, replies.text[task], rivals, labelling, seed))
+    return drafts
 
 
 def _with_unread(replies: Replies, labelling: Labelling) -> Comparison:
@@ -134,12 +134,12 @@ def _is_judged_worse(comparison: Comparison, look: Look) -> bool:
 
 
 def _without_labels(
-    ballot: Ballot, candidates: Sequence[Candidate], look: Look, claim: Claim
+    ballot: Ballot, drafts: Sequence[DraftEntry], look: Look, claim: Claim
 ) -> Decision | None:
     """The decision, if the claim holds with every open difference lost, or fails with all won."""
 
     def decided(sign: int) -> Decision:
-        entries = tuple(_at_the_bound(candidate, sign) for candidate in candidates)
+        entries = tuple(_at_the_bound(draft, sign) for draft in drafts)
         bounded = replace(ballot, entries=entries, protected=())
         comparison = comparison_of(bounded, Labelled(differing=ballot.differing), look)
         return claim.decide(comparison, look, _protected(ballot))
@@ -156,13 +156,13 @@ def _without_labels(
     return None
 
 
-def _at_the_bound(candidate: Candidate, sign: int) -> Entry:
-    entry = candidate.entry
-    reach = candidate.reach
-    if not reach:
+def _at_the_bound(draft: DraftEntry, sign: int) -> Entry:
+    entry = draft.entry
+    bounds = draft.bounds
+    if not bounds:
         return entry
-    known = entry.known or (0.0,) * len(reach)
-    bound = tuple(fixed + sign * most for fixed, most in zip(known, reach, strict=True))
+    known = entry.known or (0.0,) * len(bounds)
+    bound = tuple(fixed + sign * most for fixed, most in zip(known, bounds, strict=True))
     return replace(entry, known=bound, questions=())
 
 

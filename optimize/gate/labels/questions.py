@@ -37,14 +37,17 @@ class Labelling:
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """An entry before the sample is drawn. No label can move a difference beyond its `reach`."""
+class DraftEntry:
+    """A ballot's entry before the sample is drawn.
+
+    `bounds` has, for each rival, the most that a label could move the task's difference.
+    """
 
     entry: Entry
-    reach: tuple[float, ...] = ()
+    bounds: tuple[float, ...] = ()
 
-    def weighed(self, chance: float) -> Entry:
-        """Kept with that chance, it stands for the like tasks that were not."""
+    def weighted(self, chance: float) -> Entry:
+        """The entry, weighted up to stand for like tasks that the sample left out."""
 
         def scaled(question: Question) -> Question:
             weights = (tuple(weight / chance for weight in row) for row in question.weights)
@@ -53,9 +56,10 @@ class Candidate:
         return replace(self.entry, questions=tuple(map(scaled, self.entry.questions)))
 
 
-def candidate_of(
+def draft_entry(
     example: Example, text: Mixture, rivals: Sequence[Mixture], labelling: Labelling, seed: str
-) -> Candidate:
+) -> DraftEntry:
+    """Work out what is known of one task's differences, and what must be asked."""
     entry = Entry(example.task.id, example.family)
     if labelling.kind == "open":
         return _open(
@@ -63,13 +67,13 @@ def candidate_of(
         )
     if example.key.answer:
         known = tuple(_score(text) - _score(rival) for rival in rivals)
-        return Candidate(replace(entry, known=known))
+        return DraftEntry(replace(entry, known=known))
     return _closed(entry, example, text, rivals, labelling)
 
 
 def _closed(
     entry: Entry, example: Example, text: Mixture, rivals: Sequence[Mixture], labelling: Labelling
-) -> Candidate:
+) -> DraftEntry:
     """The difference is how much more often the text gave the right answer."""
     ours = _shares(text, labelling)
     theirs = [_shares(rival, labelling) for rival in rivals]
@@ -79,11 +83,11 @@ def _closed(
         for shares in theirs
     )
     # One answer is right, so the largest gap bounds the difference, more tightly than their sum.
-    reach = tuple(max(map(abs, row), default=0.0) for row in weights)
-    if not any(reach):
-        return Candidate(entry)
+    bounds = tuple(max(map(abs, row), default=0.0) for row in weights)
+    if not any(bounds):
+        return DraftEntry(entry)
     question = _question(example, labelling, answers, weights, identity=())
-    return Candidate(replace(entry, questions=(question,)), reach)
+    return DraftEntry(replace(entry, questions=(question,)), bounds)
 
 
 def _open(
@@ -93,7 +97,7 @@ def _open(
     rivals: Sequence[Mixture],
     labelling: Labelling,
     seed: str,
-) -> Candidate:
+) -> DraftEntry:
     """One reply is drawn from each arm, and the text's is set beside each that differs from it."""
     ours = _draw(text, seed)
     theirs = [_draw(rival, seed) for rival in rivals]
@@ -101,7 +105,7 @@ def _open(
     others = [labelling.read(rollout) for rollout in theirs]
     # A failed reply loses to any other, and no person is needed to say so.
     known = tuple(float(other is None) - float(reply is None) for other in others)
-    reach = tuple(float(None not in (reply, other) and other != reply) for other in others)
+    bounds = tuple(float(None not in (reply, other) and other != reply) for other in others)
     questions = []
     for other, rollout in dict(zip(others, theirs, strict=True)).items():
         if reply is None or other is None or other == reply:
@@ -116,8 +120,8 @@ def _open(
             question = replace(question, judged=grades)
         questions.append(question)
     questions.sort(key=lambda question: question.id)
-    return Candidate(
-        replace(entry, known=known if any(known) else (), questions=(*questions,)), reach
+    return DraftEntry(
+        replace(entry, known=known if any(known) else (), questions=(*questions,)), bounds
     )
 
 

@@ -10,37 +10,39 @@ from dataclasses import replace
 from itertools import chain, zip_longest
 from random import Random
 
-from optimize.gate.labels.questions import Candidate
+from optimize.gate.labels.questions import DraftEntry
 from optimize.state.ballot import Entry
 
 # Of the labels, the most that protected slices may take before the sample begins.
 PROTECTED_SHARE = 0.5
 
 
-def thinned(candidates: Sequence[Candidate], labels: int, seed: str) -> list[Entry]:
-    """Each as it counts: weighed if it was kept, and with no question if not."""
-    factor = _factor(candidates, labels)
+def sampled(drafts: Sequence[DraftEntry], labels: int, seed: str) -> list[Entry]:
+    """Draw the sample. An entry that is kept is weighted, and any other has no question."""
+    factor = _factor(drafts, labels)
     entries = []
-    for candidate in candidates:
-        chance = _chance(candidate, factor)
-        if Random(f"{seed}/{candidate.entry.family}/kept").random() < chance:
-            entries.append(candidate.weighed(chance))
+    for draft in drafts:
+        chance = _chance(draft, factor)
+        if Random(f"{seed}/{draft.entry.family}/kept").random() < chance:
+            entries.append(draft.weighted(chance))
         else:
-            entries.append(replace(candidate.entry, questions=()))
+            entries.append(replace(draft.entry, questions=()))
     return entries
 
 
 def protected_first(
     entries: Sequence[Entry], slices: Iterable[Collection[str]], labels: int
 ) -> list[Entry]:
-    """The slices take turns, so that a small one is seen though the sample would miss it."""
+    """Choose protected entries from each slice in turn, so that a small slice is seen too."""
     by_slice = [[entry for entry in entries if entry.task in tasks] for tasks in slices]
     in_turns = filter(None, chain.from_iterable(zip_longest(*by_slice)))
     distinct = {entry.task: entry for entry in in_turns}
-    return as_far_as(list(distinct.values()), int(labels * PROTECTED_SHARE))
+    return within_labels(list(distinct.values()), int(labels * PROTECTED_SHARE))
 
 
-def as_far_as(entries: Sequence[Entry], labels: int, asked: Iterable[Entry] = ()) -> list[Entry]:
+def within_labels(
+    entries: Sequence[Entry], labels: int, asked: Iterable[Entry] = ()
+) -> list[Entry]:
     """The entries before the first that would take more than so many labels in all."""
     questions = {question.id for entry in asked for question in entry.questions}
     for place, entry in enumerate(entries):
@@ -50,13 +52,11 @@ def as_far_as(entries: Sequence[Entry], labels: int, asked: Iterable[Entry] = ()
     return list(entries)
 
 
-def _factor(candidates: Sequence[Candidate], labels: int) -> float:
-    """What a reach is multiplied by. Above 1, it spends labels that would be left over."""
+def _factor(drafts: Sequence[DraftEntry], labels: int) -> float:
+    """The chance for each unit of bound. Above 1, it spends labels that would be left over."""
 
     def expected(factor: float) -> float:
-        return sum(
-            _chance(candidate, factor) * len(candidate.entry.questions) for candidate in candidates
-        )
+        return sum(_chance(draft, factor) * len(draft.entry.questions) for draft in drafts)
 
     factor = 1.0
     while factor < 1000 and expected(factor * 1.1) <= labels:
@@ -64,5 +64,5 @@ def _factor(candidates: Sequence[Candidate], labels: int) -> float:
     return factor
 
 
-def _chance(candidate: Candidate, factor: float) -> float:
-    return min(1.0, factor * max(candidate.reach, default=0.0))
+def _chance(draft: DraftEntry, factor: float) -> float:
+    return min(1.0, factor * max(draft.bounds, default=0.0))

@@ -8,8 +8,8 @@ import pytest
 import directives
 from directives.store import Store
 from optimize.auditing.ending import end_audit
-from optimize.gate.labels.questions import Candidate
-from optimize.gate.labels.sampling import thinned
+from optimize.gate.labels.questions import DraftEntry
+from optimize.gate.labels.sampling import sampled
 from optimize.job.labelled import end_look
 from optimize.state.ballot import Entry, Question
 from optimize.state.journal import open_journal
@@ -181,13 +181,13 @@ def test_either_side_of_an_open_row_is_as_often_the_texts():
 def test_the_sample_keeps_each_tasks_mean_and_bounds(labels):
     def candidate(number, reach):
         question = Question(f"Q{number}", (), {}, ("a",), ((reach,),))
-        return Candidate(Entry(str(number), str(number), questions=(question,)), (reach,))
+        return DraftEntry(Entry(str(number), str(number), questions=(question,)), (reach,))
 
     candidates = [candidate(number, (0.1, 0.4, 1.0)[number % 3]) for number in range(90)]
     weights = [
         entry.questions[0].weights[0][0] if entry.questions else 0
         for seed in range(60)
-        for entry in thinned(candidates, labels, str(seed))
+        for entry in sampled(candidates, labels, str(seed))
     ]
     assert (fmean(weights), max(weights)) == pytest.approx((0.5, 1), abs=0.02)
 
