@@ -123,6 +123,8 @@ class Composer:
             )
         groups = config_groups(self.folder)
         bare = key.lstrip("+")
+        if (swept := bare.removeprefix("hydra.sweeper.params.")) != bare:
+            raise InputError(f"{bare}: this belongs in a config file. Type -m {swept}={value}.")
         if bare in groups:
             if value not in groups[bare]:
                 raise InputError(_no_such_option(bare, value, groups[bare]))

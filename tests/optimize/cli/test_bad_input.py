@@ -31,6 +31,7 @@ SHARES = "data.split=[0.25,0.25,0.5]"
         ("k=0", ["k:", "greater than 0"]),
         ("k=many", ["k:", "many"]),
         ("k=1,2", ["k=1,2"]),
+        ("+hydra.sweeper.params.k=1,2", ["config file", "-m k=1,2"]),
         ("surface=sistem", ["surface", "sistem"]),
         ("surface=refine k=1 seeds=null", ["k:", "at least 2"]),
         ("surface=refine strategy=sample k=2", ["strategy", "never shows the refine text"]),
