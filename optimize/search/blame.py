@@ -24,7 +24,7 @@ class Blame:
         self._named: dict[str, tuple[str, str]] = {}
         self._outcomes: Counter[tuple[str, bool]] = Counter()
 
-    def accuse(self, tasks: Iterable[str], key: str, text: str) -> None:
+    def record_blame(self, tasks: Iterable[str], key: str, text: str) -> None:
         """Record that a reflector blamed a text for these tasks.
 
         It holds until the text changes.

@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from directives.compose import pooled_surfaces
 from directives.surfaces import kind_of, parts, wording
@@ -18,8 +19,8 @@ from optimize.search.guards import Guards
 from optimize.search.objective.cost_edits import FEWEST_CHARS
 from optimize.search.proposer import (
     Assignment,
-    Change,
     MisdirectedError,
+    PastChange,
     Proposer,
     RefusalError,
     UserProposer,
@@ -39,7 +40,7 @@ PARENT_TRIES = 2
 BATCHES_FOR_EXAMPLES = 3
 CHANGES_RECALLED = 5
 NO_FAILURES = "no failures"
-UNMENDABLE = ("overflow",)  # a second request would be longer still
+NOT_RETRIED = ("overflow",)  # a second request would be longer still
 
 
 class Breeder:
@@ -53,14 +54,8 @@ class Breeder:
         self._rng = random.Random(f"{problem.seed}/{len(record.rollouts)}")
         self._blame = Blame()
         self.training = Training(problem.train, workload, self._rng, self._blame)
-        longest = max(
-            (len(text) for seed in problem.seeds for text in wording(seed.texts)), default=0
-        )
-        max_chars = problem.config.max_chars or max(
-            DEFAULT_MAX_CHARS, round(GROWTH_ALLOWED * longest)
-        )
         self._guards = Guards(
-            max_chars,
+            _max_chars(problem),
             problem.fixed,
             problem.train,
             problem.template.directive.labels,
@@ -97,6 +92,7 @@ class Breeder:
     ) -> Candidate | Refused:
         """Make and screen one child, or record why it was refused. `among` limits the surfaces."""
         edit = self._choose(parent, among)
+        # To lower k or drop a skill needs no proposer. If that child exists, another edit is made.
         if edit.k:
             if child := self.admit(parent.texts, edit.origin, [parent], edit.k):
                 return child
@@ -107,7 +103,7 @@ class Breeder:
             edit = replace(edit, origin="rewrite")
         assignment = await self._assign(parent, parent_score, edit)
         try:
-            texts = await self._written(parent, edit, assignment)
+            texts = await self._child_texts(parent, edit, assignment)
         except RefusalError as refusal:
             written = [
                 surface for surface in parent.arm.directive.surfaces if kind_of(surface).is_written
@@ -149,24 +145,24 @@ class Breeder:
         config = self._problem.config
         cases = []
         if edit.origin == "shorten":
-            await self.training.widen(parent, parent_score, config.batch)
+            await self.training.try_more(parent, parent_score, config.batch)
         elif kind_of(edit.key).is_written:
-            await self.training.widen(parent, parent_score, config.batch)
+            await self.training.try_more(parent, parent_score, config.batch)
             cases = await self.training.cases(parent, parent_score, edit, config.failures)
         elif edit.key in pooled_surfaces(parent.texts):
             pass  # a pool already holds the tasks that would fail
         elif edit.origin == "add" and self._wants_passing_replies(parent, edit.key):
-            await self.training.widen(
+            await self.training.try_more(
                 parent, parent_score, BATCHES_FOR_EXAMPLES * config.batch, config.batch
             )
         elif parent.texts.get(edit.key):
             wants_failures = edit.origin in ("add", "swap")
-            await self.training.widen(
+            await self.training.try_more(
                 parent, parent_score, BATCHES_FOR_EXAMPLES * config.batch if wants_failures else 0
             )
         else:
             # These rollouts show whether the worker reasons.
-            await self.training.widen(parent, parent_score, config.batch)
+            await self.training.try_more(parent, parent_score, config.batch)
         tried = self.training.tried(parent)
         history = _history(parent, edit.key)
         others = parts(parent.arm.directive.evolved) if kind_of(edit.key).is_part and cases else {}
@@ -191,7 +187,7 @@ class Breeder:
         tries_keys = grading.keys_may_answer and surface != "examples" and not parent.children
         return not grading.keys_answer and not tries_keys
 
-    async def _written(
+    async def _child_texts(
         self, parent: Candidate, edit: Edit, assignment: Assignment
     ) -> dict[str, str]:
         """Get the child's texts.
@@ -199,7 +195,7 @@ class Breeder:
         The parent tries the shown tasks again while the proposer writes.
         """
         if not kind_of(edit.key).is_written:
-            return await self._guarded(self._picker, parent, edit, assignment)
+            return await self._propose_and_check(self._picker, parent, edit, assignment)
         if not assignment.cases and edit.origin != "shorten":
             wanted = (
                 "success" if edit.origin == "distil" else "failure that this text had a part in"
@@ -207,7 +203,7 @@ class Breeder:
             raise RefusalError(NO_FAILURES, f"the train tasks tried showed no {wanted}")
         assert self._writer
         asking = self._workload.count_until_done(
-            asyncio.create_task(self._guarded(self._writer, parent, edit, assignment))
+            asyncio.create_task(self._propose_and_check(self._writer, parent, edit, assignment))
         )
         tasks = [case.example.task.id for case in assignment.cases if is_screened(edit.origin)]
         try:
@@ -220,9 +216,9 @@ class Breeder:
         finally:
             # The proposal is paid for, whatever became of the parent.
             await asyncio.gather(asking, return_exceptions=True)
-        return self._new(parent, asking.result(), edit)
+        return self._unless_duplicate(parent, asking.result(), edit)
 
-    async def _guarded(
+    async def _propose_and_check(
         self, proposer: Proposer, parent: Candidate, edit: Edit, assignment: Assignment
     ) -> dict[str, str]:
         """Ask for a text and check it. A refused one gets one more try, with the reason."""
@@ -235,10 +231,10 @@ class Breeder:
                 raise RefusalError(
                     "too long", f"at {len(text):,} characters it is no shorter than before", text
                 )
-            return self._new(parent, apply_edit(edit, assignment.texts, text), edit)
+            return self._unless_duplicate(parent, apply_edit(edit, assignment.texts, text), edit)
         except MisdirectedError as fault:
             key = fault.key
-            self._blame.accuse(
+            self._blame.record_blame(
                 (case.example.task.id for case in assignment.cases), key, parent.texts[key]
             )
             limit = assignment.limit and max(
@@ -252,15 +248,19 @@ class Breeder:
                 limit=limit,
                 suspects=(),
             )
-            return await self._guarded(proposer, parent, replace(edit, key=key), moved)
+            return await self._propose_and_check(proposer, parent, replace(edit, key=key), moved)
         except OutageError as outage:
             raise RefusalError("outage", str(outage)) from outage
         except RefusalError as refusal:
-            if assignment.refusal or proposer is self._picker or refusal.kind in UNMENDABLE:
+            if assignment.refusal or proposer is self._picker or refusal.kind in NOT_RETRIED:
                 raise
-            return await self._guarded(proposer, parent, edit, replace(assignment, refusal=refusal))
+            return await self._propose_and_check(
+                proposer, parent, edit, replace(assignment, refusal=refusal)
+            )
 
-    def _new(self, parent: Candidate, texts: dict[str, str], edit: Edit) -> dict[str, str]:
+    def _unless_duplicate(
+        self, parent: Candidate, texts: dict[str, str], edit: Edit
+    ) -> dict[str, str]:
         """Return the texts, or refuse them if an earlier proposal had the same."""
         if parent.arm.running(texts=texts).id in self._arms:
             raise RefusalError(
@@ -292,27 +292,30 @@ class Breeder:
         return f"c{self._next_number - 1}"
 
 
+def _max_chars(problem: Problem) -> int:
+    if problem.config.max_chars:
+        return problem.config.max_chars
+    longest = max((len(text) for seed in problem.seeds for text in wording(seed.texts)), default=0)
+    return max(DEFAULT_MAX_CHARS, round(GROWTH_ALLOWED * longest))
+
+
 def next_number(record: Record) -> int:
     ids = [*record.candidates, *record.pending, *(refusal.id for refusal in record.refusals)]
     return 1 + max((int(name[1:]) for name in ids), default=-1)
 
 
-def _history(parent: Candidate, key: str) -> list[Change]:
+def _history(parent: Candidate, key: str) -> list[PastChange]:
     """The latest changes to this text that were tried on the parent or its last two ancestors."""
-    changes: list[Change] = []
-    for ancestor, _ in zip(parent.lineage(), range(3), strict=False):
+    changes: list[PastChange] = []
+    for ancestor in islice(parent.lineage(), 3):
         for child in reversed(ancestor.children):
             old, new = ancestor.texts.get(key, ""), child.texts.get(key, "")
-            if old != new and (
-                shared := [task for task in child.heldout if task in ancestor.heldout]
-            ):
-                before, after = (
-                    sum(candidate.heldout[task].score for task in shared)
-                    for candidate in (ancestor, child)
-                )
-                changes.append(
-                    Change(old, new, before / len(shared), after / len(shared), len(shared))
-                )
+            shared = [task for task in child.heldout if task in ancestor.heldout]
+            if old == new or not shared:
+                continue
+            before = sum(ancestor.heldout[task].score for task in shared) / len(shared)
+            after = sum(child.heldout[task].score for task in shared) / len(shared)
+            changes.append(PastChange(old, new, before, after, len(shared)))
             if len(changes) == CHANGES_RECALLED:
                 return changes
     return changes

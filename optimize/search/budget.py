@@ -38,19 +38,19 @@ class SearchBudget:
         self._checked = is_checked(pool)
         firsts = kept(draws[0] for draws in pool.draws.values() if draws)
         self.blind = Amount.of(total(first.usage for first in firsts)) * (1 / max(1, len(firsts)))
-        self._whole = min(
+        self._total_calls = min(
             self._meter.max_asked[PURPOSE],
             self._meter.budget.room(NOTHING, self._per_call(self.blind)),
         )
-        rivals = sum(
+        new_seeds = sum(
             problem.template.running(texts=seed.texts).id != problem.base.id
             for seed in problem.seeds
         )
-        spare_calls = problem.config.max_calls - len(problem.heldout) * (
-            self._drawn + min(2, rivals) + 1
-        )
+        # The controls, up to two seeds and one child each go through the whole held-out split.
+        heldout_calls = len(problem.heldout) * (self._drawn + min(2, new_seeds) + 1)
+        spare_calls = problem.config.max_calls - heldout_calls
         self.most_proposals = max(FEWEST_PROPOSALS_ALLOWED, spare_calls // CALLS_FOR_A_PROPOSAL)
-        self.most_breeding = max(FEWEST_BREEDERS, round(self._whole / CALLS_FOR_A_BREEDER))
+        self.most_breeding = max(FEWEST_BREEDERS, round(self._total_calls / CALLS_FOR_A_BREEDER))
 
     @property
     def asked(self) -> int:
@@ -65,14 +65,17 @@ class SearchBudget:
         if not self._problem.objective.meets_retries:
             return self._drawn
         affordable = (
-            POOL_SHARE * self._whole / len(self._problem.heldout) / max(1, self.blind.calls)
+            POOL_SHARE * self._total_calls / len(self._problem.heldout) / max(1, self.blind.calls)
         )
         # With no check, a vote of two goes to the first attempt, so a second draw alone would tell
         # nothing.
-        useful = self._checked or affordable >= FEWEST_VOTERS
-        return min(self._problem.max_attempts, max(self._drawn, int(affordable) * useful))
+        depth = self._drawn
+        if self._checked or affordable >= FEWEST_VOTERS:
+            depth = max(depth, int(affordable))
+        return min(self._problem.max_attempts, depth)
 
-    def rivals(self, ranking: Iterable[Candidate]) -> list[Candidate]:
+    def eligible(self, ranking: Iterable[Candidate]) -> list[Candidate]:
+        """The candidates that may become the finalist, in their order."""
         return list(filter(self._problem.may_win, ranking))
 
     def leaders(self, ranking: Sequence[Candidate]) -> list[Candidate]:
@@ -81,7 +84,7 @@ class SearchBudget:
         calls = 0.0
         for candidate in ranking[:MOST_LEADERS]:
             calls += self._to_finish(candidate).calls
-            if chosen and calls > LAST_ROUND_SHARE * self._whole:
+            if chosen and calls > LAST_ROUND_SHARE * self._total_calls:
                 break
             chosen.append(candidate)
         return chosen
@@ -118,10 +121,10 @@ class SearchBudget:
         return candidate.cost * (len(self._problem.heldout) - len(candidate.heldout))
 
     def _deeper_pool(self, leaders: Sequence[Candidate]) -> Amount:
+        """What the controls must still draw to match the dearest leader's cost."""
         unit = "tokens" if self.blind.tokens else "calls"
-        ratio = max((getattr(leader.cost, unit) for leader in leaders), default=0) / (
-            getattr(self.blind, unit) or 1
-        )
+        dearest = max((getattr(leader.cost, unit) for leader in leaders), default=0)
+        ratio = dearest / (getattr(self.blind, unit) or 1)
         depth = min(self.pool_depth, math.ceil(ratio))
         return self.blind * (max(0, depth - self._drawn) * len(self._problem.heldout))
 

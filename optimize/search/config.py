@@ -65,7 +65,8 @@ class Seed:
 class Problem:
     """All that a search is given to work with.
 
-    It holds no test task. Candidates are `template` with other texts; the controls run `base`.
+    It holds no test task. `template` is the arm that every candidate copies, with other texts, and
+    `base` the arm that the controls run. `fixed` are passages that no rewrite may change.
 
     `gate_cost` gives the budget to keep back, from the cost of a finalist's rollout and of a blind
     attempt. `in_use` gives what is deployed, for an objective that compares with it.
@@ -89,7 +90,7 @@ class Problem:
     grading: Grading
     objective: Objective
     in_use: Callable[[], Arm]
-    test_tasks: int
+    test_tasks: int  # how many there are
     length: LengthPrice = field(default_factory=LengthPrice)
 
     async def measure_heldout(self, arm: Arm) -> Sequence[Rollout]:

@@ -16,8 +16,8 @@ FEW_PROPOSALS = 5
 LEAST_GAIN = 0.01
 
 
-class Progress:
-    """Follows the leader and the refusals.
+class StopRules:
+    """Ends a search early: on many refusals, a perfect leader, all zeros, or a long stall.
 
     `dead_end` says why more calls would not help, once that is so.
     """
@@ -73,6 +73,7 @@ class Progress:
         return not self.dead_end
 
     def announce(self, leader: Candidate) -> None:
+        """Record in the journal that the lead has changed."""
         journal = self._problem.journal
         led = journal.record.leaders
         if leader.heldout and not (led and led[-1].id == leader.id):

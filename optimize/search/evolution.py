@@ -8,7 +8,7 @@ from optimize.search.breeding import Breeder
 from optimize.search.budget import MAX_CALLS, SearchBudget, key_of_cap
 from optimize.search.candidate import Candidate
 from optimize.search.config import Problem
-from optimize.search.endings import Progress, count_proposals
+from optimize.search.endings import StopRules, count_proposals
 from optimize.search.population import Population
 from optimize.search.schedule import Breed, Measure, Merge, Step
 from optimize.search.workload import Workload
@@ -21,7 +21,7 @@ ROLLOUTS_FOR_A_FAILURE = 3
 class Evolution:
     """Starts the steps that the schedule picks, for as long as the budget allows.
 
-    After `run`, `bound_by` names the cap that stopped it, unless `progress` met a dead end.
+    After `run`, `bound_by` names the cap that stopped it, unless `stop_rules` met a dead end.
     """
 
     def __init__(
@@ -32,7 +32,7 @@ class Evolution:
         budget: SearchBudget,
         workload: Workload,
     ) -> None:
-        self.progress = Progress(problem)
+        self.stop_rules = StopRules(problem)
         self.bound_by = ""
         self.proposals = count_proposals(problem.journal.record)
         self._population = population
@@ -42,7 +42,7 @@ class Evolution:
         self._config = problem.config
         self._breeding = 0
         self._leaders: list[Candidate] = []
-        self._calls_each = float(problem.template.directive.k)
+        self._calls_each = float(problem.template.directive.k)  # of one rollout
 
     async def run(self) -> None:
         workload = self._workload
@@ -67,19 +67,19 @@ class Evolution:
             raise workload.failure
 
     def _start_steps(self) -> None:
+        """Start steps while there is room and budget. New candidates are measured first."""
         population = self._population
         workload = self._workload
-        while workload.has_room and self.progress.can_go_on():
+        while workload.has_room and self.stop_rules.can_go_on():
             if population.unmeasured:
                 newcomer = population.unmeasured.popleft()
                 batch = self._config.batch
-                if newcomer.mended is False:
+                if newcomer.mended is False:  # a failed screen counts against it, but is no veto
                     batch = (batch + 1) // 2
                 self._launch_measuring(newcomer, batch)
                 continue
-            if not workload.idle and not any(
-                candidate.heldout for candidate in population.candidates.values()
-            ):
+            any_measured = any(candidate.heldout for candidate in population.candidates.values())
+            if not workload.idle and not any_measured:
                 return  # nothing is known of the seeds yet
             if self._breeding >= self._budget.most_breeding:
                 return
@@ -119,7 +119,7 @@ class Evolution:
                 outcome = await breed()
             finally:
                 self._breeding -= 1
-            self.progress.count(outcome)
+            self.stop_rules.count(outcome)
             if isinstance(outcome, Candidate):
                 self._population.admit(outcome)
 
@@ -137,10 +137,10 @@ class Evolution:
         return 1 + rollouts * self._calls_each
 
     def _review(self) -> None:
-        """Update the leaders, what is set aside for the gate, and the progress."""
+        """Update the leaders, what is set aside for the gate, and the stop rules."""
         ranking = self._population.schedule.ranking()
-        self._leaders = self._budget.leaders(self._budget.rivals(ranking))
+        self._leaders = self._budget.leaders(self._budget.eligible(ranking))
         self._budget.keep_for_gate(self._leaders)
         if self._leaders:
             self._calls_each = max(1.0, self._leaders[0].cost.calls)
-        self.progress.follow(ranking)
+        self.stop_rules.follow(ranking)

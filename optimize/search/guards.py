@@ -32,9 +32,10 @@ _SLOT = re.compile(r"(?<![{$])\{[^\W\d][\w.]*\}(?!\})|\$\{[^\W\d]\w*\}|\$[a-z_]\
 
 
 class Guards:
-    """`labels` are a classifier's classes, which a text may always name.
+    """Refuses a text that is too long, breaks a placeholder or copies a train task.
 
-    `given` are the user's own texts. Their words, such as a schema's, belong to no one task.
+    `labels` are a classifier's classes, which a text may always name. `given` are the user's own
+    texts. Their words, such as a schema's, belong to no one task.
     """
 
     def __init__(
@@ -46,30 +47,34 @@ class Guards:
         given: Sequence[str] = (),
     ):
         self._given = given
-        self.max_chars, self.fixed, self._train = max_chars, fixed, train
+        self.max_chars = max_chars
+        self.fixed = fixed
+        self._train = train
         self._owners = Counter(_words(example.key.answer) for example in train)
         self._owners.update({_words(label): MOST_OWNERS + 1 for label in labels})
 
     def check(
         self, text: str, parent: str, shown: Sequence[Example] = (), key: str = "system"
     ) -> None:
-        """No train task may be copied, and no answer of those that the text was written to mend,
-        which are `shown`.
+        """Raise RefusalError if the text cannot be used.
+
+        It may copy no train task, nor the answer of one that its writer was `shown`.
         """
         if alike(text, parent):
             raise RefusalError("duplicate", "it is its parent again", text)
-        for kind, reason in self._faults(text, parent, shown) if kind_of(key).guards else ():
-            if kind in kind_of(key).guards:
+        guards = kind_of(key).guards
+        if not guards:
+            return
+        for kind, reason in self._faults(text, parent, shown):
+            if kind in guards:
                 raise RefusalError(kind, reason, text)
 
     def _faults(
         self, text: str, parent: str, shown: Sequence[Example]
     ) -> Iterator[tuple[str, str]]:
         for name in sorted(placeholders(text) ^ placeholders(parent)):
-            yield (
-                "placeholder",
-                f"it {'invents' if name in placeholders(text) else 'loses'} {{{{{name}}}}}",
-            )
+            verb = "invents" if name in placeholders(text) else "loses"
+            yield "placeholder", f"it {verb} {{{{{name}}}}}"
         for slot in sorted(slots(parent) - slots(text)):
             yield "format", f"it loses {slot}, which the pipeline fills"
         if (fields := _format_fields(parent)) and _format_fields(text) != fields:
@@ -102,11 +107,12 @@ class Guards:
             if 0 < self._span_owners[hash(span)] <= MOST_OWNERS and span not in before
         ]
         if copies:
-            yield "copied", f"it copies train tasks: {'; '.join(_apart(copies)):.400}"
+            yield "copied", f"it copies train tasks: {'; '.join(_to_quote(copies)):.400}"
 
     def _is_secret(self, example: Example, parent: str) -> bool:
-        """An answer that is made of the task's own words and the text's may well be met
-        in an illustration.
+        """Whether to name this task's answer would give it away.
+
+        An answer made of the task's own words and the parent's may well be met in an illustration.
         """
         answer, asked = _words(example.key.answer), _words(render_task(example.task)).split()
         is_rare = len(answer.strip()) >= SHORTEST_SECRET and self._owners[answer] <= MOST_OWNERS
@@ -143,7 +149,7 @@ class Guards:
         return spans
 
 
-def _apart(spans: Sequence[str]) -> list[str]:
+def _to_quote(spans: Sequence[str]) -> list[str]:
     """The first few, without those that are the one before, moved on by a word."""
     return [
         span for before, span in pairwise(["", *spans]) if before.split()[1:] != span.split()[:-1]

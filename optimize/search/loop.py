@@ -1,7 +1,7 @@
 """The search from start to end: controls, evolution, the last round, and the finalist."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -49,18 +49,16 @@ async def search(
         await _last_round(problem, population, budget, controls)
 
     ranking = population.schedule.ranking()
-    progress = evolution.progress
+    stop_rules = evolution.stop_rules
     standings = {
         name: standing(candidate, controls.pool, len(problem.heldout))
         for name, candidate in population.candidates.items()
     }
     finalist = choose_finalist(ranking, standings, problem, budget.affords_gate)
-    best = finalist or next(
-        iter([*filter(population.is_complete, ranking), *ranking, *population.candidates.values()])
-    )
-    progress.announce(best)
-    reason = progress.reason(budget.explain(evolution.bound_by, evolution.proposals))
-    bound_by = "" if progress.dead_end else evolution.bound_by
+    best = finalist or _best_to_report(population, ranking)
+    stop_rules.announce(best)
+    reason = stop_rules.reason(budget.explain(evolution.bound_by, evolution.proposals))
+    bound_by = "" if stop_rules.dead_end else evolution.bound_by
     return Searched(
         standings=standings,
         best=best.id,
@@ -73,14 +71,20 @@ async def search(
     )
 
 
+def _best_to_report(population: Population, ranking: Mapping[Candidate, float]) -> Candidate:
+    """With no finalist, the first in the ranking that had every task, or else the first of all."""
+    complete = [candidate for candidate in ranking if population.is_complete(candidate)]
+    in_order = [*complete, *ranking, *population.candidates.values()]
+    return in_order[0]
+
+
 def _admit_seeds(problem: Problem) -> None:
     record = problem.journal.record
     for seed in problem.seeds:
         strategy = seed.strategy or problem.template.directive.strategy
         arm = problem.template.running(texts=seed.texts, strategy=strategy).id
-        if all(
-            arm != known.arm for known in (*record.candidates.values(), *record.pending.values())
-        ):
+        proposals = [*record.candidates.values(), *record.pending.values()]
+        if all(arm != known.arm for known in proposals):
             name = f"c{next_number(record)}"
             proposal = Proposed(name, (), seed.texts, "seed", arm, source=seed.source)
             problem.journal.emit(replace(proposal, strategy=seed.strategy))
@@ -131,18 +135,15 @@ async def _last_round(
 
 
 def _next_to_finish(population: Population, budget: SearchBudget) -> Candidate | None:
-    rivals = budget.rivals(population.schedule.ranking())
+    """The best leader that has held-out tasks left."""
+    eligible = budget.eligible(population.schedule.ranking())
     # A late result can put a candidate first whose tasks there is no money left for.
     affordable = [
-        rival
-        for rival in rivals
-        if population.is_complete(rival) or not budget.stops_at(0, [rival])
+        candidate
+        for candidate in eligible
+        if population.is_complete(candidate) or not budget.stops_at(0, [candidate])
     ]
-    return next(
-        (
-            leader
-            for leader in budget.leaders(affordable or rivals)
-            if not population.is_complete(leader)
-        ),
-        None,
-    )
+    for leader in budget.leaders(affordable or eligible):
+        if not population.is_complete(leader):
+            return leader
+    return None

@@ -39,7 +39,7 @@ class Case:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class PastChange:
     """An earlier change to a text, with mean held-out scores on the `n` tasks both sides had."""
 
     old: str
@@ -69,7 +69,7 @@ class Assignment:
     train: Sequence[Example]
     tried: Sequence[Case]
     cases: Sequence[Case]
-    history: Sequence[Change] = ()
+    history: Sequence[PastChange] = ()
     refusal: RefusalError | None = None
     limit: int | None = None
     suspects: Sequence[str] = ()

@@ -1,6 +1,6 @@
-"""Whom to mutate and whom to measure.
+"""Picks each step: which candidate to breed from, to measure or to merge.
 
-The loop knows only the `Schedule` protocol, so either can be replaced.
+The loop knows only the `Schedule` protocol, so these rules can be replaced.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -65,10 +65,10 @@ class Schedule(Protocol):
         """The likely score of any candidate that was admitted."""
 
     def ranking(self) -> dict[Candidate, float]:
-        """The measured candidates still in the race, best first, with their estimated scores."""
+        """The measured candidates still tracked, best first, with their estimated scores."""
 
 
-# Picks a parent from those in the race, given a plausible value for each.
+# Picks a parent from those tracked, given a plausible value for each.
 ParentChoice = Callable[[Mapping[Candidate, float], np.random.Generator], Candidate]
 
 
@@ -110,6 +110,7 @@ class Racing:
         self._merges: set[tuple[str, str]] = set()
 
     def admit(self, candidate: Candidate) -> None:
+        """Track a candidate, and drop the least promising if too many are tracked."""
         self._beliefs.add(candidate)
         measured = [candidate for candidate in self._beliefs.live if candidate.heldout]
         if len(measured) > MAX_LIVE:
@@ -123,12 +124,13 @@ class Racing:
         self._beliefs.observe(candidate, rollouts)
 
     def next_step(self) -> Step:
-        if self._rng.random() > BREED_SHARE and (contender := self._most_worth_measuring()):
-            return Measure(contender)
+        wants_to_measure = self._rng.random() > BREED_SHARE
+        if wants_to_measure and (candidate := self._most_worth_measuring()):
+            return Measure(candidate)
         values = self._by_candidate(self._values() + EXPLORATION * self._beliefs.errors(self._rng))
         parent = self._choose_parent(values, self._rng)
         if parent.parents and len(parent.claimed) < self._enough:
-            return Measure(parent)
+            return Measure(parent)  # a few lucky tasks are too little to breed from
         return self._merge(parent, values) or Breed(parent)
 
     def estimate(self, candidate: Candidate) -> float:

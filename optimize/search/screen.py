@@ -1,7 +1,8 @@
 """Tests whether a child mends a failure that it was written for.
 
 Each such task gets a sequential probability ratio test. It is evidence, and no veto: a change that
-helps a little everywhere often mends neither of two given tasks.
+helps a little everywhere often mends neither of two given tasks. The result sets the child's prior
+in `beliefs`, and the size of its first held-out batch.
 """
 
 import math

@@ -35,21 +35,21 @@ def choose_finalist(
     affordable: Callable[[Candidate], bool],
 ) -> Candidate | None:
     """The objective's choice among the candidates that may win and were measured well enough."""
-    rivals = {
+    eligible = {
         candidate: standings[candidate.id] for candidate in estimates if problem.may_win(candidate)
     }
     # A lucky few tasks are no lead while a rival that finished the set has none.
-    any_finished = any(rival.complete for rival in rivals.values())
+    any_finished = any(figures.complete for figures in eligible.values())
     fewest_tasks = NEARLY_COMPLETE * len(problem.heldout) if any_finished else 0
     contenders = {
         candidate: Contender(
-            heldout=rival.heldout,
+            heldout=figures.heldout,
             estimate=estimates[candidate] - problem.length.of(candidate),
-            is_complete=rival.complete,
+            is_complete=figures.complete,
             affords_gate=affordable(candidate),
         )
-        for candidate, rival in rivals.items()
-        if rival.heldout and len(candidate.claimed) >= fewest_tasks
+        for candidate, figures in eligible.items()
+        if figures.heldout and len(candidate.claimed) >= fewest_tasks
     }
     if problem.objective.meets_retries:  # a lead that is all owed to length would waste a look
         contenders = {

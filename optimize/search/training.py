@@ -58,6 +58,7 @@ class Training:
         self._finished = asyncio.Event()
 
     def keep(self, candidate: Candidate, rollouts: Sequence[Rollout]) -> None:
+        """Add rollouts to a candidate's record. Those of held-out tasks are ignored."""
         for rollout in rollouts:
             if (task := rollout.task) in self._examples:
                 candidate.train[task] = [*candidate.train.pop(task, ()), rollout]
@@ -87,12 +88,12 @@ class Training:
             self._under_way[candidate] -= 1
             self._finished.set()
 
-    async def widen(
+    async def try_more(
         self, candidate: Candidate, estimate: float, fewest: int, more: int = 0
     ) -> None:
-        """See that it has had `fewest` tasks, and try `more` in any case.
+        """Run new train tasks until the candidate has had `fewest`, and `more` in any case.
 
-        Another step may be buying them already.
+        Another step may be running them already.
         """
         if len(candidate.train) < fewest and self._under_way[candidate]:
             await self._workload.count_until_done(
@@ -113,7 +114,7 @@ class Training:
             good = sum(rank < WORTH_SHOWING for rank, _ in ranked)
             if good >= wanted or (ranked and rounds >= ROUNDS_FOR_ENOUGH):
                 break
-            await self.widen(parent, estimate, 0, 2 * wanted)
+            await self.try_more(parent, estimate, 0, 2 * wanted)
             ranked = self._ranked(parent, estimate, edit)
         rollouts = [rollout for _, rollout in ranked[:wanted]]
         self.times_shown.update(rollout.task for rollout in rollouts)
@@ -122,6 +123,7 @@ class Training:
     def _ranked(
         self, parent: Candidate, estimate: float, edit: Edit
     ) -> list[tuple[float, Rollout]]:
+        """The parent's rollouts that could teach this edit, the most worth showing first."""
         lineage = list(_discounted_lineage(parent))
         ranked = []
         for task in islice(reversed(parent.train), RECENT_TASKS):
@@ -140,7 +142,7 @@ class Training:
     def _rank(
         self, lineage: Sequence[tuple[Candidate, float]], estimate: float, task: str
     ) -> float:
-        """The lower, the more surely the task fails. 1 is a task like any other."""
+        """Rank a task: the lower, the more surely it fails. 1 is a task like any other."""
         return _expected(lineage, estimate, task) / max(0.05, estimate) + self._repeat_penalty(task)
 
     def _repeat_penalty(self, task: str) -> float:

@@ -19,15 +19,16 @@ MOST_CLOSING, EXAMPLES_FOR_A_CLOSING_ONE = 3, 4
 
 
 class Coverage:
-    """Two examples are near if their prompts are, and their answers.
+    """Chooses and orders examples by how near they are to one another.
 
-    `classes` gives the class of those with one.
+    Two are near if their prompts are, and their answers. `classes` gives each one's class, if any.
     """
 
     def __init__(
         self, examples: Sequence[WorkedExample], classes: Mapping[WorkedExample, str]
     ) -> None:
-        self._at, self._classes = {example: at for at, example in enumerate(examples)}, classes
+        self._at = {example: at for at, example in enumerate(examples)}
+        self._classes = classes
         answers = [classes.get(example, example.assistant) for example in examples]
         asked = [
             " ".join([example.question.instructions, *example.question.turns])
@@ -46,30 +47,31 @@ class Coverage:
 
         A class with fewer examples goes first.
         """
-        left, chosen = [example for example in among if example not in held], list[WorkedExample]()
+        left = [example for example in among if example not in held]
+        chosen: list[WorkedExample] = []
+        # For each example, how near it is to the nearest that is held or chosen.
         nearest = self._nearness[[self._at[example] for example in held]].max(axis=0, initial=0)
-        while len(chosen) < count and (
-            left := [example for example in left if size_of([example]) <= room]
-        ):
+        while len(chosen) < count:
+            left = [example for example in left if size_of([example]) <= room]
+            if not left:
+                break
             have = Counter(self._classes.get(example) for example in (*held, *chosen))
-            gains = np.maximum(
-                self._nearness[[self._at[example] for example in left]] - nearest, 0
-            ).sum(axis=1)
+            nearness = self._nearness[[self._at[example] for example in left]]
+            gains = np.maximum(nearness - nearest, 0).sum(axis=1)
             # The root favours short examples, which cost less on every task, without shutting out
             # long ones.
             merits = [
                 (-have[self._classes.get(example)], gain / size_of([example]) ** 0.5)
                 for example, gain in zip(left, gains.tolist(), strict=True)
             ]
-            chosen.append(best := left.pop(merits.index(max(merits))))
-            nearest, room = (
-                np.maximum(nearest, self._nearness[self._at[best]]),
-                room - size_of([best]),
-            )
+            best = left.pop(merits.index(max(merits)))
+            chosen.append(best)
+            nearest = np.maximum(nearest, self._nearness[self._at[best]])
+            room -= size_of([best])
         return chosen
 
     def mixed(self, examples: Sequence[WorkedExample], rng: random.Random) -> list[WorkedExample]:
-        """Each class is spread evenly, since a model leans toward the answers that it saw last."""
+        """Shuffle with each class spread evenly: a model leans toward the answers it saw last."""
         groups: defaultdict[str | None, list[WorkedExample]] = defaultdict(list)
         for example in rng.sample(examples, len(examples)):
             groups[self._classes.get(example)].append(example)
@@ -80,13 +82,14 @@ class Coverage:
         }
         return sorted(places, key=places.__getitem__)
 
-    def closed(self, examples: Sequence[WorkedExample]) -> list[WorkedExample]:
-        """Where answers are no classes, the most typical go last, since a small model copies from
-        an odd last one.
+    def typical_last(self, examples: Sequence[WorkedExample]) -> list[WorkedExample]:
+        """Move the most typical examples to the end, unless the answers are classes.
+
+        A small model copies from an odd last example.
         """
-        count = (
-            0 if self._classes else min(MOST_CLOSING, len(examples) // EXAMPLES_FOR_A_CLOSING_ONE)
-        )
+        if self._classes:
+            return list(examples)
+        count = min(MOST_CLOSING, len(examples) // EXAMPLES_FOR_A_CLOSING_ONE)
         closing = self.choose(examples, count, math.inf)
         return [*(example for example in examples if example not in closing), *reversed(closing)]
 
@@ -99,10 +102,9 @@ def size_of(examples: Sequence[WorkedExample]) -> int:
 
 
 def _nearness(texts: Sequence[str]) -> NDArray[np.float64]:
-    """By pieces of words, which serve any language, and numbers and JSON too."""
-    from sklearn.feature_extraction.text import (
-        TfidfVectorizer,  # late, because the import takes a second
-    )
+    """The similarity of each two texts, by pieces of words, which suit any language or JSON."""
+    # Imported late, because it takes a second.
+    from sklearn.feature_extraction.text import TfidfVectorizer
 
     ends = [text[-COMPARED_CHARS:] for text in texts]
     vectors = TfidfVectorizer(

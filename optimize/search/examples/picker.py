@@ -45,19 +45,22 @@ _NONE_FITS = "none fits search.max_chars, model.context and gate.max_attempts"
 
 
 class Picker:
-    """`passed` holds a reply that the judge passed for some train tasks, and grows as the
-    search goes on.
+    """Proposes a fixed set of examples, or a pool from which each task is sent the nearest.
 
-    `blind_tokens` is what one attempt with the base prompt takes.
+    An example's answer has one of two sources: the task's key, or a reply that the judge passed.
+    `passed` holds those replies, and grows as the search goes on. `blind_tokens` is what one
+    attempt with the base prompt takes.
     """
 
     def __init__(self, problem: Problem, passed: Mapping[str, str], blind_tokens: float) -> None:
-        self._problem, self._passed, self._blind_tokens = problem, passed, blind_tokens
+        self._problem = problem
+        self._passed = passed
+        self._blind_tokens = blind_tokens
         self._rng = random.Random(f"{problem.seed}/{len(problem.journal.record.rollouts)}")
         self._maker = ExampleMaker(problem.train, problem.seeds[0].texts)
         self._labels = problem.template.directive.labels
         self._most = most_examples(problem.config.max_examples, len(problem.train))
-        self._started: Counter[str] = Counter()
+        self._sets_started: Counter[str] = Counter()
         self._pools_started: Counter[str] = Counter()
 
     async def propose(self, assignment: Assignment) -> str:
@@ -65,12 +68,12 @@ class Picker:
             return self._changed_pool(assignment)
         if not assignment.text and self._starts_with_a_pool(assignment.key):
             return self._first_pool(assignment)
-        return self._fixed(assignment)
+        return self._fixed_set(assignment)
 
     def _starts_with_a_pool(self, surface: str) -> bool:
         """A retry's examples may be of either kind, so the two take turns."""
         if kind_of(surface).waits_for_retry:
-            return self._pools_started.total() <= self._started.total()
+            return self._pools_started.total() <= self._sets_started.total()
         return surface == "nearest"
 
     def _first_pool(self, assignment: Assignment) -> str:
@@ -93,7 +96,7 @@ class Picker:
         return self._pool_text(assignment, pool, wanted)
 
     def _changed_pool(self, assignment: Assignment) -> str:
-        """By the edit that is asked for or, if that gives nothing new, by another."""
+        """Make the edit that is asked for or, if that gives nothing new, another."""
         pool = read_examples(assignment.text)
         count = nearest_count(assignment.key, assignment.text)
         changes = {
@@ -108,7 +111,9 @@ class Picker:
             if {**assignment.texts, assignment.key: text} not in known:
                 return text
         if kind_of(assignment.key).waits_for_retry:
-            return self._fixed(replace(assignment, texts={**assignment.texts, assignment.key: ""}))
+            return self._fixed_set(
+                replace(assignment, texts={**assignment.texts, assignment.key: ""})
+            )
         return assignment.text
 
     def _pool_text(self, assignment: Assignment, pool: Sequence[WorkedExample], wanted: int) -> str:
@@ -123,17 +128,18 @@ class Picker:
         answer = self._passed[row.task.id] if source == REPLIES else row.key.answer
         return self._maker.make(row.task, answer)
 
-    def _fixed(self, assignment: Assignment) -> str:
+    def _fixed_set(self, assignment: Assignment) -> str:
+        """Change the examples that the parent holds, or start a set from a source not yet tried."""
         held = list(dict.fromkeys(read_examples(assignment.text)))
         keys = {example.key.answer.strip() for example in assignment.train}
         sources = self._sources()
         source = sources[0] if all(example.assistant in keys for example in held) else sources[-1]
         if held:
-            self._started[source] = max(1, self._started[source])
-        if not held or (
-            assignment.edit == "add" and not all(self._started[source] for source in sources)
-        ):
-            source, held = min(sources, key=self._started.__getitem__), []
+            self._sets_started[source] = max(1, self._sets_started[source])
+        has_untried_source = not all(self._sets_started[source] for source in sources)
+        if not held or (assignment.edit == "add" and has_untried_source):
+            source = min(sources, key=self._sets_started.__getitem__)
+            held = []
         on_offer = self._on_offer(assignment, source)
         taken = {example.question for example in held}
         free = {
@@ -141,23 +147,23 @@ class Picker:
         }
         if not held and not free:
             raise RefusalError(NO_EXAMPLES, _NONE_USABLE)
-        coverage, room = self._coverage([*held, *free.values()]), self._room(assignment)
+        coverage = self._coverage([*held, *free.values()])
+        room = self._room(assignment)
         if template := assignment.texts.get("template"):  # each example is sent inside it
             each = size_of([*held, *free.values()]) / (len(held) + len(free))
             room *= each / (each + len(template.encode()))
         if held:
             failed = {case.example.task.id for case in assignment.tried if case.rollout.score < 1}
-            return write_examples(
-                coverage.closed(self._changed(assignment.edit, held, free, failed, coverage, room))
-            )
+            changed = self._changed_set(assignment.edit, held, free, failed, coverage, room)
+            return write_examples(coverage.typical_last(changed))
         largest = min(self._most, max(FIRST_COUNT, FOR_EACH_CLASS * len(self._labels)))
-        count = math.ceil(largest / (1 + self._started[source]))
-        self._started[source] += 1
+        count = math.ceil(largest / (1 + self._sets_started[source]))
+        self._sets_started[source] += 1
         if not (first := coverage.choose(list(free.values()), count, room)):
             raise RefusalError(NO_EXAMPLES, _NONE_FITS)
-        return write_examples(coverage.closed(coverage.mixed(first, self._rng)))
+        return write_examples(coverage.typical_last(coverage.mixed(first, self._rng)))
 
-    def _changed(
+    def _changed_set(
         self,
         edit: str,
         held: list[WorkedExample],
@@ -166,29 +172,28 @@ class Picker:
         coverage: Coverage,
         room: float,
     ) -> list[WorkedExample]:
-        """New examples follow the old, so that an endpoint's cache of the earlier ones
-        still serves.
+        """Reorder, add, drop or swap examples. An `add` that has no room becomes a swap.
+
+        New examples follow the old, so that an endpoint's cache of the earlier ones still serves.
         """
         if edit == "reorder":
             return coverage.mixed(held, self._rng)
         failures = [example for task, example in free.items() if task in failed]
         wanted = min(math.ceil(GROWTH * len(held)), self._most - len(held))
         kept = held
-        if (
-            edit != "add"
-            or wanted < 1
-            or not coverage.choose(list(free.values()), 1, room - size_of(held))
-        ):
-            gone = math.ceil(
-                DROPPED * len(held)
-                if edit == "drop"
-                else min(SWAPPED * len(held), len(failures) + 1)
-            )
+        can_add = (
+            edit == "add"
+            and wanted >= 1
+            and coverage.choose(list(free.values()), 1, room - size_of(held))
+        )
+        if not can_add:
+            if edit == "drop":
+                gone = math.ceil(DROPPED * len(held))
+            else:
+                gone = math.ceil(min(SWAPPED * len(held), len(failures) + 1))
             best = coverage.choose(held, max(1, len(held) - gone), room)
-            kept, wanted = (
-                [example for example in held if example in best],
-                0 if edit == "drop" else len(held) - len(best),
-            )
+            kept = [example for example in held if example in best]
+            wanted = 0 if edit == "drop" else len(held) - len(best)
         new: list[WorkedExample] = []
         for among in (failures, list(free.values())):
             new += coverage.choose(
@@ -197,8 +202,9 @@ class Picker:
         return [*kept, *coverage.mixed(new, self._rng)]
 
     def _sources(self) -> list[str]:
-        """Keys alone would stop a worker that reasons before it answers, so its own replies are
-        then tried too.
+        """Where the examples' answers may come from.
+
+        Keys alone would stop a worker that reasons before it answers, so its replies are tried too.
         """
         grading = self._problem.grading
         if not grading.keys_may_answer:
@@ -214,12 +220,13 @@ class Picker:
         return [example for example in self._problem.train if example.task.id in self._passed]
 
     def _on_offer(self, assignment: Assignment, source: str) -> dict[str, WorkedExample]:
-        """By task id, one for each prompt.
+        """The examples to choose from, by task id, one for each prompt.
 
         Of a large split it takes the tasks tried, and a sample of each class.
         """
         train = self._with_replies() if source == REPLIES else assignment.train
-        seen, ranks = Counter[str](), {case.example.task.id: -1 for case in assignment.tried}
+        seen = Counter[str]()
+        ranks = {case.example.task.id: -1 for case in assignment.tried}
         for example in self._rng.sample(list(train), len(train)):
             seen[example.key.answer] += 1
             ranks.setdefault(example.task.id, seen[example.key.answer] if self._labels else 0)
@@ -238,7 +245,7 @@ class Picker:
         return Coverage(examples, {example: label for example, label in read.items() if label})
 
     def _room(self, assignment: Assignment) -> float:
-        """In bytes.
+        """The bytes that the examples may take.
 
         A directive that costs more than the controls may spend could never pass the gate.
         """
@@ -250,9 +257,8 @@ class Picker:
             grown = system - len(compose_system(problem.base.directive.texts).encode())
             limits.append(matched * self._blind_tokens * PLAIN_BYTES_PER_TOKEN - grown)
         if isinstance(worker := problem.base.worker, ChatWorker):
-            context = (
-                worker.model.config.context
-            )  # a server's window may be less than the setting's default
+            # A server's window may be less than the setting's default.
+            context = worker.model.config.context
             limits.append(
                 (SHARE_OF_LIMITS * context - self._blind_tokens) * BYTES_PER_TOKEN - system
             )

@@ -42,7 +42,7 @@ def pooled(
 
 
 def pruned(examples: Sequence[WorkedExample], count: int) -> list[WorkedExample]:
-    """Without those that most mislead, being found for other rows whose answers are unlike theirs.
+    """Drop the examples that are most often found for rows whose answers are unlike theirs.
 
     A row with a wrong key is such a one. It costs no call, and held-out tasks judge the result.
     """

@@ -18,7 +18,9 @@ from evaluators.tasks.task import Example, Task
 
 
 class ExampleMaker:
-    """An example must hold all that its answer rests on: the columns that `texts` name, and its own
+    """Makes worked examples from train tasks.
+
+    An example must hold all that its answer rests on: the columns that `texts` name, and its own
     instructions.
     """
 

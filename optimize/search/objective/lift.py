@@ -25,7 +25,10 @@ _DIGITS = 9
 
 
 class LiftObjective:
-    """A candidate's extra cost is priced at what it would have bought in retries."""
+    """Seeks the highest lift over retries of the base.
+
+    A candidate's extra cost is priced at what it would have bought in retries.
+    """
 
     requirement = "led its strongest control"
     meets_retries = True
@@ -58,7 +61,11 @@ class LiftObjective:
         return edit
 
     def choose_finalist(self, contenders: Mapping[Candidate, Contender]) -> Candidate | None:
-        """The one with the best estimated lift, or a cheaper one that is as good."""
+        """Choose among the candidates that are ahead of their strongest control.
+
+        Those that had every held-out task come first, then those whose test is affordable, then the
+        best estimated lift. A cheaper candidate that is as good takes the winner's place.
+        """
         leading = {
             HeldoutResult.of(contender.heldout, candidate.task_scores): candidate
             for candidate, contender in contenders.items()
@@ -133,6 +140,7 @@ def is_checked(pool: Pool) -> bool:
 
 
 def _gain_of_doubling(pool: Pool, unit: CostUnit) -> float:
+    """The score that the base gains each time that its attempts are doubled."""
     trials = [trial for trial in pool.draws if pool.holds(trial)]
     if pool.full_depth < 2 or not trials:
         return 0.0

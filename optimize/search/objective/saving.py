@@ -65,9 +65,15 @@ class SavingObjective:
         """Nothing is kept, since the candidate holds its rollouts."""
 
     def price(self, candidate: Candidate) -> float:
-        """To cost too much is as bad as to lose the whole margin, since either fails the gate."""
+        """A small price for each doubling of cost, and a steep one above the aim.
+
+        To cost too much is as bad as to lose the whole margin, since either fails the gate.
+        """
         over = self._cost_ratio(candidate) / self._allowed_ratio
-        shortfall = max(0.0, over - AIM) / (1 - AIM) if over < 1 else 1 + math.log2(over)
+        if over < 1:
+            shortfall = max(0.0, over - AIM) / (1 - AIM)
+        else:
+            shortfall = 1 + math.log2(over)
         return LEAST_PRICE_OF_DOUBLING * math.log2(over) + self._margin * shortfall
 
     def is_cheap_enough(self, candidate: Candidate) -> bool:
@@ -168,7 +174,7 @@ class SavingObjective:
         return self._log_chance(fmean(slack), max(LEAST_SPREAD_OF_COST, pstdev(slack)), len(slack))
 
     def _log_chance(self, mean: float, spread: float, tasks: int) -> float:
-        """That the test finds above 0 what this many held-out `tasks` put at `mean`."""
+        """The log chance that the test proves a figure above 0, given its held-out `mean`."""
         lead = mean / spread - PROOF / math.sqrt(self._test_tasks)
         return float(log_ndtr(lead / math.sqrt(1 / self._test_tasks + 1 / tasks)))
 

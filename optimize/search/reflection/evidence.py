@@ -16,7 +16,7 @@ from directives.compose import columns_named, paragraphs
 from directives.tools import described
 from evaluators.tasks.task import Example
 from evaluators.workers.trace import render_attempt, render_task, trim
-from optimize.search.proposer import Assignment, Case, Change
+from optimize.search.proposer import Assignment, Case, PastChange
 
 MOST_SUCCESSES = 2
 MOST_TASKS, MOST_TASK_BYTES, LONGEST_ROW = 80, 12_000, 900
@@ -44,14 +44,17 @@ def _tools(assignment: Assignment, room: int) -> str:
 
 
 def successes(assignment: Assignment, room: int, rng: random.Random) -> str:
-    """Those that needed a retry come first, since only they show a retry at work."""
+    """Show some successes. Those that needed a retry come first, as they show one at work."""
     passed = [case for case in _not_shown(assignment) if case.rollout.score >= 1]
     passed.sort(key=lambda case: (not case.rollout.chosen.steered, rng.random()))
     return _in_full("Success", passed[:MOST_SUCCESSES], assignment, room)
 
 
 def classes(assignment: Assignment, labels: Sequence[str], room: int) -> str:
-    """Without `labels`, the answers are classes if a few of them serve all the train tasks."""
+    """List the classes, each with the wrong answers given for it.
+
+    Without `labels`, the answers are classes if a few of them serve all the train tasks.
+    """
     counts = Counter(example.key.answer.strip().casefold() for example in assignment.train)
     # A label that no train task has would tell of the sealed ones.
     names = {
@@ -77,8 +80,9 @@ def classes(assignment: Assignment, labels: Sequence[str], room: int) -> str:
 
 
 def more_tasks(assignment: Assignment, room: int, rng: random.Random) -> str:
-    """A task with its key costs no call of the worker, and many of them show rules that
-    two traces cannot.
+    """List further train tasks, one line each.
+
+    They cost no call of the worker, and many of them show rules that two traces cannot.
     """
     tried = {case.example.task.id: case for case in _not_shown(assignment)}
     shown = {case.example.task.id for case in assignment.cases}
@@ -116,7 +120,7 @@ def history(assignment: Assignment, room: int) -> str:
     )
 
 
-def _change(change: Change, room: int) -> str:
+def _change(change: PastChange, room: int) -> str:
     lines = list(ndiff(change.old.splitlines(), change.new.splitlines()))
     added, removed = (
         " ".join(line[2:] for line in lines if line.startswith(sign)).strip() for sign in "+-"

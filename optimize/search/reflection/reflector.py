@@ -19,7 +19,7 @@ from optimize.search.reflection.replies import (
     MOST_EDITS,
     fence_for,
     fenced,
-    heed_fault,
+    raise_if_redirected,
     read_reply,
 )
 from optimize.search.reflection.template import DEFAULT_TEMPLATE
@@ -74,7 +74,7 @@ _BESIDE_EXAMPLES = (
     "The worked examples already show the form and the usual cases, and every word costs on "
     "every task. So be brief, and state only the rules that they leave unclear."
 )
-_WAY_OUT = (
+_HOW_TO_REDIRECT = (
     "First follow each failure through its steps, to the first that went wrong. If no change to "
     "this text could mend any of them, reply with only the line FAULT: <name>, naming the text "
     "at fault: {}. You will then be asked for it."
@@ -100,7 +100,7 @@ class Reflector:
             messages, Draw(PURPOSE, f"seed {self.problem.seed}/{assignment.id}")
         )
         if kind_of(assignment.key).is_part:
-            heed_fault(reply, assignment.suspects)
+            raise_if_redirected(reply, assignment.suspects)
         return read_reply(reply, assignment.text)
 
     def request(self, assignment: Assignment) -> str:
@@ -112,9 +112,8 @@ class Reflector:
             "goal": setting.goal(problem),
             "request": self._ask(assignment),
         }
-        room = left = (
-            room_for(self.model, template, *parts.values()) * 3 // 4
-        )  # the rest is for a repair
+        # The last quarter is kept for a second try after a refusal.
+        room = left = room_for(self.model, template, *parts.values()) * 3 // 4
         rng = random.Random(f"{problem.seed}/{assignment.id}")
         sections = {
             "cases": lambda size: evidence.cases(assignment, size),
@@ -137,26 +136,25 @@ class Reflector:
         return paragraphs(*(fill(paragraph, parts) for paragraph in template.split("\n\n")))
 
     def _ask(self, assignment: Assignment) -> str:
-        text, limit = (
-            assignment.text,
-            min(self.guards.max_chars, assignment.limit or self.guards.max_chars),
-        )
+        text = assignment.text
+        limit = min(self.guards.max_chars, assignment.limit or self.guards.max_chars)
         keep = [f"{{{{{name}}}}}" for name in sorted(placeholders(text))]
-        keep += sorted(slots(text)) if "format" in kind_of(assignment.key).guards else []
+        if "format" in kind_of(assignment.key).guards:
+            keep += sorted(slots(text))
         keep += [passage for passage in self.guards.fixed if passage in text]
-        style = _BESIDE_EXAMPLES if examples_in(assignment.texts) else _ILLUSTRATE
-        advice = _ON_SHORTENING if assignment.edit == "shorten" else f"{_ADVICE}\n- {style}"
+        advice = _ON_SHORTENING if assignment.edit == "shorten" else _ADVICE
         if self.problem.objective.wants_short_replies:
-            advice = (
-                f"{_ON_SHORTENING if assignment.edit == 'shorten' else _ADVICE}\n- {_REPLIES_COST}"
-            )
+            advice += f"\n- {_REPLIES_COST}"
+        elif assignment.edit != "shorten":
+            style = _BESIDE_EXAMPLES if examples_in(assignment.texts) else _ILLUSTRATE
+            advice += f"\n- {style}"
         over = f" It has {len(text):,} now, so shorten it." if len(text) > limit else ""
         return paragraphs(
             f"# What to write\n{_AIMS[assignment.edit]}\n{advice}\n- {COPY_RULE}\n"
             f"- {setting.cost(self.problem, assignment)}\n"
             f"- The limit is {limit:,} characters.{over}",
             "Keep these exactly as they are:\n" + "\n".join(keep) if keep else "",
-            _WAY_OUT.format(", ".join(assignment.suspects)) if assignment.suspects else "",
+            _HOW_TO_REDIRECT.format(", ".join(assignment.suspects)) if assignment.suspects else "",
             self._form(assignment),
         )
 

@@ -30,7 +30,7 @@ def fenced(text: str) -> str:
     return f"{fence_for(text)}\n{text}\n{fence_for(text)}"
 
 
-def heed_fault(reply: Reply, suspects: Sequence[str]) -> None:
+def raise_if_redirected(reply: Reply, suspects: Sequence[str]) -> None:
     """Raises if the reply names another text to change, and offers none of its own."""
     said = strip_reasoning(reply.text)
     named = _FAULT.findall(said)
@@ -48,8 +48,10 @@ def heed_fault(reply: Reply, suspects: Sequence[str]) -> None:
 
 
 def read_reply(reply: Reply, parent: str) -> str:
-    """The new text: the parent with any edits made, the last fenced block that is not the parent,
-    or the reply.
+    """Find the new text in a reply.
+
+    It is the parent with any edits made, or the last fenced block that is not the parent, or else
+    the whole reply.
     """
     if reply.status == "cut_off":
         raise RefusalError("cut off", "the reply hit reflector.max_tokens", reply.text)
@@ -100,8 +102,9 @@ def _edited(text: str, reply: str) -> str:
 
 
 def _blocks(lines: Sequence[str]) -> Iterator[str]:
-    """Inside a block, a fence with a language opens an example and a bare one closes the
-    innermost.
+    """Yield the fenced blocks.
+
+    Inside a block, a fence with a language opens an example and a bare one closes the innermost.
     """
     start, outer, depth = 0, "", 0
     for at, line in enumerate(lines):

@@ -14,11 +14,13 @@ ODD = WorkedExample(
 
 def test_a_set_of_free_answers_ends_on_a_typical_example_and_keeps_its_other_order():
     given = [*USUAL, ODD]
-    *others, last = Coverage(given, {}).closed(given)
+    *others, last = Coverage(given, {}).typical_last(given)
     assert last in USUAL
     assert others == [one for one in given if one != last]
 
 
 def test_a_set_of_classes_keeps_its_order():
     given = [*USUAL, ODD]
-    assert Coverage(given, dict.fromkeys(USUAL, "size") | {ODD: "name"}).closed(given) == given
+    assert (
+        Coverage(given, dict.fromkeys(USUAL, "size") | {ODD: "name"}).typical_last(given) == given
+    )
