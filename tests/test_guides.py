@@ -171,7 +171,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", linked.read_text(), re.MULTILINE)
             assert anchor in [
-                re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ], target
 
 

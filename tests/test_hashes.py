@@ -84,7 +84,9 @@ def test_a_setting_added_to_every_section_moves_a_hash_only_once_it_is_used():
     assert done.returncode == 0, done.stderr
     unused, *used = json.loads(done.stdout)
     assert unused == json.loads(json.dumps(hashes(GIVEN)))
-    assert all(own[moved] != unused[moved] for own, moved in zip(used, moves.values(), strict=True))
+    assert all(
+        hashes[moved] != unused[moved] for hashes, moved in zip(used, moves.values(), strict=True)
+    )
 
 
 @pytest.mark.parametrize(("before", "now"), [(7, 8), (8, 7)])

@@ -76,7 +76,7 @@ def test_commands():
 
 
 @pytest.mark.parametrize(
-    ("kind", "own"),
+    ("kind", "further_keys"),
     [
         (Config, {}),
         (BenchConfig, BENCH_KEYS),
@@ -84,8 +84,10 @@ def test_commands():
         (CalibrateConfig, CALIBRATE_KEYS),
     ],
 )
-def test_config_keys(kind, own):
-    pinned = {section + key for section, keys in (KEYS | own).items() for key in keys.split()}
+def test_config_keys(kind, further_keys):
+    pinned = {
+        section + key for section, keys in (KEYS | further_keys).items() for key in keys.split()
+    }
     assert (
         pinned - flatten(validate(kind, {}).model_dump(mode="json", by_alias=True)).keys() == set()
     )

@@ -86,15 +86,15 @@ def test_an_open_look_ends_under_its_own_rule_from_the_cache_alone(commands):
 
 def test_an_audit_knows_the_base_of_a_released_version_on_another_model(commands):
     given = [
-        one
-        for one in commands["gate/result.json"][1:]
-        if not one.startswith(("directive=", "out=", "model.name="))
+        argument
+        for argument in commands["gate/result.json"][1:]
+        if not argument.startswith(("directive=", "out=", "model.name="))
     ]
     assert "test (sealed)" in run(["audit", *given, "model.name=newer", "dry_run=true"]).stdout
     Path("other.md").write_text("Another text.")
     other = beatblind(
         "audit",
-        *(one for one in given if not one.startswith("base=")),
+        *(argument for argument in given if not argument.startswith("base=")),
         "model.name=newer",
         "base=other.md",
         "dry_run=true",
@@ -116,8 +116,8 @@ def test_a_study_opens_and_runs_again_from_the_cache_once_the_upgrade_is_on_reco
     again = read("study/result.json")
     assert again["amendments"][-1]["changes"] == ["code changed"]
     for key in ("pilot", "conditions"):
-        assert [(one["score"], one["ci"]) for one in again[key]] == [
-            (one["score"], one["ci"]) for one in stored[key]
+        assert [(row["score"], row["ci"]) for row in again[key]] == [
+            (row["score"], row["ci"]) for row in stored[key]
         ]
 
 

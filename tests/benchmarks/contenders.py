@@ -44,7 +44,10 @@ def beatblind(endpoint: Endpoint, calls: int, concurrency: int) -> Winner:
 
     async def search():
         async with open_runtime(
-            experiment, journal, None, lambda own, _: InProcess(endpoint, own.name)
+            experiment,
+            journal,
+            None,
+            lambda model_config, _: InProcess(endpoint, model_config.name),
         ) as runtime:
             begin(experiment, journal, make_plan(runtime))
             await finish_search(runtime, lambda rollout, blind: NOTHING)
@@ -72,8 +75,8 @@ def gepa(endpoint: Endpoint, calls: int, heldout: int = SPLIT[1], **options) -> 
 
     def rows(examples):
         return [
-            {"input": one.task.prompt, "answer": one.key.answer, "additional_context": {}}
-            for one in examples
+            {"input": example.task.prompt, "answer": example.key.answer, "additional_context": {}}
+            for example in examples
         ]
 
     splits = prepare(validate(Config, settings(endpoint, SPLIT))).splits

@@ -79,7 +79,8 @@ def faults():
         _, result = finish(command, endpoint)
         rollouts = read_record(Path("run1")).rollouts.values()
         unanswered = sum(
-            not one.lost and not one.chosen.output.startswith("Routed") for one in rollouts
+            not rollout.lost and not rollout.chosen.output.startswith("Routed")
+            for rollout in rollouts
         )
         print(
             f"{endpoint.faults_sent} faults; {result['gate']['lost']} test tasks lost; "

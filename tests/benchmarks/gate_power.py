@@ -32,10 +32,10 @@ def world(lift, shape=MIXED, alike=0.95):
 
     Its ease under the two correlates at `alike`.
     """
-    ease, own = np.random.default_rng(1).standard_normal((2, POPULATION))
+    ease, independent = np.random.default_rng(1).standard_normal((2, POPULATION))
     grid = np.linspace(-8, 8, 801)
     curve = beta.ppf(norm.cdf(grid), *shape)
-    base, other = np.interp(ease, grid, curve), alike * ease + np.sqrt(1 - alike**2) * own
+    base, other = np.interp(ease, grid, curve), alike * ease + np.sqrt(1 - alike**2) * independent
     shift = brentq(lambda by: np.interp(other + by, grid, curve).mean() - base.mean() - lift, -3, 3)
     return base, np.interp(other + shift, grid, curve)
 
@@ -161,8 +161,8 @@ SECTIONS = {
         "a text for restarts": steered_in_vain("refine", "Try harder.", k=2, strategy="restart"),
     },
     "drift": lambda: {
-        one: drifting(one)
-        for one in ("blanks", "weakens", "improves", "improves between two looks")
+        drift: drifting(drift)
+        for drift in ("blanks", "weakens", "improves", "improves between two looks")
     },
     "cheaper": lambda: {
         "equal, at half the cost": cheaper(0, 50),

@@ -32,7 +32,8 @@ def main() -> int:
         replayed = json.loads(Path(out, "replay.json").read_bytes())
     problems = [json.loads(line) for line in path.read_bytes().splitlines()]
     labelled = sum(
-        any(isinstance(one, dict) and one["is_correct"] for one in row.values()) for row in problems
+        any(isinstance(cell, dict) and cell["is_correct"] for cell in row.values())
+        for row in problems
     )
     print(f"The publishers' labels give {labelled:,} of {len(problems):,}.")
     return 0 if (round(replayed["solved"]), replayed["n"]) == (labelled, len(problems)) else 1

@@ -35,33 +35,33 @@ async def measure(config: Config) -> int:
     for name, (is_right, write) in FORMS.items():
         started = time.monotonic()
         replies = [
-            (one, Attempt(write(one.task.prompt, one.key.fields["canonical_solution"])))
-            for one in examples
+            (example, Attempt(write(example.task.prompt, example.key.fields["canonical_solution"])))
+            for example in examples
         ]
         scores = await asyncio.gather(
-            *(judge(one.task, reply, one.key, "study") for one, reply in replies)
+            *(judge(example.task, reply, example.key, "study") for example, reply in replies)
         )
-        for one, score in zip(examples, scores, strict=True):
+        for graded, score in zip(examples, scores, strict=True):
             if bool(score.value) != is_right:
                 mistakes += 1
-                print(f"  {one.task.id}: {score.value:g} {score.feedback}")
+                print(f"  {graded.task.id}: {score.value:g} {score.feedback}")
         passed = sum(score.value for score in scores)
         print(
             f"judge, {name}: {passed:.0f} of {len(examples)} pass "
             f"({time.monotonic() - started:.0f} s)"
         )
 
-    shown = [one for one in examples if examples_of(one.task).examples]
+    shown = [example for example in examples if examples_of(example.task).examples]
     for name in ("reference, as a body", "empty body"):
         is_right, write = FORMS[name]
         replies = [
-            (one, Attempt(write(one.task.prompt, one.key.fields["canonical_solution"])))
-            for one in shown
+            (example, Attempt(write(example.task.prompt, example.key.fields["canonical_solution"])))
+            for example in shown
         ]
-        scores = await asyncio.gather(*(check(one.task, reply) for one, reply in replies))
-        for one, score in zip(shown, scores, strict=True):
+        scores = await asyncio.gather(*(check(example.task, reply) for example, reply in replies))
+        for graded, score in zip(shown, scores, strict=True):
             if (score.value == 1) != is_right:
-                print(f"  {one.task.id}: {' '.join(score.feedback.split())}")
+                print(f"  {graded.task.id}: {' '.join(score.feedback.split())}")
         print(
             f"check, {name}: {sum(score.value == 1 for score in scores)} of the "
             f"{len(shown)} with examples pass"

@@ -33,7 +33,7 @@ def check_sweep(launcher):
         calls, result = endpoint.calls.total(), json.loads(Path("run1/result.json").read_text())
         jobs = runs_under(result["mlflow_run_id"], "job")
         logged = {run.info.run_id: len(runs_under(run.info.run_id, "candidate")) for run in jobs}
-        own = [json.loads(path.read_text()) for path in Path("run1").glob("*/result.json")]
+        job_results = [json.loads(path.read_text()) for path in Path("run1").glob("*/result.json")]
         again = installed(*arguments)
     return {
         "both commands exit 0": (done.returncode, again.returncode) == (0, 0),
@@ -42,7 +42,9 @@ def check_sweep(launcher):
         "four finished jobs under the sweep in MLflow": [run.info.status for run in jobs]
         == ["FINISHED"] * 4,
         "each with all its candidates": logged
-        == {one["mlflow_run_id"]: len(one["candidates"]) for one in own},
+        == {
+            job_result["mlflow_run_id"]: len(job_result["candidates"]) for job_result in job_results
+        },
         f"the spend is the endpoint's {calls} calls, within the budget": result["spend"]["calls"]
         == calls
         <= 1400,

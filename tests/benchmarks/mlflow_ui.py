@@ -106,10 +106,12 @@ def main() -> None:
     given = parser.parse_args()
     newest = max(
         given.folder.rglob("report.html"),
-        key=lambda one: ("mlruns" not in one.parts, one.stat().st_mtime),
+        key=lambda found: ("mlruns" not in found.parts, found.stat().st_mtime),
     )
     result = json.loads(newest.with_name("result.json").read_text())
-    best = next(one for one in result["candidates"] if one["id"] == result["best"]["id"])
+    best = next(
+        candidate for candidate in result["candidates"] if candidate["id"] == result["best"]["id"]
+    )
     expect.set_options(timeout=PATIENCE_MS)
     with printed_link(given.folder, result["name"]) as link, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)

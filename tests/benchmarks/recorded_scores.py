@@ -61,13 +61,23 @@ def search(scores, seed, calls):
     def worth(text):
         return sealed[int(PROMPT.search(text)[1])]
 
-    worths = {one["id"]: worth(one["texts"]["system"]) for one in details["candidates"]}
+    worths = {
+        candidate["id"]: worth(candidate["texts"]["system"]) for candidate in details["candidates"]
+    }
     refused = [
-        (one, worth(one["text"]), False) for one in details["refusals"] if one["kind"] == "no fix"
+        (refusal, worth(refusal["text"]), False)
+        for refusal in details["refusals"]
+        if refusal["kind"] == "no fix"
     ]
-    measured = [(one, worths[one["id"]], True) for one in details["candidates"] if one["parents"]]
+    measured = [
+        (candidate, worths[candidate["id"]], True)
+        for candidate in details["candidates"]
+        if candidate["parents"]
+    ]
     survived = [
-        kept for one, own, kept in refused + measured if own >= worths[one["parents"][0]] + 0.01
+        kept
+        for proposal, true_score, kept in refused + measured
+        if true_score >= worths[proposal["parents"][0]] + 0.01
     ]
     return worths[details["best"]["id"]] - sealed[start], survived
 
@@ -88,7 +98,7 @@ if __name__ == "__main__":
         gains, survived = zip(
             *(search(table, seed, given.calls) for table in tables for seed in seeds), strict=True
         )
-        share = fmean(kept for own in survived for kept in own)
+        share = fmean(kept for run_outcomes in survived for kept in run_outcomes)
         print(
             f"{task}: gain {with_interval(gains)} over {len(gains)} searches; {share:.0%} "
             "of real gains measured"

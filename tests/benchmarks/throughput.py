@@ -71,9 +71,9 @@ def main() -> None:
 def measure(endpoint, folder, tasks, calls, concurrency, repeat):
     with serving(endpoint) as url:
         arguments = overrides(endpoint, url, (tasks // 2, tasks // 4, tasks // 4), folder)
-        own = {"search.max_calls": calls, "concurrency": concurrency, "gate.enabled": "false"}
-        arguments = [one for one in arguments if one.partition("=")[0] not in own]
-        arguments += [f"{key}={value}" for key, value in own.items()]
+        fixed = {"search.max_calls": calls, "concurrency": concurrency, "gate.enabled": "false"}
+        arguments = [argument for argument in arguments if argument.partition("=")[0] not in fixed]
+        arguments += [f"{key}={value}" for key, value in fixed.items()]
         seconds, usage = run(endpoint, folder, arguments)
         made, span = endpoint.calls.total(), endpoint.last - endpoint.first + endpoint.latency
         result = json.loads((folder / "run1" / "result.json").read_text())

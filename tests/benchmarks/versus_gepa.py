@@ -129,10 +129,10 @@ def plot(results, path):
     axes = figure.subplots()
     for tool, curve in curves.items():
         (line,) = axes.plot(
-            list(curve), [one.mean for one in curve.values()], "o-" if OURS in tool else "s--"
+            list(curve), [point.mean for point in curve.values()], "o-" if OURS in tool else "s--"
         )
         line.set_label(tool)
-        low, high = zip(*(one.ci for one in curve.values()), strict=True)
+        low, high = zip(*(point.ci for point in curve.values()), strict=True)
         axes.fill_between(list(curve), low, high, color=line.get_color(), alpha=0.15, linewidth=0)
     budgets = sorted({calls for curve in curves.values() for calls in curve})
     axes.set(xscale="log", xlabel="Calls allowed", ylabel="True score of the winner")

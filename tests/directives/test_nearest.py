@@ -86,7 +86,8 @@ def test_the_work_of_a_search_does_not_grow_with_the_length_of_its_query(monkeyp
 
 def test_a_caller_who_gives_only_fields_finds_the_same_examples():
     examples = [
-        WorkedExample(one.user, one.assistant, fields=(("body", one.user),)) for one in POOL
+        WorkedExample(example.user, example.assistant, fields=(("body", example.user),))
+        for example in POOL
     ]
     directive = pooled(examples, 1, template="Ticket: {{body}}")
     sent = directive.messages(fields={"body": "close the account"})

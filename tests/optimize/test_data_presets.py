@@ -59,14 +59,14 @@ def test_a_preset_reads_its_file_and_hides_the_answer(preset, graders, key):
         *graders,
         24,
     )
-    assert any(one.key.answer.startswith(key) for one in experiment.examples)
-    assert "SECRET" not in repr([one.task for one in experiment.examples])
+    assert any(example.key.answer.startswith(key) for example in experiment.examples)
+    assert "SECRET" not in repr([example.task for example in experiment.examples])
 
 
 @pytest.mark.parametrize("preset", ROWS)
 def test_the_users_own_settings_win_in_any_order(preset):
-    own = ["check=regex", "check.pattern=x", "judge=exact", "name=mine"]
-    for arguments in ([*own, *written(preset)], [*written(preset), *own]):
+    typed = ["check=regex", "check.pattern=x", "judge=exact", "name=mine"]
+    for arguments in ([*typed, *written(preset)], [*written(preset), *typed]):
         config = validate(Config, compose_config(arguments))
         assert (config.check.kind, config.judge.kind, config.name) == ("regex", "exact", "mine")
 

@@ -58,10 +58,10 @@ def dataset_for(mlflow, endpoint):
     tasks = map(endpoint.world.task, range(sum(SPLIT)))
     rows = [
         {
-            "inputs": {"question": one["prompt"]},
-            "expectations": {"expected_response": one["answer"]},
+            "inputs": {"question": task["prompt"]},
+            "expectations": {"expected_response": task["answer"]},
         }
-        for one in tasks
+        for task in tasks
     ]
     return mlflow.genai.datasets.create_dataset("tickets", experiment_id="0").merge_records(rows)
 
@@ -180,7 +180,7 @@ def test_optimize_prompts_registers_a_proven_gain(mlflow, scorers, capsys):
     assert (
         ours.result.spend["calls"] == endpoint.calls.total() - 1
     )  # MLflow tries predict_fn once itself
-    assert [one.name for one in mlflow.genai.search_prompts()] == ["route"]
+    assert [prompt.name for prompt in mlflow.genai.search_prompts()] == ["route"]
     printed = capsys.readouterr().out
     assert "MLflow now registers a new version of: route." in printed
     assert "promoted use" not in printed and "beatblind ui" not in printed

@@ -86,9 +86,9 @@ def settings(endpoint, split=(40, 30, 100), url=UNUSED_URL, **changes):
         "search": {"max_calls": 400},
     }
     merged = {
-        key: base[key] | own
-        for key, own in changes.items()
-        if isinstance(own, dict) and isinstance(base.get(key), dict)
+        key: base[key] | section
+        for key, section in changes.items()
+        if isinstance(section, dict) and isinstance(base.get(key), dict)
     }
     return base | changes | merged
 
@@ -100,7 +100,10 @@ def simulate(endpoint, *, journal=None, cache=None, backend=InProcess, **changes
 
     async def job():
         async with open_runtime(
-            experiment, journal, cache or ReplyCache(), lambda own, _: backend(endpoint, own.name)
+            experiment,
+            journal,
+            cache or ReplyCache(),
+            lambda model_config, _: backend(endpoint, model_config.name),
         ) as runtime:
             begin(experiment, journal, make_plan(runtime))
             await optimize(runtime)

@@ -41,8 +41,8 @@ def runs_under(parent, kind):
 def configs(endpoint, jobs, **shared):
     """`jobs` maps each label to what that job changes."""
     return {
-        label: validate(Config, settings(endpoint, **{**shared, **own}))
-        for label, own in jobs.items()
+        label: validate(Config, settings(endpoint, **{**shared, **changes}))
+        for label, changes in jobs.items()
     }
 
 
@@ -52,8 +52,8 @@ def simulate_sweep(
     _, (question,) = pose_questions(configs(endpoint, jobs, **shared))
     cache = ReplyCache()
 
-    def connect(own, _):
-        return backend(endpoint, own.name)
+    def connect(model_config, _):
+        return backend(endpoint, model_config.name)
 
     async def run(job):
         journal, events = Journal(), []

@@ -66,7 +66,7 @@ def clerk(body):
         for request in requests if "cover-subtasks" in messages[0]["content"] else []:
             orders = json.loads(results[0]).items()
             order_id, order = next(
-                one for one in orders if re.search(rf"\b{one[1]['item']}\b", request)
+                order for order in orders if re.search(rf"\b{order[1]['item']}\b", request)
             )
             if "money" in request or "refund" in request:
                 calls += [("refund", {"order_id": order_id, "amount": order["total"]})] * (

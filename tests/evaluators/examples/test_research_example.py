@@ -14,7 +14,10 @@ from tests.support.scripted import ScriptedServer, completion
 
 
 def test_each_question_can_be_answered_before_its_cutoff_and_tells_shallow_from_deep():
-    archive = {one.name: one for one in read_documents("evaluators.examples.research:documents")}
+    archive = {
+        document.name: document
+        for document in read_documents("evaluators.examples.research:documents")
+    }
     assert len({row["site"] for row in questions()}) == 60
     for row in questions():
         checklist, state = read_checklist(row["answer"]), {"read": row["sources"]}
@@ -39,9 +42,14 @@ def researcher(body):
     if "tools" not in body:
         return "What is filed under the case's code?"
     notes = next(
-        (one["content"] for one in messages if one["role"] == "assistant" and one["content"]), ""
+        (
+            message["content"]
+            for message in messages
+            if message["role"] == "assistant" and message["content"]
+        ),
+        "",
     )
-    results = [one["content"] for one in messages if one["role"] == "tool"]
+    results = [message["content"] for message in messages if message["role"] == "tool"]
     if not results:
         code = re.search(r"K\d{4}", notes)
         site = re.search(r"down at (\w+)", json.dumps(messages))[1]

@@ -24,7 +24,7 @@ def test_only_paired_trials_count_and_a_task_of_no_known_class_is_reported():
 
 
 def test_any_class_is_read_back_from_a_grade():
-    label, one = 'é "quoted". \\\nnext', rollout("1", 0)
-    assert true_classes([replace(one, grade=naming_class(one.grade, label)), rollout("2", 0)]) == {
-        "1": label
-    }
+    label, first = 'é "quoted". \\\nnext', rollout("1", 0)
+    assert true_classes(
+        [replace(first, grade=naming_class(first.grade, label)), rollout("2", 0)]
+    ) == {"1": label}

@@ -74,7 +74,7 @@ def test_the_incumbent_is_raised_or_lowered_to_the_cost(tokens, expected):
 
 
 @pytest.mark.parametrize(
-    ("own", "pooled", "unit", "k"),
+    ("candidate_usage", "pooled", "unit", "k"),
     [
         (Usage(1, 10, 10).priced((1, 2)), Usage(1, 10).priced((1, 2)), "usd", 3),
         (Usage(1, 10, 10).priced((0, 0)), Usage(1, 10).priced((0, 0)), "tokens", 2),
@@ -82,9 +82,11 @@ def test_the_incumbent_is_raised_or_lowered_to_the_cost(tokens, expected):
         (Usage(1, 10, 10), Usage(1, unreported_calls=1), "attempts", 1),
     ],
 )
-def test_cost_is_in_dollars_if_all_are_priced_else_tokens_else_attempts(own, pooled, unit, k):
+def test_cost_is_in_dollars_if_all_are_priced_else_tokens_else_attempts(
+    candidate_usage, pooled, unit, k
+):
     pool = pool_of(*(rollout("a", 0, usage=pooled) for _ in range(4)))
-    result = compared(0, pool=pool, rollouts=[rollout("a", 1, usage=own)])
+    result = compared(0, pool=pool, rollouts=[rollout("a", 1, usage=candidate_usage)])
     assert (result.unit, result.controls["vote@cost"].k) == (unit, pytest.approx(k))
 
 
@@ -104,11 +106,13 @@ def test_repeats_and_families_are_averaged_and_not_counted():
         ("c", "f", 0, 0.25),
         ("d", "g", 0, 1),
     ]
-    own = [
+    candidate_rollouts = [
         rollout(task, score, family=family, repeat=repeat) for task, family, repeat, score in rows
     ]
     result = compared(
-        0, rollouts=own, pool=pool_of(*(replace(one, grade=Score(0.5)) for one in own))
+        0,
+        rollouts=candidate_rollouts,
+        pool=pool_of(*(replace(made, grade=Score(0.5)) for made in candidate_rollouts)),
     )
     lift = result.controls["blind"].lift
     assert (result.n, result.families, result.score) == (4, 2, 0.625)
@@ -117,7 +121,7 @@ def test_repeats_and_families_are_averaged_and_not_counted():
 
 
 def test_an_outage_drops_the_task_from_every_arm_and_the_candidates_own_also_count_against_it():
-    own = [
+    candidate_rollouts = [
         rollout("kept", 1),
         rollout("own", 0, lost="hung"),
         rollout("pool", 1),
@@ -129,7 +133,7 @@ def test_an_outage_drops_the_task_from_every_arm_and_the_candidates_own_also_cou
         rollout("pool", 0, lost="x"),
         rollout("both", 0, lost="x"),
     )
-    result = compared(0, rollouts=own, pool=pool)
+    result = compared(0, rollouts=candidate_rollouts, pool=pool)
     blind = result.controls["blind"]
     assert (result.n, result.lost, blind.lift.mean) == (1, 3, 0.75)
     assert (blind.with_losses.n, blind.with_losses.mean) == (

@@ -18,15 +18,15 @@ def always_new(number, brief):
 def match(answer, *, extra=0, incumbent=None, max_attempts=32, repeats=(0,), **settings):
     """The candidate's text costs `extra` tokens beside the 10 of an attempt."""
     worker, known = TableWorker(answer), {}
-    engine = Engine(says_right, known=known, emit=lambda one: known.update({key_of(one): one}))
+    engine = Engine(says_right, known=known, emit=lambda made: known.update({key_of(made): made}))
     candidate = arm(worker, system="x" * extra, check=says_right, **settings)
     rival = incumbent and candidate.running(**incumbent)
 
     async def run():
-        (own,) = await engine.evaluate([candidate], TASKS, "look", repeats)
+        (candidate_rollouts,) = await engine.evaluate([candidate], TASKS, "look", repeats)
         worker.briefs.clear()
         controls = Controls(engine, candidate.running(texts={"system": ""}), TASKS, "look", repeats)
-        return await controls.match(candidate.directive, own, rival, max_attempts)
+        return await controls.match(candidate.directive, candidate_rollouts, rival, max_attempts)
 
     return asyncio.run(run()), worker.briefs
 
@@ -126,12 +126,12 @@ def test_the_incumbent_climbs_to_the_cost_with_real_retries():
     )
     assert list(pairing.incumbent) == [1, 2, 3]
     assert compare(pairing).controls["incumbent"].k == pytest.approx(2.5)
-    own = {
+    candidate_draws = {
         (brief.draw.index, brief.temperature, brief.variant)
         for _, brief in briefs
         if brief.texts == rival["texts"]
     }
-    assert own == {(0, 0, 0), (1, 0.7, 1), (2, 0.7, 2)}
+    assert candidate_draws == {(0, 0, 0), (1, 0.7, 1), (2, 0.7, 2)}
 
 
 def test_an_incumbent_that_has_passed_everywhere_stops_climbing():
@@ -159,9 +159,9 @@ def cheaper_than_the_base(answer, **settings):
     engine, candidate = Engine(says_right), arm(worker, check=says_right, **settings)
 
     async def run():
-        (own,) = await engine.evaluate([candidate], TASKS, "look")
+        (candidate_rollouts,) = await engine.evaluate([candidate], TASKS, "look")
         controls = Controls(engine, candidate.running(texts={"system": "x" * 10}), TASKS, "look")
-        return await controls.match(candidate.directive, own)
+        return await controls.match(candidate.directive, candidate_rollouts)
 
     return asyncio.run(run())
 
@@ -195,9 +195,9 @@ def test_deepening_a_cut_pool_fills_only_the_gaps_and_asks_no_more_about_repeats
     engine, candidate = Engine(says_right), arm(worker, check=says_right, k=2)
 
     async def run():
-        (own,) = await engine.evaluate([candidate.running(k=1)], TASKS, "look")
+        (candidate_rollouts,) = await engine.evaluate([candidate.running(k=1)], TASKS, "look")
         controls = Controls(engine, candidate, TASKS, "look")
-        await controls.match(candidate.directive, own)
+        await controls.match(candidate.directive, candidate_rollouts)
         assert (controls.pool.full_depth, controls.pool.depth) == (1, 2)
         worker.briefs.clear()
         await controls.deepen(2)
@@ -256,10 +256,10 @@ def test_a_cheap_incumbents_retries_are_tagged_though_the_pool_needed_none():
     engine, candidate = Engine(says_right), arm(worker, system="x" * 5, check=says_right)
 
     async def run():
-        (own,) = await engine.evaluate([candidate], TASKS, "look")
+        (candidate_rollouts,) = await engine.evaluate([candidate], TASKS, "look")
         controls = Controls(engine, candidate.running(texts={"system": "x" * 20}), TASKS, "look")
         return await controls.match(
-            candidate.directive, own, candidate.running(texts={"system": ""})
+            candidate.directive, candidate_rollouts, candidate.running(texts={"system": ""})
         )
 
     pairing = asyncio.run(run())

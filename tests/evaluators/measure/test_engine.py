@@ -63,7 +63,7 @@ def test_known_rollouts_are_kept_and_lost_ones_are_tried_again():
         return "right"
 
     worker = TableWorker(answer)
-    engine = Engine(says_right, known=known, emit=lambda one: known.update({key_of(one): one}))
+    engine = Engine(says_right, known=known, emit=lambda made: known.update({key_of(made): made}))
     assert [rollout.lost for rollout in evaluate(engine, arm(worker))[0]] == [
         "",
         "",

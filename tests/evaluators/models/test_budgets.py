@@ -95,8 +95,8 @@ def order(key, purpose="search", tokens=10):
 
 def reserve(meter, *orders):
     async def run():
-        for one in orders:
-            meter.settle(await meter.reserve(one), Usage(1, 3, 1, 2, 0.5, 1))
+        for pending in orders:
+            meter.settle(await meter.reserve(pending), Usage(1, 3, 1, 2, 0.5, 1))
 
     asyncio.run(run())
 
@@ -117,7 +117,7 @@ def test_max_calls_counts_distinct_requests_and_cache_hits_of_its_own_purpose():
     meter.reuse(order("c"))
     reserve(meter, order("a"))
     assert (meter.accounts.cache_hits, meter.accounts.spend.calls) == (1, 3)
-    for ask in (meter.reuse, lambda one: reserve(meter, one)):
+    for ask in (meter.reuse, lambda pending: reserve(meter, pending)):
         with pytest.raises(BudgetError, match=r"search\.max_calls"):
             ask(order("d"))
 

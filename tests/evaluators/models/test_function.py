@@ -83,7 +83,7 @@ def test_a_changed_function_is_another_model():
         assert (config.name, through(config.function).output) == ("complete", reply)
         return config.identity, config.hashed()
 
-    assert all(one != other for one, other in zip(hashes("4"), hashes("5"), strict=True))
+    assert all(first != other for first, other in zip(hashes("4"), hashes("5"), strict=True))
     with pytest.raises(InputError, match=r"^model\.function: there is no file missing\.py"):
         ModelConfig(function="missing.py:complete").hashed()
 

@@ -69,8 +69,8 @@ def test_a_second_process_pays_nothing_and_sends_no_probe():
         ("q", Draw("search", "task", repeat=1), {}),
         ("q", Draw("search", "task", index=1), {}),
         *(
-            ("q", DRAW, one)
-            for one in (
+            ("q", DRAW, change)
+            for change in (
                 {"name": "n"},
                 {"temperature": 0},
                 {"max_tokens": 9},
@@ -134,7 +134,7 @@ def test_a_reply_that_hangs_is_given_up_soon_and_counts_against_caps():
     with ScriptedServer(lambda body: "ok" if is_probe(body) else HANG) as server:
         _, gateway = using(server, job, timeout=0.5)
     accounts = gateway.meter.accounts
-    assert len([one for one in accounts.unanswered.values() if one.purpose == "search"]) == 3
+    assert len([call for call in accounts.unanswered.values() if call.purpose == "search"]) == 3
     assert accounts.committed.calls == accounts.spend.calls + len(accounts.unanswered)
 
 

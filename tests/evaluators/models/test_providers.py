@@ -79,7 +79,7 @@ def test_a_preset_knows_its_address_and_sends_its_key_through_a_tool_loop(
     assert config.model.base_url == config.reflector.base_url == url
     with ScriptedServer([completion(None, tool_calls=[call()]), "5"]) as server:
         assert play({"provider": provider, "base_url": server.url, "api": "chat"}).output == "5"
-    assert [one.headers["Authorization"] for one in server.requests] == [f"Bearer {KEY}"] * 2
+    assert [sent.headers["Authorization"] for sent in server.requests] == [f"Bearer {KEY}"] * 2
 
 
 def test_azure_without_an_address_says_where_to_put_it(monkeypatch):
@@ -125,7 +125,7 @@ def test_what_must_be_sent_back_is_sent_back_also_from_the_cache(of_message, of_
         with pytest.raises(EndpointError, match="Interrupted"):
             with_model(server, attempt, cache=cache)
         made, _ = with_model(server, attempt, cache=cache)
-    assert [len(one.body["messages"]) for one in server.requests if "tools" in one.body] == [
+    assert [len(sent.body["messages"]) for sent in server.requests if "tools" in sent.body] == [
         1,
         4,
         4,
@@ -180,7 +180,7 @@ def test_a_bad_tool_call_that_arrives_as_an_error_is_a_malformed_attempt(answer)
 def test_a_refused_temperature_is_dropped_for_the_whole_tool_loop(words):
     with ScriptedServer([error(400, words), completion(None, tool_calls=[call()]), "5"]) as server:
         assert play({"base_url": server.url, "params": {"top_p": 0.9}}).output == "5"
-    assert [("temperature" in one.body, one.body["top_p"]) for one in server.requests[1:]] == [
+    assert [("temperature" in sent.body, sent.body["top_p"]) for sent in server.requests[1:]] == [
         (False, 0.9)
     ] * 2
 
@@ -191,7 +191,7 @@ def test_a_null_temperature_is_never_sent_by_any_role():
         config = validate(Config, compose_config(settings))
         play(config.model.model_dump())
     assert (config.analyst.temperature, config.reflector.temperature) == (None, None)
-    assert ["temperature" in one.body for one in server.requests] == [False, False]
+    assert ["temperature" in sent.body for sent in server.requests] == [False, False]
 
 
 def test_ollama_gets_a_small_context_unless_one_is_typed():
@@ -204,7 +204,11 @@ def test_ollama_gets_a_small_context_unless_one_is_typed():
             {"provider": "ollama", "context": 32_000},
             {"provider": "vllm"},
         ]
-        assert [with_model(server, context, **one)[0] for one in given] == [4096, 32_000, 32_000]
+        assert [with_model(server, context, **changes)[0] for changes in given] == [
+            4096,
+            32_000,
+            32_000,
+        ]
 
 
 @pytest.mark.parametrize(
@@ -249,13 +253,16 @@ def test_headers_come_from_variables_and_are_neither_shown_nor_hashed(monkeypatc
         plain = [f"model.base_url={server.url}", "model.name=m"]
         headers = ["model.headers_env.cf-aig-authorization=GATE", "model.headers_env.X-Team=TEAM"]
         with_headers, without = (
-            validate(Config, compose_config(one)).model for one in (plain + headers, plain)
+            validate(Config, compose_config(arguments)).model
+            for arguments in (plain + headers, plain)
         )
         assert play(with_headers.model_dump()).output == "[key] support-routing-team"
         monkeypatch.delenv("GATE")
         with pytest.raises(InputError, match=r"headers_env\.cf-aig-authorization names is not set"):
             play(with_headers.model_dump())
-    assert [one.headers["cf-aig-authorization"] for one in server.requests] == [f"Bearer {KEY}"] * 2
+    assert [sent.headers["cf-aig-authorization"] for sent in server.requests] == [
+        f"Bearer {KEY}"
+    ] * 2
     assert with_headers.hashed() == without.hashed()
     assert with_headers.derive({"base_url": "http://127.0.0.1:1/v1"}).headers_env == {}
 

@@ -104,14 +104,17 @@ def test_replies_are_cached_by_command_and_script_with_no_probe():
 @pytest.mark.parametrize("worker", WORKERS)
 def test_it_inherits_nothing_and_survives_being_stored(worker):
     config = validate(Config, {**worker, "reflector": {"command": "cat -u"}})
-    own = config.reflector
-    assert (own.command, own.base_url, own.price, own.context) == (
+    reflector = config.reflector
+    assert (reflector.command, reflector.base_url, reflector.price, reflector.context) == (
         ("cat", "-u"),
         None,
         None,
         32_000,
     )
-    assert validate(Config, {**worker, "reflector": own.model_dump(mode="json")}).reflector == own
+    assert (
+        validate(Config, {**worker, "reflector": reflector.model_dump(mode="json")}).reflector
+        == reflector
+    )
 
 
 def test_a_reflector_without_a_command_hashes_as_a_model():

@@ -63,7 +63,7 @@ def response(*output, **more):
 
 
 def sent(server):
-    bodies = [one.body for one in server.requests if one.path == "/v1/responses"]
+    bodies = [sent.body for sent in server.requests if sent.path == "/v1/responses"]
     for body in bodies:
         checked = PARAMS.validate_python(body)
         assert checked.keys() == body.keys()

@@ -204,8 +204,8 @@ def test_a_change_of_scorer_is_noticed_and_nothing_else_is():
             Correctness(model="openai:/m"),
         ]
 
-    digests = [source_digest(one) for one in several()]
-    assert digests == [source_digest(one) for one in several()] and len(set(digests)) == len(
+    digests = [source_digest(grader) for grader in several()]
+    assert digests == [source_digest(grader) for grader in several()] and len(set(digests)) == len(
         digests
     )
 

@@ -28,7 +28,11 @@ def play(name, scores, k, selector="check", **options):
 
     directive = Directive("d", TEXTS, strategy=name, k=k, selector=selector)
     answer = evaluators.run(
-        directive, "Go.", worker=agent, check=lambda _, one: scores[int(one.output[4:])], **options
+        directive,
+        "Go.",
+        worker=agent,
+        check=lambda _, attempt: scores[int(attempt.output[4:])],
+        **options,
     )
     revised = [
         int(found[1]) if (found := re.search(r"try (\d)", prompt)) else None for prompt, _ in seen
@@ -93,7 +97,7 @@ def test_the_analyst_reads_the_trace_and_its_steer_reaches_the_retry(steer, told
             Directive("d", texts, strategy="refine", k=3), "6*7?", check=check, model=model
         )
     _, review, retry = (
-        [message["content"] for message in one.body["messages"]] for one in server.requests
+        [message["content"] for message in sent.body["messages"]] for sent in server.requests
     )
     assert review == ["Review.", "# Task\n6*7?\n\n# Attempt\n41\n\n# Check\nScore 0 of 1. Too low."]
     assert retry == ["6*7?", "41", f"Feedback on that attempt: Too low.\n\n{told}"]
@@ -118,10 +122,10 @@ async def grouped(run):
 
 @pytest.mark.parametrize("function", [greedy, gathered, grouped])
 def test_no_strategy_gets_more_than_k_attempts_or_hides_a_fault(function):
-    own = strategy(uses=())(function)
-    assert play("own", [0, 0.5, 0], 3, strategy=own)[:2] == ([None] * 3, 1)
+    custom = strategy(uses=())(function)
+    assert play("own", [0, 0.5, 0], 3, strategy=custom)[:2] == ([None] * 3, 1)
     with pytest.raises(BeatblindError, match=r"^The check, on task .* raised IndexError"):
-        play("own", [0], 3, strategy=own)
+        play("own", [0], 3, strategy=custom)
 
 
 async def idle(run): ...
@@ -165,6 +169,6 @@ def test_the_starter_library_is_whole():
         "research": 6,
     }
     assert all(
-        one.description and one.body and path.stem.endswith(one.name)
-        for path, one in documents.items()
+        document.description and document.body and path.stem.endswith(document.name)
+        for path, document in documents.items()
     )

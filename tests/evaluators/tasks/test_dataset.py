@@ -21,14 +21,14 @@ def test_the_answer_and_hidden_columns_are_not_public_in_any_spelling(needs_answ
         "ID,Body,Question, Answer ,WORKING,topic\n007,One.,Two?,key-1,key-2,maths\n"
     )
     config = DataConfig(path="tasks.csv", prompt=["body", "question"], hidden="working")
-    ((one,), _) = load_examples(config, needs_answer=needs_answer)
-    assert (one.task.id, one.task.prompt, one.task.fields["topic"]) == (
+    ((example,), _) = load_examples(config, needs_answer=needs_answer)
+    assert (example.task.id, example.task.prompt, example.task.fields["topic"]) == (
         "007",
         "One.\n\nTwo?",
         "maths",
     )
-    assert "key-" not in repr(one.task)
-    assert (one.key.answer, one.key.fields["working"]) == ("key-1", "key-2")
+    assert "key-" not in repr(example.task)
+    assert (example.key.answer, example.key.fields["working"]) == ("key-1", "key-2")
 
 
 @pytest.mark.parametrize("cell", [CHAT, json.dumps(CHAT)])
@@ -41,18 +41,18 @@ def test_a_prompt_may_be_a_chat(cell):
     [(r"####\s*(.+)", "1,200"), (r"\d+", "200"), (r"^So (\w+)", "then"), (r"<<.*=(\d+)>>", "4")],
 )
 def test_the_key_is_the_last_match_of_the_pattern(pattern, key):
-    (one,) = load(
+    (example,) = load(
         [{"prompt": "p", "answer": "#### 3\r\nSo then <<2+2=4>>\r\n#### 1,200\r\n"}],
         answer_pattern=pattern,
     )
-    assert one.key.answer == key and "answer" not in one.task.fields
+    assert example.key.answer == key and "answer" not in example.task.fields
 
 
 def test_duplicates_get_ids_of_their_own_and_one_family():
     examples = load(
         [{"prompt": prompt, "answer": "a"} for prompt in ("Same  text", "same text\n", "other")]
     )
-    assert len({one.task.id for one in examples}) == 3
+    assert len({example.task.id for example in examples}) == 3
     assert examples[0].family == examples[1].family != examples[2].family
 
 
@@ -61,13 +61,15 @@ def test_named_families_join_through_duplicates_and_blank_names_join_nothing():
     examples = load(
         [{"prompt": prompt, "answer": "1", "user": user} for prompt, user in cells], family="user"
     )
-    assert [one.family == examples[0].family for one in examples] == [True] * 4 + [False] * 2
+    assert [example.family == examples[0].family for example in examples] == [True] * 4 + [
+        False
+    ] * 2
     assert examples[4].family != examples[5].family
 
 
 def test_two_files_may_both_number_their_rows_from_one():
     main, test = ([{"id": 1, "prompt": prompt, "answer": "a"}] for prompt in "pq")
-    assert [own[0].task.id for own in load_examples(DataConfig(path=main, test=test))] == [
+    assert [loaded[0].task.id for loaded in load_examples(DataConfig(path=main, test=test))] == [
         "1",
         "test/1",
     ]

@@ -45,7 +45,7 @@ def dealt(rows, stratum=None, **changes):
 
 
 def ids(splits):
-    return [[one.task.id for one in part] for part in splits.named().values()]
+    return [[example.task.id for example in part] for part in splits.named().values()]
 
 
 def by_answer(example):
@@ -68,11 +68,18 @@ def test_row_order_changes_nothing(rows, random, stratum):
 @given(ROWS, st.integers(0, 9), st.sampled_from([None, by_answer]))
 def test_every_task_is_dealt_once_and_families_stay_whole(rows, seed, stratum):
     parts = list(dealt(rows, stratum, family="group", split_seed=seed).named().values())
-    assert len({one.task.id for part in parts for one in part}) == sum(map(len, parts)) == len(rows)
-    for name in (lambda one: one.task.prompt.split()[1], lambda one: one.task.fields["group"]):
+    assert (
+        len({example.task.id for part in parts for example in part})
+        == sum(map(len, parts))
+        == len(rows)
+    )
+    for name in (
+        lambda example: example.task.prompt.split()[1],
+        lambda example: example.task.fields["group"],
+    ):
         homes = Counter(value for part in parts for value in set(map(name, part)) if value)
         assert set(homes.values()) <= {1}
-    largest = max(Counter(one.family for part in parts for one in part).values())
+    largest = max(Counter(example.family for part in parts for example in part).values())
     assert all(
         abs(len(part) - share * len(rows)) <= largest
         for part, share in zip(parts, (0.25, 0.25, 0.5), strict=True)

@@ -136,14 +136,14 @@ def test_a_users_function_that_fails_is_named_with_its_task_and_never_scored(rol
         f"        return 1\n    {body}\n"
     )
     Path("new.md").write_text("New.")
-    own = [
+    extra = [
         f"{role}=python",
         f"{role}.function=mine.py:grade",
         f"{role}.timeout=1",
         "directive=new.md",
     ]
     with ScriptedServer(lambda body: "1") as server:
-        done = beatblind("gate", *overrides(planted(), server.url, (0, 0, 10)), *own)
+        done = beatblind("gate", *overrides(planted(), server.url, (0, 0, 10)), *extra)
     assert done.returncode == 1
     assert f"The {role}, on task T-00007, {words}" in done.stderr
     assert not Path("run1/result.json").exists()

@@ -26,7 +26,7 @@ def job():
 
 
 def run(*arguments):
-    changed = {one.partition("=")[0]: one for one in arguments}
+    changed = {argument.partition("=")[0]: argument for argument in arguments}
     done = beatblind(*changed.values())
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -87,8 +87,8 @@ def pasted(output):
 )
 def test_each_verdict_ends_with_a_command_that_works(job, world, first, verdict, command, then):
     _, arguments = job(world)
-    name, *own = shlex.split(first)
-    output = run(name, *arguments, *own)
+    name, *suggested = shlex.split(first)
+    output = run(name, *arguments, *suggested)
     assert f"Verdict: {verdict}" in output
     words, second = pasted(output)
     assert command in words

@@ -70,8 +70,8 @@ def gate_with(source, reference="mine.py:grade"):
     Path("mine.py").write_text(source)
     Path("new.md").write_text("New.")
     with ScriptedServer(lambda body: "1") as server:
-        own = ["judge=python", f"judge.function={reference}", "directive=new.md"]
-        return beatblind("gate", *overrides(planted(), server.url, (0, 0, 10)), *own)
+        extra = ["judge=python", f"judge.function={reference}", "directive=new.md"]
+        return beatblind("gate", *overrides(planted(), server.url, (0, 0, 10)), *extra)
 
 
 @pytest.mark.usefixtures("mlruns")

@@ -26,9 +26,9 @@ def team():
     endpoint = planted(kinds=1, ease=-12, gain=24)
     with serving(endpoint) as url, without_tracking():
         common = [
-            one
-            for one in overrides(endpoint, url, SPLIT)
-            if not one.startswith(("out", "seeds", "search"))
+            argument
+            for argument in overrides(endpoint, url, SPLIT)
+            if not argument.startswith(("out", "seeds", "search"))
         ]
         Path("good.md").write_text(GOOD)
         assert beatblind("gate", *common, "directive=good.md").returncode == 0
@@ -37,8 +37,8 @@ def team():
         def audit(*more, text=None):
             if text is not None:
                 Path("new.md").write_text(text)
-            keys = {one.partition("=")[0] for one in more}
-            kept = [one for one in common if one.partition("=")[0] not in keys]
+            keys = {argument.partition("=")[0] for argument in more}
+            kept = [argument for argument in common if argument.partition("=")[0] not in keys]
             done = beatblind(
                 "audit", *kept, "out=audit", *more, *["directive=new.md"] * (text is not None)
             )
@@ -52,7 +52,7 @@ def team():
 
 def sealed_shown(endpoint):
     (result,) = Path("runs").glob("router-*/result.json")
-    return {f"T-{one}" for one in endpoint.tickets_shown["worker"]} & set(
+    return {f"T-{number}" for number in endpoint.tickets_shown["worker"]} & set(
         json.loads(result.read_text())["splits"]["test"]
     )
 
@@ -112,9 +112,9 @@ def test_tasks_given_outright_can_never_be_test_tasks(team):
     )
     _, figures = audit("data.path=fresh.jsonl", "data.split=[1,0,0]", text="Another.")
     assert figures["figures"]["n"] == 20
-    own = settings(endpoint, url=audit.url, directive="Another.", data={"test": "fresh.jsonl"})
+    given = settings(endpoint, url=audit.url, directive="Another.", data={"test": "fresh.jsonl"})
     with pytest.raises(directives.InputError, match="20 more were used"):
-        optimize.run(**own, quiet=True)
+        optimize.run(**given, quiet=True)
 
 
 def test_the_promoted_version_is_measured_afresh_and_its_audits_are_listed(team):

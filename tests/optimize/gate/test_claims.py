@@ -51,9 +51,9 @@ def test_ten_cheaper_texts_in_a_row_lose_no_more_than_one_margin():
         {text: 10_000 // 2**at for at, text in enumerate([BASE, *texts])},
     )
     results = [chances.gate(text, gate={**CHEAPER, "margin": 0.1, "repeats": 1}) for text in texts]
-    assert [one.verdict for one in results[:3]] == ["promoted"] * 3
+    assert [result.verdict for result in results[:3]] == ["promoted"] * 3
     assert "the best version so far" in next(
-        one.reason for one in results if one.verdict != "promoted"
+        result.reason for result in results if result.verdict != "promoted"
     )
     assert sum(chances.of[directives.load("sim").text]) / 300 >= 0.9
 
@@ -189,12 +189,14 @@ def test_small_models_against_one_baseline_are_one_question_and_its_looks_add_up
     common = {"gate": CHEAPER, "baseline": {"name": "large", "price": (9, 9)}}
     models = [{"name": name, "base_url": UNUSED_URL, "price": (1, 1)} for name in ("a", "b")]
     assert [
-        chances.gate(model=one, backends={"large": large}, **common).gate["look"] for one in models
+        chances.gate(model=variant, backends={"large": large}, **common).gate["look"]
+        for variant in models
     ] == [1, 2]
 
     def jobs():
         return {
-            one["name"]: validate(Config, chances.settings(model=one, **common)) for one in models
+            variant["name"]: validate(Config, chances.settings(model=variant, **common))
+            for variant in models
         }
 
     assert len(pose_questions(jobs())[1]) == 1

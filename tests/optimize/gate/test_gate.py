@@ -130,10 +130,12 @@ def test_a_look_cannot_replace_a_version_that_it_never_faced():
 
 
 @pytest.mark.parametrize(
-    ("own", "finalists"),
+    ("incumbents", "finalists"),
     [("check", "check"), ("check", "vote"), ("vote", "vote"), ("vote", "check")],
 )
-def test_the_incumbent_gets_to_spend_the_finalists_cost_whatever_its_selector(own, finalists):
+def test_the_incumbent_gets_to_spend_the_finalists_cost_whatever_its_selector(
+    incumbents, finalists
+):
     """The check passes everything, and only a vote of three finds the incumbent's right answer."""
 
     async def passes_all(task, attempt):
@@ -146,7 +148,7 @@ def test_the_incumbent_gets_to_spend_the_finalists_cost_whatever_its_selector(ow
         )
 
     trial = Trial(answer)
-    rival = replace(trial.directive("a"), selector=own)
+    rival = replace(trial.directive("a"), selector=incumbents)
     gate = replace(
         trial.gate, opponents=Opponents(replace(trial.base, check=passes_all)), current=rival
     )
@@ -159,7 +161,7 @@ def test_the_incumbent_gets_to_spend_the_finalists_cost_whatever_its_selector(ow
 
 def test_one_journal_takes_a_new_look_for_a_new_finalist():
     trial = Trial()
-    assert [(one.look, one.verdict) for one in map(trial.run, ("06", "24"))] == [
+    assert [(decision.look, decision.verdict) for decision in map(trial.run, ("06", "24"))] == [
         (1, "not_proven"),
         (2, "promoted"),
     ]

@@ -53,8 +53,8 @@ def test_a_run_of_empty_replies_hits_every_arm_and_is_told(start, repeats):
     )
     gate = chances.gate(gate={"repeats": repeats}).gate
     assert abs(gate["controls"]["blind"]["lift"]) < 0.13
-    own, base = (gate["failures"][arm]["failed"] for arm in ("directive", "base"))
-    assert 15 <= own <= base + 5 and own + base >= 60
+    directive, base = (gate["failures"][arm]["failed"] for arm in ("directive", "base"))
+    assert 15 <= directive <= base + 5 and directive + base >= 60
 
 
 def test_a_model_that_improved_since_the_last_look_meets_no_old_control():
@@ -191,7 +191,7 @@ def test_reworded_rows_are_known_by_their_ids_unless_those_were_given_out_again(
     chances, before = Chances(flat(30, base=0.5, a=0.5, new=0.5)), data(keys, "Task {0} {1}")
     chances.gate("a", data=before)
     test = prepare(validate(Config, chances.settings(data=before))).splits.test
-    Ledger(Store(), "sim").record_use(sorted(test, key=lambda one: one.task.id)[:5])
+    Ledger(Store(), "sim").record_use(sorted(test, key=lambda example: example.task.id)[:5])
     gate = chances.gate(data=data(later_keys, prompt)).gate
     assert (gate["look"], gate["n"]) == (look, tasks)
 

@@ -34,7 +34,7 @@ def decide(comparison, look):
 
 def comparison(changes=(), **fields):
     controls = {name: Control(1, 0.5, 1, WIN) for name in NAMES}
-    controls |= {name: replace(controls[name], **own) for name, own in dict(changes).items()}
+    controls |= {name: replace(controls[name], **fields) for name, fields in dict(changes).items()}
     return replace(
         Comparison(100, 100, 0, 0.7, (0.6, 0.8), 10, "tokens", controls, 0.9, 2, 0, ("system",)),
         **fields,

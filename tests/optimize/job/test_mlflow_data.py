@@ -26,8 +26,8 @@ def examples(source, needs_answer=True, **settings):
 
 def tasks(source, **settings):
     found = examples(source, **settings)
-    assert not any("secret" in repr(one.task) for one in found)
-    return sorted((one.task.prompt, one.key.answer) for one in found)
+    assert not any("secret" in repr(example.task) for example in found)
+    return sorted((example.task.prompt, example.key.answer) for example in found)
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def test_labelled_traces_are_tasks_and_a_session_stays_together(mlflow):
     )
     assert tasks("traces:/support") == tasks(table) == tasks(listed) == TASKS
     assert tasks("traces:/support?tags.env = 'prod'") == TASKS[:2]
-    assert len({one.family for one in examples("traces:/support")}) == 2
+    assert len({example.family for example in examples("traces:/support")}) == 2
     assert (
         len(examples("traces:/support", answer="outputs"))
         == len(examples(listed, needs_answer=False, answer=None))

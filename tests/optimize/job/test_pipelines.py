@@ -86,11 +86,11 @@ def given(texts):
 
 
 def prepared(**changes):
-    own = settings(checked(), split=(4, 4, 8), worker=lambda task, texts: "1") | {
+    defaults = settings(checked(), split=(4, 4, 8), worker=lambda task, texts: "1") | {
         "base": given(BASE),
         "seeds": None,
     }
-    return prepare(validate(Config, own | changes))
+    return prepare(validate(Config, defaults | changes))
 
 
 def write_folder(folder, texts):
@@ -111,7 +111,7 @@ def test_a_folder_and_a_dict_in_any_order_are_one_pipeline():
         prepared(base="prompts"),
         prepared(base=given(dict(reversed(BASE.items())))),
     ]
-    assert {one.out for one in experiments} == {experiments[0].out}
+    assert {experiment.out for experiment in experiments} == {experiments[0].out}
     assert experiments[1].base.texts == {"system": "", **BASE}
     assert experiments[1].template.surfaces == ("tools/look_up", "answer", "route")
 
@@ -202,12 +202,17 @@ def evolve(write, feedback="", **changes):
         return attempt.output == "1", feedback
 
     write_folder("prompts", {"route.md": "A.", "answer.md": "B.", "spare.md": "C."})
-    endpoint, own = (
+    endpoint, pipeline_settings = (
         scripted(write),
         {"worker": two_of_three, "search": {"max_calls": 700}, **changes},
     )
     result = simulate(
-        endpoint, split=(30, 12, 30), base="prompts", judge=judge, concurrency=1, **own
+        endpoint,
+        split=(30, 12, 30),
+        base="prompts",
+        judge=judge,
+        concurrency=1,
+        **pipeline_settings,
     )
     return result, [
         re.search(r'Above is "(\w+)"', request)[1] for request in endpoint.world.requests
@@ -227,7 +232,7 @@ def test_the_reflector_may_point_to_another_step_and_its_line_never_becomes_a_pr
 
     result, asked = evolve(write)
     texts = [candidate["texts"] for candidate in result.details["candidates"]]
-    assert {own["route"] for own in texts} == {"A."}
+    assert {step_texts["route"] for step_texts in texts} == {"A."}
     assert "route" in asked and len(texts) > 5
     assert "FAULT" not in str(texts)
 

@@ -49,7 +49,10 @@ def grades(source, replies, judge="exact", **data):
     examples = load(source, judge, **data)
     grade = build_judge(config(source, judge, **data).judge, examples)
     pairs = zip(examples, replies, strict=False)
-    return [asyncio.run(grade(one.task, Attempt(reply), one.key, "look")) for one, reply in pairs]
+    return [
+        asyncio.run(grade(example.task, Attempt(reply), example.key, "look"))
+        for example, reply in pairs
+    ]
 
 
 def scores(*arguments, **data):
@@ -157,7 +160,7 @@ def test_further_right_replies(judge, key, reply):
 
 def test_the_reflector_is_shown_all_of_a_list_and_only_the_answer_of_an_object():
     examples = load(keyed(["a", "b"], {"expected_response": "a"}))
-    assert [one.key.shown for one in examples] == ['["a", "b"]', "a"]
+    assert [example.key.shown for example in examples] == ['["a", "b"]', "a"]
 
 
 SHAPES = [
@@ -172,7 +175,7 @@ SHAPES = [
         "squad_rows.jsonl",
         "exact",
         {"prompt": "question", "answer": "answers"},
-        [f"{one} city" for one in CAPITALS],
+        [f"{capital} city" for capital in CAPITALS],
     ),
     ("evals_ideal.jsonl", "exact", {"prompt": "input", "answer": "ideal"}, CAPITALS),
     ("evals_system_only.jsonl", "exact", {"prompt": "input", "answer": "ideal"}, CAPITALS),
@@ -233,8 +236,8 @@ def test_a_table_with_no_header_is_the_table_with_one():
         choices=[2, 3, 4, 5],
         answer=6,
     )
-    assert [(one.task.hash, one.key.answer) for one in bare] == [
-        (one.task.hash, one.key.answer) for one in headed
+    assert [(example.task.hash, example.key.answer) for example in bare] == [
+        (example.task.hash, example.key.answer) for example in headed
     ]
     assert (
         bare[0].task.prompt
@@ -271,7 +274,7 @@ def test_a_key_names_its_option_in_one_way_for_the_whole_file(options, keys, dat
             load(rows, "choice", choices="options", **data)
     else:
         assert [
-            one.key.answer for one in load(rows, "choice", choices="options", **data)
+            example.key.answer for example in load(rows, "choice", choices="options", **data)
         ] == letters
 
 
@@ -300,9 +303,12 @@ def test_a_key_names_its_option_in_one_way_for_the_whole_file(options, keys, dat
     ],
 )
 def test_a_final_assistant_turn_is_the_key_and_no_part_of_the_task(chat, judge):
-    (one,) = load([{"prompt": chat}], judge)
-    assert (one.task.messages, one.key.answer) == (({"role": "user", "content": "Q"},), "Oslo")
-    assert "Oslo" not in repr(one.task)
+    (example,) = load([{"prompt": chat}], judge)
+    assert (example.task.messages, example.key.answer) == (
+        ({"role": "user", "content": "Q"},),
+        "Oslo",
+    )
+    assert "Oslo" not in repr(example.task)
 
 
 def test_a_chat_that_would_be_sent_with_its_key_is_refused_and_one_to_be_graded_is_not():
@@ -319,7 +325,9 @@ def test_a_chat_that_would_be_sent_with_its_key_is_refused_and_one_to_be_graded_
 
 
 def test_a_chat_that_pandas_wrote_is_a_chat():
-    assert [one["role"] for one in load(FILES / "pandas_chat_repr.csv")[0].task.messages] == [
+    assert [
+        message["role"] for message in load(FILES / "pandas_chat_repr.csv")[0].task.messages
+    ] == [
         "system",
         "user",
     ]
@@ -327,8 +335,8 @@ def test_a_chat_that_pandas_wrote_is_a_chat():
 
 def test_what_lies_beside_a_nested_key_is_hidden_too():
     rows = [{"in": {"q": "Q", "hint": "secret"}, "out": {"a": "secret", "why": "secret"}}]
-    (one,) = load(rows, prompt="in.q", answer="out.a", hidden="in.hint")
-    assert one.task.fields == {"in": {"q": "Q"}}
+    (example,) = load(rows, prompt="in.q", answer="out.a", hidden="in.hint")
+    assert example.task.fields == {"in": {"q": "Q"}}
     with pytest.raises(InputError, match=r'no column "in\.qq".*"in\.q", "in\.hint"'):
         load(rows, prompt="in.qq", answer="out.a")
 
@@ -479,7 +487,7 @@ def test_each_task_that_the_reflector_sees_carries_the_column_that_the_prompt_na
             quiet=True,
         )
     requests = [
-        str(one.body["messages"]) for one in server.requests if one.body["model"] == "reflector"
+        str(sent.body["messages"]) for sent in server.requests if sent.body["model"] == "reflector"
     ]
     shown = [
         (order, request)
@@ -518,7 +526,7 @@ def test_the_plan_shows_a_task_and_its_key():
 )
 def test_the_plan_warns_of_what_looks_amiss(name, judge, data, note):
     notes = list(reading_notes(prepare(config(FILES / name, judge, **data))))
-    assert [note in one for one in notes] == ([True] if note else [])
+    assert [note in line for line in notes] == ([True] if note else [])
 
 
 @pytest.mark.parametrize(
@@ -534,7 +542,7 @@ def test_the_plan_names_any_encoding_but_utf8(saved, encoding, note):
         ("prompt,answer\n" + "".join(f"Łódź {n},tak\n" for n in range(20))).encode(saved)
     )
     experiment = prepare(config("pl.csv", encoding=encoding))
-    assert [note in one for one in data_notes(experiment.config, experiment.splits)] == (
+    assert [note in line for line in data_notes(experiment.config, experiment.splits)] == (
         [True] if note else []
     )
     assert experiment.examples[0].task.prompt.startswith("Łódź") == (

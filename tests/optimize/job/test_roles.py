@@ -24,14 +24,15 @@ def test_no_helper_inherits_the_shape_of_the_workers_reply(shape):
     config = validate(Config, {"model": MODEL | shape})
     assert config.model.request_params["response_format"] == {"type": "json_object"}
     assert [
-        one.request_params for one in (config.analyst, config.reflector, config.judge_model)
+        model.request_params for model in (config.analyst, config.reflector, config.judge_model)
     ] == [{"top_p": 0.9}] * 3
 
 
 def test_a_reflector_is_cold_only_if_told_to_be_and_the_run_keeps_its_name():
     cold = {"model": MODEL | {"temperature": 0}}
     inherited, told = (
-        prepare(validate(Config, one)) for one in (cold, cold | {"reflector": {"temperature": 0}})
+        prepare(validate(Config, given))
+        for given in (cold, cold | {"reflector": {"temperature": 0}})
     )
     assert (inherited.config.reflector.temperature, told.config.reflector.temperature) == (0.7, 0)
     assert inherited.identity["reflector.temperature"] == 0

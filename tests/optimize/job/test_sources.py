@@ -23,11 +23,11 @@ ROWS = [
 
 
 def planned(**given):
-    own = {
+    defaults = {
         "data": {"path": ROWS, "prompt": "question"},
         "model": {"name": "m", "base_url": UNUSED_URL},
     }
-    return optimize.run(**own | given, dry_run=True, quiet=True).best.texts
+    return optimize.run(**defaults | given, dry_run=True, quiet=True).best.texts
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_registry_prompts_are_taken_wherever_a_text_is():
     sent = directives.Directive("chat", planned(base="prompts:/chat", data=ROWS)).messages(
         fields=ROWS[0]
     )
-    assert [(one["role"], one["content"]) for one in sent] == [
+    assert [(message["role"], message["content"]) for message in sent] == [
         *turns[:3],
         ("user", "Q: Ticket T-00000? on P0"),
     ]
@@ -125,26 +125,26 @@ def test_production_sends_the_template_and_its_examples_as_they_were_measured():
     rows = [
         {"question": row["prompt"], "plan": "gold {{x}}", "answer": row["answer"]} for row in rows
     ]
-    own = {
+    changes = {
         "data": {"path": rows, "prompt": "question"},
         "split": (10, 10, 20),
         "backend": InProcessTools,
     }
     template = {"text": "Plan: {{plan}}\nQ: {{question}}"}
     found = simulate(
-        endpoint, **own, template=template, surface="examples", gate={"enabled": False}
+        endpoint, **changes, template=template, surface="examples", gate={"enabled": False}
     )
     assert all(
-        one["content"].startswith("Plan: gold {{x}}\nQ: Give")
+        message["content"].startswith("Plan: gold {{x}}\nQ: Give")
         for sent in worker_requests(endpoint)
-        for one in sent
-        if one["role"] == "user" and len(sent) > 1
+        for message in sent
+        if message["role"] == "user" and len(sent) > 1
     )
 
     with_examples = replace(found.best, texts=found.details["candidates"][1]["texts"])
     sent = [with_examples.messages(row["question"], {"plan": row["plan"]}) for row in rows]
     assert len(sent[0]) > 4
-    assert sum(one in worker_requests(endpoint) for one in sent) >= 8
+    assert sum(request in worker_requests(endpoint) for request in sent) >= 8
 
 
 def test_a_template_evolves_only_when_named_and_reaches_an_agent():

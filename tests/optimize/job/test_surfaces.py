@@ -118,7 +118,7 @@ async def tell_all(run):
 
 
 @pytest.mark.parametrize(
-    "name", [*(name for name, one in DEFINED.items() if one.is_built_in), "tell_all"]
+    "name", [*(name for name, defined in DEFINED.items() if defined.is_built_in), "tell_all"]
 )
 def test_a_marker_in_every_key_reaches_no_worker_or_analyst(name):
     endpoint, marker = (

@@ -41,7 +41,9 @@ def test_the_finalist_is_a_shorter_text_that_kept_the_rule_and_not_the_cheapest(
     assert (result.verdict, directives.load("router").text[:6]) == ("promoted", "RULE-0"), (
         result.reason
     )
-    assert any(one["texts"]["system"].startswith("Go") for one in result.details["candidates"])
+    assert any(
+        candidate["texts"]["system"].startswith("Go") for candidate in result.details["candidates"]
+    )
     assert "Shorten the text" in asked[0]
     assert int(re.search(r"The limit is (\d+)", asked[0])[1]) <= 0.75 * len(WORDY)
 
@@ -66,7 +68,7 @@ def test_k_is_lowered_to_an_odd_vote_and_the_lower_k_is_resumed_and_promoted():
         keep, **five, journal=journal, gate=CHEAPER | {"enabled": False}, search={"max_calls": 500}
     )
     result, _ = cheapen(keep, **five, journal=journal, search={"max_calls": 900})
-    ks = {one["k"] for one in result.details["candidates"] if "k" in one}
+    ks = {candidate["k"] for candidate in result.details["candidates"] if "k" in candidate}
     assert (result.verdict, result.best.version, 2 in ks) == ("promoted", 2, False), result.reason
     assert directives.load("router").k == result.best.k < 5
 
@@ -75,7 +77,7 @@ def test_examples_are_dropped_with_no_reflector():
     examples = write_examples(
         WorkedExample(f"Question {number}, at length. " * 4, "0") for number in range(12)
     )
-    own = {
+    changes = {
         "surface": "examples",
         "base": {"text": "RULE-0"},
         "seeds": [{"text": examples}],
@@ -83,7 +85,7 @@ def test_examples_are_dropped_with_no_reflector():
     }
     endpoint = scripted(None, **SURE)
     endpoint.world.__dict__["work"] = lambda text, rng, _, work=endpoint.world.work: work(text, rng)
-    result = simulate(endpoint, **own, split=(16, 24, 80), gate=CHEAPER)
+    result = simulate(endpoint, **changes, split=(16, 24, 80), gate=CHEAPER)
     assert result.verdict == "promoted", result.reason
     assert len(read_examples(result.best.texts.get("examples", ""))) <= 8
 
@@ -94,10 +96,10 @@ def measured(score, tokens):
             task=str(at),
             score=float(at < 100 * score),
             lost="",
-            usage=Usage(1, own, 0),
-            cost=lambda _, own=own: own,
+            usage=Usage(1, used, 0),
+            cost=lambda _, count=used: count,
         )
-        for at, own in enumerate(tokens * (100 // len(tokens)))
+        for at, used in enumerate(tokens * (100 // len(tokens)))
     ]
     candidate = Candidate(None, None, ())
     candidate.add_heldout(rollouts)
@@ -129,5 +131,8 @@ def test_a_base_over_max_chars_is_cut_though_nothing_fails_and_no_longer_seed_ta
     result = simulate(
         endpoint, **wordy, split=(16, 24, 40), search={"max_chars": 100, "max_calls": 300}
     )
-    assert {one["origin"] for one in result.details["candidates"]} >= {"seed", "shorten"}
+    assert {candidate["origin"] for candidate in result.details["candidates"]} >= {
+        "seed",
+        "shorten",
+    }
     assert (result.verdict, result.details["gate"]) == ("inconclusive", None)

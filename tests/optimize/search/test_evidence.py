@@ -34,8 +34,8 @@ def rollouts(scores, prefix="t"):
 
 def believing(*candidates):
     beliefs = Beliefs(0.5)
-    for one in candidates:
-        beliefs.add(one)
+    for candidate in candidates:
+        beliefs.add(candidate)
     return beliefs
 
 
@@ -44,9 +44,9 @@ def test_evidence_on_a_parent_moves_its_child_more_than_a_stranger():
     beliefs = believing(parent, stranger, child := candidate(parent))
     beliefs.observe(stranger, rollouts([1, 0] * 200, "other"))
     beliefs.observe(parent, rollouts([1, 1, 1, 1, 0] * 200))
-    assert [beliefs.estimate(one) for one in (parent, child, stranger)] == pytest.approx(
-        [0.8, 0.8, 0.5], abs=0.03
-    )
+    assert [
+        beliefs.estimate(candidate) for candidate in (parent, child, stranger)
+    ] == pytest.approx([0.8, 0.8, 0.5], abs=0.03)
     assert beliefs.spreads()[2] > 3 * beliefs.spreads()[0]
 
 
@@ -102,8 +102,8 @@ def test_a_text_that_is_all_new_may_be_far_from_its_parent():
     beliefs = believing(
         parent, touched := child(f"{old} more"), new := child(old.replace("old", "new"))
     )
-    for one, scores in ((parent, [0] * 200), (touched, [1] * 24), (new, [1] * 24)):
-        beliefs.observe(one, rollouts(scores, str(id(one))))
+    for candidate, scores in ((parent, [0] * 200), (touched, [1] * 24), (new, [1] * 24)):
+        beliefs.observe(candidate, rollouts(scores, str(id(candidate))))
     assert beliefs.estimate(new) > max(0.8, beliefs.estimate(touched))
 
 
@@ -113,7 +113,8 @@ def test_whole_rewrites_of_one_parent_tell_of_each_other():
 
     parent = Candidate(Proposed("c0", (), text("a"), "seed", "arm"), None, ())
     first, second = (
-        Candidate(Proposed("c1", (), text(one), "rewrite", "arm"), None, (parent,)) for one in "bc"
+        Candidate(Proposed("c1", (), text(letter), "rewrite", "arm"), None, (parent,))
+        for letter in "bc"
     )
     beliefs = believing(parent, first, second)
     beliefs.observe(parent, rollouts([0] * 200, "a"))
@@ -178,12 +179,12 @@ def test_outages_do_not_fail_a_screen():
 
 def test_the_front_keeps_a_specialist_and_drops_one_that_wins_nothing():
     general, specialist, useless = candidate(), candidate(), candidate()
-    for one, scores in (
+    for scored, scores in (
         (general, [1, 1, 1, 0]),
         (specialist, [0, 0, 0, 1]),
         (useless, [0.5, 0, 0, 0]),
     ):
-        one.add_heldout(rollouts(scores))
+        scored.add_heldout(rollouts(scores))
     assert pareto_front([general, specialist, useless]) == {general: 0.75, specialist: 0.25}
 
 
@@ -203,9 +204,9 @@ def test_the_finalist(entries, winner):
     estimates, standings = {}, {}
     for name, (estimate, score, control, cost, n) in entries.items():
         arm = SimpleNamespace(id=name, directive=SimpleNamespace(evolved={}))
-        one = Candidate(Proposed(name, (), {}, "seed", name), arm, ())
-        one.add_heldout(rollouts([float(at < round(score * n)) for at in range(n)]))
-        one.claimed = set(range(n))
+        made = Candidate(Proposed(name, (), {}, "seed", name), arm, ())
+        made.add_heldout(rollouts([float(at < round(score * n)) for at in range(n)]))
+        made.claimed = set(range(n))
         lift, controls = (
             SimpleNamespace(mean=score - control, ci=(0, 1)),
             {"blind": SimpleNamespace(score=control)},
@@ -219,7 +220,7 @@ def test_the_finalist(entries, winner):
             strongest="blind",
             unit="tokens",
         )
-        estimates[one], standings[name] = (
+        estimates[made], standings[name] = (
             estimate,
             SimpleNamespace(heldout=heldout, complete=n == 100),
         )

@@ -26,8 +26,8 @@ def test_a_toy_surface_is_evolved_by_a_toy_proposer_and_promoted(monkeypatch):
     result = simulate(endpoint, surface="motto", seeds=None, search={"proposer": toy})
     assert result.verdict == "promoted"
     assert directives.load("router").texts == {"system": SEED_DIRECTIVE, "motto": "Follow RULE-0."}
-    assert {one.key for one in toy.assignments} == {"motto"}
-    seen = {case.example.task.id for one in toy.assignments for case in one.cases}
+    assert {assignment.key for assignment in toy.assignments} == {"motto"}
+    seen = {case.example.task.id for assignment in toy.assignments for case in assignment.cases}
     assert set() < seen <= set(result.details["splits"]["train"])
     assert not endpoint.calls["reflector"]
 

@@ -27,7 +27,9 @@ def run(endpoint, calls=300, split=(40, 20, 2), search=None, **changes):
 
 
 def best(details):
-    return next(one for one in details["candidates"] if one["id"] == details["best"]["id"])
+    return next(
+        candidate for candidate in details["candidates"] if candidate["id"] == details["best"]["id"]
+    )
 
 
 def kinds(details):
@@ -45,7 +47,7 @@ def test_it_finds_a_planted_gain_and_never_shows_the_reflector_a_held_out_task()
     )
     assert not endpoint.tickets_shown["worker"] & {task[2:] for task in details["splits"]["test"]}
     assert (best(details)["heldout"]["n"], best(details)["heldout"]["partial"]) == (20, False)
-    for heldout in (one["heldout"] for one in details["candidates"]):
+    for heldout in (candidate["heldout"] for candidate in details["candidates"]):
         assert heldout["n"] > 0 and heldout["ci"][0] <= heldout["score"] <= heldout["ci"][1]
 
 
@@ -147,8 +149,10 @@ def test_a_gain_that_mends_no_shown_failure_survives_and_wins():
 def test_nobody_is_bred_from_on_a_few_held_out_tasks():
     journal = Journal()
     details = run(planted(), 900, (40, 60, 2), journal=journal, concurrency=32)
-    sizes = {one["id"]: one["heldout"]["n"] for one in details["candidates"]}
-    parents = {parent for one in details["candidates"] for parent in one["parents"]} - {"c0"}
+    sizes = {candidate["id"]: candidate["heldout"]["n"] for candidate in details["candidates"]}
+    parents = {parent for candidate in details["candidates"] for parent in candidate["parents"]} - {
+        "c0"
+    }
     assert len(parents) > 1 and min(sizes[parent] for parent in parents) >= 24
     assert min(led.n for led in journal.record.leaders) >= 24
 
@@ -170,18 +174,25 @@ def test_a_small_search_leaves_slots_idle_rather_than_breed_all_at_once():
 def test_a_search_starts_from_the_promoted_version():
     endpoint = planted(**EASY)
     promoted = simulate(endpoint).best
-    seeds = [one for one in run(endpoint, 100, seed=1)["candidates"] if not one["parents"]]
-    assert [(one["source"], one["texts"]) for one in seeds[1:]] == [
+    seeds = [
+        candidate
+        for candidate in run(endpoint, 100, seed=1)["candidates"]
+        if not candidate["parents"]
+    ]
+    assert [(seed["source"], seed["texts"]) for seed in seeds[1:]] == [
         ("promoted:router@1", promoted.texts)
     ]
 
 
 def test_general_advice_is_no_seed_beside_a_real_prompt():
     sources = [
-        [one.get("source") for one in run(planted(), 60, seeds=None, base=base)["candidates"]]
+        [
+            candidate.get("source")
+            for candidate in run(planted(), 60, seeds=None, base=base)["candidates"]
+        ]
         for base in ({"text": "Route."}, None)
     ]
-    assert ["starter:system/format" in own for own in sources] == [False, True]
+    assert ["starter:system/format" in found for found in sources] == [False, True]
 
 
 def test_patience_ends_a_search_that_gains_nothing():
@@ -197,7 +208,7 @@ def test_a_fixed_passage_is_in_every_candidate():
     )
     details = run(endpoint, base={"text": "Route it. <fixed>No refunds.</fixed>"})
     assert "fixed" in kinds(details) and len(details["candidates"]) > 1
-    assert all("No refunds." in one["texts"]["system"] for one in details["candidates"])
+    assert all("No refunds." in candidate["texts"]["system"] for candidate in details["candidates"])
 
 
 def test_long_traces_are_trimmed_to_the_reflectors_context():
@@ -223,8 +234,8 @@ def test_a_search_that_broke_in_a_screen_goes_on_from_the_journal():
 
     def is_a_screen(request):
         return any(
-            one.texts["system"] == request.messages[0]["content"]
-            for one in journal.record.pending.values()
+            proposal.texts["system"] == request.messages[0]["content"]
+            for proposal in journal.record.pending.values()
         )
 
     class Breaks(InProcess):
@@ -237,7 +248,7 @@ def test_a_search_that_broke_in_a_screen_goes_on_from_the_journal():
         run(endpoint, 400, journal=journal, cache=cache, backend=Breaks)
     before, pending = set(journal.record.candidates), set(journal.record.pending)
     details = run(endpoint, 400, journal=journal, cache=cache)
-    settled = [one["id"] for one in (*details["candidates"], *details["refusals"])]
+    settled = [proposal["id"] for proposal in (*details["candidates"], *details["refusals"])]
     assert pending and before | pending < set(settled) and len(settled) == len(set(settled))
     assert endpoint.calls.total() <= 400 + 2  # the second run probes both models again
 
@@ -263,7 +274,9 @@ def test_each_surface_evolves_and_the_others_stay(surface):
         lambda request, number: f"```\n{advice} v{number}\n```", ease=-3.0, gain=8.0
     )
     details = run(endpoint, 600, (20, 16, 2), surface=surface, seeds=None, k=2, check=only_right)
-    seed = next(one for one in details["candidates"] if not one["parents"])["texts"]
+    seed = next(candidate for candidate in details["candidates"] if not candidate["parents"])[
+        "texts"
+    ]
     changed = {key: text for key, text in details["best"]["texts"].items() if text != seed.get(key)}
     assert {key.partition("/")[0] for key in changed} == {surface}
     assert any(advice in text for text in changed.values())
@@ -285,7 +298,7 @@ def test_changes_to_two_texts_are_merged(monkeypatch):
         concurrency=32,
     )
     candidates = journal.record.candidates
-    merges = [one for one in candidates.values() if one.origin == "merge"]
+    merges = [candidate for candidate in candidates.values() if candidate.origin == "merge"]
     assert merges
     for merge in merges:
         first, second = (candidates[parent].texts for parent in merge.parents)
@@ -297,7 +310,7 @@ def test_the_choice_of_parent_can_be_replaced(monkeypatch):
     def oldest(values, rng):
         return next(iter(values))
 
-    own = partial(search, make_schedule=partial(Racing, choose_parent=oldest))
-    monkeypatch.setattr("optimize.job.main.search", own)
+    search_from_oldest = partial(search, make_schedule=partial(Racing, choose_parent=oldest))
+    monkeypatch.setattr("optimize.job.main.search", search_from_oldest)
     children = run(planted(**EASY | {"kinds": 8}))["candidates"][1:]
-    assert len(children) > 3 and {tuple(one["parents"]) for one in children} == {("c0",)}
+    assert len(children) > 3 and {tuple(child["parents"]) for child in children} == {("c0",)}

@@ -74,8 +74,10 @@ def test_retries_are_played_on_the_stored_endpoint_or_around_ones_own_call(surfa
             pinned=surface == "refine",
         )
         assert run(lines, prompt=task["prompt"], check=check)["answer"].endswith(task["answer"])
-    own = [line.replace(").output", ", model=ask).output") for line in lines]
-    assert run(own, prompt=task["prompt"], check=check, ask=ask)["answer"].endswith(task["answer"])
+    with_model = [line.replace(").output", ", model=ask).output") for line in lines]
+    assert run(with_model, prompt=task["prompt"], check=check, ask=ask)["answer"].endswith(
+        task["answer"]
+    )
     assert (
         asked
         == {

@@ -146,7 +146,7 @@ def test_without_a_state_only_a_reading_call_that_succeeded_counts(tool, failed,
 
 def judge_of(*answers):
     Path("tasks.jsonl").write_text(
-        "\n".join(json.dumps({"prompt": str(one), "answer": one}) for one in answers)
+        "\n".join(json.dumps({"prompt": str(answer), "answer": answer}) for answer in answers)
     )
     examples, _ = load_examples(DataConfig(path="tasks.jsonl"))
     return build_judge(JudgeConfig(kind="checklist"), examples), examples
@@ -155,8 +155,8 @@ def judge_of(*answers):
 def test_each_task_is_graded_by_its_own_checklist():
     judge, examples = judge_of({"facts": [CAUSE]}, {"facts": [COST]})
     scores = [
-        asyncio.run(judge(one.task, Attempt("It cost 1200."), one.key, "")).value
-        for one in examples
+        asyncio.run(judge(example.task, Attempt("It cost 1200."), example.key, "")).value
+        for example in examples
     ]
     assert scores == [0, 1]
 

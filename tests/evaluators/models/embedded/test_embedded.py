@@ -54,8 +54,8 @@ def after_examples(system, *countries):
             {"role": "assistant", "content": capital},
         ]
     return [
-        Request([*messages, {"role": "user", "content": f"Capital of {one}?"}], 0, 4)
-        for one in countries
+        Request([*messages, {"role": "user", "content": f"Capital of {country}?"}], 0, 4)
+        for country in countries
     ]
 
 
@@ -202,9 +202,9 @@ def test_prefixes_beyond_their_room_are_dropped_and_all_calls_are_answered(
 ):
     monkeypatch.setattr(generator, "KEPT_TOKENS", 110)
     requests = [
-        one
+        request
         for n in range(4)
-        for one in after_examples(f"Quiz {n}. Name the city.", "France", "Germany")
+        for request in after_examples(f"Quiz {n}. Name the city.", "France", "Germany")
     ]
     assert [reply.text for reply in answers(backend, *requests)] == ["Paris", "Berlin"] * 4
     assert sum(map(len, {batch.prefix for batch, _ in batches if batch.kept})) > 110

@@ -129,14 +129,14 @@ def test_its_tool_description_evolves_and_is_promoted_at_its_own_temperature():
     endpoint = scripted(lambda request, number: "Takes an id such as O-1.")
     with ScriptedServer(answer) as server:
         agent = agent_at(server.url, tools=[look_up], model_settings={"temperature": 0.9})
-        own = {
+        changes = {
             "data": {"path": tasks(24)},
             "split": (6, 6, 12),
             "judge": "exact",
             "gate": {"repeats": 1},
         }
         result = simulate(
-            endpoint, **own, worker=agent, surface="tools", base=None, search={"max_calls": 80}
+            endpoint, **changes, worker=agent, surface="tools", base=None, search={"max_calls": 80}
         )
     assert (result.verdict, *result.best.evolved.values()) == (
         "promoted",

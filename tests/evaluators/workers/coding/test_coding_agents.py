@@ -162,7 +162,7 @@ os.symlink(sys.argv[0], "link"); os.mkdir("__pycache__"); open("__pycache__/calc
         worker,
         directive=retrying,
         fields={"repo": "sum"},
-        check=lambda _, one: states.append(one.state) or 0,
+        check=lambda _, attempt: states.append(attempt.state) or 0,
     )
     changed = {
         "files": {"calc.py": "a - b # $MY_API_KEY"},

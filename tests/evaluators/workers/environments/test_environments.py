@@ -120,7 +120,7 @@ def test_a_bad_call_goes_back_to_the_model_in_a_history_that_endpoints_accept(ca
     assert said in result["content"]
     assert asked["tool_calls"][0]["function"]["name"]
     assert isinstance(json.loads(asked["tool_calls"][0]["function"]["arguments"]), dict)
-    assert [one.failed for one in answer.kept.attempt.tool_calls] == [True, False]
+    assert [call.failed for call in answer.kept.attempt.tool_calls] == [True, False]
 
 
 def test_the_turn_limit_is_a_failure_whatever_the_state():

@@ -104,7 +104,9 @@ def test_a_long_document_is_read_in_pages():
     ],
 )
 def test_a_date_is_read_as_people_write_it_and_the_latest_counts(name, content):
-    assert [one.day for one in read_documents(folder({name: content}))] == [date(2031, 3, 24)]
+    assert [document.day for document in read_documents(folder({name: content}))] == [
+        date(2031, 3, 24)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -68,10 +68,12 @@ def test_the_default_bench_compares_every_strategy_and_leaves_the_test_sealed(be
     assert endpoint.calls["analyst"] > 0 == endpoint.calls["reflector"]
 
     refined = [
-        one for one in record.rollouts.values() if one.arm == record.candidates["refine@3"].arm
+        rollout
+        for rollout in record.rollouts.values()
+        if rollout.arm == record.candidates["refine@3"].arm
     ]
     assert table["refine@3"]["steered"] == pytest.approx(
-        sum(len(one.work.shots) > 1 for one in refined) / 24
+        sum(len(rollout.work.shots) > 1 for rollout in refined) / 24
     )
     assert table["diverse@3"]["steered"] == 1
     for row in (row for row in table.values() if row["kind"] == "arm"):
@@ -79,7 +81,11 @@ def test_the_default_bench_compares_every_strategy_and_leaves_the_test_sealed(be
         assert row["controls"]["blind"]["score"] == pytest.approx(
             table["blind"]["score"]
         )  # one pool for all
-        assert row["q"] >= row["p"] >= max(one["lift"]["p"] for one in row["controls"].values())
+        assert (
+            row["q"]
+            >= row["p"]
+            >= max(control["lift"]["p"] for control in row["controls"].values())
+        )
 
 
 def test_a_planted_gain_wins_and_a_second_run_calls_nothing_and_logs_no_twin(bench, endpoint):
@@ -125,7 +131,11 @@ def test_a_users_strategy_and_a_promoted_directive_run_as_they_are_defined(bench
     )
     record = read_record(Path("run1"))
     shots = {
-        label: {len(one.work.shots) for one in record.rollouts.values() if one.arm == arm.arm}
+        label: {
+            len(rollout.work.shots)
+            for rollout in record.rollouts.values()
+            if rollout.arm == arm.arm
+        }
         for label, arm in record.candidates.items()
     }
     assert shots == {"second_look@2": {2}, "old v1": {3}}

@@ -72,7 +72,8 @@ def test_it_names_the_tasks_that_fail_and_the_facts_that_leak():
     assert "guessed (tasks.csv, row 4) fails" in done.stdout and '"March" in guessed' in done.stdout
     assert '"cellar" in leaky' in done.stdout and "never read: log.md" in done.stdout
     figures = [
-        (one["shallow"]["score"], one["deep"]["score"], one["leaks"]) for one in result()["tasks"]
+        (task["shallow"]["score"], task["deep"]["score"], task["leaks"])
+        for task in result()["tasks"]
     ]
     assert figures == [(0, 1, []), (0.25, 1, ["cellar"]), (0.5, 1, ["frost", "March"]), (0, 0, [])]
     assert not result()["passed"] and sorted(path.name for path in Path().iterdir()) == [
@@ -144,8 +145,8 @@ def test_a_check_is_held_against_the_judge_and_never_sees_the_references():
     )
     answers = [("5", "4"), ("5", "It is 4"), ("many", "4"), ("3", "4"), ("4", "4")]
     rows = [
-        {"prompt": f"Sum {n}", "answer": 4, "Shallow": one, "deep": two}
-        for n, (one, two) in enumerate(answers)
+        {"prompt": f"Sum {n}", "answer": 4, "Shallow": shallow, "deep": deep}
+        for n, (shallow, deep) in enumerate(answers)
     ]
     settings = ("data.path=tasks.csv", "check.function=check.py:check", "out=out")
     said = calibrate(rows, *settings, "judge=numeric").stdout
@@ -169,7 +170,10 @@ def test_a_runs_first_attempts_are_graded_again_and_its_test_split_stays_sealed(
     assert done.returncode == 0, done.stderr
     record = read_record(run)
     sealed = record.started.splits["test"]
-    grades = {(one.task, one.chosen.attempt.output): one.score for one in record.rollouts.values()}
+    grades = {
+        (rollout.task, rollout.chosen.attempt.output): rollout.score
+        for rollout in record.rollouts.values()
+    }
     kept = [grade for (name, _), grade in grades.items() if name not in sealed]
     assert len(kept) < len(grades) and 0 < sum(kept) < len(kept)
     wrong, right = kept.count(0), kept.count(1)
@@ -232,10 +236,10 @@ def test_a_stored_result_keeps_its_keys_and_figures(sample):
     shutil.copy(sample / "tasks.csv", "tasks.csv")
     assert beatblind("calibrate", *CHECKLIST, "check=regex", "check.pattern=seal").returncode == 0
     before, now = result(sample), result()
-    for own in (before, now):
-        del own["notes"]  # prose may be reworded
-        for one in own["tasks"]:
-            del one["shallow"]["feedback"], one["deep"]["feedback"]
+    for figures in (before, now):
+        del figures["notes"]  # prose may be reworded
+        for task in figures["tasks"]:
+            del task["shallow"]["feedback"], task["deep"]["feedback"]
     assert {key: now[key] for key in before} == before
 
 

@@ -28,7 +28,7 @@ def test_each_distinct_model_gets_three_calls_and_nothing_is_read_or_written(tmp
             server, "reflector.name=big", "analyst.temperature=0", "data.path=missing.csv"
         )
     assert (result.returncode, statuses(result)) == (0, ["ok"] * 8)
-    assert [one.body["model"] for one in server.requests] == ["worker"] * 3 + ["big"] * 3
+    assert [sent.body["model"] for sent in server.requests] == ["worker"] * 3 + ["big"] * 3
     assert "model, analyst: worker" in result.stdout
     assert not list(tmp_path.iterdir())
 
@@ -92,7 +92,7 @@ def test_an_endpoint_that_refuses_the_second_turn_fails_tool_calling():
     ) as server:
         result = probe(server, "probe.tools=true")
     assert (result.returncode, statuses(result)) == (1, ["ok", "ok", "ok", "FAILED"])
-    assert [one["role"] for one in server.requests[2].body["messages"]] == [
+    assert [message["role"] for message in server.requests[2].body["messages"]] == [
         "user",
         "assistant",
         "tool",

@@ -16,15 +16,17 @@ CUT = [["1"], ["2", "1"], ["2", "2", "1"], ["2", "3", "2"]]
 
 def replay(records, *settings, name="corpus.jsonl"):
     Path(name).write_text(
-        records if isinstance(records, str) else "".join(json.dumps(one) + "\n" for one in records)
+        records
+        if isinstance(records, str)
+        else "".join(json.dumps(record) + "\n" for record in records)
     )
     return beatblind("replay", name, "out=again", *settings)
 
 
 def listed(pool, **more):
     return [
-        {"prompt": f"Task {at}", "answer": "1", "samples": own, **more}
-        for at, own in enumerate(pool)
+        {"prompt": f"Task {at}", "answer": "1", "samples": samples, **more}
+        for at, samples in enumerate(pool)
     ]
 
 
@@ -41,9 +43,9 @@ def refusal(result):
     return result.stderr
 
 
-def by_model(at, own):
+def by_model(at, samples):
     return {"prompt": f"Task {at}", "answer": 1} | {
-        f"gpt-4.{n}": {"text": one} for n, one in enumerate(own)
+        f"gpt-4.{n}": {"text": sample} for n, sample in enumerate(samples)
     }
 
 
@@ -51,14 +53,14 @@ def by_model(at, own):
     ("records", "output"),
     [
         (listed(POOL), "samples"),
-        (listed([[int(one) for one in own] for own in POOL]), "samples"),
-        (listed([[{"text": one} for one in own] for own in POOL]), "samples.text"),
-        (listed([json.dumps(own) for own in POOL]), "samples.*"),
+        (listed([[int(sample) for sample in samples] for samples in POOL]), "samples"),
+        (listed([[{"text": sample} for sample in samples] for samples in POOL]), "samples.text"),
+        (listed([json.dumps(samples) for samples in POOL]), "samples.*"),
         (
-            [by_model(at, own) for at, own in enumerate(POOL)],
+            [by_model(at, samples) for at, samples in enumerate(POOL)],
             "[gpt-4.0.text,gpt-4.1.text,GPT-4.2.text]",
         ),
-        ([by_model(at, own) for at, own in enumerate(POOL)], "*.text"),
+        ([by_model(at, samples) for at, samples in enumerate(POOL)], "*.text"),
         (
             [
                 {"prompt": f"Task {at}", "answer": 1, "reply": POOL[at][n]}
@@ -84,7 +86,7 @@ def test_recorded_checks_grades_tokens_and_order_are_used_with_no_key():
     ]
     text = "\n".join(["Prompt;Try;Reply;Lint;Right;Used", *lines])
     fields = ("output=reply", "order=try", "check=lint", "grade=right", "tokens=used")
-    result = replay(text, *(f"corpus.{one}" for one in fields), name="corpus.csv")
+    result = replay(text, *(f"corpus.{field}" for field in fields), name="corpus.csv")
     assert scores(result) == pytest.approx({**SCORES, "check@3": 0.75, "check_vote@3": 0.75})
     assert "1,200 tokens" in result.stdout
 
@@ -101,9 +103,9 @@ def test_a_check_sees_neither_the_key_nor_the_recorded_grades():
     "pool",
     [
         CUT,
-        [[*own, None, None][:3] for own in CUT],
-        [[*own, "", ""][:3] for own in CUT],
-        [[*own, own[-1], own[-1]][:3] for own in CUT] * 10,
+        [[*samples, None, None][:3] for samples in CUT],
+        [[*samples, "", ""][:3] for samples in CUT],
+        [[*samples, samples[-1], samples[-1]][:3] for samples in CUT] * 10,
         [["2"], ["1", "2"], ["1", "2", "1"]],  # stopped by something that was not recorded
     ],
     ids=["short", "nulls", "blanks", "copies", "ragged"],
@@ -112,7 +114,7 @@ def test_a_pool_that_was_cut_is_not_voted_on_or_reordered(pool):
     fields = ("corpus.output=samples", "judge=numeric")
     for more in ([], ["selector=vote"], ["selector=vote", "k=3"]):
         assert "cut at the first pass" in refusal(replay(listed(pool), *fields, *more))
-    first = sum(own[0] == "1" for own in pool) / len(pool)
+    first = sum(samples[0] == "1" for samples in pool) / len(pool)
     assert scores(replay(listed(pool), *fields, "k=1")) == pytest.approx({"blind": first})
 
 

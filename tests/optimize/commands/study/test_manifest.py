@@ -39,7 +39,9 @@ def edit(path, old, new):
 
 def develop_on(*ids):
     examples, _ = load_examples(DataConfig(path="tasks.csv"))
-    Ledger(Store(), "another").record_use([one for one in examples if one.task.id in ids])
+    Ledger(Store(), "another").record_use(
+        [example for example in examples if example.task.id in ids]
+    )
 
 
 def refusal(*arguments):

@@ -34,8 +34,8 @@ def pairs(*rows):
     the baseline.
     """
     return [
-        (rollout(task, family, own, own_score), rollout(task, family, other, other_score))
-        for task, (family, own, own_score, other, other_score) in enumerate(rows)
+        (rollout(task, family, cost, score), rollout(task, family, other, other_score))
+        for task, (family, cost, score, other, other_score) in enumerate(rows)
     ]
 
 
@@ -78,8 +78,8 @@ def test_unknown_tokens_are_not_zero():
 
 
 def test_hanging_on_a_hard_task_counts_as_failing_it():
-    *rest, (own, other) = pairs(*SAVING, (6, 0, 0, 9, 1))
-    assert ruled([*rest, (replace(own, lost="timeout"), other)]).outcome == "not_proven"
+    *rest, (candidate, other) = pairs(*SAVING, (6, 0, 0, 9, 1))
+    assert ruled([*rest, (replace(candidate, lost="timeout"), other)]).outcome == "not_proven"
 
 
 @pytest.mark.parametrize(("wins", "losses"), [(1, 0), (6, 0), (9, 1), (3, 8), (0, 4), (560, 500)])

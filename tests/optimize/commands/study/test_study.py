@@ -36,7 +36,7 @@ def untracked(request):
 
 
 def cases(server):
-    return [case for one in server.requests if (case := case_of(one.body)) is not None]
+    return [case for sent in server.requests if (case := case_of(sent.body)) is not None]
 
 
 def test_a_real_lift_is_proven_logged_and_never_promoted(mlruns):
@@ -55,7 +55,7 @@ def test_a_real_lift_is_proven_logged_and_never_promoted(mlruns):
     client = open_client()
     parent, child = sorted(
         client.search_runs([client.get_run(result["mlflow_run_id"]).info.experiment_id]),
-        key=lambda one: "lift" in one.data.metrics,
+        key=lambda logged: "lift" in logged.data.metrics,
     )
     assert (parent.data.tags["verdict"], parent.info.status, child.data.metrics["lift"]) == (
         "proven",
@@ -96,7 +96,10 @@ def test_a_lift_below_the_minimum_is_not_proven_and_can_set_the_exit_status():
 def test_a_lift_on_only_one_of_two_models_is_refused():
     with ScriptedServer(lambda body: helps(body) if body["model"] == "a" else "0") as server:
         result = study(server, "study.models=[a,b]")
-    assert [(one["model"], one["lift"]) for one in result["conditions"]] == [("a", 1), ("b", 0)]
+    assert [(condition["model"], condition["lift"]) for condition in result["conditions"]] == [
+        ("a", 1),
+        ("b", 0),
+    ]
     assert (
         result["outcome"] == "not_proven" and result["reason"].startswith("On b: ") and looks() == 1
     )
@@ -109,7 +112,7 @@ def test_a_winner_that_flips_between_budgets_is_flagged():
     write_tasks(each=1)
     with ScriptedServer(script) as server:
         result = study(server, "study.budgets=[50,500]", "study.budget_of=model.max_tokens")
-    assert [one["lift"] for one in result["conditions"]] == [-1, 1]
+    assert [condition["lift"] for condition in result["conditions"]] == [-1, 1]
     assert result["outcome"] == "not_proven"
     assert (
         "leads at model.max_tokens=500 (+1.000) and trails at model.max_tokens=50"
@@ -122,7 +125,7 @@ def test_the_arms_take_turns_going_first_each_in_a_conversation_of_its_own():
     write_tasks(each=1)
     with ScriptedServer(helps) as server:
         study(server, "concurrency=1")
-    bodies = [one.body for one in server.requests[1:]]
+    bodies = [sent.body for sent in server.requests[1:]]
     first = {case_of(body): is_steered(body) for body in reversed(bodies)}
     assert sum(first.values()) == 6 and len(first) == 12
     assert {tuple(message["role"] for message in body["messages"]) for body in bodies} == {
@@ -248,7 +251,7 @@ def test_each_model_inherits_from_model_and_not_from_the_first():
             == 0
         )
         assert run()["outcome"] == "proven"
-    assert {(one.body["model"], one.body["temperature"]) for one in server.requests} == {
+    assert {(sent.body["model"], sent.body["temperature"]) for sent in server.requests} == {
         ("a", 0.9),
         ("b", 0.7),
     }

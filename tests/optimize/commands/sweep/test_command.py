@@ -73,7 +73,9 @@ def test_eight_jobs_take_one_look_after_the_last_has_ended(
     result, ((shown, looked), *later) = read("run1/result.json"), seen[7:]
     test = set(result["splits"]["test"])
     assert not later and not looked
-    assert shown["worker"] and test.isdisjoint(ticket for own in shown.values() for ticket in own)
+    assert shown["worker"] and test.isdisjoint(
+        ticket for tickets in shown.values() for ticket in tickets
+    )
     assert test <= {f"T-{number}" for number in endpoint.tickets_shown["worker"]}
     assert (len(looks()), result["verdict"], result["gate"]["look"]) == (1, "promoted", 1)
     assert directives.load("router").text == result["best"]["texts"]["system"]
@@ -140,11 +142,11 @@ def test_a_sealed_sweep_can_be_extended_and_gated_with_another_winner(untracked,
 def test_each_split_has_its_own_winner_tested_on_tasks_that_no_job_used(untracked, sweep):
     assert beatblind(*sweep, "data.split_seed=0,1").returncode == 0
     results = read("run1/result.json")["questions"]
-    assert [(one["name"], one["verdict"]) for one in results] == [
+    assert [(result["name"], result["verdict"]) for result in results] == [
         (f"router.split{n}", "promoted") for n in (0, 1)
     ]
     clean = set(results[0]["splits"]["test"]) & set(results[1]["splits"]["test"])
-    assert [one["gate"]["n"] for one in results] == [len(clean)] * 2
+    assert [result["gate"]["n"] for result in results] == [len(clean)] * 2
     assert len(clean) < 30
 
 

@@ -53,8 +53,8 @@ def test_the_plan_leaves_out_test_tasks_that_another_split_trains_on():
     jobs = {"a": {}, "b": {"data": {"split_seed": 1}}}
     _, (first, second) = pose_questions(configs(planted(), jobs))
     other = second.experiments["b"].splits
-    clean = {one.task.id for one in first.experiments["a"].splits.test} & {
-        one.task.id for one in other.test
+    clean = {example.task.id for example in first.experiments["a"].splits.test} & {
+        example.task.id for example in other.test
     }
     assert shares(jobs).plan.families == len(clean) < 100
 
@@ -94,8 +94,8 @@ def test_jobs_share_their_controls_and_seeds_search_apart():
     first, second = (entry.record for entry in swept.entries)
     assert second.accounts.cache_hits >= 8  # the base prompt on each held-out task
     evolved = [
-        {one.texts["system"] for one in own.candidates.values() if one.parents}
-        for own in (first, second)
+        {proposal.texts["system"] for proposal in record.candidates.values() if proposal.parents}
+        for record in (first, second)
     ]
     assert all(evolved)
     assert evolved[0].isdisjoint(evolved[1])

@@ -17,7 +17,9 @@ def test_the_report_and_mlflow_show_every_job_with_the_winner_first():
     endpoint = planted(**EASY)
     with serving(endpoint) as url:
         settings = [
-            one for one in overrides(endpoint, url, (4, 20, 30)) if not one.startswith("seeds")
+            argument
+            for argument in overrides(endpoint, url, (4, 20, 30))
+            if not argument.startswith("seeds")
         ]
         Path("idle.md").write_text("PLAYBOOK: <b>be idle</b>")
         Path("rule.md").write_text("PLAYBOOK: RULE-0")

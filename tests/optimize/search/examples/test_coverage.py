@@ -16,7 +16,7 @@ def test_a_set_of_free_answers_ends_on_a_typical_example_and_keeps_its_other_ord
     given = [*USUAL, ODD]
     *others, last = Coverage(given, {}).typical_last(given)
     assert last in USUAL
-    assert others == [one for one in given if one != last]
+    assert others == [example for example in given if example != last]
 
 
 def test_a_set_of_classes_keeps_its_order():

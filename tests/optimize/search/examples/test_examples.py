@@ -91,7 +91,11 @@ def test_only_train_tasks_are_examples_and_none_is_scored_with_itself():
     train = {data[int(task)]["prompt"] for task in details["splits"]["train"]}
     assert (
         set()
-        < {one.user for own in details["candidates"] for one in examples_of(own["texts"])}
+        < {
+            example.user
+            for candidate in details["candidates"]
+            for example in examples_of(candidate["texts"])
+        }
         <= train
     )
     assert all(messages[-1] not in messages[:-1] for messages in endpoint.asked)
@@ -103,23 +107,28 @@ def test_the_first_set_covers_a_rare_class():
         for number, row in enumerate(rows(3))
     ]
     first = next(
-        one for one in run(Imitator(), data={"path": data}).details["candidates"] if one["parents"]
+        candidate
+        for candidate in run(Imitator(), data={"path": data}).details["candidates"]
+        if candidate["parents"]
     )
     assert (
-        min(Counter(one.assistant for one in examples_of(first["texts"]))[team] for team in TEAMS)
+        min(
+            Counter(example.assistant for example in examples_of(first["texts"]))[team]
+            for team in TEAMS
+        )
         >= 2
     )
 
 
 def test_failures_become_examples():
     result = run(Imitator(), topics=24, calls=600)
-    assert len({topic(one.user) for one in examples_of(result.best.texts)}) >= 21
+    assert len({topic(example.user) for example in examples_of(result.best.texts)}) >= 21
     assert result.details["best"]["origin"] in ("add", "swap", "drop", "reorder")
 
 
 def test_the_most_examples_can_be_set():
     details = run(Imitator(), topics=24, search={"max_calls": 400, "max_examples": 5}).details
-    assert max(len(examples_of(one["texts"])) for one in details["candidates"]) == 5
+    assert max(len(examples_of(candidate["texts"])) for candidate in details["candidates"]) == 5
 
 
 def test_a_worker_that_reasons_also_gets_its_own_passing_replies():
@@ -129,7 +138,8 @@ def test_a_worker_that_reasons_also_gets_its_own_passing_replies():
     )
     details = run(Imitator({"x0": working, "x3": working})).details
     answers = [
-        {one.assistant for one in examples_of(own["texts"])} for own in details["candidates"]
+        {example.assistant for example in examples_of(candidate["texts"])}
+        for candidate in details["candidates"]
     ]
     assert {working} in answers and set(TEAMS) in answers
 
@@ -145,7 +155,9 @@ def test_a_key_that_is_no_answer_is_never_shown():
     endpoint = Imitator({"x0": "It is billing."})
     details = run(endpoint, data={"path": data}, judge="checklist").details
     assert {
-        one.assistant for own in details["candidates"] for one in examples_of(own["texts"])
+        example.assistant
+        for candidate in details["candidates"]
+        for example in examples_of(candidate["texts"])
     } == {"It is billing."}
 
 
@@ -158,7 +170,7 @@ def test_an_example_holds_the_columns_that_its_answer_rests_on():
     result = simulate(
         Imitator(), split=(60, 30, 60), base={"text": "Route it for {{plan}}. " * 9}, **settings
     )
-    assert {one.context for one in examples_of(result.best.texts)} == {"plan: gold"}
+    assert {example.context for example in examples_of(result.best.texts)} == {"plan: gold"}
 
 
 def test_examples_evolve_beside_a_system_prompt():
@@ -211,14 +223,14 @@ def test_the_wording_still_evolves_when_no_example_fits():
 
 
 def test_a_seeds_examples_are_built_on_but_for_those_that_are_not_train_tasks():
-    own = [{"user": f"On topic x{at}", "assistant": TEAMS[at % 3]} for at in range(12)]
+    clean = [{"user": f"On topic x{at}", "assistant": TEAMS[at % 3]} for at in range(12)]
     leaky = [{"user": row["prompt"], "assistant": row["answer"]} for row in rows(24)[:6]]
-    seed = {"text": "\n".join(map(json.dumps, own + leaky))}
+    seed = {"text": "\n".join(map(json.dumps, clean + leaky))}
     details = run(Imitator(), topics=24, seeds=[seed], gate={"enabled": False}).details
     assert any("are held-out or test tasks" in note for note in details["notes"])
     assert 12 <= len(examples_of(details["candidates"][1]["texts"])) < 18
-    child = next(one for one in details["candidates"] if one["parents"] == ["c1"])
-    assert sum(one.user.startswith("On topic") for one in examples_of(child["texts"])) >= 6
+    child = next(candidate for candidate in details["candidates"] if candidate["parents"] == ["c1"])
+    assert sum(example.user.startswith("On topic") for example in examples_of(child["texts"])) >= 6
 
 
 def test_the_plan_says_what_examples_mean_for_a_promoted_prompt():

@@ -158,8 +158,8 @@ def test_examples_for_a_retry_need_a_second_attempt():
 
 
 def test_a_pool_in_a_file_can_be_gated_and_the_report_says_what_is_sent():
-    own = [{"prompt": f"On topic x{at}", "answer": TEAMS[at % 3]} for at in range(24)]
-    Path("pool.jsonl").write_text(pool_of(own)["text"].replace("\n", "\r\n"))
+    pool_rows = [{"prompt": f"On topic x{at}", "answer": TEAMS[at % 3]} for at in range(24)]
+    Path("pool.jsonl").write_text(pool_of(pool_rows)["text"].replace("\n", "\r\n"))
     result = run(Imitator(), topics=24, surface="nearest", directive="pool.jsonl")
     change = edits({}, {"nearest": result.best.texts["nearest"]})
     assert result.verdict == "promoted" and not change.examples

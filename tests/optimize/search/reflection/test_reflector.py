@@ -109,7 +109,7 @@ def test_a_long_prompt_is_changed_by_edits():
         lambda request, number: edit("", f"Rule {number}."), base={"text": base}
     )
     assert "at most 4 edits" in asked[0]
-    children = [one["texts"]["system"] for one in details["candidates"][1:]]
+    children = [candidate["texts"]["system"] for candidate in details["candidates"][1:]]
     assert children and all(
         text.startswith(base.strip()) and text.endswith(".") for text in children
     )

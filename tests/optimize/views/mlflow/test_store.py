@@ -76,7 +76,9 @@ class UnityCatalog(BaseHTTPRequestHandler):
                 aliases[body["alias"]], found = body["version"], {}
             elif wanted := re.fullmatch(r"versions/(?:by-alias/(\w+)|(\d+))", rest):
                 number = aliases.get(wanted[1], wanted[2])
-                found = next((one for one in versions if one["version"] == number), None)
+                found = next(
+                    (version for version in versions if version["version"] == number), None
+                )
             else:
                 found = {"prompt_versions": versions} if rest else {"name": name}
         self.send_response(404 if found is None else 200)

@@ -75,10 +75,13 @@ def test_a_run_is_a_parent_with_a_child_for_each_candidate_and_logging_again_add
     Path("current.md").write_text("=PLAYBOOK(1)")
     done = beatblind(*command, "model.price=[1,2]")
     assert (done.returncode, "Warning" in done.stderr) == (0, False)
-    (parent, *children), own = runs(), result()
+    (parent, *children), details = runs(), result()
     by_id = {child.data.tags[CANDIDATE]: child for child in children}
-    assert (parent.info.run_id, len(children)) == (own["mlflow_run_id"], len(own["candidates"]))
-    for candidate in own["candidates"]:
+    assert (parent.info.run_id, len(children)) == (
+        details["mlflow_run_id"],
+        len(details["candidates"]),
+    )
+    for candidate in details["candidates"]:
         child, heldout = by_id[candidate["id"]], candidate["heldout"]
         assert (child.data.tags[PARENT], child.data.metrics.keys()) == (parent.info.run_id, METRICS)
         logged = [
@@ -89,8 +92,8 @@ def test_a_run_is_a_parent_with_a_child_for_each_candidate_and_logging_again_add
         assert child.data.tags["beatblind.partial"] == str(heldout["n"] < 20).lower()
         assert artifact(child, "texts/system.md") == candidate["texts"]["system"]
     partial = [child.data.tags["beatblind.partial"] for child in children]
-    assert (children[0].data.tags[CANDIDATE], partial) == (own["best"]["id"], sorted(partial))
-    assert f"+{own['best']['texts']['system']}" in artifact(children[0], "diff.txt")
+    assert (children[0].data.tags[CANDIDATE], partial) == (details["best"]["id"], sorted(partial))
+    assert f"+{details['best']['texts']['system']}" in artifact(children[0], "diff.txt")
     assert (
         by_id["c0"].data.params["text.system"] == "'=PLAYBOOK(1)"
     )  # the table can be saved as CSV
@@ -98,9 +101,9 @@ def test_a_run_is_a_parent_with_a_child_for_each_candidate_and_logging_again_add
     record = read_record(Path("run1"))
     assert (parent.data.tags["verdict"], parent.data.metrics["test_score"]) == (
         "promoted",
-        own["gate"]["score"],
+        details["gate"]["score"],
     )
-    gate, (low, high) = own["gate"], own["gate"]["controls"]["random@k"]["ci"]
+    gate, (low, high) = details["gate"], details["gate"]["controls"]["random@k"]["ci"]
     assert [parent.data.tags[name] for name in ("score", "lift", "interval", "n", "cost")] == [
         *(
             f"{gate['score']:.2f}",
@@ -111,7 +114,7 @@ def test_a_run_is_a_parent_with_a_child_for_each_candidate_and_logging_again_add
     ]
     assert children[0].data.tags["n"] == "20 held-out"
     assert {
-        one.dataset.name: one.dataset.digest for one in parent.inputs.dataset_inputs
+        used.dataset.name: used.dataset.digest for used in parent.inputs.dataset_inputs
     } == record.started.digests
     assert artifact(parent, "report.html") == Path("run1/report.html").read_text()
     assert directives.load("prompts:/router@promoted") == directives.load("router")
@@ -120,7 +123,7 @@ def test_a_run_is_a_parent_with_a_child_for_each_candidate_and_logging_again_add
     assert (
         set()
         < {trace.data.spans[0].inputs["task"] for trace in sampled}
-        <= set(own["splits"]["heldout"])
+        <= set(details["splits"]["heldout"])
     )
 
     before = [(run.info.run_id, run.data.to_dictionary()) for run in runs()]
@@ -133,7 +136,7 @@ def test_a_run_is_a_parent_with_a_child_for_each_candidate_and_logging_again_add
         1,
     )
     curve = open_client().get_metric_history(parent.info.run_id, "best_heldout_score")
-    assert sorted((one.step, one.value) for one in curve) == sorted(
+    assert sorted((point.step, point.value) for point in curve) == sorted(
         {(x.spend.calls, x.score) for x in record.leaders}
     )
     assert not any(b"sk-never" in file.read_bytes() for file in Path().rglob("*") if file.is_file())
@@ -178,7 +181,7 @@ def test_candidates_appear_while_the_run_goes_on_and_no_model_call_waits_for_mlf
     )
     assert [run.data.tags["beatblind.best"] for run in runs()[1:]].count("true") == 1
     assert {run.data.tags[CANDIDATE]: run.data.metrics["heldout_score"] for run in runs()[1:]} == {
-        one["id"]: one["heldout"]["score"] for one in result()["candidates"]
+        candidate["id"]: candidate["heldout"]["score"] for candidate in result()["candidates"]
     }
 
 
@@ -310,7 +313,7 @@ def test_two_jobs_that_end_together_both_log_their_shared_rows():
     finally:
         event.remove(Session, "before_flush", overtake)
     for run_id in (ours, theirs):
-        assert [one.dataset.digest for one in client.get_run(run_id).inputs.dataset_inputs] == [
+        assert [used.dataset.digest for used in client.get_run(run_id).inputs.dataset_inputs] == [
             "abc"
         ]
 

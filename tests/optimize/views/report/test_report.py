@@ -50,8 +50,14 @@ def figures(comparison):
     controls = comparison.controls.values()
     return [
         figure
-        for one in controls
-        for figure in (one.k, one.score, one.cost_ratio, one.lift.mean, *one.lift.ci)
+        for control in controls
+        for figure in (
+            control.k,
+            control.score,
+            control.cost_ratio,
+            control.lift.mean,
+            *control.lift.ci,
+        )
     ]
 
 
@@ -79,14 +85,14 @@ def test_the_page_opens_with_the_score_before_and_after_and_shows_coinciding_con
     record = record_of(
         split=(3, 3, 40), base={"text": "Route the ticket with care."}, directive={"text": "RULE-0"}
     )
-    text, own = Page(render(record)).text, record.decision.comparison
-    blind = own.controls["blind"]
+    text, comparison = Page(render(record)).text, record.decision.comparison
+    blind = comparison.controls["blind"]
     assert (
-        f"{blind.score:.0%} → {own.score:.0%}" in text
+        f"{blind.score:.0%} → {comparison.score:.0%}" in text
         and f"{1 / blind.cost_ratio - 1:+.0%}" in text
     )
     assert (
-        len(own.controls),
+        len(comparison.controls),
         text.count("it scores"),
         "costs too little to buy a retry" in text,
     ) == (3, 1, True)
@@ -107,10 +113,13 @@ def test_a_cheaper_text_is_shown_beside_what_is_in_use_with_its_protected_groups
     texts = {"base": {"text": "RULE-0" + " and more" * 20}, "directive": {"text": "RULE-0"}}
     gate = {"goal": "cheaper", "protect": "desk", "margin": 0.2}
     record = record_of(endpoint, data={"path": rows}, gate=gate, **texts)
-    text, own = " ".join(Page(render(record)).text.split()), record.decision.comparison
-    assert f"from what is in use Cost{-own.saving.share:+.0%}" in text and "Is it as good?" in text
-    assert len(own.slices) == 2 and all(
-        f"{name}{one.n} " in text for name, one in own.slices.items()
+    text, comparison = " ".join(Page(render(record)).text.split()), record.decision.comparison
+    assert (
+        f"from what is in use Cost{-comparison.saving.share:+.0%}" in text
+        and "Is it as good?" in text
+    )
+    assert len(comparison.slices) == 2 and all(
+        f"{name}{change.n} " in text for name, change in comparison.slices.items()
     )
     assert "Retries" not in text and "Not shown" not in text
     assert "dashed margin, a loss of 20 points" in text and 'class="margin dashed"' in render(
@@ -196,7 +205,9 @@ def test_the_held_out_controls_are_those_of_the_search_or_are_not_shown():
     recorded = record.searched.standings[record.searched.best].heldout
     assert figures(compare(heldout_pairing(record))) == pytest.approx(figures(recorded))
     record.rollouts = {
-        key: one for key, one in record.rollouts.items() if not one.task.endswith(("0", "2", "4"))
+        key: rollout
+        for key, rollout in record.rollouts.items()
+        if not rollout.task.endswith(("0", "2", "4"))
     }
     assert heldout_pairing(record) is None
     assert "against one attempt with your prompt" in render(record) and "attempt: " not in render(
@@ -241,5 +252,7 @@ def test_no_two_candidates_share_a_place_and_each_is_right_of_its_parents():
     places = tree(parents)
     assert len(set(places.values())) == len(parents)
     assert all(
-        places[name][0] > places[parent][0] for name, own in parents.items() for parent in own
+        places[name][0] > places[parent][0]
+        for name, its_parents in parents.items()
+        for parent in its_parents
     )

@@ -96,8 +96,8 @@ def test_sheets_are_the_same_whichever_arm_model_or_score_each_text_had(review):
     shutil.rmtree(FOLDER)
     other = {"directive": "baseline", "baseline": "directive"}
     swapped = [
-        replace(one, arm=other[one.arm], condition="big", score=0.5)
-        for one in outputs().outputs[::-1]
+        replace(output, arm=other[output.arm], condition="big", score=0.5)
+        for output in outputs().outputs[::-1]
     ]
     review("export", study=replace(outputs(), outputs=swapped))
     assert [path.read_bytes() for path in sorted(A.parent.iterdir())] == before
@@ -106,11 +106,11 @@ def test_sheets_are_the_same_whichever_arm_model_or_score_each_text_had(review):
 
 def test_each_reviewer_has_every_text_once_in_another_order_under_other_ids(review):
     assert "12 outputs make 11 rows" in review("export")
-    one, other = ([row["output"] for row in read(path)] for path in (A, B))
-    assert one != other and sorted(one) == sorted(other) == sorted(
-        {own.text for own in outputs().outputs}
+    first, other = ([row["output"] for row in read(path)] for path in (A, B))
+    assert first != other and sorted(first) == sorted(other) == sorted(
+        {output.text for output in outputs().outputs}
     )
-    assert [text[-1] for text in one] != sorted(text[-1] for text in one)
+    assert [text[-1] for text in first] != sorted(text[-1] for text in first)
     assert not {row["id"][2:] for row in read(A)} & {row["id"][2:] for row in read(B)}
 
 
@@ -135,9 +135,18 @@ def test_disagreements_are_settled_blind_and_the_lift_is_by_family(review):
     fill(SETTLE)
     assert "+0.250" in review("settle")
     result = stored("review.json")
-    own = result["conditions"]["tiny-model"]
-    assert (own["pairs"], own["families"], own["directive"], own["baseline"]) == (6, 4, 0.5, 0.25)
-    assert (own["lift"], own["ci"], own["grader_lift"]) == (0.25, [-0.5, 1.0], 0.75)
+    condition = result["conditions"]["tiny-model"]
+    assert (
+        condition["pairs"],
+        condition["families"],
+        condition["directive"],
+        condition["baseline"],
+    ) == (6, 4, 0.5, 0.25)
+    assert (condition["lift"], condition["ci"], condition["grader_lift"]) == (
+        0.25,
+        [-0.5, 1.0],
+        0.75,
+    )
     assert [result["grader"][arm]["false_passes"] for arm in ("all", "directive", "baseline")] == [
         2,
         2,
@@ -152,13 +161,15 @@ def test_disagreements_are_settled_blind_and_the_lift_is_by_family(review):
 
 
 def test_conditions_are_not_pooled_and_full_agreement_needs_no_settling(review):
-    second = [replace(one, condition="big-model", text="Right") for one in outputs().outputs[:-1]]
+    second = [
+        replace(output, condition="big-model", text="Right") for output in outputs().outputs[:-1]
+    ]
     study = replace(outputs(), outputs=[*outputs().outputs, *second])
     review("export", study=study)
     review("import", fill(A), fill(B), study=study)
     figures = {
-        name: (own["pairs"], own["lift"])
-        for name, own in stored("review.json")["conditions"].items()
+        name: (condition["pairs"], condition["lift"])
+        for name, condition in stored("review.json")["conditions"].items()
     }
     assert figures == {"tiny-model": (6, 0.25), "big-model": (5, 0)} and not SETTLE.exists()
 
