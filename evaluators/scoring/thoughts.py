@@ -18,7 +18,9 @@ _CLOSING = re.compile(
     re.IGNORECASE,
 )
 _WRAPPED = re.compile(r"\s*+<(response|output|result|solution)>(.*)</\1>\s*+", re.DOTALL)
-_SPECIAL_TOKENS = re.compile(r"\A\s*+<\|(?!begin_of_box)\w++\|>|<\|(?!end_of_box)\w++\|>\s*+\Z")
+_SPECIAL_TOKENS = re.compile(
+    r"\A\s*+<\|(?!begin_of_box)\w++\|>|<(?:\|(?!end_of_box)\w++\||end_of_turn|eos)>\s*+\Z"
+)
 
 
 def without_thoughts(reply: str) -> str:
@@ -33,5 +35,7 @@ def without_thoughts(reply: str) -> str:
     elif closings and not re.search(r"""[`{]|["']$""", reply[: closings[0].start()]):
         reply = reply[closings[-1].end() :]  # the opening mark was part of the prompt
     reply = _SPECIAL_TOKENS.sub("", reply)
+    if "<s>" not in reply:  # else it is markup
+        reply = reply.removesuffix("</s>")
     wrapped = _WRAPPED.fullmatch(reply)
     return wrapped[2] if wrapped else reply

@@ -247,7 +247,11 @@ def _letter_of_option(task: Task, reply: str) -> str | None:
         or normalize("choice", answer.upper()) == answer.upper()
     ):
         return None
-    letters = [letter for letter, text in options.items() if _whole(text) == answer]
+    letters = [
+        letter
+        for letter, text in options.items()
+        if answer in map(_whole, (text, f"{letter} {text}", f"{text} ({letter})"))
+    ]
     return letters[0] if len(letters) == 1 else None
 
 

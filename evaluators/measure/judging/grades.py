@@ -10,6 +10,8 @@ import unicodedata
 from contextlib import suppress
 
 from evaluators.measure.judging.scales import DEFAULT_SCALE, Scale
+from evaluators.scoring.answers.final_answer import after_second_thoughts, takes_back
+from evaluators.scoring.thoughts import without_thoughts
 
 _VALUE = r"(?P<value>-?\d+(?:[.,]\d+)?)"
 _STATED = re.compile(
@@ -18,7 +20,7 @@ _STATED = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 # What may stand beside a grade: nothing, or a remark that is set off from it and holds no number.
-_REMARK = re.compile(r"\W*|(?: *[^\w\s?]| because\b| since\b)\D*")
+_REMARK = re.compile(r"(?: points?)?[^\w?]*|(?: *[^\w\s?]| because\b| since\b)\D*")
 _MENTIONED = re.compile(rf"\b(?:grade|score|rating)\b[^\d\n.]{{0,20}}\n?{_VALUE}", re.IGNORECASE)
 _LABEL = re.compile(r"\bgrade *:", re.IGNORECASE)
 _QUOTES = "\"'\u201c\u2018\u00ab"
@@ -32,6 +34,8 @@ def read_grade(text: str, scale: Scale = DEFAULT_SCALE) -> float | None:
 
 def stated_grade(text: str, top: float) -> float | None:
     """The number itself. One that is given out of anything but `top` is none."""
+    if text.lstrip().startswith(("<", "[", "\u25c1")):  # a later mark may be the graded reply's
+        text = without_thoughts(text)
     text = _plain(_from_json(text))
     stated = [found for found in _STATED.finditer(text) if not _is_quoted(found)]
     if not stated:
@@ -42,6 +46,11 @@ def stated_grade(text: str, top: float) -> float | None:
         return None
     if _LABEL.search(after) and not _MENTIONED.search(after):  # as in "GRADE: N/A"
         return None
+    correction = after_second_thoughts(after)
+    if takes_back(after.partition("\n")[0]) or (
+        correction != after and re.search(r"\d", correction)
+    ):
+        return None
     out_of = 100 if last["percent"] else float(last["top"] or top)
     if out_of != top or not _REMARK.fullmatch(after.partition("\n")[0]):
         return None
@@ -49,18 +58,26 @@ def stated_grade(text: str, top: float) -> float | None:
 
 
 def _is_quoted(found: re.Match[str]) -> bool:
-    """Whether it is in a block quote, or is introduced as a quotation and then commented on."""
+    """Whether it is inside a quotation, or is introduced as one and then commented on."""
     before, after = found.string[: found.end("marks")], found.string[found.end() :]
-    if before.rpartition("\n")[2].lstrip().startswith(">"):
+    line = before.rpartition("\n")[2]
+    is_key = 'grade"' in found[0].lower()
+    if line.lstrip().startswith(">") or (not is_key and _is_mid_quotation(line, after)):
         return True
+    if re.search(r"\w\s*\Z", before) and re.match(r" *\n(?:which|and|but|as) ", after):
+        return True  # the judge's own sentence goes on around it
     if not re.search(r"\w", after.partition("\n")[2]) and not re.match(
         rf"\W*[{_QUOTES}\u201d]\W*\w", after
     ):
         return False
-    is_key = 'grade"' in found[0].lower()
     is_fenced = before.count("\0") % 2 == 1
     is_introduced = before.rstrip().endswith((":", *_QUOTES))
     return is_fenced or (is_introduced and not is_key)
+
+
+def _is_mid_quotation(line: str, after: str) -> bool:
+    opened = re.search(r'(?:(?<!\w)"(?=\w)|\u201c)[^"\u201d]*\w[^"\u201d]*$', line)
+    return bool(opened and re.match(r'[^\n"]*["\u201d]', after))
 
 
 def _number(found: re.Match[str]) -> float:

@@ -17,12 +17,13 @@ from evaluators.tasks.task import Example, Key, Task
 # A call that is written as code, or inside a chat template's tags.
 _CALL_AS_TEXT = re.compile(
     r"""\A[\s\["'`]*[\w.]+\(.*\)[\s\]"'`]*\Z|</?(?:tool_call|function_?call|function=)"""
-    r"""|\[TOOL_CALLS]""",
-    re.DOTALL | re.IGNORECASE,
+    r"""|\[TOOL_CALLS]|<invoke |<\|python_tag\|>|^Action Input:|"arguments" ?:""",
+    re.DOTALL | re.IGNORECASE | re.MULTILINE,
 )
 _LOGGED_CALL = re.compile(
     r"""["']type["']: ?["'](?:function|function_call|tool_use|tool_call)["']|["']tool_calls["']"""
 )
+_HOW_TO_WRITE = 'Write calls as [{"name": ..., "arguments": {...}}], and [] where no call is right.'
 _WRAPPERS = ("tool_calls", "ground_truth", "expected_response", "answers", "answer", "output")
 
 
@@ -69,13 +70,10 @@ def expected_calls(key: Key) -> list[Expected]:
     if isinstance(value, list | dict) or re.match(r"\s*(?:\[\s*)?\{", text):
         form = "is JSON, and no call"
     elif _CALL_AS_TEXT.search(text):
-        form = "writes a call as code or between tags"
+        form = "writes a call as code or as text"
     else:
         return []
-    raise InputError(
-        f'the key {text!r:.80} {form}. Write calls as [{{"name": ..., "arguments": {{...}}}}], '
-        "and [] where no call is right."
-    )
+    raise InputError(f"the key {text!r:.80} {form}. {_HOW_TO_WRITE}")
 
 
 class CallKeysError(InputError):
@@ -225,6 +223,12 @@ def _expected_of(example: Example) -> list[Expected]:
     except InputError as error:
         raise InputError(f"{example.place}: {error}") from error
     offered = [tool["function"]["name"] for tool in example.task.tools]
+    for name in [] if calls else offered:
+        # Taken for words, it would reward a reply that makes no call.
+        if re.search(rf"\b{re.escape(name)}(?:\(|\W{{0,3}}\{{)", example.key.answer):
+            raise InputError(
+                f'{example.place}: the key writes a call of "{name}" as text. {_HOW_TO_WRITE}'
+            )
     for call in calls:
         if offered and call.name not in offered:
             raise InputError(

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from evaluators.scoring.fences import fenced_blocks
@@ -40,7 +40,7 @@ _DOUBT = re.compile(
     r"\b(?:not|never|no one|nobody|cannot|unable|(?<!no )doubt\w*+|ruled? out|unsure|unclear"
     r"|unlikely|whether|if|unless"
     r"|might|maybe|perhaps|(?:may|could) be|suppos\w++|assum\w++|wrong|incorrect|nicht"
-    r"|kein\w*+|pas)\b"
+    r"|kein\w*+|pas|no es|não|niet|nie|не)\b"
     r"|n['\u2019]t\b|[不没沒]",
     re.IGNORECASE,
 )
@@ -64,9 +64,23 @@ _EXPLAINED = re.compile(
     rf"(?:{_COLON}|{_GAP}\r?\n)",
     re.I,
 )
-_SECOND_GUESS = re.compile(
-    r"\W*+(?:no\W++)?(?:or|wait|actually|maybe|perhaps|alternatively|i mean)\b", re.IGNORECASE
+# What follows an answer and takes it back: another guess, a condition, or a verdict against it.
+_TAKEN_BACK = re.compile(
+    r"\W*+(?:no\W++)?(?:or|wait|actually|maybe|perhaps|possibly|alternatively|i mean)\b"
+    r"|[^\w.!\n]*+(?:only )?(?:if|unless)\b"
+    r"|\W*+(?:(?:but|however),? )?(?:which|(?<=but )it|that)(?: is|'s| was| would be)"
+    r" (?:wrong|incorrect|a mistake|not (?:right|correct))\W*+$",
+    re.IGNORECASE,
 )
+_DENYING_NAME = r"not?|non|absent|(?:reject|exclu|eliminat|avoid|rule)[^\W_]*+"
+_DENIES = re.compile(rf"(?<![^\W_])(?:{_DENYING_NAME})(?![^\W_])", re.IGNORECASE)
+_SETS_ASIDE = re.compile(
+    rf"\b(?:{_DENYING_NAME}|notes?|others?|least|opposite|previous|initial|example|tempting|trap"
+    r"|common|(?:alternat|second|confiden|distract)\w*+)\b",
+    re.IGNORECASE,
+)
+_SUPPOSING = re.compile(r"(?:^|[.!?] )(?:if|unless)\b[^.!?:\n]*+\Z", re.I | re.M)
+_SIDE_BY_SIDE = re.compile(r"(?:[ $,]|\\[()]|\\quad|(?:\\text\{ ?)?(?:and|or)(?: ?\})?)*+")
 _TAG = r"(?:final[ _-]?)?answer>"
 _TAGGED = re.compile(
     rf"(?:<{_TAG}|<\|begin_of_box\|>)((?:[^<]++|<(?!/?{_TAG}|\|\w+_of_box))*+)"
@@ -82,7 +96,7 @@ _WRAPPERS = (
     *(("\\(", "\\)"), ("\\[", "\\]"), ("\u00ab", "\u00bb"), ("\u201e", '"')),
     *(("\u300c", "\u300d"), ("\u300e", "\u300f")),
 )
-_PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u2212", "''\"\"-")
+_PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2013", "''\"\"--")
 # One gap makes pandas write a column of whole numbers so.
 _WHOLE_AS_FLOAT = re.compile(r"(-?\d++)\.0++")
 _FULL_STOPS = tuple(".\u3002\uff0e\uff61\u0964\u06d4\u0589\u1362\u104b\u17d4")
@@ -110,11 +124,13 @@ def statement(text: str, fits: Callable[[str], object] = lambda _: False) -> Sta
     A later sentence that opens with "The answer is" overrules a firm one, if what it goes on with
     `fits`.
     """
-    firm = [
-        (found.start(), Statement(found[1], found[1], True))
-        for found in last(_TAGGED.finditer(text))
-    ]
-    firm += [(found.start(), _boxed(text, found.end())) for found in last(_BOX.finditer(text))]
+    firm = []
+    if tags := [(*found.span(), found[1]) for found in _TAGGED.finditer(text)]:
+        answer = _last_together(text.replace("\n", " "), tags)
+        firm.append((tags[-1][0], Statement(answer, answer, True)))
+    if boxed := list(boxes(text)):
+        answer = "" if _BOX.search(text, boxed[-1][1]) else _last_together(text, boxed)
+        firm.append((boxed[-1][0], Statement(answer, answer, True, is_box=True)))
     firm += [
         (found.start(), _after(text, found, True)) for found in _last_asserted(_LABELLED, text)
     ]
@@ -143,12 +159,52 @@ def doubts(clause: str) -> bool:
 
 def is_asserted(found: re.Match[str]) -> bool:
     """Whether its clause leads up to it with no denial or doubt."""
-    before = found.string[max(0, found.start() - _CONTEXT) : found.start()]
-    return not doubts(_CLAUSE_START.split(before)[-1])
+    return not ends_in_doubt(found.string[max(0, found.start() - _CONTEXT) : found.start()])
+
+
+def ends_in_doubt(text: str) -> bool:
+    return doubts(_CLAUSE_START.split(text[-_CONTEXT:])[-1])
 
 
 def _last_asserted(marker: re.Pattern[str], text: str) -> deque[re.Match[str]]:
-    return last(filter(is_asserted, marker.finditer(text)))
+    return last(filter(_is_own_claim, marker.finditer(text)))
+
+
+def _is_own_claim(marker: re.Match[str]) -> bool:
+    """Not so "the tempting answer is", nor "If it rained, the answer is"."""
+    before = marker.string[max(0, marker.start() - _CONTEXT) : marker.start()]
+    is_qualified = sets_aside(re.split(r"\W", before.removesuffix(" "))[-1])
+    return is_asserted(marker) and not is_qualified and not _SUPPOSING.search(before)
+
+
+def takes_back(rest: str) -> bool:
+    """Whether what follows an answer hedges it, puts a condition on it or calls it wrong."""
+    return bool(_TAKEN_BACK.match(rest))
+
+
+def denies(name: str) -> bool:
+    """Whether a field of this name, such as `excluded`, holds what is not the answer."""
+    return bool(_DENIES.search(name))
+
+
+def sets_aside(name: str) -> bool:
+    """Whether a heading or a subject, such as "Least likely", leads to what is not the answer."""
+    return bool(_SETS_ASIDE.search(name)) or doubts(name)
+
+
+def _last_together(text: str, marked: Sequence[tuple[int, int, str]]) -> str:
+    """Boxes or tags that stand side by side are one answer, so that a hedge does not pass."""
+    contents: list[str] = []
+    joint = ", "
+    previous = 0
+    for start, end, content in marked:
+        if not contents or not _SIDE_BY_SIDE.fullmatch(text, previous, start):
+            contents, joint = [], ", "
+        elif "or" in text[previous:start]:
+            joint = " or "
+        contents.append(content.strip())
+        previous = end
+    return joint.join(dict.fromkeys(contents))
 
 
 def boxes(text: str) -> Iterator[tuple[int, int, str]]:
@@ -164,19 +220,17 @@ def without_reason(answer: str) -> str:
 
     An answer that goes on to a second guess stays whole.
     """
-    answer = _above_explanation(answer)
+    answer = above_explanation(answer)
     bold = _BOLD.match(answer)
     if bold and re.match(r"[,.:;] (?!and\b)[^*]*+$", answer[bold.end() :]):
-        return answer if _SECOND_GUESS.match(answer, bold.end()) else bold[1]
+        return answer if takes_back(answer[bold.end() :]) else bold[1]
     reason = _REASON.search(answer, 1)
-    return (
-        answer[: reason.start()]
-        if reason and not _SECOND_GUESS.match(answer, reason.end())
-        else answer
-    )
+    if not reason or takes_back(answer[reason.start() :]):
+        return answer
+    return answer[: reason.start()]
 
 
-def _above_explanation(text: str) -> str:
+def above_explanation(text: str) -> str:
     """The first line, if the next is headed as its reason."""
     return found[1] if (found := _EXPLAINED.match(text)) else text
 
@@ -185,7 +239,7 @@ def normalize_text(text: str, *, keeps_reason: bool = False) -> str | None:
     stated = statement(text)
     if stated and stated.answer:
         text = stated.answer if keeps_reason or stated.is_box else without_reason(stated.answer)
-    elif not keeps_reason and (line := _above_explanation(text)) != text:
+    elif not keeps_reason and (line := above_explanation(text)) != text:
         text = line
     elif blocks := fenced_blocks(text):
         text = blocks[-1].body
@@ -247,11 +301,6 @@ def _unwrapped(text: str) -> str:
             if closing not in re.sub(r"(?<=\w)['_](?=\w)", "", inner.strip(closing)):
                 return inner
     return text
-
-
-def _boxed(text: str, start: int) -> Statement:
-    content = text[start : _closing(text, start) or start]
-    return Statement(content, content, True, is_box=True)
 
 
 def _closing(text: str, start: int) -> int | None:

@@ -11,12 +11,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from evaluators.scoring.answers.final_answer import statement
+from evaluators.scoring.answers.final_answer import (
+    after_second_thoughts,
+    denies,
+    ends_in_doubt,
+    statement,
+)
 from evaluators.scoring.answers.numerals import spell_decimal
 from evaluators.scoring.fences import fenced_blocks
 from evaluators.scoring.thoughts import without_thoughts
 
 MAX_NESTING = 100
+_SEVERAL = "The reply holds several JSON values. Reply with one, or with a list."
 
 # An opening bracket that prose is unlikely to hold.
 # Near misses count, so that their error can be reported.
@@ -32,7 +38,8 @@ _LATEX_COMMAND = re.compile(
 )
 _HOLDS_RECORD = re.compile(r"[\[\s]*+\{\s*+[^}\s]")
 _CALL = re.compile(r'"(?:arguments|parameters|args)"\s*+:')
-_NO_WORDS = re.compile(r"(?:```\w*+|</?[\w|]++>|\[/?\w++\]|\W)*+")
+_NO_WORDS = re.compile(r"(?:```\w*+|</?[\w|]++>|\[/?\w++\]|\bor\b|\W)*+")
+_CITATION = re.compile(r"\[\d{1,2}\]")
 _ANSWER_FIELDS = (
     "finalanswer",
     "answer",
@@ -98,7 +105,11 @@ def answer_in_json(text: str, fields: Sequence[str] = ()) -> str | None:
     ):
         return None
     while isinstance(value, dict):
-        said = {name: member for name, member in value.items() if not _REASON_FIELD.search(name)}
+        said = {
+            name: member
+            for name, member in value.items()
+            if not (_REASON_FIELD.search(name) or (fields and denies(name)))
+        }
         claims = _named(value) or _named(value, fields)
         claims = (
             claims
@@ -175,34 +186,50 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
 def _locate(text: str) -> str:
     """Find the JSON in a reply.
 
-    It is the whole reply if that is one value. Otherwise it is the last fenced value, the stated
-    answer or the last object.
+    It is the whole reply if that is one value. Otherwise it is the last value that is fenced or
+    stated, else the last object, else the only list.
     """
     text = text.strip().removeprefix("\ufeff")
     if not text:
         raise ValueError("The reply is empty. Reply with JSON.")
-    spans = list(_bracketed(text))
+    places = list(_bracketed(text))
+    spans = [text[start:end] for start, end in places]
     if _SCALAR.fullmatch(text) or spans == [text]:
         return text
     _refuse_several(text, spans)
+    ends = [0, *(end for _, end in places)]
+    leads = [text[end:start] for end, (start, _) in zip(ends, places, strict=False)]
+    stated_at = max((at for at, lead in enumerate(leads) if _states(lead)), default=None)
     blocks = [
         block.body.strip()
-        for block in fenced_blocks(text)
+        for block in fenced_blocks(text if stated_at is None else text[ends[stated_at] :])
         if block.language in ("", "json", "jsonc", "json5")
     ]
     for body in reversed(blocks):
         if _SCALAR.fullmatch(body) or _OPENING.match(body):
             return body
+    if stated_at is not None:
+        return spans[stated_at]
+    spans = [span for span, lead in zip(spans, leads, strict=True) if not ends_in_doubt(lead)]
     stated = statement(text)
     if stated and _SCALAR.fullmatch(scalar := stated.answer.rstrip(".").strip("`*")):
         return scalar
     if not spans:
         raise ValueError("The reply holds no JSON value. Reply with JSON only.")
-    # A short list in prose is more often a citation, as in [1], than the answer.
-    return next(
-        (span for span in reversed(spans) if _HOLDS_RECORD.match(span)),
-        max(reversed(spans), key=len),
-    )
+    if records := list(filter(_HOLDS_RECORD.match, spans)):
+        return records[-1]
+    lists = {span for span in spans if not _CITATION.fullmatch(span)} or set(spans)
+    if len(lists) > 1 and not (spans[-1] in lists and text.rstrip(".`*").endswith(spans[-1])):
+        raise ValueError(_SEVERAL)
+    return spans[-1] if len(lists) > 1 else lists.pop()
+
+
+def _states(lead: str) -> bool:
+    """Whether the words before a value give it as the answer, or as a correction."""
+    stated = statement(f"{lead}?")
+    correction = after_second_thoughts(lead)
+    is_corrected = correction != lead and correction.rstrip()[-1:] in ("", ":")
+    return is_corrected or bool(stated and stated.answer.strip("`*") == "?")
 
 
 def _refuse_several(text: str, spans: Sequence[str]) -> None:
@@ -211,16 +238,16 @@ def _refuse_several(text: str, spans: Sequence[str]) -> None:
     The last of several objects may correct the others, but not if all are calls, or no word parts
     them.
     """
-    records = list(dict.fromkeys(filter(_HOLDS_RECORD.match, spans)))
+    records = list(dict.fromkeys(span for span in spans if not _CITATION.fullmatch(span)))
     if len(records) < 2:
         return
     before_last = text[: text.rindex(records[-1])].rpartition(records[-2])[2]
     are_calls = all(_CALL.search(record) for record in records[-2:])
     if are_calls or _NO_WORDS.fullmatch(before_last):
-        raise ValueError("The reply holds several JSON values. Reply with one, or with a list.")
+        raise ValueError(_SEVERAL)
 
 
-def _bracketed(text: str) -> Iterator[str]:
+def _bracketed(text: str) -> Iterator[tuple[int, int]]:
     """The outermost bracketed spans.
 
     A span that was cut off runs to the end, so no piece of it passes for the whole.
@@ -231,7 +258,7 @@ def _bracketed(text: str) -> Iterator[str]:
             (position for position, depth in _depths(text, opening.start()) if depth == 0),
             len(text),
         )
-        yield text[opening.start() : end]
+        yield opening.start(), end
 
 
 def _depths(text: str, start: int = 0) -> Iterator[tuple[int, int]]:

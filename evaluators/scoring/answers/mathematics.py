@@ -6,7 +6,6 @@ Votes compare its spelling. Only the judge asks what it equals.
 import re
 
 from evaluators.scoring.answers.final_answer import (
-    boxes,
     is_asserted,
     last,
     statement,
@@ -18,7 +17,6 @@ _DELIMITED = re.compile(
     r"(?<!\\)\$\$?+((?:[^$\\]|\\.)++)\$\$?+(?!\d)|\\\((.{1,500}?)\\\)|\\\[(.{1,500}?)\\\]", re.S
 )
 _DELIMITER = re.compile(r"(?<!\\)\$|(?<!\\)\\[()\[\]]")
-_BETWEEN_BOXES = re.compile(r"(?:[ $,]|\\[()]|\\quad|(?:\\text\{ ?)?(?:and|or)(?: ?\})?)*+")
 _IN_LATEX = re.compile(
     r"\\(?:text\w*+|mbox|mathrm|begin|end|operatorname) ?\{[^{}]*+\}|\\[a-zA-Z]++"
 )
@@ -43,7 +41,7 @@ def stated_math(text: str) -> str | None:
     text = _ROOT_SIGN.sub(r"\\sqrt{\1\2}", text)
     stated = statement(text)
     if stated and stated.is_box:
-        return _last_boxes(text) or stated.answer
+        return stated.answer.replace(" or ", ", ")  # as the two roots of an equation are given
     answer = (without_reason(stated.answer) if stated else text).strip()
     answer = re.sub(r"^\*\*|\*\*\.?$", "", answer).removesuffix(".")
     if not is_prose(answer):
@@ -58,15 +56,3 @@ def is_prose(text: str) -> bool:
     return bool(
         _TWO_WORDS.search(_IN_LATEX.sub("#", _DELIMITED.sub("$", _JOINING.sub(", ", text))))
     )
-
-
-def _last_boxes(text: str) -> str:
-    """Boxes that stand side by side, as the two roots of an equation do, are one answer."""
-    contents: list[str] = []
-    previous = 0
-    for start, end, content in boxes(text):
-        if not _BETWEEN_BOXES.fullmatch(text, previous, start):
-            contents.clear()
-        contents.append(content.strip())
-        previous = end
-    return ", ".join(dict.fromkeys(contents))

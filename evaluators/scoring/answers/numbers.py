@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from evaluators.scoring.answers.final_answer import (
     Statement,
@@ -53,6 +54,7 @@ _REWRITES = [
         (r"\\(?=[$%])|\^\{?\\circ\}?", ""),
         (r"\\(?:times|cdot)", "x"),
         (r"</?(?:b|strong|em|p|br|s)>", " "),
+        (r"(?<!<)<([-$]?[\d.,]++)>", r"\1"),
         (r"(?<=\d)(?=\\[dt]?frac)", " "),
         (r"(-?)\\[dt]?frac\{ ?(-?)([\d.,]++) ?\}\{ ?([\d.,]++) ?\}", r"\1\2\3/\4"),
         (r"\\[dt]?frac(\d)(\d)", r"\1/\2"),
@@ -65,7 +67,7 @@ _NUMBER = re.compile(
     rf"""
     (?:(?<![\w)%-])(?P<minus>-|minus\ |negative\ )\$?)?
     # not part of a name, a power or another number
-    (?<![A-Za-z\d^])(?<!\^[{{(-])(?<!\^[{{(]-)(?<!\d[.,])
+    (?<![A-Za-z\d^])(?<![A-Z]{{2}}-)(?<!\^[{{(-])(?<!\^[{{(]-)(?<!\d[.,])
     (?:
         (?:(?P<whole>\d++)\ {{1,2}}(?=\d++/))?(?P<top>{_DIGITS})\ ?/\ ?(?P<bottom>{_DIGITS})
       | (?P<digits>{_DIGITS}|(?<![.\w])\.\d++)
@@ -77,12 +79,25 @@ _NUMBER = re.compile(
 )
 # Next to these a number is a bound, or a piece of something else: 2^10, \sqrt{2}, 3:30, 2\pi,
 # 2024-01-05.
-_PIECE_BEFORE = re.compile(r"(?:than |sqrt ?[{(]?|\u221a\(?|frac\{|\}\{|\d[:/]|\d-\d\d-|\\pi ?/)$")
-_PIECE_AFTER = re.compile(r"\^|[:/]\d|-\d\d-\d| ?(?:\\pi|\u03c0|\\sqrt|\u221a)")
+_PIECE_BEFORE = re.compile(
+    r"(?:\b(?i:than|(?<!left )over|under|below|above|exceeds|anything but|twice"
+    r"|(?:half|root|short) of) (?:an? )?\$?|(?:[<\u2264\u2265\u2260]|!=|\w >) ?"
+    r"|sqrt ?[{(]?|\u221a\(?|frac\{|\}\{|\d[:/]|\d-\d\d-|\\pi ?/)$"
+)
+_PIECE_AFTER = re.compile(
+    r"\^|[:/]\d|-\d\d-\d| ?(?:\\pi|\u03c0|\\sqrt|\u221a)|(?:k|M|bn)\b|[万亿億]"
+    r"| (?:squared|cubed|and a half|thirds|(?:four|fif|ten|hundred|thousand)ths|lakh|crore"
+    rf"|{'|'.join(_SCALES)})\b"
+)
 _SPACED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?: \d{3})++(?![\d/])")
 _ASIDE = re.compile(r"\((?:[^()\n]*+)\)|<<[^<>\n]*+>>|(?<=[ .\]])\[\d{1,2}\]")
 _REASON = re.compile(r"\b(?:because|since|not)\b|, i\.e\.")
-_HEDGE = re.compile(r"\d[$* ]++(?:or|to) [-$* ]*+\d")
+# Two numbers with one unit, or with none. With two units they are one amount, said twice.
+_HEDGE = re.compile(
+    r"(?<![\d.,/])(?P<one>\d++(?:[.,/]\d++)*+)(?P<unit>%| [a-z]++(?<! or)(?<! to)|)"
+    r"(?:[$*,( ]++or (?:maybe |perhaps )?|[$* ]++to )[-$* ]*+"
+    r"(?P<other>\d++(?:[.,/]\d++)*+)(?P=unit)(?!%)"
+)
 _SCALE = re.compile(
     r"\b(?:out of (?:a possible )?|on a scale (?:of|from) (?:\d(?: to | ?- ?))?"
     r"|on an? \d ?(?:to|-) ?|满分)\d++"
@@ -91,8 +106,17 @@ _SCALE = re.compile(
     re.IGNORECASE,
 )
 _RATING = re.compile(r"\b(?:rating|score|grade|stars|I(?:'d| would)? (?:rate|give))\b", re.I)
+_RATED = re.compile(
+    r"[\W_]*+(?:(?:(?:final|overall|my) )?(?:rating|score|grade|overall)(?: \(.{1,9}\))?"
+    r"[*_]*+:|I(?:'d| would)? (?:rate|give) (?:it|this))",
+    re.IGNORECASE,
+)
+_CONCLUDES = re.compile(r"=|\b(?:so|therefore|thus|hence|total|altogether|in all)\b", re.I)
 _OVER_SCALE = re.compile(r"(?<=\d)\** ?/ ?(?:5|10|100)\b(?![.,]?\d)")
-_NUMBERING = re.compile(r"^[ \t#*]*+(?:step \d++\W|\d++[.)] (?=\S))", re.I | re.M)
+# No list starts with its fourth item, so a reply that opens with "4. " gives a number.
+_NUMBERING = re.compile(
+    r"^(?!\A(?!1\.)\d++\. )[ \t#*]*+(?:step \d++\W|\d++[.)] (?=\S))", re.IGNORECASE | re.MULTILINE
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s++|\n++|(?<=\u3002)")
 _CONSEQUENCE = re.compile(r",? (?:so|therefore|thus|hence|which means)\b")
 _GIVING_UP = re.compile(
@@ -105,8 +129,10 @@ _BEFORE_RESULT = re.compile(
     r"(?:[ *$]|\\\(|about|approximately)*+$"
 )
 _PREPOSITION = re.compile(r"\b(?:in|for|of|after|on|at|per|with|over|from|by) (?:\w++ )?\$?$")
+_QUALIFIER = re.compile(rf"{_PREPOSITION.pattern}|\b(?:or|when|if|each|every|as|to)\b[^\d]*+$")
 _DENIED_AFTER = re.compile(
-    r"[*%]*+(?: (?:is (?:not|wrong|incorrect)|isn't)\b|では[なあ]|じゃな|\?)"
+    r"[*%]*+(?: (?:is (?:wrong|incorrect|too)|would be too|(?:is|does) ?n[o']t|can(?:no|')t be)\b"
+    r"|では[なあ]|じゃな|\?)"
 )
 _LEAD = re.compile(r"(?:[\s*_`$\"'~\u2248(\[]|\\[(\[]|about|approximately|exactly)*+")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d++)?")
@@ -133,12 +159,16 @@ def normalize_number(text: str, *, out_of: str | None = None) -> str | None:
         ):
             return None
         answer = _plain(stated.answer)
+        if (opening := _NUMBER.search(answer)) and _is_hedged(opening) and "=" not in answer:
+            return None  # before its asides are dropped, as in "18 (or 20)"
         if found := _in_statement(answer):
             return _value(found)
         if (worded := _in_words(answer)) is not None:
             return worded
         text = stated.rest if stated.is_firm else text
     text = _plain(text).strip()
+    if "\n" not in text and not _WORD.search(text) and is_expression(text.strip("-=>!")):
+        return None
     found = _in_prose(text)
     return _value(found) if found else _in_words(text)
 
@@ -211,22 +241,52 @@ def _in_statement(answer: str) -> re.Match[str] | None:
     """The number that a stated answer opens with, or the result of the sum that it shows."""
     claim = _REASON.split(_without_asides(answer), maxsplit=1)[0].rpartition("=")[2]
     lead = _LEAD.match(claim)
-    return _NUMBER.match(claim, lead.end() if lead else 0) or _in_prose(claim.strip())
+    found = _NUMBER.match(claim, lead.end() if lead else 0)
+    if not found:
+        return _in_prose(claim.strip())
+    # It may be only the start of "20 minus 2", "2 hours 30 minutes" or "3 boxes cost $18".
+    clause = re.split(r"[,;:] | - |\u2014", _first_sentence(claim[found.end() :]))[0]
+    other = _NUMBER.search(_UNIT_POWER.sub("", clause))
+    return found if not other or _is_after(_QUALIFIER, other) else None
+
+
+def _first_sentence(text: str) -> str:
+    return _SENTENCE_END.split(text, maxsplit=1)[0]
 
 
 def _in_prose(text: str) -> re.Match[str] | None:
-    """A number alone on the last line or the first, else that of the closing sentence."""
-    first_line = text.partition("\n")[0].strip()
-    last_line = text.rpartition("\n")[2]
-    if (alone := _NUMBER.fullmatch(undecorate(last_line).lstrip("$"))) is not None:
-        return alone
-    if (
-        "\n" in text
-        and "=" not in last_line
-        and (alone := _NUMBER.fullmatch(first_line.strip("*$%"))) is not None
-    ):
-        return alone
-    for sentence in reversed(_SENTENCE_END.split(_NUMBERING.sub("", _without_asides(text)))):
+    """A number alone on the last line, else a rating or an opening number, else the closing one.
+
+    Where the reply goes on to conclude another number, it has no answer.
+    """
+    above, _, last_line = text.rpartition("\n")
+    if alone := _alone(last_line):
+        listed = _alone(above.rpartition("\n")[2])
+        return None if listed and listed[0] != alone[0] else alone
+    sentences = _SENTENCE_END.split(_NUMBERING.sub("", _without_asides(text)))
+    closing = _closing(sentences)
+    announced = _rating(sentences) or _alone(sentences[0])
+    if announced and not (closing and _CONCLUDES.search(closing.string)):
+        return announced
+    opening = announced or _alone(sentences[0].rpartition(" ")[0])  # as in "4 stars."
+    return None if opening and closing and opening[0] != closing[0] else closing
+
+
+def _alone(line: str) -> re.Match[str] | None:
+    return _NUMBER.fullmatch(undecorate(line).strip("$%"))
+
+
+def _rating(sentences: Sequence[str]) -> re.Match[str] | None:
+    for sentence in reversed(sentences):
+        if (rated := _RATED.match(sentence)) and _NUMBER.search(sentence, rated.end()):
+            found = _in_sentence(sentence[rated.end() :])
+            return found if found and is_asserted(found) else None
+    return None
+
+
+def _closing(sentences: Sequence[str]) -> re.Match[str] | None:
+    """The number of the last sentence that has one."""
+    for sentence in reversed(sentences):
         if _NUMBER.search(sentence):
             found = None if sentence.endswith("?") else _in_sentence(sentence)
             return found if found and is_asserted(found) else None
@@ -280,7 +340,7 @@ def _in_words(text: str) -> str | None:
 def _value(found: re.Match[str]) -> str | None:
     text = found.string
     start, end = found.span()
-    if _PIECE_BEFORE.search(text, max(0, start - 8), start) or _PIECE_AFTER.match(text, end):
+    if _PIECE_BEFORE.search(text, max(0, start - 20), start) or _PIECE_AFTER.match(text, end):
         return None
     if _is_hedged(found) or _DENIED_AFTER.match(text, end):
         return None
@@ -298,17 +358,16 @@ def _value(found: re.Match[str]) -> str | None:
 
 
 def _is_hedged(found: re.Match[str]) -> bool:
-    """Whether the text offers two guesses, as "5 or 6" does.
-
-    "1/2 or 0.5" and "0.5 or 50%" say one thing twice, and are not hedged.
-    """
-    text = found.string
     start, end = found.span()
-    left = max(0, start - 12)
-    joined = _HEDGE.match(text, end - 1) or any(
-        start < hedge.end() for hedge in _HEDGE.finditer(text, left, end)
+    near = _HEDGE.finditer(found.string, max(0, start - 40), end + 40)
+    return any(
+        hedge.start() < end and start < hedge.end() and _are_two_guesses(hedge) for hedge in near
     )
-    return bool(joined) and not re.search("[/%]", text[left : end + 12])
+
+
+def _are_two_guesses(hedge: re.Match[str]) -> bool:
+    """As "5 or 6" is. "1/2 or 0.5" says one thing twice, and so may "1/3 or 0.33"."""
+    return ("/" in hedge["one"]) == ("/" in hedge["other"])
 
 
 def _ungrouped(digits: str) -> str | None:

@@ -6,7 +6,7 @@ Only the forms here are read. Any other sentence merely mentions an answer, and 
 import re
 from collections.abc import Callable, Iterator
 
-from evaluators.scoring.answers.final_answer import doubts, statement
+from evaluators.scoring.answers.final_answer import doubts, sets_aside, statement
 
 # The answer with which a piece of text opens, if it opens with one.
 Read = Callable[[str], str | None]
@@ -15,31 +15,33 @@ FIELDS = ("label", "class", "classification", "category", "intent", "sentiment",
 _FIELD = rf"(?:{'|'.join(FIELDS)}|choice)"
 _SENTENCE = (
     r"(?:^|(?<=[.!?] )|(?<=, )(?=so |but ))[ \t#>*-]*+"
-    r"(?:(?:so|but|thus|therefore|hence|overall|in short|in conclusion|based on [^,.\n]{1,60}),? )?"
+    r"(?:(?:so|but|thus|therefore|hence|overall|in short|in conclusion|yes,|no,|sure,"
+    r"|(?:based on|given) [^,.\n]{1,60}),? )?"
     r"(?:I (?:think|believe) (?:that )?)?"
 )
-_RIGHT = r"(?:correct|right|best|true|final|most (?:likely|appropriate|suitable))"
+_RIGHT = r"(?:correct|right|best|true|final|most likely|(?:most )?(?:appropriate|suitable))"
 _THING = r"(?:it|this|that|(?:the|this) \w++)"
 _NAMING = re.compile(
     rf"<{_FIELD}>|{_SENTENCE}(?:"
     rf"(?:the |my )?(?:(?:overall |predicted )?{_FIELD}|{_RIGHT} \w++)"
-    rf"(?: here| (?:of|for) {_THING})?"
-    r"(?: is:?| are:?|:| =)"
-    rf"|I(?:'d| would|'ll| will)? (?:pick|choose|select|go with|(?:classify|label) {_THING} as):?"
+    rf"(?: here|(?: expressed)? (?:of|for|in) {_THING}(?: \w++)??)?"
+    r"(?: is:?| are:?| (?:would|should) be:?|:| =| -)"
+    r"|I(?:'d| would|'ll| will)? "
+    rf"(?:pick|choose|select|go with|(?:classify|categori[sz]e|label) {_THING} as):?"
     rf"|(?:{_THING}(?: is|'s) )?not [^,.;\n]{{1,40}}?(?:,? but|[,;] it(?: is|'s))"
     r")\s",
     re.IGNORECASE | re.MULTILINE,
 )
-_HEADED = re.compile(r"^[^\w\n]*+(\w++(?: \w++)?) ?[:\uff1a](?=\s*+(\S.*))", re.MULTILINE)
-_NO_HEADING = re.compile(r"\b(?:no|non|reject|rule|exclu|alternat|other|second|confiden)", re.I)
+_HEADED = re.compile(r"^[^\w\n]*+(\w++(?: \w++)?)\"? ?[:=\uff1a](?=\s*+(\S.*))", re.MULTILINE)
 _ANSWER = r"(?P<answer>[^.,;:!?\n]{1,80}?)"
 _FULL_STOP = r"(?:[.!](?:\s|$)|$|,? (?:because|since) )"
 _PLAIN_SENTENCES = [
     re.compile(pattern, re.IGNORECASE | re.MULTILINE)
     for pattern in (
-        rf"{_SENTENCE}{_THING}(?: is|'s| should be) (?:clearly )?(?:classified as )?"
+        rf"{_SENTENCE}(?P<subject>{_THING})(?: is|'s| should be) "
+        r"(?:clearly |definitely |certainly )?(?:classified as )?"
         rf"(?:an? (?=\w))?{_ANSWER}{_FULL_STOP}",
-        rf"{_SENTENCE}{_ANSWER} is (?:correct"
+        rf"{_SENTENCE}{_ANSWER} is (?:correct|right"
         rf"|the (?:{_RIGHT} )?(?:answer|choice|option)){_FULL_STOP}",
         rf"(?:^|(?<=[.!?] ))(?:so|thus|therefore|hence),? {_ANSWER}\.?\s*+\Z",
         # The same in Chinese, and then in Japanese and Korean.
@@ -51,10 +53,12 @@ _PLAIN_SENTENCES = [
 ]
 
 
-def picked(text: str, read: Read, mentions_another: Callable[[str], bool]) -> str | None:
+def picked(
+    text: str, read: Read, read_stated: Read, mentions_another: Callable[[str], bool]
+) -> str | None:
     """The answer that the reply states, else that it gives with no statement and no rival."""
-    if stated := statement(text, read):
-        if answer := read(stated.answer):
+    if stated := statement(text, read_stated):
+        if answer := read_stated(stated.answer):
             return answer
         text = stated.rest if stated.is_firm else text
     text = text.replace("**", "").strip()
@@ -65,7 +69,8 @@ def picked(text: str, read: Read, mentions_another: Callable[[str], bool]) -> st
     if answers:
         return answers.pop() if len(answers) == 1 else None
     sentences = (found for pattern in _PLAIN_SENTENCES for found in pattern.finditer(text))
-    answers = set(filter(None, (read(found["answer"]) for found in sentences)))
+    said = (found for found in sentences if not sets_aside(found.groupdict().get("subject", "")))
+    answers = set(filter(None, (read(found["answer"]) for found in said)))
     answer = answers.pop() if len(answers) == 1 else None
     return answer if answer and not mentions_another(answer) else None
 
@@ -84,7 +89,7 @@ def _standing_apart(text: str) -> Iterator[str]:
         yield from filter(_is_short, [previous])  # so that the end of a list is no answer
     for heading, value in _HEADED.findall(text):
         is_list = re.match(r"[^.(]*?, (?!because)", value)
-        if not (is_list or _NO_HEADING.search(heading) or doubts(heading)):
+        if not (is_list or sets_aside(heading)):
             yield value
 
 

@@ -111,6 +111,8 @@ def test_lists_of_accepted_values_are_read():
     ("changes", "settings", "message"),
     [
         ({"answer": "a(order=1)"}, {"judge": "tool_call"}, "as code"),
+        ({"answer": "```python\na(order=1)\n```"}, {"judge": "tool_call"}, "as text"),
+        ({"answer": "Action: a\nAction Input: 1"}, {"judge": "tool_call"}, "as code"),
         ({"answer": {"order": 1}}, {"judge": "tool_call"}, "JSON, and no call"),
         ({"answer": "Lima"}, {"judge": "tool_call"}, "no key is a call"),
         ({"tools": [tool("b")]}, {}, "not among the row's tools"),

@@ -1,11 +1,13 @@
 import json
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from directives.errors import InputError
+from evaluators.measure.judging.grades import read_grade
 from evaluators.scoring.answers import NORMALIZERS, extract_code, extract_json, normalize
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
@@ -206,6 +208,16 @@ TABLES = {
 )
 def test_answers_as_models_write_them(kind, reply, answer):
     assert normalize(kind, reply, LABELS) == answer
+
+
+@pytest.mark.parametrize(
+    "line", (Path(__file__).parents[3] / "fixtures/readings.jsonl").read_bytes().splitlines()
+)
+def test_a_hedge_a_bound_or_an_aside_is_not_taken_for_the_answer(line):
+    case = json.loads(line)
+    kind, reply, labels = case["kind"], case["reply"], case.get("labels", ())
+    read = read_grade(reply) if kind == "grade" else normalize(kind, reply, labels)
+    assert read == case["read"] or (read is None and case.get("unread_ok"))
 
 
 def test_an_unknown_normalizer_is_named():
