@@ -3,6 +3,7 @@
 The loop knows only the `Schedule` protocol, so these rules can be replaced.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -30,6 +31,9 @@ JITTER = 0.5
 # In units of score, for each text over `search.max_chars`. Such a candidate is of use only as a
 # parent.
 PRICE_OF_OVERLONG = 0.1
+# A starter text says little of what its strategy can do, so each strategy gets this many children
+# before scores decide between them.
+FIRST_CHILDREN = 2
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,12 @@ class Racing:
             self._beliefs = Beliefs(blind)
             self._beliefs.learn_tasks(draws, blind)
         self._merges: set[tuple[str, str]] = set()
+        record = problem.journal.record
+        self._bred = Counter(
+            proposal.directive(problem.template.directive).strategy
+            for proposal in [*record.candidates.values(), *record.pending.values()]
+            if proposal.parents
+        )
 
     def admit(self, candidate: Candidate) -> None:
         """Track a candidate, and drop the least promising if too many are tracked."""
@@ -128,9 +138,10 @@ class Racing:
         if wants_to_measure and (candidate := self._most_worth_measuring()):
             return Measure(candidate)
         values = self._by_candidate(self._values() + EXPLORATION * self._beliefs.errors(self._rng))
-        parent = self._choose_parent(values, self._rng)
+        parent = self._choose_parent(self._due_to_breed(values), self._rng)
         if parent.parents and len(parent.claimed) < self._enough:
             return Measure(parent)  # a few lucky tasks are too little to breed from
+        self._bred[parent.arm.directive.strategy] += 1
         return self._merge(parent, values) or Breed(parent)
 
     def estimate(self, candidate: Candidate) -> float:
@@ -141,6 +152,17 @@ class Racing:
         means = self._beliefs.means().tolist()
         return {
             live[at]: means[at] for at in np.argsort(-self._values()).tolist() if live[at].heldout
+        }
+
+    def _due_to_breed(self, values: Mapping[Candidate, float]) -> dict[Candidate, float]:
+        """The candidates of a strategy that is still owed children, or else all of them."""
+        children = {
+            candidate: min(self._bred[candidate.arm.directive.strategy], FIRST_CHILDREN)
+            for candidate in values
+        }
+        fewest = min(children.values())
+        return {
+            candidate: values[candidate] for candidate in values if children[candidate] == fewest
         }
 
     def _most_worth_measuring(self) -> Candidate | None:

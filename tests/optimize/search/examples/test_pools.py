@@ -192,6 +192,15 @@ def test_a_search_of_refine_finds_that_this_worker_must_not_see_its_attempt():
     assert any("never sees its failed attempt" in request for request in endpoint.reflections)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_each_way_of_retrying_gets_children_before_scores_decide(seed):
+    journal = Journal()
+    settings = {"surface": "refine", "seeds": None, "gate": {"enabled": False}}
+    retrying(Parrot(), calls=300, seed=seed, concurrency=1, journal=journal, **settings)
+    children = [proposal for proposal in journal.record.candidates.values() if proposal.parents]
+    assert {child.strategy for child in children[:2]} == {None, "restart"}
+
+
 def test_a_strategy_that_is_given_is_the_only_one_tried_and_resumes_no_other_run():
     journal = Journal()
     retrying(Parrot(), surface="refine", seeds=None, strategy="refine", journal=journal)
