@@ -50,7 +50,7 @@ class DataConfig(Settings):
     hidden: Names = ()  # further columns for the judge alone
     id: str | None = None  # default: the column "id" if there is one, else the content hash
     family: str | None = None  # a column, or "auto" to group near-duplicates
-    near_copies: bool = True  # join rows that are one task filed again, with the same key
+    near_copies: bool = True  # rows that are one task filed again, or one story, count once
     decimal: Literal[".", ","] | None = None
     header: bool = True  # with none, columns go by number, from 1
     encoding: str | None = None

@@ -12,7 +12,7 @@ from directives.errors import InputError
 from evaluators.tasks.chats import Chat, ends_with, read_chat, refuse_chat_as_text
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import demo_rows
-from evaluators.tasks.families import assign_families, join_near_copies
+from evaluators.tasks.families import assign_families, join_near_copies, join_stories
 from evaluators.tasks.files.cells import Row, as_text, unpacked
 from evaluators.tasks.files.headers import MissingColumnError, fold, missing_column, roots
 from evaluators.tasks.files.tables import read_rows
@@ -78,6 +78,8 @@ def load_examples(
     everything = assign_families([*main, *test], near_duplicates=config.family == "auto")
     if config.near_copies and config.kind != "demo":
         everything = join_near_copies(everything, known_families)
+        if config.family != "auto":
+            everything = join_stories(everything)
     return everything[: len(main)], everything[len(main) :]
 
 

@@ -1,4 +1,4 @@
-"""Groups tasks that a split must not part: duplicates, named families, stories, near copies."""
+"""Groups tasks that count once: duplicates, named families, near copies, stories."""
 
 import re
 from collections import defaultdict
@@ -57,6 +57,26 @@ def join_near_copies(examples: Sequence[Example], known: Container[str] = ()) ->
                 likeness=likenesses[at],
                 joined_from=examples[at].family if relatives else "",
                 relatives=relatives,
+            )
+    return joined
+
+
+def join_stories(examples: Sequence[Example]) -> list[Example]:
+    """Join the families that tell one story, whatever their keys. Each keeps its split."""
+    links = [*near_duplicate_pairs(examples), *_same(example.family for example in examples)]
+    joined = list(examples)
+    for group in _connected(len(examples), links):
+        names = {examples[at].family for at in group}
+        if len(names) == 1:
+            continue
+        name, relatives = min(names), frozenset(examples[at].task.hash for at in group)
+        for at in group:
+            joined[at] = replace(
+                examples[at],
+                family=name,
+                joined_from=examples[at].declared_family,
+                relatives=relatives,
+                dealt_with=examples[at].family,
             )
     return joined
 

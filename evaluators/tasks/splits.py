@@ -9,13 +9,9 @@ from operator import attrgetter
 from directives.digest import digest
 from directives.errors import InputError
 from evaluators.tasks.config import DataConfig
-from evaluators.tasks.families import near_duplicate_pairs
 from evaluators.tasks.task import Example
 
 SPLIT_VERSION = 1
-# Looking for near-duplicates is only a warning, so it reads no more than this many characters of
-# each split.
-LEAK_SCAN_CHARACTERS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ def split(
     With `stratum`, each split gets its share of every class. `copies_apart` deals near copies
     separately, as some splits in stored format 1 have them, though they stay one family.
     """
-    family_of = attrgetter("declared_family" if copies_apart else "family")
+    family_of = attrgetter("declared_family" if copies_apart else "dealt_family")
     sealed = set(map(family_of, separate_test))
     examples = [example for example in examples if family_of(example) not in sealed]
     ends = _ends(config, len(examples))
@@ -69,7 +65,7 @@ def count_families(examples: Iterable[Example]) -> int:
 
 
 def without_copies_of(used: Iterable[Example], test: Iterable[Example]) -> list[Example]:
-    """The test tasks with no near copy among `used`. Only `copies_apart` leaves others."""
+    """The test tasks with no near copy among `used`, and no story in common with them."""
     families = {example.family for example in used}
     return [example for example in test if example.family not in families]
 
@@ -86,27 +82,6 @@ def _row_digest(example: Example) -> str:
     answer = key.written or key.answer
     parts = task.id, messages, task.fields, answer, key.fields, example.declared_family
     return digest(*parts, task.tools) if task.tools else digest(*parts)
-
-
-def leaks(splits: Splits) -> list[tuple[Example, Example]]:
-    """Pair each test task with its near-duplicate of another family outside the test split."""
-    seen = [*_head(splits.train), *_head(splits.heldout)]
-    examples = [*seen, *_head(splits.test)]
-    pairs = {
-        second: first
-        for first, second in near_duplicate_pairs(examples)
-        if first < len(seen) <= second and examples[first].family != examples[second].family
-    }
-    return [(examples[second], examples[first]) for second, first in sorted(pairs.items())]
-
-
-def _head(examples: Sequence[Example]) -> list[Example]:
-    sizes = accumulate(len(str(example.task.messages)) for example in examples)
-    return [
-        example
-        for example, size in zip(examples, sizes, strict=True)
-        if size <= LEAK_SCAN_CHARACTERS
-    ]
 
 
 def _ends(config: DataConfig, available: int) -> list[float]:

@@ -81,6 +81,7 @@ class Example:
 
     Near copies share a `likeness`. Where they joined several families into this one,
     `joined_from` is the one that this task had before, and `relatives` has the task hashes of all.
+    A shared story joins families too, but moves no task: `dealt_with` is then the earlier family.
     """
 
     task: Task
@@ -90,6 +91,12 @@ class Example:
     likeness: str = ""
     joined_from: str = ""
     relatives: frozenset[str] = frozenset()
+    dealt_with: str = ""
+
+    @property
+    def dealt_family(self) -> str:
+        """The family that decides its split."""
+        return self.dealt_with or self.family
 
     @property
     def declared_family(self) -> str:

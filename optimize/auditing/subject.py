@@ -20,6 +20,7 @@ from optimize.gate.pasted import without_pasted
 from optimize.job.config import Config, Inline, validate
 from optimize.job.experiment import Experiment
 from optimize.job.incumbents.inheritance import evidence_for, inherit
+from optimize.job.inputs.data import stories_note
 from optimize.job.inputs.texts import TextReader, overlay
 from optimize.job.prepare import prepare_as
 from optimize.search.config import Seed
@@ -184,6 +185,8 @@ def _on_open_tasks(subject: Subject, ledger: Ledger, in_use: Directive | None) -
     tasks = [*splits.train, *splits.heldout]
     # Another split of the same rows must not reach them either.
     sealed = {example.family for example in _looked_at(ledger, ledger.unspoiled(tasks))}
+    # A task that is used here spoils its whole family, which may reach into the test split.
+    sealed |= {example.family for example in ledger.unspoiled(splits.test)}
     tasks = [example for example in tasks if example.family not in sealed]
     for directive in filter(None, (subject.directive, in_use, subject.current)):
         tasks = without_pasted(tasks, directive.texts)
@@ -249,6 +252,7 @@ def _with_tasks(subject: Subject, tasks: Sequence[Example]) -> Subject:
         raise InputError(
             f"data: this audit runs on the {split} tasks, and has {families} independent ones of "
             f"the {FEWEST_FAMILIES} that it needs. Add rows, or give it a file that the gate does "
-            "not use: data.path=<file> 'data.split=[1,0,0]'."
+            "not use: data.path=<file> 'data.split=[1,0,0]'. "
+            f"{stories_note(subject.splits)}".strip()
         )
     return replace(subject, tasks=tasks)

@@ -19,7 +19,9 @@ def row_marks(examples: Sequence[Example]) -> dict[str, str]:
     likeness, which its near copies share, stands the name of its family.
     """
     families = {
-        _LIKENESS + example.likeness: example.family for example in examples if example.likeness
+        _LIKENESS + example.likeness: example.dealt_family
+        for example in examples
+        if example.likeness
     }
     return _marks_by_id(examples) | families
 

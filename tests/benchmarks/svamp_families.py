@@ -1,4 +1,4 @@
-"""Measures near copies, data.family=auto, its warning and stratified splits on public files.
+"""Measures near copies, data.family=auto, shared stories and stratified splits on public files.
 
 Usage: python tests/benchmarks/svamp_families.py SVAMP.json [--gsm8k test.jsonl] [--others FILE...]
 Other files have the columns prompt and answer. The first is also filed again up to --timed rows.
@@ -17,7 +17,7 @@ from itertools import combinations
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.dataset import load_examples
 from evaluators.tasks.families import join_near_copies
-from evaluators.tasks.splits import count_families, leaks, split
+from evaluators.tasks.splits import count_families, split, without_copies_of
 from optimize.cli.overrides import compose_config
 
 
@@ -46,7 +46,8 @@ def svamp(path):
         splits = split(examples, config)
         seen = {story(row) for row in (*splits.train, *splits.heldout)}
         leaked = {row.task.id for row in splits.test if story(row) in seen}
-        warned = {row.task.id for row, _ in leaks(splits)}
+        kept = without_copies_of([*splits.train, *splits.heldout], splits.test)
+        left_out = {row.task.id for row in splits.test} - {row.task.id for row in kept}
         largest = max(Counter(row.family for row in examples).values())
         print(
             f"SVAMP, data.family={family}: {count_families(examples)} families, the "
@@ -60,7 +61,7 @@ def svamp(path):
             f"  test tasks with their story in another split: {len(leaked)} of {len(splits.test)}"
         )
         print(
-            f"  the warning counts {len(warned)}, and {len(warned & leaked)} of those "
+            f"  a search leaves out {len(left_out)}, and {len(left_out & leaked)} of those "
             f"{len(leaked)} among them"
         )
         for name, stratum in (("plain", None), ("stratified", lambda row: row.key.fields["Type"])):
@@ -95,7 +96,11 @@ def gsm8k(path):
 
 
 def near_copies(name, examples):
-    joined = [group for group in groups(examples, lambda row: row.family) if group[0].relatives]
+    joined = [
+        group
+        for group in groups(examples, lambda row: row.dealt_family)
+        if len({row.declared_family for row in group}) > 1
+    ]
     print(
         f"{name}: near copies join {sum(map(len, joined))} of {len(examples)} rows into "
         f"{len(joined)} families, the largest of {max(map(len, joined), default=0)}"

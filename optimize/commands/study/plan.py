@@ -1,7 +1,6 @@
 """What a study can show and what it is likely to cost, before any call."""
 
 from dataclasses import replace
-from itertools import islice
 
 from directives.store import Store
 from evaluators.measure.statistics import (
@@ -13,7 +12,6 @@ from evaluators.measure.statistics import (
     smallest_passing_lift,
 )
 from evaluators.models.accounts import NOTHING, Amount
-from evaluators.tasks.families import near_duplicate_pairs
 from evaluators.tasks.splits import count_families
 from optimize.commands.study.design import Condition, Design
 from optimize.commands.study.manifest import Manifest
@@ -28,7 +26,6 @@ from optimize.state.journal import Journal
 from optimize.state.ledger import Ledger, alpha_of, looks_by_name
 
 WANTED_MARGIN = 0.1
-SCANNED_TASKS = 5000  # for near-duplicates, which only earn a note
 
 
 async def plan_study(design: Design, manifest: Manifest) -> Plan:
@@ -55,7 +52,6 @@ async def plan_study(design: Design, manifest: Manifest) -> Plan:
         notes.append(
             f"The estimate passes {cap}. If that runs out, the study stops as inconclusive."
         )
-    notes += _near_duplicates(design, manifest)
     for name in looks_by_name(Store(), examples).keys() - {ledger.folder.name}:
         notes.append(
             f"Some of these tasks were tested under the name {name}. Only name={name} counts "
@@ -134,18 +130,6 @@ def state_power(design: Design, manifest: Manifest, plan: Plan) -> list[str]:
             "miss fails it."
         )
     return lines
-
-
-def _near_duplicates(design: Design, manifest: Manifest) -> list[str]:
-    if design.config.data.family is not None or design.config.data.kind == "demo":
-        return []
-    tasks = manifest.selection(design).tasks[:SCANNED_TASKS]
-    pairs = ((tasks[first], tasks[second]) for first, second in near_duplicate_pairs(tasks))
-    return [
-        f"Some tasks are near-duplicates ({first.place} and {second.place}, for one), yet count "
-        "as independent evidence. data.family=auto makes them one family."
-        for first, second in islice((pair for pair in pairs if pair[0].family != pair[1].family), 1)
-    ]
 
 
 def _cost_of_a_task(runtime: Runtime, condition: Condition, tasks: int, design: Design) -> Amount:

@@ -18,7 +18,7 @@ from evaluators.tasks.dataset import load_examples
 from evaluators.tasks.files.limits import USE_A_SAMPLE
 from evaluators.tasks.files.tables import encoding_note
 from evaluators.tasks.keyless import Keyless
-from evaluators.tasks.splits import Splits, count_families, leaks, split
+from evaluators.tasks.splits import Splits, count_families, split, without_copies_of
 from evaluators.tasks.task import Example, find_field
 from evaluators.workers.build import require_cutoffs
 from optimize.job.config import Config
@@ -181,17 +181,11 @@ def data_notes(config: Config, splits: Splits) -> list[str]:
     files = [Path(source) for source in (data.path, data.test) if isinstance(source, str)]
     notes = [note for file in files if (note := encoding_note(file, data.encoding))]
     examples = splits.examples
-    notes += filter(None, [copies_note(examples)])
+    notes += filter(None, [copies_note(examples), stories_note(splits)])
     if logged := sum(bool(example.task.logged) for example in examples):
         notes.append(
             f"{logged:,} chats hold a copy of a prompt that is or was in use. The text under test "
             "is sent in its place."
-        )
-    if data.family is None and data.kind != "demo" and (pairs := leaks(splits)):
-        notes.append(
-            f"{len(pairs)} test tasks have a near-duplicate in another split "
-            f"({pairs[0][0].place} and {pairs[0][1].place}, for one), which can inflate a lift. "
-            "data.family=auto keeps them together."
         )
     return notes
 
@@ -203,13 +197,38 @@ def copies_note(examples: Sequence[Example]) -> str:
         example
         for example in examples
         if example.relatives
-        and firsts.setdefault(example.family, example).declared_family != example.declared_family
+        and firsts.setdefault(example.dealt_family, example).declared_family
+        != example.declared_family
     ]
     if not copies:
         return ""
     return (
         f"{len(copies):,} rows are near copies of others ({copies[0].place} and "
-        f"{firsts[copies[0].family].place}, for one), so the {len(examples):,} rows count as "
+        f"{firsts[copies[0].dealt_family].place}, for one), so the {len(examples):,} rows count as "
         f"{count_families(examples):,} independent tasks. If they are different tasks, set "
         "data.near_copies=false."
     )
+
+
+def stories_note(splits: Splits) -> str:
+    """How many rows share a story, and what that costs the test. Empty if none does."""
+    told = [example for example in splits.examples if example.dealt_with]
+    if not told:
+        return ""
+    first = told[0]
+    other = next(
+        example
+        for example in told
+        if example.family == first.family and example.dealt_with != first.dealt_with
+    )
+    note = (
+        f"{len(told):,} rows tell the same story as another ({first.place} and {other.place}, for "
+        "one), and each story counts once."
+    )
+    tested = [example for example in splits.test if example.dealt_with]
+    if parted := len(tested) - len(without_copies_of([*splits.train, *splits.heldout], tested)):
+        note += (
+            f" After a search, {parted:,} test tasks are left out, since it has seen their story: "
+            "data.family=auto keeps each story in one split."
+        )
+    return f"{note} If they are independent tasks, set data.near_copies=false."

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from directives.errors import InputError
 from evaluators.measure.compare import Comparison
 from evaluators.measure.statistics import (
     ASSUMED_NOISE_SHARE,
@@ -16,6 +17,7 @@ from evaluators.tasks.splits import count_families, without_copies_of
 from evaluators.tasks.task import Example
 from optimize.gate.protect import FEWEST_IN_A_SLICE
 from optimize.gate.schedule import LAST_SHARE, plan_rounds
+from optimize.job.inputs.data import stories_note
 from optimize.job.resume import needs_search
 from optimize.job.runtime import Runtime
 from optimize.state.events import Look, Plan
@@ -108,7 +110,10 @@ def _tasks_and_number(runtime: Runtime, look: Look | None) -> tuple[list[Example
     is_over = record.decision and not needs_search(record, experiment.limits)
     if is_over and record.searched and not record.searched.leads and len(test) < len(splits.test):
         return splits.test, 1  # it ended with nothing to test, so it repeats with no test task left
-    return replace(runtime.gate, test=test).next_look()
+    try:
+        return replace(runtime.gate, test=test).next_look()
+    except InputError as error:
+        raise InputError(f"{error} {stories_note(splits)}".strip()) from error
 
 
 def _small_slices(runtime: Runtime, examples: Sequence[Example]) -> str:

@@ -102,7 +102,7 @@ def test_the_ticket_desk_runs_with_one_command_and_its_judge_grades_the_final_st
     assert "Verdict: promoted" in done.stdout, done.stderr
     assert re.search(r"the new text +100\.0%", done.stdout)
     assert "4 turns in each attempt" in done.stdout
-    assert "near-duplicate" not in done.stdout
+    assert "same story" not in done.stdout
 
 
 def test_tickets_mix_requests_that_are_allowed_with_some_that_are_not():

@@ -8,7 +8,7 @@ from directives.errors import InputError
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.dataset import load_examples
 from evaluators.tasks.demo import demo_rows
-from evaluators.tasks.splits import count_families, data_digest, leaks, split
+from evaluators.tasks.splits import count_families, data_digest, split, without_copies_of
 from tests.support.planted_endpoint import World
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -123,17 +123,17 @@ def test_asking_for_too_many_is_refused():
         dealt(numbered(10), split=(4, 4, 4))
 
 
-def test_one_story_with_other_numbers_is_a_leak_until_it_is_a_family():
+def test_one_story_with_other_numbers_counts_once_and_auto_keeps_it_in_one_split():
     stories = [
         {"prompt": story.format(n * 1.5, n), "answer": f"{at}.{n}"}
         for at, story in enumerate(STORIES)
         for n in range(9)
     ]
     rows = [*stories, *numbered(40)]
-    found = leaks(dealt(rows))
-    assert {task.key.answer[0] for task, _ in found} == {"0", "1", "2"}
-    assert all(task.key.answer[0] == other.key.answer[0] for task, other in found)
-    assert not leaks(dealt(rows, family="auto"))
+    assert count_families(dealt(rows).examples) == 3 + 40
+    parted, whole = dealt(rows), dealt(rows, family="auto")
+    assert len(without_copies_of(parted.train, parted.test)) < len(parted.test)
+    assert without_copies_of([*whole.train, *whole.heldout], whole.test) == whole.test
     assert count_families(load_examples(DataConfig(path=rows, family="auto"))[0]) == 3 + 40
 
 

@@ -148,18 +148,15 @@ def test_a_manifest_swapped_out_of_the_chain_is_found():
     assert "does not amend the manifest before it" in refusal("run", FOLDER)
 
 
-def test_near_duplicates_outside_any_family_are_pointed_out():
+def test_a_shared_story_outside_any_family_is_pointed_out():
     write_tasks(each=1)
     edit(
         "tasks.csv",
         "Case 1",
         "A ferry leaves the north pier at dawn with forty crates of pears and a piano. Case 1",
     )
-    assert (
-        "near-duplicates (tasks.csv, row"
-        in freeze(NOWHERE, "data.family=null", "dry_run=true").stdout
-    )
-    assert "near-duplicates" not in freeze(NOWHERE, "data.family=auto", "dry_run=true").stdout
+    assert "the same story" in freeze(NOWHERE, "data.family=null", "dry_run=true").stdout
+    assert "the same story" not in freeze(NOWHERE, "data.family=auto", "dry_run=true").stdout
 
 
 def test_families_used_for_development_are_excluded_whole():
