@@ -1,12 +1,14 @@
 """beatblind's search and gate as the optimizer of `mlflow.genai.optimize_prompts`."""
 
+import inspect
 import json
 import logging
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Lock
+from types import FrameType
 from typing import Any
 
 import mlflow
@@ -20,6 +22,7 @@ from directives.registry import tracking_at
 from directives.surfaces import SURFACES
 from evaluators.scoring.attempt import Attempt
 from evaluators.scoring.functions import UserCodeError
+from evaluators.scoring.scorers import calls_a_model
 from evaluators.tasks.task import Key, Task
 from evaluators.workers.agents.reports import as_text
 from optimize.api import Result, run
@@ -54,8 +57,8 @@ class BeatblindOptimizer(BasePromptOptimizer):
     says why.
 
     `reflector` is a model such as "openai:/gpt-6.1-terra", or the `reflector` section. `settings`
-    are `optimize.run`'s. An optimizer cannot see `predict_fn` or the scorers. Give a `version`, and
-    change it whenever they change, to let a stopped run resume and to reuse its replies.
+    are `optimize.run`'s. It cannot tell when `predict_fn` or a scorer changes. Give a `version`,
+    and change it whenever they change, to let a stopped run resume and to reuse its replies.
     """
 
     def __init__(
@@ -85,6 +88,10 @@ class BeatblindOptimizer(BasePromptOptimizer):
                 "Nothing can be proven without tasks. Give optimize_prompts train_data and scorers."
             )
         prompts = Prompts(target_prompts)
+        call = _call_of_optimize_prompts()
+        arguments = call.f_locals if call else {}
+        formats = _response_formats(arguments.get("prompt_uris", ()))
+        is_judged_by_model = any(map(calls_a_model, arguments.get("scorers") or ()))
         rows = list(map(_row, train_data))
         records = {row[RECORD]: record for row, record in zip(rows, train_data, strict=True)}
         given = self._settings
@@ -105,7 +112,7 @@ class BeatblindOptimizer(BasePromptOptimizer):
                     "function": program,
                     "version": self._version or uuid.uuid4().hex,
                 },
-                "judge": _scored,
+                "judge": _ScoredByModel() if is_judged_by_model else _scored,
                 "gate": {
                     **given.get("gate", {}),
                     "promote": False,
@@ -121,8 +128,10 @@ class BeatblindOptimizer(BasePromptOptimizer):
             }
             mlflow.set_tags({f"beatblind.{name}": value for name, value in said.items() if value})
         output = _output(result, prompts)
+        if call and not formats.keys().isdisjoint(output.optimized_prompts):
+            _register_with(formats, set(output.optimized_prompts), call.f_globals)
         if not given.get("quiet"):
-            say(console(), _closing(output, result), "bold")
+            say(console(), _closing(output), "bold")
         return output
 
 
@@ -254,6 +263,51 @@ def _scored(task: Task, attempt: Attempt, key: Key) -> Any:
     return attempt.state
 
 
+class _ScoredByModel:
+    """The same judge, where a scorer is a model and so may prefer long replies."""
+
+    calls_a_model = True
+
+    def __call__(self, task: Task, attempt: Attempt, key: Key) -> Any:
+        return attempt.state
+
+
+def _call_of_optimize_prompts() -> FrameType | None:
+    """MLflow hands an optimizer neither the prompts' URIs nor the scorers. Its call has both."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not inspect.unwrap(mlflow.genai.optimize_prompts).__code__:
+        frame = frame.f_back
+    return frame
+
+
+def _response_formats(uris: Iterable[str]) -> dict[str, Any]:
+    loaded = map(mlflow.genai.load_prompt, uris)
+    return {prompt.name: prompt.response_format for prompt in loaded if prompt.response_format}
+
+
+def _register_with(formats: Mapping[str, Any], names: set[str], module: dict[str, Any]) -> None:
+    """MLflow would register these prompts without the `response_format` that they ran with.
+
+    The function that it calls for that is replaced until the last of them is registered.
+    """
+    original = module["register_prompt"]
+
+    def register(name: str, **given: Any) -> Any:
+        if name in names:
+            names.remove(name)
+            given = {"response_format": formats.get(name), **given}
+        try:
+            return original(name=name, **given)
+        except BaseException:
+            names.clear()
+            raise
+        finally:
+            if not names:
+                module["register_prompt"] = original
+
+    module["register_prompt"] = register
+
+
 def _row(record: Record) -> Record:
     """As in MLflow, a record with no expectations expects its `outputs`."""
     expectations = record.get("expectations")
@@ -302,18 +356,12 @@ def _output(result: Result, prompts: Prompts) -> PromptOptimizerOutput:
     return PromptOptimizerOutput(changed, score, result.gate["score"], before, after)
 
 
-def _closing(output: PromptOptimizerOutput, result: Result) -> str:
+def _closing(output: PromptOptimizerOutput) -> str:
     if not output.optimized_prompts:
         return "Nothing was proven, so MLflow registers no prompt."
-    unpriced = result.gate and result.gate["matched_on"] not in ("tokens", "usd")
     return (
         f"MLflow now registers a new version of: {', '.join(output.optimized_prompts)}. "
         "Under optimize_prompts, you put it in use by moving your alias to it."
-        + (
-            " The traces held no token counts, so a longer prompt was not charged for."
-            if unpriced
-            else ""
-        )
     )
 
 

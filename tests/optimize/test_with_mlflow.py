@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import httpx
@@ -66,11 +67,11 @@ def dataset_for(mlflow, endpoint):
     return mlflow.genai.datasets.create_dataset("tickets", experiment_id="0").merge_records(rows)
 
 
-def optimize_prompts(mlflow, scorers, endpoint, fails_on="nothing", tracks=True, **gate):
+def optimize_prompts(mlflow, scorers, endpoint, fails_on="nothing", tracks=True, version=1, **gate):
     def predict(question):
         if fails_on in question:
             raise ConnectionError("the line is dead")
-        messages = mlflow.genai.load_prompt("prompts:/route/1").format(question=question)
+        messages = mlflow.genai.load_prompt(f"prompts:/route/{version}").format(question=question)
         with mlflow.start_span("chat", span_type="LLM") as span:
             reply = client.post(
                 f"{url}/chat/completions", json={"model": "worker", "messages": messages}
@@ -85,7 +86,7 @@ def optimize_prompts(mlflow, scorers, endpoint, fails_on="nothing", tracks=True,
         ours = optimize.BeatblindOptimizer(
             reflector, data={"split": SPLIT}, search={"max_calls": 80}, gate={"repeats": 1, **gate}
         )
-        data, uris = dataset_for(mlflow, endpoint), ["prompts:/route/1"]
+        data, uris = dataset_for(mlflow, endpoint), [f"prompts:/route/{version}"]
         predict = mlflow.trace(predict)
         return ours, mlflow.genai.optimize_prompts(
             predict_fn=predict,
@@ -185,6 +186,28 @@ def test_optimize_prompts_registers_a_proven_gain(mlflow, scorers, capsys):
     assert "MLflow now registers a new version of: route." in printed
     assert "promoted use" not in printed and "beatblind ui" not in printed
     assert mlflow.last_active_run().data.tags["beatblind.verdict"] == "proven"
+
+
+def test_optimize_prompts_keeps_a_prompts_settings_and_guards_a_model_judge(mlflow, scorers):
+    schema = {"type": "object", "properties": {"desk": {"type": "string"}}}
+    settings = {"model_name": "worker", "temperature": 0.2}
+    mlflow.genai.register_prompt("route", CHAT, response_format=schema, model_config=settings)
+    mlflow.genai.register_prompt("route", CHAT, response_format={"type": "object"})
+
+    class Judge(mlflow.genai.Scorer):
+        model: str = "judge"
+
+        def __call__(self, outputs, expectations):
+            return expectations["expected_response"] in outputs
+
+    judges = [Judge(name="right")]
+    ours, theirs = optimize_prompts(
+        mlflow, judges, scripted(reflect, **GAIN), tracks=False, version=2
+    )
+    for prompt in (*theirs.optimized_prompts, mlflow.genai.load_prompt("prompts:/route/4")):
+        assert (prompt.response_format, prompt.model_config) == (schema, settings)
+    assert ours.result.gate["reply_characters"]
+    assert sys.modules["mlflow.genai.optimize.optimize"].register_prompt.__name__ != "register"
 
 
 def test_optimize_prompts_registers_nothing_that_fails_the_gate(mlflow, scorers):
