@@ -9,9 +9,10 @@ from optimize.auditing.view import Audit
 from optimize.job.labelled import end_look
 from optimize.runner import Output
 from optimize.state.journal import Journal, open_journal, read_record, record_in
-from optimize.state.labels import store_answers, stored_answers
+from optimize.state.labels import is_answer, store_answers, stored_answers
 from optimize.state.ledger import Ledger
 from optimize.state.record import Record
+from optimize.state.withheld import is_stand_in
 from optimize.views.labels import FILE, sheet_of
 from optimize.views.result import Result, result_of
 from optimize.views.sheets.files import page_beside
@@ -97,16 +98,18 @@ def _after_the_end(
     """The verdict stands, since its figures have been seen. Further answers serve later looks."""
     known = stored_answers(ledger)
     for name, answer in filled.answers.items():
-        if known.get(name, answer) != answer:
+        if not is_answer(known.get(name, answer), answer):
+            earlier = "another" if is_stand_in(known[name]) else f'"{known[name]:.40}"'
             raise InputError(
-                f'{filled.places[name]}: the answer is "{answer:.40}", and "{known[name]:.40}" '
+                f'{filled.places[name]}: the answer is "{answer:.40}", and {earlier} '
                 f"decided the run in {out}. Its figures have been shown, so a new answer would "
                 "not be blind. Nothing was changed."
             )
     ended = f"The run in {out} has ended, and its result stands."
     if _is_audit(journal.record):
         raise InputError(f"{ended} See summary.md there.")
-    store_answers(ledger, filled.answers)
+    assert journal.record.ballot
+    store_answers(ledger, filled.answers, journal.record.ballot)
     say(output.to, f"{ended} The answers are kept.")
     with viewing(journal, out, progress=None, summary=output.to):
         pass

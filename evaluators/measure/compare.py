@@ -119,6 +119,8 @@ class Saving:
     p: float
     cold_share: float | None = None
     against: str = ""
+    # The least share, where cached tokens were counted in full for want of their price.
+    unpriced_share: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,6 +206,7 @@ class Comparison:
     lengths: Lengths | None = None  # where a model judge decides alone
     unread: float = 0.0  # with no keys: the share of replies with no answer, on the better side
     metric: str = ""  # the `judge.metric` that the scores and lifts are in, if they are no means
+    cut_off: float = 0.0  # the share of replies that a default cap took from what is in use alone
 
     @property
     def strongest(self) -> str:

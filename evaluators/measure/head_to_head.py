@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import isclose
 from statistics import fmean
 
 import numpy as np
@@ -133,7 +134,34 @@ def saving_of(
     spare = bootstrap((((1 - min_saving) * old - new) / whole).tolist())
     per_task = fmean(other.cost(unit) - rollout.cost(unit) for rollout, other in pairs)
     cold_share = _cold_share(pairs, prices) if unit == "usd" else None
-    return Saving(share, ci, 1000 * per_task, spare.share_not_positive, cold_share)
+    unpriced_share = _unpriced_share(pairs, prices) if unit == "usd" else None
+    return Saving(
+        share,
+        ci,
+        1000 * per_task,
+        spare.share_not_positive,
+        cold_share,
+        unpriced_share=unpriced_share,
+    )
+
+
+def _unpriced_share(
+    pairs: Sequence[Pair], prices: tuple[Price | None, Price | None]
+) -> float | None:
+    """The saving if the other arm's cached tokens have no known price, and such ones are free."""
+    usages = [total(rollout.usage for rollout in side) for side in zip(*pairs, strict=True)]
+    new, old = map(_with_a_free_cache, usages, prices)
+    if old == usages[1].known_usd:
+        return None
+    return 1 - new / old if old else 0.0
+
+
+def _with_a_free_cache(usage: Usage, price: Price | None) -> float:
+    """Dollars that the endpoint itself reported, or that a full price gave, stay as they are."""
+    is_counted_in_full = price and len(price) < 3 and usage.cached_tokens
+    if price and is_counted_in_full and isclose(usage.known_usd, usage.priced(price).known_usd):
+        return usage.priced((*price, 0.0)).known_usd
+    return usage.known_usd
 
 
 def _cold_share(pairs: Sequence[Pair], prices: tuple[Price | None, Price | None]) -> float | None:

@@ -41,7 +41,7 @@ def end_audit(
     assert record.opened and look and ballot
     ledger = Ledger(Store(), look.finalist.name)
     audited = Audited(**ballot.provenance)
-    store_answers(ledger, answers)
+    store_answers(ledger, answers, ballot)
     margin = record.opened.config["gate"]["margin"]
     claim = NoWorse(claim_of(look), margin, again=audited.version is not None)
     decision = decide_by_labels(ballot, stored_answers(ledger), look, claim, final=final)

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
-from evaluators.measure.compare import Comparison, Saving, metric_changes, score_change
+from evaluators.measure.compare import Comparison, Pair, Saving, metric_changes, score_change
 from evaluators.measure.engine import Engine
 from evaluators.measure.head_to_head import cost_ratio, head_to_head, pairs_of, saving_of
 from evaluators.measure.rollout import Mixture, Rollout, kept
@@ -129,7 +130,9 @@ class Contest:
             if len(opposing) > 1:
                 saving = replace(saving, against=opponent.title)
             savings.append(saving)
-        return max(savings, key=lambda saving: (saving.p, -saving.share))
+        unpriced = [found.unpriced_share for found in savings if found.unpriced_share is not None]
+        least = max(savings, key=lambda saving: (saving.p, -saving.share))
+        return replace(least, unpriced_share=min(unpriced, default=None))
 
     async def _with_safeguards(
         self,
@@ -165,7 +168,19 @@ class Contest:
             # A metric that counts each class alike already says how to weigh the rare ones.
             balanced=None if comparison.metric else self.protected.worst_balanced(paired),
             guessing=self.protected.is_guessing(pairs),
+            cut_off=self._lost_to_the_cap(paired),
         )
+
+    def _lost_to_the_cap(self, paired: Sequence[Sequence[Pair]]) -> float:
+        """A version is deployed with its stored cap. Any other text may well run with none."""
+        if not self.protected.from_default_cap:
+            return 0.0
+        shares = [
+            fmean(_is_cut_off(other) - _is_cut_off(rollout) for rollout, other in pairs)
+            for opponent, pairs in zip(self._facing, paired, strict=True)
+            if opponent.role != "best" and opponent.arm.directive.version is None
+        ]
+        return max([0.0, *shares])
 
 
 def over_repeats(mixtures: Iterable[tuple[str, Mixture]]) -> Mixtures:
@@ -177,6 +192,10 @@ def over_repeats(mixtures: Iterable[tuple[str, Mixture]]) -> Mixtures:
         task: [(weight / len(found), rollout) for mixture in found for weight, rollout in mixture]
         for task, found in by_task.items()
     }
+
+
+def _is_cut_off(rollout: Rollout) -> bool:
+    return rollout.chosen.attempt.status == "cut_off"
 
 
 def _as_mixtures(rollouts: Rollouts) -> Mixtures:

@@ -1,6 +1,6 @@
 """When a comparison shows too little for any verdict, with the cause and the remedy. Pure."""
 
-from evaluators.measure.compare import Comparison, Labelled
+from evaluators.measure.compare import Comparison, Labelled, Saving
 from optimize.state.events import Decision
 
 MAX_LOST_SHARE = 0.05
@@ -49,7 +49,55 @@ def nothing_to_lose(comparison: Comparison, margin: float) -> Decision | None:
     return None
 
 
-def unmatched_length(comparison: Comparison) -> Decision | None:
+def doubt_of_a_pass(comparison: Comparison, margin: float) -> Decision | None:
+    """An inconclusive decision, if the lifts pass only by something that was not measured."""
+    return (
+        _unmatched_length(comparison)
+        or _won_by_the_cap(comparison, margin)
+        or _watered_down(comparison, margin)
+    )
+
+
+def unpriced_saving(saving: Saving, min_saving: float) -> Decision | None:
+    """An inconclusive decision, if the saving may be one of tokens that cost next to nothing."""
+    if saving.unpriced_share is None or saving.unpriced_share > min_saving:
+        return None
+    return Decision(
+        "inconclusive",
+        "What is in use reads much of its prompt from the provider's cache, whose price is not "
+        f"known. At the full price the text saves {saving.share:.0%}, and at a lower one it may "
+        "save nothing.",
+        "Give 'model.price=[in,out,cached]', or baseline.price if what is in use has its own "
+        "model.",
+    )
+
+
+def _won_by_the_cap(comparison: Comparison, margin: float) -> Decision | None:
+    least = min(control.lift.ci[0] for control in comparison.controls.values())
+    if not comparison.cut_off or least - comparison.cut_off > -margin:
+        return None
+    return Decision(
+        "inconclusive",
+        f"The default max_tokens cut off {comparison.cut_off:.0%} more of the replies of what is "
+        "in use than of the text's, and the result rests on those scoring 0.",
+        "Set model.max_tokens to the cap that you run with, or high enough for those replies.",
+        final=False,  # to type the default itself is to go on with the same look
+    )
+
+
+def _watered_down(comparison: Comparison, margin: float) -> Decision | None:
+    """A row that nobody could tell counts as no loss, but may lose as often as the others."""
+    labelled = comparison.labelled
+    if not (labelled and 0 < labelled.untold < labelled.labels):
+        return None
+    untold = labelled.untold / (labelled.labels - labelled.untold)
+    lifts = [control.lift for control in comparison.controls.values()]
+    if all(lift.mean >= 0 or lift.ci[0] + lift.mean * untold > -margin for lift in lifts):
+        return None
+    return _untold(labelled)
+
+
+def _unmatched_length(comparison: Comparison) -> Decision | None:
     """An inconclusive decision, if `as_long` wrote too little to rule out a gain by length."""
     lengths = comparison.lengths
     if lengths is None or lengths.as_long is None:
@@ -99,6 +147,10 @@ def _mostly_untold(labelled: Labelled) -> Decision | None:
     """
     if labelled.untold <= MAX_FAILED_SHARE * labelled.labels:
         return None
+    return _untold(labelled)
+
+
+def _untold(labelled: Labelled) -> Decision:
     return Decision(
         "inconclusive",
         f"You could not tell on {labelled.untold:,} of the {labelled.labels:,} rows where the "

@@ -200,7 +200,7 @@ def gate_figures(comparison: Comparison, look: int, alpha: float) -> dict[str, A
         },
         "metrics": change_figures(comparison.metrics),
         "slices": change_figures(comparison.slices),
-        "balanced_accuracy": comparison.balanced and asdict(comparison.balanced),
+        "balanced_accuracy": comparison.balanced and _known_figures(comparison.balanced),
         "reply_characters": comparison.lengths and asdict(comparison.lengths),
         "in_use": comparison.in_use and _known_figures(comparison.in_use),
         "saving": saving and {**asdict(saving), "unit": comparison.unit},

@@ -1,7 +1,7 @@
 """Where a text may do no harm: what `gate.protect` names, and a classifier's rare classes. Pure."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
@@ -9,6 +9,7 @@ from statistics import fmean
 from directives.errors import InputError, did_you_mean
 from evaluators.measure.compare import Change, Pair, by_family, change_of, metric_changes
 from evaluators.measure.judging.label_sets import set_of
+from evaluators.measure.judging.tool_calls import expected_calls
 from evaluators.measure.rollout import Rollout
 from evaluators.scoring.answers import normalize
 from evaluators.tasks.files.headers import fold
@@ -33,16 +34,20 @@ class UnknownMetricError(InputError):
 class Protected:
     """The slices, metrics and classes that the gate protects.
 
-    `slices` holds task ids, and `classes` each task's class if the keys are classes.
+    `slices` holds task ids, and `classes` each task's class if the keys show one. Unless
+    those `are_whole_keys`, a reply must get more than its class right.
 
     A metric whose name has a minus before it is better when lower. `from_length` says that a model
-    judge decides alone, and so may be won over by longer replies.
+    judge decides alone, and so may be won over by longer replies. `from_default_cap` says that
+    nobody typed `max_tokens`, so what is in use may not be cut off where it is deployed.
     """
 
     slices: Mapping[str, frozenset[str]] = field(default_factory=dict)
     metrics: Sequence[str] = ()
     classes: Mapping[str, str] = field(default_factory=dict)
+    are_whole_keys: bool = True
     from_length: bool = False
+    from_default_cap: bool = False
 
     def covers_any(self, examples: Iterable[Example]) -> bool:
         protected = frozenset[str]().union(*self.slices.values())
@@ -94,11 +99,13 @@ class Protected:
         weights = {name: families / (len(scores) * len(found)) for name, found in scores.items()}
         return change_of(pairs, lambda rollout: rollout.score * weights[self.classes[rollout.task]])
 
-    def _beats_guessing(self, rollouts: Iterable[Rollout]) -> bool:
+    def _beats_guessing(self, rollouts: Sequence[Rollout]) -> bool:
         """Replies that know nothing of the key have a balanced accuracy of 1 / classes."""
         by_class = self._scores_by_class(rollouts).values()
         if len(by_class) < 2:
             return True
+        if not self.are_whole_keys or any(0 < rollout.score < 1 for rollout in rollouts):
+            return sum(map(any, by_class)) > 1  # one fixed reply can score in a single class
         error = math.sqrt(sum(fmean(found) * (1 - fmean(found)) / len(found) for found in by_class))
         return sum(map(fmean, by_class)) - 1 > ABOVE_GUESSING * error
 
@@ -130,6 +137,21 @@ def classes_of(examples: Sequence[Example], labels: Sequence[str]) -> dict[str, 
     count = len(set(classes.values()))
     are_classes = bool(labels) or 2 <= count <= len(examples) / TASKS_FOR_A_CLASS
     return classes if are_classes else {}
+
+
+def rarest_classes(examples: Sequence[Example], labels: Sequence[str]) -> dict[str, str]:
+    """Each task's rarest class, where keys are sets of `labels`, or with none, calls of tools."""
+    names = {
+        example.task.id: set_of(example.key, labels)
+        if labels
+        else [call.name for call in expected_calls(example.key)]
+        for example in examples
+    }
+    counts = Counter(name for found in names.values() for name in found)
+    return {
+        task: min(sorted(found), key=counts.__getitem__, default="")
+        for task, found in names.items()
+    }
 
 
 def protected_by(

@@ -18,14 +18,14 @@ from evaluators.tasks.task import Example
 from evaluators.workers.references import code_digest
 from optimize.gate.config import BESIDE_THE_QUESTION
 from optimize.gate.labels.questions import Labelling
-from optimize.gate.protect import Protected, classes_of, protected_by
+from optimize.gate.protect import Protected, classes_of, protected_by, rarest_classes
 from optimize.job.config import Config
 from optimize.job.inputs.labelling import labelling_of
 from optimize.search.config import Seed
 
 # What a model answers does not depend on these, so a resume may change them.
 _PATIENCE = {"api_key_env", "timeout", "retries", "provider"}
-_JUDGES_OF_CLASSES = ("label", "exact", "choice", "numeric")
+_JUDGES_OF_SETS = ("labels", "tool_call")
 _CHEAPER = ("goal", "margin", "min_saving")
 
 
@@ -161,7 +161,8 @@ class Experiment:
         """As far as that can be known: a function of the user's may call one unseen."""
         judge = self.config.judge
         grader, role = (self.config.check, "check") if judge.kind == "none" else (judge, "judge")
-        return judge.needs_model or bool(scorers_with_models(grader, role))
+        says_so = getattr(grader.function, "calls_a_model", False) is True
+        return judge.needs_model or says_so or bool(scorers_with_models(grader, role))
 
     @cached_property
     def protected(self) -> Protected:
@@ -173,11 +174,15 @@ class Experiment:
         protected = protected_by(
             config.gate.protect, self.examples, labels, has_metrics=has_metrics
         )
-        if self.is_judged_by_model and not self.labelling:
-            return replace(protected, from_length=True)
-        if config.judge.kind not in _JUDGES_OF_CLASSES:
-            return protected
-        return replace(protected, classes=classes_of(self.examples, labels))
+        has_sets = config.judge.kind in _JUDGES_OF_SETS and not self.labelling
+        has_cap = "max_tokens" in config.model.model_fields_set | config.typed_for_baseline
+        return replace(
+            protected,
+            classes=(rarest_classes if has_sets else classes_of)(self.examples, labels),
+            are_whole_keys=not has_sets,
+            from_length=self.is_judged_by_model and not self.labelling,
+            from_default_cap=not (has_cap or config.worker.is_agent),
+        )
 
     @staticmethod
     def decided_on(splits: Splits) -> Sequence[Example]:

@@ -23,7 +23,7 @@ def end_look(journal: Journal, answers: Mapping[str, str], *, final: bool = Fals
     assert record.started and record.opened and look and ballot
     ledger = Ledger(Store(), look.finalist.name)
     ledger.hold(look.finalist, look.incumbent, record.started.base)
-    store_answers(ledger, answers)
+    store_answers(ledger, answers, ballot)
     decision = ledger.verdict(look.id)
     if decision is None:
         decision = decide_by_labels(

@@ -43,6 +43,8 @@ class Entry:
     known: tuple[float, ...] = ()
     questions: tuple[Question, ...] = ()
     lost: bool = False  # in the text's own calls
+    tasks: int = 1  # in its family
+    truth: str = ""  # the right answer to a closed question, once it is known
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,10 @@ class Ballot:
 
     `entries` are the sample, in its seeded order.
 
-    `protected` are further entries that serve only the `slices` of gate.protect. `unscored` has
-    all figures that need no label, such as the cost. A person's answer to a closed question is
-    read by the `normalizer`, with the `classes`.
+    `protected` are further entries that serve only the `slices` of gate.protect, and `frequent`
+    ones only the mean over tasks. `unscored` has all figures that need no label, such as the cost.
+    A person's answer to a closed question is read by the `normalizer`, with the `classes`.
+    Where there are classes, `class_shares` says how often each was given.
     """
 
     look: str
@@ -78,10 +81,12 @@ class Ballot:
     normalizer: str = "text"
     classes: tuple[str, ...] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    frequent: tuple[Entry, ...] = ()
+    class_shares: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def questions(self) -> list[Question]:
         """Each question once, in the order in which they are asked."""
-        entries = (*self.protected, *self.entries)
+        entries = (*self.frequent, *self.protected, *self.entries)
         asked = {question.id: question for entry in entries for question in entry.questions}
         return list(asked.values())

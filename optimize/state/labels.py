@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from directives.digest import digest
 from directives.stored import read_json, write_json
+from optimize.state.ballot import CANNOT_TELL, Ballot
 from optimize.state.ledger import FORMAT, Ledger
+from optimize.state.withheld import stand_in
 
 
 def stored_answers(ledger: Ledger) -> dict[str, str]:
@@ -14,8 +16,20 @@ def stored_answers(ledger: Ledger) -> dict[str, str]:
     return {question: answer for file in files for question, answer in file["answers"].items()}
 
 
-def store_answers(ledger: Ledger, answers: Mapping[str, str]) -> None:
-    """Adds a file for the new ones, so that git merges two people's ledgers."""
+def is_answer(stored: str, answer: str) -> bool:
+    return stored in (answer, stand_in(answer))
+
+
+def store_answers(ledger: Ledger, answers: Mapping[str, str], ballot: Ballot) -> None:
+    """Adds a file for the new ones, so that git merges two people's ledgers.
+
+    A typed answer may quote its row, as a name that was extracted does, so only its digest is kept.
+    """
+    if ballot.kind == "closed" and not ballot.classes:
+        answers = {
+            key: answer if answer == CANNOT_TELL else stand_in(answer)
+            for key, answer in answers.items()
+        }
     with ledger.store.locked():
         known = stored_answers(ledger)
         new = {key: answer for key, answer in sorted(answers.items()) if known.get(key) != answer}

@@ -15,7 +15,7 @@ from optimize.gate.claims.claim import Forecast, GateClaim
 from optimize.gate.config import GateConfig
 from optimize.gate.contest import Contest
 from optimize.gate.cost import ContestCost
-from optimize.gate.evidence import nothing_to_lose
+from optimize.gate.evidence import nothing_to_lose, unpriced_saving
 from optimize.gate.opponents import Opponent
 from optimize.gate.rules import beats, passes
 from optimize.gate.schedule import MOST_REPEATS
@@ -101,6 +101,8 @@ class Cheaper(GateClaim):
                 f"the saving is {share}."
             )
             return Decision("not_proven", reason, _SAVE_MORE, follow_up="search")
+        if doubt := unpriced_saving(saving, look.min_saving):
+            return doubt
         change = figures(comparison.controls[INCUMBENT].lift, "change")
         reason = (
             f"It is cheaper, and at most {margin} below what is in use, on {comparison.n} sealed "

@@ -11,7 +11,7 @@ from evaluators.strategies.strategy import idle_warning
 from optimize.gate.config import GateConfig
 from optimize.gate.contest import Contest
 from optimize.gate.cost import ContestCost
-from optimize.gate.evidence import MAX_LOST_SHARE, outage, unmatched_length
+from optimize.gate.evidence import MAX_LOST_SHARE, doubt_of_a_pass, outage
 from optimize.gate.opponents import Opponent
 from optimize.gate.protect import VETO_ALPHA, Protected
 from optimize.gate.schedule import EARLY_SHARE, repeat_choices
@@ -128,9 +128,10 @@ class GateClaim(Claim):
         if doubt := self._lacks_evidence(comparison, look):
             return doubt
         decision = self._weigh_means(comparison, look)
-        if decision.verdict == "promoted" and (doubt := unmatched_length(comparison)):
+        margin = look.margin or 0.0
+        if decision.verdict == "promoted" and (doubt := doubt_of_a_pass(comparison, margin)):
             return doubt
-        return with_vetoes(decision, comparison, protected, look.margin or 0.0)
+        return with_vetoes(decision, comparison, protected, margin)
 
     @abstractmethod
     def _lacks_evidence(self, comparison: Comparison, look: Look) -> Decision | None:

@@ -7,7 +7,7 @@ from evaluators.measure.compare import INCUMBENT, Comparison, Control
 from evaluators.measure.statistics import smallest_passing_lift
 from optimize.gate.claims.claim import Claim
 from optimize.gate.config import GateConfig
-from optimize.gate.evidence import nothing_to_lose, unmatched_length
+from optimize.gate.evidence import doubt_of_a_pass, nothing_to_lose
 from optimize.gate.protect import Protected
 from optimize.gate.rules import beats, passes
 from optimize.gate.vetoes import assurance, untested_fall, veto, watched_changes
@@ -68,7 +68,8 @@ class NoWorse(Claim):
             return _found(outcome, reason)
         doubt = None
         if outcome != "unclear":
-            doubt = untested_fall(comparison) or unmatched_length(comparison)
+            margin = 0.0 if outcome == "better" else self._margin
+            doubt = untested_fall(comparison) or doubt_of_a_pass(comparison, margin)
         if outcome != "better":
             doubt = nothing_to_lose(comparison, self._margin) or doubt
         if doubt:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import inf
+from operator import mul
 
 from evaluators.measure.compare import Change, Comparison, Control, Labelled, paired_lift
 from evaluators.measure.statistics import likelihood_p
@@ -10,6 +12,7 @@ from optimize.gate.protect import METRIC, VETO_ALPHA, worst_change
 from optimize.gate.rules import harder
 from optimize.state.ballot import CANNOT_TELL, LEFT, RIGHT, Ballot, Entry, Question
 from optimize.state.events import Look
+from optimize.state.labels import is_answer
 
 Answers = Mapping[str, str]  # by the question's id
 
@@ -26,7 +29,10 @@ def with_answers(ballot: Ballot, answers: Answers) -> tuple[Ballot, Labelled]:
     """The ballot with every difference known, as far as the answers go."""
     protected = answered(ballot.protected, answers)
     entries = answered(ballot.entries, answers)
-    counted = replace(ballot, protected=tuple(protected), entries=tuple(entries)).questions
+    frequent = answered(ballot.frequent, answers)
+    counted = replace(
+        ballot, protected=tuple(protected), entries=tuple(entries), frequent=tuple(frequent)
+    ).questions
     judged = [
         question for question in counted if question.judged and answers[question.id] != CANNOT_TELL
     ]
@@ -38,6 +44,7 @@ def with_answers(ballot: Ballot, answers: Answers) -> tuple[Ballot, Labelled]:
         ballot,
         protected=tuple(_settled(ballot, entry, answers) for entry in protected),
         entries=tuple(_settled(ballot, entry, answers) for entry in entries),
+        frequent=tuple(_settled(ballot, entry, answers) for entry in frequent),
     )
     untold = sum(answers[question.id] == CANNOT_TELL for question in counted)
     return settled, Labelled(len(counted), ballot.differing, len(judged), agreed, untold)
@@ -69,7 +76,7 @@ def comparison_of(ballot: Ballot, labelled: Labelled, look: Look) -> Comparison 
         controls={name: harder(found, look.alpha, look.min_lift) for name, found in ways.items()},
         in_use=_change(entries, replaced),
         slices=_slices(ballot) | metrics,
-        balanced=None,
+        balanced=_balanced(ballot, entries),
         guessing=False,
         labelled=labelled,
     )
@@ -77,17 +84,20 @@ def comparison_of(ballot: Ballot, labelled: Labelled, look: Look) -> Comparison 
 
 def _settled(ballot: Ballot, entry: Entry, answers: Answers) -> Entry:
     known = list(entry.known or [0.0] * len(ballot.rivals))
+    truth = entry.truth
     for question in entry.questions:
         marks = _marks(ballot, question, answers)
+        if ballot.kind == "closed" and any(marks):
+            truth = question.replies[marks.index(1.0)]
         for place, weights in enumerate(question.weights):
             known[place] += sum(weight * mark for weight, mark in zip(weights, marks, strict=True))
-    return replace(entry, known=tuple(known), questions=())
+    return replace(entry, known=tuple(known), questions=(), truth=truth)
 
 
 def _marks(ballot: Ballot, question: Question, answers: Answers) -> list[float]:
     """1 for the reply that the person holds right or better, and 0 for the others."""
     options = question.replies if ballot.kind == "closed" else (LEFT, RIGHT)
-    return [float(option == answers[question.id]) for option in options]
+    return [float(is_answer(answers[question.id], option)) for option in options]
 
 
 def _preference(grades: Sequence[float]) -> int:
@@ -105,7 +115,8 @@ def _control(ballot: Ballot, place: int, margin: float | None) -> Control:
     whole = [entry for entry in ballot.entries if not entry.lost]
     lost = [entry for entry in ballot.entries if entry.lost]
     differences = _differences(whole, place)
-    lift = paired_lift(whole, differences)
+    task_mean = _task_mean(ballot, whole, place)
+    lift = replace(paired_lift(whole, differences), task_mean=task_mean)
     control = Control(
         k=rival.k,
         score=-lift.mean,
@@ -116,14 +127,47 @@ def _control(ballot: Ballot, place: int, margin: float | None) -> Control:
     with_losses = [*differences, *[-1.0] * len(lost)]
     if margin is not None:
         shifted = [(difference + margin) / (1 - margin) for difference in with_losses]
-        return replace(control, within=paired_lift([*whole, *lost], shifted))
+        within = paired_lift([*whole, *lost], shifted)
+        least = min(within.task_mean, (task_mean + margin) / (1 - margin))
+        return replace(control, within=replace(within, task_mean=least))
     if lost:
         return replace(control, with_losses=paired_lift([*whole, *lost], with_losses))
     return control
 
 
-def _change(entries: Sequence[Entry], place: int) -> Change:
+def _task_mean(ballot: Ballot, sample: Sequence[Entry], place: int) -> float:
+    """The lift with every task alike: frequent families as they are, and the sample for others."""
+    families = {entry.family for entry in ballot.frequent}
+    others = [entry for entry in sample if entry.family not in families]
+
+    def total(entries: Sequence[Entry]) -> float:
+        return sum(map(mul, (entry.tasks for entry in entries), _differences(entries, place)))
+
+    frequent_tasks = sum(entry.tasks for entry in ballot.frequent)
+    other_tasks = max(0, ballot.unscored.n - frequent_tasks)
+    of_others = total(others) / (sum(entry.tasks for entry in others) or 1)
+    return (total(ballot.frequent) + other_tasks * of_others) / (frequent_tasks + other_tasks)
+
+
+def _balanced(ballot: Ballot, entries: Sequence[Entry]) -> Change | None:
+    """The change with every class alike, against the text in use that it fell most from."""
+    shares = ballot.class_shares
+    if not shares:
+        return None
+    weights = [1 / (len(shares) * shares.get(entry.truth, inf)) for entry in entries]
+    changes = [
+        _change(entries, place, weights)
+        for place, rival in enumerate(ballot.rivals)
+        if rival.as_deployed
+    ]
+    return worst_change(changes, VETO_ALPHA)
+
+
+def _change(entries: Sequence[Entry], place: int, weights: Sequence[float] = ()) -> Change:
     differences = _differences(entries, place)
+    if weights:
+        differences = list(map(mul, differences, weights))
+    largest = max(1.0, *map(abs, differences))
     lift = paired_lift(entries, differences)
     return Change(
         n=lift.n,
@@ -132,7 +176,7 @@ def _change(entries: Sequence[Entry], place: int) -> Change:
         before=-lift.mean,
         change=lift.mean,
         change_ci=lift.ci,
-        p_harm=likelihood_p([-difference for difference in differences]),
+        p_harm=likelihood_p([-difference / largest for difference in differences]),
         is_relative=True,
     )
 

@@ -1,5 +1,6 @@
 """Runs the arms, makes a ballot for a person, and lets the claim decide on the answers."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,8 +13,8 @@ from evaluators.tasks.task import Example
 from optimize.gate.claims.claim import Claim
 from optimize.gate.contest import Contest, Replies
 from optimize.gate.labels.figures import Answers, comparison_of, with_answers
-from optimize.gate.labels.questions import DraftEntry, Labelling, draft_entry
-from optimize.gate.labels.sampling import protected_first, sampled, within_labels
+from optimize.gate.labels.questions import DraftEntry, Labelling, class_shares, draft_entry
+from optimize.gate.labels.sampling import frequent_first, protected_first, sampled, within_labels
 from optimize.gate.protect import Protected
 from optimize.state.ballot import Ballot, Entry
 from optimize.state.events import Decision, Look
@@ -33,12 +34,13 @@ async def run_for_labels(
     drafts = _drafts(look, examples, replies, labelling)
     entries = sampled(drafts, look.labels, look.id)
     protected = protected_first(entries, contest.protected.slices.values(), look.labels)
+    frequent = frequent_first(drafts, look.labels)
     drawn = {draft.entry.task for draft in drafts}
     ballot = Ballot(
         look=look.id,
         kind=labelling.kind,
         rivals=tuple(rival for rival, _ in replies.rivals),
-        entries=tuple(within_labels(entries, look.labels, asked=protected)),
+        entries=tuple(within_labels(entries, look.labels, asked=[*frequent, *protected])),
         unscored=_with_unread(replies, labelling),
         differing=fmean(max(draft.bounds, default=0.0) for draft in drafts),
         protected=tuple(protected),
@@ -47,6 +49,8 @@ async def run_for_labels(
         },
         normalizer=labelling.normalizer,
         classes=labelling.classes,
+        frequent=tuple(frequent),
+        class_shares=_class_shares(drafts, replies, labelling),
     )
     return _without_labels(ballot, drafts, look, claim) or ballot
 
@@ -108,7 +112,19 @@ def _drafts(
             rivals = [mixtures[task] for _, mixtures in replies.rivals]
             seed = f"{look.id}/{family}/reply"
             drafts.append(draft_entry(example, replies.text[task], rivals, labelling, seed))
-    return drafts
+    sizes = Counter(example.family for example in examples)
+    return [
+        replace(draft, entry=replace(draft.entry, tasks=sizes[draft.entry.family]))
+        for draft in drafts
+    ]
+
+
+def _class_shares(
+    drafts: Sequence[DraftEntry], replies: Replies, labelling: Labelling
+) -> dict[str, float]:
+    tasks = [draft.entry.task for draft in drafts if not draft.entry.lost]
+    arms = [replies.text, *(mixtures for rival, mixtures in replies.rivals if rival.as_deployed)]
+    return class_shares([[mixtures[task] for task in tasks] for mixtures in arms], labelling)
 
 
 def _with_unread(replies: Replies, labelling: Labelling) -> Comparison:
@@ -139,8 +155,8 @@ def _without_labels(
     """The decision, if the claim holds with every open difference lost, or fails with all won."""
 
     def decided(sign: int) -> Decision:
-        entries = tuple(_at_the_bound(draft, sign) for draft in drafts)
-        bounded = replace(ballot, entries=entries, protected=())
+        entries = tuple(_at_the_bound(ballot, draft, sign) for draft in drafts)
+        bounded = replace(ballot, entries=entries, protected=(), frequent=())
         comparison = comparison_of(bounded, Labelled(differing=ballot.differing), look)
         return claim.decide(comparison, look, _protected(ballot))
 
@@ -156,14 +172,17 @@ def _without_labels(
     return None
 
 
-def _at_the_bound(draft: DraftEntry, sign: int) -> Entry:
+def _at_the_bound(ballot: Ballot, draft: DraftEntry, sign: int) -> Entry:
     entry = draft.entry
     bounds = draft.bounds
     if not bounds:
         return entry
     known = entry.known or (0.0,) * len(bounds)
     bound = tuple(fixed + sign * most for fixed, most in zip(known, bounds, strict=True))
-    return replace(entry, known=bound, questions=())
+    # The rarest of the answers would move balanced accuracy the most.
+    given = [reply for question in entry.questions for reply in question.replies]
+    rarest = min(given, key=lambda reply: ballot.class_shares.get(reply, 1.0), default="")
+    return replace(entry, known=bound, questions=(), truth=rarest if ballot.class_shares else "")
 
 
 def _protected(ballot: Ballot) -> Protected:

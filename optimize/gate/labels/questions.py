@@ -67,8 +67,21 @@ def draft_entry(
         )
     if example.key.answer:
         known = tuple(_score(text) - _score(rival) for rival in rivals)
-        return DraftEntry(replace(entry, known=known))
+        truth = normalize(labelling.normalizer, example.key.answer, labelling.classes) or ""
+        return DraftEntry(replace(entry, known=known, truth=truth))
     return _closed(entry, example, text, rivals, labelling)
+
+
+def class_shares(arms: Sequence[Sequence[Mixture]], labelling: Labelling) -> dict[str, float]:
+    """The most that any arm gave each class, which stands for its size. Empty for no classes."""
+    if labelling.kind == "open" or not labelling.classes:
+        return {}
+    shares: dict[str, float] = {}
+    for mixtures in arms:
+        given = _shares([weighted for mixture in mixtures for weighted in mixture], labelling)
+        for answer, count in given.items():
+            shares[answer] = max(shares.get(answer, 0.0), max(1.0, count) / len(mixtures))
+    return shares
 
 
 def _closed(
@@ -86,7 +99,9 @@ def _closed(
     bounds = tuple(max(map(abs, row), default=0.0) for row in weights)
     if not any(bounds):
         return DraftEntry(entry)
-    question = _question(example, labelling, answers, weights, identity=())
+    # An answer from among other classes, or one that was read otherwise, may now be wrong.
+    identity = (labelling.normalizer, *sorted(labelling.classes))
+    question = _question(example, labelling, answers, weights, identity)
     return DraftEntry(replace(entry, questions=(question,)), bounds)
 
 

@@ -15,6 +15,9 @@ from optimize.state.ballot import Entry
 
 # Of the labels, the most that protected slices may take before the sample begins.
 PROTECTED_SHARE = 0.5
+# A family is frequent from this share of the tasks, if it is also twice as large as the mean.
+FREQUENT_SHARE = 0.02
+FREQUENT_LABELS_SHARE = 0.25
 
 
 def sampled(drafts: Sequence[DraftEntry], labels: int, seed: str) -> list[Entry]:
@@ -38,6 +41,15 @@ def protected_first(
     in_turns = filter(None, chain.from_iterable(zip_longest(*by_slice)))
     distinct = {entry.task: entry for entry in in_turns}
     return within_labels(list(distinct.values()), int(labels * PROTECTED_SHARE))
+
+
+def frequent_first(drafts: Sequence[DraftEntry], labels: int) -> list[Entry]:
+    """The largest families, which weigh too much in the mean over tasks to be left to chance."""
+    entries = sorted((draft.entry for draft in drafts), key=lambda entry: -entry.tasks)
+    tasks = sum(entry.tasks for entry in entries)
+    fewest = tasks * max(FREQUENT_SHARE, 2 / len(entries))
+    frequent = [entry for entry in entries if entry.tasks >= fewest and not entry.lost]
+    return within_labels(frequent, int(labels * FREQUENT_LABELS_SHARE))
 
 
 def within_labels(

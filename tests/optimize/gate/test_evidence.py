@@ -1,5 +1,6 @@
 """A measurement that shows nothing is no pass."""
 
+import json
 import random
 from dataclasses import dataclass, replace
 
@@ -7,7 +8,7 @@ import pytest
 
 from directives import InputError
 from directives.store import Store
-from evaluators.models.backend import OutageError
+from evaluators.models.backend import OutageError, Reply, ToolCall
 from evaluators.models.usage import Usage
 from tests.support.chances import BASE, NEW, Chances, flat
 from tests.support.planted import UNUSED_URL
@@ -147,3 +148,99 @@ def test_a_saving_that_rests_on_a_warm_cache_says_so():
 def test_an_early_answer_says_how_many_tasks_it_took():
     result = Chances(flat(600, base=0, new=1)).gate()
     assert "The answer was clear after 200 of the 600 test tasks." in result.reason
+
+
+class Wordy(Chances):
+    """Where its chance is None, a reply does not fit under the cap."""
+
+    async def send(self, request):
+        reply = await super().send(request)
+        return replace(reply, status="cut_off") if reply.status == "empty" else reply
+
+
+@pytest.mark.parametrize("gate", [{}, CHEAPER])
+def test_a_cap_that_nobody_typed_does_not_beat_what_is_in_use(gate):
+    chances = Wordy({BASE: [None] * 80 + [1] * 120, NEW: [0] * 40 + [1] * 160}, SHORT)
+    result = chances.gate(gate=gate)
+    assert (result.verdict, "model.max_tokens" in result.next_step) == ("inconclusive", True)
+    data = {**chances.settings()["data"], "split": (1, 0, 0)}
+    assert chances.audit(**chances.settings(data=data, name="other")).outcome == "unclear"
+    model = {"name": "worker", "base_url": UNUSED_URL, "max_tokens": 2048}
+    assert chances.gate(gate=gate, model=model).verdict == "promoted"
+
+
+def test_a_gain_that_a_few_cut_off_replies_cannot_explain_is_promoted():
+    assert Wordy({BASE: [None] * 5 + [0] * 95, NEW: [1] * 100}).gate().verdict == "promoted"
+
+
+def test_a_saving_on_cached_tokens_needs_their_price():
+    class Caching(Chances):
+        async def send(self, request):
+            reply = await super().send(request)
+            tokens = reply.usage.prompt_tokens
+            return replace(reply, usage=Usage(1, tokens, 0, 2000 if tokens > 2000 else 0))
+
+    def gated(*price):
+        model = {"name": "worker", "base_url": UNUSED_URL, "price": price}
+        return chances.gate(model=model, gate=CHEAPER)
+
+    chances = Caching(flat(200, base=1, new=1), {BASE: 2100, NEW: 900})
+    unknown = gated(1, 1)
+    assert (unknown.verdict, "[in,out,cached]" in unknown.next_step) == ("inconclusive", True)
+    assert gated(1, 1, 0.1).verdict == "not_proven"
+    assert gated(1, 1, 1).verdict == "promoted"
+
+
+async def is_the_key(task, attempt, key):
+    return attempt.output == key.answer
+
+
+def as_call(name, number):
+    return json.dumps([{"name": name, "arguments": {"order": number}}])
+
+
+def keyed(chances, truth, judge):
+    data = with_keys(chances, truth)
+    if judge != "tool_call":
+        return data
+    names = sorted({json.loads(key)[0]["name"] for key in truth if key.startswith("[")})
+    tools = [{"name": name, "parameters": {"type": "object", "properties": {}}} for name in names]
+    return {**data, "path": [{**row, "tools": tools} for row in data["path"]]}
+
+
+class Caller(Classifier):
+    """It makes the call that its reply spells."""
+
+    async def send(self, request):
+        reply = await super().send(request)
+        if not reply.text.startswith("["):
+            return reply
+        (call,) = json.loads(reply.text)
+        made = ToolCall("1", call["name"], json.dumps(call["arguments"]))
+        return Reply("", reply.usage, tool_calls=(made,))
+
+
+@pytest.mark.parametrize(
+    ("judge", "key_of"),
+    [
+        ("json", lambda name, number: json.dumps({"desk": name})),
+        ("labels", lambda name, number: f"{name}, tag{number % 3}"),
+        ("tool_call", as_call),
+        (is_the_key, lambda name, number: name),
+    ],
+)
+def test_rare_classes_are_kept_under_any_judge(judge, key_of):
+    names = ["common"] * 160 + [f"rare{number % 11}" for number in range(33)]
+    truth = [key_of(name, number) for number, name in enumerate(names)]
+    scores = {BASE: [0.6] * 160 + [0.9] * 33, NEW: [1] * 160 + [0] * 33}
+    chances = Caller(scores, truth=truth, fallback="unsure")
+    result = chances.gate(data=keyed(chances, truth, judge), judge=judge)
+    assert (result.verdict, "balanced accuracy" in result.reason) == ("not_proven", True)
+
+
+@pytest.mark.parametrize(("chance", "verdict"), [(0, "inconclusive"), (1, "promoted")])
+def test_models_that_never_call_a_tool_show_nothing_by_the_rows_that_need_none(chance, verdict):
+    truth = [as_call(f"tool{at % 2}", at) if at % 3 else f"Hello {at}." for at in range(210)]
+    chances = Caller(flat(210, base=chance, new=chance), SHORT, truth=truth, fallback="Sure.")
+    result = chances.gate(data=keyed(chances, truth, "tool_call"), judge="tool_call", gate=CHEAPER)
+    assert result.verdict == verdict

@@ -1,5 +1,6 @@
 """Test first, label after: a person is asked only where the answer can move the verdict."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
@@ -202,3 +203,70 @@ def test_an_audit_waits_for_labels_too_and_ends_with_no_call(new, outcome):
         ended = end_audit(journal, waiting.out, answers_to(journal.record.ballot)).outcome
     assert (ended.outcome, chances.calls, Store().names()) == (outcome, calls, [])
     assert chances.audit(**settings).outcome == outcome
+
+
+def test_a_loss_that_cannot_tell_waters_down_is_not_within_the_margin():
+    chances = Chances(differing_on(72, 1200, base=1, new=0), SHORT)
+    journal = run_arms(chances, gate=CHEAPER)
+    answers = answers_to(journal.record.ballot)
+    decision = end_look(journal, answers | dict.fromkeys(list(answers)[:34], "?"))
+    assert (decision.verdict, Store().names()) == ("inconclusive", [])
+
+
+@KINDS
+@pytest.mark.parametrize(("on_copies", "verdict"), [(0, "not_proven"), (1, "promoted")])
+@pytest.mark.parametrize("gate", [{}, CHEAPER])
+def test_a_text_must_not_lose_the_request_that_logs_hold_most(kind, gate, on_copies, verdict):
+    gains = 0 if gate else 40
+    scores = {BASE: [0] * gains + [1] * (300 - gains), NEW: [1] * 200 + [on_copies] * 100}
+    chances = Chances(scores, SHORT)
+    data = keyless(chances)
+    data["path"][200:] = [{"id": f"copy{at}", "prompt": "Task 200"} for at in range(100)]
+    assert labelled(run_arms(chances, kind=kind, gate=gate, data=data)).verdict == verdict
+
+
+@dataclass
+class Classifier(Chances):
+    """It gives the class that `of` holds."""
+
+    def reply(self, text, number):
+        return self.of[text][number], self.tokens.get(text, 100)
+
+
+def classified(chances, truth, text=NEW, gate=()):
+    data = keyless(chances, labels=sorted({*truth, *chances.of[BASE]}))
+    journal = run_arms(chances, text, gate=gate, data=data, judge="label")
+    if journal.record.decision.verdict != "awaiting_labels":
+        return journal.record.decision
+    questions = journal.record.ballot.questions
+    return end_look(journal, {question.id: truth[number_of(question)] for question in questions})
+
+
+@pytest.mark.parametrize(("gate", "common", "mended"), [({}, 280, 55), (CHEAPER, 1180, 0)])
+def test_giving_up_rare_classes_is_a_veto_with_labels_too(gate, common, mended):
+    rare = [f"rare{number % 5}" for number in range(20)]
+    truth = ["common"] * common + rare
+    base = ["other"] * mended + truth[mended:]
+    cheap = {NEW: 40, "kind": 40}
+    chances = Classifier({BASE: base, NEW: ["common"] * len(truth), "kind": truth}, cheap)
+    decision = classified(chances, truth, gate=gate)
+    assert (decision.verdict, "rare classes" in decision.reason) == ("not_proven", True)
+    assert classified(chances, truth, "kind", gate).verdict == "promoted"
+
+
+def test_labels_from_before_the_classes_changed_do_not_decide():
+    before = ["billing"] * 60 + ["other"] * 140
+    chances = Classifier({BASE: before, NEW: ["other"] * 200})
+    assert classified(chances, before).verdict == "not_proven"
+    after = ["refund"] * 60 + ["billing", "other"] * 70
+    chances = Classifier({BASE: after, "merged": ["billing"] * 60 + after[60:]})
+    assert classified(chances, after, "merged").verdict == "not_proven"
+
+
+def test_the_ledger_holds_no_answer_that_was_taken_from_a_row():
+    chances = Classifier({BASE: ["nobody"] * 30, NEW: [f"ann{at}@example.com" for at in range(30)]})
+    journal = run_arms(chances)
+    questions = journal.record.ballot.questions
+    answers = {question.id: chances.of[NEW][number_of(question)] for question in questions}
+    assert end_look(journal, answers).verdict == "promoted"
+    assert not any("ann1" in path.read_text() for path in Path("promoted").rglob("*.json"))
