@@ -17,7 +17,7 @@ from evaluators.measure.compare import (
     mean_score,
 )
 from evaluators.measure.rollout import Rollout
-from optimize.gate.protect import METRIC
+from optimize.gate.protect import FEWEST_IN_A_SLICE, METRIC
 from optimize.gate.wording import moved
 from optimize.state.names import BASE_PROMPT, IN_USE, NEW_TEXT, control_name
 from optimize.views.costs import cost_change, cost_of
@@ -158,8 +158,12 @@ class Scoreboard:
                 f"Outages took {comparison.lost} tasks, which are left out for every text."
             )
         for name, change in sorted(comparison.slices.items(), key=lambda item: item[1].p_harm):
-            if not change.harmed:  # the verdict names those
-                lines.append(f"No harm detected in {name}: {moved(change, name)}.")
+            if change.harmed:  # the verdict names those
+                continue
+            finding = "Harm is not proven" if change.p_harm < 1 else "No harm detected"
+            if change.n < FEWEST_IN_A_SLICE:
+                finding = "Too few tasks to rule out harm"
+            lines.append(f"{finding} in {name}: {moved(change, name)}.")
         for name, change in comparison.metrics.items():
             if f'{METRIC} "{name}"' not in comparison.slices:
                 lines.append(f'The metric "{name}" went {moved(change, METRIC)}.')

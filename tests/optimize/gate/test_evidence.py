@@ -10,6 +10,8 @@ from directives import InputError
 from directives.store import Store
 from evaluators.models.backend import OutageError, Reply, ToolCall
 from evaluators.models.usage import Usage
+from optimize.state.journal import Journal
+from optimize.views.scoreboard import scoreboard_of
 from tests.support.chances import BASE, NEW, Chances, flat
 from tests.support.planted import UNUSED_URL
 
@@ -244,3 +246,10 @@ def test_models_that_never_call_a_tool_show_nothing_by_the_rows_that_need_none(c
     chances = Caller(flat(210, base=chance, new=chance), SHORT, truth=truth, fallback="Sure.")
     result = chances.gate(data=keyed(chances, truth, "tool_call"), judge="tool_call", gate=CHEAPER)
     assert result.verdict == verdict
+
+
+def test_the_summary_of_a_slice_of_one_does_not_say_that_it_is_unharmed():
+    chances, journal = Chances({BASE: [1] + [0] * 39, NEW: [0] + [1] * 39}), Journal()
+    chances.gate(data=with_topic(chances, [0]), gate={"protect": "topic:fraud"}, journal=journal)
+    (line,) = scoreboard_of(journal.record.decision.comparison).further_lines()
+    assert line.startswith('Too few tasks to rule out harm in topic "fraud": from 100% to 0%')
