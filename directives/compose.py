@@ -215,9 +215,15 @@ def nearest_examples(
     texts: Mapping[str, str], surface: str, task: Sequence[Message], fields: Mapping[str, Any]
 ) -> list[WorkedExample]:
     """Those of the pool on `surface` that the task is sent, the nearest first."""
-    # Both sides are compared inside the template, since a caller may give only its fields.
-    question = question_of(compose_task(texts, task, fields))
-    return pool_in(texts, surface).nearest(question, nearest_count(surface, texts[surface]))
+    count = nearest_count(surface, texts[surface])
+    return pool_in(texts, surface).nearest(forms_of(texts, task, fields), count)
+
+
+def forms_of(
+    texts: Mapping[str, str], task: Sequence[Message], fields: Mapping[str, Any]
+) -> list[Question]:
+    """The task inside the template, since a caller may give only its fields, and then without."""
+    return [question_of(compose_task(texts, task, fields)), question_of(task)]
 
 
 def pool_in(texts: Mapping[str, str], surface: str) -> ExamplePool:
@@ -236,7 +242,9 @@ def pooled_surfaces(texts: Mapping[str, str]) -> list[str]:
 @lru_cache(maxsize=16)
 def _indexed(pool: str, template: str) -> ExamplePool:
     texts = {"template": template}
-    return ExamplePool([_in_template(example, texts) for example in read_examples(pool)])
+    written = read_examples(pool)
+    sent = [_in_template(example, texts) for example in written]
+    return ExamplePool(sent, written if template else ())
 
 
 def examples_in(texts: Mapping[str, str]) -> list[WorkedExample]:

@@ -12,7 +12,7 @@ from directives.errors import InputError
 from evaluators.tasks.chats import Chat, ends_with, read_chat, refuse_chat_as_text
 from evaluators.tasks.config import DataConfig
 from evaluators.tasks.demo import demo_rows
-from evaluators.tasks.families import assign_families, join_near_copies, join_stories
+from evaluators.tasks.families import with_families
 from evaluators.tasks.files.cells import Row, as_text, unpacked
 from evaluators.tasks.files.headers import MissingColumnError, fold, missing_column, roots
 from evaluators.tasks.files.tables import read_rows
@@ -75,11 +75,7 @@ def load_examples(
     # Two files often number their rows from 1.
     if any(example.task.id in taken for example in test):
         test = [_renamed(example, f"test/{example.task.id}") for example in test]
-    everything = assign_families([*main, *test], near_duplicates=config.family == "auto")
-    if config.near_copies and config.kind != "demo":
-        everything = join_near_copies(everything, known_families)
-        if config.family != "auto":
-            everything = join_stories(everything)
+    everything = with_families([*main, *test], config, known_families)
     return everything[: len(main)], everything[len(main) :]
 
 

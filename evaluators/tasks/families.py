@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from directives.compose import text_of
+from evaluators.tasks.config import DataConfig
 from evaluators.tasks.near_copies import find_near_copies
 from evaluators.tasks.phrases import phrases_of, shared_phrases
 from evaluators.tasks.task import Example, Key
@@ -20,6 +21,17 @@ _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
 
 Link = tuple[int, int]
+
+
+def with_families(
+    examples: Sequence[Example], config: DataConfig, known: Container[str] = ()
+) -> list[Example]:
+    """The examples in the families that `config` asks for. `known` are names that were used."""
+    named = assign_families(examples, near_duplicates=config.family == "auto")
+    if not config.near_copies or config.kind == "demo":
+        return named
+    joined = join_near_copies(named, known)
+    return joined if config.family == "auto" else join_stories(joined)
 
 
 def assign_families(examples: Sequence[Example], *, near_duplicates: bool = False) -> list[Example]:

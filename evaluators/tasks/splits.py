@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from operator import attrgetter
 
@@ -43,6 +43,7 @@ def split(
     """
     family_of = attrgetter("declared_family" if copies_apart else "dealt_family")
     sealed = set(map(family_of, separate_test))
+    separate_test = _with_relatives(separate_test, examples)
     examples = [example for example in examples if family_of(example) not in sealed]
     ends = _ends(config, len(examples))
     parts: list[list[Example]] = [[], [], []]
@@ -58,6 +59,18 @@ def split(
     for family in _in_hash_order(separate_test, family_of, config.split_seed, None):
         parts[2] += family
     return Splits(*parts)
+
+
+def _with_relatives(test: Sequence[Example], others: Sequence[Example]) -> list[Example]:
+    """A test task's family is left out of the splits, but an earlier run may have used it."""
+    hashes: defaultdict[str, set[str]] = defaultdict(set)
+    for example in others:
+        hashes[example.family].add(example.task.hash)
+    relatives = {family: frozenset(members) for family, members in hashes.items()}
+    return [
+        replace(example, relatives=example.relatives or relatives.get(example.family, frozenset()))
+        for example in test
+    ]
 
 
 def count_families(examples: Iterable[Example]) -> int:

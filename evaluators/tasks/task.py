@@ -81,6 +81,7 @@ class Example:
 
     Near copies share a `likeness`. Where they joined several families into this one,
     `joined_from` is the one that this task had before, and `relatives` has the task hashes of all.
+    For a task of a separate test file, it also has those of its family in the main file.
     A shared story joins families too, but moves no task: `dealt_with` is then the earlier family.
     """
 

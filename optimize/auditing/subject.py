@@ -189,7 +189,7 @@ def _on_open_tasks(subject: Subject, ledger: Ledger, in_use: Directive | None) -
     sealed |= {example.family for example in ledger.unspoiled(splits.test)}
     tasks = [example for example in tasks if example.family not in sealed]
     for directive in filter(None, (subject.directive, in_use, subject.current)):
-        tasks = without_pasted(tasks, directive.texts)
+        tasks = without_pasted(tasks, directive.texts, subject.origins)
     if in_use:
         note = f"If a search chose v{in_use.version} on these tasks, they flatter it a little."
         subject = replace(subject, notes=(note,))
@@ -226,7 +226,7 @@ def _on_test_tasks(subject: Subject, ledger: Ledger, look: Look | None) -> Subje
         # A file of new rows has no split to respect, since nothing is being chosen.
         is_new = subject.config.data.test is None and not _looked_at(ledger, subject.examples)
         tasks = subject.examples if is_new else subject.splits.test
-        tasks = without_pasted(ledger.unspoiled(tasks), promoted.texts)
+        tasks = without_pasted(ledger.unspoiled(tasks), promoted.texts, subject.origins)
         return _with_tasks(replace(subject, stay_sealed=True), tasks)
     subject = _on_open_tasks(subject, ledger, promoted)
     return replace(subject, notes=(f"The test tasks stay sealed, because {why}.", *subject.notes))

@@ -13,6 +13,7 @@ from evaluators.measure.engine import Engine
 from evaluators.measure.statistics import smallest_passing_lift
 from evaluators.models.accounts import NOTHING, Amount
 from evaluators.models.meter import BudgetError, Meter
+from evaluators.tasks.origins import Origins
 from evaluators.tasks.splits import count_families
 from evaluators.tasks.task import Example
 from optimize.gate.claims import CLAIMS, claim_of
@@ -31,6 +32,8 @@ from optimize.state.events import Decision, Look
 from optimize.state.journal import Journal
 from optimize.state.labels import stored_answers
 from optimize.state.ledger import Ledger, alpha_of, row_marks
+
+FEWEST_TO_REHEARSE = 10
 
 Provenance = Callable[[], Mapping[str, Any]]  # asked once the arms have run
 CostOfRepeats = Callable[[int], Amount]
@@ -58,6 +61,7 @@ class Gate:
     # Models that are tried against this one are tries at one claim, so their looks add up.
     model_in_use: str = ""
     labelling: Labelling | None = None
+    origins: Origins = field(default_factory=Origins)
     unopposed: bool = False  # to plan again a look that met only the base prompt
 
     @property
@@ -103,7 +107,7 @@ class Gate:
     def next_look(self, finalist: Directive | None = None) -> tuple[list[Example], int]:
         """The tasks and the number of a look opened now. Raises if no result could pass it."""
         texts = finalist.texts if finalist else {}
-        examples = without_pasted(self.ledger.unspoiled(self.test), texts)
+        examples = without_pasted(self.ledger.unspoiled(self.test), texts, self.origins)
         base = self.opponents.base.directive.texts
         number = self.ledger.next_look(examples, self._model, finalist, base=base)
         families = count_families(examples)
@@ -237,6 +241,12 @@ class Gate:
             )
             return out_of_budget(reason, cap)
         if not (heldout and self.claim.needs_rehearsal(opponents)):
+            return None
+        # What is in use may hold these tasks as examples, if it was chosen under another split.
+        fewest = min(len(heldout), FEWEST_TO_REHEARSE)
+        for opponent in opponents:
+            heldout = without_pasted(heldout, opponent.arm.directive.texts, self.origins)
+        if len(heldout) < fewest:
             return None
         # Like a look, but at tasks that cost none. The replies that won the search are not reused.
         rehearsal = self._draft(finalist, heldout, 1)

@@ -17,7 +17,7 @@ from optimize.gate.opponents import model_of
 from optimize.gate.protect import METRIC
 from optimize.gate.schedule import is_steady
 from optimize.state.events import Decision, Look
-from optimize.state.ledger import FIRST_ALPHA
+from optimize.state.ledger import alpha_of
 from optimize.state.names import control_name
 
 # A small sample can show next to no spread, which would promise too much of a few more tasks.
@@ -113,7 +113,8 @@ def how_to_load(look: Look) -> str:
 
 def not_proven(reason: str, lift: Lift, comparison: Comparison, look: Look) -> Decision:
     """The verdict, with how many more rows would settle it."""
-    needed = families_needed(lift.mean, FIRST_ALPHA, look.min_lift, max(lift.spread, LEAST_SPREAD))
+    alpha = alpha_of(look.number + 1)  # the same text on more rows is the next look
+    needed = families_needed(lift.mean, alpha, look.min_lift, max(lift.spread, LEAST_SPREAD))
     steady = _STEADY if is_steady(comparison) and lift.mean > ZERO else ""
     if needed is None or needed > HOPELESS_TASKS or lift.task_mean <= ZERO:
         return Decision("not_proven", reason, steady + KEEP, follow_up="search")
@@ -129,7 +130,7 @@ def not_proven(reason: str, lift: Lift, comparison: Comparison, look: Look) -> D
     more = f", {needed - lift.n:,} more than were tested" if needed > lift.n else ""
     next_step = (
         f"{steady}If this result is true, about {needed:,} test {unit} would show it four times "
-        f"in five{more}. Add rows to the data, and put the best text through `beatblind gate`: "
-        "the old test rows may count again."
+        f"in five{more}. Add rows until the test's share of them, by data.split, is that many. "
+        "Then put the best text through `beatblind gate`: the old test rows may count again."
     )
     return Decision("not_proven", reason, next_step, follow_up="retest")

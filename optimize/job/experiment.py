@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,9 +10,11 @@ from directives.digest import digest
 from directives.directive import Directive
 from directives.surfaces import kind_of
 from evaluators.models.config import ModelConfig
+from evaluators.scoring.answers import normalize
 from evaluators.scoring.functions import source_digest
 from evaluators.scoring.graders import GraderConfig, scorers_with_models
 from evaluators.strategies.builtin import find_strategy
+from evaluators.tasks.origins import Origins
 from evaluators.tasks.splits import Splits, data_digest
 from evaluators.tasks.task import Example
 from evaluators.workers.references import code_digest
@@ -90,6 +92,10 @@ class Experiment:
     @property
     def examples(self) -> list[Example]:
         return self.splits.examples
+
+    @cached_property
+    def origins(self) -> Origins:
+        return Origins(self.examples, self.config.data, partial(_answer_in, self.template))
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -231,6 +237,10 @@ class Experiment:
 def needs_analyst(directive: Directive) -> bool:
     """Under a strategy that never asks for a critique, an analyst text is for an agent to run."""
     return "analyst" in directive.texts and "analyst" in find_strategy(directive.strategy).shows
+
+
+def _answer_in(directive: Directive, said: str) -> str:
+    return normalize(directive.normalizer, said, directive.labels) or said
 
 
 def _grader_identity(config: GraderConfig) -> Mapping[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from directives.compose import examples_in, nearest_examples, pooled_surfaces
+from directives.compose import nearest_examples, pooled_surfaces
 from evaluators.measure.judging.kind import Judge
 from evaluators.scoring.attempt import Attempt
 from evaluators.tasks.task import Example
@@ -26,22 +26,11 @@ async def lookup_scores(
     return scores
 
 
-async def note_pools(runtime: Runtime) -> None:
-    """Tell the user what a search's pool of examples stores, and what it is worth by itself."""
-    record = runtime.journal.record
-    assert record.searched
-    texts = record.candidates[record.searched.best].texts
-    if pools := {surface: texts[surface] for surface in pooled_surfaces(texts)}:
-        rows = {example.question for example in examples_in(pools)}
-        runtime.journal.note(
-            f"Promoting the best text stores {len(rows):,} train rows, with their answers, in "
-            "promoted/ and in the Prompt Registry."
-        )
-    await _note_lookup(runtime)
+async def note_lookup(runtime: Runtime, heldout: Sequence[Example]) -> None:
+    """Set the search's best pool, with no model, beside its best candidate.
 
-
-async def _note_lookup(runtime: Runtime) -> None:
-    """Set the search's best pool, with no model, beside its best candidate, on held-out tasks."""
+    `heldout` are the tasks with the keys that the search had, which may be a teacher's.
+    """
     record = runtime.journal.record
     config = runtime.experiment.config
     judge = runtime.engine.judge
@@ -64,14 +53,14 @@ async def _note_lookup(runtime: Runtime) -> None:
         for rollout in record.rollouts.values()
         if rollout.arm == best.arm and rollout.purpose == PURPOSE and not rollout.lost
     }
-    rows = [row for row in runtime.experiment.splits.heldout if row.task.id in scored]
+    rows = [row for row in heldout if row.task.id in scored]
     if not pools or not rows:
         return
     copied = fmean((await lookup_scores(pools[0], rows, judge)).values())
     with_model = fmean(scored[row.task.id] for row in rows)
     said = (
         f"With no model, copying the nearest train row's answer scores {copied:.0%} on "
-        f"{len(rows)} held-out tasks, and the best candidate {with_model:.0%}."
+        f"{len(rows)} held-out tasks, and the best candidate, {best.id}, {with_model:.0%}."
     )
     if copied and copied >= with_model:
         said += " So this task may need no model: a lookup does as well."

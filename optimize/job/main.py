@@ -17,7 +17,7 @@ from evaluators.tasks.task import Example
 from optimize.gate.claims.better import unmeasurable
 from optimize.gate.config import GateConfig
 from optimize.gate.opponents import replaced_by_promotion
-from optimize.job.lookup import note_pools
+from optimize.job.lookup import note_lookup
 from optimize.job.planning.estimates import estimate, look_cost
 from optimize.job.planning.power import measured_power
 from optimize.job.resume import adopt_search, keep_search, needs_search
@@ -103,7 +103,6 @@ async def finish_search(runtime: Runtime, gate_cost: GateCost) -> None:
         await teach(runtime, _heldout_size(runtime), gate_cost(Amount(calls=1), Amount(calls=1)))
         runtime.journal.emit(await _search(runtime, gate_cost))
         keep_search(runtime)
-        await note_pools(runtime)
 
 
 async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
@@ -112,6 +111,8 @@ async def gate_finalist(runtime: Runtime, gate_cost: GateCost) -> Decision:
     searched = record.searched
     assert searched
     finalist = record.candidates[searched.best].directive(runtime.experiment.template)
+    if not record.look:
+        await note_lookup(runtime, _heldout(runtime))
     if not gate_config.enabled and (record.look is None or record.look_is_open):
         state = "its look stays unfinished" if record.look else "the test is sealed"
         next_step = "Run the same command with gate.enabled=true to test the best text."

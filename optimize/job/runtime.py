@@ -142,6 +142,7 @@ async def open_runtime(
             protected=experiment.protected,
             model_in_use=lineup.model_in_use,
             labelling=experiment.labelling,
+            origins=experiment.origins,
         )
         yield Runtime(
             experiment=experiment,

@@ -3,18 +3,14 @@
 Stored hashes rest on the experiment's own seeds, so these are settled apart.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
-from directives.compose import question_of
-from directives.examples import (
-    Question,
-    WorkedExample,
-    nearest_count,
-    read_examples,
-    write_examples,
-)
+from directives.examples import WorkedExample, nearest_count, write_examples
 from directives.surfaces import placed, surface_of
+from evaluators.tasks.origins import Origin
+from evaluators.tasks.task import Example
 from optimize.job.experiment import Experiment
 from optimize.job.inputs.starters import RESTART, starter_seeds
 from optimize.job.inputs.texts import overlay
@@ -48,45 +44,38 @@ def _retrying_the_other_way(seeds: list[Seed], experiment: Experiment) -> list[S
 def _without_leaks(seed: Seed, runtime: Runtime) -> Seed:
     """Drop worked examples that would leak a task.
 
-    Examples that were chosen under another split, or by hand, may be held-out or test tasks now.
+    Examples that were chosen under another split, or by hand, may be held-out or test tasks now,
+    or of their families.
     """
     texts = dict(seed.texts)
-    splits = runtime.experiment.splits
+    experiment = runtime.experiment
+    splits = experiment.splits
+    unseen = {row.family for row in (*splits.heldout, *splits.test)}
     for surface in filter(texts.get, placed("turns")):
-        unseen: defaultdict[str, list[Question]] = defaultdict(list)  # by their first turn
-        for row in (*splits.heldout, *splits.test):
-            question = question_of(row.task.messages)
-            unseen[question.turns[0]].append(question)
-        examples = read_examples(texts[surface])
-        kept = [
-            example
-            for example in examples
-            if not any(map(example.gives_away, unseen.get(example.question.turns[0], ())))
-        ]
-        if leaks := len(examples) - len(kept):
+        origins = experiment.origins.of(texts[surface])
+        kept = [origin for origin in origins if unseen.isdisjoint(origin.gives_away)]
+        if leaks := len(origins) - len(kept):
             runtime.journal.note(
-                f"{leaks} examples of {seed.source} are held-out or test tasks, and are left out."
+                f"{leaks} examples of {seed.source} are held-out or test tasks, or of their "
+                "families, and are left out."
             )
         if count := nearest_count(surface, texts[surface]):
-            texts[surface] = write_examples(_in_their_families(kept, runtime.experiment), count)
+            texts[surface] = write_examples(_in_their_families(kept, splits.train), count)
         elif leaks:
-            texts[surface] = write_examples(kept)
+            texts[surface] = write_examples(origin.example for origin in kept)
     return replace(seed, texts=texts)
 
 
-def _in_their_families(pool: list[WorkedExample], experiment: Experiment) -> list[WorkedExample]:
+def _in_their_families(pool: Sequence[Origin], train: Sequence[Example]) -> list[WorkedExample]:
     """A given pool, with the families that its rows have in today's train split."""
-    train = experiment.splits.train
-    relatives = Counter(row.family for row in train)
-    marks = {
-        question_of(row.task.messages).turns: family_mark(row)
-        for row in train
-        if relatives[row.family] > 1
-    }
-    return [
-        replace(example, family=marks.get(example.question.turns, example.family))
-        for example in pool
-    ]
+    members = Counter(row.family for row in train)
+    members.update(family for origin in pool if not origin.is_row for family in origin.families)
+    examples = []
+    for origin in pool:
+        shared = [family for family in origin.families if members[family] > 1]
+        mark = family_mark(min(shared)) if shared else origin.example.family
+        examples.append(replace(origin.example, family=mark))
+    return examples
 
 
 def _seeds(runtime: Runtime) -> list[Seed]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from directives.compose import compose_task, pool_in, pooled_surfaces, question_of
+from directives.compose import forms_of, pool_in, pooled_surfaces, question_of
 from directives.examples import read_examples
 from directives.surfaces import placed
 from evaluators.measure.class_metrics import metric_of, row_scores
@@ -77,10 +77,9 @@ class Candidate:
         """
         task = row.task
         pools = pooled_surfaces(self.texts)
-        asked = question_of(compose_task(self.texts, task.messages, task.fields))
+        forms = forms_of(self.texts, task.messages, task.fields)
         for surface in pools:
-            pool = pool_in(self.texts, surface)
-            if pool.holds_family(family_mark(row)) and not pool.holds(asked):
+            if pool_in(self.texts, surface).shows_family(forms, family_mark(row.family)):
                 return True
         return any(
             example.gives_away(question_of(task.messages))

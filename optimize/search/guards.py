@@ -26,8 +26,11 @@ COPY_RULE = (
     f"A text is refused if it repeats a train task whole, {COPIED_WORDS} words in a row from "
     "one, or an answer that belongs to one task alone. So make up other names and values for an "
     "illustration. What all answers have in common is free to use: keywords, a schema, "
-    " the classes, a format."
+    "the classes, a format."
 )
+# Chinese and Japanese have no spaces, so each character counts as a word.
+_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _SLOT = re.compile(r"(?<![{$])\{[^\W\d][\w.]*\}(?!\})|\$\{[^\W\d]\w*\}|\$[a-z_]\w*")
 
 
@@ -181,7 +184,7 @@ def _spans(text: str, size: int) -> Iterator[str]:
 
 def _words(text: str) -> str:
     """Padded with spaces, so that `in` matches whole words."""
-    return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
+    return " ".join(["", *_WORD.findall(text.casefold()), ""])
 
 
 def _key_words(example: Example) -> list[str]:

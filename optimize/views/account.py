@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from directives.compose import examples_in
+from directives.compose import examples_in, pooled_surfaces
 from directives.directive import Directive
 from evaluators.measure.classes import ClassReport
 from evaluators.measure.compare import Lengths, Pair
@@ -117,6 +117,13 @@ class Account:
                 f"{self.model_labelled:,} train and held-out keys are model-labelled, so held-out "
                 "scores show agreement with the teacher. "
                 f"They decide nothing in the test.{examples}"
+            )
+        texts = self.best.texts
+        if pools := {surface: texts[surface] for surface in pooled_surfaces(texts)}:
+            rows = {example.question for example in examples_in(pools)}
+            warnings.append(
+                f"The text holds {len(rows):,} rows, with their answers. A promotion stores them "
+                "in promoted/ and in the Prompt Registry."
             )
         return warnings
 

@@ -94,6 +94,18 @@ def test_a_caller_who_gives_only_fields_finds_the_same_examples():
     assert questions(sent) == ["Ticket: How do I close my account?"]
 
 
+def test_a_template_does_not_hide_from_a_pool_that_it_holds_the_task():
+    chat = WorkedExample(
+        "It is blue",
+        "cards",
+        earlier=(("user", "My card is lost"), ("assistant", "cards")),
+        fields=(("prompt", "It is blue"),),
+    )
+    directive = pooled([chat, *POOL], count=5, template="Ticket: {{prompt}}")
+    for prompt in (POOL[0].user, "My card is lost"):
+        assert prompt not in questions(directive.messages(prompt))
+
+
 def test_a_first_attempt_and_the_registrys_chat_hold_no_examples_of_a_retry_or_a_pool():
     texts = {"system": "Route it.", "refine_examples": write_examples(POOL)}
     assert len(Directive("router", texts).messages("my card")) == 2

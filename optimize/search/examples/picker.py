@@ -86,10 +86,12 @@ class Picker:
         source = min(sources or self._sources(), key=self._pools_started.__getitem__)
         wanted = FIRST_NEAREST[self._pools_started[source] % len(FIRST_NEAREST)]
         self._pools_started[source] += 1
+        # Splits that a ledger keeps from before near copies were joined may part a family.
+        heldout = {row.family for row in self._problem.heldout}
         rows = [
             (row, example)
             for row in (self._with_replies() if source == REPLIES else assignment.train)
-            if (example := self._example_of(row, source))
+            if row.family not in heldout and (example := self._example_of(row, source))
         ]
         if not (pool := pooled(rows, assignment.train, self._problem.seed)):
             raise RefusalError(NO_EXAMPLES, _NONE_USABLE)
@@ -120,9 +122,9 @@ class Picker:
         """The pool, sending `wanted` examples or as many as there is room for."""
         each = size_of(pool) / len(pool) + len(assignment.texts.get("template", "").encode())
         most = min(self._problem.config.max_examples, len(pool), self._room(assignment) // each)
-        if most < 1:
+        if most < 1 and not assignment.text:
             raise RefusalError(NO_EXAMPLES, _NONE_FITS)
-        return write_examples(pool, nearest=min(wanted, int(most)))
+        return write_examples(pool, nearest=min(wanted, max(1, int(most))))
 
     def _example_of(self, row: Example, source: str) -> WorkedExample | None:
         answer = self._passed[row.task.id] if source == REPLIES else row.key.answer

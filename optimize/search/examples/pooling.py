@@ -19,9 +19,9 @@ PRUNED_SHARE = 0.1
 FEWEST_SHOWINGS = 2
 
 
-def family_mark(example: Example) -> str:
+def family_mark(family: str) -> str:
     """A family's name may be a customer's, so a pool stores only a hash of it."""
-    return digest(example.family)[:10]
+    return digest(family)[:10]
 
 
 def pooled(
@@ -31,7 +31,7 @@ def pooled(
     relatives = Counter(example.family for example in train)
     families: defaultdict[str, list[WorkedExample]] = defaultdict(list)
     for row, example in {example.question: (row, example) for row, example in rows}.values():
-        mark = family_mark(row) if relatives[row.family] > 1 else ""
+        mark = family_mark(row.family) if relatives[row.family] > 1 else ""
         families[row.family].append(replace(example, family=mark))
     pool, room = list[WorkedExample](), MOST_BYTES
     for family in random.Random(seed).sample(list(families.values()), len(families)):
@@ -48,7 +48,7 @@ def pruned(examples: Sequence[WorkedExample], count: int) -> list[WorkedExample]
     """
     pool, likeness = ExamplePool(examples), defaultdict[WorkedExample, list[float]](list)
     for asking in examples[:: max(1, len(examples) // MOST_QUERIES)]:
-        for found in pool.nearest(asking.question, count):
+        for found in pool.nearest([asking.question], count):
             likeness[found].append(_likeness(asking.assistant, found.assistant))
     best = {
         example: (max(shown), -len(shown))

@@ -1,8 +1,10 @@
 """The edits that make a candidate cheaper: fewer attempts, examples or skills, shorter texts."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from directives.compose import pooled_surfaces
+from directives.examples import nearest_count, read_examples
 from directives.surfaces import kind_of, members, surface_of
 from optimize.search.candidate import Candidate
 from optimize.search.edits import Edit
@@ -27,9 +29,9 @@ def choose_cost_edit(
 ) -> Edit | None:
     """Lower k, or cut a text, which is chosen by its length. None if there is nothing to cut."""
     sizes = {
-        key: max(FEWEST_CHARS, len(text))
+        key: max(FEWEST_CHARS, sent_length(parent.texts, key))
         for key, text in parent.arm.directive.evolved.items()
-        if text or key == "system"
+        if (text or key == "system") and _count_sent(parent.texts, key) != 1
     }
     tried_ks = {child.arm.directive.k for child in parent.children}
     untried_ks = [k for k in _lower_ks(parent, affordable_k) if k not in tried_ks]
@@ -43,11 +45,25 @@ def choose_cost_edit(
     is_spare = has_siblings and not any(passage in text for passage in fixed)
     if is_spare and "drop" in kind_of(key).edits and rng.random() < DROP_SHARE:
         return Edit("drop", key)
-    wanted_length = len(text) + spare_chars * rng.uniform(1, DEEPEST_CUT)
-    length = round(min(MOST_KEPT * len(text), max(LEAST_KEPT * len(text), wanted_length)))
+    sent = sent_length(parent.texts, key)
+    wanted_length = sent + spare_chars * rng.uniform(1, DEEPEST_CUT)
+    length = round(min(MOST_KEPT * sent, max(LEAST_KEPT * sent, wanted_length)))
     if not kind_of(key).is_written:
         return Edit("drop", key, length)
     return Edit("shorten", key, max(FEWEST_CHARS, length))
+
+
+def sent_length(texts: Mapping[str, str], key: str) -> int:
+    """The characters of a text that one request carries. Of a pool, that is a few rows."""
+    text = texts.get(key, "")
+    if count := _count_sent(texts, key):
+        return round(len(text) * count / max(count, len(read_examples(text))))
+    return len(text)
+
+
+def _count_sent(texts: Mapping[str, str], key: str) -> int:
+    """How many rows of a pool are sent. It is 0 for any other text."""
+    return nearest_count(key, texts[key]) if key in pooled_surfaces(texts) else 0
 
 
 def _lower_ks(parent: Candidate, affordable_k: float) -> list[int]:

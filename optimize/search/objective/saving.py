@@ -17,7 +17,7 @@ from evaluators.models.usage import NO_USAGE, total
 from evaluators.strategies.arm import Arm
 from optimize.search.candidate import Candidate
 from optimize.search.edits import Edit
-from optimize.search.objective.cost_edits import FEWEST_CHARS, choose_cost_edit
+from optimize.search.objective.cost_edits import FEWEST_CHARS, choose_cost_edit, sent_length
 from optimize.search.objective.protocol import LEAST_PRICE_OF_DOUBLING, Contender
 from optimize.search.objective.results import HeldoutResult
 
@@ -96,7 +96,7 @@ class SavingObjective:
     def limited(self, edit: Edit, parent: Candidate) -> Edit:
         if not parent.cost.tokens:
             return edit
-        room = len(parent.texts.get(edit.key, "")) + max(0, round(self._spare_chars(parent)))
+        room = sent_length(parent.texts, edit.key) + max(0, round(self._spare_chars(parent)))
         return replace(edit, limit=max(FEWEST_CHARS, room))
 
     def choose_finalist(self, contenders: Mapping[Candidate, Contender]) -> Candidate | None:

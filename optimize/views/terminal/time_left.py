@@ -69,6 +69,8 @@ class TimeLeft:
     def words(self, now: float) -> str:
         """Empty until there is a pace to go by."""
         stage = self.stage
+        if not stage.total:  # a rehearsal, whose time must not count toward the test's pace
+            return ""
         began, done_before = self._starts.setdefault(stage.name, (now, stage.done))
         if not done_before < stage.done < stage.total or now - began <= FEWEST_SECONDS:
             return ""

@@ -84,8 +84,8 @@ def test_one_unbeaten_control_is_enough_to_refuse(name, words):
     decision = decide(comparison({name: {"lift": NOISE, "k": 1 if name == "blind" else 2}}), LOOK)
     assert (decision.verdict, decision.final) == ("not_proven", True)
     assert words in decision.reason
-    assert "about 785 test tasks" in decision.next_step
-    assert "685 more than were tested" in decision.next_step
+    assert "about 951 test tasks" in decision.next_step
+    assert "851 more than were tested" in decision.next_step
 
 
 @pytest.mark.parametrize(

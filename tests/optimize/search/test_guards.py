@@ -107,6 +107,14 @@ def test_a_short_train_prompt_may_not_be_pasted_whole():
     assert refusal(guards, "Say hello there, and who owns the account.") is None
 
 
+def test_a_task_in_a_script_without_spaces_may_not_be_pasted_either():
+    guards = Guards(
+        2000, (), [example("我的银行卡还没有到", "卡片"), example("退款太慢了", "退款")]
+    )
+    assert refusal(guards, "例如我的银行卡还没有到就是卡片") == "copied"
+    assert refusal(guards, "银行卡的问题归卡片") is None
+
+
 def test_what_the_parent_already_said_is_no_copy():
     shown = [example(STORY, "Grey Heron")]
     assert (

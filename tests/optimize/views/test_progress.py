@@ -3,9 +3,13 @@
 import re
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
+from optimize.state.events import Look, Plan
+from optimize.state.record import Record
+from optimize.views.terminal.time_left import TimeLeft
 from tests.support.command import beatblind
 from tests.support.format_samples import without_tracking
 from tests.support.planted import EASY, overrides, planted, serving
@@ -32,3 +36,13 @@ def test_the_time_left_under_three_attempts_is_near_the_truth(monkeypatch, patte
         if 0.25 * total < (calls := int(spent.replace(",", ""))) < 0.75 * total
     ]
     assert 0.5 < min(ratios) <= max(ratios) < 1.5
+
+
+def test_the_time_that_a_rehearsal_took_is_not_the_pace_of_the_test():
+    record = Record()
+    time_left = TimeLeft(record, Mock(Plan, parts={}))
+    assert time_left.words(0) == ""
+    record.look = Mock(Look, purpose="test", tasks=range(31), rounds=((31, 1),))
+    assert time_left.words(3600) == ""
+    time_left.count([SimpleNamespace(trial=("a", 0), purpose="test")])
+    assert time_left.words(3610) == "about 5 min left"

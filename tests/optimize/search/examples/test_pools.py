@@ -41,8 +41,8 @@ def test_a_pool_is_promoted_and_production_sends_what_was_measured():
     directive = directives.load("router")
     assert len(read_examples(directive.texts["nearest"])) >= 54
     assert sum(directive.messages(row["prompt"]) in endpoint.asked for row in rows(24)) >= 90
-    notes = " ".join(result.details["notes"])
-    assert "Promoting the best text stores" in notes and "may need no model" in notes
+    assert "may need no model" in " ".join(result.details["notes"])
+    assert "A promotion stores them" in result.details["warnings"][-1]
 
 
 def test_a_model_that_beats_the_lookup_is_not_called_needless():
@@ -163,6 +163,7 @@ def test_a_pool_in_a_file_can_be_gated_and_the_report_says_what_is_sent():
     result = run(Imitator(), topics=24, surface="nearest", directive="pool.jsonl")
     change = edits({}, {"nearest": result.best.texts["nearest"]})
     assert result.verdict == "promoted" and not change.examples
+    assert "holds 24 rows" in result.details["warnings"][-1]
     assert change.lines["nearest"] == ["+The 3 nearest of 24 stored rows are sent with each task."]
 
 
