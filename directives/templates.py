@@ -28,10 +28,19 @@ _FOREIGN = re.compile(
     )""",
     re.VERBOSE,
 )
-# As str.format, string.Template, the % operator and a few prompt tools write a variable.
+# As str.format, f-strings, string.Template, the % operator and a few prompt tools write a variable.
+# What has no group is text or is filled: LaTeX, an escaped tag, and a placeholder.
 _VARIABLE = re.compile(
-    r"(?<![\w{}\\^])\$?\{ *+([^\W\d][\w .-]{0,80}?) *+(?:![rsa]|:[<>^.,\d]\w{0,5})?\}(?!\})"
-    r"|(?<![\w$\\])\$([^\W\d]\w++)(?![\w$])|%\((\w++)\)[sdr]|<%= *+(\w++) *+%>|\[\[ *+(\w++) *+\]\]"
+    r"""\\(?![nt]\{)[a-zA-Z]++(?:\{[^{}]*+\})++ | (?<![a-z]{2})[_^]\{ | \\\{++
+      | \{\{\ *+\w(?:[\w .-]{0,80}\w)?\ *+\}\}
+      | \{\{(?!\s*+\w++:\ )(?P<expression>[^{}"']{1,200}+)\}\}
+      | \$?\{\ *+(?P<field>[^\W\d](?:[\w .-]|\(\)|\[[^][{}]{1,80}\]){0,80}?)\ *+
+        =?(?:![rsa])?(?::(?:[-<>^=+*%.,\d][^{}"':]{0,20}|[sdf]))?\}
+      | (?<![a-zA-Z\d$\\])\$(?P<word>[^\W\d]\w++)(?![\w$])
+      | %\((?P<key>[\w ]++)\)[-+#\d.]*+[a-z]
+      | (?:<%=|\[\[)\ *+(?P<tag>\w++)\ *+(?:%>|\]\])
+    """,
+    re.VERBOSE,
 )
 
 
@@ -49,10 +58,12 @@ def refuse_foreign_tags(text: str) -> None:
 
 def refuse_foreign_variables(text: str, columns: Iterable[str]) -> None:
     """Raises InputError if a column is named as `{column}` or the like. Other braces are text."""
-    known = {column.casefold() for column in columns}
+    known = {column.casefold(): column for column in columns}
     for found in _VARIABLE.finditer(text):
-        name = next(filter(None, found.groups()))
-        if not known.isdisjoint([name.casefold(), name.casefold().partition(".")[0]]):
+        written = found[found.lastgroup].casefold() if found.lastgroup else ""
+        joints = r"\W+" if found.lastgroup == "expression" else r"""[][.'"]+"""
+        pieces = [written, *re.split(joints, written)]
+        if name := next((known[piece] for piece in pieces if piece in known), None):
             raise InputError(
                 f"line {_line_of(found)}: {found[0]} names a column, but would reach the model as "
                 f"it is. Write {{{{{name}}}}} to fill it in; other braces need no doubling. If it "

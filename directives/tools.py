@@ -128,13 +128,18 @@ def _function(given: Mapping[str, Any]) -> dict[str, Any]:
 def _with_json_types(schema: Any) -> Any:
     if not isinstance(schema, Mapping):
         return schema
-    mended = dict(schema)
+    # A table of many tools, such as Parquet, gives each the others' keywords and arguments as
+    # nulls.
+    mended = {
+        keyword: value
+        for keyword, value in schema.items()
+        if value is not None or keyword in ("default", "const")
+    }
     if isinstance(kind := mended.get("type"), str):
         mended["type"] = _JSON_TYPES.get(kind.lower(), kind.lower())
         if mended["type"] is None:
             del mended["type"]
     if isinstance(properties := mended.get("properties"), Mapping):
-        # A table of many tools, such as Parquet, gives each the others' arguments as nulls.
         mended["properties"] = {
             name: _with_json_types(inner) for name, inner in properties.items() if inner is not None
         }

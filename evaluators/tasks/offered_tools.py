@@ -1,5 +1,6 @@
 """The tools that a row offers the model."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from directives.errors import InputError
@@ -15,6 +16,9 @@ _MARKS_OF_A_TOOL = {
     *("function", "parameters", "input_schema", "inputSchema"),
     *("functionDeclarations", "function_declarations"),
 }
+_UNPARSED_TOOLS = re.compile(
+    rf"""\s*[\[{{].*?["'](?:{"|".join(_MARKS_OF_A_TOOL)})["']:""", re.DOTALL
+)
 
 
 def offered_tools(row: Row, config: DataConfig, shown: Collection[str]) -> tuple[Tool, ...]:
@@ -32,9 +36,12 @@ def offered_tools(row: Row, config: DataConfig, shown: Collection[str]) -> tuple
         listed = list(map(unpacked, cell if isinstance(cell, list) else [cell]))
         is_shown = fold(column) in map(fold, (*shown, *config.prompt))
         are_tools = any(isinstance(tool, dict) and _MARKS_OF_A_TOOL & set(tool) for tool in listed)
-        if not is_named and (is_shown or not are_tools):
+        is_broken = isinstance(cell, str) and bool(_UNPARSED_TOOLS.match(cell))
+        if not is_named and (is_shown or not (are_tools or is_broken)):
             continue
         try:
+            if is_broken:  # as when a spreadsheet cuts a long cell short
+                raise InputError("the tools are not valid JSON, and may be cut off. Correct them.")
             return read_tools(listed)
         except InputError as error:
             raise InputError(

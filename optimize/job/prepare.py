@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from directives.compose import PROMPT, columns_named, compose_system
+from directives.compose import PROMPT, RETRY_SLOTS, columns_named, compose_system
 from directives.directive import Directive
 from directives.errors import InputError
 from directives.registry import ORIGIN
@@ -86,7 +86,7 @@ def _read(kind: type[Kind], config: Config) -> Kind:
     columns = {name for texts in all_texts for name in columns_named(texts)}
     splits, labels = load_splits(config, [f"{{{{{name}}}}}" for name in columns])
     fields = splits.examples[0].task.fields
-    reader.require_double_braces({PROMPT, *fields})
+    reader.require_double_braces({PROMPT, *RETRY_SLOTS, *fields})
     if config.data.prompt != typed_columns and PROMPT in fields and PROMPT not in columns:
         raise never_shown(PROMPT)
 

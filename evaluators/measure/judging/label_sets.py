@@ -9,6 +9,7 @@ from evaluators.measure.judging.answer_judge import MAX_LABELS
 from evaluators.measure.judging.keys import Keys
 from evaluators.measure.judging.kind import JudgeKind, Setup
 from evaluators.scoring.answers import normalize
+from evaluators.scoring.answers.final_answer import fold, undecorate
 from evaluators.scoring.answers.label_sets import NO_CLASS, SET_FIELDS, as_set
 from evaluators.scoring.answers.labels import labels_from
 from evaluators.scoring.attempt import Attempt, Score
@@ -123,7 +124,7 @@ def _is_one_hot(value: Sequence[object]) -> bool:
 
 
 def _folded(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
+    return fold(undecorate(name).replace("_", " "))
 
 
 def _build(setup: Setup) -> LabelSetJudge:

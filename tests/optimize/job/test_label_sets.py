@@ -6,6 +6,7 @@ import pytest
 
 from directives import InputError
 from evaluators.measure.judging.judges import build_judge
+from evaluators.measure.judging.label_sets import classes_in
 from evaluators.scoring.answers import normalize
 from evaluators.scoring.attempt import Attempt
 from tests.optimize.job.test_chat_forms import experiment
@@ -72,3 +73,9 @@ def test_label_takes_any_one_of_a_list_if_told_to():
 )
 def test_a_reply_gives_a_set_only_where_it_lists_one(reply, classes):
     assert normalize("labels", reply, LABELS) == classes
+
+
+def test_a_stray_full_stop_or_wide_letters_make_no_new_class():
+    keys = ["billing", "billing.", "\uff46raud", "fraud, billing"]
+    rows = [{"prompt": f"Ticket {n}: {keys[n % 4]}", "answer": keys[n % 4]} for n in range(20)]
+    assert classes_in(experiment(rows, {"judge": "labels"}).examples, ()) == ("billing", "fraud")

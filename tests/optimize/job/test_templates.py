@@ -56,7 +56,9 @@ def test_the_command_stops_before_any_call(setting, name, remedy):
         *("{{ country[0] }}", "{{ country.upper() }}", "{{- country -}}", "{{ .Country }}"),
         *("{{ 'a' if country else 'b' }}", "{{ country or 'none' }}", "{{$country}}"),
         *("{{#country}}", "{{^country}}", "{{#if country}}", "{{> footer}}", "{{{country}}}"),
-        *("{{! a note }}", "{{\ncountry\n}}"),
+        *("{{! a note }}", "{{\ncountry\n}}", "{{ 1 + country }}", "{{country:Peru}}"),
+        *("{country:,.2f}", "{row['country']}", "{country[0]}", "${country:-Peru}"),
+        *("%(country)10s", "{retry.feedback}"),
     ],
 )
 def test_what_would_not_be_filled_is_refused(setting, tag):
@@ -65,10 +67,19 @@ def test_what_would_not_be_filled_is_refused(setting, tag):
 
 
 @pytest.mark.parametrize(
+    "text", ["国家是{country}。", "file_{country}", '{"in": {country}}', "in{{ country|trim }}"]
+)
+def test_a_variable_is_found_whatever_touches_it(text):
+    with pytest.raises(InputError, match=re.escape("Write {{country}}")):
+        sent(base={"text": text})
+
+
+@pytest.mark.parametrize(
     "text",
     [
         'Reply as {"country": {"name": "..."}} or {country: ...}.',
         r"End with \boxed{country}, \frac{{a+b}}{2} or Answer: {answer}.",
+        r"Write P_{country} and \frac{1}{country}.",
         "It costs $5, or 10% {at most}. Keep ${x} and {# this #}.",
     ],
 )

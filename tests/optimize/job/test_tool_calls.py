@@ -88,7 +88,7 @@ def test_where_the_key_is_words_no_call_is_right():
 
 
 def test_lists_of_accepted_values_are_read():
-    schema = {"type": "dict", "properties": {"size": {"type": "float"}}}
+    schema = {"type": "dict", "properties": {"size": {"type": "float", "enum": None}}}
     either = {"size": [1, 2], "unit": ["cm", ""], "style": [{"bold": [True, ""]}, ""]}
     row = {
         "question": [[{"role": "user", "content": "Draw Peru twice."}]],
@@ -116,6 +116,7 @@ def test_lists_of_accepted_values_are_read():
         ({"answer": {"order": 1}}, {"judge": "tool_call"}, "JSON, and no call"),
         ({"answer": "Lima"}, {"judge": "tool_call"}, "no key is a call"),
         ({"tools": [tool("b")]}, {}, "not among the row's tools"),
+        ({"tools": json.dumps([tool("a")])[:-9]}, {}, "row 1.*not valid JSON, and may be cut off"),
         ({"tools": None}, {"judge": "tool_call"}, "offered no tools"),
         ({}, {"judge": "exact"}, "Use judge=tool_call"),
         ({}, {"model": "local"}, "cannot call any"),
