@@ -193,11 +193,23 @@ def test_a_search_of_refine_finds_that_this_worker_must_not_see_its_attempt():
     assert any("never sees its failed attempt" in request for request in endpoint.reflections)
 
 
+class HalfMender(Parrot):
+    """Shown its failed attempt, it mends half the topics, so that starter leads the other."""
+
+    def _complete(self, request):
+        answer, messages = super()._complete(request), request["messages"]
+        if request["model"] != "reflector" and len(messages) > 2:
+            number = int(topic(text_of(messages[1]))[1:])
+            if number % 2:
+                answer["choices"][0]["message"]["content"] = TEAMS[number % 3]
+        return answer
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_each_way_of_retrying_gets_children_before_scores_decide(seed):
     journal = Journal()
     settings = {"surface": "refine", "seeds": None, "gate": {"enabled": False}}
-    retrying(Parrot(), calls=300, seed=seed, concurrency=1, journal=journal, **settings)
+    retrying(HalfMender(), calls=300, seed=seed, concurrency=1, journal=journal, **settings)
     children = [proposal for proposal in journal.record.candidates.values() if proposal.parents]
     assert {child.strategy for child in children[:2]} == {None, "restart"}
 
