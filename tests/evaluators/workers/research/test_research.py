@@ -116,7 +116,7 @@ def test_a_date_is_read_as_people_write_it_and_the_latest_counts(name, content):
         ({"a.md": "Date: 03/04/2031"}, "2031-03-10", '"a.md" .* either way round'),
         (ARCHIVE, "2031-02-30", 'Task t, column "as_of": "2031-02-30" is no date'),
         ({"a.pdf": b"%PDF-"}, "", r"a.pdf is not plain text. Export it as a.txt"),
-        ({"a.txt": b"%PDF-"}, "", "a.txt is a binary file"),
+        ({"a.txt": b"%PDF-1.7\n%\xe2\xe3\xcf\xd3"}, "", "a.txt, line 2: .* The file is binary"),
         ({"a.txt": "\n"}, "", "a.txt is empty"),
         ({"a.png": b""}, "", "holds no documents"),
         ({}, "", "docs is not a folder"),
