@@ -27,7 +27,7 @@ _PLAIN_VALUE = re.compile(r"[\w./@+-]+")
 def follow_up(
     command: str, arguments: Sequence[str], record: Record, out: Path, winner: Sequence[str] = ()
 ) -> str:
-    """The command line of the next step, or "" if it is no command.
+    """The command line of the next step, or "" if it does not build on this command's.
 
     `arguments` are those that `command` ran with, and `winner` those of a sweep's winning job.
     """
@@ -67,8 +67,6 @@ def follow_up(
             words = ["gate", *merged(alone, [*best, f"current=promoted:{name}"])]
         case "audit":
             words = ["audit", *_without(alone, ["current"])]
-        case "use" if look:
-            words = ["promoted", "use", name, look.id]
         case _:
             return ""
     return shlex.join(["beatblind", *words])

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from optimize.auditing.view import Audit
-from optimize.cli.follow_up import follow_up
 from optimize.cli.main import NOT_PROMOTED
 from optimize.label_job import hand_in
 from optimize.runner import Output
 from optimize.state.events import PASSED
 from optimize.state.journal import read_record
-from optimize.views.terminal.console import console, say
+from optimize.views.terminal.console import console
 
 
 def label(arguments: Sequence[str]) -> int:
@@ -20,10 +19,7 @@ def label(arguments: Sequence[str]) -> int:
     if isinstance(outcome, Audit):
         return 0 if outcome.passed else NOT_PROMOTED
     record = read_record(outcome.out)
-    assert record.opened and record.decision
-    # The other next steps repeat the run's own arguments, which its journal does not hold.
-    if record.decision.follow_up == "use":
-        say(to, f"    {follow_up('label', [], record, outcome.out)}")
+    assert record.opened
     is_required = record.opened.config["gate"]["require"]
     return NOT_PROMOTED if is_required and outcome.verdict not in PASSED else 0
 

@@ -142,7 +142,7 @@ def account_of(record: Record, out: Path | None = None) -> Account:
     next_step = UNFINISHED
     if decision:
         next_step = next_step_of(
-            decision, best, out, model=model_of(record), model_in_use=in_use.model
+            decision, best, out, look=record.look, model=model_of(record), model_in_use=in_use.model
         )
     return Account(
         decision=decision,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from directives.directive import Directive
 from directives.store import Store
-from optimize.state.events import PASSED, Decision
+from optimize.state.events import PASSED, Decision, Look
 from optimize.views.labels import how_to_label, label_command
 from optimize.views.usage import lines_to_use
 
@@ -31,7 +31,13 @@ def labelling_step(out: Path) -> NextStep:
 
 
 def next_step_of(
-    decision: Decision, best: Directive, out: Path | None, *, model: str, model_in_use: str
+    decision: Decision,
+    best: Directive,
+    out: Path | None,
+    *,
+    look: Look | None,
+    model: str,
+    model_in_use: str,
 ) -> NextStep:
     """`out` is the folder that holds the look, if that is known."""
     if decision.verdict == "awaiting_labels" and out:
@@ -39,6 +45,9 @@ def next_step_of(
     change = ""
     if decision.verdict in PASSED and model != model_in_use:
         change = f"It was proven on {model}. Call that model in place of {model_in_use}."
+    if decision.follow_up == "use" and look:
+        advice = "Nothing in use has changed. When you are ready, put it in use:"
+        return NextStep(advice, (f"beatblind promoted use {best.name} {look.id}",), change)
     if decision.verdict != "promoted":
         return NextStep(decision.next_step, change_of_model=change)
     # A report may be written again far from the store, which then holds no version of this name.

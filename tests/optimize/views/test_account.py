@@ -96,6 +96,15 @@ def test_a_cheaper_model_is_named_in_every_next_step(mail, mlruns):
     assert not lacking(views, "It was proven on small. Call that model in place of large.")
 
 
+def test_every_view_of_a_proven_text_has_the_command_that_puts_it_in_use(mail):
+    with without_tracking():
+        printed = mail("gate", FIRST, "gate.promote=false", "out=run")
+    (look,) = Path("promoted/_ledger/mail").glob("look-*.json")
+    command = f"beatblind promoted use mail {look.stem.removeprefix('look-')}"
+    assert not lacking(accounts("run", printed), command)
+    assert printed.count("promoted use") == 1
+
+
 def test_a_better_text_on_another_model_says_to_change_models_and_only_then(mail):
     with without_tracking():
         first = mail("gate", FIRST, "out=first")
