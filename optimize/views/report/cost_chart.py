@@ -1,5 +1,6 @@
 """What the charts of score against cost hold."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +15,10 @@ from optimize.views.text import percent
 
 # Two labels that are nearer than this, in percent of the chart's width and height, would overlap.
 LABEL_WIDTH, LABEL_HEIGHT = 16, 7
+# The room that a label of a few words takes on a phone, in percent of the chart's width.
+WIDE_LABEL = 33
+LONGEST_NAME = 18
+_SETTING = re.compile(r"[\w.+/@-]+=")
 
 
 class Dot(NamedTuple):
@@ -24,10 +29,18 @@ class Dot(NamedTuple):
     score: float
     partial: bool = False
 
+    @property
+    def short_name(self) -> str:
+        """Jobs share the names of their settings, so a long name keeps only the values."""
+        return self.name if len(self.name) <= LONGEST_NAME else _SETTING.sub("", self.name)
+
 
 @dataclass(frozen=True)
 class CostChart:
-    """`curves` are the base prompt with ever more attempts. `floor` is the least score allowed."""
+    """`curves` are the base prompt with ever more attempts. `floor` is the least score allowed.
+
+    `of_jobs` says that the dots are the jobs of a sweep, and not a search's candidates.
+    """
 
     unit: str
     best: Dot
@@ -36,6 +49,7 @@ class CostChart:
     others: Sequence[Dot] = ()
     curves: Mapping[str, Sequence[Dot]] = field(default_factory=dict)
     floor: float | None = None
+    of_jobs: bool = False
 
     @property
     def dots(self) -> list[Dot]:
@@ -58,18 +72,26 @@ class CostChart:
 
     @property
     def labelled(self) -> list[Dot]:
-        """The others that nothing as cheap outscores, where there is room for their names."""
+        """The jobs, or the candidates that none outdoes, where there is room for their names."""
         complete = [dot for dot in (self.best, *self.others) if not dot.partial]
         taken = [self.best, *filter(None, [self.in_use])]
         taken += [curve[0] for curve in self.curves.values()]
         named: list[Dot] = []
         for dot in complete[1:]:
-            is_beaten = any(
-                rival.cost <= dot.cost and rival.score > dot.score for rival in complete
-            )
-            if not is_beaten and not any(self._overlap(dot, other) for other in (*taken, *named)):
+            is_of_note = self.of_jobs or not any(_outdoes(rival, dot) for rival in complete)
+            if is_of_note and not any(self._overlap(dot, other) for other in (*taken, *named)):
                 named.append(dot)
         return named
+
+    def is_labelled_on_the_left(self, dot: Dot) -> bool:
+        """On the side with more room, unless the label would cross the best text's interval."""
+        across, gap = self.x(dot.cost), self.x(self.best.cost) - self.x(dot.cost)
+        low, high = (self.y(end) for end in self.interval)
+        is_level = high - LABEL_HEIGHT < self.y(dot.score) < low + LABEL_HEIGHT
+        has_room_on_both_sides = WIDE_LABEL <= across <= 100 - WIDE_LABEL
+        if is_level and has_room_on_both_sides and 0 < abs(gap) < WIDE_LABEL:
+            return gap > 0
+        return across > 50
 
     def tooltip(self, dot: Dot) -> str:
         return f"{dot.name}: {percent(dot.score)}, {cost_of(dot.cost, self.unit)}"
@@ -77,7 +99,13 @@ class CostChart:
     def _overlap(self, first: Dot, second: Dot) -> bool:
         across = abs(self.x(first.cost) - self.x(second.cost))
         down = abs(self.y(first.score) - self.y(second.score))
-        return across < LABEL_WIDTH and down < LABEL_HEIGHT
+        # A job's name can reach across the whole chart.
+        return down < LABEL_HEIGHT and (self.of_jobs or across < LABEL_WIDTH)
+
+
+def _outdoes(rival: Dot, dot: Dot) -> bool:
+    is_no_worse = rival.cost <= dot.cost and rival.score >= dot.score
+    return is_no_worse and (rival.cost, rival.score) != (dot.cost, dot.score)
 
 
 def chart_of(
@@ -120,7 +148,7 @@ def chart_of_jobs(jobs: Sequence[Mapping[str, Any]]) -> CostChart | None:
         if job["heldout"] and unit in job["cost"]
     )
     low, high = jobs[0]["heldout"]["ci"]
-    return CostChart(unit, winner, (low, high), others=others)
+    return CostChart(unit, winner, (low, high), others=others, of_jobs=True)
 
 
 def _curves(pairing: Pairing) -> dict[str, list[Dot]]:
