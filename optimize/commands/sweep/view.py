@@ -179,6 +179,7 @@ def _show_table(to: Console, answers: Sequence[Answer]) -> None:
     keys = " with model-labelled keys" * any(entry.record.model_labelled for entry in entries)
     say(to, f"Each job's best text on held-out tasks{keys}. {caveat}:", "bold")
     to.print(rows)
+    say(to, "Each lift is over that job's own control, so a weaker model can show a larger one.")
     if tuned:
         fair_lift = "The fair lift, over the strongest control of that cost under any setting"
         say(to, f"{fair_lift}, is what was tuned.")

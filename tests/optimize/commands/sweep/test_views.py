@@ -32,6 +32,7 @@ def test_the_report_and_mlflow_show_every_job_with_the_winner_first():
     page = " ".join(re.sub("<[^>]*>", " ", html).split()).partition("Every job of the sweep")[2]
     rows = [f"{job['label']} 20 {job['heldout']['score']:.0%}" for job in (rule, idle)]
     assert (rule["status"], page.index(rows[0]) < page.index(rows[1])) == ("winner", True)
+    assert all("over that job's own control" in view for view in (page, done.stdout))
     assert "+PLAYBOOK: RULE-0" in page.partition("What changed")[0] and "<b>" not in html
     assert beatblind("report", "run1", "--no-mlflow").returncode == 0
     assert Path("run1/report.html").read_text() == html
