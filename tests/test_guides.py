@@ -57,14 +57,15 @@ def test_the_readmes_first_job_is_the_first_guides():
 
 def test_logs_with_no_keys(url):
     _, planned, searched, labelled, prompt, _, traced = followed(guide("logs"), url)
-    assert "asked to label at most" in " ".join(planned.split())
+    assert " ".join(planned.split()).count("at most 80") == 1
     assert "model-labelled" in searched and "labels decided" in " ".join(labelled.split())
     assert prompt == directives.load("router").text + "\n"
     assert "It has no key." in traced
 
 
 def test_a_pipeline(url):
-    followed(guide("pipeline"), url)
+    _, searched, _ = followed(guide("pipeline"), url)
+    assert "as your own code gets it" in searched
     texts = directives.load("support").texts
     assert set(texts) >= {"gist", "team"}
     assert "to fraud." in texts["team"]

@@ -281,8 +281,8 @@ def whole_plan(shares: Shares, jobs: Sequence[Job], searches: int) -> Plan:
     notes = [note for note in shares.plan.notes if not note.startswith(_OWN_HELDOUT)]
     if used < available:
         notes.append(
-            f"Every job uses {used} of the {available} held-out tasks. Raise their caps to use "
-            "them all."
+            f"Every job uses {used} of the {available} held-out tasks. "
+            "To use them all, raise search.max_calls, or the budget if that is what limits it."
         )
     notes += [note for job in jobs for note in job.plan.notes]
     sizes = {**shares.plan.sizes, "heldout": used}

@@ -85,7 +85,7 @@ class Cheaper(GateClaim):
     def _weigh_means(self, comparison: Comparison, look: Look) -> Decision:
         saving = _saving(comparison)
         margin = margin_of(look.margin or 0.0)
-        share = f"{saving.share:.0%}, 95% interval {saving.ci[0]:.0%} to {saving.ci[1]:.0%}"
+        share = _share_saved(saving)
         beside = f" beside {saving.against}" if saving.against else ""
         if saving.share <= look.min_saving:
             reason = f"It does not save {look.min_saving:.0%}{beside}: the saving is {share}."
@@ -117,6 +117,13 @@ class Cheaper(GateClaim):
         return _saving(comparison).share <= look.min_saving or any(
             control.within and control.within.mean <= 0 for control in comparison.controls.values()
         )
+
+
+def _share_saved(saving: Saving) -> str:
+    """The interval is left out if it is narrower than the rounding."""
+    low, high = (f"{end:.0%}" for end in saving.ci)
+    share = f"{saving.share:.0%}"
+    return share if low == high == share else f"{share}, 95% interval {low} to {high}"
 
 
 def _saving(comparison: Comparison) -> Saving:

@@ -135,7 +135,7 @@ def _with_search(plan: Plan, runtime: Runtime, call: Amount, max_calls: int) -> 
     if used < sizes["heldout"]:
         note = (
             f"The search can afford {used} of the {sizes['heldout']} held-out tasks. "
-            "Raise its caps to use them all."
+            "To use them all, raise search.max_calls, or the budget if that is what limits it."
         )
         plan = replace(plan, notes=(*plan.notes, note), sizes={**sizes, "heldout": used})
     teaching = teaching_cost(runtime, used)

@@ -28,10 +28,10 @@ def reading(experiment: Experiment) -> tuple[str, ...]:
         return ()
     example = examples[0]
     messages = _opening(experiment, example)
-    lines = [
-        f"One task ({example.place or example.task.id}), as the model gets it "
-        "under your base prompt:"
-    ]
+    how = "as the model gets it under your base prompt"
+    if experiment.config.worker.is_agent:
+        how = "as your own code gets it"
+    lines = [f"One task ({example.place or example.task.id}), {how}:"]
     if len(messages) > MOST_MESSAGES:
         lines.append(f"  ({len(messages) - MOST_MESSAGES} earlier messages)")
     for message in messages[-MOST_MESSAGES:]:

@@ -49,8 +49,6 @@ def _power(plan: Plan, lift: float) -> Iterator[str]:
         yield f"{tasks}, a text that is as good would usually be proven to be within {gap}."
     else:
         yield f"{tasks}, a gain of {gap} would usually be proven."
-    if plan.labels:
-        yield f"You will be asked to label at most {plan.labels:,} of them."
     if plan.look > 1:
         yield f"This is look {plan.look} at them, so the bar is higher."
     if plan.rounds > 1:

@@ -30,7 +30,7 @@ def steady(wrong):
             0,
             44,
             "promoted",
-            "It saves 56%, 95% interval 56% to 56%: 56,000 tokens for each 1,000 tasks",
+            "It saves 56%: 56,000 tokens for each 1,000 tasks",
         ),
         (0, 81, "not_proven", "It does not save 20%"),
         (15, 44, "not_proven", "Not shown to be as good as what is in use"),
