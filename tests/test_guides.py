@@ -78,6 +78,7 @@ def test_steered_retries(url):
         "analyst",
         "lenses",
     }
+    assert "To use them all, raise search.max_calls" in " ".join(sweep.split())
     assert set(json.loads(order)) == {"name", "city", "quantity"}
 
 

@@ -45,37 +45,49 @@ def cell(page: Page, row: object, tag: str) -> Locator:
     return page.locator(f'.ag-row[row-index="{row}"] [col-id="tags.`{tag}`"]')
 
 
+def open_view(page: Page, link: str, view: str) -> None:
+    """The printed link opens the jobs after a sweep, and otherwise everything."""
+    page.goto("about:blank")  # so that no row stays ticked
+    page.goto(re.sub(f"=({JOBS}|{EVERYTHING})", f"={view}", link))
+
+
 def check_table(page: Page, link: str, best: dict) -> None:
-    page.goto(link)
+    open_view(page, link, EVERYTHING)
+    expect(cell(page, 0, "verdict")).to_have_text(re.compile(r"\w"))
     row = page.locator(".ag-row", has_text=re.compile(rf"{best['id']} .*\(best\)")).first
-    expect(row).to_be_visible()
+    row.scroll_into_view_if_needed()  # in a sweep, later jobs are above the winner
     for tag in ("score", "n", "cost"):
         shown = cell(page, row.get_attribute("row-index"), tag)
         expect(shown).to_be_in_viewport(ratio=0.9)
         expect(shown).to_have_text(candidate_headline(best)[tag])
-    expect(cell(page, 0, "verdict")).to_have_text(re.compile(r"\w"))
 
 
-def check_comparison(page: Page) -> None:
+def check_comparison(page: Page, link: str, view: str, first: int) -> None:
+    """Compares row `first` with the next."""
+    open_view(page, link, view)
     scores = []
-    for index in (1, 2):
+    for index in (first, first + 1):
         scores.append(float(cell(page, index, "score").inner_text()))
         page.locator(f'.ag-row[row-index="{index}"] input[type=checkbox]').first.check()
     page.get_by_role("button", name="Compare", exact=True).click()
     page.get_by_text("Visualizations", exact=True).click()  # folds the plot away
-    texts = page.locator("tr", has_text="text.").first
+    texts = page.locator("tr", has_text="best." if view == JOBS else "text.").first
     expect(texts.locator("td")).to_have_count(2)
-    label = page.get_by_role("link", name="heldout_score", exact=True)
+    expect(texts).to_contain_text(re.compile(r"\w+ \w+ \w+"))
+    # Names and values scroll apart, so the metric must be one of the first.
+    metric = "best_heldout_score" if view == JOBS else "heldout_score"
+    label = page.get_by_role("link", name=metric, exact=True)
     label.scroll_into_view_if_needed()
     # Names and values are in separate grids, so the values are read where the eye would find them.
     for column, score in zip(texts.locator("td").all(), scores, strict=True):
         point = [column.bounding_box()["x"] + 20, label.bounding_box()["y"] + 5]
         shown = page.evaluate("([x, y]) => document.elementFromPoint(x, y).innerText", point)
         assert abs(float(shown) - score) < 0.006, (shown, score)
+    page.get_by_text("Parameters", exact=True).last.evaluate("title => title.scrollIntoView()")
 
 
 def check_jobs(page: Page, link: str) -> None:
-    page.goto(link.replace(f"={EVERYTHING}", f"={JOBS}"))
+    open_view(page, link, JOBS)
     expect(cell(page, 0, "score")).to_have_text(re.compile(r"\d"))
     expect(page.locator(".ag-row", has_text="(best)")).to_have_count(0)
 
@@ -85,7 +97,7 @@ def check_traces(page: Page, link: str) -> None:
     page.add_locator_handler(
         page.get_by_role("button", name="Got it").first, lambda tip: tip.click()
     )
-    page.get_by_text(re.compile("^tr-")).first.click()
+    page.get_by_text(re.compile(r" ago$")).first.click()
     expect(page.get_by_text("attempt 1").first).to_be_visible()
 
 
@@ -122,13 +134,19 @@ def main() -> None:
             lambda url: not url.startswith(LOCAL) or "/mlflow/assistant/" in url,
             lambda route: route.abort(),
         )
-        for name, check in {
+        # A sweep's own row is above those of its jobs.
+        is_sweep = f"={JOBS}" in link
+        checks = {
             "table": lambda: check_table(page, link, best),
-            "comparison": lambda: check_comparison(page),
+            "comparison": lambda: check_comparison(page, link, EVERYTHING, 2 if is_sweep else 1),
             "report": lambda: check_report(page, newest, result["reason"]),
             "jobs": lambda: check_jobs(page, link),
+            "job-comparison": lambda: check_comparison(page, link, JOBS, 1),
             "traces": lambda: check_traces(page, link),
-        }.items():
+        }
+        if not is_sweep:
+            del checks["job-comparison"]
+        for name, check in checks.items():
             try:
                 check()
             finally:
