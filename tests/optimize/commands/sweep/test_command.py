@@ -220,7 +220,8 @@ def test_tuning_for_a_saving_takes_the_cheapest_good_trial_and_not_the_best_lift
     with serving(endpoint) as url:
         done = beatblind(
             *("optimize", *overrides(endpoint, url, (4, 24, 30)), "base=wordy.md"),
-            *("seeds=[good.md]", "search.max_calls=220", "selector=vote"),
+            *("seeds=[good.md]", "search.max_calls=260", "selector=vote"),
+            "concurrency=1",  # the lifts must not depend on which reply comes first
             *("gate.goal=cheaper", "gate.margin=0.5", "gate.enabled=false", "out=tuned"),
             *("tune.ranges.k=[1,3,3]", "tune.trials=3", "tune.rungs=1"),
         )
