@@ -141,7 +141,8 @@ def _task_mean(ballot: Ballot, sample: Sequence[Entry], place: int) -> float:
     others = [entry for entry in sample if entry.family not in families]
 
     def total(entries: Sequence[Entry]) -> float:
-        return sum(map(mul, (entry.tasks for entry in entries), _differences(entries, place)))
+        differences = _differences(entries, place)
+        return float(sum(map(mul, (entry.tasks for entry in entries), differences)))
 
     frequent_tasks = sum(entry.tasks for entry in ballot.frequent)
     other_tasks = max(0, ballot.unscored.n - frequent_tasks)
