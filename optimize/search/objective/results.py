@@ -10,6 +10,7 @@ from evaluators.measure.statistics import ZERO
 
 # A cap can stop a search a few tasks short, and that should not cost a leader its place.
 NEARLY_COMPLETE = 0.8
+PROOF = 1.96  # standard errors, as in a 95% interval
 # On few tasks even a large gap is within noise, so the score that is given up has limits of its
 # own.
 LOSS_FOR_A_HALVING = 0.03
@@ -48,7 +49,7 @@ def cheapest_as_good(best: HeldoutResult, results: Sequence[HeldoutResult]) -> H
 
 
 def _can_stand_in(rival: HeldoutResult, best: HeldoutResult) -> bool:
-    """Whether `rival` costs less, and trails by at most one standard error on the same tasks."""
+    """Whether `rival` costs less, and the same tasks do not show that it is worse."""
     if rival.unit != best.unit or not 0 < rival.cost < best.cost:
         return False
     if rival.lift <= 0 or rival.lift < LEAST_SHARE_OF_LIFT * best.lift:
@@ -60,6 +61,6 @@ def _can_stand_in(rival: HeldoutResult, best: HeldoutResult) -> bool:
     ]
     if len(gaps) < max(2, NEARLY_COMPLETE * len(best.task_scores)):
         return False
-    standard_error = stdev(gaps) / math.sqrt(len(gaps))
+    noise = PROOF * stdev(gaps) / math.sqrt(len(gaps))
     worth_of_saving = LOSS_FOR_A_HALVING * math.log2(best.cost / rival.cost)
-    return fmean(gaps) <= min(standard_error, worth_of_saving, MOST_LOSS) + ZERO
+    return fmean(gaps) <= min(noise, worth_of_saving, MOST_LOSS) + ZERO

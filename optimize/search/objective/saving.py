@@ -19,7 +19,7 @@ from optimize.search.candidate import Candidate
 from optimize.search.edits import Edit
 from optimize.search.objective.cost_edits import FEWEST_CHARS, choose_cost_edit, sent_length
 from optimize.search.objective.protocol import LEAST_PRICE_OF_DOUBLING, Contender
-from optimize.search.objective.results import HeldoutResult
+from optimize.search.objective.results import PROOF, HeldoutResult
 
 if TYPE_CHECKING:
     from optimize.search.config import Problem
@@ -30,7 +30,6 @@ AIM = 0.9
 CHARS_PER_TOKEN = 4
 # How often a parent that is cheap enough is made cheaper still, rather than better.
 FURTHER_SHARE = 0.15
-PROOF = 1.96  # standard errors
 # A few dozen tasks can all come out alike, and the test's will not.
 LEAST_SPREAD_OF_SCORE, LEAST_SPREAD_OF_COST = 0.1, 0.01
 
