@@ -7,6 +7,7 @@ from typing import Any
 
 from directives.errors import InputError, did_you_mean
 from directives.tools import FunctionCall, calls_as_text, read_call
+from evaluators.measure.judging.argument_types import as_declared
 from evaluators.measure.judging.kind import Judge, JudgeKind, Setup
 from evaluators.scoring.answers.tool_calls import first_calls, spelled, vote_of
 from evaluators.scoring.attempt import Attempt, Score
@@ -113,10 +114,21 @@ def with_plain_calls(example: Example) -> Example:
 
 async def judge_calls(task: Task, attempt: Attempt, key: Key, purpose: str) -> Score:
     made = first_calls(attempt)
-    missed, extra = _unmatched(expected_calls(key), made)
+    missed, extra = _unmatched(_typed(expected_calls(key), task), made)
     if not (missed or extra):
         return Score(1.0)
     return Score(0.0, "\n".join([*_faults(missed, extra), f"Read as: {vote_of(made):.400}"]))
+
+
+def _typed(calls: Sequence[Expected], task: Task) -> list[Expected]:
+    """Lists of accepted values stay as they are, since they name every spelling that is right."""
+    schemas = {tool["function"]["name"]: tool["function"].get("parameters") for tool in task.tools}
+    return [
+        call
+        if call.lists_values
+        else replace(call, arguments=as_declared(call.arguments, schemas.get(call.name)))
+        for call in calls
+    ]
 
 
 def _calls_in(value: Any) -> list[Expected] | None:
@@ -235,7 +247,7 @@ def _expected_of(example: Example) -> list[Expected]:
                 f'{example.place}: the key calls "{call.name}", which is not among the row\'s '
                 f"tools.{did_you_mean(call.name, offered)} Add it to them, or remove the row."
             )
-    return calls
+    return _typed(calls, example.task)
 
 
 def _build(setup: Setup) -> Judge:

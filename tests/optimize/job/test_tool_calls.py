@@ -79,6 +79,26 @@ def test_calls_match_in_any_order_and_spelling():
     assert grade(rows, ("b", {}), ("a", {"n": "1", "on": True})).value == 0
 
 
+@pytest.mark.parametrize(
+    ("schema", "in_key", "right"),
+    [
+        ({"type": "integer"}, "7", 7),
+        ({"type": ["number", "null"]}, "2.50", 2.5),
+        ({"type": "boolean"}, "TRUE", True),
+        ({"type": "string"}, 10115.0, "10115"),
+        ({"type": "array", "items": {"type": "integer"}}, ["1", 2], [1, 2]),
+    ],
+)
+def test_a_key_is_read_in_the_types_that_its_tool_declares(schema, in_key, right):
+    offered = tool("a")
+    offered["function"]["parameters"]["properties"]["order"] = schema
+    key = [{"name": "a", "arguments": {"order": in_key}}]
+    rows = rows_like({"prompt": "Peru", "answer": key, "tools": [offered]})
+    assert grade(rows, ("a", {"order": right})).value == 1
+    assert grade(rows, ("a", {"order": in_key})).value == 0
+    assert json.loads(about_peru(rows).key.answer)[0]["arguments"] == {"order": right}
+
+
 def test_where_the_key_is_words_no_call_is_right():
     key = [{"name": "a", "arguments": {}}]
     rows = rows_like({"prompt": "Peru", "answer": key, "tools": [tool("a")]})
