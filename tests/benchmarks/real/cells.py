@@ -54,7 +54,7 @@ TASKS = {
 }
 RETRYING = ("refine_examples", "refine", "lenses", "analyst")
 UNSEARCHED = ("base", "random", "lookup")
-CALLS = {"nearest": 80, "examples": 110, "refine_examples": 130, "analyst": 200}
+CALLS = {"nearest": 80, "examples": 110, "refine_examples": 130, "lenses": 210, "analyst": 150}
 MOST_CALLS = 300
 MOST_NEAREST = 4  # no cache serves them, and a processor reads them slowly
 CELLS = (
