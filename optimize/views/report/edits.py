@@ -6,8 +6,9 @@ from difflib import unified_diff
 from itertools import islice
 
 from directives.compose import examples_in, pooled_surfaces
-from directives.examples import WorkedExample, nearest_count, read_examples
-from directives.surfaces import kind_of, placed
+from directives.examples import WorkedExample
+from directives.surfaces import kind_of
+from optimize.views.examples import described_examples
 
 CONTEXT_LINES = 2
 
@@ -39,15 +40,7 @@ def edits(before: Mapping[str, str], after: Mapping[str, str]) -> Edits:
 def _in_words(texts: Mapping[str, str]) -> dict[str, str]:
     """Each written text, and a sentence for examples that not every attempt is sent."""
     words = {key: text for key, text in texts.items() if kind_of(key).is_written}
-    for surface in filter(texts.get, placed("turns")):
-        count = nearest_count(surface, texts[surface])
-        rows = len(read_examples(texts[surface]))
-        when = "on a retry only" if kind_of(surface).needs_retry else "with each task"
-        if count:
-            words[surface] = f"The {count} nearest of {rows:,} stored rows are sent {when}."
-        elif kind_of(surface).needs_retry:
-            words[surface] = f"{rows:,} fixed examples are sent {when}."
-    return words
+    return words | described_examples(texts)
 
 
 def _fixed_examples(texts: Mapping[str, str]) -> list[WorkedExample]:

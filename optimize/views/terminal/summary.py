@@ -9,6 +9,7 @@ from rich.console import Console
 from evaluators.measure.compare import Comparison
 from optimize.state.record import Record
 from optimize.views.account import Account, account_of
+from optimize.views.examples import described_examples
 from optimize.views.host import HOST
 from optimize.views.result import Result
 from optimize.views.scoreboard import Scoreboard, scoreboard_of
@@ -98,7 +99,12 @@ def _show_origin(to: Console, record: Record, account: Account) -> None:
 
 
 def _show_change(to: Console, account: Account) -> None:
-    lines = diff(account.in_use.texts, account.best.texts).splitlines()
+    before, after = account.in_use.texts, account.best.texts
+    in_brief = diff(
+        {**before, **described_examples(before)}, {**after, **described_examples(after)}
+    )
+    # Two pools of one size get the same sentence, so only their rows show a change.
+    lines = (in_brief or diff(before, after)).splitlines()
     for line in lines[:MAX_DIFF_LINES]:
         say(to, f"  {line}", _DIFF_COLOURS.get(line[:1], ""))
     if len(lines) > MAX_DIFF_LINES:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 import directives
 import evaluators
@@ -13,6 +14,7 @@ from directives.examples import WorkedExample, nearest_count, read_examples, wri
 from optimize.search.examples.pooling import pruned
 from optimize.state.journal import Journal
 from optimize.views.report.edits import edits
+from optimize.views.terminal.summary import show_summary
 from tests.optimize.search.examples.test_examples import TEAMS, Imitator, rows, topic
 from tests.support.planted import serving, simulate
 from tests.support.planted_endpoint import Endpoint, World
@@ -157,14 +159,17 @@ def test_examples_for_a_retry_need_a_second_attempt():
         retrying(Imitator(), strategy="sample")
 
 
-def test_a_pool_in_a_file_can_be_gated_and_the_report_says_what_is_sent():
+def test_a_pool_in_a_file_can_be_gated_and_the_views_say_what_is_sent():
     pool_rows = [{"prompt": f"On topic x{at}", "answer": TEAMS[at % 3]} for at in range(24)]
     Path("pool.jsonl").write_text(pool_of(pool_rows)["text"].replace("\n", "\r\n"))
-    result = run(Imitator(), topics=24, surface="nearest", directive="pool.jsonl")
+    journal, terminal = Journal(), Console(record=True, width=200)
+    result = run(Imitator(), topics=24, surface="nearest", directive="pool.jsonl", journal=journal)
+    show_summary(terminal, journal.record, result)
     change = edits({}, {"nearest": result.best.texts["nearest"]})
     assert result.verdict == "promoted" and not change.examples
     assert "holds 24 rows" in result.details["warnings"][-1]
     assert change.lines["nearest"] == ["+The 3 nearest of 24 stored rows are sent with each task."]
+    assert change.lines["nearest"][0] in terminal.export_text()
 
 
 class Parrot(Endpoint):
