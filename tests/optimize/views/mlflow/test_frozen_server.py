@@ -30,6 +30,8 @@ def server(mlruns, monkeypatch):
     monkeypatch.setenv("_MLFLOW_SERVER_ARTIFACT_ROOT", str(Path("artifacts").absolute()))
     for cached in ("_tracking_store", "_model_registry_store"):
         monkeypatch.setattr(handlers, cached, None)
+    # As `mlflow server` does. Creating the tables in a first request would look like a freeze.
+    handlers._get_tracking_store()
     frozen, ended = threading.Event(), threading.Event()
 
     def freezing(environ, start_response):
