@@ -67,9 +67,7 @@ class Breeder:
             self._writer = UserProposer(problem.config.proposer)
         elif problem.reflector:
             self._writer = Reflector(problem.reflector, problem, self._guards)
-        self._arms = {
-            proposal.arm for proposal in [*record.candidates.values(), *record.pending.values()]
-        }
+        self._arms = {proposal.arm for proposal in record.proposals}
         self._next_number = next_number(record)
 
     def admit(

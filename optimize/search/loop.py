@@ -83,8 +83,7 @@ def _admit_seeds(problem: Problem) -> None:
     for seed in problem.seeds:
         strategy = seed.strategy or problem.template.directive.strategy
         arm = problem.template.running(texts=seed.texts, strategy=strategy).id
-        proposals = [*record.candidates.values(), *record.pending.values()]
-        if all(arm != known.arm for known in proposals):
+        if all(arm != known.arm for known in record.proposals):
             name = f"c{next_number(record)}"
             proposal = Proposed(name, (), seed.texts, "seed", arm, source=seed.source)
             problem.journal.emit(replace(proposal, strategy=seed.strategy))

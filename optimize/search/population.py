@@ -77,7 +77,7 @@ class Population:
             if rollout.purpose == PURPOSE:
                 stored[rollout.arm].append(rollout)
         unscreened = []
-        for proposal in [*record.candidates.values(), *record.pending.values()]:
+        for proposal in record.proposals:
             parents = tuple(self.candidates[parent] for parent in proposal.parents)
             template = self._problem.template
             candidate = Candidate(

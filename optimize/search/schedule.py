@@ -115,7 +115,7 @@ class Racing:
         record = problem.journal.record
         self._bred = Counter(
             proposal.directive(problem.template.directive).strategy
-            for proposal in [*record.candidates.values(), *record.pending.values()]
+            for proposal in record.proposals
             if proposal.parents
         )
 

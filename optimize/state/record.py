@@ -49,6 +49,11 @@ class Record:
         self.limits: Limits = {}  # those under which the search or the gate last ended
 
     @property
+    def proposals(self) -> list[Proposed]:
+        """The candidates, and then those that have not been admitted yet."""
+        return [*self.candidates.values(), *self.pending.values()]
+
+    @property
     def look_is_open(self) -> bool:
         return self.look is not None and not (self.decision and self.decision.final)
 

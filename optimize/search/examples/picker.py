@@ -107,7 +107,7 @@ class Picker:
             "prune": lambda: self._pool_text(assignment, pruned(pool, count), count),
         }
         record = self._problem.journal.record
-        known = [found.texts for found in (*record.candidates.values(), *record.pending.values())]
+        known = [found.texts for found in record.proposals]
         for edit in sorted(changes, key=lambda edit: edit != assignment.edit):
             text = changes[edit]()
             if {**assignment.texts, assignment.key: text} not in known:
