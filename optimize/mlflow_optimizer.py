@@ -269,7 +269,7 @@ class _ScoredByModel:
     calls_a_model = True
 
     def __call__(self, task: Task, attempt: Attempt, key: Key) -> Any:
-        return attempt.state
+        return _scored(task, attempt, key)
 
 
 def _call_of_optimize_prompts() -> FrameType | None:
