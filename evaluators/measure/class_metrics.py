@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from evaluators.measure.rollout import Classified, Mixture, Rollout
+from evaluators.measure.statistics import past_margin
 
 METRIC_NAMES = {"macro_f1": "macro-F1", "balanced_accuracy": "balanced accuracy"}
 
@@ -33,7 +34,7 @@ class Differences:
 
     def plus(self, margin: float) -> "Differences":
         """Those whose mean is positive if the first arm is less than `margin` worse."""
-        values = [(value + margin) / (1 - margin) for value in self.values]
+        values = [past_margin(value, margin) for value in self.values]
         return Differences(values, (self.bound - margin) / (1 - margin), self.unseen)
 
     def for_test(self, difference: float) -> float:

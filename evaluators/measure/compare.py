@@ -26,7 +26,14 @@ from evaluators.measure.class_metrics import (
 )
 from evaluators.measure.pool import Pool, ScoreAndCost
 from evaluators.measure.rollout import CostUnit, Mixture, Rollout, Trial, cost_unit, kept
-from evaluators.measure.statistics import ZERO, bootstrap, likelihood_p, p_value, score_interval
+from evaluators.measure.statistics import (
+    ZERO,
+    bootstrap,
+    likelihood_p,
+    p_value,
+    past_margin,
+    score_interval,
+)
 from evaluators.models.usage import total
 
 BLIND = "blind"
@@ -592,6 +599,25 @@ def paired_lift(rollouts: Sequence[AtTask], differences: Sequence[float]) -> Lif
     families = by_family(rollouts, differences)
     task_mean = fmean(_means((rollout.task for rollout in rollouts), differences).values())
     return _lift(tuple(families), task_mean)
+
+
+def with_margin_or_losses(
+    control: Control,
+    whole: Sequence[AtTask],
+    lost: Sequence[AtTask],
+    differences: Sequence[float],
+    margin: float | None,
+) -> Control:
+    """Add `within` if there is a `margin`, and else `with_losses` if any task was lost.
+
+    `differences` are those at the `whole` tasks, and then at the `lost` ones.
+    """
+    if margin is not None:
+        shifted = [past_margin(difference, margin) for difference in differences]
+        return replace(control, within=paired_lift([*whole, *lost], shifted))
+    if lost:
+        return replace(control, with_losses=paired_lift([*whole, *lost], differences))
+    return control
 
 
 # At a low cost the pooled controls are all one attempt, and give the same differences.

@@ -1,7 +1,6 @@
 """A candidate beside other arms, each at its own k and cost. Pure: it calls no model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from math import isclose
 from statistics import fmean
 
@@ -20,6 +19,7 @@ from evaluators.measure.compare import (
     metric_control,
     noise_of,
     paired_lift,
+    with_margin_or_losses,
 )
 from evaluators.measure.rollout import CostUnit, Rollout, cost_unit, kept
 from evaluators.measure.statistics import bootstrap, likelihood_p, score_interval
@@ -109,12 +109,7 @@ def _control(
         paired_lift(whole, differences),
         p_worse=likelihood_p([-difference for difference in by_family(whole, differences)]),
     )
-    if margin is not None:
-        shifted = [(gain + margin) / (1 - margin) for gain in with_losses]
-        return replace(control, within=paired_lift([*whole, *lost], shifted))
-    if lost:
-        return replace(control, with_losses=paired_lift([*whole, *lost], with_losses))
-    return control
+    return with_margin_or_losses(control, whole, lost, with_losses, margin)
 
 
 def saving_of(

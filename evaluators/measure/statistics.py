@@ -133,6 +133,11 @@ def q_values(p_values: Sequence[float]) -> list[float]:
     return [float(q) for q in false_discovery_control(list(p_values), method="bh")]
 
 
+def past_margin(difference: float, margin: float) -> float:
+    """A difference, shifted so that a loss of `margin` is 0, and scaled to stay at least -1."""
+    return (difference + margin) / (1 - margin)
+
+
 def smallest_passing_lift(n: int, alpha: float) -> float:
     """No observed lift below this passes p2. Above 1, no result at all can pass."""
     return math.expm1(-math.log(alpha) / n) if n else math.inf

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Literal, cast
 
 from evaluators.measure.compare import INCUMBENT, Comparison, Control
-from evaluators.measure.statistics import smallest_passing_lift
+from evaluators.measure.statistics import past_margin, smallest_passing_lift
 from optimize.gate.claims.claim import Claim
 from optimize.gate.config import GateConfig
 from optimize.gate.evidence import doubt_of_a_pass, nothing_to_lose
@@ -106,9 +106,7 @@ class NoWorse(Claim):
             return passes(control.within, alpha)
         # An interval from a few tasks that all agree has no width, and misses any rare loss.
         lift, margin = control.lift, self._margin
-        has_enough_tasks = (lift.mean + margin) / (1 - margin) >= smallest_passing_lift(
-            lift.n, alpha
-        )
+        has_enough_tasks = past_margin(lift.mean, margin) >= smallest_passing_lift(lift.n, alpha)
         return lift.ci[0] > -margin and has_enough_tasks
 
     def _name(self, name: str, control: Control) -> str:

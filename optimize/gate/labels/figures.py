@@ -6,8 +6,15 @@ from dataclasses import replace
 from math import inf
 from operator import mul
 
-from evaluators.measure.compare import Change, Comparison, Control, Labelled, paired_lift
-from evaluators.measure.statistics import likelihood_p
+from evaluators.measure.compare import (
+    Change,
+    Comparison,
+    Control,
+    Labelled,
+    paired_lift,
+    with_margin_or_losses,
+)
+from evaluators.measure.statistics import likelihood_p, past_margin
 from optimize.gate.protect import METRIC, VETO_ALPHA, worst_change
 from optimize.gate.rules import harder
 from optimize.state.ballot import CANNOT_TELL, LEFT, RIGHT, Ballot, Entry, Question
@@ -125,14 +132,12 @@ def _control(ballot: Ballot, place: int, margin: float | None) -> Control:
         p_worse=likelihood_p([-difference for difference in differences]),
     )
     with_losses = [*differences, *[-1.0] * len(lost)]
-    if margin is not None:
-        shifted = [(difference + margin) / (1 - margin) for difference in with_losses]
-        within = paired_lift([*whole, *lost], shifted)
-        least = min(within.task_mean, (task_mean + margin) / (1 - margin))
-        return replace(control, within=replace(within, task_mean=least))
-    if lost:
-        return replace(control, with_losses=paired_lift([*whole, *lost], with_losses))
-    return control
+    control = with_margin_or_losses(control, whole, lost, with_losses, margin)
+    if margin is None:
+        return control
+    assert control.within
+    least = min(control.within.task_mean, past_margin(task_mean, margin))
+    return replace(control, within=replace(control.within, task_mean=least))
 
 
 def _task_mean(ballot: Ballot, sample: Sequence[Entry], place: int) -> float:
